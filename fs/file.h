@@ -1,0 +1,76 @@
+#pragma once
+
+/* What a file in the tree is. Nothing that implements one needs to know about FUSE. */
+
+#include "pmc/bank.h"
+
+#include <sys/stat.h>
+
+/* Which file is being used, and by whom. */
+struct view {
+	struct home *home; /* the directory; the root has one too */
+	struct bank *bank; /* NULL in the root */
+	unsigned slot;
+	struct caller caller; /* who opened it, and for a write also who wrote */
+};
+
+/* A file whose reads wait for more. Calls on one stream never overlap, and hold no lock. */
+struct stream_type {
+	/* Returns the state of one reader, or NULL. The view outlives it. */
+	void *(*open)(const struct view *view, struct error *err);
+	/*
+	 * Adds what is ready, up to about 64 KiB, and returns 0; or 1 if that is the last of it. It
+	 * is called while a reader waits with nothing to read: at once, after each change to the
+	 * bank, and at `*again_ns`, which starts as NEVER.
+	 */
+	int (*pull)(void *state, struct text *out, uint64_t *again_ns, struct error *err);
+	void (*close)(void *state);
+};
+
+/* Contents that never change and have a true size. Implementations embed this. */
+struct image {
+	uint64_t size;
+	/* The range lies within `size`. Any number of threads may read at once. */
+	void (*read)(const struct image *image, char *buffer, uint64_t offset, size_t length);
+	void (*destroy)(struct image *image);
+};
+
+/* A file that is served from the page cache, so that it can be mapped. Calls hold no lock. */
+struct image_type {
+	/* Differs whenever the contents would, so that one image serves until then. */
+	uint64_t (*version)(const struct view *view);
+	struct image *(*render)(const struct view *view, struct error *err);
+};
+
+/* Decides the first mode: 0444, or 0600 with group read for counts under -o gid. */
+enum file_class {
+	FILE_DESCRIPTION,
+	FILE_COUNTS,
+	FILE_PRIVATE,
+};
+
+struct file_type {
+	const char *name;
+	enum file_class class;
+	/* Optional: whether this bank has the file. The answer must not change. */
+	bool (*present)(const struct bank *bank);
+	/* Exactly one of the next three is set. `show` takes a snapshot, and holds no lock. */
+	int (*show)(const struct view *view, struct text *out, struct error *err);
+	const struct stream_type *stream;
+	const struct image_type *image;
+	/* Optional: takes one line, which it may overwrite. */
+	int (*store)(const struct view *view, char *line, struct error *err);
+};
+
+/* Calls `visit` for each bank in the tree's order, holding no lock, until one call fails. */
+typedef int bank_visitor(struct bank *bank, void *context, struct error *err);
+int tree_each_bank(bank_visitor *visit, void *context, struct error *err);
+
+/* `ctrdesc` and `events` serve a GPU's bank as well as the root. */
+int ctrdesc_show(const struct view *view, struct text *out, struct error *err);
+int events_show(const struct view *view, struct text *out, struct error *err);
+
+extern const struct file_type metrics_file;
+extern const struct file_type trace_file, profile_file, flame_file, perf_data_file;
+extern const struct file_type gpu_ctrdesc_file, gpu_events_file, gpu_info_file, clients_file;
+extern const struct file_type metricsets_file, oa_file;

@@ -1,0 +1,5 @@
+fs_sources = []
+
+subdir('gpu')
+subdir('oa')
+subdir('sample')

@@ -1,0 +1,74 @@
+#pragma once
+
+/* A bank is a target and its slots. Each function takes the bank's lock, unless it says not. */
+
+#include "pmc/source.h"
+
+#include <pthread.h>
+
+enum {
+	MAX_BANK_NAME = 64
+};
+
+struct sample_totals {
+	uint64_t samples, lost, throttled;
+};
+
+/* A slot at one moment. */
+struct tally {
+	unsigned slot;
+	int cpu;	     /* ALL_CPUS, except from bank_tally_cpus */
+	struct event *event; /* NULL for a slot that is not in use */
+	unsigned levels;
+	enum state state;
+	bool known; /* if not, `count` must not be shown */
+	bool shared, sampling;
+	uint64_t count;
+	uint64_t enabled_ns; /* wall-clock time spent enabled */
+	uint64_t epoch;	     /* changes whenever the count is loaded or zeroed */
+	double coverage;
+	struct sample_totals samples;
+	const char *filter;
+};
+
+/* The slots in use, in order, with references that keep them valid until tallies_free. */
+struct tallies {
+	struct target *target;
+	struct tally *rows;
+	size_t count;
+};
+
+struct bank;
+
+/* A bank that starts with a target is fixed to it. Takes over that reference, even on failure. */
+struct bank *bank_create(const char *name, struct source *source, struct target *target,
+			 unsigned slot_count, struct error *err);
+/* Closes every counter. From here on, whatever can fail does so with ENODEV. */
+void bank_retire(struct bank *bank);
+void bank_destroy(struct bank *bank);
+
+/* These never change, and take no lock. */
+const char *bank_name(const struct bank *bank);
+struct source *bank_source(const struct bank *bank);
+unsigned bank_slot_count(const struct bank *bank);
+
+struct bank_options bank_options(struct bank *bank);
+/* A reference to the bank's samples, or NULL if no slot has sampled yet. */
+struct recorder *bank_recorder(struct bank *bank);
+
+/* Fails unless the count is known. */
+int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *err);
+int bank_tally(struct bank *bank, struct tallies *tallies, struct error *err);
+/* A row for each slot in use and each CPU that it counts on. */
+int bank_tally_cpus(struct bank *bank, struct tallies *tallies, struct error *err);
+/* The slots that have reached their alarm. `again_ns` is when to look again, or NEVER. */
+int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *again_ns,
+		      struct error *err);
+void tallies_free(struct tallies *tallies);
+
+/* CPUs or cgroups have come or gone. `lost_cpu` went offline, unless it is -1. */
+void bank_refresh(struct bank *bank, int lost_cpu);
+
+const char *state_name(enum state state);
+/* "user", "os", "both" or "none". */
+const char *levels_name(unsigned levels);

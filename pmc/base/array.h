@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stddef.h>
+
+#define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member)                                                        \
+	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+/*
+ * Makes room for one more item in an array that only this function has allocated. Its capacity
+ * is the next power of two, so none is stored. NULL means no memory, and `items` stays valid.
+ */
+void *array_grow(void *items, size_t count, size_t item_size);

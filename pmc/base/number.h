@@ -1,0 +1,9 @@
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Parses an unsigned integer that fills `string`; base 0 means C's spellings. No sign or blank. */
+bool number_parse(const char *string, int base, uint64_t *number);
+/* The same for one that starts `string`. Returns what follows it, or NULL. */
+const char *number_scan(const char *string, int base, uint64_t *number);

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <dirent.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * The kernel's small text files. Paths are printf formats, absolute ("/sys/...", "/proc/..."),
+ * and looked up under the sysroot. Failure is -1 with errno set.
+ */
+
+/* Call before any thread starts. The string must outlive all use; "" is the real machine. */
+void sysroot_set(const char *directory);
+const char *sysroot(void);
+
+/* Reads a file less its trailing blanks. One that does not fit gives EOVERFLOW. */
+int sysfs_read(char *buffer, size_t size, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+int sysfs_read_number(uint64_t *number, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+/* Returns the number of entries, in natural order and without dot files. */
+int sysfs_list(struct dirent ***entries, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+void sysfs_list_free(struct dirent **entries, int count);
+
+/* Like sysfs_read, but always on the real machine. */
+int file_read(char *buffer, size_t size, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));

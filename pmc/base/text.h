@@ -1,0 +1,29 @@
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * A growing string; all zeroes is an empty one. When memory runs out it sets `failed` and
+ * ignores the rest, so writers check once, at the end. `data` ends in a NUL unless it is NULL.
+ */
+struct text {
+	char *data;
+	size_t length;
+	size_t capacity;
+	bool failed;
+};
+
+void text_append(struct text *text, const void *bytes, size_t length);
+void text_add(struct text *text, const char *string);
+void text_add_decimal(struct text *text, uint64_t number);
+void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Adds somebody else's bytes as one line of UTF-8: controls and bad bytes become \xNN. */
+void text_add_printable(struct text *text, const char *string);
+/* Empties the text and keeps its memory. */
+void text_clear(struct text *text);
+void text_free(struct text *text);
+
+/* The length of the printable UTF-8 character that starts `string`, or 0 if there is none. */
+size_t printable_length(const char *string);

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "pmc/base/caller.h"
+#include "pmc/event.h"
+
+enum {
+	MAX_SLOTS = 100,
+	MAX_FILTER = 1024,
+	MAX_METRICSET = 127,
+	DEFAULT_BUFFER_BYTES = 16 << 20,
+	MIN_BUFFER_BYTES = 4 << 10,
+	MAX_BUFFER_BYTES = 256 << 20,
+};
+
+/* What the commands have asked of a slot. All zeroes is a fresh one. */
+struct slot_config {
+	struct event *event; /* NULL while the slot is not in use */
+	char *filter;
+	uint64_t period, frequency; /* at most one is set; both 0 means no samples */
+	uint64_t alarm;
+	unsigned excluded_levels;
+	bool event_chosen, levels_chosen; /* as opposed to left at their defaults */
+	bool enabled, shared, stack, has_alarm;
+};
+
+struct bank_options {
+	uint64_t interval_ns;
+	uint64_t buffer_bytes;		   /* for each CPU */
+	char metricset[MAX_METRICSET + 1]; /* empty until one is chosen */
+};
+
+static inline bool slot_samples(const struct slot_config *config)
+{
+	return config->period || config->frequency;
+}

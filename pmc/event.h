@@ -1,0 +1,69 @@
+#pragma once
+
+#include "pmc/base/cpuset.h"
+
+#include <linux/perf_event.h>
+#include <stdatomic.h>
+
+enum {
+	MAX_EVENT_NAME = 512
+};
+
+enum level {
+	LEVEL_USER = 1,
+	LEVEL_OS = 2,
+	LEVEL_BOTH = LEVEL_USER | LEVEL_OS,
+};
+
+enum event_flag {
+	EVENT_HARDWARE = 1 << 0,    /* competes for a limited number of counters */
+	EVENT_PACKAGE = 1 << 1,	    /* counts for a package or a device, never for a task */
+	EVENT_GAUGE = 1 << 2,	    /* reads as a present value, not as a total */
+	EVENT_NO_LEVELS = 1 << 3,   /* counts the same at every level */
+	EVENT_KERNEL_ONLY = 1 << 4, /* stays at zero under `user` */
+	EVENT_USER_ONLY = 1 << 5,   /* stays at zero under `os` */
+	EVENT_TRACEPOINT = 1 << 6,  /* takes a filter, and is slow to close */
+	EVENT_PROBE = 1 << 7,	    /* looks inside a program: a uprobe or a breakpoint */
+	EVENT_ROOT_ONLY = 1 << 8,   /* names a kernel address or an offset in a file */
+	EVENT_NO_SAMPLES = 1 << 9,
+	EVENT_LED = 1 << 10, /* runs only in a group under its part's `leader_config` */
+};
+
+/* What one PMU contributes to an event. */
+struct event_part {
+	char pmu[64];
+	/* Only what the name decides: type, configs and modifiers other than the levels. */
+	struct perf_event_attr attr;
+	/*
+	 * Where it counts, in the bank's terms; empty means on every CPU. A hybrid core PMU has its
+	 * own CPUs here. For EVENT_PACKAGE, see event_part_cpus.
+	 */
+	struct cpuset cpus;
+	uint64_t leader_config;
+};
+
+/* What a name means on this machine. It does not change once its source has returned it. */
+struct event {
+	atomic_uint references;
+	char name[MAX_EVENT_NAME + 1]; /* resolves to the same event again; has no level suffix */
+	char unit[32];		       /* of count times scale; empty for plain occurrences */
+	double scale;
+	unsigned flags;
+	unsigned levels;    /* what a suffix such as :u asked for, or 0 */
+	const char *filter; /* a static tracepoint filter that is part of the meaning, or NULL */
+	const char *note;   /* a static warning for the slot's ctl, or NULL */
+	struct event_part *parts;
+	size_t part_count;
+	void *detail; /* the source's own */
+	void (*release)(void *detail);
+};
+
+/* An event with scale 1, one reference and no parts, or NULL with `err` set. */
+struct event *event_create(const char *name, struct error *err);
+/* Adds a zeroed part. The pointer is valid until the next call. */
+struct event_part *event_add_part(struct event *event, struct error *err);
+/* Both accept NULL. */
+struct event *event_ref(struct event *event);
+void event_unref(struct event *event);
+/* Whether two events count the same thing, however they were spelt. */
+bool event_same(const struct event *a, const struct event *b);

@@ -1,0 +1,31 @@
+pmc_sources = files(
+  'base/array.c',
+  'base/caller.c',
+  'base/cpuset.c',
+  'base/error.c',
+  'base/log.c',
+  'base/number.c',
+  'base/procfs.c',
+  'base/sysfs.c',
+  'base/text.c',
+  'base/thread.c',
+  'base/timer.c',
+  'event.c',
+  'syscall.c',
+)
+pmc_needs = [dependency('threads'), cc.find_library('unistring'), cc.find_library('m')]
+
+subdir('event')
+subdir('sample')
+
+pmc = declare_dependency(
+  link_with: static_library(
+    'pmc',
+    pmc_sources,
+    c_args: strict,
+    dependencies: pmc_needs,
+    include_directories: top,
+  ),
+  dependencies: pmc_needs,
+  include_directories: top,
+)

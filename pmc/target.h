@@ -1,0 +1,44 @@
+#pragma once
+
+#include "pmc/base/caller.h"
+#include "pmc/base/cpuset.h"
+
+#include <stdatomic.h>
+
+enum {
+	MAX_CGROUP_PATH = 1024
+};
+
+enum target_kind {
+	TARGET_NONE,
+	TARGET_CPUS,
+	TARGET_PROCESS,
+	TARGET_CGROUP,
+	TARGET_DEVICE, /* whatever the bank's source stands for */
+};
+
+/* What a bank measures. It does not change once made. */
+struct target {
+	atomic_uint references;
+	enum target_kind kind;
+	struct caller chooser; /* whose rights each attach is checked against */
+	struct cpuset cpus;    /* every present CPU, unless the kind is TARGET_CPUS */
+	bool all_cpus;
+	pid_t pid;
+	int pidfd;
+	char *cgroup; /* relative to the cgroup root, and "." for that */
+};
+
+/* Each returns one reference, or NULL with `err` set. They may block, so hold no lock. */
+struct target *target_create(enum target_kind kind, struct error *err);
+struct target *target_cpus(const char *list, const struct caller *caller, struct error *err);
+struct target *target_process(const char *pid, const struct caller *caller, struct error *err);
+struct target *target_cgroup(const char *path, const struct caller *caller, struct error *err);
+
+/* Both accept NULL. */
+struct target *target_ref(struct target *target);
+void target_unref(struct target *target);
+
+bool target_has_ended(const struct target *target);
+/* "cpus 0-3", "cpus all", "pid 7" or "cgroup PATH", with PATH unquoted; nothing for the rest. */
+void target_describe(const struct target *target, struct text *out);

@@ -1,0 +1,13 @@
+subdir('support')
+subdir('guest')
+subdir('bench')
+subdir('fuzz')
+
+subdir('core')
+subdir('shell')
+subdir('event')
+subdir('sample')
+subdir('gpu')
+subdir('oa')
+subdir('service')
+subdir('faults')
