@@ -1,0 +1,32 @@
+#pragma once
+
+/*
+ * The Observation Architecture unit of an Intel GPU, or a recording of one. A card's source hands
+ * it the events named "oa:METRIC". Any thread may call these.
+ */
+
+#include "pmc/source.h"
+
+struct oa_unit;
+
+/* Whether a card has a unit. `device` is the PCI device id, without the vendor's. */
+bool oa_exists(const char *driver, unsigned device);
+/* Touches neither the card nor the XML. `metrics_directory` may be NULL, and outlives the unit. */
+struct oa_unit *oa_for_card(unsigned card_number, const char *driver, unsigned device,
+			    const char *metrics_directory, struct error *err);
+/* Checks the whole of an i915-perf-recorder file, and finds its metric set. */
+struct oa_unit *oa_for_recording(const char *path, const char *metrics_directory,
+				 struct error *err);
+/* Accepts NULL. Every counter and reader has been closed. */
+void oa_destroy(struct oa_unit *unit);
+
+unsigned oa_device(const struct oa_unit *unit);
+
+/* Whether a name, as typed or as an event holds it, is for the functions below. */
+bool oa_owns(const char *event_name);
+
+/* As in source_ops. Without the XML, oa_list lists nothing and oa_resolve says where to get it. */
+struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *err);
+int oa_list(struct oa_unit *unit, event_visitor *visit, void *context, struct error *err);
+int oa_configure(struct oa_unit *unit, const struct bank_options *options, struct error *err);
+struct counter *oa_open(struct oa_unit *unit, const struct counter_spec *spec, struct error *err);
