@@ -15,3 +15,8 @@ int gpus_discover(const struct gpu_options *options, struct error *err);
 struct source *gpu_source(unsigned index);
 /* Every counter and stream has been closed. */
 void gpus_finish(void);
+
+struct oa_unit;
+/* The OA unit of an Intel card or of a replay. NULL for any other source, GPU or not. */
+struct oa_unit *gpu_oa_unit(struct source *source);
+bool source_is_gpu(const struct source *source);
