@@ -1,0 +1,157 @@
+# Mounts, users and cgroups for bats tests: `load ../support/pmcfs`. See README.md.
+# shellcheck disable=SC2034 # the tests use these variables
+
+bats_require_minimum_version 1.5.0
+
+SOURCE=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
+BUILD=$(realpath "${BUILD:-$SOURCE/build}")
+DATA=$SOURCE/../shared/data
+PATH=$BUILD/fs:$BUILD/test/support:$PATH
+
+# shellcheck source=test/support/common.sh
+. "$SOURCE/test/support/common.sh"
+
+need_root() {
+	[ "$EUID" -eq 0 ] || skip "needs root"
+}
+
+# need_data [NAME]: $DATA/NAME exists.
+need_data() {
+	[ -e "$DATA/${1:-}" ] || skip "needs the captured data in ../shared/data"
+}
+
+# need_program NAME...
+need_program() {
+	local name
+	for name; do
+		command -v "$name" >/dev/null || skip "needs $name"
+	done
+}
+
+# need_cpus N
+need_cpus() {
+	[ "$(nproc)" -ge "$1" ] || skip "needs $1 CPUs"
+}
+
+# Makes $WORK, a scratch directory that every user may write in, unlike bats's own.
+make_work() {
+	[ -z "${WORK:-}" ] || return 0
+	WORK=$(mktemp -d /tmp/pmcfs-test.XXXXXX)
+	chmod 1777 "$WORK"
+	declare -gA DAEMONS=()
+}
+
+# exec_as_user USER[:GROUP] COMMAND...: becomes COMMAND, run without privilege.
+exec_as_user() {
+	local user=${1%:*} group=${1#*:}
+	[[ $1 == *:* ]] || group=$(id -g "$user" 2>/dev/null) || group=$user
+	shift
+	# The build directory may be closed to that user.
+	mkdir -p "$WORK/bin"
+	flock "$WORK/bin" cp -n "$BUILD"/{fs/pmcfs,test/support/{put,workload}} "$WORK/bin"
+	chmod -R a+rX "$WORK/bin"
+	PATH=$WORK/bin:$PATH GCOV_PREFIX=$WORK/coverage-$user \
+		exec setpriv --reuid "$user" --regid "$group" --clear-groups "$@"
+}
+
+# as_user USER[:GROUP] COMMAND...: names or numbers; a number needs no account.
+as_user() {
+	(exec_as_user "$@")
+}
+
+has_exited() {
+	[ ! -e "/proc/$1" ] || grep -qs '^State:.Z' "/proc/$1/status"
+}
+
+has_started() {
+	is_mounted "$MNT" || has_exited "$DAEMON"
+}
+
+# mount_pmcfs [-u USER] [OPTION]...: mounts on a new directory $MNT and enters it. The daemon's id
+# is $DAEMON and its output is in $MNT.log. An array $WRAPPER, such as (env A=B), goes before it.
+mount_pmcfs() {
+	local runner=()
+	need_root
+	[ -c /dev/fuse ] || skip "needs /dev/fuse"
+	make_work
+	MNT=$(mktemp -d "$WORK/mnt.XXXXXX")
+	if [ "${1:-}" = -u ]; then
+		chown "$2" "$MNT"
+		# /dev/fuse is 0666 on a machine with udev.
+		as_user "$2" test -w /dev/fuse || skip "/dev/fuse is closed to users"
+		runner=(exec_as_user "$2")
+		shift 2
+	fi
+	"${runner[@]}" "${WRAPPER[@]}" pmcfs -f "$@" "$MNT" >"$MNT.log" 2>&1 3>&- &
+	DAEMON=$!
+	DAEMONS[$MNT]=$DAEMON
+	wait_for has_started
+	is_mounted "$MNT" || fail "pmcfs did not mount" || return
+	# Not even root may enter another user's mount.
+	[ ${#runner[@]} -gt 0 ] || cd "$MNT" || return
+}
+
+# unmount_pmcfs [DIR]: ends the daemon, and fails unless it exits cleanly and unmounts.
+unmount_pmcfs() {
+	local dir=${1:-$MNT} status=0
+	local daemon=${DAEMONS[$dir]}
+	unset 'DAEMONS[$dir]'
+	[[ $PWD != "$dir"* ]] || cd "$WORK" || return
+	has_exited "$daemon" || kill -TERM "$daemon"
+	wait_for has_exited "$daemon" || kill -KILL "$daemon"
+	wait "$daemon" || status=$?
+	if is_mounted "$dir"; then
+		umount --lazy --no-canonicalize "$dir"
+		status="$status, leaving its mount"
+	fi
+	if [ "$status" != 0 ] || grep -qE 'Sanitizer|runtime error:' "$dir.log"; then
+		fail "pmcfs exited with $status: $(tail -n 100 "$dir.log")"
+	fi
+}
+
+# crash_pmcfs [DIR]: kills the daemon, which leaves a dead mount until the test ends.
+crash_pmcfs() {
+	local dir=${1:-$MNT}
+	cd "$WORK" || return
+	kill -KILL "${DAEMONS[$dir]}"
+	wait "${DAEMONS[$dir]}" 2>/dev/null || true
+	unset 'DAEMONS[$dir]'
+}
+
+# Makes the cgroup $CGROUP, which is $CGROUP_NAME below the root, until the test ends.
+make_cgroup() {
+	local root
+	need_root
+	root=$(cgroup_root) || skip "needs cgroup v2"
+	make_work
+	CGROUP_NAME=${WORK##*/}
+	CGROUP=$root/$CGROUP_NAME
+	mkdir "$CGROUP"
+}
+
+remove_cgroup() {
+	[ ! -d "$CGROUP" ] || find "$CGROUP" -depth -type d -exec rmdir {} +
+}
+
+# Undoes all of the above. A file with its own teardown must end that with this.
+clean_up() {
+	local dir status=0
+	[ -n "${WORK:-}" ] || return 0
+	cd /
+	if [ -z "${BATS_TEST_COMPLETED:-}" ] && [ -n "${MNT:-}" ]; then
+		timeout 5 tail -n 5 "$MNT/errors" || true
+	fi
+	end_spawned
+	for dir in "${!DAEMONS[@]}"; do
+		unmount_pmcfs "$dir" || status=1
+	done
+	awk -v work="$WORK/" 'index($2, work) == 1 { print $2 }' /proc/mounts | sort -r |
+		xargs -r -n 1 umount --lazy --no-canonicalize
+	[ -z "${CGROUP:-}" ] || wait_for remove_cgroup || status=1
+	rm -rf --one-file-system "$WORK"
+	return "$status"
+}
+
+teardown() {
+	clean_up
+}
