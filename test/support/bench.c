@@ -267,7 +267,6 @@ void bench_read(void *path)
 
 void bench_shell(void *command)
 {
-	/* NOLINTNEXTLINE(cert-env33-c): the command is the benchmark's own. */
 	if (system(command) != 0)
 		errx(1, "failed: %s", (const char *)command);
 }
