@@ -1,0 +1,1 @@
+pmc_sources += files('recorder.c')
