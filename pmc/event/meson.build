@@ -1,0 +1,22 @@
+pmc_sources += files(
+  'breakpoint.c',
+  'cache.c',
+  'census.c',
+  'filter.c',
+  'format.c',
+  'generic.c',
+  'listing.c',
+  'liteos.c',
+  'memo.c',
+  'modifier.c',
+  'names.c',
+  'placement.c',
+  'pmu.c',
+  'preset.c',
+  'quirk.c',
+  'suggest.c',
+  'tracefs.c',
+  'tracepoint.c',
+  'trial.c',
+)
+pmc_needs += [cc.find_library('pfm'), dependency('libelf'), dependency('libtracefs', include_type: 'system')]

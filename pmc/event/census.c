@@ -1,0 +1,81 @@
+/* The PMUs, and how many counters each has. */
+
+#include "pmc/base/array.h"
+#include "pmc/event/family.h"
+#include "pmc/event/memo.h"
+#include "pmc/event/pmu.h"
+#include "pmc/event/trial.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+	MAX_GENERAL_COUNTERS = 40
+};
+
+struct record {
+	char name[MAX_PMU_NAME + 1];
+	unsigned counters;
+};
+
+/* The size of the largest group that the driver takes: cycles, and what has a fixed counter. */
+static int count_counters(const char *pmu, struct error *err)
+{
+	static const char *const names[] = { "cycles", "instructions", "ref-cycles" };
+	struct event *events[ARRAY_LEN(names)] = { 0 };
+	const struct event_part *parts[MAX_GENERAL_COUNTERS + ARRAY_LEN(names)];
+	size_t count = 0;
+	int result = 0;
+
+	for (size_t i = 0; i < ARRAY_LEN(names) && result == 0; i++) {
+		events[i] = names_lookup(names[i], err);
+		if (!events[i] && error_is_passing(err))
+			result = -1;
+		for (size_t j = 0; events[i] && j < events[i]->part_count; j++)
+			if (strcmp(events[i]->parts[j].pmu, pmu) == 0)
+				do
+					parts[count++] = &events[i]->parts[j];
+				while (i == 0 && count < MAX_GENERAL_COUNTERS);
+	}
+	if (result == 0)
+		result = trial_group(parts, count, err);
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		event_unref(events[i]);
+	return result;
+}
+
+static int add_record(const char *pmu, void *context, struct error *err)
+{
+	struct record record = { 0 };
+	struct core_pmus cores;
+
+	if (pmus_find_cores(&cores, err) < 0)
+		return -1;
+	const int counters = core_pmus_include(&cores, pmu) ? count_counters(pmu, err) : 0;
+	if (counters < 0)
+		return -1;
+	snprintf(record.name, sizeof(record.name), "%s", pmu);
+	record.counters = (unsigned)counters;
+	text_append(context, &record, sizeof(record));
+	return 0;
+}
+
+static int build_records(struct text *records, struct error *err)
+{
+	return pmus_for_each(add_record, records, err);
+}
+
+int pmus_list(pmu_visitor *visit, void *context, struct error *err)
+{
+	struct text records = { 0 };
+	const int result = memo_recall(MEMO_PMUS, build_records, &records, err);
+
+	for (size_t at = 0; result == 0 && at < records.length; at += sizeof(struct record)) {
+		struct record record;
+
+		memcpy(&record, records.data + at, sizeof(record));
+		visit(&(struct pmu_listing){ record.name, record.counters }, context);
+	}
+	text_free(&records);
+	return result;
+}

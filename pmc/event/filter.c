@@ -1,0 +1,104 @@
+/*
+ * The kernel parses filters. A filter that compares an address gives it away bit by bit, and one
+ * that follows a pointer reads memory, so this looks for any mention of such a field.
+ */
+
+#include "pmc/event/names.h"
+#include "pmc/event/tracefs.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+struct inspection {
+	const char *filter;
+	bool fields_are_users; /* a system call's arguments */
+	struct error *err;
+};
+
+/* A filter is joined to the event's own, and must not reach out of its brackets. */
+static bool is_balanced(const char *filter)
+{
+	int depth = 0;
+
+	for (const char *at = filter; *at && depth >= 0; at++) {
+		if ((*at == '"' || *at == '\'') && !(at = strchr(at + 1, *at)))
+			return false;
+		depth += (*at == '(') - (*at == ')');
+	}
+	return depth == 0;
+}
+
+static bool is_identifier(char c)
+{
+	return isalnum((unsigned char)c) || c == '_';
+}
+
+/* An operator follows a field, so a word just before a quotation mark is only text. */
+static bool mentions(const char *filter, const char *field)
+{
+	for (const char *at = filter; *field && (at = strstr(at, field)); at++) {
+		const char after = at[strlen(field)];
+
+		if ((at == filter || !is_identifier(at[-1])) && !is_identifier(after) &&
+		    after != '"' && after != '\'')
+			return true;
+	}
+	return false;
+}
+
+/* A line is like "field:const void * ptr; offset:16; size:8; signed:0;". */
+static int check_field(char *line, void *context)
+{
+	const struct inspection *inspection = context;
+	char *type = strstr(line, "field:"), *end = strchr(line, ';');
+
+	if (!type || !end || end < type)
+		return 0;
+	const bool wide = strstr(end, "size:8;") && strstr(end, "signed:0;");
+	*end = '\0';
+	char *field = strrchr(type, ' ');
+	if (!field)
+		return 0;
+	const bool pointer = strchr(type, '*');
+	const bool length_or_text = strstr(type, "size_t ") || strstr(type, "char ");
+	field += strspn(field, " *");
+	field[strcspn(field, "[")] = '\0';
+	if ((pointer || (wide && !length_or_text && !inspection->fields_are_users)) &&
+	    mentions(inspection->filter, field))
+		return fail(inspection->err, EPERM,
+			    "only root may filter on %s, which can hold an address", field);
+	return 0;
+}
+
+int filter_check(const struct event *event, const char *filter, const struct caller *caller,
+		 struct error *err)
+{
+	char format[PATH_MAX];
+
+	if (!(event->flags & EVENT_TRACEPOINT))
+		return fail(err, EINVAL, "%.100s is not a tracepoint, and takes no filter",
+			    event->name);
+	if (!is_balanced(filter))
+		return fail(err, EINVAL, "the filter's brackets or quotation marks do not pair up");
+	if (caller->privileged)
+		return 0;
+	if (strstr(filter, ".function") || strstr(filter, ".ustring"))
+		return fail(err, EPERM, "only root may use .function or .ustring in a filter");
+	/* A uprobe's fields describe the caller's own program. */
+	if (event->flags & EVENT_PROBE)
+		return 0;
+	if (!event->detail || (event->flags & EVENT_ROOT_ONLY))
+		return fail(err, EPERM, "only root may filter %.100s; name a single tracepoint",
+			    event->name);
+
+	const char *tracepoint = event->detail;
+	struct inspection inspection = {
+		.filter = filter,
+		.fields_are_users = strncmp(tracepoint, "syscalls/", strlen("syscalls/")) == 0,
+		.err = err,
+	};
+	snprintf(format, sizeof(format), "events/%s/format", tracepoint);
+	return tracefs_for_each_line(format, check_field, &inspection, err);
+}

@@ -1,0 +1,113 @@
+#include "pmc/event/format.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/number.h"
+
+#include <ctype.h>
+#include <string.h>
+
+const char *value_scan(const char *string, uint64_t *value)
+{
+	return number_scan(string, strncasecmp(string, "0x", 2) == 0 ? 16 : 10, value);
+}
+
+bool format_parse(struct format *format, const char *text)
+{
+	*format = (struct format){ 0 };
+	if (strncmp(text, "config", strlen("config")) != 0)
+		return false;
+	const char *at = text + strlen("config");
+	if (*at >= '1' && *at <= '3')
+		format->word = (unsigned)(*at++ - '0');
+	if (*at != ':')
+		return false;
+	do {
+		uint64_t first = 0;
+
+		at = number_scan(at + 1, 10, &first);
+		uint64_t last = first;
+		if (at && *at == '-')
+			at = number_scan(at + 1, 10, &last);
+		if (!at || last < first || last > 63)
+			return false;
+		format->bits |= UINT64_MAX >> (63 - (last - first)) << first;
+	} while (*at == ',');
+	return *at == '\0';
+}
+
+uint64_t format_largest(const struct format *format)
+{
+	return UINT64_MAX >> (64 - __builtin_popcountll(format->bits));
+}
+
+bool format_deposit(const struct format *format, uint64_t value, struct perf_event_attr *attr)
+{
+	__u64 *const words[] = { &attr->config, &attr->config1, &attr->config2 };
+
+	if (format->word >= ARRAY_LEN(words) || value > format_largest(format))
+		return value == 0;
+	for (uint64_t bits = format->bits; value; bits &= bits - 1, value >>= 1)
+		if (value & 1)
+			*words[format->word] |= bits & -bits;
+	return true;
+}
+
+static char *trim(char *string)
+{
+	char *end = strchr(string, '\0');
+
+	while (end > string && isspace((unsigned char)end[-1]))
+		*--end = '\0';
+	return string + strspn(string, " \t");
+}
+
+/* Ends the term at the first comma outside quotation marks, and returns the next one or NULL. */
+static char *cut_term(char *at)
+{
+	bool quoted = false;
+
+	for (; *at && (quoted || *at != ','); at++)
+		quoted ^= *at == '\'';
+	if (!*at)
+		return NULL;
+	*at = '\0';
+	return at + 1;
+}
+
+/* A term's name becomes the name of a file. */
+static bool is_term_name(const char *name)
+{
+	return (isalnum((unsigned char)*name) || *name == '_') && !strchr(name, '/');
+}
+
+int terms_parse(struct terms *terms, const char *text, size_t length, struct error *err)
+{
+	terms->count = 0;
+	if (length >= sizeof(terms->text))
+		return fail(err, E2BIG, "a list of terms is at most %zu bytes",
+			    sizeof(terms->text) - 1);
+	*(char *)mempcpy(terms->text, text, length) = '\0';
+	char *next = trim(terms->text);
+	for (next = *next ? next : NULL; next;) {
+		char *value = next;
+
+		next = cut_term(next);
+		const char *name = trim(strsep(&value, "="));
+		if (!is_term_name(name))
+			return fail(err, EINVAL,
+				    "\"%.*s\" is not a list such as event=0x3c,umask=1",
+				    (int)length, text);
+		if (terms->count == MAX_TERMS)
+			return fail(err, E2BIG, "an event has at most %d terms", MAX_TERMS);
+		terms->list[terms->count++] = (struct term){ name, value ? trim(value) : NULL };
+	}
+	return 0;
+}
+
+const struct term *terms_find(const struct terms *terms, const char *name)
+{
+	for (size_t i = 0; i < terms->count; i++)
+		if (strcasecmp(terms->list[i].name, name) == 0)
+			return &terms->list[i];
+	return NULL;
+}

@@ -1,0 +1,66 @@
+#include "pmc/event/memo.h"
+
+#include "pmc/event/pmu.h"
+
+#include <pthread.h>
+
+static struct entry {
+	pthread_mutex_t lock;
+	bool known;
+	uint64_t pmus; /* a hash of their names at the time */
+	struct text text;
+} entries[MEMO_COUNT] = {
+	[MEMO_EVENTS] = { .lock = PTHREAD_MUTEX_INITIALIZER },
+	[MEMO_PMUS] = { .lock = PTHREAD_MUTEX_INITIALIZER },
+	[MEMO_PRESETS] = { .lock = PTHREAD_MUTEX_INITIALIZER },
+};
+
+static int hash_name(const char *pmu, void *context, struct error *err)
+{
+	uint64_t *hash = context;
+
+	(void)err;
+	for (; *pmu; pmu++)
+		*hash = *hash * 131 + (unsigned char)*pmu;
+	return 0;
+}
+
+static void forget(struct entry *entry)
+{
+	text_free(&entry->text);
+	entry->text = (struct text){ 0 };
+	entry->known = false;
+}
+
+int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *err),
+		struct text *out, struct error *err)
+{
+	struct entry *entry = &entries[memo];
+	uint64_t pmus = 0;
+	int result = 0;
+
+	if (pmus_for_each(hash_name, &pmus, err) < 0)
+		return -1;
+	pthread_mutex_lock(&entry->lock);
+	if (!entry->known || entry->pmus != pmus) {
+		forget(entry);
+		result = build(&entry->text, err);
+		if (result == 0 && entry->text.failed)
+			result = fail_memory(err);
+		entry->known = result == 0;
+		entry->pmus = pmus;
+	}
+	if (result == 0 && entry->text.length > 0)
+		text_append(out, entry->text.data, entry->text.length);
+	pthread_mutex_unlock(&entry->lock);
+	return result == 0 && out->failed ? fail_memory(err) : result;
+}
+
+void memos_finish(void)
+{
+	for (size_t i = 0; i < MEMO_COUNT; i++) {
+		pthread_mutex_lock(&entries[i].lock);
+		forget(&entries[i]);
+		pthread_mutex_unlock(&entries[i].lock);
+	}
+}

@@ -1,0 +1,98 @@
+#include "pmc/event/modifier.h"
+
+#include "pmc/base/sysfs.h"
+#include "pmc/event/pmu.h"
+
+#include <string.h>
+
+#define LEVEL_LETTERS "ukhUK"
+/* S, W and b steer perf's own grouping and reading, and leave the event as it is. */
+#define OTHER_LETTERS "pPGHIDeSWb"
+
+enum {
+	MAX_PRECISION = 3
+};
+
+static bool are_modifiers(const char *letters)
+{
+	return *letters && !letters[strspn(letters, LEVEL_LETTERS OTHER_LETTERS)];
+}
+
+const char *modifiers_split(const char *name, char *stem)
+{
+	const char *colon = strrchr(name, ':'), *slash = strrchr(name, '/');
+	const char *end = strchr(name, '\0'), *modifiers = end;
+
+	if (colon && are_modifiers(colon + 1)) {
+		end = colon;
+		modifiers = colon + 1;
+	} else if (slash && slash != strchr(name, '/') && are_modifiers(slash + 1)) {
+		end = modifiers = slash + 1;
+	}
+	*(char *)mempcpy(stem, name, (size_t)(end - name)) = '\0';
+	return modifiers;
+}
+
+static unsigned count_letter(const char *modifiers, char letter)
+{
+	unsigned count = 0;
+
+	for (; *modifiers; modifiers++)
+		count += *modifiers == letter;
+	return count;
+}
+
+static void modify_part(const char *modifiers, struct event_part *part)
+{
+	const bool guest = strchr(modifiers, 'G'), host = strchr(modifiers, 'H');
+	uint64_t precision = count_letter(modifiers, 'p');
+	struct perf_event_attr *attr = &part->attr;
+
+	if (strchr(modifiers, 'P'))
+		sysfs_read_number(&precision, PMU_DIRECTORY "/%s/caps/max_precise", part->pmu);
+	if (precision)
+		attr->precise_ip = precision & MAX_PRECISION;
+	/* Precise samples are written to the host's memory, which a guest cannot reach. */
+	if (guest || host || precision) {
+		attr->exclude_guest = !guest;
+		attr->exclude_host = guest && !host;
+	}
+	attr->exclude_idle |= strchr(modifiers, 'I') != NULL;
+	attr->pinned |= strchr(modifiers, 'D') != NULL;
+	attr->exclusive |= strchr(modifiers, 'e') != NULL;
+}
+
+/* The name is no longer than it was as written. */
+static void append_to_name(const char *modifiers, char *name)
+{
+	char *end = strchr(name, '\0');
+
+	if (!strpbrk(modifiers, OTHER_LETTERS))
+		return;
+	if (end[-1] != '/')
+		*end++ = ':';
+	for (; *modifiers; modifiers++)
+		if (strchr(OTHER_LETTERS, *modifiers))
+			*end++ = *modifiers;
+	*end = '\0';
+}
+
+int modifiers_apply(const char *modifiers, struct event *event, struct error *err)
+{
+	const unsigned levels = (strpbrk(modifiers, "uU") ? LEVEL_USER : 0) |
+				(strpbrk(modifiers, "kK") ? LEVEL_OS : 0);
+
+	if (count_letter(modifiers, 'p') > MAX_PRECISION)
+		return fail(err, EINVAL, "the highest precision is :ppp");
+	for (const char *at = modifiers; *at; at++)
+		if (*at != 'p' && strchr(at + 1, *at))
+			return fail(err, EINVAL, "the modifier %c is given twice", *at);
+	if (strchr(modifiers, 'h') && levels != LEVEL_BOTH)
+		return fail(err, EOPNOTSUPP,
+			    "the hypervisor (:h) is not a level of its own here; use :u or :k");
+	event->levels |= levels;
+	for (size_t i = 0; i < event->part_count; i++)
+		modify_part(modifiers, &event->parts[i]);
+	append_to_name(modifiers, event->name);
+	return 0;
+}

@@ -1,0 +1,10 @@
+#pragma once
+
+/* The letters that perf allows after a name, as in cycles:u and cpu/event=0x3c/pp. */
+
+#include "pmc/event.h"
+
+/* Copies the name less its modifiers to `stem`, which is as large, and returns the modifiers. */
+const char *modifiers_split(const char *name, char *stem);
+/* The levels go to event->levels, and the others into each part and back onto the name. */
+int modifiers_apply(const char *modifiers, struct event *event, struct error *err);

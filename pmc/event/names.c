@@ -1,0 +1,217 @@
+#include "pmc/event/names.h"
+
+#include "pmc/base/array.h"
+#include "pmc/event/family.h"
+#include "pmc/event/memo.h"
+#include "pmc/event/modifier.h"
+#include "pmc/event/pmu.h"
+#include "pmc/event/quirk.h"
+#include "pmc/event/suggest.h"
+#include "pmc/event/tracefs.h"
+#include "pmc/event/trial.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#define BLANKS " \t\r\n"
+
+/* The first to claim a name has it. Those that need no system call come first. */
+const struct family families[] = {
+	{ generic_encode, generic_list, false },
+	{ cache_encode, cache_list, false },
+	{ raw_encode, NULL, false },
+	{ breakpoint_encode, NULL, false },
+	{ liteos_encode, liteos_list, false },
+	{ tracepoint_encode, tracepoint_list, true },
+};
+const size_t family_count = ARRAY_LEN(families);
+
+static const struct caller daemon_itself = { .privileged = true };
+static _Atomic(const char *) default_name;
+
+void request_rename(struct request *request, const char *name)
+{
+	snprintf(request->event->name, sizeof(request->event->name), "%s", name);
+}
+
+void request_take_whole(struct request *request)
+{
+	snprintf(request->stem, sizeof(request->stem), "%s", request->name);
+	request->modifiers = "";
+	request_rename(request, request->name);
+}
+
+static int try_families(struct request *request, struct error *err)
+{
+	int result = NOT_MINE;
+
+	for (size_t i = 0; i < family_count && result == NOT_MINE; i++)
+		result = families[i].encode(request, err);
+	return result;
+}
+
+/* A name like a tracepoint's may be unknown only because tracefs is out of reach. */
+static int check_tracefs(const char *name, struct error *err)
+{
+	const char *colon = strchr(name, ':');
+
+	if (!colon || !islower((unsigned char)name[0]) || !islower((unsigned char)colon[1]))
+		return 0;
+	return tracefs_directory(err) ? 0 : -1;
+}
+
+int request_redirect(struct request *request, const char *name, struct error *err)
+{
+	struct request inner = { name, "", "", request->caller, request->event };
+	char own_name[sizeof(request->event->name)];
+
+	memcpy(own_name, request->event->name, sizeof(own_name));
+	snprintf(inner.stem, sizeof(inner.stem), "%s", name);
+	const int result = try_families(&inner, err);
+	request_rename(request, own_name);
+	if (result != NOT_MINE)
+		return result;
+	if (check_tracefs(name, err) < 0)
+		return -1;
+	return fail(err, EOPNOTSUPP, "%.100s needs %.100s, which this machine lacks", own_name,
+		    name);
+}
+
+bool names_same_words(const char *name, const char *words)
+{
+	for (; *words; words++) {
+		const size_t blanks = strspn(name, BLANKS);
+
+		if (*words == ' ' ? blanks == 0
+				  : tolower((unsigned char)*name) != tolower((unsigned char)*words))
+			return false;
+		name += *words == ' ' ? blanks : 1;
+	}
+	return *name == '\0';
+}
+
+/* Drops the blanks and the quotation marks that come along when a name is pasted. */
+static int tidy(const char *name, char tidied[MAX_EVENT_NAME + 1], struct error *err)
+{
+	name += strspn(name, BLANKS);
+	size_t length = strlen(name);
+	while (length > 0 && strchr(BLANKS, name[length - 1]))
+		length--;
+	if (length >= 2 && strchr("'\"", name[0]) && name[length - 1] == name[0]) {
+		name++;
+		length -= 2;
+	}
+	if (length > MAX_EVENT_NAME)
+		return fail(err, E2BIG, "an event name is at most %d bytes", MAX_EVENT_NAME);
+	if (length == 0)
+		return fail(err, EINVAL, "an event name is missing; ctrdesc lists them");
+	if (name[0] == '{')
+		return fail(err, EINVAL, "slots need no groups; list the events without braces");
+	*(char *)mempcpy(tidied, name, length) = '\0';
+	return 0;
+}
+
+static int fail_unknown(const char *name, bool suggest, struct error *err)
+{
+	if (check_tracefs(name, err) < 0)
+		return -1;
+	error_set(err, EINVAL, "unknown event \"%.100s\"", name);
+	if (suggest)
+		suggest_names(name, err);
+	return -1;
+}
+
+static struct event *encode(const char *name, const struct caller *caller, bool suggest,
+			    struct error *err)
+{
+	char tidied[MAX_EVENT_NAME + 1];
+	struct request request = { .name = tidied, .caller = caller };
+
+	if (tidy(name, tidied, err) < 0)
+		return NULL;
+	request.modifiers = modifiers_split(tidied, request.stem);
+	request.event = event_create(request.stem, err);
+	if (!request.event)
+		return NULL;
+	int result = try_families(&request, err);
+	if (result == NOT_MINE)
+		result = fail_unknown(request.stem, suggest, err);
+	if (result == ENCODED && quirks_apply(request.event, err) == 0 &&
+	    modifiers_apply(request.modifiers, request.event, err) == 0)
+		return request.event;
+	event_unref(request.event);
+	return NULL;
+}
+
+struct event *names_encode(const char *name, const struct caller *caller, struct error *err)
+{
+	return encode(name, caller, true, err);
+}
+
+static int check_usable(const struct event *event, const struct caller *caller, struct error *err)
+{
+	struct core_pmus cores;
+
+	if ((event->flags & EVENT_ROOT_ONLY) && !caller->privileged)
+		return fail(err, EPERM, "only root may count %.100s", event->name);
+	if (strcmp(event->parts[0].pmu, "cpu") != 0)
+		return 0;
+	if (pmus_find_cores(&cores, err) < 0)
+		return -1;
+	return cores.count > 0 ? 0 : pmus_fail_no_hardware(event->name, err);
+}
+
+static struct event *resolve(const char *name, const struct caller *caller, bool suggest,
+			     struct error *err)
+{
+	struct event *event = encode(name, caller, suggest, err);
+
+	if (!event || check_usable(event, caller, err) == 0)
+		return event;
+	event_unref(event);
+	return NULL;
+}
+
+struct event *names_lookup(const char *name, struct error *err)
+{
+	return resolve(name, &daemon_itself, false, err);
+}
+
+/* A hypervisor may show a PMU that does not work. */
+static const char *choose_default(struct error *err)
+{
+	if (!default_name) {
+		struct event *cycles = names_lookup("cycles", err);
+		const bool works = cycles && trial_open(cycles, err) == 0;
+
+		event_unref(cycles);
+		if (!works && error_is_passing(err))
+			return NULL;
+		default_name = works ? "cycles" : "cpu-clock";
+	}
+	return default_name;
+}
+
+struct event *names_resolve(const char *name, const struct caller *caller, struct error *err)
+{
+	if (!name && !(name = choose_default(err)))
+		return NULL;
+	return resolve(name, caller, true, err);
+}
+
+size_t names_first_length(const char *list)
+{
+	const size_t head = strcspn(list, ",/:");
+
+	/* The slashes of mem:0x1000/8 and of a uprobe's path come after a colon. */
+	const char *close = list[head] == '/' ? strchr(list + head + 1, '/') : NULL;
+	return (size_t)(strchrnul(close ? close : list, ',') - list);
+}
+
+void names_finish(void)
+{
+	default_name = NULL;
+	memos_finish();
+	pmus_finish();
+}

@@ -1,0 +1,104 @@
+#include "pmc/event/suggest.h"
+
+#include "pmc/event/family.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+	MAX_SUGGESTIONS = 3,
+	MAX_COMPARED = 80,
+	MAX_EDITS = 4
+};
+
+struct search {
+	const char *name;
+	unsigned distance; /* of the names so far, which all have the same */
+	char nearest[MAX_SUGGESTIONS][MAX_COMPARED + 1];
+	size_t count;
+};
+
+/* Letter case and the choice of separator are not worth an edit. */
+static int fold(char c)
+{
+	return strchr("-_.: ", c) ? '-' : tolower((unsigned char)c);
+}
+
+/* The insertions, deletions, changes and swaps of neighbours that turn one into the other. */
+static unsigned count_edits(const char *a, size_t a_length, const char *b, size_t b_length)
+{
+	unsigned rows[3][MAX_COMPARED + 1] = { 0 };
+
+	if (a_length > b_length + MAX_EDITS || b_length > a_length + MAX_EDITS)
+		return MAX_EDITS + 1;
+	for (size_t i = 0; i <= a_length; i++) {
+		unsigned *row = rows[i % 3];
+		const unsigned *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
+
+		for (size_t j = 0; j <= b_length; j++) {
+			if (i == 0 || j == 0) {
+				row[j] = (unsigned)(i + j);
+				continue;
+			}
+			row[j] = MIN(MIN(above[j], row[j - 1]) + 1,
+				     above[j - 1] + (fold(a[i - 1]) != fold(b[j - 1])));
+			if (i > 1 && j > 1 && fold(a[i - 1]) == fold(b[j - 2]) &&
+			    fold(a[i - 2]) == fold(b[j - 1]))
+				row[j] = MIN(row[j], two_above[j - 2] + 1);
+		}
+	}
+	return rows[a_length % 3][b_length];
+}
+
+/* People also leave out the system or the PMU, as in sched_switch. */
+static unsigned distance_to(const char *name, const char *known)
+{
+	const size_t length = strlen(name);
+	const char *tail = strpbrk(known, ":/");
+	const unsigned whole = count_edits(name, length, known, strlen(known));
+
+	if (!tail)
+		return whole;
+	const unsigned partial = count_edits(name, length, tail + 1, strcspn(tail + 1, "/")) + 1;
+	return MIN(whole, partial);
+}
+
+static void consider(const struct event_listing *row, void *context)
+{
+	struct search *search = context;
+
+	if (strlen(row->name) > MAX_COMPARED)
+		return;
+	const unsigned distance = distance_to(search->name, row->name);
+	if (distance < search->distance) {
+		search->distance = distance;
+		search->count = 0;
+	}
+	if (distance == search->distance && search->count < MAX_SUGGESTIONS)
+		snprintf(search->nearest[search->count++], sizeof(search->nearest[0]), "%s",
+			 row->name);
+}
+
+static void extend(struct error *err, const char *first, const char *second)
+{
+	const size_t used = strlen(err->text);
+
+	snprintf(err->text + used, sizeof(err->text) - used, "%s%s", first, second);
+}
+
+void suggest_names(const char *name, struct error *err)
+{
+	const size_t length = strlen(name);
+	struct search search = { .name = name,
+				 .distance = (unsigned)MIN(1 + length / 4, MAX_EDITS) };
+	struct error ignored;
+
+	for (size_t i = 0; i < family_count && length <= MAX_COMPARED; i++)
+		if (families[i].list)
+			families[i].list(consider, &search, &ignored);
+	for (size_t i = 0; i < search.count; i++)
+		extend(err, i == 0 ? "; did you mean " : " or ", search.nearest[i]);
+	extend(err, search.count ? "?" : "; ctrdesc lists the names", "");
+}

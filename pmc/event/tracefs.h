@@ -1,0 +1,16 @@
+#pragma once
+
+/* The kernel's tracing directory, which is always the real machine's. */
+
+#include "pmc/event.h"
+
+/* The systems under which daemons make their probes start with this. */
+#define PROBE_SYSTEM_PREFIX "pmcfs_"
+
+/* Mounts it if need be. Returns NULL if it is not there, or not this user's to read. */
+const char *tracefs_directory(struct error *err);
+/* Visits each line of a file in it, less its newline, until one gives a result other than 0. */
+int tracefs_for_each_line(const char *file, int (*visit)(char *line, void *context), void *context,
+			  struct error *err);
+/* Returns 1 with the number of "SYSTEM/NAME", or 0 if there is no such tracepoint. */
+int tracefs_read_id(const char *tracepoint, uint64_t *id, struct error *err);

@@ -1,0 +1,132 @@
+/* SYSTEM:NAME, where either may be a pattern. The event's detail is "SYSTEM/NAME", or NULL. */
+
+#include "pmc/event/family.h"
+#include "pmc/event/pmu.h"
+#include "pmc/event/tracefs.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-*?"
+
+enum {
+	/* The kernel takes tens of milliseconds to close each one. */
+	MAX_MATCHES = 32
+};
+
+struct search {
+	const char *pattern;
+	struct event *event;
+	struct error *err;
+};
+
+struct walk {
+	event_visitor *visit;
+	void *context;
+};
+
+static bool starts_with(const char *string, const char *prefix)
+{
+	return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+/* Its permissions go with the name that made a probe, so it has no second name. */
+static bool is_private(const char *name)
+{
+	return starts_with(name, PROBE_SYSTEM_PREFIX);
+}
+
+static unsigned flags_of(const char *name)
+{
+	/* These fire with the user's registers, and the kernel never excludes the user level. */
+	if (starts_with(name, "syscalls:") || starts_with(name, "probe_") ||
+	    starts_with(name, "uprobes:") || starts_with(name, "sdt_"))
+		return EVENT_NO_LEVELS;
+	return EVENT_KERNEL_ONLY | (starts_with(name, "ftrace:") ? EVENT_ROOT_ONLY : 0);
+}
+
+static int add_tracepoint(struct event *event, const char *name, struct error *err)
+{
+	char path[MAX_EVENT_NAME + 1];
+	uint64_t id;
+
+	snprintf(path, sizeof(path), "%s", name);
+	*strchrnul(path, ':') = '/';
+	const int found = is_private(name) ? 0 : tracefs_read_id(path, &id, err);
+	if (found <= 0)
+		return found;
+	if (event->part_count == MAX_MATCHES)
+		return fail(err, E2BIG,
+			    "a pattern sums at most %d tracepoints; raw_syscalls:sys_enter counts "
+			    "every system call",
+			    MAX_MATCHES);
+	if (!pmu_add_fixed_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, id, err))
+		return -1;
+	event->flags |= EVENT_TRACEPOINT | flags_of(name);
+	event->release = free;
+	free(event->detail);
+	event->detail = NULL;
+	if (event->part_count == 1 && !(event->detail = strdup(path)))
+		return fail_memory(err);
+	return ENCODED;
+}
+
+static int add_if_matching(char *name, void *context)
+{
+	const struct search *search = context;
+
+	if (fnmatch(search->pattern, name, FNM_CASEFOLD) != 0)
+		return 0;
+	if (!strpbrk(search->pattern, "*?"))
+		snprintf(search->event->name, sizeof(search->event->name), "%s", name);
+	return add_tracepoint(search->event, name, search->err) < 0 ? -1 : 0;
+}
+
+static bool is_well_formed(const char *name)
+{
+	const size_t system = strspn(name, NAME_CHARACTERS);
+
+	return system > 0 && name[system] == ':' && name[system + 1] &&
+	       !name[system + 1 + strspn(name + system + 1, NAME_CHARACTERS)];
+}
+
+int tracepoint_encode(struct request *request, struct error *err)
+{
+	const bool whole = !strchr(request->stem, ':');
+	struct search search = { whole ? request->name : request->stem, request->event, err };
+
+	if (!is_well_formed(search.pattern))
+		return NOT_MINE;
+	/* Without tracefs there is no telling, and libpfm4's names have the same form. */
+	if (!tracefs_directory(err))
+		return err->code == EACCES || err->code == EOPNOTSUPP ? NOT_MINE : -1;
+	int result = add_tracepoint(request->event, search.pattern, err);
+	if (result == NOT_MINE)
+		result = tracefs_for_each_line("available_events", add_if_matching, &search, err);
+	if (result < 0 || request->event->part_count == 0)
+		return result;
+	if (whole)
+		request_take_whole(request);
+	return ENCODED;
+}
+
+static int visit_line(char *name, void *context)
+{
+	const struct walk *walk = context;
+	const struct event_listing row = { name, "tracepoint", "", "", false };
+
+	if (is_well_formed(name) && !is_private(name))
+		walk->visit(&row, walk->context);
+	return 0;
+}
+
+int tracepoint_list(event_visitor *visit, void *context, struct error *err)
+{
+	struct walk walk = { visit, context };
+
+	if (tracefs_for_each_line("available_events", visit_line, &walk, err) == 0)
+		return 0;
+	return err->code == EACCES || err->code == EOPNOTSUPP || err->code == ENOENT ? 0 : -1;
+}

@@ -1,0 +1,110 @@
+#include "pmc/event/trial.h"
+
+#include "pmc/base/sysfs.h"
+#include "pmc/event/names.h"
+#include "pmc/syscall.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum {
+	MAX_GROUP = 64
+};
+
+bool error_is_passing(const struct error *err)
+{
+	return err->code == ENOMEM || err->code == EMFILE || err->code == ENFILE;
+}
+
+/* A leader that waits for an exec never runs, yet drivers count it when they check the group. */
+static int open_idle(struct perf_event_attr attr, int cpu, int leader)
+{
+	const pid_t thread = cpu < 0 ? 0 : -1;
+
+	attr.disabled = leader < 0;
+	attr.enable_on_exec = leader < 0 && cpu < 0;
+	attr.precise_ip = 0;
+	const int fd = perf_open(&attr, thread, cpu, leader, 0);
+	if (fd >= 0 || errno != EACCES)
+		return fd;
+	attr.exclude_kernel = 1;
+	return perf_open(&attr, thread, cpu, leader, 0);
+}
+
+static void close_keeping_errno(int fd)
+{
+	const int code = errno;
+
+	if (fd >= 0)
+		close(fd);
+	errno = code;
+}
+
+static int open_part(const struct event_part *part, int cpu)
+{
+	const struct perf_event_attr slots = { .type = part->attr.type,
+					       .config = part->leader_config };
+
+	if (!part->leader_config || part->leader_config == part->attr.config)
+		return open_idle(part->attr, cpu, -1);
+	const int leader = open_idle(slots, cpu, -1);
+	const int fd = leader < 0 ? -1 : open_idle(part->attr, cpu, leader);
+	close_keeping_errno(leader);
+	return fd;
+}
+
+static int try_part(const struct event *event, const struct event_part *part, struct error *err)
+{
+	struct cpuset online, cpus = { 0 };
+
+	if ((event->flags & EVENT_PACKAGE) &&
+	    (cpuset_online(&online, err) < 0 ||
+	     event_part_cpus(event, part, &online, &cpus, err) < 0))
+		return -1;
+	const int fd = open_part(part, cpuset_next(&cpus, 0));
+	if (fd >= 0)
+		return close(fd);
+	if (errno == EBUSY)
+		return 0;
+	error_set_errno(err, "the kernel cannot count %.100s here", event->name);
+	if (!error_is_passing(err))
+		err->code = EOPNOTSUPP;
+	return -1;
+}
+
+int trial_open(const struct event *event, struct error *err)
+{
+	for (size_t i = 0; i < event->part_count && !(event->flags & EVENT_TRACEPOINT); i++)
+		if (try_part(event, &event->parts[i], err) < 0)
+			return -1;
+	return 0;
+}
+
+int trial_open_if_real(const struct event *event, struct error *err)
+{
+	return *sysroot() ? 0 : trial_open(event, err);
+}
+
+int trial_group(const struct event_part *const *parts, size_t count, struct error *err)
+{
+	int fds[MAX_GROUP], opened = 0;
+	bool failed = false;
+
+	for (size_t i = 0; i < count && opened < MAX_GROUP && !failed; i++) {
+		fds[opened] = open_idle(parts[i]->attr, -1, opened ? fds[0] : -1);
+		if (fds[opened] >= 0) {
+			opened++;
+			continue;
+		}
+		error_set_errno(err, "cannot try the counters of %s", parts[i]->pmu);
+		failed = error_is_passing(err);
+	}
+	for (int i = opened; i > 0; i--)
+		close(fds[i - 1]);
+	return failed ? -1 : opened;
+}
+
+int trial_hold_driver(void)
+{
+	return open_idle((struct perf_event_attr){ .type = PERF_TYPE_HARDWARE }, -1, -1);
+}
