@@ -1,0 +1,24 @@
+floor = executable(
+  'bench-floor',
+  'floor.c',
+  dependencies: dependency('fuse3'),
+  include_directories: top,
+)
+benchmark(
+  'read',
+  executable('bench-read', 'read.c', dependencies: bench),
+  args: floor.full_path(),
+  kwargs: bench_test + {'depends': [test_programs, floor]},
+)
+foreach name : ['shell', 'daemon', 'scale']
+  benchmark(name, executable('bench-' + name, name + '.c', dependencies: bench), kwargs: bench_test)
+endforeach
+
+# This one runs in the guest too, where `bench` is disabled.
+observer = executable('bench-observer', 'observer.c', '../support/bench.c', include_directories: top)
+if for_guest
+  test('observer', guest, args: [files('observer.sh'), observer], kwargs: guest_test + {'suite': 'slow'})
+else
+  benchmark('observer', observer, kwargs: bench_test)
+  benchmark('observer-guest', find_program('../guest/run'), args: 'observer', kwargs: bench_test)
+endif

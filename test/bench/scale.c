@@ -1,0 +1,155 @@
+/* Time and memory at ten times the usual number of banks, and of threads. */
+#include "pmc/base/clock.h"
+#include "test/support/bench.h"
+
+#include <err.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+	FEW = 100,
+	MANY = 1000,
+	ROUNDS = 7,
+	/* Ten times the work, and a fifth more for caches and noise. */
+	GROWTH_LIMIT = 12,
+};
+
+enum figure {
+	BUILD,
+	READ,
+	REMOVE,
+	MEMORY,
+	FIGURES,
+};
+
+/* A way to load the daemon with `size` of something. */
+struct load {
+	const char *name;
+	void (*prepare)(unsigned size);
+	void (*step[MEMORY])(unsigned size);
+	void (*finish)(unsigned size);
+};
+
+static const char *bank_path(unsigned index)
+{
+	static char path[32];
+
+	snprintf(path, sizeof(path), "bank/b%u", index);
+	return path;
+}
+
+static void make_bank(unsigned index, const char *target)
+{
+	if (mkdir(bank_path(index), 0755) != 0)
+		err(1, "mkdir");
+	bench_write("ctl", "%s %s; set page-faults,context-switches; enable\n", bank_path(index),
+		    target);
+}
+
+static void make_banks(unsigned size)
+{
+	for (unsigned i = 0; i < size; i++)
+		make_bank(i, "cpus 0");
+}
+
+static void read_stat(unsigned size)
+{
+	(void)size;
+	bench_read("stat");
+}
+
+static void remove_banks(unsigned size)
+{
+	for (unsigned i = 0; i < size; i++)
+		if (rmdir(bank_path(i)) != 0)
+			err(1, "rmdir");
+}
+
+static pthread_t threads[MANY];
+static pthread_barrier_t the_end;
+
+static void *linger(void *unused)
+{
+	pthread_barrier_wait(&the_end);
+	return unused;
+}
+
+static void start_threads(unsigned size)
+{
+	pthread_barrier_init(&the_end, NULL, size + 1);
+	for (unsigned i = 0; i < size; i++)
+		if (pthread_create(&threads[i], NULL, linger, NULL) != 0)
+			errx(1, "cannot start a thread");
+}
+
+static void end_threads(unsigned size)
+{
+	pthread_barrier_wait(&the_end);
+	for (unsigned i = 0; i < size; i++)
+		pthread_join(threads[i], NULL);
+	pthread_barrier_destroy(&the_end);
+}
+
+static void attach(unsigned size)
+{
+	(void)size;
+	make_bank(0, "pid self");
+}
+
+static void detach(unsigned size)
+{
+	(void)size;
+	remove_banks(1);
+}
+
+/* Each round has a daemon of its own, because memory that was freed stays resident. */
+static void run_round(const struct load *load, unsigned size, double figures[][ROUNDS], int round)
+{
+	struct bench_mount *mount = bench_mount(NULL);
+
+	make_banks(1);
+	remove_banks(1);
+	if (load->prepare)
+		load->prepare(size);
+	for (int step = BUILD; step < MEMORY; step++) {
+		if (step == REMOVE)
+			figures[MEMORY][round] = bench_process_status(mount->daemon, "RssAnon");
+
+		uint64_t start = clock_now_ns();
+
+		load->step[step](size);
+		figures[step][round] = (double)(clock_now_ns() - start) / NS_PER_US;
+	}
+	if (load->finish)
+		load->finish(size);
+	bench_unmount(mount);
+}
+
+static void measure(const struct load *load)
+{
+	static const char *const names[FIGURES] = { "set up", "read stat", "remove", "heap" };
+	double few[FIGURES][ROUNDS];
+	double many[FIGURES][ROUNDS];
+	char work[64];
+
+	for (int round = 0; round < ROUNDS; round++) {
+		run_round(load, FEW, few, round);
+		run_round(load, MANY, many, round);
+	}
+	for (int figure = BUILD; figure < FIGURES; figure++) {
+		snprintf(work, sizeof(work), "1,000 %s: %s", load->name, names[figure]);
+		bench_ratio(work, bench_median(many[figure], ROUNDS), "100",
+			    bench_median(few[figure], ROUNDS), figure == MEMORY ? "kB" : "us",
+			    GROWTH_LIMIT);
+	}
+}
+
+int main(void)
+{
+	measure(&(struct load){ .name = "banks", .step = { make_banks, read_stat, remove_banks } });
+	measure(&(struct load){
+		"threads", start_threads, { attach, read_stat, detach }, end_threads });
+	return bench_status();
+}
