@@ -43,7 +43,7 @@ static void command(void *line)
 	bench_write("all/ctr00ctl", "%s\n", (const char *)line);
 }
 
-static void time_after_tracepoint(const char *work, char *line)
+static void time_after_tracepoint(const char *work, void *line)
 {
 	struct bench_job job = { .prepare = count_tracepoint, .run = command, .context = line };
 

@@ -51,12 +51,25 @@ exec_as_user() {
 	flock "$WORK/bin" cp -n "$BUILD"/{fs/pmcfs,test/support/{put,workload}} "$WORK/bin"
 	chmod -R a+rX "$WORK/bin"
 	PATH=$WORK/bin:$PATH GCOV_PREFIX=$WORK/coverage-$user \
-		exec setpriv --reuid "$user" --regid "$group" --clear-groups "$@"
+		exec "${NAMESPACE[@]}" setpriv --reuid "$user" --regid "$group" --clear-groups "$@"
 }
 
 # as_user USER[:GROUP] COMMAND...: names or numbers; a number needs no account.
 as_user() {
 	(exec_as_user "$@")
+}
+
+# Without udev, /dev/fuse is root's alone. So the user gets a node in a mount namespace of its own,
+# whose mounts under a shared $WORK show outside.
+exec_as_fuse_user() {
+	# shellcheck disable=SC2016 # for the inner shell
+	local NAMESPACE=(unshare --mount --propagation unchanged sh -ec '
+		mount --make-rslave /dev
+		mount -t tmpfs tmpfs /dev/shm
+		mknod -m 666 /dev/shm/fuse c 10 229
+		mount --bind /dev/shm/fuse /dev/fuse
+		exec "$@"' sh)
+	exec_as_user "$@"
 }
 
 has_exited() {
@@ -77,9 +90,8 @@ mount_pmcfs() {
 	MNT=$(mktemp -d "$WORK/mnt.XXXXXX")
 	if [ "${1:-}" = -u ]; then
 		chown "$2" "$MNT"
-		# /dev/fuse is 0666 on a machine with udev.
-		as_user "$2" test -w /dev/fuse || skip "/dev/fuse is closed to users"
-		runner=(exec_as_user "$2")
+		is_mounted "$WORK" || mount --bind --make-shared "$WORK" "$WORK"
+		runner=(exec_as_fuse_user "$2")
 		shift 2
 	fi
 	"${runner[@]}" "${WRAPPER[@]}" pmcfs -f "$@" "$MNT" >"$MNT.log" 2>&1 3>&- &
@@ -145,7 +157,7 @@ clean_up() {
 	for dir in "${!DAEMONS[@]}"; do
 		unmount_pmcfs "$dir" || status=1
 	done
-	awk -v work="$WORK/" 'index($2, work) == 1 { print $2 }' /proc/mounts | sort -r |
+	awk -v work="$WORK" 'index($2, work) == 1 { print $2 }' /proc/mounts | sort -r |
 		xargs -r -n 1 umount --lazy --no-canonicalize
 	[ -z "${CGROUP:-}" ] || wait_for remove_cgroup || status=1
 	rm -rf --one-file-system "$WORK"
