@@ -1,30 +1,280 @@
-#include "gpu/gpu.h"
+/* Finds the machine's cards, and owns them. */
+
+#include "gpu/card.h"
+#include "gpu/clients.h"
+#include "gpu/nvml.h"
+#include "gpu/oa/oa.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/log.h"
+#include "pmc/base/number.h"
+#include "pmc/base/sysfs.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DRM_CLASS "/sys/class/drm"
+#define NVIDIA_DRIVER "/sys/bus/pci/drivers/nvidia"
+
+static struct card **cards;
+static size_t card_count;
+
+static struct card *add_card(const struct identity *identity, int number, const char *device,
+			     const struct gpu_options *options, struct error *err)
+{
+	struct card **grown = array_grow(cards, card_count, sizeof(struct card *));
+
+	if (grown)
+		cards = grown;
+	struct card *card = grown ? malloc(sizeof(*card)) : NULL;
+	if (!card) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	*card = (struct card){ .source.ops = &card_source_ops,
+			       .identity = *identity,
+			       .options = *options,
+			       .number = number,
+			       .lock = PTHREAD_MUTEX_INITIALIZER };
+	snprintf(card->device, sizeof(card->device), "%s", device);
+	lane_init(&card->lane);
+	pmu_find(card);
+	cards[card_count++] = card;
+	card->census = census_create(card, err);
+	return card->census ? card : NULL;
+}
+
+static bool is_known(const char *slot)
+{
+	for (size_t i = 0; i < card_count && *slot; i++)
+		if (strcmp(cards[i]->identity.slot, slot) == 0)
+			return true;
+	return false;
+}
+
+/* A server's management chip and the firmware's framebuffer are cards too, with no render node. */
+static bool only_displays(const struct identity *identity, const char *device)
+{
+	static const char *const gpu_drivers[] = { "i915", "xe", "amdgpu", "nvidia" };
+	struct dirent **nodes;
+
+	for (size_t i = 0; i < ARRAY_LEN(gpu_drivers); i++)
+		if (strcmp(identity->driver, gpu_drivers[i]) == 0)
+			return false;
+
+	const int count = sysfs_list(&nodes, "%s/drm", device);
+	bool renders = count < 0;
+	for (int i = 0; i < count; i++)
+		renders |= strncmp(nodes[i]->d_name, "renderD", strlen("renderD")) == 0;
+	sysfs_list_free(nodes, count);
+	return !renders;
+}
+
+static int add_device(const char *device, int number, const struct gpu_options *options,
+		      struct error *err)
+{
+	struct identity identity;
+
+	if (identity_read(&identity, device) < 0)
+		return is_shortage(errno) ? fail_errno(err, "cannot read %s", device) : 0;
+	if (is_known(identity.slot) || only_displays(&identity, device))
+		return 0;
+
+	struct card *card = add_card(&identity, number, device, options, err);
+	if (!card || !oa_exists(identity.driver, identity.device))
+		return card ? 0 : -1;
+	card->oa = oa_for_card((unsigned)number, card->identity.driver, identity.device,
+			       options->oa_metrics, err);
+	return card->oa ? 0 : -1;
+}
+
+/* Connectors, such as card1-DP-1, lie beside the cards. */
+static int add_drm_entry(const char *name, const struct gpu_options *options, struct error *err)
+{
+	char device[64];
+	uint64_t number;
+
+	if (strncmp(name, "card", strlen("card")) != 0 ||
+	    !number_parse(name + strlen("card"), 10, &number) || number > INT_MAX)
+		return 0;
+	snprintf(device, sizeof(device), DRM_CLASS "/card%d/device", (int)number);
+	return add_device(device, (int)number, options, err);
+}
+
+/* Headless machines often run NVIDIA's driver without its DRM module. */
+static int add_nvidia_entry(const char *name, const struct gpu_options *options, struct error *err)
+{
+	char device[64];
+
+	if (!strchr(name, ':') ||
+	    snprintf(device, sizeof(device), NVIDIA_DRIVER "/%s", name) >= (int)sizeof(device))
+		return 0;
+	return add_device(device, -1, options, err);
+}
+
+static int add_entries(const char *directory,
+		       int (*add)(const char *, const struct gpu_options *, struct error *),
+		       const struct gpu_options *options, struct error *err)
+{
+	struct dirent **entries;
+	const int count = sysfs_list(&entries, "%s", directory);
+	int result = 0;
+
+	if (count < 0 && is_shortage(errno))
+		return fail_errno(err, "cannot list %s", directory);
+	for (int i = 0; i < count && result == 0; i++)
+		result = add(entries[i]->d_name, options, err);
+	sysfs_list_free(entries, count);
+	return result;
+}
+
+static int add_nvml_device(const struct nvml *nvml, unsigned index,
+			   const struct gpu_options *options, struct error *err)
+{
+	struct identity identity = { .driver = "nvidia" };
+	struct {
+		char short_slot[16];
+		unsigned domain, bus, device, id, subsystem;
+		char slot[32];
+	} pci;
+	void *device;
+
+	if (NVML_CALL(nvml, err, "nvmlDeviceGetHandleByIndex_v2", (unsigned, void **), index,
+		      &device) < 0 ||
+	    NVML_CALL(nvml, err, "nvmlDeviceGetPciInfo_v3", (void *, void *), device, &pci) < 0) {
+		log_error("leaving out NVIDIA card %u: %s", index, err->text);
+		return 0;
+	}
+	snprintf(identity.slot, sizeof(identity.slot), "%04x:%02x:%02x.0", pci.domain, pci.bus,
+		 pci.device);
+	identity.vendor = pci.id & 0xffff;
+	identity.device = pci.id >> 16;
+	return add_card(&identity, -1, "", options, err) ? 0 : -1;
+}
+
+/* For a sandbox whose sysfs hides the cards. This wakes them, so only -o nvml asks for it. */
+static int add_nvml_devices(const struct gpu_options *options, struct error *err)
+{
+	struct nvml nvml = { 0 };
+	unsigned count = 0;
+
+	for (size_t i = 0; i < card_count; i++)
+		if (card_driver_is(cards[i], "nvidia"))
+			return 0;
+	int result = nvml_acquire(&nvml, options, NULL, err);
+	if (result == 0) {
+		result = NVML_CALL(&nvml, err, "nvmlDeviceGetCount_v2", (unsigned *), &count);
+		for (unsigned i = 0; i < count && result == 0; i++)
+			result = add_nvml_device(&nvml, i, options, err);
+		nvml_release(&nvml);
+	}
+	nvml_unload(&nvml);
+	if (result == 0 || err->code == ENOMEM)
+		return result;
+	log_error("found no NVIDIA card: %s", err->text);
+	return 0;
+}
+
+static int add_replay(const struct gpu_options *options, struct error *err)
+{
+	static const struct identity replay = { .driver = "replay", .vendor = 0x8086 };
+	struct card *card = add_card(&replay, -1, "", options, err);
+
+	if (!card || !(card->oa = oa_for_recording(options->oa_replay, options->oa_metrics, err)))
+		return -1;
+	card->identity.device = oa_device(card->oa);
+	return 0;
+}
+
+static int add_cards(const struct gpu_options *options, struct error *err)
+{
+	if (options->oa_replay)
+		return add_replay(options, err);
+	if (add_entries(DRM_CLASS, add_drm_entry, options, err) < 0 ||
+	    add_entries(NVIDIA_DRIVER, add_nvidia_entry, options, err) < 0)
+		return -1;
+	return options->nvml ? add_nvml_devices(options, err) : 0;
+}
+
+/* A longer slot has a larger domain. Cards that are not on PCI come last. */
+static int compare_cards(const void *left, const void *right)
+{
+	const struct card *a = *(struct card *const *)left, *b = *(struct card *const *)right;
+	const size_t length_a = strlen(a->identity.slot), length_b = strlen(b->identity.slot);
+
+	if (!length_a && !length_b)
+		return a->number - b->number;
+	if (length_a != length_b)
+		return length_a && (!length_b || length_a < length_b) ? -1 : 1;
+	return strcmp(a->identity.slot, b->identity.slot);
+}
 
 int gpus_discover(const struct gpu_options *options, struct error *err)
 {
-	(void)options;
-	(void)err;
-	return 0;
+	if (add_cards(options, err) < 0) {
+		gpus_finish();
+		return -1;
+	}
+	if (card_count)
+		qsort(cards, card_count, sizeof(struct card *), compare_cards);
+	return (int)card_count;
 }
 
 struct source *gpu_source(unsigned index)
 {
-	(void)index;
-	return NULL;
+	return &cards[index]->source;
+}
+
+static void destroy_card(struct card *card)
+{
+	/* A thread that is stuck in the driver still uses the card, and ends with the process. */
+	if (!lane_finish(&card->lane) || !census_destroy(card->census))
+		return;
+	oa_destroy(card->oa);
+	nvidia_destroy(card->nvidia);
+	catalogue_free(&card->catalogue);
+	free(card);
 }
 
 void gpus_finish(void)
 {
-}
-
-struct oa_unit *gpu_oa_unit(struct source *source)
-{
-	(void)source;
-	return NULL;
+	for (size_t i = 0; i < card_count; i++)
+		destroy_card(cards[i]);
+	free(cards);
+	cards = NULL;
+	card_count = 0;
 }
 
 bool source_is_gpu(const struct source *source)
 {
-	(void)source;
-	return false;
+	return source->ops == &card_source_ops;
+}
+
+struct oa_unit *gpu_oa_unit(const struct source *source)
+{
+	return source_is_gpu(source) ? CONTAINER_OF(source, const struct card, source)->oa : NULL;
+}
+
+void gpu_describe(const struct source *source, fact_visitor *visit, void *context)
+{
+	static const char *const states[] = {
+		[CARD_AWAKE] = "awake", [CARD_ASLEEP] = "asleep", [CARD_GONE] = "gone"
+	};
+	const struct card *card = CONTAINER_OF(source, const struct card, source);
+	struct error ignored;
+	char id[16] = "", drm[16] = "";
+
+	if (card->identity.vendor)
+		snprintf(id, sizeof(id), "%04x:%04x", card->identity.vendor, card->identity.device);
+	if (card->number >= 0)
+		snprintf(drm, sizeof(drm), "card%d", card->number);
+	visit("driver", card->identity.driver, context);
+	visit("pci_slot", card->identity.slot, context);
+	visit("pci_id", id, context);
+	visit("drm", drm, context);
+	visit("pmu", card->pmu, context);
+	visit("state", states[card_state(card, &ignored)], context);
+	visit("presets", "default", context);
 }

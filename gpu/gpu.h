@@ -1,5 +1,7 @@
 #pragma once
 
+/* The machine's GPUs, each a source of counters. Any thread may use one. */
+
 #include "pmc/source.h"
 
 /* From the mount options. The strings may be NULL, are absolute paths, and outlive the GPUs. */
@@ -16,7 +18,12 @@ struct source *gpu_source(unsigned index);
 /* Every counter and stream has been closed. */
 void gpus_finish(void);
 
+bool source_is_gpu(const struct source *source);
+
 struct oa_unit;
 /* The OA unit of an Intel card or of a replay. NULL for any other source, GPU or not. */
-struct oa_unit *gpu_oa_unit(struct source *source);
-bool source_is_gpu(const struct source *source);
+struct oa_unit *gpu_oa_unit(const struct source *source);
+
+typedef void fact_visitor(const char *key, const char *value, void *context);
+/* Visits what is known of a GPU without asking its driver. A value is "" if there is none. */
+void gpu_describe(const struct source *source, fact_visitor *visit, void *context);

@@ -1,5 +1,25 @@
-gpu_sources = files('gpu.c')
-gpu_needs = [pmc]
+gpu_sources = files(
+  'attributes.c',
+  'card.c',
+  'catalogue.c',
+  'census_drm.c',
+  'census_nvml.c',
+  'clients.c',
+  'counter.c',
+  'formats.c',
+  'gpu.c',
+  'hwmon.c',
+  'lane.c',
+  'meter.c',
+  'mmio.c',
+  'nvidia.c',
+  'nvml.c',
+  'pmu.c',
+  'source.c',
+  'survey.c',
+  'vocabulary.c',
+)
+gpu_needs = [pmc, dependency('dl')]
 
 subdir('oa')
 

@@ -1,0 +1,171 @@
+/* Meters that are files in a driver's own part of sysfs. */
+
+#include "gpu/card.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/number.h"
+#include "pmc/base/sysfs.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+	MAX_GTS = 4,
+	MHZ = 1000000
+};
+
+static int read_text(char *text, size_t size, const char *directory, const char *name,
+		     struct error *err)
+{
+	if (sysfs_read(text, size, "%s/%s", directory, name) == 0)
+		return 0;
+	/* amdgpu says either while it resets or suspends the card. */
+	if (errno == EPERM || errno == EBUSY)
+		return fail(err, EBUSY, "the card is being reset or suspended; try again later");
+	return fail_errno(err, "cannot read %s/%s", directory, name);
+}
+
+int attribute_read(uint64_t *number, const char *directory, const char *name, struct error *err)
+{
+	char text[256];
+
+	if (read_text(text, sizeof(text), directory, name, err) < 0)
+		return -1;
+	if (number_parse(text, 10, number))
+		return 0;
+	if (text[0] == '-' && number_parse(text + 1, 10, number))
+		return fail(err, ERANGE, "%s is %s, and a count cannot be negative", name, text);
+	return fail(err, EIO, "%s/%s does not hold a number", directory, name);
+}
+
+static int sample_number(struct tap *tap, uint64_t *value, struct error *err)
+{
+	return attribute_read(value, "/sys/class/drm", tap->meter->path, err);
+}
+
+static int sample_clock_table(struct tap *tap, uint64_t *value, struct error *err)
+{
+	char text[4096];
+
+	if (read_text(text, sizeof(text), "/sys/class/drm", tap->meter->path, err) < 0)
+		return -1;
+	if (!dpm_parse(text, value))
+		return fail(err, ENODATA, "%s marks no level as the present one", tap->meter->path);
+	return 0;
+}
+
+static const struct meter_ops number_ops = { .source = "sysfs", .sample = sample_number };
+static const struct meter_ops clock_table_ops = { .source = "sysfs", .sample = sample_clock_table };
+
+struct attribute {
+	const char *path; /* its last part names the meter */
+	enum quantity quantity;
+	uint64_t factor;
+	const char *description;
+};
+
+static const struct attribute amdgpu_numbers[] = {
+	{ "gpu_busy_percent", GAUGE_MILLIPERCENT, 1000, "how busy the graphics engine is" },
+	{ "mem_busy_percent", GAUGE_MILLIPERCENT, 1000, "how busy the card's memory is" },
+	{ "vcn_busy_percent", GAUGE_MILLIPERCENT, 1000, "how busy the video engine is" },
+	{ "mem_info_vram_used", GAUGE_BYTES, 1, "video memory in use" },
+	{ "mem_info_vram_total", GAUGE_BYTES, 1, "video memory" },
+	{ "mem_info_vis_vram_used", GAUGE_BYTES, 1, "video memory in use that the CPU can reach" },
+	{ "mem_info_vis_vram_total", GAUGE_BYTES, 1, "video memory that the CPU can reach" },
+	{ "mem_info_gtt_used", GAUGE_BYTES, 1, "system memory in use by the card" },
+	{ "mem_info_gtt_total", GAUGE_BYTES, 1, "system memory that the card may use" },
+	{ 0 },
+};
+
+static const struct attribute amdgpu_clock_tables[] = {
+	{ "pp_dpm_sclk", GAUGE_HERTZ, MHZ, "present level of the graphics clock" },
+	{ "pp_dpm_mclk", GAUGE_HERTZ, MHZ, "present level of the memory clock" },
+	{ 0 },
+};
+
+static const struct attribute i915_card[] = {
+	{ "gt_act_freq_mhz", GAUGE_HERTZ, MHZ, "actual frequency" },
+	{ "gt_cur_freq_mhz", GAUGE_HERTZ, MHZ, "requested frequency" },
+	{ "gt_min_freq_mhz", GAUGE_HERTZ, MHZ, "lowest frequency allowed" },
+	{ "gt_max_freq_mhz", GAUGE_HERTZ, MHZ, "highest frequency allowed" },
+	{ "power/rc6_residency_ms", TOTAL_NANOSECONDS, NS_PER_MS, "time in the idle state RC6" },
+	{ 0 },
+};
+
+static const struct attribute i915_gt[] = {
+	{ "rps_act_freq_mhz", GAUGE_HERTZ, MHZ, "actual frequency" },
+	{ "rps_cur_freq_mhz", GAUGE_HERTZ, MHZ, "requested frequency" },
+	{ "rps_min_freq_mhz", GAUGE_HERTZ, MHZ, "lowest frequency allowed" },
+	{ "rps_max_freq_mhz", GAUGE_HERTZ, MHZ, "highest frequency allowed" },
+	{ "rc6_residency_ms", TOTAL_NANOSECONDS, NS_PER_MS, "time in the idle state RC6" },
+	{ 0 },
+};
+
+static const struct attribute xe_gt[] = {
+	{ "freq0/act_freq", GAUGE_HERTZ, MHZ, "actual frequency, which is 0 while idle" },
+	{ "freq0/cur_freq", GAUGE_HERTZ, MHZ, "requested frequency" },
+	{ "freq0/min_freq", GAUGE_HERTZ, MHZ, "lowest frequency allowed" },
+	{ "freq0/max_freq", GAUGE_HERTZ, MHZ, "highest frequency allowed" },
+	{ "gtidle/idle_residency_ms", TOTAL_NANOSECONDS, NS_PER_MS, "time in the idle state C6" },
+	{ 0 },
+};
+
+/* Files that lie in one directory below the card's. */
+struct group {
+	const struct attribute *attributes;
+	const struct meter_ops *ops;
+	char directory[32];
+	char prefix[16]; /* of the meters' names */
+};
+
+static void add_group(const struct card *card, struct catalogue *catalogue,
+		      const struct group *group)
+{
+	for (const struct attribute *file = group->attributes; file->path; file++) {
+		struct meter model = { .ops = group->ops,
+				       .quantity = file->quantity,
+				       .factor = file->factor };
+		const char *slash = strrchr(file->path, '/');
+
+		snprintf(model.path, sizeof(model.path), "card%d/%s%s", card->number,
+			 group->directory, file->path);
+		snprintf(model.description, sizeof(model.description), "%s", file->description);
+		if (sysfs_has("/sys/class/drm", model.path))
+			catalogue_add(catalogue, &model, "%s%s", group->prefix,
+				      slash ? slash + 1 : file->path);
+	}
+}
+
+static void add_gt(const struct card *card, struct catalogue *catalogue, unsigned gt)
+{
+	struct group group = { .attributes = i915_gt, .ops = &number_ops };
+
+	snprintf(group.prefix, sizeof(group.prefix), "gt%u/", gt);
+	snprintf(group.directory, sizeof(group.directory), "gt/gt%u/", gt);
+	if (card_driver_is(card, "i915"))
+		add_group(card, catalogue, &group);
+
+	/* GTs are numbered across tiles. */
+	group.attributes = xe_gt;
+	for (unsigned tile = 0; tile <= gt && card_driver_is(card, "xe"); tile++) {
+		snprintf(group.directory, sizeof(group.directory), "device/tile%u/gt%u/", tile, gt);
+		add_group(card, catalogue, &group);
+	}
+}
+
+void attributes_add_meters(const struct card *card, struct catalogue *catalogue)
+{
+	static const struct group amdgpu[] = {
+		{ amdgpu_numbers, &number_ops, "device/", "" },
+		{ amdgpu_clock_tables, &clock_table_ops, "device/", "" },
+	};
+	static const struct group i915 = { i915_card, &number_ops, "", "" };
+
+	for (size_t i = 0; i < ARRAY_LEN(amdgpu) && card_driver_is(card, "amdgpu"); i++)
+		add_group(card, catalogue, &amdgpu[i]);
+	if (card_driver_is(card, "i915"))
+		add_group(card, catalogue, &i915);
+	for (unsigned gt = 0; gt < MAX_GTS; gt++)
+		add_gt(card, catalogue, gt);
+}

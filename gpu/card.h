@@ -1,0 +1,47 @@
+#pragma once
+
+#include "gpu/catalogue.h"
+#include "gpu/formats.h"
+#include "gpu/gpu.h"
+#include "gpu/lane.h"
+
+struct card {
+	struct source source;
+	struct identity identity;
+	struct gpu_options options;
+	int number;	 /* N of /sys/class/drm/cardN, or -1 */
+	char device[96]; /* its directory in sysfs, or "" */
+	char pmu[48];	 /* the name of its PMU, or "" */
+	struct oa_unit *oa;
+
+	pthread_mutex_t lock; /* for filling the catalogue */
+	bool catalogued;
+	struct catalogue catalogue;
+
+	struct lane lane;
+	struct nvidia *nvidia; /* used on the lane alone; made at first use */
+	struct census *census;
+};
+
+extern const struct source_ops card_source_ops;
+
+enum card_state {
+	CARD_AWAKE,
+	CARD_ASLEEP,
+	CARD_GONE,
+};
+
+/* Asks the kernel's power management, not the driver. Sets `err` unless the card is awake. */
+enum card_state card_state(const struct card *card, struct error *err);
+bool card_driver_is(const struct card *card, const char *driver);
+
+/* What a device's directory says that it is. Fails with errno set, to ENODEV for no driver. */
+int identity_read(struct identity *identity, const char *device);
+/* Whether a path exists under the sysroot. */
+bool sysfs_has(const char *directory, const char *name);
+/* Reads one of the driver's numbers, and explains a failure. */
+int attribute_read(uint64_t *number, const char *directory, const char *name, struct error *err);
+
+/* Fills in `pmu`. */
+void pmu_find(struct card *card);
+void nvidia_destroy(struct nvidia *nvidia);

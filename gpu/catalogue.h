@@ -1,0 +1,46 @@
+#pragma once
+
+#include "gpu/meter.h"
+
+/* Whether an errno is the daemon's own lack, and so says nothing of the file that it came from. */
+static inline bool is_shortage(int code)
+{
+	return code == ENOMEM || code == EMFILE || code == ENFILE;
+}
+
+/*
+ * A card's meters. Filling it reads only names and labels, which wakes nothing. As with text, the
+ * first failure is kept and the rest is ignored, so back ends need not check.
+ */
+struct catalogue {
+	struct meter **meters;
+	size_t count;
+	struct error failure; /* code 0 if there has been none */
+};
+
+/* Adds a copy under this name, unless the name is taken. */
+void catalogue_add(struct catalogue *catalogue, const struct meter *model, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* Letter case does not matter, and any run of blanks, '-' and '_' equals any other. */
+struct meter *catalogue_find(const struct catalogue *catalogue, const char *name);
+/* Passes on the result of a sysfs call, and keeps a shortage as the failure. */
+int catalogue_check(struct catalogue *catalogue, int result);
+void catalogue_free(struct catalogue *catalogue);
+
+bool meter_names_match(const char *a, const char *b);
+
+/* The back ends. Each adds nothing for a card that is not its kind. */
+void pmu_add_meters(const struct card *card, struct catalogue *catalogue);
+void attributes_add_meters(const struct card *card, struct catalogue *catalogue);
+void hwmon_add_meters(const struct card *card, struct catalogue *catalogue);
+void mmio_add_meters(const struct card *card, struct catalogue *catalogue);
+void nvidia_add_meters(const struct card *card, struct catalogue *catalogue);
+
+/* Gives the names that vendors share to the native meters that are already there. */
+void vocabulary_add_meters(struct catalogue *catalogue);
+bool vocabulary_has(const char *name);
+/* The shared names in order, then NULL. `is_default` says whether `preset default` wants it. */
+const char *vocabulary_word(size_t index, bool *is_default);
+
+/* Sets `err` if the name is one of MMIO's, to say why this card has no such meter. */
+bool mmio_explain_absence(const struct card *card, const char *name, struct error *err);

@@ -1,0 +1,203 @@
+#include "gpu/census.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/procfs.h"
+#include "pmc/base/sysfs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct request {
+	struct errand errand;
+	struct census *census;
+	struct caller caller;
+	struct client_rows rows;
+	int result;
+	struct error failure;
+};
+
+struct census *census_create(struct card *card, struct error *err)
+{
+	struct census *census = calloc(1, sizeof(*census));
+
+	if (!census) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	census->card = card;
+	lane_init(&census->lane);
+	return census;
+}
+
+bool census_destroy(struct census *census)
+{
+	if (!census)
+		return true;
+	if (!lane_finish(&census->lane))
+		return false;
+	nvml_unload(&census->nvml);
+	free(census->last.rows);
+	free(census);
+	return true;
+}
+
+struct client_row *client_rows_add(struct client_rows *rows, pid_t pid, struct error *err)
+{
+	struct client_row *grown = array_grow(rows->rows, rows->count, sizeof(*grown));
+
+	if (!grown) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	rows->rows = grown;
+	grown[rows->count] = (struct client_row){ .pid = pid,
+						  .client = CLIENT_UNKNOWN,
+						  .busy_ns = CLIENT_UNKNOWN,
+						  .capacity = CLIENT_UNKNOWN,
+						  .memory = CLIENT_UNKNOWN };
+	return &grown[rows->count++];
+}
+
+/* NVML has no client numbers: there, a process is a client. */
+static int compare_clients(const struct client_row *a, const struct client_row *b)
+{
+	if (a->client != b->client)
+		return a->client < b->client ? -1 : 1;
+	return a->client == CLIENT_UNKNOWN ? a->pid - b->pid : 0;
+}
+
+static int compare_engines(const void *left, const void *right)
+{
+	const struct client_row *a = left, *b = right;
+	const int order = compare_clients(a, b);
+
+	return order ? order : strcmp(a->engine, b->engine);
+}
+
+static int compare_holders(const void *left, const void *right)
+{
+	const struct client_row *a = left, *b = right;
+	const int order = compare_engines(a, b);
+
+	return order ? order : a->pid - b->pid;
+}
+
+static bool may_see(const struct caller *caller, pid_t pid)
+{
+	return !caller || caller->privileged || thread_belongs_to(pid, caller->uid, caller->gid);
+}
+
+/* Keeps each client's rows once, under the lowest pid that the caller, if any, may see. */
+static void keep_once(struct client_rows *rows, const struct caller *caller)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < rows->count; i++)
+		if (!(kept && compare_engines(&rows->rows[kept - 1], &rows->rows[i]) == 0) &&
+		    may_see(caller, rows->rows[i].pid))
+			rows->rows[kept++] = rows->rows[i];
+	rows->count = kept;
+}
+
+/* Drivers may let a time step back for a while, and ask readers to keep the larger. */
+static int keep_rising(struct census *census, struct client_rows *rows, struct error *err)
+{
+	struct client_rows *last = &census->last;
+
+	for (size_t i = 0; i < rows->count && last->count; i++) {
+		struct client_row *row = &rows->rows[i];
+		const struct client_row *before =
+			bsearch(row, last->rows, last->count, sizeof(*row), compare_engines);
+
+		if (before && before->busy_ns != CLIENT_UNKNOWN && before->busy_ns > row->busy_ns)
+			row->busy_ns = before->busy_ns;
+	}
+
+	struct client_row *copy = reallocarray(last->rows, rows->count, sizeof(*copy));
+	if (!copy)
+		return fail_memory(err);
+	*last = (struct client_rows){ memcpy(copy, rows->rows, rows->count * sizeof(*copy)),
+				      rows->count };
+	keep_once(last, NULL);
+	return 0;
+}
+
+static void name_processes(struct client_rows *rows)
+{
+	for (size_t i = 0; i < rows->count; i++) {
+		struct client_row *row = &rows->rows[i];
+
+		if (sysfs_read(row->comm, sizeof(row->comm), "/proc/%d/comm", row->pid) < 0)
+			row->comm[0] = '\0';
+	}
+}
+
+static int take(struct census *census, const struct caller *caller, struct client_rows *rows,
+		struct error *err)
+{
+	const struct card *card = census->card;
+	const bool is_nvidia = card_driver_is(card, "nvidia");
+	const enum card_state state = card_state(card, err);
+
+	/* Other drivers answer from their own books. */
+	if (state == CARD_GONE ||
+	    (state == CARD_ASLEEP && (is_nvidia || card_driver_is(card, "xe"))))
+		return -1;
+	if (card->options.oa_replay)
+		return 0;
+	if ((is_nvidia ? census_take_nvml : census_take_drm)(census, rows, err) < 0)
+		return -1;
+	if (rows->count == 0) {
+		census->last.count = 0;
+		return 0;
+	}
+	qsort(rows->rows, rows->count, sizeof(*rows->rows), compare_holders);
+	if (keep_rising(census, rows, err) < 0)
+		return -1;
+	keep_once(rows, caller);
+	name_processes(rows);
+	return 0;
+}
+
+static void run_request(struct errand *errand)
+{
+	struct request *request = CONTAINER_OF(errand, struct request, errand);
+
+	request->result =
+		take(request->census, &request->caller, &request->rows, &request->failure);
+}
+
+static void free_request(struct errand *errand)
+{
+	struct request *request = CONTAINER_OF(errand, struct request, errand);
+
+	free(request->rows.rows);
+	free(request);
+}
+
+int gpu_clients(struct source *source, const struct caller *caller, struct client_rows *rows,
+		struct error *err)
+{
+	struct census *census = CONTAINER_OF(source, struct card, source)->census;
+	struct request *request = malloc(sizeof(*request));
+
+	if (!request)
+		return fail_memory(err);
+	*request = (struct request){ .errand = { .run = run_request, .undo = free_request },
+				     .census = census,
+				     .caller = *caller };
+	const enum lane_result result =
+		lane_call(&census->lane, &request->errand, LANE_SETUP_LIMIT_S, err);
+	if (result == LANE_ABANDONED)
+		return -1;
+
+	const bool taken = result == LANE_DONE && request->result == 0;
+	if (taken) {
+		*rows = request->rows;
+		request->rows.rows = NULL;
+	} else if (result == LANE_DONE) {
+		*err = request->failure;
+	}
+	free_request(&request->errand);
+	return taken ? 0 : -1;
+}

@@ -1,0 +1,43 @@
+#pragma once
+
+/* The text that GPU drivers put in sysfs and in /proc/PID/fdinfo. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+	MAX_DRM_NAME = 31,
+	MAX_CLIENT_ENGINES = 16
+};
+
+/* From a device's `uevent`. One that is not on PCI has only a driver. */
+struct identity {
+	char driver[MAX_DRM_NAME + 1];
+	char slot[MAX_DRM_NAME + 1];
+	unsigned vendor, device;
+};
+
+/* False if no driver is bound. Overwrites the text. */
+bool uevent_parse(char *text, struct identity *identity);
+
+/* The starred line of one of amdgpu's clock tables. */
+bool dpm_parse(const char *text, uint64_t *megahertz);
+
+struct engine_use {
+	char name[MAX_DRM_NAME + 1];
+	uint64_t ns, cycles, total_cycles, capacity;
+	bool has_ns, has_cycles;
+};
+
+struct fdinfo {
+	struct identity card;
+	uint64_t client;
+	uint64_t memory; /* resident bytes, in every region */
+	bool has_memory;
+	struct engine_use engines[MAX_CLIENT_ENGINES];
+	size_t engine_count;
+};
+
+/* False unless it names a DRM driver and a client. Skips bad lines, and overwrites the text. */
+bool fdinfo_parse(char *text, struct fdinfo *info);

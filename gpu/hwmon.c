@@ -1,0 +1,179 @@
+/* The sensors of any card, through the kernel's hwmon class. */
+
+#include "gpu/card.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/number.h"
+#include "pmc/base/sysfs.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+/* hwmon's units are those of the counts. */
+static const struct sensor {
+	const char *prefix, *suffix; /* around the channel's number */
+	enum quantity quantity;
+	const char *kind, *description;
+} sensors[] = {
+	{ "temp", "_input", GAUGE_MILLICELSIUS, "temperature", "temperature" },
+	{ "in", "_input", GAUGE_MILLIVOLTS, "voltage", "voltage" },
+	{ "fan", "_input", GAUGE_RPM, "fan", "fan speed" },
+	{ "freq", "_input", GAUGE_HERTZ, "frequency", "frequency" },
+	{ "power", "_average", GAUGE_MICROWATTS, "power", "power, as the card averages it" },
+	{ "power", "_input", GAUGE_MICROWATTS, "power", "power at this instant" },
+	{ "power", "_cap", GAUGE_MICROWATTS, "power limit", "power limit" },
+	{ "power", "_max", GAUGE_MICROWATTS, "power limit", "sustained power limit" },
+	{ "energy", "_input", TOTAL_MICROJOULES, "energy", "energy used" },
+};
+
+/* Looked up each time, because a card that is reset may come back with another number. */
+static int find_directory(const struct card *card, char directory[PATH_MAX])
+{
+	struct dirent **entries;
+	const int count = sysfs_list(&entries, "%s/hwmon", card->device);
+
+	if (count > 0)
+		snprintf(directory, PATH_MAX, "%s/hwmon/%s", card->device, entries[0]->d_name);
+	sysfs_list_free(entries, count);
+	if (count == 0)
+		errno = ENOENT;
+	return count > 0 ? 0 : -1;
+}
+
+static int sample_sensor(struct tap *tap, uint64_t *value, struct error *err)
+{
+	char directory[PATH_MAX];
+
+	if (find_directory(tap->card, directory) < 0)
+		return fail_errno(err, "cannot find the card's sensors");
+	return attribute_read(value, directory, tap->meter->path, err);
+}
+
+static int sample_energy(struct tap *tap, uint64_t *value, struct error *err)
+{
+	if (sample_sensor(tap, value, err) < 0)
+		return -1;
+	if (*value == 0)
+		return fail(err, EOPNOTSUPP, "%s has never left 0: the card does not measure that",
+			    tap->meter->path);
+	return 0;
+}
+
+/* Intel's cards give no power, only energy. */
+struct energy_rate {
+	struct window window;
+	uint64_t microjoules, microwatts;
+};
+
+static int start_window(struct tap *tap, struct error *err)
+{
+	struct energy_rate *rate = tap->state;
+
+	rate->window.start_ns = clock_now_ns();
+	return sample_energy(tap, &rate->microjoules, err);
+}
+
+static int sample_rate(struct tap *tap, uint64_t *value, struct error *err)
+{
+	struct energy_rate *rate = tap->state;
+
+	if (!window_is_fresh(&rate->window)) {
+		if (window_is_stale(&rate->window) && start_window(tap, err) < 0)
+			return -1;
+		window_wait(&rate->window);
+
+		const struct energy_rate first = *rate;
+		if (start_window(tap, err) < 0)
+			return -1;
+		const double watts = (double)(rate->microjoules - first.microjoules) * 1e3 /
+				     (double)(rate->window.start_ns - first.window.start_ns);
+		if (rate->microjoules < first.microjoules || watts > 1e9)
+			return fail(err, ENODATA, "the card's energy count was reset; read again");
+		rate->microwatts = (uint64_t)(watts * 1e6);
+		rate->window.has_mean = true;
+	}
+	*value = rate->microwatts;
+	return 0;
+}
+
+static const struct meter_ops sensor_ops = { .source = "hwmon", .sample = sample_sensor };
+static const struct meter_ops energy_ops = { .source = "hwmon",
+					     .needs_trial = true,
+					     .sample = sample_energy };
+static const struct meter_ops rate_ops = { .source = "hwmon",
+					   .state_size = sizeof(struct energy_rate),
+					   .attach = start_window,
+					   .sample = sample_rate };
+
+/* A label becomes part of an event's name, so it must be one that `set` can take. */
+static bool is_plain(const char *label)
+{
+	static const char plain[] = "abcdefghijklmnopqrstuvwxyz"
+				    "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 _-.";
+
+	return !label[strspn(label, plain)];
+}
+
+static void add_names(struct catalogue *catalogue, struct meter *model, const char *native,
+		      const struct sensor *sensor, const char *label)
+{
+	snprintf(model->description, sizeof(model->description), "%s%s%s", sensor->description,
+		 *label ? ": " : "", label);
+	catalogue_add(catalogue, model, "%s", native);
+	if (*label)
+		catalogue_add(catalogue, model, "%s %s", sensor->kind, label);
+}
+
+static void add_channel(struct catalogue *catalogue, const char *directory,
+			const struct sensor *sensor, unsigned channel)
+{
+	static const struct sensor rate = { .kind = "power",
+					    .description = "mean power, from the energy used" };
+	const bool is_energy = sensor->quantity == TOTAL_MICROJOULES;
+	struct meter model = { .ops = is_energy ? &energy_ops : &sensor_ops,
+			       .quantity = sensor->quantity,
+			       .factor = 1 };
+	char label[32], name[32];
+
+	if (catalogue_check(catalogue, sysfs_read(label, sizeof(label), "%s/%s%u_label", directory,
+						  sensor->prefix, channel)) < 0 ||
+	    !is_plain(label))
+		label[0] = '\0';
+	snprintf(model.path, sizeof(model.path), "%s%u%s", sensor->prefix, channel, sensor->suffix);
+	add_names(catalogue, &model, model.path, sensor, label);
+	if (!is_energy)
+		return;
+	model.ops = &rate_ops;
+	model.quantity = GAUGE_MICROWATTS;
+	snprintf(name, sizeof(name), "energy%u_rate", channel);
+	add_names(catalogue, &model, name, &rate, label);
+}
+
+static bool is_channel(const char *file, const struct sensor *sensor, uint64_t *channel)
+{
+	const size_t length = strlen(sensor->prefix);
+	const char *rest = strncmp(file, sensor->prefix, length) == 0
+				   ? number_scan(file + length, 10, channel)
+				   : NULL;
+
+	return rest && *channel <= UINT_MAX && strcmp(rest, sensor->suffix) == 0;
+}
+
+void hwmon_add_meters(const struct card *card, struct catalogue *catalogue)
+{
+	char directory[PATH_MAX];
+	struct dirent **files;
+	uint64_t channel;
+
+	if (!card->device[0] || catalogue_check(catalogue, find_directory(card, directory)) < 0)
+		return;
+	const int count = catalogue_check(catalogue, sysfs_list(&files, "%s", directory));
+	for (size_t kind = 0; kind < ARRAY_LEN(sensors); kind++)
+		for (int i = 0; i < count; i++)
+			if (is_channel(files[i]->d_name, &sensors[kind], &channel))
+				add_channel(catalogue, directory, &sensors[kind],
+					    (unsigned)channel);
+	sysfs_list_free(files, count);
+}

@@ -1,0 +1,59 @@
+#pragma once
+
+/*
+ * A thread that makes one card's driver calls, one at a time and in order, so that a call that
+ * hangs costs its caller a time limit and everyone after it nothing.
+ */
+
+#include "pmc/base/error.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+enum {
+	LANE_READ_LIMIT_S = 1,
+	LANE_SETUP_LIMIT_S = 10, /* NVML takes seconds to bring up a card that nobody uses */
+};
+
+/* Callers embed this. Set the functions and zero the rest. */
+struct errand {
+	void (*run)(struct errand *errand);
+	/* Optional: follows a run that its caller gave up on. It may free the errand. */
+	void (*undo)(struct errand *errand);
+	bool queued;
+	TAILQ_ENTRY(errand) link;
+};
+
+struct lane {
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	pthread_t thread;
+	TAILQ_HEAD(, errand) queue;
+	const struct errand *running; /* only compared: its run may have freed it */
+	bool started, finishing;
+	bool overdue;  /* the running errand has outlasted a caller's patience */
+	bool unwanted; /* that caller was its own */
+};
+
+enum lane_result {
+	LANE_DONE,
+	LANE_REFUSED,	/* the errand did not run, and is the caller's again */
+	LANE_ABANDONED, /* it is still running, and `undo` will follow */
+};
+
+void lane_init(struct lane *lane);
+/* Starts the thread, unless it is running. A call does this by itself. */
+int lane_open(struct lane *lane, struct error *err);
+/* Waits for what is queued and ends the thread. False means that it is stuck: free nothing. */
+bool lane_finish(struct lane *lane);
+
+/* Runs the errand and waits for it. Sets `err` unless it is done. */
+enum lane_result lane_call(struct lane *lane, struct errand *errand, unsigned limit_s,
+			   struct error *err);
+/*
+ * For an errand that must run however late, on a lane that is open. Waits up
+ * to the limit, which may be 0. With 0, the run may free the errand.
+ */
+void lane_post(struct lane *lane, struct errand *errand, unsigned limit_s);

@@ -1,0 +1,98 @@
+#pragma once
+
+/* A meter is one thing that a card can measure. Back ends list theirs in the card's catalogue. */
+
+#include "pmc/source.h"
+
+enum {
+	MAX_METER_NAME = 63,
+	MAX_METER_CONFIGS = 16
+};
+
+/* Each has one unit of count, whatever the vendor. */
+enum quantity {
+	TOTAL_OCCURRENCES,
+	TOTAL_NANOSECONDS,
+	TOTAL_MICROJOULES,
+	GAUGE_HERTZ,
+	GAUGE_MILLICELSIUS,
+	GAUGE_MICROWATTS,
+	GAUGE_MILLIVOLTS,
+	GAUGE_BYTES,
+	GAUGE_BYTES_PER_S,
+	GAUGE_MILLIPERCENT,
+	GAUGE_RPM,
+};
+
+static inline bool quantity_is_gauge(enum quantity quantity)
+{
+	return quantity >= GAUGE_HERTZ;
+}
+
+struct card;
+
+/* A meter in use. */
+struct tap {
+	struct card *card;
+	const struct meter *meter;
+	void *state; /* zeroed before `attach`, and NULL while detached */
+};
+
+/*
+ * All are called on the card's lane, and fail with EOPNOTSUPP for what this card lacks. A meter
+ * with `attach` or `needs_trial` is tried before it is offered. `detach` also follows an `attach`
+ * that failed.
+ */
+struct meter_ops {
+	const char *source; /* for the `events` table */
+	size_t state_size;
+	bool lets_sleep; /* using it does not wake the card */
+	bool on_one_cpu;
+	bool needs_trial;
+	int (*attach)(struct tap *tap, struct error *err);
+	/* In the driver's unit. A total may start anywhere, and anew after each `attach`. */
+	int (*sample)(struct tap *tap, uint64_t *value, struct error *err);
+	void (*detach)(struct tap *tap);
+};
+
+enum presence {
+	METER_UNTRIED,
+	METER_PRESENT,
+	METER_ABSENT,
+};
+
+/* Only `presence` changes once the catalogue is complete. */
+struct meter {
+	char name[MAX_METER_NAME + 1];
+	char description[160];
+	const struct meter_ops *ops;
+	enum quantity quantity;
+	uint64_t factor;  /* counts for each of the driver's units */
+	const char *note; /* a static warning for the slot's ctl, or NULL */
+	bool holds_awake;
+	_Atomic enum presence presence;
+	/* The rest is the back end's own. Each config takes one descriptor. */
+	char path[96];
+	unsigned code;
+	uint64_t configs[MAX_METER_CONFIGS];
+	unsigned config_count;
+};
+
+int tap_attach(struct tap *tap, struct error *err);
+void tap_detach(struct tap *tap);
+
+/* A stopped counter for the meter, or NULL. */
+struct counter *meter_open(struct card *card, const struct meter *meter, struct error *err);
+
+/* A gauge that is a mean between two samples. */
+struct window {
+	uint64_t start_ns; /* of the first sample; 0 if there is none */
+	bool has_mean;
+};
+
+/* Whether the last mean is so young that a new one would be noise. */
+bool window_is_fresh(const struct window *window);
+/* Whether the first sample is too old for a mean from there to be a present value. */
+bool window_is_stale(const struct window *window);
+/* Sleeps until the second sample may be taken. */
+void window_wait(const struct window *window);

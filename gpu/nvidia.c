@@ -1,0 +1,272 @@
+/* The meters of NVIDIA's cards, with nvidia-smi's names where it has them. */
+
+#include "gpu/card.h"
+#include "gpu/nvml.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+	MILLION = 1000000,
+	MEMORY_VERSION = 0x02000028,
+	GPM_VERSION = 1,
+	GPM_ENTRIES = 333,
+};
+
+/* What a function takes after the device, and so what `argument` means. */
+enum shape {
+	GIVES_32,
+	GIVES_64,
+	PICKS_32,     /* the argument is passed */
+	GIVES_PAIR,   /* the argument is an index into the result */
+	GIVES_PERIOD, /* a value and its sampling period */
+	GIVES_MEMORY, /* an index, too */
+};
+
+static const struct query {
+	const char *name, *function;
+	enum shape shape;
+	unsigned argument;
+	enum quantity quantity;
+	uint64_t factor;
+	const char *description;
+} queries[] = {
+	{ "utilization.gpu", "UtilizationRates", GIVES_PAIR, 0, GAUGE_MILLIPERCENT, 1000,
+	  "share of recent time with a kernel running" },
+	{ "utilization.memory", "UtilizationRates", GIVES_PAIR, 1, GAUGE_MILLIPERCENT, 1000,
+	  "share of recent time with memory being read or written" },
+	{ "utilization.encoder", "EncoderUtilization", GIVES_PERIOD, 0, GAUGE_MILLIPERCENT, 1000,
+	  "how busy the video encoder is" },
+	{ "utilization.decoder", "DecoderUtilization", GIVES_PERIOD, 0, GAUGE_MILLIPERCENT, 1000,
+	  "how busy the video decoder is" },
+	{ "memory.total", "MemoryInfo_v2", GIVES_MEMORY, 0, GAUGE_BYTES, 1, "video memory" },
+	{ "memory.reserved", "MemoryInfo_v2", GIVES_MEMORY, 1, GAUGE_BYTES, 1,
+	  "video memory that the driver keeps" },
+	{ "memory.free", "MemoryInfo_v2", GIVES_MEMORY, 2, GAUGE_BYTES, 1, "free video memory" },
+	{ "memory.used", "MemoryInfo_v2", GIVES_MEMORY, 3, GAUGE_BYTES, 1, "video memory in use" },
+	{ "temperature.gpu", "Temperature", PICKS_32, 0, GAUGE_MILLICELSIUS, 1000,
+	  "temperature of the die" },
+	{ "power.draw", "PowerUsage", GIVES_32, 0, GAUGE_MICROWATTS, 1000, "power" },
+	{ "enforced.power.limit", "EnforcedPowerLimit", GIVES_32, 0, GAUGE_MICROWATTS, 1000,
+	  "power limit" },
+	{ "energy.total", "TotalEnergyConsumption", GIVES_64, 0, TOTAL_MICROJOULES, 1000,
+	  "energy used" },
+	{ "clocks.graphics", "ClockInfo", PICKS_32, 0, GAUGE_HERTZ, MILLION, "graphics clock" },
+	{ "clocks.sm", "ClockInfo", PICKS_32, 1, GAUGE_HERTZ, MILLION, "multiprocessors' clock" },
+	{ "clocks.memory", "ClockInfo", PICKS_32, 2, GAUGE_HERTZ, MILLION, "memory clock" },
+	{ "clocks.video", "ClockInfo", PICKS_32, 3, GAUGE_HERTZ, MILLION, "video clock" },
+	{ "fan.speed", "FanSpeed", GIVES_32, 0, GAUGE_MILLIPERCENT, 1000,
+	  "speed that the fan is set to" },
+	{ "pcie.tx", "PcieThroughput", PICKS_32, 0, GAUGE_BYTES_PER_S, 1024,
+	  "PCIe traffic from the card, over 20 ms" },
+	{ "pcie.rx", "PcieThroughput", PICKS_32, 1, GAUGE_BYTES_PER_S, 1024,
+	  "PCIe traffic to the card, over 20 ms" },
+};
+
+/* The hardware counters of Hopper and later. */
+static const struct activity {
+	const char *name;
+	unsigned id;
+	const char *description;
+} activities[] = {
+	{ "sm.activity", 2, "share of the multiprocessors that were busy" },
+	{ "sm.occupancy", 3, "active warps, as a share of the most there can be" },
+	{ "tensor.activity", 5, "share of time spent on tensor operations" },
+	{ "dram.activity", 10, "share of the memory bandwidth in use" },
+	{ "fp64.activity", 11, "share of time spent on 64-bit floating point" },
+	{ "fp32.activity", 12, "share of time spent on 32-bit floating point" },
+	{ "fp16.activity", 13, "share of time spent on 16-bit floating point" },
+};
+
+struct gpm_request {
+	unsigned version, count;
+	void *first, *second;
+	struct gpm_metric {
+		unsigned id;
+		int status;
+		double value;
+		const char *names[3];
+	} metrics[GPM_ENTRIES];
+};
+
+/* A card's activities share their samples, so that they describe one stretch of time. */
+struct nvidia {
+	struct nvml nvml;
+	struct window window;
+	void *samples[2]; /* the older one first */
+	struct gpm_metric means[ARRAY_LEN(activities)];
+};
+
+struct hold {
+	bool acquired;
+};
+
+static int attach(struct tap *tap, struct error *err)
+{
+	struct card *card = tap->card;
+	struct hold *hold = tap->state;
+
+	if (!card->nvidia && !(card->nvidia = calloc(1, sizeof(*card->nvidia))))
+		return fail_memory(err);
+	if (nvml_acquire(&card->nvidia->nvml, &card->options, card->identity.slot, err) < 0)
+		return -1;
+	hold->acquired = true;
+	return 0;
+}
+
+static void free_samples(struct nvidia *nvidia)
+{
+	struct error ignored;
+
+	for (size_t i = 0; i < ARRAY_LEN(nvidia->samples); i++) {
+		if (nvidia->samples[i])
+			(void)NVML_CALL(&nvidia->nvml, &ignored, "nvmlGpmSampleFree", (void *),
+					nvidia->samples[i]);
+		nvidia->samples[i] = NULL;
+	}
+	nvidia->window = (struct window){ 0 };
+}
+
+static void detach(struct tap *tap)
+{
+	struct nvidia *nvidia = tap->card->nvidia;
+	const struct hold *hold = tap->state;
+
+	if (!hold->acquired)
+		return;
+	if (nvidia->nvml.users == 1)
+		free_samples(nvidia);
+	nvml_release(&nvidia->nvml);
+}
+
+void nvidia_destroy(struct nvidia *nvidia)
+{
+	if (nvidia)
+		nvml_unload(&nvidia->nvml);
+	free(nvidia);
+}
+
+static int sample_query(struct tap *tap, uint64_t *value, struct error *err)
+{
+	const struct query *query = &queries[tap->meter->code];
+	const struct nvml *nvml = &tap->card->nvidia->nvml;
+	const char *function = tap->meter->path;
+	unsigned pair[2] = { 0 };
+	struct {
+		unsigned version;
+		uint64_t bytes[4];
+	} memory = { .version = MEMORY_VERSION };
+	int result;
+
+	switch (query->shape) {
+	case GIVES_64:
+		return NVML_CALL(nvml, err, function, (void *, uint64_t *), nvml->device, value);
+	case GIVES_MEMORY:
+		result = NVML_CALL(nvml, err, function, (void *, void *), nvml->device, &memory);
+		*value = memory.bytes[query->argument];
+		return result;
+	case PICKS_32:
+		result = NVML_CALL(nvml, err, function, (void *, unsigned, unsigned *),
+				   nvml->device, query->argument, pair);
+		break;
+	case GIVES_PERIOD:
+		result = NVML_CALL(nvml, err, function, (void *, unsigned *, unsigned *),
+				   nvml->device, &pair[0], &pair[1]);
+		break;
+	default:
+		result = NVML_CALL(nvml, err, function, (void *, unsigned *), nvml->device, pair);
+	}
+	*value = pair[query->shape == GIVES_PAIR ? query->argument : 0];
+	return result;
+}
+
+/* Takes a sample in place of the older one. */
+static int take_gpm_sample(struct nvidia *nvidia, struct error *err)
+{
+	const struct nvml *nvml = &nvidia->nvml;
+	void *sample = nvidia->samples[0];
+
+	nvidia->window = (struct window){ 0 };
+	if (!sample && NVML_CALL(nvml, err, "nvmlGpmSampleAlloc", (void **), &sample) < 0)
+		return -1;
+	nvidia->samples[0] = nvidia->samples[1];
+	nvidia->samples[1] = sample;
+	if (NVML_CALL(nvml, err, "nvmlGpmSampleGet", (void *, void *), nvml->device, sample) < 0)
+		return -1;
+	nvidia->window.start_ns = clock_now_ns();
+	return 0;
+}
+
+static int measure_activities(struct nvidia *nvidia, struct error *err)
+{
+	struct gpm_request request = { .version = GPM_VERSION, .count = ARRAY_LEN(activities) };
+
+	if (window_is_stale(&nvidia->window) && take_gpm_sample(nvidia, err) < 0)
+		return -1;
+	window_wait(&nvidia->window);
+	if (take_gpm_sample(nvidia, err) < 0)
+		return -1;
+	request.first = nvidia->samples[0];
+	request.second = nvidia->samples[1];
+	for (size_t i = 0; i < ARRAY_LEN(activities); i++)
+		request.metrics[i].id = activities[i].id;
+	if (NVML_CALL(&nvidia->nvml, err, "nvmlGpmMetricsGet", (void *), &request) < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_LEN(activities); i++)
+		nvidia->means[i] = request.metrics[i];
+	nvidia->window.has_mean = true;
+	return 0;
+}
+
+static int sample_activity(struct tap *tap, uint64_t *value, struct error *err)
+{
+	struct nvidia *nvidia = tap->card->nvidia;
+	const struct gpm_metric *mean = &nvidia->means[tap->meter->code];
+
+	if ((!window_is_fresh(&nvidia->window) && measure_activities(nvidia, err) < 0) ||
+	    nvml_check(&nvidia->nvml, tap->meter->name, mean->status, err) < 0)
+		return -1;
+	if (!(mean->value >= 0 && mean->value < 1000))
+		return fail(err, ENODATA, "NVML gave %g%% for %s", mean->value, tap->meter->name);
+	*value = (uint64_t)llround(mean->value * 1000);
+	return 0;
+}
+
+#define NVML_OPS(sampler)                                                                          \
+	{                                                                                          \
+		.source = "nvml", .state_size = sizeof(struct hold), .attach = attach,             \
+		.sample = (sampler), .detach = detach                                              \
+	}
+
+void nvidia_add_meters(const struct card *card, struct catalogue *catalogue)
+{
+	static const struct meter_ops query_ops = NVML_OPS(sample_query);
+	static const struct meter_ops activity_ops = NVML_OPS(sample_activity);
+
+	if (!card_driver_is(card, "nvidia"))
+		return;
+	for (unsigned i = 0; i < ARRAY_LEN(queries); i++) {
+		struct meter model = { .ops = &query_ops,
+				       .quantity = queries[i].quantity,
+				       .factor = queries[i].factor,
+				       .code = i };
+
+		snprintf(model.path, sizeof(model.path), "nvmlDeviceGet%s", queries[i].function);
+		snprintf(model.description, sizeof(model.description), "%s",
+			 queries[i].description);
+		catalogue_add(catalogue, &model, "%s", queries[i].name);
+	}
+	for (unsigned i = 0; i < ARRAY_LEN(activities); i++) {
+		struct meter model = {
+			.ops = &activity_ops, .quantity = GAUGE_MILLIPERCENT, .factor = 1, .code = i
+		};
+
+		snprintf(model.description, sizeof(model.description), "%s",
+			 activities[i].description);
+		catalogue_add(catalogue, &model, "%s", activities[i].name);
+	}
+}

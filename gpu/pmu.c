@@ -1,0 +1,370 @@
+/* The perf_event PMUs of Intel's i915 and xe drivers. */
+
+#include "gpu/card.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/sysfs.h"
+#include "pmc/event/names.h"
+#include "pmc/syscall.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PMUS "/sys/bus/event_source/devices"
+
+enum {
+	MAX_INSTANCES = MAX_METER_CONFIGS / 2,
+	MAX_GTS = 4,
+	MILLION = 1000000
+};
+
+/* In the order of the drivers' class numbers. */
+static const struct engine_class {
+	const char *native, *common;
+	bool is_media;
+} classes[] = {
+	{ "rcs", "render", false },  { "bcs", "copy", false },	  { "vcs", "video", true },
+	{ "vecs", "enhance", true }, { "ccs", "compute", false },
+};
+
+struct open_events {
+	int fds[MAX_METER_CONFIGS];
+	unsigned count;
+	ino_t registration;
+	uint64_t last;
+};
+
+struct perf_value {
+	uint64_t count, enabled_ns;
+};
+
+/* Events outlive their driver's binding, frozen. Its next PMU is another directory. */
+static ino_t find_registration(const struct card *card)
+{
+	char path[PATH_MAX];
+	struct stat directory;
+
+	snprintf(path, sizeof(path), "%s" PMUS "/%s", sysroot(), card->pmu);
+	return stat(path, &directory) == 0 ? directory.st_ino : 0;
+}
+
+static int fail_open(const struct tap *tap, struct error *err)
+{
+	if (errno == EACCES || errno == EPERM)
+		return fail(err, EACCES,
+			    "the PMU %s needs CAP_PERFMON; run pmcfs as root, or set "
+			    "kernel.perf_event_paranoid to 0",
+			    tap->card->pmu);
+	return fail_errno(err, "cannot open %s on the PMU %s", tap->meter->name, tap->card->pmu);
+}
+
+static int attach(struct tap *tap, struct error *err)
+{
+	struct open_events *events = tap->state;
+	struct cpuset cpus;
+	char mask[256];
+	uint64_t type;
+
+	events->registration = find_registration(tap->card);
+	if (sysfs_read_number(&type, PMUS "/%s/type", tap->card->pmu) < 0 ||
+	    sysfs_read(mask, sizeof(mask), PMUS "/%s/cpumask", tap->card->pmu) < 0)
+		return fail_errno(err, "cannot read the PMU %s", tap->card->pmu);
+	if (cpuset_parse(&cpus, mask, err) < 0)
+		return -1;
+	for (unsigned i = 0; i < tap->meter->config_count; i++) {
+		const struct perf_event_attr attr = { .type = (uint32_t)type,
+						      .config = tap->meter->configs[i],
+						      .read_format =
+							      PERF_FORMAT_TOTAL_TIME_ENABLED };
+		const int fd = perf_open(&attr, -1, cpuset_next(&cpus, 0), -1, 0);
+
+		if (fd >= 0)
+			events->fds[events->count++] = fd;
+		else if (errno != ENOENT) /* which is how xe says that there is no such engine */
+			return fail_open(tap, err);
+	}
+	if (events->count == 0)
+		return fail(err, EOPNOTSUPP, "this card has no %s", tap->meter->name);
+	return 0;
+}
+
+static void detach(struct tap *tap)
+{
+	const struct open_events *events = tap->state;
+
+	for (unsigned i = 0; i < events->count; i++)
+		close(events->fds[i]);
+}
+
+static int read_all(const struct tap *tap, struct perf_value values[MAX_METER_CONFIGS],
+		    struct error *err)
+{
+	const struct open_events *events = tap->state;
+
+	memset(values, 0, MAX_METER_CONFIGS * sizeof(*values));
+	if (find_registration(tap->card) != events->registration)
+		return fail(err, ENODEV, "the card's driver was unbound; read again");
+	for (unsigned i = 0; i < events->count; i++)
+		if (read(events->fds[i], &values[i], sizeof(*values)) != sizeof(*values))
+			return fail(err, EIO, "cannot read the PMU %s", tap->card->pmu);
+	return 0;
+}
+
+static int sample_sum(struct tap *tap, uint64_t *value, struct error *err)
+{
+	struct perf_value values[MAX_METER_CONFIGS];
+
+	if (read_all(tap, values, err) < 0)
+		return -1;
+	*value = 0;
+	for (size_t i = 0; i < ARRAY_LEN(values); i++)
+		*value += values[i].count;
+	return 0;
+}
+
+/* Each engine has two events: the ticks for which it was active, and all ticks. */
+static int sample_ticks(struct tap *tap, uint64_t *value, struct error *err)
+{
+	struct open_events *events = tap->state;
+	struct perf_value values[MAX_METER_CONFIGS];
+	uint64_t ns = 0;
+
+	if (read_all(tap, values, err) < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_LEN(values); i += 2)
+		if (values[i + 1].count)
+			ns += (uint64_t)((long double)values[i].count * values[i + 1].enabled_ns /
+					 values[i + 1].count);
+	/* The two are not read at one instant, so their ratio jitters. */
+	if (ns > events->last)
+		events->last = ns;
+	*value = events->last;
+	return 0;
+}
+
+/* xe adds the present frequency to the count at every read. */
+static int sample_step(struct tap *tap, uint64_t *value, struct error *err)
+{
+	uint64_t before;
+
+	if (sample_sum(tap, &before, err) < 0 || sample_sum(tap, value, err) < 0)
+		return -1;
+	*value -= before;
+	return 0;
+}
+
+#define PMU_OPS(driver, sampler, sleeps)                                                           \
+	{                                                                                          \
+		.source = (driver), .state_size = sizeof(struct open_events),                      \
+		.lets_sleep = (sleeps), .on_one_cpu = true, .attach = attach, .sample = (sampler), \
+		.detach = detach                                                                   \
+	}
+
+static const struct meter_ops i915_ops = PMU_OPS("i915", sample_sum, true);
+static const struct meter_ops xe_total_ops = PMU_OPS("xe", sample_sum, false);
+static const struct meter_ops xe_ticks_ops = PMU_OPS("xe", sample_ticks, false);
+static const struct meter_ops xe_step_ops = PMU_OPS("xe", sample_step, false);
+
+/* Appends the config that the PMU's `events` and `format` give to "EVENT,TERM=VALUE". */
+static bool add_config(const struct card *card, struct catalogue *catalogue, struct meter *meter,
+		       const char *event, const char *terms)
+{
+	static const struct caller daemon = { .privileged = true };
+	char name[MAX_EVENT_NAME];
+	struct error err;
+
+	snprintf(name, sizeof(name), "%s/%s%s/", card->pmu, event, terms);
+	struct event *encoded = names_encode(name, &daemon, &err);
+	if (!encoded) {
+		errno = err.code;
+		catalogue_check(catalogue, -1);
+		return false;
+	}
+	meter->configs[meter->config_count++] = encoded->parts[0].attr.config;
+	event_unref(encoded);
+	return true;
+}
+
+/* Adds one engine's meter, and makes it a part of its class's. */
+static void add_engine(struct catalogue *catalogue, struct meter *engine, struct meter *sum,
+		       const char *name)
+{
+	snprintf(engine->description, sizeof(engine->description), "%.140s", sum->description);
+	catalogue_add(catalogue, engine, "%s", name);
+	for (unsigned i = 0; i < engine->config_count; i++)
+		sum->configs[sum->config_count++] = engine->configs[i];
+}
+
+static void add_class(struct catalogue *catalogue, struct meter *sum,
+		      const struct engine_class *class, const char *activity)
+{
+	const size_t used = strlen(sum->description);
+
+	snprintf(sum->description + used, sizeof(sum->description) - used,
+		 ", summed over the %s engines", class->native);
+	if (sum->config_count)
+		catalogue_add(catalogue, sum, "%s %s", class->common, activity);
+}
+
+static bool pmu_lists(const struct card *card, const char *event)
+{
+	char path[160];
+
+	snprintf(path, sizeof(path), "%s/events/%s", card->pmu, event);
+	return sysfs_has(PMUS, path);
+}
+
+static void add_i915_class(const struct card *card, struct catalogue *catalogue,
+			   const struct engine_class *class)
+{
+	static const char *const activities[][2] = {
+		{ "busy", "time spent working" },
+		{ "wait", "time spent waiting for an event, sampled at 200 Hz" },
+		{ "sema", "time spent waiting on a semaphore, sampled at 200 Hz" },
+	};
+	const struct meter model = { .ops = &i915_ops, .quantity = TOTAL_NANOSECONDS, .factor = 1 };
+
+	for (size_t kind = 0; kind < ARRAY_LEN(activities); kind++) {
+		struct meter sum = model;
+
+		snprintf(sum.description, sizeof(sum.description), "%s", activities[kind][1]);
+		for (unsigned instance = 0; instance < MAX_METER_CONFIGS; instance++) {
+			struct meter engine = model;
+			char name[32];
+
+			snprintf(name, sizeof(name), "%s%u-%s", class->native, instance,
+				 activities[kind][0]);
+			if (pmu_lists(card, name) && add_config(card, catalogue, &engine, name, ""))
+				add_engine(catalogue, &engine, &sum, name);
+		}
+		add_class(catalogue, &sum, class, activities[kind][0]);
+	}
+}
+
+struct gt_event {
+	const char *name;
+	const struct meter_ops *ops;
+	enum quantity quantity;
+	uint64_t factor;
+	const char *description;
+};
+
+static struct meter make_model(const struct gt_event *event)
+{
+	struct meter model = { .ops = event->ops,
+			       .quantity = event->quantity,
+			       .factor = event->factor,
+			       .holds_awake = !event->ops->lets_sleep };
+
+	if (model.holds_awake)
+		model.note = "xe keeps the card awake while this is enabled";
+	snprintf(model.description, sizeof(model.description), "%s%s", event->description,
+		 model.holds_awake ? " (keeps the card awake)" : "");
+	return model;
+}
+
+static void add_i915_event(const struct card *card, struct catalogue *catalogue,
+			   const struct gt_event *event)
+{
+	for (int gt = -1; gt < MAX_GTS; gt++) {
+		struct meter model = make_model(event);
+		char name[sizeof(model.name)];
+
+		if (gt < 0)
+			snprintf(name, sizeof(name), "%s", event->name);
+		else
+			snprintf(name, sizeof(name), "%s-gt%d", event->name, gt);
+		if (pmu_lists(card, name) && add_config(card, catalogue, &model, name, ""))
+			catalogue_add(catalogue, &model, "%s", name);
+	}
+}
+
+static void add_i915(const struct card *card, struct catalogue *catalogue)
+{
+	static const struct gt_event events[] = {
+		{ "actual-frequency", &i915_ops, TOTAL_OCCURRENCES, MILLION,
+		  "clock cycles while awake; their rate is the mean frequency" },
+		{ "requested-frequency", &i915_ops, TOTAL_OCCURRENCES, MILLION,
+		  "clock cycles asked for while awake" },
+		{ "interrupts", &i915_ops, TOTAL_OCCURRENCES, 1, "interrupts from the card" },
+		{ "rc6-residency", &i915_ops, TOTAL_NANOSECONDS, 1, "time in the idle state RC6" },
+		{ "software-gt-awake-time", &i915_ops, TOTAL_NANOSECONDS, 1,
+		  "time for which the driver held the card awake" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(classes); i++)
+		add_i915_class(card, catalogue, &classes[i]);
+	for (size_t i = 0; i < ARRAY_LEN(events); i++)
+		add_i915_event(card, catalogue, &events[i]);
+}
+
+/* xe does not list its engines, so these are only candidates until they are tried. */
+static void add_xe_class(const struct card *card, struct catalogue *catalogue, size_t class,
+			 bool has_media_gt)
+{
+	static const struct gt_event busy = { "busy", &xe_ticks_ops, TOTAL_NANOSECONDS, 1,
+					      "time spent working" };
+	struct meter sum = make_model(&busy);
+
+	for (unsigned instance = 0; instance < MAX_INSTANCES; instance++) {
+		struct meter engine = make_model(&busy);
+		char terms[80], name[32];
+
+		snprintf(terms, sizeof(terms), ",gt=%d,engine_class=%zu,engine_instance=%u",
+			 has_media_gt && classes[class].is_media, class, instance);
+		snprintf(name, sizeof(name), "%s%u-busy", classes[class].native, instance);
+		if (add_config(card, catalogue, &engine, "engine-active-ticks", terms) &&
+		    add_config(card, catalogue, &engine, "engine-total-ticks", terms))
+			add_engine(catalogue, &engine, &sum, name);
+	}
+	add_class(catalogue, &sum, &classes[class], busy.name);
+}
+
+static void add_xe(const struct card *card, struct catalogue *catalogue)
+{
+	static const struct gt_event events[] = {
+		{ "gt-c6-residency", &xe_total_ops, TOTAL_NANOSECONDS, NS_PER_MS,
+		  "time in the idle state C6" },
+		{ "gt-actual-frequency", &xe_step_ops, GAUGE_HERTZ, MILLION, "actual frequency" },
+		{ "gt-requested-frequency", &xe_step_ops, GAUGE_HERTZ, MILLION,
+		  "requested frequency" },
+	};
+	const bool has_media_gt = sysfs_has(card->device, "tile0/gt1");
+
+	for (size_t i = 0; i < ARRAY_LEN(classes) && pmu_lists(card, "engine-active-ticks"); i++)
+		add_xe_class(card, catalogue, i, has_media_gt);
+	for (size_t i = 0; i < ARRAY_LEN(events); i++)
+		for (int gt = 0; gt <= has_media_gt && pmu_lists(card, events[i].name); gt++) {
+			struct meter model = make_model(&events[i]);
+
+			if (add_config(card, catalogue, &model, events[i].name,
+				       gt ? ",gt=1" : ",gt=0"))
+				catalogue_add(catalogue, &model, "%s%s", events[i].name,
+					      gt ? "-gt1" : "");
+		}
+}
+
+void pmu_add_meters(const struct card *card, struct catalogue *catalogue)
+{
+	if (card->pmu[0] && card_driver_is(card, "i915"))
+		add_i915(card, catalogue);
+	else if (card->pmu[0])
+		add_xe(card, catalogue);
+}
+
+void pmu_find(struct card *card)
+{
+	snprintf(card->pmu, sizeof(card->pmu), "%.8s_%s", card->identity.driver,
+		 card->identity.slot);
+	for (char *colon; (colon = strchr(card->pmu, ':'));)
+		*colon = '_';
+	if (strcmp(card->pmu, "i915_0000_00_02.0") == 0)
+		card->pmu[strlen("i915")] = '\0';
+	if (!(card_driver_is(card, "i915") || card_driver_is(card, "xe")) ||
+	    !sysfs_has(PMUS, card->pmu))
+		card->pmu[0] = '\0';
+}

@@ -1,0 +1,220 @@
+/* A card as a source: its catalogue's meters become events, beside those of its OA unit. */
+
+#include "gpu/card.h"
+#include "gpu/oa/oa.h"
+#include "gpu/survey.h"
+
+#include "pmc/base/array.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+	const char *unit;
+	double scale;
+} quantities[] = {
+	[TOTAL_OCCURRENCES] = { "", 1 },
+	[TOTAL_NANOSECONDS] = { "ns", 1 },
+	[TOTAL_MICROJOULES] = { "Joules", 1e-6 },
+	[GAUGE_HERTZ] = { "MHz", 1e-6 },
+	[GAUGE_MILLICELSIUS] = { "Celsius", 1e-3 },
+	[GAUGE_MICROWATTS] = { "Watts", 1e-6 },
+	[GAUGE_MILLIVOLTS] = { "Volts", 1e-3 },
+	[GAUGE_BYTES] = { "bytes", 1 },
+	[GAUGE_BYTES_PER_S] = { "bytes/s", 1 },
+	[GAUGE_MILLIPERCENT] = { "%", 1e-3 },
+	[GAUGE_RPM] = { "RPM", 1 },
+};
+
+static struct card *card_of(struct source *source)
+{
+	return CONTAINER_OF(source, struct card, source);
+}
+
+/* A card that sleeps is trusted to have the common events. */
+static bool is_offered(const struct meter *meter, bool asleep)
+{
+	const enum presence presence = meter->presence;
+
+	return presence == METER_PRESENT ||
+	       (presence == METER_UNTRIED && asleep && !meter->ops->lets_sleep &&
+		vocabulary_has(meter->name));
+}
+
+static int refuse_name(const struct card *card, const char *name, struct error *err)
+{
+	if (mmio_explain_absence(card, name, err))
+		return -1;
+	if (vocabulary_has(name))
+		return fail(err, EOPNOTSUPP,
+			    "the %s driver gives no \"%s\" for this card; ctrdesc in the card's "
+			    "directory lists what it does give",
+			    card->identity.driver, name);
+	return fail(err, EINVAL,
+		    "unknown event \"%.100s\"; ctrdesc in the card's directory lists its own",
+		    name);
+}
+
+/* Takes perf's spelling too, which is PMU/NAME/. */
+static struct meter *find_meter(struct card *card, const char *name, struct error *err)
+{
+	const size_t length = strlen(name), prefix = strlen(card->pmu);
+	char bare[MAX_METER_NAME + 1];
+
+	if (survey_names(card, err) < 0)
+		return NULL;
+	struct meter *meter = catalogue_find(&card->catalogue, name);
+	if (!meter && prefix && strncasecmp(name, card->pmu, prefix) == 0 && name[prefix] == '/' &&
+	    length > prefix + 2 && name[length - 1] == '/') {
+		snprintf(bare, sizeof(bare), "%.*s", (int)(length - prefix - 2), name + prefix + 1);
+		meter = catalogue_find(&card->catalogue, bare);
+	}
+	if (!meter)
+		refuse_name(card, name, err);
+	else if (survey_meter(card, meter, err) < 0)
+		return NULL;
+	return meter;
+}
+
+/* Meters that keep the card awake are left for those who ask for them by name. */
+static int list_defaults(struct card *card, struct text *names, struct error *err)
+{
+	const int asleep = survey_all(card, err);
+	const char *word;
+	bool is_default;
+
+	if (asleep < 0)
+		return -1;
+	if (card->options.oa_replay)
+		text_add(names, "oa:GpuTime,oa:GpuCoreClocks,oa:GpuBusy");
+	for (size_t i = 0; (word = vocabulary_word(i, &is_default)); i++) {
+		const struct meter *meter = catalogue_find(&card->catalogue, word);
+
+		if (is_default && meter && is_offered(meter, asleep) && !meter->holds_awake)
+			text_printf(names, "%s%s", names->length ? "," : "", word);
+	}
+	if (names->failed)
+		return fail_memory(err);
+	/* Asking for one of them tells why there is none. */
+	if (!names->length && !find_meter(card, "frequency", err))
+		return -1;
+	if (!names->length)
+		text_add(names, "frequency");
+	return names->failed ? fail_memory(err) : 0;
+}
+
+static struct event *resolve_name(struct card *card, const char *name, struct error *err)
+{
+	if (oa_owns(name) && card->oa)
+		return oa_resolve(card->oa, name, err);
+	if (oa_owns(name)) {
+		error_set(err, EOPNOTSUPP, "only Intel's GPUs, from Haswell on, have OA metrics");
+		return NULL;
+	}
+
+	struct meter *meter = find_meter(card, name, err);
+	struct event *event = meter ? event_create(meter->name, err) : NULL;
+	if (!event)
+		return NULL;
+	snprintf(event->unit, sizeof(event->unit), "%s", quantities[meter->quantity].unit);
+	event->scale = quantities[meter->quantity].scale;
+	event->flags = EVENT_NO_LEVELS | EVENT_NO_SAMPLES | EVENT_PACKAGE |
+		       (quantity_is_gauge(meter->quantity) ? EVENT_GAUGE : 0);
+	event->note = meter->note;
+	event->detail = meter;
+	return event;
+}
+
+static struct event *resolve(struct source *source, const char *name, const struct caller *caller,
+			     struct error *err)
+{
+	struct text defaults = { 0 };
+	struct event *event = NULL;
+
+	(void)caller;
+	if (name)
+		return resolve_name(card_of(source), name, err);
+	if (list_defaults(card_of(source), &defaults, err) == 0) {
+		*strchrnul(defaults.data, ',') = '\0';
+		event = resolve_name(card_of(source), defaults.data, err);
+	}
+	text_free(&defaults);
+	return event;
+}
+
+static void visit_meter(const struct meter *meter, event_visitor *visit, void *context)
+{
+	visit(&(struct event_listing){ .name = meter->name,
+				       .source = meter->ops->source,
+				       .unit = quantities[meter->quantity].unit,
+				       .description = meter->description,
+				       .gauge = quantity_is_gauge(meter->quantity) },
+	      context);
+}
+
+static int list(struct source *source, event_visitor *visit, void *context, struct error *err)
+{
+	struct card *card = card_of(source);
+	const int asleep = survey_all(card, err);
+	const char *word;
+	bool is_default;
+
+	if (asleep < 0)
+		return -1;
+	for (size_t i = 0; (word = vocabulary_word(i, &is_default)); i++) {
+		const struct meter *meter = catalogue_find(&card->catalogue, word);
+
+		if (meter && is_offered(meter, asleep))
+			visit_meter(meter, visit, context);
+	}
+	for (size_t i = 0; i < card->catalogue.count; i++) {
+		const struct meter *meter = card->catalogue.meters[i];
+
+		if (!vocabulary_has(meter->name) && is_offered(meter, asleep))
+			visit_meter(meter, visit, context);
+	}
+	return card->oa ? oa_list(card->oa, visit, context, err) : 0;
+}
+
+static int find_preset(struct source *source, const char *name, struct preset *preset,
+		       struct error *err)
+{
+	*preset = (struct preset){ 0 };
+	if (strcasecmp(name, "default") != 0)
+		return fail(err, EINVAL, "a GPU has no preset \"%.100s\", only \"default\"", name);
+	if (list_defaults(card_of(source), &preset->events, err) == 0)
+		return 0;
+	text_free(&preset->events);
+	return -1;
+}
+
+static int configure(struct source *source, const struct bank_options *options, struct error *err)
+{
+	const struct card *card = card_of(source);
+
+	if (card->oa)
+		return oa_configure(card->oa, options, err);
+	if (options->metricset[0])
+		return fail(err, EOPNOTSUPP,
+			    "only Intel's GPUs, from Haswell on, have metric sets");
+	return 0;
+}
+
+static struct counter *open_counter(struct source *source, const struct counter_spec *spec,
+				    struct error *err)
+{
+	struct card *card = card_of(source);
+	const struct event *event = spec->config->event;
+
+	if (oa_owns(event->name))
+		return oa_open(card->oa, spec, err);
+	return meter_open(card, event->detail, err);
+}
+
+const struct source_ops card_source_ops = {
+	.resolve = resolve,
+	.list = list,
+	.preset = find_preset,
+	.configure = configure,
+	.open = open_counter,
+};
