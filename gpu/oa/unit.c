@@ -1,52 +1,192 @@
-#include "gpu/oa/oa.h"
+#include "gpu/oa/unit.h"
 
-#include <strings.h>
+#include "gpu/oa/capture.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/log.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
+#include <stdlib.h>
+#include <string.h>
 
-static void *refuse(struct error *err)
+#define DEFAULT_SET "RenderBasic"
+
+static const struct oa_driver *find_driver(const char *name)
 {
-	error_set(err, EOPNOTSUPP, "OA metrics are not supported");
-	return NULL;
+	if (strcmp(name, oa_i915.name) == 0)
+		return &oa_i915;
+	return strcmp(name, oa_xe.name) == 0 ? &oa_xe : NULL;
 }
 
 bool oa_exists(const char *driver, unsigned device)
 {
-	return false;
+	return find_driver(driver) && oa_chip_find(device);
 }
+
+static struct oa_unit *create(const char *metrics_directory, struct error *err)
+{
+	struct oa_unit *unit = calloc(1, sizeof(*unit));
+
+	if (!unit) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	pthread_mutex_init(&unit->lock, NULL);
+	unit->metrics_directory = metrics_directory;
+	unit->options.interval_ns = NS_PER_S;
+	oa_capture_init(&unit->capture);
+	return unit;
+}
+
 struct oa_unit *oa_for_card(unsigned card_number, const char *driver, unsigned device,
 			    const char *metrics_directory, struct error *err)
 {
-	return refuse(err);
+	struct oa_unit *unit = create(metrics_directory, err);
+
+	if (unit) {
+		unit->card = (struct oa_card){ find_driver(driver), card_number };
+		unit->device = (struct oa_device){ .chip = oa_chip_find(device), .id = device };
+	}
+	return unit;
 }
+
+static int take_recording(struct oa_unit *unit, const char *path, struct error *err)
+{
+	struct oa_program *program;
+
+	unit->recording = oa_recording_open(path, err);
+	if (!unit->recording)
+		return -1;
+	unit->device = unit->recording->device;
+	program = oa_unit_program(unit, err);
+	if (!program)
+		return -1;
+	if (strcasecmp(program->set->uuid, unit->recording->uuid) != 0)
+		log_error(
+			"%s was recorded with another edition of %s than the XML's, so its metrics "
+			"may be wrong; use the XML of the IGT that recorded it",
+			path, program->set->name);
+	oa_program_free(program);
+	return 0;
+}
+
 struct oa_unit *oa_for_recording(const char *path, const char *metrics_directory, struct error *err)
 {
-	return refuse(err);
+	struct oa_unit *unit = create(metrics_directory, err);
+
+	if (unit && take_recording(unit, path, err) < 0) {
+		oa_destroy(unit);
+		return NULL;
+	}
+	return unit;
 }
+
 void oa_destroy(struct oa_unit *unit)
 {
+	if (!unit)
+		return;
+	timer_cancel(&unit->capture.timer);
+	oa_recording_close(unit->recording);
+	oa_catalog_free(&unit->catalog);
+	pthread_mutex_destroy(&unit->lock);
+	free(unit);
 }
+
 unsigned oa_device(const struct oa_unit *unit)
 {
-	return 0;
+	return unit->device.id;
 }
-bool oa_owns(const char *event_name)
+
+int oa_unit_load(struct oa_unit *unit, struct error *err)
 {
-	return strncasecmp(event_name, "oa:", 3) == 0;
+	if (unit->catalog.count)
+		return 0;
+	return oa_catalog_load(&unit->catalog, unit->metrics_directory, unit->device.chip, err);
 }
-struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *err)
+
+const struct oa_set *oa_unit_set(struct oa_unit *unit, struct error *err)
 {
-	return refuse(err);
+	const char *name = unit->options.metricset;
+	const struct oa_set *set;
+
+	if (!*name)
+		name = unit->recording ? unit->recording->set : DEFAULT_SET;
+	if (oa_unit_load(unit, err) < 0)
+		return NULL;
+	set = oa_catalog_find(&unit->catalog, name);
+	if (!set)
+		error_set(err, EINVAL,
+			  "oa-%s.xml has no metric set \"%s\"; see the file metricsets",
+			  unit->device.chip->name, name);
+	return set;
 }
-int oa_list(struct oa_unit *unit, event_visitor *visit, void *context, struct error *err)
+
+struct oa_program *oa_unit_compile(struct oa_unit *unit, const struct oa_set *set,
+				   struct error *err)
 {
-	return 0;
+	if (!oa_unit_knows_device(unit)) {
+		struct oa_device device = unit->device;
+
+		if (oa_card_describe(&unit->card, &device, err) < 0)
+			return NULL;
+		unit->device = device;
+	}
+	return oa_program_compile(set, &unit->device, err);
 }
+
+struct oa_program *oa_unit_program(struct oa_unit *unit, struct error *err)
+{
+	const struct oa_set *set = oa_unit_set(unit, err);
+
+	return set ? oa_unit_compile(unit, set, err) : NULL;
+}
+
+bool oa_unit_knows_device(const struct oa_unit *unit)
+{
+	return unit->device.timestamp_hz != 0;
+}
+
+bool oa_unit_offers(const struct oa_unit *unit, const struct oa_set *set)
+{
+	return !unit->recording || strcasecmp(set->name, unit->recording->set) == 0;
+}
+
+bool oa_unit_is_due(const struct oa_unit *unit, const struct oa_span *span)
+{
+	return span->sums[OA_TIME] >= oa_device_ticks(&unit->device, unit->options.interval_ns);
+}
+
+static int adopt_set(struct oa_unit *unit, struct error *err)
+{
+	struct oa_program *program = oa_unit_program(unit, err);
+	int result = 0;
+
+	if (!program)
+		return -1;
+	if (!oa_unit_offers(unit, program->set))
+		result = fail(err, EOPNOTSUPP, "the recording holds only the metric set %s",
+			      unit->recording->set);
+	else if (!unit->recording)
+		result = oa_card_register(&unit->card, program, err);
+	oa_program_free(program);
+	return result;
+}
+
 int oa_configure(struct oa_unit *unit, const struct bank_options *options, struct error *err)
 {
-	return 0;
-}
-struct counter *oa_open(struct oa_unit *unit, const struct counter_spec *spec, struct error *err)
-{
-	return refuse(err);
+	struct bank_options before;
+	struct error ignored;
+	int result = 0;
+
+	pthread_mutex_lock(&unit->lock);
+	before = unit->options;
+	unit->options = *options;
+	if (*options->metricset && strcmp(options->metricset, before.metricset) != 0)
+		result = adopt_set(unit, err);
+	if (result == 0)
+		result = oa_capture_retune(unit, err);
+	if (result < 0) {
+		unit->options = before;
+		oa_capture_retune(unit, &ignored);
+	}
+	pthread_mutex_unlock(&unit->lock);
+	return result;
 }

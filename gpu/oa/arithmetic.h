@@ -1,0 +1,42 @@
+#pragma once
+
+/* The numbers and operators of Intel's equations. */
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum oa_arithmetic {
+	/* Products have room to spare, and an unsigned difference stops at zero. */
+	OA_EXACT,
+	/* Integers wrap at 64 bits, as they do in the C that IGT makes from the equations. */
+	OA_WRAPPING,
+};
+
+struct oa_number {
+	union {
+		__uint128_t integer;
+		double real;
+	};
+	bool is_real;
+};
+
+/* How a value depends on the counters, from the simplest to the least. */
+enum oa_shape {
+	OA_CONSTANT,
+	OA_ADDITIVE, /* its values over two spans add up to that over both */
+	OA_RATIO,
+	OA_UNSAMPLED, /* needs a register that reports do not hold */
+};
+
+struct oa_operator;
+
+/* NULL if there is none. */
+const struct oa_operator *oa_operator_find(const char *name);
+/* Leaves the result in `a`. */
+void oa_operator_apply(const struct oa_operator *op, struct oa_number *a, const struct oa_number *b,
+		       enum oa_arithmetic arithmetic);
+enum oa_shape oa_operator_shape(const struct oa_operator *op, enum oa_shape a, enum oa_shape b);
+
+/* Makes the number a double or an integer of 64 bits. */
+void oa_number_convert(struct oa_number *number, bool to_real, enum oa_arithmetic arithmetic);
+double oa_number_real(const struct oa_number *number);

@@ -1,0 +1,17 @@
+#pragma once
+
+/* Shares a card's stream among its listeners. */
+
+#include "gpu/oa/unit.h"
+
+void oa_capture_init(struct oa_capture *capture);
+int oa_capture_join(struct oa_unit *unit, struct oa_listener *listener, struct error *err);
+void oa_capture_leave(struct oa_unit *unit, struct oa_listener *listener);
+/* Follows a change of the unit's options. */
+int oa_capture_retune(struct oa_unit *unit, struct error *err);
+/* Hands the listeners what the card has reported so far. Fails while the stream is down. */
+int oa_capture_drain(struct oa_unit *unit, struct error *err);
+/* Sleeps a little, unless two reports should have come since then. Returns whether it did. */
+bool oa_capture_await(const struct oa_unit *unit, uint64_t since_ns);
+/* How long it is worth waiting before the next drain. */
+uint64_t oa_capture_pace_ns(const struct oa_unit *unit);

@@ -1,0 +1,63 @@
+#pragma once
+
+/* The metric sets in one of Intel's XML files, with their equations still as text. */
+
+#include "gpu/oa/chip.h"
+#include "pmc/base/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+	OA_UUID_LENGTH = 36,
+	OA_MAX_NAME = 127,
+	OA_MAX_METRICS = 256, /* in a set */
+};
+
+struct oa_definition {
+	char *name, *description, *unit, *equation;
+	char *availability; /* empty means always */
+	bool is_float;
+};
+
+/* In the order that drivers want them. */
+enum oa_register_kind {
+	OA_MUX,
+	OA_BOOLEAN,
+	OA_FLEX,
+	OA_REGISTER_KINDS,
+};
+
+struct oa_register {
+	uint32_t address, value;
+};
+
+struct oa_block {
+	enum oa_register_kind kind;
+	char *availability;
+	struct oa_register *registers;
+	size_t count;
+};
+
+struct oa_set {
+	char *name, *description, *uuid;
+	struct oa_definition *metrics;
+	size_t metric_count;
+	struct oa_block *blocks;
+	size_t block_count;
+};
+
+struct oa_catalog {
+	struct oa_set *sets;
+	size_t count;
+};
+
+/* Reads the chip's file, less the sets of the media units. `directory` may be NULL. */
+int oa_catalog_load(struct oa_catalog *catalog, const char *directory, const struct oa_chip *chip,
+		    struct error *err);
+void oa_catalog_free(struct oa_catalog *catalog);
+
+/* Both ignore letter case, and return NULL if there is none. */
+const struct oa_set *oa_catalog_find(const struct oa_catalog *catalog, const char *name);
+const struct oa_definition *oa_set_find(const struct oa_set *set, const char *name);

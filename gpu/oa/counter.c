@@ -1,0 +1,193 @@
+/* A slot that holds one metric. */
+
+#include "gpu/oa/capture.h"
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+struct oa_counter {
+	struct counter counter;
+	struct oa_listener listener;
+	struct oa_unit *unit;
+	struct oa_program *program;
+	size_t metric;
+	double scale;
+	bool gauge, listening;
+	struct oa_span open;   /* a count's whole life, or a gauge's interval so far */
+	struct oa_span closed; /* a gauge's last whole interval */
+	uint64_t gap_ticks;
+	uint64_t highest;
+	uint64_t started_ns;
+};
+
+static struct oa_counter *counter_of(struct counter *counter)
+{
+	return CONTAINER_OF(counter, struct oa_counter, counter);
+}
+
+static void forget(struct oa_counter *self)
+{
+	if (self->gauge)
+		self->open = self->closed = (struct oa_span){ 0 };
+}
+
+static void take(struct oa_listener *listener, const struct oa_span *step)
+{
+	struct oa_counter *self = CONTAINER_OF(listener, struct oa_counter, listener);
+
+	if (step->gap) {
+		if (!self->gauge)
+			self->gap_ticks += step->sums[OA_TIME];
+		return;
+	}
+	oa_span_extend(&self->open, step);
+	if (self->gauge && oa_unit_is_due(self->unit, &self->open)) {
+		self->closed = self->open;
+		self->open = (struct oa_span){ 0 };
+	}
+}
+
+static int start(struct counter *counter, struct error *err)
+{
+	struct oa_counter *self = counter_of(counter);
+	int result = 0;
+
+	pthread_mutex_lock(&self->unit->lock);
+	if (!self->unit->recording && !self->listening) {
+		result = oa_capture_join(self->unit, &self->listener, err);
+		self->listening = result == 0;
+		self->started_ns = clock_now_ns();
+		forget(self);
+	}
+	pthread_mutex_unlock(&self->unit->lock);
+	return result;
+}
+
+static void stop(struct counter *counter)
+{
+	struct oa_counter *self = counter_of(counter);
+
+	pthread_mutex_lock(&self->unit->lock);
+	if (self->listening)
+		oa_capture_leave(self->unit, &self->listener);
+	self->listening = false;
+	pthread_mutex_unlock(&self->unit->lock);
+}
+
+static const struct oa_span *shown(const struct oa_counter *self)
+{
+	return self->closed.sums[OA_TIME] ? &self->closed : &self->open;
+}
+
+/* A gauge has no value before two reports, which are soon to come. */
+static int catch_up(struct oa_counter *self, struct reading *reading, struct error *err)
+{
+	while (oa_capture_drain(self->unit, err) == 0) {
+		if (!self->gauge || shown(self)->sums[OA_TIME])
+			return 0;
+		if (!oa_capture_await(self->unit, self->started_ns))
+			return fail(err, ENODATA, "the OA unit has not reported yet; read again");
+	}
+	forget(self);
+	reading->state = STATE_OFFLINE;
+	return self->gauge ? -1 : 0;
+}
+
+static uint64_t evaluate(const struct oa_counter *self)
+{
+	struct oa_number values[OA_MAX_METRICS];
+	struct oa_number *value = &values[self->metric];
+
+	oa_program_run(self->program, shown(self)->sums, OA_EXACT, values);
+	if (self->scale != 1)
+		*value = (struct oa_number){ .real = oa_number_real(value) / self->scale + 0.5,
+					     .is_real = true };
+	oa_number_convert(value, false, OA_EXACT);
+	return (uint64_t)value->integer;
+}
+
+static int measure(struct oa_counter *self, struct reading *reading, struct error *err)
+{
+	const struct oa_device *device = &self->unit->device;
+
+	*reading = (struct reading){ .state = STATE_ON };
+	if (self->listening && catch_up(self, reading, err) < 0)
+		return -1;
+	reading->count = evaluate(self);
+	/* The difference of two counters can dip while one of them is ahead. */
+	if (!self->gauge)
+		reading->count = self->highest = MAX(self->highest, reading->count);
+	if (self->gap_ticks) {
+		reading->running_ns = oa_device_ns(device, self->open.sums[OA_TIME]);
+		reading->enabled_ns = reading->running_ns + oa_device_ns(device, self->gap_ticks);
+	}
+	return 0;
+}
+
+static int read_counter(struct counter *counter, int cpu, struct reading *reading,
+			struct error *err)
+{
+	struct oa_counter *self = counter_of(counter);
+	int result;
+
+	if (cpu != ALL_CPUS)
+		return 1;
+	pthread_mutex_lock(&self->unit->lock);
+	result = measure(self, reading, err);
+	pthread_mutex_unlock(&self->unit->lock);
+	return result;
+}
+
+static void close_counter(struct counter *counter)
+{
+	struct oa_counter *self = counter_of(counter);
+
+	oa_program_free(self->program);
+	free(self);
+}
+
+static int bind_metric(struct oa_counter *self, const struct event *event, struct error *err)
+{
+	const struct oa_recording *recording = self->unit->recording;
+	int metric;
+
+	self->program = oa_unit_program(self->unit, err);
+	metric = self->program ? oa_event_metric(self->unit, self->program, event, err) : -1;
+	if (metric < 0)
+		return -1;
+	self->metric = (size_t)metric;
+	self->listener = (struct oa_listener){ .set = self->program->set, .take = take };
+	self->gauge = event->flags & EVENT_GAUGE;
+	self->scale = event->scale;
+	if (recording) {
+		self->open = recording->whole;
+		self->open.sums[OA_TIME] = oa_recording_ticks(recording, self->open.sums[OA_TIME]);
+		self->gap_ticks = oa_recording_ticks(recording, recording->gap_ticks);
+	}
+	return 0;
+}
+
+struct counter *oa_open(struct oa_unit *unit, const struct counter_spec *spec, struct error *err)
+{
+	static const struct counter_ops ops = {
+		.start = start, .stop = stop, .read = read_counter, .close = close_counter
+	};
+	struct oa_counter *self = calloc(1, sizeof(*self));
+	int result;
+
+	if (!self) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	self->counter.ops = &ops;
+	self->unit = unit;
+	pthread_mutex_lock(&unit->lock);
+	result = bind_metric(self, spec->config->event, err);
+	pthread_mutex_unlock(&unit->lock);
+	if (result == 0)
+		return &self->counter;
+	close_counter(&self->counter);
+	return NULL;
+}

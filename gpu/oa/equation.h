@@ -1,0 +1,28 @@
+#pragma once
+
+/* One of Intel's postfix equations, compiled for a device. */
+
+#include "gpu/oa/arithmetic.h"
+#include "gpu/oa/catalog.h"
+#include "gpu/oa/device.h"
+
+struct oa_equation {
+	struct oa_instruction *instructions;
+	size_t count;
+};
+
+/* `set` holds the metrics that the equation may refer to, and may be NULL. */
+int oa_equation_compile(struct oa_equation *equation, const char *text,
+			const struct oa_device *device, const struct oa_set *set,
+			struct error *err);
+void oa_equation_free(struct oa_equation *equation);
+
+/* The arrays that these take have an item for each of the set's metrics. */
+bool oa_equation_needs_only(const struct oa_equation *equation, const bool *metrics);
+enum oa_shape oa_equation_shape(const struct oa_equation *equation, const enum oa_shape *metrics);
+struct oa_number oa_equation_evaluate(const struct oa_equation *equation, const uint64_t *sums,
+				      const struct oa_number *metrics,
+				      enum oa_arithmetic arithmetic);
+
+/* Whether an `availability` holds on the device: 1, 0, or -1 if it is malformed. */
+int oa_condition_holds(const char *text, const struct oa_device *device, struct error *err);

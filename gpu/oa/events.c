@@ -1,0 +1,172 @@
+/* Metrics as the events "oa:NAME". */
+
+#include "gpu/oa/unit.h"
+
+#include <stdio.h>
+#include <string.h>
+
+bool oa_owns(const char *event_name)
+{
+	return strncasecmp(event_name, OA_PREFIX, strlen(OA_PREFIX)) == 0;
+}
+
+/* A unit must fit in a table's column. The wordy ones belong to plain ratios. */
+static const char *unit_of(const struct oa_definition *definition)
+{
+	const char *unit = definition->unit;
+
+	if (strcmp(unit, "percent") == 0)
+		return "%";
+	if (strcmp(unit, "hz") == 0)
+		return "Hz";
+	if (strcmp(unit, "gbps") == 0)
+		return "GB/s";
+	if (strcmp(unit, "number") == 0 || unit[strspn(unit, "abcdefghijklmnopqrstuvwxyz")])
+		return "";
+	return unit;
+}
+
+/* A recording is over, so even its counts are present values. */
+static bool is_gauge(const struct oa_unit *unit, const struct oa_metric *metric)
+{
+	return metric->gauge || unit->recording;
+}
+
+static struct event *make_event(const struct oa_definition *definition, bool gauge,
+				struct error *err)
+{
+	char name[sizeof(OA_PREFIX) + OA_MAX_NAME];
+	struct event *event;
+
+	snprintf(name, sizeof(name), OA_PREFIX "%s", definition->name);
+	event = event_create(name, err);
+	if (!event)
+		return NULL;
+	event->flags =
+		EVENT_PACKAGE | EVENT_NO_LEVELS | EVENT_NO_SAMPLES | (gauge ? EVENT_GAUGE : 0);
+	if (gauge && definition->is_float)
+		event->scale = 1e-6;
+	snprintf(event->unit, sizeof(event->unit), "%s", unit_of(definition));
+	return event;
+}
+
+/* The same line may yet choose another set, so any set will do. Opening the counter checks. */
+static const struct oa_set *set_with(struct oa_unit *unit, const char *metric, struct error *err)
+{
+	const struct oa_set *set;
+
+	if (oa_unit_load(unit, err) < 0)
+		return NULL;
+	set = oa_unit_set(unit, err);
+	if (set && oa_set_find(set, metric))
+		return set;
+	for (size_t i = 0; i < unit->catalog.count; i++) {
+		set = &unit->catalog.sets[i];
+		if (oa_unit_offers(unit, set) && oa_set_find(set, metric))
+			return set;
+	}
+	error_set(err, EINVAL,
+		  "no metric set has \"%.128s\"; this bank's events lists the chosen one's",
+		  metric);
+	return NULL;
+}
+
+static struct event *resolve(struct oa_unit *unit, const char *metric, struct error *err)
+{
+	const struct oa_set *set = set_with(unit, metric, err);
+	struct oa_program *program = set ? oa_unit_compile(unit, set, err) : NULL;
+	const struct oa_definition *definition;
+	bool gauge;
+
+	if (!program)
+		return NULL;
+	definition = oa_set_find(set, metric);
+	gauge = is_gauge(unit, &program->metrics[definition - set->metrics]);
+	oa_program_free(program);
+	return make_event(definition, gauge, err);
+}
+
+struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *err)
+{
+	struct event *event;
+
+	pthread_mutex_lock(&unit->lock);
+	event = resolve(unit, name + strlen(OA_PREFIX), err);
+	pthread_mutex_unlock(&unit->lock);
+	return event;
+}
+
+static const struct oa_definition *find(struct oa_unit *unit, const struct oa_set *set,
+					const char *metric, struct error *err)
+{
+	const struct oa_definition *definition = oa_set_find(set, metric);
+	const struct oa_set *other = definition ? NULL : set_with(unit, metric, err);
+
+	if (other)
+		error_set(
+			err, EINVAL,
+			"%s is in the metric set %s and not in %s, and a GPU samples one set at a "
+			"time; use \"metricset %s\", or clear the slot",
+			metric, other->name, set->name, other->name);
+	return definition;
+}
+
+int oa_event_metric(struct oa_unit *unit, const struct oa_program *program,
+		    const struct event *event, struct error *err)
+{
+	const struct oa_set *set = program->set;
+	const struct oa_definition *definition =
+		find(unit, set, event->name + strlen(OA_PREFIX), err);
+	const struct oa_metric *metric;
+
+	if (!definition)
+		return -1;
+	metric = &program->metrics[definition - set->metrics];
+	if (!metric->available)
+		return fail(err, EOPNOTSUPP,
+			    "%s needs a part that this GPU lacks or does not sample",
+			    definition->name);
+	if (is_gauge(unit, metric) != !!(event->flags & EVENT_GAUGE) ||
+	    strcmp(unit_of(definition), event->unit) != 0)
+		return fail(err, EINVAL,
+			    "%s means something else in %s; clear the slot, choose the metric set, "
+			    "and then set the event",
+			    definition->name, set->name);
+	return (int)(definition - set->metrics);
+}
+
+/* A card is not woken to be asked which of the optional metrics it has. */
+static struct oa_program *compile_for_list(struct oa_unit *unit, struct error *err)
+{
+	const struct oa_set *set = oa_unit_set(unit, err);
+
+	if (!set)
+		return NULL;
+	if (!oa_unit_knows_device(unit) && oa_card_sleeps(&unit->card))
+		return oa_program_compile(set, &unit->device, err);
+	return oa_unit_compile(unit, set, err);
+}
+
+int oa_list(struct oa_unit *unit, event_visitor *visit, void *context, struct error *err)
+{
+	struct oa_program *program;
+
+	pthread_mutex_lock(&unit->lock);
+	program = compile_for_list(unit, err);
+	pthread_mutex_unlock(&unit->lock);
+	if (!program)
+		return err->code == ENOMEM ? -1 : 0;
+	for (size_t i = 0; i < program->set->metric_count; i++) {
+		const struct oa_definition *definition = &program->set->metrics[i];
+		char name[sizeof(OA_PREFIX) + OA_MAX_NAME];
+		const struct event_listing listing = { name, "oa", unit_of(definition),
+						       definition->description,
+						       is_gauge(unit, &program->metrics[i]) };
+
+		snprintf(name, sizeof(name), OA_PREFIX "%s", definition->name);
+		if (program->metrics[i].available)
+			visit(&listing, context);
+	}
+	oa_program_free(program);
+	return 0;
+}

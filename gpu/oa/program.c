@@ -1,0 +1,129 @@
+#include "gpu/oa/program.h"
+
+#include <stdlib.h>
+
+static int blame(struct error *err, const char *part, const char *name, const struct oa_set *set)
+{
+	const struct error cause = *err;
+
+	return fail(err, cause.code, "the XML has a bad %s for %s in metric set %s: %s", part, name,
+		    set->name, cause.text);
+}
+
+static int compile_metrics(struct oa_program *program, const struct oa_device *device,
+			   struct error *err)
+{
+	const struct oa_set *set = program->set;
+
+	for (size_t i = 0; i < set->metric_count; i++) {
+		const struct oa_definition *definition = &set->metrics[i];
+		struct oa_metric *metric = &program->metrics[i];
+		const int holds = oa_condition_holds(definition->availability, device, err);
+
+		if (holds < 0)
+			return blame(err, "availability", definition->name, set);
+		metric->available = holds;
+		if (oa_equation_compile(&metric->equation, definition->equation, device, set, err) <
+		    0)
+			return blame(err, "equation", definition->name, set);
+	}
+	return 0;
+}
+
+/* Equations refer to later metrics as well as to earlier ones. */
+static int order_metrics(struct oa_program *program, struct error *err)
+{
+	const struct oa_set *set = program->set;
+	bool placed[OA_MAX_METRICS] = { false };
+	size_t count = 0, before;
+
+	do {
+		before = count;
+		for (size_t i = 0; i < set->metric_count; i++) {
+			if (placed[i] ||
+			    !oa_equation_needs_only(&program->metrics[i].equation, placed))
+				continue;
+			placed[i] = true;
+			program->order[count++] = (uint16_t)i;
+		}
+	} while (count > before);
+	for (size_t i = 0; i < set->metric_count; i++) {
+		if (!placed[i]) {
+			error_set(err, EINVAL, "its references go round in a circle");
+			return blame(err, "equation", set->metrics[i].name, set);
+		}
+	}
+	return 0;
+}
+
+static void classify_metrics(struct oa_program *program)
+{
+	enum oa_shape shapes[OA_MAX_METRICS] = { OA_CONSTANT };
+
+	for (size_t n = 0; n < program->set->metric_count; n++) {
+		const size_t i = program->order[n];
+		struct oa_metric *metric = &program->metrics[i];
+
+		shapes[i] = oa_equation_shape(&metric->equation, shapes);
+		metric->gauge = shapes[i] != OA_ADDITIVE;
+		metric->available &= shapes[i] != OA_UNSAMPLED;
+	}
+}
+
+/* The last block of each kind that suits the device wins. */
+static int choose_blocks(struct oa_program *program, const struct oa_device *device,
+			 struct error *err)
+{
+	static const struct oa_block empty;
+	const struct oa_set *set = program->set;
+
+	for (size_t kind = 0; kind < OA_REGISTER_KINDS; kind++)
+		program->blocks[kind] = &empty;
+	for (size_t i = 0; i < set->block_count; i++) {
+		const int holds = oa_condition_holds(set->blocks[i].availability, device, err);
+
+		if (holds < 0)
+			return blame(err, "availability", "a register_config", set);
+		if (holds)
+			program->blocks[set->blocks[i].kind] = &set->blocks[i];
+	}
+	return 0;
+}
+
+struct oa_program *oa_program_compile(const struct oa_set *set, const struct oa_device *device,
+				      struct error *err)
+{
+	struct oa_program *program = calloc(1, sizeof(*program));
+
+	if (!program) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	program->set = set;
+	if (compile_metrics(program, device, err) < 0 || order_metrics(program, err) < 0 ||
+	    choose_blocks(program, device, err) < 0) {
+		oa_program_free(program);
+		return NULL;
+	}
+	classify_metrics(program);
+	return program;
+}
+
+void oa_program_free(struct oa_program *program)
+{
+	for (size_t i = 0; program && i < program->set->metric_count; i++)
+		oa_equation_free(&program->metrics[i].equation);
+	free(program);
+}
+
+void oa_program_run(const struct oa_program *program, const uint64_t *sums,
+		    enum oa_arithmetic arithmetic, struct oa_number *values)
+{
+	for (size_t n = 0; n < program->set->metric_count; n++) {
+		const size_t i = program->order[n];
+
+		values[i] = oa_equation_evaluate(&program->metrics[i].equation, sums, values,
+						 arithmetic);
+		oa_number_convert(&values[i], program->set->metrics[i].is_float, arithmetic);
+	}
+}

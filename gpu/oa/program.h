@@ -1,0 +1,27 @@
+#pragma once
+
+/* A metric set, compiled for a device. */
+
+#include "gpu/oa/equation.h"
+
+struct oa_metric {
+	struct oa_equation equation;
+	bool available; /* one that is not is still evaluated, because others refer to it */
+	bool gauge;	/* a ratio or a rate, as opposed to a count */
+};
+
+struct oa_program {
+	const struct oa_set *set;
+	struct oa_metric metrics[OA_MAX_METRICS];	  /* in the set's order */
+	uint16_t order[OA_MAX_METRICS];			  /* each after those that it needs */
+	const struct oa_block *blocks[OA_REGISTER_KINDS]; /* those for this device; never NULL */
+};
+
+/* The set outlives the program. */
+struct oa_program *oa_program_compile(const struct oa_set *set, const struct oa_device *device,
+				      struct error *err);
+/* Accepts NULL. */
+void oa_program_free(struct oa_program *program);
+/* Gives each metric's value, in the set's order, for a span's sums. */
+void oa_program_run(const struct oa_program *program, const uint64_t *sums,
+		    enum oa_arithmetic arithmetic, struct oa_number *values);

@@ -1,0 +1,61 @@
+#pragma once
+
+/* What the files of this directory share. Except in oa.h and table.h, the lock is held. */
+
+#include "gpu/oa/card.h"
+#include "gpu/oa/oa.h"
+#include "gpu/oa/recording.h"
+#include "pmc/base/timer.h"
+
+#include <pthread.h>
+
+#define OA_PREFIX "oa:"
+
+/* A started slot or a reader. It hears nothing while the card samples another set than its own. */
+struct oa_listener {
+	const struct oa_set *set;
+	void (*take)(struct oa_listener *listener, const struct oa_span *step);
+	LIST_ENTRY(oa_listener) link;
+};
+
+/* A card's one stream, which is open only while it has listeners. */
+struct oa_capture {
+	LIST_HEAD(, oa_listener) listeners;
+	int stream;	      /* -1 while there are listeners means that it has failed */
+	struct error failure; /* and this is why */
+	const struct oa_set *set;
+	unsigned exponent;
+	uint64_t changed_ns; /* when it was opened or closed */
+	struct oa_decoder decoder;
+	struct timer timer;
+	uint8_t *buffer;
+};
+
+struct oa_unit {
+	pthread_mutex_t lock;
+	const char *metrics_directory;
+	struct oa_catalog catalog;	/* empty until it is first needed */
+	struct oa_device device;	/* likewise, but for the chip and id */
+	struct oa_recording *recording; /* if so, the rest is unused but for the options */
+	struct oa_card card;
+	struct oa_capture capture;
+	struct bank_options options;
+};
+
+/* These read the XML and ask the card about itself, if that is still to do. */
+int oa_unit_load(struct oa_unit *unit, struct error *err);
+const struct oa_set *oa_unit_set(struct oa_unit *unit, struct error *err);
+struct oa_program *oa_unit_compile(struct oa_unit *unit, const struct oa_set *set,
+				   struct error *err);
+/* The chosen set, compiled. */
+struct oa_program *oa_unit_program(struct oa_unit *unit, struct error *err);
+
+bool oa_unit_knows_device(const struct oa_unit *unit);
+/* A card offers every set in its XML, and a recording the one that it holds. */
+bool oa_unit_offers(const struct oa_unit *unit, const struct oa_set *set);
+/* Whether a span is as long as the bank's interval. */
+bool oa_unit_is_due(const struct oa_unit *unit, const struct oa_span *span);
+
+/* Which of the program's metrics an event is, or -1 if it cannot be counted with that set. */
+int oa_event_metric(struct oa_unit *unit, const struct oa_program *program,
+		    const struct event *event, struct error *err);
