@@ -10,10 +10,14 @@
 struct meter_counter {
 	struct counter counter;
 	struct errand start, stop, read, reattach, close;
+	/*
+	 * Whether `baseline` may be subtracted from the next sample. Not after a read that gave
+	 * nothing: that may have been for a `reset`, and what came before must not show up later.
+	 */
+	atomic_bool has_baseline;
 	/* The rest is the lane's. A caller may look at it once its call is done. */
 	struct tap tap;
 	bool running;
-	bool has_baseline;
 	uint64_t baseline;     /* the last sample of a total */
 	uint64_t accounted_ns; /* the time up to which `reading` accounts */
 	struct reading reading;
@@ -51,13 +55,6 @@ static void add_sample(struct meter_counter *self, uint64_t value)
 	self->has_baseline = true;
 }
 
-static void detach(struct meter_counter *self)
-{
-	if (self->tap.state)
-		self->has_baseline = false;
-	tap_detach(&self->tap);
-}
-
 static int take_sample(struct meter_counter *self)
 {
 	const struct meter *meter = self->tap.meter;
@@ -77,14 +74,19 @@ static int update(struct meter_counter *self, bool wants_sample)
 {
 	const struct meter *meter = self->tap.meter;
 	const enum card_state state = card_state(self->tap.card, &self->failure);
+	const bool leave_asleep =
+		state == CARD_ASLEEP && !meter->ops->lets_sleep && !meter->holds_awake;
 
 	self->reading.state = state == CARD_ASLEEP ? STATE_OFFLINE : STATE_ON;
-	if (state == CARD_ASLEEP && !meter->ops->lets_sleep && !meter->holds_awake)
-		return 0;
-	if (state != CARD_GONE && tap_attach(&self->tap, &self->failure) == 0 &&
+	if (!leave_asleep && state != CARD_GONE && tap_attach(&self->tap, &self->failure) == 0 &&
 	    (!wants_sample || take_sample(self) == 0))
 		return 0;
-	detach(self);
+	self->has_baseline = false;
+	if (!is_gauge(self))
+		account_time(self, false);
+	if (leave_asleep)
+		return 0;
+	tap_detach(&self->tap);
 	return -1;
 }
 
@@ -102,10 +104,8 @@ static void run_start(struct errand *errand)
 
 static void halt(struct meter_counter *self)
 {
-	if (self->running && !is_gauge(self) &&
-	    (update(self, true) < 0 ||
-	     (self->reading.state == STATE_OFFLINE && !self->tap.meter->ops->lets_sleep)))
-		account_time(self, false);
+	if (self->running && !is_gauge(self))
+		update(self, true);
 	tap_detach(&self->tap);
 	self->running = false;
 	self->reading.state = STATE_ON;
@@ -125,12 +125,7 @@ static void run_read(struct errand *errand)
 {
 	struct meter_counter *self = COUNTER_OF(errand, read);
 
-	if (self->running)
-		self->result = update(self, true);
-	else if (is_gauge(self))
-		self->result = fail(&self->failure, ENODATA, "a gauge has no value until enabled");
-	else
-		self->result = 0;
+	self->result = self->running ? update(self, true) : 0;
 }
 
 static void run_reattach(struct errand *errand)
@@ -140,7 +135,8 @@ static void run_reattach(struct errand *errand)
 	if (!self->running)
 		return;
 	update(self, true);
-	detach(self);
+	tap_detach(&self->tap);
+	self->has_baseline = false;
 	update(self, true);
 }
 
@@ -155,8 +151,10 @@ static void run_close(struct errand *errand)
 static int call(struct meter_counter *self, struct errand *errand, unsigned limit_s,
 		struct error *err)
 {
-	if (lane_call(&self->tap.card->lane, errand, limit_s, err) != LANE_DONE)
+	if (lane_call(&self->tap.card->lane, errand, limit_s, err) != LANE_DONE) {
+		self->has_baseline = false;
 		return -1;
+	}
 	if (self->result < 0)
 		*err = self->failure;
 	return self->result;

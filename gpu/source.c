@@ -26,6 +26,8 @@ static const struct {
 	[GAUGE_RPM] = { "RPM", 1 },
 };
 
+static const char no_oa[] = "this card has no OA metrics; pmcfs-oa(7) lists the Intel GPUs that do";
+
 static struct card *card_of(struct source *source)
 {
 	return CONTAINER_OF(source, struct card, source);
@@ -108,7 +110,7 @@ static struct event *resolve_name(struct card *card, const char *name, struct er
 	if (oa_owns(name) && card->oa)
 		return oa_resolve(card->oa, name, err);
 	if (oa_owns(name)) {
-		error_set(err, EOPNOTSUPP, "only Intel's GPUs, from Haswell on, have OA metrics");
+		error_set(err, EOPNOTSUPP, "%s", no_oa);
 		return NULL;
 	}
 
@@ -195,8 +197,7 @@ static int configure(struct source *source, const struct bank_options *options, 
 	if (card->oa)
 		return oa_configure(card->oa, options, err);
 	if (options->metricset[0])
-		return fail(err, EOPNOTSUPP,
-			    "only Intel's GPUs, from Haswell on, have metric sets");
+		return fail(err, EOPNOTSUPP, "%s", no_oa);
 	return 0;
 }
 
