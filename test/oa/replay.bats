@@ -1,0 +1,184 @@
+#!/usr/bin/env bats
+# Recordings through a real mount, beside i915-perf-reader.
+
+load oa
+
+setup() {
+	make_metrics
+}
+
+# replay FILE [XML]
+replay() {
+	mount_pmcfs -o "oa-replay=$1,oa-metrics=${2:-$XML}"
+}
+
+# steady ITEM...: replays a Skylake's reports with the made-up metrics.
+steady() {
+	"$RECORD" 1912 10 "${RENDER[@]}" "$@" >"$WORK/rec"
+	replay "$WORK/rec"
+}
+
+# Both give a sorted line for each value: span, context, metric, value.
+our_values() {
+	awk 'NR == 1 { split($0, name); next }
+		{ for (i = 4; i <= NF; i++) print NR - 1, $2, name[i], $i }' gpu0000/oa | sort
+}
+
+reader_values() {
+	awk '/^hw_id=/ { span++; context = substr($1, 7) }
+		/^   / && span { sub(/:$/, "", $1); print span, context, $1, $2 }' | sort
+}
+
+# sets FILE: the name and UUID of each set in one of Intel's files.
+sets() {
+	awk -F '"' '/<set / { in_set = 1 }
+		in_set && / symbol_name=/ { name = $2 }
+		in_set && / hw_config_guid=/ { print name, $2; in_set = 0 }' "$1"
+}
+
+# agrees DEVICE FORMAT SET UUID SEED [IGNORED]: on all but the metrics that match IGNORED.
+agrees() {
+	"$RECORD" "$1" "$2" "$3" "$4" "random:$5" >"$WORK/rec"
+	i915-perf-reader -c all "$WORK/rec" | reader_values | grep -Ev " ${6:-none}" >"$WORK/expected"
+	replay "$WORK/rec" "$DATA/gpu/oa-xml"
+	our_values | diff "$WORK/expected" - || fail "$3 differs"
+	unmount_pmcfs
+}
+
+# every_set_agrees CHIP DEVICE FORMAT COUNT
+every_set_agrees() {
+	local name uuid count=0
+	need_data gpu/oa-xml
+	need_program i915-perf-reader
+	while read -r name uuid; do
+		count=$((count + 1))
+		REVISION=$((count % 7)) SUBSLICES=$((7 - count % 3)) agrees "$2" "$3" "$name" "$uuid" $count
+	done < <(sets "$DATA/gpu/oa-xml/oa-$1.xml")
+	equal $count "$4"
+}
+
+# mount_fails FILE REGEX [XML]
+mount_fails() {
+	need_root
+	mkdir -p "$WORK/mnt"
+	run -1 timeout 10 pmcfs -f -o "oa-replay=$1,oa-metrics=${3:-$XML}" "$WORK/mnt"
+	matches "$output" "$2"
+	not is_mounted "$WORK/mnt"
+}
+
+@test "the shared recording gives the values that the reader printed for it" {
+	local file=$DATA/gpu/oa-synthetic/made-up-sklgt2-renderbasic
+	need_data gpu/oa-synthetic
+	replay "$file.rec" "$DATA/gpu/oa-xml"
+	equal "$(our_values | wc -l)" $((3 * 52))
+	diff <(reader_values <"$file.expected") <(our_values)
+}
+
+@test "every Haswell set agrees with the reader as 32-bit counters wrap" {
+	every_set_agrees hsw 0416 5 6
+}
+
+@test "every Skylake set agrees with the reader as 40-bit counters wrap" {
+	every_set_agrees sklgt2 1912 10 22
+}
+
+@test "every Tiger Lake set agrees with the reader" {
+	every_set_agrees tglgt2 9a49 10 26
+}
+
+@test "Alchemist agrees with the reader, but for which cores have samplers" {
+	local name uuid
+	need_data gpu/oa-xml
+	need_program i915-perf-reader
+	read -r name uuid < <(sets "$DATA/gpu/oa-xml/oa-acmgt1.xml")
+	agrees 56a5 12 "$name" "$uuid" 1 'Sampler(20|s|Bottleneck)'
+}
+
+@test "a row for each turn of a context, across a wrap of the timestamp" {
+	steady 0-3:0x11 4-4:0 5-7:0x35
+	equal "$(cat gpu0000/oa)" "\
+time context lost GpuBusy GpuTime GpuCoreClocks AvgGpuCoreFrequency Pixels Eus
+0.000000 0x11 0 75.000000 40000000 40000000 1000000000 34359738368 24
+0.040000 0xffffffff 0 75.000000 10000000 10000000 1000000000 8589934592 24
+0.050000 0x35 0 75.000000 20000000 20000000 1000000000 17179869184 24"
+}
+
+@test "a turn too long for its two ends or for 64-bit products is still right" {
+	steady 0-3000:0x11
+	columns_are "30000000000 1000000000 $((3000 << 33))" gpu0000/oa \
+		GpuCoreClocks AvgGpuCoreFrequency Pixels
+}
+
+@test "losses are shown where they happened" {
+	steady 0-1:1 type:2 3-4:1 type:3 10-11:1 type:3
+	columns_are '0.000000 0x1 1 40000000; 0.040000 - 1 -; 0.100000 0x1 0 10000000; 0.110000 - 1 -' \
+		gpu0000/oa time context lost GpuTime
+}
+
+@test "each reader gets the whole of a long recording" {
+	steady turns:10001
+	cat gpu0000/oa >"$WORK/first" &
+	cat gpu0000/oa >"$WORK/second"
+	wait $!
+	cmp "$WORK/first" "$WORK/second"
+	equal "$(wc -l <"$WORK/first")" 10001
+	cell_is 99.990000 "$WORK/first" time context=0x2710
+}
+
+@test "a slot gives its metric over the whole recording, however it is restarted" {
+	steady 0-3:0x11 4-8:0x35
+	echo 'set oa:gpubusy,oa:GpuCoreClocks; enable' >gpu0000/ctl
+	printf '%s\n' disable 'interval 10ms' enable >gpu0000/ctl
+	count_is gpu0000/ctr00 75000000
+	count_is gpu0000/ctr01 80000000
+	cell_is % gpu0000/stat unit event=oa:GpuBusy
+	matches "$(cell gpu0000/stat value slot=ctr00)" '^75(\.0*)?$'
+}
+
+@test "a recording offers only its own set" {
+	steady 0-3:1
+	columns_are 'RenderBasic yes' gpu0000/metricsets name chosen
+	echo 'metricset RenderBasic' >gpu0000/ctl
+	refuses EOPNOTSUPP gpu0000/ctl 'metricset ComputeBasic' 'holds only the metric set RenderBasic'
+	refuses EINVAL gpu0000/ctl 'set oa:Atomics' 'no metric set has'
+	[ ! -e core0000/oa ]
+	[ ! -e core0000/metricsets ]
+}
+
+@test "a recording made with other registers is served with a warning" {
+	"$RECORD" 1912 10 RenderBasic 99999999-1111-1111-1111-111111111111 0-3:1 >"$WORK/rec"
+	replay "$WORK/rec"
+	matches "$(cat "$MNT.log")" 'another edition of RenderBasic'
+}
+
+@test "a recording that shrinks under the daemon fails its reader" {
+	steady turns:10
+	truncate -s 1500 "$WORK/rec"
+	not cat gpu0000/oa
+	matches "$(cat errors)" truncated
+}
+
+@test "bad recordings are refused with a reason" {
+	"$RECORD" 1912 10 "${RENDER[@]}" 0-3:1 >"$WORK/rec"
+	head -c -100 "$WORK/rec" >"$WORK/bad"
+	mount_fails "$WORK/bad" 'bad: the recording is truncated in the record at byte'
+	head -c -24 "$WORK/rec" >"$WORK/bad"
+	mount_fails "$WORK/bad" 'truncated before its closing timestamps'
+	mount_fails "$XML/oa-hsw.xml" 'not a file from i915-perf-recorder'
+	mount_fails "$XML" 'must be a plain file'
+	"$RECORD" 64a0 10 "${RENDER[@]}" 0-3:1 >"$WORK/bad"
+	mount_fails "$WORK/bad" 'no OA metrics are known for device 0x64a0'
+	"$RECORD" 1912 5 "${RENDER[@]}" 0-3:1 >"$WORK/bad"
+	mount_fails "$WORK/bad" 'format 5'
+	"$RECORD" 1912 10 Absent "${RENDER[1]}" 0-3:1 >"$WORK/bad"
+	mount_fails "$WORK/bad" 'no metric set "Absent"'
+}
+
+@test "missing or malformed XML is refused with a reason" {
+	"$RECORD" 1912 10 "${RENDER[@]}" 0-3:1 >"$WORK/rec"
+	mount_fails "$WORK/rec" 'no .*/oa-sklgt2.xml; copy it from .*igt-gpu-tools' "$WORK"
+	head -n 12 "$XML/oa-hsw.xml" >"$XML/oa-sklgt2.xml"
+	mount_fails "$WORK/rec" 'oa-sklgt2.xml, line 12: unclosed token'
+	sed 's/100 UMUL/100 UPOW/' "$XML/oa-hsw.xml" >"$XML/oa-sklgt2.xml"
+	mount_fails "$WORK/rec" 'bad equation for GpuBusy in metric set RenderBasic: unknown word "UPOW"'
+}
