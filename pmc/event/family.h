@@ -10,6 +10,7 @@ struct request {
 	char stem[MAX_EVENT_NAME + 1]; /* less what look like perf's modifiers */
 	const char *modifiers;
 	const struct caller *caller;
+	bool explain;	     /* somebody will read the reason, so it is worth a search */
 	struct event *event; /* named after the stem; a family may tidy that name */
 };
 
@@ -34,7 +35,7 @@ extern const size_t family_count;
 
 family_encode generic_encode, cache_encode, raw_encode, breakpoint_encode, uprobe_encode,
 	kprobe_encode, liteos_encode, plan9_encode, pmu_terms_encode, pmu_alias_encode,
-	tracepoint_encode, vendor_encode, native_encode;
+	tracepoint_encode, native_encode;
 family_list generic_list, cache_list, liteos_list, plan9_list, pmu_alias_list, tracepoint_list,
 	native_list;
 

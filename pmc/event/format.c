@@ -111,3 +111,16 @@ const struct term *terms_find(const struct terms *terms, const char *name)
 			return &terms->list[i];
 	return NULL;
 }
+
+bool term_is_perfs_own(const struct term *term)
+{
+	static const char *const names[] = {
+		"name",	      "metric-id", "period",  "freq",	    "time",	 "call-graph",
+		"stack-size", "max-stack", "inherit", "no-inherit", "overwrite", "no-overwrite",
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		if (strcasecmp(term->name, names[i]) == 0)
+			return true;
+	return false;
+}

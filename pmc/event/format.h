@@ -36,3 +36,5 @@ bool format_deposit(const struct format *format, uint64_t value, struct perf_eve
 
 int terms_parse(struct terms *terms, const char *text, size_t length, struct error *err);
 const struct term *terms_find(const struct terms *terms, const char *name);
+/* Whether the term steers perf itself, as name= and period= do, and is no part of the event. */
+bool term_is_perfs_own(const struct term *term);

@@ -1,7 +1,11 @@
 #include "pmc/event/names.h"
 
 #include "pmc/base/array.h"
+#include "pmc/event/absent.h"
+#include "pmc/event/dynamic.h"
 #include "pmc/event/family.h"
+#include "pmc/event/figure.h"
+#include "pmc/event/libpfm.h"
 #include "pmc/event/memo.h"
 #include "pmc/event/modifier.h"
 #include "pmc/event/pmu.h"
@@ -22,8 +26,14 @@ const struct family families[] = {
 	{ cache_encode, cache_list, false },
 	{ raw_encode, NULL, false },
 	{ breakpoint_encode, NULL, false },
+	{ uprobe_encode, NULL, false },
+	{ kprobe_encode, NULL, false },
 	{ liteos_encode, liteos_list, false },
+	{ plan9_encode, plan9_list, false },
+	{ pmu_terms_encode, NULL, false },
+	{ pmu_alias_encode, pmu_alias_list, false },
 	{ tracepoint_encode, tracepoint_list, true },
+	{ native_encode, native_list, false },
 };
 const size_t family_count = ARRAY_LEN(families);
 
@@ -63,7 +73,9 @@ static int check_tracefs(const char *name, struct error *err)
 
 int request_redirect(struct request *request, const char *name, struct error *err)
 {
-	struct request inner = { name, "", "", request->caller, request->event };
+	struct request inner = {
+		.name = name, .modifiers = "", .caller = request->caller, .event = request->event
+	};
 	char own_name[sizeof(request->event->name)];
 
 	memcpy(own_name, request->event->name, sizeof(own_name));
@@ -112,21 +124,23 @@ static int tidy(const char *name, char tidied[MAX_EVENT_NAME + 1], struct error 
 	return 0;
 }
 
-static int fail_unknown(const char *name, bool suggest, struct error *err)
+static int explain_unknown(const char *name, struct error *err)
 {
-	if (check_tracefs(name, err) < 0)
+	const bool real = name_is_real_elsewhere(name);
+
+	if (!real && check_tracefs(name, err) < 0)
 		return -1;
-	error_set(err, EINVAL, "unknown event \"%.100s\"", name);
-	if (suggest)
-		suggest_names(name, err);
+	error_set(err, real ? EOPNOTSUPP : EINVAL,
+		  real ? "this machine has no \"%.100s\"" : "unknown event \"%.100s\"", name);
+	suggest_names(name, err);
 	return -1;
 }
 
-static struct event *encode(const char *name, const struct caller *caller, bool suggest,
+static struct event *encode(const char *name, const struct caller *caller, bool explain,
 			    struct error *err)
 {
 	char tidied[MAX_EVENT_NAME + 1];
-	struct request request = { .name = tidied, .caller = caller };
+	struct request request = { .name = tidied, .caller = caller, .explain = explain };
 
 	if (tidy(name, tidied, err) < 0)
 		return NULL;
@@ -136,7 +150,8 @@ static struct event *encode(const char *name, const struct caller *caller, bool 
 		return NULL;
 	int result = try_families(&request, err);
 	if (result == NOT_MINE)
-		result = fail_unknown(request.stem, suggest, err);
+		result = explain ? explain_unknown(request.stem, err)
+				 : fail(err, EINVAL, "unknown event \"%.100s\"", request.stem);
 	if (result == ENCODED && quirks_apply(request.event, err) == 0 &&
 	    modifiers_apply(request.modifiers, request.event, err) == 0)
 		return request.event;
@@ -162,10 +177,10 @@ static int check_usable(const struct event *event, const struct caller *caller, 
 	return cores.count > 0 ? 0 : pmus_fail_no_hardware(event->name, err);
 }
 
-static struct event *resolve(const char *name, const struct caller *caller, bool suggest,
+static struct event *resolve(const char *name, const struct caller *caller, bool explain,
 			     struct error *err)
 {
-	struct event *event = encode(name, caller, suggest, err);
+	struct event *event = encode(name, caller, explain, err);
 
 	if (!event || check_usable(event, caller, err) == 0)
 		return event;
@@ -212,6 +227,9 @@ size_t names_first_length(const char *list)
 void names_finish(void)
 {
 	default_name = NULL;
+	figures_finish();
+	dynamic_finish();
+	libpfm_finish();
 	memos_finish();
 	pmus_finish();
 }

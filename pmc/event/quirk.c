@@ -1,7 +1,73 @@
 #include "pmc/event/quirk.h"
+
+#include "pmc/base/array.h"
+#include "pmc/event/alias.h"
+#include "pmc/event/pmu.h"
+
+/* From Ice Lake on, these are shares of `slots`, and open only in a group that it leads. */
+static const char *const topdown_group[] = {
+	"slots",
+	"topdown-retiring",
+	"topdown-bad-spec",
+	"topdown-fe-bound",
+	"topdown-be-bound",
+	"topdown-heavy-ops",
+	"topdown-br-mispredict",
+	"topdown-fetch-lat",
+	"topdown-mem-bound",
+};
+
+static int find_leader(struct event *event, struct event_part *part, struct error *err)
+{
+	uint64_t slots = 0;
+
+	for (size_t i = 0; i < ARRAY_LEN(topdown_group) && !part->leader_config; i++) {
+		struct perf_event_attr member = { 0 };
+		struct alias alias;
+		const int found = alias_find(&alias, part->pmu, topdown_group[i], err);
+
+		if (found < 0 ||
+		    (found && alias_set_fields(&member, part->pmu, &alias, NULL, err) < 0))
+			return -1;
+		if (!found)
+			return 0;
+		if (i == 0)
+			slots = member.config;
+		if (member.config == part->attr.config) {
+			part->leader_config = slots;
+			event->flags |= EVENT_LED | EVENT_NO_SAMPLES;
+		}
+	}
+	return 0;
+}
+
+/* With any=1 a counter also sees the core's other thread, whoever runs there. */
+static int guard_sibling(struct event *event, const struct event_part *part, struct error *err)
+{
+	struct format any;
+	const int found = field_find(&any, part->pmu, "any", err);
+
+	if (found > 0 && any.word == 0 && (part->attr.config & any.bits))
+		event->flags |= EVENT_ROOT_ONLY;
+	return found;
+}
+
 int quirks_apply(struct event *event, struct error *err)
 {
-	(void)event;
-	(void)err;
+	struct core_pmus cores;
+
+	if (!(event->flags & EVENT_HARDWARE))
+		return 0;
+	if (pmus_find_cores(&cores, err) < 0)
+		return -1;
+	for (size_t i = 0; i < event->part_count; i++) {
+		struct event_part *part = &event->parts[i];
+
+		if (part->attr.type == PERF_TYPE_HARDWARE ||
+		    part->attr.type == PERF_TYPE_HW_CACHE || !core_pmus_include(&cores, part->pmu))
+			continue;
+		if (find_leader(event, part, err) < 0 || guard_sibling(event, part, err) < 0)
+			return -1;
+	}
 	return 0;
 }

@@ -1,0 +1,195 @@
+#include "pmc/event/alias.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/sysfs.h"
+#include "pmc/event/pmu.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_alias_name(const char *name)
+{
+	static const char *const companions[] = { ".scale", ".unit", ".snapshot", ".per-pkg" };
+	const char *suffix = strrchr(name, '.');
+
+	for (size_t i = 0; suffix && i < ARRAY_LEN(companions); i++)
+		if (strcasecmp(suffix, companions[i]) == 0)
+			return false;
+	return name[0] && name[0] != '.' && !strchr(name, '/') && strlen(name) <= NAME_MAX;
+}
+
+static int read_alias(struct alias *alias, const char *pmu, const char *name, struct error *err)
+{
+	snprintf(alias->name, sizeof(alias->name), "%s", name);
+	if (sysfs_read(alias->definition, sizeof(alias->definition), PMU_DIRECTORY "/%s/events/%s",
+		       pmu, name) == 0)
+		return 1;
+	return sysfs_was_absent() ? 0 : fail_errno(err, "cannot read %s/%s/", pmu, name);
+}
+
+/* Visits every alias, or those that are `only` in some letter case. */
+static int walk(const char *pmu, const char *only, alias_visitor *visit, void *context,
+		struct error *err)
+{
+	struct dirent **entries;
+	struct alias alias;
+	const int count = sysfs_list(&entries, PMU_DIRECTORY "/%s/events", pmu);
+	int result = 0;
+
+	if (count < 0)
+		return sysfs_was_absent() ? 0
+					  : fail_errno(err, "cannot list the events of %s", pmu);
+	for (int i = 0; i < count && result == 0; i++) {
+		const char *name = entries[i]->d_name;
+
+		if (is_alias_name(name) && (!only || strcasecmp(name, only) == 0) &&
+		    (result = read_alias(&alias, pmu, name, err)) > 0)
+			result = visit(&alias, context, err);
+	}
+	sysfs_list_free(entries, count);
+	return result;
+}
+
+int aliases_for_each(const char *pmu, alias_visitor *visit, void *context, struct error *err)
+{
+	return walk(pmu, NULL, visit, context, err);
+}
+
+static int copy_alias(const struct alias *alias, void *context, struct error *err)
+{
+	(void)err;
+	*(struct alias *)context = *alias;
+	return 1;
+}
+
+int alias_find(struct alias *alias, const char *pmu, const char *name, struct error *err)
+{
+	if (!is_alias_name(name))
+		return 0;
+	const int found = read_alias(alias, pmu, name, err);
+	return found ? found : walk(pmu, name, copy_alias, alias, err);
+}
+
+int field_find(struct format *format, const char *pmu, const char *name, struct error *err)
+{
+	char lower[NAME_MAX + 1], text[256];
+
+	snprintf(lower, sizeof(lower), "%s", name);
+	for (char *at = lower; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	/* Every PMU has config, config1 and config2 as fields. */
+	snprintf(text, sizeof(text), "%.8s:0-63", lower);
+	if (strlen(lower) <= strlen("config1") && format_parse(format, text))
+		return 1;
+	if (sysfs_read(text, sizeof(text), PMU_DIRECTORY "/%s/format/%s", pmu, name) < 0 &&
+	    (!sysfs_was_absent() ||
+	     sysfs_read(text, sizeof(text), PMU_DIRECTORY "/%s/format/%s", pmu, lower) < 0))
+		return sysfs_was_absent() ? 0 : fail_errno(err, "cannot read %s of %s", lower, pmu);
+	if (!format_parse(format, text))
+		return fail(err, EOPNOTSUPP, "%s of %s has the unknown format \"%s\"", lower, pmu,
+			    text);
+	return 1;
+}
+
+static int fail_no_field(const char *pmu, const char *name, struct error *err)
+{
+	struct dirent **entries;
+	struct text fields = { 0 };
+	const int count = sysfs_list(&entries, PMU_DIRECTORY "/%s/format", pmu);
+
+	for (int i = 0; i < count; i++)
+		text_printf(&fields, " %s", entries[i]->d_name);
+	sysfs_list_free(entries, count);
+	error_set(err, EINVAL, "%s has no field \"%.60s\"; it has config%s", pmu, name,
+		  fields.data ? fields.data : "");
+	text_free(&fields);
+	return -1;
+}
+
+int field_set(struct perf_event_attr *attr, const char *pmu, const struct term *term,
+	      struct error *err)
+{
+	struct format format;
+	uint64_t value = 1;
+	const int found = field_find(&format, pmu, term->name, err);
+
+	if (found <= 0)
+		return found < 0 ? -1 : fail_no_field(pmu, term->name, err);
+	const char *end = term->value ? value_scan(term->value, &value) : "";
+	if (!end || *end)
+		return fail(err, EINVAL, "%s needs a number, not \"%.60s\"", term->name,
+			    term->value);
+	if (value > format_largest(&format))
+		return fail(err, EINVAL, "%s of %s is at most 0x%jx", term->name, pmu,
+			    (uintmax_t)format_largest(&format));
+	if (!format_deposit(&format, value, attr))
+		return fail(err, EOPNOTSUPP, "%s is in config3, which pmcfs cannot set",
+			    term->name);
+	return 0;
+}
+
+int alias_set_fields(struct perf_event_attr *attr, const char *pmu, const struct alias *alias,
+		     const struct terms *given, struct error *err)
+{
+	struct terms terms;
+
+	if (terms_parse(&terms, alias->definition, strlen(alias->definition), err) < 0)
+		return -1;
+	for (size_t i = 0; i < terms.count; i++) {
+		const struct term *term = &terms.list[i];
+
+		if ((given && terms_find(given, term->name)) || term_is_perfs_own(term))
+			continue;
+		if (term->value && strcmp(term->value, "?") == 0)
+			return fail(err, EINVAL, "%s needs a value for %s, as in %s/%s,%s=1/",
+				    alias->name, term->name, pmu, alias->name, term->name);
+		if (field_set(attr, pmu, term, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* Leaves `value` as it is when there is no such file. */
+static int read_companion(char *value, size_t size, const char *pmu, const struct alias *alias,
+			  const char *suffix, struct error *err)
+{
+	if (sysfs_read(value, size, PMU_DIRECTORY "/%s/events/%s.%s", pmu, alias->name, suffix) ==
+		    0 ||
+	    sysfs_was_absent())
+		return 0;
+	return fail_errno(err, "cannot read the %s of %s/%s/", suffix, pmu, alias->name);
+}
+
+int alias_describe(struct event *event, const struct alias *alias, struct error *err)
+{
+	struct event_part *part = &event->parts[event->part_count - 1];
+	char digits[128] = "1", unit[sizeof(event->unit)] = "", snapshot[8] = "0", per_pkg[8] = "0";
+	char *end;
+
+	if (read_companion(digits, sizeof(digits), part->pmu, alias, "scale", err) < 0 ||
+	    read_companion(unit, sizeof(unit), part->pmu, alias, "unit", err) < 0 ||
+	    read_companion(snapshot, sizeof(snapshot), part->pmu, alias, "snapshot", err) < 0 ||
+	    read_companion(per_pkg, sizeof(per_pkg), part->pmu, alias, "per-pkg", err) < 0)
+		return -1;
+	const double scale = strtod(digits, &end);
+	if (*end || !isfinite(scale) || scale <= 0)
+		return fail(err, EOPNOTSUPP, "%s/%s/ has the unknown scale \"%s\"", part->pmu,
+			    alias->name, digits);
+	for (char *at = unit; *at; at++) /* A unit is one column of a table. */
+		*at = isgraph((unsigned char)*at) ? *at : '_';
+	if (event->part_count > 1 && (scale != event->scale || strcmp(unit, event->unit) != 0))
+		return fail(err, EINVAL,
+			    "%s has different scales on its PMUs; name one, as in %s/%s/",
+			    alias->name, part->pmu, alias->name);
+	event->scale = scale;
+	memcpy(event->unit, unit, sizeof(unit));
+	if (strcmp(snapshot, "0") != 0)
+		event->flags |= EVENT_GAUGE | EVENT_NO_SAMPLES;
+	if (strcmp(per_pkg, "0") != 0) {
+		event->flags |= EVENT_PACKAGE;
+	}
+	return 0;
+}

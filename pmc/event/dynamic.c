@@ -1,0 +1,217 @@
+/*
+ * A daemon's probes are in the system pmcfs_N, and it locks byte N of dynamic_events while it
+ * lives. So an unlocked N marks what a crash has left, whatever namespace the daemon was in.
+ */
+
+#include "pmc/event/dynamic.h"
+
+#include "pmc/base/clock.h"
+#include "pmc/base/number.h"
+#include "pmc/event/pmu.h"
+#include "pmc/event/tracefs.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#define CONTROL_FILE "dynamic_events"
+
+struct probe {
+	struct probe_place place;
+	char tracepoint[64]; /* SYSTEM/NAME */
+	uint64_t id;
+	unsigned users;
+	LIST_ENTRY(probe) link;
+};
+
+/* An event's detail. */
+struct holding {
+	struct probe *probes[MAX_PROBE_PLACES];
+	size_t count;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, probe) probes;
+static int control = -1;
+static uint64_t own_number, probes_made;
+
+static struct flock byte(uint64_t number)
+{
+	return (struct flock){ .l_type = F_WRLCK, .l_start = (off_t)number, .l_len = 1 };
+}
+
+/* The kernel refuses while the tracepoint is open. */
+static bool remove_tracepoint(const char *tracepoint)
+{
+	char line[256];
+	const int length = snprintf(line, sizeof(line), "-:%.200s\n", tracepoint);
+
+	return write(control, line, (size_t)length) == length || errno == ENOENT;
+}
+
+/* A line is like "p:pmcfs_7/probe_1 /bin/sh:0x1000". */
+static int note_if_orphan(char *line, void *context)
+{
+	char *tracepoint = strchr(line, ':');
+	uint64_t number;
+
+	if (!tracepoint ||
+	    strncmp(++tracepoint, PROBE_SYSTEM_PREFIX, strlen(PROBE_SYSTEM_PREFIX)) != 0)
+		return 0;
+	const char *end = number_scan(tracepoint + strlen(PROBE_SYSTEM_PREFIX), 10, &number);
+	if (!end || *end != '/' || number == own_number)
+		return 0;
+	struct flock held = byte(number);
+	*strchrnul(tracepoint, ' ') = '\0';
+	if (fcntl(control, F_OFD_GETLK, &held) == 0 && held.l_type == F_UNLCK)
+		text_append(context, tracepoint, strlen(tracepoint) + 1);
+	return 0;
+}
+
+/* What cannot be removed now is left for the next daemon. */
+static void sweep_orphans(void)
+{
+	struct text orphans = { 0 };
+	struct error ignored;
+
+	tracefs_for_each_line(CONTROL_FILE, note_if_orphan, &orphans, &ignored);
+	for (size_t at = 0; at < orphans.length; at += strlen(orphans.data + at) + 1)
+		remove_tracepoint(orphans.data + at);
+	text_free(&orphans);
+}
+
+static int open_control(struct error *err)
+{
+	const char *directory = tracefs_directory(err);
+	char path[PATH_MAX];
+
+	if (!directory)
+		return -1;
+	snprintf(path, sizeof(path), "%s/" CONTROL_FILE, directory);
+	/* O_TRUNC would remove everybody's probes. */
+	control = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+	if (control < 0)
+		return errno == ENOENT
+			       ? fail(err, EOPNOTSUPP, "this kernel was built without probes")
+			       : fail_errno(err, "cannot make probes in %s", path);
+	own_number = clock_now_ns();
+	struct flock own = byte(own_number);
+	if (fcntl(control, F_OFD_SETLK, &own) < 0) {
+		error_set_errno(err, "cannot lock %s", path);
+		close(control);
+		return control = -1;
+	}
+	sweep_orphans();
+	return 0;
+}
+
+static int define(struct probe *probe, const char *name, struct error *err)
+{
+	char line[MAX_PROBE_KEY + 128];
+
+	snprintf(probe->tracepoint, sizeof(probe->tracepoint), PROBE_SYSTEM_PREFIX "%ju/probe_%ju",
+		 (uintmax_t)own_number, (uintmax_t)++probes_made);
+	const int length =
+		snprintf(line, sizeof(line), "%c:%s %s\n", probe->place.on_return ? 'r' : 'p',
+			 probe->tracepoint, probe->place.where);
+	if (write(control, line, (size_t)length) != length) {
+		error_set_errno(err, "the kernel cannot place %.200s", name);
+		if (err->code == ENOENT || err->code == EILSEQ)
+			err->code = EINVAL;
+		return -1;
+	}
+	const int found = tracefs_read_id(probe->tracepoint, &probe->id, err);
+	if (found > 0)
+		return 0;
+	remove_tracepoint(probe->tracepoint);
+	return found < 0 ? -1 : fail(err, EIO, "the probe for %.200s vanished from tracefs", name);
+}
+
+static struct probe *acquire(const struct probe_place *place, const char *name, struct error *err)
+{
+	struct probe *probe;
+
+	LIST_FOREACH(probe, &probes, link)
+		if (probe->place.on_return == place->on_return &&
+		    strcmp(probe->place.key, place->key) == 0) {
+			probe->users++;
+			return probe;
+		}
+	if (control < 0 && open_control(err) < 0)
+		return NULL;
+	probe = malloc(sizeof(*probe));
+	if (!probe) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	*probe = (struct probe){ .place = *place, .users = 1 };
+	if (define(probe, name, err) < 0) {
+		free(probe);
+		return NULL;
+	}
+	LIST_INSERT_HEAD(&probes, probe, link);
+	return probe;
+}
+
+/* One that somebody else has open stays, to be used again or tried again. */
+static void remove_unused(bool forget_anyway)
+{
+	for (struct probe *probe = LIST_FIRST(&probes), *next; probe; probe = next) {
+		next = LIST_NEXT(probe, link);
+		if (probe->users == 0 && (remove_tracepoint(probe->tracepoint) || forget_anyway)) {
+			LIST_REMOVE(probe, link);
+			free(probe);
+		}
+	}
+}
+
+static void release(void *detail)
+{
+	struct holding *holding = detail;
+
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < holding->count; i++)
+		holding->probes[i]->users--;
+	remove_unused(false);
+	pthread_mutex_unlock(&lock);
+	free(holding);
+}
+
+int dynamic_add_parts(struct event *event, const struct probe_place *places, size_t count,
+		      struct error *err)
+{
+	struct holding *holding = calloc(1, sizeof(*holding));
+
+	if (!holding)
+		return fail_memory(err);
+	event->detail = holding;
+	event->release = release;
+	event->flags |= EVENT_TRACEPOINT;
+	for (size_t i = 0; i < count; i++) {
+		pthread_mutex_lock(&lock);
+		struct probe *probe = acquire(&places[i], event->name, err);
+		pthread_mutex_unlock(&lock);
+		if (!probe)
+			return -1;
+		holding->probes[holding->count++] = probe;
+		if (!pmu_add_fixed_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, probe->id, err))
+			return -1;
+	}
+	return 0;
+}
+
+void dynamic_finish(void)
+{
+	pthread_mutex_lock(&lock);
+	if (control >= 0) {
+		remove_unused(true);
+		close(control);
+		control = -1;
+	}
+	pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "pmc/event/dynamic.h"
+
+/* Where in an ELF file the functions of one name start. Static ones can share a name. */
+struct function_offsets {
+	uint64_t list[MAX_PROBE_PLACES];
+	size_t count;
+};
+
+/* Finds at least one, or fails. `path` is for the reason alone. */
+int function_find(int fd, const char *path, const char *name, struct function_offsets *offsets,
+		  struct error *err);

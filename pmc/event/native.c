@@ -1,0 +1,245 @@
+/* libpfm4's [MODEL::]EVENT[:MASK][:MODIFIER], and the vendors' EVENT.MASK. */
+
+#include "pmc/base/sysfs.h"
+#include "pmc/event/alias.h"
+#include "pmc/event/family.h"
+#include "pmc/event/generic.h"
+#include "pmc/event/libpfm.h"
+#include "pmc/event/pmu.h"
+#include "pmc/event/suggest.h"
+#include "pmc/event/vendor.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+	/* Arm's common events, of which a core says in sysfs which it has. */
+	ARM_COMMON_BITS = 0x403f
+};
+
+struct search {
+	uint32_t type;
+	char pmu[MAX_PMU_NAME + 1];
+};
+
+struct walk {
+	event_visitor *visit;
+	void *context;
+	const struct model *earlier, *model;
+};
+
+static int match_type(const char *pmu, void *context, struct error *err)
+{
+	struct search *search = context;
+	uint64_t type;
+
+	if (sysfs_read_number(&type, PMU_DIRECTORY "/%s/type", pmu) < 0)
+		return sysfs_was_absent() ? 0 : fail_errno(err, "cannot read the type of %s", pmu);
+	snprintf(search->pmu, sizeof(search->pmu), "%s", pmu);
+	return type == search->type;
+}
+
+static bool has_part_on(const struct event *event, const char *pmu)
+{
+	for (size_t i = 0; i < event->part_count; i++)
+		if (strcmp(event->parts[i].pmu, pmu) == 0)
+			return true;
+	return false;
+}
+
+static int match_config(const struct alias *alias, void *context, struct error *err)
+{
+	const struct event_part *part = context;
+	struct perf_event_attr attr = { 0 };
+
+	if (alias_set_fields(&attr, part->pmu, alias, NULL, err) < 0)
+		return -1;
+	return attr.config == part->attr.config;
+}
+
+/* An Arm core opens an event that it lacks, and counts nothing. */
+static int check_implemented(const struct event *event, struct event_part *part, struct error *err)
+{
+	if (strncmp(part->pmu, "armv", strlen("armv")) != 0 ||
+	    (part->attr.config & ~(uint64_t)ARM_COMMON_BITS))
+		return 0;
+	const int found = aliases_for_each(part->pmu, match_config, part, err);
+	return found ? found
+		     : fail(err, EOPNOTSUPP, "this core does not count %.100s", event->name);
+}
+
+/* A model's parts go on the PMU of its type, unless an earlier model has one there. */
+static int add_parts(struct event *event, const struct model *model,
+		     const struct perf_event_attr *attr, struct error *err)
+{
+	struct search search = { .type = attr->type };
+	struct core_pmus cores;
+
+	if (attr->type == PERF_TYPE_TRACEPOINT)
+		return fail(err, EINVAL, "write a tracepoint as SYSTEM:NAME");
+	if (pmus_find_cores(&cores, err) < 0)
+		return -1;
+	if (model->kind == MODEL_KERNEL || model->kind == MODEL_ARCHITECTURAL ||
+	    (model->kind == MODEL_CORE && cores.count <= 1))
+		return event->part_count > 0 ? 0
+					     : generic_add(event, attr->type, attr->config, err);
+	const int found = pmus_for_each(match_type, &search, err);
+	if (found <= 0)
+		return found ? -1
+			     : fail(err, EOPNOTSUPP, "the kernel has no PMU for %s::%.100s",
+				    model->name, event->name);
+	if (has_part_on(event, search.pmu))
+		return 0;
+	struct event_part *part = pmu_add_part(event, search.pmu, err);
+	if (!part)
+		return -1;
+	part->attr.config = attr->config;
+	return 0;
+}
+
+/* libpfm4 leaves guests out unless told otherwise; here it takes :mh to do that. */
+static void copy_settings(struct perf_event_attr *to, const struct perf_event_attr *from,
+			  const char *name)
+{
+	to->config1 = from->config1;
+	to->config2 = from->config2;
+	to->precise_ip = from->precise_ip;
+	to->exclusive = from->exclusive;
+	if (strcasestr(name, ":mg") || strcasestr(name, ":mh") || from->precise_ip) {
+		to->exclude_guest = from->exclude_guest;
+		to->exclude_host = from->exclude_host;
+	}
+}
+
+static int encode_on(struct event *event, const struct model *model, const char *name,
+		     struct error *err)
+{
+	const size_t first = event->part_count;
+	struct perf_event_attr attr;
+	const int found = libpfm_encode(model, name, &attr, err);
+
+	if (found <= 0)
+		return found;
+	if (attr.exclude_user && attr.exclude_kernel)
+		return fail(err, EINVAL, "%.100s counts at no level; add :u or :k", name);
+	if (add_parts(event, model, &attr, err) < 0)
+		return -1;
+	for (size_t i = first; i < event->part_count; i++) {
+		copy_settings(&event->parts[i].attr, &attr, name);
+		if (model->kind == MODEL_CORE &&
+		    check_implemented(event, &event->parts[i], err) < 0)
+			return -1;
+	}
+	if (attr.exclude_user || attr.exclude_kernel)
+		event->levels = attr.exclude_user ? LEVEL_OS : LEVEL_USER;
+	if (attr.sample_period)
+		event->note = "a period or freq in the name is ignored; use those commands";
+	return ENCODED;
+}
+
+/* Without MODEL::, the name is summed over every model of the first kind that has it. */
+static int encode_on_models(struct event *event, const char *name, struct error *err)
+{
+	struct model models[MAX_MODELS];
+	const size_t count = libpfm_models(models);
+	const char *separator = strstr(name, "::");
+	const size_t prefix = separator ? (size_t)(separator - name) : 0;
+	int result = NOT_MINE;
+
+	for (size_t i = 0; i < count && result >= 0; i++) {
+		if (result == ENCODED && models[i].kind != models[i - 1].kind)
+			break;
+		if (separator && (strlen(models[i].name) != prefix ||
+				  strncasecmp(models[i].name, name, prefix) != 0))
+			continue;
+		const int found =
+			encode_on(event, &models[i], separator ? separator + 2 : name, err);
+		result = found ? found : result;
+	}
+	return result;
+}
+
+/* Drops :u, :k=1 and the like from the event's name. Returns whether there were any. */
+static bool drop_levels(char *name)
+{
+	bool dropped = false;
+
+	for (char *at = name; (at = strchr(at, ':'));) {
+		const char *next = strchrnul(at + 1, ':');
+
+		if (next > at + 1 && strchr("ukUK", at[1]) && (next == at + 2 || at[2] == '=')) {
+			memmove(at, next, strlen(next) + 1);
+			dropped = true;
+		} else {
+			at++;
+		}
+	}
+	return dropped;
+}
+
+static int encode_spelling(struct event *event, const char *name, struct error *err)
+{
+	char translated[2 * MAX_EVENT_NAME];
+
+	event->part_count = 0;
+	int result = vendor_translate(name, translated, sizeof(translated))
+			     ? encode_on_models(event, translated, err)
+			     : NOT_MINE;
+	if (result == NOT_MINE)
+		result = encode_on_models(event, name, err);
+	return result;
+}
+
+/*
+ * In libpfm4, :e asks for edges and :S may be a unit mask. In perf they are modifiers. A dot in
+ * the name says that it comes from perf; otherwise libpfm4 has the first go.
+ */
+int native_encode(struct request *request, struct error *err)
+{
+	struct event *event = request->event;
+	const bool dotted = strchr(request->stem, '.') && !strchr(request->stem, ':');
+	int result = NOT_MINE;
+
+	if (strchr(request->name, ','))
+		return NOT_MINE;
+	if (*request->modifiers && !dotted) {
+		result = encode_spelling(event, request->name, err);
+		if (result == ENCODED)
+			request_take_whole(request);
+	}
+	if (result == NOT_MINE || (result < 0 && err->code == EINVAL))
+		result = encode_spelling(event, request->stem, err);
+	if (result < 0 && err->code == EINVAL && request->explain)
+		suggest_names(request->stem, err);
+	if (result == ENCODED && drop_levels(event->name) && !event->levels)
+		event->levels = LEVEL_BOTH;
+	return result;
+}
+
+/* A name that an earlier model has too means the same event, and has been visited. */
+static void visit_once(const struct event_listing *row, void *context)
+{
+	const struct walk *walk = context;
+	struct perf_event_attr attr;
+	struct error ignored;
+
+	for (const struct model *model = walk->earlier; model < walk->model; model++)
+		if (libpfm_encode(model, row->name, &attr, &ignored) != 0)
+			return;
+	if (generic_hardware_config(row->name) < 0)
+		walk->visit(row, walk->context);
+}
+
+int native_list(event_visitor *visit, void *context, struct error *err)
+{
+	struct model models[MAX_MODELS];
+	struct core_pmus cores;
+
+	if (pmus_find_cores(&cores, err) < 0)
+		return -1;
+	const size_t count = cores.count > 0 ? libpfm_models(models) : 0;
+	for (size_t i = 0; i < count && models[i].kind != MODEL_KERNEL; i++)
+		libpfm_list(&models[i], visit_once,
+			    &(struct walk){ visit, context, models, &models[i] });
+	return 0;
+}

@@ -1,0 +1,90 @@
+/*
+ * describe NAME...: prints each part's attribute in the words of `perf stat -vv`, a line each.
+ * describe -l: lists the names.   describe -p NAME: prints a preset.   $SYSROOT is the sysroot.
+ */
+#include "pmc/base/sysfs.h"
+#include "pmc/event/names.h"
+#include "pmc/event/preset.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void print_field(const char *name, unsigned long long value, bool hex)
+{
+	if (value)
+		printf(hex ? " %s=0x%llx" : " %s=%llu", name, value);
+}
+
+static void print_part(const struct event *event, const struct perf_event_attr *attr)
+{
+	printf("type=%u", attr->type);
+	print_field("config", attr->config, true);
+	print_field("pinned", attr->pinned, false);
+	print_field("exclusive", attr->exclusive, false);
+	print_field("exclude_user", event->levels == LEVEL_OS, false);
+	print_field("exclude_kernel", event->levels == LEVEL_USER, false);
+	print_field("exclude_idle", attr->exclude_idle, false);
+	print_field("precise_ip", attr->precise_ip, false);
+	print_field("exclude_host", attr->exclude_host, false);
+	print_field("exclude_guest", attr->exclude_guest, false);
+	print_field("bp_type", attr->bp_type, false);
+	print_field("config1", attr->config1, true);
+	print_field("config2", attr->config2, true);
+	putchar('\n');
+}
+
+static int print_error(const struct error *err)
+{
+	printf("%s: %s\n", strerrorname_np(err->code), err->text);
+	return 1;
+}
+
+static int print_event(const char *name)
+{
+	struct error err;
+	struct event *event = names_resolve(name, &(struct caller){ .privileged = true }, &err);
+
+	if (!event)
+		return print_error(&err);
+	for (size_t i = 0; i < event->part_count; i++)
+		print_part(event, &event->parts[i].attr);
+	event_unref(event);
+	return 0;
+}
+
+static int print_preset(const char *name)
+{
+	struct preset preset;
+	struct error err;
+
+	if (preset_find(name, &preset, &err) < 0)
+		return print_error(&err);
+	puts(preset.events.data);
+	text_free(&preset.events);
+	return 0;
+}
+
+static void print_name(const struct event_listing *row, void *context)
+{
+	(void)context;
+	puts(row->name);
+}
+
+int main(int argc, char **argv)
+{
+	const char *root = getenv("SYSROOT");
+	struct error err;
+	int status = 0;
+
+	sysroot_set(root ? root : "");
+	if (argc == 2 && strcmp(argv[1], "-l") == 0)
+		status = names_list(print_name, NULL, &err) < 0 ? print_error(&err) : 0;
+	else if (argc == 3 && strcmp(argv[1], "-p") == 0)
+		status = print_preset(argv[2]);
+	else
+		for (int i = 1; i < argc; i++)
+			status |= print_event(argv[i]);
+	names_finish();
+	return status;
+}
