@@ -74,11 +74,12 @@ static __uint128_t integer_of(const struct oa_number *number, enum oa_arithmetic
 {
 	if (!number->is_real)
 		return number->integer;
-	if (arithmetic == OA_WRAPPING && number->real < 0 && number->real > -0x1p63)
+	if (arithmetic == OA_EXACT)
+		return number->real > 0 ? (__uint128_t)MIN(number->real, 0x1p127) : 0;
+	/* C leaves a double that is out of range undefined. This is what IGT gets on x86-64. */
+	if (number->real < 0 && number->real > -0x1p63)
 		return (uint64_t)(int64_t)number->real;
-	if (number->real >= (arithmetic == OA_WRAPPING ? 0x1p64 : 0x1p128))
-		return arithmetic == OA_WRAPPING ? UINT64_MAX : ~(__uint128_t)0;
-	return number->real > 0 ? (__uint128_t)number->real : 0;
+	return number->real > 0 && number->real < 0x1p64 ? (uint64_t)number->real : 0;
 }
 
 static double compute_real(enum operation operation, double a, double b)

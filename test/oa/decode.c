@@ -43,6 +43,7 @@ static const struct {
 	{ "15 2 FDIV 5 2 FDIV UDIV", 3, 3 },
 	{ "2 3 USUB", 0, 0x1p64 },
 	{ "2 3 FSUB", -1, 0x1p64 },
+	{ "2 3 FSUB 100 UMUL", 0, 0 },
 	{ "0x100000000 0x100000000 UMUL 0x100000000 UDIV", 0x1p32, 0 },
 	{ "2 9 UMIN 1 FMAX", 2, 2 },
 	{ "1 4 << 2 >> 6 AND", 4, 4 },
