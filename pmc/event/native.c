@@ -12,10 +12,10 @@
 #include <stdio.h>
 #include <string.h>
 
-enum {
-	/* Arm's common events, of which a core says in sysfs which it has. */
-	ARM_COMMON_BITS = 0x403f
-};
+#define INTEL_CODE UINT64_C(0xffff) /* the event and its unit mask */
+#define INTEL_CMASK UINT64_C(0xff000000)
+/* Arm's common events, of which a core says in sysfs which it has. */
+#define ARM_COMMON_BITS UINT64_C(0x403f)
 
 struct search {
 	uint32_t type;
@@ -61,7 +61,7 @@ static int match_config(const struct alias *alias, void *context, struct error *
 static int check_implemented(const struct event *event, struct event_part *part, struct error *err)
 {
 	if (strncmp(part->pmu, "armv", strlen("armv")) != 0 ||
-	    (part->attr.config & ~(uint64_t)ARM_COMMON_BITS))
+	    (part->attr.config & ~ARM_COMMON_BITS))
 		return 0;
 	const int found = aliases_for_each(part->pmu, match_config, part, err);
 	return found ? found
@@ -111,12 +111,29 @@ static void copy_settings(struct perf_event_attr *to, const struct perf_event_at
 	}
 }
 
+/* A corrected event has its modifiers read as those of a plain one, and then takes its place. */
+static int encode_corrected(const struct model *model, const char *name,
+			    struct perf_event_attr *attr, struct error *err)
+{
+	const struct correction *correction = vendor_correction(model->name, name);
+	char plain[2 * MAX_EVENT_NAME];
+
+	if (!correction)
+		return libpfm_encode(model, name, attr, err);
+	snprintf(plain, sizeof(plain), "INST_RETIRED:ANY_P%s", name + strlen(correction->name));
+	const int found = libpfm_encode(model, plain, attr, err);
+	const uint64_t overridden = attr->config & INTEL_CMASK ? INTEL_CMASK : 0;
+	attr->config = (attr->config & ~INTEL_CODE) | (correction->config & ~overridden);
+	attr->config1 = correction->config1;
+	return found;
+}
+
 static int encode_on(struct event *event, const struct model *model, const char *name,
 		     struct error *err)
 {
 	const size_t first = event->part_count;
 	struct perf_event_attr attr;
-	const int found = libpfm_encode(model, name, &attr, err);
+	const int found = encode_corrected(model, name, &attr, err);
 
 	if (found <= 0)
 		return found;
@@ -182,12 +199,13 @@ static int encode_spelling(struct event *event, const char *name, struct error *
 	char translated[2 * MAX_EVENT_NAME];
 
 	event->part_count = 0;
-	int result = vendor_translate(name, translated, sizeof(translated))
-			     ? encode_on_models(event, translated, err)
-			     : NOT_MINE;
-	if (result == NOT_MINE)
-		result = encode_on_models(event, name, err);
-	return result;
+	if (vendor_translate(name, translated, sizeof(translated))) {
+		const int result = encode_on_models(event, translated, err);
+
+		if (result == ENCODED || (result < 0 && err->code != EINVAL))
+			return result;
+	}
+	return encode_on_models(event, name, err);
 }
 
 /*

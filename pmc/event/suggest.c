@@ -88,17 +88,30 @@ static void extend(struct error *err, const char *first, const char *second)
 	snprintf(err->text + used, sizeof(err->text) - used, "%s%s", first, second);
 }
 
-void suggest_names(const char *name, struct error *err)
+void suggest_among(const char *name, name_lister *list, void *owner, struct error *err)
 {
 	const size_t length = strlen(name);
 	struct search search = { .name = name,
 				 .distance = (unsigned)MIN(1 + length / 4, MAX_EDITS) };
-	struct error ignored;
 
-	for (size_t i = 0; i < family_count && length <= MAX_COMPARED; i++)
-		if (families[i].list)
-			families[i].list(consider, &search, &ignored);
+	if (length <= MAX_COMPARED)
+		list(consider, &search, owner);
 	for (size_t i = 0; i < search.count; i++)
 		extend(err, i == 0 ? "; did you mean " : " or ", search.nearest[i]);
 	extend(err, search.count ? "?" : "; ctrdesc lists the names", "");
+}
+
+static void list_families(event_visitor *visit, void *context, void *owner)
+{
+	struct error ignored;
+
+	(void)owner;
+	for (size_t i = 0; i < family_count; i++)
+		if (families[i].list)
+			families[i].list(visit, context, &ignored);
+}
+
+void suggest_names(const char *name, struct error *err)
+{
+	suggest_among(name, list_families, NULL, err);
 }

@@ -270,6 +270,9 @@ static int visit_pmu(const char *pmu, void *context, struct error *err)
 {
 	struct walk *walk = context;
 
+	/* A GPU's bank lists its events, and to try one here would wake the GPU. */
+	if (fnmatch("i915*", pmu, 0) == 0 || fnmatch("xe_*", pmu, 0) == 0)
+		return 0;
 	walk->of_this_kind = same_kind(pmu, walk->previous) ? walk->of_this_kind + 1 : 1;
 	walk->pmu = pmu;
 	snprintf(walk->previous, sizeof(walk->previous), "%s", pmu);

@@ -2,12 +2,13 @@
 
 #include "pmc/base/array.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
 #define ZEN_L2 "CORE_TO_L2_CACHEABLE_REQUEST_ACCESS_STATUS"
 
-/* The first row that matches applies. One that ends in a dot keeps the unit mask that follows. */
+/* The first row that matches applies. One that ends in . or _ keeps what follows. */
 static const struct synonym {
 	const char *vendor, *libpfm;
 } synonyms[] = {
@@ -17,6 +18,12 @@ static const struct synonym {
 	{ "cpu_clk_unhalted.core", "UNHALTED_CORE_CYCLES" },
 	{ "cpu_clk_unhalted.thread_any", "UNHALTED_CORE_CYCLES:t=1" },
 	{ "cpu_clk_unhalted.ref_tsc", "UNHALTED_REFERENCE_CYCLES" },
+
+	/* Intel's, where libpfm4 has other words */
+	{ "cpu_clk_unhalted.thread_p_any", "CPU_CLK_UNHALTED:THREAD_P:t=1" },
+	{ "idq_uops_not_delivered.cycles_0_uops_deliv.core",
+	  "IDQ_UOPS_NOT_DELIVERED:CYCLES_0_UOPS_DELIV_CORE" },
+	{ "mem_trans_retired.load_latency_gt_", "MEM_TRANS_RETIRED:LOAD_LATENCY:ldlat=" },
 
 	/* AMD's mnemonics for Zen */
 	{ "bp_de_redirect", "DECODER_OVERRIDE_BRANCH_PRED" },
@@ -82,13 +89,60 @@ static const struct synonym {
 	{ "op_cache_hit_miss.op_cache_miss", "OP_CACHE_HIT_MISS:OC_MISS" },
 };
 
+#define HASWELLS " hsw hsw_ep bdw bdw_ep "
+#define SKYLAKES " skl skx clx "
+
+static const struct correction corrections[] = {
+	{ HASWELLS, "l2_rqsts.code_rd_hit", 0xc424, 0 },
+	{ HASWELLS, "l2_rqsts.demand_data_rd_hit", 0xc124, 0 },
+	{ HASWELLS, "l2_rqsts.l2_pf_hit", 0xd024, 0 },
+	{ HASWELLS, "l2_rqsts.l2_pf_miss", 0x3024, 0 },
+	{ HASWELLS, "l2_rqsts.rfo_hit", 0xc224, 0 },
+	{ HASWELLS, "uops_retired.total_cycles", 0x108001c2, 0 },
+	{ SKYLAKES, "uops_retired.stall_cycles", 0x18002c2, 0 },
+	{ SKYLAKES, "uops_retired.total_cycles", 0x108002c2, 0 },
+	{ " icx ", "mem_load_misc_retired.uc", 0x4d4, 0 },
+	{ " icl icx spr ", "topdown.backend_bound_slots", 0x2a4, 0 },
+	{ " icl icx spr ", "topdown.br_mispredict_slots", 0x8a4, 0 },
+	{ " spr ", "topdown.bad_spec_slots", 0x4a4, 0 },
+	{ " spr ", "topdown.memory_bound_slots", 0x10a4, 0 },
+	{ " spr ", "arith.int_divider_active", 0x10008b0, 0 },
+	{ " spr ", "exe.amx_busy", 0x2b7, 0 },
+	{ " spr ", "int_misc.unknown_branch_cycles", 0x40ad, 0x7 },
+	{ " spr ", "l2_rqsts.miss", 0x3f24, 0 },
+	{ " spr ", "l2_rqsts.references", 0xff24, 0 },
+	{ " spr ", "mem_trans_retired.store_sample", 0x2cd, 0 },
+	{ " spr ", "uops_retired.ms", 0x4c2, 0x8 },
+};
+
+static bool starts_with_event(const char *name, const char *event)
+{
+	for (; *event; name++, event++)
+		if ((*name == ':' ? '.' : tolower((unsigned char)*name)) != *event)
+			return false;
+	return *name == '\0' || *name == ':';
+}
+
+const struct correction *vendor_correction(const char *model, const char *name)
+{
+	char word[64];
+
+	snprintf(word, sizeof(word), " %s ", model);
+	for (size_t i = 0; i < ARRAY_LEN(corrections); i++)
+		if (strstr(corrections[i].models, word) &&
+		    starts_with_event(name, corrections[i].name))
+			return &corrections[i];
+	return NULL;
+}
+
 bool vendor_translate(const char *name, char *translated, size_t size)
 {
 	for (size_t i = 0; i < ARRAY_LEN(synonyms); i++) {
 		const size_t length = strlen(synonyms[i].vendor);
 
 		if (strncasecmp(name, synonyms[i].vendor, length) == 0 &&
-		    (name[length - 1] == '.' || name[length] == '\0' || name[length] == ':')) {
+		    (strchr("._", name[length - 1]) || name[length] == '\0' ||
+		     name[length] == ':')) {
 			snprintf(translated, size, "%s%s", synonyms[i].libpfm, name + length);
 			return true;
 		}
