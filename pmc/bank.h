@@ -28,7 +28,7 @@ struct tally {
 	uint64_t epoch;	     /* changes whenever the count is loaded or zeroed */
 	double coverage;
 	struct sample_totals samples;
-	const char *filter;
+	char *filter;
 };
 
 /* The slots in use, in order, with references that keep them valid until tallies_free. */
@@ -47,7 +47,7 @@ struct bank *bank_create(const char *name, struct source *source, struct target 
 void bank_retire(struct bank *bank);
 void bank_destroy(struct bank *bank);
 
-/* These never change, and take no lock. */
+/* These never change, and take no lock. The name is the bank's path: core0000 or bank/web. */
 const char *bank_name(const struct bank *bank);
 struct source *bank_source(const struct bank *bank);
 unsigned bank_slot_count(const struct bank *bank);
@@ -66,8 +66,10 @@ int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *agai
 		      struct error *err);
 void tallies_free(struct tallies *tallies);
 
-/* CPUs or cgroups have come or gone. `lost_cpu` went offline, unless it is -1. */
-void bank_refresh(struct bank *bank, int lost_cpu);
+/* CPUs have come or gone. `lost_cpu` went offline: one, ALL_CPUS or NO_CPU. */
+void bank_follow_cpus(struct bank *bank, int lost_cpu);
+/* A cgroup has come or gone, or a process has exited; perhaps the bank's. */
+void bank_follow_target(struct bank *bank);
 
 const char *state_name(enum state state);
 /* "user", "os", "both" or "none". */

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pmc/base/caller.h"
+#include "pmc/base/clock.h"
 #include "pmc/event.h"
 
 enum {
@@ -29,7 +30,16 @@ struct bank_options {
 	char metricset[MAX_METRICSET + 1]; /* empty until one is chosen */
 };
 
+#define DEFAULT_BANK_OPTIONS ((struct bank_options){ NS_PER_S, DEFAULT_BUFFER_BYTES, "" })
+
 static inline bool slot_samples(const struct slot_config *config)
 {
 	return config->period || config->frequency;
+}
+
+/* Whether the slot shows more of its target than a plain count does. */
+static inline bool slot_intrudes(const struct slot_config *config)
+{
+	return slot_samples(config) || config->filter ||
+	       (config->event && (config->event->flags & (EVENT_PROBE | EVENT_ROOT_ONLY)));
 }

@@ -39,7 +39,8 @@ struct event_part {
 	 * own CPUs here. For EVENT_PACKAGE, see event_part_cpus.
 	 */
 	struct cpuset cpus;
-	uint64_t leader_config;
+	uint64_t leader_config; /* 0 if this part needs no leader */
+	bool per_package;
 };
 
 /* What a name means on this machine. It does not change once its source has returned it. */

@@ -28,6 +28,7 @@ struct counter_spec {
 	struct target *target;
 	const struct caller *caller;
 	unsigned slot;
+	unsigned max_descriptors;      /* opening more is EDQUOT */
 	const struct task_list *tasks; /* of a process target */
 	struct groups *groups;	       /* the bank's kernel groups; outlives the counter */
 	struct recorder *recorder;     /* set if the slot samples; outlives the counter */
@@ -40,7 +41,8 @@ struct counter {
 };
 
 enum {
-	ALL_CPUS = -1
+	ALL_CPUS = -1,
+	NO_CPU = -2,
 };
 
 struct counter_ops {
@@ -49,7 +51,8 @@ struct counter_ops {
 	void (*stop)(struct counter *counter);
 	/* `cpu` picks one CPU's share; that returns 1 where the counter has none. */
 	int (*read)(struct counter *counter, int cpu, struct reading *reading, struct error *err);
-	/* Optional: CPUs or cgroups have come or gone. `lost_cpu` went offline, unless it is -1. */
+	/* Optional: CPUs or cgroups have come or gone. `lost_cpu` went offline: one, all or none.
+	 */
 	void (*refresh)(struct counter *counter, int lost_cpu);
 	/* The counter is stopped. This must be quick. */
 	void (*close)(struct counter *counter);

@@ -24,6 +24,7 @@ struct target {
 	struct caller chooser; /* whose rights each attach is checked against */
 	struct cpuset cpus;    /* every present CPU, unless the kind is TARGET_CPUS */
 	bool all_cpus;
+	int cpu_limit; /* one more than the highest present CPU */
 	pid_t pid;
 	int pidfd;
 	char *cgroup; /* relative to the cgroup root, and "." for that */

@@ -175,6 +175,11 @@ void path_forbid_device(dev_t device)
 	own_device = device;
 }
 
+bool path_device_is_own(dev_t device)
+{
+	return device == own_device;
+}
+
 static int fail_own_mount(const char *path, struct error *err)
 {
 	return fail(err, EINVAL, "%s is inside pmcfs itself", path);
@@ -186,7 +191,7 @@ static int check_type(int fd, const char *path, mode_t type, struct error *err)
 
 	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &file) < 0)
 		return fail_errno(err, "cannot open %s", path);
-	if (makedev(file.stx_dev_major, file.stx_dev_minor) == own_device)
+	if (path_device_is_own(makedev(file.stx_dev_major, file.stx_dev_minor)))
 		return fail_own_mount(path, err);
 	if ((file.stx_mode & S_IFMT) != type)
 		return fail(err, EINVAL, "%s is not a %s", path,

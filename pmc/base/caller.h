@@ -38,5 +38,6 @@ int root_open(pid_t thread, struct error *err);
 int path_open(int root, const char *path, mode_t type, struct error *err);
 /* Names the daemon's own mount. Call before any thread starts. */
 void path_forbid_device(dev_t device);
+bool path_device_is_own(dev_t device);
 
 bool caller_in_group(const struct caller *caller, gid_t group);

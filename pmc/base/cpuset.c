@@ -54,7 +54,7 @@ int cpuset_parse(struct cpuset *set, const char *list, struct error *err)
 		if (!at || last < first)
 			return fail(err, EINVAL, "\"%.60s\" is not a CPU list such as 0-3,8", list);
 		if (last >= MAX_CPUS)
-			return fail(err, ENODEV, "there is no CPU %ju", (uintmax_t)last);
+			return fail(err, EINVAL, "there is no CPU %ju", (uintmax_t)last);
 		for (uint64_t cpu = first; cpu <= last; cpu++)
 			cpuset_add(set, (int)cpu);
 		at = skip_blanks(at + (*at == ','));

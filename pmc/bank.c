@@ -1,0 +1,318 @@
+#include "pmc/bank_state.h"
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/cgroup.h"
+#include "pmc/sample/recorder.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The kernel tells nobody when a count passes a mark, so alarms are polled while somebody waits. */
+#define ALARM_POLL_NS (10 * NS_PER_MS)
+
+struct bank *bank_create(const char *name, struct source *source, struct target *target,
+			 unsigned slot_count, struct error *err)
+{
+	const bool fixed = target;
+
+	if (!target && !(target = target_create(TARGET_NONE, err)))
+		return NULL;
+	struct bank *bank = calloc(1, sizeof(*bank) + slot_count * sizeof(struct slot));
+	struct charge *charges = calloc(slot_count + 1, sizeof(*charges));
+	if (!bank || !charges) {
+		free(bank);
+		free(charges);
+		target_unref(target);
+		(void)fail_memory(err);
+		return NULL;
+	}
+	snprintf(bank->name, sizeof(bank->name), "%s", name);
+	bank->source = source;
+	bank->fixed = fixed;
+	bank->slot_count = slot_count;
+	bank->target = target;
+	bank->options = DEFAULT_BANK_OPTIONS;
+	bank->charges = charges;
+	pthread_mutex_init(&bank->lock, NULL);
+	return bank;
+}
+
+void bank_retire(struct bank *bank)
+{
+	pthread_mutex_lock(&bank->lock);
+	for (unsigned i = 0; i < bank->slot_count && !bank->retired; i++) {
+		struct slot *slot = &bank->slots[i];
+
+		if (slot->config.enabled)
+			slot->counter->ops->stop(slot->counter);
+		if (slot->counter)
+			slot->counter->ops->close(slot->counter);
+		slot_config_free(&slot->config);
+		free(slot->cpu_offsets);
+		*slot = (struct slot){ 0 };
+	}
+	for (unsigned i = 0; i <= bank->slot_count && !bank->retired; i++)
+		quota_return(&bank->charges[i]);
+	recorder_unref(bank->recorder);
+	target_unref(bank->target);
+	bank->recorder = NULL;
+	bank->target = NULL;
+	bank->retired = true;
+	pthread_mutex_unlock(&bank->lock);
+}
+
+void bank_destroy(struct bank *bank)
+{
+	bank_retire(bank);
+	pthread_mutex_destroy(&bank->lock);
+	free(bank->charges);
+	free(bank);
+}
+
+const char *bank_name(const struct bank *bank)
+{
+	return bank->name;
+}
+
+struct source *bank_source(const struct bank *bank)
+{
+	return bank->source;
+}
+
+unsigned bank_slot_count(const struct bank *bank)
+{
+	return bank->slot_count;
+}
+
+struct bank_options bank_options(struct bank *bank)
+{
+	pthread_mutex_lock(&bank->lock);
+	const struct bank_options options = bank->options;
+	pthread_mutex_unlock(&bank->lock);
+	return options;
+}
+
+struct recorder *bank_recorder(struct bank *bank)
+{
+	pthread_mutex_lock(&bank->lock);
+	struct recorder *recorder = recorder_ref(bank->recorder);
+	pthread_mutex_unlock(&bank->lock);
+	return recorder;
+}
+
+static void refresh_counters(struct bank *bank, int lost_cpu)
+{
+	groups_lose_cpu(&bank->groups, lost_cpu);
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		struct counter *counter = bank->slots[i].counter;
+
+		if (counter && counter->ops->refresh)
+			counter->ops->refresh(counter, lost_cpu);
+	}
+}
+
+/* Catches up with the target too, so that no reader has to wait for the monitor. */
+static int lock_bank(struct bank *bank, struct error *err)
+{
+	pthread_mutex_lock(&bank->lock);
+	if (bank->retired) {
+		pthread_mutex_unlock(&bank->lock);
+		return fail(err, ENODEV, "%s has been removed", bank->name);
+	}
+	if (!bank->ended_ns && target_has_ended(bank->target))
+		bank->ended_ns = clock_now_ns();
+	if (bank->target->kind == TARGET_CGROUP) {
+		const uint64_t cgroup = cgroup_id(bank->target);
+
+		if (cgroup != bank->cgroup)
+			refresh_counters(bank, NO_CPU);
+		bank->cgroup = cgroup;
+	}
+	return 0;
+}
+
+void bank_follow_cpus(struct bank *bank, int lost_cpu)
+{
+	pthread_mutex_lock(&bank->lock);
+	refresh_counters(bank, lost_cpu);
+	pthread_mutex_unlock(&bank->lock);
+}
+
+void bank_follow_target(struct bank *bank)
+{
+	struct error ignored;
+
+	if (bank->fixed)
+		return;
+	pthread_mutex_lock(&bank->lock);
+	if (!bank->retired && bank->target->kind == TARGET_CGROUP)
+		cgroup_monitor(bank->target, &ignored);
+	pthread_mutex_unlock(&bank->lock);
+	if (lock_bank(bank, &ignored) == 0)
+		pthread_mutex_unlock(&bank->lock);
+}
+
+static struct draft *copy_config(const struct bank *bank, struct error *err)
+{
+	struct draft *draft =
+		calloc(1, sizeof(*draft) + bank->slot_count * sizeof(draft->slots[0]));
+
+	if (!draft) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	draft->source = bank->source;
+	draft->target = target_ref(bank->target);
+	draft->fixed = bank->fixed;
+	draft->unsettled = bank->unsettled;
+	draft->options = bank->options;
+	draft->slot_count = bank->slot_count;
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		const struct slot *slot = &bank->slots[i];
+		struct slot_draft *copy = &draft->slots[i];
+
+		copy->config = slot->config;
+		copy->config.filter = NULL;
+		copy->loaded = slot->loaded;
+		event_ref(copy->config.event);
+		if (draft_filter(copy, slot->config.filter, err) < 0) {
+			draft_free(draft);
+			return NULL;
+		}
+	}
+	return draft;
+}
+
+struct draft *bank_draft(struct bank *bank, struct error *err)
+{
+	if (lock_bank(bank, err) < 0)
+		return NULL;
+	struct draft *draft = copy_config(bank, err);
+	pthread_mutex_unlock(&bank->lock);
+	return draft;
+}
+
+int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit, void *context,
+	      struct error *err)
+{
+	int result = -1;
+
+	if (lock_bank(bank, err) < 0)
+		return -1;
+	struct draft *draft = copy_config(bank, err);
+	if (draft) {
+		draft->caller = *caller;
+		if (edit(draft, context, err) == 0)
+			result = bank_apply(bank, draft, err);
+	}
+	pthread_mutex_unlock(&bank->lock);
+	draft_free(draft);
+	return result;
+}
+
+int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *err)
+{
+	struct tally row;
+	int result = 0;
+
+	if (lock_bank(bank, err) < 0)
+		return -1;
+	row.count = bank->slots[slot].loaded;
+	if (bank->slots[slot].counter)
+		result = slot_tally(&bank->slots[slot], ALL_CPUS, bank->ended_ns, &row, err);
+	pthread_mutex_unlock(&bank->lock);
+	*count = row.count;
+	return result;
+}
+
+typedef bool row_filter(const struct slot_config *config, const struct tally *row);
+
+static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wanted,
+		   struct tallies *tallies, struct error *err)
+{
+	struct slot *slot = &bank->slots[index];
+	struct tally row;
+
+	if (slot_tally(slot, cpu, bank->ended_ns, &row, err) > 0 ||
+	    (wanted && !wanted(&slot->config, &row)))
+		return 0;
+	struct tally *rows = array_grow(tallies->rows, tallies->count, sizeof(*rows));
+	if (!rows)
+		return fail_memory(err);
+	tallies->rows = rows;
+	row.slot = index;
+	if (slot->config.filter && !(row.filter = strdup(slot->config.filter)))
+		return fail_memory(err);
+	if (bank->recorder && cpu == ALL_CPUS) {
+		row.samples = recorder_totals(bank->recorder, index);
+		row.sampling |= row.samples.samples || row.samples.lost;
+	}
+	event_ref(row.event);
+	rows[tallies->count++] = row;
+	return 0;
+}
+
+/* The bank is locked on entry, and not on return. */
+static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct tallies *tallies,
+		   struct error *err)
+{
+	int result = 0;
+
+	tallies->target = target_ref(bank->target);
+	groups_begin_batch(&bank->groups);
+	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++) {
+		const struct slot *slot = &bank->slots[i];
+
+		if (!by_cpu && slot->counter && (!wanted || slot->config.has_alarm))
+			result = add_row(bank, i, ALL_CPUS, wanted, tallies, err);
+		for (int cpu = 0; by_cpu && result == 0 && cpu < slot->cpu_count; cpu++)
+			result = add_row(bank, i, cpu, wanted, tallies, err);
+	}
+	groups_end_batch(&bank->groups);
+	pthread_mutex_unlock(&bank->lock);
+	if (result < 0)
+		tallies_free(tallies);
+	return result;
+}
+
+int bank_tally(struct bank *bank, struct tallies *tallies, struct error *err)
+{
+	*tallies = (struct tallies){ 0 };
+	return lock_bank(bank, err) < 0 ? -1 : collect(bank, false, NULL, tallies, err);
+}
+
+int bank_tally_cpus(struct bank *bank, struct tallies *tallies, struct error *err)
+{
+	*tallies = (struct tallies){ 0 };
+	return lock_bank(bank, err) < 0 ? -1 : collect(bank, true, NULL, tallies, err);
+}
+
+static bool has_reached_alarm(const struct slot_config *config, const struct tally *row)
+{
+	return row->known && row->count >= config->alarm;
+}
+
+int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *again_ns,
+		      struct error *err)
+{
+	*tallies = (struct tallies){ 0 };
+	*again_ns = NEVER;
+	if (lock_bank(bank, err) < 0)
+		return -1;
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		if (bank->slots[i].config.has_alarm && bank->slots[i].config.enabled)
+			*again_ns = clock_now_ns() + ALARM_POLL_NS;
+	return collect(bank, false, has_reached_alarm, tallies, err);
+}
+
+void tallies_free(struct tallies *tallies)
+{
+	for (size_t i = 0; i < tallies->count; i++) {
+		event_unref(tallies->rows[i].event);
+		free(tallies->rows[i].filter);
+	}
+	free(tallies->rows);
+	target_unref(tallies->target);
+	*tallies = (struct tallies){ 0 };
+}

@@ -1,0 +1,232 @@
+#include "pmc/perf/attach.h"
+
+#include "pmc/base/array.h"
+#include "pmc/cgroup.h"
+#include "pmc/event/names.h"
+#include "pmc/quota.h"
+#include "pmc/tasks.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct place *add_place(struct places *places, int cpu, const struct event_part *part,
+			       struct error *err)
+{
+	struct place *list = array_grow(places->list, places->count, sizeof(*list));
+
+	if (!list) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	places->list = list;
+	list[places->count] = (struct place){ .cpu = cpu, .part = part };
+	return &list[places->count++];
+}
+
+static bool serves(const struct event_part *part, int cpu)
+{
+	return cpuset_has(&part->cpus, cpu) || cpuset_next(&part->cpus, 0) < 0;
+}
+
+static int open_task(struct place *place, const struct recipe *recipe,
+		     const struct counter_spec *spec, pid_t tid, struct error *err)
+{
+	const struct event *event = recipe->event;
+	struct spot spot = { .pid = tid, .cpu = -1, .instance = spec->groups->attach };
+
+	for (size_t i = 0; i < event->part_count; i++) {
+		const struct event_part *part = &event->parts[i];
+
+		if (!recipe->sampler) {
+			if (place_add_cell(place, recipe, part, &spot, err) < 0)
+				return -1;
+			continue;
+		}
+		/* The kernel maps no buffer for an inherited event on any CPU. */
+		cpuset_for_each(cpu, &spec->target->cpus) {
+			spot.cpu = cpu;
+			if (serves(part, cpu) &&
+			    place_add_cell(place, recipe, part, &spot, err) < 0 &&
+			    err->code != ENODEV)
+				return -1;
+		}
+	}
+	/* One core type of a hybrid CPU rightly runs for only a part of the time. */
+	const bool runs_throughout = event->part_count > 1 || serves(&event->parts[0], -1);
+	if (event->flags & EVENT_HARDWARE && !recipe->multiplexed && runs_throughout)
+		return place_add_clock(place, &spot, err);
+	return 0;
+}
+
+/* Ownership is checked after the open, so that a set-id exec or a reused id cannot slip by. */
+static int attach_task(struct place *place, const struct recipe *recipe,
+		       const struct counter_spec *spec, const struct task *task, struct error *err)
+{
+	const struct caller *chooser = &spec->target->chooser;
+	const struct caller *intruder = slot_intrudes(spec->config) ? spec->caller : chooser;
+	const int pidfd = process_pin(task->pid);
+
+	if (pidfd < 0)
+		return fail_errno(err, "cannot open process %d", task->pid);
+	int result = open_task(place, recipe, spec, task->tid, err);
+	if (result == 0 && (!task_is_open_to(task, pidfd, chooser) ||
+			    (intruder != chooser && !task_is_open_to(task, pidfd, intruder))))
+		result = fail(err, ESRCH, "thread %d is not yours", task->tid);
+	close(pidfd);
+	return result;
+}
+
+int attach_tasks(struct places *places, const struct recipe *recipe,
+		 const struct counter_spec *spec, struct error *err)
+{
+	size_t descriptors = 0;
+
+	for (size_t i = 0; i < spec->tasks->count; i++) {
+		struct place *place = add_place(places, -1, NULL, err);
+
+		if (!place)
+			return -1;
+		if (attach_task(place, recipe, spec, &spec->tasks->tasks[i], err) < 0) {
+			if (err->code != ESRCH)
+				return -1;
+			place_close(place, recipe);
+			places->count--;
+			continue;
+		}
+		descriptors += place->cell_count + place->has_clock;
+		if (descriptors > spec->max_descriptors)
+			return quota_refuse(RESOURCE_DESCRIPTORS, err);
+	}
+	if (places->count > 0)
+		return 0;
+	return fail(err, ESRCH, "process %d has exited, or is no longer yours", spec->target->pid);
+}
+
+/* The CPUs that a part belongs on now. */
+static int find_cpus(const struct recipe *recipe, const struct event_part *part,
+		     const struct target *target, struct cpuset *cpus, struct error *err)
+{
+	struct cpuset wanted;
+
+	if (cpuset_online(&wanted, err) < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_LEN(wanted.words); i++)
+		wanted.words[i] &= target->cpus.words[i];
+	*cpus = wanted;
+	if (cpuset_count(&wanted) == 0)
+		return 0;
+	return event_part_cpus(recipe->event, part, &wanted, cpus, err);
+}
+
+static int open_cpu(struct place *place, const struct recipe *recipe, struct spot spot, bool start,
+		    struct error *err)
+{
+	spot.cpu = place->cpu;
+	if (place_add_cell(place, recipe, place->part, &spot, err) < 0)
+		return err->code == ENODEV ? 0 : -1;
+	if (start)
+		place_start(place);
+	return 0;
+}
+
+static int attach_part(struct places *places, const struct recipe *recipe,
+		       const struct event_part *part, const struct cpuset *cpus,
+		       const struct spot *spot, bool start, struct error *err)
+{
+	struct cpuset placed = { 0 };
+	int result = 0;
+
+	for (size_t i = 0; i < places->count; i++)
+		if (places->list[i].part == part)
+			cpuset_add(&placed, places->list[i].cpu);
+	cpuset_for_each(cpu, cpus)
+		if (!cpuset_has(&placed, cpu) && !add_place(places, cpu, part, err))
+			return -1;
+	for (size_t i = 0; i < places->count; i++) {
+		struct place *place = &places->list[i];
+
+		if (place->part != part)
+			continue;
+		if (!cpuset_has(cpus, place->cpu))
+			place_close(place, recipe);
+		else if (place->cell_count == 0)
+			result |= open_cpu(place, recipe, *spot, start, err);
+	}
+	return result;
+}
+
+int attach_cpus(struct places *places, const struct recipe *recipe, const struct target *target,
+		int lost_cpu, bool start, struct error *err)
+{
+	struct spot spot = { .pid = -1 };
+	int result = 0;
+
+	if (target->kind == TARGET_CGROUP) {
+		spot.flags = PERF_FLAG_PID_CGROUP;
+		spot.pid = cgroup_open(target, &spot.instance, err);
+		if (spot.pid < 0 && err->code != ENOENT)
+			return -1;
+	}
+	if (spot.instance != places->cgroup)
+		lost_cpu = ALL_CPUS;
+	places->cgroup = spot.instance;
+	for (size_t i = 0; i < places->count; i++)
+		if (lost_cpu == ALL_CPUS || lost_cpu == places->list[i].cpu)
+			place_close(&places->list[i], recipe);
+	if (target->kind == TARGET_CGROUP && spot.pid < 0)
+		return 0;
+
+	for (size_t i = 0; i < recipe->event->part_count; i++) {
+		const struct event_part *part = &recipe->event->parts[i];
+		struct cpuset cpus;
+
+		if (find_cpus(recipe, part, target, &cpus, err) < 0 ||
+		    attach_part(places, recipe, part, &cpus, &spot, start, err) < 0)
+			result = -1;
+	}
+	if (spot.pid >= 0)
+		close(spot.pid);
+	return result;
+}
+
+static bool is_served(const struct event *event, const struct target *target)
+{
+	for (size_t i = 0; i < event->part_count; i++)
+		cpuset_for_each(cpu, &target->cpus)
+			if (event->flags & EVENT_PACKAGE || serves(&event->parts[i], cpu))
+				return true;
+	return false;
+}
+
+int attach_probe(const struct recipe *recipe, const struct target *target, struct error *err)
+{
+	struct groups groups = { 0 };
+	struct recipe plain = *recipe;
+	struct spot spot = { .pid = 0, .cpu = -1 };
+	struct cpuset online, cpus;
+	struct cell cell;
+
+	if (!is_served(recipe->event, target))
+		return fail(err, EOPNOTSUPP, "%s does not count on this bank's type of core",
+			    recipe->event->name);
+	const struct event_part *part = &recipe->event->parts[0];
+	if (recipe->event->flags & EVENT_PACKAGE) {
+		if (cpuset_online(&online, err) < 0 ||
+		    event_part_cpus(recipe->event, part, &online, &cpus, err) < 0)
+			return -1;
+		spot = (struct spot){ .pid = -1, .cpu = cpuset_next(&cpus, 0) };
+	}
+	plain.groups = &groups;
+	plain.sampler = NULL;
+	if (cell_open(&cell, &plain, part, &spot, err) < 0)
+		return -1;
+	cell_close(&cell, &plain);
+	return 0;
+}
+
+void places_free(struct places *places, const struct recipe *recipe)
+{
+	for (size_t i = 0; i < places->count; i++)
+		place_close(&places->list[i], recipe);
+	free(places->list);
+}

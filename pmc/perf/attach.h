@@ -1,0 +1,24 @@
+#pragma once
+
+/* Finds and opens a counter's places on its target. */
+
+#include "pmc/perf/place.h"
+
+struct places {
+	struct place *list;
+	size_t count;
+	uint64_t cgroup; /* the id of the one that they are open on */
+};
+
+/* Opens a stopped place for each task that every one of the two callers may measure. */
+int attach_tasks(struct places *places, const struct recipe *recipe,
+		 const struct counter_spec *spec, struct error *err);
+/*
+ * For CPUs and cgroups: closes the places that have gone and those on `lost_cpu`, and opens
+ * those that are missing. It does as much as it can, even if it fails.
+ */
+int attach_cpus(struct places *places, const struct recipe *recipe, const struct target *target,
+		int lost_cpu, bool start, struct error *err);
+/* Asks the kernel whether it would count the event, for when there is nowhere to open it yet. */
+int attach_probe(const struct recipe *recipe, const struct target *target, struct error *err);
+void places_free(struct places *places, const struct recipe *recipe);

@@ -1,0 +1,96 @@
+#include "pmc/perf/place.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+
+#include <stdlib.h>
+
+int place_add_cell(struct place *place, const struct recipe *recipe, const struct event_part *part,
+		   const struct spot *spot, struct error *err)
+{
+	struct cell *cells = array_grow(place->cells, place->cell_count, sizeof(*cells));
+
+	if (!cells)
+		return fail_memory(err);
+	place->cells = cells;
+	if (cell_open(&cells[place->cell_count], recipe, part, spot, err) < 0)
+		return -1;
+	place->cell_count++;
+	return 0;
+}
+
+int place_add_clock(struct place *place, const struct spot *spot, struct error *err)
+{
+	place->has_clock = cell_open_clock(&place->clock, spot, err) == 0;
+	return place->has_clock ? 0 : -1;
+}
+
+static bool read_cells(struct place *place)
+{
+	uint64_t enabled_ns = 0;
+	bool whole = true;
+
+	place->totals = place->closed;
+	for (size_t i = 0; i < place->cell_count; i++) {
+		const struct totals *totals = &place->cells[i].totals;
+
+		whole &= cell_read(&place->cells[i]);
+		place->totals.value += totals->value;
+		place->totals.running_ns += totals->running_ns;
+		if (totals->enabled_ns > enabled_ns)
+			enabled_ns = totals->enabled_ns;
+	}
+	place->totals.enabled_ns += enabled_ns;
+	estimate_update(&place->estimate, &place->totals);
+	return whole;
+}
+
+/* The clock starts after the cells, and stops and is read before them, so it never leads. */
+void place_start(struct place *place)
+{
+	for (size_t i = 0; i < place->cell_count; i++)
+		cell_start(&place->cells[i]);
+	if (!place->has_clock)
+		return;
+	read_cells(place);
+	cell_read(&place->clock);
+	place->running_at_start_ns = place->totals.running_ns;
+	place->clock_at_start_ns = place->clock.totals.enabled_ns;
+	cell_start(&place->clock);
+}
+
+void place_stop(struct place *place)
+{
+	cell_stop(&place->clock);
+	for (size_t i = 0; i < place->cell_count; i++)
+		cell_stop(&place->cells[i]);
+}
+
+bool place_read(struct place *place)
+{
+	if (!place->has_clock)
+		return read_cells(place);
+	cell_read(&place->clock);
+	const bool whole = read_cells(place);
+	const uint64_t ran = place->clock.totals.enabled_ns - place->clock_at_start_ns;
+	const uint64_t counted = place->totals.running_ns - place->running_at_start_ns;
+	/* Before Linux 6.2 the two are timed apart, at each context switch. */
+	const uint64_t slack = NS_PER_MS + ran / 50;
+
+	return whole && counted + slack >= ran;
+}
+
+void place_close(struct place *place, const struct recipe *recipe)
+{
+	place_stop(place);
+	read_cells(place);
+	place->closed = place->totals;
+	for (size_t i = 0; i < place->cell_count; i++)
+		cell_close(&place->cells[i], recipe);
+	if (place->has_clock)
+		cell_close(&place->clock, NULL);
+	free(place->cells);
+	place->cells = NULL;
+	place->cell_count = 0;
+	place->has_clock = false;
+}

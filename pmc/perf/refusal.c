@@ -1,0 +1,134 @@
+#include "pmc/perf/refusal.h"
+
+#include "pmc/base/sysfs.h"
+#include "pmc/event/names.h"
+#include "pmc/syscall.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+static int refuse_access(const char *what, bool needs_only_user, struct error *err)
+{
+	char paranoid[16] = "unknown";
+
+	if (errno == EPERM && prctl(PR_GET_SECCOMP) == 2)
+		return fail(err, EPERM,
+			    "a seccomp filter blocks perf_event_open; allow that call in the "
+			    "container's or service's profile");
+	file_read(paranoid, sizeof(paranoid), "/proc/sys/kernel/perf_event_paranoid");
+	return fail(err, EACCES,
+		    "the kernel does not let pmcfs count %s (kernel.perf_event_paranoid is %s); "
+		    "run it as root or with CAP_PERFMON%s",
+		    what, paranoid, needs_only_user ? ", or count at level user only" : "");
+}
+
+static bool is_online(int cpu)
+{
+	struct cpuset online;
+	struct error ignored;
+
+	return cpu < 0 || cpuset_online(&online, &ignored) < 0 || cpuset_has(&online, cpu);
+}
+
+static int refuse_unsupported(const struct event *event, const struct perf_event_attr *attr,
+			      struct error *err)
+{
+	const char *cause = strerrordesc_np(errno);
+
+	if (attr->type == PERF_TYPE_BREAKPOINT)
+		return fail(
+			err, EINVAL,
+			"the kernel refuses %s; check the address, its alignment and the access",
+			event->name);
+	if (event->flags & EVENT_HARDWARE && !pmus_have_hardware())
+		return fail(
+			err, EOPNOTSUPP,
+			"%s needs a hardware PMU and this machine has none; choose from ctrdesc",
+			event->name);
+	return fail(err, EOPNOTSUPP, "this machine cannot %s %s%s (%s); choose from ctrdesc",
+		    attr->sample_type ? "sample" : "count", event->name,
+		    attr->exclude_user || attr->exclude_kernel ? " at one level" : "", cause);
+}
+
+int refuse_open(const struct event *event, const struct perf_event_attr *attr, int cpu,
+		struct error *err)
+{
+	const int code = errno;
+
+	if (code == ENODEV && !is_online(cpu))
+		return fail(err, ENODEV, "CPU %d is offline", cpu);
+	errno = code;
+	switch (code) {
+	case EACCES:
+	case EPERM:
+		return refuse_access(event->name, cpu < 0 && !attr->exclude_kernel, err);
+	case ENOENT:
+	case ENODEV:
+	case ENXIO:
+	case EINVAL:
+	case EOPNOTSUPP:
+		return refuse_unsupported(event, attr, err);
+	case EBUSY:
+	case ENOSPC:
+		return refuse_busy(event, err);
+	case EMFILE:
+	case ENFILE:
+		return fail(
+			err, EMFILE,
+			"pmcfs has no descriptors left; use fewer slots, target a cgroup rather "
+			"than many threads, or raise its hard limit");
+	default:
+		return fail_errno(err, "cannot open %s", event->name);
+	}
+}
+
+int refuse_filter(const struct event *event, struct error *err)
+{
+	if (errno == ENOMEM)
+		return fail_memory(err);
+	return fail(err, EINVAL,
+		    "the kernel refuses that filter for %s; its format file in tracefs lists the "
+		    "fields, and nofilter drops an earlier one",
+		    event->name);
+}
+
+int refuse_busy(const struct event *event, struct error *err)
+{
+	char watchdog[8] = "";
+
+	if (event->part_count && event->parts[0].attr.type == PERF_TYPE_BREAKPOINT)
+		return fail(err, EBUSY,
+			    "other slots or a debugger hold every breakpoint register; clear one");
+	file_read(watchdog, sizeof(watchdog), "/proc/sys/kernel/nmi_watchdog");
+	return fail(err, EBUSY,
+		    "no hardware counter is free for %s: %sother slots (see stat) or another tool "
+		    "hold them; disable one, or use share",
+		    event->name,
+		    *watchdog == '1' && !(event->flags & EVENT_PACKAGE)
+			    ? "the NMI watchdog (kernel.nmi_watchdog=1), "
+			    : "");
+}
+
+int perf_check_access(struct error *err)
+{
+	const struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					      .config = PERF_COUNT_SW_DUMMY,
+					      .disabled = 1 };
+	struct cpuset online;
+
+	if (cpuset_online(&online, err) < 0)
+		return -1;
+	const int fd = perf_open(&attr, -1, cpuset_next(&online, 0), -1, 0);
+	if (fd >= 0)
+		return close(fd);
+	if (errno == ENOSYS && prctl(PR_GET_SECCOMP) == 2)
+		errno = EPERM;
+	if (errno == EACCES || errno == EPERM)
+		return refuse_access("on whole CPUs", false, err);
+	if (errno == ENOSYS)
+		return fail(err, ENOSYS,
+			    "this kernel has no perf_event; use one built with "
+			    "CONFIG_PERF_EVENTS");
+	return 0;
+}

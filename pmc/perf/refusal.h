@@ -1,0 +1,13 @@
+#pragma once
+
+/* Puts the kernel's refusals into words. Each reads errno, and returns -1. */
+
+#include "pmc/event.h"
+
+int refuse_open(const struct event *event, const struct perf_event_attr *attr, int cpu,
+		struct error *err);
+int refuse_filter(const struct event *event, struct error *err);
+int refuse_busy(const struct event *event, struct error *err);
+
+/* Whether this process may use perf_event at all. EACCES means that root could. */
+int perf_check_access(struct error *err);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "pmc/draft.h"
+
+/* Refuses a slot that contradicts itself or its bank. */
+int rules_check_sense(const struct draft *draft, const struct slot_config *config,
+		      struct error *err);
+/* Refuses a slot that the draft's caller may not open or start. */
+int rules_check_rights(const struct draft *draft, const struct slot_config *config,
+		       struct error *err);
+/* The kernel's limit on samples a second, as it is now. */
+uint64_t max_sample_rate(void);

@@ -1,0 +1,146 @@
+#include "pmc/slot.h"
+
+#include "pmc/base/clock.h"
+
+#include <string.h>
+
+static void add_reading(struct reading *sum, const struct reading *reading, uint64_t sign)
+{
+	sum->count += sign * reading->count;
+	sum->enabled_ns += sign * reading->enabled_ns;
+	sum->running_ns += sign * reading->running_ns;
+}
+
+/* A failed read leaves the last good one in `latest`. */
+static int read_total(struct slot *slot, struct error *err)
+{
+	struct reading reading;
+
+	if (slot->counter->ops->read(slot->counter, ALL_CPUS, &reading, err) < 0)
+		return -1;
+	slot->latest = reading;
+	return 0;
+}
+
+/* Where there are CPUs the total comes from their shares, so that the two always agree. */
+static void shift_offsets(struct slot *slot, uint64_t sign)
+{
+	struct error ignored;
+
+	if (!slot->counter)
+		return;
+	if (!slot->cpu_offsets) {
+		read_total(slot, &ignored);
+		add_reading(&slot->offset, &slot->latest, sign);
+		return;
+	}
+	for (int cpu = 0; cpu < slot->cpu_count; cpu++) {
+		struct reading share;
+
+		if (slot->counter->ops->read(slot->counter, cpu, &share, &ignored) != 0)
+			continue;
+		add_reading(&slot->cpu_offsets[cpu], &share, sign);
+		add_reading(&slot->offset, &share, sign);
+	}
+}
+
+void slot_absorb(struct slot *slot)
+{
+	shift_offsets(slot, 1);
+}
+
+void slot_rewind(struct slot *slot, bool counter_is_new)
+{
+	slot->offset = (struct reading){ .count = slot->loaded };
+	if (slot->cpu_offsets)
+		memset(slot->cpu_offsets, 0, (size_t)slot->cpu_count * sizeof(struct reading));
+	if (!counter_is_new)
+		shift_offsets(slot, (uint64_t)-1);
+	slot->epoch++;
+}
+
+void slot_keep_time(struct slot *slot, uint64_t ended_ns)
+{
+	const uint64_t now = ended_ns ? ended_ns : clock_now_ns();
+
+	if (slot->config.enabled && now > slot->enabled_since_ns)
+		slot->enabled_ns += now - slot->enabled_since_ns;
+	slot->enabled_since_ns = now;
+}
+
+static enum state slot_state(const struct slot *slot, enum state counter_state, uint64_t ended_ns)
+{
+	if (slot->starved)
+		return STATE_STARVED;
+	if (!slot->config.enabled)
+		return STATE_OFF;
+	return counter_state == STATE_ON && ended_ns ? STATE_ENDED : counter_state;
+}
+
+static int check_known(const struct tally *row, struct error *err)
+{
+	const char *name = row->event->name;
+
+	if (row->state == STATE_STARVED)
+		return fail(err, EBUSY,
+			    "%s lost its counter, so the count is short; free one or use share, "
+			    "then enable it again",
+			    name);
+	if (row->event->flags & EVENT_GAUGE && row->state != STATE_ON)
+		return fail(err, ENODATA, "%s is a gauge, and has no value while it is %s", name,
+			    state_name(row->state));
+	/* While it is on, its turn may be a few milliseconds away. */
+	if (row->coverage == 0 && row->state != STATE_ON)
+		return fail(err, EBUSY, "%s never had a turn on a counter; count for longer", name);
+	return 0;
+}
+
+int slot_tally(struct slot *slot, int cpu, uint64_t ended_ns, struct tally *row, struct error *err)
+{
+	const struct slot_config *config = &slot->config;
+	struct reading reading = { .state = STATE_ON };
+	int result;
+
+	if (cpu == ALL_CPUS) {
+		result = read_total(slot, err);
+		reading = slot->latest;
+	} else if ((result = slot->counter->ops->read(slot->counter, cpu, &reading, err)) > 0) {
+		return result;
+	}
+	if (!(config->event->flags & EVENT_GAUGE))
+		add_reading(&reading, cpu == ALL_CPUS ? &slot->offset : &slot->cpu_offsets[cpu], 1);
+	slot_keep_time(slot, ended_ns);
+	*row = (struct tally){
+		.cpu = cpu,
+		.event = config->event,
+		.levels = LEVEL_BOTH & ~config->excluded_levels,
+		.state = slot_state(slot, result < 0 ? STATE_OFFLINE : reading.state, ended_ns),
+		.shared = config->shared,
+		.sampling = slot_samples(config),
+		.count = reading.count,
+		.enabled_ns = slot->enabled_ns,
+		.epoch = slot->epoch,
+		.coverage = reading.running_ns < reading.enabled_ns
+				    ? (double)reading.running_ns / (double)reading.enabled_ns
+				    : 1,
+	};
+	row->known = result == 0 && check_known(row, err) == 0;
+	return row->known ? 0 : -1;
+}
+
+const char *state_name(enum state state)
+{
+	static const char *const names[] = {
+		[STATE_OFF] = "off",	     [STATE_ON] = "on",	      [STATE_STARVED] = "starved",
+		[STATE_OFFLINE] = "offline", [STATE_ENDED] = "ended",
+	};
+
+	return names[state];
+}
+
+const char *levels_name(unsigned levels)
+{
+	static const char *const names[] = { "none", "user", "os", "both" };
+
+	return names[levels & LEVEL_BOTH];
+}

@@ -1,0 +1,242 @@
+#include "pmc/tasks.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/number.h"
+#include "pmc/base/procfs.h"
+
+#include <dirent.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/pidfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+	MAX_NESTED_NAMESPACES = 33
+};
+
+struct process {
+	pid_t pid, parent;
+	bool in_tree;
+};
+
+/* Both `struct process` and `struct task` start with a pid. */
+static int compare_pids(const void *a, const void *b)
+{
+	return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+static int compare_tids(const void *a, const void *b)
+{
+	return ((const struct task *)a)->tid - ((const struct task *)b)->tid;
+}
+
+static struct process *find_process(const struct task_list *list, pid_t pid)
+{
+	return list->processes ? bsearch(&pid, list->processes, list->process_count,
+					 sizeof(struct process), compare_pids)
+			       : NULL;
+}
+
+/* The next entry of a /proc directory that is a number, or 0. */
+static pid_t next_id(DIR *directory)
+{
+	uint64_t id;
+
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		if (number_parse(entry->d_name, 10, &id))
+			return (pid_t)id;
+	return 0;
+}
+
+/* Tasks exit all the time, and hidepid may hide some; anything else would lose one. */
+static int check_vanished(pid_t pid, struct error *err)
+{
+	if (errno == ENOENT || errno == ESRCH || errno == EACCES || errno == EPERM)
+		return 0;
+	return fail_errno(err, "cannot read /proc/%d", pid);
+}
+
+static int add_process(struct task_list *list, const struct task_list *old, pid_t pid,
+		       struct error *err)
+{
+	const struct process *known = find_process(old, pid);
+	struct process process = known ? *known : (struct process){ .pid = pid };
+
+	if (!known) {
+		char *status = status_read(pid);
+
+		if (!status)
+			return check_vanished(pid, err);
+		process.parent = (pid_t)status_number(status, "PPid", 10);
+		free(status);
+	}
+	struct process *grown = array_grow(list->processes, list->process_count, sizeof(*grown));
+	if (!grown)
+		return fail_memory(err);
+	list->processes = grown;
+	grown[list->process_count++] = process;
+	return 0;
+}
+
+/* /proc lists processes in order, as find_process needs. */
+static int list_processes(struct task_list *list, const struct task_list *old, struct error *err)
+{
+	DIR *proc = opendir("/proc");
+	int result = 0;
+
+	if (!proc)
+		return fail_errno(err, "cannot list /proc");
+	for (pid_t pid; result == 0 && (pid = next_id(proc));)
+		result = add_process(list, old, pid, err);
+	closedir(proc);
+	return result;
+}
+
+/* Children mostly come after their parents, so this takes few passes. */
+static void mark_tree(struct task_list *list, pid_t root)
+{
+	for (bool grew = true; grew;) {
+		grew = false;
+		for (size_t i = 0; i < list->process_count; i++) {
+			struct process *process = &list->processes[i];
+			const struct process *parent = find_process(list, process->parent);
+
+			if (!process->in_tree &&
+			    (process->pid == root || (parent && parent->in_tree)))
+				grew = process->in_tree = true;
+		}
+	}
+}
+
+static int add_threads(struct task_list *list, pid_t pid, struct error *err)
+{
+	char path[32];
+	int result = 0;
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	DIR *threads = opendir(path);
+	if (!threads)
+		return check_vanished(pid, err);
+	for (pid_t tid; (tid = next_id(threads));) {
+		struct task *grown = array_grow(list->tasks, list->count, sizeof(*grown));
+
+		if (!grown) {
+			result = fail_memory(err);
+			break;
+		}
+		list->tasks = grown;
+		grown[list->count++] = (struct task){ pid, tid };
+	}
+	closedir(threads);
+	return result;
+}
+
+/* A directory that changes while it is read can give an entry twice. */
+static void sort_uniquely(struct task_list *list)
+{
+	size_t kept = 0;
+
+	qsort(list->tasks, list->count, sizeof(struct task), compare_tids);
+	for (size_t i = 0; i < list->count; i++)
+		if (kept == 0 || list->tasks[kept - 1].tid != list->tasks[i].tid)
+			list->tasks[kept++] = list->tasks[i];
+	list->count = kept;
+}
+
+static bool has_newcomer(const struct task_list *list, const struct task_list *old)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (!old->tasks || !bsearch(&list->tasks[i], old->tasks, old->count,
+					    sizeof(struct task), compare_tids))
+			return true;
+	return false;
+}
+
+int tasks_scan(struct task_list *list, const struct target *target, struct error *err)
+{
+	struct task_list old = *list;
+
+	*list = (struct task_list){ 0 };
+	int result = list_processes(list, &old, err);
+	mark_tree(list, target->pid);
+	for (size_t i = 0; result == 0 && i < list->process_count; i++)
+		if (list->processes[i].in_tree)
+			result = add_threads(list, list->processes[i].pid, err);
+	if (result == 0 && list->tasks) {
+		sort_uniquely(list);
+		result = has_newcomer(list, &old);
+	}
+	tasks_free(&old);
+	return result;
+}
+
+void tasks_free(struct task_list *list)
+{
+	free(list->tasks);
+	free(list->processes);
+	*list = (struct task_list){ 0 };
+}
+
+static ino_t pid_namespace(pid_t pid)
+{
+	char path[32];
+	struct stat link;
+
+	snprintf(path, sizeof(path), "/proc/%d/ns/pid", pid);
+	return stat(path, &link) == 0 ? link.st_ino : 0;
+}
+
+/* Sets `id` to the task's in its innermost namespace, and returns how deep that is; or 0. */
+static size_t read_inner_id(pid_t task, pid_t *id)
+{
+	uint64_t ids[MAX_NESTED_NAMESPACES];
+	char *status = status_read(task);
+	const size_t depth = status ? status_numbers(status, "NSpid", 10, ids, ARRAY_LEN(ids)) : 0;
+
+	free(status);
+	*id = depth ? (pid_t)ids[depth - 1] : 0;
+	return depth;
+}
+
+int process_find(pid_t number, const struct caller *caller, pid_t *pid, struct error *err)
+{
+	pid_t id;
+
+	*pid = number;
+	if (!caller->thread || pid_namespace(caller->thread) == pid_namespace(getpid()) ||
+	    read_inner_id(caller->thread, &id) == 1)
+		return 0;
+
+	const ino_t namespace = pid_namespace(caller->thread);
+	DIR *proc = opendir("/proc");
+	if (!proc)
+		return fail_errno(err, "cannot list /proc");
+	while ((*pid = next_id(proc)))
+		if (namespace && pid_namespace(*pid) == namespace && read_inner_id(*pid, &id) &&
+		    id == number)
+			break;
+	closedir(proc);
+	return *pid ? 0 : fail(err, ESRCH, "there is no process %d in your PID namespace", number);
+}
+
+int process_pin(pid_t pid)
+{
+	return pidfd_open(pid, 0);
+}
+
+bool process_has_exited(int pidfd)
+{
+	struct pollfd process = { .fd = pidfd, .events = POLLIN };
+
+	return poll(&process, 1, 0) > 0;
+}
+
+bool task_is_open_to(const struct task *task, int pidfd, const struct caller *caller)
+{
+	return caller->privileged || (thread_belongs_to(task->tid, caller->uid, caller->gid) &&
+				      (tgkill(task->pid, task->tid, 0) == 0 || errno == EPERM) &&
+				      !process_has_exited(pidfd));
+}
