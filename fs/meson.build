@@ -1,5 +1,48 @@
-fs_sources = []
+fs_sources = files(
+  'amounts.c',
+  'arguments.c',
+  'directory.c',
+  'files/count.c',
+  'files/ctl.c',
+  'files/describe.c',
+  'files/report.c',
+  'files/stat.c',
+  'files/table.c',
+  'files/wait.c',
+  'files/watch.c',
+  'handle.c',
+  'lines.c',
+  'load.c',
+  'mountpoint.c',
+  'node.c',
+  'order.c',
+  'reader.c',
+  'refusals.c',
+  'session.c',
+  'settings.c',
+  'snapshot.c',
+  'tree.c',
+  'verbs.c',
+)
+fs_needs = [gpu, dependency('fuse3', version: '>= 3.12')]
 
 subdir('gpu')
 subdir('oa')
 subdir('sample')
+subdir('service')
+
+fs = declare_dependency(
+  link_with: static_library('fs', fs_sources, c_args: strict, dependencies: fs_needs),
+  dependencies: fs_needs,
+)
+
+daemon_main = files('main.c')
+daemon_needs = [fs, dependency('libsystemd')]
+pmcfs = executable(
+  'pmcfs',
+  daemon_main,
+  c_args: strict,
+  dependencies: daemon_needs,
+  install: true,
+  install_dir: get_option('sbindir'),
+)

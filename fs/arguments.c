@@ -1,0 +1,211 @@
+#include "fs/arguments.h"
+
+#include "fs/amounts.h"
+#include "fs/settings.h"
+#include "pmc/base/array.h"
+#include "pmc/base/number.h"
+#include "pmc/event/names.h"
+#include "pmc/rules.h"
+
+#include <string.h>
+
+static int refuse(const struct command *command, struct error *err)
+{
+	return fail(err, EINVAL, "%s does not take \"%.64s\"; try %s %s", command->verb->name,
+		    command->argument, command->verb->name, command->verb->example);
+}
+
+int parse_text(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)command;
+	(void)subject;
+	(void)err;
+	return 0;
+}
+
+int parse_count(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	return number_parse(command->argument, 0, &command->number) ? 0 : refuse(command, err);
+}
+
+int parse_period(struct command *command, const struct subject *subject, struct error *err)
+{
+	if (parse_count(command, subject, err) < 0)
+		return -1;
+	if (command->number == 0 || command->number > INT64_MAX)
+		return fail(err, EINVAL, "a period is from 1 to 2^63-1; nosample stops sampling");
+	return 0;
+}
+
+static int parse_amount(struct command *command, const struct unit *units, uint64_t least,
+			uint64_t most, struct error *err)
+{
+	struct text limit = { 0 };
+
+	if (!amount_parse(command->argument, units, &command->number))
+		return refuse(command, err);
+	if (command->number >= least && command->number <= most)
+		return 0;
+	const bool over = command->number > most;
+	amount_print(&limit, units, over ? most : least);
+	error_set(err, over ? E2BIG : EINVAL, "%s is at %s %s; info gives the limits",
+		  command->verb->name, over ? "most" : "least", limit.failed ? "?" : limit.data);
+	text_free(&limit);
+	return -1;
+}
+
+int parse_rate(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	return parse_amount(command, rate_units, 1, max_sample_rate(), err);
+}
+
+int parse_interval(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	return parse_amount(command, time_units, MIN_INTERVAL_NS, MAX_INTERVAL_NS, err);
+}
+
+int parse_buffer(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	return parse_amount(command, size_units, MIN_BUFFER_BYTES, MAX_BUFFER_BYTES, err);
+}
+
+static int add_event(struct command *command, const char *name, const struct subject *subject,
+		     struct error *err)
+{
+	if (strlen(name) > MAX_EVENT_NAME)
+		return fail(err, E2BIG, "an event name is at most %d bytes", MAX_EVENT_NAME);
+	if (command->event_count == settings.slot_count)
+		return fail(err, E2BIG, "more events than a bank's %u slots; see -o counters",
+			    settings.slot_count);
+	struct event **events =
+		array_grow(command->events, command->event_count, sizeof(struct event *));
+	if (!events)
+		return fail_memory(err);
+	command->events = events;
+	struct event *event =
+		subject->source->ops->resolve(subject->source, name, subject->caller, err);
+	if (!event)
+		return -1;
+	events[command->event_count++] = event;
+	return 0;
+}
+
+/* Adds the first name of a list, with `modifiers` after it. */
+static int add_name(struct command *command, const char *list, const char *modifiers,
+		    const struct subject *subject, struct error *err)
+{
+	struct text name = { 0 };
+
+	list += strspn(list, " \t");
+	size_t length = names_first_length(list);
+	while (length > 0 && strchr(" \t", list[length - 1]))
+		length--;
+	if (length == 0)
+		return fail(err, EINVAL, "the list of events has an empty name");
+	text_append(&name, list, length);
+	text_add(&name, modifiers + (list[length - 1] == '/' && *modifiers == ':'));
+	const int result =
+		name.failed ? fail_memory(err) : add_event(command, name.data, subject, err);
+	text_free(&name);
+	return result;
+}
+
+/* perf's "{A,B}:u" is taken as "A:u,B:u", because slots are independent. */
+static int add_list(struct command *command, char *list, const struct subject *subject,
+		    struct error *err)
+{
+	const char *modifiers = "";
+	char *after_group = NULL;
+
+	while (list) {
+		list += strspn(list, " \t");
+		if (*list == '{' && !after_group && (after_group = strchr(list, '}'))) {
+			list++;
+			*after_group++ = '\0';
+			modifiers = strsep(&after_group, ",");
+		}
+		if (add_name(command, list, modifiers, subject, err) < 0)
+			return -1;
+		list += names_first_length(list);
+		if (*list++ == '\0') {
+			list = after_group;
+			after_group = NULL;
+			modifiers = "";
+		}
+	}
+	return 0;
+}
+
+int parse_events(struct command *command, const struct subject *subject, struct error *err)
+{
+	char *names = command->argument;
+
+	if (!subject->one_slot)
+		return add_list(command, names, subject, err);
+	if (add_event(command, names, subject, err) == 0)
+		return 0;
+	if (err->code == EINVAL && names[names_first_length(names)])
+		return fail(err, EINVAL, "a slot takes one event; write a list to the bank's ctl");
+	return -1;
+}
+
+int parse_preset(struct command *command, const struct subject *subject, struct error *err)
+{
+	struct preset preset = { 0 };
+	int result = subject->source->ops->preset(subject->source, command->argument, &preset, err);
+
+	if (result == 0)
+		result = preset.events.failed ? fail_memory(err)
+					      : add_list(command, preset.events.data, subject, err);
+	command->shared = preset.shared;
+	text_free(&preset.events);
+	return result;
+}
+
+int parse_metricset(struct command *command, const struct subject *subject, struct error *err)
+{
+	if (!subject->source->ops->configure)
+		return fail(err, EOPNOTSUPP, "only an Intel GPU's bank has metric sets");
+	if (strlen(command->argument) > MAX_METRICSET)
+		return fail(err, E2BIG, "a metric set's name is at most %d bytes", MAX_METRICSET);
+	return 0;
+}
+
+int parse_cpus(struct command *command, const struct subject *subject, struct error *err)
+{
+	return (command->target = target_cpus(command->argument, subject->caller, err)) ? 0 : -1;
+}
+
+int parse_pid(struct command *command, const struct subject *subject, struct error *err)
+{
+	return (command->target = target_process(command->argument, subject->caller, err)) ? 0 : -1;
+}
+
+int parse_cgroup(struct command *command, const struct subject *subject, struct error *err)
+{
+	return (command->target = target_cgroup(command->argument, subject->caller, err)) ? 0 : -1;
+}
+
+int parse_mode(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	if (!number_parse(command->argument, 8, &command->number) || command->number > 07777)
+		return refuse(command, err);
+	command->access.mode = (mode_t)command->number;
+	return 0;
+}
+
+int parse_owner(struct command *command, const struct subject *subject, struct error *err)
+{
+	char *group = command->argument;
+	const char *user = strsep(&group, ":");
+
+	(void)subject;
+	if (*user && user_parse(user, &command->access.uid, err) < 0)
+		return -1;
+	return group ? group_parse(group, &command->access.gid, err) : 0;
+}

@@ -1,0 +1,45 @@
+#include "fs/files/files.h"
+#include "fs/lines.h"
+#include "fs/order.h"
+#include "pmc/base/number.h"
+
+struct load {
+	unsigned slot;
+	uint64_t count;
+};
+
+static int count_show(const struct view *view, struct text *out, struct error *err)
+{
+	uint64_t count;
+
+	if (bank_count(view->bank, view->slot, &count, err) < 0)
+		return -1;
+	text_printf(out, "0x%jx\n", (uintmax_t)count);
+	return 0;
+}
+
+static int load_draft(struct draft *draft, void *context, struct error *err)
+{
+	const struct load *load = context;
+
+	return draft_load(&draft->slots[load->slot], load->count, err);
+}
+
+static int count_store(const struct view *view, char *line, struct error *err)
+{
+	const char *number = line_next_command(&line);
+	struct load load = { .slot = view->slot };
+
+	if (!number)
+		return 0;
+	if (!number_parse(number + (*number == '+'), 0, &load.count) || line_next_command(&line))
+		return fail(err, EINVAL,
+			    "a count is a 64-bit number such as 12345 or 0x3039; commands go to "
+			    "ctr%02uctl",
+			    view->slot);
+	return home_edit(view->home, &view->caller, load_draft, &load, err);
+}
+
+const struct file_type count_file = {
+	.name = "", .class = FILE_COUNTS, .show = count_show, .store = count_store
+};

@@ -1,0 +1,125 @@
+/* The files that describe the machine and the daemon. */
+#include "fs/files/files.h"
+#include "fs/files/table.h"
+#include "fs/lines.h"
+#include "fs/load.h"
+#include "fs/refusals.h"
+#include "fs/settings.h"
+#include "fs/tree.h"
+#include "fs/verbs.h"
+#include "pmc/base/array.h"
+#include "pmc/base/log.h"
+#include "pmc/event/names.h"
+#include "pmc/event/preset.h"
+#include "pmc/perf/counter.h"
+#include "pmc/rules.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+static int list_events(const struct view *view, event_visitor *visit, struct text *out,
+		       struct error *err)
+{
+	struct source *source = view->bank ? bank_source(view->bank) : &perf_source;
+
+	return source->ops->list(source, visit, out, err);
+}
+
+static void print_name(const struct event_listing *event, void *out)
+{
+	text_add_printable(out, event->name);
+	text_add(out, "\n");
+}
+
+int ctrdesc_show(const struct view *view, struct text *out, struct error *err)
+{
+	return list_events(view, print_name, out, err);
+}
+
+static void print_listing(const struct event_listing *event, void *out)
+{
+	table_cell(out, event->name, 40);
+	table_cell(out, event->source, 10);
+	table_cell(out, event->gauge ? "gauge" : "counter", 7);
+	table_cell(out, event->unit, 7);
+	text_add_printable(out,
+			   event->description && *event->description ? event->description : "-");
+	text_add(out, "\n");
+}
+
+int events_show(const struct view *view, struct text *out, struct error *err)
+{
+	text_printf(out, "%-40s %-10s %-7s %-7s description\n", "name", "source", "kind", "unit");
+	return list_events(view, print_listing, out, err);
+}
+
+static void print_pmu(const struct pmu_listing *pmu, void *out)
+{
+	text_add(out, "pmu ");
+	table_cell(out, pmu->name, 0);
+	text_printf(out, pmu->counters ? "%u\n" : "-\n", pmu->counters);
+}
+
+static void print_limits(struct text *out)
+{
+	struct rlimit descriptors = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &descriptors);
+	const struct {
+		const char *key;
+		uint64_t value;
+	} limits[] = {
+		{ "max_slots", MAX_SLOTS },
+		{ "max_cpus", MAX_CPUS },
+		{ "max_banks", MAX_BANKS },
+		{ "max_descriptors", descriptors.rlim_cur },
+		{ "max_line_bytes", MAX_LINE },
+		{ "max_bank_name_bytes", MAX_BANK_NAME },
+		{ "max_event_name_bytes", MAX_EVENT_NAME },
+		{ "max_filter_bytes", MAX_FILTER },
+		{ "max_cgroup_path_bytes", MAX_CGROUP_PATH },
+		{ "max_config_bytes", MAX_CONFIG_BYTES },
+		{ "max_errors", MAX_REFUSALS },
+		{ "max_path_wait_s", CALLER_TIME_LIMIT_S },
+		{ "min_interval_ns", MIN_INTERVAL_NS },
+		{ "max_interval_ns", MAX_INTERVAL_NS },
+		{ "max_freq", max_sample_rate() },
+		{ "min_buffer_bytes", MIN_BUFFER_BYTES },
+		{ "default_buffer_bytes", DEFAULT_BUFFER_BYTES },
+		{ "max_buffer_bytes", MAX_BUFFER_BYTES },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(limits); i++)
+		text_printf(out, "%s %ju\n", limits[i].key, (uintmax_t)limits[i].value);
+	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
+		text_printf(out, "quota_%s %ju\n", quotas[resource].name,
+			    (uintmax_t)quotas[resource].limit);
+}
+
+static int info_show(const struct view *view, struct text *out, struct error *err)
+{
+	struct cpuset present, online;
+
+	(void)view;
+	if (cpuset_present(&present, err) < 0 || cpuset_online(&online, err) < 0)
+		return -1;
+	text_printf(out, "version " PMCFS_VERSION "\npid %d\ncores %u\ncpus ", getpid(),
+		    cpuset_count(&present));
+	cpuset_print(&present, out);
+	text_add(out, "\nonline ");
+	cpuset_print(&online, out);
+	text_printf(out, "\nslots %u\ndebug %s\nhardware_pmu %s\n", settings.slot_count,
+		    log_is_debugging() ? "on" : "off", pmus_have_hardware() ? "yes" : "no");
+	if (pmus_list(print_pmu, out, err) < 0)
+		return -1;
+	text_add(out, "presets");
+	preset_list(out);
+	text_add(out, "\n");
+	print_limits(out);
+	return 0;
+}
+
+const struct file_type ctrdesc_file = { .name = "ctrdesc", .show = ctrdesc_show };
+const struct file_type events_file = { .name = "events", .show = events_show };
+const struct file_type info_file = { .name = "info", .show = info_show };
+const struct file_type errors_file = { .name = "errors", .show = refusals_show };

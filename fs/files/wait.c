@@ -1,0 +1,58 @@
+#include "fs/files/files.h"
+#include "fs/files/table.h"
+#include "fs/reader.h"
+#include "pmc/base/array.h"
+
+/* One timer polls for all of a bank's waiters, however many there are. */
+void wait_poll_alarms(struct timer *timer)
+{
+	struct home *home = CONTAINER_OF(timer, struct home, alarm_timer);
+	struct tallies reached;
+	struct error ignored;
+	uint64_t again_ns;
+
+	if (home->alarm_waiters == 0)
+		return;
+	if (bank_tally_alarms(home->bank, &reached, &again_ns, &ignored) < 0 || reached.count > 0)
+		readers_wake(home);
+	else
+		timer_arm(timer, again_ns);
+	tallies_free(&reached);
+}
+
+static void *wait_open(const struct view *view, struct error *err)
+{
+	(void)err;
+	view->home->alarm_waiters++;
+	return view->home;
+}
+
+static int wait_pull(void *state, struct text *out, uint64_t *again_ns, struct error *err)
+{
+	struct home *home = state;
+	struct tallies reached;
+
+	if (bank_tally_alarms(home->bank, &reached, again_ns, err) < 0)
+		return -1;
+	const bool any = reached.count > 0;
+	if (any) {
+		table_header(out, 0);
+		table_rows(out, home->bank, &reached, 0);
+	} else {
+		timer_arm(&home->alarm_timer, *again_ns);
+	}
+	*again_ns = NEVER;
+	tallies_free(&reached);
+	return any;
+}
+
+static void wait_close(void *state)
+{
+	struct home *home = state;
+
+	home->alarm_waiters--;
+}
+
+static const struct stream_type wait_stream = { wait_open, wait_pull, wait_close };
+
+const struct file_type wait_file = { .name = "wait", .class = FILE_COUNTS, .stream = &wait_stream };

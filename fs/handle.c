@@ -1,0 +1,304 @@
+#include "fs/handle.h"
+
+#include "fs/files/files.h"
+#include "fs/lines.h"
+#include "fs/reader.h"
+#include "fs/refusals.h"
+#include "fs/session.h"
+#include "fs/snapshot.h"
+#include "fs/tree.h"
+#include "pmc/base/log.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static LIST_HEAD(, handle) handles;
+static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
+
+struct handle *handle_of(const struct fuse_file_info *info)
+{
+	return (struct handle *)(uintptr_t)
+		info->fh; /* NOLINT(performance-no-int-to-ptr): FUSE's way */
+}
+
+static void handle_free(struct handle *handle)
+{
+	struct home *home = handle->view.home;
+
+	pthread_mutex_lock(&handles_lock);
+	LIST_REMOVE(handle, link);
+	pthread_mutex_unlock(&handles_lock);
+	if (handle->reader)
+		reader_close(handle->reader);
+	if (handle->snapshot)
+		snapshot_close(handle->snapshot);
+	if (home != handle->node.home && tree_remove(home))
+		session_forget_bank(home);
+	quota_return(&handle->charge);
+	text_free(&handle->contents);
+	text_free(&handle->tail);
+	pthread_mutex_destroy(&handle->lock);
+	home_unref(home);
+	home_unref(handle->node.home);
+	free(handle);
+}
+
+static int open_clone(struct handle *handle, struct error *err)
+{
+	struct home *clone = home_found(NULL, &handle->view.caller, err);
+
+	if (!clone || tree_add(clone, err) < 0) {
+		home_unref(clone);
+		return -1;
+	}
+	home_unref(handle->view.home);
+	handle->view.home = clone;
+	handle->view.bank = clone->bank;
+	return 0;
+}
+
+static int open_file(struct handle *handle, fuse_ino_t inode, struct fuse_file_info *info,
+		     struct error *err)
+{
+	const struct file_type *type = node_type(handle->node);
+	const struct charge charge = { payer(&handle->view.caller), { [RESOURCE_OPEN_FILES] = 1 } };
+	const bool writes = (info->flags & O_ACCMODE) != O_RDONLY;
+
+	if (quota_take(&charge, err) < 0)
+		return -1;
+	handle->charge = charge;
+	if (!type)
+		return 0;
+	if (writes && !type->store)
+		return fail(err, EACCES, "this file can only be read; commands go to a ctl");
+	info->direct_io = !type->image;
+	info->keep_cache = 1;
+	info->noflush = !writes;
+	info->nonseekable = type->stream != NULL;
+	if (type->stream)
+		return (handle->reader = reader_open(handle->node, &handle->view, err)) ? 0 : -1;
+	if (type->image)
+		return (handle->snapshot = snapshot_open(inode, handle->node, &handle->view, err))
+			       ? 0
+			       : -1;
+	return type == &clone_file ? open_clone(handle, err) : 0;
+}
+
+void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
+{
+	struct error err;
+	struct node node;
+
+	if (!request_node(request, inode, &node))
+		return;
+	struct handle *handle = calloc(1, sizeof(*handle));
+	if (!handle) {
+		home_unref(node.home);
+		fuse_reply_err(request, ENOMEM);
+		return;
+	}
+	handle->node = node;
+	handle->view = (struct view){ .home = home_ref(node.home),
+				      .bank = node.home->bank,
+				      .caller = request_caller(request) };
+	node_slot(node, &handle->view.slot);
+	pthread_mutex_init(&handle->lock, NULL);
+	pthread_mutex_lock(&handles_lock);
+	LIST_INSERT_HEAD(&handles, handle, link);
+	pthread_mutex_unlock(&handles_lock);
+
+	info->fh = (uintptr_t)handle;
+	if (open_file(handle, inode, info, &err) < 0) {
+		if (err.code != ESTALE)
+			refusal_record_action(node, handle->view.caller.uid, "open", &err);
+		handle_free(handle);
+		fuse_reply_err(request, err.code);
+	} else if (fuse_reply_open(request, info) != 0) {
+		handle_free(handle);
+	}
+}
+
+static int check_present(const struct handle *handle, struct error *err)
+{
+	const struct home *home = handle->view.home;
+
+	return home->gone ? fail(err, ENODEV, "%s has been removed", home->path) : 0;
+}
+
+void reply_slice(fuse_req_t request, const struct text *text, uint64_t offset, size_t size)
+{
+	if (text->failed)
+		fuse_reply_err(request, ENOMEM);
+	else if (offset >= text->length)
+		fuse_reply_buf(request, NULL, 0);
+	else
+		fuse_reply_buf(request, text->data + offset,
+			       size < text->length - offset ? size : text->length - offset);
+}
+
+/* Writes move the file's offset too, so a read that follows one starts afresh wherever it is. */
+static int take_contents(struct handle *handle, uint64_t offset, struct error *err)
+{
+	if (handle->has_contents && offset > handle->contents_offset)
+		return 0;
+	handle->contents_offset = handle->has_written ? offset : 0;
+	text_clear(&handle->contents);
+	handle->has_contents =
+		node_type(handle->node)->show(&handle->view, &handle->contents, err) == 0;
+	return handle->has_contents ? 0 : -1;
+}
+
+void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
+		 struct fuse_file_info *info)
+{
+	struct handle *handle = handle_of(info);
+	struct error err;
+
+	(void)inode;
+	pthread_mutex_lock(&handle->lock);
+	if (check_present(handle, &err) < 0 ||
+	    (node_type(handle->node)->show && take_contents(handle, (uint64_t)offset, &err) < 0))
+		fuse_reply_err(request, refusal_record_action(handle->node, handle->view.caller.uid,
+							      "read", &err));
+	else if (handle->reader)
+		reader_read(handle->reader, request, size, info->flags & O_NONBLOCK);
+	else if (handle->snapshot)
+		snapshot_read(handle->snapshot, request, (uint64_t)offset, size);
+	else
+		reply_slice(request, &handle->contents, (uint64_t)offset - handle->contents_offset,
+			    size);
+	pthread_mutex_unlock(&handle->lock);
+}
+
+/* A descriptor can change hands, so a command gets only the rights that both users have. */
+static int joint_caller(const struct handle *handle, const struct caller *writer,
+			struct caller *joint, struct error *err)
+{
+	const struct caller *opener = &handle->view.caller;
+	const bool is_clone = handle->view.home != handle->node.home;
+	const struct node node =
+		is_clone ? (struct node){ handle->view.home,
+					  node_find(handle->view.home, ctl_file.name) }
+			 : handle->node;
+
+	*joint = *writer;
+	if (writer->uid == opener->uid)
+		return 0;
+	if (!node_allows(node, writer, W_OK))
+		return fail(err, EACCES,
+			    "somebody else opened this file, and you may not write to it");
+	if (opener->uid == 0 || (opener->privileged && !writer->privileged))
+		return 0;
+	*joint = *opener;
+	joint->thread = writer->thread;
+	if (!writer->privileged)
+		joint->uid = joint->gid = NOBODY;
+	return 0;
+}
+
+struct writing {
+	struct handle *handle;
+	struct caller writer;
+};
+
+static int store_line(const char *bytes, size_t length, void *context, struct error *err)
+{
+	const struct writing *writing = context;
+	const struct handle *handle = writing->handle;
+	struct view view = handle->view;
+	char line[MAX_LINE + 1];
+
+	if (check_present(handle, err) == 0 && line_clean(line, bytes, length, err) == 0 &&
+	    joint_caller(handle, &writing->writer, &view.caller, err) == 0) {
+		log_debug("/%s: uid %u wrote: %s", view.home->path, writing->writer.uid, line);
+		if (node_type(handle->node)->store(&view, line, err) == 0)
+			return 0;
+	}
+	refusal_record(handle->node, writing->writer.uid, bytes, length, err);
+	return -1;
+}
+
+static int finish_tail(struct handle *handle, struct error *err)
+{
+	struct writing writing = { handle, handle->tail_writer };
+
+	return lines_feed(&handle->tail, "", 0, true, store_line, &writing, err);
+}
+
+void handle_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size_t size,
+		  off_t offset, struct fuse_file_info *info)
+{
+	struct writing writing = { handle_of(info), request_caller(request) };
+	struct handle *handle = writing.handle;
+	struct error err;
+	int result = 0;
+
+	(void)inode;
+	(void)offset;
+	pthread_mutex_lock(&handle->lock);
+	handle->has_written = true;
+	handle->has_contents = false;
+	/* One user must not finish another's line. */
+	if (handle->tail_writer.uid != writing.writer.uid)
+		result = finish_tail(handle, &err);
+	handle->tail_writer = writing.writer;
+	handle->tail_owner = info->lock_owner;
+	if (result == 0)
+		result = lines_feed(&handle->tail, bytes, size, size < SHORT_WRITE, store_line,
+				    &writing, &err);
+	pthread_mutex_unlock(&handle->lock);
+	if (result < 0)
+		fuse_reply_err(request, err.code);
+	else
+		fuse_reply_write(request, size);
+}
+
+/* Every child that inherited the descriptor closes it too, perhaps in the middle of a line. */
+void handle_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
+{
+	struct handle *handle = handle_of(info);
+	struct error err;
+
+	(void)inode;
+	pthread_mutex_lock(&handle->lock);
+	const bool failed = info->lock_owner == handle->tail_owner && finish_tail(handle, &err) < 0;
+	pthread_mutex_unlock(&handle->lock);
+	fuse_reply_err(request, failed ? err.code : 0);
+}
+
+void handle_poll(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info,
+		 struct fuse_pollhandle *waiter)
+{
+	struct reader *reader = handle_of(info)->reader;
+
+	(void)inode;
+	if (reader) {
+		fuse_reply_poll(request, reader_poll(reader, waiter) ? POLLIN | POLLRDNORM : 0);
+		return;
+	}
+	if (waiter)
+		fuse_pollhandle_destroy(waiter);
+	fuse_reply_poll(request, POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM);
+}
+
+void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
+{
+	struct handle *handle = handle_of(info);
+	struct error ignored;
+
+	(void)inode;
+	/* A thread that has just answered on this file may not have let go of it yet. */
+	pthread_mutex_lock(&handle->lock);
+	finish_tail(handle, &ignored);
+	pthread_mutex_unlock(&handle->lock);
+	fuse_reply_err(request, 0);
+	handle_free(handle);
+}
+
+void handles_close_all(void)
+{
+	while (!LIST_EMPTY(&handles))
+		handle_free(
+			LIST_FIRST(&handles)); /* NOLINT(clang-analyzer-unix.Malloc): it unlinks */
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+/* FUSE requests on open files. */
+
+#include "fs/node.h"
+
+#include <fuse_lowlevel.h>
+
+struct handle {
+	struct node node;
+	struct view view; /* its home holds a reference; for bank/clone, that is the new bank */
+	struct charge charge;
+	struct reader *reader;
+	struct snapshot *snapshot;
+	LIST_ENTRY(handle) link;
+
+	pthread_mutex_t lock; /* for what follows */
+	struct text contents;
+	uint64_t contents_offset;
+	bool has_contents, has_written;
+	struct text tail; /* an unfinished line */
+	struct caller tail_writer;
+	uint64_t tail_owner;
+};
+
+struct handle *handle_of(const struct fuse_file_info *info);
+void reply_slice(fuse_req_t request, const struct text *text, uint64_t offset, size_t size);
+
+void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info);
+void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
+		 struct fuse_file_info *info);
+void handle_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size_t size,
+		  off_t offset, struct fuse_file_info *info);
+void handle_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info);
+void handle_poll(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info,
+		 struct fuse_pollhandle *waiter);
+void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info);
+/* For the end, when no more requests will come. */
+void handles_close_all(void);

@@ -1,0 +1,147 @@
+#include "fs/load.h"
+#include "fs/refusals.h"
+#include "fs/session.h"
+#include "fs/settings.h"
+#include "fs/snapshot.h"
+#include "fs/tree.h"
+#include "pmc/base/log.h"
+#include "pmc/event/names.h"
+#include "pmc/monitor.h"
+#include "pmc/perf/closer.h"
+#include "pmc/perf/refusal.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+static void follow_cpus(int lost_cpu)
+{
+	for (struct home *home = NULL; (home = tree_next(home));)
+		if (home->bank)
+			bank_follow_cpus(home->bank, lost_cpu);
+}
+
+static void follow_targets(void)
+{
+	for (struct home *home = NULL; (home = tree_next(home));)
+		if (home->bank)
+			bank_follow_target(home->bank);
+}
+
+/* Cores times slots times threads soon passes the usual soft limit. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+/* Returns in the child, with a pipe for a byte that says it is ready. The parent waits for that. */
+static int fork_daemon(struct error *err)
+{
+	int ready[2], status = 0;
+	char byte;
+
+	if (pipe2(ready, O_CLOEXEC) < 0)
+		return fail_errno(err, "cannot make a pipe");
+	const pid_t child = fork();
+	if (child < 0)
+		return fail_errno(err, "cannot fork");
+	if (child == 0) {
+		close(ready[0]);
+		setsid();
+		return ready[1];
+	}
+	close(ready[1]);
+	if (read(ready[0], &byte, 1) == 1)
+		_exit(EXIT_SUCCESS);
+	waitpid(child, &status, 0);
+	_exit(EXIT_FAILURE);
+}
+
+static int announce_ready(int parent, struct error *err)
+{
+	if (chdir("/") < 0)
+		return fail_errno(err, "cannot leave the working directory");
+	sd_notify(0, "READY=1");
+	if (parent < 0)
+		return 0;
+	const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+	if (null < 0)
+		return fail_errno(err, "cannot open /dev/null");
+	log_to_syslog();
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		dup2(null, fd);
+	if (null > STDERR_FILENO)
+		close(null);
+	if (write(parent, "", 1) < 0)
+		return fail_errno(err, "cannot tell the parent");
+	return close(parent);
+}
+
+/* Without root there is still something to serve, but with perf_event shut off there is not. */
+static int check_kernel(struct error *notice, struct error *err)
+{
+	if (perf_check_access(notice) < 0 && notice->code != EACCES) {
+		*err = *notice;
+		return -1;
+	}
+	if (!notice->code && !pmus_have_hardware())
+		error_set(
+			notice, EOPNOTSUPP,
+			"this machine has no hardware PMU, so only software events and tracepoints "
+			"count; in a virtual machine, turn on its virtual PMU");
+	return 0;
+}
+
+static int run(struct fuse_args *args, struct error *err)
+{
+	static const struct monitor_handlers handlers = { follow_cpus, follow_targets };
+	struct error notice = { 0 };
+	struct text config = { 0 };
+	int parent = -1, result = -1;
+
+	if (!settings.foreground && (parent = fork_daemon(err)) < 0)
+		return -1;
+	raise_descriptor_limit();
+	if ((!settings.config || config_read(settings.config, &config, err) == 0) &&
+	    check_kernel(&notice, err) == 0 && tree_create(err) == 0 &&
+	    session_open(args, err) == 0 && monitor_start(&handlers, err) == 0) {
+		if (notice.code)
+			log_error("%s", notice.text);
+		config_apply(settings.config, &config);
+		text_free(&config);
+		if (announce_ready(parent, err) == 0)
+			result = session_serve(err);
+	}
+	text_free(&config);
+	monitor_stop();
+	session_close();
+	snapshots_free();
+	tree_destroy();
+	closer_wait();
+	timers_finish();
+	names_finish();
+	refusals_free();
+	return result;
+}
+
+int main(int argc, char **argv)
+{
+	struct fuse_args args = FUSE_ARGS_INIT(argc, argv);
+	struct error err;
+	int result = settings_parse(&args, &err);
+
+	if (result == 0)
+		result = run(&args, &err);
+	if (result < 0)
+		log_error("%s", err.text);
+	fuse_opt_free_args(&args);
+	settings_free();
+	return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

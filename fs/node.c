@@ -1,0 +1,189 @@
+#include "fs/node.h"
+
+#include "fs/files/files.h"
+#include "fs/session.h"
+#include "fs/settings.h"
+#include "pmc/base/array.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct file_type *const root_files[] = {
+	&ctrdesc_file, &events_file, &info_file, &errors_file, &ctl_file, &stat_file, &metrics_file,
+};
+
+static const struct file_type *const nursery_files[] = { &clone_file };
+
+static const struct file_type *const bank_files[] = {
+	&ctl_file,	&stat_file,	 &percpu_file,	    &report_file,
+	&watch_file,	&wait_file,	 &trace_file,	    &profile_file,
+	&flame_file,	&perf_data_file, &gpu_ctrdesc_file, &gpu_events_file,
+	&gpu_info_file, &clients_file,	 &metricsets_file,  &oa_file,
+};
+
+/* Each name follows "ctrNN". */
+static const struct file_type *const slot_files[] = { &count_file, &slot_ctl_file };
+
+static const struct listing {
+	const struct file_type *const *files;
+	unsigned count;
+} listings[] = {
+	[HOME_ROOT] = { root_files, ARRAY_LEN(root_files) },
+	[HOME_NURSERY] = { nursery_files, ARRAY_LEN(nursery_files) },
+	[HOME_FIXED] = { bank_files, ARRAY_LEN(bank_files) },
+	[HOME_NAMED] = { bank_files, ARRAY_LEN(bank_files) },
+	[HOME_CLONE] = { bank_files, ARRAY_LEN(bank_files) },
+};
+
+enum {
+	FILES_PER_SLOT = ARRAY_LEN(slot_files)
+};
+
+static unsigned first_slot_index(enum home_kind kind)
+{
+	return 1 + listings[kind].count;
+}
+
+unsigned node_count(enum home_kind kind)
+{
+	const bool has_slots = listings[kind].files == bank_files;
+
+	return first_slot_index(kind) + (has_slots ? settings.slot_count * FILES_PER_SLOT : 0);
+}
+
+const struct file_type *node_type(struct node node)
+{
+	const unsigned first = first_slot_index(node.home->kind);
+
+	if (node.index >= first)
+		return slot_files[(node.index - first) % FILES_PER_SLOT];
+	return node.index ? listings[node.home->kind].files[node.index - 1] : NULL;
+}
+
+bool node_is_present(struct node node)
+{
+	const struct file_type *type = node_type(node);
+
+	return !type || !type->present || type->present(node.home->bank);
+}
+
+bool node_slot(struct node node, unsigned *slot)
+{
+	const unsigned first = first_slot_index(node.home->kind);
+
+	*slot = node.index >= first ? (node.index - first) / FILES_PER_SLOT : 0;
+	return node.index >= first;
+}
+
+struct node node_of_slot(struct home *home, unsigned slot)
+{
+	return (struct node){ home, first_slot_index(home->kind) + slot * FILES_PER_SLOT };
+}
+
+void node_name(struct node node, char name[MAX_FILE_NAME])
+{
+	unsigned slot;
+
+	if (node_slot(node, &slot))
+		snprintf(name, MAX_FILE_NAME, "ctr%02u%s", slot, node_type(node)->name);
+	else
+		snprintf(name, MAX_FILE_NAME, "%s", node.index ? node_type(node)->name : ".");
+}
+
+void node_path(struct node node, char path[MAX_NODE_PATH])
+{
+	char name[MAX_FILE_NAME];
+
+	node_name(node, name);
+	if (node.home->kind == HOME_ROOT)
+		snprintf(path, MAX_NODE_PATH, "%s", name);
+	else
+		snprintf(path, MAX_NODE_PATH, node.index ? "%s/%s" : "%s", node.home->path, name);
+}
+
+unsigned node_find(struct home *home, const char *name)
+{
+	unsigned first = 1, end = first_slot_index(home->kind);
+
+	if (strncmp(name, "ctr", 3) == 0 && isdigit((unsigned char)name[3]) &&
+	    isdigit((unsigned char)name[4])) {
+		first = end + (unsigned)((name[3] - '0') * 10 + name[4] - '0') * FILES_PER_SLOT;
+		end = first + FILES_PER_SLOT;
+		name += strlen("ctrNN");
+	}
+	for (struct node node = { home, first };
+	     node.index < end && node.index < node_count(home->kind); node.index++)
+		if (strcmp(node_type(node)->name, name) == 0 && node_is_present(node))
+			return node.index;
+	return 0;
+}
+
+uint64_t node_inode(struct node node)
+{
+	return (node.home->id << NODE_INDEX_BITS | node.index) + 1;
+}
+
+struct access node_access(struct node node)
+{
+	pthread_mutex_lock(&node.home->lock);
+	const struct access access = node.home->access[node.index];
+	pthread_mutex_unlock(&node.home->lock);
+	return access;
+}
+
+struct access node_default_access(struct node node)
+{
+	const struct file_type *type = node_type(node);
+	struct access access = { 0600, node.home->founder_uid, node.home->founder_gid };
+
+	if (!type) {
+		access.mode = 0755;
+	} else if (type == &clone_file) {
+		/* Whoever may make a bank by mkdir may make one by clone. */
+		access = node_access((struct node){ node.home, 0 });
+		access.mode = (access.mode & 0222) | (access.mode & 0222) << 1;
+	} else if (type->class == FILE_DESCRIPTION) {
+		access.mode = 0444;
+	} else if (type->class == FILE_COUNTS && settings.has_readers) {
+		access.mode = 0640;
+		access.gid = settings.readers;
+	}
+	return access;
+}
+
+static void change_one(struct node node, struct access change)
+{
+	struct access *access = &node.home->access[node.index];
+
+	pthread_mutex_lock(&node.home->lock);
+	if (change.mode != NO_ACCESS_CHANGE.mode)
+		access->mode = change.mode & (S_ISVTX | ACCESSPERMS);
+	if (change.uid != NO_ACCESS_CHANGE.uid)
+		access->uid = change.uid;
+	if (change.gid != NO_ACCESS_CHANGE.gid)
+		access->gid = change.gid;
+	pthread_mutex_unlock(&node.home->lock);
+	session_forget_attributes(node);
+}
+
+void node_change_access(struct node node, struct access change)
+{
+	change_one(node, change);
+	if (node.home->kind == HOME_NURSERY && node.index == 0) {
+		node.index = node_find(node.home, clone_file.name);
+		change_one(node, node_default_access(node));
+	}
+}
+
+bool node_allows(struct node node, const struct caller *caller, unsigned wanted)
+{
+	const struct access access = node_access(node);
+
+	if (caller->privileged)
+		return true;
+	if (caller->uid == access.uid)
+		return access.mode >> 6 & wanted;
+	return access.mode >> (caller_in_group(caller, access.gid) ? 3 : 0) & wanted;
+}

@@ -1,0 +1,274 @@
+#include "fs/order.h"
+
+#include "fs/lines.h"
+#include "fs/reader.h"
+#include "fs/snapshot.h"
+#include "fs/tree.h"
+#include "fs/verbs.h"
+#include "pmc/base/array.h"
+#include "pmc/base/log.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* One line, parsed. */
+struct order {
+	const struct caller *caller;
+	bool at_root, addressed;
+	struct node node;     /* what is addressed; its home holds a reference */
+	const char *new_name; /* instead, a bank that does not exist yet */
+	bool founds;
+	struct command *commands;
+	size_t count;
+};
+
+static int refuse_address(const char *address, struct error *err)
+{
+	if (strchr(address, '/') || fnmatch("@(ctr|core|gpu)[0-9]*", address, FNM_EXTMATCH) == 0)
+		return fail(err, ENOENT, "there is no %.100s below this ctl", address);
+	return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them%s", address,
+		    address[strspn(address, "0123456789")] ? "" : ", and ctrNN takes numbers");
+}
+
+/* Sets the order's node to a path below it. */
+static int follow_address(struct order *order, char *address, struct error *err)
+{
+	struct home *here = order->node.home;
+	char path[MAX_NODE_PATH];
+	unsigned slot;
+
+	for (size_t end = strlen(address); end > 1 && address[end - 1] == '/';)
+		address[--end] = '\0';
+	if (strncmp(address, "./", 2) == 0)
+		address += 2;
+	if (strcmp(address, ".") == 0)
+		return 0;
+	if (node_slot(order->node, &slot) || strlen(address) >= sizeof(path))
+		return refuse_address(address, err);
+
+	const char *slash = strrchr(address, '/');
+	const char *name = slash ? slash + 1 : address;
+	struct home *home = order->at_root ? tree_find(address) : NULL;
+	if (home) {
+		order->node = (struct node){ home, 0 };
+		home_unref(here);
+		return 0;
+	}
+	snprintf(path, sizeof(path), "%.*s", (int)(slash ? slash - address : 0), address);
+	if (slash && (!order->at_root || !*path || !(home = tree_find(path))))
+		return refuse_address(address, err);
+	if (home) {
+		order->node.home = home;
+		home_unref(here);
+	}
+	order->node.index = node_find(order->node.home, name);
+	if (order->node.index == 0 && order->node.home->kind == HOME_NURSERY)
+		order->new_name = name;
+	return order->node.index || order->new_name ? 0 : refuse_address(address, err);
+}
+
+static int add_command(struct order *order, const char *name, char *argument, struct error *err)
+{
+	const struct verb *verb = verb_find(name);
+
+	if (!verb)
+		return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them", name);
+	if (!verb->parse && *argument)
+		return fail(err, EINVAL, "%s takes no argument; put a ; between commands",
+			    verb->name);
+	argument = argument_unquote(argument);
+	if (verb->example && !*argument)
+		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,
+			    verb->name, verb->example);
+	struct command *commands = array_grow(order->commands, order->count, sizeof(*commands));
+	if (!commands)
+		return fail_memory(err);
+	order->commands = commands;
+	commands[order->count++] =
+		(struct command){ .verb = verb, .argument = argument, .access = NO_ACCESS_CHANGE };
+	return 0;
+}
+
+static int split_line(struct order *order, char *line, struct error *err)
+{
+	for (char *command; (command = line_next_command(&line));) {
+		char *word = command_next_word(&command);
+
+		if (order->count == 0 && !order->addressed && !verb_find(word)) {
+			if (follow_address(order, word, err) < 0)
+				return -1;
+			order->addressed = true;
+			if (!*command)
+				return fail(err, EINVAL, "%.100s needs a command after it", word);
+			word = command_next_word(&command);
+		}
+		if (add_command(order, word, command, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int check_scope(const struct order *order, const struct verb *verb, struct error *err)
+{
+	const struct file_type *type = node_type(order->node);
+	unsigned slot;
+
+	if (verb->scope == SCOPE_MKDIR || verb->scope == SCOPE_ACCESS ||
+	    verb->scope == SCOPE_DEBUG) {
+		if (verb->scope != SCOPE_DEBUG && (!order->at_root || !order->addressed))
+			return fail(err, EINVAL, "%s goes to the root ctl, after a path",
+				    verb->name);
+		if (verb->scope == SCOPE_MKDIR && (order->node.home->kind != HOME_NAMED || type))
+			return fail(err, EINVAL, "mkdir needs a path such as bank/NAME");
+		return order->caller->privileged
+			       ? 0
+			       : fail(err, EPERM, "%s is root's alone", verb->name);
+	}
+	if (!order->node.home->bank || (type && !type->store))
+		return fail(err, EINVAL, "%s needs the path of a bank or slot before it",
+			    verb->name);
+	if (node_slot(order->node, &slot) && !verb->edit_slot)
+		return fail(err, EINVAL, "%s is for a whole bank; write it to the bank's ctl",
+			    verb->name);
+	return 0;
+}
+
+/* The new bank is set up out of sight, and joins the tree only if the whole line works. */
+static int found_bank(struct order *order, struct error *err)
+{
+	struct command *first = &order->commands[0];
+	struct caller founder = *order->caller;
+
+	if (first->verb->scope != SCOPE_MKDIR)
+		return fail(err, ENOENT, "there is no " NURSERY "/%.100s; mkdir makes it",
+			    order->new_name);
+	if (!founder.privileged)
+		return fail(err, EPERM, "mkdir is root's alone");
+	if (first->verb->parse(first, NULL, err) < 0)
+		return -1;
+	founder.uid = first->access.uid == NO_ACCESS_CHANGE.uid ? 0 : first->access.uid;
+	founder.gid = first->access.gid == NO_ACCESS_CHANGE.gid ? getegid() : first->access.gid;
+	struct home *home = home_found(order->new_name, &founder, err);
+	if (!home)
+		return -1;
+	home_unref(order->node.home);
+	order->node = (struct node){ home, 0 };
+	order->founds = true;
+	return 0;
+}
+
+static int parse_arguments(struct order *order, struct error *err)
+{
+	const struct bank *bank = order->node.home->bank;
+	unsigned slot;
+	const struct subject subject = { .source = bank ? bank_source(bank) : NULL,
+					 .caller = order->caller,
+					 .one_slot = node_slot(order->node, &slot) };
+
+	for (size_t i = 0; i < order->count; i++)
+		if (check_scope(order, order->commands[i].verb, err) < 0)
+			return -1;
+	for (size_t i = order->founds; i < order->count; i++) {
+		struct command *command = &order->commands[i];
+
+		if (command->verb->parse && command->verb->parse(command, &subject, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int edit_slots(struct draft *draft, const struct command *command, struct error *err)
+{
+	const bool every = command->verb->scope == SCOPE_EVERY_SLOT;
+	bool any = every;
+
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		any |= draft->slots[i].config.event != NULL;
+	if (!any && draft_use(draft, &draft->slots[0], err) < 0)
+		return -1;
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		if ((every || draft->slots[i].config.event) &&
+		    command->verb->edit_slot(&draft->slots[i], command, err) < 0)
+			return -1;
+	return 0;
+}
+
+static int edit_one(struct draft *draft, struct node node, const struct command *command,
+		    struct error *err)
+{
+	const struct verb *verb = command->verb;
+	unsigned slot;
+
+	if (!node_slot(node, &slot))
+		return (verb->edit_bank ? verb->edit_bank : edit_slots)(draft, command, err);
+	if (verb->scope == SCOPE_SLOT && draft_use(draft, &draft->slots[slot], err) < 0)
+		return -1;
+	return verb->edit_slot(&draft->slots[slot], command, err);
+}
+
+static bool edits_bank(const struct command *command)
+{
+	return command->verb->edit_slot || command->verb->edit_bank;
+}
+
+static int edit_draft(struct draft *draft, void *context, struct error *err)
+{
+	const struct order *order = context;
+
+	for (size_t i = 0; i < order->count; i++)
+		if (edits_bank(&order->commands[i]) &&
+		    edit_one(draft, order->node, &order->commands[i], err) < 0)
+			return -1;
+	return 0;
+}
+
+int home_edit(struct home *home, const struct caller *caller, draft_editor *edit, void *context,
+	      struct error *err)
+{
+	if (bank_edit(home->bank, caller, edit, context, err) < 0)
+		return -1;
+	readers_wake(home);
+	snapshots_expire(home);
+	return 0;
+}
+
+static int carry_out(struct order *order, struct error *err)
+{
+	bool edits = false;
+
+	for (size_t i = 0; i < order->count; i++)
+		edits |= edits_bank(&order->commands[i]);
+	if ((edits && home_edit(order->node.home, order->caller, edit_draft, order, err) < 0) ||
+	    (order->founds && tree_add(order->node.home, err) < 0))
+		return -1;
+	for (size_t i = 0; i < order->count; i++) {
+		const struct command *command = &order->commands[i];
+
+		if (command->verb->scope == SCOPE_ACCESS)
+			node_change_access(order->node, command->access);
+		else if (command->verb->scope == SCOPE_DEBUG)
+			log_toggle_debug();
+	}
+	return 0;
+}
+
+int order_run(struct node node, const struct caller *caller, char *line, struct error *err)
+{
+	struct order order = { .caller = caller,
+			       .at_root = node.home->kind == HOME_ROOT,
+			       .node = { home_ref(node.home), node.index } };
+	int result = split_line(&order, line, err);
+
+	if (result == 0 && order.count > 0 &&
+	    ((order.new_name && found_bank(&order, err) < 0) || parse_arguments(&order, err) < 0 ||
+	     carry_out(&order, err) < 0))
+		result = -1;
+	for (size_t i = 0; i < order.count; i++)
+		command_free(&order.commands[i]);
+	free(order.commands);
+	home_unref(order.node.home);
+	return result;
+}

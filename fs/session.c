@@ -1,0 +1,127 @@
+#include "fs/session.h"
+
+#include "fs/directory.h"
+#include "fs/handle.h"
+#include "fs/mountpoint.h"
+#include "fs/settings.h"
+#include "fs/snapshot.h"
+#include "fs/tree.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* A request that waits for a slow bank holds a thread, and must not leave other banks none. */
+enum {
+	MAX_THREADS = 1024,
+	IDLE_THREADS = 8
+};
+
+static struct fuse_session *session;
+static uid_t daemon_uid;
+
+static void negotiate(void *unused, struct fuse_conn_info *connection)
+{
+	(void)unused;
+	/* Contents never change under a page cache, and replies are too small to splice. */
+	connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
+}
+
+static const struct fuse_lowlevel_ops operations = {
+	.init = negotiate,
+	.lookup = directory_lookup,
+	.forget = directory_forget,
+	.getattr = directory_getattr,
+	.setattr = directory_setattr,
+	.mkdir = directory_mkdir,
+	.rmdir = directory_rmdir,
+	.mknod = directory_mknod,
+	.unlink = directory_unlink,
+	.opendir = handle_open,
+	.readdir = directory_read,
+	.releasedir = handle_release,
+	.open = handle_open,
+	.read = handle_read,
+	.write = handle_write,
+	.flush = handle_flush,
+	.poll = handle_poll,
+	.release = handle_release,
+};
+
+int session_open(struct fuse_args *args, struct error *err)
+{
+	daemon_uid = geteuid();
+	if (fuse_opt_add_arg(args, "-osubtype=pmcfs,fsname=pmcfs,default_permissions") < 0 ||
+	    (daemon_uid == 0 && fuse_opt_add_arg(args, "-oallow_other") < 0))
+		return fail_memory(err);
+	session = fuse_session_new(args, &operations, sizeof(operations), NULL);
+	if (!session)
+		return fail(err, EINVAL, "bad options; see pmcfs --help");
+	if (fuse_set_signal_handlers(session) < 0)
+		return fail_errno(err, "cannot handle signals");
+	return mountpoint_mount(session, &settings.mountpoint, err);
+}
+
+int session_serve(struct error *err)
+{
+	struct fuse_loop_config *config = fuse_loop_cfg_create();
+
+	if (!config)
+		return fail_memory(err);
+	fuse_loop_cfg_set_max_threads(config, MAX_THREADS);
+	fuse_loop_cfg_set_idle_threads(config, IDLE_THREADS);
+	const int result = fuse_session_loop_mt(session, config);
+	fuse_loop_cfg_destroy(config);
+	/* A positive result is the signal that asked for the end. */
+	return result < 0 ? fail(err, -result, "lost the kernel: %s", strerrordesc_np(-result)) : 0;
+}
+
+void session_close(void)
+{
+	if (!session)
+		return;
+	handles_close_all();
+	fuse_session_unmount(session);
+	fuse_remove_signal_handlers(session);
+	fuse_session_destroy(session);
+	session = NULL;
+}
+
+void session_forget_attributes(struct node node)
+{
+	if (session)
+		fuse_lowlevel_notify_inval_inode(session, node_inode(node), -1, 0);
+}
+
+void session_forget_bank(const struct home *home)
+{
+	struct home *nursery = tree_find(NURSERY);
+	const char *name = home_name(home);
+
+	if (session && nursery && !fuse_session_exited(session))
+		fuse_lowlevel_notify_inval_entry(session, node_inode((struct node){ nursery, 0 }),
+						 name, strlen(name));
+	home_unref(nursery);
+}
+
+struct caller request_caller(fuse_req_t request)
+{
+	const struct fuse_ctx *context = fuse_req_ctx(request);
+
+	return (struct caller){
+		.uid = context->uid,
+		.gid = context->gid,
+		.thread = context->pid,
+		.privileged = context->uid == 0 || context->uid == settings.owner ||
+			      context->uid == daemon_uid,
+	};
+}
+
+bool request_node(fuse_req_t request, fuse_ino_t inode, struct node *node)
+{
+	inode = snapshot_file_inode(inode) - 1;
+	node->home = tree_find_id(inode >> NODE_INDEX_BITS);
+	node->index = inode & ((1U << NODE_INDEX_BITS) - 1);
+	if (!node->home)
+		fuse_reply_err(request, ENODEV);
+	return node->home;
+}

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "gpu/gpu.h"
+
+#include <fuse_opt.h>
+
+/* What the command line asked for. It is filled in before any thread starts. */
+struct settings {
+	char *mountpoint;
+	char *config;
+	bool foreground;
+	unsigned slot_count;
+	uid_t owner;
+	gid_t readers; /* the group that may read counts, if `has_readers` */
+	bool has_readers;
+	struct gpu_options gpu;
+};
+
+extern struct settings settings;
+
+/* Leaves libfuse's own options in `args`. Returns 1 after --help or --version. */
+int settings_parse(struct fuse_args *args, struct error *err);
+void settings_free(void);
+
+/* Both take a name or a number. */
+int user_parse(const char *word, uid_t *uid, struct error *err);
+int group_parse(const char *word, gid_t *gid, struct error *err);

@@ -1,0 +1,310 @@
+#include "fs/tree.h"
+
+#include "fs/files/files.h"
+#include "fs/reader.h"
+#include "fs/settings.h"
+#include "fs/snapshot.h"
+#include "pmc/base/array.h"
+#include "pmc/base/number.h"
+#include "pmc/perf/counter.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CLONE_PREFIX "clone."
+
+/* The same homes, sorted in two ways. */
+static struct home **by_id, **by_path;
+static size_t home_count, fixed_count;
+static uint64_t next_id;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+struct home *home_ref(struct home *home)
+{
+	home->references++;
+	return home;
+}
+
+void home_unref(struct home *home)
+{
+	if (!home || --home->references > 0)
+		return;
+	timer_cancel(&home->alarm_timer);
+	if (home->bank)
+		bank_destroy(home->bank);
+	quota_return(&home->charge);
+	pthread_mutex_destroy(&home->lock);
+	free(home);
+}
+
+static bool id_is_below(const struct home *home, const void *id)
+{
+	return home->id < *(const uint64_t *)id;
+}
+
+static bool path_is_below(const struct home *home, const void *path)
+{
+	return strcmp(home->path, path) < 0;
+}
+
+/* Where the key is, or would go. */
+static size_t position(struct home *const *homes,
+		       bool (*is_below)(const struct home *, const void *), const void *key)
+{
+	size_t low = 0, high = home_count;
+
+	while (low < high) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (is_below(homes[middle], key))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct home *tree_find(const char *path)
+{
+	pthread_mutex_lock(&lock);
+	const size_t at = position(by_path, path_is_below, path);
+	const bool found = at < home_count && strcmp(by_path[at]->path, path) == 0;
+	struct home *home = found ? home_ref(by_path[at]) : NULL;
+	pthread_mutex_unlock(&lock);
+	return home;
+}
+
+static struct home *find_between(uint64_t first, uint64_t last)
+{
+	pthread_mutex_lock(&lock);
+	const size_t at = position(by_id, id_is_below, &first);
+	struct home *home = at < home_count && by_id[at]->id <= last ? home_ref(by_id[at]) : NULL;
+	pthread_mutex_unlock(&lock);
+	return home;
+}
+
+struct home *tree_find_id(uint64_t id)
+{
+	return find_between(id, id);
+}
+
+struct home *tree_next(struct home *home)
+{
+	const uint64_t first = home ? home->id + 1 : 0;
+
+	home_unref(home);
+	return find_between(first, UINT64_MAX);
+}
+
+int tree_each_bank(bank_visitor *visit, void *context, struct error *err)
+{
+	for (struct home *home = NULL; (home = tree_next(home));) {
+		/* A bank that goes meanwhile is simply left out. */
+		if (home->bank && visit(home->bank, context, err) < 0 && err->code != ENODEV) {
+			home_unref(home);
+			return -1;
+		}
+	}
+	return 0;
+}
+
+static bool is_in_nursery(const struct home *home)
+{
+	return home->kind == HOME_NAMED || home->kind == HOME_CLONE;
+}
+
+bool home_is_parent(const struct home *parent, const struct home *child)
+{
+	return child != parent && parent->kind == (is_in_nursery(child) ? HOME_NURSERY : HOME_ROOT);
+}
+
+const char *home_name(const struct home *home)
+{
+	return home->path + (is_in_nursery(home) ? strlen(NURSERY "/") : 0);
+}
+
+static struct home *home_create(enum home_kind kind, const char *path, uid_t uid, gid_t gid,
+				struct error *err)
+{
+	struct home *home = calloc(1, sizeof(*home) + node_count(kind) * sizeof(struct access));
+
+	if (!home) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	home->references = 1;
+	home->kind = kind;
+	home->founder_uid = uid;
+	home->founder_gid = gid;
+	home->founded = time(NULL);
+	home->alarm_timer.run = wait_poll_alarms;
+	snprintf(home->path, sizeof(home->path), "%s", path);
+	pthread_mutex_init(&home->lock, NULL);
+	for (struct node node = { home, 0 }; node.index < node_count(kind); node.index++)
+		home->access[node.index] = node_default_access(node);
+	return home;
+}
+
+static int check_name(const char *name, struct error *err)
+{
+	static const char allowed[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._@-";
+	uint64_t number;
+
+	if (strlen(name) > MAX_BANK_NAME)
+		return fail(err, E2BIG, "a bank's name is at most %d characters", MAX_BANK_NAME);
+	if (!*name || name[strspn(name, allowed)] || !strcmp(name, ".") || !strcmp(name, ".."))
+		return fail(err, EINVAL, "a bank's name is made of A-Z a-z 0-9 . _ @ -");
+	if (strcmp(name, clone_file.name) == 0 ||
+	    (strncmp(name, CLONE_PREFIX, strlen(CLONE_PREFIX)) == 0 &&
+	     number_parse(name + strlen(CLONE_PREFIX), 10, &number)))
+		return fail(err, EINVAL, "%s is kept for clones; choose another name", name);
+	return 0;
+}
+
+struct home *home_found(const char *name, const struct caller *founder, struct error *err)
+{
+	static atomic_ullong clones;
+	const struct charge charge = { payer(founder), { [RESOURCE_BANKS] = 1 } };
+	char path[MAX_NODE_PATH];
+
+	if (name && check_name(name, err) < 0)
+		return NULL;
+	if (name)
+		snprintf(path, sizeof(path), NURSERY "/%s", name);
+	else
+		snprintf(path, sizeof(path), NURSERY "/" CLONE_PREFIX "%llu", ++clones);
+	struct home *home =
+		home_create(name ? HOME_NAMED : HOME_CLONE, path,
+			    founder->uid ? founder->uid : settings.owner, founder->gid, err);
+	if (home && quota_take(&charge, err) == 0) {
+		home->charge = charge;
+		home->bank = bank_create(path, &perf_source, NULL, settings.slot_count, err);
+		if (home->bank)
+			return home;
+	}
+	home_unref(home);
+	return NULL;
+}
+
+static int insert(struct home *home, struct error *err)
+{
+	const size_t at = position(by_path, path_is_below, home->path);
+	struct home **grown;
+
+	if (at < home_count && strcmp(by_path[at]->path, home->path) == 0)
+		return fail(err, EEXIST, "%s exists already", home->path);
+	if (is_in_nursery(home) && home_count - fixed_count >= MAX_BANKS)
+		return fail(err, E2BIG, "there are %d banks already; remove some", MAX_BANKS);
+	if (!(grown = array_grow(by_id, home_count, sizeof(struct home *))))
+		return fail_memory(err);
+	by_id = grown;
+	if (!(grown = array_grow(by_path, home_count, sizeof(struct home *))))
+		return fail_memory(err);
+	by_path = grown;
+	memmove(&by_path[at + 1], &by_path[at], (home_count - at) * sizeof(struct home *));
+	home->id = next_id++;
+	by_path[at] = by_id[home_count++] = home_ref(home);
+	fixed_count += !is_in_nursery(home);
+	return 0;
+}
+
+int tree_add(struct home *home, struct error *err)
+{
+	pthread_mutex_lock(&lock);
+	const int result = insert(home, err);
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
+static void remove_at(struct home **homes, size_t at)
+{
+	memmove(&homes[at], &homes[at + 1], (home_count - at - 1) * sizeof(struct home *));
+}
+
+bool tree_remove(struct home *home)
+{
+	pthread_mutex_lock(&lock);
+	const bool present = !atomic_exchange(&home->gone, true);
+	if (present) {
+		remove_at(by_id, position(by_id, id_is_below, &home->id));
+		remove_at(by_path, position(by_path, path_is_below, home->path));
+		home_count--;
+	}
+	pthread_mutex_unlock(&lock);
+	if (!present)
+		return false;
+	if (home->bank)
+		bank_retire(home->bank);
+	quota_return(&home->charge);
+	home->charge.uid = 0;
+	readers_wake(home);
+	snapshots_expire(home);
+	home_unref(home);
+	return true;
+}
+
+/* With a source, it is a bank, and takes over the target. */
+static int add_fixed(enum home_kind kind, const char *path, struct source *source,
+		     struct target *target, struct error *err)
+{
+	struct bank *bank = NULL;
+
+	if (source &&
+	    (!target || !(bank = bank_create(path, source, target, settings.slot_count, err))))
+		return -1;
+	struct home *home = home_create(kind, path, settings.owner, getegid(), err);
+	if (home)
+		home->bank = bank;
+	else if (bank)
+		bank_destroy(bank);
+	const int result = home ? tree_add(home, err) : -1;
+	home_unref(home);
+	return result;
+}
+
+static int add_cpus(const char *path, const char *cpus, struct error *err)
+{
+	const struct caller root = { .privileged = true };
+
+	return add_fixed(HOME_FIXED, path, &perf_source, target_cpus(cpus, &root, err), err);
+}
+
+int tree_create(struct error *err)
+{
+	struct cpuset present;
+	char path[MAX_FILE_NAME];
+
+	if (add_fixed(HOME_ROOT, "", NULL, NULL, err) < 0 ||
+	    add_fixed(HOME_NURSERY, NURSERY, NULL, NULL, err) < 0 ||
+	    cpuset_present(&present, err) < 0)
+		return -1;
+	cpuset_for_each(cpu, &present) {
+		snprintf(path, sizeof(path), "core%04d", cpu);
+		if (add_cpus(path, path + strlen("core"), err) < 0)
+			return -1;
+	}
+	if (add_cpus("all", "all", err) < 0)
+		return -1;
+	const int gpus = gpus_discover(&settings.gpu, err);
+	for (int gpu = 0; gpu < gpus; gpu++) {
+		snprintf(path, sizeof(path), "gpu%04d", gpu);
+		if (add_fixed(HOME_FIXED, path, gpu_source((unsigned)gpu),
+			      target_create(TARGET_DEVICE, err), err) < 0)
+			return -1;
+	}
+	return gpus < 0 ? -1 : 0;
+}
+
+void tree_destroy(void)
+{
+	while (home_count > 0)
+		tree_remove(by_id[home_count - 1]);
+	free(by_id);
+	free(by_path);
+	by_id = by_path = NULL;
+	fixed_count = next_id = 0;
+	gpus_finish();
+}
