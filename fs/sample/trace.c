@@ -1,13 +1,133 @@
-#include "fs/file.h"
+/* `trace`: a row for each sample and each loss, from the oldest kept until sampling stops. */
 
-static int show(const struct view *view, struct text *out, struct error *err)
+#include "fs/sample/samples.h"
+#include "pmc/base/clock.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define PACE_NS (100 * NS_PER_MS)
+
+enum {
+	BATCH_BYTES = 64 << 10
+};
+
+struct trace {
+	const struct view *view;
+	struct names names;
+	struct samples samples;
+	bool has_header;
+	uint64_t resume_ns;  /* after catching up */
+	uint64_t refresh_ns; /* when JIT maps may be read again */
+};
+
+static void *trace_open(const struct view *view, struct error *err)
 {
-	(void)view;
-	(void)out;
-	return fail(err, EOPNOTSUPP, "this build cannot sample");
+	struct trace *trace = calloc(1, sizeof(*trace));
+
+	if (!trace) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	trace->view = view;
+	samples_init(&trace->samples, view, &trace->names);
+	return trace;
 }
 
-const struct file_type trace_file = { "trace", FILE_PRIVATE, .show = show };
-const struct file_type profile_file = { "profile", FILE_PRIVATE, .show = show };
-const struct file_type flame_file = { "flame.svg", FILE_PRIVATE, .show = show };
-const struct file_type perf_data_file = { "perf.data", FILE_PRIVATE, .show = show };
+static void trace_close(void *state)
+{
+	struct trace *trace = state;
+
+	samples_free(&trace->samples);
+	names_free(&trace->names);
+	free(trace);
+}
+
+/* The bank is asked, because it never shows a line that is half applied. */
+static int is_sampling(struct bank *bank, struct error *err)
+{
+	struct tallies tallies;
+	bool sampling = false;
+
+	if (bank_tally(bank, &tallies, err) < 0)
+		return -1;
+	for (size_t i = 0; i < tallies.count; i++)
+		sampling |= tallies.rows[i].sampling && tallies.rows[i].state != STATE_OFF;
+	tallies_free(&tallies);
+	return sampling;
+}
+
+static int add_row(struct trace *trace, const struct entry *entry, struct text *out,
+		   struct error *err)
+{
+	const unsigned slot = entry->lane->origin.slot;
+
+	text_printf(out, "%" PRIu64 ".%09" PRIu64 " %d ", entry->time_ns / NS_PER_S,
+		    entry->time_ns % NS_PER_S, entry->lane->cpu);
+	if (entry->lost) {
+		text_printf(out, "- - ctr%02u - - lost %" PRIu64 "\n", slot, entry->lost);
+		return 0;
+	}
+
+	const struct frame frame = reader_frame(&trace->samples.reader, entry, 0);
+	const char *name = symbols_name(&trace->samples.symbols, &frame, err);
+	if (!name)
+		return -1;
+	text_printf(out, "%d %d ctr%02u ", entry->sample->pid, entry->sample->tid, slot);
+	if (frame.kind == FRAME_USER || trace->view->caller.privileged)
+		text_printf(out, "0x%" PRIx64 " ", frame.address);
+	else
+		text_add(out, "- ");
+	add_name(out, entry->comm, ' ');
+	text_add(out, " ");
+	text_add_printable(out, name);
+	text_add(out, "\n");
+	return 0;
+}
+
+/* Returns 1 if there may be more. */
+static int add_batch(struct trace *trace, uint64_t until_ns, struct text *out, struct error *err)
+{
+	const size_t full = out->length + BATCH_BYTES;
+	struct entry entry;
+	int result = 1;
+
+	while (out->length < full && !out->failed &&
+	       (result = reader_next(&trace->samples.reader, until_ns, &entry, err)) > 0)
+		if (add_row(trace, &entry, out, err) < 0)
+			return -1;
+	return out->failed ? fail_memory(err) : result;
+}
+
+static int trace_pull(void *state, struct text *out, uint64_t *again_ns, struct error *err)
+{
+	struct trace *trace = state;
+	struct recording *recording = &trace->samples.recording;
+	const uint64_t now_ns = clock_now_ns();
+	const int sampling = is_sampling(trace->view->bank, err);
+
+	if (sampling < 0)
+		return -1;
+	*again_ns = trace->resume_ns;
+	if (sampling && now_ns < trace->resume_ns)
+		return 0;
+	if (!trace->has_header)
+		text_add(out, "time cpu pid tid slot address comm symbol\n");
+	trace->has_header = true;
+	if (sampling && now_ns >= trace->refresh_ns) {
+		symbols_refresh(&trace->samples.symbols);
+		trace->refresh_ns = now_ns + NS_PER_S;
+	}
+
+	int more = samples_load(&trace->samples, trace->view, err);
+	const bool live = sampling && !recording->orphaned;
+	if (more == 0)
+		more = add_batch(trace, live ? recording->settled_ns : NEVER, out, err);
+	/* A reader that stalls must not keep samples from being freed. */
+	recording_free(recording);
+	*again_ns = trace->resume_ns = more ? now_ns : now_ns + PACE_NS;
+	return more < 0 ? -1 : !more && !live;
+}
+
+static const struct stream_type trace_stream = { trace_open, trace_pull, trace_close };
+const struct file_type trace_file = { "trace", FILE_PRIVATE, .stream = &trace_stream };

@@ -1,1 +1,23 @@
-pmc_sources += files('recorder.c')
+pmc_sources += files(
+  'binary.c',
+  'census.c',
+  'collector.c',
+  'demangle.c',
+  'drain.c',
+  'history.c',
+  'lane.c',
+  'maps.c',
+  'module.c',
+  'names.c',
+  'pairmap.c',
+  'program.c',
+  'reader.c',
+  'recorder.c',
+  'replay.c',
+  'ring.c',
+  'sampler.c',
+  'symbols.c',
+  'symtab.c',
+  'tracker.c',
+)
+pmc_needs += [dependency('libelf'), dependency('zlib'), cc.find_library('iberty')]

@@ -1,56 +1,195 @@
-#include "pmc/sample/recorder.h"
+#include "pmc/base/clock.h"
+#include "pmc/sample/recording.h"
+#include "pmc/sample/state.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
+#include <poll.h>
+#include <stdlib.h>
+
+/* The kernel reads the clock before it writes the sample, and a virtual CPU can pause between. */
+#define SETTLING_NS (50 * NS_PER_MS)
+
+void recorder_changed(struct recorder *recorder)
+{
+	static atomic_uint_least64_t latest;
+
+	recorder->version = ++latest;
+}
 
 struct recorder *recorder_create(uint64_t bytes_per_cpu, struct error *err)
 {
-	error_set(err, EOPNOTSUPP, "this build cannot sample");
-	return NULL;
-}
-struct recorder *recorder_ref(struct recorder *recorder)
-{
+	struct recorder *recorder = malloc(sizeof(*recorder));
+
+	if (!recorder) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	*recorder =
+		(struct recorder){ 1, PTHREAD_MUTEX_INITIALIZER, bytes_per_cpu, .cpu_count = 1 };
+	tracker_init(&recorder->tracker);
 	return recorder;
 }
+
+struct recorder *recorder_ref(struct recorder *recorder)
+{
+	if (recorder)
+		recorder->references++;
+	return recorder;
+}
+
 void recorder_unref(struct recorder *recorder)
 {
+	if (!recorder || --recorder->references)
+		return;
+	for (size_t i = 0; i < recorder->lane_count; i++)
+		lane_unref(recorder->lanes[i]);
+	free(recorder->lanes);
+	tracker_clear(&recorder->tracker);
+	pthread_mutex_destroy(&recorder->lock);
+	free(recorder);
 }
+
+static void lock_and_drain(struct recorder *recorder)
+{
+	pthread_mutex_lock(&recorder->lock);
+	recorder_drain(recorder);
+}
+
 void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu)
 {
+	lock_and_drain(recorder);
+	recorder->limit = bytes_per_cpu;
+	pthread_mutex_unlock(&recorder->lock);
 }
+
+static void restart_history(struct recorder *recorder)
+{
+	const struct sampler *sampler;
+
+	tracker_clear(&recorder->tracker);
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		if (sampler->running) {
+			tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
+			return;
+		}
+}
+
 void recorder_reset(struct recorder *recorder, unsigned slot)
 {
+	size_t kept = 0;
+
+	lock_and_drain(recorder);
+	for (size_t i = 0; i < recorder->lane_count; i++)
+		if (recorder->lanes[i]->origin.slot == slot)
+			lane_unref(recorder->lanes[i]);
+		else
+			recorder->lanes[kept++] = recorder->lanes[i];
+	if (kept == 0 && recorder->lane_count)
+		restart_history(recorder);
+	recorder->lane_count = kept;
+	recorder->totals[slot] = (struct sample_totals){ 0 };
+	recorder_changed(recorder);
+	pthread_mutex_unlock(&recorder->lock);
 }
+
 struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot)
 {
-	return (struct sample_totals){ 0 };
+	lock_and_drain(recorder);
+	const struct sample_totals totals = recorder->totals[slot];
+	pthread_mutex_unlock(&recorder->lock);
+	return totals;
 }
+
 uint64_t recorder_bytes(struct recorder *recorder)
 {
+	const struct sampler *sampler;
+
+	pthread_mutex_lock(&recorder->lock);
+	uint64_t bytes = recorder_stored_bytes(recorder);
+	if (recorder->tracker.history)
+		bytes += history_bytes(recorder->tracker.history);
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		for (size_t i = 0; i < sampler->station_count; i++)
+			bytes +=
+				sampler->stations[i].samples.size + sampler->stations[i].notes.size;
+	pthread_mutex_unlock(&recorder->lock);
+	return bytes;
+}
+
+uint64_t recorder_version(struct recorder *recorder)
+{
+	if (!recorder)
+		return 0;
+	lock_and_drain(recorder);
+	const uint64_t version = recorder->version;
+	pthread_mutex_unlock(&recorder->lock);
+	return version;
+}
+
+/* A task's descriptor hangs up when it and all that inherited from it have exited. */
+static bool has_tasks(const struct sampler *sampler)
+{
+	const struct tap *tap;
+
+	if (sampler->target->kind != TARGET_PROCESS || !target_has_ended(sampler->target))
+		return true;
+	for (size_t i = 0; (tap = pairmap_next(&sampler->taps, &i));) {
+		struct pollfd hangup = { .fd = tap->fd };
+
+		if (tap->open && poll(&hangup, 1, 0) <= 0)
+			return true;
+	}
+	return false;
+}
+
+static bool is_orphaned(const struct recorder *recorder)
+{
+	const struct sampler *sampler;
+	bool running = false;
+
+	LIST_FOREACH(sampler, &recorder->samplers, link) {
+		if (sampler->running && has_tasks(sampler))
+			return false;
+		running |= sampler->running;
+	}
+	return running;
+}
+
+static int take_snapshot(struct recorder *recorder, struct recording *recording, struct error *err)
+{
+	recording->settled_ns = clock_now_ns() - SETTLING_NS;
+	recording->orphaned = is_orphaned(recorder);
+	recorder_drain(recorder);
+	recording->spans = calloc(recorder->lane_count + 1, sizeof(*recording->spans));
+	if (!recording->spans)
+		return fail_memory(err);
+	for (size_t i = 0; i < recorder->lane_count; i++)
+		recording->spans[recording->span_count++] = lane_span(recorder->lanes[i]);
+	recording->history = history_ref(recorder->tracker.history);
+	recording->note_count = recording->history ? recording->history->count : 0;
+	for (size_t i = 0; i < MAX_SLOTS; i++) {
+		recording->totals.samples += recorder->totals[i].samples;
+		recording->totals.lost += recorder->totals[i].lost;
+		recording->totals.throttled += recorder->totals[i].throttled;
+	}
 	return 0;
 }
-struct sampler *sampler_create(const struct counter_spec *spec, struct error *err)
+
+int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err)
 {
-	error_set(err, EOPNOTSUPP, "this build cannot sample");
-	return NULL;
+	*recording = (struct recording){ 0 };
+	if (!recorder)
+		return 0;
+	pthread_mutex_lock(&recorder->lock);
+	const int result = take_snapshot(recorder, recording, err);
+	pthread_mutex_unlock(&recorder->lock);
+	return result;
 }
-void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *attr)
+
+void recording_free(struct recording *recording)
 {
-}
-int sampler_add(struct sampler *sampler, int fd, const struct perf_event_attr *attr, int cpu,
-		pid_t tid, struct error *err)
-{
-	return -1;
-}
-void sampler_remove(struct sampler *sampler, int fd)
-{
-}
-int sampler_start(struct sampler *sampler, struct error *err)
-{
-	return -1;
-}
-void sampler_stop(struct sampler *sampler)
-{
-}
-void sampler_destroy(struct sampler *sampler)
-{
+	for (size_t i = 0; i < recording->span_count; i++)
+		lane_unref(recording->spans[i].lane);
+	free(recording->spans);
+	history_unref(recording->history);
+	*recording = (struct recording){ 0 };
 }

@@ -11,7 +11,7 @@ void recorder_unref(struct recorder *recorder);
 
 /* These cannot fail, because they come after the point at which a line can be undone. */
 void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu);
-/* Forgets one slot's samples and totals. */
+/* Forgets one slot's samples and totals. They match the count if the counter is stopped. */
 void recorder_reset(struct recorder *recorder, unsigned slot);
 
 struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot);
@@ -31,6 +31,10 @@ int sampler_add(struct sampler *sampler, int fd, const struct perf_event_attr *a
 		pid_t tid, struct error *err);
 /* Called before a descriptor is closed. */
 void sampler_remove(struct sampler *sampler, int fd);
+/* CPUs may have come or gone. `lost_cpu` went offline, unless it is -1. */
+void sampler_refresh(struct sampler *sampler, int lost_cpu);
+/* How many descriptors it holds besides the counter's. */
+unsigned sampler_descriptors(const struct sampler *sampler);
 /* Called before the descriptors are enabled, and after they are disabled. */
 int sampler_start(struct sampler *sampler, struct error *err);
 void sampler_stop(struct sampler *sampler);

@@ -1,0 +1,153 @@
+#include "fs/sample/perf_context.h"
+
+#include "fs/sample/perf_format.h"
+#include "pmc/base/clock.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+struct context {
+	struct samples *samples;
+	struct text *out;
+	struct perf_record_tail tail; /* of the sample at hand */
+	struct pairmap comms;	      /* what perf has been told, by process and thread */
+	struct pairmap mappings;      /* likewise, by process and start */
+	bool has_kernel;
+};
+
+struct told {
+	char comm[COMM_SIZE];
+	const struct mapping *mapping;
+};
+
+size_t perf_string_size(const char *string)
+{
+	return strlen(string) / 8 * 8 + 8;
+}
+
+void perf_add_string(struct text *out, const char *string)
+{
+	text_add(out, string);
+	text_append(out, &(uint64_t){ 0 }, perf_string_size(string) - strlen(string));
+}
+
+static void add_record(const struct context *context, struct perf_event_header header,
+		       const void *body, size_t body_size, const char *name)
+{
+	header.size = (uint16_t)(sizeof(header) + body_size + (name ? perf_string_size(name) : 0) +
+				 sizeof(context->tail));
+	text_append(context->out, &header, sizeof(header));
+	text_append(context->out, body, body_size);
+	if (name)
+		perf_add_string(context->out, name);
+	text_append(context->out, &context->tail, sizeof(context->tail));
+}
+
+static int tell_comm(struct context *context, const char *comm, struct error *err)
+{
+	const struct perf_comm_body body = { context->tail.pid, context->tail.tid };
+	struct told *told = pairmap_add(&context->comms, (uint64_t)body.pid, (uint64_t)body.tid);
+
+	if (!told)
+		return fail_memory(err);
+	if (strcmp(told->comm, comm) == 0)
+		return 0;
+	snprintf(told->comm, sizeof(told->comm), "%s", comm);
+	add_record(context, (struct perf_event_header){ .type = PERF_RECORD_COMM }, &body,
+		   sizeof(body), comm);
+	return 0;
+}
+
+static void tell_kernel(struct context *context)
+{
+	const uint64_t start = symbols_kernel_start(&context->samples->symbols);
+	const struct perf_map_body body = { -1,	   0,
+					    start, UINT64_MAX - start,
+					    start, .protection = PROT_READ | PROT_EXEC };
+
+	context->has_kernel = true;
+	if (start)
+		add_record(
+			context,
+			(struct perf_event_header){ PERF_RECORD_MMAP2, PERF_RECORD_MISC_KERNEL, 0 },
+			&body, sizeof(body), "[kernel.kallsyms]_stext");
+}
+
+/* The build id, or else the mark of a deleted file, keeps perf from another file at that path. */
+static int tell_mapping(struct context *context, const struct mapping *mapping, struct error *err)
+{
+	struct told *told =
+		pairmap_add(&context->mappings, (uint64_t)context->tail.pid, mapping->start);
+
+	if (!told)
+		return fail_memory(err);
+	if (told->mapping == mapping)
+		return 0;
+	told->mapping = mapping;
+
+	struct perf_event_header header = { PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, 0 };
+	struct perf_map_body body = { context->tail.pid,   context->tail.tid,
+				      mapping->start,	   mapping->end - mapping->start,
+				      mapping->offset,	   .protection = PROT_READ | PROT_EXEC,
+				      .flags = MAP_PRIVATE };
+	const bool is_file = mapping->program->kind == PROGRAM_FILE;
+	const struct binary *binary = NULL;
+	char path[PATH_MAX + 16];
+
+	if (is_file && symbols_binary(&context->samples->symbols, mapping, &binary, err) < 0)
+		return -1;
+	if (binary && binary->build_id_size) {
+		header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+		body.build_id_size = (uint8_t)binary->build_id_size;
+		memcpy(body.build_id, binary->build_id, binary->build_id_size);
+	}
+	snprintf(path, sizeof(path), "%s%s", mapping->program->path,
+		 is_file && !binary ? " (deleted)" : "");
+	add_record(context, header, &body, sizeof(body), path);
+	return 0;
+}
+
+static int tell_sample(struct context *context, const struct entry *entry, struct error *err)
+{
+	const struct sample *sample = entry->sample;
+
+	context->tail = (struct perf_record_tail){ sample->pid, sample->tid, entry->time_ns,
+						   (uint32_t)entry->lane->cpu,
+						   .id = perf_id_of(entry->lane->origin.slot) };
+	if (sample->kernel_depth && !context->has_kernel)
+		tell_kernel(context);
+	for (unsigned i = sample->kernel_depth; i < sample->depth; i++) {
+		const struct frame frame = reader_frame(&context->samples->reader, entry, i);
+
+		if (frame.mapping && tell_mapping(context, frame.mapping, err) < 0)
+			return -1;
+	}
+	return tell_comm(context, entry->comm, err);
+}
+
+static void tell_loss(struct context *context, const struct entry *entry)
+{
+	context->tail =
+		(struct perf_record_tail){ -1, -1, entry->time_ns, (uint32_t)entry->lane->cpu,
+					   .id = perf_id_of(entry->lane->origin.slot) };
+	add_record(context, (struct perf_event_header){ .type = PERF_RECORD_LOST_SAMPLES },
+		   &entry->lost, sizeof(entry->lost), NULL);
+}
+
+int perf_context_write(struct samples *samples, struct text *out, struct error *err)
+{
+	struct context context = { samples, out, .comms = PAIRMAP_OF(struct told),
+				   .mappings = PAIRMAP_OF(struct told) };
+	struct entry entry;
+	int result = 0;
+
+	while (result >= 0 && (result = reader_next(&samples->reader, NEVER, &entry, err)) > 0)
+		if (entry.lost)
+			tell_loss(&context, &entry);
+		else
+			result = tell_sample(&context, &entry, err);
+	pairmap_clear(&context.comms);
+	pairmap_clear(&context.mappings);
+	return result < 0 ? -1 : 0;
+}

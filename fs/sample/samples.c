@@ -1,0 +1,56 @@
+#include "fs/sample/samples.h"
+
+#include "pmc/sample/recorder.h"
+
+#include <string.h>
+
+void samples_init(struct samples *samples, const struct view *view, struct names *names)
+{
+	samples->recording = (struct recording){ 0 };
+	reader_init(&samples->reader);
+	symbols_init(&samples->symbols, &view->caller, names);
+}
+
+int samples_load(struct samples *samples, const struct view *view, struct error *err)
+{
+	struct recorder *recorder = bank_recorder(view->bank);
+
+	recording_free(&samples->recording);
+	const int result = recorder_snapshot(recorder, &samples->recording, err);
+	recorder_unref(recorder);
+	if (result < 0)
+		return -1;
+	symbols_use(&samples->symbols, samples->recording.history);
+	return reader_load(&samples->reader, &samples->recording, err);
+}
+
+void samples_free(struct samples *samples)
+{
+	symbols_free(&samples->symbols);
+	reader_free(&samples->reader);
+	recording_free(&samples->recording);
+}
+
+uint64_t samples_version(const struct view *view)
+{
+	struct recorder *recorder = bank_recorder(view->bank);
+	const uint64_t version = recorder_version(recorder);
+
+	recorder_unref(recorder);
+	return version;
+}
+
+void add_name(struct text *out, const char *name, char separator)
+{
+	while (*name) {
+		size_t run = 0;
+
+		for (size_t length;
+		     name[run] != separator && (length = printable_length(name + run));)
+			run += length;
+		text_append(out, name, run);
+		name += run;
+		if (*name)
+			text_printf(out, "\\x%02x", (unsigned char)*name++);
+	}
+}

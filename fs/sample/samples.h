@@ -1,0 +1,23 @@
+#pragma once
+
+/* What the files of samples have in common. */
+
+#include "fs/file.h"
+#include "pmc/sample/symbols.h"
+
+/* Goes through a bank's samples for one caller. It must not move once it is set up. */
+struct samples {
+	struct recording recording;
+	struct reader reader;
+	struct symbols symbols;
+};
+
+void samples_init(struct samples *samples, const struct view *view, struct names *names);
+/* Takes a new recording, and goes on from where the reader is. */
+int samples_load(struct samples *samples, const struct view *view, struct error *err);
+void samples_free(struct samples *samples);
+
+uint64_t samples_version(const struct view *view);
+
+/* Adds a name as printable text in which `separator` cannot occur. */
+void add_name(struct text *out, const char *name, char separator);

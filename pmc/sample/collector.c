@@ -1,0 +1,91 @@
+#include "pmc/sample/collector.h"
+
+#include "pmc/base/thread.h"
+#include "pmc/sample/state.h"
+
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* While samples trickle in, this is how soon a process that was never described gets to be. */
+enum {
+	BUSY_TIMEOUT_MS = 250
+};
+
+struct collector {
+	struct recorder *recorder;
+	int epoll, alert;
+	pthread_t thread;
+	atomic_bool quit;
+};
+
+static void *collect(void *argument)
+{
+	struct collector *collector = argument;
+	struct epoll_event ready[64];
+	eventfd_t alerts;
+
+	for (bool busy = false; !collector->quit;) {
+		epoll_wait(collector->epoll, ready, 64, busy ? BUSY_TIMEOUT_MS : -1);
+		busy = eventfd_read(collector->alert, &alerts) == 0;
+		pthread_mutex_lock(&collector->recorder->lock);
+		busy |= recorder_drain(collector->recorder);
+		pthread_mutex_unlock(&collector->recorder->lock);
+	}
+	return NULL;
+}
+
+static int watch(const struct collector *collector, int fd)
+{
+	return epoll_ctl(collector->epoll, EPOLL_CTL_ADD, fd,
+			 &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
+}
+
+static void release(struct collector *collector)
+{
+	if (collector->epoll >= 0)
+		close(collector->epoll);
+	if (collector->alert >= 0)
+		close(collector->alert);
+	free(collector);
+}
+
+struct collector *collector_create(struct recorder *recorder, struct error *err)
+{
+	struct collector *collector = malloc(sizeof(*collector));
+
+	if (!collector) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	*collector = (struct collector){ recorder, epoll_create1(EPOLL_CLOEXEC),
+					 eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .quit = false };
+	if (collector->epoll >= 0 && collector->alert >= 0 &&
+	    watch(collector, collector->alert) == 0 &&
+	    (errno = thread_start(&collector->thread, collect, collector)) == 0)
+		return collector;
+	error_set_errno(err, "cannot start collecting samples");
+	release(collector);
+	return NULL;
+}
+
+int collector_watch(struct collector *collector, const struct ring *ring, struct error *err)
+{
+	return watch(collector, ring->fd) < 0 ? fail_errno(err, "cannot watch a sample buffer") : 0;
+}
+
+void collector_alert(struct collector *collector)
+{
+	eventfd_write(collector->alert, 1);
+}
+
+void collector_destroy(struct collector *collector)
+{
+	if (!collector)
+		return;
+	collector->quit = true;
+	collector_alert(collector);
+	pthread_join(collector->thread, NULL);
+	release(collector);
+}

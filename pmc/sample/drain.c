@@ -1,0 +1,246 @@
+/* From the kernel's rings to the lanes and the history. */
+
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/sample/state.h"
+
+#include <unistd.h>
+
+enum {
+	FREE_HISTORY_BYTES = 16 << 20 /* any more comes out of the buffers */
+};
+
+/* Where one ring's samples go. */
+struct outlet {
+	struct lane *lane; /* NULL without memory */
+	uint64_t max_bytes;
+	struct sample_totals *totals;
+};
+
+union sample_buffer {
+	struct sample sample;
+	char bytes[sizeof(struct sample) + MAX_DEPTH * sizeof(uint64_t)];
+};
+
+uint64_t recorder_stored_bytes(const struct recorder *recorder)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < recorder->lane_count; i++)
+		bytes += recorder->lanes[i]->bytes;
+	return bytes;
+}
+
+static uint64_t less(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}
+
+static struct lane *add_lane(struct recorder *recorder, const struct origin *origin, int cpu)
+{
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
+	struct lane **lanes = array_grow(recorder->lanes, recorder->lane_count, sizeof(*lanes));
+
+	if (!lanes)
+		return NULL;
+	recorder->lanes = lanes;
+	lanes[recorder->lane_count] = lane_create(origin, cpu);
+	return lanes[recorder->lane_count] ? lanes[recorder->lane_count++] : NULL;
+}
+
+static struct outlet find_outlet(const struct sampler *sampler, int cpu)
+{
+	struct recorder *recorder = sampler->recorder;
+	struct outlet outlet = { .totals = &recorder->totals[sampler->origin.slot] };
+	uint64_t taken = 0;
+
+	for (size_t i = 0; i < recorder->lane_count; i++) {
+		struct lane *lane = recorder->lanes[i];
+
+		if (lane->cpu == cpu && lane->origin.slot == sampler->origin.slot)
+			outlet.lane = lane;
+		else if (lane->cpu == cpu)
+			taken += lane->bytes;
+	}
+	if (!outlet.lane)
+		outlet.lane = add_lane(recorder, &sampler->origin, cpu);
+	if (tracker_is_current(&recorder->tracker)) {
+		taken += less(history_bytes(recorder->tracker.history), FREE_HISTORY_BYTES) /
+			 recorder->cpu_count;
+		outlet.max_bytes = less(recorder->limit, taken);
+	}
+	recorder_changed(recorder);
+	return outlet;
+}
+
+static void lose(const struct outlet *outlet, uint64_t count, uint64_t time_ns)
+{
+	outlet->totals->lost += count;
+	if (outlet->lane)
+		lane_lose(outlet->lane, count, time_ns);
+}
+
+static void add_frame(struct sample *sample, uint64_t address, bool in_kernel)
+{
+	if (sample->depth == MAX_DEPTH)
+		return;
+	/* The kernel's frames come first, so that they can be hidden together. */
+	if (in_kernel && sample->kernel_depth < sample->depth)
+		return;
+	sample->frames[sample->depth++] = address;
+	if (in_kernel)
+		sample->kernel_depth++;
+}
+
+static void add_chain(struct sample *sample, const uint64_t *chain, uint64_t length)
+{
+	uint64_t context = PERF_CONTEXT_KERNEL;
+	bool first = true;
+
+	for (uint64_t i = 0; i < length; i++) {
+		if (chain[i] >= (uint64_t)PERF_CONTEXT_MAX) {
+			context = chain[i];
+			continue;
+		}
+		/* The chain usually repeats the sample's address. */
+		if (!first || chain[i] != sample->frames[0])
+			add_frame(sample, chain[i], context != (uint64_t)PERF_CONTEXT_USER);
+		first = false;
+	}
+}
+
+/* The layout is the one that sampler_fill_attr asks for. */
+static void decode(const struct sampler *sampler, const struct perf_event_header *record,
+		   struct sample *sample)
+{
+	const struct {
+		uint64_t address;
+		pid_t pid, tid;
+		uint64_t time_ns;
+		uint64_t rest[];
+	} *body = (const void *)(record + 1);
+	const uint64_t *rest = body->rest;
+	const uint64_t period =
+		sampler->origin.attr.freq ? *rest++ : sampler->origin.attr.sample_period;
+	const unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+
+	*sample =
+		(struct sample){ body->time_ns, body->pid, body->tid,
+				 .period = (period < MAX_PERIOD ? period : MAX_PERIOD) & MAX_PERIOD,
+				 .in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
+					     mode == PERF_RECORD_MISC_GUEST_USER };
+	/* A late interrupt can put a kernel address in a user's sample. */
+	add_frame(sample, body->address, mode != PERF_RECORD_MISC_USER || body->address >> 63);
+	if (sampler->stack && !sample->in_guest)
+		add_chain(sample, rest + 1, rest[0]);
+}
+
+static void drain_samples(struct sampler *sampler, struct station *station,
+			  struct ring_scratch *scratch)
+{
+	const struct outlet outlet = find_outlet(sampler, station->cpu);
+	const struct perf_event_header *record;
+	union sample_buffer buffer;
+	struct sample *sample = &buffer.sample;
+	pid_t met = 0;
+
+	while ((record = ring_next(&station->samples, scratch))) {
+		outlet.totals->throttled += record->type == PERF_RECORD_THROTTLE;
+		station->overflowed |= record->type == PERF_RECORD_LOST;
+		if (record->type != PERF_RECORD_SAMPLE)
+			continue;
+		decode(sampler, record, sample);
+		if (!outlet.lane || !lane_add(outlet.lane, sample, outlet.max_bytes)) {
+			lose(&outlet, 1, sample->time_ns);
+			continue;
+		}
+		outlet.totals->samples++;
+		if (sample->pid != met)
+			tracker_meet(&sampler->recorder->tracker, sample->pid);
+		met = sample->pid;
+	}
+	station->overflowed |= ring_end(&station->samples);
+}
+
+/* The ring's own LOST records come only with a later sample, so the descriptors are asked. */
+static void read_losses(struct sampler *sampler, const struct station *station)
+{
+	struct tap *tap;
+	uint64_t words[5], lost = 0;
+
+	for (size_t i = 0; (tap = pairmap_next(&sampler->taps, &i));) {
+		if (!tap->open || tap->cpu != station->cpu)
+			continue;
+		const ssize_t length = read(tap->fd, words, sizeof(words));
+		if (length < 16)
+			continue;
+		lost += words[length / 8 - 1] - tap->lost;
+		tap->lost = words[length / 8 - 1];
+	}
+	if (lost) {
+		const struct outlet outlet = find_outlet(sampler, station->cpu);
+
+		lose(&outlet, lost, 0);
+	}
+}
+
+static struct station *earliest_note(const struct recorder *recorder)
+{
+	const struct sampler *sampler;
+	struct station *earliest = NULL;
+	uint64_t earliest_ns = NEVER;
+
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		for (size_t i = 0; i < sampler->station_count; i++) {
+			const uint64_t time_ns = ring_next_time(&sampler->stations[i].notes);
+
+			if (time_ns < earliest_ns) {
+				earliest = &sampler->stations[i];
+				earliest_ns = time_ns;
+			}
+		}
+	return earliest;
+}
+
+static void drain_notes(struct recorder *recorder, struct ring_scratch *scratch)
+{
+	struct sampler *sampler;
+
+	recorder->tracker.max_bytes =
+		FREE_HISTORY_BYTES +
+		less(recorder->limit * recorder->cpu_count, recorder_stored_bytes(recorder));
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		for (size_t i = 0; i < sampler->station_count; i++)
+			ring_begin(&sampler->stations[i].notes);
+	for (struct station *station; (station = earliest_note(recorder));) {
+		station->note_ns = ring_next_time(&station->notes);
+		tracker_record(&recorder->tracker, ring_next(&station->notes, scratch));
+		if (ring_next_time(&station->notes) == NEVER && ring_end(&station->notes))
+			tracker_lose(&recorder->tracker, station->note_ns);
+	}
+}
+
+/* The samples' batches are taken first, so that every note that they depend on is in. */
+bool recorder_drain(struct recorder *recorder)
+{
+	struct ring_scratch scratch;
+	struct sampler *sampler;
+	bool any = false;
+
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		for (size_t i = 0; i < sampler->station_count; i++)
+			ring_begin(&sampler->stations[i].samples);
+	drain_notes(recorder, &scratch);
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		for (size_t i = 0; i < sampler->station_count; i++) {
+			struct station *station = &sampler->stations[i];
+
+			if (station->samples.head != station->samples.tail) {
+				drain_samples(sampler, station, &scratch);
+				any = true;
+			}
+			if (station->overflowed)
+				read_losses(sampler, station);
+		}
+	return any;
+}

@@ -1,0 +1,75 @@
+#pragma once
+
+/* A lane holds one slot's samples from one CPU, in time order. It only ever grows. */
+
+#include "pmc/event.h"
+
+#include <sys/types.h>
+
+enum {
+	MAX_DEPTH = 1023
+};
+
+#define MAX_PERIOD ((UINT64_C(1) << 42) - 1)
+
+struct sample {
+	uint64_t time_ns;
+	pid_t pid, tid;
+	uint64_t period : 42;
+	uint64_t depth : 10;	    /* at least 1 */
+	uint64_t kernel_depth : 10; /* how many of the frames are not the process's own */
+	uint64_t in_guest : 1;
+	uint64_t is_loss : 1; /* not a sample: frames[0] is how many the lane had lost by then */
+	uint64_t frames[];    /* innermost first */
+};
+
+/* What a lane's samples are samples of. */
+struct origin {
+	unsigned slot;
+	char event[MAX_EVENT_NAME + 1];
+	struct perf_event_attr attr;
+};
+
+/* A position in a lane; all zeroes is its start. */
+struct place {
+	const struct chunk *chunk;
+	size_t offset;
+};
+
+/* What a lane held at one moment. Reading it takes no lock. */
+struct span {
+	struct lane *lane;
+	struct place end;
+	uint64_t samples, lost;
+	uint64_t loss_ns; /* when the losses after the last record began */
+	bool has_stacks;
+};
+
+struct lane {
+	atomic_uint references;
+	uint64_t serial; /* never used again */
+	struct origin origin;
+	int cpu;
+	struct chunk *first;
+	/* The rest is the writer's alone. */
+	struct chunk *last;
+	struct span now;
+	uint64_t bytes, last_ns;
+	uint64_t marked_lost; /* what the latest loss record says */
+};
+
+struct lane *lane_create(const struct origin *origin, int cpu);
+void lane_unref(struct lane *lane);
+/* Stores a copy, unless the lane would then exceed `max_bytes`. */
+bool lane_add(struct lane *lane, const struct sample *sample, uint64_t max_bytes);
+void lane_lose(struct lane *lane, uint64_t count, uint64_t time_ns);
+
+/* Holds a reference to the lane. */
+struct span lane_span(struct lane *lane);
+/* The record at `place`, which moves past it, or NULL at the end. */
+const struct sample *span_next(const struct span *span, struct place *place);
+
+static inline size_t sample_size(unsigned depth)
+{
+	return sizeof(struct sample) + depth * sizeof(uint64_t);
+}

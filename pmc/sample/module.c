@@ -1,0 +1,239 @@
+#include "pmc/sample/module.h"
+
+#include "pmc/base/clock.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+enum {
+	MAX_CHECKSUMMED_BYTES = 1 << 30
+};
+
+/* It may outlive the reader, if a file system hangs. */
+struct job {
+	struct history *history;
+	const struct program *program;
+	uid_t reader;
+	size_t budget;
+	int roots[2]; /* the process's, or -1, and the daemon's */
+	struct module module;
+};
+
+struct probe {
+	uintptr_t address;
+	const struct program *program;
+	bool matches;
+};
+
+static int try_open(int root, const char *path)
+{
+	struct error ignored;
+
+	return root < 0 ? -1 : path_open(root, path, S_IFREG, &ignored);
+}
+
+static uint64_t timespec_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+static bool check_probe(const struct region *region, void *context)
+{
+	struct probe *probe = context;
+
+	probe->matches = region->start == probe->address &&
+			 region->device == probe->program->device &&
+			 region->inode == probe->program->inode;
+	return !probe->matches;
+}
+
+/* On btrfs and overlayfs, stat and mappings give a file different numbers. So this maps it. */
+static bool maps_as(int fd, const struct program *program)
+{
+	void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+	struct probe probe = { (uintptr_t)page, program, false };
+
+	if (page == MAP_FAILED)
+		return false;
+	regions_visit(0, check_probe, &probe);
+	munmap(page, 1);
+	return probe.matches;
+}
+
+/* Inode numbers are used again and files are rewritten, so the time of the last change counts. */
+static void read_if_same(struct job *job, int fd, bool pinned)
+{
+	const struct program *program = job->program;
+	struct stat file;
+
+	if (fd < 0)
+		return;
+	if (fstat(fd, &file) == 0 &&
+	    (pinned || (file.st_dev == program->device && file.st_ino == program->inode) ||
+	     maps_as(fd, program))) {
+		binary_read(&job->module.binary, fd, job->budget);
+		if (fstat(fd, &file) == 0)
+			job->module.since_ns =
+				pinned && timespec_ns(file.st_mtim) == program->modified_ns
+					? program->changed_ns
+					: timespec_ns(file.st_ctim);
+	}
+	close(fd);
+}
+
+static void read_program(struct job *job)
+{
+	const int pin = job->program->pin;
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", pin);
+	if (pin >= 0)
+		read_if_same(job, open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC), true);
+	for (size_t i = 0; i < 2 && job->module.since_ns == NEVER; i++)
+		read_if_same(job, try_open(job->roots[i], job->program->path), false);
+}
+
+static uint32_t checksum(int fd)
+{
+	unsigned char block[16 << 10];
+	uLong crc = 0;
+	ssize_t length;
+
+	for (off_t at = 0;
+	     at < MAX_CHECKSUMMED_BYTES && (length = pread(fd, block, sizeof(block), at)) > 0;
+	     at += length)
+		crc = crc32(crc, block, (uInt)length);
+	return (uint32_t)crc;
+}
+
+static bool belongs(const struct binary *binary, const struct binary *debug, int fd)
+{
+	if (!binary->build_id_size)
+		return checksum(fd) == binary->debug_crc;
+	return binary->build_id_size == debug->build_id_size &&
+	       memcmp(binary->build_id, debug->build_id, binary->build_id_size) == 0;
+}
+
+static void try_debug_file(struct job *job, const char *path)
+{
+	struct binary *binary = &job->module.binary;
+
+	for (size_t i = 0; i < 2 && binary->stripped; i++) {
+		struct binary debug = { 0 };
+		const int fd = try_open(job->roots[i], path);
+
+		if (fd < 0)
+			continue;
+		binary_read(&debug, fd, job->budget);
+		if (debug.table.failed ||
+		    (!debug.stripped && debug.table.count && belongs(binary, &debug, fd))) {
+			symtab_free(&binary->table);
+			binary->table = debug.table;
+			binary->stripped = false;
+		} else {
+			symtab_free(&debug.table);
+		}
+		close(fd);
+	}
+}
+
+/* The places are those that GDB looks in. */
+static void read_debug_file(struct job *job)
+{
+	static const char *const around[][2] = { { "", "" },
+						 { "", "/.debug" },
+						 { "/usr/lib/debug", "" } };
+	const struct binary *binary = &job->module.binary;
+	const char *file = job->program->path;
+	char path[PATH_MAX + NAME_MAX + 32], hex[2 * MAX_BUILD_ID + 1];
+
+	for (size_t i = 0; i < binary->build_id_size; i++)
+		snprintf(hex + 2 * i, 3, "%02x", binary->build_id[i]);
+	if (binary->build_id_size) {
+		snprintf(path, sizeof(path), "/usr/lib/debug/.build-id/%.2s/%s.debug", hex,
+			 hex + 2);
+		try_debug_file(job, path);
+	}
+	for (size_t i = 0; i < 3 && *binary->debug_link; i++) {
+		snprintf(path, sizeof(path), "%s%.*s%s/%s", around[i][0],
+			 (int)(strrchr(file, '/') - file), file, around[i][1], binary->debug_link);
+		try_debug_file(job, path);
+	}
+}
+
+/* Anyone can plant a file in /tmp, so it must be the process's own, root's or the reader's. */
+static void read_jit_map(struct job *job)
+{
+	const struct program *program = job->program;
+	const bool has_tmp = program->root && program->root->tmp >= 0;
+	struct stat file;
+	char path[32];
+
+	snprintf(path, sizeof(path), "%s/perf-%d.map", has_tmp ? "" : "/tmp", program->jit_pid);
+	const int fd =
+		try_open(has_tmp ? program->root->tmp : job->roots[program->root ? 0 : 1], path);
+	if (fd < 0)
+		return;
+	if (fstat(fd, &file) == 0 &&
+	    (file.st_uid == program->jit_owner || file.st_uid == 0 || file.st_uid == job->reader)) {
+		symtab_read_jit_map(&job->module.binary.table, fd, job->budget);
+		job->module.since_ns = 0;
+	}
+	close(fd);
+}
+
+static void load(void *argument)
+{
+	struct job *job = argument;
+	struct error ignored;
+
+	job->roots[0] = job->program->root ? job->program->root->fd : -1;
+	job->roots[1] = root_open(0, &ignored);
+	if (job->program->kind == PROGRAM_JIT) {
+		read_jit_map(job);
+	} else {
+		read_program(job);
+		read_debug_file(job);
+	}
+	if (job->roots[1] >= 0)
+		close(job->roots[1]);
+}
+
+static void discard(void *argument)
+{
+	struct job *job = argument;
+
+	symtab_free(&job->module.binary.table);
+	history_unref(job->history);
+	free(job);
+}
+
+int module_load(struct module *module, struct history *history, const struct program *program,
+		const struct caller *caller, size_t budget, struct error *err)
+{
+	*module = (struct module){ .since_ns = NEVER };
+	if (program->kind == PROGRAM_NAMELESS)
+		return 0;
+
+	struct job *job = malloc(sizeof(*job));
+	if (!job)
+		return fail_memory(err);
+	*job = (struct job){ history_ref(history), program, caller->uid, budget,
+			     .module = *module };
+	if (caller_run(caller, load, discard, job, err) < 0)
+		return err->code == ETIMEDOUT ? 0 : -1;
+
+	const bool failed = job->module.binary.table.failed;
+	if (!failed) {
+		*module = job->module;
+		job->module.binary.table = (struct symtab){ 0 };
+	}
+	discard(job);
+	return failed ? fail_memory(err) : 0;
+}

@@ -1,0 +1,17 @@
+#pragma once
+
+/* A module is a program's symbols, found and read with a reader's own credentials. */
+
+#include "pmc/base/caller.h"
+#include "pmc/sample/binary.h"
+#include "pmc/sample/history.h"
+
+struct module {
+	struct binary binary; /* a JIT map uses the table alone */
+	/* Mappings from this wall-clock time on are of this file; NEVER if it was not found. */
+	uint64_t since_ns;
+};
+
+/* Fails only without memory: a file that cannot be read has no symbols. Hold no lock. */
+int module_load(struct module *module, struct history *history, const struct program *program,
+		const struct caller *caller, size_t budget, struct error *err);

@@ -1,0 +1,55 @@
+#pragma once
+
+/*
+ * A program is where a mapping's symbols come from. They are read long after the process may have
+ * gone, so this keeps handles on whatever a path alone would not find again. Taking one never
+ * waits for a file system, and reads nothing.
+ */
+
+#include "pmc/sample/maps.h"
+
+#include <stdatomic.h>
+
+/* The root directory of a process in another mount namespace or a chroot. */
+struct root {
+	struct root *next;
+	uint64_t mount, inode;
+	int fd;
+	int tmp; /* its /tmp, or -1 */
+};
+
+enum program_kind {
+	PROGRAM_FILE,
+	PROGRAM_JIT,
+	PROGRAM_NAMELESS, /* has no symbols to read, like [vdso] */
+};
+
+struct program {
+	enum program_kind kind;
+	const struct root *root; /* NULL for the daemon's own */
+	const char *path;
+	dev_t device;
+	uint64_t inode;
+	pid_t jit_pid; /* as the process knows itself */
+	uid_t jit_owner;
+	/* An O_PATH descriptor, or -1. The times are the file's as it was pinned. */
+	atomic_int pin;
+	uint64_t modified_ns, changed_ns;
+};
+
+/* A set of programs, which never move; all zeroes is an empty one. */
+struct programs {
+	void *tree;
+	struct root *roots;
+	unsigned handles;
+	uint64_t bytes;
+};
+
+/* Sets `*root` to the thread's, unless that cannot be had. */
+void programs_find_root(struct programs *programs, pid_t thread, const struct root **root);
+/* Returns the program behind a region of the thread, or NULL without memory. */
+const struct program *programs_add(struct programs *programs, const struct region *region,
+				   pid_t thread, const struct root *root, bool always_pin);
+void programs_free(struct programs *programs);
+
+bool region_is_jit(const struct region *region);

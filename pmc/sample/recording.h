@@ -1,0 +1,23 @@
+#pragma once
+
+#include "pmc/bank.h"
+#include "pmc/sample/history.h"
+#include "pmc/sample/lane.h"
+
+/* A bank's samples at one moment. It copies none, and outlives a reset. All zeroes is empty. */
+struct recording {
+	struct span *spans;
+	size_t span_count;
+	struct history *history;
+	size_t note_count;
+	uint64_t settled_ns; /* no sample from before this is still to come */
+	bool orphaned;	     /* every task that is being sampled has exited */
+	struct sample_totals totals;
+};
+
+/* Both accept NULL, for a bank that has never sampled. */
+int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err);
+/* Differs whenever the samples do. */
+uint64_t recorder_version(struct recorder *recorder);
+
+void recording_free(struct recording *recording);

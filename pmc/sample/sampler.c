@@ -1,0 +1,318 @@
+#include "pmc/base/clock.h"
+#include "pmc/sample/collector.h"
+#include "pmc/sample/state.h"
+#include "pmc/syscall.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+	NOTE_RING_BYTES = 128 << 10,
+	SMALL_RING_BYTES = 256 << 10,
+	LARGE_RINGS_BYTES = 16 << 20, /* over all CPUs */
+};
+
+/* An event that reports forks, execs and mappings. */
+struct watcher {
+	bool open;
+	int fd;
+};
+
+static bool of_process(const struct sampler *sampler)
+{
+	return sampler->target->kind == TARGET_PROCESS;
+}
+
+/* Nothing limits the rate at a fixed period, so that gets large rings if memory may be locked. */
+static uint64_t choose_ring_bytes(const struct counter_spec *spec, size_t cpu_count)
+{
+	uint64_t bytes = SMALL_RING_BYTES;
+
+	if (geteuid() != 0)
+		return bytes;
+	do
+		bytes *= 2;
+	while (spec->config->period && spec->caller->privileged &&
+	       bytes * 2 * cpu_count <= LARGE_RINGS_BYTES);
+	return bytes;
+}
+
+static struct station *find_station(const struct sampler *sampler, int cpu)
+{
+	for (size_t i = 0; i < sampler->station_count; i++)
+		if (sampler->stations[i].cpu == cpu)
+			return &sampler->stations[i];
+	return NULL;
+}
+
+/* Makes `fd` write to one of the station's rings, which is opened for its first writer. */
+static int connect_ring(struct sampler *sampler, struct station *station, struct ring *ring, int fd,
+			struct error *err)
+{
+	/* A note is wanted at once, while its process can still be looked at. */
+	const bool notes = ring == &station->notes;
+	const uint64_t size = notes ? NOTE_RING_BYTES : sampler->ring_bytes;
+	const uint32_t wake_bytes = notes ? 1 : (uint32_t)(size / 8);
+
+	if (!ring->page) {
+		if (ring_open(ring, of_process(sampler) ? getpid() : -1, station->cpu, size,
+			      wake_bytes, err) < 0)
+			return -1;
+		if (collector_watch(sampler->collector, ring, err) < 0) {
+			ring_close(ring);
+			return -1;
+		}
+		sampler->descriptors++;
+	}
+	return ring_attach(ring, fd, err);
+}
+
+static void close_watcher(struct sampler *sampler, struct watcher *watcher)
+{
+	if (!watcher || !watcher->open)
+		return;
+	close(watcher->fd);
+	watcher->open = false;
+	sampler->descriptors--;
+}
+
+static int open_watcher(struct sampler *sampler, struct station *station, pid_t tid,
+			struct error *err)
+{
+	struct perf_event_attr attr = tracker_event();
+	struct watcher *watcher =
+		pairmap_add(&sampler->watchers, (uint64_t)tid, (uint64_t)station->cpu);
+
+	if (!watcher)
+		return fail_memory(err);
+	if (watcher->open)
+		return 0;
+	attr.inherit = tid != -1;
+	watcher->fd = perf_open(&attr, tid, station->cpu, -1, 0);
+	if (watcher->fd < 0 && (errno == ESRCH || errno == ENODEV)) /* it exited, or is offline */
+		return 0;
+	if (watcher->fd < 0)
+		return fail_errno(err, "cannot follow processes on CPU %d", station->cpu);
+	watcher->open = true;
+	sampler->descriptors++;
+	if (connect_ring(sampler, station, &station->notes, watcher->fd, err) < 0) {
+		close_watcher(sampler, watcher);
+		return -1;
+	}
+	if (sampler->running)
+		ioctl(watcher->fd, PERF_EVENT_IOC_ENABLE, 0);
+	return 0;
+}
+
+/* Follows a thread, or all for -1, on every CPU: it may exec on one and be sampled on another. */
+static int follow(struct sampler *sampler, pid_t tid, struct error *err)
+{
+	for (size_t i = 0; i < sampler->station_count; i++)
+		if (open_watcher(sampler, &sampler->stations[i], tid, err) < 0)
+			return -1;
+	return 0;
+}
+
+static void switch_watchers(const struct sampler *sampler, unsigned long request)
+{
+	const struct watcher *watcher;
+
+	for (size_t i = 0; (watcher = pairmap_next(&sampler->watchers, &i));)
+		if (watcher->open)
+			ioctl(watcher->fd, request, 0);
+}
+
+static int set_up(struct sampler *sampler, const struct counter_spec *spec, struct error *err)
+{
+	struct cpuset present;
+
+	if (cpuset_present(&present, err) < 0)
+		return -1;
+	sampler->stations = calloc(cpuset_count(&present), sizeof(*sampler->stations));
+	if (!sampler->stations)
+		return fail_memory(err);
+	cpuset_for_each(cpu, &present)
+		sampler->stations[sampler->station_count++].cpu = cpu;
+	sampler->ring_bytes = choose_ring_bytes(spec, cpuset_count(&spec->target->cpus));
+	sampler->collector = collector_create(sampler->recorder, err);
+	if (!sampler->collector)
+		return -1;
+	sampler->descriptors = 2;
+	return of_process(sampler) ? 0 : follow(sampler, -1, err);
+}
+
+struct sampler *sampler_create(const struct counter_spec *spec, struct error *err)
+{
+	const struct slot_config *config = spec->config;
+	struct recorder *recorder = spec->recorder;
+	struct sampler *sampler = malloc(sizeof(*sampler));
+
+	if (!sampler) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	*sampler = (struct sampler){ .recorder = recorder_ref(recorder),
+				     .target = target_ref(spec->target),
+				     .origin.slot = spec->slot,
+				     .stack = config->stack,
+				     .taps = PAIRMAP_OF(struct tap),
+				     .watchers = PAIRMAP_OF(struct watcher) };
+	snprintf(sampler->origin.event, sizeof(sampler->origin.event), "%s", config->event->name);
+	sampler->origin.attr.freq = config->frequency != 0;
+	sampler->origin.attr.sample_period = config->frequency ? config->frequency : config->period;
+
+	pthread_mutex_lock(&recorder->lock);
+	LIST_INSERT_HEAD(&recorder->samplers, sampler, link);
+	const int result = set_up(sampler, spec, err);
+	pthread_mutex_unlock(&recorder->lock);
+	if (result == 0)
+		return sampler;
+	sampler_destroy(sampler);
+	return NULL;
+}
+
+void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *attr)
+{
+	attr->freq = sampler->origin.attr.freq;
+	attr->sample_period = sampler->origin.attr.sample_period;
+	attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	/* With a fixed period, this would make a tracepoint sample every event. */
+	if (attr->freq)
+		attr->sample_type |= PERF_SAMPLE_PERIOD;
+	if (sampler->stack)
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	attr->read_format |= PERF_FORMAT_LOST;
+	attr->use_clockid = 1;
+	attr->clockid = CLOCK_MONOTONIC;
+}
+
+static int add_tap(struct sampler *sampler, int fd, int cpu, pid_t tid, struct error *err)
+{
+	struct station *station = find_station(sampler, cpu);
+
+	if (!station)
+		return fail(err, ENODEV, "CPU %d was not present when sampling was set up", cpu);
+	if (connect_ring(sampler, station, &station->samples, fd, err) < 0 ||
+	    (of_process(sampler) && follow(sampler, tid, err) < 0))
+		return -1;
+	struct tap *tap = pairmap_add(&sampler->taps, (uint64_t)fd, 0);
+	if (!tap)
+		return fail_memory(err);
+	*tap = (struct tap){ .open = true, .fd = fd, .cpu = cpu };
+	return 0;
+}
+
+int sampler_add(struct sampler *sampler, int fd, const struct perf_event_attr *attr, int cpu,
+		pid_t tid, struct error *err)
+{
+	if (attr->read_format & PERF_FORMAT_GROUP)
+		return fail(err, EOPNOTSUPP, "an event that counts only in a group cannot sample");
+	pthread_mutex_lock(&sampler->recorder->lock);
+	sampler->origin.attr = *attr;
+	const int result = add_tap(sampler, fd, cpu, tid, err);
+	pthread_mutex_unlock(&sampler->recorder->lock);
+	return result;
+}
+
+void sampler_remove(struct sampler *sampler, int fd)
+{
+	pthread_mutex_lock(&sampler->recorder->lock);
+	if (sampler->running)
+		recorder_drain(sampler->recorder);
+	struct tap *tap = pairmap_find(&sampler->taps, (uint64_t)fd, 0);
+	if (tap)
+		tap->open = false;
+	pthread_mutex_unlock(&sampler->recorder->lock);
+}
+
+/* A CPU's events stay dead once it has been offline. A thread's do not. */
+void sampler_refresh(struct sampler *sampler, int lost_cpu)
+{
+	struct error ignored; /* the next refresh tries again */
+
+	if (of_process(sampler))
+		return;
+	pthread_mutex_lock(&sampler->recorder->lock);
+	close_watcher(sampler, pairmap_find(&sampler->watchers, (uint64_t)-1, (uint64_t)lost_cpu));
+	const unsigned before = sampler->descriptors;
+	const uint64_t now_ns = clock_now_ns();
+	follow(sampler, -1, &ignored);
+	/* The CPU has run unwatched since it came back. */
+	if (sampler->running && sampler->descriptors != before) {
+		recorder_drain(sampler->recorder);
+		tracker_begin(&sampler->recorder->tracker, sampler->target, now_ns);
+	}
+	pthread_mutex_unlock(&sampler->recorder->lock);
+}
+
+unsigned sampler_descriptors(const struct sampler *sampler)
+{
+	return sampler->descriptors;
+}
+
+static bool is_followed(const struct recorder *recorder, const struct target *target)
+{
+	const struct sampler *sampler;
+
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		if (sampler->running && sampler->target == target)
+			return true;
+	return false;
+}
+
+int sampler_start(struct sampler *sampler, struct error *err)
+{
+	struct recorder *recorder = sampler->recorder;
+
+	(void)err;
+	pthread_mutex_lock(&recorder->lock);
+	recorder->cpu_count = cpuset_count(&sampler->target->cpus);
+	recorder_drain(recorder);
+	for (size_t i = 0; i < sampler->station_count; i++)
+		sampler->stations[i].overflowed = false;
+	switch_watchers(sampler, PERF_EVENT_IOC_ENABLE);
+	if (!is_followed(recorder, sampler->target))
+		tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
+	sampler->running = true;
+	pthread_mutex_unlock(&recorder->lock);
+	collector_alert(sampler->collector);
+	return 0;
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+	pthread_mutex_lock(&sampler->recorder->lock);
+	switch_watchers(sampler, PERF_EVENT_IOC_DISABLE);
+	recorder_drain(sampler->recorder);
+	sampler->running = false;
+	pthread_mutex_unlock(&sampler->recorder->lock);
+}
+
+void sampler_destroy(struct sampler *sampler)
+{
+	struct recorder *recorder = sampler->recorder;
+	struct watcher *watcher;
+
+	collector_destroy(sampler->collector);
+	pthread_mutex_lock(&recorder->lock);
+	LIST_REMOVE(sampler, link);
+	/* Handles on programs are not worth keeping without samples. */
+	if (LIST_EMPTY(&recorder->samplers) && !recorder->lane_count)
+		tracker_clear(&recorder->tracker);
+	pthread_mutex_unlock(&recorder->lock);
+
+	for (size_t i = 0; (watcher = pairmap_next(&sampler->watchers, &i));)
+		close_watcher(sampler, watcher);
+	for (size_t i = 0; i < sampler->station_count; i++) {
+		ring_close(&sampler->stations[i].samples);
+		ring_close(&sampler->stations[i].notes);
+	}
+	pairmap_clear(&sampler->watchers);
+	pairmap_clear(&sampler->taps);
+	free(sampler->stations);
+	target_unref(sampler->target);
+	free(sampler);
+	recorder_unref(recorder);
+}

@@ -1,0 +1,62 @@
+#pragma once
+
+/* What the recorder, its samplers and their draining share. The recorder's lock guards it all. */
+
+#include "pmc/sample/lane.h"
+#include "pmc/sample/recorder.h"
+#include "pmc/sample/ring.h"
+#include "pmc/sample/tracker.h"
+
+#include <sys/queue.h>
+
+/* One of the counter's descriptors. */
+struct tap {
+	bool open;
+	int fd, cpu;
+	uint64_t lost; /* the kernel's total when last read */
+};
+
+/*
+ * A sampler's rings on one CPU. Notes about processes have a ring and events of their own, so a
+ * flood of samples cannot cost them, and the kernel's count of losses is of samples alone.
+ */
+struct station {
+	int cpu;
+	struct ring samples, notes;
+	bool overflowed;  /* since the start; only then are the kernel's losses worth reading */
+	uint64_t note_ns; /* the time of its latest note */
+};
+
+struct sampler {
+	LIST_ENTRY(sampler) link;
+	struct recorder *recorder;
+	struct target *target;
+	struct origin origin;
+	bool stack, running;
+	uint64_t ring_bytes;
+	struct station *stations; /* one for each present CPU, in order */
+	size_t station_count;
+	struct pairmap taps;	 /* by descriptor */
+	struct pairmap watchers; /* the tracker's descriptors, by thread and CPU */
+	unsigned descriptors;
+	struct collector *collector;
+};
+
+struct recorder {
+	atomic_uint references;
+	pthread_mutex_t lock;
+	uint64_t limit; /* for each CPU */
+	size_t cpu_count;
+	uint64_t version;
+	LIST_HEAD(, sampler) samplers;
+	struct lane **lanes;
+	size_t lane_count;
+	struct tracker tracker;
+	struct sample_totals totals[MAX_SLOTS];
+};
+
+/* Moves what the kernel has written into the store. Returns whether there were samples. */
+bool recorder_drain(struct recorder *recorder);
+/* Gives the recorder a version that no recorder has had. */
+void recorder_changed(struct recorder *recorder);
+uint64_t recorder_stored_bytes(const struct recorder *recorder);

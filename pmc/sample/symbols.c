@@ -1,0 +1,192 @@
+#include "pmc/sample/symbols.h"
+
+#include "pmc/sample/demangle.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* For all of one reader's symbol tables together. */
+enum {
+	USER_BUDGET = 64 << 20,
+	ROOT_BUDGET = 1 << 30,
+};
+
+struct table {
+	const char *
+		*names; /* each symbol's, once asked for, then the fallback; NULL until loaded */
+	struct module module;
+	bool outgrown;
+};
+
+void symbols_init(struct symbols *symbols, const struct caller *caller, struct names *names)
+{
+	*symbols = (struct symbols){ *caller, names, NULL, PAIRMAP_OF(struct table),
+				     caller->privileged ? ROOT_BUDGET : USER_BUDGET };
+}
+
+static void unload(struct table *table)
+{
+	symtab_free(&table->module.binary.table);
+	free(table->names);
+	*table = (struct table){ 0 };
+}
+
+void symbols_free(struct symbols *symbols)
+{
+	struct table *table;
+
+	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
+		unload(table);
+	pairmap_clear(&symbols->tables);
+	history_unref(symbols->history);
+	symbols_init(symbols, &symbols->caller, symbols->names);
+}
+
+void symbols_use(struct symbols *symbols, struct history *history)
+{
+	if (symbols->history == history)
+		return;
+	symbols_free(symbols);
+	symbols->history = history_ref(history);
+}
+
+void symbols_refresh(struct symbols *symbols)
+{
+	struct table *table;
+
+	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
+		if (table->outgrown) {
+			symbols->budget += symtab_bytes(&table->module.binary.table);
+			unload(table);
+		}
+}
+
+static void load_kernel(struct symtab *table, size_t budget)
+{
+	const int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return;
+	symtab_read_kallsyms(table, fd, budget);
+	close(fd);
+}
+
+/* A NULL program is the kernel. */
+static struct table *find_table(struct symbols *symbols, const struct program *program,
+				struct error *err)
+{
+	struct table *table = pairmap_add(&symbols->tables, (uintptr_t)program, 0);
+
+	if (!table) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	if (table->names)
+		return table;
+
+	struct symtab *symtab = &table->module.binary.table;
+	if (program && module_load(&table->module, symbols->history, program, &symbols->caller,
+				   symbols->budget, err) < 0)
+		return NULL;
+	if (!program && symbols->caller.privileged)
+		load_kernel(symtab, symbols->budget);
+	table->names = symtab->failed ? NULL : calloc(symtab->count + 1, sizeof(*table->names));
+	if (!table->names) {
+		unload(table);
+		(void)fail_memory(err);
+		return NULL;
+	}
+	symbols->budget -=
+		symtab_bytes(symtab) < symbols->budget ? symtab_bytes(symtab) : symbols->budget;
+	return table;
+}
+
+static const struct symbol *find_symbol(struct table *table, const struct frame *frame)
+{
+	const struct mapping *mapping = frame->mapping;
+	const struct binary *binary = &table->module.binary;
+
+	if (!mapping)
+		return symtab_find(&binary->table, frame->address);
+	if (mapping->program->kind == PROGRAM_JIT) {
+		const struct symbol *symbol = symtab_find(&binary->table, frame->address);
+
+		table->outgrown |= !symbol;
+		return symbol;
+	}
+	if (mapping->wall_ns < table->module.since_ns)
+		return NULL;
+	return binary_find(binary, frame->address - mapping->start + mapping->offset);
+}
+
+static void name_program(char name[MAX_SYMBOL_NAME + 1], const struct program *program)
+{
+	const char *slash = program ? strrchr(program->path, '/') : NULL;
+
+	if (slash)
+		snprintf(name, MAX_SYMBOL_NAME + 1, "[%s]", slash + 1);
+	else
+		snprintf(name, MAX_SYMBOL_NAME + 1, "%s", program ? program->path : "[kernel]");
+}
+
+static const char *keep_name(struct symbols *symbols, const char *name, struct error *err)
+{
+	name = names_add(symbols->names, name);
+	if (!name)
+		(void)fail_memory(err);
+	return name;
+}
+
+const char *symbols_name(struct symbols *symbols, const struct frame *frame, struct error *err)
+{
+	if (frame->kind == FRAME_GUEST)
+		return keep_name(symbols, "[guest]", err);
+	if (frame->kind == FRAME_USER && !frame->mapping)
+		return keep_name(symbols, "[unknown]", err);
+
+	const struct program *program = frame->mapping ? frame->mapping->program : NULL;
+	struct table *table = find_table(symbols, program, err);
+	if (!table)
+		return NULL;
+
+	const struct symtab *symtab = &table->module.binary.table;
+	const struct symbol *symbol = find_symbol(table, frame);
+	const char **kept =
+		&table->names[symbol ? (size_t)(symbol - symtab->symbols) : symtab->count];
+	if (!*kept) {
+		char name[MAX_SYMBOL_NAME + 1];
+
+		if (symbol)
+			demangle(name, symtab->names + symbol->name);
+		else
+			name_program(name, program);
+		*kept = keep_name(symbols, name, err);
+	}
+	return *kept;
+}
+
+int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
+		   const struct binary **binary, struct error *err)
+{
+	const struct table *table = find_table(symbols, mapping->program, err);
+
+	if (!table)
+		return -1;
+	*binary = mapping->wall_ns < table->module.since_ns ? NULL : &table->module.binary;
+	return 0;
+}
+
+uint64_t symbols_kernel_start(struct symbols *symbols)
+{
+	struct error ignored;
+	const struct table *table = find_table(symbols, NULL, &ignored);
+	const struct symtab *symtab = table ? &table->module.binary.table : NULL;
+
+	for (size_t i = 0; symtab && i < symtab->count; i++)
+		if (strcmp(symtab->names + symtab->symbols[i].name, "_stext") == 0)
+			return symtab->symbols[i].start;
+	return 0;
+}

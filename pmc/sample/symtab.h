@@ -1,0 +1,35 @@
+#pragma once
+
+/* A table of functions by address, and the text formats that hold one. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct symbol {
+	uint64_t start;
+	uint32_t size;
+	uint32_t name; /* an offset into the table's names */
+	uint32_t rank; /* of symbols that start together, the highest wins */
+};
+
+/* All zeroes is an empty table. `failed` means that memory ran out. */
+struct symtab {
+	struct symbol *symbols;
+	size_t count;
+	char *names;
+	size_t names_size;
+	bool failed;
+};
+
+void symtab_add(struct symtab *table, const struct symbol *symbol);
+/* Call after the last addition. */
+void symtab_sort(struct symtab *table);
+const struct symbol *symtab_find(const struct symtab *table, uint64_t address);
+uint64_t symtab_bytes(const struct symtab *table);
+void symtab_free(struct symtab *table);
+
+/* These fill an empty table from as much of a file as fits in about `budget` bytes. */
+void symtab_read_kallsyms(struct symtab *table, int fd, size_t budget);
+/* Lines of "START SIZE NAME" in hex. A later one replaces those that it overlaps. */
+void symtab_read_jit_map(struct symtab *table, int fd, size_t budget);
