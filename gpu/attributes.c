@@ -141,7 +141,7 @@ static void add_gt(const struct card *card, struct catalogue *catalogue, unsigne
 {
 	struct group group = { .attributes = i915_gt, .ops = &number_ops };
 
-	snprintf(group.prefix, sizeof(group.prefix), "gt%u/", gt);
+	snprintf(group.prefix, sizeof(group.prefix), "gt%u.", gt);
 	snprintf(group.directory, sizeof(group.directory), "gt/gt%u/", gt);
 	if (card_driver_is(card, "i915"))
 		add_group(card, catalogue, &group);

@@ -5,6 +5,7 @@
 #include "gpu/survey.h"
 
 #include "pmc/base/array.h"
+#include "pmc/event/suggest.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -43,7 +44,27 @@ static bool is_offered(const struct meter *meter, bool asleep)
 		vocabulary_has(meter->name));
 }
 
-static int refuse_name(const struct card *card, const char *name, struct error *err)
+static void visit_meter(const struct meter *meter, event_visitor *visit, void *context)
+{
+	visit(&(struct event_listing){ .name = meter->name,
+				       .source = meter->ops->source,
+				       .unit = quantities[meter->quantity].unit,
+				       .description = meter->description,
+				       .gauge = quantity_is_gauge(meter->quantity) },
+	      context);
+}
+
+/* Tries nothing, so that a misspelt name costs nothing. */
+static void list_candidates(event_visitor *visit, void *context, void *owner)
+{
+	const struct catalogue *catalogue = owner;
+
+	for (size_t i = 0; i < catalogue->count; i++)
+		if (catalogue->meters[i]->presence != METER_ABSENT)
+			visit_meter(catalogue->meters[i], visit, context);
+}
+
+static int refuse_name(struct card *card, const char *name, struct error *err)
 {
 	if (mmio_explain_absence(card, name, err))
 		return -1;
@@ -52,9 +73,9 @@ static int refuse_name(const struct card *card, const char *name, struct error *
 			    "the %s driver gives no \"%s\" for this card; ctrdesc in the card's "
 			    "directory lists what it does give",
 			    card->identity.driver, name);
-	return fail(err, EINVAL,
-		    "unknown event \"%.100s\"; ctrdesc in the card's directory lists its own",
-		    name);
+	error_set(err, EINVAL, "unknown event \"%.100s\" for this card", name);
+	suggest_among(name, list_candidates, &card->catalogue, err);
+	return -1;
 }
 
 /* Takes perf's spelling too, which is PMU/NAME/. */
@@ -142,16 +163,6 @@ static struct event *resolve(struct source *source, const char *name, const stru
 	}
 	text_free(&defaults);
 	return event;
-}
-
-static void visit_meter(const struct meter *meter, event_visitor *visit, void *context)
-{
-	visit(&(struct event_listing){ .name = meter->name,
-				       .source = meter->ops->source,
-				       .unit = quantities[meter->quantity].unit,
-				       .description = meter->description,
-				       .gauge = quantity_is_gauge(meter->quantity) },
-	      context);
 }
 
 static int list(struct source *source, event_visitor *visit, void *context, struct error *err)

@@ -1,0 +1,37 @@
+if for_guest
+  subdir_done()
+endif
+
+fake_nvml = shared_library('fake-nvml', 'fake_nvml.c', override_options: uninstrumented)
+fake_pmu = executable(
+  'pmcfs-fake-pmu',
+  'fake_pmu.c',
+  daemon_main,
+  link_args: '-Wl,--wrap=perf_open,--wrap=read,--wrap=close',
+  dependencies: daemon_needs,
+)
+
+test(
+  'gpu-formats',
+  executable('gpu-formats', 'formats.c', dependencies: unit),
+  kwargs: unit_test,
+  suite: 'gpu',
+)
+foreach name : ['captures', 'cards', 'clients', 'intel', 'nvidia', 'top']
+  test(
+    'gpu-' + name,
+    bats,
+    args: files(name + '.bats'),
+    kwargs: bats_test + {'depends': [test_programs, fake_nvml, fake_pmu]},
+    suite: name in ['cards', 'intel'] ? ['gpu', 'threads'] : 'gpu',
+  )
+endforeach
+test(
+  'fuzz-gpu-formats',
+  fuzz,
+  args: [
+    executable('fuzz-gpu-formats', 'fuzz_formats.c', dependencies: fuzzer),
+    meson.current_source_dir() / 'seeds',
+  ],
+  kwargs: fuzz_test,
+)

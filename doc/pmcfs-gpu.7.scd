@@ -1,0 +1,257 @@
+pmcfs-gpu(7)
+
+# NAME
+
+pmcfs-gpu - GPUs as banks of counters
+
+# DESCRIPTION
+
+Each GPU is a bank, *gpu0000* onwards in PCI order, with the slots, files and
+commands of *pmcfs*(5). Cards are found once, at mount. Devices that only drive a
+display, such as a server's management chip, are left out. A GPU's events ignore
+*user* and *os*, and cannot be sampled. Its bank has four more files:
+
+*ctrdesc*, *events*
+	The events of this card, as names and as a table.
+
+*info*
+	*driver*, *pci_slot*, *pci_id*, *drm*, *pmu*, *presets*, and *state*, which
+	is *awake*, *asleep* or *gone*.
+
+*clients*
+	The processes that use the card; see *CLIENTS*.
+
+Intel's cards also have *metricsets* and *oa*; see *pmcfs-oa*(7).
+
+# EVENTS
+
+An event is a _total_, which counts from *enable* like a CPU's, or a _gauge_,
+which reads as its present value. A gauge has no value while it is disabled, and
+refuses a load. Letter case does not matter in a name, and a blank, *-* and *\_*
+are the same.
+
+These names are shared by all vendors. A card has those that its driver gives.
+*preset default* takes the ones marked with, unless they would keep the card
+awake, and a fresh slot holds the first of those.
+
+[[ *name*
+:[ *kind*
+:< *meaning*
+|  render busy
+:  see below
+:  Load on the graphics engine
+|  copy, video, enhance, compute busy
+:  see below
+:  The same for the other classes of engine
+|  render wait, render sema, ...
+:  total
+:  Time waiting for an event or a semaphore
+|  rc6
+:  total
+:  Time in Intel's idle state
+|  frequency
+:  gauge
+:  Actual graphics clock
+|  requested frequency
+:  gauge
+:  The clock that the driver asked for
+|  memory frequency
+:  gauge
+:  Memory clock
+|  temperature
+:  gauge
+:  The chip's main sensor
+|  power, power limit
+:  gauge
+:  On an AMD APU this includes the CPU
+|  energy
+:  total
+:  Energy used
+|  memory used, memory total
+:  gauge
+:  Video memory
+|  memory busy
+:  gauge
+:  Load on the memory
+
+On Intel, *busy* is a total of nanoseconds, summed over the engines of the class.
+AMD and NVIDIA keep no such total, so there it is a gauge in percent. The *unit*
+column says which.
+
+*ctrNN* gives the count, and tables give the *value* in the *unit*. They are
+related in the same way on every card:
+
+[[ *unit*
+:[ *one count is*
+|  ns, bytes, bytes/s, RPM
+:  one of the unit
+|  %, Celsius, Volts
+:  a thousandth
+|  MHz, Watts, Joules
+:  a millionth
+
+## Native names
+
+hwmon, on any card
+	Each sensor by its file (*temp2_input*) and by its label (*temperature
+	junction*). *energy1_rate* is the power that follows from *energy1_input*.
+
+i915
+	The PMU's *rcs0-busy*, *rcs0-wait*, *rcs0-sema* and so on for each engine,
+	*interrupts*, *rc6-residency* and *software-gt-awake-time*. Its
+	*actual-frequency* and *requested-frequency* are totals of clock cycles.
+	perf's spelling, *i915/rcs0-busy/*, works too. From sysfs:
+	*gt0.rps_act_freq_mhz* and its like.
+
+xe
+	The PMU's *gt-c6-residency*, *gt-actual-frequency* and
+	*gt-requested-frequency*, with *-gt1* for the media GT, and *rcs0-busy* and so
+	on, from each engine's ticks. xe has no wait, sema or interrupts. From sysfs:
+	*gt0.act_freq* and its like.
+
+amdgpu
+	Its files: *gpu_busy_percent*, *mem_info_vram_used*, *pp_dpm_sclk* and so on.
+
+NVIDIA
+	Names in nvidia-smi's style: *utilization.gpu*, *memory.used*, *power.draw*,
+	*clocks.sm*, *pcie.rx* and so on. From Hopper on, also *sm.activity*,
+	*sm.occupancy*, *tensor.activity*, *dram.activity* and *fp64.activity* to
+	*fp16.activity*.
+
+Intel's PMUs need CAP_PERFMON. NVIDIA's *libnvidia-ml.so.1* is loaded at first
+use; *-o nvml=*_LIBRARY_ names another. If sysfs shows no NVIDIA card, that option
+also makes the mount ask the library for them.
+
+Intel's *power* and NVIDIA's activities are means since the previous read. If
+that was more than 5 s ago, the read measures for a tenth of a second instead.
+
+## Ring polling
+
+With *-o mmio*, Intel's generations 2 to 6 (up to Sandy Bridge) have *mmio:render
+busy*, *mmio:video wait* and so on, which estimate time by reading the ring's
+registers a thousand times a second. They answer to the shared names where there
+is no PMU. They need root, and on generation 6 debugfs. Every other card refuses
+them, because on later ones polling can hang the machine.
+
+# CLIENTS
+
+*clients* has a row for each client and class of engine, from DRM's fdinfo or from
+NVML. Anyone may read it, and sees only their own processes; root and the host
+owner see all.
+
+[[ *column*
+:< *meaning*
+|  pid
+:  The lowest visible process that holds the client, which is listed once
+|  client
+:  The driver's number for one open of the card
+|  engine
+:  The driver's name for the class
+|  busy_ns
+:  Time on that class since the client was opened; it never falls
+|  capacity
+:  Engines in the class: load is the rate of busy_ns over this
+|  memory
+:  Resident bytes of the whole client, repeated in each of its rows
+|  comm
+:  The process's name
+
+Take differences for each client, since a sum falls when one exits. xe counts in
+cycles, whose rate pmcfs measures at the first read; *busy_ns* is *-* if that
+fails. NVML gives only *pid*, *memory*, and *compute*, *graphics* or
+*compute+graphics* as the *engine*.
+
+# SLEEP, RESETS AND HANGS
+
+A card is held only while a slot is enabled, and asked only when one is read. The
+first listing or *set* briefly tries the events of a card that is awake.
+
+While a card sleeps, its slots are *offline* and its driver is not asked. A total
+keeps its count. A gauge fails with ENODATA, as does *clients* on xe and NVIDIA.
+If its events have not been tried yet, *ctrdesc* lists only the likely ones.
+
+The xe PMU's events and ring polling wake the card and keep it awake while they
+are enabled, and the slot's ctl says so. Also, a driver may count any read of a
+sensor as use, so a card that is read every few seconds may never fall asleep.
+
+A total goes on across a reset of the card. The i915 PMU counts through sleep;
+any other total misses the time between the good reads on either side of a sleep
+or a failure. That lowers its *coverage*, and nothing is added for it. Intel's driver notices that an energy
+or RC6 register has wrapped only when it is read, so read those every few
+minutes.
+
+[[ *errno*
+:< *cause*
+|  ENODATA
+:  The card is asleep, or the gauge is disabled
+|  EBUSY
+:  The card is being reset
+|  ENODEV
+:  The card is gone; its slots resume if it returns under the same number
+|  ETIMEDOUT
+:  The driver took over 1 s to read, or 10 s to set up. Until that call returns,
+   the bank's others fail at once.
+|  ERANGE
+:  The value is negative, which no count can be
+
+# WHAT HAS BEEN TESTED
+
+No back end has run on real hardware. A _capture_ is one instant of a real card's
+files, and a _double_ is a stand-in written from the driver's source or header.
+
+[[ *back end*
+:[ *real hardware*
+:< *has run on*
+|  amdgpu sysfs, hwmon
+:  no
+:  Captures: RX 580, Vega 56, RX 7900 XTX, RX 9070 XT, Phoenix
+|  i915 sysfs, hwmon
+:  no
+:  Captures: Comet Lake, Arc A380
+|  xe sysfs, hwmon
+:  no
+:  Captures: Tiger Lake, Arc B580
+|  i915 and xe PMUs
+:  no
+:  Doubles only
+|  Ring polling
+:  no
+:  Doubles only
+|  NVML
+:  no
+:  Doubles only, fed with nvidia-smi's values from an H100
+|  NVML activities
+:  no
+:  Doubles only
+|  DRM fdinfo
+:  no
+:  Doubles only, fed with the kernel's documented examples
+|  OA streams, i915 and xe
+:  no
+:  Doubles only
+|  OA decoding and replay
+:  no
+:  Made-up recordings, against i915-perf-reader
+
+# EXAMPLES
+
+Read one engine's load:
+
+```
+cd /mnt/pmc
+echo "set render busy; enable" > gpu0000/ctr00ctl
+cat gpu0000/ctr00
+```
+
+See the whole card, and who is using it:
+
+```
+echo "preset default; enable" > gpu0000/ctl
+cat gpu0000/stat gpu0000/clients
+```
+
+The example script *gpu-top* shows the same as a live view.
+
+# SEE ALSO
+
+*pmcfs*(5), *pmcfs-oa*(7), *pmcfs*(8)

@@ -1,0 +1,95 @@
+/*
+ * Linked into a copy of the daemon in place of the kernel's side of an Intel GPU's PMU. An event
+ * is the file SYSROOT/pmu/CONFIG, in hex, with its count and the time in nanoseconds. As in the
+ * kernel, both read from 0 at the open. With a third number, every read adds that to the count.
+ */
+
+#include "pmc/base/number.h"
+#include "pmc/base/sysfs.h"
+#include "pmc/syscall.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+	PMU_TYPE = 9000,
+	PMU_CPU = 1,
+	MAX_FDS = 1024
+};
+
+static struct fake_event {
+	atomic_bool open;
+	unsigned long long config;
+	uint64_t start[3], added;
+} events[MAX_FDS];
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker's names */
+__typeof__(perf_open) __real_perf_open, __wrap_perf_open;
+__typeof__(read) __real_read, __wrap_read;
+__typeof__(close) __real_close, __wrap_close;
+
+static int read_numbers(unsigned long long config, uint64_t numbers[3])
+{
+	char text[128];
+	const char *at = text;
+
+	memset(numbers, 0, 3 * sizeof(*numbers));
+	if (sysfs_read(text, sizeof(text), "/pmu/%llx", config) < 0)
+		return -1;
+	for (size_t i = 0; i < 3 && at; i++)
+		at = number_scan(at + strspn(at, " "), 10, &numbers[i]);
+	return 0;
+}
+
+int __wrap_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
+		     unsigned long flags)
+{
+	char path[PATH_MAX];
+
+	if (attr->type != PMU_TYPE)
+		return __real_perf_open(attr, pid, cpu, group, flags);
+	snprintf(path, sizeof(path), "%s/pmu/forbidden", sysroot());
+	errno = access(path, F_OK) == 0 ? EACCES : EINVAL;
+	if (errno == EACCES || pid != -1 || cpu != PMU_CPU || attr->sample_period ||
+	    attr->disabled || attr->exclude_kernel || attr->exclude_hv ||
+	    attr->read_format != PERF_FORMAT_TOTAL_TIME_ENABLED)
+		return -1;
+
+	snprintf(path, sizeof(path), "%s/pmu/%llx", sysroot(), attr->config);
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd >= 0 && fd < MAX_FDS) {
+		events[fd].config = attr->config;
+		events[fd].added = 0;
+		read_numbers(attr->config, events[fd].start);
+		events[fd].open = true;
+	}
+	return fd;
+}
+
+ssize_t __wrap_read(int fd, void *buffer, size_t size)
+{
+	uint64_t now[3];
+
+	if (fd < 0 || fd >= MAX_FDS || !events[fd].open)
+		return __real_read(fd, buffer, size);
+	if (size < 2 * sizeof(*now) || read_numbers(events[fd].config, now) < 0)
+		return -1;
+	events[fd].added += now[2];
+	now[0] += events[fd].added - events[fd].start[0];
+	now[1] -= events[fd].start[1];
+	memcpy(buffer, now, 2 * sizeof(*now));
+	return 2 * sizeof(*now);
+}
+
+int __wrap_close(int fd)
+{
+	if (fd >= 0 && fd < MAX_FDS)
+		events[fd].open = false;
+	return __real_close(fd);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */

@@ -1,0 +1,239 @@
+# The i915 and xe PMUs, against fake_pmu.c, and the rings, against an ordinary file.
+
+load gpu
+
+# make_pmu NAME: sets $PMU.
+make_pmu() {
+	PMU=$ROOT/sys/bus/event_source/devices/$1
+	store "$PMU/type" 9000
+	store "$PMU/cpumask" 1
+	mkdir -p "$PMU"/{events,format} "$ROOT/pmu"
+	# shellcheck disable=SC2016,SC2034 # for the inner shell, from mount_pmcfs
+	WRAPPER=(sh -c 'shift; exec "$0" "$@"' "$BUILD/test/gpu/pmcfs-fake-pmu")
+}
+
+# kernel_has CONFIG COUNT [TIME [STEP]]
+kernel_has() {
+	store "$ROOT/pmu/$1" "${*:2}"
+}
+
+# make_i915 SLOT PMU
+make_i915() {
+	local event
+	make_card 0 i915 "$1" 8086:9B41
+	make_pmu "$2"
+	echo config:0-20 >"$PMU/format/i915_eventid"
+	for event in rcs0-busy=0 rcs0-wait=1 rcs0-sema=2 bcs0-busy=1000 vcs0-busy=2000 \
+		vcs1-busy=2010 actual-frequency=100000 interrupts=100002 rc6-residency=100003 \
+		rc6-residency-gt1=1000000000100003; do
+		echo "config=0x${event#*=}" >"$PMU/events/${event%=*}"
+		echo 1000 >"$ROOT/pmu/${event#*=}"
+	done
+}
+
+make_xe() {
+	local id=0 event
+	make_card 0 xe 0000:03:00.0 8086:E20B
+	make_pmu xe_0000_03_00.0
+	for event in event:0-11 engine_instance:12-19 engine_class:20-27 gt:60-63; do
+		echo "config:${event#*:}" >"$PMU/format/${event%:*}"
+	done
+	for event in gt-c6-residency engine-{active,total}-ticks gt-{actual,requested}-frequency; do
+		echo "event=0x0$((++id))" >"$PMU/events/$event"
+	done
+	store "$DEVICE/tile0/gt0/freq0/act_freq" 900
+	store "$DEVICE/tile0/gt1/freq0/act_freq" 400
+	# One render engine, and two video engines on the second GT.
+	for event in 1 2 3 4 5 100000000020{0,1}00{2,3}; do
+		echo 0 0 >"$ROOT/pmu/$event"
+	done
+}
+
+@test "i915: each event opens its own config, and a class sums its engines" {
+	make_i915 0000:00:02.0 i915
+	mount_root
+	use 'render busy,render wait,rcs0-sema,video busy,i915/vcs1-busy/,interrupts,rc6,rc6-residency-gt1,actual-frequency'
+	kernel_has 0 1001
+	kernel_has 1 1002
+	kernel_has 2 1003
+	kernel_has 2000 1040
+	kernel_has 2010 1500
+	kernel_has 100002 1006
+	kernel_has 100003 1007
+	kernel_has 1000000000100003 1008
+	kernel_has 100000 1300
+	equal "$(cell gpu0000/stat count | xargs)" '1 2 3 540 500 6 7 8 300000000'
+	equal "$(cell gpu0000/stat unit | xargs)" 'ns ns ns ns ns - ns ns -'
+	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set compute busy'
+}
+
+@test "i915: events are open only while enabled, and count through sleep" {
+	make_i915 0000:03:00.0 i915_0000_03_00.0
+	mount_root
+	echo 'preset default' >gpu0000/ctl
+	equal "$(events_in_use)" 'render busy,copy busy,video busy,rc6'
+	holds 0 "$ROOT/pmu/*"
+	echo enable >gpu0000/ctl
+	holds 5 "$ROOT/pmu/*"
+	set_power suspended
+	kernel_has 100003 1900
+	cell_is offline gpu0000/stat state event=rc6
+	count_is gpu0000/ctr03 900
+	echo disable >gpu0000/ctl
+	holds 0 "$ROOT/pmu/*"
+	count_is gpu0000/ctr03 900
+}
+
+@test "i915: a card does not take another's PMU" {
+	make_i915 0000:03:00.0 i915
+	mount_root
+	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set render busy'
+}
+
+@test "i915: without privilege, set is refused with the remedy" {
+	make_i915 0000:00:02.0 i915
+	store "$CARD/gt_act_freq_mhz" 300
+	touch "$ROOT/pmu/forbidden"
+	mount_root
+	refuses EACCES gpu0000/ctr00ctl 'set render busy' CAP_PERFMON
+	echo 'preset default' >gpu0000/ctl
+	equal "$(events_in_use)" frequency
+}
+
+@test "i915: a driver that is bound again is noticed, and the total goes on" {
+	make_i915 0000:00:02.0 i915
+	mount_root
+	use 'render busy'
+	kernel_has 0 1010
+	count_is gpu0000/ctr00 10
+	mv "$PMU" "$WORK/old"
+	cp -r "$WORK/old" "$PMU"
+	read_fails gpu0000/ctr00 'No such device'
+	count_is gpu0000/ctr00 10
+	kernel_has 0 1015
+	count_is gpu0000/ctr00 15
+}
+
+@test "xe: engines are found by trying, and ticks become time" {
+	make_xe
+	mount_root
+	equal "$(grep busy gpu0000/ctrdesc | paste -sd,)" \
+		'render busy,video busy,rcs0-busy,vcs0-busy,vcs1-busy'
+	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set ccs0-busy' 'has no ccs0-busy'
+	use 'render busy,video busy'
+	kernel_has 2 4800000 1000000000
+	kernel_has 3 19200000 1000000000
+	kernel_has 1000000000200002 100 2000
+	kernel_has 1000000000200003 100 2000
+	kernel_has 1000000000201002 50 2000
+	kernel_has 1000000000201003 100 2000
+	shows 'render busy' 250000000 ns
+	shows 'video busy' 3000 ns
+	kernel_has 3 19200100 1000000000
+	shows 'render busy' 250000000 ns
+}
+
+@test "xe: frequency is the step between reads, and C6 is in milliseconds" {
+	make_xe
+	mount_root
+	use gt-actual-frequency,gt-c6-residency
+	kernel_has 4 0 0 1250
+	kernel_has 1 12 0
+	shows gt-actual-frequency 1250 MHz
+	kernel_has 4 0 0 600
+	shows gt-actual-frequency 600 MHz
+	shows gt-c6-residency 12000000 ns
+}
+
+@test "xe: only an event asked for by name holds the card awake, and it says so" {
+	make_xe
+	mount_root
+	echo 'preset default; enable' >gpu0000/ctl
+	equal "$(events_in_use)" frequency
+	holds 0 "$ROOT/pmu/*"
+	use 'render busy'
+	matches "$(cat gpu0000/ctr00ctl)" '^#.*keeps the card awake'
+	holds 2 "$ROOT/pmu/*"
+	echo disable >gpu0000/ctl
+	holds 0 "$ROOT/pmu/*"
+}
+
+@test "xe: a sleeping card is not woken to list or set its engines" {
+	make_xe
+	set_power suspended
+	rm "$ROOT/pmu/2"
+	mkfifo "$ROOT/pmu/2" # opening it would block
+	mount_root
+	matches "$(cat gpu0000/ctrdesc)" '^render busy$'
+	echo 'set render busy' >gpu0000/ctr00ctl
+	count_is gpu0000/ctr00 0
+}
+
+# poke FILE OFFSET WORD
+poke() {
+	printf '%b' "$(printf '\\x%02x' $(($3 & 255)) $(($3 >> 8 & 255)) $(($3 >> 16 & 255)) $(($3 >> 24)))" |
+		dd of="$1" bs=4 seek=$(($2 / 4)) conv=notrunc status=none
+}
+
+# make_old_card PCI_DEVICE RESOURCE: with an idle render ring. Sets $REGISTERS.
+make_old_card() {
+	make_card 0 i915 0000:00:02.0 "8086:$1"
+	REGISTERS=$DEVICE/$2
+	truncate -s 512K "$REGISTERS"
+	poke "$REGISTERS" 0x203c 1
+}
+
+has_passed() {
+	[ "$(count "$1")" -gt "$2" ]
+}
+
+@test "mmio: a ring is busy while its head is not at its tail" {
+	make_old_card 0102 resource0
+	store "$ROOT/sys/kernel/debug/dri/0/i915_forcewake_user" ''
+	poke "$REGISTERS" 0x2030 0x100
+	poke "$REGISTERS" 0x2034 0x00600100 # the same address, after three wraps
+	poke "$REGISTERS" 0x1203c 0x801
+	poke "$REGISTERS" 0x12030 0x40
+	mount_root -o mmio
+	not grep copy gpu0000/ctrdesc
+	use 'render busy,mmio:video busy,mmio:video wait,mmio:video sema'
+	holds 4 '*/i915_forcewake_user'
+	wait_for has_passed gpu0000/ctr01 100000000
+	echo disable >gpu0000/ctl
+	holds 0 '*/i915_forcewake_user'
+	not grep resource0 "/proc/$DAEMON/maps"
+	count_is gpu0000/ctr00 0
+	count_is gpu0000/ctr03 0
+	between "$(count gpu0000/ctr02)" 1 $(($(cell gpu0000/stat enabled_ns slot=ctr02) * 2))
+}
+
+@test "mmio: generation 2 has its registers elsewhere, and a ring that stops is an error" {
+	make_old_card 3577 resource1
+	poke "$REGISTERS" 0x2030 8
+	mount_root -o mmio
+	equal "$(grep mmio gpu0000/ctrdesc)" 'mmio:render busy'
+	use 'mmio:render busy'
+	wait_for has_passed gpu0000/ctr00 0
+	poke "$REGISTERS" 0x203c 0xffffffff
+	wait_for not cat gpu0000/ctr00
+}
+
+@test "mmio: it is never used unasked, nor on a generation where it is unsafe" {
+	local bank
+	make_old_card 0042 resource0
+	mount_root
+	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set mmio:render busy' '-o mmio'
+	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set render busy'
+	unmount_pmcfs
+
+	make_card 0 i915 0000:00:02.0 8086:0162
+	make_card 1 i915 0000:01:00.0 8086:FFFF
+	make_card 2 amdgpu 0000:02:00.0 1002:0102
+	rm "$REGISTERS"
+	mkfifo "$ROOT"/sys/class/drm/card{0,1,2}/device/resource0 # opening one would block
+	mount_root -o mmio
+	for bank in gpu000{0,1,2}; do
+		not grep mmio "$bank/ctrdesc"
+		refuses EOPNOTSUPP "$bank/ctr00ctl" 'set mmio:render busy' 'safe only'
+	done
+}
