@@ -2,6 +2,7 @@
 
 #include "fs/sample/samples.h"
 #include "pmc/base/clock.h"
+#include "pmc/sample/recorder.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -43,18 +44,21 @@ static void trace_close(void *state)
 	free(trace);
 }
 
-/* The bank is asked, because it never shows a line that is half applied. */
-static int is_sampling(struct bank *bank, struct error *err)
+static uint64_t find_pause(struct bank *bank)
 {
-	struct tallies tallies;
-	bool sampling = false;
+	struct recorder *recorder = bank_recorder(bank);
+	const uint64_t pause = recorder_pause(recorder);
 
-	if (bank_tally(bank, &tallies, err) < 0)
-		return -1;
-	for (size_t i = 0; i < tallies.count; i++)
-		sampling |= tallies.rows[i].sampling && tallies.rows[i].state != STATE_OFF;
-	tallies_free(&tallies);
-	return sampling;
+	recorder_unref(recorder);
+	return pause;
+}
+
+/* A line can stop a slot and start it again. Taking the bank's lock once more waits that out. */
+static bool is_live(struct bank *bank)
+{
+	const uint64_t pause = find_pause(bank);
+
+	return !pause || find_pause(bank) != pause;
 }
 
 static int add_row(struct trace *trace, const struct entry *entry, struct text *out,
@@ -104,23 +108,20 @@ static int trace_pull(void *state, struct text *out, uint64_t *again_ns, struct 
 	struct trace *trace = state;
 	struct recording *recording = &trace->samples.recording;
 	const uint64_t now_ns = clock_now_ns();
-	const int sampling = is_sampling(trace->view->bank, err);
+	const bool live = is_live(trace->view->bank);
 
-	if (sampling < 0)
-		return -1;
 	*again_ns = trace->resume_ns;
-	if (sampling && now_ns < trace->resume_ns)
+	if (live && now_ns < trace->resume_ns)
 		return 0;
 	if (!trace->has_header)
 		text_add(out, "time cpu pid tid slot address comm symbol\n");
 	trace->has_header = true;
-	if (sampling && now_ns >= trace->refresh_ns) {
+	if (live && now_ns >= trace->refresh_ns) {
 		symbols_refresh(&trace->samples.symbols);
 		trace->refresh_ns = now_ns + NS_PER_S;
 	}
 
 	int more = samples_load(&trace->samples, trace->view, err);
-	const bool live = sampling && !recording->orphaned;
 	if (more == 0)
 		more = add_batch(trace, live ? recording->settled_ns : NEVER, out, err);
 	/* A reader that stalls must not keep samples from being freed. */

@@ -132,6 +132,8 @@ static void perf_refresh(struct counter *counter, int lost_cpu)
 	struct perf_counter *perf = perf_of(counter);
 	struct error ignored;
 
+	if (perf->recipe.sampler)
+		sampler_refresh(perf->recipe.sampler, lost_cpu);
 	if (counts_on_cpus(perf) && attach_cpus(&perf->places, &perf->recipe, perf->target,
 						lost_cpu, perf->started, &ignored) < 0)
 		perf->starved = true;
@@ -219,11 +221,11 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 	for (size_t i = 0; i < perf->places.count; i++)
 		perf->counter.descriptors +=
 			(unsigned)perf->places.list[i].cell_count + perf->places.list[i].has_clock;
-	if (perf->recipe.sampler) /* It follows each task with a descriptor of its own. */
-		perf->counter.descriptors *= 2;
 	/* A cgroup that is yet to come will need its share. */
 	if (perf->places.count == 0 && counts_on_cpus(perf))
 		perf->counter.descriptors = cpuset_count(&spec->target->cpus);
+	if (perf->recipe.sampler)
+		perf->counter.descriptors += sampler_descriptors(perf->recipe.sampler);
 	return &perf->counter;
 }
 

@@ -26,8 +26,6 @@ enum {
 	MAX_HANDLES_IN_DAEMON = 4096,
 };
 
-#define path_device_is_own(device) false
-
 static const char deleted[] = " (deleted)";
 static atomic_uint all_handles;
 

@@ -141,23 +141,26 @@ static bool has_tasks(const struct sampler *sampler)
 	return false;
 }
 
-static bool is_orphaned(const struct recorder *recorder)
+uint64_t recorder_pause(struct recorder *recorder)
 {
 	const struct sampler *sampler;
-	bool running = false;
+	bool live = false;
 
-	LIST_FOREACH(sampler, &recorder->samplers, link) {
-		if (sampler->running && has_tasks(sampler))
-			return false;
-		running |= sampler->running;
-	}
-	return running;
+	if (!recorder)
+		return 1;
+	pthread_mutex_lock(&recorder->lock);
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		live = live || (sampler->running && has_tasks(sampler));
+	/* Polling can swallow the collector's wake-up. */
+	recorder_drain(recorder);
+	const uint64_t pause = live ? 0 : recorder->starts + 1;
+	pthread_mutex_unlock(&recorder->lock);
+	return pause;
 }
 
 static int take_snapshot(struct recorder *recorder, struct recording *recording, struct error *err)
 {
 	recording->settled_ns = clock_now_ns() - SETTLING_NS;
-	recording->orphaned = is_orphaned(recorder);
 	recorder_drain(recorder);
 	recording->spans = calloc(recorder->lane_count + 1, sizeof(*recording->spans));
 	if (!recording->spans)

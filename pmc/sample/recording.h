@@ -11,13 +11,14 @@ struct recording {
 	struct history *history;
 	size_t note_count;
 	uint64_t settled_ns; /* no sample from before this is still to come */
-	bool orphaned;	     /* every task that is being sampled has exited */
 	struct sample_totals totals;
 };
 
-/* Both accept NULL, for a bank that has never sampled. */
+/* These accept NULL, for a bank that has never sampled. */
 int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err);
 /* Differs whenever the samples do. */
 uint64_t recorder_version(struct recorder *recorder);
+/* 0 while more samples can come. Otherwise a number that stays the same until they can again. */
+uint64_t recorder_pause(struct recorder *recorder);
 
 void recording_free(struct recording *recording);

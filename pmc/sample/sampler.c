@@ -276,6 +276,7 @@ int sampler_start(struct sampler *sampler, struct error *err)
 	if (!is_followed(recorder, sampler->target))
 		tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
 	sampler->running = true;
+	recorder->starts++;
 	pthread_mutex_unlock(&recorder->lock);
 	collector_alert(sampler->collector);
 	return 0;

@@ -47,7 +47,7 @@ struct recorder {
 	pthread_mutex_t lock;
 	uint64_t limit; /* for each CPU */
 	size_t cpu_count;
-	uint64_t version;
+	uint64_t version, starts;
 	LIST_HEAD(, sampler) samplers;
 	struct lane **lanes;
 	size_t lane_count;
