@@ -18,6 +18,8 @@
 static struct stat describe(struct node node, fuse_ino_t inode)
 {
 	const struct access access = node_access(node);
+	/* node_exporter passes this on, and alerts take an old time for a stale file. */
+	const time_t changed = node_type(node) == &metrics_file ? time(NULL) : node.home->founded;
 
 	return (struct stat){
 		.st_ino = node_inode(node),
@@ -27,13 +29,15 @@ static struct stat describe(struct node node, fuse_ino_t inode)
 		.st_gid = access.gid,
 		.st_size = (off_t)snapshot_size(inode),
 		.st_atime = node.home->founded,
-		.st_mtime = node.home->founded,
+		.st_mtime = changed,
 		.st_ctime = node.home->founded,
 	};
 }
 
 static double cache_seconds(struct node node)
 {
+	if (node_type(node) == &metrics_file)
+		return 1;
 	return node.index && node_type(node)->image ? 0 : CACHE_SECONDS;
 }
 

@@ -33,8 +33,12 @@ static void handle_free(struct handle *handle)
 		reader_close(handle->reader);
 	if (handle->snapshot)
 		snapshot_close(handle->snapshot);
+	/*
+	 * The kernel may keep a clone's name, which is never used again, and learns that it has
+	 * gone by asking for its mode. Dropping the name would wait for whoever is using bank/.
+	 */
 	if (home != handle->node.home && tree_remove(home))
-		session_forget_bank(home);
+		session_forget_attributes((struct node){ home, 0 });
 	quota_return(&handle->charge);
 	text_free(&handle->contents);
 	text_free(&handle->tail);

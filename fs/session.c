@@ -92,17 +92,6 @@ void session_forget_attributes(struct node node)
 		fuse_lowlevel_notify_inval_inode(session, node_inode(node), -1, 0);
 }
 
-void session_forget_bank(const struct home *home)
-{
-	struct home *nursery = tree_find(NURSERY);
-	const char *name = home_name(home);
-
-	if (session && nursery && !fuse_session_exited(session))
-		fuse_lowlevel_notify_inval_entry(session, node_inode((struct node){ nursery, 0 }),
-						 name, strlen(name));
-	home_unref(nursery);
-}
-
 struct caller request_caller(fuse_req_t request)
 {
 	const struct fuse_ctx *context = fuse_req_ctx(request);
@@ -122,6 +111,6 @@ bool request_node(fuse_req_t request, fuse_ino_t inode, struct node *node)
 	node->home = tree_find_id(inode >> NODE_INDEX_BITS);
 	node->index = inode & ((1U << NODE_INDEX_BITS) - 1);
 	if (!node->home)
-		fuse_reply_err(request, ENODEV);
+		fuse_reply_err(request, node->index ? ENODEV : ENOENT);
 	return node->home;
 }

@@ -12,10 +12,9 @@ int session_open(struct fuse_args *args, struct error *err);
 int session_serve(struct error *err);
 void session_close(void);
 
-/* Drop what the kernel has cached. Without a session they do nothing. */
+/* Has the kernel ask for them again. Without a session it does nothing. */
 void session_forget_attributes(struct node node);
-void session_forget_bank(const struct home *home);
 
 struct caller request_caller(fuse_req_t request);
-/* Sets `node`, with a reference to its home, or answers the request with ENODEV. */
+/* Sets `node`, with a reference to its home, or answers that it has gone. */
 bool request_node(fuse_req_t request, fuse_ino_t inode, struct node *node);

@@ -3,6 +3,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/number.h"
 #include "pmc/base/procfs.h"
+#include "pmc/base/sysfs.h"
 
 #include <dirent.h>
 #include <poll.h>
@@ -155,16 +156,39 @@ static bool has_newcomer(const struct task_list *list, const struct task_list *o
 	return false;
 }
 
+/* Only an empty file fits the buffer. False if the kernel has no `children` files. */
+static bool is_childless(const struct task_list *threads)
+{
+	char children[2];
+
+	for (size_t i = 0; i < threads->count; i++)
+		if (file_read(children, sizeof(children), "/proc/%d/task/%d/children",
+			      threads->tasks[i].pid, threads->tasks[i].tid) < 0)
+			return false;
+	return true;
+}
+
+static int add_descendants(struct task_list *list, const struct task_list *old, pid_t root,
+			   struct error *err)
+{
+	int result = list_processes(list, old, err);
+
+	mark_tree(list, root);
+	for (size_t i = 0; result == 0 && i < list->process_count; i++)
+		if (list->processes[i].in_tree && list->processes[i].pid != root)
+			result = add_threads(list, list->processes[i].pid, err);
+	return result;
+}
+
 int tasks_scan(struct task_list *list, const struct target *target, struct error *err)
 {
 	struct task_list old = *list;
 
 	*list = (struct task_list){ 0 };
-	int result = list_processes(list, &old, err);
-	mark_tree(list, target->pid);
-	for (size_t i = 0; result == 0 && i < list->process_count; i++)
-		if (list->processes[i].in_tree)
-			result = add_threads(list, list->processes[i].pid, err);
+	int result = add_threads(list, target->pid, err);
+	/* That spares `pid self` a look at every process on the machine. */
+	if (result == 0 && !is_childless(list))
+		result = add_descendants(list, &old, target->pid, err);
 	if (result == 0 && list->tasks) {
 		sort_uniquely(list);
 		result = has_newcomer(list, &old);

@@ -184,9 +184,11 @@ int attach_cpus(struct places *places, const struct recipe *recipe, const struct
 		    attach_part(places, recipe, part, &cpus, &spot, start, err) < 0)
 			result = -1;
 	}
-	if (spot.pid >= 0)
-		close(spot.pid);
-	return result;
+	if (spot.pid < 0)
+		return result;
+	close(spot.pid);
+	/* If the cgroup went meanwhile, that is no failure, and the monitor will call again. */
+	return result < 0 && cgroup_id(target) == spot.instance ? -1 : 0;
 }
 
 static bool is_served(const struct event *event, const struct target *target)
