@@ -1,0 +1,7 @@
+foreach name : ['estimate', 'grammar', 'model']
+  program = executable('core-' + name, name + '.c', dependencies: unit)
+  test(name, program, kwargs: unit_test, suite: 'core')
+endforeach
+
+target = executable('fuzz-commands', 'fuzz_commands.c', dependencies: fuzzer)
+test('fuzz-commands', fuzz, args: [target, meson.current_source_dir() / 'seeds/commands'], kwargs: fuzz_test)

@@ -1,0 +1,58 @@
+/* Whatever the root ctl accepts, it must read back as text that rebuilds the same tree. */
+#include "fs/files/files.h"
+#include "fs/lines.h"
+#include "fs/order.h"
+#include "fs/tree.h"
+#include "pmc/base/log.h"
+#include "test/fuzz/fuzz.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct caller root = { .privileged = true };
+
+static int run_line(const char *bytes, size_t length, void *home, struct error *err)
+{
+	char line[MAX_LINE + 1];
+
+	if (line_clean(line, bytes, length, err) < 0)
+		return -1;
+	/* Probes and other people's processes are not the fuzzer's to touch. */
+	if (strcasestr(line, "probe") || strcasestr(line, "mem:") || strcasestr(line, "pid"))
+		return 0;
+	return order_run((struct node){ home, 0 }, &root, line, err);
+}
+
+static int build_and_save(const char *lines, size_t size, struct text *saved, struct error *err)
+{
+	struct text tail = { 0 };
+
+	if (tree_create(err) < 0)
+		abort();
+	struct home *home = tree_find("");
+	const int result = lines_feed(&tail, lines, size, true, run_line, home, err);
+	if (ctl_file.show(&(struct view){ .home = home, .caller = root }, saved, err) < 0)
+		abort();
+	if (log_is_debugging())
+		log_toggle_debug();
+	home_unref(home);
+	tree_destroy();
+	return result;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct text first = { 0 }, second = { 0 };
+	struct error err = { 0 };
+
+	build_and_save((const char *)data, size, &first, &err);
+	if (build_and_save(first.data, first.length, &second, &err) < 0 ||
+	    strcmp(first.data, second.data) != 0) {
+		fprintf(stderr, "saved:\n%s\nloaded:\n%s\n%s\n", first.data, second.data, err.text);
+		abort();
+	}
+	text_free(&first);
+	text_free(&second);
+	return 0;
+}

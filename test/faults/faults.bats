@@ -1,0 +1,76 @@
+#!/usr/bin/env bats
+# One allocation, perf_event_open or descriptor fails at a time. The sanitizers check for leaks.
+
+load ../support/pmcfs
+
+# Nothing makes these calls, so counts stand still.
+QUIET=syscalls:sys_enter_vhangup
+OTHER=syscalls:sys_enter_swapoff
+
+setup() {
+	need_root
+	make_work
+	export FAULT_FILE=$WORK/faults
+	PATH=$BUILD/test/faults/faulty:$PATH mount_pmcfs -o counters=4
+	mkdir bank/a
+	# The last close of a tracepoint is slow, so these stay open.
+	echo "set $QUIET,$OTHER" >core0000/ctl
+}
+
+descriptors() {
+	find "/proc/$DAEMON/fd" -mindepth 1 | wc -l
+}
+
+descriptors_are() {
+	equal "$(descriptors)" "$1"
+}
+
+# sweeps SETUP LINE: under each kind of fault the line applies whole or not at all.
+sweeps() {
+	local kind failures
+	for kind in allocation perf_open descriptor; do
+		failures=$("$BUILD/test/faults/sweep" "$kind" "$DAEMON" write "$1" "$2")
+		between "$failures" 1 10000
+	done
+}
+
+@test "a line on CPUs applies whole or not at all, and leaks no descriptor" {
+	local before
+	before=$(descriptors)
+	sweeps "bank/a clear; cpus all; set $QUIET" \
+		"bank/a set $QUIET,$OTHER; filter common_pid == 1; user; enable"
+	rmdir bank/a
+	wait_for descriptors_are "$before"
+}
+
+@test "so does a new process target, with threads and children" {
+	start_workload -t 2 -p 1 getsid 1
+	sweeps "bank/a clear; cpus 0; set $QUIET" "bank/a pid $WORKLOAD; set $OTHER,$QUIET; enable"
+}
+
+@test "so does a new cgroup target" {
+	make_cgroup
+	sweeps "bank/a clear; cpus 0; set $QUIET" "bank/a cgroup $CGROUP_NAME; set $OTHER,$QUIET; enable"
+}
+
+@test "so does a new bank" {
+	sweeps "bank/a clear; cpus 0; set $QUIET" "bank/new mkdir; cpus all; set cs; enable; chmod 700"
+}
+
+@test "so does the start of sampling" {
+	start_workload getsid 1
+	sweeps "bank/a clear; pid $WORKLOAD; set $QUIET" "bank/a period 1; stack; enable"
+}
+
+@test "a read fails or is whole" {
+	local file failures
+	start_workload -s getsid 100
+	echo "pid $WORKLOAD; set syscalls:sys_enter_getsid; period 1; alarm 1; enable" >bank/a/ctl
+	go_and_stay
+	echo disable >bank/a/ctl
+	for file in ctl stat info metrics.prom core0000/percpu \
+		bank/a/{ctl,ctr00,ctr00ctl,report,wait,perf.data}; do
+		failures=$("$BUILD/test/faults/sweep" allocation "$DAEMON" read "$file")
+		between "$failures" 1 10000
+	done
+}

@@ -1,0 +1,69 @@
+#!/usr/bin/env bats
+
+load ../support/pmcfs
+
+perf_descriptors() {
+	find "/proc/$DAEMON/fd" -lname '*perf_event*' -o -lname '*pidfd*' | wc -l
+}
+
+nothing_is_left() {
+	equal "$(ls bank)" clone && equal "$(perf_descriptors)" 0
+}
+
+all_are_blocked() {
+	local pid
+	for pid; do
+		grep -q request_wait_answer "/proc/$pid/wchan" || return
+	done
+}
+
+# Leaves readers blocked on every kind of stream, with samplers running, and their ids in READERS.
+block_readers() {
+	local file
+	mkdir bank/a
+	echo 'cpus all; set syscalls:sys_enter_vhangup,cpu-clock; interval 1h; enable' >bank/a/ctl
+	echo 'period 1; stack' >bank/a/ctr00ctl
+	echo 'set cpu-clock; freq 999; stack; enable' >all/ctl
+	READERS=()
+	cd "$WORK" || return
+	for file in watch wait trace; do
+		spawn cat "$MNT/bank/a/$file" >/dev/null 2>&1
+		READERS+=("$PID")
+	done
+	wait_for all_are_blocked "${READERS[@]}"
+}
+
+readers_have_failed() {
+	local pid
+	for pid in "${READERS[@]}"; do
+		wait_for has_exited "$pid"
+		not wait "$pid"
+	done
+}
+
+@test "everything at once: no count steps back, and nothing is left behind" {
+	make_cgroup
+	mount_pmcfs -o counters=4
+	echo 'set cs,cpu-clock; enable' >all/ctl
+	echo 'set faults; enable' >core0000/ctl
+	"$BUILD/test/faults/stress" "${STRESS_ROUNDS:-100}" "$CGROUP"
+	find bank -name 'b[0-9]' -prune -exec rmdir {} +
+	printf '%s clear\n' all core0000 >ctl
+	wait_for nothing_is_left
+}
+
+@test "SIGTERM ends blocked readers and live samplers cleanly" {
+	mount_pmcfs
+	block_readers
+	unmount_pmcfs
+	readers_have_failed
+}
+
+@test "so does a forced unmount" {
+	mount_pmcfs
+	block_readers
+	umount --force --lazy "$MNT"
+	wait_for has_exited "$DAEMON"
+	unmount_pmcfs
+	readers_have_failed
+}

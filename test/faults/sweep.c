@@ -1,0 +1,159 @@
+/*
+ * sweep KIND PID write SETUP LINE | sweep KIND PID read FILE
+ *
+ * Run in the mount of daemon PID. Makes the first, then the second... allocation, perf_open or
+ * descriptor of one operation fail, until it needs no more. A line written to the root ctl must
+ * leave the tree as SETUP made it, or as it is with no fault. A read must fail or be whole.
+ * Prints how many of the operations failed.
+ */
+#include "pmc/base/text.h"
+#include "test/faults/fault.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static struct faults *faults;
+static enum fault_kind kind;
+static bool limits_descriptors;
+static pid_t daemon_pid;
+static struct rlimit usual_limit;
+
+static void arm(long nth)
+{
+	const struct rlimit limit = { (rlim_t)nth, usual_limit.rlim_max };
+
+	if (!limits_descriptors)
+		faults->countdown[kind] = nth;
+	else if (prlimit(daemon_pid, RLIMIT_NOFILE, &limit, NULL) < 0)
+		err(2, "prlimit");
+}
+
+/* Returns whether the fault struck. */
+static bool disarm(bool succeeded)
+{
+	if (!limits_descriptors)
+		return atomic_exchange(&faults->countdown[kind], 0) <= 0;
+	prlimit(daemon_pid, RLIMIT_NOFILE, &usual_limit, NULL);
+	return !succeeded;
+}
+
+static bool put(const char *line)
+{
+	const int fd = open("ctl", O_WRONLY);
+	const bool written = fd >= 0 && write(fd, line, strlen(line)) >= 0;
+
+	close(fd);
+	return written;
+}
+
+static bool get(const char *path, struct text *out)
+{
+	const int fd = open(path, O_RDONLY);
+	char block[65536];
+	ssize_t got;
+
+	while ((got = read(fd, block, sizeof(block))) > 0)
+		text_append(out, block, (size_t)got);
+	close(fd);
+	return got == 0;
+}
+
+static void observe(struct text *state)
+{
+	static const char *const files[] = { "ctl", "bank/a/ctl", "bank/a/ctr00", "bank/a/ctr01" };
+
+	text_clear(state);
+	for (size_t i = 0; i < sizeof(files) / sizeof(files[0]); i++)
+		if (!get(files[i], state))
+			err(1, "%s", files[i]);
+}
+
+static void set_up(const char *setup)
+{
+	rmdir("bank/new");
+	if (!put(setup) || !put("bank/a/ctl disable") || !put("bank/a/ctr00 enable"))
+		err(2, "setup");
+	const int fd = open("bank/a/ctr00", O_WRONLY);
+	if (write(fd, "77", 2) < 0)
+		err(2, "load");
+	close(fd);
+}
+
+static void expect(const struct text *got, const struct text *expected, long nth)
+{
+	if (got->length != expected->length ||
+	    (got->length && memcmp(got->data, expected->data, got->length) != 0))
+		errx(1, "at fault %ld, got:\n%.2000s\nexpected:\n%.2000s", nth, got->data,
+		     expected->data);
+}
+
+static long sweep_write(const char *setup, const char *line)
+{
+	static struct text before, after, now;
+	long failures = 0;
+
+	set_up(setup);
+	observe(&before);
+	if (!put(line))
+		err(2, "%s", line);
+	observe(&after);
+	set_up(setup);
+	for (long nth = 1;; nth++) {
+		arm(nth);
+		const bool succeeded = put(line);
+		const bool struck = disarm(succeeded);
+
+		observe(&now);
+		expect(&now, succeeded ? &after : &before, nth);
+		failures += !succeeded;
+		if (!struck || nth == 10000)
+			return succeeded ? failures : -1;
+		if (succeeded)
+			set_up(setup);
+	}
+}
+
+static long sweep_read(const char *path)
+{
+	static struct text whole, now;
+	long failures = 0;
+
+	if (!get(path, &whole))
+		err(2, "%s", path);
+	for (long nth = 1;; nth++) {
+		/* Any line makes the bank's images anew. */
+		put("bank/a disable");
+		text_clear(&now);
+		arm(nth);
+		const bool succeeded = get(path, &now);
+		const bool struck = disarm(succeeded);
+
+		if (succeeded)
+			expect(&now, &whole, nth);
+		failures += !succeeded;
+		if (!struck || nth == 10000)
+			return succeeded ? failures : -1;
+	}
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != (argc > 3 && strcmp(argv[3], "write") == 0 ? 6 : 5))
+		errx(2, "see the head of sweep.c");
+	faults = faults_map();
+	kind = strcmp(argv[1], "perf_open") == 0 ? FAULT_PERF_OPEN : FAULT_ALLOCATION;
+	limits_descriptors = strcmp(argv[1], "descriptor") == 0;
+	daemon_pid = (pid_t)strtol(argv[2], NULL, 10);
+	if (prlimit(daemon_pid, RLIMIT_NOFILE, NULL, &usual_limit) < 0)
+		err(2, "prlimit");
+	const long failures = argc == 6 ? sweep_write(argv[4], argv[5]) : sweep_read(argv[4]);
+	if (failures < 0)
+		errx(1, "it fails even with no fault");
+	printf("%ld\n", failures);
+	return 0;
+}
