@@ -3,17 +3,30 @@ if for_guest
 endif
 
 fake_nvml = shared_library('fake-nvml', 'fake_nvml.c', override_options: uninstrumented)
+wrap_pmu = '-Wl,--wrap=perf_open,--wrap=read,--wrap=close'
 fake_pmu = executable(
   'pmcfs-fake-pmu',
   'fake_pmu.c',
   daemon_main,
-  link_args: '-Wl,--wrap=perf_open,--wrap=read,--wrap=close',
+  link_args: wrap_pmu,
   dependencies: daemon_needs,
 )
 
 test(
   'gpu-formats',
   executable('gpu-formats', 'formats.c', dependencies: unit),
+  kwargs: unit_test,
+  suite: 'gpu',
+)
+test(
+  'gpu-source',
+  executable(
+    'gpu-source',
+    'source.c',
+    'fake_pmu.c',
+    link_args: [wrap_pmu, '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray'],
+    dependencies: unit,
+  ),
   kwargs: unit_test,
   suite: 'gpu',
 )
