@@ -1,8 +1,9 @@
-# Hardware counts against a known loop and against perf. One CPU, and four cycles an instruction.
+# Hardware counts against a known loop and against perf. One CPU, and 32 cycles an instruction.
 # shellcheck shell=dash
 
-TURNS=50000000
+TURNS=24000000
 INSTRUCTIONS=$((2 * TURNS))
+CYCLES=32
 
 known_loop() {
 	echo 'set instructions; user; enable' >core0000/ctr00ctl
@@ -16,14 +17,14 @@ not_swapped() {
 	echo 'set cycles:u,instructions:u; enable' >core0000/ctl
 	workload spin $TURNS
 	echo disable >core0000/ctl
-	near "$(count core0000/ctr00)" $((4 * INSTRUCTIONS)) 1
+	near "$(count core0000/ctr00)" $((CYCLES * INSTRUCTIONS)) 1
 	near "$(count core0000/ctr01)" $INSTRUCTIONS 1
 }
 
 fresh_slot() {
 	echo 'user; enable' >core0000/ctr00ctl
 	workload spin $TURNS
-	near "$(count core0000/ctr00)" $((4 * INSTRUCTIONS)) 1
+	near "$(count core0000/ctr00)" $((CYCLES * INSTRUCTIONS)) 1
 	cell_is cycles core0000/stat event slot=ctr00
 }
 
@@ -69,8 +70,8 @@ load_and_disable() {
 # The hardware's counters have 32 bits.
 wide_count() {
 	echo 'set cycles:u; enable' >core0000/ctr00ctl
-	workload spin 600000000
-	near "$(count core0000/ctr00)" 4800000000 1
+	workload spin 70000000
+	near "$(count core0000/ctr00)" $((CYCLES * 140000000)) 1
 }
 
 spellings() {
@@ -93,7 +94,7 @@ absent_event() {
 ipc() {
 	mkdir bank/b
 	sh -c "echo 'pid self; preset ipc; enable' >bank/b/ctl && exec workload spin $TURNS"
-	matches "$(cat bank/b/report)" '0\.25'
+	matches "$(cat bank/b/report)" '0\.03'
 }
 
 # Prints the first figure of a run of perf stat.
@@ -136,7 +137,7 @@ check 'instructions match a known loop' known_loop
 check 'cycles and instructions are not swapped' not_swapped
 check 'a fresh slot counts cycles' fresh_slot
 check 'user and os split instructions' levels instructions 1
-check 'user and os split cycles' levels cycles 4
+check 'user and os split cycles' levels cycles $CYCLES
 check 'a change of level keeps the count' level_change
 check 'counting goes on from a loaded value, once enabled' load_and_disable
 check 'a count passes 32 bits' wide_count

@@ -47,7 +47,7 @@ end_check() {
 	unmount_pmcfs || status=1
 	! is_mounted "$MNT" || umount -l "$MNT"
 	for file in /sys/devices/system/cpu/cpu*/online; do
-		echo 1 >"$file"
+		[ ! -e "$file" ] || echo 1 >"$file"
 	done
 	exit "$status"
 }

@@ -1,7 +1,7 @@
 # CPUs that leave and return. There are four.
 # shellcheck shell=dash
 
-TURNS=25000000
+TURNS=10000000
 CALL=syscalls:sys_enter_getsid
 EVENTS="set $CALL,instructions:u,$CALL; enable"
 

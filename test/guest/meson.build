@@ -1,6 +1,6 @@
 rival = executable('rival', 'rival.c')
 
-test('counts', guest, args: ['-s', '2', files('counts.sh'), 'perf'], kwargs: guest_test)
+test('counts', guest, args: ['-s', '5', files('counts.sh'), 'perf'], kwargs: guest_test)
 test('scarcity', guest, args: ['-c', '2', files('scarcity.sh'), rival], kwargs: guest_test)
 test('hotplug', guest, args: ['-c', '4', files('hotplug.sh')], kwargs: guest_test)
 test(

@@ -9,9 +9,9 @@ COUNT='set instructions:u; enable'
 all_count() {
 	echo reset >"$1/ctl"
 	workload -c 0 spin $TURNS
+	cat "$1/stat" >"$WORK/stat"
 	for slot in $(seq 0 $(($2 - 1))); do
-		state_is on "$1" "ctr0$slot"
-		near "$(count "$1/ctr0$slot")" $INSTRUCTIONS 2
+		near "$(cell "$WORK/stat" count "slot=ctr0$slot" state=on)" $INSTRUCTIONS 2
 	done
 }
 
@@ -143,14 +143,14 @@ no_false_starvation() {
 
 twelve_shared() {
 	fill core0000 12 'set instructions:u; share'
-	start_workload -c 0 spin 500000000
+	start_workload -c 0 spin 200000000
 	echo enable >core0000/ctl
 	go
 	echo disable >core0000/ctl
-	note "12 shared slots, for 1000000000: $(cell core0000/stat count | sort -n | sed -n '1p;$p' | xargs)"
+	note "12 shared slots, for 400000000: $(cell core0000/stat count | sort -n | sed -n '1p;$p' | xargs)"
 	equal "$(cell core0000/stat count | wc -l)" 12
 	for estimate in $(cell core0000/stat count); do
-		near "$estimate" 1000000000 1
+		near "$estimate" 400000000 1
 	done
 	for coverage in $(cell core0000/stat coverage); do
 		matches "$coverage" '^0\.[45]'
@@ -176,7 +176,9 @@ shared_without_counter() {
 	fill core0000 6 "$COUNT"
 	echo "share; $COUNT" >core0000/ctr06ctl
 	workload -c 0 spin $TURNS
-	cell_is - core0000/stat count slot=ctr06
+	cell_is 0.000 core0000/stat coverage slot=ctr06
+	sleep 1
+	is_starved core0000 ctr06
 }
 
 check 'a slot too many is refused, and the rest count on' one_too_many
