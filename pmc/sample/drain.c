@@ -149,7 +149,13 @@ static void drain_samples(struct sampler *sampler, struct station *station,
 		station->overflowed |= record->type == PERF_RECORD_LOST;
 		if (record->type != PERF_RECORD_SAMPLE)
 			continue;
+		if (station->written_off) {
+			station->written_off--;
+			continue;
+		}
+		station->accounted++;
 		decode(sampler, record, sample);
+		station->sample_ns = sample->time_ns;
 		if (!outlet.lane || !lane_add(outlet.lane, sample, outlet.max_bytes)) {
 			lose(&outlet, 1, sample->time_ns);
 			continue;
@@ -162,25 +168,66 @@ static void drain_samples(struct sampler *sampler, struct station *station,
 	station->overflowed |= ring_end(&station->samples);
 }
 
-/* The ring's own LOST records come only with a later sample, so the descriptors are asked. */
-static void read_losses(struct sampler *sampler, const struct station *station)
+static void lose_unseen(struct sampler *sampler, struct station *station, uint64_t count,
+			uint64_t time_ns)
+{
+	if (!count)
+		return;
+
+	const struct outlet outlet = find_outlet(sampler, station->cpu);
+	lose(&outlet, count, time_ns);
+	station->accounted += count;
+}
+
+/* The ring's own LOST records come only with a later sample, so the descriptor is asked. */
+void sampler_read_tap(struct sampler *sampler, struct tap *tap)
+{
+	uint64_t words[5];
+	const ssize_t length = read(tap->fd, words, sizeof(words));
+
+	if (length < 16)
+		return;
+
+	const uint64_t count = words[0], lost = words[length / 8 - 1];
+	lose_unseen(sampler, tap->station, lost - tap->lost, tap->station->sample_ns);
+	tap->station->counted += count - tap->count;
+	tap->count = count;
+	tap->lost = lost;
+}
+
+static void read_taps(struct sampler *sampler, bool all)
 {
 	struct tap *tap;
-	uint64_t words[5], lost = 0;
 
-	for (size_t i = 0; (tap = pairmap_next(&sampler->taps, &i));) {
-		if (!tap->open || tap->cpu != station->cpu)
-			continue;
-		const ssize_t length = read(tap->fd, words, sizeof(words));
-		if (length < 16)
-			continue;
-		lost += words[length / 8 - 1] - tap->lost;
-		tap->lost = words[length / 8 - 1];
-	}
-	if (lost) {
-		const struct outlet outlet = find_outlet(sampler, station->cpu);
+	for (size_t i = 0; (tap = pairmap_next(&sampler->taps, &i));)
+		if (tap->open && (all || tap->station->overflowed))
+			sampler_read_tap(sampler, tap);
+}
 
-		lose(&outlet, lost, 0);
+static bool samples_each_event(const struct perf_event_attr *attr)
+{
+	const bool is_clock =
+		attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK;
+
+	return !attr->freq && attr->sample_period == 1 &&
+	       (attr->type == PERF_TYPE_TRACEPOINT ||
+		(attr->type == PERF_TYPE_SOFTWARE && !is_clock));
+}
+
+/* Now and then the kernel counts a context switch, and neither samples it nor calls it lost. */
+void sampler_settle(struct sampler *sampler)
+{
+	recorder_drain(sampler->recorder);
+	read_taps(sampler, true);
+	recorder_drain(sampler->recorder);
+	for (size_t i = 0; i < sampler->station_count; i++) {
+		struct station *station = &sampler->stations[i];
+
+		station->overflowed = false;
+		if (!samples_each_event(&sampler->origin.attr))
+			continue;
+		station->written_off = less(station->counted, station->accounted);
+		lose_unseen(sampler, station, station->written_off, clock_now_ns());
 	}
 }
 
@@ -220,6 +267,24 @@ static void drain_notes(struct recorder *recorder, struct ring_scratch *scratch)
 	}
 }
 
+static bool drain_sampler(struct sampler *sampler, struct ring_scratch *scratch)
+{
+	bool any = false, overflowed = false;
+
+	for (size_t i = 0; i < sampler->station_count; i++) {
+		struct station *station = &sampler->stations[i];
+
+		if (station->samples.head != station->samples.tail) {
+			drain_samples(sampler, station, scratch);
+			any = true;
+		}
+		overflowed |= station->overflowed;
+	}
+	if (overflowed)
+		read_taps(sampler, false);
+	return any;
+}
+
 /* The samples' batches are taken first, so that every note that they depend on is in. */
 bool recorder_drain(struct recorder *recorder)
 {
@@ -232,15 +297,6 @@ bool recorder_drain(struct recorder *recorder)
 			ring_begin(&sampler->stations[i].samples);
 	drain_notes(recorder, &scratch);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
-		for (size_t i = 0; i < sampler->station_count; i++) {
-			struct station *station = &sampler->stations[i];
-
-			if (station->samples.head != station->samples.tail) {
-				drain_samples(sampler, station, &scratch);
-				any = true;
-			}
-			if (station->overflowed)
-				read_losses(sampler, station);
-		}
+		any |= drain_sampler(sampler, &scratch);
 	return any;
 }

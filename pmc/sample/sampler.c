@@ -200,7 +200,7 @@ static int add_tap(struct sampler *sampler, int fd, int cpu, pid_t tid, struct e
 	struct tap *tap = pairmap_add(&sampler->taps, (uint64_t)fd, 0);
 	if (!tap)
 		return fail_memory(err);
-	*tap = (struct tap){ .open = true, .fd = fd, .cpu = cpu };
+	*tap = (struct tap){ .open = true, .fd = fd, .station = station };
 	return 0;
 }
 
@@ -219,9 +219,11 @@ int sampler_add(struct sampler *sampler, int fd, const struct perf_event_attr *a
 void sampler_remove(struct sampler *sampler, int fd)
 {
 	pthread_mutex_lock(&sampler->recorder->lock);
-	if (sampler->running)
-		recorder_drain(sampler->recorder);
 	struct tap *tap = pairmap_find(&sampler->taps, (uint64_t)fd, 0);
+	if (tap && sampler->running) {
+		recorder_drain(sampler->recorder);
+		sampler_read_tap(sampler, tap);
+	}
 	if (tap)
 		tap->open = false;
 	pthread_mutex_unlock(&sampler->recorder->lock);
@@ -271,7 +273,7 @@ int sampler_start(struct sampler *sampler, struct error *err)
 	recorder->cpu_count = cpuset_count(&sampler->target->cpus);
 	recorder_drain(recorder);
 	for (size_t i = 0; i < sampler->station_count; i++)
-		sampler->stations[i].overflowed = false;
+		sampler->stations[i].written_off = 0;
 	switch_watchers(sampler, PERF_EVENT_IOC_ENABLE);
 	if (!is_followed(recorder, sampler->target))
 		tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
@@ -286,7 +288,7 @@ void sampler_stop(struct sampler *sampler)
 {
 	pthread_mutex_lock(&sampler->recorder->lock);
 	switch_watchers(sampler, PERF_EVENT_IOC_DISABLE);
-	recorder_drain(sampler->recorder);
+	sampler_settle(sampler);
 	sampler->running = false;
 	pthread_mutex_unlock(&sampler->recorder->lock);
 }

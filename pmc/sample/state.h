@@ -12,8 +12,9 @@
 /* One of the counter's descriptors. */
 struct tap {
 	bool open;
-	int fd, cpu;
-	uint64_t lost; /* the kernel's total when last read */
+	int fd;
+	struct station *station;
+	uint64_t count, lost; /* the kernel's totals when last read */
 };
 
 /*
@@ -23,8 +24,10 @@ struct tap {
 struct station {
 	int cpu;
 	struct ring samples, notes;
-	bool overflowed;  /* since the start; only then are the kernel's losses worth reading */
-	uint64_t note_ns; /* the time of its latest note */
+	bool overflowed; /* in this run; only then are the kernel's losses worth reading */
+	uint64_t sample_ns, note_ns; /* the times of its latest records */
+	uint64_t counted, accounted; /* events by the taps' counts; samples and losses */
+	uint64_t written_off; /* events called lost at the last stop, whose samples may yet come */
 };
 
 struct sampler {
@@ -57,6 +60,11 @@ struct recorder {
 
 /* Moves what the kernel has written into the store. Returns whether there were samples. */
 bool recorder_drain(struct recorder *recorder);
+/* Takes in the totals of a descriptor that is about to be closed. */
+void sampler_read_tap(struct sampler *sampler, struct tap *tap);
+/* Its descriptors are disabled. Where each event should be a sample, calls the missing ones lost.
+ */
+void sampler_settle(struct sampler *sampler);
 /* Gives the recorder a version that no recorder has had. */
 void recorder_changed(struct recorder *recorder);
 uint64_t recorder_stored_bytes(const struct recorder *recorder);

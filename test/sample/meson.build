@@ -1,0 +1,57 @@
+as_written = {
+  'c_args': ['-fno-omit-frame-pointer', '-fno-stack-protector'],
+  'dependencies': dependency('threads'),
+  'include_directories': top,
+  'override_options': uninstrumented + ['optimization=0'],
+}
+subject = executable('subject', 'subject.c', pie: true, kwargs: as_written)
+subjects = [
+  subject,
+  executable(
+    'subject-fixed',
+    'subject.c',
+    link_args: ['-no-pie', '-Wl,--build-id=none'],
+    kwargs: as_written,
+  ),
+  executable(
+    'impostor',
+    'subject.c',
+    pie: true,
+    kwargs: as_written + {'c_args': ['-DHEAVY=wrong', '-DLIGHT=wrong_too']},
+  ),
+  shared_module('subject', 'library.c', kwargs: as_written),
+]
+
+sampling_test = bats_test + {'depends': [test_programs, subjects]}
+test(
+  'sample-accounting',
+  bats,
+  args: files('accounting.bats'),
+  kwargs: sampling_test,
+  suite: ['sample', 'threads'],
+)
+foreach name : ['symbols', 'formats']
+  test('sample-' + name, bats, args: files(name + '.bats'), kwargs: sampling_test, suite: 'sample')
+endforeach
+test('sampling', guest, args: ['-c', '2', files('guest.sh'), subject], kwargs: guest_test)
+
+foreach name : ['store', 'tables']
+  test(
+    'sample-' + name,
+    executable('sample-' + name, name + '.c', dependencies: unit),
+    kwargs: unit_test + {'depends': subjects},
+    suite: 'sample',
+  )
+endforeach
+
+foreach name : ['symbols', 'binary']
+  target = executable('fuzz-sample-' + name, 'fuzz_' + name + '.c', dependencies: fuzzer)
+  seeds = meson.current_source_dir() / 'seeds' / name
+  test('fuzz-sample-' + name, fuzz, args: [target, seeds], kwargs: fuzz_test)
+endforeach
+
+benchmark(
+  'sampling',
+  executable('bench-sampling', 'bench.c', dependencies: bench),
+  kwargs: bench_test + {'depends': [test_programs, subjects]},
+)

@@ -1,0 +1,155 @@
+pmcfs-sampling(7)
+
+# NAME
+
+pmcfs-sampling - traces, profiles and flame graphs from a pmcfs bank
+
+# SYNOPSIS
+
+```
+mkdir bank/web
+echo "cgroup system.slice/web.service" > bank/web/ctl
+echo "set cpu-clock; freq 99; stack; enable" > bank/web/ctl
+sleep 30; echo disable > bank/web/ctl
+cp bank/web/flame.svg ~
+```
+
+# DESCRIPTION
+
+A slot with a period or a frequency takes samples as well as counting. That works
+for hardware events, software events and tracepoints, on CPUs, processes and
+cgroups, from Linux 6.0 on.
+
+Samples are taken from *enable* until *disable*, and runs add up. A slot keeps
+its samples until *reset*, *clear*, a different event or a new target. Reading
+removes nothing.
+
+# COMMANDS
+
+*period* _N_
+	Take a sample at every _N_th event. For *cpu-clock* and *task-clock*, _N_ is
+	in nanoseconds, and the kernel makes it at least 10000.
+
+*freq* _HZ_
+	Let the kernel vary the period, to take about _HZ_ samples a second on each
+	busy CPU. *info* gives the highest rate.
+
+*nosample*
+	Only count. The samples so far stay.
+
+*stack*, *nostack*
+	Whether samples carry a call stack.
+
+*buffer* _SIZE_
+	For a bank: the most memory that samples may take for each CPU. It is 16M at
+	first and at most 256M, and is taken only as needed. A sample takes 32 bytes,
+	and 8 more for each caller. A full buffer keeps the oldest samples.
+
+# FILES
+
+*trace*
+	A row for each sample, in time order, from the oldest that is kept. It
+	follows a run as it goes, and ends when no slot is sampling or every sampled
+	process has exited, so open it after *enable*. Each reader gets every row, at
+	its own pace.
+
+```
+time cpu pid tid slot address comm symbol
+2921.488821529 1 2710 2712 ctr00 0x55d0c1a3f1a9 nginx parse_header
+2921.488830112 1 - - ctr00 - - lost 1204
+```
+
+	*time* is in seconds of CLOCK_MONOTONIC. A row without a *pid* stands where
+	samples were lost, and says how many.
+
+*profile*
+	Folded stacks: _comm_*;*_outer_*;*_inner_ and a number of samples, one stack a
+	line. If several slots have samples, a frame such as *[ctr01 page-faults]*
+	follows _comm_, so that different events do not add up.
+
+*flame.svg*
+	The same as a flame graph, for a browser. Click a box to zoom, and the bottom
+	one or Escape to go back. The search box takes text or a regular expression.
+	Boxes under 0.01% are left out, and larger ones if there would be over 30,000.
+
+*perf.data*
+	For *perf report -i* and *perf script -i*, straight from the mount or from a
+	copy. perf finds symbols by itself; give it *--symfs* for a container that
+	has gone. Its percentages weigh samples by their periods, so under *freq*
+	compare its *-n* column with *profile*.
+
+The last three are snapshots. An open one does not change, even on *reset*.
+
+In names, control characters and bytes that are not UTF-8 are written as
+*\\x*_NN_. So are a blank in *trace*'s *comm* and a semicolon in *profile*.
+
+# LOSSES
+
+*stat* has three columns for each slot. The picture shows their sums.
+
+*samples*
+	How many are kept.
+
+*lost*
+	How many are not, because the buffer was full or the kernel dropped them.
+
+*throttled*
+	How often the kernel paused sampling for going too fast. It does not say how
+	many samples that cost.
+
+At *period 1*, once a slot is disabled, *samples* plus *lost* equals its count,
+for tracepoints and for software events other than the two clocks.
+
+# STACKS
+
+Stacks follow frame pointers. Build programs with *-fno-omit-frame-pointer*, or
+Rust's *-C force-frame-pointers=yes*. Code without them hides its callers, or
+gives *[unknown]* ones. Inlined functions count as their callers. The depth is
+limited by the sysctl kernel.perf_event_max_stack.
+
+# SYMBOLS
+
+Names are looked up when a file is read, in:
+
+- /proc/kallsyms, for the kernel.
+- The ELF symbols of each program and library. C++ and Rust names are demangled,
+  without parameters.
+- A stripped file's debug file: under /usr/lib/debug/.build-id, or by its debug
+  link beside it, in .debug or under /usr/lib/debug. The process's root is tried
+  first, then the daemon's. Nothing is fetched from the network.
+- /tmp/perf-_PID_.map, for generated code, with the process's own /tmp and _PID_.
+  Each line is a start and a size in hex, then a name. The file must belong to
+  the process's user, the reader or root.
+
+A frame without a name shows where it was: *[libc.so.6]*, *[anon]*, *[vdso]*,
+*[kernel]*, *[guest]* or *[unknown]*. A file that has been rewritten or replaced
+since it was mapped lends no names.
+
+So that names outlive their processes, the daemon holds open the programs of a
+*pid* target, those in other mount namespaces and those already deleted, up to
+256 for a bank. *Their file systems stay busy until the bank is reset.* Any other
+program must still be at its path. A process that exits within moments of
+starting, in a namespace that ends with it, can be gone before it is seen.
+
+# PERMISSIONS
+
+Users sample only their own processes. Symbol files are read with the
+credentials of whoever reads the bank's file. Only root and the host owner see
+kernel addresses and names; for others the kernel is one frame, *[kernel]*, whose
+address is *-* in *trace* and 0 in *perf.data*.
+
+# LIMITS
+
+- Samples do not carry a tracepoint's fields. Use *filter* to select by them.
+- In *perf.data*, kernel modules have no names.
+- The record of forks, execs and mappings has 16M of its own, enough for some
+  30,000 commands. Past that it takes from the buffers.
+- Each sampling slot locks from 384K to 640K for each CPU, for the kernel to write to.
+  One that root gives a *period* takes up to 16M over all CPUs, if that is more.
+- One reader's symbol tables take at most 64M, or 1G for root. Files past that
+  have no names. Names are cut at 1023 bytes.
+- *profile* and *flame.svg* fail with E2BIG past 4 million different frames.
+
+# SEE ALSO
+
+*pmcfs*(5), *pmcfs*(8), *perf-report*(1), *perf-script*(1)

@@ -1,0 +1,220 @@
+# Every event is a sample or a loss, on every kind of bank, through any number of runs.
+
+load sampling
+
+@test "a process's events split exactly 3:1, and none is lost" {
+	enter_bank
+	record '' "$SUBJECT" split 5000
+	accounts_for 20000
+	equal "$(total lost)" 0
+	equal "$(cat profile)" $'subject;heavy 15000\nsubject;light 5000'
+}
+
+@test "a buffer that is far too small keeps the oldest samples, and the picture shows the loss" {
+	enter_bank
+	record 'buffer 4K' "$SUBJECT" split 25000
+	accounts_for 100000
+	between "$(total samples)" 1 $(($(nproc) * 4096 / 32))
+	weighs light 0
+	matches "$(cat flame.svg)" ", $(total lost) lost"
+}
+
+@test "what the kernel drops while the daemon stands still is counted, and shown in place" {
+	enter_bank
+	echo "cpus 0; set $CALL; period 1; buffer 64M; enable" >ctl
+	cd /
+	kill -STOP "$DAEMON"
+	taskset -c 0 "$SUBJECT" split 140000 || true
+	kill -CONT "$DAEMON"
+	cd "$MNT/bank/b"
+	between "$(total lost)" 1 560000
+	taskset -c 0 "$SUBJECT" -n later split 1
+	echo disable >ctl
+	equal $(($(total samples) + $(total lost))) 560004
+	equal "$(tail -n 5 trace | awk '{ print $7 }' | xargs)" '- later later later later'
+}
+
+@test "samples go on after a full buffer is enlarged" {
+	enter_bank
+	echo "cpus all; set $CALL; period 1; buffer 4K; enable" >ctl
+	"$SUBJECT" split 1000
+	echo 'buffer 1M' >ctl
+	"$SUBJECT" -n later split 1000
+	echo disable >ctl
+	accounts_for 8000
+	weighs ^later 4000
+}
+
+@test "a core names a process that started on another core" {
+	need_cpus 2
+	enter_bank
+	cd "$MNT/core0001"
+	echo "set $CALL; period 1; enable" >ctr00ctl
+	start taskset -c 0 "$SUBJECT" split 100
+	taskset -pc 1 "$WORKLOAD"
+	go
+	echo disable >ctl
+	accounts_for 400
+	weighs '^subject;heavy$' 300
+}
+
+@test "a cgroup samples its own processes alone" {
+	enter_bank
+	make_cgroup
+	start "$SUBJECT" -n moved split 100
+	echo "cgroup $CGROUP_NAME; set $CALL; period 1; enable" >ctl
+	in_cgroup "$CGROUP" "$SUBJECT" split 100
+	"$SUBJECT" -n outsider split 100
+	echo "$WORKLOAD" >"$CGROUP/cgroup.procs"
+	go
+	echo disable >ctl
+	accounts_for 800
+	weighs '^subject;heavy$' 300
+	weighs '^moved;heavy$' 300
+	not grep -q outsider perf.data
+}
+
+@test "threads and children are sampled, old and new, in time order" {
+	enter_bank
+	for late in '' -l; do
+		start_workload -t 2 -p 2 $late getpgid 500
+		echo "pid $WORKLOAD; set syscalls:sys_enter_getpgid; period 1; enable" >ctl
+		go
+		echo disable >ctl
+		accounts_for 4500
+		weighs '^workload;syscall$' 4500
+		equal "$(cell trace tid | sort -u | wc -l)" 9
+		equal "$(cell trace pid | sort -u | wc -l)" 3
+		cell trace time | sort -cn
+	done
+}
+
+@test "a period of N takes every Nth event" {
+	enter_bank
+	record 'period 100' taskset -c 0 "$SUBJECT" split 1000
+	equal "$(cat profile)" $'subject;heavy 30\nsubject;light 10'
+}
+
+@test "a clock samples at a frequency, with the kernel's frames" {
+	enter_bank
+	spawn workload getsid 1000000000
+	echo "pid $PID; set cpu-clock; freq 999; stack; enable" >ctl
+	in_kernel() { [ "$(weight '^workload;.*syscall;.*(do_syscall_64|el0_svc)')" -ge 10 ]; }
+	wait_for in_kernel
+	echo disable >ctl
+	between "$(total samples)" 10 $(($(total count) / 1000000 + $(nproc)))
+}
+
+@test "each LiteOS event samples, under a frame of its own" {
+	enter_bank
+	echo 'cpus all; set task switch,irq response,mem alloc,mux pend; period 1; enable' >ctl
+	all_sample() {
+		"$SUBJECT" contend 500
+		dd if=/dev/zero of="$WORK/disk" bs=4k count=1 conv=fsync
+		not grep -qx 0 <(cell stat samples)
+	}
+	wait_for all_sample
+	echo disable >ctl
+	for slot in ctr00 ctr01 ctr02 ctr03; do
+		equal $(($(total samples $slot) + $(total lost $slot))) "$(total count $slot)"
+		weighs "^[^;]*;\\[$slot " "$(total samples $slot)"
+	done
+}
+
+@test "runs add up until a reset, and leave nothing behind" {
+	enter_bank
+	before=$(descriptors)
+	echo "cpus all; set $CALL; period 1" >ctl
+	for run in 1 2 3; do
+		for part in 1 2; do
+			echo enable >ctl
+			"$SUBJECT" split "$run"
+			echo disable >ctl
+			"$SUBJECT" split 10
+			accounts_for $((4 * run * part))
+		done
+		echo reset >ctl
+		accounts_for 0
+	done
+	echo clear >ctl
+	are_closed() { [ "$(descriptors)" -le "$before" ]; }
+	wait_for are_closed
+}
+
+@test "changing a slot in mid-run keeps its samples, and resetting it keeps another's" {
+	enter_bank
+	echo "cpus all; set $CALL,$CALL; period 1; enable" >ctl
+	"$SUBJECT" split 1
+	echo stack >ctr00ctl
+	echo reset >ctr01ctl
+	"$SUBJECT" split 10
+	echo nosample >ctr00ctl
+	"$SUBJECT" split 100
+	equal "$(cell stat samples | xargs)" '44 440'
+	weighs 'ctr00[^;]*;heavy$' 3
+	weighs 'ctr00.*;main;split;heavy$' 30
+	weighs 'ctr01[^;]*;heavy$' 330
+}
+
+@test "a refused line keeps the samples" {
+	enter_bank
+	record '' "$SUBJECT" split 10
+	for line in 'period 0' 'freq 0' 'freq 1000000000' 'buffer 257M' 'set msr/tsc/'; do
+		not put ctl <<<"$line"
+		accounts_for 40
+	done
+}
+
+@test "readers of a live trace each get every sample, whatever the others do" {
+	enter_bank
+	echo "cpus all; set $CALL; period 1; enable" >ctl
+	exec 5<trace 6<trace 7<trace
+	read -r _ <&5
+	spawn cat /dev/stdin 5<&- <&6 >/dev/null
+	spawn sh -c 'exec cat trace' >"$WORK/doomed" 5<&-
+	doomed=$PID
+	spawn sh -c 'exec cat trace' >"$WORK/live" 5<&-
+	"$SUBJECT" split 2000
+	has_all() { [ "$(traced "$WORK/live")" = '8000 0' ]; }
+	wait_for has_all
+	kill -KILL "$doomed"
+	echo 'stack; period 1' >ctl
+	"$SUBJECT" split 1
+	echo disable >ctl
+	wait "$PID"
+	equal "$(traced "$WORK/live")" '8004 0'
+	equal "$(wc -l <&5)" 8004
+	cmp - "$WORK/live" <&7
+	exec 5<&- 6<&- 7<&-
+}
+
+@test "a live trace goes on through a reset" {
+	enter_bank
+	echo "cpus all; set $CALL; period 1; enable" >ctl
+	spawn cat trace >"$WORK/live"
+	"$SUBJECT" split 1
+	wait_for grep -q light "$WORK/live"
+	echo reset >ctl
+	"$SUBJECT" -n later split 2
+	echo disable >ctl
+	wait "$PID"
+	equal "$(cell "$WORK/live" comm | uniq -c | xargs)" '4 subject 8 later'
+}
+
+@test "a trace ends when the last sampled process does" {
+	enter_bank
+	start "$SUBJECT" split 5
+	echo "pid $WORKLOAD; set $CALL; period 1; enable" >ctl
+	spawn cat trace >"$WORK/live"
+	wait_for test -s "$WORK/live"
+	go
+	wait_for has_exited "$PID"
+	equal "$(traced "$WORK/live")" '20 0'
+}
+
+@test "a bank that never sampled has empty files" {
+	enter_bank
+	equal "$(cat trace)" 'time cpu pid tid slot address comm symbol'
+	equal "$(cat profile)" ''
+	matches "$(cat flame.svg)" '>0 samples<'
+}

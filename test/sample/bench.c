@@ -1,0 +1,140 @@
+/* Sampling beside perf record and perf script. */
+#include "test/support/bench.h"
+#include "pmc/base/clock.h"
+
+#include <err.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define CALL "syscalls:sys_enter_sched_get_priority_min"
+/* Prints the milliseconds that the subject takes for 4 * $N calls, leaving out the profiler's
+ * start. */
+#define TIMED "bash -c 'TIMEFORMAT=%%3R; time $BUILD/test/sample/subject split $N' 2>&1 | tr -d ."
+#define STAT(column) "awk 'NR == 1 { while ($++i != \"" column "\"); next } { print $i }' stat"
+
+enum {
+	ROUNDS = 5,
+	READING_ROUNDS = 3,
+	SAMPLES = 2000000,
+	BUFFER_MB = 64,
+	SPARE_MB = 64
+};
+
+/* Runs a shell command, and returns the number that it prints first. */
+__attribute__((format(printf, 1, 2))) static double number_from(const char *format, ...)
+{
+	char command[1024], line[64] = "";
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(command, sizeof(command), format, arguments);
+	va_end(arguments);
+	FILE *output = popen(command, "r"); /* NOLINT(cert-env33-c): the commands are our own */
+	if (!output || !fgets(line, sizeof(line), output) || pclose(output) != 0)
+		errx(1, "failed: %s", command);
+	return strtod(line, NULL);
+}
+
+static double sample_with_pmcfs(const char *options)
+{
+	return number_from("echo 'pid self; set " CALL "; period 1; %s; enable' >ctl && " TIMED,
+			   options);
+}
+
+static void compare_recording(void)
+{
+	double ours[ROUNDS], theirs[ROUNDS], alone[ROUNDS], lost = 0, fewest = SAMPLES;
+
+	setenv("N", "500000", 1);
+	for (size_t i = 0; i < ROUNDS; i++) {
+		ours[i] = sample_with_pmcfs("nostack; buffer 64M");
+		lost += number_from(STAT("lost"));
+
+		const double samples = number_from(STAT("samples"));
+		fewest = samples < fewest ? samples : fewest;
+		bench_write("ctl", "clear");
+		theirs[i] = number_from("perf record -qN -m 8M -c 1 -e " CALL
+					" -o $SCRATCH/data " TIMED);
+		alone[i] = number_from(TIMED);
+	}
+	bench_at_least("samples kept of 2 million", fewest, "", SAMPLES);
+	bench_at_most("samples lost in all rounds", lost, "", 0);
+	bench_figure("2 million calls, not sampled", bench_median(alone, ROUNDS), "ms");
+	bench_ratio("2 million calls, sampled", bench_median(ours, ROUNDS), "perf record",
+		    bench_median(theirs, ROUNDS), "ms", 1.0);
+}
+
+static double milliseconds_of(char *command)
+{
+	const uint64_t start_ns = clock_now_ns();
+
+	bench_shell(command);
+	return (double)(clock_now_ns() - start_ns) / NS_PER_MS;
+}
+
+/* Each round records anew, so that no profile comes from a cache. */
+static void compare_reading(const char *work, const char *options, const char *perf_options)
+{
+	double ours[READING_ROUNDS], theirs[READING_ROUNDS];
+
+	setenv("N", "250000", 1);
+	number_from("perf record -qN -m 8M -c 1 %s -e " CALL " -o $SCRATCH/data " TIMED,
+		    perf_options);
+	for (size_t i = 0; i < READING_ROUNDS; i++) {
+		sample_with_pmcfs(options);
+		ours[i] = milliseconds_of("cat profile >/dev/null");
+		theirs[i] = milliseconds_of(
+			"perf script --no-inline -F comm,ip,sym -i $SCRATCH/data >/dev/null");
+		bench_write("ctl", "clear");
+	}
+	bench_ratio(work, bench_median(ours, READING_ROUNDS), "perf script",
+		    bench_median(theirs, READING_ROUNDS), "ms", 1.0);
+}
+
+/* One CPU's buffer is filled, and every file read. */
+static void measure_memory(void)
+{
+	struct bench_mount *mount = bench_mount(NULL);
+
+	bench_write("core0000/ctl", "buffer %dM", BUFFER_MB);
+	bench_write("core0000/ctr00ctl", "set " CALL "; period 1; stack; enable");
+	bench_shell("taskset -c 0 $BUILD/test/sample/subject split 400000");
+	bench_write("core0000/ctr00ctl", "disable");
+	bench_at_least("samples that a full buffer refused",
+		       number_from("cd core0000; " STAT("lost")), "", 1);
+	bench_shell("cd core0000; cat trace profile flame.svg perf.data >/dev/null");
+	bench_at_most("peak memory beyond a full buffer",
+		      bench_process_status(mount->daemon, "VmHWM") / 1024 - BUFFER_MB, "MB",
+		      SPARE_MB);
+	bench_unmount(mount);
+}
+
+static void remove_recording(void)
+{
+	bench_shell("rm -rf \"$SCRATCH\"");
+}
+
+int main(void)
+{
+	char scratch[] = "/tmp/pmcfs-bench.XXXXXX";
+
+	if (number_from("command -v perf >/dev/null; echo $?") != 0)
+		bench_skip("needs perf");
+	struct bench_mount *mount = bench_mount(NULL);
+	if (!mkdtemp(scratch))
+		err(1, "%s", scratch);
+	setenv("SCRATCH", scratch, 1);
+	setenv("DEBUGINFOD_URLS", "", 1);
+	atexit(remove_recording);
+	if (mkdir("bank/b", 0755) < 0 || chdir("bank/b") < 0)
+		err(1, "bank/b");
+	compare_recording();
+	compare_reading("profile of a million samples", "nostack; buffer 64M", "");
+	compare_reading("profile of a million stacks", "stack; buffer 128M", "-g");
+	bench_unmount(mount);
+	measure_memory();
+	return bench_status();
+}

@@ -1,0 +1,157 @@
+# Other programs read the files: perf, an XML parser and a browser.
+
+load sampling
+
+teardown() {
+	[ -z "${SESSION:-}" ] || curl -s -X DELETE "$SESSION" >/dev/null || true
+	clean_up
+}
+
+# Folds perf's stacks as `profile` does.
+perf_folded() {
+	perf_reads script --no-inline -F comm,ip,sym | awk '
+		/^[^\t]/ { comm = $1; stack = "" }
+		/^\t/ { stack = ";" $2 stack }
+		/^$/ { count[comm stack]++ }
+		END { for (stack in count) print stack, count[stack] }' | sort
+}
+
+# drive PATH JSON: one WebDriver command. Prints its value.
+drive() {
+	curl -sS --noproxy '*' --fail-with-body -d "$2" "$SESSION$1" | jq -r .value
+}
+
+# browse FILE: opens it in a browser that is reached over the loopback alone.
+browse() {
+	local flags=(--headless --disable-gpu --disable-quic --no-first-run --disable-sync
+		--disable-background-networking --disable-component-update --no-sandbox
+		'--host-resolver-rules=MAP * ~NOTFOUND' '--window-size=1000,600' "--user-data-dir=$WORK/browser")
+	need_program chromium chromedriver curl jq
+	HOME=$WORK TMPDIR=$WORK spawn env -C "$WORK" chromedriver --port=0 >"$WORK/driver.log"
+	wait_for grep -q 'successfully on port' "$WORK/driver.log"
+	SESSION=http://127.0.0.1:$(sed -n 's/.*successfully on port \([0-9]*\).*/\1/p' "$WORK/driver.log")/session
+	SESSION+=/$(drive '' "$(printf '%s\n' "${flags[@]}" | jq -Rn --arg binary "$(command -v chromium)" \
+		'{capabilities: {alwaysMatch: {"goog:chromeOptions": {binary: $binary, args: [inputs]}}}}')" |
+		jq -r .sessionId)
+	drive /url "{\"url\": \"file://$1\"}"
+}
+
+# act ACTION SELECTOR [KEYS]: `click` or `value`, as a person would.
+act() {
+	local element
+	element=$(drive /element "{\"using\": \"css selector\", \"value\": \"$2\"}" | jq -r '.[]')
+	drive "/element/$element/$1" "{\"text\": \"${3:-}\"}"
+}
+
+evaluate() {
+	drive /execute/sync "$(jq -n --arg script "return $1" '{script: $script, args: []}')"
+}
+
+# Prints the width on screen of heavy() and light(), in percent of the whole.
+widths() {
+	evaluate "['30', '10'].map(samples => Math.round(100 *
+		document.querySelector('[data-samples=\"' + samples + '\"] rect').getBoundingClientRect().width /
+		document.querySelector('.box rect').getBoundingClientRect().width)).join(' ')"
+}
+
+@test "perf script and perf report read the mount, and agree with profile" {
+	need_program perf
+	enter_bank
+	record stack "$SUBJECT" split 2500
+	equal "$(perf_folded | grep -o 'main;split.*')" "$(grep -o 'main;split.*' profile)"
+	report=$(perf_reads report --stdio -n --no-children -g none --sort comm,sym)
+	matches "$report" "Samples: 10K of event '$CALL'"
+	matches "$report" '75.00% +7500 +subject +\[\.\] heavy'
+	matches "$report" '25.00% +2500 +subject +\[\.\] light'
+}
+
+@test "perf has the trace's times, CPUs, threads, addresses and symbols, the kernel's too" {
+	need_program perf
+	enter_bank
+	start_workload -t 1 fault 200
+	echo "pid $WORKLOAD; set page-faults,kmem:mm_page_alloc; period 1; enable" >ctl
+	go
+	echo disable >ctl
+	ours=$(awk 'NR > 1 && $8 !~ /^\[/ { print $3 "/" $4, $2, $1, substr($6, 3), $8 }' trace | sort)
+	theirs=$(perf_reads script --ns -F pid,tid,cpu,time,ip,sym |
+		awk '{ print $1, substr($2, 2) + 0, substr($3, 1, length($3) - 1), $4, $5 }' | sort)
+	matches "$ours" ' ffff[0-9a-f]+ .*alloc'
+	equal "$(comm -23 <(echo "$ours") <(echo "$theirs"))" ''
+	equal "$(perf_reads script -F event | grep -c page-faults)" "$(total samples ctr00)"
+	equal "$(perf_reads script -F event | grep -c mm_page_alloc)" "$(total samples ctr01)"
+}
+
+@test "perf sees the losses, and opens a file without samples" {
+	need_program perf
+	enter_bank
+	equal "$(perf_reads script 2>&1)" ''
+	record 'buffer 4K' "$SUBJECT" split 1000
+	matches "$(perf_reads report --stdio)" "Total Lost Samples: $(total lost)\$"
+}
+
+@test "perf does not take another file at the same path for the program" {
+	need_program perf
+	enter_bank
+	for program in subject subject-fixed; do
+		cp "$BUILT/$program" "$SUBJECT"
+		record '' "$SUBJECT" split 1
+		sleep 0.02 # a tick of the file system's clock
+		cp "$BUILT/impostor" "$SUBJECT"
+		equal "$(perf_reads script -F ip,sym | awk '{ print $2 }' | uniq)" '[unknown]'
+	done
+}
+
+@test "an open file is the same in any block size, and outlives a reset" {
+	enter_bank
+	record stack "$SUBJECT" split 2000
+	for file in profile flame.svg perf.data; do
+		cp "$file" "$WORK/$file"
+		equal "$(stat -c %s "$file")" "$(wc -c <"$WORK/$file")"
+	done
+	chmod 644 perf.data
+	# Another reader's copy has not been read into the page cache.
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn exec_as_user 54321 sh -c 'exec <perf.data; mkfifo "$0"; read -r _ <"$0"; dd bs=1001' \
+		"$WORK/gate" >"$WORK/late"
+	wait_for test -p "$WORK/gate"
+	echo reset >ctl
+	as_user 54321 tee "$WORK/gate" <<<''
+	wait "$PID"
+	cmp "$WORK/late" "$WORK/perf.data"
+	equal "$(cat profile)" ''
+}
+
+@test "an awkward name stays text in every file" {
+	need_program perf xmllint
+	enter_bank
+	record '' "$SUBJECT" -n "$AWKWARD" split 1
+	equal "$(head -n 1 profile)" '<a&"\x3b b>;heavy 3'
+	equal "$(cell trace comm | uniq)" '<a&";\x20b>'
+	equal "$(perf_reads script -F comm | uniq | sed 's/^ *//; s/ *$//')" "$AWKWARD"
+	equal "$(xmllint --xpath 'string((//*[@class="box"])[2]/*[3])' flame.svg)" "$AWKWARD"
+	record '' "$SUBJECT" -n $']]>\n\xff\x01 ' split 1
+	equal "$(head -n 1 profile)" ']]>\x0a\xff\x01 ;heavy 3'
+	equal "$(traced)" '4 0'
+	xmllint --noout flame.svg
+}
+
+@test "the picture zooms and searches in a browser, with nothing external" {
+	enter_bank
+	record stack "$SUBJECT" -n "$AWKWARD" split 10
+	cp flame.svg "$WORK"
+	not grep -E 'href|src=|url\(|@import' flame.svg
+	browse "$WORK/flame.svg"
+	equal "$(evaluate 'document.querySelectorAll(".box text")[1].textContent')" "$AWKWARD"
+	equal "$(widths)" '75 25'
+	act click "[data-samples='10'] rect"
+	equal "$(widths)" '0 100'
+	matches "$(evaluate 'document.getElementById("detail").textContent')" '^light \(10 samples, 25.00%\)$'
+	act click '.box rect'
+	equal "$(widths)" '75 25'
+	act click '#search'
+	act value '#search' 'hea.y'
+	equal "$(evaluate 'document.querySelector(".match text").textContent')" heavy
+	equal "$(evaluate 'document.getElementById("matched").textContent')" 'Matched 75.0%'
+	act value '#search' '|main'
+	equal "$(evaluate 'document.getElementById("matched").textContent')" 'Matched 100.0%'
+}

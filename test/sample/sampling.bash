@@ -1,0 +1,74 @@
+# Helpers for the tests of sampling: `load sampling`.
+# shellcheck disable=SC2034 # the tests use these variables
+
+load ../support/pmcfs
+
+# `subject split N` causes 3N of these in heavy() and N in light().
+CALL=syscalls:sys_enter_sched_get_priority_min
+BUILT=$BUILD/test/sample
+AWKWARD='<a&"; b>'
+
+# Mounts, and enters a new bank. The subject is copied to where every user can run it.
+enter_bank() {
+	mount_pmcfs "$@"
+	SUBJECT=$WORK/subject
+	cp "$BUILT/subject" "$SUBJECT"
+	mkdir bank/b
+	cd bank/b || return
+}
+
+# start COMMAND...: starts a subject, and returns once it waits for `go`. Sets $WORKLOAD.
+start() {
+	READY=$(mktemp -u "$WORK/ready.XXXXXX")
+	spawn "$@" -w "$READY"
+	WORKLOAD=$PID
+	wait_for test -e "$READY"
+}
+
+# record COMMANDS PROGRAM...: samples each call of a waiting subject, with any further COMMANDS.
+record() {
+	start "${@:2}"
+	echo "pid $WORKLOAD; set $CALL; period 1; ${1:+$1;} enable" >ctl
+	go
+	echo disable >ctl
+}
+
+# total COLUMN [SLOT]
+total() {
+	cell stat "$1" "slot=${2:-ctr00}"
+}
+
+# weight REGEX [FILE]: the number of samples in `profile` whose stack matches.
+weight() {
+	REGEX=$1 awk '{ count = $NF; sub(/ [0-9]+$/, "") }
+		$0 ~ ENVIRON["REGEX"] { sum += count } END { print sum + 0 }' "${2:-profile}"
+}
+
+# weighs REGEX N
+weighs() {
+	equal "$(weight "$1")" "$2" || fail "for /$1/ in: $(head -n 30 profile)"
+}
+
+# traced [FILE]: prints how many samples and how many losses a trace shows.
+traced() {
+	awk 'NR > 1 { if ($3 == "-") lost += $NF; else samples++ }
+		END { print samples + 0, lost + 0 }' "${1:-trace}"
+}
+
+# accounts_for N: each of N events is a sample or a loss, and every file agrees.
+accounts_for() {
+	local samples lost
+	samples=$(total samples)
+	lost=$(total lost)
+	equal "$(total count)" "$1" && equal $((samples + lost)) "$1" && weighs . "$samples" &&
+		equal "$(traced)" "$samples $lost"
+}
+
+# perf_reads COMMAND [OPTION]...: runs perf on the bank's file, away from any settings or cache.
+perf_reads() {
+	HOME=$WORK DEBUGINFOD_URLS='' perf "$1" -i perf.data "${@:2}"
+}
+
+descriptors() {
+	find "/proc/$DAEMON/fd" -mindepth 1 | wc -l
+}

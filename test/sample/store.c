@@ -1,0 +1,171 @@
+/* Lanes, the reader and the replay, against simple models. */
+#include "pmc/base/clock.h"
+#include "pmc/sample/reader.h"
+#include "test/support/unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	LANES = 5,
+	EVENTS = 30000,
+	PIDS = 6,
+	PAGES = 12,
+	NOTES = 2000,
+};
+
+static unsigned draw(unsigned *seed, unsigned below)
+{
+	return (unsigned)rand_r(seed) %
+	       below; /* NOLINT(cert-msc30-c,cert-msc50-cpp): it is seeded */
+}
+
+struct tally_model {
+	uint64_t samples, lost, time_ns;
+};
+
+/* Each sample's frames repeat its time, so that a torn or misplaced one shows. */
+static void offer(struct lane *lane, uint64_t time_ns, unsigned *seed, struct tally_model *written)
+{
+	const unsigned depth = 1 + draw(seed, 40);
+	struct sample *sample = calloc(1, sample_size(depth));
+
+	ck_assert_ptr_nonnull(sample);
+	*sample = (struct sample){ .time_ns = time_ns, .tid = 7, .depth = depth };
+	for (unsigned i = 0; i < depth; i++)
+		sample->frames[i] = time_ns;
+	if (lane_add(lane, sample, draw(seed, 10) ? UINT64_MAX : lane->bytes)) {
+		written->samples++;
+	} else {
+		lane_lose(lane, 1, time_ns);
+		written->lost++;
+	}
+	free(sample);
+}
+
+static void read_some(struct reader *reader, struct lane **lanes, unsigned most,
+		      struct tally_model *seen)
+{
+	struct span spans[LANES];
+	const struct recording recording = { .spans = spans, .span_count = LANES };
+	struct entry entry;
+	struct error err;
+	bool sound = true;
+
+	for (size_t i = 0; i < LANES; i++)
+		spans[i] = lane_span(lanes[i]);
+	ck_assert_int_eq(reader_load(reader, &recording, &err), 0);
+	while (most-- && reader_next(reader, NEVER, &entry, &err) == 1) {
+		sound &= entry.time_ns >= seen->time_ns;
+		sound &= !entry.sample ||
+			 entry.sample->frames[entry.sample->depth - 1] == entry.time_ns;
+		*seen = (struct tally_model){ seen->samples + !entry.lost, seen->lost + entry.lost,
+					      entry.time_ns };
+	}
+	ck_assert(sound);
+	for (size_t i = 0; i < LANES; i++)
+		lane_unref(lanes[i]);
+}
+
+START_TEST(a_reader_sees_each_sample_and_loss_once_in_order)
+{
+	unsigned seed = (unsigned)_i;
+	struct tally_model written = { 0 }, seen = { 0 };
+	struct lane *lanes[LANES];
+	struct reader reader;
+
+	reader_init(&reader);
+	for (int cpu = 0; cpu < LANES; cpu++)
+		lanes[cpu] = lane_create(&(struct origin){ 0 }, cpu);
+	for (uint64_t time_ns = 1; time_ns <= EVENTS; time_ns++) {
+		offer(lanes[draw(&seed, LANES)], time_ns, &seed, &written);
+		if (draw(&seed, 100) == 0)
+			read_some(&reader, lanes, draw(&seed, 300), &seen);
+	}
+	read_some(&reader, lanes, 2 * EVENTS, &seen);
+	ck_assert_uint_eq(seen.samples, written.samples);
+	ck_assert_uint_eq(seen.lost, written.lost);
+	ck_assert_uint_gt(seen.lost, 0);
+	reader_free(&reader);
+	for (size_t i = 0; i < LANES; i++)
+		lane_unref(lanes[i]);
+}
+END_TEST
+
+/* For each process and page, the time of the note that mapped it, or 0. */
+typedef uint64_t page_model[PIDS][PAGES];
+
+static struct note random_note(unsigned *seed, uint64_t time_ns)
+{
+	static const struct program program = { .kind = PROGRAM_FILE };
+	const pid_t pid = (pid_t)draw(seed, PIDS),
+		    other = (pid + 1 + (pid_t)draw(seed, PIDS - 1)) % PIDS;
+	const uint64_t first = draw(seed, PAGES),
+		       end = first + 1 + draw(seed, PAGES - (unsigned)first);
+	const unsigned kind = draw(seed, 100);
+	struct note note = { time_ns, .kind = kind ? NOTE_EXEC : NOTE_GAP, .pid = pid, .tid = pid };
+
+	if (kind > 30) {
+		note.kind = NOTE_MAP;
+		note.mapping = (struct mapping){ first << 12, end << 12, time_ns, 0, &program };
+	} else if (kind > 10) {
+		note.kind = NOTE_FORK;
+		note.parent.pid = note.parent.tid = other;
+	}
+	return note;
+}
+
+static void apply_to_model(page_model pages, const struct note *note)
+{
+	if (note->kind == NOTE_GAP)
+		memset(pages, 0, sizeof(page_model));
+	else if (note->kind == NOTE_EXEC)
+		memset(pages[note->pid], 0, sizeof(*pages));
+	else if (note->kind == NOTE_FORK)
+		memcpy(pages[note->pid], pages[note->parent.pid], sizeof(*pages));
+	else
+		for (uint64_t at = note->mapping.start; at < note->mapping.end; at += 1 << 12)
+			pages[note->pid][at >> 12] = note->time_ns;
+}
+
+static bool agrees(struct replay *replay, page_model pages)
+{
+	for (pid_t pid = 0; pid < PIDS; pid++)
+		for (uint64_t page = 0; page < PAGES; page++) {
+			const struct mapping *found =
+				replay_find(replay, replay_space(replay, pid), (page << 12) + 5);
+
+			if ((found ? found->offset : 0) != pages[pid][page])
+				return false;
+		}
+	return true;
+}
+
+START_TEST(a_replay_knows_each_page_at_each_time_whatever_the_order_of_notes)
+{
+	static struct note notes[NOTES];
+	unsigned seed = (unsigned)_i;
+	struct history *history = history_create();
+	struct replay *replay = replay_create(history);
+	page_model pages = { 0 };
+
+	for (size_t i = 0; i < NOTES; i++)
+		notes[i] = random_note(&seed, i + 1);
+	for (size_t i = 0; i < NOTES; i++)
+		ck_assert(history_add(history, &notes[i * 7 % NOTES]));
+	ck_assert(replay_extend(replay, NOTES / 3) && replay_extend(replay, NOTES));
+	for (size_t i = 0; i < NOTES; i++) {
+		apply_to_model(pages, &notes[i]);
+		ck_assert(replay_advance(replay, i + 1) && agrees(replay, pages));
+	}
+	replay_destroy(replay);
+	history_unref(history);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+	tcase_add_loop_test(tests, a_reader_sees_each_sample_and_loss_once_in_order, 0, 3);
+	tcase_add_loop_test(
+		tests, a_replay_knows_each_page_at_each_time_whatever_the_order_of_notes, 0, 3);
+}

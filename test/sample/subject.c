@@ -1,0 +1,185 @@
+/* A program whose samples have known stacks. It is built without optimisation. */
+#include "test/sample/subject.h"
+#include "pmc/base/array.h"
+
+#include <dlfcn.h>
+#include <err.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* The impostor is the same program with other names. */
+#ifndef HEAVY
+#define HEAVY heavy
+#define LIGHT light
+#endif
+
+enum {
+	CODE_BYTES = 256,
+	THREADS = 4
+};
+
+static const char usage[] = "usage: subject [-n NAME] [-l LIBRARY] [-w FILE] ACTION N\n"
+			    "  -w  create FILE, and wait for SIGUSR1 to begin";
+static const char *library;
+
+static void HEAVY(uint64_t count)
+{
+	call_kernel(3 * count);
+}
+
+static void LIGHT(uint64_t count)
+{
+	call_kernel(count);
+}
+
+static void split(uint64_t count)
+{
+	HEAVY(count);
+	LIGHT(count);
+}
+
+/* A function needs a call in it to get a frame on every architecture. */
+static void spin_heavy(uint64_t count)
+{
+	for (volatile uint64_t i = 0; i < 3 * count; i++)
+		continue;
+	getpid();
+}
+
+static void spin_light(uint64_t count)
+{
+	for (volatile uint64_t i = 0; i < count; i++)
+		continue;
+	getpid();
+}
+
+static void spin(uint64_t count)
+{
+	spin_heavy(count);
+	spin_light(count);
+}
+
+static void cpp(uint64_t count) __asm__("_ZN4shop6BasketIiE5totalEm");
+static void cpp(uint64_t count)
+{
+	call_kernel(count);
+}
+
+static void old_rust(uint64_t count) __asm__("_ZN4shop4till4ring17h0123456789abcdefE");
+static void old_rust(uint64_t count)
+{
+	call_kernel(count);
+}
+
+static void new_rust(uint64_t count) __asm__("_RNvNtCs1234_4shop5shelf5stock");
+static void new_rust(uint64_t count)
+{
+	call_kernel(count);
+}
+
+static void mangled(uint64_t count)
+{
+	cpp(count);
+	old_rust(count);
+	new_rust(count);
+}
+
+static void load(uint64_t count)
+{
+	void *handle = dlopen(library, RTLD_NOW);
+	void (*function)(uint64_t) = handle ? dlsym(handle, "in_library") : NULL;
+
+	if (!function)
+		errx(1, "%s", dlerror());
+	function(count);
+}
+
+static void jit(uint64_t count)
+{
+	char path[32];
+	char *code = mmap(NULL, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	FILE *map = fopen(path, "w");
+	if (code == MAP_FAILED || !map)
+		err(1, "cannot compile");
+	memcpy(code, (const void *)LIGHT, CODE_BYTES);
+	__builtin___clear_cache(code, code + CODE_BYTES);
+	fprintf(map, "%lx %x JS:hot <loop>; app.js:1\n", (unsigned long)code, CODE_BYTES);
+	fclose(map);
+	((void (*)(uint64_t))code)(count);
+}
+
+static void *read_shared_file(void *count)
+{
+	static char buffer[THREADS][1 << 16];
+	static _Atomic unsigned readers;
+	char *own = buffer[readers++];
+
+	for (uint64_t i = 0; i < *(uint64_t *)count; i++)
+		if (read(STDIN_FILENO, own, sizeof(*buffer)) <= 0)
+			lseek(STDIN_FILENO, 0, SEEK_SET);
+	return NULL;
+}
+
+/* A mutex in the kernel guards the position of a file that threads share. */
+static void contend(uint64_t count)
+{
+	pthread_t threads[THREADS];
+
+	if (!freopen("/proc/self/exe", "r", stdin))
+		err(1, "cannot read itself");
+	for (size_t i = 0; i < THREADS; i++)
+		if (pthread_create(&threads[i], NULL, read_shared_file, &count) != 0)
+			errx(1, "cannot start a thread");
+	for (size_t i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static void await_signal(const char *ready_file)
+{
+	sigset_t go;
+	int signal;
+
+	sigemptyset(&go);
+	sigaddset(&go, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &go, NULL);
+	if (close(creat(ready_file, 0644)) < 0)
+		err(1, "%s", ready_file);
+	sigwait(&go, &signal);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(uint64_t count);
+	} actions[] = { { "split", split }, { "spin", spin }, { "mangled", mangled },
+			{ "load", load },   { "jit", jit },   { "contend", contend } };
+	const char *ready_file = NULL;
+
+	for (int option; (option = getopt(argc, argv, "n:l:w:")) != -1;)
+		if (option == 'n')
+			prctl(PR_SET_NAME, optarg);
+		else if (option == 'l')
+			library = optarg;
+		else if (option == 'w')
+			ready_file = optarg;
+	for (size_t i = 0; optind + 2 == argc && i < ARRAY_LEN(actions); i++) {
+		if (strcmp(argv[optind], actions[i].name) != 0)
+			continue;
+		if (ready_file)
+			await_signal(ready_file);
+		actions[i].run(strtoull(argv[optind + 1], NULL, 10));
+		return 0;
+	}
+	errx(2, "%s", usage);
+}

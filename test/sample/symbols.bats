@@ -1,0 +1,240 @@
+# Addresses get the right names, or none.
+
+load sampling
+
+teardown() {
+	[ -z "${JIT_MAP:-}" ] || rm -f "$JIT_MAP"
+	clean_up
+}
+
+sample_all() {
+	echo "cpus all; set $CALL; period 1; enable" >ctl
+}
+
+# Samples a subject that nothing holds on to: one of the whole machine's, found by its path.
+record_by_path() {
+	sample_all
+	"$@"
+	echo disable >ctl
+}
+
+@test "stacks follow frame pointers, in fixed and position-independent programs" {
+	enter_bank
+	for program in subject subject-fixed; do
+		record stack "$BUILT/$program" split 10
+		weighs "^$program;.*main;split;heavy\$" 30
+		weighs "^$program;.*main;split;light\$" 10
+	done
+}
+
+@test "a library that is loaded in mid-run has its symbols" {
+	enter_bank
+	record stack "$SUBJECT" -l "$BUILT/libsubject.so" load 10
+	weighs ';main;load;in_library$' 10
+}
+
+@test "C++ and Rust names are demangled" {
+	enter_bank
+	record '' "$SUBJECT" mangled 1
+	equal "$(cell trace symbol)" $'shop::Basket<int>::total\nshop::till::ring\nshop::shelf::stock'
+}
+
+@test "a stripped program is named by its file, or by a debug file that is its own" {
+	need_program objcopy
+	enter_bank
+	mkdir "$WORK/.debug"
+	for program in subject subject-fixed; do # the second has no build id
+		objcopy --only-keep-debug "$BUILT/$program" "$WORK/.debug/names"
+		objcopy --strip-all --add-gnu-debuglink="$WORK/.debug/names" "$BUILT/$program" "$SUBJECT"
+		record '' "$SUBJECT" split 1
+		weighs ';heavy$' 3
+		objcopy --only-keep-debug "$BUILT/impostor" "$WORK/.debug/names"
+		record '' "$SUBJECT" split 1
+		equal "$(cat profile)" 'subject;[subject] 4'
+	done
+}
+
+@test "a debug file is found by build id, in the process's own root" {
+	need_program objcopy readelf unshare
+	[ -d /usr/lib/debug ] || skip "needs /usr/lib/debug"
+	enter_bank
+	id=$(readelf -n "$SUBJECT" | awk '/Build ID/ { print $3 }')
+	mkdir -p "$WORK/debug/.build-id/${id:0:2}"
+	objcopy --only-keep-debug "$SUBJECT" "$WORK/debug/.build-id/${id:0:2}/${id:2}.debug"
+	objcopy --strip-all "$SUBJECT"
+	# shellcheck disable=SC2016 # for the inner shell
+	start unshare -m sh -c 'mount --bind "$0/debug" /usr/lib/debug && "$@"; exec sleep 100' \
+		"$WORK" "$SUBJECT" split 1
+	echo "pid $WORKLOAD; set $CALL; period 1; enable" >ctl
+	pkill -USR1 -P "$WORKLOAD"
+	wait_for weighs '^subject;heavy$' 3
+}
+
+@test "a process that started before sampling and has exited keeps its names" {
+	enter_bank
+	start "$SUBJECT" split 1
+	sample_all
+	go
+	weighs '^subject;heavy$' 3
+}
+
+@test "a process that was orphaned while its bank was off gets its names" {
+	enter_bank
+	mkfifo "$WORK/gate"
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn sh -c 'read -r _ <"$0/gate"; "$0/subject" spin 100000000000 & echo $! >"$0/orphan"' "$WORK"
+	echo "pid $PID; set cpu-clock; freq 499" >ctl
+	echo >"$WORK/gate"
+	wait "$PID"
+	status=0
+	{ echo enable >ctl && wait_for grep -q '^subject;spin_heavy ' profile; } || status=1
+	kill "$(cat "$WORK/orphan")"
+	equal "$status" 0
+	weighs '^:' 0
+}
+
+@test "an exec changes the names from that moment" {
+	enter_bank
+	# shellcheck disable=SC2016 # for the inner shell
+	record_by_path sh -c '"$0" split 1; exec "$1" split 2' "$SUBJECT" "$BUILT/impostor"
+	equal "$(cat profile | xargs)" 'impostor;wrong 6 impostor;wrong_too 2 subject;heavy 3 subject;light 1'
+}
+
+@test "a process's program keeps its names after it is replaced" {
+	enter_bank
+	record '' "$SUBJECT" split 1
+	rm "$SUBJECT"
+	cp "$BUILT/impostor" "$SUBJECT"
+	weighs ';heavy$' 3
+}
+
+@test "a program that was deleted before sampling keeps its names" {
+	enter_bank
+	start "$SUBJECT" split 1
+	rm "$SUBJECT"
+	cp "$BUILT/impostor" "$SUBJECT"
+	sample_all
+	go
+	weighs ';heavy$' 3
+}
+
+@test "another file at the same path never lends its names" {
+	enter_bank
+	for how in --remove-destination --force --preserve=timestamps; do
+		for recorder in record_by_path 'record nostack'; do
+			[ "$how $recorder" != '--remove-destination record nostack' ] || continue
+			cp "$BUILT/subject" "$SUBJECT"
+			echo reset >ctl
+			$recorder "$SUBJECT" split 1
+			sleep 0.02 # a tick of the file system's clock
+			cp "$how" "$BUILT/impostor" "$SUBJECT"
+			equal "$(cat profile)" 'subject;[subject] 4'
+		done
+	done
+}
+
+@test "a process in another mount namespace keeps its names after that is gone" {
+	need_program unshare
+	enter_bank
+	mkdir "$WORK/private"
+	cp "$BUILT/impostor" "$WORK/private/subject"
+	sample_all
+	# shellcheck disable=SC2016 # for the inner shell
+	start unshare -m sh -c 'mount -t tmpfs none "$0/private" && cp "$0/subject" "$0/private" &&
+		exec "$0/private/subject" "$@"' "$WORK" split 1
+	total samples # the daemon has now seen it
+	go
+	equal "$(cat profile | xargs)" 'subject;heavy 3 subject;light 1'
+}
+
+@test "a JIT map names generated code, unless a stranger planted it" {
+	enter_bank
+	record stack "$SUBJECT" jit 5
+	JIT_MAP=/tmp/perf-$WORKLOAD.map
+	weighs ';main;jit;JS:hot <loop>\\x3b app.js:1$' 5
+	equal "$(cell trace symbol | uniq)" 'JS:hot <loop>; app.js:1'
+	chown 54321 "$JIT_MAP"
+	equal "$(cell trace symbol | uniq)" '[anon]'
+}
+
+@test "a JIT map is found in a container, under the process's own number" {
+	need_program unshare
+	enter_bank
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn unshare -m -p -f --kill-child sh -c 'cd "$0" && mount -t tmpfs none /tmp &&
+		exec ./subject jit 1000000000' "$WORK"
+	echo "pid $PID; set $CALL; period 1000; enable" >ctl
+	has_samples() { [ "$(total samples)" -gt 0 ]; }
+	wait_for has_samples
+	kill -KILL "$PID"
+	matches "$(timeout 20 cat trace | cell - symbol | uniq)" '^JS:hot'
+}
+
+@test "a damaged program does not hurt the daemon" {
+	enter_bank
+	sections=$(od -An -tu8 -j40 -N8 "$SUBJECT")
+	# The kernel runs a program without looking at its sections.
+	head -c 4000 /dev/zero | tr '\0' '\377' |
+		dd of="$SUBJECT" iflag=fullblock bs=4000 seek=$((sections)) oflag=seek_bytes conv=notrunc
+	record '' "$SUBJECT" split 1
+	equal "$(cat profile)" 'subject;[subject] 4'
+	cp "$BUILT/subject" "$SUBJECT"
+	truncate -s $((sections + 100)) "$SUBJECT"
+	record '' "$SUBJECT" split 1
+	equal "$(cat profile)" 'subject;[subject] 4'
+}
+
+@test "a debug link into pmcfs or to a pipe is passed over" {
+	need_program objcopy
+	enter_bank
+	objcopy --only-keep-debug "$SUBJECT" "$WORK/names"
+	objcopy --strip-all --add-gnu-debuglink="$WORK/names" "$SUBJECT"
+	ln -sf "$PWD/profile" "$WORK/names"
+	mkdir "$WORK/.debug"
+	mkfifo "$WORK/.debug/names"
+	record '' "$SUBJECT" split 1
+	equal "$(cat profile)" 'subject;[subject] 4'
+}
+
+@test "a user sees no kernel address or name, in any file" {
+	need_program perf
+	enter_bank
+	spawn workload getsid 1000000000
+	echo "pid $PID; set cpu-clock; freq 999; stack; enable" >ctl
+	wait_for grep -qE 'do_syscall_64|el0_svc' profile
+	echo disable >ctl
+	chmod 644 trace profile flame.svg perf.data
+	for file in trace profile flame.svg perf.data; do
+		as_user 54321 cat "$file" >"$WORK/$file"
+	done
+	equal "$(weight . "$WORK/profile")" "$(total samples)"
+	matches "$(cat "$WORK/profile")" ';syscall;\[kernel\] [0-9]+$'
+	matches "$(cat "$WORK/trace")" ' ctr00 - workload \[kernel\]$'
+	not grep -E 'do_syscall_64|el0_svc|0xffff' "$WORK"/{trace,profile,flame.svg}
+	# Apart from the markers within stacks.
+	kernel_words() { od -An -v -tx8 -w8 "$1" | grep '^ ffff' | grep -vc '^ fffffffffffff'; }
+	between "$(kernel_words perf.data)" 1 1000000
+	equal "$(kernel_words "$WORK/perf.data")" 0
+	cd "$WORK"
+	equal "$(perf_reads script -G -F comm | wc -l)" "$(weight .)"
+}
+
+@test "symbols are read with the reader's credentials" {
+	enter_bank
+	chmod 700 "$SUBJECT"
+	record '' "$SUBJECT" split 1
+	chmod 644 profile
+	weighs ';heavy$' 3
+	equal "$(as_user 54321 cat profile)" 'subject;[subject] 4'
+}
+
+@test "a user samples a process of their own" {
+	enter_bank
+	chmod 1777 ..
+	as_user 54321 mkdir ../own
+	cd ../own
+	start exec_as_user 54321 "$SUBJECT" split 10
+	equal "$(as_user 54321 put ctl <<<"pid $WORKLOAD; set $CALL; period 1; stack; enable")" ''
+	go
+	equal "$(as_user 54321 cat profile | weight ';main;split;heavy$' -)" 30
+}

@@ -1,0 +1,202 @@
+/* Symbol tables from sound, sloppy and damaged files. */
+#include "pmc/base/text.h"
+#include "pmc/sample/binary.h"
+#include "pmc/sample/demangle.h"
+#include "pmc/sample/maps.h"
+#include "test/sample/memory_file.h"
+#include "test/support/unit.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+enum {
+	BUDGET = 1 << 20
+};
+
+static const char *name_at(const struct symtab *table, uint64_t address)
+{
+	const struct symbol *symbol = symtab_find(table, address);
+
+	return symbol ? table->names + symbol->name : "-";
+}
+
+static struct symtab parse(void (*read)(struct symtab *, int, size_t), const char *text,
+			   size_t budget)
+{
+	struct symtab table = { 0 };
+	const int fd = memory_file(text, strlen(text));
+
+	read(&table, fd, budget);
+	close(fd);
+	return table;
+}
+
+START_TEST(a_jit_map_may_be_sloppy)
+{
+	struct symtab table = parse(symtab_read_jit_map,
+				    "\xef\xbb\xbf"
+				    "0x1000 0x20 first one \r\n\nzz 1 bad\n2000 0 empty\n"
+				    "2100 10\n 3000\t10  last",
+				    BUDGET);
+
+	ck_assert_uint_eq(table.count, 2);
+	ck_assert_str_eq(name_at(&table, 0xfff), "-");
+	ck_assert_str_eq(name_at(&table, 0x101f), "first one");
+	ck_assert_str_eq(name_at(&table, 0x1020), "-");
+	ck_assert_str_eq(name_at(&table, 0x3000), "last");
+	symtab_free(&table);
+}
+END_TEST
+
+START_TEST(recompiled_code_replaces_what_it_overlaps)
+{
+	struct symtab table = parse(symtab_read_jit_map,
+				    "150 10 old\n100 100 new\n300 100 old\n350 10 new\n"
+				    "500 10 old\n500 10 new\n",
+				    BUDGET);
+
+	for (uint64_t address = 0; address < 0x600; address++)
+		ck_assert_str_ne(name_at(&table, address), "old");
+	ck_assert_str_eq(name_at(&table, 0x170), "new");
+	ck_assert_uint_eq(table.count, 3);
+	symtab_free(&table);
+}
+END_TEST
+
+START_TEST(an_endless_map_is_cut_at_its_budget)
+{
+	struct symtab table = { 0 };
+	const int fd = memory_file("10 10 f\n", 8);
+
+	ck_assert_int_eq(ftruncate(fd, INT64_C(1) << 40), 0);
+	symtab_read_jit_map(&table, fd, BUDGET);
+	ck_assert_str_eq(name_at(&table, 0x10), "f");
+	ck_assert_uint_le(symtab_bytes(&table), BUDGET);
+	symtab_free(&table);
+	close(fd);
+}
+END_TEST
+
+START_TEST(kallsyms_gives_code_alone)
+{
+	struct symtab table = parse(symtab_read_kallsyms,
+				    "0000000000000000 T hidden\nffffffff81000000 T core\n"
+				    "ffffffff81000010 D data\nffffffffc0000000 t extra\t[module]\n",
+				    BUDGET);
+
+	ck_assert_str_eq(name_at(&table, 1), "-");
+	ck_assert_str_eq(name_at(&table, 0xffffffff81000011), "core");
+	ck_assert_str_eq(name_at(&table, 0xffffffffb0000000), "-");
+	ck_assert_str_eq(name_at(&table, 0xffffffffc0000001), "extra");
+	symtab_free(&table);
+}
+END_TEST
+
+START_TEST(a_region_keeps_the_blanks_in_its_path)
+{
+	char line[] = "5600-5800 r-xp 00001000 fe:10 1234     /bin/a b (deleted)\n";
+	char cut[] = "5600-5800 r-x";
+	struct region region;
+
+	ck_assert(region_parse(&region, line));
+	ck_assert(region.executable && region.start == 0x5600 && region.end == 0x5800);
+	ck_assert(region.offset == 0x1000 && region.inode == 1234);
+	ck_assert_uint_eq(region.device, makedev(0xfe, 0x10));
+	ck_assert_str_eq(region.name, "/bin/a b (deleted)");
+	ck_assert(!region_parse(&region, cut));
+}
+END_TEST
+
+static size_t read_seed(const char *name, char *bytes, size_t room)
+{
+	const int fd = open(source_path(name), O_RDONLY);
+	const ssize_t size = read(fd, bytes, room);
+
+	ck_assert_int_gt(size, 0);
+	close(fd);
+	return (size_t)size;
+}
+
+static size_t count_symbols(const char *bytes, size_t size, off_t stretched, size_t budget)
+{
+	struct binary binary = { 0 };
+	const int fd = memory_file(bytes, size);
+
+	if (stretched)
+		ck_assert_int_eq(ftruncate(fd, stretched), 0);
+	binary_read(&binary, fd, budget);
+
+	const size_t count = binary.table.count;
+	symtab_free(&binary.table);
+	close(fd);
+	return count;
+}
+
+START_TEST(an_elf_file_may_be_cut_or_damaged_anywhere)
+{
+	char bytes[4096];
+	const size_t size =
+		read_seed(_i ? "test/sample/seeds/binary/narrow" : "test/sample/seeds/binary/wide",
+			  bytes, sizeof(bytes));
+
+	ck_assert_uint_eq(count_symbols(bytes, size, 0, BUDGET), 3);
+	ck_assert_uint_eq(count_symbols(bytes, size, 0, 64), 0);
+	for (size_t at = 0; at < size; at++) {
+		ck_assert_uint_eq(count_symbols(bytes, at, 0, BUDGET), 0);
+		bytes[at] ^= (char)0xff;
+		ck_assert_uint_le(count_symbols(bytes, size, 0, BUDGET), size / sizeof(Elf32_Sym));
+		bytes[at] ^= (char)0xff;
+	}
+}
+END_TEST
+
+START_TEST(a_sparse_file_cannot_claim_millions_of_sections)
+{
+	union {
+		char bytes[4096];
+		Elf64_Ehdr header;
+	} file;
+	const size_t size = read_seed("test/sample/seeds/binary/wide", file.bytes, sizeof(file));
+	const Elf64_Shdr first = { .sh_size = 500000000 };
+
+	file.header.e_shnum = 0;
+	memcpy(file.bytes + file.header.e_shoff, &first, sizeof(first));
+	ck_assert_uint_eq(count_symbols(file.bytes, size, INT64_C(40) << 30, BUDGET), 0);
+}
+END_TEST
+
+START_TEST(a_short_symbol_cannot_spell_an_endless_name)
+{
+	struct text bomb = { 0 };
+	char name[MAX_SYMBOL_NAME + 1];
+
+	/* Each template argument is a pair of the one before. */
+	text_add(&bomb, "_Z1fI1pIiiE");
+	for (int i = 1; i < 36; i++)
+		text_printf(&bomb, "S0_IS%1$c_S%1$c_E", "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[i]);
+	text_add(&bomb, "Evv");
+	demangle(name, bomb.data);
+	ck_assert_uint_eq(strlen(name), MAX_SYMBOL_NAME);
+	ck_assert_mem_eq(name, "f<p<int, int>, p<p<int, int>, p<int, int> >", 43);
+	text_free(&bomb);
+
+	demangle(name, "_RNvMINtC1a1bFGzzzzzzzzzz_EuEu1c");
+	ck_assert_str_eq(name, "_RNvMINtC1a1bFGzzzzzzzzzz_EuEu1c");
+	demangle(name, "_Zebra");
+	ck_assert_str_eq(name, "_Zebra");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+	tcase_add_test(tests, a_jit_map_may_be_sloppy);
+	tcase_add_test(tests, recompiled_code_replaces_what_it_overlaps);
+	tcase_add_test(tests, an_endless_map_is_cut_at_its_budget);
+	tcase_add_test(tests, kallsyms_gives_code_alone);
+	tcase_add_test(tests, a_region_keeps_the_blanks_in_its_path);
+	tcase_add_loop_test(tests, an_elf_file_may_be_cut_or_damaged_anywhere, 0, 2);
+	tcase_add_test(tests, a_sparse_file_cannot_claim_millions_of_sections);
+	tcase_add_test(tests, a_short_symbol_cannot_spell_an_endless_name);
+}
