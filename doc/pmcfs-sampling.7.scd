@@ -27,7 +27,7 @@ removes nothing.
 # COMMANDS
 
 *period* _N_
-	Take a sample at every _N_th event. For *cpu-clock* and *task-clock*, _N_ is
+	Take a sample once in _N_ events. For *cpu-clock* and *task-clock*, _N_ is
 	in nanoseconds, and the kernel makes it at least 10000.
 
 *freq* _HZ_
@@ -63,9 +63,9 @@ time cpu pid tid slot address comm symbol
 	samples were lost, and says how many.
 
 *profile*
-	Folded stacks: _comm_*;*_outer_*;*_inner_ and a number of samples, one stack a
+	Folded stacks: *comm;outer;inner* and a number of samples, one stack a
 	line. If several slots have samples, a frame such as *[ctr01 page-faults]*
-	follows _comm_, so that different events do not add up.
+	follows the name, so that different events do not add up.
 
 *flame.svg*
 	The same as a flame graph, for a browser. Click a box to zoom, and the bottom
@@ -81,7 +81,7 @@ time cpu pid tid slot address comm symbol
 The last three are snapshots. An open one does not change, even on *reset*.
 
 In names, control characters and bytes that are not UTF-8 are written as
-*\\x*_NN_. So are a blank in *trace*'s *comm* and a semicolon in *profile*.
+*\\xNN*. So are a blank in *trace*'s *comm* and a semicolon in *profile*.
 
 # LOSSES
 
@@ -117,7 +117,7 @@ Names are looked up when a file is read, in:
 - A stripped file's debug file: under /usr/lib/debug/.build-id, or by its debug
   link beside it, in .debug or under /usr/lib/debug. The process's root is tried
   first, then the daemon's. Nothing is fetched from the network.
-- /tmp/perf-_PID_.map, for generated code, with the process's own /tmp and _PID_.
+- /tmp/perf-PID.map, for generated code, with the process's own /tmp and PID.
   Each line is a start and a size in hex, then a name. The file must belong to
   the process's user, the reader or root.
 
