@@ -79,7 +79,6 @@ static int open_file(struct handle *handle, fuse_ino_t inode, struct fuse_file_i
 	info->direct_io = !type->image;
 	info->keep_cache = 1;
 	info->noflush = !writes;
-	info->nonseekable = type->stream != NULL;
 	if (type->stream)
 		return (handle->reader = reader_open(handle->node, &handle->view, err)) ? 0 : -1;
 	if (type->image)
@@ -166,7 +165,8 @@ void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset
 		fuse_reply_err(request, refusal_record_action(handle->node, handle->view.caller.uid,
 							      "read", &err));
 	else if (handle->reader)
-		reader_read(handle->reader, request, size, info->flags & O_NONBLOCK);
+		reader_read(handle->reader, request, (uint64_t)offset, size,
+			    info->flags & O_NONBLOCK);
 	else if (handle->snapshot)
 		snapshot_read(handle->snapshot, request, (uint64_t)offset, size);
 	else

@@ -22,6 +22,7 @@ struct reader {
 	pthread_mutex_t lock; /* for what follows; never held across a pull */
 	struct text pending;
 	size_t sent;
+	uint64_t offset; /* in the file, of the next byte to send */
 	bool ended;
 	int error;
 	fuse_req_t request;
@@ -62,6 +63,7 @@ static void deliver(struct reader *reader)
 	} else if (reader->request) {
 		fuse_reply_buf(unpark(reader), reader->pending.data + reader->sent, size);
 		reader->sent += size;
+		reader->offset += size;
 	}
 	if (reader->waiter) {
 		fuse_lowlevel_notify_poll(reader->waiter);
@@ -193,8 +195,20 @@ struct reader *reader_open(struct node node, const struct view *view, struct err
 	return reader;
 }
 
-void reader_read(struct reader *reader, fuse_req_t request, size_t size, bool nonblocking)
+/* bash's `read`, and head, take a block and then seek back to the end of the line. */
+static void seek(struct reader *reader, uint64_t offset)
 {
+	pthread_mutex_lock(&reader->lock);
+	if (offset > 0 && offset < reader->offset && reader->offset - offset <= reader->sent)
+		reader->sent -= reader->offset - offset;
+	reader->offset = offset;
+	pthread_mutex_unlock(&reader->lock);
+}
+
+void reader_read(struct reader *reader, fuse_req_t request, uint64_t offset, size_t size,
+		 bool nonblocking)
+{
+	seek(reader, offset);
 	if (nonblocking)
 		serve(reader, true);
 	pthread_mutex_lock(&reader->lock);

@@ -8,7 +8,8 @@
 
 struct reader *reader_open(struct node node, const struct view *view, struct error *err);
 /* Answers the request, now or later. */
-void reader_read(struct reader *reader, fuse_req_t request, size_t size, bool nonblocking);
+void reader_read(struct reader *reader, fuse_req_t request, uint64_t offset, size_t size,
+		 bool nonblocking);
 /* Whether a read would return at once. Takes over `waiter`, which may be NULL. */
 bool reader_poll(struct reader *reader, struct fuse_pollhandle *waiter);
 void reader_close(struct reader *reader);

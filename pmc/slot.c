@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* For this long a shared slot may read 0, so that a script can read it right after enabling it. */
+#define FIRST_TURN_NS (40 * NS_PER_MS)
+
 static void add_reading(struct reading *sum, const struct reading *reading, uint64_t sign)
 {
 	sum->count += sign * reading->count;
@@ -89,9 +92,9 @@ static int check_known(const struct tally *row, struct error *err)
 	if (row->event->flags & EVENT_GAUGE && row->state != STATE_ON)
 		return fail(err, ENODATA, "%s is a gauge, and has no value while it is %s", name,
 			    state_name(row->state));
-	/* While it is on, its turn may be a few milliseconds away. */
-	if (row->coverage == 0 && row->state != STATE_ON)
-		return fail(err, EBUSY, "%s never had a turn on a counter; count for longer", name);
+	if (row->coverage == 0 && (row->state != STATE_ON || row->enabled_ns > FIRST_TURN_NS))
+		return fail(err, EBUSY,
+			    "%s has had no turn on a counter; free one, or count for longer", name);
 	return 0;
 }
 

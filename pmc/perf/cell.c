@@ -111,7 +111,7 @@ int cell_open(struct cell *cell, const struct recipe *recipe, const struct event
 		cell->fd = open_descriptor(cell, recipe, part, &attr, spot);
 	}
 	if (cell->fd < 0)
-		refuse_open(recipe->event, &attr, spot->cpu, err);
+		refuse_open(recipe->event, &attr, spot, err);
 	else if (set_up(cell, recipe, &attr, spot, err) == 0)
 		return 0;
 	release(cell, recipe->event);

@@ -8,6 +8,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+static const struct perf_event_attr dummy = { .type = PERF_TYPE_SOFTWARE,
+					      .config = PERF_COUNT_SW_DUMMY,
+					      .disabled = 1 };
+
 static int refuse_access(const char *what, bool needs_only_user, struct error *err)
 {
 	char paranoid[16] = "unknown";
@@ -31,6 +35,13 @@ static bool is_online(int cpu)
 	return cpu < 0 || cpuset_online(&online, &ignored) < 0 || cpuset_has(&online, cpu);
 }
 
+static bool takes_events(const struct spot *spot)
+{
+	const int fd = perf_open(&dummy, spot->pid, spot->cpu, -1, spot->flags);
+
+	return fd >= 0 && close(fd) == 0;
+}
+
 static int refuse_unsupported(const struct event *event, const struct perf_event_attr *attr,
 			      struct error *err)
 {
@@ -51,13 +62,18 @@ static int refuse_unsupported(const struct event *event, const struct perf_event
 		    attr->exclude_user || attr->exclude_kernel ? " at one level" : "", cause);
 }
 
-int refuse_open(const struct event *event, const struct perf_event_attr *attr, int cpu,
-		struct error *err)
+int refuse_open(const struct event *event, const struct perf_event_attr *attr,
+		const struct spot *spot, struct error *err)
 {
-	const int code = errno;
+	const int code = errno, cpu = spot->cpu;
 
 	if (code == ENODEV && !is_online(cpu))
 		return fail(err, ENODEV, "CPU %d is offline", cpu);
+	if (code == ENOENT && spot->flags & PERF_FLAG_PID_CGROUP && !takes_events(spot))
+		return fail(
+			err, EOPNOTSUPP,
+			"that cgroup lacks the perf_event controller; unmount its v1 hierarchy, or "
+			"enable any controller in the root's cgroup.subtree_control");
 	errno = code;
 	switch (code) {
 	case EACCES:
@@ -112,14 +128,11 @@ int refuse_busy(const struct event *event, struct error *err)
 
 int perf_check_access(struct error *err)
 {
-	const struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
-					      .config = PERF_COUNT_SW_DUMMY,
-					      .disabled = 1 };
 	struct cpuset online;
 
 	if (cpuset_online(&online, err) < 0)
 		return -1;
-	const int fd = perf_open(&attr, -1, cpuset_next(&online, 0), -1, 0);
+	const int fd = perf_open(&dummy, -1, cpuset_next(&online, 0), -1, 0);
 	if (fd >= 0)
 		return close(fd);
 	if (errno == ENOSYS && prctl(PR_GET_SECCOMP) == 2)

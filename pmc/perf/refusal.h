@@ -3,9 +3,10 @@
 /* Puts the kernel's refusals into words. Each reads errno, and returns -1. */
 
 #include "pmc/event.h"
+#include "pmc/perf/group.h"
 
-int refuse_open(const struct event *event, const struct perf_event_attr *attr, int cpu,
-		struct error *err);
+int refuse_open(const struct event *event, const struct perf_event_attr *attr,
+		const struct spot *spot, struct error *err);
 int refuse_filter(const struct event *event, struct error *err);
 int refuse_busy(const struct event *event, struct error *err);
 
