@@ -1,0 +1,354 @@
+pmcfs(5)
+
+# NAME
+
+pmcfs - the files and commands of the performance counter file system
+
+# DESCRIPTION
+
+A _bank_ is a target and its _slots_. The target is some CPUs, a process tree, a
+cgroup or a GPU. A slot counts one event on it. Every bank has the same files and
+takes the same commands.
+
+A number is true, or it is not given. When a write returns it has happened, and
+when it fails its line has changed nothing.
+
+```
+ctrdesc        the names that `set` accepts here, one a line
+events         the same as a table, with units and descriptions
+info           version, CPUs, PMUs, presets and limits
+errors         recent refusals with their reasons, newest last
+ctl            commands for any bank; reads as the configuration
+stat           every slot in use, in every bank
+metrics.prom   the same for Prometheus
+coreNNNN/      a bank for each present CPU
+all/           a bank over every online CPU
+gpuNNNN/       a bank for each GPU
+bank/NAME/     made by mkdir, freed by rmdir
+bank/clone     makes a bank that lasts until the last close
+
+In every bank:
+ctrNN          a slot's count
+ctrNNctl       a slot's commands
+ctl            commands for the bank and all of its slots
+stat  percpu  report  watch  wait
+trace  profile  flame.svg  perf.data
+```
+
+A bank's name is made of *A-Z a-z 0-9 . \_ @ -*. An open *clone* reads as the name
+of its bank, *clone.*_N_, and takes commands as that bank's *ctl* does. The bank
+goes shortly after the last close, and its name is never used again:
+
+```
+exec 3<>bank/clone; read id <&3
+echo "pid self; set page-faults; enable" >&3
+cat bank/$id/ctr00
+```
+
+# SLOTS
+
+*ctrNN* reads as lower-case hex with a newline, such as *0x3039*, which shell
+arithmetic takes as it is. Writing a C integer loads it, and counting goes on from
+there. The count is 64 bits wide. Only a load, *reset*, *clear*, *set* or a new
+target lowers it.
+
+A fresh slot is disabled, counts both levels, and holds *cycles*, or *cpu-clock*
+where there is no hardware PMU. It is _in use_ from the first command that asks
+something of it until *clear*.
+
+*set* _event_
+	Choose the event; see *pmcfs-events*(7). A different event drops what the old
+	one counted, but a value loaded earlier stays. An event that cannot work here
+	is refused now, not at *enable*.
+
+*enable*, *disable*
+	Start or stop. The count is kept.
+
+*user*, *os*, *nouser*, *noos*
+	Which privilege levels count. The first such word settles both: *user* or
+	*noos* gives user only, and *os* or *nouser* kernel only. Later words change one
+	level each. *kernel* means *os*. The count is kept.
+
+*reset*
+	Zero the count, its times and its samples. The configuration stays.
+
+*clear*
+	Go back to a fresh slot.
+
+*filter* _expression_, *nofilter*
+	Count only the hits of a tracepoint that match.
+
+*share*, *noshare*
+	Let the kernel multiplex the slot's hardware counter; see *STATES*.
+
+*alarm* _N_, *noalarm*
+	Wake readers of *wait* once the count is at least _N_.
+
+*period* _N_, *freq* _Hz_, *nosample*, *stack*, *nostack*
+	Take samples; see *pmcfs-sampling*(7).
+
+*debug*
+	Toggle the daemon's log of commands and perf_event calls.
+
+*ctrNNctl* reads as the commands that reproduce the slot, so *cat* copies one slot
+to another. Its *#* lines are warnings, such as that the event ignores levels.
+
+Unlike on Plan 9, values end in a newline, a fresh slot counts when enabled,
+garbage is refused, and Plan 9's *reset* is called *clear*.
+
+# BANKS
+
+A bank's *ctl* applies slot commands to every slot in use, or to *ctr00* if none
+is. It also takes:
+
+*set* _A_,_B_,_C_
+	Fill the slots from *ctr00* and clear the rest, like *perf stat -e*. They start
+	with fresh options, and run if the bank was running. Slot commands that came
+	before any *set* apply to them all.
+
+*preset* _name_
+	The same with a named group of events. *info* lists those that work here.
+
+*cpus* _list_, *cpus all*
+	Target CPUs, as in *cpus 0-3,8*.
+
+*pid* _N_, *pid self*
+	Target a process with its threads and descendants, present and future. *self*
+	is the process that writes, which in a pipeline or subshell is not the script.
+	_N_ is taken in the writer's PID namespace.
+
+*cgroup* _path_
+	Target a cgroup v2 directory and everything under it. A relative _path_, or one
+	as /proc/PID/cgroup prints it, starts at the cgroup root. The bank follows the
+	path when a service restarts, and the path need not exist yet.
+
+*interval* _time_
+	The pace of *watch*, such as *100ms* or *1.5s*. The default is *1s*.
+
+*buffer* _size_
+	Sample memory for each CPU. The default is *16M*.
+
+*metricset* [_name_]
+	See *pmcfs-oa*(7).
+
+A new bank has no target, and refuses *enable* until it gets one. A new target
+zeroes the counts. *coreNNNN*, *all* and *gpuNNNN* refuse one.
+
+## What a process bank misses
+
+A slot attaches to the tree when it is set, and again when its levels, filter,
+sharing or sampling change, but not on *enable* or *disable*. It cannot see
+descendants that were orphaned before that, or that run a set-id program. Use
+*cgroup* for those.
+
+No task is counted twice. If tasks start all through an attach, it is tried again
+for up to a quarter of a second. After that a few may be missed, and a *#* line in
+*ctl* says so.
+
+# LINES
+
+A line is [_address_] _command_ [*;* _command_]... and applies whole or not at all. A
+write may hold many lines, and stops at the first that fails. The address is the
+path of a bank or slot below the *ctl*: *ctr03 enable* in a bank, or
+*core0001/ctr03 set cs; enable* at the root, where one is needed.
+
+Blank lines, *#* comments, CRLF, a byte-order mark, extra blanks, upper-case verbs
+and a missing last newline are all fine. Offsets and O_TRUNC mean nothing. An
+argument with *;* or *#* in it goes in quotes. Double ones take *\\"*, *\\\\* and
+*\\n*.
+
+A write under 1024 bytes ends its last line. A longer one may come from a buffered
+writer, so its unfinished tail waits for the next write or the close.
+
+# SAVING
+
+The root *ctl* takes three more commands after an address, from root alone:
+
+```
+bank/web mkdir [USER:GROUP]
+bank/web/stat chmod 644
+bank/web/ctl chown USER[:GROUP]
+```
+
+*mkdir* leaves a bank that exists as it is. The root *ctl* reads as the lines that
+rebuild everything but counts, process banks and clones. *pmcfs -o config=*_file_
+loads that text, in this and every later version. Its first line is a comment that
+names the format, which is 1.
+
+# STATES
+
+A slot has a hardware counter to itself, or says that it has none. *enable* fails
+with EBUSY where the kernel can tell at once, and the slot turns *starved* where it
+tells later. With *share*, the kernel takes turns among the slots, the count is an
+estimate that never goes down, and *coverage* says how much of the time was really
+counted.
+
+*off*, *on*
+	Disabled; counting.
+
+*starved*
+	It lost its counter. *ctrNN* fails with EBUSY and tables show *-*, until it is
+	enabled again. A shared slot is starved while it has had no turn for a second.
+	Until its first turn it has no count either, except 0 for its first 40 ms.
+
+*offline*
+	Its CPUs, cgroup or GPU are away. Counting resumes from the same total once the
+	daemon hears of their return, which takes it a moment.
+
+*ended*
+	The process has exited. The count stays, and surviving descendants still add
+	to it.
+
+A gauge, such as a temperature, reads as its present value. It has none unless it
+is *on*, and refuses a load.
+
+# READING
+
+A read at offset 0 takes a fresh snapshot for that open file, and later offsets
+continue it. So a one-byte reader never sees a torn number, and *pread*(2) at 0
+polls without reopening. Live files report size 0, as in /proc, so copy them with
+*cat* or *cp*, not *tar*.
+
+Tables have one header line and blank-separated columns, with *-* for none and free
+text last. Find columns by header, because later versions may add some. *stat* has:
+
+[[ *bank*, *slot*
+:< The bank's path, such as core0000 or bank/web, and ctrNN
+|  *state*
+:  As above
+|  *count*
+:  The count, in decimal
+|  *value*, *unit*
+:  The count times the event's scale, and its unit
+|  *enabled_ns*
+:  Wall-clock time spent enabled, until the process ended
+|  *coverage*
+:  The share of that which was really counted, rounded down
+|  *levels*
+:  user, os, both or none
+|  *samples*, *lost*, *throttled*
+:  See *pmcfs-sampling*(7)
+|  *event*
+:  The event's name
+
+*percpu*
+	Adds *cpu*, with a row for each CPU that a slot counts on. A loaded value is in
+	none of them. A process bank has no rows.
+
+*watch*
+	Streams a block of rows each interval, without drift. It adds *time*, in seconds
+	since the file was opened, and *delta*, the change in *value* since the last
+	block. That is *-* across a load or a reset.
+
+*wait*
+	Blocks until an alarm is reached, prints those rows and ends. Counts are checked
+	every 10 ms while somebody waits.
+
+*report*
+	Is for people, with rates and derived figures. Estimates start with *~*. Its
+	layout may change.
+
+Blocked reads support *poll*(2), and end at once on a signal. Only a stop, such as
+Ctrl-Z, waits up to 1.5 s for the next data, so that the program can go on
+afterwards.
+
+# PERMISSIONS
+
+The kernel enforces mode bits. Counts, samples and controls start as 0600, and
+descriptions as 0444. *chmod* and *chown* work on every file and are saved, so
+*chmod 644 core0000/ctr00* publishes that one number. *chmod 1777 bank* lets everyone
+make banks and clones, which they own.
+
+The host owner (*-o uid=*) may give every command that root may. The kernel still
+treats it as an ordinary user, so it changes owners, and other users' modes, through
+the root *ctl*.
+
+For all other callers:
+
+- A command needs the rights of both the user who opened the file and the one who
+  writes to it.
+- Write access to a slot allows plain counting on that bank's target, and no more.
+- They can target only their own processes (all ids theirs, and dumpable) and
+  cgroups (they own its cgroup.procs). This is checked at every attach.
+- Samples, filters, uprobes and breakpoints work only on their own processes. Kernel
+  addresses, filters on pointer fields and uprobe offsets are root's alone.
+- Their paths are opened with their credentials, under a time limit. A path into
+  pmcfs itself is EINVAL, for root too.
+- They see only their own lines in *errors*.
+
+# LIMITS
+
+*info* has each of these as a *key value* line.
+
+[[ *key*
+:< *limit*
+|  max_slots
+:  100 in a bank
+|  max_cpus
+:  4096
+|  max_banks
+:  10000 in bank/
+|  max_descriptors
+:  The daemon's hard limit. A slot takes one for each CPU or thread.
+|  max_line_bytes
+:  4096
+|  max_bank_name_bytes
+:  64
+|  max_event_name_bytes
+:  512
+|  max_filter_bytes, max_cgroup_path_bytes
+:  1024
+|  max_config_bytes
+:  64 MiB
+|  max_errors
+:  256 lines, after which old ones go
+|  max_path_wait_s
+:  5
+|  min_interval_ns, max_interval_ns
+:  1 ms, one day
+|  max_freq
+:  kernel.perf_event_max_sample_rate
+|  min_buffer_bytes, max_buffer_bytes
+:  4 KiB, 256 MiB
+
+Each user other than root and the host owner also has these quotas:
+
+[[ *key*
+:< *limit*
+|  quota_banks
+:  32
+|  quota_open_files
+:  512
+|  quota_descriptors
+:  2048
+|  quota_buffer_bytes
+:  64 MiB, as the sum of *buffer* over banks that hold or take samples
+|  quota_hardware_counters
+:  4 slots with a hardware event and without *share*
+
+# ERRORS
+
+A shell shows only the errno, and dash not even that. So each refusal also adds a
+line to *errors*, with the file, the command, the cause and the remedy.
+
+[[ EINVAL
+:< A bad command, number, name or CPU list
+|  EOPNOTSUPP
+:  A real event or feature that this machine lacks
+|  EBUSY
+:  No free hardware counter
+|  EACCES, EPERM
+:  Not allowed
+|  ESRCH, ENOENT, ENODEV
+:  No such process; no such file; the bank has gone
+|  E2BIG, EDQUOT, EMFILE
+:  Past a limit in *info*
+|  ENODATA
+:  A gauge that has no value now
+|  ETIMEDOUT
+:  A path that did not answer
+
+# SEE ALSO
+
+*pmcfs*(8), *pmcfs-events*(7), *pmcfs-sampling*(7), *pmcfs-gpu*(7), *pmcfs-oa*(7),
+*pmcfs-metrics*(7)

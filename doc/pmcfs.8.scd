@@ -1,0 +1,102 @@
+pmcfs(8)
+
+# NAME
+
+pmcfs - serve performance counters as text files
+
+# SYNOPSIS
+
+*pmcfs* [*-f*] [*-o* _option_[,_option_]...] _directory_
+
+*mount -t fuse.pmcfs* [*-o* _options_] *pmcfs* _directory_
+
+# DESCRIPTION
+
+*pmcfs* mounts a tree of files through which a shell can count and sample CPU,
+kernel and GPU events. *pmcfs*(5) describes the files. The command returns once
+the tree is usable. *umount*(8), SIGTERM, SIGINT or SIGHUP ends the daemon, and
+its counters with it.
+
+It mounts over a dead mount that a crash left behind, and refuses a live one. It
+raises its own soft limit on descriptors to the hard one, mounts tracefs if
+nothing has, changes no sysctl and opens no port.
+
+# OPTIONS
+
+*-f*
+	Stay in the foreground, and log to standard error rather than syslog.
+
+*-o counters=*_N_
+	The number of slots in each bank, from 1 to 100. The default is 16.
+
+*-o uid=*_user_
+	The host owner, who owns the files and may give every command that root may.
+	Paths in that user's commands are still opened with that user's credentials.
+
+*-o gid=*_group_
+	A group that may read counts, but not controls or samples.
+
+*-o config=*_file_
+	Apply the lines of _file_ as the root *ctl* would, before the tree is served.
+	A line that fails is reported with its number, on standard error and in
+	*errors*, and the rest still load. *cat ctl* prints such a file.
+
+*-o sysroot=*_directory_
+	Look for PMUs and GPUs under _directory_/sys and _directory_/proc, to try a
+	captured machine. If it lists no CPUs, the real ones are used.
+
+*-o nvml=*_library_, *-o mmio*
+	See *pmcfs-gpu*(7).
+
+*-o oa-metrics=*_directory_, *-o oa-replay=*_file_
+	See *pmcfs-oa*(7).
+
+*-h*, *--help*, *-V*, *--version*
+	Print the usage or the version.
+
+Other *-o* options go to libfuse; see *mount.fuse3*(8).
+
+# AS A SERVICE
+
+*systemctl enable --now pmcfs* mounts /mnt/pmc with /etc/pmcfs.conf, and takes
+further arguments from *OPTIONS=* in /etc/default/pmcfs. Or, in /etc/fstab:
+
+```
+pmcfs /mnt/pmc fuse.pmcfs config=/etc/pmcfs.conf,nofail 0 0
+```
+
+# WITHOUT ROOT
+
+A user who can open /dev/fuse can mount on a directory of their own. The daemon
+then counts what *kernel.perf_event_paranoid* allows that user, and *errors*
+explains the rest. At the usual setting of 2, that is their own processes at
+level *user*:
+
+```
+mkdir bank/me
+echo "pid self; user; set page-faults; enable" > bank/me/ctl
+```
+
+# KEEPING THE DAEMON OFF A CORE
+
+Each read runs the daemon, and a core's counters count that too. To keep it away
+from the cores under study, start it with *taskset -c 0 pmcfs* _directory_, or set
+*CPUAffinity=* in the unit, and read from a shell on the same core. A read then
+costs the measured core one interrupt.
+
+# EXIT STATUS
+
+0 after a clean end. Otherwise 1, with a sentence that names the cause and the
+remedy.
+
+# REQUIREMENTS
+
+Linux 5.6 or later, and 6.0 for samples. A container needs /dev/fuse,
+CAP_SYS_ADMIN, and a seccomp profile that allows *perf_event_open*(2). Without a
+hardware PMU, as in most virtual machines, software events and tracepoints still
+count.
+
+# SEE ALSO
+
+*pmcfs*(5), *pmcfs-events*(7), *pmcfs-sampling*(7), *pmcfs-gpu*(7),
+*pmcfs-metrics*(7), *perf_event_open*(2)

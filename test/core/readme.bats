@@ -1,0 +1,18 @@
+#!/usr/bin/env bats
+
+load ../support/pmcfs
+
+@test "the README's examples run as they are written" {
+	local shell output
+	for shell in bash dash; do
+		mount_pmcfs
+		output=$(awk '/^```/ { code = /sh$/; next } code && !/^(sudo|cd) /' "$SOURCE/README.md" |
+			HOME=$WORK "$shell" -e)
+		matches "$output" '^0x[1-9a-f][0-9a-f]*$'
+		matches "$output" '^all +ctr01 +on +[0-9]+ .* page-faults$'
+		matches "$output" '^ +[0-9,.]+ ms +task-clock '
+		matches "$output" '^[1-9][0-9]* page faults$'
+		matches "$(tail -n 1 "$WORK/flame.svg")" '</svg>'
+		matches "$(cat "$WORK/pmcfs.conf")" '^all/ctr00 chmod 644$'
+	done
+}
