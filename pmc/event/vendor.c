@@ -93,6 +93,10 @@ static const struct synonym {
 #define SKYLAKES " skl skx clx "
 
 static const struct correction corrections[] = {
+	{ " glm ", "cpu_clk_unhalted.core_p", 0x3c, 0 },
+	{ " glm ", "cpu_clk_unhalted.ref", 0x300, 0 },
+	{ " ivb ivb_ep ", "move_elimination.int_eliminated", 0x158, 0 },
+	{ " ivb ivb_ep ", "move_elimination.int_not_eliminated", 0x458, 0 },
 	{ HASWELLS, "l2_rqsts.code_rd_hit", 0xc424, 0 },
 	{ HASWELLS, "l2_rqsts.demand_data_rd_hit", 0xc124, 0 },
 	{ HASWELLS, "l2_rqsts.l2_pf_hit", 0xd024, 0 },

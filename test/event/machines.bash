@@ -78,3 +78,11 @@ machine() {
 	*) unpack "$1" && identify unknown perf ;;
 	esac
 }
+
+# measure BANK COMMANDS PROGRAM...: runs a program under a bank, which is made if need be.
+measure() {
+	local bank=bank/$1 commands=$2
+	shift 2
+	[ -d "$bank" ] || mkdir "$bank"
+	(echo "pid self; $commands; enable" >"$bank/ctl" && exec "$@")
+}

@@ -1,1 +1,28 @@
-describe = executable('describe', 'describe.c', dependencies: pmc, build_by_default: not meson.is_cross_build())
+test('names', executable('names', 'names.c', 'sysroot.c', dependencies: unit), kwargs: unit_test, suite: 'event')
+test('figures', executable('figures', 'figures.c', 'sysroot.c', dependencies: unit), kwargs: unit_test, suite: 'event')
+
+describe = executable('describe', 'describe.c', dependencies: pmc)
+# Not position-independent, so that nm gives the addresses for breakpoints.
+subject = executable('subject', 'subject.c', link_args: '-no-pie', override_options: uninstrumented)
+foreach name : ['corpus', 'plan9', 'presets', 'probes']
+  test(
+    name,
+    bats,
+    args: files(name + '.bats'),
+    kwargs: bats_test + {'depends': [test_programs, describe, subject]},
+    suite: 'event',
+  )
+endforeach
+test('arm-names', guest, args: ['-s', '2', files('arm.sh')], kwargs: guest_test)
+
+foreach name : ['name', 'format']
+  test(
+    'fuzz-event-' + name,
+    fuzz,
+    args: [
+      executable('fuzz-event-' + name, 'fuzz_' + name + '.c', 'sysroot.c', dependencies: fuzzer),
+      meson.current_source_dir() / 'seeds' / name,
+    ],
+    kwargs: fuzz_test,
+  )
+endforeach

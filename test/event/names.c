@@ -1,0 +1,343 @@
+/* What perf cannot vouch for: flags, refusals, placement, filters and the names that read back. */
+
+#include "pmc/event/names.h"
+#include "pmc/base/array.h"
+#include "pmc/base/sysfs.h"
+#include "pmc/event/format.h"
+#include "test/event/sysroot.h"
+#include "test/support/unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define CPU "../../../devices/system/cpu/cpu"
+#define UNCORE (EVENT_PACKAGE | EVENT_NO_LEVELS | EVENT_NO_SAMPLES)
+
+static const struct caller root = { .privileged = true }, user = { .uid = 1234, .gid = 1234 };
+
+/* Two packages of two cores of two threads: CPUs 0, 1, 4 and 5 are the first package. */
+static void make_server(void)
+{
+	setenv("LIBPFM_FORCE_PMU", "skl", 1);
+	sysroot_make();
+	sysroot_add_core("cpu", 4);
+	sysroot_add("cpu/caps/max_precise=2", "cpu/events/slots=event=0,umask=4",
+		    "cpu/events/topdown-retiring=event=0,umask=0x80", "software/type=1",
+		    "intel_pt/type=8", "tracepoint/type=2", "uprobe/type=7", NULL);
+	sysroot_add("msr/type=10", "msr/format/event=config:0-63", "msr/events/margin=event=7",
+		    "msr/events/margin.snapshot=1", "msr/events/margin.unit=degrees C",
+		    "msr/events/shared=event=8", "msr/events/shared.per-pkg=1",
+		    "msr/events/odd=event=9", "msr/events/odd.scale=lots",
+		    "msr/format/far=config3:0-7", "msr/format/bad=config:9-70", NULL);
+	sysroot_add("uncore_imc_0/type=20", "uncore_imc_0/cpumask=0,2",
+		    "uncore_imc_0/events/Reads=config=3", "uncore_imc_0/events/Reads.scale=0.25",
+		    "uncore_imc_0/events/Reads.unit=MiB", "uncore_imc_0/events/ticks=config=1",
+		    "uncore_imc_10/type=21", "uncore_imc_10/cpumask=0,2",
+		    "uncore_imc_10/events/Reads=config=3", "uncore_imc_10/events/Reads.scale=0.25",
+		    "uncore_imc_10/events/Reads.unit=MiB", "uncore_imc_free_running_0/type=22",
+		    NULL);
+	sysroot_add("cstate_core/type=30", "cstate_core/cpumask=0-3",
+		    "cstate_core/events/ticks=config=2", "hv/type=31",
+		    "hv/format/core=config:16-31", "hv/events/busy=config=1,core=?", NULL);
+	sysroot_add(CPU "0/topology/physical_package_id=0", CPU "1/topology/physical_package_id=0",
+		    CPU "2/topology/physical_package_id=1", CPU "3/topology/physical_package_id=1",
+		    CPU "4/topology/physical_package_id=0", CPU "5/topology/physical_package_id=0",
+		    CPU "6/topology/physical_package_id=1", CPU "7/topology/physical_package_id=1",
+		    CPU "0/topology/thread_siblings_list=0,4",
+		    CPU "1/topology/thread_siblings_list=1,5",
+		    CPU "2/topology/thread_siblings_list=2,6",
+		    CPU "3/topology/thread_siblings_list=3,7", NULL);
+}
+
+static struct event *resolve(const char *name)
+{
+	struct error err;
+	struct event *event = names_resolve(name, &root, &err);
+
+	ck_assert_msg(event, "%s: %s", name, err.text);
+	return event;
+}
+
+static void assert_cpus(const char *name, size_t part, const char *wanted, const char *expected)
+{
+	struct event *event = resolve(name);
+	struct cpuset from, cpus;
+	struct text list = { 0 };
+	struct error err;
+
+	ck_assert_int_eq(cpuset_parse(&from, wanted, &err), 0);
+	ck_assert_uint_lt(part, event->part_count);
+	ck_assert_int_eq(event_part_cpus(event, &event->parts[part], &from, &cpus, &err), 0);
+	cpuset_print(&cpus, &list);
+	ck_assert_str_eq(list.data ? list.data : "", expected);
+	text_free(&list);
+	event_unref(event);
+}
+
+static const struct {
+	const char *written, *name;
+	unsigned levels, flags;
+	size_t parts;
+} meanings[] = {
+	{ "  'CYCLES:u'\r\n", "cycles", LEVEL_USER, EVENT_HARDWARE, 1 },
+	{ "cycles:kpp", "cycles:pp", LEVEL_OS, EVENT_HARDWARE, 1 },
+	{ "cs:uk", "cs", LEVEL_BOTH, EVENT_KERNEL_ONLY, 1 },
+	{ "Task \t Switch:k", "task switch", LEVEL_OS, EVENT_KERNEL_ONLY, 1 },
+	{ "software/config=0/", "software/config=0/", 0, EVENT_NO_LEVELS, 1 },
+	{ "CPU/Event=0x3C, Edge/:uH", "CPU/Event=0x3C, Edge/H", LEVEL_USER, EVENT_HARDWARE, 1 },
+	{ "cpu/event=0x3c,any/", "cpu/event=0x3c,any/", 0, EVENT_HARDWARE | EVENT_ROOT_ONLY, 1 },
+	{ "r20003c", "r20003c", 0, EVENT_HARDWARE | EVENT_ROOT_ONLY, 1 },
+	{ "r8000", "r8000", 0, EVENT_HARDWARE | EVENT_LED | EVENT_NO_SAMPLES, 1 },
+	{ "slots", "slots", 0, EVENT_HARDWARE | EVENT_LED | EVENT_NO_SAMPLES, 1 },
+	{ "INST_RETIRED:ANY_P:u:c=2", "INST_RETIRED:ANY_P:c=2", LEVEL_USER, EVENT_HARDWARE, 1 },
+	{ "INST_RETIRED:ANY_P:u=1:k=1", "INST_RETIRED:ANY_P", LEVEL_BOTH, EVENT_HARDWARE, 1 },
+	{ "INST_RETIRED:ANY_P:upp", "INST_RETIRED:ANY_P:pp", LEVEL_USER, EVENT_HARDWARE, 1 },
+	{ "imc/reads/", "imc/reads/", 0, EVENT_HARDWARE | UNCORE, 2 },
+	{ "uncore_imc_*/reads/", "uncore_imc_*/reads/", 0, EVENT_HARDWARE | UNCORE, 2 },
+	{ "uncore_imc/config=1/", "uncore_imc/config=1/", 0, EVENT_HARDWARE | UNCORE, 2 },
+	{ "msr/margin/", "msr/margin/", 0, EVENT_GAUGE | EVENT_NO_LEVELS | EVENT_NO_SAMPLES, 1 },
+	{ "msr/shared/", "msr/shared/", 0, UNCORE, 1 },
+	{ "mem:0x1000:x", "mem:0x1000:x", 0, EVENT_PROBE | EVENT_USER_ONLY, 1 },
+	{ "mem:0xffff800000000000", "mem:0xffff800000000000", 0,
+	  EVENT_PROBE | EVENT_ROOT_ONLY | EVENT_KERNEL_ONLY, 1 },
+};
+
+START_TEST(a_name_has_its_flags_and_reads_back)
+{
+	make_server();
+	struct event *event = resolve(meanings[_i].written), *again = resolve(event->name);
+
+	ck_assert_str_eq(event->name, meanings[_i].name);
+	ck_assert_uint_eq(event->levels, meanings[_i].levels);
+	ck_assert_uint_eq(event->flags, meanings[_i].flags);
+	ck_assert_uint_eq(event->part_count, meanings[_i].parts);
+	ck_assert(event_same(event, again));
+	ck_assert_uint_eq(again->levels, 0);
+	event_unref(event);
+	event_unref(again);
+}
+END_TEST
+
+static const struct {
+	const char *name;
+	int code;
+	const char *reason;
+} refusals[] = {
+	{ " ", EINVAL, "missing" },
+	{ "cycels", EINVAL, "did you mean cycles?" },
+	{ "L1-dcache-load-mises", EINVAL, "did you mean L1-dcache-load-misses?" },
+	{ "longest_lat_cache.mis", EINVAL, "did you mean LONGEST_LAT_CACHE:MISS?" },
+	{ "uncore_imc/raeds/", EINVAL, "did you mean uncore_imc/Reads/?" },
+	{ "qqqqqqqq", EINVAL, "ctrdesc" },
+	{ "cycles:uu", EINVAL, "twice" },
+	{ "cycles:pppp", EINVAL, ":ppp" },
+	{ "cycles:h", EOPNOTSUPP, "hypervisor" },
+	{ "{cycles}", EINVAL, "braces" },
+	{ "duration_time", EOPNOTSUPP, "enabled_ns" },
+	{ "iTLB-stores", EINVAL, "iTLB has no stores" },
+	{ "r10000000000000000", EINVAL, "unknown event" },
+	{ "cpu/event=0x100/", EINVAL, "at most 0xff" },
+	{ "cpu/event=-1/", EINVAL, "needs a number" },
+	{ "cpu/evnt=1/", EINVAL, "it has config any cmask edge event" },
+	{ "cpu/event=1", EINVAL, "PMU/TERMS/" },
+	{ "cpu/event=1,,edge/", EINVAL, "not a list" },
+	{ "cpu/..=1/", EINVAL, "not a list" },
+	{ "cpu/cycles,cmask=1/", EINVAL, "takes no fields" },
+	{ "msr/margin.unit/", EINVAL, "unknown event" },
+	{ "msr/odd/", EOPNOTSUPP, "scale" },
+	{ "msr/far=1/", EOPNOTSUPP, "config3" },
+	{ "msr/bad=1/", EOPNOTSUPP, "unknown format" },
+	{ "hv/busy/", EINVAL, "needs a value for core" },
+	{ "ticks", EINVAL, "write PMU/EVENT/" },
+	{ "uncore_imc_1/reads/", EOPNOTSUPP, "no uncore_imc_1 PMU" },
+	{ "power/energy-pkg/", EOPNOTSUPP, "no power PMU" },
+	{ "RETIRED_INSTRUCTIONS", EOPNOTSUPP, "this machine has no" },
+	{ "INST_RETIRED:ANY_P:u=0", EINVAL, "no level" },
+	{ "intel_pt//", EOPNOTSUPP, "counts nothing" },
+	{ "tracepoint/config=1/", EOPNOTSUPP, "by name" },
+	{ "uprobe/config1=0x1000/", EOPNOTSUPP, "by name" },
+	{ "mem:0x1000:wx", EINVAL, "not both" },
+	{ "mem:0x1000/9", EINVAL, "length" },
+	{ "mem:main", EINVAL, "mem:ADDRESS" },
+	{ "kprobe:schedule x=@jiffies", EINVAL, "kprobe:SYMBOL" },
+};
+
+START_TEST(a_refusal_gives_its_reason)
+{
+	struct error err;
+
+	make_server();
+	ck_assert_msg(!names_resolve(refusals[_i].name, &root, &err), "%s", refusals[_i].name);
+	ck_assert_msg(err.code == refusals[_i].code && strstr(err.text, refusals[_i].reason),
+		      "%s: %d %s", refusals[_i].name, err.code, err.text);
+}
+END_TEST
+
+START_TEST(a_name_is_limited_in_length)
+{
+	char name[MAX_EVENT_NAME + 2] = "";
+	struct error err;
+
+	memset(name, 'x', MAX_EVENT_NAME);
+	ck_assert(!names_resolve(name, &root, &err) && err.code == EINVAL);
+	name[MAX_EVENT_NAME] = 'x';
+	ck_assert(!names_resolve(name, &root, &err) && err.code == E2BIG);
+}
+END_TEST
+
+START_TEST(sysfs_gives_scale_unit_and_defaults)
+{
+	make_server();
+	struct event *reads = resolve("reads"), *margin = resolve("margin"),
+		     *precise = resolve("cycles:P");
+	struct event *loads = resolve("cpu/mem-loads,ldlat=4/"),
+		     *share = resolve("topdown-retiring");
+
+	ck_assert_double_eq(reads->scale, 0.25);
+	ck_assert_str_eq(reads->unit, "MiB");
+	ck_assert_str_eq(margin->unit, "degrees_C");
+	ck_assert_uint_eq(precise->parts[0].attr.precise_ip, 2);
+	ck_assert_uint_eq(loads->parts[0].attr.config1, 4);
+	ck_assert_uint_eq(share->parts[0].leader_config, 0x400);
+	event_unref(reads);
+	event_unref(margin);
+	event_unref(precise);
+	event_unref(loads);
+	event_unref(share);
+}
+END_TEST
+
+START_TEST(a_unit_mask_is_not_taken_for_a_modifier)
+{
+	make_server();
+	setenv("LIBPFM_FORCE_PMU", "bdw", 1);
+	struct event *shared = resolve("L2_LINES_IN:S"), *dotted = resolve("l2_lines_in.i:I");
+
+	ck_assert_uint_eq(shared->parts[0].attr.config, 0x2f1);
+	ck_assert_uint_eq(dotted->parts[0].attr.config, 0x1f1);
+	ck_assert(dotted->parts[0].attr.exclude_idle);
+	event_unref(shared);
+	event_unref(dotted);
+}
+END_TEST
+
+START_TEST(a_package_event_opens_once_for_what_the_cpus_touch)
+{
+	make_server();
+	assert_cpus("imc/reads/", 0, "0-7", "0,2");
+	assert_cpus("imc/reads/", 0, "5", "0");
+	assert_cpus("imc/reads/", 1, "3,6-7", "2");
+	assert_cpus("cstate_core/ticks/", 0, "0-7", "0-3");
+	assert_cpus("cstate_core/ticks/", 0, "5,6", "1-2");
+	assert_cpus("msr/shared/", 0, "1-7", "1-2");
+	assert_cpus("msr/margin/", 0, "1-7", "1-7");
+	sysroot_add("uncore_imc_0/cpumask=1,2", NULL); /* as when CPU 0 goes offline */
+	assert_cpus("imc/reads/", 0, "5", "1");
+}
+END_TEST
+
+START_TEST(a_hybrid_has_a_part_for_each_core_type)
+{
+	setenv("LIBPFM_FORCE_PMU", "ix86arch", 1);
+	sysroot_make();
+	sysroot_add_core("cpu_core", 4);
+	sysroot_add_core("cpu_atom", 8);
+	sysroot_add("cpu_core/cpus=0-3", "cpu_atom/cpus=4-6", NULL);
+	assert_cpus("cycles", 0, "2-7", "4-6");
+	assert_cpus("cpu/instructions/", 1, "2-7", "2-3");
+	assert_cpus("cpu_atom/cycles/", 0, "0", "");
+	sysroot_add("cpu_atom/cpus=4-7", NULL); /* as when CPU 7 comes online */
+	assert_cpus("r3c", 0, "2-7", "4-7");
+}
+END_TEST
+
+START_TEST(a_list_splits_outside_terms)
+{
+	ck_assert_uint_eq(names_first_length("cs,faults"), 2);
+	ck_assert_uint_eq(names_first_length("cpu/event=1,umask=2/u,cs"), 21);
+	ck_assert_uint_eq(names_first_length("cs,cpu/event=1,umask=2/"), 2);
+	ck_assert_uint_eq(names_first_length("mem:0x10/8:w,msr/tsc/"), 12);
+	ck_assert_uint_eq(names_first_length("uprobe:/a/b:f,msr/tsc/"), 13);
+	ck_assert_uint_eq(names_first_length("cpu/event=1"), 11);
+}
+END_TEST
+
+static const struct {
+	const char *event, *filter;
+	int for_root, for_user;
+} filters[] = {
+	{ "kmem:kmalloc", "bytes_req > 64", 0, 0 },
+	{ "kmem:kmalloc", "ptr > 0xffff888000000000", 0, EPERM },
+	{ "kmem:kmalloc", "bytes_req > 1&&!(call_site<5)", 0, EPERM },
+	{ "kmem:kmalloc", "comm == \"ptr\"", 0, 0 },
+	{ "kmem:kmalloc", "comm == \"a'\" || ptr\xa0> 1 || comm == \"'\"", 0, EPERM },
+	{ "syscalls:sys_enter_openat", "filename ~ \"/etc/*\"", 0, EPERM },
+	{ "syscalls:sys_enter_read", "fd == 3 && count > 1", 0, 0 },
+	{ "syscalls:sys_enter_read", "count.function == schedule", 0, EPERM },
+	{ "sched:sched_switch", "prev_comm == \"(\"", 0, 0 },
+	{ "sched:sched_wak*", "pid == 1", 0, EPERM },
+	{ "sched:sched_switch", "prev_pid == 1) || (prev_pid != 1", EINVAL, EINVAL },
+	{ "cs", "pid == 1", EINVAL, EINVAL },
+};
+
+START_TEST(a_filter_keeps_addresses_from_users)
+{
+	struct error err;
+
+	need_root();
+	struct event *event = resolve(filters[_i].event);
+	ck_assert_int_eq(filter_check(event, filters[_i].filter, &root, &err) ? err.code : 0,
+			 filters[_i].for_root);
+	ck_assert_int_eq(filter_check(event, filters[_i].filter, &user, &err) ? err.code : 0,
+			 filters[_i].for_user);
+	event_unref(event);
+	names_finish();
+}
+END_TEST
+
+static uint64_t next_random(uint64_t *state)
+{
+	*state ^= *state << 13;
+	*state ^= *state >> 7;
+	return *state ^= *state << 17;
+}
+
+START_TEST(a_field_scatters_its_value_over_any_bits)
+{
+	uint64_t state = 1;
+
+	for (int round = 0; round < 500; round++) {
+		const uint64_t bits = next_random(&state) | 1, random = next_random(&state);
+		struct perf_event_attr attr = { 0 };
+		struct text text = { 0 };
+		struct format format;
+		uint64_t expected = 0;
+		int used = 0;
+
+		for (int bit = 0; bit < 64; bit++)
+			if (bits >> bit & 1) {
+				text_printf(&text, "%s%d", used ? "," : "config2:", bit);
+				expected |= (random >> used++ & 1) << bit;
+			}
+		ck_assert(format_parse(&format, text.data));
+		ck_assert(!format_deposit(&format, UINT64_C(1) << used, &attr));
+		ck_assert(format_deposit(&format, random & ((UINT64_C(1) << used) - 1), &attr));
+		ck_assert_uint_eq(attr.config2, expected);
+		text_free(&text);
+	}
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+	tcase_add_loop_test(tests, a_name_has_its_flags_and_reads_back, 0, ARRAY_LEN(meanings));
+	tcase_add_loop_test(tests, a_refusal_gives_its_reason, 0, ARRAY_LEN(refusals));
+	tcase_add_test(tests, a_name_is_limited_in_length);
+	tcase_add_test(tests, sysfs_gives_scale_unit_and_defaults);
+	tcase_add_test(tests, a_unit_mask_is_not_taken_for_a_modifier);
+	tcase_add_test(tests, a_package_event_opens_once_for_what_the_cpus_touch);
+	tcase_add_test(tests, a_hybrid_has_a_part_for_each_core_type);
+	tcase_add_test(tests, a_list_splits_outside_terms);
+	tcase_add_loop_test(tests, a_filter_keeps_addresses_from_users, 0, ARRAY_LEN(filters));
+	tcase_add_test(tests, a_field_scatters_its_value_over_any_bits);
+}

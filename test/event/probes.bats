@@ -1,0 +1,187 @@
+# Uprobes, breakpoints, filters and LiteOS's events, against a program that causes known numbers.
+load ../support/pmcfs
+load machines
+
+setup() {
+	mount_pmcfs
+	# A file of its own tells this test's probes from any others on the machine.
+	SUBJECT=$WORK/subject
+	cp "$BUILD/test/event/subject" "$SUBJECT"
+}
+
+address_of() {
+	nm "$SUBJECT" | awk -v name="$1" '$3 == name { print "0x" $1 }'
+}
+
+tracefs() {
+	awk '$3 == "tracefs" { print $2; exit }' /proc/mounts
+}
+
+# Prints the probes that daemons have made since $WORK/before was written.
+new_probes() {
+	grep pmcfs_ "$(tracefs)/dynamic_events" | cut -d ' ' -f 1 | grep -vxFf "$WORK/before" || true
+}
+
+note_probes() {
+	cat ctrdesc >/dev/null # This mounts tracefs.
+	cut -d ' ' -f 1 "$(tracefs)/dynamic_events" >"$WORK/before"
+}
+
+probes_are() {
+	equal "$(new_probes | wc -l)" "$1"
+}
+
+device_interrupts() {
+	awk 'NR == 1 { cpus = NF } $1 ~ /^[0-9]+:$/ { for (i = 2; i <= cpus + 1; i++) sum += $i }
+		END { print sum + 0 }' /proc/interrupts
+}
+
+@test "uprobes count calls and returns exactly" {
+	measure a "set uprobe:$SUBJECT:counted,uprobe:$SUBJECT:peek,uretprobe:$SUBJECT:counted" \
+		"$SUBJECT" calls 500
+	count_is bank/a/ctr00 500
+	count_is bank/a/ctr01 1000
+	count_is bank/a/ctr02 500
+}
+
+@test "a probed program can fork, and its children count" {
+	measure a "set uprobe:$SUBJECT:counted" "$SUBJECT" forks 300
+	count_is bank/a/ctr00 600
+}
+
+@test "a uprobe finds a function in a stripped library" {
+	local libc
+	libc=$(ldd "$SUBJECT" | awk '/libc\.so/ { print $3 }')
+	measure a "set uprobe:$libc:eventfd" "$SUBJECT" allocs 70
+	count_is bank/a/ctr00 70
+}
+
+@test "a uprobe counts machine-wide, and setting it again by another path keeps the count" {
+	ln -s subject "$WORK/link"
+	echo "set uprobe:$SUBJECT:counted; enable" >all/ctr00ctl
+	"$SUBJECT" calls 40
+	echo "set uprobe:$WORK/link:counted" >all/ctr00ctl
+	count_is all/ctr00 40
+}
+
+@test "a bad uprobe is refused with its reason" {
+	head -c 2000 "$SUBJECT" >"$WORK/cut"
+	refuses EINVAL all/ctr00ctl "set uprobe:$SUBJECT:nothing" 'defines no function nothing'
+	refuses EINVAL all/ctr00ctl "set uprobe:$SUBJECT:watched" 'defines no function'
+	refuses EINVAL all/ctr00ctl "set uprobe:$SUBJECT:0x7fffffff" 'past the end'
+	refuses EINVAL all/ctr00ctl "set uprobe:$WORK/cut:counted" "$WORK/cut"
+	refuses EINVAL all/ctr00ctl 'set uprobe:/etc/passwd:main' 'ELF'
+	refuses EINVAL all/ctr00ctl 'set uprobe:subject:main' 'full path'
+	refuses EINVAL all/ctr00ctl "set uprobe:$MNT/info:main" 'inside pmcfs'
+	refuses ENOENT all/ctr00ctl "set uprobe:$WORK/absent:main" 'cannot open'
+}
+
+@test "a probe is shared, has no second name, and goes with its last slot" {
+	note_probes
+	echo "set uprobe:$SUBJECT:counted; enable" | tee all/ctr00ctl >all/ctr01ctl
+	probes_are 1
+	not grep pmcfs_ ctrdesc
+	refuses EINVAL all/ctr02ctl "set $(new_probes | sed 's/^p://; s,/,:,')" 'unknown event'
+	echo clear >all/ctr00ctl
+	probes_are 1
+	echo clear >all/ctr01ctl
+	wait_for probes_are 0
+}
+
+@test "a daemon sweeps up after a crashed one, and leaves a live one's probes" {
+	local live=$MNT
+	note_probes
+	echo "set uprobe:$SUBJECT:counted" >all/ctr00ctl
+	mount_pmcfs
+	echo "set uprobe:$SUBJECT:peek; enable" >all/ctr00ctl
+	crash_pmcfs
+	probes_are 2
+	mount_pmcfs
+	echo "set uprobe:$SUBJECT:main" >all/ctr00ctl
+	probes_are 2
+	unmount_pmcfs
+	probes_are 1
+	echo enable >"$live/all/ctr00ctl"
+	"$SUBJECT" calls 9
+	count_is "$live/all/ctr00" 9
+}
+
+@test "a user may probe their own process, by symbol, in a file that they can read" {
+	chmod 1777 bank
+	chmod 755 "$SUBJECT"
+	install -m 700 "$SUBJECT" "$WORK/secret"
+	as_user nobody mkdir bank/u
+	as_user nobody sh -c "echo 'pid self; set uprobe:$SUBJECT:counted; enable' >bank/u/ctl &&
+		exec $SUBJECT calls 25"
+	count_is bank/u/ctr00 25
+	refuses -u nobody EACCES bank/u/ctr01ctl "set uprobe:$WORK/secret:counted"
+	refuses -u nobody EPERM bank/u/ctr01ctl "set uprobe:$SUBJECT:counted+4" 'only root'
+	refuses -u nobody EPERM bank/u/ctr01ctl "set uprobe:$SUBJECT:0x1000" 'only root'
+	refuses -u nobody EPERM bank/u/ctr01ctl 'set kprobe:schedule' 'only root'
+	refuses -u nobody EPERM bank/u/ctr01ctl 'set mem:0xffffffff81000000:w' 'only root'
+}
+
+@test "breakpoints count writes and executions exactly" {
+	measure a "set mem:$(address_of watched)/8:w:u,mem:$(address_of peek):x" "$SUBJECT" calls 200
+	count_is bank/a/ctr00 600
+	count_is bank/a/ctr01 400
+}
+
+@test "a filter counts exactly what matches" {
+	measure a 'set syscalls:sys_enter_eventfd2; filter count == 0' "$SUBJECT" allocs 123
+	measure b 'set syscalls:sys_enter_eventfd2; filter count != 0' "$SUBJECT" allocs 123
+	count_is bank/a/ctr00 123
+	count_is bank/b/ctr00 0
+	refuses EINVAL all/ctr00ctl 'set sched:sched_switch; filter nosuchfield == 1' 'filter'
+	refuses EINVAL all/ctr00ctl 'set cs; filter pid == 1' 'tracepoint'
+}
+
+@test "a pattern sums its tracepoints" {
+	measure a 'set syscalls:sys_*_eventfd2' "$SUBJECT" allocs 50
+	count_is bank/a/ctr00 100
+}
+
+@test "the warnings about levels are true" {
+	measure a 'set syscalls:sys_enter_getsid:u,syscalls:sys_enter_getsid:k,raw_syscalls:sys_enter:u' \
+		workload getsid 100
+	count_is bank/a/ctr00 100
+	count_is bank/a/ctr01 100
+	count_is bank/a/ctr02 0
+	matches "$(cat bank/a/ctr01ctl)" '^#.*level'
+	matches "$(cat bank/a/ctr02ctl)" '^#.*zero'
+}
+
+@test "task switch counts each sleep" {
+	measure a 'set task switch,sched:sched_switch' workload nap 200
+	between "$(count bank/a/ctr00)" 200 100000
+	near "$(count bank/a/ctr00)" "$(count bank/a/ctr01)" 2
+}
+
+@test "mem alloc rises by one for each allocation" {
+	measure a 'set mem alloc' "$SUBJECT" allocs 0
+	measure b 'set mem alloc' "$SUBJECT" allocs 20000
+	near $(($(count bank/b/ctr00) - $(count bank/a/ctr00))) 20000 5
+}
+
+@test "mux pend counts each wait once" {
+	grep -qx 'mux pend' ctrdesc || skip "needs lock:contention_begin, from Linux 5.19"
+	measure a 'set mux pend' "$SUBJECT" contends 40
+	# Forks and exits can meet on other mutexes.
+	between "$(count bank/a/ctr00)" 40 70
+}
+
+@test "irq response follows the kernel's own count of device interrupts" {
+	local before start end after file
+	file=$(mktemp "$BUILD/test/event/irq.XXXXXX")
+	before=$(device_interrupts)
+	echo 'set irq response; enable' >all/ctr00ctl
+	start=$(device_interrupts)
+	dd if=/dev/zero of="$file" bs=4k count=20 oflag=dsync status=none
+	end=$(device_interrupts)
+	echo disable >all/ctr00ctl
+	after=$(device_interrupts)
+	rm "$file"
+	[ "$end" -gt "$start" ] || skip "writing to the disk raises no interrupts here"
+	# A line that two devices share runs both handlers.
+	between "$(count all/ctr00)" $((end - start)) $((2 * (after - before)))
+}
