@@ -190,6 +190,7 @@ int alias_describe(struct event *event, const struct alias *alias, struct error 
 		event->flags |= EVENT_GAUGE | EVENT_NO_SAMPLES;
 	if (strcmp(per_pkg, "0") != 0) {
 		event->flags |= EVENT_PACKAGE;
+		part->per_package = true;
 	}
 	return 0;
 }

@@ -119,7 +119,8 @@ static int tidy(const char *name, char tidied[MAX_EVENT_NAME + 1], struct error 
 	if (length == 0)
 		return fail(err, EINVAL, "an event name is missing; ctrdesc lists them");
 	if (name[0] == '{')
-		return fail(err, EINVAL, "slots need no groups; list the events without braces");
+		return fail(err, EINVAL,
+			    "a slot holds one event; write a list in braces to the bank's ctl");
 	*(char *)mempcpy(tidied, name, length) = '\0';
 	return 0;
 }

@@ -109,7 +109,7 @@ int event_part_cpus(const struct event *event, const struct event_part *part,
 
 	if (event->flags & EVENT_PACKAGE) {
 		if (pmu_read_cpus(part->pmu, "cpumask", &served, err) < 0 ||
-		    choose_from_mask(&served, wanted, false, &chosen, err) < 0)
+		    choose_from_mask(&served, wanted, part->per_package, &chosen, err) < 0)
 			return -1;
 	} else {
 		if ((event->flags & EVENT_HARDWARE) && pmus_find_cores(&cores, err) < 0)
