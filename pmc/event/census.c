@@ -31,11 +31,10 @@ static int count_counters(const char *pmu, struct error *err)
 		events[i] = names_lookup(names[i], err);
 		if (!events[i] && error_is_passing(err))
 			result = -1;
-		for (size_t j = 0; events[i] && j < events[i]->part_count; j++)
-			if (strcmp(events[i]->parts[j].pmu, pmu) == 0)
-				do
-					parts[count++] = &events[i]->parts[j];
-				while (i == 0 && count < MAX_GENERAL_COUNTERS);
+		const struct event_part *part = events[i] ? pmu_find_part(events[i], pmu) : NULL;
+		for (size_t copies = i == 0 ? MAX_GENERAL_COUNTERS : 1; part && copies > 0;
+		     copies--)
+			parts[count++] = part;
 	}
 	if (result == 0)
 		result = trial_group(parts, count, err);

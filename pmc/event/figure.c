@@ -118,7 +118,6 @@ static const char *const spellings[INPUT_COUNT][MAX_SPELLINGS] = {
 };
 
 #define PERCENT "%", 100
-#define PER_THOUSAND "per 1000 instructions", 1000
 #define GB_PER_S "GB/s", (1 << 20) / 1e9
 #define ZEN_PERCENT "%", 100.0 / ZEN4_WIDTH
 #define ALL_SLOTS                                                                                  \
@@ -135,20 +134,25 @@ static const struct formula {
 } formulas[] = {
 	{ "CPUs utilized", "", 1e-9, { CLOCK }, { SECONDS }, true },
 	{ "run time per switch", "us", 1e-3, { CLOCK }, { SWITCHES }, true },
-	{ "migrations", "per 100 switches", 100, { MIGRATIONS }, { SWITCHES }, false },
-	{ "cycle rate", "GHz", 1, { CYCLES }, { CLOCK }, false },
-	{ "IPC", "instructions per cycle", 1, { INSTRUCTIONS }, { CYCLES }, false },
+	{ "migrations per 100 switches", "", 100, { MIGRATIONS }, { SWITCHES }, false },
+	{ "average clock", "GHz", 1, { CYCLES }, { CLOCK }, false },
+	{ "instructions per cycle (IPC)", "", 1, { INSTRUCTIONS }, { CYCLES }, false },
 	{ "frontend cycles idle", PERCENT, { FRONTEND_STALLS }, { CYCLES }, false },
 	{ "backend cycles idle", PERCENT, { BACKEND_STALLS }, { CYCLES }, false },
 	{ "branch miss ratio", PERCENT, { BRANCH_MISSES }, { BRANCHES }, false },
-	{ "branch misses", PER_THOUSAND, { BRANCH_MISSES }, { INSTRUCTIONS }, false },
+	{ "branch misses per 1000 instructions",
+	  "",
+	  1000,
+	  { BRANCH_MISSES },
+	  { INSTRUCTIONS },
+	  false },
 	{ "cache miss ratio", PERCENT, { CACHE_MISSES }, { CACHE_REFERENCES }, false },
 	{ "L1-dcache miss ratio", PERCENT, { L1D_MISSES }, { L1D_LOADS }, false },
 	{ "L1-icache miss ratio", PERCENT, { L1I_MISSES }, { L1I_LOADS }, false },
 	{ "LLC miss ratio", PERCENT, { LLC_MISSES }, { LLC_LOADS }, false },
 	{ "dTLB miss ratio", PERCENT, { DTLB_MISSES }, { DTLB_LOADS }, false },
-	{ "dTLB misses", PER_THOUSAND, { DTLB_MISSES }, { INSTRUCTIONS }, false },
-	{ "iTLB misses", PER_THOUSAND, { ITLB_MISSES }, { INSTRUCTIONS }, false },
+	{ "dTLB misses per 1000 instructions", "", 1000, { DTLB_MISSES }, { INSTRUCTIONS }, false },
+	{ "iTLB misses per 1000 instructions", "", 1000, { ITLB_MISSES }, { INSTRUCTIONS }, false },
 
 	{ "memory read", GB_PER_S, { MIB_READ }, { SECONDS }, false },
 	{ "memory write", GB_PER_S, { MIB_WRITTEN }, { SECONDS }, false },
@@ -270,7 +274,7 @@ static void derive(const struct formula *formula, const struct tallies *tallies,
 	if (working.longest_ns - working.shortest_ns >
 	    working.longest_ns / 100 * WINDOW_SLACK_PERCENT + WINDOW_SLACK_US * NS_PER_US)
 		return;
-	snprintf(name, sizeof(name), levels == LEVEL_BOTH ? "%s" : "%s (%s)", formula->name,
+	snprintf(name, sizeof(name), levels == LEVEL_BOTH ? "%s" : "%s, %s only", formula->name,
 		 levels == LEVEL_USER ? "user" : "os");
 	/* A difference of counts that were not read at one instant can dip below zero. */
 	visit(&(struct figure){ name, formula->unit, MAX(above, 0) / below * formula->factor,

@@ -39,14 +39,6 @@ static int match_type(const char *pmu, void *context, struct error *err)
 	return type == search->type;
 }
 
-static bool has_part_on(const struct event *event, const char *pmu)
-{
-	for (size_t i = 0; i < event->part_count; i++)
-		if (strcmp(event->parts[i].pmu, pmu) == 0)
-			return true;
-	return false;
-}
-
 static int match_config(const struct alias *alias, void *context, struct error *err)
 {
 	const struct event_part *part = context;
@@ -88,7 +80,7 @@ static int add_parts(struct event *event, const struct model *model,
 		return found ? -1
 			     : fail(err, EOPNOTSUPP, "the kernel has no PMU for %s::%.100s",
 				    model->name, event->name);
-	if (has_part_on(event, search.pmu))
+	if (pmu_find_part(event, search.pmu))
 		return 0;
 	struct event_part *part = pmu_add_part(event, search.pmu, err);
 	if (!part)

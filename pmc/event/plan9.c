@@ -33,7 +33,7 @@ static const struct plan9_event {
 } plan9_events[] = {
 	{ { "locked instr" }, .on = { [K10] = "r124" } },
 	{ { "locked cycles nonspec", "locked cycles nonspecul" }, .on = { [K10] = "r424" } },
-	{ { "SMI intr" }, .on = { [K10] = "r2b", [ZEN] = "SMI_RECEIVED" } },
+	{ { "SMI intr" }, .on = { [K10] = "r2b", [ZEN] = "SMI_RECEIVED", [INTEL] = "msr/smi/" } },
 	{ { "DC access", "data access" }, .on = { [K10] = "r40", [ANY] = "L1-dcache-loads" } },
 	{ { "DC miss", "data miss" }, .on = { [K10] = "r41" } },
 	{ { "DC refills" }, .on = { [K10] = "r1f42", [ARM] = "L1D_CACHE_REFILL" } },

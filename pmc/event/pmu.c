@@ -134,6 +134,14 @@ size_t pmu_kind_length(const char *pmu)
 	return length;
 }
 
+const struct event_part *pmu_find_part(const struct event *event, const char *pmu)
+{
+	for (size_t i = 0; i < event->part_count; i++)
+		if (strcmp(event->parts[i].pmu, pmu) == 0)
+			return &event->parts[i];
+	return NULL;
+}
+
 struct event_part *pmu_add_fixed_part(struct event *event, const char *pmu, uint32_t type,
 				      uint64_t config, struct error *err)
 {

@@ -30,6 +30,8 @@ size_t pmu_kind_length(const char *pmu);
 /* Returns 1, or 0 if the PMU has no such file. */
 int pmu_read_cpus(const char *pmu, const char *file, struct cpuset *cpus, struct error *err);
 
+/* NULL if the event has no part on that PMU. */
+const struct event_part *pmu_find_part(const struct event *event, const char *pmu);
 /* Adds a part with the PMU's type, and gives the event that PMU's flags. NULL on failure. */
 struct event_part *pmu_add_part(struct event *event, const char *pmu, struct error *err);
 /* Adds a part on each core PMU for a generic, cache or raw event. */

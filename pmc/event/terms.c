@@ -21,6 +21,8 @@ struct job {
 	struct terms terms;
 	struct core_pmus cores;
 	size_t matched;
+	const char *borrowed_word; /* looked up once, however many PMUs match */
+	struct event *borrowed;
 };
 
 struct walk {
@@ -105,33 +107,28 @@ static bool has_fields(const struct terms *terms)
 }
 
 /* Adds this PMU's share of a name from another family, as in cpu_atom/cycles/. */
-static int borrow(struct event *event, const char *pmu, const char *word, const struct terms *terms,
+static int borrow(struct job *job, const char *pmu, const char *word, const struct terms *terms,
 		  struct error *err)
 {
-	if (strchr(word, ':'))
-		return 0;
-	struct event *whole = names_lookup(word, err);
-	int result = whole || !error_is_passing(err) ? 0 : -1;
-
-	for (size_t i = 0; whole && i < whole->part_count; i++) {
-		const struct perf_event_attr *attr = &whole->parts[i].attr;
-
-		if (strcmp(whole->parts[i].pmu, pmu) != 0)
-			continue;
-		struct event_part *part = pmu_add_part(event, pmu, err);
-		if (!part) {
-			result = -1;
-		} else if (attr->type != part->attr.type && has_fields(terms)) {
-			result = fail(err, EINVAL, "%s is a generic event, and takes no fields",
-				      word);
-		} else {
-			part->attr = *attr;
-			result = set_fields(part, terms, err);
-		}
-		break;
+	if (word != job->borrowed_word && !strchr(word, ':')) {
+		event_unref(job->borrowed);
+		job->borrowed = names_lookup(word, err);
+		job->borrowed_word = word;
+		if (!job->borrowed && error_is_passing(err))
+			return -1;
 	}
-	event_unref(whole);
-	return result;
+	const struct event_part *share = word == job->borrowed_word && job->borrowed
+						 ? pmu_find_part(job->borrowed, pmu)
+						 : NULL;
+	if (!share)
+		return 0;
+	struct event_part *part = pmu_add_part(job->event, pmu, err);
+	if (!part)
+		return -1;
+	if (share->attr.type != part->attr.type && has_fields(terms))
+		return fail(err, EINVAL, "%s is a generic event, and takes no fields", word);
+	part->attr = share->attr;
+	return set_fields(part, terms, err);
 }
 
 static int add_alias(struct event *event, const char *pmu, const struct alias *alias,
@@ -167,7 +164,7 @@ static int encode_on(const char *pmu, void *context, struct error *err)
 	const int found = alias_find(&alias, pmu, word, err);
 	if (found)
 		return found < 0 ? -1 : add_alias(job->event, pmu, &alias, &terms, err);
-	return job->pattern ? borrow(job->event, pmu, word, &terms, err) : 0;
+	return job->pattern ? borrow(job, pmu, word, &terms, err) : 0;
 }
 
 /* Counts from PMUs of different kinds do not add up to anything. */
@@ -193,7 +190,11 @@ static int check_sum(const struct job *job, struct error *err)
 
 static int run(struct job *job, struct error *err)
 {
-	if (pmus_find_cores(&job->cores, err) < 0 || pmus_for_each(encode_on, job, err) < 0)
+	const bool failed =
+		pmus_find_cores(&job->cores, err) < 0 || pmus_for_each(encode_on, job, err) < 0;
+
+	event_unref(job->borrowed);
+	if (failed)
 		return -1;
 	return job->event->part_count > 0 ? check_sum(job, err) : NOT_MINE;
 }

@@ -25,6 +25,7 @@ struct input {
 	uint64_t count;
 };
 
+#define IPC "instructions per cycle (IPC)"
 #define SHARES                                                                                     \
 	{                                                                                          \
 		{ "topdown-retiring", 400 }, { "topdown-bad-spec", 100 },                          \
@@ -59,16 +60,20 @@ static const struct {
 	double value;
 	struct input inputs[MAX_ROWS];
 } cases[] = {
-	{ "IPC", 1.5, { { "cycles", 200 }, { "instructions", 300 } } },
-	{ "IPC", 1.5, { { "r3c", 200 }, { "cpu/instructions/", 300 } } },
-	{ "IPC (user)", 3, { { "cycles", 200 }, { "cycles:u", 100 }, { "instructions:u", 300 } } },
-	{ "cycle rate", 2.5, { { "cycles", 2500 }, { "task-clock", 1000 } } },
+	{ IPC, 1.5, { { "cycles", 200 }, { "instructions", 300 } } },
+	{ IPC, 1.5, { { "r3c", 200 }, { "cpu/instructions/", 300 } } },
+	{ IPC ", user only",
+	  3,
+	  { { "cycles", 200 }, { "cycles:u", 100 }, { "instructions:u", 300 } } },
+	{ "average clock", 2.5, { { "cycles", 2500 }, { "task-clock", 1000 } } },
 	{ "CPUs utilized", 1.5, { { "task-clock", 3000000000 } } },
 	{ "branch miss ratio", 2.5, { { "branches", 400 }, { "branch-misses", 10 } } },
 	{ "cache miss ratio", 25, { { "cache-references", 40 }, { "cache-misses", 10 } } },
 	{ "LLC miss ratio", 50, { { "LLC-loads", 8 }, { "LLC-load-misses", 4 } } },
 	{ "dTLB miss ratio", 1, { { "dTLB-loads", 300 }, { "dTLB-load-misses", 3 } } },
-	{ "iTLB misses", 2, { { "instructions", 3000 }, { "iTLB-load-misses", 6 } } },
+	{ "iTLB misses per 1000 instructions",
+	  2,
+	  { { "instructions", 3000 }, { "iTLB-load-misses", 6 } } },
 	{ "package power", 50, { { "power/energy-pkg/", UINT64_C(100) << 32 } } },
 	{ "package power", 50, { { "power/config=2/", UINT64_C(100) << 32 } } },
 	/* Each count is a line of 64 bytes. */
@@ -167,15 +172,15 @@ START_TEST(a_figure_is_true_or_absent)
 	const struct tally cycles = rows[0];
 
 	rows[0].coverage = 0.5;
-	ck_assert(seek("IPC").figure.estimated);
+	ck_assert(seek(IPC).figure.estimated);
 	rows[0].known = false;
-	ck_assert_uint_eq(seek("IPC").found, 0);
+	ck_assert_uint_eq(seek(IPC).found, 0);
 	rows[0] = cycles, rows[0].count = 0;
-	ck_assert_uint_eq(seek("IPC").found, 0);
+	ck_assert_uint_eq(seek(IPC).found, 0);
 	rows[0] = cycles, rows[0].levels = LEVEL_USER;
-	ck_assert_uint_eq(seek("IPC").found + seek("IPC (user)").found, 0);
+	ck_assert_uint_eq(seek(IPC).found + seek(IPC ", user only").found, 0);
 	rows[0] = cycles, rows[0].enabled_ns = NS_PER_S;
-	ck_assert_uint_eq(seek("IPC").found, 0);
+	ck_assert_uint_eq(seek(IPC).found, 0);
 }
 END_TEST
 

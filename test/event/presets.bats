@@ -5,13 +5,9 @@ load machines
 
 # figure_is BANK NAME LOW HIGH
 figure_is() {
-	local line
-	line=$(grep -F "$2" "$1/report") || fail "no $2 in: $(cat "$1/report")" || return
-	awk -v low="$3" -v high="$4" '{
-		for (i = 1; i <= NF; i++)
-			if ($i ~ /^~?[0-9][0-9.]*%?$/) { sub(/~/, "", $i); exit !($i + 0 >= low && $i + 0 <= high) }
-		exit 1
-	}' <<<"$line" || fail "expected $3 to $4 in: $line"
+	awk -v name=" $2" -v low="$3" -v high="$4" '
+		index($0, name) { found = $1 >= low && $1 <= high }
+		END { exit !found }' "$1/report" || fail "expected $2 from $3 to $4 in: $(cat "$1/report")"
 }
 
 has_counted() {
@@ -94,7 +90,7 @@ has_counted() {
 	figure_is all 'package power' 38 46
 	cell_is Joules all/stat unit slot=ctr00
 	mkdir bank/a
-	refuses EOPNOTSUPP bank/a/ctl 'pid self; preset power; enable' 'package'
+	refuses EINVAL bank/a/ctl 'pid self; preset power; enable' 'package'
 }
 
 @test "memory sums its controllers into GB/s" {
@@ -131,7 +127,7 @@ has_counted() {
 	pmu cpu type=1 format/event=config:0-7 events/cpu-cycles=event=2 events/instructions=event=5
 	mount_pmcfs -o sysroot="$SYSROOT"
 	measure a 'set r2,cpu/event=5/' workload fault 5000
-	figure_is bank/a IPC 0.98 1.02
+	figure_is bank/a '(IPC)' 0.98 1.02
 }
 
 @test "a hybrid's name counts on both core types, each on its own CPUs" {

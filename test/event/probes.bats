@@ -121,6 +121,14 @@ device_interrupts() {
 	refuses -u nobody EPERM bank/u/ctr01ctl 'set mem:0xffffffff81000000:w' 'only root'
 }
 
+@test "a user may not probe a file on FUSE" {
+	local other=$MNT
+	mount_pmcfs
+	chmod 1777 bank
+	as_user nobody mkdir bank/u
+	refuses -u nobody EPERM bank/u/ctr00ctl "set uprobe:$other/info:main" 'on FUSE'
+}
+
 @test "breakpoints count writes and executions exactly" {
 	measure a "set mem:$(address_of watched)/8:w:u,mem:$(address_of peek):x" "$SUBJECT" calls 200
 	count_is bank/a/ctr00 600

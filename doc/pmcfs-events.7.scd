@@ -1,0 +1,229 @@
+pmcfs-events(7)
+
+# NAME
+
+pmcfs-events - the event names and presets that pmcfs accepts
+
+# DESCRIPTION
+
+*set* takes the names that perf, libpfm4, Plan 9 and LiteOS use, in any letter case.
+_ctrdesc_ lists those that this machine can count, and _events_ describes them.
+
+A misspelt name fails with EINVAL, and _errors_ offers the nearest ones. A real event that this
+machine lacks fails with EOPNOTSUPP. A name is at most 512 bytes.
+
+# NAMES
+
+## Generic events
+
+Hardware: *cycles*, *instructions*, *branches*, *branch-misses*, *cache-references*,
+*cache-misses*, *bus-cycles*, *ref-cycles*, *stalled-cycles-frontend* and
+*stalled-cycles-backend*.
+
+Caches: one of *L1-dcache*, *L1-icache*, *LLC*, *dTLB*, *iTLB*, *branch* and *node*, then
+*-loads*, *-stores*, *-prefetches* or their misses, as in *L1-dcache-load-misses*.
+
+Software: *cpu-clock* and *task-clock* (in nanoseconds), *page-faults*, *minor-faults*,
+*major-faults*, *context-switches*, *cpu-migrations*, *cgroup-switches*, *alignment-faults* and
+*emulation-faults*.
+
+perf's aliases, such as *cs* and *l1d-miss*, work too.
+
+## Modifiers
+
+Letters follow a colon, or the last slash: *cycles:u*, *cpu/event=0x3c/k*.
+
+*u*, *k*
+	Set the slot's levels, as *user* and *os* do. The hypervisor (*h*) is no level of its own.
+
+*p*, *pp*, *ppp*, *P*
+	Make samples precise, to that degree or to the PMU's highest.
+
+*H*, *G*
+	Count only the host, or only its guests. Without them both count, unless the event is
+	precise. perf 6.1 leaves guests out of most events.
+
+*I*, *e*
+	Leave out idle time; have the PMU alone.
+
+*D*, *S*, *W* and *b* are accepted. Pinning and groups are the daemon's business.
+
+## PMUs in sysfs
+
+_PMU_*/*_TERM_,...*/* takes the aliases and fields under _/sys/bus/event_source/devices_, with
+their scale and unit:
+
+```
+msr/tsc/
+cpu/event=0xa8,umask=1,cmask=1,inv/
+cpu/mem-loads,ldlat=30/
+hv_24x7/HPM_CCYC,domain=2,core=7/
+r01c2
+```
+
+A term replaces the alias's term of the same name, and must supply any that the alias leaves as
+*?*. Numbers are decimal, or hex after *0x*. *name=*, *period=* and *freq=* are ignored. An alias
+works by itself (*tsc*) unless PMUs of several kinds have it. *r*_HEX_ is a raw code for the core.
+
+A slot sums every PMU that its name matches. *uncore_imc*, *imc* and *uncore_imc_\** each match
+*uncore_imc_0*, *uncore_imc_1* and so on. On a hybrid CPU, generic events, raw codes and *cpu*
+match both core types; *cpu_core/cycles/* picks one.
+
+A PMU with a _cpumask_ counts for a package, or for a die, cache or core if the mask is that fine.
+The slot counts once for each of those that the bank's CPUs touch. A process or cgroup cannot have
+such an event.
+
+## Native events
+
+libpfm4's names work with its own modifiers: *LONGEST_LAT_CACHE:MISS:c=2*,
+*skl::INST_RETIRED:ANY_P:u*. So do the vendors' names as perf writes them, with perf's modifiers:
+*longest_lat_cache.miss:k*, *ex_ret_instr*.
+
+The tables are libpfm4's, which are smaller than perf's. Version 4.13 lacks Alder Lake and later
+Intel cores, Zen 5, the *ocr.\** and *offcore_response.\** names, and about half of perf's names
+for Zen. For those, *perf list --details* gives the *cpu/*.../ form. Where libpfm4 is known to
+encode a name differently from perf, pmcfs follows perf.
+
+## Tracepoints
+
+_SYSTEM_*:*_NAME_, as in *sched:sched_switch*. With *\** or *?* the slot sums up to 32 matches.
+*filter* takes an expression in the kernel's syntax, over the fields in the tracepoint's _format_
+file:
+
+```
+set syscalls:sys_enter_write; filter fd == 2 && count > 100
+```
+
+Only root may filter on a field that can hold a kernel address, which is a pointer or, outside
+*syscalls*, an unsigned 64-bit number other than a *size_t*.
+
+## Probes and breakpoints
+
+*uprobe:*_FILE_*:*_SYMBOL_, *uretprobe:*_FILE_*:*_SYMBOL_
+	Calls of a function, or returns from it. _FILE_ is a full path, opened with the writer's
+	rights. _SYMBOL_ is as *nm*(1) prints it, so a C++ name is mangled. Static functions of one
+	name are summed, and calls that were inlined are not seen. Root may also write
+	_SYMBOL_*+*_OFFSET_, or an offset in the file.
+
+*kprobe:*_SYMBOL_[*+*_OFFSET_], *kretprobe:*_SYMBOL_
+	The same in the kernel, for root.
+
+*mem:*_ADDRESS_[*/*_LENGTH_][*:*_ACCESS_]
+	Accesses to an address. _LENGTH_ is 4 unless given, and _ACCESS_ is *r*, *w*, *rw* (the
+	default) or *x*. Most CPUs have four breakpoints, and x86 cannot watch reads alone.
+
+Probes appear in tracefs under *pmcfs\_*_N_ while a slot has them. Those that a crash leaves
+behind are inert, and the next daemon to make a probe removes them.
+
+## LiteOS
+
+[[ *name*
+:[ *Linux event*
+:[ *counts*
+|  task switch
+:  context-switches
+:  Switches from one task to another
+|  irq response
+:  irq:irq_handler_entry
+:  Calls of a device's handler; on x86, not the local timer or IPIs
+|  mem alloc
+:  kmem:kmalloc
+:  Allocations from the kernel's heap, not *malloc*(3)
+|  mux pend
+:  lock:contention_begin
+:  Waits on a kernel mutex, spinning or asleep; needs Linux 5.19
+
+A program's own mutexes wait in *syscalls:sys_enter_futex*.
+
+## Plan 9
+
+On the CPUs that Plan 9's tables were for, AMD K10 and Intel Sandy Bridge, a name gets Plan 9's
+code, with a warning in the slot's ctl if that code counts something else. On other CPUs it gets
+an event of the same meaning, or is refused.
+
+[[ *where*
+:[ *names*
+|  Any CPU that has the generic event
+:  unhalted cycles, instr, branch instr, branch misses, DC access, IC miss, L2 DTLB miss, L2 ITLB miss
+|  Intel
+:  ref cycles, LLC ref, LLC miss, L2 miss, IL2 hit, IL2 miss, DTLB miss, ITLB miss, ITLB flush, mem loads, mem stores, SMI intr
+|  Zen
+:  L2 hit, L2 miss, IC refill from L2, IC refill from system, L1 ITLB miss, SMI intr
+|  Arm
+:  L2 miss, DC refills
+
+An _EVENT_ _UMASK_ pair, such as *0x7e 0xf*, is a raw code. It means what this CPU's manual says,
+so check the numbers in a script that was written for another.
+
+# PRESETS
+
+*preset* _NAME_ fills a bank. _info_ lists those that work here; another is refused with the event
+that is missing. Events in brackets are added where the machine has them. If the core has too few
+counters, the slots are shared.
+
+*default*
+	task-clock, context-switches, cpu-migrations, page-faults (cycles, instructions, branches,
+	branch-misses)
+
+*ipc*
+	cycles, instructions (task-clock)
+
+*branch*
+	branches, branch-misses (instructions)
+
+*cache*
+	cache-references, cache-misses (loads and misses of L1-dcache and LLC)
+
+*tlb*
+	dTLB-loads, dTLB-load-misses (iTLB-load-misses, instructions)
+
+*sched*
+	task-clock, context-switches, cpu-migrations
+
+*memory*
+	Reads and writes of Intel's memory controllers
+
+*power*
+	power/energy-pkg/ (cores, ram, gpu, psys)
+
+*topdown*
+	Level 1 of the top-down method, on Intel and Zen 4
+
+# FIGURES
+
+_report_ gives each figure whose events are in the bank, whether or not a preset put them there.
+The slots must count the same levels and have been enabled for the same time, within 1%; otherwise
+the figure is left out. The definitions are perf's.
+
+[[ *figure*
+:[ *definition*
+|  IPC
+:  instructions / cycles
+|  average clock
+:  cycles / task-clock, which on a CPU includes idle time
+|  CPUs utilized
+:  task-clock / time enabled, for a process or cgroup
+|  miss ratios
+:  misses / accesses
+|  memory
+:  bytes / time enabled, in units of 10^9 bytes a second
+|  power
+:  joules / time enabled
+|  top-down, from Ice Lake on
+:  each topdown event / the sum of the four
+|  top-down, earlier Intel
+:  retired, (issued - retired + recovery bubbles), fetch bubbles and the rest, each / total slots
+|  top-down, Zen 4
+:  retired, (dispatched - retired), and slots lost to the frontend, backend and other thread, each / (6 × cycles)
+
+# NOTES
+
+Under *-o sysroot*, _ctrdesc_ and the presets in _info_ go by the files there, without asking the
+kernel. libpfm4 goes by the real CPU, unless *LIBPFM_FORCE_PMU* names another.
+
+Only root may count an event with Intel's *any* bit, which sees the core's other thread. Before
+Ice Lake that includes the *topdown* preset on a CPU with Hyper-Threading.
+
+# SEE ALSO
+
+*pmcfs*(5), *pmcfs*(8), *perf-list*(1), *perf_event_open*(2), *libpfm*(3)
