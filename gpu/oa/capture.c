@@ -133,20 +133,30 @@ int oa_capture_drain(struct oa_unit *unit, struct error *err)
 	return -1;
 }
 
+/* Makes sure of a stream that suits the options. */
+static int tune(struct oa_unit *unit, struct error *err)
+{
+	struct oa_capture *capture = &unit->capture;
+
+	drain(unit);
+	if (capture->stream >= 0 && capture->set == oa_unit_set(unit, err) &&
+	    capture->exponent == suitable_exponent(unit))
+		return 0;
+	close_stream(capture);
+	return open_stream(unit, err);
+}
+
 /* Keeps the kernel's buffer from filling while nobody reads, and brings a failed stream back. */
 static void tend(struct timer *timer)
 {
 	struct oa_unit *unit = CONTAINER_OF(timer, struct oa_unit, capture.timer);
-	struct oa_capture *capture = &unit->capture;
 	struct error ignored;
 
 	pthread_mutex_lock(&unit->lock);
-	if (!LIST_EMPTY(&capture->listeners)) {
-		if (capture->stream < 0)
-			open_stream(unit, &ignored);
-		drain(unit);
-		timer_arm(timer,
-			  clock_now_ns() + (capture->stream < 0 ? RETRY_NS : LONGEST_PERIOD_NS));
+	if (!LIST_EMPTY(&unit->capture.listeners)) {
+		const uint64_t wait_ns = tune(unit, &ignored) < 0 ? RETRY_NS : LONGEST_PERIOD_NS;
+
+		timer_arm(timer, clock_now_ns() + wait_ns);
 	}
 	pthread_mutex_unlock(&unit->lock);
 }
@@ -158,36 +168,33 @@ void oa_capture_init(struct oa_capture *capture)
 
 int oa_capture_join(struct oa_unit *unit, struct oa_listener *listener, struct error *err)
 {
-	struct oa_capture *capture = &unit->capture;
-
-	drain(unit);
-	if (capture->stream < 0 && open_stream(unit, err) < 0)
+	if (tune(unit, err) < 0)
 		return -1;
-	LIST_INSERT_HEAD(&capture->listeners, listener, link);
-	timer_arm(&capture->timer, clock_now_ns() + LONGEST_PERIOD_NS);
+	LIST_INSERT_HEAD(&unit->capture.listeners, listener, link);
+	timer_arm(&unit->capture.timer, clock_now_ns() + LONGEST_PERIOD_NS);
 	return 0;
 }
 
 void oa_capture_leave(struct oa_unit *unit, struct oa_listener *listener)
 {
+	struct error ignored;
+
 	drain(unit);
 	LIST_REMOVE(listener, link);
 	if (LIST_EMPTY(&unit->capture.listeners))
 		close_stream(&unit->capture);
+	else
+		oa_capture_retune(unit, &ignored);
 }
 
 int oa_capture_retune(struct oa_unit *unit, struct error *err)
 {
-	struct oa_capture *capture = &unit->capture;
+	const struct oa_listener *listener;
 
-	if (LIST_EMPTY(&capture->listeners))
-		return 0;
-	if (capture->stream >= 0 && capture->set == oa_unit_set(unit, err) &&
-	    capture->exponent == suitable_exponent(unit))
-		return 0;
-	drain(unit);
-	close_stream(capture);
-	return open_stream(unit, err);
+	LIST_FOREACH(listener, &unit->capture.listeners, link)
+		if (listener->is_slot && listener->set == unit->capture.set)
+			return 0;
+	return LIST_EMPTY(&unit->capture.listeners) ? 0 : tune(unit, err);
 }
 
 bool oa_capture_await(const struct oa_unit *unit, uint64_t since_ns)

@@ -7,7 +7,10 @@
 void oa_capture_init(struct oa_capture *capture);
 int oa_capture_join(struct oa_unit *unit, struct oa_listener *listener, struct error *err);
 void oa_capture_leave(struct oa_unit *unit, struct oa_listener *listener);
-/* Follows a change of the unit's options. */
+/*
+ * Follows a change of the unit's options. Running slots keep their stream until they are stopped
+ * to be opened anew, so that they lose nothing to a line that is refused before then.
+ */
 int oa_capture_retune(struct oa_unit *unit, struct error *err);
 /* Hands the listeners what the card has reported so far. Fails while the stream is down. */
 int oa_capture_drain(struct oa_unit *unit, struct error *err);

@@ -38,8 +38,7 @@ static void take(struct oa_listener *listener, const struct oa_span *step)
 	struct oa_counter *self = CONTAINER_OF(listener, struct oa_counter, listener);
 
 	if (step->gap) {
-		if (!self->gauge)
-			self->gap_ticks += step->sums[OA_TIME];
+		self->gap_ticks += step->sums[OA_TIME];
 		return;
 	}
 	oa_span_extend(&self->open, step);
@@ -119,10 +118,10 @@ static int measure(struct oa_counter *self, struct reading *reading, struct erro
 	/* The difference of two counters can dip while one of them is ahead. */
 	if (!self->gauge)
 		reading->count = self->highest = MAX(self->highest, reading->count);
-	if (self->gap_ticks) {
-		reading->running_ns = oa_device_ns(device, self->open.sums[OA_TIME]);
-		reading->enabled_ns = reading->running_ns + oa_device_ns(device, self->gap_ticks);
-	}
+	if (self->gauge && !self->unit->recording)
+		return 0;
+	reading->running_ns = oa_device_ns(device, self->open.sums[OA_TIME]);
+	reading->enabled_ns = reading->running_ns + oa_device_ns(device, self->gap_ticks);
 	return 0;
 }
 
@@ -158,7 +157,8 @@ static int bind_metric(struct oa_counter *self, const struct event *event, struc
 	if (metric < 0)
 		return -1;
 	self->metric = (size_t)metric;
-	self->listener = (struct oa_listener){ .set = self->program->set, .take = take };
+	self->listener =
+		(struct oa_listener){ .set = self->program->set, .take = take, .is_slot = true };
 	self->gauge = event->flags & EVENT_GAUGE;
 	self->scale = event->scale;
 	if (recording) {

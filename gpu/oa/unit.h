@@ -15,6 +15,7 @@
 struct oa_listener {
 	const struct oa_set *set;
 	void (*take)(struct oa_listener *listener, const struct oa_span *step);
+	bool is_slot;
 	LIST_ENTRY(oa_listener) link;
 };
 

@@ -23,6 +23,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define XE_QUERY 0xc0286440
@@ -260,37 +261,44 @@ int ioctl(int fd, unsigned long request, ...)
 	}
 }
 
-/* Gives one whole record at a time, and for xe without its header. */
-static ssize_t read_stream(int fd, void *buffer, size_t size)
+/* Gives whole records, and for xe without their headers. A failure is a read of its own. */
+static ssize_t read_stream(int fd, char *buffer, size_t size)
 {
 	struct {
 		struct drm_i915_perf_record_header header;
 		uint8_t report[256];
 	} record;
-	const off_t offset = lseek(fd, 0, SEEK_CUR);
-	const ssize_t length = pread(fd, &record, sizeof(record), offset);
+	const size_t skipped = is_xe ? sizeof(record.header) : 0;
+	size_t given = 0;
 
 	if (!(fcntl(fd, F_GETFL) & O_NONBLOCK) || size < sizeof(record))
 		abort();
-	if (length < (ssize_t)sizeof(record.header) || length < record.header.size)
-		return refuse(EAGAIN);
-	lseek(fd, record.header.size, SEEK_CUR);
-	if (record.header.type == RECORD_GONE)
-		return refuse(ENODEV);
-	if (!is_xe) {
-		memcpy(buffer, &record, record.header.size);
-		return record.header.size;
+	while (size - given >= sizeof(record)) {
+		const ssize_t length = pread(fd, &record, sizeof(record), lseek(fd, 0, SEEK_CUR));
+
+		if (length < (ssize_t)sizeof(record.header) || length < record.header.size)
+			break;
+		const uint32_t type = record.header.type;
+		const bool fails =
+			is_xe ? type != DRM_I915_PERF_RECORD_SAMPLE : type == RECORD_GONE;
+
+		if (fails && given)
+			break;
+		lseek(fd, record.header.size, SEEK_CUR);
+		if (fails) {
+			xe_status = type == DRM_I915_PERF_RECORD_OA_REPORT_LOST ? 1 : 2;
+			return refuse(type == RECORD_GONE ? ENODEV : EIO);
+		}
+		memcpy(buffer + given, (char *)&record + skipped, record.header.size - skipped);
+		given += record.header.size - skipped;
 	}
-	if (record.header.type != DRM_I915_PERF_RECORD_SAMPLE) {
-		xe_status = record.header.type == DRM_I915_PERF_RECORD_OA_REPORT_LOST ? 1 : 2;
-		return refuse(EIO);
-	}
-	memcpy(buffer, record.report, sizeof(record.report));
-	return sizeof(record.report);
+	return given ? (ssize_t)given : refuse(EAGAIN);
 }
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved */
 ssize_t read(int fd, void *buffer, size_t size)
 {
-	return is_stream(fd) ? read_stream(fd, buffer, size) : syscall(SYS_read, fd, buffer, size);
+	/* Like read, and unlike a bare system call, readv lets libfuse cancel its threads. */
+	return is_stream(fd) ? read_stream(fd, buffer, size)
+			     : readv(fd, &(struct iovec){ buffer, size }, 1);
 }

@@ -212,8 +212,9 @@ enable"
 	refuses EINVAL ctl 'metricset ComputeBasic' 'Pixels is in the metric set RenderBasic'
 	refuses EINVAL ctl 'metricset Media' 'no metric set "Media"'
 	cell_is yes metricsets chosen name=RenderBasic
-	report 2-3:1 4-4:1
-	between "$(count ctr00)" $((3 << 33)) $((4 << 33))
+	report 2-4:1
+	# If the stream was switched to the new set and back, the count says what it missed.
+	count_is ctr00 $((4 << 33)) || count_is ctr00 $((3 << 33))
 	cell_is on stat state slot=ctr00
 }
 
