@@ -154,9 +154,9 @@ static void tend(struct timer *timer)
 
 	pthread_mutex_lock(&unit->lock);
 	if (!LIST_EMPTY(&unit->capture.listeners)) {
-		const uint64_t wait_ns = tune(unit, &ignored) < 0 ? RETRY_NS : LONGEST_PERIOD_NS;
+		const bool up = oa_capture_drain(unit, &ignored) == 0 || tune(unit, &ignored) == 0;
 
-		timer_arm(timer, clock_now_ns() + wait_ns);
+		timer_arm(timer, clock_now_ns() + (up ? LONGEST_PERIOD_NS : RETRY_NS));
 	}
 	pthread_mutex_unlock(&unit->lock);
 }
@@ -192,7 +192,8 @@ int oa_capture_retune(struct oa_unit *unit, struct error *err)
 	const struct oa_listener *listener;
 
 	LIST_FOREACH(listener, &unit->capture.listeners, link)
-		if (listener->is_slot && listener->set == unit->capture.set)
+		if (listener->interval_ns && (listener->interval_ns != unit->options.interval_ns ||
+					      listener->set != oa_unit_set(unit, err)))
 			return 0;
 	return LIST_EMPTY(&unit->capture.listeners) ? 0 : tune(unit, err);
 }

@@ -157,8 +157,9 @@ static int bind_metric(struct oa_counter *self, const struct event *event, struc
 	if (metric < 0)
 		return -1;
 	self->metric = (size_t)metric;
-	self->listener =
-		(struct oa_listener){ .set = self->program->set, .take = take, .is_slot = true };
+	self->listener = (struct oa_listener){ .set = self->program->set,
+					       .take = take,
+					       .interval_ns = self->unit->options.interval_ns };
 	self->gauge = event->flags & EVENT_GAUGE;
 	self->scale = event->scale;
 	if (recording) {

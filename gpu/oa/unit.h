@@ -15,7 +15,7 @@
 struct oa_listener {
 	const struct oa_set *set;
 	void (*take)(struct oa_listener *listener, const struct oa_span *step);
-	bool is_slot;
+	uint64_t interval_ns; /* that a slot was opened with; 0 for a reader */
 	LIST_ENTRY(oa_listener) link;
 };
 

@@ -213,8 +213,8 @@ enable"
 	refuses EINVAL ctl 'metricset Media' 'no metric set "Media"'
 	cell_is yes metricsets chosen name=RenderBasic
 	report 2-4:1
-	# If the stream was switched to the new set and back, the count says what it missed.
-	count_is ctr00 $((4 << 33)) || count_is ctr00 $((3 << 33))
+	count_is ctr00 $((4 << 33))
+	equal "$(grep -c ^open "$ROOT/log")" 1
 	cell_is on stat state slot=ctr00
 }
 
