@@ -265,6 +265,7 @@ static void drain_notes(struct recorder *recorder, struct ring_scratch *scratch)
 		if (ring_next_time(&station->notes) == NEVER && ring_end(&station->notes))
 			tracker_lose(&recorder->tracker, station->note_ns);
 	}
+	tracker_recover(&recorder->tracker);
 }
 
 static bool drain_sampler(struct sampler *sampler, struct ring_scratch *scratch)

@@ -83,9 +83,9 @@ void recorder_reset(struct recorder *recorder, unsigned slot)
 			lane_unref(recorder->lanes[i]);
 		else
 			recorder->lanes[kept++] = recorder->lanes[i];
-	if (kept == 0 && recorder->lane_count)
-		restart_history(recorder);
 	recorder->lane_count = kept;
+	if (kept == 0)
+		restart_history(recorder);
 	recorder->totals[slot] = (struct sample_totals){ 0 };
 	recorder_changed(recorder);
 	pthread_mutex_unlock(&recorder->lock);

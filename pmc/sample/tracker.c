@@ -48,6 +48,7 @@ void tracker_clear(struct tracker *tracker)
 	history_unref(tracker->history);
 	tracker->history = NULL;
 	tracker->gap_ns = 0;
+	tracker->forgot = false;
 	pairmap_clear(&tracker->processes);
 }
 
@@ -66,6 +67,7 @@ void tracker_lose(struct tracker *tracker, uint64_t time_ns)
 {
 	if (!tracker->gap_ns)
 		tracker->gap_ns = time_ns > tracker->since_ns ? time_ns : tracker->since_ns;
+	tracker->forgot = true;
 	pairmap_clear(&tracker->processes);
 }
 
@@ -121,10 +123,11 @@ static bool note_region(struct tracker *tracker, struct process *process, struct
 	const bool is_jit = region_is_jit(region);
 	const struct program *program = is_jit ? process->jit : NULL;
 
+	/* A handle keeps its file system busy, which is too much to do to a whole machine. */
 	if (!program)
 		program = programs_add(&tracker->history->programs, region,
 				       is_jit ? note->pid : note->tid, process->root,
-				       tracker->always_pin);
+				       tracker->ancestor != 0);
 	if (is_jit)
 		process->jit = program;
 	note->kind = NOTE_MAP;
@@ -272,7 +275,22 @@ void tracker_begin(struct tracker *tracker, const struct target *target, uint64_
 
 	tracker->since_ns = since_ns;
 	tracker->chooser = of_process ? target->chooser : (struct caller){ .privileged = true };
-	/* A handle keeps its file system busy, which is too much to do to a whole machine. */
-	tracker->always_pin = of_process;
-	census_visit(of_process ? target->pid : 0, describe_now, tracker);
+	tracker->ancestor = of_process ? target->pid : 0;
+	tracker->forgot = false;
+	census_visit(tracker->ancestor, describe_now, tracker);
+}
+
+static void meet(pid_t pid, void *tracker)
+{
+	tracker_meet(tracker, pid);
+}
+
+void tracker_recover(struct tracker *tracker)
+{
+	if (!tracker->forgot || clock_now_ns() < tracker->recovery_ns ||
+	    !tracker_is_current(tracker))
+		return;
+	tracker->forgot = false;
+	census_visit(tracker->ancestor, meet, tracker);
+	tracker->recovery_ns = clock_now_ns() + NS_PER_S;
 }

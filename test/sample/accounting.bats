@@ -218,3 +218,28 @@ load sampling
 	equal "$(cat profile)" ''
 	matches "$(cat flame.svg)" '>0 samples<'
 }
+
+@test "throttling is counted, and what it cost a tracepoint is lost" {
+	enter_bank
+	start_workload nap 3
+	# It counts nanoseconds, so the kernel would take millions of samples at a time.
+	echo "pid $WORKLOAD; set sched:sched_stat_runtime; period 1; buffer 64K; enable" >ctl
+	go
+	echo disable >ctl
+	between "$(total throttled)" 1 100000
+	accounts_for "$(total count)"
+	matches "$(cat flame.svg)" "throttled $(total throttled) times"
+}
+
+@test "the daemon sleeps once sampling stops" {
+	enter_bank
+	record '' "$SUBJECT" split 10
+	switches() { cat "/proc/$DAEMON"/task/*/status | grep ctxt_switches | cksum; }
+	sleeps() {
+		before=$(switches)
+		sleep 0.3
+		"$SUBJECT" split 10
+		[ "$(switches)" = "$before" ]
+	}
+	wait_for sleeps
+}

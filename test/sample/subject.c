@@ -118,6 +118,12 @@ static void jit(uint64_t count)
 	((void (*)(uint64_t))code)(count);
 }
 
+static void flood(uint64_t count)
+{
+	while (count--)
+		munmap(mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+}
+
 static void *read_shared_file(void *count)
 {
 	static char buffer[THREADS][1 << 16];
@@ -162,8 +168,9 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(uint64_t count);
-	} actions[] = { { "split", split }, { "spin", spin }, { "mangled", mangled },
-			{ "load", load },   { "jit", jit },   { "contend", contend } };
+	} actions[] = { { "split", split },    { "spin", spin }, { "mangled", mangled },
+			{ "load", load },      { "jit", jit },	 { "flood", flood },
+			{ "contend", contend } };
 	const char *ready_file = NULL;
 
 	for (int option; (option = getopt(argc, argv, "n:l:w:")) != -1;)

@@ -147,6 +147,33 @@ record_by_path() {
 	equal "$(cat profile | xargs)" 'subject;heavy 3 subject;light 1'
 }
 
+@test "a program on an overlay is found by its path" {
+	enter_bank
+	mkdir "$WORK"/{lower,upper,merged}
+	mount -t tmpfs none "$WORK/upper"
+	cp "$SUBJECT" "$WORK/lower"
+	mount -t overlay -o "lowerdir=$WORK/upper:$WORK/lower" none "$WORK/merged" || skip "needs overlayfs"
+	record_by_path "$WORK/merged/subject" split 1
+	weighs '^subject;heavy$' 3
+	umount "$WORK/merged" # the daemon does not keep it busy
+}
+
+@test "names are right again after a flood of mappings that the daemon missed" {
+	enter_bank
+	start "$SUBJECT" split 1
+	sample_all
+	cd /
+	kill -STOP "$DAEMON"
+	"$SUBJECT" flood $(($(nproc) * 2000)) || true
+	kill -CONT "$DAEMON"
+	cd "$MNT/bank/b"
+	total samples
+	"$BUILT/impostor" split 1
+	wait_for weighs '^impostor;wrong$' 3
+	go
+	weighs '^subject;heavy$' 3
+}
+
 @test "a JIT map names generated code, unless a stranger planted it" {
 	enter_bank
 	record stack "$SUBJECT" jit 5
@@ -237,4 +264,14 @@ record_by_path() {
 	equal "$(as_user 54321 put ctl <<<"pid $WORKLOAD; set $CALL; period 1; stack; enable")" ''
 	go
 	equal "$(as_user 54321 cat profile | weight ';main;split;heavy$' -)" 30
+}
+
+@test "a daemon without root samples its user's process" {
+	mount_pmcfs -u nobody
+	cp "$BUILT/subject" "$WORK"
+	spawn exec_as_user nobody "$WORK/subject" spin 100000000000
+	wait_for grep -qx subject "/proc/$PID/comm"
+	as_user nobody mkdir "$MNT/bank/b"
+	equal "$(as_user nobody put "$MNT/bank/b/ctl" <<<"pid $PID; set cpu-clock:u; freq 499; enable")" ''
+	wait_for as_user nobody grep -q '^subject;spin_heavy ' "$MNT/bank/b/profile"
 }
