@@ -1,0 +1,39 @@
+pages = [
+  'pmcfs.8',
+  'pmcfs.5',
+  'pmcfs-events.7',
+  'pmcfs-gpu.7',
+  'pmcfs-metrics.7',
+  'pmcfs-oa.7',
+  'pmcfs-sampling.7',
+]
+docdir = get_option('datadir') / 'doc' / meson.project_name()
+not_guides = ['meson.build']
+
+scdoc = find_program('scdoc', native: true)
+foreach page : pages
+  not_guides += page + '.scd'
+  if not import('fs').exists(page + '.scd')
+    continue
+  endif
+  custom_target(
+    input: page + '.scd',
+    output: page,
+    command: scdoc,
+    feed: true,
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man' + page.split('.')[1],
+  )
+endforeach
+
+# The guides, their pictures and the examples.
+install_subdir(
+  '.',
+  strip_directory: true,
+  exclude_directories: 'service',
+  exclude_files: not_guides,
+  install_dir: docdir,
+)
+
+subdir('service')

@@ -1,1 +1,1 @@
-fs_sources += files('metrics.c')
+fs_sources += files('families.c', 'metrics.c')

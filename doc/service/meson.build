@@ -1,0 +1,21 @@
+prefix = get_option('prefix')
+sysconfdir = prefix / get_option('sysconfdir')
+
+configure_file(
+  input: 'pmcfs.service.in',
+  output: 'pmcfs.service',
+  configuration: {'sbindir': prefix / get_option('sbindir'), 'sysconfdir': sysconfdir},
+  install_dir: 'lib/systemd/system',
+)
+
+# install_data would overwrite what the operator has written.
+meson.add_install_script(
+  'sh',
+  '-c',
+  '[ -e "$DESTDIR$2" ] || install -D -m 644 "$1" "$DESTDIR$2"',
+  'install',
+  files('pmcfs.conf'),
+  sysconfdir / 'pmcfs.conf',
+)
+
+install_data('pmcfs.rules.yml', 'prometheus.yml', install_dir: docdir / 'service')
