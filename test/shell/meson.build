@@ -1,0 +1,16 @@
+client = executable(
+  'client',
+  'client.c',
+  dependencies: dependency('threads'),
+  include_directories: top,
+  override_options: uninstrumented,
+)
+shell_test = bats_test + {'depends': [test_programs, client]}
+
+foreach name : ['slot', 'grammar', 'daemon', 'targets', 'permissions', 'saving', 'examples']
+  test('shell-' + name, bats, args: files(name + '.bats'), kwargs: shell_test, suite: 'shell')
+endforeach
+foreach name : ['banks', 'reading']
+  script = files(name + '.bats')
+  test('shell-' + name, bats, args: script, kwargs: shell_test, suite: ['shell', 'threads'])
+endforeach

@@ -1,0 +1,190 @@
+#!/usr/bin/env bats
+# Exact counts for process trees and cgroups, and agreement with perf stat.
+# shellcheck disable=SC2016 # for the inner shells
+
+load shell
+
+setup() {
+	mount_pmcfs
+}
+
+@test "threads and children that existed before the attach are counted, alive or exited" {
+	start_workload -s -t 3 -p 4 getpgid 100
+	make_bank tree "pid $WORKLOAD; set $CALLS; enable"
+	calls 1
+	go_and_stay
+	cell_is 2000 bank/tree/stat count state=on
+	go
+	wait_for cell_is ended bank/tree/stat state
+	count_is bank/tree/ctr00 2000
+}
+
+@test "threads and children that start after the attach are counted" {
+	start_workload -l -t 3 -p 4 getpgid 100
+	make_bank tree "pid $WORKLOAD; set $CALLS; enable"
+	go
+	count_is bank/tree/ctr00 2000
+}
+
+@test "commands reach the children of a tree that grew after the attach" {
+	enter_own_bank
+	echo "set $CALLS; enable" >ctl
+	calls 1
+	start_workload -t 1 -p 1 getpgid 10
+	echo disable >ctl
+	go
+	count_is ctr00 1
+
+	start_workload -t 1 -p 1 getpgid 10
+	echo enable >ctl
+	go
+	count_is ctr00 41
+
+	# The kernel's own reset would leave what exited children counted.
+	echo reset >ctl
+	count_is ctr00 0
+
+	# These need new events, and so must find the tree again.
+	start_workload -t 1 -p 1 getpgid 10
+	printf '%s\n' 'ctr00 filter pid == 0' "ctr01 set $CALLS; enable" >ctl
+	go
+	cell_is $'40\n40' stat count
+}
+
+@test "pid self is the writer, armed by the time the write returns" {
+	local shell
+	mkdir bank/make
+	for shell in bash dash; do
+		"$shell" -c '(echo "pid self; set $0; enable" >bank/make/ctl && exec workload getpgid 30)
+			workload getpgid 400' "$CALLS"
+		count_is bank/make/ctr00 30
+	done
+}
+
+@test "pid self from a thread is its whole process" {
+	mkdir bank/threaded
+	client thread "pid self; set $CALLS; enable" <>bank/threaded/ctl
+	count_is bank/threaded/ctr00 1
+}
+
+@test "descendants that outlive the process still add to its ended count" {
+	spawn dash -c 'workload -w "$0/ready" getpgid 60 & echo $! >"$0/orphan"; wait' "$WORK"
+	wait_for test -e "$WORK/ready" -a -s "$WORK/orphan"
+	make_bank tree "pid $PID; set $CALLS; enable"
+	kill "$PID"
+	local state=0
+	wait_for cell_is ended bank/tree/stat state || state=$?
+	kill -USR1 "$(cat "$WORK/orphan")"
+	equal "$state" 0
+	wait_for count_is bank/tree/ctr00 60
+}
+
+@test "a tree that forks all through the attach is never counted twice" {
+	local bank
+	spawn client swarm "$WORK/ready" >"$WORK/members"
+	wait_for test -e "$WORK/ready"
+	for bank in {1..5}; do
+		make_bank "$bank" "pid $PID; set $CALLS; enable"
+	done
+	go "$PID"
+	for bank in {1..5}; do
+		between "$(count "bank/$bank/ctr00")" 5 "$(cat "$WORK/members")"
+	done
+}
+
+@test "pid N and pid self mean what they do in the writer's PID namespace" {
+	mkdir bank/first bank/self
+	unshare --pid --fork dash -ec '
+		echo "pid 1; set $0; enable" >bank/first/ctl
+		(echo "pid self; set $0; enable" >bank/self/ctl && exec workload getpgid 5)
+		workload getpgid 60' "$CALLS"
+	calls 700
+	count_is bank/self/ctr00 5
+	count_is bank/first/ctr00 65
+	equal "$(echo "pid $DAEMON" | unshare --pid --fork put bank/first/ctl)" ESRCH
+}
+
+@test "an idle cgroup counts 0, and a busy one what happens in and under it" {
+	make_cgroup
+	mkdir "$CGROUP"/{idle,busy,busy/old}
+	make_bank idle "cgroup $CGROUP_NAME/idle; set $CALLS,cpu-clock,page-faults; enable"
+	make_bank busy "cgroup $CGROUP/busy; set $CALLS; enable"
+	make_bank top "cgroup $CGROUP_NAME; set $CALLS; enable"
+	mkdir -p "$CGROUP/busy/new/deep"
+	in_cgroup "$CGROUP/busy" workload getpgid 1
+	in_cgroup "$CGROUP/busy/old" workload -t 1 getpgid 10
+	in_cgroup "$CGROUP/busy/new/deep" workload -p 2 getpgid 100
+	in_cgroup "$CGROUP" workload getpgid 4000
+	calls 50000
+	cell_is $'0\n0\n0' bank/idle/stat count state=on coverage=1.000
+	count_is bank/busy/ctr00 321
+	count_is bank/top/ctr00 4321
+}
+
+@test "a cgroup is followed when it is yet to come, removed, and made again" {
+	local round
+	make_cgroup
+	make_bank web "cgroup $CGROUP_NAME/slice/web; set $CALLS; enable"
+	for round in 0 1 2; do
+		wait_for cell_is offline bank/web/stat state
+		count_is bank/web/ctr00 $((round * 25))
+		mkdir -p "$CGROUP/slice/web"
+		wait_for cell_is on bank/web/stat state
+		in_cgroup "$CGROUP/slice/web" workload getpgid 25
+		rmdir "$CGROUP/slice/web" "$CGROUP/slice"
+	done
+	count_is bank/web/ctr00 75
+}
+
+@test "a cgroup that is replaced at once is followed with nobody reading" {
+	make_cgroup
+	mkdir "$CGROUP/web"
+	make_bank web "cgroup $CGROUP_NAME/web; set $CALLS; enable"
+	in_cgroup "$CGROUP/web" workload getpgid 1
+	rmdir "$CGROUP/web"
+	mkdir "$CGROUP/web"
+	start_workload getpgid 20
+	echo "$WORKLOAD" >"$CGROUP/web/cgroup.procs"
+	# Looking at the bank could be what makes it follow, so only time can be allowed.
+	sleep 0.5
+	go
+	count_is bank/web/ctr00 21
+}
+
+@test "a v1 cgroup is refused" {
+	local old
+	old=$(awk '$3 == "cgroup" { print $2; exit }' /proc/mounts)
+	[ -n "$old" ] || skip 'needs a mounted cgroup v1'
+	make_bank web 'cpus 0'
+	refuses EINVAL bank/web/ctl "cgroup $old" 'v1|v2'
+	matches "$(cat bank/web/ctl)" '^cpus 0$'
+}
+
+# perf_count EVENT: what `perf stat -x, -o $WORK/perf` found.
+perf_count() {
+	awk -F, -v event="$1" '$3 == event { printf "%.0f\n", $2 == "msec" ? $1 * 1e6 : $1 }' "$WORK/perf"
+}
+
+@test "one run of a process tree gives the same counts here and in perf stat" {
+	need_program perf
+	local action events=$CALLS,page-faults,task-clock
+	mkdir bank/same
+	for action in 'getpgid 100000' 'fault 10000'; do
+		perf stat -x, -o "$WORK/perf" -e "$events" dash -c \
+			"echo 'pid self; set $events; enable' >bank/same/ctl; exec workload -t 1 -p 1 $action"
+		count_is bank/same/ctr00 "$(perf_count "$CALLS")"
+		# perf also counts the shell as it starts.
+		between $(($(perf_count page-faults) - $(count bank/same/ctr01))) 0 300
+		near "$(count bank/same/ctr02)" "$(perf_count task-clock)" 20
+	done
+}
+
+@test "a cgroup gives the same count here and in perf stat" {
+	need_program perf
+	make_cgroup
+	make_bank same "cgroup $CGROUP_NAME; set $CALLS; enable"
+	perf stat -x, -o "$WORK/perf" -a -e "$CALLS" -G "$CGROUP_NAME" \
+		dash -c 'echo $$ >"$0/cgroup.procs"; exec workload -p 2 getpgid 1111' "$CGROUP"
+	count_is bank/same/ctr00 "$(perf_count "$CALLS")"
+	count_is bank/same/ctr00 3333
+}
