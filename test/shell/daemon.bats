@@ -43,7 +43,7 @@ need_fuse() {
 	done
 	complains no-such-user pmcfs -o uid=no-such-user "$DIR"
 	complains no-such-group pmcfs -o gid=no-such-group "$DIR"
-	complains colour pmcfs -o colour "$DIR"
+	fails_with colour pmcfs -o colour "$DIR"
 	complains "$WORK/absent" pmcfs -o "config=$WORK/absent" "$DIR"
 	complains "$WORK/absent.*mkdir" pmcfs "$WORK/absent"
 	touch "$WORK/file"
@@ -59,7 +59,7 @@ need_fuse() {
 	run -0 pmcfs mount 3>&-
 	echo 'set cs; enable' >mount/all/ctr00ctl
 	pid=$(MNT=$DIR info pid)
-	equal "$(readlink "/proc/$daemon/cwd")" /
+	equal "$(readlink "/proc/$pid/cwd")" /
 	matches "$(cat /proc/mounts)" " $DIR fuse.pmcfs "
 	umount mount
 	wait_for has_exited "$pid"

@@ -252,7 +252,8 @@ mount_for_users() {
 	mkdir "$CGROUP/web"
 	denies $ALICE bank/alice/ctl "cgroup $CGROUP_NAME/web" cgroup.procs
 	chown $ALICE "$CGROUP/web/cgroup.procs"
-	denies $ALICE bank/alice/ctl "cgroup $CGROUP_NAME/web/.."
+	denies $ALICE bank/alice/ctl "cgroup $CGROUP_NAME"
+	not allows $ALICE bank/alice/ctl "cgroup $CGROUP_NAME/web/.."
 	allows $ALICE bank/alice/ctl "cgroup $CGROUP_NAME/web; set $CALLS; enable"
 	in_cgroup "$CGROUP/web" workload getpgid 9
 	denies $ALICE bank/alice/ctl 'period 1'
@@ -371,7 +372,8 @@ mount_for_users() {
 
 @test "the quota of sample memory spans a user's banks" {
 	mount_for_users
-	local each=$(($(info quota_buffer_bytes) / $(info cores)))
+	local each
+	each=$(info quota_buffer_bytes)
 	start_workload -u $ALICE getpgid 1
 	local sampling="pid $WORKLOAD; set cpu-clock; freq 10; enable"
 	as_user $ALICE mkdir bank/second
@@ -417,14 +419,14 @@ mount_for_users() {
 	paranoid=$(cat /proc/sys/kernel/perf_event_paranoid)
 	[ "$paranoid" = 2 ] || skip 'needs kernel.perf_event_paranoid = 2'
 	need_program fusermount3
-	mount_pmcfs -u $ALICE
-	between "$(as_user $ALICE dash -ec 'mkdir "$0/bank/mine"; cd "$0/bank/mine"
+	mount_pmcfs -u nobody
+	between "$(as_user nobody dash -ec 'mkdir "$0/bank/mine"; cd "$0/bank/mine"
 		echo "pid self; set page-faults:u; enable" >ctl
 		workload fault 5000; cat ctr00' "$MNT")" 5000 5500
 	local line
 	for line in 'core0000/ctr00 set page-faults:u; enable' 'bank/mine pid self; set page-faults:k; enable'; do
-		matches "$(echo "$line" | as_user $ALICE put "$MNT/ctl")" '^(EACCES|EPERM)$'
-		matches "$(as_user $ALICE tail -n 1 "$MNT/errors")" 'perf_event_paranoid'
+		matches "$(echo "$line" | as_user nobody put "$MNT/ctl")" '^(EACCES|EPERM)$'
+		matches "$(as_user nobody tail -n 1 "$MNT/errors")" 'perf_event_paranoid'
 	done
 	not as_user $BOB cat "$MNT/info"
 	equal "$(cat /proc/sys/kernel/perf_event_paranoid)" "$paranoid"
