@@ -48,7 +48,7 @@ static void split(uint64_t count)
 /* A function needs a call in it to get a frame on every architecture. */
 static void spin_heavy(uint64_t count)
 {
-	for (volatile uint64_t i = 0; i < 3 * count; i++)
+	for (volatile uint64_t i = 0; i < count; i++)
 		continue;
 	getpid();
 }
@@ -62,7 +62,7 @@ static void spin_light(uint64_t count)
 
 static void spin(uint64_t count)
 {
-	spin_heavy(count);
+	spin_heavy(3 * count);
 	spin_light(count);
 }
 
