@@ -1,4 +1,7 @@
-/* floor -f DIR: the least that a FUSE server can do to serve CPU 0's page faults as DIR/ctr00. */
+/*
+ * floor -f DIR [-o threads]: the least that a FUSE server can do to serve CPU 0's page faults as
+ * DIR/ctr00, on one thread or on libfuse's pool.
+ */
 #include "test/bench/counter.h"
 
 #include <errno.h>
@@ -74,8 +77,8 @@ int main(int argc, char **argv)
 	};
 	struct fuse_args arguments = FUSE_ARGS_INIT(1, argv);
 
-	if (argc != 3)
-		errx(2, "usage: floor -f DIR");
+	if (argc != 3 && argc != 5)
+		errx(2, "usage: floor -f DIR [-o threads]");
 	counter = counter_open(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS);
 	if (counter < 0)
 		err(1, "perf_event_open");
@@ -86,7 +89,10 @@ int main(int argc, char **argv)
 	if (!session || fuse_set_signal_handlers(session) != 0 ||
 	    fuse_session_mount(session, argv[2]) != 0)
 		return 1;
-	fuse_session_loop(session);
+	if (argc == 3)
+		fuse_session_loop(session);
+	else
+		fuse_session_loop_mt(session, NULL);
 	fuse_session_unmount(session);
 	fuse_session_destroy(session);
 	fuse_opt_free_args(&arguments);

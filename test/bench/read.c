@@ -6,26 +6,28 @@
 #include <stdio.h>
 
 enum {
-	ROUNDS = 301,
-	CALLS = 100,
+	ROUNDS = 201,
+	CALLS = 50,
 };
 
 struct server {
+	struct bench_mount *mount;
 	int directory;
 	int count;
 };
 
-static struct server open_server(const char *directory)
+static struct server open_server(struct bench_mount *mount, const char *directory)
 {
 	int fd = bench_open(directory, O_PATH);
 
-	return (struct server){ fd, openat(fd, "ctr00", O_RDONLY | O_CLOEXEC) };
+	return (struct server){ mount, fd, openat(fd, "ctr00", O_RDONLY | O_CLOEXEC) };
 }
 
 static void close_server(struct server server)
 {
 	close(server.count);
 	close(server.directory);
+	bench_unmount(server.mount);
 }
 
 static void open_read_close(void *directory)
@@ -67,29 +69,33 @@ static void compare_stat(int *count)
 	close(stat);
 }
 
+static void compare_servers(struct server *pmcfs, struct server *minimal, const char *name)
+{
+	bench_compare("pread", job(NULL, poll_file, &pmcfs->count),
+		      job(name, poll_file, &minimal->count), ROUNDS, 1.15);
+	bench_compare("open + read + close", job(NULL, open_read_close, &pmcfs->directory),
+		      job(name, open_read_close, &minimal->directory), ROUNDS, 1.15);
+}
+
 /* Left to the scheduler, placement would decide the ratio. The counter is always CPU 0's. */
 static void measure(const char *floor_program, int server_cpu)
 {
 	printf("reader on CPU 0, servers on CPU %d\n", server_cpu);
 	run_on(server_cpu);
 
-	struct bench_mount *floor_mount = bench_serve(floor_program, NULL);
-	struct server minimal = open_server(".");
-	struct bench_mount *mount = bench_mount(NULL);
-	struct server pmcfs = open_server("core0000");
+	struct server serial = open_server(bench_serve(floor_program, NULL), ".");
+	struct server threaded = open_server(bench_serve(floor_program, "threads"), ".");
+	struct server pmcfs = open_server(bench_mount(NULL), "core0000");
 
 	run_on(0);
 	bench_write("core0000/ctr00ctl", "set page-faults; enable\n");
-	bench_compare("pread", job(NULL, poll_file, &pmcfs.count),
-		      job("a minimal server", poll_file, &minimal.count), ROUNDS, 1.15);
-	bench_compare("open + read + close", job(NULL, open_read_close, &pmcfs.directory),
-		      job("a minimal server", open_read_close, &minimal.directory), ROUNDS, 1.15);
+	compare_servers(&pmcfs, &serial, "a minimal server");
+	compare_servers(&pmcfs, &threaded, "a minimal threaded one");
 	compare_with_raw(&pmcfs.count);
 	compare_stat(&pmcfs.count);
 	close_server(pmcfs);
-	close_server(minimal);
-	bench_unmount(mount);
-	bench_unmount(floor_mount);
+	close_server(threaded);
+	close_server(serial);
 }
 
 int main(int argc, char **argv)
