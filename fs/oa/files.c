@@ -65,6 +65,25 @@ static void add_header(const struct oa_table *table, struct text *out)
 	text_add(out, "\n");
 }
 
+/* The same as "%.6f", which would take most of a row's time. Near ties are left to that. */
+static void add_fraction(struct text *out, double number)
+{
+	const bool small = number > 0 && number < 1e6;
+	const double rounded = small ? number * 1e6 + 0.5 : 0;
+	uint64_t millionths = (uint64_t)rounded;
+	const double excess = rounded - (double)millionths;
+	char decimals[7] = ".";
+
+	if (excess < 0.001 || excess > 0.999) {
+		text_printf(out, "%.6f", number);
+		return;
+	}
+	for (size_t i = 6; i > 0; i--, millionths /= 10)
+		decimals[i] = (char)('0' + millionths % 10);
+	text_add_decimal(out, millionths);
+	text_append(out, decimals, sizeof(decimals));
+}
+
 static void add_row(const struct oa_row *row, size_t width, struct text *out)
 {
 	text_printf(out, "%" PRIu64 ".%06" PRIu64, row->time_ns / NS_PER_S,
@@ -75,11 +94,11 @@ static void add_row(const struct oa_row *row, size_t width, struct text *out)
 		text_add(out, " - ");
 	text_add_decimal(out, row->lost);
 	for (size_t i = 0; i < width; i++) {
-		text_add(out, " ");
+		text_append(out, " ", 1);
 		if (!row->values)
 			text_add(out, "-");
 		else if (row->values[i].is_real)
-			text_printf(out, "%.6f", row->values[i].real);
+			add_fraction(out, row->values[i].real);
 		else
 			text_add_decimal(out, (uint64_t)row->values[i].integer);
 	}

@@ -65,9 +65,7 @@ static const struct oa_set *set_with(struct oa_unit *unit, const char *metric, s
 		if (oa_unit_offers(unit, set) && oa_set_find(set, metric))
 			return set;
 	}
-	error_set(err, EINVAL,
-		  "no metric set has \"%.128s\"; this bank's events lists the chosen one's",
-		  metric);
+	error_set(err, EINVAL, "no metric set has \"%.128s\"; see this bank's file events", metric);
 	return NULL;
 }
 
