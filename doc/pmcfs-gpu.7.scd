@@ -26,9 +26,9 @@ Intel's cards also have *metricsets* and *oa*; see *pmcfs-oa*(7).
 # EVENTS
 
 An event is a _total_, which counts from *enable* like a CPU's, or a _gauge_,
-which reads as its present value. A gauge has no value while it is disabled, and
-refuses a load. Letter case does not matter in a name, and a blank, *-* and *\_*
-are the same.
+which reads as its present value; *events* has *counter* or *gauge* as its *kind*.
+A gauge has no value while it is disabled, and refuses a load. Letter case does
+not matter in a name, and a blank, *-* and *\_* are the same.
 
 These names are shared by all vendors. A card has those that its driver gives.
 *preset default* takes the ones marked with, unless they would keep the card
@@ -185,7 +185,7 @@ minutes.
 |  ENODATA
 :  The card is asleep, or the gauge is disabled
 |  EBUSY
-:  The card is being reset
+:  The card is being reset, or a total has missed all of its time so far
 |  ENODEV
 :  The card is gone; its slots resume if it returns under the same number
 |  ETIMEDOUT

@@ -49,6 +49,7 @@ struct meter_ops {
 	bool lets_sleep; /* using it does not wake the card */
 	bool on_one_cpu;
 	bool needs_trial;
+	bool needs_library; /* `attach` only starts that, and may work once it is installed */
 	int (*attach)(struct tap *tap, struct error *err);
 	/* In the driver's unit. A total may start anywhere, and anew after each `attach`. */
 	int (*sample)(struct tap *tap, uint64_t *value, struct error *err);

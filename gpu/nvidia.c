@@ -238,8 +238,8 @@ static int sample_activity(struct tap *tap, uint64_t *value, struct error *err)
 
 #define NVML_OPS(sampler)                                                                          \
 	{                                                                                          \
-		.source = "nvml", .state_size = sizeof(struct hold), .attach = attach,             \
-		.sample = (sampler), .detach = detach                                              \
+		.source = "nvml", .needs_library = true, .state_size = sizeof(struct hold),        \
+		.attach = attach, .sample = (sampler), .detach = detach                            \
 	}
 
 void nvidia_add_meters(const struct card *card, struct catalogue *catalogue)

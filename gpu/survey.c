@@ -50,7 +50,7 @@ static void try_meter(struct trial *trial, struct meter *meter, struct tap *kept
 	if (tap_attach(&tap, &trial->failure) == 0 &&
 	    meter->ops->sample(&tap, &value, &trial->failure) == 0)
 		meter->presence = METER_PRESENT;
-	else if (trial->failure.code == EOPNOTSUPP)
+	else if (trial->failure.code == EOPNOTSUPP && (tap.state || !meter->ops->needs_library))
 		meter->presence = METER_ABSENT;
 	/* Holding one saves starting the driver's library again for each of the others. */
 	if (kept->state)

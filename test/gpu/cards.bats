@@ -157,7 +157,9 @@ make_energy_card() {
 	set_power suspended
 	echo reset >gpu0000/ctl
 	set_power active
-	count_is gpu0000/ctr00 0
+	cell_is - gpu0000/stat count # none of the time so far was counted
+	store "$HWMON/energy1_input" 5000003
+	count_is gpu0000/ctr00 3
 }
 
 @test "a card that leaves fails alone, and another cannot take its place" {

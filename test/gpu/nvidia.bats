@@ -160,9 +160,12 @@ mount_capture() {
 @test "without the library the card is there, and says what to install" {
 	make_card 0 nvidia 0000:00:09.0 10DE:2330
 	touch "$WORK/empty.so"
-	mount_root -o "nvml=$WORK/empty.so"
+	answer Temperature 41
+	FAKE_NVML=$WORK/nvml mount_root -o "nvml=$WORK/empty.so"
 	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set power' 'cannot load NVML.*-o nvml='
 	refuses EOPNOTSUPP gpu0000/ctl 'preset default' 'cannot load NVML'
+	cp "$BUILD/test/gpu/libfake-nvml.so" "$WORK/empty.so"
+	equal "$(paste -sd, gpu0000/ctrdesc)" temperature,temperature.gpu
 }
 
 @test "a library that is named finds the cards that sysfs hides" {
