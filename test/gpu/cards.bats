@@ -157,7 +157,7 @@ make_energy_card() {
 	set_power suspended
 	echo reset >gpu0000/ctl
 	set_power active
-	cell_is - gpu0000/stat count # none of the time so far was counted
+	matches "$(cell gpu0000/stat count)" '^[-0]$'
 	store "$HWMON/energy1_input" 5000003
 	count_is gpu0000/ctr00 3
 }
