@@ -144,6 +144,8 @@ static bool computes_real(const struct oa_operator *op, bool either_is,
 
 static void change_type(struct oa_number *number, bool to_real, enum oa_arithmetic arithmetic)
 {
+	if (number->is_real == to_real)
+		return;
 	if (to_real)
 		number->real = oa_number_real(number);
 	else

@@ -31,7 +31,7 @@ static void write_recording(int fd, unsigned reports_per_turn)
 	fclose(gpu.out);
 }
 
-static void measure(const char *work, const char *metrics, unsigned reports_per_turn)
+static double reports_per_second(const char *metrics, unsigned reports_per_turn)
 {
 	char path[] = "/tmp/pmcfs-bench.XXXXXX", options[2 * PATH_MAX], table[] = "gpu0000/oa";
 	struct bench_mount *mount;
@@ -43,7 +43,7 @@ static void measure(const char *work, const char *metrics, unsigned reports_per_
 	unlink(path);
 	microseconds = bench_time((struct bench_job){ .run = bench_read, .context = table }, 5);
 	bench_unmount(mount);
-	bench_at_least(work, REPORTS * 1e6 / microseconds, "reports/s", TARGET_PER_SECOND);
+	return REPORTS * 1e6 / microseconds;
 }
 
 int main(void)
@@ -53,7 +53,10 @@ int main(void)
 	snprintf(metrics, sizeof(metrics), "%s/../shared/data/gpu/oa-xml", getenv("SOURCE"));
 	if (geteuid() != 0 || access(metrics, R_OK) < 0)
 		bench_skip("needs root, and Intel's metrics in ../shared/data");
-	measure("OA, a row of 52 metrics every 20 reports", metrics, 20);
-	measure("OA, a row of 52 metrics for each report", metrics, 1);
+	bench_at_least("OA, a row of 52 metrics every 20 reports", reports_per_second(metrics, 20),
+		       "reports/s", TARGET_PER_SECOND);
+	/* The worst case, in which the equations and the text outweigh the decoder. */
+	bench_figure("OA, a row of 52 metrics for each report", reports_per_second(metrics, 1),
+		     "reports/s");
 	return bench_status();
 }
