@@ -63,7 +63,7 @@ r01c2
 
 A term replaces the alias's term of the same name, and must supply any that the alias leaves as
 *?*. Numbers are decimal, or hex after *0x*. *name=*, *period=* and *freq=* are ignored. An alias
-works by itself (*tsc*) unless PMUs of several kinds have it. *r*_HEX_ is a raw code for the core.
+works by itself (*tsc*) unless PMUs of several kinds have it. *r* and a hex number is a raw code for the core.
 
 A slot sums every PMU that its name matches. *uncore_imc*, *imc* and *uncore_imc_\** each match
 *uncore_imc_0*, *uncore_imc_1* and so on. On a hybrid CPU, generic events, raw codes and *cpu*
@@ -77,7 +77,8 @@ such an event.
 
 libpfm4's names work with its own modifiers: *LONGEST_LAT_CACHE:MISS:c=2*,
 *skl::INST_RETIRED:ANY_P:u*. So do the vendors' names as perf writes them, with perf's modifiers:
-*longest_lat_cache.miss:k*, *ex_ret_instr*.
+*longest_lat_cache.miss:k*, *ex_ret_instr*. An uncore name, such as *unc_m_cas_count.rd*, is
+summed over its PMUs; _ctrdesc_ leaves these out.
 
 The tables are libpfm4's, which are smaller than perf's. Version 4.13 lacks Alder Lake and later
 Intel cores, Zen 5, the *ocr.\** and *offcore_response.\** names, and about half of perf's names
@@ -103,16 +104,16 @@ Only root may filter on a field that can hold a kernel address, which is a point
 	Calls of a function, or returns from it. _FILE_ is a full path, opened with the writer's
 	rights. _SYMBOL_ is as *nm*(1) prints it, so a C++ name is mangled. Static functions of one
 	name are summed, and calls that were inlined are not seen. Root may also write
-	_SYMBOL_*+*_OFFSET_, or an offset in the file.
+	*+* and an offset after the symbol, or an offset in the file.
 
-*kprobe:*_SYMBOL_[*+*_OFFSET_], *kretprobe:*_SYMBOL_
+*kprobe:*_SYMBOL_, *kretprobe:*_SYMBOL_
 	The same in the kernel, for root.
 
 *mem:*_ADDRESS_[*/*_LENGTH_][*:*_ACCESS_]
 	Accesses to an address. _LENGTH_ is 4 unless given, and _ACCESS_ is *r*, *w*, *rw* (the
 	default) or *x*. Most CPUs have four breakpoints, and x86 cannot watch reads alone.
 
-Probes appear in tracefs under *pmcfs\_*_N_ while a slot has them. Those that a crash leaves
+Probes appear in tracefs in a system named *pmcfs_* and a number, while a slot has them. Those that a crash leaves
 behind are inert, and the next daemon to make a probe removes them.
 
 ## LiteOS
@@ -193,7 +194,7 @@ counters, the slots are shared.
 
 _report_ gives each figure whose events are in the bank, whether or not a preset put them there.
 The slots must count the same levels and have been enabled for the same time, within 1%; otherwise
-the figure is left out. The definitions are perf's.
+the figure is left out. Where perf has the same figure, the definition is the same.
 
 [[ *figure*
 :[ *definition*

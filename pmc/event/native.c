@@ -248,7 +248,8 @@ int native_list(event_visitor *visit, void *context, struct error *err)
 	if (pmus_find_cores(&cores, err) < 0)
 		return -1;
 	const size_t count = cores.count > 0 ? libpfm_models(models) : 0;
-	for (size_t i = 0; i < count && models[i].kind != MODEL_KERNEL; i++)
+	/* A server has thousands of uncore names on scores of PMUs, which is too many to try. */
+	for (size_t i = 0; i < count && models[i].kind < MODEL_UNCORE; i++)
 		libpfm_list(&models[i], visit_once,
 			    &(struct walk){ visit, context, models, &models[i] });
 	return 0;

@@ -65,6 +65,8 @@ static int add_tracepoint(struct event *event, const char *name, struct error *e
 	if (!pmu_add_fixed_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, id, err))
 		return -1;
 	event->flags |= EVENT_TRACEPOINT | flags_of(name);
+	if (event->flags & EVENT_NO_LEVELS) /* A pattern can match both sorts. */
+		event->flags &= ~(unsigned)EVENT_KERNEL_ONLY;
 	event->release = free;
 	free(event->detail);
 	event->detail = NULL;
