@@ -23,6 +23,16 @@ static void start_libelf(void)
 	elf_version(EV_CURRENT);
 }
 
+/* libelf's own codes are private, but malloc leaves its mark on errno. */
+static int fail_unreadable(const char *path, struct error *err)
+{
+	if (errno == ENOMEM)
+		return fail_memory(err);
+	return fail(err, EINVAL,
+		    "%.200s is not a whole ELF program or library with at most %d MiB of symbols",
+		    path, MAX_TABLE_BYTES >> 20);
+}
+
 /* With e_shnum at 0 the true number is elsewhere, and libelf allocates for however many that is. */
 static bool has_plain_header(int fd)
 {
@@ -103,9 +113,7 @@ static int search_table(struct search *search, GElf_Word type, struct error *err
 	Elf_Data *symbols = read_table(section), *versions = read_table(versioning);
 	const Elf_Data *names = read_table(elf_getscn(search->elf, header.sh_link));
 	if (!symbols || !names || (versioning && !versions))
-		return fail(err, EINVAL,
-			    "cannot read the symbols of %.200s: damaged, or over %d MiB",
-			    search->path, MAX_TABLE_BYTES >> 20);
+		return fail_unreadable(search->path, err);
 	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
 		GElf_Versym version = 0;
 
@@ -129,9 +137,10 @@ int function_find(int fd, const char *path, const char *name, struct function_of
 
 	offsets->count = 0;
 	pthread_once(&once, start_libelf);
+	errno = 0;
 	/* Not mapped, because the file could shrink under the mapping. */
 	if (!has_plain_header(fd) || !(search.elf = elf_begin(fd, ELF_C_READ, NULL)))
-		return fail(err, EINVAL, "cannot read %.200s as an ELF program or library", path);
+		return fail_unreadable(path, err);
 	const bool failed = search_table(&search, SHT_SYMTAB, err) < 0 ||
 			    search_table(&search, SHT_DYNSYM, err) < 0;
 	elf_end(search.elf);

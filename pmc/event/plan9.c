@@ -4,7 +4,6 @@
 #include "pmc/base/number.h"
 #include "pmc/event/family.h"
 #include "pmc/event/libpfm.h"
-#include "pmc/event/pmu.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -149,8 +148,7 @@ static int encode_pair(struct request *request, struct error *err)
 		return NOT_MINE;
 	snprintf(terms, sizeof(terms), mask ? "cpu/event=%#jx,umask=%#jx/" : "cpu/event=%#jx/",
 		 (uintmax_t)code, (uintmax_t)mask);
-	if (!pmus_have_hardware())
-		return pmus_fail_no_hardware(request->stem, err);
+
 	request->event->note =
 		"these numbers mean what this CPU's manual says, whatever they did on another";
 	return request_redirect(request, terms, err);
