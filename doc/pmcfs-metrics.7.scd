@@ -1,0 +1,117 @@
+pmcfs-metrics(7)
+
+# NAME
+
+pmcfs-metrics - the Prometheus metrics in metrics.prom
+
+# SYNOPSIS
+
+```
+chgrp prometheus /mnt/pmc/metrics.prom
+chmod 640 /mnt/pmc/metrics.prom
+prometheus-node-exporter --collector.textfile.directory=/mnt/pmc
+```
+
+# DESCRIPTION
+
+*metrics.prom* holds every slot in use, in every bank, in Prometheus's text
+format. Each read takes the counts afresh, so node_exporter's textfile collector
+can be pointed straight at the mount. pmcfs opens no port.
+
+The file starts as 0600, or readable by the group of *-o gid*. Whoever may read
+it sees the counts, targets and filters of all users.
+
+Later versions may add metrics, labels and states. The names here keep their
+meanings.
+
+# LABELS
+
+Each metric of a slot has these. An empty label is left out.
+
+*bank*
+	The bank's path: *core0000*, *all*, *gpu0000* or *bank/web*.
+
+*slot*
+	*ctr00*, *ctr01* and so on.
+
+*event*
+	The event's name, as in *stat*.
+
+*levels*
+	*user*, *os*, *both* or *none*.
+
+*target*
+	*cpus 0-3*, *cpus all*, *pid 7* or *cgroup system.slice/web.service*,
+	with the path below the cgroup root. A GPU has none, nor has a new bank.
+
+*filter*
+	The slot's tracepoint filter.
+
+Quotes, backslashes and newlines reach Prometheus as they are. Other control
+characters, and bytes that are not UTF-8, become the text *\\x*_NN_.
+
+# COUNTS
+
+A slot's value is in one of these metrics, chosen by the event's unit and
+converted to the base unit. A count that is not known is left out: that of a
+starved slot, or a gauge that is not on. A slot that is off, offline or ended
+keeps its total.
+
+Totals are counters. *reset*, a new event or target, and a restart of the daemon
+take them to zero, which *rate*() allows for. Loading a value into a slot looks
+like that many events.
+
+*pmcfs_events_total*
+	Occurrences, such as cycles or page faults. If the event has a unit with
+	no metric of its own, such as pixels, the label *unit* names it.
+
+*pmcfs_event_seconds_total*
+	Time, such as *task-clock* or a GPU's *render busy*.
+
+*pmcfs_event_joules_total*
+	Energy.
+
+*pmcfs_event_bytes_total*
+	Data, such as the traffic of a memory controller.
+
+Events that read as a present value are gauges.
+
+*pmcfs_reading_seconds*, *pmcfs_reading_bytes*, *pmcfs_reading_bytes_per_second*
+	A duration, a size and a throughput.
+
+*pmcfs_reading_hertz*, *pmcfs_reading_rpm*
+	The frequency of a clock and the speed of a fan.
+
+*pmcfs_reading_celsius*, *pmcfs_reading_watts*, *pmcfs_reading_volts*
+	Temperature, power and voltage.
+
+*pmcfs_reading_ratio*
+	A share, where 1 is 100%.
+
+*pmcfs_reading*
+	Any other, with its *unit* as a label.
+
+# HEALTH
+
+*pmcfs_slot_state*
+	A gauge that is always 1. Its label *state* is *off*, *on*, *starved*,
+	*offline* or *ended*; the other four states have no series.
+
+*pmcfs_slot_coverage_ratio*
+	A gauge: the share of the time since the last reset for which the slot
+	had a counter. Below 1 the count is an estimate. A starved slot has none.
+
+*pmcfs_slot_enabled_seconds_total*
+	A counter: the time for which the slot has been enabled.
+
+*pmcfs_slot_samples_total*, *pmcfs_slot_lost_samples_total*, *pmcfs_slot_throttles_total*
+	Counters, for a slot that samples: the samples kept, the samples lost,
+	and the times that the kernel held sampling back.
+
+*pmcfs_build_info*
+	A gauge that is always 1, with the one label *version*. It is there even
+	with no slot in use, so its absence means that pmcfs is not being read.
+
+# SEE ALSO
+
+*pmcfs*(5), *pmcfs*(8), and the guide _fleet.md_ in the documentation directory

@@ -1,0 +1,113 @@
+# promtool test rules pmcfs.rules.test.yml
+rule_files:
+  - pmcfs.rules.yml
+
+tests:
+  - name: IPC is weighted by cycles, over the hosts that count both events
+    input_series:
+      - series: 'pmcfs_events_total{instance="a",bank="bank/web",slot="ctr00",event="cycles",levels="both",target="cgroup system.slice/web.service"}'
+        values: 0+6000x10
+      - series: 'pmcfs_slot_state{instance="a",bank="bank/web",slot="ctr00",event="cycles",levels="both",target="cgroup system.slice/web.service",state="on"}'
+        values: 1+0x10
+      - series: 'pmcfs_events_total{instance="a",bank="bank/web",slot="ctr01",event="instructions",levels="both",target="cgroup system.slice/web.service"}'
+        values: 0+18000x10
+      - series: 'pmcfs_slot_state{instance="a",bank="bank/web",slot="ctr01",event="instructions",levels="both",target="cgroup system.slice/web.service",state="on"}'
+        values: 1+0x10
+      # A second bank on the same service adds nothing.
+      - series: 'pmcfs_events_total{instance="a",bank="bank/twin",slot="ctr00",event="cycles",levels="both",target="cgroup system.slice/web.service"}'
+        values: 0+6000x10
+      - series: 'pmcfs_slot_state{instance="a",bank="bank/twin",slot="ctr00",event="cycles",levels="both",target="cgroup system.slice/web.service",state="on"}'
+        values: 1+0x10
+      - series: 'pmcfs_events_total{instance="b",bank="bank/web",slot="ctr00",event="cycles",levels="both",target="cgroup system.slice/web.service"}'
+        values: 0+18000x10
+      - series: 'pmcfs_slot_state{instance="b",bank="bank/web",slot="ctr00",event="cycles",levels="both",target="cgroup system.slice/web.service",state="on"}'
+        values: 1+0x10
+      - series: 'pmcfs_events_total{instance="b",bank="bank/web",slot="ctr01",event="instructions",levels="both",target="cgroup system.slice/web.service"}'
+        values: 0+18000x10
+      - series: 'pmcfs_slot_state{instance="b",bank="bank/web",slot="ctr01",event="instructions",levels="both",target="cgroup system.slice/web.service",state="on"}'
+        values: 1+0x10
+      # This host's instructions are disabled, so its cycles must not lower the ratio.
+      - series: 'pmcfs_events_total{instance="c",bank="bank/web",slot="ctr00",event="cycles",levels="both",target="cgroup system.slice/web.service"}'
+        values: 0+60000x10
+      - series: 'pmcfs_slot_state{instance="c",bank="bank/web",slot="ctr00",event="cycles",levels="both",target="cgroup system.slice/web.service",state="on"}'
+        values: 1+0x10
+      - series: 'pmcfs_events_total{instance="c",bank="bank/web",slot="ctr01",event="instructions",levels="both",target="cgroup system.slice/web.service"}'
+        values: 500+0x10
+      - series: 'pmcfs_slot_state{instance="c",bank="bank/web",slot="ctr01",event="instructions",levels="both",target="cgroup system.slice/web.service",state="off"}'
+        values: 1+0x10
+      # An idle service has no IPC.
+      - series: 'pmcfs_events_total{instance="a",bank="bank/db",slot="ctr00",event="cycles",levels="both",target="cgroup db.service"}'
+        values: 0+0x10
+      - series: 'pmcfs_slot_state{instance="a",bank="bank/db",slot="ctr00",event="cycles",levels="both",target="cgroup db.service",state="on"}'
+        values: 1+0x10
+      - series: 'pmcfs_events_total{instance="a",bank="bank/db",slot="ctr01",event="instructions",levels="both",target="cgroup db.service"}'
+        values: 0+0x10
+      - series: 'pmcfs_slot_state{instance="a",bank="bank/db",slot="ctr01",event="instructions",levels="both",target="cgroup db.service",state="on"}'
+        values: 1+0x10
+    promql_expr_test:
+      - expr: service:pmcfs_instructions_per_cycle:ratio_rate5m
+        eval_time: 10m
+        exp_samples:
+          - labels: 'service:pmcfs_instructions_per_cycle:ratio_rate5m{service="web",levels="both"}'
+            value: 1.5
+
+  - name: a slot that stays starved alerts, until it counts again
+    input_series:
+      - series: 'pmcfs_slot_state{instance="a",bank="all",slot="ctr00",state="starved"}'
+        values: 1 1 1 1 stale
+      - series: 'pmcfs_slot_state{instance="a",bank="all",slot="ctr01",state="on"}'
+        values: 1+0x5
+    alert_rule_test:
+      - alertname: PmcfsSlotStarved
+        eval_time: 1m
+      - alertname: PmcfsSlotStarved
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, bank: all, slot: ctr00, state: starved}
+            exp_annotations:
+              summary: all/ctr00 on a lost its counter
+              description: Free a hardware counter or share the slot, then enable it again.
+      - alertname: PmcfsSlotStarved
+        eval_time: 5m
+
+  - name: low coverage alerts only while the slot is on
+    input_series:
+      - series: 'pmcfs_slot_coverage_ratio{instance="a",bank="all",slot="ctr00"}'
+        values: 0.25+0x20
+      - series: 'pmcfs_slot_state{instance="a",bank="all",slot="ctr00",state="on"}'
+        values: 1+0x20
+      - series: 'pmcfs_slot_coverage_ratio{instance="a",bank="all",slot="ctr01"}'
+        values: 0.25+0x20
+      - series: 'pmcfs_slot_state{instance="a",bank="all",slot="ctr01",state="off"}'
+        values: 1+0x20
+      - series: 'pmcfs_slot_coverage_ratio{instance="a",bank="all",slot="ctr02"}'
+        values: 0.75+0x20
+      - series: 'pmcfs_slot_state{instance="a",bank="all",slot="ctr02",state="on"}'
+        values: 1+0x20
+    alert_rule_test:
+      - alertname: PmcfsLowCoverage
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a, bank: all, slot: ctr00}
+            exp_annotations:
+              summary: all/ctr00 on a is mostly an estimate
+              description: It had a counter for 25% of the time.
+
+  - name: a host that answers without pmcfs alerts, and one that is down does not
+    input_series:
+      - series: 'up{job="pmcfs",instance="a"}'
+        values: 1+0x10
+      - series: 'pmcfs_build_info{job="pmcfs",instance="a",version="0.1.0"}'
+        values: 1+0x10
+      - series: 'up{job="pmcfs",instance="b"}'
+        values: 1+0x10
+      - series: 'up{job="pmcfs",instance="c"}'
+        values: 0+0x10
+    alert_rule_test:
+      - alertname: PmcfsMissing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pmcfs, instance: b}
+            exp_annotations:
+              summary: b answers without pmcfs metrics
+              description: Check that pmcfs runs, and that node_exporter may read metrics.prom.

@@ -1,0 +1,103 @@
+#!/usr/bin/env bats
+# Three hosts and a Prometheus, each in a network namespace that the test makes.
+
+load service
+
+TOTALS="pmcfs_events_total{event=\"$CALLS\"}"
+
+# add_host N: 192.0.2.N, with the guide's configuration, wired to $MONITOR.
+add_host() {
+	make_host
+	HOSTS[$1]=$HOST
+	on "$MONITOR" ip link add "to$1" type veth peer name eth0 netns "$HOST"
+	on "$MONITOR" ip address add 192.0.2.100 peer "192.0.2.$1" dev "to$1"
+	on "$MONITOR" ip link set "to$1" up
+	on "$HOST" ip address add "192.0.2.$1/24" dev eth0
+	on "$HOST" ip link set eth0 up
+
+	mkdir -p "$CGROUP/host$1/web.service"
+	guide 'Choose what to count' conf |
+		sed "s/:prometheus/:65534/; s|system.slice|$CGROUP_NAME/host$1|" >"$WORK/host$1.conf"
+	echo "bank/web/ctr04 set $CALLS; enable" >>"$WORK/host$1.conf"
+	# shellcheck disable=SC2034 # for mount_pmcfs
+	WRAPPER=(exec_on "$HOST")
+	mount_pmcfs -o "config=$WORK/host$1.conf"
+	MOUNTS[$1]=$MNT
+	start_exporter "$HOST" "192.0.2.$1" "$MNT"
+}
+
+start_prometheus() {
+	sed -E 's/web([123]):/192.0.2.\1:/g; s/15s/500ms\n  evaluation_interval: 500ms/' \
+		"$SOURCE/doc/service/prometheus.yml" >"$WORK/prometheus.yml"
+	cp "$SOURCE/doc/service/pmcfs.rules.yml" "$WORK"
+	spawn exec_on "$MONITOR" prometheus --config.file="$WORK/prometheus.yml" --log.level=error \
+		--storage.tsdb.path="$WORK/tsdb" --web.listen-address=127.0.0.1:9090
+}
+
+# restart_host N: on the dead mount.
+restart_host() {
+	local dir=${MOUNTS[$1]}
+	exec_on "${HOSTS[$1]}" pmcfs -f -o "config=$WORK/host$1.conf" "$dir" >"$dir.log" 2>&1 3>&- &
+	# shellcheck disable=SC2034 # for clean_up
+	DAEMONS["$dir"]=$!
+	wait_for grep -q . "$dir/info"
+}
+
+# work N CALLS
+work() {
+	in_cgroup "$CGROUP/host$1/web.service" workload getsid "$2"
+}
+
+# answers QUERY VALUES: in the order of the hosts.
+answers() {
+	equal "$(on "$MONITOR" curl -qsSf --noproxy '*' --data-urlencode "query=$1" \
+		http://127.0.0.1:9090/api/v1/query |
+		jq -r '.data.result | sort_by(.metric.instance) | map(.value[1]) | join(" ")')" "$2"
+}
+
+now_ms() {
+	date +%s%3N
+}
+
+# since MS FUNCTION VALUES: what a function of the totals gives, from that time until now.
+since() {
+	local now
+	now=$(now_ms)
+	answers "$2(${TOTALS}[$((now - $1))ms] @ ${now%???}.${now: -3})" "$3"
+}
+
+@test "Prometheus sums a fleet exactly, and sees no spike when a daemon is killed and restarted" {
+	local n configuration quiet
+	need_program prometheus prometheus-node-exporter curl jq
+	make_cgroup
+	make_host
+	MONITOR=$HOST
+	start_prometheus
+	for n in 1 2 3; do add_host $n; done
+	wait_for answers "$TOTALS" '0 0 0'
+
+	work 1 1000
+	work 2 20000
+	work 3 300000
+	wait_for answers "sum($TOTALS)" 321000
+	answers "$TOTALS" '1000 20000 300000'
+	wait_for answers "$(guide Collect promql) > bool 0" '1 1 1'
+	wait_for answers "instance_service:pmcfs_events:rate5m{service=\"web\",event=\"$CALLS\"} > bool 0" \
+		'1 1 1'
+
+	quiet=$(now_ms)
+	wait_for since "$quiet" rate '0 0 0'
+	configuration=$(cat "${MOUNTS[2]}/ctl")
+	crash_pmcfs "${MOUNTS[2]}"
+	wait_for answers "$TOTALS" '1000 300000'
+	wait_for answers 'ALERTS{alertname="PmcfsMissing",instance="192.0.2.2:9100"}' 1
+
+	restart_host 2
+	equal "$(cat "${MOUNTS[2]}/ctl")" "$configuration"
+	wait_for answers "$TOTALS" '1000 0 300000'
+	since "$quiet" resets '0 1 0'
+	since "$quiet" rate '0 0 0'
+
+	for n in 1 2 3; do work $n 50; done
+	wait_for answers "$TOTALS" '1050 50 300050'
+}

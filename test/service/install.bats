@@ -1,0 +1,163 @@
+#!/usr/bin/env bats
+# What is committed, as a tarball, a package and an install. Each runs with its source gone, in a
+# container that boots systemd.
+
+load service
+
+setup_file() {
+	need_root
+	need_program git
+	git -c safe.directory="$SOURCE" -C "$SOURCE" rev-parse HEAD >/dev/null 2>&1 ||
+		skip "needs a git checkout"
+	export GIT_CONFIG_GLOBAL=$BATS_FILE_TMPDIR/gitconfig
+	git config --global safe.directory '*'
+	export STAGED=$BATS_FILE_TMPDIR/staged
+	cd "$BATS_FILE_TMPDIR" || return
+	git clone -q "file://$SOURCE" clone
+	(
+		cd clone || exit
+		# Optimising takes half of the time, and the package is built that way.
+		export DESTDIR=$STAGED CFLAGS='-O0 -g0'
+		guide Install sh 2 | sh -e
+		echo '# mine' >>"$STAGED/usr/local/etc/pmcfs.conf"
+		meson install -C build
+		meson dist -C build --no-tests --formats gztar
+		tar -xf build/meson-dist/pmcfs-*.tar.gz -C ..
+	) >build.log 2>&1 || fail "$(tail -n 30 build.log)"
+	rm -rf clone
+}
+
+# Builds $PACKAGE from the tarball, once.
+need_package() {
+	need_program dpkg-buildpackage dh
+	cd "$BATS_FILE_TMPDIR" || return
+	if [ -d "$(echo pmcfs-*/debian)" ]; then
+		(cd pmcfs-*/ && guide Install sh 1 | grep ^dpkg-buildpackage | sh -e) >build.log 2>&1 ||
+			fail "$(tail -n 30 build.log)"
+		rm -r pmcfs-*/
+	fi
+	PACKAGE=$(echo "$PWD"/pmcfs_*.deb)
+}
+
+# inside SCRIPT: runs it as root in the container.
+inside() {
+	env -i PATH=/usr/local/sbin:/usr/sbin:/usr/bin:/tools nsenter --all --target "$INIT" sh -ec "$1"
+}
+
+has_booted() {
+	INIT=$(pgrep --parent "$CONTAINER" --exact systemd) && inside 'systemctl -q is-active test.target'
+}
+
+# Boots $ROOT as far as the journal, and starts none of this machine's services.
+boot() {
+	[ -c /dev/fuse ] || skip "needs /dev/fuse"
+	mkdir "$ROOT/tools"
+	cp "$BUILD"/test/support/{workload,put} "$ROOT/tools"
+	printf '%s\n' '[Unit]' DefaultDependencies=no Wants=systemd-journald.service \
+		After=systemd-journald.service >"$ROOT/etc/systemd/system/test.target"
+	printf '%s\n' '[Unit]' DefaultDependencies=no >"$ROOT/etc/systemd/system/sysinit.target"
+	rm -rf "$ROOT"/usr/lib/systemd/system/*.target.wants
+	spawn exec_nspawn -D "$ROOT" --bind=/dev/fuse --capability=all \
+		--system-call-filter=perf_event_open --boot -- --unit=test.target >"$WORK/console" 2>&1
+	CONTAINER=$PID
+	wait_for has_booted || fail "$(cat "$WORK/console")"
+}
+
+teardown() {
+	if [ -n "${INIT:-}" ]; then
+		[ -n "${BATS_TEST_COMPLETED:-}" ] ||
+			inside 'journalctl -n 20 -u pmcfs; tail -n 5 /mnt/pmc/errors' || true
+		kill -KILL "$INIT"
+		wait "$CONTAINER" || true
+	fi
+	clean_up
+}
+
+# The README's first commands, and then an exact count.
+does_the_main_job() {
+	matches "$(inside 'cd /mnt/pmc; echo enable >core0000/ctr00ctl; cat core0000/ctr00')" '^0x[0-9a-f]+$'
+	equal "$(inside "cd /mnt/pmc; echo 'set $CALLS; enable' >core0000/ctr01ctl
+		workload -c 0 getsid 4096; cat core0000/ctr01")" 0x1000
+}
+
+# carries_the_docs PREFIX
+carries_the_docs() {
+	local file
+	for file in "$SOURCE"/doc/*.scd; do
+		file=$(basename "$file" .scd)
+		compgen -G "$1/share/man/man${file##*.}/$file*" || fail "no $file"
+	done
+	for file in "$SOURCE"/doc/examples/*; do
+		[ ! -x "$file" ] || [ -x "$1/share/doc/pmcfs/examples/${file##*/}" ] || fail "no $file"
+	done
+	ls "$1"/share/doc/pmcfs/{fleet.md,service/pmcfs.rules.yml}
+}
+
+start_package() {
+	need_package
+	make_root
+	rm -f "$ROOT"/etc/dpkg/dpkg.cfg.d/*
+	cp "$PACKAGE" "$ROOT/pmcfs.deb"
+	boot
+	inside 'dpkg --no-triggers -i /pmcfs.deb'
+}
+
+@test "an install from a clone keeps the configuration, and runs as a service" {
+	carries_the_docs "$STAGED/usr/local"
+	equal "$(tail -n 1 "$STAGED/usr/local/etc/pmcfs.conf")" '# mine'
+	make_root
+	cp -a "$STAGED/usr" "$ROOT"
+	boot
+	inside 'systemctl enable --now pmcfs'
+	does_the_main_job
+}
+
+@test "the package is clean under lintian, and has this version and what ./setup builds with" {
+	local library
+	need_program lintian
+	need_package
+	lintian --allow-root --fail-on error,warning pmcfs_*.changes
+	equal "pmcfs $(dpkg-deb --field "$PACKAGE" Version)" "$(pmcfs --version)"
+	for library in $("$SOURCE/setup" libraries); do
+		[ "$library" = libc6-dev ] || matches "$(cat "$SOURCE/debian/control")" "^ ${library}[ ,]"
+	done
+}
+
+@test "the package starts a service that survives a crash, and leaves nothing when purged" {
+	start_package
+	carries_the_docs "$ROOT/usr"
+	equal "$(inside 'systemd-analyze verify --man=no pmcfs.service 2>&1')" ''
+	does_the_main_job
+
+	printf '%s\n' 'all enabel' 'all/ctr19 set page-faults; enable' >"$ROOT/etc/pmcfs.conf"
+	echo 'OPTIONS=-o counters=20' >"$ROOT/etc/default/pmcfs"
+	equal "$(inside 'systemctl restart pmcfs; cat /mnt/pmc/all/stat' | cell - state slot=ctr19)" on
+	wait_for inside 'journalctl -u pmcfs | grep /etc/pmcfs.conf:1:'
+
+	inside 'systemctl kill --signal=KILL pmcfs'
+	wait_for inside 'systemctl show pmcfs | grep -x NRestarts=1; grep ctr19 /mnt/pmc/all/stat'
+	equal "$(inside 'grep -c fuse.pmcfs /proc/mounts')" 1
+
+	inside 'dpkg --no-triggers --purge pmcfs'
+	not inside 'grep fuse.pmcfs /proc/mounts'
+	not test -e "$ROOT/etc/pmcfs.conf"
+}
+
+@test "the hardened unit leaves the daemon all that it needs" {
+	start_package
+	cp "$BATS_TEST_DIRNAME/features.sh" "$SOURCE/test/support/common.sh" "$ROOT/tools"
+	inside 'sh -e /tools/features.sh'
+}
+
+@test "mount -t fuse.pmcfs and the guide's fstab line work" {
+	start_package
+	inside 'systemctl stop pmcfs; mount -t fuse.pmcfs pmcfs /mnt/pmc'
+	does_the_main_job
+	inside 'umount /mnt/pmc'
+
+	guide Install fstab >"$ROOT/etc/fstab"
+	echo 'all set page-faults; enable' >"$ROOT/etc/pmcfs.conf"
+	equal "$(inside 'mount -a; cat /mnt/pmc/stat; umount /mnt/pmc' | cell - state bank=all)" on
+	inside 'systemctl daemon-reload; systemctl start mnt-pmc.mount'
+	does_the_main_job
+}
