@@ -4,6 +4,7 @@ rule_files:
 
 tests:
   - name: IPC is weighted by cycles, over the hosts that count both events
+    interval: 1m
     input_series:
       - series: 'pmcfs_events_total{instance="a",bank="bank/web",slot="ctr00",event="cycles",levels="both",target="cgroup system.slice/web.service"}'
         values: 0+6000x10
@@ -52,6 +53,7 @@ tests:
             value: 1.5
 
   - name: a slot that stays starved alerts, until it counts again
+    interval: 1m
     input_series:
       - series: 'pmcfs_slot_state{instance="a",bank="all",slot="ctr00",state="starved"}'
         values: 1 1 1 1 stale
@@ -71,6 +73,7 @@ tests:
         eval_time: 5m
 
   - name: low coverage alerts only while the slot is on
+    interval: 1m
     input_series:
       - series: 'pmcfs_slot_coverage_ratio{instance="a",bank="all",slot="ctr00"}'
         values: 0.25+0x20
@@ -94,6 +97,7 @@ tests:
               description: It had a counter for 25% of the time.
 
   - name: a host that answers without pmcfs alerts, and one that is down does not
+    interval: 1m
     input_series:
       - series: 'up{job="pmcfs",instance="a"}'
         values: 1+0x10

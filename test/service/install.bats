@@ -45,7 +45,8 @@ inside() {
 }
 
 has_booted() {
-	INIT=$(pgrep --parent "$CONTAINER" --exact systemd) && inside 'systemctl -q is-active test.target'
+	INIT=$(pgrep --parent "$(pgrep --parent "$CONTAINER")" --exact systemd) &&
+		inside 'systemctl -q is-active test.target'
 }
 
 # Boots $ROOT as far as the journal, and starts none of this machine's services.

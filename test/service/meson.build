@@ -7,3 +7,5 @@ test('metrics-starved', guest, args: [files('starved.sh'), rival], kwargs: guest
 foreach name : ['fleet', 'remote', 'install']
   test(name, bats, args: files(name + '.bats'), kwargs: bats_test + {'timeout': 900}, suite: 'system')
 endforeach
+
+benchmark('scrape', executable('bench-scrape', 'scrape.c', dependencies: bench), kwargs: bench_test)

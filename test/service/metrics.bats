@@ -48,7 +48,7 @@ promtool_accepts() {
 
 @test "values are in base units, and a gauge that is off is left out" {
 	make_amd_card
-	store "$HWMON/freq1_input" 2100000000
+	store "$DEVICE/pp_dpm_sclk" '0: 500Mhz' '1: 2100Mhz *'
 	mount_root
 	echo 'set task-clock' >all/ctr00ctl
 	echo 1500000001 >all/ctr00

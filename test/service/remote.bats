@@ -38,7 +38,7 @@ follow() {
 	commands=${commands//\/mnt\/web1/$WORK/web1}
 	commands=${commands//\/srv\/guest/${ROOT:-}}
 	commands=${commands//machine.slice/${CGROUP_NAME:-}}
-	eval "${commands//systemd-nspawn/nspawn}" </dev/null >"$WORK/output" 3>&-
+	(eval "${commands//systemd-nspawn/nspawn}") </dev/null >"$WORK/output" 3>&-
 }
 
 # An earlier container has left the cgroup with children, and then it can hold no process.
@@ -61,9 +61,9 @@ in_container() {
 	cell_is on "$WORK/output" state bank=bank/guest event=task-clock
 	equal "$(in_container "echo 'set $CALLS; enable' >/pmc/ctr01ctl
 		/tools/workload getsid 4096; cat /pmc/ctr01")" 0x1000
-	equal "$(in_container "echo 'cpus all' | /tools/put /pmc/ctl
-		echo 'freq 99' | /tools/put /pmc/ctr00ctl; ls /pmc/../../bank 2>&1 | grep -c 'No such'" |
-		paste -sd ' ')" 'EACCES EPERM 1'
+	equal "$(in_container "echo 'cpus all' | /tools/put /pmc/ctl")" EACCES
+	equal "$(in_container "echo 'freq 99' | /tools/put /pmc/ctr00ctl")" EPERM
+	equal "$(in_container 'grep fuse.pmcfs /proc/self/mountinfo | cut -d " " -f 4,5')" '/bank/guest /pmc'
 }
 
 @test "ssh drives another host's counters" {

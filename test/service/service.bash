@@ -76,7 +76,7 @@ make_root() {
 exec_nspawn() {
 	echo "$BASHPID" >"$CGROUP/cgroup.procs"
 	# shellcheck disable=SC2016 # for the inner shell
-	exec unshare --mount --cgroup sh -ec '
+	exec unshare --cgroup --pid --kill-child --mount-proc sh -ec '
 		mount -t tmpfs tmpfs /run
 		umount --lazy /sys/fs/cgroup
 		mount -t cgroup2 cgroup2 /sys/fs/cgroup

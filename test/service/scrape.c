@@ -1,0 +1,156 @@
+/* What a scrape costs as the slots grow, and beside node_exporter's own perf collector. */
+#include "pmc/base/text.h"
+#include "test/support/bench.h"
+
+#include <arpa/inet.h>
+#include <err.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+enum {
+	SLOTS_PER_BANK = 10,
+	ROUNDS = 21,
+	/* Ten times the work, and a fifth more for caches and noise. */
+	GROWTH_LIMIT = 12,
+	START_TRIES = 2000,
+};
+
+/* Makes banks on each CPU in turn, and returns the path of their metrics. */
+static char *serve_slots(unsigned slots)
+{
+	const struct bench_mount *mount = bench_mount(NULL);
+	const unsigned cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+	char *path;
+
+	for (unsigned bank = 0; bank < slots / SLOTS_PER_BANK; bank++) {
+		bench_write("ctl", "bank/b%u mkdir; cpus %u\n", bank, bank % cpus);
+		/* A rare event: 10,000 counters of a common one would slow the whole machine. */
+		for (unsigned slot = 0; slot < SLOTS_PER_BANK; slot++)
+			bench_write("ctl", "bank/b%u/ctr%02u set major-faults; enable\n", bank,
+				    slot);
+	}
+	if (asprintf(&path, "%s/metrics.prom", mount->path) < 0)
+		err(1, "asprintf");
+	return path;
+}
+
+static void measure_growth(void)
+{
+	const struct bench_job few = { "1,000", bench_read, serve_slots(1000), 0, NULL };
+	const struct bench_job many = { "10,000", bench_read, serve_slots(10000), 0, NULL };
+
+	bench_at_most("metrics.prom, 1,000 live slots", bench_time(few, ROUNDS) / 1000, "ms", 20);
+	bench_compare("metrics.prom, 10,000 live slots", many, few, ROUNDS, GROWTH_LIMIT);
+	free(few.context);
+	free(many.context);
+}
+
+struct exporter {
+	const char *collector;
+	uint16_t port;
+	struct text reply;
+};
+
+static bool try_scrape(struct exporter *exporter)
+{
+	static const char request[] = "GET /metrics HTTP/1.0\r\n\r\n";
+	const struct sockaddr_in address = { .sin_family = AF_INET,
+					     .sin_port = htons(exporter->port),
+					     .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	char block[BUFSIZ];
+
+	if (fd < 0)
+		err(1, "socket");
+	text_clear(&exporter->reply);
+	if (connect(fd, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
+	    write(fd, request, strlen(request)) > 0)
+		for (ssize_t size; (size = read(fd, block, sizeof(block))) > 0;)
+			text_append(&exporter->reply, block, (size_t)size);
+	close(fd);
+	return exporter->reply.length > 0;
+}
+
+static void scrape(void *exporter)
+{
+	if (!try_scrape(exporter))
+		errx(1, "node_exporter does not answer");
+}
+
+/* It ends with this program. */
+static void start_exporter(struct exporter *exporter, const char *directory)
+{
+	char listen[64], textfiles[128];
+	const pid_t child = fork();
+
+	if (child < 0)
+		err(1, "fork");
+	if (child == 0) {
+		snprintf(listen, sizeof(listen), "--web.listen-address=127.0.0.1:%u",
+			 exporter->port);
+		snprintf(textfiles, sizeof(textfiles), "--collector.textfile.directory=%s",
+			 directory);
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		if (chdir("/") == 0)
+			execlp("prometheus-node-exporter", "prometheus-node-exporter", listen,
+			       textfiles, "--collector.disable-defaults", exporter->collector,
+			       "--web.disable-exporter-metrics", "--log.level=error", NULL);
+		_exit(1);
+	}
+	for (int tries = 0; tries < START_TRIES && !try_scrape(exporter); tries++)
+		usleep(10000);
+}
+
+static void compare_with_perf_collector(void)
+{
+	static struct exporter perf = { .collector = "--collector.perf", .port = 9100 };
+	static struct exporter textfile = { .collector = "--collector.textfile", .port = 9101 };
+	const struct bench_job theirs = { "node_exporter's perf collector", scrape, &perf, 10,
+					  NULL };
+	const struct bench_mount *mount = bench_mount(NULL);
+	char file[] = "metrics.prom";
+
+	start_exporter(&perf, "");
+	/* With a PMU it adds hardware events, and the two would no longer count the same. */
+	if (!perf.reply.data || !strstr(perf.reply.data, "node_perf_page_faults_total") ||
+	    strstr(perf.reply.data, "node_perf_instructions_total")) {
+		puts("not compared: node_exporter's perf collector must count software events "
+		     "alone");
+		return;
+	}
+	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
+		bench_write(
+			"ctl",
+			"core%04ld set context-switches,cpu-migrations,major-faults,minor-faults,"
+			"page-faults; enable\n",
+			cpu);
+	start_exporter(&textfile, mount->path);
+	if (!textfile.reply.data || !strstr(textfile.reply.data, "pmcfs_events_total"))
+		errx(1, "node_exporter does not read the mount");
+	bench_compare("the same events, from metrics.prom",
+		      (struct bench_job){ "pmcfs", bench_read, file, 10, NULL }, theirs, ROUNDS, 1);
+	bench_compare("the same events, through node_exporter",
+		      (struct bench_job){ "pmcfs", scrape, &textfile, 10, NULL }, theirs, ROUNDS,
+		      BENCH_NO_TARGET);
+}
+
+int main(void)
+{
+	if (geteuid() != 0)
+		bench_skip("needs root");
+	if (system("command -v prometheus-node-exporter >/dev/null") != 0) {
+		puts("not compared: needs prometheus-node-exporter");
+	} else {
+		if (unshare(CLONE_NEWNET) < 0)
+			err(1, "cannot make a network namespace");
+		bench_shell((char[]){ "ip link set lo up" });
+		compare_with_perf_collector();
+	}
+	measure_growth();
+	return bench_status();
+}
