@@ -107,3 +107,11 @@ SAMPLE=$BATS_TEST_DIRNAME/format-1.conf
 	in_cgroup "$CGROUP/web" workload getpgid 12
 	count_is bank/alice/ctr00 0
 }
+
+@test "a cgroup named through a link is saved by its own path" {
+	mount_pmcfs
+	make_cgroup
+	ln -s "$CGROUP" "$WORK/link"
+	make_bank web "cgroup $WORK/link"
+	matches "$(cat ctl)" "^bank/web cgroup $CGROUP_NAME\$"
+}
