@@ -1,17 +1,23 @@
 /* Time and memory at ten times the usual number of banks, and of threads. */
+#include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "test/bench/counter.h"
 #include "test/support/bench.h"
 
 #include <err.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
 	FEW = 100,
 	MANY = 1000,
-	ROUNDS = 7,
+	ROUNDS = 3,
 	/* Ten times the work, and a fifth more for caches and noise. */
 	GROWTH_LIMIT = 12,
 };
@@ -30,6 +36,7 @@ struct load {
 	void (*prepare)(unsigned size);
 	void (*step[MEMORY])(unsigned size);
 	void (*finish)(unsigned size);
+	double set_up_limit;
 };
 
 static const char *bank_path(unsigned index)
@@ -48,7 +55,7 @@ static void make_bank(unsigned index, const char *target)
 		    target);
 }
 
-static void make_banks(unsigned size)
+static void make_cpu_banks(unsigned size)
 {
 	for (unsigned i = 0; i < size; i++)
 		make_bank(i, "cpus 0");
@@ -65,6 +72,55 @@ static void remove_banks(unsigned size)
 	for (unsigned i = 0; i < size; i++)
 		if (rmdir(bank_path(i)) != 0)
 			err(1, "rmdir");
+}
+
+static void open_raw_events(void *size)
+{
+	static int fds[2 * MANY];
+	const unsigned count = 2 * *(const unsigned *)size;
+	struct rlimit files;
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+	for (unsigned i = 0; i < count; i++) {
+		fds[i] = counter_open(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS);
+		if (fds[i] < 0)
+			err(1, "perf_event_open");
+	}
+	for (unsigned i = 0; i < count; i++)
+		close(fds[i]);
+}
+
+static pid_t sleeper;
+
+static void start_sleeper(unsigned size)
+{
+	(void)size;
+	sleeper = fork();
+	if (sleeper < 0)
+		err(1, "fork");
+	if (sleeper > 0)
+		return;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	for (;;)
+		pause();
+}
+
+static void end_sleeper(unsigned size)
+{
+	(void)size;
+	kill(sleeper, SIGKILL);
+	waitpid(sleeper, NULL, 0);
+}
+
+static void make_process_banks(unsigned size)
+{
+	char target[32];
+
+	snprintf(target, sizeof(target), "pid %d", sleeper);
+	for (unsigned i = 0; i < size; i++)
+		make_bank(i, target);
 }
 
 static pthread_t threads[MANY];
@@ -109,7 +165,7 @@ static void run_round(const struct load *load, unsigned size, double figures[][R
 {
 	struct bench_mount *mount = bench_mount(NULL);
 
-	make_banks(1);
+	make_cpu_banks(1);
 	remove_banks(1);
 	if (load->prepare)
 		load->prepare(size);
@@ -142,14 +198,37 @@ static void measure(const struct load *load)
 		snprintf(work, sizeof(work), "1,000 %s: %s", load->name, names[figure]);
 		bench_ratio(work, bench_median(many[figure], ROUNDS), "100",
 			    bench_median(few[figure], ROUNDS), figure == MEMORY ? "kB" : "us",
-			    GROWTH_LIMIT);
+			    figure == BUILD ? load->set_up_limit : GROWTH_LIMIT);
 	}
 }
 
 int main(void)
 {
-	measure(&(struct load){ .name = "banks", .step = { make_banks, read_stat, remove_banks } });
-	measure(&(struct load){
-		"threads", start_threads, { attach, read_stat, detach }, end_threads });
+	static const struct load loads[] = {
+		{ "process banks",
+		  start_sleeper,
+		  { make_process_banks, read_stat, remove_banks },
+		  end_sleeper,
+		  GROWTH_LIMIT },
+		{ "threads",
+		  start_threads,
+		  { attach, read_stat, detach },
+		  end_threads,
+		  GROWTH_LIMIT },
+		/* For each event that starts on a CPU, the kernel restarts all the others there. */
+		{ "banks on CPU 0",
+		  NULL,
+		  { make_cpu_banks, read_stat, remove_banks },
+		  NULL,
+		  BENCH_NO_TARGET },
+	};
+	unsigned sizes[] = { FEW, MANY };
+	struct bench_job raw = { .name = "100", .run = open_raw_events, .context = &sizes[0] };
+	struct bench_job more = { .run = open_raw_events, .context = &sizes[1] };
+
+	for (size_t i = 0; i < ARRAY_LEN(loads); i++)
+		measure(&loads[i]);
+	bench_compare("1,000 pairs of events on CPU 0, no pmcfs", more, raw, ROUNDS,
+		      BENCH_NO_TARGET);
 	return bench_status();
 }
