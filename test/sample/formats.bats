@@ -93,10 +93,10 @@ widths() {
 	need_program perf
 	enter_bank
 	for program in subject subject-fixed; do
-		cp "$BUILT/$program" "$SUBJECT"
+		cp "$SUBJECTS/$program" "$SUBJECT"
 		record '' "$SUBJECT" split 1
 		sleep 0.02 # a tick of the file system's clock
-		cp "$BUILT/impostor" "$SUBJECT"
+		cp "$SUBJECTS/impostor" "$SUBJECT"
 		equal "$(perf_reads script -F ip,sym | awk '{ print $2 }' | uniq)" '[unknown]'
 	done
 }
@@ -131,7 +131,7 @@ widths() {
 	equal "$(xmllint --xpath 'string((//*[@class="box"])[2]/*[3])' flame.svg)" "$AWKWARD"
 	record '' "$SUBJECT" -n $']]>\n\xff\x01 ' split 1
 	equal "$(head -n 1 profile)" ']]>\x0a\xff\x01 ;heavy 3'
-	equal "$(traced)" '4 0'
+	equal "$(traced trace)" '4 0'
 	xmllint --noout flame.svg
 }
 

@@ -29,15 +29,16 @@ cycles_sample_at_a_frequency() {
 	equal "$(weight all '')" "$(cell all/stat samples)"
 }
 
+sampled_again() {
+	taskset -c 1 subject -n later split 1
+	[ "$(weight all 'later;heavy')" -gt 0 ]
+}
+
 samples_survive_hotplug() {
 	echo "set $CALL; period 1; enable" >all/ctr00ctl
 	taskset -c 1 subject split 100
 	offline 1
 	online 1
-	sampled_again() {
-		taskset -c 1 subject -n later split 1
-		[ "$(weight all 'later;heavy')" -gt 0 ]
-	}
 	wait_for sampled_again
 	echo disable >all/ctr00ctl
 	equal "$(weight all 'subject;heavy')" 300

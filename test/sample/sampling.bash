@@ -5,14 +5,14 @@ load ../support/pmcfs
 
 # `subject split N` causes 3N of these in heavy() and N in light().
 CALL=syscalls:sys_enter_sched_get_priority_min
-BUILT=$BUILD/test/sample
+SUBJECTS=$BUILD/test/sample
 AWKWARD='<a&"; b>'
 
 # Mounts, and enters a new bank. The subject is copied to where every user can run it.
 enter_bank() {
 	mount_pmcfs "$@"
 	SUBJECT=$WORK/subject
-	cp "$BUILT/subject" "$SUBJECT"
+	cp "$SUBJECTS/subject" "$SUBJECT"
 	mkdir bank/b
 	cd bank/b || return
 }
@@ -49,10 +49,10 @@ weighs() {
 	equal "$(weight "$1")" "$2" || fail "for /$1/ in: $(head -n 30 profile)"
 }
 
-# traced [FILE]: prints how many samples and how many losses a trace shows.
+# traced FILE: prints how many samples and how many losses a trace shows.
 traced() {
 	awk 'NR > 1 { if ($3 == "-") lost += $NF; else samples++ }
-		END { print samples + 0, lost + 0 }' "${1:-trace}"
+		END { print samples + 0, lost + 0 }' "$1"
 }
 
 # accounts_for N: each of N events is a sample or a loss, and every file agrees.
@@ -61,7 +61,7 @@ accounts_for() {
 	samples=$(total samples)
 	lost=$(total lost)
 	equal "$(total count)" "$1" && equal $((samples + lost)) "$1" && weighs . "$samples" &&
-		equal "$(traced)" "$samples $lost"
+		equal "$(traced trace)" "$samples $lost"
 }
 
 # perf_reads COMMAND [OPTION]...: runs perf on the bank's file, away from any settings or cache.

@@ -21,7 +21,7 @@ record_by_path() {
 @test "stacks follow frame pointers, in fixed and position-independent programs" {
 	enter_bank
 	for program in subject subject-fixed; do
-		record stack "$BUILT/$program" split 10
+		record stack "$SUBJECTS/$program" split 10
 		weighs "^$program;.*main;split;heavy\$" 30
 		weighs "^$program;.*main;split;light\$" 10
 	done
@@ -29,7 +29,7 @@ record_by_path() {
 
 @test "a library that is loaded in mid-run has its symbols" {
 	enter_bank
-	record stack "$SUBJECT" -l "$BUILT/libsubject.so" load 10
+	record stack "$SUBJECT" -l "$SUBJECTS/libsubject.so" load 10
 	weighs ';main;load;in_library$' 10
 }
 
@@ -44,11 +44,11 @@ record_by_path() {
 	enter_bank
 	mkdir "$WORK/.debug"
 	for program in subject subject-fixed; do # the second has no build id
-		objcopy --only-keep-debug "$BUILT/$program" "$WORK/.debug/names"
-		objcopy --strip-all --add-gnu-debuglink="$WORK/.debug/names" "$BUILT/$program" "$SUBJECT"
+		objcopy --only-keep-debug "$SUBJECTS/$program" "$WORK/.debug/names"
+		objcopy --strip-all --add-gnu-debuglink="$WORK/.debug/names" "$SUBJECTS/$program" "$SUBJECT"
 		record '' "$SUBJECT" split 1
 		weighs ';heavy$' 3
-		objcopy --only-keep-debug "$BUILT/impostor" "$WORK/.debug/names"
+		objcopy --only-keep-debug "$SUBJECTS/impostor" "$WORK/.debug/names"
 		record '' "$SUBJECT" split 1
 		equal "$(cat profile)" 'subject;[subject] 4'
 	done
@@ -96,15 +96,15 @@ record_by_path() {
 @test "an exec changes the names from that moment" {
 	enter_bank
 	# shellcheck disable=SC2016 # for the inner shell
-	record_by_path sh -c '"$0" split 1; exec "$1" split 2' "$SUBJECT" "$BUILT/impostor"
-	equal "$(cat profile | xargs)" 'impostor;wrong 6 impostor;wrong_too 2 subject;heavy 3 subject;light 1'
+	record_by_path sh -c '"$0" split 1; exec "$1" split 2' "$SUBJECT" "$SUBJECTS/impostor"
+	equal "$(xargs <profile)" 'impostor;wrong 6 impostor;wrong_too 2 subject;heavy 3 subject;light 1'
 }
 
 @test "a process's program keeps its names after it is replaced" {
 	enter_bank
 	record '' "$SUBJECT" split 1
 	rm "$SUBJECT"
-	cp "$BUILT/impostor" "$SUBJECT"
+	cp "$SUBJECTS/impostor" "$SUBJECT"
 	weighs ';heavy$' 3
 }
 
@@ -112,7 +112,7 @@ record_by_path() {
 	enter_bank
 	start "$SUBJECT" split 1
 	rm "$SUBJECT"
-	cp "$BUILT/impostor" "$SUBJECT"
+	cp "$SUBJECTS/impostor" "$SUBJECT"
 	sample_all
 	go
 	weighs ';heavy$' 3
@@ -123,11 +123,11 @@ record_by_path() {
 	for how in --remove-destination --force --preserve=timestamps; do
 		for recorder in record_by_path 'record nostack'; do
 			[ "$how $recorder" != '--remove-destination record nostack' ] || continue
-			cp "$BUILT/subject" "$SUBJECT"
+			cp "$SUBJECTS/subject" "$SUBJECT"
 			echo reset >ctl
 			$recorder "$SUBJECT" split 1
 			sleep 0.02 # a tick of the file system's clock
-			cp "$how" "$BUILT/impostor" "$SUBJECT"
+			cp "$how" "$SUBJECTS/impostor" "$SUBJECT"
 			equal "$(cat profile)" 'subject;[subject] 4'
 		done
 	done
@@ -137,14 +137,14 @@ record_by_path() {
 	need_program unshare
 	enter_bank
 	mkdir "$WORK/private"
-	cp "$BUILT/impostor" "$WORK/private/subject"
+	cp "$SUBJECTS/impostor" "$WORK/private/subject"
 	sample_all
 	# shellcheck disable=SC2016 # for the inner shell
 	start unshare -m sh -c 'mount -t tmpfs none "$0/private" && cp "$0/subject" "$0/private" &&
 		exec "$0/private/subject" "$@"' "$WORK" split 1
 	total samples # the daemon has now seen it
 	go
-	equal "$(cat profile | xargs)" 'subject;heavy 3 subject;light 1'
+	equal "$(xargs <profile)" 'subject;heavy 3 subject;light 1'
 }
 
 @test "a program on an overlay is found by its path" {
@@ -168,7 +168,7 @@ record_by_path() {
 	kill -CONT "$DAEMON"
 	cd "$MNT/bank/b"
 	total samples
-	"$BUILT/impostor" split 1
+	"$SUBJECTS/impostor" split 1
 	wait_for weighs '^impostor;wrong$' 3
 	go
 	weighs '^subject;heavy$' 3
@@ -205,7 +205,7 @@ record_by_path() {
 		dd of="$SUBJECT" iflag=fullblock bs=4000 seek=$((sections)) oflag=seek_bytes conv=notrunc
 	record '' "$SUBJECT" split 1
 	equal "$(cat profile)" 'subject;[subject] 4'
-	cp "$BUILT/subject" "$SUBJECT"
+	cp "$SUBJECTS/subject" "$SUBJECT"
 	truncate -s $((sections + 100)) "$SUBJECT"
 	record '' "$SUBJECT" split 1
 	equal "$(cat profile)" 'subject;[subject] 4'
@@ -268,7 +268,7 @@ record_by_path() {
 
 @test "a daemon without root samples its user's process" {
 	mount_pmcfs -u nobody
-	cp "$BUILT/subject" "$WORK"
+	cp "$SUBJECTS/subject" "$WORK"
 	spawn exec_as_user nobody "$WORK/subject" spin 100000000000
 	wait_for grep -qx subject "/proc/$PID/comm"
 	as_user nobody mkdir "$MNT/bank/b"
