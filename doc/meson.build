@@ -13,9 +13,6 @@ not_guides = ['meson.build']
 scdoc = find_program('scdoc', native: true)
 foreach page : pages
   not_guides += page + '.scd'
-  if not import('fs').exists(page + '.scd')
-    continue
-  endif
   custom_target(
     input: page + '.scd',
     output: page,

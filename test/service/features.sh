@@ -13,10 +13,15 @@ as_nobody() {
 }
 
 echo "the limits are in force"
-status=$(cat "/proc/$(systemctl show --property MainPID --value pmcfs)/status")
+daemon=/proc/$(systemctl show --property MainPID --value pmcfs)
+status=$(cat "$daemon/status")
 matches "$status" '^NoNewPrivs:.1'
 not equal "$(echo "$status" | grep CapBnd)" "$(grep CapBnd /proc/1/status)" 2>/dev/null
 not equal "$(echo "$status" | grep Seccomp_filters)" "$(grep Seccomp_filters /proc/1/status)" 2>/dev/null
+
+echo "a socket for the kernel's news of CPUs"
+find "$daemon/fd" -lname 'socket:*' -printf '%l\n' | tr -dc '0-9\n' >"$WORK/sockets"
+awk '$2 == 15 { print $NF }' /proc/net/netlink | grep -xFf "$WORK/sockets"
 
 echo "a service's cgroup, which comes later"
 mkdir bank/web

@@ -25,15 +25,16 @@ static char *serve_slots(unsigned slots)
 {
 	const struct bench_mount *mount = bench_mount(NULL);
 	const unsigned cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+	struct text events = { 0 };
 	char *path;
 
-	for (unsigned bank = 0; bank < slots / SLOTS_PER_BANK; bank++) {
-		bench_write("ctl", "bank/b%u mkdir; cpus %u\n", bank, bank % cpus);
-		/* A rare event: 10,000 counters of a common one would slow the whole machine. */
-		for (unsigned slot = 0; slot < SLOTS_PER_BANK; slot++)
-			bench_write("ctl", "bank/b%u/ctr%02u set major-faults; enable\n", bank,
-				    slot);
-	}
+	/* A rare event: 10,000 counters of a common one would slow the whole machine. */
+	for (unsigned slot = 0; slot < SLOTS_PER_BANK; slot++)
+		text_add(&events, slot ? ",major-faults" : "major-faults");
+	for (unsigned bank = 0; bank < slots / SLOTS_PER_BANK; bank++)
+		bench_write("ctl", "bank/b%u mkdir; cpus %u; set %s; enable\n", bank, bank % cpus,
+			    events.data);
+	text_free(&events);
 	if (asprintf(&path, "%s/metrics.prom", mount->path) < 0)
 		err(1, "asprintf");
 	return path;
