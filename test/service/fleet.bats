@@ -8,7 +8,7 @@ TOTALS="pmcfs_events_total{event=\"$CALLS\"}"
 # add_host N: 192.0.2.N, with the guide's configuration, wired to $MONITOR.
 add_host() {
 	make_host
-	HOSTS[$1]=$HOST
+	NETWORKS[$1]=$HOST
 	on "$MONITOR" ip link add "to$1" type veth peer name eth0 netns "$HOST"
 	on "$MONITOR" ip address add 192.0.2.100 peer "192.0.2.$1" dev "to$1"
 	on "$MONITOR" ip link set "to$1" up
@@ -37,7 +37,7 @@ start_prometheus() {
 # restart_host N: on the dead mount.
 restart_host() {
 	local dir=${MOUNTS[$1]}
-	exec_on "${HOSTS[$1]}" pmcfs -f -o "config=$WORK/host$1.conf" "$dir" >"$dir.log" 2>&1 3>&- &
+	exec_on "${NETWORKS[$1]}" pmcfs -f -o "config=$WORK/host$1.conf" "$dir" >"$dir.log" 2>&1 3>&- &
 	# shellcheck disable=SC2034 # for clean_up
 	DAEMONS["$dir"]=$!
 	wait_for grep -q . "$dir/info"

@@ -1,5 +1,5 @@
 # metrics.prom where hardware counters run out.
-# shellcheck shell=dash
+# shellcheck shell=dash disable=SC2034 # go reads WORKLOAD
 
 # value NAME SLOT
 value() {
