@@ -4,36 +4,37 @@
 
 load service
 
-setup_file() {
+# Installs a clone under $STAGED, and unpacks its tarball beside that.
+install_clone() {
+	git clone -q "file://$SOURCE" clone
+	cd clone || return
+	# Optimising takes half of the time, and the package is built that way.
+	guide Install sh 2 | DESTDIR=$STAGED CFLAGS='-O0 -g0' sh -e
+	echo '# mine' >>"$STAGED/usr/local/etc/pmcfs.conf"
+	meson install -C build --destdir "$STAGED"
+	meson dist -C build --no-tests --formats gztar
+	cd ..
+	tar -xf clone/build/meson-dist/pmcfs-*.tar.gz
+	rm -rf clone
+}
+
+setup() {
 	need_root
 	need_program git
-	git -c safe.directory="$SOURCE" -C "$SOURCE" rev-parse HEAD >/dev/null 2>&1 ||
-		skip "needs a git checkout"
+	[ -e "$SOURCE/.git" ] || skip "needs a git checkout"
+	# The checkout may belong to the user who ran sudo.
 	export GIT_CONFIG_GLOBAL=$BATS_FILE_TMPDIR/gitconfig
 	git config --global safe.directory '*'
-	export STAGED=$BATS_FILE_TMPDIR/staged
+	STAGED=$BATS_FILE_TMPDIR/staged
 	cd "$BATS_FILE_TMPDIR" || return
-	git clone -q "file://$SOURCE" clone
-	(
-		cd clone || exit
-		# Optimising takes half of the time, and the package is built that way.
-		export DESTDIR=$STAGED CFLAGS='-O0 -g0'
-		guide Install sh 2 | sh -e
-		echo '# mine' >>"$STAGED/usr/local/etc/pmcfs.conf"
-		meson install -C build
-		meson dist -C build --no-tests --formats gztar
-		tar -xf build/meson-dist/pmcfs-*.tar.gz -C ..
-	) >build.log 2>&1 || fail "$(tail -n 30 build.log)"
-	rm -rf clone
+	[ -d "$STAGED" ] || install_clone
 }
 
 # Builds $PACKAGE from the tarball, once.
 need_package() {
 	need_program dpkg-buildpackage dh
-	cd "$BATS_FILE_TMPDIR" || return
 	if [ -d "$(echo pmcfs-*/debian)" ]; then
-		(cd pmcfs-*/ && guide Install sh 1 | grep ^dpkg-buildpackage | sh -e) >build.log 2>&1 ||
-			fail "$(tail -n 30 build.log)"
+		(cd pmcfs-*/ && guide Install sh 1 | grep ^dpkg-buildpackage | sh -e)
 		rm -r pmcfs-*/
 	fi
 	PACKAGE=$(echo "$PWD"/pmcfs_*.deb)
