@@ -160,9 +160,33 @@ static struct event *encode(const char *name, const struct caller *caller, bool 
 	return NULL;
 }
 
+/* Less its level, perf's EVENT:ue would end in :e, which libpfm4 reads as something else. */
+static int check_reads_back(const struct event *event, struct error *err)
+{
+	char stem[sizeof(event->name)];
+
+	if (!event->levels || !(event->flags & EVENT_HARDWARE) ||
+	    !*modifiers_split(event->name, stem))
+		return 0;
+	struct event *again = encode(event->name, &daemon_itself, false, err);
+	const bool same = event_same(event, again), passing = !again && error_is_passing(err);
+	event_unref(again);
+	if (same || passing)
+		return same ? 0 : -1;
+	return fail(err, EINVAL,
+		    "the modifiers of %.100s mean one thing to perf and another to libpfm4; set "
+		    "the level with user or os",
+		    event->name);
+}
+
 struct event *names_encode(const char *name, const struct caller *caller, struct error *err)
 {
-	return encode(name, caller, true, err);
+	struct event *event = encode(name, caller, true, err);
+
+	if (!event || check_reads_back(event, err) == 0)
+		return event;
+	event_unref(event);
+	return NULL;
 }
 
 static int check_usable(const struct event *event, const struct caller *caller, struct error *err)
@@ -178,11 +202,9 @@ static int check_usable(const struct event *event, const struct caller *caller, 
 	return cores.count > 0 ? 0 : pmus_fail_no_hardware(event->name, err);
 }
 
-static struct event *resolve(const char *name, const struct caller *caller, bool explain,
-			     struct error *err)
+/* Takes over the reference, which may be NULL. */
+static struct event *if_usable(struct event *event, const struct caller *caller, struct error *err)
 {
-	struct event *event = encode(name, caller, explain, err);
-
 	if (!event || check_usable(event, caller, err) == 0)
 		return event;
 	event_unref(event);
@@ -191,7 +213,7 @@ static struct event *resolve(const char *name, const struct caller *caller, bool
 
 struct event *names_lookup(const char *name, struct error *err)
 {
-	return resolve(name, &daemon_itself, false, err);
+	return if_usable(encode(name, &daemon_itself, false, err), &daemon_itself, err);
 }
 
 /* A hypervisor may show a PMU that does not work. */
@@ -213,7 +235,7 @@ struct event *names_resolve(const char *name, const struct caller *caller, struc
 {
 	if (!name && !(name = choose_default(err)))
 		return NULL;
-	return resolve(name, caller, true, err);
+	return if_usable(names_encode(name, caller, err), caller, err);
 }
 
 size_t names_first_length(const char *list)

@@ -24,24 +24,33 @@ spellings_for() {
 		"$BATS_TEST_DIRNAME/corpus.txt"
 }
 
-agrees_with_perf() {
-	local line ours theirs guest wrong=0 spellings
-	need_root
-	need_program perf
-	machine "$1"
-	mapfile -t spellings < <(spellings_for "$1")
-	[ "${#spellings[@]}" -gt 0 ]
-	for line in "${spellings[@]}"; do
+print_disagreements() {
+	local line ours theirs guest
+	for line; do
 		guest=
 		[[ ! $line =~ [:/][uk]*[GHp]+$ ]] || guest=1
 		ours=$(describe "${line% = *}" | sort)
 		theirs=$(perf_attributes "${line#* = }" "$guest" | sort)
 		if [ -z "$theirs" ] || [ "$ours" != "$theirs" ]; then
 			printf '%s\n  pmcfs: %s\n  perf:  %s\n' "$line" "$ours" "$theirs"
-			wrong=$((wrong + 1))
 		fi
 	done
-	equal "$wrong" 0
+}
+
+# perf is slow to start, so two halves run at once.
+agrees_with_perf() {
+	local spellings half other
+	need_root
+	need_program perf
+	machine "$1"
+	mapfile -t spellings < <(spellings_for "$1")
+	half=$((${#spellings[@]} / 2))
+	[ "$half" -gt 0 ]
+	print_disagreements "${spellings[@]:0:half}" >"$WORK/first" 3>&- &
+	other=$!
+	print_disagreements "${spellings[@]:half}" >"$WORK/second"
+	wait "$other"
+	equal "$(cat "$WORK/first" "$WORK/second")" ''
 }
 
 # never_differs MACHINE LEAST: each name in perf's list for the core is refused or means the same.

@@ -1,9 +1,10 @@
 /* An event's name, and after a newline a filter for it. What resolves must read back the same. */
 
-#include "pmc/event/names.h"
+#include "pmc/event/family.h"
 #include "test/event/sysroot.h"
 #include "test/fuzz/fuzz.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +21,20 @@ static void make_machine(void)
 		    "uncore_imc_0/format/core=config1:0-3,8", "uncore_imc_1/type=21", NULL);
 }
 
+/* The search for near names is slow, so one name alone gets it. Root would really make a probe. */
+static struct event *encode(const char *name, struct error *err)
+{
+	if (fnmatch("[uk]probe:*", name, 0) == 0 || fnmatch("[uk]retprobe:*", name, 0) == 0 ||
+	    strcmp(name, "nearest:name") == 0)
+		return names_encode(name, &user, err);
+	if (strcasestr(name, "probe:"))
+		return NULL;
+	struct event *known = names_lookup(name, err);
+	const bool is_known = known;
+	event_unref(known);
+	return is_known ? names_encode(name, &user, err) : NULL;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static bool ready;
@@ -32,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	ready = true;
 	if (!name || names_first_length(name) > strlen(name))
 		abort();
-	struct event *event = names_encode(name, &user, &err);
+	struct event *event = encode(name, &err);
 	if (event) {
 		struct event *again = names_encode(event->name, &user, &err);
 

@@ -153,6 +153,8 @@ static const struct {
 	{ "power/energy-pkg/", EOPNOTSUPP, "no power PMU" },
 	{ "RETIRED_INSTRUCTIONS", EOPNOTSUPP, "this machine has no" },
 	{ "INST_RETIRED:ANY_P:u=0", EINVAL, "no level" },
+	{ "UOPS_ISSUED:ANY:c=1:ue", EINVAL, "one thing to perf" },
+	{ "uops_issued.any:I:u", EINVAL, "one thing to perf" },
 	{ "intel_pt//", EOPNOTSUPP, "counts nothing" },
 	{ "tracepoint/config=1/", EOPNOTSUPP, "by name" },
 	{ "uprobe/config1=0x1000/", EOPNOTSUPP, "by name" },

@@ -47,6 +47,7 @@ static void add_file(const char *entry)
 		mkdir(path, 0755);
 		*slash = '/';
 	}
+	remove(path); /* Some file systems flush a file that is rewritten in place. */
 	FILE *file = fopen(path, "we");
 	if (!file || fprintf(file, "%s\n", entry + length + 1) < 0 || fclose(file) != 0)
 		err(1, "cannot write %s", path);
