@@ -20,33 +20,72 @@ enum {
 	START_TRIES = 2000,
 };
 
-/* Makes banks on each CPU in turn, and returns the path of their metrics. */
-static char *serve_slots(unsigned slots)
+/* The child ends with this program. */
+static pid_t fork_follower(void)
+{
+	const pid_t child = fork();
+
+	if (child < 0)
+		err(1, "fork");
+	if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || chdir("/") < 0))
+		_exit(1);
+	return child;
+}
+
+static void aim_at_cpu(unsigned bank)
+{
+	bench_write("ctl", "bank/b%u mkdir; cpus %ld\n", bank,
+		    bank % sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+static void aim_at_new_process(unsigned bank)
+{
+	const pid_t child = fork_follower();
+
+	while (child == 0)
+		pause();
+	bench_write("ctl", "bank/b%u mkdir; pid %d\n", bank, child);
+}
+
+/* Returns the path of a new mount's metrics. */
+static char *serve_slots(unsigned slots, void (*aim)(unsigned bank))
 {
 	const struct bench_mount *mount = bench_mount(NULL);
-	const unsigned cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
 	struct text events = { 0 };
 	char *path;
 
-	/* A rare event: 10,000 counters of a common one would slow the whole machine. */
+	/* A rare event: so many counters of a common one would slow the whole machine. */
 	for (unsigned slot = 0; slot < SLOTS_PER_BANK; slot++)
 		text_add(&events, slot ? ",major-faults" : "major-faults");
-	for (unsigned bank = 0; bank < slots / SLOTS_PER_BANK; bank++)
-		bench_write("ctl", "bank/b%u mkdir; cpus %u; set %s; enable\n", bank, bank % cpus,
-			    events.data);
+	for (unsigned bank = 0; bank < slots / SLOTS_PER_BANK; bank++) {
+		aim(bank);
+		bench_write("ctl", "bank/b%u set %s; enable\n", bank, events.data);
+	}
 	text_free(&events);
 	if (asprintf(&path, "%s/metrics.prom", mount->path) < 0)
 		err(1, "asprintf");
 	return path;
 }
 
+static void measure_cpu_banks(void)
+{
+	const struct bench_job job = { "1,000", bench_read, serve_slots(1000, aim_at_cpu), 0,
+				       NULL };
+
+	bench_at_most("metrics.prom, 1,000 slots on CPUs", bench_time(job, ROUNDS) / 1000, "ms",
+		      20);
+	free(job.context);
+}
+
+/* On processes, because the kernel takes quadratic time to put 10,000 events on a few CPUs. */
 static void measure_growth(void)
 {
-	const struct bench_job few = { "1,000", bench_read, serve_slots(1000), 0, NULL };
-	const struct bench_job many = { "10,000", bench_read, serve_slots(10000), 0, NULL };
+	const struct bench_job few = { "1,000", bench_read, serve_slots(1000, aim_at_new_process),
+				       0, NULL };
+	const struct bench_job many = { "10,000", bench_read,
+					serve_slots(10000, aim_at_new_process), 0, NULL };
 
-	bench_at_most("metrics.prom, 1,000 live slots", bench_time(few, ROUNDS) / 1000, "ms", 20);
-	bench_compare("metrics.prom, 10,000 live slots", many, few, ROUNDS, GROWTH_LIMIT);
+	bench_compare("metrics.prom, 10,000 slots on processes", many, few, ROUNDS, GROWTH_LIMIT);
 	free(few.context);
 	free(many.context);
 }
@@ -83,24 +122,16 @@ static void scrape(void *exporter)
 		errx(1, "node_exporter does not answer");
 }
 
-/* It ends with this program. */
 static void start_exporter(struct exporter *exporter, const char *directory)
 {
 	char listen[64], textfiles[128];
-	const pid_t child = fork();
 
-	if (child < 0)
-		err(1, "fork");
-	if (child == 0) {
-		snprintf(listen, sizeof(listen), "--web.listen-address=127.0.0.1:%u",
-			 exporter->port);
-		snprintf(textfiles, sizeof(textfiles), "--collector.textfile.directory=%s",
-			 directory);
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		if (chdir("/") == 0)
-			execlp("prometheus-node-exporter", "prometheus-node-exporter", listen,
-			       textfiles, "--collector.disable-defaults", exporter->collector,
-			       "--web.disable-exporter-metrics", "--log.level=error", NULL);
+	snprintf(listen, sizeof(listen), "--web.listen-address=127.0.0.1:%u", exporter->port);
+	snprintf(textfiles, sizeof(textfiles), "--collector.textfile.directory=%s", directory);
+	if (fork_follower() == 0) {
+		execlp("prometheus-node-exporter", "prometheus-node-exporter", listen, textfiles,
+		       "--collector.disable-defaults", exporter->collector,
+		       "--web.disable-exporter-metrics", "--log.level=error", NULL);
 		_exit(1);
 	}
 	for (int tries = 0; tries < START_TRIES && !try_scrape(exporter); tries++)
@@ -153,5 +184,6 @@ int main(void)
 		compare_with_perf_collector();
 	}
 	measure_growth();
+	measure_cpu_banks();
 	return bench_status();
 }
