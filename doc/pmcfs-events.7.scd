@@ -7,7 +7,8 @@ pmcfs-events - the event names and presets that pmcfs accepts
 # DESCRIPTION
 
 *set* takes the names that perf, libpfm4, Plan 9 and LiteOS use, in any letter case.
-_ctrdesc_ lists those that this machine can count, and _events_ describes them.
+_ctrdesc_ lists those that this machine can count, and _events_ describes them. That table
+writes an underscore for a blank in a name, and *set* takes either.
 
 A misspelt name fails with EINVAL, and _errors_ offers the nearest ones. A real event that this
 machine lacks fails with EOPNOTSUPP. A name is at most 512 bytes.

@@ -20,6 +20,19 @@
 
 #define BLANKS " \t\r\n"
 
+/* Tables write "task_switch", to keep a name in one column. A native such as ITLB_FLUSH wins. */
+static int underscored_encode(struct request *request, struct error *err)
+{
+	struct request spaced = *request;
+
+	if (!isalpha((unsigned char)spaced.stem[0]))
+		return NOT_MINE;
+	for (char *at = spaced.stem; (at = strchr(at, '_'));)
+		*at = ' ';
+	const int result = liteos_encode(&spaced, err);
+	return result == NOT_MINE ? plan9_encode(&spaced, err) : result;
+}
+
 /* The first to claim a name has it. Those that need no system call come first. */
 const struct family families[] = {
 	{ generic_encode, generic_list, false },
@@ -34,6 +47,7 @@ const struct family families[] = {
 	{ pmu_alias_encode, pmu_alias_list, false },
 	{ tracepoint_encode, tracepoint_list, true },
 	{ native_encode, native_list, false },
+	{ underscored_encode, NULL, false },
 };
 const size_t family_count = ARRAY_LEN(families);
 

@@ -83,6 +83,7 @@ static const struct {
 	{ "cycles:kpp", "cycles:pp", LEVEL_OS, EVENT_HARDWARE, 1 },
 	{ "cs:uk", "cs", LEVEL_BOTH, EVENT_KERNEL_ONLY, 1 },
 	{ "Task \t Switch:k", "task switch", LEVEL_OS, EVENT_KERNEL_ONLY, 1 },
+	{ "task_switch", "task switch", 0, EVENT_KERNEL_ONLY, 1 },
 	{ "software/config=0/", "software/config=0/", 0, EVENT_NO_LEVELS, 1 },
 	{ "CPU/Event=0x3C, Edge/:uH", "CPU/Event=0x3C, Edge/H", LEVEL_USER, EVENT_HARDWARE, 1 },
 	{ "cpu/event=0x3c,any/", "cpu/event=0x3c,any/", 0, EVENT_HARDWARE | EVENT_ROOT_ONLY, 1 },
