@@ -103,8 +103,9 @@ is. It also takes:
 
 *set* _A_,_B_,_C_
 	Fill the slots from *ctr00* and clear the rest, like *perf stat -e*. They start
-	with fresh options, and run if the bank was running. Slot commands that came
-	before any *set* apply to them all.
+	with fresh options, and run if the bank was running. Slot commands earlier on the
+	line, or before the first *set*, apply to them all. If any event is new, all the
+	counts start again.
 
 *preset* _name_
 	The same with a named group of events. *info* lists those that work here.
@@ -138,7 +139,8 @@ zeroes the counts. *coreNNNN*, *all* and *gpuNNNN* refuse one.
 
 A slot attaches to the tree when it is set, and again when its levels, filter,
 sharing or sampling change, but not on *enable* or *disable*. It cannot see
-descendants that were orphaned before that, or that run a set-id program. Use
+descendants that were orphaned before that. The kernel also stops counting any
+process, the target included, that runs a set-id program such as *sudo*. Use
 *cgroup* for those.
 
 No task is counted twice. If tasks start all through an attach, it is tried again
@@ -158,19 +160,24 @@ argument with *;* or *#* in it goes in quotes. Double ones take *\\"*, *\\\\* an
 *\\n*.
 
 A write under 1024 bytes ends its last line. A longer one may come from a buffered
-writer, so its unfinished tail waits for the next write or the close.
+writer, so its unfinished tail waits for the next write or the close. If a long
+write fails in the middle of a line, the write with the rest of it fails too.
 
 # SAVING
 
-The root *ctl* takes three more commands after an address, from root alone:
+The root *ctl* takes four more commands after an address, from root alone:
 
 ```
 bank/web mkdir [USER:GROUP]
 bank/web/stat chmod 644
 bank/web/ctl chown USER[:GROUP]
+bank/web as USER:GROUP; cgroup PATH
 ```
 
-*mkdir* leaves a bank that exists as it is. The root *ctl* reads as the lines that
+*mkdir* leaves a bank of that same user as it is. *as* gives the rest of its line
+only that user's rights, so that what a user chose gains none by being saved.
+
+The root *ctl* reads as the lines that
 rebuild everything but counts, process banks and clones. *pmcfs -o config=*_file_
 loads that text, in this and every later version. Its first line is a comment that
 names the format, which is 1.
@@ -188,7 +195,8 @@ counted.
 
 *starved*
 	It lost its counter. *ctrNN* fails with EBUSY and tables show *-*, until it is
-	enabled again. A shared slot is starved while it has had no turn for a second.
+	enabled again. The count then lacks what was missed, so add *reset* for a whole
+	one. A shared slot is starved while it has had no turn for a second.
 	Until its first turn it has no count either, except 0 for its first 40 ms.
 
 *offline*
@@ -250,7 +258,8 @@ text last. Find columns by header, because later versions may add some. *stat* h
 
 Blocked reads support *poll*(2), and end at once on a signal. Only a stop, such as
 Ctrl-Z, waits up to 1.5 s for the next data, so that the program can go on
-afterwards.
+afterwards; a longer wait ends in EINTR, which *mawk* does not survive. bash's
+*read -t* has no effect on files, so use *timeout 5 cat wait*.
 
 # PERMISSIONS
 
@@ -271,7 +280,8 @@ For all other callers:
 - They can target only their own processes (all ids theirs, and dumpable) and
   cgroups (they own its cgroup.procs). This is checked at every attach.
 - Samples, filters, uprobes and breakpoints work only on their own processes. Kernel
-  addresses, filters on pointer fields and uprobe offsets are root's alone.
+  addresses, filters on pointer fields and uprobe offsets are root's alone. Even root
+  must clear such a slot before giving its bank a wider target.
 - Their paths are opened with their credentials, under a time limit. A path into
   pmcfs itself is EINVAL, for root too.
 - They see only their own lines in *errors*.
@@ -319,6 +329,8 @@ Each user other than root and the host owner also has these quotas:
 :  32
 |  quota_open_files
 :  512
+|  quota_snapshot_bytes
+:  32 MiB, over their open files
 |  quota_descriptors
 :  2048
 |  quota_buffer_bytes

@@ -44,7 +44,10 @@ static int parse_amount(struct command *command, const struct unit *units, uint6
 	struct text limit = { 0 };
 
 	if (!amount_parse(command->argument, units, &command->number))
-		return refuse(command, err);
+		return amount_parse(command->argument, rate_units, &command->number)
+			       ? fail(err, EINVAL, "%s needs a unit, as in %s", command->verb->name,
+				      command->verb->example)
+			       : refuse(command, err);
 	if (command->number >= least && command->number <= most)
 		return 0;
 	const bool over = command->number > most;

@@ -247,6 +247,7 @@ void directory_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t off
 		    struct fuse_file_info *info)
 {
 	struct handle *handle = handle_of(info);
+	struct text slice = { 0 };
 
 	(void)inode;
 	pthread_mutex_lock(&handle->lock);
@@ -254,6 +255,7 @@ void directory_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t off
 		text_clear(&handle->contents);
 		list_entries(request, handle->view.home, &handle->contents);
 	}
-	reply_slice(request, &handle->contents, (uint64_t)offset, size);
+	text_slice(&slice, &handle->contents, (uint64_t)offset, size);
 	pthread_mutex_unlock(&handle->lock);
+	reply_text(request, &slice);
 }

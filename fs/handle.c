@@ -1,13 +1,12 @@
 #include "fs/handle.h"
 
 #include "fs/files/files.h"
-#include "fs/lines.h"
 #include "fs/reader.h"
 #include "fs/refusals.h"
 #include "fs/session.h"
 #include "fs/snapshot.h"
 #include "fs/tree.h"
-#include "pmc/base/log.h"
+#include "fs/writing.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -122,22 +121,33 @@ void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *in
 	}
 }
 
-static int check_present(const struct handle *handle, struct error *err)
+int handle_check_present(const struct handle *handle, struct error *err)
 {
 	const struct home *home = handle->view.home;
 
 	return home->gone ? fail(err, ENODEV, "%s has been removed", home->path) : 0;
 }
 
-void reply_slice(fuse_req_t request, const struct text *text, uint64_t offset, size_t size)
+void reply_text(fuse_req_t request, struct text *text)
 {
 	if (text->failed)
 		fuse_reply_err(request, ENOMEM);
-	else if (offset >= text->length)
-		fuse_reply_buf(request, NULL, 0);
 	else
-		fuse_reply_buf(request, text->data + offset,
-			       size < text->length - offset ? size : text->length - offset);
+		fuse_reply_buf(request, text->data, text->length);
+	text_free(text);
+}
+
+static int charge_contents(struct handle *handle, struct error *err)
+{
+	struct charge charge = handle->charge;
+
+	charge.amounts[RESOURCE_SNAPSHOT_BYTES] = handle->contents.capacity;
+	if (charge.uid && quota_exchange(&handle->charge, &charge, 1, err) < 0) {
+		text_free(&handle->contents);
+		return -1;
+	}
+	handle->charge = charge;
+	return 0;
 }
 
 /* Writes move the file's offset too, so a read that follows one starts afresh wherever it is. */
@@ -148,8 +158,45 @@ static int take_contents(struct handle *handle, uint64_t offset, struct error *e
 	handle->contents_offset = handle->has_written ? offset : 0;
 	text_clear(&handle->contents);
 	handle->has_contents =
-		node_type(handle->node)->show(&handle->view, &handle->contents, err) == 0;
+		node_type(handle->node)->show(&handle->view, &handle->contents, err) == 0 &&
+		charge_contents(handle, err) == 0;
 	return handle->has_contents ? 0 : -1;
+}
+
+/*
+ * The answer is sent from a copy, with the lock released. The client runs as soon as it is sent,
+ * and its next request would otherwise wait for this thread to run again.
+ */
+static int read_contents(struct handle *handle, fuse_req_t request, uint64_t offset, size_t size,
+			 struct error *err)
+{
+	struct text slice = { 0 };
+
+	pthread_mutex_lock(&handle->lock);
+	const int result = take_contents(handle, offset, err);
+	if (result == 0)
+		text_slice(&slice, &handle->contents, offset - handle->contents_offset, size);
+	pthread_mutex_unlock(&handle->lock);
+	if (result == 0)
+		reply_text(request, &slice);
+	return result;
+}
+
+static int read_file(struct handle *handle, fuse_req_t request, uint64_t offset, size_t size,
+		     bool nonblocking, struct error *err)
+{
+	if (handle_check_present(handle, err) < 0)
+		return -1;
+	if (handle->snapshot) {
+		snapshot_read(handle->snapshot, request, offset, size);
+		return 0;
+	}
+	if (!handle->reader)
+		return read_contents(handle, request, offset, size, err);
+	pthread_mutex_lock(&handle->lock);
+	reader_read(handle->reader, request, offset, size, nonblocking);
+	pthread_mutex_unlock(&handle->lock);
+	return 0;
 }
 
 void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
@@ -159,116 +206,9 @@ void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset
 	struct error err;
 
 	(void)inode;
-	pthread_mutex_lock(&handle->lock);
-	if (check_present(handle, &err) < 0 ||
-	    (node_type(handle->node)->show && take_contents(handle, (uint64_t)offset, &err) < 0))
+	if (read_file(handle, request, (uint64_t)offset, size, info->flags & O_NONBLOCK, &err) < 0)
 		fuse_reply_err(request, refusal_record_action(handle->node, handle->view.caller.uid,
 							      "read", &err));
-	else if (handle->reader)
-		reader_read(handle->reader, request, (uint64_t)offset, size,
-			    info->flags & O_NONBLOCK);
-	else if (handle->snapshot)
-		snapshot_read(handle->snapshot, request, (uint64_t)offset, size);
-	else
-		reply_slice(request, &handle->contents, (uint64_t)offset - handle->contents_offset,
-			    size);
-	pthread_mutex_unlock(&handle->lock);
-}
-
-/* A descriptor can change hands, so a command gets only the rights that both users have. */
-static int joint_caller(const struct handle *handle, const struct caller *writer,
-			struct caller *joint, struct error *err)
-{
-	const struct caller *opener = &handle->view.caller;
-	const bool is_clone = handle->view.home != handle->node.home;
-	const struct node node =
-		is_clone ? (struct node){ handle->view.home,
-					  node_find(handle->view.home, ctl_file.name) }
-			 : handle->node;
-
-	*joint = *writer;
-	if (writer->uid == opener->uid)
-		return 0;
-	if (!node_allows(node, writer, W_OK))
-		return fail(err, EACCES,
-			    "somebody else opened this file, and you may not write to it");
-	if (opener->uid == 0 || (opener->privileged && !writer->privileged))
-		return 0;
-	*joint = *opener;
-	joint->thread = writer->thread;
-	if (!writer->privileged)
-		joint->uid = joint->gid = NOBODY;
-	return 0;
-}
-
-struct writing {
-	struct handle *handle;
-	struct caller writer;
-};
-
-static int store_line(const char *bytes, size_t length, void *context, struct error *err)
-{
-	const struct writing *writing = context;
-	const struct handle *handle = writing->handle;
-	struct view view = handle->view;
-	char line[MAX_LINE + 1];
-
-	if (check_present(handle, err) == 0 && line_clean(line, bytes, length, err) == 0 &&
-	    joint_caller(handle, &writing->writer, &view.caller, err) == 0) {
-		log_debug("/%s: uid %u wrote: %s", view.home->path, writing->writer.uid, line);
-		if (node_type(handle->node)->store(&view, line, err) == 0)
-			return 0;
-	}
-	refusal_record(handle->node, writing->writer.uid, bytes, length, err);
-	return -1;
-}
-
-static int finish_tail(struct handle *handle, struct error *err)
-{
-	struct writing writing = { handle, handle->tail_writer };
-
-	return lines_feed(&handle->tail, "", 0, true, store_line, &writing, err);
-}
-
-void handle_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size_t size,
-		  off_t offset, struct fuse_file_info *info)
-{
-	struct writing writing = { handle_of(info), request_caller(request) };
-	struct handle *handle = writing.handle;
-	struct error err;
-	int result = 0;
-
-	(void)inode;
-	(void)offset;
-	pthread_mutex_lock(&handle->lock);
-	handle->has_written = true;
-	handle->has_contents = false;
-	/* One user must not finish another's line. */
-	if (handle->tail_writer.uid != writing.writer.uid)
-		result = finish_tail(handle, &err);
-	handle->tail_writer = writing.writer;
-	handle->tail_owner = info->lock_owner;
-	if (result == 0)
-		result = lines_feed(&handle->tail, bytes, size, size < SHORT_WRITE, store_line,
-				    &writing, &err);
-	pthread_mutex_unlock(&handle->lock);
-	if (result < 0)
-		fuse_reply_err(request, err.code);
-	else
-		fuse_reply_write(request, size);
-}
-
-/* Every child that inherited the descriptor closes it too, perhaps in the middle of a line. */
-void handle_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
-{
-	struct handle *handle = handle_of(info);
-	struct error err;
-
-	(void)inode;
-	pthread_mutex_lock(&handle->lock);
-	const bool failed = info->lock_owner == handle->tail_owner && finish_tail(handle, &err) < 0;
-	pthread_mutex_unlock(&handle->lock);
-	fuse_reply_err(request, failed ? err.code : 0);
 }
 
 void handle_poll(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info,
@@ -294,7 +234,7 @@ void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
 	(void)inode;
 	/* A thread that has just answered on this file may not have let go of it yet. */
 	pthread_mutex_lock(&handle->lock);
-	finish_tail(handle, &ignored);
+	writing_finish(handle, &ignored);
 	pthread_mutex_unlock(&handle->lock);
 	fuse_reply_err(request, 0);
 	handle_free(handle);

@@ -21,17 +21,17 @@ struct handle {
 	struct text tail; /* an unfinished line */
 	struct caller tail_writer;
 	uint64_t tail_owner;
+	int cut_line_error; /* of a failed write that ended in the middle of a line */
 };
 
 struct handle *handle_of(const struct fuse_file_info *info);
-void reply_slice(fuse_req_t request, const struct text *text, uint64_t offset, size_t size);
+int handle_check_present(const struct handle *handle, struct error *err);
+/* Answers a read, and frees the text. */
+void reply_text(fuse_req_t request, struct text *text);
 
 void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info);
 void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
 		 struct fuse_file_info *info);
-void handle_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size_t size,
-		  off_t offset, struct fuse_file_info *info);
-void handle_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info);
 void handle_poll(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info,
 		 struct fuse_pollhandle *waiter);
 void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info);

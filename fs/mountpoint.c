@@ -73,17 +73,6 @@ static int check_device(struct error *err)
 		    strerrordesc_np(errno));
 }
 
-/* libfuse's own words, held back to go inside one sentence. */
-static char complaint[200];
-
-__attribute__((format(printf, 2, 0))) static void keep_complaint(enum fuse_log_level level,
-								 const char *format, va_list args)
-{
-	(void)level;
-	vsnprintf(complaint, sizeof(complaint), format, args);
-	complaint[strcspn(complaint, "\n")] = '\0';
-}
-
 int mountpoint_mount(struct fuse_session *session, char **path, struct error *err)
 {
 	struct statx file;
@@ -96,15 +85,12 @@ int mountpoint_mount(struct fuse_session *session, char **path, struct error *er
 	free(*path);
 	*path = absolute;
 
-	fuse_set_log_func(keep_complaint);
-	const int result = fuse_session_mount(session, absolute);
-	fuse_set_log_func(NULL);
-	if (result < 0)
+	if (fuse_session_mount(session, absolute) < 0)
 		return fail(
 			err, EPERM,
-			"not allowed to mount on %s%s%s%s; run pmcfs as root with CAP_SYS_ADMIN, "
-			"or on a directory of your own with fuse3 installed",
-			absolute, *complaint ? " (" : "", complaint, *complaint ? ")" : "");
+			"not allowed to mount on %s; run pmcfs as root with CAP_SYS_ADMIN, or on a "
+			"directory of your own with fuse3 installed",
+			absolute);
 	if (look_at(absolute, &file) < 0)
 		return fail_errno(err, "cannot find the mount on %s", absolute);
 	path_forbid_device(makedev(file.stx_dev_major, file.stx_dev_minor));

@@ -2,6 +2,7 @@
 
 #include "fs/lines.h"
 #include "fs/reader.h"
+#include "fs/settings.h"
 #include "fs/snapshot.h"
 #include "fs/tree.h"
 #include "fs/verbs.h"
@@ -16,7 +17,7 @@
 
 /* One line, parsed. */
 struct order {
-	const struct caller *caller;
+	struct caller caller;
 	bool at_root, addressed;
 	struct node node;     /* what is addressed; its home holds a reference */
 	const char *new_name; /* instead, a bank that does not exist yet */
@@ -25,9 +26,14 @@ struct order {
 	size_t count;
 };
 
+static bool looks_like_path(const char *word)
+{
+	return strchr(word, '/') || fnmatch("@(ctr|core|gpu)[0-9]*", word, FNM_EXTMATCH) == 0;
+}
+
 static int refuse_address(const char *address, struct error *err)
 {
-	if (strchr(address, '/') || fnmatch("@(ctr|core|gpu)[0-9]*", address, FNM_EXTMATCH) == 0)
+	if (looks_like_path(address))
 		return fail(err, ENOENT, "there is no %.100s below this ctl", address);
 	return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them%s", address,
 		    address[strspn(address, "0123456789")] ? "" : ", and ctrNN takes numbers");
@@ -74,6 +80,8 @@ static int add_command(struct order *order, const char *name, char *argument, st
 {
 	const struct verb *verb = verb_find(name);
 
+	if (!verb && looks_like_path(name))
+		return fail(err, EINVAL, "an address such as %.40s goes first on its line", name);
 	if (!verb)
 		return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them", name);
 	if (!verb->parse && *argument)
@@ -116,14 +124,14 @@ static int check_scope(const struct order *order, const struct verb *verb, struc
 	const struct file_type *type = node_type(order->node);
 	unsigned slot;
 
-	if (verb->scope == SCOPE_MKDIR || verb->scope == SCOPE_ACCESS ||
-	    verb->scope == SCOPE_DEBUG) {
+	if (verb->scope >= SCOPE_DEBUG) {
 		if (verb->scope != SCOPE_DEBUG && (!order->at_root || !order->addressed))
 			return fail(err, EINVAL, "%s goes to the root ctl, after a path",
 				    verb->name);
-		if (verb->scope == SCOPE_MKDIR && (order->node.home->kind != HOME_NAMED || type))
+		if (verb->scope == SCOPE_MKDIR && !order->new_name &&
+		    (order->node.home->kind != HOME_NAMED || type))
 			return fail(err, EINVAL, "mkdir needs a path such as bank/NAME");
-		return order->caller->privileged
+		return order->caller.privileged
 			       ? 0
 			       : fail(err, EPERM, "%s is root's alone", verb->name);
 	}
@@ -137,47 +145,60 @@ static int check_scope(const struct order *order, const struct verb *verb, struc
 }
 
 /* The new bank is set up out of sight, and joins the tree only if the whole line works. */
-static int found_bank(struct order *order, struct error *err)
+static int found_bank(struct order *order, const struct access *owner, struct error *err)
 {
-	struct command *first = &order->commands[0];
-	struct caller founder = *order->caller;
+	const struct caller founder = {
+		.uid = owner->uid == NO_ACCESS_CHANGE.uid ? settings.owner : owner->uid,
+		.gid = owner->gid == NO_ACCESS_CHANGE.gid ? getegid() : owner->gid,
+		.privileged = true,
+	};
+	struct home *home = order->node.home;
 
-	if (first->verb->scope != SCOPE_MKDIR)
-		return fail(err, ENOENT, "there is no " NURSERY "/%.100s; mkdir makes it",
-			    order->new_name);
-	if (!founder.privileged)
-		return fail(err, EPERM, "mkdir is root's alone");
-	if (first->verb->parse(first, NULL, err) < 0)
-		return -1;
-	founder.uid = first->access.uid == NO_ACCESS_CHANGE.uid ? 0 : first->access.uid;
-	founder.gid = first->access.gid == NO_ACCESS_CHANGE.gid ? getegid() : first->access.gid;
-	struct home *home = home_found(order->new_name, &founder, err);
-	if (!home)
+	if (home->kind == HOME_NAMED &&
+	    home->founder_uid != (founder.uid ? founder.uid : settings.owner))
+		return fail(err, EEXIST, "user %u has made %s already; rmdir it first",
+			    home->founder_uid, home->path);
+	if (!order->new_name)
+		return 0;
+	if (!(home = home_found(order->new_name, &founder, err)))
 		return -1;
 	home_unref(order->node.home);
 	order->node = (struct node){ home, 0 };
+	order->new_name = NULL;
 	order->founds = true;
 	return 0;
 }
 
-static int parse_arguments(struct order *order, struct error *err)
+static int act_as(struct order *order, const struct command *command, struct error *err)
+{
+	const struct access *user = &command->access;
+
+	if (command != order->commands || user->uid == NO_ACCESS_CHANGE.uid ||
+	    user->gid == NO_ACCESS_CHANGE.gid)
+		return fail(err, EINVAL, "as goes first on its line, with USER:GROUP");
+	order->caller = (struct caller){ user->uid, user->gid, .absent = true,
+					 .privileged = user_is_privileged(user->uid) };
+	return 0;
+}
+
+static int parse_command(struct order *order, struct command *command, struct error *err)
 {
 	const struct bank *bank = order->node.home->bank;
+	const struct verb *verb = command->verb;
 	unsigned slot;
 	const struct subject subject = { .source = bank ? bank_source(bank) : NULL,
-					 .caller = order->caller,
+					 .caller = &order->caller,
 					 .one_slot = node_slot(order->node, &slot) };
 
-	for (size_t i = 0; i < order->count; i++)
-		if (check_scope(order, order->commands[i].verb, err) < 0)
-			return -1;
-	for (size_t i = order->founds; i < order->count; i++) {
-		struct command *command = &order->commands[i];
-
-		if (command->verb->parse && command->verb->parse(command, &subject, err) < 0)
-			return -1;
-	}
-	return 0;
+	if (order->new_name && verb->scope != SCOPE_MKDIR)
+		return fail(err, ENOENT, "there is no " NURSERY "/%.100s; mkdir makes it",
+			    order->new_name);
+	if (check_scope(order, verb, err) < 0 ||
+	    (verb->parse && verb->parse(command, &subject, err) < 0))
+		return -1;
+	if (verb->scope == SCOPE_MKDIR)
+		return found_bank(order, &command->access, err);
+	return verb->scope == SCOPE_AS ? act_as(order, command, err) : 0;
 }
 
 static int edit_slots(struct draft *draft, const struct command *command, struct error *err)
@@ -193,7 +214,7 @@ static int edit_slots(struct draft *draft, const struct command *command, struct
 		if ((every || draft->slots[i].config.event) &&
 		    command->verb->edit_slot(&draft->slots[i], command, err) < 0)
 			return -1;
-	return 0;
+	return command->verb->edit_slot(&draft->common, command, err);
 }
 
 static int edit_one(struct draft *draft, struct node node, const struct command *command,
@@ -241,7 +262,7 @@ static int carry_out(struct order *order, struct error *err)
 
 	for (size_t i = 0; i < order->count; i++)
 		edits |= edits_bank(&order->commands[i]);
-	if ((edits && home_edit(order->node.home, order->caller, edit_draft, order, err) < 0) ||
+	if ((edits && home_edit(order->node.home, &order->caller, edit_draft, order, err) < 0) ||
 	    (order->founds && tree_add(order->node.home, err) < 0))
 		return -1;
 	for (size_t i = 0; i < order->count; i++) {
@@ -257,15 +278,15 @@ static int carry_out(struct order *order, struct error *err)
 
 int order_run(struct node node, const struct caller *caller, char *line, struct error *err)
 {
-	struct order order = { .caller = caller,
+	struct order order = { .caller = *caller,
 			       .at_root = node.home->kind == HOME_ROOT,
 			       .node = { home_ref(node.home), node.index } };
 	int result = split_line(&order, line, err);
 
-	if (result == 0 && order.count > 0 &&
-	    ((order.new_name && found_bank(&order, err) < 0) || parse_arguments(&order, err) < 0 ||
-	     carry_out(&order, err) < 0))
-		result = -1;
+	for (size_t i = 0; result == 0 && i < order.count; i++)
+		result = parse_command(&order, &order.commands[i], err);
+	if (result == 0)
+		result = carry_out(&order, err);
 	for (size_t i = 0; i < order.count; i++)
 		command_free(&order.commands[i]);
 	free(order.commands);

@@ -6,6 +6,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define SIGNAL_POLL_NS (20 * NS_PER_MS)
 #define MAX_STOP_DELAY_NS (1500 * NS_PER_MS)
@@ -72,6 +73,22 @@ static void deliver(struct reader *reader)
 	}
 }
 
+/* Frees `fresh`. What the last read took stays, because the reader may yet seek back into it. */
+static int append(struct reader *reader, struct text *fresh)
+{
+	struct text *pending = &reader->pending;
+	const size_t dropped = reader->sent > reader->size ? reader->sent - reader->size : 0;
+
+	if (dropped > 0)
+		memmove(pending->data, pending->data + dropped, pending->length - dropped);
+	pending->length -= dropped;
+	reader->sent -= dropped;
+	pending->failed |= fresh->failed;
+	text_append(pending, fresh->data, fresh->length);
+	text_free(fresh);
+	return pending->failed ? -1 : 0;
+}
+
 static void pull(struct reader *reader)
 {
 	const struct home *home = reader->node.home;
@@ -82,14 +99,9 @@ static void pull(struct reader *reader)
 				: node_type(reader->node)
 					  ->stream->pull(reader->state, &fresh, &again_ns, &err);
 
-	if (fresh.failed) {
-		text_free(&fresh);
-		result = fail_memory(&err);
-	}
 	pthread_mutex_lock(&reader->lock);
-	text_free(&reader->pending);
-	reader->pending = fresh;
-	reader->sent = 0;
+	if (append(reader, &fresh) < 0)
+		result = fail_memory(&err);
 	reader->ended = result != 0;
 	if (result < 0)
 		reader->error =

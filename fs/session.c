@@ -6,8 +6,10 @@
 #include "fs/settings.h"
 #include "fs/snapshot.h"
 #include "fs/tree.h"
+#include "fs/writing.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* A request that waits for a slow bank holds a thread, and must not leave other banks none. */
@@ -17,7 +19,6 @@ enum {
 };
 
 static struct fuse_session *session;
-static uid_t daemon_uid;
 
 static void negotiate(void *unused, struct fuse_conn_info *connection)
 {
@@ -41,17 +42,16 @@ static const struct fuse_lowlevel_ops operations = {
 	.releasedir = handle_release,
 	.open = handle_open,
 	.read = handle_read,
-	.write = handle_write,
-	.flush = handle_flush,
+	.write = writing_write,
+	.flush = writing_flush,
 	.poll = handle_poll,
 	.release = handle_release,
 };
 
-int session_open(struct fuse_args *args, struct error *err)
+static int create_and_mount(struct fuse_args *args, struct error *err)
 {
-	daemon_uid = geteuid();
 	if (fuse_opt_add_arg(args, "-osubtype=pmcfs,fsname=pmcfs,default_permissions") < 0 ||
-	    (daemon_uid == 0 && fuse_opt_add_arg(args, "-oallow_other") < 0))
+	    (settings.daemon_uid == 0 && fuse_opt_add_arg(args, "-oallow_other") < 0))
 		return fail_memory(err);
 	session = fuse_session_new(args, &operations, sizeof(operations), NULL);
 	if (!session)
@@ -59,6 +59,27 @@ int session_open(struct fuse_args *args, struct error *err)
 	if (fuse_set_signal_handlers(session) < 0)
 		return fail_errno(err, "cannot handle signals");
 	return mountpoint_mount(session, &settings.mountpoint, err);
+}
+
+/* libfuse and fusermount3 complain on standard error. Their words go into our one sentence. */
+int session_open(struct fuse_args *args, struct error *err)
+{
+	const int saved = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+	const int complaints = memfd_create("complaints", MFD_CLOEXEC);
+	char complaint[200] = "";
+	struct error cause;
+
+	dup2(complaints, STDERR_FILENO);
+	const int result = create_and_mount(args, &cause);
+	dup2(saved, STDERR_FILENO);
+	if (result < 0 && pread(complaints, complaint, sizeof(complaint) - 1, 0) > 0)
+		error_set(err, cause.code, "%s (%.*s)", cause.text, (int)strcspn(complaint, "\n"),
+			  complaint);
+	else if (result < 0)
+		*err = cause;
+	close(complaints);
+	close(saved);
+	return result;
 }
 
 int session_serve(struct error *err)
@@ -100,8 +121,7 @@ struct caller request_caller(fuse_req_t request)
 		.uid = context->uid,
 		.gid = context->gid,
 		.thread = context->pid,
-		.privileged = context->uid == 0 || context->uid == settings.owner ||
-			      context->uid == daemon_uid,
+		.privileged = user_is_privileged(context->uid),
 	};
 }
 

@@ -39,7 +39,7 @@ static const char usage[] =
 
 static struct words {
 	char *counters, *uid, *gid, *config, *sysroot, *nvml, *oa_metrics, *oa_replay;
-	int foreground, mmio, help, version;
+	int foreground, mmio, help, version, ignored;
 	unsigned operands;
 } words;
 
@@ -64,8 +64,8 @@ static const struct fuse_opt options[] = {
 	WORD("-V", version),
 	WORD("--version", version),
 	/* mount.fuse3 adds these, and nothing here should be a device or set-id. */
-	FUSE_OPT_KEY("dev", FUSE_OPT_KEY_DISCARD),
-	FUSE_OPT_KEY("suid", FUSE_OPT_KEY_DISCARD),
+	WORD("dev", ignored),
+	WORD("suid", ignored),
 	FUSE_OPT_END,
 };
 
@@ -73,10 +73,15 @@ static bool parse_id(const char *word, unsigned *id)
 {
 	uint64_t number;
 
-	if (!number_parse(word, 10, &number) || number >= NOBODY)
+	if (!number_parse(word, 10, &number) || number > NOBODY)
 		return false;
 	*id = (unsigned)number;
 	return true;
+}
+
+bool user_is_privileged(uid_t uid)
+{
+	return uid == 0 || uid == settings.owner || uid == settings.daemon_uid;
 }
 
 int user_parse(const char *word, uid_t *uid, struct error *err)
@@ -142,7 +147,7 @@ static int take_words(struct error *err)
 	if (words.counters &&
 	    (!number_parse(words.counters, 10, &slots) || slots < 1 || slots > MAX_SLOTS))
 		return fail(err, EINVAL, "-o counters takes a number from 1 to %d", MAX_SLOTS);
-	settings.owner = geteuid();
+	settings.owner = settings.daemon_uid = geteuid();
 	if ((words.uid && user_parse(words.uid, &settings.owner, err) < 0) ||
 	    (words.gid && group_parse(words.gid, &settings.readers, err) < 0) ||
 	    make_absolute(&words.sysroot, "sysroot", err) < 0 ||

@@ -10,7 +10,7 @@ struct settings {
 	char *config;
 	bool foreground;
 	unsigned slot_count;
-	uid_t owner;
+	uid_t owner, daemon_uid;
 	gid_t readers; /* the group that may read counts, if `has_readers` */
 	bool has_readers;
 	struct gpu_options gpu;
@@ -22,6 +22,8 @@ extern struct settings settings;
 int settings_parse(struct fuse_args *args, struct error *err);
 void settings_free(void);
 
+/* Root, the host owner, or whoever runs the daemon. */
+bool user_is_privileged(uid_t uid);
 /* Both take a name or a number. */
 int user_parse(const char *word, uid_t *uid, struct error *err);
 int group_parse(const char *word, gid_t *gid, struct error *err);

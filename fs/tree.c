@@ -100,9 +100,13 @@ struct home *tree_next(struct home *home)
 
 int tree_each_bank(bank_visitor *visit, void *context, struct error *err)
 {
+	pthread_mutex_lock(&lock);
+	const uint64_t end = next_id;
+	pthread_mutex_unlock(&lock);
 	for (struct home *home = NULL; (home = tree_next(home));) {
-		/* A bank that goes meanwhile is simply left out. */
-		if (home->bank && visit(home->bank, context, err) < 0 && err->code != ENODEV) {
+		/* A bank that comes or goes meanwhile is left out, so that no name comes twice. */
+		if (home->bank && home->id < end && visit(home->bank, context, err) < 0 &&
+		    err->code != ENODEV) {
 			home_unref(home);
 			return -1;
 		}

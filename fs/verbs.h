@@ -29,20 +29,21 @@ enum scope {
 	SCOPE_SLOT,	  /* on a bank: each slot in use, or the first if none is */
 	SCOPE_EVERY_SLOT, /* on a bank: each slot, and it puts none in use */
 	SCOPE_BANK,	  /* on a slot too, if the verb has an `edit_slot` */
+	SCOPE_DEBUG,	  /* this and the rest are root's alone */
 	SCOPE_MKDIR,
+	SCOPE_AS,
 	SCOPE_ACCESS,
-	SCOPE_DEBUG,
 };
 
 struct verb {
 	const char *name;
 	enum scope scope;
+	int value; /* tells apart verbs that share a function */
 	/* Does whatever is slow, with no lock held. Without one, the verb takes no argument. */
 	int (*parse)(struct command *command, const struct subject *subject, struct error *err);
 	int (*edit_slot)(struct slot_draft *slot, const struct command *command, struct error *err);
 	int (*edit_bank)(struct draft *draft, const struct command *command, struct error *err);
 	const char *example; /* of the argument; NULL if that may be left out */
-	int value;	     /* tells apart verbs that share a function */
 };
 
 const struct verb *verb_find(const char *name);

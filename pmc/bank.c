@@ -2,6 +2,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/cgroup.h"
+#include "pmc/perf/closer.h"
 #include "pmc/sample/recorder.h"
 
 #include <stdio.h>
@@ -49,7 +50,7 @@ void bank_retire(struct bank *bank)
 		if (slot->counter)
 			slot->counter->ops->close(slot->counter);
 		slot_config_free(&slot->config);
-		free(slot->cpu_offsets);
+		free(slot->cpus);
 		*slot = (struct slot){ 0 };
 	}
 	for (unsigned i = 0; i <= bank->slot_count && !bank->retired; i++)
@@ -112,6 +113,18 @@ static void refresh_counters(struct bank *bank, int lost_cpu)
 	}
 }
 
+static void note_end(struct bank *bank)
+{
+	struct error ignored;
+	struct tally row;
+
+	bank->ended_ns = clock_now_ns();
+	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
+		if (slot->counter &&
+		    slot_tally(slot, ALL_CPUS, bank->ended_ns, &row, &ignored) == 0)
+			slot->count_at_end = row.count;
+}
+
 /* Catches up with the target too, so that no reader has to wait for the monitor. */
 static int lock_bank(struct bank *bank, struct error *err)
 {
@@ -121,7 +134,7 @@ static int lock_bank(struct bank *bank, struct error *err)
 		return fail(err, ENODEV, "%s has been removed", bank->name);
 	}
 	if (!bank->ended_ns && target_has_ended(bank->target))
-		bank->ended_ns = clock_now_ns();
+		note_end(bank);
 	if (bank->target->kind == TARGET_CGROUP) {
 		const uint64_t cgroup = cgroup_id(bank->target);
 
@@ -166,6 +179,7 @@ static struct draft *copy_config(const struct bank *bank, struct error *err)
 	draft->target = target_ref(bank->target);
 	draft->fixed = bank->fixed;
 	draft->unsettled = bank->unsettled;
+	draft->cgroup_is_away = bank->target->kind == TARGET_CGROUP && !bank->cgroup;
 	draft->options = bank->options;
 	draft->slot_count = bank->slot_count;
 	for (unsigned i = 0; i < bank->slot_count; i++) {
@@ -198,12 +212,13 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 {
 	int result = -1;
 
+	closer_throttle(caller->privileged);
 	if (lock_bank(bank, err) < 0)
 		return -1;
 	struct draft *draft = copy_config(bank, err);
 	if (draft) {
 		draft->caller = *caller;
-		if (edit(draft, context, err) == 0)
+		if (draft_begin(draft, err) == 0 && edit(draft, context, err) == 0)
 			result = bank_apply(bank, draft, err);
 	}
 	pthread_mutex_unlock(&bank->lock);

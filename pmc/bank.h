@@ -23,6 +23,8 @@ struct tally {
 	enum state state;
 	bool known; /* if not, `count` must not be shown */
 	bool shared, sampling;
+	bool loaded;	     /* so the count is not what happened in `enabled_ns` */
+	bool outlives_clock; /* descendants have counted on since the process ended */
 	uint64_t count;
 	uint64_t enabled_ns; /* wall-clock time spent enabled */
 	uint64_t epoch;	     /* changes whenever the count is loaded or zeroed */

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The inside of a bank, for bank.c, which reads it, and apply.c, which changes it. */
+/* The inside of a bank, for bank.c, which reads it, and the plan that changes it. */
 
 #include "pmc/draft.h"
 #include "pmc/perf/group.h"

@@ -3,6 +3,7 @@
 #include "pmc/monitor.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
@@ -66,12 +67,14 @@ static int open_below_root(const char *path)
 	return (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
 }
 
-static bool may_target(int cgroup, const struct caller *caller)
+static bool may_target(int from, const char *cgroup, const struct caller *caller)
 {
+	char path[PATH_MAX];
 	struct stat procs;
 
+	snprintf(path, sizeof(path), "%s/cgroup.procs", cgroup);
 	return caller->privileged ||
-	       (fstatat(cgroup, "cgroup.procs", &procs, 0) == 0 && procs.st_uid == caller->uid);
+	       (fstatat(from, path, &procs, 0) == 0 && procs.st_uid == caller->uid);
 }
 
 /* The walk to the last directory of a path that exists, made with the caller's credentials. */
@@ -165,8 +168,9 @@ static int name_from_root(const struct walk *walk, const struct caller *caller, 
 	    strncmp(found, root_path, root_length) != 0 ||
 	    (found[root_length] && found[root_length] != '/'))
 		return fail(err, walk->path[walk->found_length] ? ENOENT : EINVAL,
-			    "%s is not a cgroup; name a directory under %s", walk->path, root_path);
-	if (!may_target(walk->found, caller))
+			    "%s is not a cgroup; name a directory under %s, or a relative path",
+			    walk->path, root_path);
+	if (!caller->absent && !may_target(walk->found, ".", caller))
 		return fail(err, EPERM,
 			    "%s/cgroup.procs is not yours; ask root to set this bank's target",
 			    found);
@@ -175,6 +179,11 @@ static int name_from_root(const struct walk *walk, const struct caller *caller, 
 		return -1;
 	if (out->length > MAX_CGROUP_PATH)
 		return fail(err, E2BIG, "a cgroup's path is at most %d bytes", MAX_CGROUP_PATH);
+	/* A link may lead to a name that no command could spell, and so none could save. */
+	for (size_t at = 0, step; at < out->length; at += step)
+		if (!(step = strchr("\t\n", out->data[at]) ? 1 : printable_length(out->data + at)))
+			return fail(err, EINVAL, "%s has a name that is not text; rename it",
+				    found);
 	text_add(out, out->length ? "" : ".");
 	return out->failed ? fail_memory(err) : 0;
 }
@@ -190,7 +199,7 @@ static bool starts_at_cgroup_root(const char *path)
 	if (!*top)
 		return !path[1];
 	return strncmp(path, root_path, strlen(root_path)) != 0 &&
-	       faccessat(root_fd, top, F_OK, 0) == 0;
+	       (faccessat(root_fd, top, F_OK, 0) == 0 || fnmatch("*.slice", top, 0) == 0);
 }
 
 char *cgroup_resolve(const char *path, const struct caller *caller, struct error *err)
@@ -220,7 +229,7 @@ int cgroup_open(const struct target *target, uint64_t *id, struct error *err)
 	*id = 0;
 	if (fd < 0)
 		return fail_errno(err, "cannot open cgroup %s", target->cgroup);
-	if (fstat(fd, &directory) < 0 || !may_target(fd, &target->chooser)) {
+	if (fstat(fd, &directory) < 0 || !may_target(fd, ".", &target->chooser)) {
 		close(fd);
 		return fail(err, ENOENT, "cgroup %s belongs to somebody else", target->cgroup);
 	}
@@ -228,15 +237,15 @@ int cgroup_open(const struct target *target, uint64_t *id, struct error *err)
 	return fd;
 }
 
+/* It takes no descriptor, so that a shortage of those cannot look like a cgroup that has gone. */
 uint64_t cgroup_id(const struct target *target)
 {
-	struct error ignored;
-	uint64_t id;
-	const int fd = cgroup_open(target, &id, &ignored);
+	struct stat directory;
 
-	if (fd >= 0)
-		close(fd);
-	return id;
+	if (fstatat(root_fd, target->cgroup, &directory, 0) < 0 || !S_ISDIR(directory.st_mode) ||
+	    !may_target(root_fd, target->cgroup, &target->chooser))
+		return 0;
+	return directory.st_ino;
 }
 
 int cgroup_monitor(const struct target *target, struct error *err)

@@ -19,6 +19,7 @@ struct slot_config {
 	char *filter;
 	uint64_t period, frequency; /* at most one is set; both 0 means no samples */
 	uint64_t alarm;
+	struct caller intruder; /* who made it intrude, if that was not root; else uid 0 */
 	unsigned excluded_levels;
 	bool event_chosen, levels_chosen; /* as opposed to left at their defaults */
 	bool enabled, shared, stack, has_alarm;

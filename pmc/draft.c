@@ -16,6 +16,7 @@ void draft_free(struct draft *draft)
 		return;
 	for (unsigned i = 0; i < draft->slot_count; i++)
 		slot_config_free(&draft->slots[i].config);
+	slot_config_free(&draft->common.config);
 	target_unref(draft->target);
 	free(draft);
 }
@@ -39,45 +40,58 @@ int draft_target(struct draft *draft, struct target *target, struct error *err)
 	return 0;
 }
 
+/* Copies all but the event. */
+static int copy_options(struct slot_draft *to, const struct slot_config *from, struct error *err)
+{
+	struct slot_config config = *from;
+
+	if (draft_filter(to, from->filter, err) < 0)
+		return -1;
+	config.event = to->config.event;
+	config.filter = to->config.filter;
+	to->config = config;
+	return 0;
+}
+
 /*
- * Filled slots start afresh, and run if the bank did. Words that were given before any event was
- * chosen went to the first slot, and are meant for them all.
+ * Filled slots start afresh, and run if the bank did. Words on earlier lines, before any event
+ * was chosen, went to the first slot and are meant for them all.
  */
-static struct slot_config common_config(const struct draft *draft)
+int draft_begin(struct draft *draft, struct error *err)
 {
 	const struct slot_config *first = &draft->slots[0].config;
-	struct slot_config common = first->event_chosen ? (struct slot_config){ 0 } : *first;
 
+	if (!first->event_chosen && copy_options(&draft->common, first, err) < 0)
+		return -1;
 	for (unsigned i = 0; i < draft->slot_count; i++)
-		common.enabled |= draft->slots[i].config.enabled;
-	return common;
+		draft->common.config.enabled |= draft->slots[i].config.enabled;
+	return 0;
 }
 
 int draft_fill(struct draft *draft, struct event *const *events, size_t count, bool shared,
 	       struct error *err)
 {
+	bool differs = false;
+
 	if (count > draft->slot_count)
 		return fail(err, E2BIG, "%zu events, but a bank has %u slots; see -o counters",
 			    count, draft->slot_count);
-
-	const struct slot_config common = common_config(draft);
-	/* The first slot goes last, because `common` borrows its filter. */
-	for (size_t i = draft->slot_count; i-- > 0;) {
+	for (size_t i = 0; i < count; i++) {
 		struct slot_draft *slot = &draft->slots[i];
-		struct slot_config config = common;
+		const unsigned excluded = slot->config.excluded_levels;
 
-		if (i >= count) {
-			draft_clear(slot);
-			continue;
-		}
-		if (draft_filter(slot, common.filter, err) < 0)
+		if (copy_options(slot, &draft->common.config, err) < 0)
 			return -1;
-		config.event = slot->config.event;
-		config.filter = slot->config.filter;
-		config.shared |= shared;
-		slot->config = config;
+		slot->config.shared |= shared;
+		slot->restart = draft->common.restart;
 		draft_set(slot, events[i]);
+		differs |= slot->forget || slot->config.excluded_levels != excluded;
 	}
+	/* The counts of one list are for comparing, so they cover the same time. */
+	for (size_t i = 0; differs && i < count; i++)
+		draft->slots[i].rewind = draft->slots[i].forget = true;
+	for (size_t i = count; i < draft->slot_count; i++)
+		draft_clear(&draft->slots[i]);
 	return 0;
 }
 

@@ -17,8 +17,10 @@ struct draft {
 	struct caller caller;
 	struct target *target;
 	bool fixed;
+	bool cgroup_is_away;
 	bool unsettled; /* tasks were starting all through the last attach */
 	struct bank_options options;
+	struct slot_draft common; /* what draft_fill starts each slot from */
 	unsigned slot_count;
 	struct slot_draft slots[];
 };
@@ -32,6 +34,7 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 struct draft *bank_draft(struct bank *bank, struct error *err);
 void draft_free(struct draft *draft);
 
+int draft_begin(struct draft *draft, struct error *err);
 /* Puts a slot in use, with the source's default event unless it has one. */
 int draft_use(struct draft *draft, struct slot_draft *slot, struct error *err);
 int draft_target(struct draft *draft, struct target *target, struct error *err);

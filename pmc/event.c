@@ -18,7 +18,7 @@ struct event *event_create(const char *name, struct error *err)
 		(void)fail_memory(err);
 		return NULL;
 	}
-	memcpy(event->name, name, length);
+	memcpy(event->name, name, length + 1);
 	event->references = 1;
 	event->scale = 1;
 	return event;

@@ -24,6 +24,7 @@ pmc_sources = files(
   'perf/group.c',
   'perf/place.c',
   'perf/refusal.c',
+  'plan.c',
   'quota.c',
   'rules.c',
   'slot.c',

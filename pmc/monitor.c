@@ -6,6 +6,7 @@
 #include "pmc/base/thread.h"
 #include "pmc/source.h"
 
+#include <linux/filter.h>
 #include <linux/netlink.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -102,6 +103,21 @@ static void *watch(void *unused)
 	}
 }
 
+/* Keeps the uevents that start "onli" or "offl", so that other devices wake nobody. */
+static int filter_uevents(int socket)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 'o' << 24 | 'n' << 16 | 'l' << 8 | 'i', 2, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 'o' << 24 | 'f' << 16 | 'f' << 8 | 'l', 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, 0),
+		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+	};
+	const struct sock_fprog program = { ARRAY_LEN(steps), steps };
+
+	return setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
+}
+
 static int open_feeds(void)
 {
 	const struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
@@ -116,6 +132,8 @@ static int open_feeds(void)
 		if (poller < 0 || feeds[news] < 0 || subscribe(feeds[news], news, 0) < 0)
 			return -1;
 	has_slept();
+	if (filter_uevents(feeds[NEWS_UEVENT]) < 0)
+		return -1;
 	return bind(feeds[NEWS_UEVENT], (const struct sockaddr *)&kernel, sizeof(kernel));
 }
 

@@ -7,6 +7,7 @@
 const struct quota quotas[RESOURCE_COUNT] = {
 	[RESOURCE_BANKS] = { "banks", 32, "remove one of yours" },
 	[RESOURCE_OPEN_FILES] = { "open_files", 512, "close some" },
+	[RESOURCE_SNAPSHOT_BYTES] = { "snapshot_bytes", 32 << 20, "close some files" },
 	[RESOURCE_DESCRIPTORS] = { "descriptors", 2048, "use fewer slots, or target a cgroup" },
 	[RESOURCE_BUFFER_BYTES] = { "buffer_bytes", 64 << 20,
 				    "lower buffer, or clear a bank that samples" },
@@ -56,6 +57,15 @@ static void move(const struct charge *from, const struct charge *to, size_t coun
 				new->total.amounts[resource] += to[i].amounts[resource];
 		}
 	}
+}
+
+uint64_t quota_left(uid_t uid, enum resource resource)
+{
+	pthread_mutex_lock(&lock);
+	const struct account *account = find_account(uid);
+	const uint64_t used = account ? account->total.amounts[resource] : 0;
+	pthread_mutex_unlock(&lock);
+	return used < quotas[resource].limit ? quotas[resource].limit - used : 0;
 }
 
 int quota_refuse(enum resource resource, struct error *err)

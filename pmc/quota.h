@@ -9,6 +9,7 @@
 enum resource {
 	RESOURCE_BANKS,
 	RESOURCE_OPEN_FILES,
+	RESOURCE_SNAPSHOT_BYTES,
 	RESOURCE_DESCRIPTORS,
 	RESOURCE_BUFFER_BYTES,
 	RESOURCE_HARDWARE_COUNTERS,
@@ -41,4 +42,5 @@ int quota_exchange(const struct charge *old, const struct charge *new, size_t co
 void quota_return(const struct charge *charge);
 /* Undoes an exchange, whatever has been taken since. */
 void quota_restore(const struct charge *old, const struct charge *new, size_t count);
+uint64_t quota_left(uid_t uid, enum resource resource);
 int quota_refuse(enum resource resource, struct error *err);

@@ -32,22 +32,36 @@ int rules_check_sense(const struct draft *draft, const struct slot_config *confi
 	return 0;
 }
 
-int rules_check_rights(const struct draft *draft, const struct slot_config *config,
-		       struct error *err)
+static bool may_intrude(const struct caller *caller, const struct target *target)
+{
+	return target->kind == TARGET_NONE ||
+	       (target->kind == TARGET_PROCESS &&
+		task_is_open_to(&(struct task){ target->pid, target->pid }, target->pidfd, caller));
+}
+
+int rules_check_rights(const struct draft *draft, struct slot_config *config, struct error *err)
 {
 	const struct caller *caller = &draft->caller;
-	const struct target *target = draft->target;
 
-	if (caller->privileged || !slot_intrudes(config))
+	if (!slot_intrudes(config))
+		config->intruder = (struct caller){ 0 };
+	else if (!caller->privileged)
+		config->intruder = *caller;
+	if (config->intruder.uid == 0)
 		return 0;
 	if (config->event->flags & EVENT_ROOT_ONLY)
 		return fail(err, EPERM, "only root may count %s", config->event->name);
-	if (config->filter && filter_check(config->event, config->filter, caller, err) < 0)
+	if (config->filter &&
+	    filter_check(config->event, config->filter, &config->intruder, err) < 0)
 		return -1;
-	if (target->kind == TARGET_NONE ||
-	    (target->kind == TARGET_PROCESS &&
-	     task_is_open_to(&(struct task){ target->pid, target->pid }, target->pidfd, caller)))
+	if (may_intrude(&config->intruder, draft->target))
 		return 0;
+	/* Root may mean to give a target, but not the samples that a user has asked for. */
+	if (caller->privileged)
+		return fail(err, EPERM,
+			    "user %u set up samples, a filter or a probe here, which work only on "
+			    "that user's processes; clear the slot first",
+			    config->intruder.uid);
 	return fail(err, EPERM,
 		    "samples, filters, uprobes and breakpoints work only on your own processes; "
 		    "target one with pid");

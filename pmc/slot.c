@@ -2,16 +2,24 @@
 
 #include "pmc/base/clock.h"
 
-#include <string.h>
-
 /* For this long a shared slot may read 0, so that a script can read it right after enabling it. */
 #define FIRST_TURN_NS (40 * NS_PER_MS)
 
-static void add_reading(struct reading *sum, const struct reading *reading, uint64_t sign)
+static struct reading balance(const struct ledger *ledger, const struct reading *now)
 {
-	sum->count += sign * reading->count;
-	sum->enabled_ns += sign * reading->enabled_ns;
-	sum->running_ns += sign * reading->running_ns;
+	const struct reading *banked = &ledger->banked, *mark = &ledger->mark;
+
+	return (struct reading){ banked->count + now->count - mark->count,
+				 banked->enabled_ns + now->enabled_ns - mark->enabled_ns,
+				 banked->running_ns + now->running_ns - mark->running_ns,
+				 now->state };
+}
+
+static void move_mark(struct ledger *ledger, const struct reading *now, bool bank_it)
+{
+	if (bank_it)
+		ledger->banked = balance(ledger, now);
+	ledger->mark = *now;
 }
 
 /* A failed read leaves the last good one in `latest`. */
@@ -26,15 +34,16 @@ static int read_total(struct slot *slot, struct error *err)
 }
 
 /* Where there are CPUs the total comes from their shares, so that the two always agree. */
-static void shift_offsets(struct slot *slot, uint64_t sign)
+void slot_mark(struct slot *slot, bool bank_it)
 {
+	struct ledger sum = { 0 };
 	struct error ignored;
 
 	if (!slot->counter)
 		return;
-	if (!slot->cpu_offsets) {
+	if (!slot->cpus) {
 		read_total(slot, &ignored);
-		add_reading(&slot->offset, &slot->latest, sign);
+		move_mark(&slot->total, &slot->latest, bank_it);
 		return;
 	}
 	for (int cpu = 0; cpu < slot->cpu_count; cpu++) {
@@ -42,23 +51,26 @@ static void shift_offsets(struct slot *slot, uint64_t sign)
 
 		if (slot->counter->ops->read(slot->counter, cpu, &share, &ignored) != 0)
 			continue;
-		add_reading(&slot->cpu_offsets[cpu], &share, sign);
-		add_reading(&slot->offset, &share, sign);
+		move_mark(&slot->cpus[cpu], &share, bank_it);
+		sum.banked = balance(&sum, &share);
 	}
+	move_mark(&slot->total, &sum.banked, bank_it);
 }
 
-void slot_absorb(struct slot *slot)
+void slot_clear_marks(struct slot *slot)
 {
-	shift_offsets(slot, 1);
+	slot->latest = slot->total.mark = (struct reading){ .state = STATE_ON };
+	for (int cpu = 0; cpu < slot->cpu_count; cpu++)
+		slot->cpus[cpu].mark = slot->total.mark;
 }
 
-void slot_rewind(struct slot *slot, bool counter_is_new)
+void slot_rewind(struct slot *slot)
 {
-	slot->offset = (struct reading){ .count = slot->loaded };
-	if (slot->cpu_offsets)
-		memset(slot->cpu_offsets, 0, (size_t)slot->cpu_count * sizeof(struct reading));
-	if (!counter_is_new)
-		shift_offsets(slot, (uint64_t)-1);
+	slot->total.banked = (struct reading){ .count = slot->loaded };
+	for (int cpu = 0; cpu < slot->cpu_count; cpu++)
+		slot->cpus[cpu].banked = (struct reading){ 0 };
+	slot->count_at_end = slot->loaded;
+	slot->queued_ns = clock_now_ns();
 	slot->epoch++;
 }
 
@@ -80,7 +92,7 @@ static enum state slot_state(const struct slot *slot, enum state counter_state, 
 	return counter_state == STATE_ON && ended_ns ? STATE_ENDED : counter_state;
 }
 
-static int check_known(const struct tally *row, struct error *err)
+static int check_known(const struct slot *slot, const struct tally *row, struct error *err)
 {
 	const char *name = row->event->name;
 
@@ -92,9 +104,10 @@ static int check_known(const struct tally *row, struct error *err)
 	if (row->event->flags & EVENT_GAUGE && row->state != STATE_ON)
 		return fail(err, ENODATA, "%s is a gauge, and has no value while it is %s", name,
 			    state_name(row->state));
-	if (row->coverage == 0 && (row->state != STATE_ON || row->enabled_ns > FIRST_TURN_NS))
-		return fail(err, EBUSY,
-			    "%s has had no turn on a counter; free one, or count for longer", name);
+	if (row->coverage == 0 &&
+	    (row->state != STATE_ON || clock_now_ns() - slot->queued_ns > FIRST_TURN_NS))
+		return fail(err, EBUSY, "%s has not been counted at all yet; count for longer%s",
+			    name, row->shared ? ", or free a counter" : "");
 	return 0;
 }
 
@@ -111,12 +124,16 @@ int slot_tally(struct slot *slot, int cpu, uint64_t ended_ns, struct tally *row,
 		return result;
 	}
 	if (!(config->event->flags & EVENT_GAUGE))
-		add_reading(&reading, cpu == ALL_CPUS ? &slot->offset : &slot->cpu_offsets[cpu], 1);
+		reading = balance(cpu == ALL_CPUS ? &slot->total : &slot->cpus[cpu], &reading);
 	slot_keep_time(slot, ended_ns);
 	*row = (struct tally){
 		.cpu = cpu,
 		.event = config->event,
-		.levels = LEVEL_BOTH & ~config->excluded_levels,
+		.levels = config->event->flags & EVENT_NO_LEVELS
+				  ? LEVEL_BOTH
+				  : LEVEL_BOTH & ~config->excluded_levels,
+		.loaded = slot->was_loaded,
+		.outlives_clock = ended_ns && reading.count != slot->count_at_end,
 		.state = slot_state(slot, result < 0 ? STATE_OFFLINE : reading.state, ended_ns),
 		.shared = config->shared,
 		.sampling = slot_samples(config),
@@ -127,7 +144,7 @@ int slot_tally(struct slot *slot, int cpu, uint64_t ended_ns, struct tally *row,
 				    ? (double)reading.running_ns / (double)reading.enabled_ns
 				    : 1,
 	};
-	row->known = result == 0 && check_known(row, err) == 0;
+	row->known = result == 0 && check_known(slot, row, err) == 0;
 	return row->known ? 0 : -1;
 }
 

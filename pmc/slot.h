@@ -4,24 +4,35 @@
 
 #include "pmc/bank.h"
 
+/* A count is what has been banked, plus how far the counter has come since the mark. */
+struct ledger {
+	struct reading banked, mark;
+};
+
 struct slot {
 	struct slot_config config;
 	struct counter *counter; /* NULL while the slot is not in use */
-	uint64_t loaded;
-	/* Added to the counter's readings, modulo 2^64. */
-	struct reading offset;
-	struct reading *cpu_offsets; /* NULL unless the target has CPUs */
+	struct ledger total;
+	struct ledger *cpus; /* NULL unless the target has CPUs */
 	int cpu_count;
 	struct reading latest;
-	bool starved; /* a counter that has since been stopped or replaced was */
-	uint64_t enabled_ns, enabled_since_ns;
+	uint64_t loaded;
 	uint64_t epoch;
+	bool starved;	     /* a counter that has since been stopped or replaced was */
+	bool rewind_pending; /* a starved counter cannot be read, so its mark waits for a start */
+
+	uint64_t enabled_ns, enabled_since_ns;
+	uint64_t queued_ns;    /* when it began to wait for a first turn, if it is shared */
+	uint64_t count_at_end; /* when the target process exited */
+	bool was_loaded;
 };
 
-/* Adds what a stopped counter has counted to the offsets, before it goes. */
-void slot_absorb(struct slot *slot);
-/* Makes the count `loaded`. What a new counter has counted so far is kept. */
-void slot_rewind(struct slot *slot, bool counter_is_new);
+/* Moves the mark up to the counter. What lies between is banked, or else dropped. */
+void slot_mark(struct slot *slot, bool bank_it);
+/* For a counter that starts from zero. */
+void slot_clear_marks(struct slot *slot);
+/* Makes the count `loaded`, as of the mark. */
+void slot_rewind(struct slot *slot);
 
 /*
  * Fills in a row, for one CPU or ALL_CPUS. Returns 1 if the slot does not count on that CPU, and

@@ -15,12 +15,14 @@
 #include <unistd.h>
 
 enum {
-	MAX_NESTED_NAMESPACES = 33
+	MAX_NESTED_NAMESPACES = 33,
+	MAX_ROUNDS = 4
 };
 
 struct process {
 	pid_t pid, parent;
 	bool in_tree;
+	bool listed; /* its threads are, in this scan */
 };
 
 /* Both `struct process` and `struct task` start with a pid. */
@@ -168,27 +170,51 @@ static bool is_childless(const struct task_list *threads)
 	return true;
 }
 
-static int add_descendants(struct task_list *list, const struct task_list *old, pid_t root,
-			   struct error *err)
+/* Returns 1 if there were processes whose threads it had not yet added. */
+static int add_new_descendants(struct task_list *list, pid_t root, struct error *err)
 {
-	int result = list_processes(list, old, err);
+	struct task_list old = { .processes = list->processes,
+				 .process_count = list->process_count };
+	bool any = false;
 
+	list->processes = NULL;
+	list->process_count = 0;
+	int result = list_processes(list, &old, err);
+	free(old.processes);
 	mark_tree(list, root);
-	for (size_t i = 0; result == 0 && i < list->process_count; i++)
-		if (list->processes[i].in_tree && list->processes[i].pid != root)
-			result = add_threads(list, list->processes[i].pid, err);
-	return result;
+	for (size_t i = 0; result == 0 && i < list->process_count; i++) {
+		struct process *process = &list->processes[i];
+
+		if (!process->in_tree || process->listed || process->pid == root)
+			continue;
+		any = process->listed = true;
+		result = add_threads(list, process->pid, err);
+	}
+	return result < 0 ? -1 : any;
+}
+
+/* Listing threads is slow, so it ends with a look for processes that have started meanwhile. */
+static int add_descendants(struct task_list *list, pid_t root, struct error *err)
+{
+	int result = 1;
+
+	for (size_t i = 0; i < list->process_count; i++)
+		list->processes[i].listed = false;
+	for (int round = 0; result > 0 && round < MAX_ROUNDS; round++)
+		result = add_new_descendants(list, root, err);
+	return result < 0 ? -1 : 0;
 }
 
 int tasks_scan(struct task_list *list, const struct target *target, struct error *err)
 {
-	struct task_list old = *list;
+	struct task_list old = { .tasks = list->tasks, .count = list->count };
 
-	*list = (struct task_list){ 0 };
+	list->tasks = NULL;
+	list->count = 0;
 	int result = add_threads(list, target->pid, err);
 	/* That spares `pid self` a look at every process on the machine. */
 	if (result == 0 && !is_childless(list))
-		result = add_descendants(list, &old, target->pid, err);
+		result = add_descendants(list, target->pid, err);
 	if (result == 0 && list->tasks) {
 		sort_uniquely(list);
 		result = has_newcomer(list, &old);

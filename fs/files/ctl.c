@@ -76,6 +76,8 @@ static void print_warnings(struct text *out, const struct slot_config *config)
 
 static void print_attach_warning(struct text *out, const struct draft *draft)
 {
+	if (draft->cgroup_is_away)
+		text_add(out, "# the cgroup does not exist now, so nothing counts until it does\n");
 	if (draft->unsettled)
 		text_add(out, "# tasks were starting all through the attach, so a few of them may "
 			      "be missed; none counts twice\n");
@@ -100,6 +102,12 @@ static int slot_ctl_show(const struct view *view, struct text *out, struct error
 	return 0;
 }
 
+/* What a user chose must not become root's choice by being saved. */
+static void print_user(struct text *out, const struct caller *user)
+{
+	text_printf(out, "as %u:%u; ", user->uid, user->gid);
+}
+
 /* `address` is empty, or ends in a blank. Options are printed if they differ from `usual`. */
 static void print_options(struct text *out, const struct draft *draft, const char *address,
 			  const struct bank_options *usual)
@@ -107,7 +115,10 @@ static void print_options(struct text *out, const struct draft *draft, const cha
 	const struct bank_options *options = &draft->options;
 
 	if (!draft->fixed && draft->target->kind != TARGET_NONE) {
-		text_printf(out, "%s%s", address, draft->target->cgroup ? "cgroup " : "");
+		text_add(out, address);
+		if (*address && !draft->target->chooser.privileged)
+			print_user(out, &draft->target->chooser);
+		text_add(out, draft->target->cgroup ? "cgroup " : "");
 		if (draft->target->cgroup)
 			argument_quote(out, draft->target->cgroup);
 		else
@@ -140,6 +151,8 @@ static void print_slots(struct text *out, const struct draft *draft, const char 
 		if (!config->event)
 			continue;
 		text_printf(out, "%s%sctr%02u ", path, *path ? "/" : "", i);
+		if (*path && config->intruder.uid)
+			print_user(out, &config->intruder);
 		print_slot(out, config, "; ");
 		if (!*path)
 			print_warnings(out, config);

@@ -39,8 +39,12 @@ static void print_rate(struct text *out, double rate, const char *unit)
 
 static void print_remarks(struct text *out, const struct tally *row)
 {
-	if (row->levels != LEVEL_BOTH && !(row->event->flags & EVENT_NO_LEVELS))
+	if (row->levels != LEVEL_BOTH)
 		text_printf(out, "  (levels: %s)", levels_name(row->levels));
+	if (row->loaded)
+		text_add(out, "  (loaded)");
+	if (row->outlives_clock)
+		text_add(out, "  (with descendants that ran on)");
 	if (row->filter)
 		text_add(out, "  (filtered)");
 	if (row->state != STATE_STARVED && row->coverage < 1)
@@ -69,7 +73,8 @@ static void print_row(struct text *out, const struct tally *row, size_t name_wid
 	text_printf(out, "%-7s ", unit);
 	const size_t start = out->length;
 	text_add_printable(out, row->event->name);
-	if (row->known && row->enabled_ns && !(row->event->flags & EVENT_GAUGE)) {
+	if (row->known && row->enabled_ns && !row->loaded && !row->outlives_clock &&
+	    !(row->event->flags & EVENT_GAUGE)) {
 		const size_t used = out->length - start;
 
 		text_printf(out, "%*s", (int)(used < name_width ? name_width - used : 0), "");
@@ -124,6 +129,11 @@ static int report_show(const struct view *view, struct text *out, struct error *
 		print_row(out, &tallies.rows[i], name_width);
 	if (tallies.count == 0)
 		text_add(out, "No slot is in use. Write \"preset default; enable\" to ctl.\n");
+	for (size_t i = 0; i < tallies.count; i++) {
+		struct tally *row = &tallies.rows[i];
+		row->known &= !row->loaded;
+		row->enabled_ns = row->outlives_clock ? 0 : row->enabled_ns;
+	}
 	figures_derive(&tallies, print_figure, &figures);
 	if (figures.data)
 		text_printf(out, "\n%s", figures.data);

@@ -17,6 +17,7 @@ struct caller {
 	uid_t uid;
 	gid_t gid;
 	pid_t thread;	 /* 0 if there is none, or none that the daemon can see */
+	bool absent;	 /* root speaks for this user, from a saved configuration */
 	bool privileged; /* root or the host owner */
 };
 

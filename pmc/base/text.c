@@ -95,6 +95,14 @@ void text_add_printable(struct text *text, const char *string)
 	}
 }
 
+void text_slice(struct text *text, const struct text *from, uint64_t offset, size_t size)
+{
+	text->failed |= from->failed;
+	if (offset < from->length)
+		text_append(text, from->data + offset,
+			    size < from->length - offset ? size : from->length - offset);
+}
+
 void text_clear(struct text *text)
 {
 	text->length = 0;

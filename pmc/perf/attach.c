@@ -63,7 +63,8 @@ static int attach_task(struct place *place, const struct recipe *recipe,
 		       const struct counter_spec *spec, const struct task *task, struct error *err)
 {
 	const struct caller *chooser = &spec->target->chooser;
-	const struct caller *intruder = slot_intrudes(spec->config) ? spec->caller : chooser;
+	const struct caller *intruder =
+		spec->config->intruder.uid ? &spec->config->intruder : chooser;
 	const int pidfd = process_pin(task->pid);
 
 	if (pidfd < 0)

@@ -45,12 +45,7 @@ static void close_pending(struct timer *timer)
 
 void closer_close(int fd, struct event *event)
 {
-	/* Past this many, whoever makes them faster than they close has to wait. */
-	enum {
-		MAX_PENDING = 1024
-	};
-	const bool defer = event->flags & EVENT_TRACEPOINT && pending < MAX_PENDING;
-	struct closing *closing = defer ? malloc(sizeof(*closing)) : NULL;
+	struct closing *closing = event->flags & EVENT_TRACEPOINT ? malloc(sizeof(*closing)) : NULL;
 
 	if (!closing) {
 		close(fd);
@@ -64,10 +59,13 @@ void closer_close(int fd, struct event *event)
 	timer_arm(&closer, 0);
 }
 
-bool closer_wait(void)
+void closer_wait(void)
 {
-	const bool any = pending > 0;
-
 	close_pending(&closer);
-	return any;
+}
+
+void closer_throttle(bool privileged)
+{
+	if (pending > (privileged ? 1024 : 16))
+		closer_wait();
 }

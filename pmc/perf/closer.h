@@ -7,5 +7,7 @@
  * so those wait for another thread, and keep their event alive until then.
  */
 void closer_close(int fd, struct event *event);
-/* Waits for the closes that are pending. Returns whether there were any. */
-bool closer_wait(void);
+/* Waits for the closes that are pending. */
+void closer_wait(void);
+/* Does so only if there are many, so that nobody makes them faster than they go. Hold no lock. */
+void closer_throttle(bool privileged);

@@ -64,16 +64,11 @@ static void perf_stop(struct counter *counter)
 static int perf_start(struct counter *counter, struct error *err)
 {
 	struct perf_counter *perf = perf_of(counter);
-	/* The kernel favours the older of two pinned events, so a latecomer must be the newest. */
-	const bool reopen = needs_own_counter(perf) && !(perf->recipe.event->flags & EVENT_LED);
 
 	perf_stop(counter);
-	if (counts_on_cpus(perf) && (reopen || perf->starved) &&
-	    attach_cpus(&perf->places, &perf->recipe, perf->target, reopen ? ALL_CPUS : NO_CPU,
-			false, err) < 0) {
-		perf->starved = true;
+	if (counts_on_cpus(perf) && perf->starved &&
+	    attach_cpus(&perf->places, &perf->recipe, perf->target, NO_CPU, false, err) < 0)
 		return -1;
-	}
 	if (perf->recipe.sampler && sampler_start(perf->recipe.sampler, err) < 0)
 		return -1;
 	for (size_t i = 0; i < perf->places.count; i++)
@@ -98,6 +93,8 @@ static void add_place(const struct perf_counter *perf, const struct place *place
 		reading->running_ns += place->totals.running_ns;
 	} else {
 		reading->count += place->totals.value;
+		reading->enabled_ns += place->totals.running_ns;
+		reading->running_ns += place->totals.running_ns;
 	}
 }
 

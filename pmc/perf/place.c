@@ -4,6 +4,8 @@
 #include "pmc/base/clock.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
 
 int place_add_cell(struct place *place, const struct recipe *recipe, const struct event_part *part,
 		   const struct spot *spot, struct error *err)
@@ -66,6 +68,14 @@ void place_stop(struct place *place)
 		cell_stop(&place->cells[i]);
 }
 
+/* Before Linux 6.2, hardware and software events each take their own time at a context switch. */
+static bool times_apart(void)
+{
+	struct utsname kernel;
+
+	return uname(&kernel) < 0 || strverscmp(kernel.release, "6.2") < 0;
+}
+
 bool place_read(struct place *place)
 {
 	if (!place->has_clock)
@@ -74,8 +84,7 @@ bool place_read(struct place *place)
 	const bool whole = read_cells(place);
 	const uint64_t ran = place->clock.totals.enabled_ns - place->clock_at_start_ns;
 	const uint64_t counted = place->totals.running_ns - place->running_at_start_ns;
-	/* Before Linux 6.2 the two are timed apart, at each context switch. */
-	const uint64_t slack = NS_PER_MS + ran / 50;
+	const uint64_t slack = NS_PER_MS + ran / (times_apart() ? 50 : 10000);
 
 	return whole && counted + slack >= ran;
 }
