@@ -23,7 +23,8 @@ static void emit(const char *piece, size_t length, void *context)
 	const size_t room = MAX_SYMBOL_NAME - output->length;
 	const size_t taken = length < room ? length : room;
 
-	memcpy(output->name + output->length, piece, taken);
+	if (taken) /* an empty piece may be NULL */
+		memcpy(output->name + output->length, piece, taken);
 	output->length += taken;
 	output->name[output->length] = '\0';
 	if (taken < length)

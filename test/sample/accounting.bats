@@ -21,16 +21,17 @@ load sampling
 
 @test "what the kernel drops while the daemon stands still is counted, and shown in place" {
 	enter_bank
-	echo "cpus 0; set $CALL; period 1; buffer 64M; enable" >ctl
+	echo "cpus 0; set $CALL; period 1; buffer 4K; enable" >ctl
 	cd /
 	kill -STOP "$DAEMON"
 	taskset -c 0 "$SUBJECT" split 140000 || true
 	kill -CONT "$DAEMON"
 	cd "$MNT/bank/b"
-	between "$(total lost)" 1 560000
+	accounts_for 560000 # more than the kernel's largest ring holds
+	echo 'buffer 1M' >ctl
 	taskset -c 0 "$SUBJECT" -n later split 1
 	echo disable >ctl
-	equal $(($(total samples) + $(total lost))) 560004
+	accounts_for 560004
 	equal "$(tail -n 5 trace | awk '{ print $7 }' | xargs)" '- later later later later'
 }
 
