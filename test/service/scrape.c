@@ -42,8 +42,9 @@ static void aim_at_new_process(unsigned bank)
 {
 	const pid_t child = fork_follower();
 
-	while (child == 0)
-		pause();
+	if (child == 0)
+		for (;;)
+			pause();
 	bench_write("ctl", "bank/b%u mkdir; pid %d\n", bank, child);
 }
 
