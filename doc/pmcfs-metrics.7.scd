@@ -48,7 +48,7 @@ Each metric of a slot has these. An empty label is left out.
 	The slot's tracepoint filter.
 
 Quotes, backslashes and newlines reach Prometheus as they are. Other control
-characters, and bytes that are not UTF-8, become the text *\\x*_NN_.
+characters, and bytes that are not UTF-8, become the text \\xNN.
 
 # COUNTS
 
