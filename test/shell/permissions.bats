@@ -6,6 +6,11 @@ load shell
 
 ALICE=61001 BOB=61002 STAFF=61100
 
+teardown() {
+	[ -z "${STOPPED:-}" ] || kill -CONT "$STOPPED"
+	clean_up
+}
+
 # allows USER FILE LINE
 allows() {
 	printf '%s\n' "$3" | as_user "$1" put "$2" || fail "refused: $3: $(tail -n 1 "$MNT/errors")"
@@ -321,17 +326,22 @@ mount_for_users() {
 	done
 }
 
+daemon_is_opening() {
+	grep -qE "$IN_FUSE" "/proc/$DAEMON"/task/*/wchan
+}
+
 @test "a path that hangs holds no lock, and is given up on" {
 	mount_pmcfs
-	local stuck=$MNT sleeper=$DAEMON writer
+	local stuck=$MNT writer
+	STOPPED=$DAEMON
 	mount_for_users
 	start_workload -u $ALICE getpgid 3
 	allows $ALICE bank/alice/ctl "pid $WORKLOAD"
-	kill -STOP "$sleeper"
+	kill -STOP "$STOPPED"
 	spawn exec_as_user $ALICE dash -c 'echo "set uprobe:$0/x:main" | put bank/alice/ctr01ctl' \
 		"$stuck" >"$WORK/answer"
 	writer=$PID
-	wait_for grep -qE "$IN_FUSE" "/proc/$DAEMON"/task/*/wchan
+	wait_for daemon_is_opening
 
 	echo "set $CALLS; enable" >bank/alice/ctr00ctl
 	go
@@ -339,7 +349,6 @@ mount_for_users() {
 	mkdir bank/other
 	not has_exited "$writer"
 	exits_with 1 "$writer"
-	kill -CONT "$sleeper"
 	equal "$(cat "$WORK/answer")" ETIMEDOUT
 	matches "$(tail -n 1 errors)" "$stuck/x"
 }
