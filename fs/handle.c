@@ -7,6 +7,7 @@
 #include "fs/snapshot.h"
 #include "fs/tree.h"
 #include "fs/writing.h"
+#include "pmc/base/thread.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -19,6 +20,12 @@ struct handle *handle_of(const struct fuse_file_info *info)
 {
 	return (struct handle *)(uintptr_t)
 		info->fh; /* NOLINT(performance-no-int-to-ptr): FUSE's way */
+}
+
+static void expect_delay_unless_quick(struct node node)
+{
+	if (!node.home->bank || !node.index || !node_type(node)->quick)
+		thread_expect_delay();
 }
 
 static void handle_free(struct handle *handle)
@@ -94,6 +101,7 @@ void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *in
 
 	if (!request_node(request, inode, &node))
 		return;
+	expect_delay_unless_quick(node);
 	struct handle *handle = calloc(1, sizeof(*handle));
 	if (!handle) {
 		home_unref(node.home);
@@ -172,7 +180,7 @@ static int read_contents(struct handle *handle, fuse_req_t request, uint64_t off
 {
 	struct text slice = { 0 };
 
-	pthread_mutex_lock(&handle->lock);
+	thread_lock(&handle->lock);
 	const int result = take_contents(handle, offset, err);
 	if (result == 0)
 		text_slice(&slice, &handle->contents, offset - handle->contents_offset, size);
@@ -185,6 +193,7 @@ static int read_contents(struct handle *handle, fuse_req_t request, uint64_t off
 static int read_file(struct handle *handle, fuse_req_t request, uint64_t offset, size_t size,
 		     bool nonblocking, struct error *err)
 {
+	expect_delay_unless_quick(handle->node);
 	if (handle_check_present(handle, err) < 0)
 		return -1;
 	if (handle->snapshot) {
@@ -232,8 +241,9 @@ void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
 	struct error ignored;
 
 	(void)inode;
+	expect_delay_unless_quick(handle->node);
 	/* A thread that has just answered on this file may not have let go of it yet. */
-	pthread_mutex_lock(&handle->lock);
+	thread_lock(&handle->lock);
 	writing_finish(handle, &ignored);
 	pthread_mutex_unlock(&handle->lock);
 	fuse_reply_err(request, 0);

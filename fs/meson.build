@@ -23,6 +23,7 @@ fs_sources = files(
   'snapshot.c',
   'tree.c',
   'verbs.c',
+  'workers.c',
   'writing.c',
 )
 fs_needs = [gpu, dependency('fuse3', version: '>= 3.12')]

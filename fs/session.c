@@ -6,17 +6,12 @@
 #include "fs/settings.h"
 #include "fs/snapshot.h"
 #include "fs/tree.h"
+#include "fs/workers.h"
 #include "fs/writing.h"
 
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-/* A request that waits for a slow bank holds a thread, and must not leave other banks none. */
-enum {
-	MAX_THREADS = 1024,
-	IDLE_THREADS = 8
-};
 
 static struct fuse_session *session;
 
@@ -56,8 +51,7 @@ static int create_and_mount(struct fuse_args *args, struct error *err)
 	session = fuse_session_new(args, &operations, sizeof(operations), NULL);
 	if (!session)
 		return fail(err, EINVAL, "bad options; see pmcfs --help");
-	if (fuse_set_signal_handlers(session) < 0)
-		return fail_errno(err, "cannot handle signals");
+	workers_catch_signals();
 	return mountpoint_mount(session, &settings.mountpoint, err);
 }
 
@@ -84,16 +78,7 @@ int session_open(struct fuse_args *args, struct error *err)
 
 int session_serve(struct error *err)
 {
-	struct fuse_loop_config *config = fuse_loop_cfg_create();
-
-	if (!config)
-		return fail_memory(err);
-	fuse_loop_cfg_set_max_threads(config, MAX_THREADS);
-	fuse_loop_cfg_set_idle_threads(config, IDLE_THREADS);
-	const int result = fuse_session_loop_mt(session, config);
-	fuse_loop_cfg_destroy(config);
-	/* A positive result is the signal that asked for the end. */
-	return result < 0 ? fail(err, -result, "lost the kernel: %s", strerrordesc_np(-result)) : 0;
+	return workers_serve(session, err);
 }
 
 void session_close(void)
@@ -102,7 +87,6 @@ void session_close(void)
 		return;
 	handles_close_all();
 	fuse_session_unmount(session);
-	fuse_remove_signal_handlers(session);
 	fuse_session_destroy(session);
 	session = NULL;
 }

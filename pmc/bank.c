@@ -1,6 +1,7 @@
 #include "pmc/bank_state.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/thread.h"
 #include "pmc/cgroup.h"
 #include "pmc/perf/closer.h"
 #include "pmc/sample/recorder.h"
@@ -11,6 +12,10 @@
 
 /* The kernel tells nobody when a count passes a mark, so alarms are polled while somebody waits. */
 #define ALARM_POLL_NS (10 * NS_PER_MS)
+
+enum {
+	MAX_QUICK_DESCRIPTORS = 64
+};
 
 struct bank *bank_create(const char *name, struct source *source, struct target *target,
 			 unsigned slot_count, struct error *err)
@@ -104,6 +109,7 @@ struct recorder *bank_recorder(struct bank *bank)
 
 static void refresh_counters(struct bank *bank, int lost_cpu)
 {
+	thread_expect_delay();
 	groups_lose_cpu(&bank->groups, lost_cpu);
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		struct counter *counter = bank->slots[i].counter;
@@ -125,10 +131,22 @@ static void note_end(struct bank *bank)
 			slot->count_at_end = row.count;
 }
 
+static bool is_slow_to_read(const struct bank *bank)
+{
+	unsigned descriptors = 0;
+
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		descriptors += bank->slots[i].counter ? bank->slots[i].counter->descriptors : 0;
+	return descriptors > MAX_QUICK_DESCRIPTORS || bank->recorder ||
+	       (bank->target && bank->target->kind == TARGET_DEVICE);
+}
+
 /* Catches up with the target too, so that no reader has to wait for the monitor. */
 static int lock_bank(struct bank *bank, struct error *err)
 {
-	pthread_mutex_lock(&bank->lock);
+	thread_lock(&bank->lock);
+	if (is_slow_to_read(bank))
+		thread_expect_delay();
 	if (bank->retired) {
 		pthread_mutex_unlock(&bank->lock);
 		return fail(err, ENODEV, "%s has been removed", bank->name);
@@ -212,6 +230,7 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 {
 	int result = -1;
 
+	thread_expect_delay();
 	closer_throttle(caller->privileged);
 	if (lock_bank(bank, err) < 0)
 		return -1;

@@ -41,5 +41,5 @@ static int count_store(const struct view *view, char *line, struct error *err)
 }
 
 const struct file_type count_file = {
-	.name = "", .class = FILE_COUNTS, .show = count_show, .store = count_store
+	.name = "", .class = FILE_COUNTS, .quick = true, .show = count_show, .store = count_store
 };

@@ -30,7 +30,9 @@ static int percpu_show(const struct view *view, struct text *out, struct error *
 	return 0;
 }
 
-const struct file_type stat_file = { .name = "stat", .class = FILE_COUNTS, .show = stat_show };
+const struct file_type stat_file = {
+	.name = "stat", .class = FILE_COUNTS, .quick = true, .show = stat_show
+};
 const struct file_type percpu_file = { .name = "percpu",
 				       .class = FILE_COUNTS,
 				       .show = percpu_show };

@@ -4,3 +4,9 @@
 
 /* Starts a thread that takes no signals, which are the main loop's. Returns 0 or an errno. */
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* For a thread that others queue behind: `step_aside` is called before it does anything slow. */
+void thread_on_delay(void (*step_aside)(void));
+void thread_expect_delay(void);
+/* Takes a lock that may be held for long. */
+void thread_lock(pthread_mutex_t *lock);
