@@ -229,3 +229,19 @@ setup() {
 		done
 	done
 }
+
+@test "slot commands may come before a list, in a bank that is in use" {
+	echo 'set migrations' >all/ctl
+	echo 'user; alarm 5; set faults,minor-faults' >all/ctl
+	cell_is $'faults\nminor-faults' all/stat event levels=user
+	equal "$(grep -c 'alarm 5' all/ctl)" 2
+}
+
+@test "a list with one new event restarts every count" {
+	enter_own_bank
+	echo "set $CALLS,cs; enable" >ctl
+	calls 5
+	echo "set $CALLS,faults" >ctl
+	calls 20
+	count_is ctr00 20
+}

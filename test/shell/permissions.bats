@@ -440,3 +440,18 @@ daemon_is_opening() {
 	not as_user $BOB cat "$MNT/info"
 	equal "$(cat /proc/sys/kernel/perf_event_paranoid)" "$paranoid"
 }
+
+@test "root's new target does not widen the sampling that a user asked for" {
+	mount_for_users
+	start_workload -u $ALICE getpgid 1
+	allows $ALICE bank/alice/ctl "pid $WORKLOAD; set cpu-clock; freq 10; enable"
+	refuses EPERM bank/alice/ctl 'cpus all'
+	matches "$(cat bank/alice/ctl)" "^pid $WORKLOAD\$"
+}
+
+@test "mkdir in the root ctl does not adopt another user's bank" {
+	mount_for_users
+	refuses EEXIST ctl 'bank/alice mkdir'
+	refuses EEXIST ctl "bank/alice mkdir $BOB:$BOB"
+	echo "bank/alice mkdir $ALICE:$ALICE" >ctl
+}

@@ -269,3 +269,21 @@ is_stopped() {
 	exits_with 0 "$PID"
 	cell_is 1000000 "$WORK/woken" count
 }
+
+@test "report gives no rate for a count that was loaded" {
+	echo 'set cs; enable' >all/ctl
+	matches "$(cat all/report)" ' cs .*/s'
+	echo 1000000 >all/ctr00
+	matches "$(cat all/report)" ' cs'
+	not matches "$(cat all/report)" ' cs .*/s'
+}
+
+@test "a reader of watch that seeks back, as head and bash's read do, loses no row" {
+	echo 'set cs,faults,migrations; interval 5ms; enable' >all/ctl
+	exec 4<all/watch
+	for _ in {0..6}; do
+		equal "$(client poll 20000 <&4)" ready
+		head -n 1 <&4
+	done >"$WORK/seen"
+	equal "$(cell "$WORK/seen" slot | paste -s -d ' ')" 'ctr00 ctr01 ctr02 ctr00 ctr01 ctr02'
+}

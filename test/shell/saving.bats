@@ -115,3 +115,11 @@ SAMPLE=$BATS_TEST_DIRNAME/format-1.conf
 	make_bank web "cgroup $WORK/link"
 	matches "$(cat ctl)" "^bank/web cgroup $CGROUP_NAME\$"
 }
+
+@test "a cgroup whose own path would break a saved line is refused" {
+	mount_pmcfs
+	make_cgroup
+	mkdir "$CGROUP/"$'a\rb' bank/web
+	ln -s "$CGROUP/"$'a\rb' "$WORK/link"
+	refuses EINVAL bank/web/ctl "cgroup $WORK/link"
+}

@@ -188,3 +188,24 @@ perf_count() {
 	count_is bank/same/ctr00 "$(perf_count "$CALLS")"
 	count_is bank/same/ctr00 3333
 }
+
+@test "a bank's ctl says that its cgroup does not exist, until it does" {
+	make_cgroup
+	make_bank web "cgroup $CGROUP_NAME/web; set cs; enable"
+	matches "$(cat bank/web/ctl)" '^#.*does not exist'
+	mkdir "$CGROUP/web"
+	wait_for not grep -q 'does not exist' bank/web/ctl
+}
+
+@test "a cgroup bank counts on after a brief lack of descriptors" {
+	make_cgroup
+	make_bank web "cgroup $CGROUP_NAME; set $CALLS; enable"
+	in_cgroup "$CGROUP" workload getpgid 1
+	prlimit --pid "$DAEMON" --nofile=3:
+	mkdir "$CGROUP/stir"
+	run cat bank/web/stat
+	prlimit --pid "$DAEMON" "--nofile=$(ulimit -Hn):"
+	wait_for cell_is on bank/web/stat state
+	in_cgroup "$CGROUP" workload getpgid 20
+	count_is bank/web/ctr00 21
+}
