@@ -114,7 +114,8 @@ static void measure_memory(void)
 
 static void remove_recording(void)
 {
-	bench_shell("rm -rf \"$SCRATCH\"");
+	if (chdir("/") == 0) /* the mount that it was in has gone */
+		bench_shell("rm -rf \"$SCRATCH\"");
 }
 
 int main(void)
