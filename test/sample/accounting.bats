@@ -27,7 +27,8 @@ load sampling
 	taskset -c 0 "$SUBJECT" split 140000 || true
 	kill -CONT "$DAEMON"
 	cd "$MNT/bank/b"
-	accounts_for 560000 # more than the kernel's largest ring holds
+	# That is more than the kernel's largest ring holds.
+	equal $(($(total samples) + $(total lost))) 560000
 	echo 'buffer 1M' >ctl
 	taskset -c 0 "$SUBJECT" -n later split 1
 	echo disable >ctl
