@@ -11,23 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* hwmon's units are those of the counts. */
-static const struct sensor {
-	const char *prefix, *suffix; /* around the channel's number */
-	enum quantity quantity;
-	const char *kind, *description;
-} sensors[] = {
-	{ "temp", "_input", GAUGE_MILLICELSIUS, "temperature", "temperature" },
-	{ "in", "_input", GAUGE_MILLIVOLTS, "voltage", "voltage" },
-	{ "fan", "_input", GAUGE_RPM, "fan", "fan speed" },
-	{ "freq", "_input", GAUGE_HERTZ, "frequency", "frequency" },
-	{ "power", "_average", GAUGE_MICROWATTS, "power", "power, as the card averages it" },
-	{ "power", "_input", GAUGE_MICROWATTS, "power", "power at this instant" },
-	{ "power", "_cap", GAUGE_MICROWATTS, "power limit", "power limit" },
-	{ "power", "_max", GAUGE_MICROWATTS, "power limit", "sustained power limit" },
-	{ "energy", "_input", TOTAL_MICROJOULES, "energy", "energy used" },
-};
-
 /* Looked up each time, because a card that is reset may come back with another number. */
 static int find_directory(const struct card *card, char directory[PATH_MAX])
 {
@@ -57,6 +40,16 @@ static int sample_energy(struct tap *tap, uint64_t *value, struct error *err)
 		return -1;
 	if (*value == 0)
 		return fail(err, EOPNOTSUPP, "%s has never left 0: the card does not measure that",
+			    tap->meter->path);
+	return 0;
+}
+
+static int sample_limit(struct tap *tap, uint64_t *value, struct error *err)
+{
+	if (sample_sensor(tap, value, err) < 0)
+		return -1;
+	if (*value == 0)
+		return fail(err, ENODATA, "%s is 0, which means that the limit is off",
 			    tap->meter->path);
 	return 0;
 }
@@ -99,6 +92,7 @@ static int sample_rate(struct tap *tap, uint64_t *value, struct error *err)
 }
 
 static const struct meter_ops sensor_ops = { .source = "hwmon", .sample = sample_sensor };
+static const struct meter_ops limit_ops = { .source = "hwmon", .sample = sample_limit };
 static const struct meter_ops energy_ops = { .source = "hwmon",
 					     .needs_trial = true,
 					     .sample = sample_energy };
@@ -106,6 +100,25 @@ static const struct meter_ops rate_ops = { .source = "hwmon",
 					   .state_size = sizeof(struct energy_rate),
 					   .attach = start_window,
 					   .sample = sample_rate };
+
+/* hwmon's units are those of the counts. */
+static const struct sensor {
+	const char *prefix, *suffix; /* around the channel's number */
+	enum quantity quantity;
+	const struct meter_ops *ops;
+	const char *kind, *description;
+} sensors[] = {
+	{ "temp", "_input", GAUGE_MILLICELSIUS, &sensor_ops, "temperature", "temperature" },
+	{ "in", "_input", GAUGE_MILLIVOLTS, &sensor_ops, "voltage", "voltage" },
+	{ "fan", "_input", GAUGE_RPM, &sensor_ops, "fan", "fan speed" },
+	{ "freq", "_input", GAUGE_HERTZ, &sensor_ops, "frequency", "frequency" },
+	{ "power", "_average", GAUGE_MICROWATTS, &sensor_ops, "power",
+	  "power, as the card averages it" },
+	{ "power", "_input", GAUGE_MICROWATTS, &sensor_ops, "power", "power at this instant" },
+	{ "power", "_cap", GAUGE_MICROWATTS, &limit_ops, "power limit", "power limit" },
+	{ "power", "_max", GAUGE_MICROWATTS, &limit_ops, "power limit", "sustained power limit" },
+	{ "energy", "_input", TOTAL_MICROJOULES, &energy_ops, "energy", "energy used" },
+};
 
 /* A label becomes part of an event's name, so it must be one that `set` can take. */
 static bool is_plain(const char *label)
@@ -131,10 +144,7 @@ static void add_channel(struct catalogue *catalogue, const char *directory,
 {
 	static const struct sensor rate = { .kind = "power",
 					    .description = "mean power, from the energy used" };
-	const bool is_energy = sensor->quantity == TOTAL_MICROJOULES;
-	struct meter model = { .ops = is_energy ? &energy_ops : &sensor_ops,
-			       .quantity = sensor->quantity,
-			       .factor = 1 };
+	struct meter model = { .ops = sensor->ops, .quantity = sensor->quantity, .factor = 1 };
 	char label[32], name[32];
 
 	if (catalogue_check(catalogue, sysfs_read(label, sizeof(label), "%s/%s%u_label", directory,
@@ -143,7 +153,7 @@ static void add_channel(struct catalogue *catalogue, const char *directory,
 		label[0] = '\0';
 	snprintf(model.path, sizeof(model.path), "%s%u%s", sensor->prefix, channel, sensor->suffix);
 	add_names(catalogue, &model, model.path, sensor, label);
-	if (!is_energy)
+	if (sensor->ops != &energy_ops)
 		return;
 	model.ops = &rate_ops;
 	model.quantity = GAUGE_MICROWATTS;

@@ -121,6 +121,16 @@ make_energy_card() {
 	wait_for count_is gpu0000/ctr00 0
 }
 
+@test "a power limit that is switched off is not 0 W" {
+	make_energy_card
+	store "$HWMON/power1_max" 0
+	mount_root
+	use 'power limit'
+	read_fails gpu0000/ctr00 'No data'
+	store "$HWMON/power1_max" 55000000
+	shows 'power limit' 55 Watts
+}
+
 @test "a sleeping card is offline, and nothing of its driver's is opened" {
 	make_energy_card
 	mount_root
@@ -193,4 +203,20 @@ make_energy_card() {
 	echo clear >gpu0000/ctr00ctl
 	echo 1 >"$HWMON/temp1_input"
 	wait_for count_is gpu0000/ctr01 37000
+}
+
+@test "a total that is disabled while the driver hangs gains nothing afterwards" {
+	make_energy_card
+	mount_root
+	use temperature,energy
+	store "$HWMON/energy1_input" 1000100
+	count_is gpu0000/ctr01 100
+	rm "$HWMON/temp1_input"
+	mkfifo "$HWMON/temp1_input"
+	read_fails gpu0000/ctr00 'timed out'
+	echo disable >gpu0000/ctr01ctl
+	store "$HWMON/energy1_input" 9000000
+	echo 1 >"$HWMON/temp1_input"
+	wait_for count gpu0000/ctr01
+	count_is gpu0000/ctr01 100
 }
