@@ -85,8 +85,7 @@ static int add_device(const char *device, int number, const struct gpu_options *
 	struct card *card = add_card(&identity, number, device, options, err);
 	if (!card || !oa_exists(identity.driver, identity.device))
 		return card ? 0 : -1;
-	card->oa = oa_for_card((unsigned)number, card->identity.driver, identity.device,
-			       options->oa_metrics, err);
+	card->oa = oa_for_card(card, err);
 	return card->oa ? 0 : -1;
 }
 

@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 enum {
 	BUFFER_BYTES = 64 << 10,
@@ -53,11 +52,13 @@ static void take_record(void *context, uint32_t type, const uint8_t *payload)
 		tell(capture, &step);
 }
 
-static void close_stream(struct oa_capture *capture)
+static void close_stream(struct oa_unit *unit)
 {
+	struct oa_capture *capture = &unit->capture;
+
 	if (capture->stream < 0)
 		return;
-	close(capture->stream);
+	oa_card_close_stream(&unit->card, capture->stream);
 	capture->stream = -1;
 	capture->changed_ns = clock_now_ns();
 	free(capture->buffer);
@@ -118,9 +119,9 @@ static void drain(struct oa_unit *unit)
 			continue;
 		if (errno == EAGAIN || errno == EINTR)
 			return;
-		error_set_errno(&capture->failure, "the OA stream of card%u has failed",
-				unit->card.number);
-		close_stream(capture);
+		error_set_errno(&capture->failure, "the OA stream of card%d has failed",
+				unit->card.gpu->number);
+		close_stream(unit);
 	}
 }
 
@@ -142,7 +143,7 @@ static int tune(struct oa_unit *unit, struct error *err)
 	if (capture->stream >= 0 && capture->set == oa_unit_set(unit, err) &&
 	    capture->exponent == suitable_exponent(unit))
 		return 0;
-	close_stream(capture);
+	close_stream(unit);
 	return open_stream(unit, err);
 }
 
@@ -182,7 +183,7 @@ void oa_capture_leave(struct oa_unit *unit, struct oa_listener *listener)
 	drain(unit);
 	LIST_REMOVE(listener, link);
 	if (LIST_EMPTY(&unit->capture.listeners))
-		close_stream(&unit->capture);
+		close_stream(unit);
 	else
 		oa_capture_retune(unit, &ignored);
 }

@@ -1,15 +1,17 @@
 #include "gpu/oa/card.h"
 
+#include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define CARD "/sys/class/drm/card%u"
+#define CARD "/sys/class/drm/card%d"
 
 enum {
 	MAX_IOCTL_TRIES = 100,
@@ -26,34 +28,41 @@ int oa_ioctl(int fd, unsigned long request, void *argument)
 	return result;
 }
 
-bool oa_card_sleeps(const struct oa_card *card)
-{
-	char status[32];
-
-	return sysfs_read(status, sizeof(status), CARD "/device/power/runtime_status",
-			  card->number) >= 0 &&
-	       strncmp(status, "suspend", strlen("suspend")) == 0;
-}
+/* It may outlive its caller, so it points only to what lasts as long as the unit. */
+struct request {
+	struct errand errand;
+	int (*work)(struct request *request, int drm);
+	const struct oa_card *card;
+	struct oa_device device;
+	struct oa_wiring wiring;
+	enum oa_format format;
+	unsigned exponent;
+	uint64_t config;
+	int stream, result;
+	struct error failure;
+};
 
 /* Not the primary node: whoever opens that first becomes the master of the display. */
 static int open_render_node(const struct oa_card *card, struct error *err)
 {
 	char path[PATH_MAX] = "";
 	struct dirent **entries;
-	const int count = sysfs_list(&entries, CARD "/device/drm", card->number);
 	int drm;
 
+	/* Another driver's card may have taken the number, and would misread the ioctls. */
+	if (card_state(card->gpu, err) == CARD_GONE)
+		return -1;
+	const int count = sysfs_list(&entries, CARD "/device/drm", card->gpu->number);
 	if (count < 0 && errno != ENOENT)
-		return fail_errno(err, "cannot list the nodes of card%u", card->number);
+		return fail_errno(err, "cannot list the nodes of card%d", card->gpu->number);
 	for (int i = 0; i < count; i++)
 		if (strncmp(entries[i]->d_name, "renderD", strlen("renderD")) == 0)
 			snprintf(path, sizeof(path), "%s/dev/dri/%s", sysroot(),
 				 entries[i]->d_name);
-	if (count >= 0)
-		sysfs_list_free(entries, count);
+	sysfs_list_free(entries, count);
 	if (!*path)
-		return fail(err, ENODEV, "card%u has no render node to reach its OA unit through",
-			    card->number);
+		return fail(err, ENODEV, "card%d has no render node to reach its OA unit through",
+			    card->gpu->number);
 	drm = open(path, O_RDWR | O_CLOEXEC);
 	if (drm < 0 && errno == EACCES)
 		return fail(err, EACCES, "cannot open %s; run pmcfs as root or in its group", path);
@@ -64,30 +73,30 @@ static uint64_t read_hz(const struct oa_card *card, const char *file)
 {
 	uint64_t mhz;
 
-	return sysfs_read_number(&mhz, CARD "/%s", card->number, file) < 0 ? 0 : mhz * HZ_PER_MHZ;
+	return sysfs_read_number(&mhz, CARD "/%s", card->gpu->number, file) < 0 ? 0
+										: mhz * HZ_PER_MHZ;
 }
 
-int oa_card_describe(const struct oa_card *card, struct oa_device *device, struct error *err)
+static int describe(struct request *request, int drm)
 {
-	const int drm = open_render_node(card, err);
-	int result;
+	const struct oa_card *card = request->card;
+	struct oa_device *device = &request->device;
 
-	if (drm < 0)
+	if (card->driver->describe(drm, device, &request->failure) < 0)
 		return -1;
-	result = card->driver->describe(drm, device, err);
-	close(drm);
-	if (result == 0 && (!device->timestamp_hz || !device->eu_count))
-		return fail(err, EOPNOTSUPP, "%s offers no OA unit on card%u", card->driver->name,
-			    card->number);
+	if (!device->timestamp_hz || !device->eu_count)
+		return fail(&request->failure, EOPNOTSUPP, "%s offers no OA unit on card%d",
+			    card->driver->name, card->gpu->number);
 	device->min_hz = read_hz(card, card->driver->min_mhz);
 	device->max_hz = read_hz(card, card->driver->max_mhz);
-	return result;
+	return 0;
 }
 
 /* Explains errno. */
-static int refused(const struct oa_card *card, const char *action, const struct oa_set *set,
-		   struct error *err)
+static int refused(struct request *request, const char *action)
 {
+	const struct oa_card *card = request->card;
+	struct error *err = &request->failure;
 	const char *driver = card->driver->name;
 
 	if (errno == EACCES)
@@ -95,67 +104,125 @@ static int refused(const struct oa_card *card, const char *action, const struct 
 			    card->driver->sysctl);
 	if (errno == EBUSY)
 		return fail(err, EBUSY,
-			    "the OA unit of card%u serves one program at a time; stop the profiler "
+			    "the OA unit of card%d serves one program at a time; stop the profiler "
 			    "or recorder that has it",
-			    card->number);
+			    card->gpu->number);
 	if (errno == ENODEV)
-		return fail(err, ENODEV, "%s offers no OA unit on card%u, or the card is gone",
-			    driver, card->number);
-	return fail_errno(err, "%s refuses to %s metric set %s", driver, action, set->name);
+		return fail(err, ENODEV, "%s offers no OA unit on card%d, or the card is gone",
+			    driver, card->gpu->number);
+	return fail_errno(err, "%s refuses to %s metric set %s", driver, action,
+			  request->wiring.set->name);
 }
 
-static bool find_config(const struct oa_card *card, const struct oa_set *set, uint64_t *id)
+static bool find_config(struct request *request)
 {
-	return sysfs_read_number(id, CARD "/metrics/%s/id", card->number, set->uuid) >= 0;
+	return sysfs_read_number(&request->config, CARD "/metrics/%s/id",
+				 request->card->gpu->number, request->wiring.set->uuid) >= 0;
 }
 
-static int load_config(const struct oa_card *card, int drm, const struct oa_program *program,
-		       uint64_t *id, struct error *err)
+static int load_config(struct request *request, int drm)
 {
-	int added;
-
-	if (find_config(card, program->set, id))
+	if (find_config(request))
 		return 0;
-	added = card->driver->add_config(drm, program);
+	const int added = request->card->driver->add_config(drm, &request->wiring);
 	if (added >= 0) {
-		*id = (uint64_t)added;
+		request->config = (uint64_t)added;
 		return 0;
 	}
 	/* Another program may have added it since. */
-	if (errno == EADDRINUSE && find_config(card, program->set, id))
-		return 0;
-	return refused(card, "register", program->set, err);
+	return errno == EADDRINUSE && find_config(request) ? 0 : refused(request, "register");
+}
+
+static int open_stream(struct request *request, int drm)
+{
+	if (load_config(request, drm) < 0)
+		return -1;
+	request->stream = request->card->driver->open_stream(drm, request->format, request->config,
+							     request->exponent);
+	return request->stream < 0 ? refused(request, "sample") : 0;
+}
+
+static void run_request(struct errand *errand)
+{
+	struct request *request = CONTAINER_OF(errand, struct request, errand);
+	const int drm = open_render_node(request->card, &request->failure);
+
+	request->result = drm < 0 ? -1 : request->work(request, drm);
+	/* A stream has its own reference to the device. */
+	if (drm >= 0)
+		close(drm);
+}
+
+static void undo_request(struct errand *errand)
+{
+	struct request *request = CONTAINER_OF(errand, struct request, errand);
+
+	if (request->stream >= 0)
+		close(request->stream);
+	free(request);
+}
+
+/* Has the lane work on a copy of the request, and copies the answer back. */
+static int ask(const struct oa_card *card, struct request *request, struct error *err)
+{
+	struct request *copy = malloc(sizeof(*copy));
+
+	if (!copy)
+		return fail_memory(err);
+	*copy = *request;
+	copy->errand = (struct errand){ .run = run_request, .undo = undo_request };
+	copy->card = card;
+	copy->stream = -1;
+
+	const enum lane_result result =
+		lane_call(&card->gpu->lane, &copy->errand, LANE_SETUP_LIMIT_S, err);
+	if (result == LANE_ABANDONED)
+		return -1;
+	*request = *copy;
+	free(copy);
+	if (result != LANE_DONE)
+		return -1;
+	if (request->result < 0)
+		*err = request->failure;
+	return request->result;
+}
+
+int oa_card_describe(const struct oa_card *card, struct oa_device *device, struct error *err)
+{
+	struct request request = { .work = describe, .device = *device };
+
+	if (ask(card, &request, err) < 0)
+		return -1;
+	*device = request.device;
+	return 0;
 }
 
 int oa_card_register(const struct oa_card *card, const struct oa_program *program,
 		     struct error *err)
 {
-	const int drm = open_render_node(card, err);
-	uint64_t id;
-	int result;
-
-	if (drm < 0)
-		return -1;
-	result = load_config(card, drm, program, &id, err);
-	close(drm);
-	return result;
+	return ask(card, &(struct request){ .work = load_config, .wiring = program->wiring }, err);
 }
 
 int oa_card_open_stream(const struct oa_card *card, const struct oa_program *program,
 			enum oa_format format, unsigned exponent, struct error *err)
 {
-	const int drm = open_render_node(card, err);
-	int stream = -1;
-	uint64_t id;
+	struct request request = { .work = open_stream,
+				   .wiring = program->wiring,
+				   .format = format,
+				   .exponent = exponent };
 
-	if (drm < 0)
-		return -1;
-	if (load_config(card, drm, program, &id, err) == 0) {
-		stream = card->driver->open_stream(drm, format, id, exponent);
-		if (stream < 0)
-			refused(card, "sample", program->set, err);
-	}
-	/* The stream has its own reference to the device. */
-	close(drm);
-	return stream;
+	return ask(card, &request, err) < 0 ? -1 : request.stream;
+}
+
+static void run_closing(struct errand *errand)
+{
+	close(CONTAINER_OF(errand, struct oa_card, closing)->closing_stream);
+}
+
+/* Closing waits for the GPU. The lane keeps order, so the next stream cannot come before it. */
+void oa_card_close_stream(struct oa_card *card, int stream)
+{
+	card->closing.run = run_closing;
+	card->closing_stream = stream;
+	lane_post(&card->gpu->lane, &card->closing, LANE_READ_LIMIT_S);
 }

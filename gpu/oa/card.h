@@ -1,16 +1,20 @@
 #pragma once
 
-/* Reaching a card through its driver. Each call holds the device only as long as it lasts. */
+/*
+ * Reaching a card through its driver. Each call holds the device only as long as it lasts, and is
+ * made on the card's lane, so it fails if the driver takes too long.
+ */
 
+#include "gpu/card.h"
 #include "gpu/oa/driver.h"
 
 struct oa_card {
 	const struct oa_driver *driver;
-	unsigned number;
+	struct card *gpu;
+	struct errand closing;
+	int closing_stream;
 };
 
-/* Touches only sysfs, which does not wake the card. */
-bool oa_card_sleeps(const struct oa_card *card);
 /* Completes a device whose chip and id are set. */
 int oa_card_describe(const struct oa_card *card, struct oa_device *device, struct error *err);
 /* Gives the kernel the set's registers, unless it has them. They stay for others, as Mesa's do. */
@@ -19,3 +23,4 @@ int oa_card_register(const struct oa_card *card, const struct oa_program *progra
 /* Registers the set and returns a stream, which keeps the card awake until it is closed. */
 int oa_card_open_stream(const struct oa_card *card, const struct oa_program *program,
 			enum oa_format format, unsigned exponent, struct error *err);
+void oa_card_close_stream(struct oa_card *card, int stream);

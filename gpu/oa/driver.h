@@ -16,7 +16,7 @@ struct oa_driver {
 	/* Fills in the revision, the timestamp frequency and the topology. */
 	int (*describe)(int drm, struct oa_device *device, struct error *err);
 	/* The rest fail with errno set. This returns the id of the new configuration. */
-	int (*add_config)(int drm, const struct oa_program *program);
+	int (*add_config)(int drm, const struct oa_wiring *wiring);
 	/* Returns a running stream whose reads do not block. */
 	int (*open_stream)(int drm, enum oa_format format, uint64_t config, unsigned exponent);
 	/* Visits the records that one read gives. Fails with EAGAIN when there are none. */

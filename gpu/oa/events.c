@@ -140,7 +140,7 @@ static struct oa_program *compile_for_list(struct oa_unit *unit, struct error *e
 
 	if (!set)
 		return NULL;
-	if (!oa_unit_knows_device(unit) && oa_card_sleeps(&unit->card))
+	if (!oa_unit_knows_device(unit) && card_state(unit->card.gpu, err) == CARD_ASLEEP)
 		return oa_program_compile(set, &unit->device, err);
 	return oa_unit_compile(unit, set, err);
 }
@@ -153,7 +153,7 @@ int oa_list(struct oa_unit *unit, event_visitor *visit, void *context, struct er
 	program = compile_for_list(unit, err);
 	pthread_mutex_unlock(&unit->lock);
 	if (!program)
-		return err->code == ENOMEM ? -1 : 0;
+		return is_shortage(err->code) || err->code == ETIMEDOUT ? -1 : 0;
 	for (size_t i = 0; i < program->set->metric_count; i++) {
 		const struct oa_definition *definition = &program->set->metrics[i];
 		char name[sizeof(OA_PREFIX) + OA_MAX_NAME];

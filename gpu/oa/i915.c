@@ -102,14 +102,14 @@ static int describe(int drm, struct oa_device *device, struct error *err)
 	return result;
 }
 
-static int add_config(int drm, const struct oa_program *program)
+static int add_config(int drm, const struct oa_wiring *wiring)
 {
 	struct config config;
 
-	memcpy(config.uuid, program->set->uuid, sizeof(config.uuid));
+	memcpy(config.uuid, wiring->set->uuid, sizeof(config.uuid));
 	for (size_t kind = 0; kind < OA_REGISTER_KINDS; kind++) {
-		config.counts[kind] = (uint32_t)program->blocks[kind]->count;
-		config.registers[kind] = (uintptr_t)program->blocks[kind]->registers;
+		config.counts[kind] = (uint32_t)wiring->blocks[kind]->count;
+		config.registers[kind] = (uintptr_t)wiring->blocks[kind]->registers;
 	}
 	return oa_ioctl(drm, ADD_CONFIG, &config);
 }

@@ -7,13 +7,13 @@
 
 #include "pmc/source.h"
 
+struct card;
 struct oa_unit;
 
 /* Whether a card has a unit. `device` is the PCI device id, without the vendor's. */
 bool oa_exists(const char *driver, unsigned device);
-/* Touches neither the card nor the XML. `metrics_directory` may be NULL, and outlives the unit. */
-struct oa_unit *oa_for_card(unsigned card_number, const char *driver, unsigned device,
-			    const char *metrics_directory, struct error *err);
+/* Touches neither the device nor the XML. The card outlives the unit. */
+struct oa_unit *oa_for_card(struct card *card, struct error *err);
 /* Checks the whole of an i915-perf-recorder file, and finds its metric set. */
 struct oa_unit *oa_for_recording(const char *path, const char *metrics_directory,
 				 struct error *err);

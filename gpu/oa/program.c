@@ -6,6 +6,8 @@ static int blame(struct error *err, const char *part, const char *name, const st
 {
 	const struct error cause = *err;
 
+	if (cause.code == ENOMEM)
+		return -1;
 	return fail(err, cause.code, "the XML has a bad %s for %s in metric set %s: %s", part, name,
 		    set->name, cause.text);
 }
@@ -78,14 +80,14 @@ static int choose_blocks(struct oa_program *program, const struct oa_device *dev
 	const struct oa_set *set = program->set;
 
 	for (size_t kind = 0; kind < OA_REGISTER_KINDS; kind++)
-		program->blocks[kind] = &empty;
+		program->wiring.blocks[kind] = &empty;
 	for (size_t i = 0; i < set->block_count; i++) {
 		const int holds = oa_condition_holds(set->blocks[i].availability, device, err);
 
 		if (holds < 0)
 			return blame(err, "availability", "a register_config", set);
 		if (holds)
-			program->blocks[set->blocks[i].kind] = &set->blocks[i];
+			program->wiring.blocks[set->blocks[i].kind] = &set->blocks[i];
 	}
 	return 0;
 }
@@ -99,7 +101,7 @@ struct oa_program *oa_program_compile(const struct oa_set *set, const struct oa_
 		(void)fail_memory(err);
 		return NULL;
 	}
-	program->set = set;
+	program->set = program->wiring.set = set;
 	if (compile_metrics(program, device, err) < 0 || order_metrics(program, err) < 0 ||
 	    choose_blocks(program, device, err) < 0) {
 		oa_program_free(program);

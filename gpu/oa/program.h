@@ -10,11 +10,17 @@ struct oa_metric {
 	bool gauge;	/* a ratio or a rate, as opposed to a count */
 };
 
+/* What a driver needs to know of a set. */
+struct oa_wiring {
+	const struct oa_set *set;
+	const struct oa_block *blocks[OA_REGISTER_KINDS]; /* those for this device; never NULL */
+};
+
 struct oa_program {
 	const struct oa_set *set;
-	struct oa_metric metrics[OA_MAX_METRICS];	  /* in the set's order */
-	uint16_t order[OA_MAX_METRICS];			  /* each after those that it needs */
-	const struct oa_block *blocks[OA_REGISTER_KINDS]; /* those for this device; never NULL */
+	struct oa_metric metrics[OA_MAX_METRICS]; /* in the set's order */
+	uint16_t order[OA_MAX_METRICS];		  /* each after those that it needs */
+	struct oa_wiring wiring;
 };
 
 /* The set outlives the program. */

@@ -36,14 +36,15 @@ static struct oa_unit *create(const char *metrics_directory, struct error *err)
 	return unit;
 }
 
-struct oa_unit *oa_for_card(unsigned card_number, const char *driver, unsigned device,
-			    const char *metrics_directory, struct error *err)
+struct oa_unit *oa_for_card(struct card *card, struct error *err)
 {
-	struct oa_unit *unit = create(metrics_directory, err);
+	struct oa_unit *unit = create(card->options.oa_metrics, err);
+	const unsigned id = card->identity.device;
 
 	if (unit) {
-		unit->card = (struct oa_card){ find_driver(driver), card_number };
-		unit->device = (struct oa_device){ .chip = oa_chip_find(device), .id = device };
+		unit->card = (struct oa_card){ .driver = find_driver(card->identity.driver),
+					       .gpu = card };
+		unit->device = (struct oa_device){ .chip = oa_chip_find(id), .id = id };
 	}
 	return unit;
 }
@@ -122,13 +123,8 @@ const struct oa_set *oa_unit_set(struct oa_unit *unit, struct error *err)
 struct oa_program *oa_unit_compile(struct oa_unit *unit, const struct oa_set *set,
 				   struct error *err)
 {
-	if (!oa_unit_knows_device(unit)) {
-		struct oa_device device = unit->device;
-
-		if (oa_card_describe(&unit->card, &device, err) < 0)
-			return NULL;
-		unit->device = device;
-	}
+	if (!oa_unit_knows_device(unit) && oa_card_describe(&unit->card, &unit->device, err) < 0)
+		return NULL;
 	return oa_program_compile(set, &unit->device, err);
 }
 

@@ -166,7 +166,7 @@ static int observe(int drm, uint64_t operation, const void *argument)
 	return oa_ioctl(drm, OBSERVE, &observation);
 }
 
-static int add_config(int drm, const struct oa_program *program)
+static int add_config(int drm, const struct oa_wiring *wiring)
 {
 	struct config config = { 0 };
 	struct oa_register *registers;
@@ -174,14 +174,14 @@ static int add_config(int drm, const struct oa_program *program)
 	int id;
 
 	for (size_t kind = 0; kind < OA_REGISTER_KINDS; kind++)
-		count += program->blocks[kind]->count;
+		count += wiring->blocks[kind]->count;
 	registers = calloc(count + 1, sizeof(*registers));
 	if (!registers)
 		return -1;
 	for (size_t kind = 0; kind < OA_REGISTER_KINDS; kind++)
-		for (size_t i = 0; i < program->blocks[kind]->count; i++)
-			registers[config.count++] = program->blocks[kind]->registers[i];
-	memcpy(config.uuid, program->set->uuid, sizeof(config.uuid));
+		for (size_t i = 0; i < wiring->blocks[kind]->count; i++)
+			registers[config.count++] = wiring->blocks[kind]->registers[i];
+	memcpy(config.uuid, wiring->set->uuid, sizeof(config.uuid));
 	config.registers = (uintptr_t)registers;
 	id = observe(drm, ADD_CONFIG, &config);
 	free(registers);

@@ -5,6 +5,7 @@
  *   records   a stream gives the i915 records that are appended here, and holds a flock on it;
  *             one of type 99 fails it with ENODEV
  *   denied    while this exists, adding and opening fail with EACCES
+ *   stuck     while this exists, opening a stream does not return
  *
  * i915's structures come from libdrm, so that they check the daemon's own.
  */
@@ -95,6 +96,8 @@ static int open_stream(const uint64_t *properties, int flags)
 	struct stat status;
 	int fd;
 
+	while (access(path("stuck"), F_OK) == 0)
+		usleep(10000);
 	if (access(path("denied"), F_OK) == 0)
 		return refuse(EACCES);
 	if (properties[DRM_I915_PERF_PROP_SAMPLE_OA] != 1)

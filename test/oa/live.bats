@@ -4,37 +4,7 @@
 load oa
 
 setup() {
-	[ -e "$BUILD/test/oa/oa-double.so" ] || skip "needs libdrm's headers"
-	make_metrics
-	ROOT=$WORK/root
-	CARD=$ROOT/sys/class/drm/card0
-	mkdir -p "$CARD"/{metrics,device/{power,drm/{card0,renderD128}}} "$ROOT/dev/dri"
-	touch "$ROOT"/{log,records,dev/dri/renderD128}
-	echo active >"$CARD/device/power/runtime_status"
-	# shellcheck disable=SC2034 # for mount_pmcfs
-	WRAPPER=(env "LD_PRELOAD=$BUILD/test/oa/oa-double.so" "OA_DOUBLE=$ROOT"
-		"ASAN_OPTIONS=verify_asan_link_order=0:${ASAN_OPTIONS:-}")
-}
-
-# mount_card DRIVER DEVICE FORMAT [OPTIONS]: and enters its bank.
-mount_card() {
-	FORMAT=$3
-	printf '%s\n' "DRIVER=$1" "PCI_ID=8086:$2" PCI_SLOT_NAME=0000:00:02.0 >"$CARD/device/uevent"
-	mount_pmcfs -o "sysroot=$ROOT${4-,oa-metrics=$XML}"
-	cd gpu0000 || return
-}
-
-skylake() {
-	mount_card i915 1912 10 "$@"
-}
-
-# report ITEM...: the card reports, in the words of oa-record.
-report() {
-	"$RECORD" 0 "$FORMAT" - - "$@" >>"$ROOT/records"
-}
-
-is_released() {
-	flock -n "$ROOT/records" true && ! find "/proc/$DAEMON/fd" -lname '*/dri/*' | grep -q .
+	make_oa_card
 }
 
 last_logged() {
@@ -114,6 +84,17 @@ follow() {
 	report 2-3000:1
 	count_is ctr01 1000000000
 	refuses EINVAL ctr00 5
+}
+
+@test "a scrape has counts as counters and rates as gauges" {
+	skylake
+	echo 'set oa:GpuTime,oa:Pixels,oa:AvgGpuCoreFrequency,oa:GpuBusy; enable' >ctl
+	report 0-2:1
+	cd ..
+	matches "$(cat metrics.prom)" '^pmcfs_event_seconds_total\{.*"oa:GpuTime".* 0.02$'
+	matches "$(cat metrics.prom)" "^pmcfs_events_total\{.*unit=\"pixels\"\} $((2 << 33))\$"
+	matches "$(cat metrics.prom)" '^pmcfs_reading_hertz\{.* 1000000000$'
+	promtool_accepts
 }
 
 @test "the exponent follows the interval, and totals survive the change" {
@@ -253,6 +234,28 @@ enable"
 	report 10-11:1
 	count_is ctr00 30000000
 	not cell_is 1.000 stat coverage slot=ctr00
+}
+
+@test "a card of another driver that takes the number gets no ioctl" {
+	skylake
+	printf '%s\n' DRIVER=amdgpu PCI_SLOT_NAME=0000:03:00.0 >"$CARD/device/uevent"
+	refuses ENODEV ctr00ctl 'set oa:Pixels; enable' 'no longer at'
+	[ ! -s "$ROOT/log" ]
+}
+
+@test "an ioctl that hangs gives an error in its bank alone, and its late stream is closed" {
+	skylake
+	echo 'set cpu-clock; enable' >../all/ctr00ctl
+	echo 'set oa:Pixels' >ctr00ctl
+	touch "$ROOT/stuck"
+	refuses ETIMEDOUT ctr00ctl enable 'not answering'
+	equal "$(cell ../stat state | xargs)" 'on off'
+	rm "$ROOT/stuck"
+	wait_for grep -q ^open "$ROOT/log"
+	wait_for is_released
+	wait_for sh -c 'echo enable >ctr00ctl'
+	report 0-1:1
+	count_is ctr00 $((1 << 33))
 }
 
 @test "without the XML, the reason says where to get it" {

@@ -94,6 +94,38 @@ mount_fails() {
 	agrees 56a5 12 "$name" "$uuid" 1 'Sampler(20|s|Bottleneck)'
 }
 
+# agrees_on DEVICE FORMAT CHIP NAME=EQUATION...: on a few of the metrics that the reader has built in.
+agrees_on() {
+	local metric
+	{
+		echo "<metrics><set symbol_name='RenderBasic' hw_config_guid='${RENDER[1]}'>"
+		for metric in "${@:4}"; do
+			echo "<counter symbol_name='${metric%=*}' equation='${metric#*=}'"
+			[[ $metric == *FDIV ]] && echo "data_type='float'/>" || echo "data_type='uint64'/>"
+		done
+		echo '</set></metrics>'
+	} >"$XML/oa-$3.xml"
+	"$RECORD" "$1" "$2" "${RENDER[@]}" random:1 >"$WORK/rec"
+	metric=$(printf '%s\n' "${@:4}" | cut -d= -f1 | paste -sd,)
+	i915-perf-reader -c "$metric" "$WORK/rec" | reader_values >"$WORK/expected"
+	between "$(wc -l <"$WORK/expected")" $(($# - 3)) 100
+	replay "$WORK/rec"
+	our_values | diff "$WORK/expected" -
+}
+
+# shellcheck disable=SC2016 # the equations' own variables
+@test "each layout of report agrees with the reader, without Intel's files" {
+	local time='GpuTime=GPU_TIME 0 READ 1000000000 UMUL $GpuTimestampFrequency UDIV'
+	local later=("$time" 'GpuCoreClocks=GPU_CLOCK 0 READ' 'CsThreads=A 4 READ'
+		'GpuBusy=A 0 READ 100 UMUL $GpuCoreClocks FDIV' 'SamplesWritten=A 26 READ 4 UMUL'
+		'SamplerTexels=A 28 READ 4 UMUL' 'ShaderBarriers=A 35 READ')
+	need_program i915-perf-reader
+	agrees_on 0416 5 hsw "$time" 'GpuCoreClocks=C 2 READ' 'VsThreads=A 5 READ' \
+		'GpuBusy=A 41 READ 100 UMUL $GpuCoreClocks FDIV'
+	agrees_on 1912 10 sklgt2 "${later[@]}" 'SamplerL1Misses=B 4 READ 8 UMUL' 'L3Misses=C 4 READ'
+	agrees_on 56a5 12 acmgt1 "${later[@]}" 'GtiReadThroughput=A 36 READ 128 UMUL'
+}
+
 @test "a row for each turn of a context, across a wrap of the timestamp" {
 	steady 0-3:0x11 4-4:0 5-7:0x35
 	equal "$(cat gpu0000/oa)" "\
@@ -133,6 +165,14 @@ time context lost GpuBusy GpuTime GpuCoreClocks AvgGpuCoreFrequency Pixels Eus
 	count_is gpu0000/ctr01 80000000
 	cell_is % gpu0000/stat unit event=oa:GpuBusy
 	matches "$(cell gpu0000/stat value slot=ctr00)" '^75(\.0*)?$'
+}
+
+@test "a scrape has each metric in its base unit" {
+	steady 0-8:1
+	echo "set $(paste -sd, gpu0000/ctrdesc); enable" >gpu0000/ctl
+	matches "$(cat metrics.prom)" '^pmcfs_reading_ratio\{.*"oa:GpuBusy".* 0.75$'
+	matches "$(cat metrics.prom)" '^pmcfs_reading_seconds\{.*"oa:GpuTime".* 0.08$'
+	promtool_accepts
 }
 
 @test "a recording offers only its own set" {
