@@ -4,16 +4,30 @@
 #include <string.h>
 
 enum {
-	NUMBER_WIDTH = 12
+	NUMBER_WIDTH = 12,
+	MAX_PADDING = 48
 };
 
-/* Ends the cell that began at `start`. */
+/* Ends the cell that began at `start`. A copy of a fixed size is much the quickest. */
 static void pad(struct text *out, size_t start, size_t width)
 {
-	static const char blanks[] = "                                                ";
+	static const char blanks[MAX_PADDING] = "                                                ";
 	const size_t used = out->length - start;
 
-	text_append(out, blanks, 1 + (used < width ? width - used : 0));
+	text_append(out, blanks, MAX_PADDING);
+	if (out->failed)
+		return;
+	out->length = start + 1 + (used < width && width < MAX_PADDING ? width : used);
+	out->data[out->length] = '\0';
+}
+
+/* For words of our own, which need no escaping. */
+static void plain_cell(struct text *out, const char *word, size_t width)
+{
+	const size_t start = out->length;
+
+	text_add(out, word);
+	pad(out, start, width);
 }
 
 void table_cell(struct text *out, const char *word, size_t width)
@@ -104,11 +118,11 @@ void table_row(struct text *out, const struct bank *bank, const struct tally *ro
 
 	if (extras->columns & COLUMN_TIME)
 		thousandths_cell(out, extras->time_ns / NS_PER_MS, 8);
-	table_cell(out, bank_name(bank), 12);
-	table_cell(out, slot, 5);
+	plain_cell(out, bank_name(bank), 12);
+	plain_cell(out, slot, 5);
 	if (extras->columns & COLUMN_CPU)
 		number_cell(out, true, (uint64_t)row->cpu, 1, 4);
-	table_cell(out, state_name(row->state), 7);
+	plain_cell(out, state_name(row->state), 7);
 	number_cell(out, row->known, row->count, 1, NUMBER_WIDTH);
 	number_cell(out, row->known, row->count, row->event->scale, NUMBER_WIDTH);
 	if (extras->columns & COLUMN_TIME)
@@ -119,7 +133,7 @@ void table_row(struct text *out, const struct bank *bank, const struct tally *ro
 		table_cell(out, NULL, 8);
 	else
 		thousandths_cell(out, (uint64_t)(row->coverage * 1000), 8);
-	table_cell(out, levels_name(row->levels), 6);
+	plain_cell(out, levels_name(row->levels), 6);
 	number_cell(out, sampling, row->samples.samples, 1, 7);
 	number_cell(out, sampling, row->samples.lost, 1, 4);
 	number_cell(out, sampling, row->samples.throttled, 1, 9);

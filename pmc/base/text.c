@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistr.h>
 
-static bool reserve(struct text *text, size_t extra)
+bool text_reserve(struct text *text, size_t extra)
 {
 	const size_t needed = text->length + extra + 1;
 
@@ -26,21 +26,6 @@ static bool reserve(struct text *text, size_t extra)
 	return true;
 }
 
-void text_append(struct text *text, const void *bytes, size_t length)
-{
-	if (!reserve(text, length))
-		return;
-	if (length)
-		memcpy(text->data + text->length, bytes, length);
-	text->length += length;
-	text->data[text->length] = '\0';
-}
-
-void text_add(struct text *text, const char *string)
-{
-	text_append(text, string, strlen(string));
-}
-
 void text_add_decimal(struct text *text, uint64_t number)
 {
 	char digits[20];
@@ -54,7 +39,7 @@ void text_add_decimal(struct text *text, uint64_t number)
 
 void text_printf(struct text *text, const char *format, ...)
 {
-	for (size_t needed = 0; reserve(text, needed);) {
+	for (size_t needed = 0; text_reserve(text, needed);) {
 		const size_t room = text->capacity - text->length;
 		va_list args;
 
@@ -86,7 +71,9 @@ void text_add_printable(struct text *text, const char *string)
 	while (*string) {
 		size_t run = 0;
 
-		for (size_t length; (length = printable_length(string + run));)
+		while (string[run] >= ' ' && string[run] <= '~')
+			run++;
+		for (size_t length; string[run] && (length = printable_length(string + run));)
 			run += length;
 		text_append(text, string, run);
 		string += run;

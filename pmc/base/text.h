@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /*
  * A growing string; all zeroes is an empty one. When memory runs out it sets `failed` and
@@ -15,8 +16,26 @@ struct text {
 	bool failed;
 };
 
-void text_append(struct text *text, const void *bytes, size_t length);
-void text_add(struct text *text, const char *string);
+/* Makes room for `extra` more bytes and the NUL. */
+bool text_reserve(struct text *text, size_t extra);
+
+/* Inline, because tables and metrics are made of thousands of tiny pieces. */
+static inline void text_append(struct text *text, const void *bytes, size_t length)
+{
+	if ((text->failed || length >= text->capacity - text->length) &&
+	    !text_reserve(text, length))
+		return;
+	char *end = text->data + text->length;
+	if (length)
+		memcpy(end, bytes, length);
+	end[length] = '\0';
+	text->length += length;
+}
+
+static inline void text_add(struct text *text, const char *string)
+{
+	text_append(text, string, strlen(string));
+}
 void text_add_decimal(struct text *text, uint64_t number);
 void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Adds somebody else's bytes as one line of UTF-8: controls and bad bytes become \xNN. */
