@@ -31,8 +31,9 @@ A gauge has no value while it is disabled, and refuses a load. Letter case does
 not matter in a name, and a blank, *-* and *\_* are the same.
 
 These names are shared by all vendors. A card has those that its driver gives.
-*preset default* takes the ones marked with, unless they would keep the card
-awake, and a fresh slot holds the first of those.
+*preset default* takes each class's *busy*, *rc6*, *frequency*, *temperature*,
+*power*, *energy*, *memory used* and *memory total*, less any that would keep the
+card awake. A fresh slot holds the first of those.
 
 [[ *name*
 :[ *kind*
@@ -116,7 +117,7 @@ NVIDIA
 	Names in nvidia-smi's style: *utilization.gpu*, *memory.used*, *power.draw*,
 	*clocks.sm*, *pcie.rx* and so on. From Hopper on, also *sm.activity*,
 	*sm.occupancy*, *tensor.activity*, *dram.activity* and *fp64.activity* to
-	*fp16.activity*.
+	*fp16.activity*. NVML's KB of PCIe traffic is taken as 1024 bytes.
 
 Intel's PMUs need CAP_PERFMON. NVIDIA's *libnvidia-ml.so.1* is loaded at first
 use; *-o nvml=*_LIBRARY_ names another. If sysfs shows no NVIDIA card, that option
@@ -163,34 +164,37 @@ fails. NVML gives only *pid*, *memory*, and *compute*, *graphics* or
 
 # SLEEP, RESETS AND HANGS
 
-A card is held only while a slot is enabled, and asked only when one is read. The
-first listing or *set* briefly tries the events of a card that is awake.
+A card is held only while a slot is enabled, and asked only when one is read.
+There are two exceptions. The first listing or *set* briefly tries the events of a
+card that is awake. And while a total of energy or RC6 from sysfs is enabled and
+the card is awake, it is read every two minutes, because Intel's drivers notice a
+register's wrap only then.
 
-While a card sleeps, its slots are *offline* and its driver is not asked. A total
+While a card sleeps, its slots are *offline* and it is not woken. A total
 keeps its count. A gauge fails with ENODATA, as does *clients* on xe and NVIDIA.
 If its events have not been tried yet, *ctrdesc* lists only the likely ones.
 
 The xe PMU's events and ring polling wake the card and keep it awake while they
-are enabled, and the slot's ctl says so. Also, a driver may count any read of a
+are enabled, and the slot's ctl says so. So does OA; see *pmcfs-oa*(7). Also, a driver may count any read of a
 sensor as use, so a card that is read every few seconds may never fall asleep.
 
-A total goes on across a reset of the card. The i915 PMU counts through sleep;
-any other total misses the time between the good reads on either side of a sleep
-or a failure. That lowers its *coverage*, and nothing is added for it. Intel's driver notices that an energy
-or RC6 register has wrapped only when it is read, so read those every few
-minutes.
+A total goes on across a reset of the card. The i915 PMU counts through sleep.
+Any other total that is read during a sleep or a failure misses the time between
+the good reads on either side. That lowers its *coverage*, and nothing is added
+for it.
 
 [[ *errno*
 :< *cause*
 |  ENODATA
-:  The card is asleep, or the gauge is disabled
+:  The card is asleep, the gauge is disabled, or the power limit is off
 |  EBUSY
 :  The card is being reset, or a total has missed all of its time so far
 |  ENODEV
 :  The card is gone; its slots resume if it returns under the same number
 |  ETIMEDOUT
 :  The driver took over 1 s to read, or 10 s to set up. Until that call returns,
-   the bank's others fail at once.
+   the bank's others fail at once. The root's *stat* and *metrics.prom* wait as long,
+   once.
 |  ERANGE
 :  The value is negative, which no count can be
 

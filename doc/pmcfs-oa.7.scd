@@ -22,7 +22,8 @@ wired to, and has an equation for each _metric_, such as *GpuBusy* or
 *EuStall*. A GPU samples one set at a time, for one program at a time.
 
 pmcfs holds the unit only while a slot with an *oa:* event is enabled or *oa* is
-open. That keeps the GPU awake, and other profilers get EBUSY. It needs root,
+open. That keeps the GPU awake, and other profilers get EBUSY. *metricset* and the
+first *set oa:* also call the driver, which may wake it for a moment. It needs root,
 CAP_PERFMON, or 0 in the sysctl *dev.i915.perf_stream_paranoid* or
 *dev.xe.observation_paranoid*.
 
@@ -80,7 +81,8 @@ media engines' units are left out.
 A metric that adds up over time, such as *GpuCoreClocks*, is a count. It moves
 a report at a time, so each end of a measurement is up to one period early. If
 the kernel's buffer overflows or the card is *offline*, the count lacks that
-time and *coverage* in *stat* falls below 1.
+time and *coverage* in *stat* falls below 1. A unit that has not reported for 5 s
+is *offline* too.
 
 A ratio or a rate, such as *GpuBusy*, is a gauge, and reads as its value over
 the last whole interval. A fractional one counts millionths: *value* in *stat*
@@ -119,7 +121,7 @@ _METRIC_...
 # RECORDINGS
 
 *-o oa-replay=*_FILE_ serves a file from *i915-perf-recorder* as *gpu0000*, on
-any machine. It needs *oa-metrics* too. A truncated recording fails the mount.
+any machine and in place of its own cards. It needs *oa-metrics* too. A truncated recording fails the mount.
 
 *oa* then has one row for each turn of a context, and ends. Every *oa:* event is
 a gauge of the whole recording.

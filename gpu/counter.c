@@ -4,12 +4,14 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/timer.h"
 
 #include <stdlib.h>
 
 struct meter_counter {
 	struct counter counter;
-	struct errand start, stop, read, reattach, close;
+	struct errand start, stop, read, reattach, remind, close;
+	struct timer reminder;
 	/*
 	 * Whether `baseline` may be subtracted from the next sample. Not after a read that gave
 	 * nothing: that may have been for a `reset`, and what came before must not show up later.
@@ -140,6 +142,25 @@ static void run_reattach(struct errand *errand)
 	update(self, true);
 }
 
+/* The driver keeps the total, so the value is not needed. */
+static void run_remind(struct errand *errand)
+{
+	struct tap *tap = &COUNTER_OF(errand, remind)->tap;
+	struct error ignored;
+	uint64_t value;
+
+	if (card_state(tap->card, &ignored) == CARD_AWAKE)
+		tap->meter->ops->sample(tap, &value, &ignored);
+}
+
+static void post_remind(struct timer *timer)
+{
+	struct meter_counter *self = COUNTER_OF(timer, reminder);
+
+	lane_post(&self->tap.card->lane, &self->remind, 0);
+	timer_arm(timer, clock_now_ns() + self->tap.meter->remind_ns);
+}
+
 static void run_close(struct errand *errand)
 {
 	struct meter_counter *self = COUNTER_OF(errand, close);
@@ -164,13 +185,18 @@ static int counter_start(struct counter *counter, struct error *err)
 {
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
-	return call(self, &self->start, LANE_SETUP_LIMIT_S, err);
+	if (call(self, &self->start, LANE_SETUP_LIMIT_S, err) < 0)
+		return -1;
+	if (self->tap.meter->remind_ns)
+		timer_arm(&self->reminder, clock_now_ns() + self->tap.meter->remind_ns);
+	return 0;
 }
 
 static void counter_stop(struct counter *counter)
 {
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
+	timer_cancel(&self->reminder);
 	lane_post(&self->tap.card->lane, &self->stop, LANE_READ_LIMIT_S);
 }
 
@@ -221,6 +247,8 @@ struct counter *meter_open(struct card *card, const struct meter *meter, struct 
 		.stop = { .run = run_stop },
 		.read = { .run = run_read },
 		.reattach = { .run = run_reattach },
+		.remind = { .run = run_remind },
+		.reminder = { .run = post_remind },
 		.close = { .run = run_close },
 		.tap = { .card = card, .meter = meter },
 		.reading.state = STATE_ON,

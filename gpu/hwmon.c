@@ -152,10 +152,12 @@ static void add_channel(struct catalogue *catalogue, const char *directory,
 	    !is_plain(label))
 		label[0] = '\0';
 	snprintf(model.path, sizeof(model.path), "%s%u%s", sensor->prefix, channel, sensor->suffix);
+	model.remind_ns = sensor->ops == &energy_ops ? REGISTER_REMIND_NS : 0;
 	add_names(catalogue, &model, model.path, sensor, label);
 	if (sensor->ops != &energy_ops)
 		return;
 	model.ops = &rate_ops;
+	model.remind_ns = 0;
 	model.quantity = GAUGE_MICROWATTS;
 	snprintf(name, sizeof(name), "energy%u_rate", channel);
 	add_names(catalogue, &model, name, &rate, label);

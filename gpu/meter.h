@@ -2,6 +2,7 @@
 
 /* A meter is one thing that a card can measure. Back ends list theirs in the card's catalogue. */
 
+#include "pmc/base/clock.h"
 #include "pmc/source.h"
 
 enum {
@@ -62,6 +63,9 @@ enum presence {
 	METER_ABSENT,
 };
 
+/* Intel's drivers notice a register's wrap only when it is read. The shortest lap is 15 minutes. */
+#define REGISTER_REMIND_NS (120 * NS_PER_S)
+
 /* Only `presence` changes once the catalogue is complete. */
 struct meter {
 	char name[MAX_METER_NAME + 1];
@@ -71,6 +75,8 @@ struct meter {
 	uint64_t factor;  /* counts for each of the driver's units */
 	const char *note; /* a static warning for the slot's ctl, or NULL */
 	bool holds_awake;
+	uint64_t
+		remind_ns; /* if set, it has no `attach`, and is sampled this often while enabled */
 	_Atomic enum presence presence;
 	/* The rest is the back end's own. Each config takes one descriptor. */
 	char path[96];

@@ -14,6 +14,7 @@ enum {
 
 #define LONGEST_PERIOD_NS (100 * NS_PER_MS)
 #define RETRY_NS NS_PER_S
+#define SILENCE_NS (5 * NS_PER_S)
 #define POLL_NS (5 * NS_PER_MS)
 
 /* Reports come every 2 << exponent ticks: at least once an interval, and twice a lap. */
@@ -104,7 +105,7 @@ static int open_stream(struct oa_unit *unit, struct error *err)
 		return -1;
 	}
 	gap.sums[OA_TIME] = oa_device_ticks(&unit->device, now - capture->changed_ns);
-	capture->changed_ns = now;
+	capture->changed_ns = capture->heard_ns = now;
 	tell(capture, &gap);
 	return 0;
 }
@@ -115,8 +116,10 @@ static void drain(struct oa_unit *unit)
 
 	for (unsigned reads = 0; capture->stream >= 0 && reads < MAX_READS; reads++) {
 		if (unit->card.driver->read_stream(capture->stream, capture->buffer, BUFFER_BYTES,
-						   take_record, capture) == 0)
+						   take_record, capture) == 0) {
+			capture->heard_ns = clock_now_ns();
 			continue;
+		}
 		if (errno == EAGAIN || errno == EINTR)
 			return;
 		error_set_errno(&capture->failure, "the OA stream of card%d has failed",
@@ -197,6 +200,16 @@ int oa_capture_retune(struct oa_unit *unit, struct error *err)
 					      listener->set != oa_unit_set(unit, err)))
 			return 0;
 	return LIST_EMPTY(&unit->capture.listeners) ? 0 : tune(unit, err);
+}
+
+int oa_capture_check_pulse(const struct oa_unit *unit, struct error *err)
+{
+	if (clock_now_ns() - unit->capture.heard_ns < SILENCE_NS)
+		return 0;
+	return fail(err, ENODATA,
+		    "the OA unit of card%d has stopped reporting; disable its slots, close oa, and "
+		    "start again",
+		    unit->card.gpu->number);
 }
 
 bool oa_capture_await(const struct oa_unit *unit, uint64_t since_ns)

@@ -14,6 +14,8 @@ void oa_capture_leave(struct oa_unit *unit, struct oa_listener *listener);
 int oa_capture_retune(struct oa_unit *unit, struct error *err);
 /* Hands the listeners what the card has reported so far. Fails while the stream is down. */
 int oa_capture_drain(struct oa_unit *unit, struct error *err);
+/* Fails if an open stream has been silent for so long that its last values are not present ones. */
+int oa_capture_check_pulse(const struct oa_unit *unit, struct error *err);
 /* Sleeps a little, unless two reports should have come since then. Returns whether it did. */
 bool oa_capture_await(const struct oa_unit *unit, uint64_t since_ns);
 /* How long it is worth waiting before the next drain. */

@@ -83,7 +83,8 @@ static const struct oa_span *shown(const struct oa_counter *self)
 /* A gauge has no value before two reports, which are soon to come. */
 static int catch_up(struct oa_counter *self, struct reading *reading, struct error *err)
 {
-	while (oa_capture_drain(self->unit, err) == 0) {
+	while (oa_capture_drain(self->unit, err) == 0 &&
+	       oa_capture_check_pulse(self->unit, err) == 0) {
 		if (!self->gauge || shown(self)->sums[OA_TIME])
 			return 0;
 		if (!oa_capture_await(self->unit, self->started_ns))

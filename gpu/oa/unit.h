@@ -27,6 +27,7 @@ struct oa_capture {
 	const struct oa_set *set;
 	unsigned exponent;
 	uint64_t changed_ns; /* when it was opened or closed */
+	uint64_t heard_ns;   /* when it was opened or last gave records */
 	struct oa_decoder decoder;
 	struct timer timer;
 	uint8_t *buffer;

@@ -1,12 +1,15 @@
 /* A card through the source interface, on the made-up machine/ with fake_pmu.c. */
 
+#include "gpu/card.h"
 #include "gpu/clients.h"
 #include "pmc/base/sysfs.h"
+#include "pmc/base/timer.h"
 #include "pmc/event/names.h"
 #include "test/support/unit.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct caller root = { .privileged = true };
 static const struct gpu_options options;
@@ -150,8 +153,50 @@ START_TEST(a_pmu_is_opened_again_when_a_cpu_leaves)
 }
 END_TEST
 
+static atomic_uint samples;
+
+static int count_sample(struct tap *tap, uint64_t *value, struct error *err)
+{
+	(void)tap;
+	(void)err;
+	*value = ++samples;
+	return 0;
+}
+
+START_TEST(a_register_that_wraps_is_sampled_while_nobody_reads)
+{
+	static const struct meter_ops ops = { .sample = count_sample };
+	struct error err;
+
+	sysroot_set(source_path("test/gpu/machine"));
+	ck_assert_int_eq(gpus_discover(&options, &err), 1);
+	struct source *source = gpu_source(0);
+	struct event *energy = source->ops->resolve(source, "energy2_input", &root, &err);
+	ck_assert_ptr_nonnull(energy);
+	struct meter *meter = energy->detail;
+	ck_assert_uint_eq(meter->remind_ns, REGISTER_REMIND_NS);
+	meter->ops = &ops;
+	meter->remind_ns = NS_PER_MS;
+	event_unref(energy);
+
+	struct counter *counter = start("energy2_input", &err);
+	ck_assert_ptr_nonnull(counter);
+	while (samples < 5)
+		usleep(1000);
+	counter->ops->stop(counter);
+	const unsigned at_stop = samples;
+	usleep(20000);
+	ck_assert_uint_eq(samples, at_stop);
+	counter->ops->close(counter);
+	gpus_finish();
+	timers_finish();
+	names_finish();
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, each_allocation_may_fail_and_the_next_try_works);
 	tcase_add_test(tests, a_pmu_is_opened_again_when_a_cpu_leaves);
+	tcase_add_test(tests, a_register_that_wraps_is_sampled_while_nobody_reads);
 }

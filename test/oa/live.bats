@@ -236,6 +236,18 @@ enable"
 	not cell_is 1.000 stat coverage slot=ctr00
 }
 
+@test "a unit that falls silent is offline, and its gauges are not left standing" {
+	skylake
+	echo 'interval 20ms; set oa:GpuBusy,oa:GpuCoreClocks; enable' >ctl
+	report 0-2:1
+	count_is ctr00 75000000
+	wait_for cell_is offline stat state slot=ctr01
+	equal "$(cell stat count | xargs)" '- 20000000'
+	report 600-602:1
+	equal "$(cell stat count | xargs)" '75000000 40000000'
+	not cell_is 1.000 stat coverage slot=ctr01
+}
+
 @test "a card of another driver that takes the number gets no ioctl" {
 	skylake
 	printf '%s\n' DRIVER=amdgpu PCI_SLOT_NAME=0000:03:00.0 >"$CARD/device/uevent"
