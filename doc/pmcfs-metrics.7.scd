@@ -54,19 +54,21 @@ characters, and bytes that are not UTF-8, become the text \\xNN.
 
 A slot's value is in one of these metrics, chosen by the event's unit and
 converted to the base unit. A count that is not known is left out: that of a
-starved slot, or a gauge that is not on. A slot that is off, offline or ended
-keeps its total.
+starved slot, a shared one that has had no turn, a device that does not answer,
+or a gauge that is not on. Otherwise a slot that is off, offline or ended keeps
+its total.
 
 Totals are counters. *reset*, a new event or target, and a restart of the daemon
 take them to zero, which *rate*() allows for. Loading a value into a slot looks
-like that many events.
+like that many events. New levels or a new filter start a new series, which goes
+on from the old total.
 
 *pmcfs_events_total*
 	Occurrences, such as cycles or page faults. If the event has a unit with
 	no metric of its own, such as pixels, the label *unit* names it.
 
 *pmcfs_event_seconds_total*
-	Time, such as *task-clock* or a GPU's *render busy*.
+	Time, such as *task-clock* or an Intel GPU's *render busy*.
 
 *pmcfs_event_joules_total*
 	Energy.
@@ -86,7 +88,7 @@ Events that read as a present value are gauges.
 	Temperature, power and voltage.
 
 *pmcfs_reading_ratio*
-	A share, where 1 is 100%.
+	A share, where 1 is 100%, such as *render busy* on AMD and NVIDIA.
 
 *pmcfs_reading*
 	Any other, with its *unit* as a label.
@@ -100,9 +102,7 @@ Events that read as a present value are gauges.
 *pmcfs_slot_coverage_ratio*
 	A gauge: the share of the time since the last reset for which the slot
 	had a counter. Below 1 the count is an estimate. A starved slot has none.
-
-*pmcfs_slot_enabled_seconds_total*
-	A counter: the time for which the slot has been enabled.
+	Being an average, it moves slowly in a slot that has counted for long.
 
 *pmcfs_slot_samples_total*, *pmcfs_slot_lost_samples_total*, *pmcfs_slot_throttles_total*
 	Counters, for a slot that samples: the samples kept, the samples lost,

@@ -24,8 +24,6 @@ const struct family metric_families[FAMILY_COUNT] = {
 	[FAMILY_STATE] = { "pmcfs_slot_state", "gauge", "1, labelled with the slot's state." },
 	[FAMILY_COVERAGE] = { "pmcfs_slot_coverage_ratio", "gauge",
 			      "Share of the time really counted; below 1, an estimate." },
-	[FAMILY_ENABLED] = { "pmcfs_slot_enabled_seconds_total", "counter",
-			     "Time for which the slot has been enabled." },
 	[FAMILY_SAMPLES] = { "pmcfs_slot_samples_total", "counter", "Samples kept." },
 	[FAMILY_LOST] = { "pmcfs_slot_lost_samples_total", "counter", "Samples lost." },
 	[FAMILY_THROTTLES] = { "pmcfs_slot_throttles_total", "counter",

@@ -87,6 +87,7 @@ static void label_slot(struct scrape *scrape, const struct bank *bank, const str
 	add_label(labels, "filter", row->filter);
 }
 
+/* Each series costs node_exporter far more than it costs us, so a slot has few. */
 static void add_slot(struct scrape *scrape, const struct tally *row)
 {
 	if (row->known) {
@@ -97,7 +98,6 @@ static void add_slot(struct scrape *scrape, const struct tally *row)
 	end_line(begin_line(scrape, FAMILY_STATE, "state", state_name(row->state)), 1, 1);
 	if (row->state != STATE_STARVED)
 		add_line(scrape, FAMILY_COVERAGE, 1, row->coverage);
-	add_line(scrape, FAMILY_ENABLED, row->enabled_ns, 1.0 / NS_PER_S);
 	if (row->sampling) {
 		add_line(scrape, FAMILY_SAMPLES, row->samples.samples, 1);
 		add_line(scrape, FAMILY_LOST, row->samples.lost, 1);
