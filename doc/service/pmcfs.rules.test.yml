@@ -27,6 +27,15 @@ tests:
         values: 0+18000x10
       - series: 'pmcfs_slot_state{instance="b",bank="bank/web",slot="ctr01",event="instructions",levels="both",target="cgroup system.slice/web.service",state="on"}'
         values: 1+0x10
+      # A user's service and a container's, of the same name, are not this one.
+      - series: 'pmcfs_events_total{instance="a",bank="bank/user",slot="ctr00",event="cycles",levels="both",target="cgroup user.slice/user-1000.slice/user@1000.service/app.slice/web.service"}'
+        values: 0+90000x10
+      - series: 'pmcfs_slot_state{instance="a",bank="bank/user",slot="ctr00",event="cycles",levels="both",target="cgroup user.slice/user-1000.slice/user@1000.service/app.slice/web.service",state="on"}'
+        values: 1+0x10
+      - series: 'pmcfs_events_total{instance="a",bank="bank/guest",slot="ctr00",event="instructions",levels="both",target="cgroup machine.slice/guest.scope/system.slice/web.service"}'
+        values: 0+90000x10
+      - series: 'pmcfs_slot_state{instance="a",bank="bank/guest",slot="ctr00",event="instructions",levels="both",target="cgroup machine.slice/guest.scope/system.slice/web.service",state="on"}'
+        values: 1+0x10
       # This host's instructions are disabled, so its cycles must not lower the ratio.
       - series: 'pmcfs_events_total{instance="c",bank="bank/web",slot="ctr00",event="cycles",levels="both",target="cgroup system.slice/web.service"}'
         values: 0+60000x10

@@ -2,11 +2,12 @@ groups:
   - name: pmcfs-records
     rules:
       # Banks that watch the same service count the same events, so they must not be added up.
+      # Only slices lie above the host's own services. A user or a container may have a namesake.
       - record: instance_service:pmcfs_events:rate5m
         expr: |
           max by (instance, service, event, levels, filter) (
             label_replace(
-              rate(pmcfs_events_total{target=~"cgroup .+\\.service"}[5m])
+              rate(pmcfs_events_total{target=~"cgroup ([^/]+\\.slice/)*[^/]+\\.service"}[5m])
                 and ignoring (state, unit) pmcfs_slot_state{state="on"},
               "service", "$1", "target", "cgroup (?:.*/)?(.+)\\.service"
             )

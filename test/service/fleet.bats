@@ -15,9 +15,9 @@ add_host() {
 	on "$HOST" ip address add "192.0.2.$1/24" dev eth0
 	on "$HOST" ip link set eth0 up
 
-	mkdir -p "$CGROUP/host$1/web.service"
+	mkdir -p "$CGROUP/host$1.slice/web.service"
 	guide 'Choose what to count' conf |
-		sed "s/:prometheus/:65534/; s|system.slice|$CGROUP_NAME/host$1|" >"$WORK/host$1.conf"
+		sed "s/:prometheus/:65534/; s|system.slice|$CGROUP_NAME/host$1.slice|" >"$WORK/host$1.conf"
 	echo "bank/web/ctr04 set $CALLS; enable" >>"$WORK/host$1.conf"
 	# shellcheck disable=SC2034 # for mount_pmcfs
 	WRAPPER=(exec_on "$HOST")
@@ -29,7 +29,7 @@ add_host() {
 start_prometheus() {
 	sed -E 's/web([123]):/192.0.2.\1:/g; s/15s/500ms\n  evaluation_interval: 500ms/' \
 		"$SOURCE/doc/service/prometheus.yml" >"$WORK/prometheus.yml"
-	cp "$SOURCE/doc/service/pmcfs.rules.yml" "$WORK"
+	sed "s|\"cgroup |&$CGROUP_NAME/|" "$SOURCE/doc/service/pmcfs.rules.yml" >"$WORK/pmcfs.rules.yml"
 	spawn exec_on "$MONITOR" prometheus --config.file="$WORK/prometheus.yml" --log.level=error \
 		--storage.tsdb.path="$WORK/tsdb" --web.listen-address=127.0.0.1:9090
 }
@@ -45,7 +45,7 @@ restart_host() {
 
 # work N CALLS
 work() {
-	in_cgroup "$CGROUP/host$1/web.service" workload getsid "$2"
+	in_cgroup "$CGROUP/host$1.slice/web.service" workload getsid "$2"
 }
 
 # answers QUERY VALUES: in the order of the hosts.
