@@ -139,12 +139,59 @@ static void start_exporter(struct exporter *exporter, const char *directory)
 		usleep(10000);
 }
 
+static struct bench_job scrape_job(const char *name, struct exporter *exporter)
+{
+	return (struct bench_job){ name, scrape, exporter, 10, NULL };
+}
+
+static void start_textfile_exporter(struct exporter *exporter, const char *directory)
+{
+	start_exporter(exporter, directory);
+	if (!exporter->reply.data || !strstr(exporter->reply.data, "pmcfs_events_total"))
+		errx(1, "node_exporter does not read %s", directory);
+}
+
+static char plain_directory[] = "/tmp/pmcfs-scrape.XXXXXX";
+static char plain_file[sizeof(plain_directory) + sizeof("/metrics.prom")];
+
+static void remove_plain_file(void)
+{
+	unlink(plain_file);
+	rmdir(plain_directory);
+}
+
+static void copy_to_plain_file(const char *pattern)
+{
+	char command[128];
+
+	snprintf(command, sizeof(command), "grep %s metrics.prom >%s", pattern, plain_file);
+	bench_shell(command);
+}
+
+/* What the textfile collector costs with no pmcfs under it, and at the least that we could say. */
+static void compare_floors(struct bench_job theirs)
+{
+	static struct exporter plain = { .collector = "--collector.textfile", .port = 9102 };
+	const struct bench_job job = scrape_job("a plain file", &plain);
+
+	if (!mkdtemp(plain_directory))
+		err(1, "mkdtemp");
+	snprintf(plain_file, sizeof(plain_file), "%s/metrics.prom", plain_directory);
+	atexit(remove_plain_file);
+	copy_to_plain_file("pmcfs_");
+	start_textfile_exporter(&plain, plain_directory);
+	bench_compare("  its text from a plain file", job, theirs, ROUNDS, BENCH_NO_TARGET);
+	copy_to_plain_file("pmcfs_events_total");
+	bench_compare("  its counts alone from a plain file", job, theirs, ROUNDS, BENCH_NO_TARGET);
+}
+
 static void compare_with_perf_collector(void)
 {
+	static const char events[] =
+		"context-switches,cpu-migrations,major-faults,minor-faults,page-faults";
 	static struct exporter perf = { .collector = "--collector.perf", .port = 9100 };
 	static struct exporter textfile = { .collector = "--collector.textfile", .port = 9101 };
-	const struct bench_job theirs = { "node_exporter's perf collector", scrape, &perf, 10,
-					  NULL };
+	const struct bench_job theirs = scrape_job("node_exporter's perf collector", &perf);
 	const struct bench_mount *mount = bench_mount(NULL);
 	char file[] = "metrics.prom";
 
@@ -157,18 +204,14 @@ static void compare_with_perf_collector(void)
 		return;
 	}
 	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
-		bench_write(
-			"ctl",
-			"core%04ld set context-switches,cpu-migrations,major-faults,minor-faults,"
-			"page-faults; enable\n",
-			cpu);
-	start_exporter(&textfile, mount->path);
-	if (!textfile.reply.data || !strstr(textfile.reply.data, "pmcfs_events_total"))
-		errx(1, "node_exporter does not read the mount");
-	bench_compare("the same events, from metrics.prom",
-		      (struct bench_job){ "pmcfs", bench_read, file, 10, NULL }, theirs, ROUNDS, 1);
-	bench_compare("the same events, through node_exporter",
-		      (struct bench_job){ "pmcfs", scrape, &textfile, 10, NULL }, theirs, ROUNDS,
+		bench_write("ctl", "core%04ld set %s; enable\n", cpu, events);
+	start_textfile_exporter(&textfile, mount->path);
+	/* Only this row is like for like. It has no target, because its floors are over 1. */
+	bench_compare("a scrape of the same events, over HTTP", scrape_job("pmcfs", &textfile),
+		      theirs, ROUNDS, BENCH_NO_TARGET);
+	compare_floors(theirs);
+	bench_compare("  reading metrics.prom, with no HTTP",
+		      (struct bench_job){ "pmcfs", bench_read, file, 10, NULL }, theirs, ROUNDS,
 		      BENCH_NO_TARGET);
 }
 
