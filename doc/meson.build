@@ -8,7 +8,7 @@ pages = [
   'pmcfs-sampling.7',
 ]
 docdir = get_option('datadir') / 'doc' / meson.project_name()
-not_guides = ['meson.build']
+not_guides = ['architecture.md', 'meson.build']
 
 scdoc = find_program('scdoc', native: true)
 foreach page : pages

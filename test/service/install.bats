@@ -8,7 +8,7 @@ load service
 install_clone() {
 	git clone -q "file://$SOURCE" clone
 	cd clone || return
-	# Optimising takes half of the time, and the package is built that way.
+	# Optimising would take three times as long.
 	guide Install sh 2 | DESTDIR=$STAGED CFLAGS='-O0 -g0' sh -e
 	echo '# mine' >>"$STAGED/usr/local/etc/pmcfs.conf"
 	meson install -C build --destdir "$STAGED"
@@ -34,8 +34,13 @@ setup() {
 need_package() {
 	need_program dpkg-buildpackage dh
 	if [ -d "$(echo pmcfs-*/debian)" ]; then
-		(cd pmcfs-*/ && guide Install sh 1 | grep ^dpkg-buildpackage | sh -e)
-		rm -r pmcfs-*/
+		# To show that the build leaves nothing that git does not ignore.
+		(cd pmcfs-*/ && git init -q && git add -A)
+		# Half of the time of -O2 -g. Unlike -O0, it keeps _FORTIFY_SOURCE.
+		(cd pmcfs-*/ && guide Install sh 1 | grep ^dpkg-buildpackage |
+			DEB_CFLAGS_APPEND='-Og -g1' sh -e)
+		equal "$(git -C pmcfs-*/ ls-files --others --modified --exclude-standard)" ''
+		rm -rf pmcfs-*/
 	fi
 	PACKAGE=$(echo "$PWD"/pmcfs_*.deb)
 }
@@ -92,7 +97,7 @@ carries_the_docs() {
 	for file in "$SOURCE"/doc/examples/*; do
 		[ ! -x "$file" ] || [ -x "$1/share/doc/pmcfs/examples/${file##*/}" ] || fail "no $file"
 	done
-	ls "$1"/share/doc/pmcfs/{fleet.md,service/pmcfs.rules.yml}
+	(cd "$1/share/doc/pmcfs" && grep -ohP '\]\(\K[^):#]+(?=[)#])' ./*.md | xargs ls fleet.md)
 }
 
 start_package() {
@@ -151,9 +156,18 @@ start_package() {
 	inside 'sh -e /tools/features.sh'
 }
 
+@test "after the guide's steps, Debian's node_exporter service serves the counts" {
+	need_program prometheus-node-exporter curl
+	start_package
+	guide 'Choose what to count' conf >"$ROOT/etc/pmcfs.conf"
+	mkdir -p "$ROOT/var/lib/prometheus/node-exporter"
+	inside "systemctl restart pmcfs prometheus-node-exporter; $(guide Collect sh)"
+	wait_for inside 'curl -qsS http://127.0.0.1:9100/metrics | grep "^pmcfs_slot_state.*bank/web"'
+}
+
 @test "mount -t fuse.pmcfs and the guide's fstab line work" {
 	start_package
-	inside 'systemctl stop pmcfs; mount -t fuse.pmcfs pmcfs /mnt/pmc'
+	inside 'systemctl disable --now pmcfs; mount -t fuse.pmcfs pmcfs /mnt/pmc'
 	does_the_main_job
 	inside 'umount /mnt/pmc'
 

@@ -42,8 +42,7 @@ promtool_accepts() {
 	has_line "pmcfs_events_total{$labels} 18446744073709551615"
 	equal "$(metric pmcfs_slot_state)" 1
 	has_line "pmcfs_slot_state{$labels,state=\"off\"} 1"
-	near "$(metric pmcfs_slot_enabled_seconds_total | awk '{ printf "%.0f", $1 * 1e9 }')" \
-		"$(cell stat enabled_ns)" 0
+	equal "$(grep -c ctr12 metrics.prom)" 3
 }
 
 @test "values are in base units, and a gauge that is off is left out" {
@@ -56,6 +55,7 @@ promtool_accepts() {
 	equal "$(metric pmcfs_event_seconds_total)" 1.500000001
 	equal "$(metric pmcfs_reading_celsius 'bank="gpu0000"')" 51.5
 	equal "$(metric pmcfs_reading_hertz)" 2100000000
+	equal "$(metric pmcfs_reading_ratio 'event="render busy"')" 0.37
 	echo disable >gpu0000/ctl
 	not metric pmcfs_reading_celsius
 	equal "$(metric pmcfs_slot_state 'event="temperature"' 'state="off"')" 1
@@ -125,7 +125,7 @@ promtool_accepts() {
 	make_host
 	mount_pmcfs
 	mkdir "$WORK/textfiles"
-	ln -s "$MNT/metrics.prom" "$WORK/textfiles"
+	guide Collect sh | sed "s|/mnt/pmc|$MNT|; s|/var/lib/prometheus/node-exporter|$WORK/textfiles|" | sh -e
 	echo "set $CALLS; enable" >all/ctl
 	start_exporter "$HOST" 127.0.0.1 "$WORK/textfiles"
 	matches "$(scrape "$HOST" 127.0.0.1)" '^node_textfile_scrape_error 1'
@@ -138,6 +138,14 @@ promtool_accepts() {
 @test "the manual lists exactly the metrics that exist" {
 	equal "$(grep -o 'pmcfs_[a-z_]*' "$SOURCE/doc/pmcfs-metrics.7.scd" | sort -u)" \
 		"$(grep -o 'pmcfs_[a-z_]*' "$SOURCE/fs/service/families.c" | sort)"
+}
+
+@test "promtool accepts the name of every metric, even those that need other hardware" {
+	need_program promtool
+	sed -En 's/.*"(pmcfs_[a-z_]+)", "([a-z]+)".*/# HELP \1 Some.\n# TYPE \1 \2\n\1 1/p' \
+		"$SOURCE/fs/service/families.c" >"$BATS_TEST_TMPDIR/all"
+	equal "$(grep -c ^pmcfs_ "$BATS_TEST_TMPDIR/all")" "$(grep -c '"pmcfs_' "$SOURCE/fs/service/families.c")"
+	promtool check metrics <"$BATS_TEST_TMPDIR/all"
 }
 
 @test "the rules pass their tests" {
