@@ -16,9 +16,12 @@ start_sshd() {
 	printf '%s\n' 'Host web1' 'HostName 127.0.0.1' "IdentityFile $WORK/user-key" \
 		'IdentitiesOnly yes' 'IdentityAgent none' "UserKnownHostsFile $WORK/known-hosts" \
 		'BatchMode yes' >"$WORK/ssh.conf"
+	# A shadow file for this sshd alone: many machines ship with "!" there, which refuses keys too.
+	echo 'root:*:::::::' >"$WORK/shadow"
 	# shellcheck disable=SC2016 # for the inner shell
 	spawn exec_on "$HOST" unshare --mount sh -ec \
-		'mount -t tmpfs tmpfs /run; mkdir /run/sshd; exec "$@"' sh \
+		'mount -t tmpfs tmpfs /run; mkdir /run/sshd; mount --bind "$0" /etc/shadow; exec "$@"' \
+		"$WORK/shadow" \
 		"$(command -v sshd)" -D -e -f "$WORK/sshd.conf"
 
 	mkdir "$WORK/client"
