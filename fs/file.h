@@ -60,7 +60,7 @@ struct file_type {
 	const struct image_type *image;
 	/* Optional: takes one line, which it may overwrite. */
 	int (*store)(const struct view *view, char *line, struct error *err);
-	bool quick; /* in a bank, `show` does no more than tally it */
+	bool quick; /* in a bank, `show` is quick unless the bank is slow */
 };
 
 /* Calls `visit` for each bank in the tree's order, holding no lock, until one call fails. */

@@ -8,6 +8,7 @@
 #include "fs/verbs.h"
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
+#include "pmc/base/thread.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -193,6 +194,8 @@ static int parse_command(struct order *order, struct command *command, struct er
 	if (order->new_name && verb->scope != SCOPE_MKDIR)
 		return fail(err, ENOENT, "there is no " NURSERY "/%.100s; mkdir makes it",
 			    order->new_name);
+	if (verb->parse)
+		thread_expect_delay();
 	if (check_scope(order, verb, err) < 0 ||
 	    (verb->parse && verb->parse(command, &subject, err) < 0))
 		return -1;

@@ -71,7 +71,8 @@ static bool may_be_quick(const struct fuse_buf *request)
 	const uint32_t opcode = ((const struct fuse_in_header *)request->mem)->opcode;
 
 	return opcode == FUSE_OPEN || opcode == FUSE_READ || opcode == FUSE_RELEASE ||
-	       opcode == FUSE_GETATTR || opcode == FUSE_IOCTL;
+	       opcode == FUSE_WRITE || opcode == FUSE_FLUSH || opcode == FUSE_GETATTR ||
+	       opcode == FUSE_IOCTL;
 }
 
 /* Returns EINTR once it has stepped aside or been nudged, 0 after an unmount, or another errno. */

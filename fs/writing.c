@@ -5,8 +5,13 @@
 #include "fs/refusals.h"
 #include "fs/session.h"
 #include "pmc/base/log.h"
+#include "pmc/base/thread.h"
 
 #include <unistd.h>
+
+enum {
+	QUICK_WRITE = 64
+};
 
 /* A descriptor can change hands, so a command gets only the rights that both users have. */
 static int joint_caller(const struct handle *handle, const struct caller *writer,
@@ -83,7 +88,9 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 
 	(void)inode;
 	(void)offset;
-	pthread_mutex_lock(&handle->lock);
+	if (size > QUICK_WRITE || log_is_debugging())
+		thread_expect_delay();
+	thread_lock(&handle->lock);
 	handle->has_written = true;
 	handle->has_contents = false;
 	/* One user must not finish another's line. */
@@ -112,7 +119,7 @@ void writing_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *
 	struct error err;
 
 	(void)inode;
-	pthread_mutex_lock(&handle->lock);
+	thread_lock(&handle->lock);
 	const bool failed =
 		info->lock_owner == handle->tail_owner && writing_finish(handle, &err) < 0;
 	pthread_mutex_unlock(&handle->lock);

@@ -230,7 +230,6 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 {
 	int result = -1;
 
-	thread_expect_delay();
 	closer_throttle(caller->privileged);
 	if (lock_bank(bank, err) < 0)
 		return -1;

@@ -1,5 +1,7 @@
 #include "pmc/draft.h"
 
+#include "pmc/base/thread.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,9 +25,10 @@ void draft_free(struct draft *draft)
 
 int draft_use(struct draft *draft, struct slot_draft *slot, struct error *err)
 {
-	if (!slot->config.event)
-		slot->config.event =
-			draft->source->ops->resolve(draft->source, NULL, &draft->caller, err);
+	if (slot->config.event)
+		return 0;
+	thread_expect_delay();
+	slot->config.event = draft->source->ops->resolve(draft->source, NULL, &draft->caller, err);
 	return slot->config.event ? 0 : -1;
 }
 

@@ -1,5 +1,6 @@
 #include "pmc/plan.h"
 
+#include "pmc/base/thread.h"
 #include "pmc/rules.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/tasks.h"
@@ -86,6 +87,8 @@ int plan_steps(struct plan *plan, struct error *err)
 		if (!step->reopen)
 			config->intruder = plan->bank->slots[i].config.intruder;
 		plan_step(plan, i);
+		if (step->reopen)
+			thread_expect_delay();
 		if (config->event && (step->reopen || step->start) &&
 		    (rules_check_sense(draft, config, err) < 0 ||
 		     rules_check_rights(draft, config, err) < 0))

@@ -248,12 +248,14 @@ static int clone_show(const struct view *view, struct text *out, struct error *e
 }
 
 const struct file_type ctl_file = {
-	.name = "ctl", .class = FILE_PRIVATE, .show = ctl_show, .store = ctl_store
+	.name = "ctl", .class = FILE_PRIVATE, .show = ctl_show, .quick = true, .store = ctl_store
 };
 
-const struct file_type slot_ctl_file = {
-	.name = "ctl", .class = FILE_PRIVATE, .show = slot_ctl_show, .store = slot_ctl_store
-};
+const struct file_type slot_ctl_file = { .name = "ctl",
+					 .class = FILE_PRIVATE,
+					 .show = slot_ctl_show,
+					 .quick = true,
+					 .store = slot_ctl_store };
 
 /* Its view is of the bank that opening it made, so it serves as that bank's ctl too. */
 const struct file_type clone_file = {

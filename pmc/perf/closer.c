@@ -1,6 +1,7 @@
 #include "pmc/perf/closer.h"
 
 #include "pmc/base/array.h"
+#include "pmc/base/thread.h"
 #include "pmc/base/timer.h"
 
 #include <pthread.h>
@@ -61,6 +62,7 @@ void closer_close(int fd, struct event *event)
 
 void closer_wait(void)
 {
+	thread_expect_delay();
 	close_pending(&closer);
 }
 
