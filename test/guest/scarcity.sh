@@ -181,6 +181,26 @@ shared_without_counter() {
 	is_starved core0000 ctr06
 }
 
+quota() {
+	echo 'alice:x:1000:1000::/:/bin/sh' >/etc/passwd
+	chmod 1777 bank
+	su alice -c "cd $MNT && mkdir bank/a && echo 'set r08,r08,r08,r08' >bank/a/ctl"
+	equal "$(su alice -c "echo 'ctr04 set r08' | put $MNT/bank/a/ctl")" EDQUOT
+	su alice -c "echo 'ctr04 share; set r08' >$MNT/bank/a/ctl"
+}
+
+refusal_keeps_percpu() {
+	echo 'set cpu-clock; enable' >all/ctr00ctl
+	echo 'disable' >all/ctr00ctl
+	echo 'set instructions' >all/ctr01ctl
+	fill core0001 6 "$COUNT"
+	before=$(cat all/percpu all/stat)
+	refuses EBUSY all/ctl enable
+	equal "$(cat all/percpu all/stat)" "$before"
+}
+
+check 'a user has a quota of counters, and may share beyond it' quota
+check 'a refused enable leaves the counts of every CPU as they were' refusal_keeps_percpu
 check 'a slot too many is refused, and the rest count on' one_too_many
 check 'disable frees a counter' freed disable
 check 'clear frees a counter' freed clear

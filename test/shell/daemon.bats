@@ -162,3 +162,17 @@ need_fuse() {
 	need_fuse
 	complains 'seccomp.*perf_event_open|perf_event_open.*seccomp' client confine pmcfs "$DIR"
 }
+
+@test "there is a bank for each present CPU, by its number, across gaps" {
+	make_work
+	mkdir -p "$WORK/root/sys/devices/system/cpu"
+	echo 0,4000-4001 >"$WORK/root/sys/devices/system/cpu/present"
+	echo 0 >"$WORK/root/sys/devices/system/cpu/online"
+	mount_pmcfs -o "sysroot=$WORK/root"
+	equal "$(echo core*)" 'core0000 core4000 core4001'
+	printf '%s set cs; enable\n' all core4001 >ctl
+	cell_is offline core4001/stat state
+	cell_is 0 all/percpu cpu
+	mkdir bank/a
+	refuses EINVAL bank/a/ctl 'cpus 0-1' 'no CPU 1'
+}

@@ -393,14 +393,24 @@ daemon_is_opening() {
 	allows $ALICE bank/second/ctl "buffer $each; $sampling"
 }
 
-@test "the quota of hardware counters" {
+@test "the quota of snapshot bytes is given back at the close" {
+	mount_pmcfs
+	local enough=$(($(info quota_snapshot_bytes) / $(wc -c <events) + 1))
+	[ "$enough" -lt "$(info quota_open_files)" ] || skip 'events is too short here'
+	fails_with 'quota exceeded' as_user $ALICE bash -ec \
+		'for _ in $(seq "$0"); do exec {fd}<events; read -r _ <&"$fd"; done' "$enough"
+	matches "$(tail -n 1 errors)" snapshot_bytes
+	wait_for as_user $ALICE grep -q '^page-faults' events
+}
+
+@test "a user's sampling slot is still hers after it is saved and loaded" {
 	mount_for_users
-	[ "$(info hardware_pmu)" != no ] || skip 'needs a hardware PMU'
-	local list
-	list=instructions$(repeated , "$(info quota_hardware_counters)" | sed 's/,/,instructions/g')
-	start_workload -u $ALICE getpgid 1
-	refuses -u $ALICE EDQUOT bank/alice/ctl "pid $WORKLOAD; set $list; enable" counters
-	allows $ALICE bank/alice/ctl "pid $WORKLOAD; set instructions; enable"
+	allows $ALICE bank/alice/ctl 'set cpu-clock; freq 99'
+	cat ctl >"$WORK/saved"
+	mount_pmcfs -o "config=$WORK/saved"
+	equal "$(cat ctl)" "$(cat "$WORK/saved")"
+	refuses EPERM bank/alice/ctl 'cpus all' "user $ALICE"
+	echo 'nosample; cpus all' >bank/alice/ctl
 }
 
 @test "the quota of open files stops one user alone" {

@@ -278,6 +278,18 @@ is_stopped() {
 	not matches "$(cat all/report)" ' cs .*/s'
 }
 
+@test "report gives no rate once descendants count on after the process" {
+	mkdir bank/a
+	mkfifo "$WORK/go" "$WORK/done"
+	# shellcheck disable=SC2016 # for the inner shell
+	dash -c 'echo "pid self; set page-faults; enable" >bank/a/ctl
+		(read -r _ <"$0/go" && workload fault 100 && echo >"$0/done") 3>&- &' "$WORK"
+	cell_is ended bank/a/stat state
+	echo >"$WORK/go"
+	read -r _ <"$WORK/done"
+	matches "$(cat bank/a/report)" 'page-faults +\(with descendants'
+}
+
 @test "a reader of watch that seeks back, as head and bash's read do, loses no row" {
 	echo 'set cs,faults,migrations; interval 5ms; enable' >all/ctl
 	exec 4<all/watch

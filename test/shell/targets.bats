@@ -80,7 +80,7 @@ setup() {
 }
 
 @test "a tree that forks all through the attach is never counted twice" {
-	local bank
+	local bank least
 	spawn client swarm "$WORK/ready" >"$WORK/members"
 	wait_for test -e "$WORK/ready"
 	for bank in {1..5}; do
@@ -88,7 +88,10 @@ setup() {
 	done
 	go "$PID"
 	for bank in {1..5}; do
-		between "$(count "bank/$bank/ctr00")" 5 "$(cat "$WORK/members")"
+		# Unless it warns, it can miss only a fork that was under way at both of its looks.
+		least=$(($(cat "$WORK/members") - 5))
+		if grep -q 'may be missed' "bank/$bank/ctl"; then least=5; fi
+		between "$(count "bank/$bank/ctr00")" "$least" "$(cat "$WORK/members")"
 	done
 }
 
