@@ -57,11 +57,14 @@ static void visit_meter(const struct meter *meter, event_visitor *visit, void *c
 /* Tries nothing, so that a misspelt name costs nothing. */
 static void list_candidates(event_visitor *visit, void *context, void *owner)
 {
-	const struct catalogue *catalogue = owner;
+	const struct card *card = owner;
+	const struct catalogue *catalogue = &card->catalogue;
 
 	for (size_t i = 0; i < catalogue->count; i++)
 		if (catalogue->meters[i]->presence != METER_ABSENT)
 			visit_meter(catalogue->meters[i], visit, context);
+	if (card->oa)
+		oa_list_names(card->oa, visit, context);
 }
 
 static int refuse_name(struct card *card, const char *name, struct error *err)
@@ -74,7 +77,7 @@ static int refuse_name(struct card *card, const char *name, struct error *err)
 			    "directory lists what it does give",
 			    card->identity.driver, name);
 	error_set(err, EINVAL, "unknown event \"%.100s\" for this card", name);
-	suggest_among(name, list_candidates, &card->catalogue, err);
+	suggest_among(name, list_candidates, card, err);
 	return -1;
 }
 

@@ -1,6 +1,7 @@
 /* Metrics as the events "oa:NAME". */
 
 #include "gpu/oa/unit.h"
+#include "pmc/event/suggest.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -50,6 +51,25 @@ static struct event *make_event(const struct oa_definition *definition, bool gau
 	return event;
 }
 
+static void list_names(event_visitor *visit, void *context, void *unit)
+{
+	struct error ignored;
+	const struct oa_set *set = oa_unit_set(unit, &ignored);
+	char name[sizeof(OA_PREFIX) + OA_MAX_NAME];
+
+	for (size_t i = 0; set && i < set->metric_count; i++) {
+		snprintf(name, sizeof(name), OA_PREFIX "%s", set->metrics[i].name);
+		visit(&(struct event_listing){ .name = name }, context);
+	}
+}
+
+void oa_list_names(struct oa_unit *unit, event_visitor *visit, void *context)
+{
+	pthread_mutex_lock(&unit->lock);
+	list_names(visit, context, unit);
+	pthread_mutex_unlock(&unit->lock);
+}
+
 /* The same line may yet choose another set, so any set will do. Opening the counter checks. */
 static const struct oa_set *set_with(struct oa_unit *unit, const char *metric, struct error *err)
 {
@@ -65,7 +85,8 @@ static const struct oa_set *set_with(struct oa_unit *unit, const char *metric, s
 		if (oa_unit_offers(unit, set) && oa_set_find(set, metric))
 			return set;
 	}
-	error_set(err, EINVAL, "no metric set has \"%.128s\"; see this bank's file events", metric);
+	error_set(err, EINVAL, "no metric set has \"%.128s\"", metric);
+	suggest_among(metric, list_names, unit, err);
 	return NULL;
 }
 

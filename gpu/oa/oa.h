@@ -30,3 +30,5 @@ struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *e
 int oa_list(struct oa_unit *unit, event_visitor *visit, void *context, struct error *err);
 int oa_configure(struct oa_unit *unit, const struct bank_options *options, struct error *err);
 struct counter *oa_open(struct oa_unit *unit, const struct counter_spec *spec, struct error *err);
+/* Visits the chosen set's events with only their names, which needs nothing of the card. */
+void oa_list_names(struct oa_unit *unit, event_visitor *visit, void *context);

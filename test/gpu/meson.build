@@ -23,8 +23,12 @@ test(
   executable(
     'gpu-source',
     'source.c',
+    '../oa/made_up.c',
     'fake_pmu.c',
-    link_args: [wrap_pmu, '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray'],
+    link_args: [
+      wrap_pmu,
+      '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup',
+    ],
     dependencies: unit,
   ),
   kwargs: unit_test,

@@ -5,8 +5,10 @@
 #include "pmc/base/sysfs.h"
 #include "pmc/base/timer.h"
 #include "pmc/event/names.h"
+#include "test/oa/made_up.h"
 #include "test/support/unit.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -30,6 +32,7 @@ __typeof__(malloc) __real_malloc, __wrap_malloc;
 __typeof__(calloc) __real_calloc, __wrap_calloc;
 __typeof__(realloc) __real_realloc, __wrap_realloc;
 __typeof__(reallocarray) __real_reallocarray, __wrap_reallocarray;
+__typeof__(strdup) __real_strdup, __wrap_strdup;
 
 void *__wrap_malloc(size_t size)
 {
@@ -49,6 +52,11 @@ void *__wrap_realloc(void *old, size_t size)
 void *__wrap_reallocarray(void *old, size_t count, size_t size)
 {
 	return runs_out() ? NULL : __real_reallocarray(old, count, size);
+}
+
+char *__wrap_strdup(const char *string)
+{
+	return runs_out() ? NULL : __real_strdup(string);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 
@@ -131,6 +139,36 @@ START_TEST(each_allocation_may_fail_and_the_next_try_works)
 }
 END_TEST
 
+START_TEST(each_allocation_for_a_recording_may_fail)
+{
+	const struct made_up gpu = { tmpfile(), 0x1912, 10, 0, 7 };
+	char path[32];
+	const struct gpu_options replay = { .oa_metrics = source_path("test/oa"),
+					    .oa_replay = path };
+	long nth = 0;
+
+	made_up_opening(&gpu, "RenderBasic", "11111111-1111-1111-1111-111111111111");
+	made_up_report(&gpu, &(struct counters){ .time = 1 }, 1);
+	made_up_report(&gpu, &(struct counters){ .time = 2 }, 1);
+	made_up_closing(&gpu);
+	fflush(gpu.out);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(gpu.out));
+	for (int cards = -1; cards != 1;) {
+		struct error err = { 0 };
+
+		countdown = ++nth;
+		cards = gpus_discover(&replay, &err);
+		const bool struck = atomic_exchange(&countdown, 0) <= 0;
+		ck_assert_int_eq(cards, struck ? -1 : 1);
+		ck_assert_msg(cards == 1 || (err.code == ENOMEM && !strstr(err.text, "XML has")),
+			      "allocation %ld: %s", nth, err.text);
+		gpus_finish();
+	}
+	ck_assert_int_gt(nth, 50);
+	fclose(gpu.out);
+}
+END_TEST
+
 START_TEST(a_pmu_is_opened_again_when_a_cpu_leaves)
 {
 	struct reading reading;
@@ -197,6 +235,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, each_allocation_may_fail_and_the_next_try_works);
+	tcase_add_test(tests, each_allocation_for_a_recording_may_fail);
 	tcase_add_test(tests, a_pmu_is_opened_again_when_a_cpu_leaves);
 	tcase_add_test(tests, a_register_that_wraps_is_sampled_while_nobody_reads);
 }

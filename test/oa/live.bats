@@ -202,6 +202,8 @@ enable"
 @test "metrics that cannot be counted are refused by set" {
 	skylake
 	refuses EINVAL ctr00ctl 'set oa:Nonesuch' 'no metric set has "Nonesuch"'
+	refuses EINVAL ctr00ctl 'set oa:GpuBsy' 'did you mean oa:GpuBusy'
+	refuses EINVAL ctr00ctl 'set GpuBusy' 'did you mean oa:GpuBusy'
 	refuses EINVAL ctr00ctl 'set oa:Atomics' 'metricset ComputeBasic'
 	refuses EOPNOTSUPP ctr00ctl 'set oa:FusedOff' 'this GPU lacks'
 	refuses EOPNOTSUPP ctr00ctl 'set oa:Pixels; period 1'

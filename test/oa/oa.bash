@@ -13,7 +13,7 @@ make_metrics() {
 	XML=$WORK/xml
 	mkdir "$XML"
 	for chip in hsw sklgt2 tglgt2 acmgt1; do
-		cp "$BATS_TEST_DIRNAME/metrics.xml" "$XML/oa-$chip.xml"
+		cp "$BATS_TEST_DIRNAME/oa-sklgt2.xml" "$XML/oa-$chip.xml"
 	done
 }
 
