@@ -45,7 +45,7 @@ Letters follow a colon, or the last slash: *cycles:u*, *cpu/event=0x3c/k*.
 	precise. perf 6.1 leaves guests out of most events.
 
 *I*, *e*
-	Leave out idle time; have the PMU alone.
+	Leave out idle time; have the PMU alone, which is for root.
 
 *D*, *S*, *W* and *b* are accepted. Pinning and groups are the daemon's business.
 
@@ -64,7 +64,8 @@ r01c2
 
 A term replaces the alias's term of the same name, and must supply any that the alias leaves as
 *?*. Numbers are decimal, or hex after *0x*. *name=*, *period=* and *freq=* are ignored. An alias
-works by itself (*tsc*) unless PMUs of several kinds have it. *r* and a hex number is a raw code for the core.
+works by itself (*tsc*) unless PMUs of several kinds have it. *r* and a hex number is a raw code
+for the core, unless it is an alias, as *read* can be.
 
 A slot sums every PMU that its name matches. *uncore_imc*, *imc* and *uncore_imc_\** each match
 *uncore_imc_0*, *uncore_imc_1* and so on. On a hybrid CPU, generic events, raw codes and *cpu*
@@ -81,14 +82,25 @@ libpfm4's names work with its own modifiers: *LONGEST_LAT_CACHE:MISS:c=2*,
 *longest_lat_cache.miss:k*, *ex_ret_instr*. An uncore name, such as *unc_m_cas_count.rd*, is
 summed over its PMUs; _ctrdesc_ leaves these out.
 
-The tables are libpfm4's, which are smaller than perf's. Version 4.13 lacks Alder Lake and later
-Intel cores, Zen 5, the *ocr.\** and *offcore_response.\** names, and about half of perf's names
-for Zen. For those, *perf list --details* gives the *cpu/*.../ form. Where libpfm4 is known to
-encode a name differently from perf, pmcfs follows perf.
+Every core event that perf 6.1 lists for Skylake's client cores, Sapphire Rapids and Zen 3 works.
+Elsewhere the tables are libpfm4's, which are smaller than perf's. Version 4.13 lacks Zen 5, all
+but the architectural events of Alder Lake and later, the *offcore_response.\** and *ocr.\**
+names of other cores before Ice Lake, and most uncore names of recent CPUs. Where libpfm4 is known
+to encode a name differently from perf, pmcfs follows perf.
+
+For a name that only perf knows, *perf stat -vv -e* _NAME_ *true* prints _config_ and perhaps
+_config1_. Write those as terms:
+
+```
+cpu/config=0x1b7,config1=0x3f803c0001/
+```
+
+Do not copy the terms from *perf list --details*, where perf 6.1 cuts *offcore_rsp* to 32 bits.
 
 ## Tracepoints
 
-_SYSTEM_*:*_NAME_, as in *sched:sched_switch*. With *\** or *?* the slot sums up to 32 matches.
+_SYSTEM_*:*_NAME_, as in *sched:sched_switch*. With *\** or *?* the slot sums up to 32 matches,
+which must treat levels alike: *syscalls* and uprobes ignore them, and the rest count as *os*.
 *filter* takes an expression in the kernel's syntax, over the fields in the tracepoint's _format_
 file:
 
@@ -97,14 +109,15 @@ set syscalls:sys_enter_write; filter fd == 2 && count > 100
 ```
 
 Only root may filter on a field that can hold a kernel address, which is a pointer or, outside
-*syscalls*, an unsigned 64-bit number other than a *size_t*.
+*syscalls*, an unsigned 64-bit number other than a *size_t*. The same goes for the kernel's
+messages, in *printk* and *bpf_trace*.
 
 ## Probes and breakpoints
 
 *uprobe:*_FILE_*:*_SYMBOL_, *uretprobe:*_FILE_*:*_SYMBOL_
 	Calls of a function, or returns from it. _FILE_ is a full path, opened with the writer's
-	rights. _SYMBOL_ is as *nm*(1) prints it, so a C++ name is mangled. Static functions of one
-	name are summed, and calls that were inlined are not seen. Root may also write
+	rights. _SYMBOL_ is from the file's own symbol tables, without any *@VERSION*, so a C++ name
+	is mangled and a separate debug file is not read. Static functions of one name are summed, and calls that were inlined are not seen. Root may also write
 	*+* and an offset after the symbol, or an offset in the file.
 
 *kprobe:*_SYMBOL_, *kretprobe:*_SYMBOL_
@@ -113,6 +126,7 @@ Only root may filter on a field that can hold a kernel address, which is a point
 *mem:*_ADDRESS_[*/*_LENGTH_][*:*_ACCESS_]
 	Accesses to an address. _LENGTH_ is 4 unless given, and _ACCESS_ is *r*, *w*, *rw* (the
 	default) or *x*. Most CPUs have four breakpoints, and x86 cannot watch reads alone.
+	An address above the stack is for root.
 
 Probes appear in tracefs in a system named *pmcfs_* and a number, while a slot has them. Those that a crash leaves
 behind are inert, and the next daemon to make a probe removes them.
@@ -133,7 +147,7 @@ behind are inert, and the next daemon to make a probe removes them.
 :  Allocations from the kernel's heap, not *malloc*(3)
 |  mux pend
 :  lock:contention_begin
-:  Waits on a kernel mutex, spinning or asleep; needs Linux 5.19
+:  Waits on a kernel mutex, and again if a woken waiter loses it; needs Linux 5.19
 
 A program's own mutexes wait in *syscalls:sys_enter_futex*.
 
@@ -183,7 +197,7 @@ counters, the slots are shared.
 	task-clock, context-switches, cpu-migrations
 
 *memory*
-	Reads and writes of Intel's memory controllers
+	Reads and writes of the memory controllers, on Intel and from Zen 4 on (*amd_umc*)
 
 *power*
 	power/energy-pkg/ (cores, ram, gpu, psys)

@@ -13,9 +13,10 @@ static const char *const known_pmus[] = {
 };
 
 static const char *const known_aliases[] = {
-	"energy-pkg",	     "energy-cores", "energy-ram",	   "energy-gpu",      "energy-psys",
-	"c[0-9]*-residency", "[am]perf",     "cpu_thermal_margin", "slots",	      "topdown-*",
-	"mem-loads",	     "mem-stores",   "cas_count_read",	   "cas_count_write", "unc_*",
+	"energy-pkg",	  "energy-cores",      "energy-ram", "energy-gpu",
+	"energy-psys",	  "c[0-9]*-residency", "[am]perf",   "cpu_thermal_margin",
+	"slots",	  "topdown-*",	       "mem-loads",  "mem-stores",
+	"cas_count_read", "cas_count_write",   "unc_*",	     "offcore_response.*",
 };
 
 static bool matches_any(const char *const *patterns, size_t count, const char *name)

@@ -8,6 +8,7 @@
 #include <ctype.h>
 #include <linux/hw_breakpoint.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #define PREFIX "mem:"
 
@@ -30,6 +31,12 @@ static uint32_t parse_access(const char *letters)
 	return access;
 }
 
+/* The power of two above the first stack. Past it, a CPU may ignore bits and match the kernel. */
+static uint64_t end_of_user_addresses(void)
+{
+	return UINT64_C(1) << (64 - __builtin_clzll(getauxval(AT_RANDOM)));
+}
+
 int breakpoint_encode(struct request *request, struct error *err)
 {
 	uint64_t address, length = HW_BREAKPOINT_LEN_4;
@@ -37,6 +44,9 @@ int breakpoint_encode(struct request *request, struct error *err)
 
 	if (strncasecmp(request->stem, PREFIX, strlen(PREFIX)) != 0)
 		return NOT_MINE;
+	/* Where the access belongs, W is a write and not perf's modifier. */
+	if (!strchr(request->stem + strlen(PREFIX), ':') && strchr(request->modifiers, 'W'))
+		request_take_whole(request);
 	const char *at = value_scan(request->stem + strlen(PREFIX), &address);
 	const bool has_length = at && *at == '/';
 	if (has_length)
@@ -62,8 +72,10 @@ int breakpoint_encode(struct request *request, struct error *err)
 	part->attr.bp_addr = address;
 	part->attr.bp_len = length;
 	event->flags |= EVENT_PROBE;
-	if (address > INT64_MAX - length) /* The kernel has the upper half. */
-		event->flags |= EVENT_ROOT_ONLY | EVENT_KERNEL_ONLY;
+	if (address > end_of_user_addresses() - length)
+		event->flags |= EVENT_ROOT_ONLY;
+	if (address > INT64_MAX) /* The kernel has the upper half. */
+		event->flags |= EVENT_KERNEL_ONLY;
 	else if (access == HW_BREAKPOINT_X)
 		event->flags |= EVENT_USER_ONLY;
 	return ENCODED;

@@ -37,6 +37,8 @@ enum input {
 	MIGRATIONS,
 	MIB_READ,
 	MIB_WRITTEN,
+	LINES_READ,
+	LINES_WRITTEN,
 	PACKAGE_JOULES,
 	CORE_JOULES,
 	RAM_JOULES,
@@ -95,6 +97,8 @@ static const char *const spellings[INPUT_COUNT][MAX_SPELLINGS] = {
 		       "uncore_imc_free_running/data_read/" },
 	[MIB_WRITTEN] = { "uncore_imc/cas_count_write/", "uncore_imc/data_writes/",
 			  "uncore_imc_free_running/data_write/" },
+	[LINES_READ] = { AMD_CAS_READS },
+	[LINES_WRITTEN] = { AMD_CAS_WRITES },
 	[PACKAGE_JOULES] = { "power/energy-pkg/" },
 	[CORE_JOULES] = { "power/energy-cores/" },
 	[RAM_JOULES] = { "power/energy-ram/" },
@@ -119,6 +123,7 @@ static const char *const spellings[INPUT_COUNT][MAX_SPELLINGS] = {
 
 #define PERCENT "%", 100
 #define GB_PER_S "GB/s", (1 << 20) / 1e9
+#define LINES_GB_PER_S "GB/s", 64 / 1e9
 #define ZEN_PERCENT "%", 100.0 / ZEN4_WIDTH
 #define ALL_SLOTS                                                                                  \
 	{                                                                                          \
@@ -157,6 +162,9 @@ static const struct formula {
 	{ "memory read", GB_PER_S, { MIB_READ }, { SECONDS }, false },
 	{ "memory write", GB_PER_S, { MIB_WRITTEN }, { SECONDS }, false },
 	{ "memory total", GB_PER_S, { MIB_READ, MIB_WRITTEN }, { SECONDS }, false },
+	{ "memory read", LINES_GB_PER_S, { LINES_READ }, { SECONDS }, false },
+	{ "memory write", LINES_GB_PER_S, { LINES_WRITTEN }, { SECONDS }, false },
+	{ "memory total", LINES_GB_PER_S, { LINES_READ, LINES_WRITTEN }, { SECONDS }, false },
 	{ "package power", "watts", 1, { PACKAGE_JOULES }, { SECONDS }, false },
 	{ "core power", "watts", 1, { CORE_JOULES }, { SECONDS }, false },
 	{ "DRAM power", "watts", 1, { RAM_JOULES }, { SECONDS }, false },

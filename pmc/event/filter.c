@@ -72,6 +72,11 @@ static int check_field(char *line, void *context)
 	return 0;
 }
 
+static bool is_in(const char *tracepoint, const char *system)
+{
+	return strncmp(tracepoint, system, strlen(system)) == 0;
+}
+
 int filter_check(const struct event *event, const char *filter, const struct caller *caller,
 		 struct error *err)
 {
@@ -94,9 +99,12 @@ int filter_check(const struct event *event, const char *filter, const struct cal
 			    event->name);
 
 	const char *tracepoint = event->detail;
+	/* Their text is the kernel's own, addresses and all. */
+	if (is_in(tracepoint, "printk/") || is_in(tracepoint, "bpf_trace/"))
+		return fail(err, EPERM, "only root may filter the kernel's messages");
 	struct inspection inspection = {
 		.filter = filter,
-		.fields_are_users = strncmp(tracepoint, "syscalls/", strlen("syscalls/")) == 0,
+		.fields_are_users = is_in(tracepoint, "syscalls/"),
 		.err = err,
 	};
 	snprintf(format, sizeof(format), "events/%s/format", tracepoint);

@@ -40,16 +40,32 @@ uint64_t format_largest(const struct format *format)
 	return UINT64_MAX >> (64 - __builtin_popcountll(format->bits));
 }
 
+/* NULL for config3. */
+static __u64 *word_of(const struct format *format, struct perf_event_attr *attr)
+{
+	__u64 *const words[] = { &attr->config, &attr->config1, &attr->config2, NULL };
+
+	return words[format->word];
+}
+
 bool format_deposit(const struct format *format, uint64_t value, struct perf_event_attr *attr)
 {
-	__u64 *const words[] = { &attr->config, &attr->config1, &attr->config2 };
+	__u64 *word = word_of(format, attr);
 
-	if (format->word >= ARRAY_LEN(words) || value > format_largest(format))
+	if (!word || value > format_largest(format))
 		return value == 0;
 	for (uint64_t bits = format->bits; value; bits &= bits - 1, value >>= 1)
 		if (value & 1)
-			*words[format->word] |= bits & -bits;
+			*word |= bits & -bits;
 	return true;
+}
+
+void format_clear(const struct format *format, struct perf_event_attr *attr)
+{
+	__u64 *word = word_of(format, attr);
+
+	if (word)
+		*word &= ~format->bits;
 }
 
 static char *trim(char *string)

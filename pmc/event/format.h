@@ -33,6 +33,7 @@ bool format_parse(struct format *format, const char *text);
 uint64_t format_largest(const struct format *format);
 /* Sets the value's bits, and clears none, because fields overlap. False if it does not fit. */
 bool format_deposit(const struct format *format, uint64_t value, struct perf_event_attr *attr);
+void format_clear(const struct format *format, struct perf_event_attr *attr);
 
 int terms_parse(struct terms *terms, const char *text, size_t length, struct error *err);
 const struct term *terms_find(const struct terms *terms, const char *name);

@@ -9,8 +9,7 @@ static const struct liteos_event {
 	{ "task switch", "context-switches", NULL, "Switches from one task to another" },
 	{ "irq response", "irq:irq_handler_entry", NULL, "Calls of a device's interrupt handler" },
 	{ "mem alloc", "kmem:kmalloc", NULL, "Allocations from the kernel's heap" },
-	/* MUTEX | SPIN starts every wait. One that goes on to sleep fires again with MUTEX alone.
-	 */
+	/* MUTEX | SPIN starts each wait. One that goes on to sleep fires again with MUTEX. */
 	{ "mux pend", "lock:contention_begin", "flags == 33", "Waits on a kernel mutex" },
 };
 

@@ -4,6 +4,7 @@ pmc_sources += files(
   'breakpoint.c',
   'cache.c',
   'census.c',
+  'codes.c',
   'dynamic.c',
   'figure.c',
   'filter.c',

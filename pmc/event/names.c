@@ -33,11 +33,10 @@ static int underscored_encode(struct request *request, struct error *err)
 	return result == NOT_MINE ? plan9_encode(&spaced, err) : result;
 }
 
-/* The first to claim a name has it. Those that need no system call come first. */
+/* The first to claim a name has it. The commonest need no system call. */
 const struct family families[] = {
 	{ generic_encode, generic_list, false },
 	{ cache_encode, cache_list, false },
-	{ raw_encode, NULL, false },
 	{ breakpoint_encode, NULL, false },
 	{ uprobe_encode, NULL, false },
 	{ kprobe_encode, NULL, false },
@@ -45,6 +44,7 @@ const struct family families[] = {
 	{ plan9_encode, plan9_list, false },
 	{ pmu_terms_encode, NULL, false },
 	{ pmu_alias_encode, pmu_alias_list, false },
+	{ raw_encode, NULL, false }, /* after the aliases, for "read" is not 0xead */
 	{ tracepoint_encode, tracepoint_list, true },
 	{ native_encode, native_list, false },
 	{ underscored_encode, NULL, false },
@@ -146,7 +146,8 @@ static int explain_unknown(const char *name, struct error *err)
 	if (!real && check_tracefs(name, err) < 0)
 		return -1;
 	error_set(err, real ? EOPNOTSUPP : EINVAL,
-		  real ? "this machine has no \"%.100s\"" : "unknown event \"%.100s\"", name);
+		  real ? "no \"%.100s\" is known on this machine" : "unknown event \"%.100s\"",
+		  name);
 	suggest_names(name, err);
 	return -1;
 }
@@ -167,8 +168,8 @@ static struct event *encode(const char *name, const struct caller *caller, bool 
 	if (result == NOT_MINE)
 		result = explain ? explain_unknown(request.stem, err)
 				 : fail(err, EINVAL, "unknown event \"%.100s\"", request.stem);
-	if (result == ENCODED && quirks_apply(request.event, err) == 0 &&
-	    modifiers_apply(request.modifiers, request.event, err) == 0)
+	if (result == ENCODED && modifiers_apply(request.modifiers, request.event, err) == 0 &&
+	    quirks_apply(request.event, err) == 0)
 		return request.event;
 	event_unref(request.event);
 	return NULL;

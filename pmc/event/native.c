@@ -12,8 +12,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#define INTEL_CODE UINT64_C(0xffff) /* the event and its unit mask */
-#define INTEL_CMASK UINT64_C(0xff000000)
+#define X86_CODE UINT64_C(0xffff) /* the event and its unit mask */
+#define X86_CMASK UINT64_C(0xff000000)
 /* Arm's common events, of which a core says in sysfs which it has. */
 #define ARM_COMMON_BITS UINT64_C(0x403f)
 
@@ -107,16 +107,21 @@ static void copy_settings(struct perf_event_attr *to, const struct perf_event_at
 static int encode_corrected(const struct model *model, const char *name,
 			    struct perf_event_attr *attr, struct error *err)
 {
-	const struct correction *correction = vendor_correction(model->name, name);
+	struct vendor_code code;
+	const char *modifiers = vendor_code(model->name, name, &code);
 	char plain[2 * MAX_EVENT_NAME];
 
-	if (!correction)
+	if (!modifiers)
 		return libpfm_encode(model, name, attr, err);
-	snprintf(plain, sizeof(plain), "INST_RETIRED:ANY_P%s", name + strlen(correction->name));
+	snprintf(plain, sizeof(plain), "%s%s",
+		 model->kind == MODEL_ARCHITECTURAL ? "INSTRUCTION_RETIRED"
+		 : strstr(model->name, "amd64")	    ? "RETIRED_INSTRUCTIONS"
+						    : "INST_RETIRED:ANY_P",
+		 modifiers);
 	const int found = libpfm_encode(model, plain, attr, err);
-	const uint64_t overridden = attr->config & INTEL_CMASK ? INTEL_CMASK : 0;
-	attr->config = (attr->config & ~INTEL_CODE) | (correction->config & ~overridden);
-	attr->config1 = correction->config1;
+	const uint64_t overridden = attr->config & X86_CMASK ? X86_CMASK : 0;
+	attr->config = (attr->config & ~X86_CODE) | (code.config & ~overridden);
+	attr->config1 = code.config1;
 	return found;
 }
 

@@ -3,6 +3,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/event/family.h"
+#include "pmc/event/figure.h"
 #include "pmc/event/memo.h"
 #include "pmc/event/trial.h"
 
@@ -34,6 +35,7 @@ static const struct recipe {
 	{ "memory",
 	  { "uncore_imc_free_running/data_read/", "uncore_imc_free_running/data_write/" },
 	  { NULL } },
+	{ "memory", { AMD_CAS_READS, AMD_CAS_WRITES }, { NULL } },
 
 	{ "power",
 	  { "power/energy-pkg/" },

@@ -144,8 +144,7 @@ int uprobe_encode(struct request *request, struct error *err)
 	char place[MAX_EVENT_NAME + 1];
 	bool on_return;
 
-	/* In uprobe:/bin/x:peek, the last word is the symbol, for all that it looks like modifiers.
-	 */
+	/* In uprobe:/bin/x:peek, the last word is the symbol, though it looks like modifiers. */
 	if (take_place(request->stem, 'u', place, &on_return) && !strchr(place, ':'))
 		request_take_whole(request);
 	if (!take_place(request->stem, 'u', place, &on_return))

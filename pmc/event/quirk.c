@@ -56,6 +56,9 @@ int quirks_apply(struct event *event, struct error *err)
 {
 	struct core_pmus cores;
 
+	/* To have the PMU alone is to take every counter, whatever the quota. */
+	if (event->parts[0].attr.exclusive)
+		event->flags |= EVENT_ROOT_ONLY;
 	if (!(event->flags & EVENT_HARDWARE))
 		return 0;
 	if (pmus_find_cores(&cores, err) < 0)

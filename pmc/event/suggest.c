@@ -114,4 +114,9 @@ static void list_families(event_visitor *visit, void *context, void *owner)
 void suggest_names(const char *name, struct error *err)
 {
 	suggest_among(name, list_families, NULL, err);
+	/* perf knows more of the vendors' names. Its `list --details` cuts config1 to 32 bits. */
+	if (!strchr(err->text, '?') && strpbrk(name, "._") && !strchr(name, ':') &&
+	    pmus_have_hardware())
+		extend(err, "; if perf has it, take the numbers that perf stat -vv prints, ",
+		       "and write PMU/config=N,config1=N/, where a core's PMU is cpu");
 }

@@ -60,26 +60,36 @@ static bool is_raw(const struct term *term, uint64_t *config)
 	       number_parse(term->name + 1, 16, config);
 }
 
-/* Takes the term that names an event out of the list. That is a word which is not a field. */
+/* Whether a term without a value names an event. An alias wins over a code: "read" is not 0xead. */
+static int names_event(const struct term *term, const char *pmu, struct error *err)
+{
+	struct format format;
+	struct alias alias;
+	uint64_t config;
+
+	if (term->value || term_is_perfs_own(term))
+		return 0;
+	if (is_raw(term, &config))
+		return alias_find(&alias, pmu, term->name, err);
+	const int is_field = field_find(&format, pmu, term->name, err);
+	return is_field < 0 ? -1 : !is_field;
+}
+
+/* Takes the term that names an event out of the list. */
 static int take_word(struct terms *terms, const char *pmu, const char **word, struct error *err)
 {
-	for (size_t i = 0; i < terms->count && !*word; i++) {
+	for (size_t i = 0; i < terms->count; i++) {
 		const struct term *term = &terms->list[i];
-		struct format format;
-		uint64_t config;
+		const bool by_value = term->value && strcasecmp(term->name, "event") == 0 &&
+				      isalpha((unsigned char)term->value[0]);
+		const int found = by_value ? 1 : names_event(term, pmu, err);
 
-		if (term->value && strcasecmp(term->name, "event") == 0 &&
-		    isalpha((unsigned char)term->value[0])) {
-			*word = term->value;
-		} else if (!term->value && !term_is_perfs_own(term) && !is_raw(term, &config)) {
-			const int is_field = field_find(&format, pmu, term->name, err);
-
-			if (is_field < 0)
-				return -1;
-			*word = is_field ? NULL : term->name;
-		}
-		if (*word)
+		if (found > 0) {
+			*word = by_value ? term->value : term->name;
 			terms->list[i] = terms->list[--terms->count];
+		}
+		if (found)
+			return found;
 	}
 	return 0;
 }
@@ -128,6 +138,16 @@ static int borrow(struct job *job, const char *pmu, const char *word, const stru
 	if (share->attr.type != part->attr.type && has_fields(terms))
 		return fail(err, EINVAL, "%s is a generic event, and takes no fields", word);
 	part->attr = share->attr;
+	/* As with an alias, a term replaces the event's own value. */
+	for (size_t i = 0; i < terms->count; i++) {
+		struct format format;
+		const int found = field_find(&format, pmu, terms->list[i].name, err);
+
+		if (found < 0)
+			return -1;
+		if (found)
+			format_clear(&format, &part->attr);
+	}
 	return set_fields(part, terms, err);
 }
 

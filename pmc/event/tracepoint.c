@@ -62,11 +62,13 @@ static int add_tracepoint(struct event *event, const char *name, struct error *e
 			    "a pattern sums at most %d tracepoints; raw_syscalls:sys_enter counts "
 			    "every system call",
 			    MAX_MATCHES);
+	if (event->part_count > 0 && ((event->flags ^ flags_of(name)) & EVENT_NO_LEVELS))
+		return fail(err, EINVAL,
+			    "%.100s heeds levels differently from other matches; name one system",
+			    name);
 	if (!pmu_add_fixed_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, id, err))
 		return -1;
 	event->flags |= EVENT_TRACEPOINT | flags_of(name);
-	if (event->flags & EVENT_NO_LEVELS) /* A pattern can match both sorts. */
-		event->flags &= ~(unsigned)EVENT_KERNEL_ONLY;
 	event->release = free;
 	free(event->detail);
 	event->detail = NULL;

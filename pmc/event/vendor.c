@@ -2,7 +2,6 @@
 
 #include "pmc/base/array.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -89,54 +88,16 @@ static const struct synonym {
 	{ "op_cache_hit_miss.op_cache_miss", "OP_CACHE_HIT_MISS:OC_MISS" },
 };
 
-#define HASWELLS " hsw hsw_ep bdw bdw_ep "
-#define SKYLAKES " skl skx clx "
-
-static const struct correction corrections[] = {
-	{ " glm ", "cpu_clk_unhalted.core_p", 0x3c, 0 },
-	{ " glm ", "cpu_clk_unhalted.ref", 0x300, 0 },
-	{ " ivb ivb_ep ", "move_elimination.int_eliminated", 0x158, 0 },
-	{ " ivb ivb_ep ", "move_elimination.int_not_eliminated", 0x458, 0 },
-	{ HASWELLS, "l2_rqsts.code_rd_hit", 0xc424, 0 },
-	{ HASWELLS, "l2_rqsts.demand_data_rd_hit", 0xc124, 0 },
-	{ HASWELLS, "l2_rqsts.l2_pf_hit", 0xd024, 0 },
-	{ HASWELLS, "l2_rqsts.l2_pf_miss", 0x3024, 0 },
-	{ HASWELLS, "l2_rqsts.rfo_hit", 0xc224, 0 },
-	{ HASWELLS, "uops_retired.total_cycles", 0x108001c2, 0 },
-	{ SKYLAKES, "uops_retired.stall_cycles", 0x18002c2, 0 },
-	{ SKYLAKES, "uops_retired.total_cycles", 0x108002c2, 0 },
-	{ " icx ", "mem_load_misc_retired.uc", 0x4d4, 0 },
-	{ " icl icx spr ", "topdown.backend_bound_slots", 0x2a4, 0 },
-	{ " icl icx spr ", "topdown.br_mispredict_slots", 0x8a4, 0 },
-	{ " spr ", "topdown.bad_spec_slots", 0x4a4, 0 },
-	{ " spr ", "topdown.memory_bound_slots", 0x10a4, 0 },
-	{ " spr ", "arith.int_divider_active", 0x10008b0, 0 },
-	{ " spr ", "exe.amx_busy", 0x2b7, 0 },
-	{ " spr ", "int_misc.unknown_branch_cycles", 0x40ad, 0x7 },
-	{ " spr ", "l2_rqsts.miss", 0x3f24, 0 },
-	{ " spr ", "l2_rqsts.references", 0xff24, 0 },
-	{ " spr ", "mem_trans_retired.store_sample", 0x2cd, 0 },
-	{ " spr ", "uops_retired.ms", 0x4c2, 0x8 },
-};
-
-static bool starts_with_event(const char *name, const char *event)
+/* libpfm4 joins the words of ocr.REQUEST.RESPONSE into one unit mask. */
+static bool join_ocr(const char *name, char *translated, size_t size)
 {
-	for (; *event; name++, event++)
-		if ((*name == ':' ? '.' : tolower((unsigned char)*name)) != *event)
-			return false;
-	return *name == '\0' || *name == ':';
-}
-
-const struct correction *vendor_correction(const char *model, const char *name)
-{
-	char word[64];
-
-	snprintf(word, sizeof(word), " %s ", model);
-	for (size_t i = 0; i < ARRAY_LEN(corrections); i++)
-		if (strstr(corrections[i].models, word) &&
-		    starts_with_event(name, corrections[i].name))
-			return &corrections[i];
-	return NULL;
+	if (strncasecmp(name, "ocr.", strlen("ocr.")) != 0)
+		return false;
+	snprintf(translated, size, "%s", name);
+	for (char *at = translated + strlen("ocr."); *at && *at != ':'; at++)
+		if (*at == '.')
+			*at = '_';
+	return true;
 }
 
 bool vendor_translate(const char *name, char *translated, size_t size)
@@ -151,5 +112,5 @@ bool vendor_translate(const char *name, char *translated, size_t size)
 			return true;
 		}
 	}
-	return false;
+	return join_ocr(name, translated, size);
 }

@@ -53,20 +53,35 @@ agrees_with_perf() {
 	equal "$(cat "$WORK/first" "$WORK/second")" ''
 }
 
-# never_differs MACHINE LEAST: each name in perf's list for the core is refused or means the same.
-never_differs() {
-	local names terms
+# Prints each name in perf's list for the core, a tab, and its attribute. The terms in the list
+# itself are cut to 32 bits. perf may try an event twice, so a software event ends each.
+perf_natives() {
+	local names
+	mapfile -t names < <(perf list --details |
+		awk '/^  [a-z]/ { name = $1 } /^   +cpu\/.*\/ *$/ { print name }')
+	perf stat -vv -e "$(printf '%s,dummy,' "${names[@]}")cs" true 2>&1 | awk '
+		/^perf_event_attr:/ { inside = 1; line = "" }
+		!inside { next }
+		$1 == "type" || $1 == "config" { line = line (line ? " " : "") $1 "=" $2 }
+		$1 == "{" && $3 == "config1" { line = line " config1=" $NF }
+		/^---/ {
+			inside = 0
+			if (line !~ /^type=1 /) { last = line } else if (last) { print last; last = "" }
+		}' | paste <(printf '%s\n' "${names[@]}") -
+}
+
+# natives_agree [LEAST]: each of those names means the same, or at least LEAST do and the rest
+# are refused.
+natives_agree() {
+	local names
+	need_root
 	need_program perf
-	machine "$1"
-	perf list --details | awk '/^  [a-z]/ { name = $1 } /^   +cpu\/.*\/ *$/ { print name, $1 }' \
-		>"$WORK/list"
-	mapfile -t names < <(cut -d ' ' -f 1 "$WORK/list")
-	mapfile -t terms < <(cut -d ' ' -f 2 "$WORK/list" | sed 's/(null)=/period=/')
-	paste <(printf '%s\n' "${names[@]}") <(describe "${names[@]}") <(describe "${terms[@]}") |
-		awk -F '\t' -v least="$2" '
-			$2 == $3 && $2 ~ /^type/ { same++; next }
-			$2 !~ /^(EINVAL|EOPNOTSUPP)/ { print; wrong++ }
-			END { print same, "are the same"; exit wrong || same < least }'
+	perf_natives >"$WORK/list"
+	mapfile -t names < <(cut -f 1 "$WORK/list")
+	paste "$WORK/list" <(describe "${names[@]}") | awk -F '\t' -v least="${1:-}" '
+		$2 == $3 && $2 ~ /^type/ { same++; next }
+		!least || $3 !~ /^(EINVAL|EOPNOTSUPP)/ { print; wrong++ }
+		END { print same, "are the same"; exit wrong || same < (least ? least : 200) }'
 }
 
 @test "the corpus has at least 200 spellings" {
@@ -93,15 +108,33 @@ never_differs() {
 
 @test "Skylake's natives agree with perf" {
 	agrees_with_perf skylake
-	never_differs skylake 240
+	natives_agree
 }
 
 @test "Sapphire Rapids' natives agree with perf" {
 	agrees_with_perf sapphire-rapids
-	never_differs sapphire-rapids 280
+	natives_agree
 }
 
 @test "Zen 3's natives agree with perf" {
 	agrees_with_perf zen3
-	never_differs zen3 100
+	natives_agree
+}
+
+@test "Ice Lake's natives agree with perf or are refused" {
+	machine skylake
+	identify GenuineIntel-6-6A-4 icx
+	natives_agree 280
+}
+
+@test "an uncore native agrees with perf" {
+	need_root
+	need_program perf
+	machine broadwell-2s
+	# libpfm4 can be forced to one PMU only, and looks for it in /sys itself.
+	mkdir -p "$SYSFS_PATH/devices/uncore_imc_1"
+	# shellcheck disable=SC2016
+	equal "$(LIBPFM_FORCE_PMU=bdx_unc_imc1 unshare -m sh -c \
+		'mount --bind "$SYSFS_PATH" /sys && describe unc_m_cas_count.rd')" \
+		"$(perf_attributes uncore_imc_1/unc_m_cas_count.rd/ '')"
 }

@@ -60,7 +60,7 @@ static int print_preset(const char *name)
 
 	if (preset_find(name, &preset, &err) < 0)
 		return print_error(&err);
-	puts(preset.events.data);
+	printf("%s%s\n", preset.events.data, preset.shared ? "; share" : "");
 	text_free(&preset.events);
 	return 0;
 }

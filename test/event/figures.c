@@ -80,6 +80,9 @@ static const struct {
 	{ "memory total",
 	  9.6,
 	  { { "imc/cas_count_read/", 200000000 }, { "imc/cas_count_write/", 100000000 } } },
+	{ "memory total",
+	  9.6,
+	  { { "amd_umc/config=0x10a/", 200000000 }, { "amd_umc/config=0x20a/", 100000000 } } },
 	{ "retiring", 40, SHARES },
 	{ "bad speculation", 10, SHARES },
 	{ "frontend bound", 20, SHARES },
@@ -120,6 +123,8 @@ static void fill(const struct input inputs[MAX_ROWS])
 		    "uncore_imc_0/events/cas_count_read.scale=6.103515625e-5",
 		    "uncore_imc_0/events/cas_count_write=config=0xc04",
 		    "uncore_imc_0/events/cas_count_write.scale=6.103515625e-5", NULL);
+	sysroot_add("amd_umc_0/type=18", "amd_umc_0/format/event=config:0-7",
+		    "amd_umc_0/format/rdwrmask=config:8-9", NULL);
 	for (size_t i = 0; i < MAX_ROWS && inputs[i].event; i++) {
 		struct error err;
 		struct event *event = names_resolve(inputs[i].event,

@@ -99,6 +99,10 @@ static const struct {
 	{ "msr/margin/", "msr/margin/", 0, EVENT_GAUGE | EVENT_NO_LEVELS | EVENT_NO_SAMPLES, 1 },
 	{ "msr/shared/", "msr/shared/", 0, UNCORE, 1 },
 	{ "mem:0x1000:x", "mem:0x1000:x", 0, EVENT_PROBE | EVENT_USER_ONLY, 1 },
+	{ "mem:0x7fff800000000000", "mem:0x7fff800000000000", 0, EVENT_PROBE | EVENT_ROOT_ONLY, 1 },
+	{ "cycles:e", "cycles:e", 0, EVENT_HARDWARE | EVENT_ROOT_ONLY, 1 },
+	{ "INST_RETIRED:ANY_P:excl=1", "INST_RETIRED:ANY_P:excl=1", 0,
+	  EVENT_HARDWARE | EVENT_ROOT_ONLY, 1 },
 	{ "mem:0xffff800000000000", "mem:0xffff800000000000", 0,
 	  EVENT_PROBE | EVENT_ROOT_ONLY | EVENT_KERNEL_ONLY, 1 },
 };
@@ -152,7 +156,10 @@ static const struct {
 	{ "ticks", EINVAL, "write PMU/EVENT/" },
 	{ "uncore_imc_1/reads/", EOPNOTSUPP, "no uncore_imc_1 PMU" },
 	{ "power/energy-pkg/", EOPNOTSUPP, "no power PMU" },
-	{ "RETIRED_INSTRUCTIONS", EOPNOTSUPP, "this machine has no" },
+	{ "RETIRED_INSTRUCTIONS", EOPNOTSUPP, "is known on this machine" },
+	{ "offcore_response.all_reads.any_response", EOPNOTSUPP, "perf stat -vv" },
+	{ "offcore_response.demand_rfo.l3_hit", EOPNOTSUPP, "perf stat -vv" },
+	{ "idq.some_later_event", EINVAL, "perf stat -vv" },
 	{ "INST_RETIRED:ANY_P:u=0", EINVAL, "no level" },
 	{ "UOPS_ISSUED:ANY:c=1:ue", EINVAL, "one thing to perf" },
 	{ "uops_issued.any:I:u", EINVAL, "one thing to perf" },
@@ -160,6 +167,7 @@ static const struct {
 	{ "tracepoint/config=1/", EOPNOTSUPP, "by name" },
 	{ "uprobe/config1=0x1000/", EOPNOTSUPP, "by name" },
 	{ "mem:0x1000:wx", EINVAL, "not both" },
+	{ "mem:0x1000:uW", EINVAL, "mem:ADDRESS" },
 	{ "mem:0x1000/9", EINVAL, "length" },
 	{ "mem:main", EINVAL, "mem:ADDRESS" },
 	{ "kprobe:schedule x=@jiffies", EINVAL, "kprobe:SYMBOL" },
@@ -207,6 +215,19 @@ START_TEST(sysfs_gives_scale_unit_and_defaults)
 	event_unref(precise);
 	event_unref(loads);
 	event_unref(share);
+}
+END_TEST
+
+START_TEST(an_alias_is_not_taken_for_a_raw_code)
+{
+	make_server();
+	sysroot_add("uncore_imc_free_running_0/events/read=config=0x20ff", NULL);
+	struct event *full = resolve("uncore_imc_free_running/read/"), *bare = resolve("read");
+
+	ck_assert_uint_eq(full->parts[0].attr.config, 0x20ff);
+	ck_assert(event_same(full, bare));
+	event_unref(full);
+	event_unref(bare);
 }
 END_TEST
 
@@ -278,6 +299,7 @@ static const struct {
 	{ "syscalls:sys_enter_read", "fd == 3 && count > 1", 0, 0 },
 	{ "syscalls:sys_enter_read", "count.function == schedule", 0, EPERM },
 	{ "sched:sched_switch", "prev_comm == \"(\"", 0, 0 },
+	{ "printk:console", "msg ~ \"*ffff*\"", 0, EPERM },
 	{ "sched:sched_wak*", "pid == 1", 0, EPERM },
 	{ "sched:sched_switch", "prev_pid == 1) || (prev_pid != 1", EINVAL, EINVAL },
 	{ "cs", "pid == 1", EINVAL, EINVAL },
@@ -337,6 +359,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_refusal_gives_its_reason, 0, ARRAY_LEN(refusals));
 	tcase_add_test(tests, a_name_is_limited_in_length);
 	tcase_add_test(tests, sysfs_gives_scale_unit_and_defaults);
+	tcase_add_test(tests, an_alias_is_not_taken_for_a_raw_code);
 	tcase_add_test(tests, a_unit_mask_is_not_taken_for_a_modifier);
 	tcase_add_test(tests, a_package_event_opens_once_for_what_the_cpus_touch);
 	tcase_add_test(tests, a_hybrid_has_a_part_for_each_core_type);

@@ -71,6 +71,18 @@ has_counted() {
 	machine broadwell-2s
 	matches "$(describe -p topdown)" '^cpu/topdown-total-slots/,'
 	equal "$(describe -p memory)" uncore_imc/cas_count_read/,uncore_imc/cas_count_write/
+	machine zen4
+	pmu amd_umc_0 type=12 cpumask=0 format/event=config:0-7 format/rdwrmask=config:8-9
+	equal "$(describe -p memory)" amd_umc/event=0xa,rdwrmask=1/,amd_umc/event=0xa,rdwrmask=2/
+}
+
+@test "a preset shares its slots only if the kernel will not take them as one group" {
+	new_machine
+	pmu cpu type=1 format/event=config:0-7 events/topdown-{total-slots,slots-issued}=event=2 \
+		events/topdown-{slots-retired,fetch-bubbles,recovery-bubbles}=event=5
+	matches "$(describe -p topdown)" 'recovery-bubbles/$'
+	pmu cpu events/topdown-recovery-bubbles=event=99
+	matches "$(describe -p topdown)" 'recovery-bubbles/; share$'
 }
 
 @test "the default preset works, and reports the CPUs that a process used" {

@@ -147,6 +147,7 @@ device_interrupts() {
 @test "a pattern sums its tracepoints" {
 	measure a 'set syscalls:sys_*_eventfd2' "$SUBJECT" allocs 50
 	count_is bank/a/ctr00 100
+	refuses EINVAL all/ctr00ctl 'set s*:*_exit' 'name one system'
 }
 
 @test "the warnings about levels are true" {
