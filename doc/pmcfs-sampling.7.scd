@@ -98,7 +98,13 @@ In names, control characters and bytes that are not UTF-8 are written as
 	many samples that cost.
 
 At *period 1*, once a slot is disabled, *samples* plus *lost* equals its count,
-for tracepoints and for software events other than the two clocks.
+for tracepoints and for software events other than the two clocks. An event that
+the kernel counted, but neither sampled nor reported as dropped, is added to
+*lost* at that moment.
+
+A kernel can drop samples although there is room, and tell only when asked. *trace*
+shows such a loss, like the one above, where it was learned of: at a read of *stat*
+or a snapshot, or at the end of the run.
 
 # STACKS
 
@@ -134,13 +140,19 @@ starting, in a namespace that ends with it, can be gone before it is seen.
 # PERMISSIONS
 
 Users sample only their own processes. Symbol files are read with the
-credentials of whoever reads the bank's file. Only root and the host owner see
-kernel addresses and names; for others the kernel is one frame, *[kernel]*, whose
-address is *-* in *trace* and 0 in *perf.data*.
+credentials of whoever reads the bank's file. The programs that the daemon holds
+open, and the files of other mount namespaces, serve only root, the host owner and
+the user who chose the *pid*. Other readers get names from what they can open by
+its path in the daemon's namespace.
+
+Only root and the host owner see kernel addresses and names; for others the kernel
+is one frame, *[kernel]*, whose address is *-* in *trace* and 0 in *perf.data*.
 
 # LIMITS
 
 - Samples do not carry a tracepoint's fields. Use *filter* to select by them.
+- If the daemon is in a PID namespace, processes outside it have the *pid* 0, pass
+  for *swapper* and have no symbols of their own.
 - In *perf.data*, kernel modules have no names.
 - The record of forks, execs and mappings has 16M of its own, enough for some
   30,000 commands. Past that it takes from the buffers.

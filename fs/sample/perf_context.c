@@ -59,9 +59,13 @@ static int tell_comm(struct context *context, const char *comm, struct error *er
 	return 0;
 }
 
-static void tell_kernel(struct context *context)
+static int tell_kernel(struct context *context, struct error *err)
 {
-	const uint64_t start = symbols_kernel_start(&context->samples->symbols);
+	uint64_t start;
+
+	if (symbols_kernel_start(&context->samples->symbols, &start, err) < 0)
+		return -1;
+
 	const struct perf_map_body body = { -1,	   0,
 					    start, UINT64_MAX - start,
 					    start, .protection = PROT_READ | PROT_EXEC };
@@ -72,6 +76,7 @@ static void tell_kernel(struct context *context)
 			context,
 			(struct perf_event_header){ PERF_RECORD_MMAP2, PERF_RECORD_MISC_KERNEL, 0 },
 			&body, sizeof(body), "[kernel.kallsyms]_stext");
+	return 0;
 }
 
 /* The build id, or else the mark of a deleted file, keeps perf from another file at that path. */
@@ -115,8 +120,8 @@ static int tell_sample(struct context *context, const struct entry *entry, struc
 	context->tail = (struct perf_record_tail){ sample->pid, sample->tid, entry->time_ns,
 						   (uint32_t)entry->lane->cpu,
 						   .id = perf_id_of(entry->lane->origin.slot) };
-	if (sample->kernel_depth && !context->has_kernel)
-		tell_kernel(context);
+	if (sample->kernel_depth && !context->has_kernel && tell_kernel(context, err) < 0)
+		return -1;
 	for (unsigned i = sample->kernel_depth; i < sample->depth; i++) {
 		const struct frame frame = reader_frame(&context->samples->reader, entry, i);
 

@@ -204,6 +204,11 @@ static void read_taps(struct sampler *sampler, bool all)
 			sampler_read_tap(sampler, tap);
 }
 
+void sampler_read_taps(struct sampler *sampler)
+{
+	read_taps(sampler, true);
+}
+
 static bool samples_each_event(const struct perf_event_attr *attr)
 {
 	const bool is_clock =
@@ -218,7 +223,7 @@ static bool samples_each_event(const struct perf_event_attr *attr)
 void sampler_settle(struct sampler *sampler)
 {
 	recorder_drain(sampler->recorder);
-	read_taps(sampler, true);
+	sampler_read_taps(sampler);
 	recorder_drain(sampler->recorder);
 	for (size_t i = 0; i < sampler->station_count; i++) {
 		struct station *station = &sampler->stations[i];

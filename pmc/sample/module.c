@@ -19,9 +19,10 @@ enum {
 struct job {
 	struct history *history;
 	const struct program *program;
-	uid_t reader;
+	struct caller reader;
 	size_t budget;
 	int roots[2]; /* the process's, or -1, and the daemon's */
+	int shortage; /* an errno, or 0 */
 	struct module module;
 };
 
@@ -31,11 +32,25 @@ struct probe {
 	bool matches;
 };
 
-static int try_open(int root, const char *path)
+static int check_open(struct job *job, int fd, int code)
 {
-	struct error ignored;
+	if (fd < 0 && is_shortage(code))
+		job->shortage = code;
+	return fd;
+}
 
-	return root < 0 ? -1 : path_open(root, path, S_IFREG, &ignored);
+static int try_open(struct job *job, int root, const char *path)
+{
+	struct error err = { 0 };
+	const int fd = root < 0 ? -1 : path_open(root, path, S_IFREG, &err);
+
+	return check_open(job, fd, err.code);
+}
+
+/* A handle leads past directories and namespaces that may be closed to the reader. */
+static bool may_use_handles(const struct job *job)
+{
+	return job->reader.privileged || job->reader.uid == job->program->chooser;
 }
 
 static uint64_t timespec_ns(struct timespec time)
@@ -93,10 +108,13 @@ static void read_program(struct job *job)
 	char link[32];
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", pin);
-	if (pin >= 0)
-		read_if_same(job, open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC), true);
+	if (pin >= 0 && may_use_handles(job)) {
+		const int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+		read_if_same(job, check_open(job, fd, errno), true);
+	}
 	for (size_t i = 0; i < 2 && job->module.since_ns == NEVER; i++)
-		read_if_same(job, try_open(job->roots[i], job->program->path), false);
+		read_if_same(job, try_open(job, job->roots[i], job->program->path), false);
 }
 
 static uint32_t checksum(int fd)
@@ -126,7 +144,7 @@ static void try_debug_file(struct job *job, const char *path)
 
 	for (size_t i = 0; i < 2 && binary->stripped; i++) {
 		struct binary debug = { 0 };
-		const int fd = try_open(job->roots[i], path);
+		const int fd = try_open(job, job->roots[i], path);
 
 		if (fd < 0)
 			continue;
@@ -171,17 +189,17 @@ static void read_debug_file(struct job *job)
 static void read_jit_map(struct job *job)
 {
 	const struct program *program = job->program;
-	const bool has_tmp = program->root && program->root->tmp >= 0;
+	const bool has_tmp = job->roots[0] >= 0 && program->root->tmp >= 0;
 	struct stat file;
 	char path[32];
 
 	snprintf(path, sizeof(path), "%s/perf-%d.map", has_tmp ? "" : "/tmp", program->jit_pid);
-	const int fd =
-		try_open(has_tmp ? program->root->tmp : job->roots[program->root ? 0 : 1], path);
+	const int fd = try_open(
+		job, has_tmp ? program->root->tmp : job->roots[program->root ? 0 : 1], path);
 	if (fd < 0)
 		return;
-	if (fstat(fd, &file) == 0 &&
-	    (file.st_uid == program->jit_owner || file.st_uid == 0 || file.st_uid == job->reader)) {
+	if (fstat(fd, &file) == 0 && (file.st_uid == program->jit_owner || file.st_uid == 0 ||
+				      file.st_uid == job->reader.uid)) {
 		symtab_read_jit_map(&job->module.binary.table, fd, job->budget);
 		job->module.since_ns = 0;
 	}
@@ -191,10 +209,11 @@ static void read_jit_map(struct job *job)
 static void load(void *argument)
 {
 	struct job *job = argument;
-	struct error ignored;
+	struct error err = { 0 };
 
-	job->roots[0] = job->program->root ? job->program->root->fd : -1;
-	job->roots[1] = root_open(0, &ignored);
+	job->roots[0] = job->program->root && may_use_handles(job) ? job->program->root->fd : -1;
+	job->roots[1] = root_open(0, &err);
+	check_open(job, job->roots[1], err.code);
 	if (job->program->kind == PROGRAM_JIT) {
 		read_jit_map(job);
 	} else {
@@ -224,16 +243,16 @@ int module_load(struct module *module, struct history *history, const struct pro
 	struct job *job = malloc(sizeof(*job));
 	if (!job)
 		return fail_memory(err);
-	*job = (struct job){ history_ref(history), program, caller->uid, budget,
-			     .module = *module };
+	*job = (struct job){ history_ref(history), program, *caller, budget, .module = *module };
 	if (caller_run(caller, load, discard, job, err) < 0)
 		return err->code == ETIMEDOUT ? 0 : -1;
 
-	const bool failed = job->module.binary.table.failed;
-	if (!failed) {
+	const int code = job->module.binary.table.failed ? ENOMEM : job->shortage;
+	if (!code) {
 		*module = job->module;
 		job->module.binary.table = (struct symtab){ 0 };
 	}
 	discard(job);
-	return failed ? fail_memory(err) : 0;
+	errno = code;
+	return code ? fail_errno(err, "cannot read symbols") : 0;
 }

@@ -190,7 +190,7 @@ static struct program *intern(struct programs *programs, const struct program *k
 const struct program *programs_add(struct programs *programs, const struct region *region,
 				   pid_t thread, const struct root *root, bool always_pin)
 {
-	struct program key = { PROGRAM_NAMELESS, root, .pin = -1 };
+	struct program key = { PROGRAM_NAMELESS, root, .chooser = programs->chooser, .pin = -1 };
 	char path[PATH_MAX];
 	const char *suffix = strrchr(region->name, ' ');
 	const bool is_deleted = suffix && strcmp(suffix, deleted) == 0;

@@ -32,6 +32,7 @@ struct program {
 	uint64_t inode;
 	pid_t jit_pid; /* as the process knows itself */
 	uid_t jit_owner;
+	uid_t chooser; /* of the target: the one ordinary user who may use the handles */
 	/* An O_PATH descriptor, or -1. The times are the file's as it was pinned. */
 	atomic_int pin;
 	uint64_t modified_ns, changed_ns;
@@ -43,6 +44,7 @@ struct programs {
 	struct root *roots;
 	unsigned handles;
 	uint64_t bytes;
+	uid_t chooser; /* for those that are added next */
 };
 
 /* Sets `*root` to the thread's, unless that cannot be had. */

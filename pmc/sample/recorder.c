@@ -54,6 +54,17 @@ static void lock_and_drain(struct recorder *recorder)
 	recorder_drain(recorder);
 }
 
+/* For one slot, or for all with MAX_SLOTS. */
+static void lock_and_count_losses(struct recorder *recorder, unsigned slot)
+{
+	struct sampler *sampler;
+
+	lock_and_drain(recorder);
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		if (sampler->running && (slot == MAX_SLOTS || slot == sampler->origin.slot))
+			sampler_read_taps(sampler);
+}
+
 void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu)
 {
 	lock_and_drain(recorder);
@@ -93,7 +104,7 @@ void recorder_reset(struct recorder *recorder, unsigned slot)
 
 struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot)
 {
-	lock_and_drain(recorder);
+	lock_and_count_losses(recorder, slot);
 	const struct sample_totals totals = recorder->totals[slot];
 	pthread_mutex_unlock(&recorder->lock);
 	return totals;
@@ -119,7 +130,7 @@ uint64_t recorder_version(struct recorder *recorder)
 {
 	if (!recorder)
 		return 0;
-	lock_and_drain(recorder);
+	lock_and_count_losses(recorder, MAX_SLOTS);
 	const uint64_t version = recorder->version;
 	pthread_mutex_unlock(&recorder->lock);
 	return version;

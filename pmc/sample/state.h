@@ -62,8 +62,10 @@ struct recorder {
 bool recorder_drain(struct recorder *recorder);
 /* Takes in the totals of a descriptor that is about to be closed. */
 void sampler_read_tap(struct sampler *sampler, struct tap *tap);
-/* Its descriptors are disabled. Where each event should be a sample, calls the missing ones lost.
+/* Takes in the totals of all its descriptors, since a kernel can drop samples with room to spare.
  */
+void sampler_read_taps(struct sampler *sampler);
+/* Its descriptors are disabled. Where each event should be a sample, the missing ones are lost. */
 void sampler_settle(struct sampler *sampler);
 /* Gives the recorder a version that no recorder has had. */
 void recorder_changed(struct recorder *recorder);

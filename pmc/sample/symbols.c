@@ -64,14 +64,15 @@ void symbols_refresh(struct symbols *symbols)
 		}
 }
 
-static void load_kernel(struct symtab *table, size_t budget)
+static int load_kernel(struct symtab *table, size_t budget, struct error *err)
 {
 	const int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0)
-		return;
+		return is_shortage(errno) ? fail_errno(err, "cannot read the kernel's symbols") : 0;
 	symtab_read_kallsyms(table, fd, budget);
 	close(fd);
+	return 0;
 }
 
 /* A NULL program is the kernel. */
@@ -91,8 +92,8 @@ static struct table *find_table(struct symbols *symbols, const struct program *p
 	if (program && module_load(&table->module, symbols->history, program, &symbols->caller,
 				   symbols->budget, err) < 0)
 		return NULL;
-	if (!program && symbols->caller.privileged)
-		load_kernel(symtab, symbols->budget);
+	if (!program && symbols->caller.privileged && load_kernel(symtab, symbols->budget, err) < 0)
+		return NULL;
 	table->names = symtab->failed ? NULL : calloc(symtab->count + 1, sizeof(*table->names));
 	if (!table->names) {
 		unload(table);
@@ -179,14 +180,17 @@ int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
 	return 0;
 }
 
-uint64_t symbols_kernel_start(struct symbols *symbols)
+int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error *err)
 {
-	struct error ignored;
-	const struct table *table = find_table(symbols, NULL, &ignored);
-	const struct symtab *symtab = table ? &table->module.binary.table : NULL;
+	const struct table *table = find_table(symbols, NULL, err);
 
-	for (size_t i = 0; symtab && i < symtab->count; i++)
+	if (!table)
+		return -1;
+
+	const struct symtab *symtab = &table->module.binary.table;
+	*start = 0;
+	for (size_t i = 0; !*start && i < symtab->count; i++)
 		if (strcmp(symtab->names + symtab->symbols[i].name, "_stext") == 0)
-			return symtab->symbols[i].start;
+			*start = symtab->symbols[i].start;
 	return 0;
 }

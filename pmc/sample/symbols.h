@@ -27,5 +27,5 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 /* Sets `*binary` until the next call, to NULL if the mapped file is no longer to be had. */
 int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
 		   const struct binary **binary, struct error *err);
-/* The address of the kernel's first instruction, or 0 if the reader may not know. */
-uint64_t symbols_kernel_start(struct symbols *symbols);
+/* Finds the address of the kernel's first instruction, or 0 if the reader may not know. */
+int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error *err);

@@ -123,6 +123,7 @@ static bool note_region(struct tracker *tracker, struct process *process, struct
 	const bool is_jit = region_is_jit(region);
 	const struct program *program = is_jit ? process->jit : NULL;
 
+	tracker->history->programs.chooser = tracker->chooser.uid;
 	/* A handle keeps its file system busy, which is too much to do to a whole machine. */
 	if (!program)
 		program = programs_add(&tracker->history->programs, region,
@@ -194,8 +195,18 @@ static bool record_fork(struct tracker *tracker, const struct fork_record *recor
 	return child && add_note(tracker, &note);
 }
 
+/* Every process outside the daemon's PID namespace is number 0, so their mappings would mix. */
+static bool is_foreign(const struct perf_event_header *record)
+{
+	return record->type == PERF_RECORD_MMAP2 &&
+	       ((const struct map_record *)(const void *)record)->pid <= 0;
+}
+
 void tracker_record(struct tracker *tracker, const struct perf_event_header *record)
 {
+	if (is_foreign(record))
+		return;
+
 	const uint64_t time_ns = ((const uint64_t *)(const void *)record)[record->size / 8 - 1];
 	bool noted = tracker_is_current(tracker) && has_room(tracker);
 

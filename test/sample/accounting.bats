@@ -10,13 +10,32 @@ load sampling
 	equal "$(cat profile)" $'subject;heavy 15000\nsubject;light 5000'
 }
 
+@test "each of a software event's occurrences is a sample" {
+	enter_bank
+	start_workload fault 1000
+	echo "pid $WORKLOAD; set page-faults; period 1; enable" >ctl
+	go
+	stop
+	between "$(total count)" 1000 1200
+	equal "$(total samples) $(total lost)" "$(total count) 0"
+}
+
 @test "a buffer that is far too small keeps the oldest samples, and the picture shows the loss" {
 	enter_bank
-	record 'buffer 4K' "$SUBJECT" split 25000
+	record 'buffer 4K' taskset -c 0 "$SUBJECT" split 25000
 	accounts_for 100000
-	between "$(total samples)" 1 $(($(nproc) * 4096 / 32))
-	weighs light 0
-	matches "$(cat flame.svg)" ", $(total lost) lost"
+	equal "$(cat profile)" "subject;heavy $((4096 / 32))"
+	equal "$(tail -n 1 trace | cut -d ' ' -f 2-)" '0 - - ctr00 - - lost 99872'
+	matches "$(cat flame.svg)" ', 99872 lost'
+}
+
+# Some kernels drop a few of a fast clock's samples, and say so only when asked.
+@test "losses show while sampling goes on, even if no ring was full" {
+	enter_bank
+	start_workload getsid 300000
+	echo "pid $WORKLOAD; set cpu-clock; period 20000; enable" >ctl
+	go
+	stop
 }
 
 @test "what the kernel drops while the daemon stands still is counted, and shown in place" {
@@ -31,7 +50,7 @@ load sampling
 	equal $(($(total samples) + $(total lost))) 560000
 	echo 'buffer 1M' >ctl
 	taskset -c 0 "$SUBJECT" -n later split 1
-	echo disable >ctl
+	stop
 	accounts_for 560004
 	equal "$(tail -n 5 trace | awk '{ print $7 }' | xargs)" '- later later later later'
 }
@@ -42,7 +61,7 @@ load sampling
 	"$SUBJECT" split 1000
 	echo 'buffer 1M' >ctl
 	"$SUBJECT" -n later split 1000
-	echo disable >ctl
+	stop
 	accounts_for 8000
 	weighs ^later 4000
 }
@@ -55,7 +74,7 @@ load sampling
 	start taskset -c 0 "$SUBJECT" split 100
 	taskset -pc 1 "$WORKLOAD"
 	go
-	echo disable >ctl
+	stop
 	accounts_for 400
 	weighs '^subject;heavy$' 300
 }
@@ -69,7 +88,7 @@ load sampling
 	"$SUBJECT" -n outsider split 100
 	echo "$WORKLOAD" >"$CGROUP/cgroup.procs"
 	go
-	echo disable >ctl
+	stop
 	accounts_for 800
 	weighs '^subject;heavy$' 300
 	weighs '^moved;heavy$' 300
@@ -82,7 +101,7 @@ load sampling
 		start_workload -t 2 -p 2 $late getpgid 500
 		echo "pid $WORKLOAD; set syscalls:sys_enter_getpgid; period 1; enable" >ctl
 		go
-		echo disable >ctl
+		stop
 		accounts_for 4500
 		weighs '^workload;syscall$' 4500
 		equal "$(cell trace tid | sort -u | wc -l)" 9
@@ -111,6 +130,7 @@ load sampling
 	enter_bank
 	echo 'cpus all; set task switch,irq response,mem alloc,mux pend; period 1; enable' >ctl
 	all_sample() {
+		echo reset >ctl # on a busy machine, the commoner events fill the buffers
 		"$SUBJECT" contend 500
 		dd if=/dev/zero of="$WORK/disk" bs=4k count=1 conv=fsync
 		not grep -qx 0 <(cell stat samples)
@@ -131,7 +151,7 @@ load sampling
 		for part in 1 2; do
 			echo enable >ctl
 			"$SUBJECT" split "$run"
-			echo disable >ctl
+			stop
 			"$SUBJECT" split 10
 			accounts_for $((4 * run * part))
 		done
@@ -160,11 +180,19 @@ load sampling
 
 @test "a refused line keeps the samples" {
 	enter_bank
-	record '' "$SUBJECT" split 10
-	for line in 'period 0' 'freq 0' 'freq 1000000000' 'buffer 257M' 'set msr/tsc/'; do
-		not put ctl <<<"$line"
-		accounts_for 40
-	done
+	echo "cpus all; set $CALL; period 1; enable" >ctl
+	"$SUBJECT" split 10
+	refuses EINVAL ctl 'period 0' 'a period is from 1'
+	refuses EINVAL ctl 'freq 0' 'at least 1'
+	fastest=$(</proc/sys/kernel/perf_event_max_sample_rate)
+	refuses E2BIG ctl "freq $((fastest + 1))" 'freq is at most'
+	refuses E2BIG ctl 'buffer 257M' 'at most 256M'
+	if [ -e /sys/bus/event_source/devices/msr/events/tsc ]; then
+		refuses EOPNOTSUPP ctr00ctl 'set msr/tsc/' 'cannot sample'
+	fi
+	"$SUBJECT" split 10
+	stop
+	accounts_for 80
 }
 
 @test "readers of a live trace each get every sample, whatever the others do" {

@@ -33,6 +33,15 @@ test(
 foreach name : ['symbols', 'formats']
   test('sample-' + name, bats, args: files(name + '.bats'), kwargs: sampling_test, suite: 'sample')
 endforeach
+if not for_guest
+  test(
+    'sample-faults',
+    bats,
+    args: files('faults.bats'),
+    kwargs: bats_test + {'depends': [test_programs, subjects, faulty, sweep]},
+    suite: ['sample', 'faults'],
+  )
+endif
 test('sampling', guest, args: ['-c', '2', files('guest.sh'), subject], kwargs: guest_test)
 
 foreach name : ['store', 'tables']

@@ -8,6 +8,11 @@ CALL=syscalls:sys_enter_sched_get_priority_min
 SUBJECTS=$BUILD/test/sample
 AWKWARD='<a&"; b>'
 
+teardown() {
+	[ -z "${JIT_MAP:-}" ] || rm -f "$JIT_MAP"
+	clean_up
+}
+
 # Mounts, and enters a new bank. The subject is copied to where every user can run it.
 enter_bank() {
 	mount_pmcfs "$@"
@@ -25,12 +30,27 @@ start() {
 	wait_for test -e "$READY"
 }
 
+# Stops sampling. That books any event which is neither a sample nor a loss as lost, which would
+# make every sum come out right. So this fails if there was one.
+stop() {
+	local before
+	before=$(cell stat samples && cell stat lost)
+	echo disable >ctl
+	equal "$(cell stat samples && cell stat lost)" "$before"
+}
+
 # record COMMANDS PROGRAM...: samples each call of a waiting subject, with any further COMMANDS.
 record() {
 	start "${@:2}"
 	echo "pid $WORKLOAD; set $CALL; period 1; ${1:+$1;} enable" >ctl
 	go
-	echo disable >ctl
+	stop
+}
+
+# record_jit N: samples N calls from generated code, with stacks. Sets $JIT_MAP.
+record_jit() {
+	record stack "$SUBJECT" jit "$1"
+	JIT_MAP=/tmp/perf-$WORKLOAD.map
 }
 
 # total COLUMN [SLOT]

@@ -1,6 +1,7 @@
 /* Lanes, the reader and the replay, against simple models. */
 #include "pmc/base/clock.h"
 #include "pmc/sample/reader.h"
+#include "pmc/sample/tracker.h"
 #include "test/support/unit.h"
 
 #include <stdlib.h>
@@ -163,8 +164,32 @@ START_TEST(a_replay_knows_each_page_at_each_time_whatever_the_order_of_notes)
 }
 END_TEST
 
+/* The kernel gives the number 0 to every process that the daemon's PID namespace lacks. */
+START_TEST(only_a_process_with_a_number_has_mappings)
+{
+	const struct {
+		struct perf_event_header header;
+		pid_t pid, tid;
+		uint64_t start, length, unused[5];
+		char name[8];
+		uint64_t time_ns;
+	} record = {
+		{ PERF_RECORD_MMAP2, 0, sizeof(record) }, _i, _i, 4096, 4096, { 0 }, "[vdso]", 1
+	};
+	struct tracker tracker;
+
+	tracker_init(&tracker);
+	tracker.max_bytes = UINT64_MAX;
+	tracker_record(&tracker, &record.header);
+	ck_assert(tracker_is_current(&tracker));
+	ck_assert_uint_eq(tracker.history->count, _i > 0);
+	tracker_clear(&tracker);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+	tcase_add_loop_test(tests, only_a_process_with_a_number_has_mappings, -1, 2);
 	tcase_add_loop_test(tests, a_reader_sees_each_sample_and_loss_once_in_order, 0, 3);
 	tcase_add_loop_test(
 		tests, a_replay_knows_each_page_at_each_time_whatever_the_order_of_notes, 0, 3);

@@ -2,11 +2,6 @@
 
 load sampling
 
-teardown() {
-	[ -z "${JIT_MAP:-}" ] || rm -f "$JIT_MAP"
-	clean_up
-}
-
 sample_all() {
 	echo "cpus all; set $CALL; period 1; enable" >ctl
 }
@@ -176,8 +171,7 @@ record_by_path() {
 
 @test "a JIT map names generated code, unless a stranger planted it" {
 	enter_bank
-	record stack "$SUBJECT" jit 5
-	JIT_MAP=/tmp/perf-$WORKLOAD.map
+	record_jit 5
 	weighs ';main;jit;JS:hot <loop>\\x3b app.js:1$' 5
 	equal "$(cell trace symbol | uniq)" 'JS:hot <loop>; app.js:1'
 	chown 54321 "$JIT_MAP"
@@ -246,13 +240,47 @@ record_by_path() {
 	equal "$(perf_reads script -G -F comm | wc -l)" "$(weight .)"
 }
 
-@test "symbols are read with the reader's credentials" {
+# is_private NAME: root sees the function NAME, and another user who may read the files does not.
+is_private() {
+	local file
+	for file in trace profile flame.svg; do
+		chmod 644 "$file"
+		as_user 54321 cat "$file" >"$WORK/seen"
+		grep -q "$1" "$file" && grep -q subject "$WORK/seen" && not grep "$1" "$WORK/seen" || return
+	done
+}
+
+@test "a reader gets no names from a file or directory that is closed to them" {
 	enter_bank
-	chmod 700 "$SUBJECT"
-	record '' "$SUBJECT" split 1
-	chmod 644 profile
-	weighs ';heavy$' 3
-	equal "$(as_user 54321 cat profile)" 'subject;[subject] 4'
+	mkdir "$WORK/dir"
+	cp "$SUBJECT" "$WORK/dir"
+	record '' "$WORK/dir/subject" split 1
+	chmod 644 trace
+	matches "$(as_user 54321 cat trace)" ' heavy$'
+	for closed in "$WORK/dir/subject" "$WORK/dir"; do
+		chmod 700 "$closed"
+		record '' "$WORK/dir/subject" split 1
+		is_private heavy
+		chmod 755 "$closed"
+	done
+	record_jit 1
+	chmod 600 "$JIT_MAP"
+	is_private JS:hot
+}
+
+@test "a reader gets no names from another user's container" {
+	need_program unshare
+	enter_bank
+	for action in split/heavy jit/JS:hot; do
+		# shellcheck disable=SC2016 # for the inner shell
+		spawn unshare -m sh -c 'cd "$0" && mount -t tmpfs none /tmp && cp subject /tmp &&
+			exec /tmp/subject -w ready "$1" 1' "$WORK" "${action%/*}"
+		wait_for rm "$WORK/ready"
+		echo "pid $PID; set $CALL; period 1; enable" >ctl
+		go "$PID"
+		stop
+		is_private "${action#*/}"
+	done
 }
 
 @test "a user samples a process of their own" {
@@ -263,6 +291,7 @@ record_by_path() {
 	start exec_as_user 54321 "$SUBJECT" split 10
 	equal "$(as_user 54321 put ctl <<<"pid $WORKLOAD; set $CALL; period 1; stack; enable")" ''
 	go
+	rm "$SUBJECT"
 	equal "$(as_user 54321 cat profile | weight ';main;split;heavy$' -)" 30
 }
 

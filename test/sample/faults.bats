@@ -1,0 +1,52 @@
+# One allocation or descriptor fails at a time, and a file of samples fails or is whole.
+
+load sampling
+
+setup() {
+	need_root
+	make_work
+	export FAULT_FILE=$WORK/faults
+	PATH=$BUILD/test/faults/faulty:$PATH enter_bank
+	mkdir ../a # the bank that `sweep` reads
+	cd ../a || return
+}
+
+# sweeps KINDS FILE...
+sweeps() {
+	local file kind failures before
+	before=$(descriptors)
+	for file in "${@:2}"; do
+		for kind in $1; do
+			failures=$(cd "$MNT" && "$BUILD/test/faults/sweep" "$kind" "$DAEMON" read "bank/a/$file")
+			between "$failures" 1 10000
+		done
+	done
+	are_closed() { [ "$(descriptors)" -le "$before" ]; }
+	wait_for are_closed
+}
+
+@test "samples with losses, two slots and a name to escape" {
+	start taskset -c 0 "$SUBJECT" -n "$AWKWARD" split 100
+	echo "pid $WORKLOAD; set $CALL,$CALL; period 1; buffer 16K; enable" >ctl
+	go
+	stop
+	matches "$(cat trace)" ' heavy$'
+	matches "$(cat trace)" ' lost [0-9]+$'
+	sweeps 'allocation descriptor' trace profile flame.svg perf.data
+}
+
+@test "stacks through generated code" {
+	record_jit 1
+	weighs ';main;jit;JS:hot' 1
+	sweeps allocation profile
+}
+
+# The kernel's symbols take too long to read once for each allocation.
+@test "samples in the kernel" {
+	start_workload fault 1
+	echo "pid $WORKLOAD; set kmem:mm_page_alloc; period 1; enable" >ctl
+	go
+	stop
+	grep -q _stext perf.data
+	sweeps descriptor perf.data
+}
