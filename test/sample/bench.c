@@ -16,7 +16,9 @@
 #define STAT(column) "awk 'NR == 1 { while ($++i != \"" column "\"); next } { print $i }' stat"
 
 enum {
-	ROUNDS = 5,
+	WAYS = 3,
+	ROUNDS = 12, /* each order of the ways, twice */
+	SETTLE_US = 200000,
 	READING_ROUNDS = 3,
 	SAMPLES = 2000000,
 	BUFFER_MB = 64,
@@ -44,27 +46,70 @@ static double sample_with_pmcfs(const char *options)
 			   options);
 }
 
+/* What one way of running the workload cost and kept, in each round. */
+struct rounds {
+	double ms[ROUNDS];
+	double fewest, lost;
+};
+
+static void note_samples(struct rounds *rounds, double samples)
+{
+	rounds->fewest = samples < rounds->fewest ? samples : rounds->fewest;
+}
+
+static double run_with_pmcfs(struct rounds *rounds)
+{
+	const double ms = sample_with_pmcfs("nostack; buffer 64M");
+
+	rounds->lost += number_from(STAT("lost"));
+	note_samples(rounds, number_from(STAT("samples")));
+	bench_write("ctl", "clear");
+	return ms;
+}
+
+/* Removing the file keeps its write-back out of the next run. */
+static double run_with_perf(struct rounds *rounds)
+{
+	const double ms =
+		number_from("perf record -qN -m 8M -c 1 -e " CALL " -o $SCRATCH/data " TIMED);
+
+	note_samples(rounds, number_from("perf report --stats -i $SCRATCH/data | "
+					 "awk '$1 == \"SAMPLE\" && !seen++ { print $3 }'; "
+					 "rm $SCRATCH/data"));
+	return ms;
+}
+
+static double run_alone(struct rounds *rounds)
+{
+	(void)rounds;
+	return number_from(TIMED);
+}
+
+/* The ways take turns in an order that changes, so that none always follows the same one. */
 static void compare_recording(void)
 {
-	double ours[ROUNDS], theirs[ROUNDS], alone[ROUNDS], lost = 0, fewest = SAMPLES;
+	static double (*const run[WAYS])(struct rounds *) = { run_with_pmcfs, run_with_perf,
+							      run_alone };
+	struct rounds ways[WAYS] = { { .fewest = SAMPLES }, { .fewest = SAMPLES } };
+	struct rounds *ours = &ways[0], *theirs = &ways[1], *alone = &ways[2];
 
 	setenv("N", "500000", 1);
-	for (size_t i = 0; i < ROUNDS; i++) {
-		ours[i] = sample_with_pmcfs("nostack; buffer 64M");
-		lost += number_from(STAT("lost"));
+	for (size_t round = 0; round < ROUNDS; round++)
+		for (size_t turn = 0; turn < WAYS; turn++) {
+			const size_t way = (round + (round % 2 ? WAYS - turn : turn)) % WAYS;
 
-		const double samples = number_from(STAT("samples"));
-		fewest = samples < fewest ? samples : fewest;
-		bench_write("ctl", "clear");
-		theirs[i] = number_from("perf record -qN -m 8M -c 1 -e " CALL
-					" -o $SCRATCH/data " TIMED);
-		alone[i] = number_from(TIMED);
-	}
-	bench_at_least("samples kept of 2 million", fewest, "", SAMPLES);
-	bench_at_most("samples lost in all rounds", lost, "", 0);
-	bench_figure("2 million calls, not sampled", bench_median(alone, ROUNDS), "ms");
-	bench_ratio("2 million calls, sampled", bench_median(ours, ROUNDS), "perf record",
-		    bench_median(theirs, ROUNDS), "ms", 1.0);
+			/* The kernel is still taking the last run's tracepoint down. */
+			usleep(SETTLE_US);
+			ways[way].ms[round] = run[way](&ways[way]);
+			if (ways[way].ms[round] <= 0)
+				errx(1, "the workload was not timed");
+		}
+	bench_at_least("samples kept of 2 million", ours->fewest, "", SAMPLES);
+	bench_at_most("samples lost in all rounds", ours->lost, "", 0);
+	bench_figure("samples that perf record kept", theirs->fewest, "");
+	bench_figure("2 million calls, not sampled", bench_median(alone->ms, ROUNDS), "ms");
+	bench_ratio("2 million calls, sampled", bench_median(ours->ms, ROUNDS), "perf record",
+		    bench_median(theirs->ms, ROUNDS), "ms", 1.0);
 }
 
 static double milliseconds_of(char *command)
