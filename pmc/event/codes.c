@@ -19,7 +19,13 @@ static const struct {
 } codes[] = {
 	/* Encoded as another event */
 	{ " glm ", "cpu_clk_unhalted.core_p", 0x3c, 0 },
-	{ " glm ", "cpu_clk_unhalted.ref", 0x300, 0 },
+	{ " glm slm tmt ", "cpu_clk_unhalted.ref", 0x300, 0 },
+	{ " knl ", "page_walks.d_side_walks", 0x40105, 0 },
+	{ " knl ", "page_walks.i_side_walks", 0x40205, 0 },
+	{ " knl ", "page_walks.walks", 0x40305, 0 },
+	{ " snb snb_ep ", "br_inst_retired.all_branches", 0xc4, 0 },
+	{ " snb snb_ep ", "br_misp_retired.all_branches", 0xc5, 0 },
+	{ " ivb_ep ", "mem_load_uops_llc_miss_retired.local_dram", 0x3d3, 0 },
 	{ " ivb ivb_ep ", "move_elimination.int_eliminated", 0x158, 0 },
 	{ " ivb ivb_ep ", "move_elimination.int_not_eliminated", 0x458, 0 },
 	{ HASWELLS, "l2_rqsts.code_rd_hit", 0xc424, 0 },
@@ -27,7 +33,8 @@ static const struct {
 	{ HASWELLS, "l2_rqsts.l2_pf_hit", 0xd024, 0 },
 	{ HASWELLS, "l2_rqsts.l2_pf_miss", 0x3024, 0 },
 	{ HASWELLS, "l2_rqsts.rfo_hit", 0xc224, 0 },
-	{ HASWELLS, "uops_retired.total_cycles", 0x108001c2, 0 },
+	{ " hsw hsw_ep bdw_ep ", "uops_retired.total_cycles", 0x108001c2, 0 },
+	{ " bdw ", "uops_retired.total_cycles", 0xa8001c2, 0 },
 	{ SKYLAKES, "uops_retired.stall_cycles", 0x18002c2, 0 },
 	{ SKYLAKES, "uops_retired.total_cycles", 0x108002c2, 0 },
 	{ " icx ", "mem_load_misc_retired.uc", 0x4d4, 0 },
@@ -52,6 +59,7 @@ static const struct {
 	{ ANY_INTEL, "inst_retired.any_p", 0xc0, 0 },
 	{ ANY_INTEL, "longest_lat_cache.miss", 0x412e, 0 },
 	{ ANY_INTEL, "longest_lat_cache.reference", 0x4f2e, 0 },
+	{ ANY_INTEL, "unhalted_reference_cycles", 0x300, 0 },
 
 	/* Missing, or under other words */
 	{ SKYLAKES, "br_inst_retired.all_branches_pebs", 0x4c4, 0 },

@@ -127,6 +127,23 @@ natives_agree() {
 	natives_agree 280
 }
 
+@test "older cores follow perf where libpfm4 has another code" {
+	local cpuid model name
+	need_root
+	need_program perf
+	machine skylake
+	while read -r cpuid model name; do
+		identify "GenuineIntel-6-$cpuid" "$model"
+		equal "$(print_disagreements "$name")" ''
+	done <<-EOF
+		2A-7 snb br_inst_retired.all_branches
+		37-8 slm cpu_clk_unhalted.ref
+		3D-4 bdw uops_retired.total_cycles
+		3E-4 ivb_ep mem_load_uops_llc_miss_retired.local_dram
+		57-1 knl page_walks.walks
+	EOF
+}
+
 @test "an uncore native agrees with perf" {
 	need_root
 	need_program perf
