@@ -53,7 +53,10 @@ static void plan_step(struct plan *plan, unsigned index)
 	struct slot *slot = &plan->bank->slots[index];
 	struct step *step = &plan->steps[index];
 	const bool was_enabled = slot->config.enabled;
-	const bool touched = step->reopen || draft->restart || draft->rewind || !config->enabled;
+	/* Only a running hardware counter can tell that it has been lost. */
+	const bool touched =
+		step->reopen || draft->restart || draft->rewind ||
+		(!config->enabled && was_enabled && slot->config.event->flags & EVENT_HARDWARE);
 	const bool starved = was_enabled && touched && is_starved(slot);
 
 	step->starved = starved && !slot->config.shared;

@@ -85,7 +85,7 @@ void slot_keep_time(struct slot *slot, uint64_t ended_ns)
 
 static enum state slot_state(const struct slot *slot, enum state counter_state, uint64_t ended_ns)
 {
-	if (slot->starved)
+	if (slot->starved || counter_state == STATE_STARVED)
 		return STATE_STARVED;
 	if (!slot->config.enabled)
 		return STATE_OFF;

@@ -49,7 +49,7 @@ static struct perf_event_attr make_attr(const struct recipe *recipe, const struc
 static bool reads_in_batches(const struct recipe *recipe, const struct perf_event_attr *attr,
 			     const struct spot *spot)
 {
-	return spot->pid == -1 && !recipe->sampler && is_software(attr);
+	return spot->pid == -1 && !recipe->sampler && !attr->exclusive && is_software(attr);
 }
 
 /* Returns -1 with errno set, and perhaps a group to leave. */
@@ -103,7 +103,8 @@ int cell_open(struct cell *cell, const struct recipe *recipe, const struct event
 {
 	struct perf_event_attr attr = make_attr(recipe, part, spot);
 
-	*cell = (struct cell){ 0 };
+	*cell = (struct cell){ .shares_pmu = attr.type == PERF_TYPE_SOFTWARE &&
+					     attr.config > PERF_COUNT_SW_TASK_CLOCK };
 	cell->fd = open_descriptor(cell, recipe, part, &attr, spot);
 	if (cell->fd < 0 && (errno == EMFILE || errno == E2BIG)) {
 		/* Descriptors that wait to be closed still fill the process and their group. */
@@ -160,7 +161,7 @@ void cell_start(struct cell *cell)
 	if (!cell->leads)
 		ioctl(cell->fd, PERF_EVENT_IOC_ENABLE, 0);
 	if (cell->group)
-		group_member_started(cell->group);
+		group_member_started(cell->group, cell->shares_pmu);
 	if (cell->leads && read_totals(cell, &now))
 		cell->skipped = subtract(now, cell->totals);
 	cell->started = true;

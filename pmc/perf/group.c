@@ -121,13 +121,13 @@ int group_fd(const struct group *group)
 	return group->fd;
 }
 
-void group_member_started(struct group *group)
+void group_member_started(struct group *group, bool shares_pmu)
 {
 	group->started++;
-	if (group->nudge < 0) {
+	if (group->nudge < 0)
 		ioctl(group->fd, PERF_EVENT_IOC_ENABLE, 0);
+	if (group->nudge < 0 || shares_pmu)
 		return;
-	}
 	/*
 	 * A member from another PMU than its leader's stays idle until the group is scheduled
 	 * again. Toggling the leader would do that, but the other members would miss events

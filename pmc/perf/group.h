@@ -40,7 +40,7 @@ void group_leave(struct group *group);
 int group_fd(const struct group *group);
 
 /* Call after enabling a member, and after disabling it. */
-void group_member_started(struct group *group);
+void group_member_started(struct group *group, bool shares_pmu);
 void group_member_stopped(struct group *group);
 /* Whether a pinned leader has lost its counter. */
 bool group_is_starved(const struct group *group);

@@ -59,7 +59,10 @@ static int refuse_unsupported(const struct event *event, const struct perf_event
 			event->name);
 	return fail(err, EOPNOTSUPP, "this machine cannot %s %s%s (%s); choose from ctrdesc",
 		    attr->sample_type ? "sample" : "count", event->name,
-		    attr->exclude_user || attr->exclude_kernel ? " at one level" : "", cause);
+		    errno != ENOENT && (attr->exclude_user || attr->exclude_kernel)
+			    ? " at one level"
+			    : "",
+		    cause);
 }
 
 int refuse_open(const struct event *event, const struct perf_event_attr *attr,

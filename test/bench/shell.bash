@@ -6,8 +6,9 @@ set -eu
 repeat() {
 	local start=${EPOCHREALTIME//[.,]/} i
 	for ((i = 0; i < $1; i++)); do "$2"; done
-	echo $(((${EPOCHREALTIME//[.,]/} - start) / $1))
+	echo $(((${EPOCHREALTIME//[.,]/} - start) / $1)) >&5
 }
+exec 5>&1
 
 read_around() {
 	read -r before <core0000/ctr00
@@ -22,6 +23,12 @@ perf_around() {
 write_switch() {
 	echo enable >&3
 	echo disable >&3
+}
+
+# A redirection closes a copy of the descriptor, and each close is a request of its own.
+plain_switch() {
+	echo enable
+	echo disable
 }
 
 open_switch() {
@@ -50,6 +57,7 @@ case $1 in
 read_around) repeat 200 read_around ;;
 perf_around) repeat 3 perf_around ;;
 write_switch) repeat 200 write_switch 3>core0000/ctr01ctl ;;
+plain_switch) repeat 200 plain_switch >core0000/ctr01ctl ;;
 open_switch) repeat 200 open_switch ;;
 perf_switch) start_perf && repeat 200 perf_switch ;;
 *) exit 2 ;;

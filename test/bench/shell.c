@@ -46,6 +46,8 @@ int main(void)
 	compare("two reads around a region", "read_around", "perf stat", "perf_around", 0.01);
 	compare("enable + disable, the file kept open", "write_switch", "perf stat --control",
 		"perf_switch", 0.5);
+	compare("enable + disable, as standard output", "plain_switch", "perf stat --control",
+		"perf_switch", BENCH_NO_TARGET);
 	compare("enable + disable, opening it each time", "open_switch", "perf stat --control",
 		"perf_switch", BENCH_NO_TARGET);
 	return bench_status();

@@ -1,4 +1,6 @@
 if for_guest
+  faulty = disabler()
+  sweep = disabler()
   subdir_done()
 endif
 
