@@ -169,7 +169,8 @@ an event of the same meaning, or is refused.
 :  L2 miss, DC refills
 
 An _EVENT_ _UMASK_ pair, such as *0x7e 0xf*, is a raw code. It means what this CPU's manual says,
-so check the numbers in a script that was written for another.
+so check the numbers in a script that was written for another. A Zen refuses the pairs in Plan 9's
+K10 table.
 
 # PRESETS
 

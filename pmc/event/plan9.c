@@ -136,6 +136,24 @@ static int encode_row(struct request *request, const struct plan9_event *row, st
 		    request->event->name);
 }
 
+/* Plan 9's ctl files read back as numbers, so its AMD scripts hold K10's, which a Zen would take.
+ */
+static int refuse_k10_code(uint64_t code, uint64_t mask, struct error *err)
+{
+	char raw[32];
+
+	snprintf(raw, sizeof(raw), "r%jx",
+		 (uintmax_t)((code >> 8) << 32 | mask << 8 | (code & 0xff)));
+	for (const struct plan9_event *row = plan9_events;
+	     row < plan9_events + ARRAY_LEN(plan9_events); row++)
+		if (row->on[K10] && strcmp(row->on[K10], raw) == 0)
+			return fail(err, EOPNOTSUPP,
+				    "that is K10's code for \"%s\"; use the name, or %s if you "
+				    "mean this CPU's",
+				    row->names[0], raw);
+	return 0;
+}
+
 /* The numbers are this CPU's own, as they were on Plan 9. */
 static int encode_pair(struct request *request, struct error *err)
 {
@@ -146,6 +164,8 @@ static int encode_pair(struct request *request, struct error *err)
 
 	if (blanks == 0 || !number_parse(rest + blanks, 0, &mask))
 		return NOT_MINE;
+	if (identify() == ZEN && refuse_k10_code(code, mask, err) < 0)
+		return -1;
 	snprintf(terms, sizeof(terms), mask ? "cpu/event=%#jx,umask=%#jx/" : "cpu/event=%#jx/",
 		 (uintmax_t)code, (uintmax_t)mask);
 

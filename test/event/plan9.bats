@@ -78,3 +78,10 @@ counts_calls() {
 	matches "$(describe 'L2 miss rate')" '^EINVAL'
 	matches "$(describe '0x7e 0x100')" '^EINVAL: umask of cpu is at most 0xff'
 }
+
+@test "a Zen refuses the pairs of Plan 9's K10 table, and takes others" {
+	machine zen3
+	matches "$(describe '0x7e 0xf')" '^EOPNOTSUPP: .*K10.*"L2 miss"'
+	matches "$(describe '0x4e1 0xf3')" '^EOPNOTSUPP: .*"L3 miss socket"'
+	equal "$(describe '0xc0 0')" 'type=4 config=0xc0'
+}
