@@ -88,7 +88,7 @@ something of it until *clear*.
 	Take samples; see *pmcfs-sampling*(7).
 
 *debug*
-	Toggle the daemon's log of commands and perf_event calls.
+	Toggle the daemon's log of commands and perf_event calls. For root alone.
 
 *ctrNNctl* reads as the commands that reproduce the slot, so *cat* copies one slot
 to another. Its *#* lines are warnings, such as that the event ignores levels.
@@ -104,8 +104,8 @@ is. It also takes:
 *set* _A_,_B_,_C_
 	Fill the slots from *ctr00* and clear the rest, like *perf stat -e*. They start
 	with fresh options, and run if the bank was running. Slot commands earlier on the
-	line, or before the first *set*, apply to them all. If any event is new, all the
-	counts start again.
+	line, or before the first *set*, apply to them all. If any event or its levels
+	change, all the counts start again.
 
 *preset* _name_
 	The same with a named group of events. *info* lists those that work here.
@@ -137,8 +137,8 @@ zeroes the counts. *coreNNNN*, *all* and *gpuNNNN* refuse one.
 
 ## What a process bank misses
 
-A slot attaches to the tree when it is set, and again when its levels, filter,
-sharing or sampling change, but not on *enable* or *disable*. It cannot see
+A slot attaches to the tree when it comes into use, and again when its event, levels,
+filter, sharing or sampling change, but not on *enable* or *disable*. It cannot see
 descendants that were orphaned before that. The kernel also stops counting any
 process, the target included, that runs a set-id program such as *sudo*. Use
 *cgroup* for those.
@@ -355,10 +355,12 @@ line to *errors*, with the file, the command, the cause and the remedy.
 :  No such process; no such file; the bank has gone
 |  E2BIG, EDQUOT, EMFILE
 :  Past a limit in *info*
+|  EEXIST
+:  The bank exists already
 |  ENODATA
 :  A gauge that has no value now
 |  ETIMEDOUT
-:  A path that did not answer
+:  A path that did not answer, or a process held up in exec
 
 # SEE ALSO
 

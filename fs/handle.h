@@ -14,6 +14,8 @@ struct handle {
 	struct snapshot *snapshot;
 	LIST_ENTRY(handle) link;
 
+	atomic_bool has_tail; /* so that a close need not wait for a slow write */
+
 	pthread_mutex_t lock; /* for what follows */
 	struct text contents;
 	uint64_t contents_offset;

@@ -211,9 +211,12 @@ struct reader *reader_open(struct node node, const struct view *view, struct err
 static void seek(struct reader *reader, uint64_t offset)
 {
 	pthread_mutex_lock(&reader->lock);
-	if (offset > 0 && offset < reader->offset && reader->offset - offset <= reader->sent)
-		reader->sent -= reader->offset - offset;
-	reader->offset = offset;
+	if (!reader->request) {
+		if (offset > 0 && offset < reader->offset &&
+		    reader->offset - offset <= reader->sent)
+			reader->sent -= reader->offset - offset;
+		reader->offset = offset;
+	}
 	pthread_mutex_unlock(&reader->lock);
 }
 

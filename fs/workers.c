@@ -21,7 +21,6 @@ enum {
 	MAX_WORKERS = 1024,
 	MAX_SPARE_WORKERS = 4
 };
-#define NUDGE SIGUSR1
 
 static struct fuse_session *served;
 static sigset_t endings;
@@ -81,6 +80,10 @@ static int listen_and_serve(struct fuse_buf *request)
 	while (listening && !stopping) {
 		const int size = fuse_session_receive_buf(served, request);
 
+		if (size == -ENOMEM) { /* for this worker's buffer */
+			usleep(1000);
+			continue;
+		}
 		if (size <= 0)
 			return -size;
 		if (request->flags & FUSE_BUF_IS_FD || !may_be_quick(request))
@@ -107,11 +110,8 @@ static bool take_role(void)
 static void *work(void *unused)
 {
 	struct fuse_buf request = { 0 };
-	sigset_t nudge;
 
-	sigemptyset(&nudge);
-	sigaddset(&nudge, NUDGE);
-	pthread_sigmask(SIG_UNBLOCK, &nudge, NULL);
+	thread_accept_nudges();
 	thread_on_delay(step_aside);
 	pthread_mutex_lock(&lock);
 	while (take_role()) {
@@ -133,11 +133,6 @@ static void *work(void *unused)
 	return unused;
 }
 
-static void interrupt_read(int signal)
-{
-	(void)signal;
-}
-
 void workers_catch_signals(void)
 {
 	sigemptyset(&endings);
@@ -145,7 +140,6 @@ void workers_catch_signals(void)
 	sigaddset(&endings, SIGINT);
 	sigaddset(&endings, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &endings, NULL);
-	sigaction(NUDGE, &(struct sigaction){ .sa_handler = interrupt_read }, NULL);
 	signal(SIGPIPE, SIG_IGN);
 }
 
@@ -168,7 +162,7 @@ int workers_serve(struct fuse_session *session, struct error *err)
 		const struct timespec soon = clock_timespec(clock_now_ns() + NS_PER_MS);
 
 		if (has_listener)
-			pthread_kill(listener, NUDGE);
+			pthread_kill(listener, THREAD_NUDGE);
 		pthread_cond_clockwait(&worker_left, &lock, CLOCK_MONOTONIC, &soon);
 	}
 	pthread_mutex_unlock(&lock);

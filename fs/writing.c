@@ -25,6 +25,8 @@ static int joint_caller(const struct handle *handle, const struct caller *writer
 			 : handle->node;
 
 	*joint = *writer;
+	if (writer->uid == opener->uid && writer->gid != opener->gid && !writer->privileged)
+		joint->gid = NOBODY;
 	if (writer->uid == opener->uid)
 		return 0;
 	if (!node_allows(node, writer, W_OK))
@@ -103,6 +105,7 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 	if (result == 0)
 		result = lines_feed(&handle->tail, bytes, size, size < SHORT_WRITE, store_line,
 				    &writing, &err);
+	handle->has_tail = handle->tail.length > 0;
 	handle->cut_line_error =
 		result < 0 && size >= SHORT_WRITE && bytes[size - 1] != '\n' ? err.code : 0;
 	pthread_mutex_unlock(&handle->lock);
@@ -119,6 +122,10 @@ void writing_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *
 	struct error err;
 
 	(void)inode;
+	if (!handle->has_tail) {
+		fuse_reply_err(request, 0);
+		return;
+	}
 	thread_lock(&handle->lock);
 	const bool failed =
 		info->lock_owner == handle->tail_owner && writing_finish(handle, &err) < 0;

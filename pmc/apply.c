@@ -108,8 +108,10 @@ static void commit_slot(struct plan *plan, unsigned index)
 		slot->enabled_ns = 0;
 
 	slot->starved |= step->starved;
-	if (slot->rewind_pending && (step->start || step->reopen))
+	if (slot->rewind_pending && (step->start || step->reopen)) {
 		draft->rewind = true;
+		slot->enabled_ns = 0;
+	}
 	/* The count is whole again if it starts afresh, and taken as it is on an enable. */
 	if ((step->start && draft->restart) || (draft->rewind && step->reopen))
 		slot->starved = false;

@@ -12,10 +12,7 @@
 
 /* The kernel tells nobody when a count passes a mark, so alarms are polled while somebody waits. */
 #define ALARM_POLL_NS (10 * NS_PER_MS)
-
-enum {
-	MAX_QUICK_DESCRIPTORS = 64
-};
+#define QUICK_NS (200 * NS_PER_US)
 
 struct bank *bank_create(const char *name, struct source *source, struct target *target,
 			 unsigned slot_count, struct error *err)
@@ -86,11 +83,6 @@ struct source *bank_source(const struct bank *bank)
 	return bank->source;
 }
 
-unsigned bank_slot_count(const struct bank *bank)
-{
-	return bank->slot_count;
-}
-
 struct bank_options bank_options(struct bank *bank)
 {
 	pthread_mutex_lock(&bank->lock);
@@ -131,21 +123,24 @@ static void note_end(struct bank *bank)
 			slot->count_at_end = row.count;
 }
 
-static bool is_slow_to_read(const struct bank *bank)
+static bool may_be_slow(const struct bank *bank)
 {
-	unsigned descriptors = 0;
-
-	for (unsigned i = 0; i < bank->slot_count; i++)
-		descriptors += bank->slots[i].counter ? bank->slots[i].counter->descriptors : 0;
-	return descriptors > MAX_QUICK_DESCRIPTORS || bank->recorder ||
+	return bank->was_slow || bank->recorder ||
 	       (bank->target && bank->target->kind == TARGET_DEVICE);
+}
+
+static void unlock_bank(struct bank *bank)
+{
+	bank->was_slow = clock_now_ns() - bank->locked_ns > QUICK_NS;
+	pthread_mutex_unlock(&bank->lock);
 }
 
 /* Catches up with the target too, so that no reader has to wait for the monitor. */
 static int lock_bank(struct bank *bank, struct error *err)
 {
 	thread_lock(&bank->lock);
-	if (is_slow_to_read(bank))
+	bank->locked_ns = clock_now_ns();
+	if (may_be_slow(bank))
 		thread_expect_delay();
 	if (bank->retired) {
 		pthread_mutex_unlock(&bank->lock);
@@ -239,7 +234,7 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 		if (draft_begin(draft, err) == 0 && edit(draft, context, err) == 0)
 			result = bank_apply(bank, draft, err);
 	}
-	pthread_mutex_unlock(&bank->lock);
+	unlock_bank(bank);
 	draft_free(draft);
 	return result;
 }
@@ -254,7 +249,7 @@ int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *
 	row.count = bank->slots[slot].loaded;
 	if (bank->slots[slot].counter)
 		result = slot_tally(&bank->slots[slot], ALL_CPUS, bank->ended_ns, &row, err);
-	pthread_mutex_unlock(&bank->lock);
+	unlock_bank(bank);
 	*count = row.count;
 	return result;
 }
@@ -303,7 +298,7 @@ static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct ta
 			result = add_row(bank, i, cpu, wanted, tallies, err);
 	}
 	groups_end_batch(&bank->groups);
-	pthread_mutex_unlock(&bank->lock);
+	unlock_bank(bank);
 	if (result < 0)
 		tallies_free(tallies);
 	return result;

@@ -52,7 +52,6 @@ void bank_destroy(struct bank *bank);
 /* These never change, and take no lock. The name is the bank's path: core0000 or bank/web. */
 const char *bank_name(const struct bank *bank);
 struct source *bank_source(const struct bank *bank);
-unsigned bank_slot_count(const struct bank *bank);
 
 struct bank_options bank_options(struct bank *bank);
 /* A reference to the bank's samples, or NULL if no slot has sampled yet. */

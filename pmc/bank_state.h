@@ -16,6 +16,8 @@ struct bank {
 	unsigned slot_count;
 
 	pthread_mutex_t lock;
+	uint64_t locked_ns;
+	bool was_slow; /* the last read or edit, so the next is likely to be */
 	bool retired, unsettled;
 	struct target *target;
 	uint64_t ended_ns; /* when the target process was seen to have exited, or 0 */

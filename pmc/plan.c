@@ -22,6 +22,12 @@ static bool same_counter(const struct slot_config *a, const struct slot_config *
 	       strcmp(a->filter ? a->filter : "", b->filter ? b->filter : "") == 0;
 }
 
+/* The same event, by a name that may hold a path of the caller's, and that will be saved. */
+static bool is_respelt(const struct slot_config *config, const struct slot_config *old)
+{
+	return old->event && strcmp(config->event->name, old->event->name) != 0;
+}
+
 static bool is_led(const struct slot_config *config)
 {
 	return config->event && config->event->flags & EVENT_LED;
@@ -53,12 +59,15 @@ static void plan_step(struct plan *plan, unsigned index)
 	struct slot *slot = &plan->bank->slots[index];
 	struct step *step = &plan->steps[index];
 	const bool was_enabled = slot->config.enabled;
-	/* Only a running hardware counter can tell that it has been lost. */
-	const bool touched =
-		step->reopen || draft->restart || draft->rewind ||
-		(!config->enabled && was_enabled && slot->config.event->flags & EVENT_HARDWARE);
-	const bool starved = was_enabled && touched && is_starved(slot);
+	/* A hardware counter can tell that it has been lost only while it runs. */
+	const bool asks =
+		was_enabled &&
+		(config->enabled ? draft->restart : slot->config.event->flags & EVENT_HARDWARE);
+	const bool starved =
+		slot->counter && (step->reopen || draft->rewind || asks) && is_starved(slot);
 
+	/* A count that starts afresh is whole, which takes a counter that never was starved. */
+	step->reopen |= starved && draft->rewind && !config->enabled && !plan->bank->ended_ns;
 	step->starved = starved && !slot->config.shared;
 	step->start =
 		config->enabled && (step->reopen || !was_enabled || (draft->restart && starved));
@@ -83,16 +92,17 @@ int plan_steps(struct plan *plan, struct error *err)
 	regroup &= draft->target->kind == TARGET_PROCESS;
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		struct slot_config *config = &draft->slots[i].config;
+		const struct slot_config *old = &plan->bank->slots[i].config;
 		struct step *step = &plan->steps[i];
 
 		step->reopen |= regroup && is_led(config);
 		/* A line that gives the same options again takes nothing over from their user. */
 		if (!step->reopen)
-			config->intruder = plan->bank->slots[i].config.intruder;
+			config->intruder = old->intruder;
 		plan_step(plan, i);
 		if (step->reopen)
 			thread_expect_delay();
-		if (config->event && (step->reopen || step->start) &&
+		if (config->event && (step->reopen || step->start || is_respelt(config, old)) &&
 		    (rules_check_sense(draft, config, err) < 0 ||
 		     rules_check_rights(draft, config, err) < 0))
 			return -1;

@@ -71,7 +71,7 @@ struct preset {
 	bool shared;	    /* there are too few counters to give each its own */
 };
 
-/* Sources embed this. Only `configure` and `open` are called under the bank's lock. */
+/* Sources embed this. The bank is locked for `configure`, `open` and a NULL name's `resolve`. */
 struct source {
 	const struct source_ops *ops;
 };

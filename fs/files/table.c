@@ -41,7 +41,8 @@ void table_cell(struct text *out, const char *word, size_t width)
 	pad(out, start, width);
 }
 
-void table_amount(struct text *out, uint64_t count, double scale, bool negative)
+/* A count times its scale, in decimal with no exponent. */
+static void table_amount(struct text *out, uint64_t count, double scale, bool negative)
 {
 	if (negative && count)
 		text_add(out, "-");

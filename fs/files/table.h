@@ -6,8 +6,6 @@
 
 /* Adds one word, padded to `width` and followed by a blank. Blanks within it become _. */
 void table_cell(struct text *out, const char *word, size_t width);
-/* Adds a count times its scale, in decimal with no exponent. */
-void table_amount(struct text *out, uint64_t count, double scale, bool negative);
 
 /* The columns that only some tables of slots have. */
 enum extra_columns {

@@ -1,6 +1,9 @@
 #include "pmc/base/thread.h"
 
-#include <signal.h>
+#include "pmc/base/clock.h"
+
+#include <stdbool.h>
+#include <unistd.h>
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
@@ -32,4 +35,35 @@ void thread_lock(pthread_mutex_t *lock)
 		return;
 	thread_expect_delay();
 	pthread_mutex_lock(lock);
+}
+
+static void ignore(int signal)
+{
+	(void)signal;
+}
+
+void thread_accept_nudges(void)
+{
+	static _Thread_local bool accepts;
+	sigset_t nudge;
+
+	if (accepts)
+		return;
+	accepts = true;
+	sigaction(THREAD_NUDGE, &(struct sigaction){ .sa_handler = ignore }, NULL);
+	sigemptyset(&nudge);
+	sigaddset(&nudge, THREAD_NUDGE);
+	pthread_sigmask(SIG_UNBLOCK, &nudge, NULL);
+}
+
+int thread_nudge_every(uint64_t period_ns, timer_t *timer)
+{
+	const struct itimerspec period = { clock_timespec(period_ns), clock_timespec(period_ns) };
+	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = THREAD_NUDGE };
+
+	event._sigev_un._tid = gettid();
+	thread_accept_nudges();
+	if (timer_create(CLOCK_MONOTONIC, &event, timer) < 0)
+		return -1;
+	return timer_settime(*timer, 0, &period, NULL);
 }

@@ -91,6 +91,8 @@ int refuse_open(const struct event *event, const struct perf_event_attr *attr,
 	case EBUSY:
 	case ENOSPC:
 		return refuse_busy(event, err);
+	case EINTR:
+		return fail(err, ETIMEDOUT, "thread %d is held up in exec; try again", spot->pid);
 	case EMFILE:
 	case ENFILE:
 		return fail(

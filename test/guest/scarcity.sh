@@ -189,6 +189,14 @@ quota() {
 	su alice -c "echo 'ctr04 share; set r08' >$MNT/bank/a/ctl"
 }
 
+# This kernel closes the child's copy of the ctl while it holds the lock that an attach needs.
+attach_during_exec() {
+	mkdir bank/a
+	timeouts=$(exec-race bank/a/ctl)
+	note "$timeouts of 20 attaches met the exec and were refused"
+	between "$timeouts" 0 20
+}
+
 refusal_keeps_percpu() {
 	echo 'set cpu-clock; enable' >all/ctr00ctl
 	echo 'disable' >all/ctr00ctl
@@ -221,3 +229,4 @@ check 'sleeping tasks are not taken for starved' no_false_starvation nap
 check 'twelve shared slots are within 1%' twelve_shared
 check 'shared estimates never step back' never_back
 check 'a shared slot that never ran gives no number' shared_without_counter
+check 'attaching to a child in exec never hangs' attach_during_exec
