@@ -197,7 +197,9 @@ static void counter_stop(struct counter *counter)
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
 	timer_cancel(&self->reminder);
-	lane_post(&self->tap.card->lane, &self->stop, LANE_READ_LIMIT_S);
+	/* A last sample that comes late would count what happened after the stop. */
+	if (!lane_post(&self->tap.card->lane, &self->stop, LANE_READ_LIMIT_S))
+		self->has_baseline = false;
 }
 
 static int counter_read(struct counter *counter, int cpu, struct reading *reading,

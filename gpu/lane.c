@@ -115,13 +115,13 @@ enum lane_result lane_call(struct lane *lane, struct errand *errand, unsigned li
 	return result;
 }
 
-void lane_post(struct lane *lane, struct errand *errand, unsigned limit_s)
+bool lane_post(struct lane *lane, struct errand *errand, unsigned limit_s)
 {
 	pthread_mutex_lock(&lane->lock);
 	enqueue(lane, errand);
-	if (limit_s && !lane->overdue)
-		await(lane, errand, limit_s);
+	const bool done = limit_s && !lane->overdue && await(lane, errand, limit_s);
 	pthread_mutex_unlock(&lane->lock);
+	return done;
 }
 
 bool lane_finish(struct lane *lane)

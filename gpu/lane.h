@@ -54,6 +54,6 @@ enum lane_result lane_call(struct lane *lane, struct errand *errand, unsigned li
 			   struct error *err);
 /*
  * For an errand that must run however late, on a lane that is open. Waits up
- * to the limit, which may be 0. With 0, the run may free the errand.
+ * to the limit, which may be 0. With 0, the run may free the errand. Returns whether it has run.
  */
-void lane_post(struct lane *lane, struct errand *errand, unsigned limit_s);
+bool lane_post(struct lane *lane, struct errand *errand, unsigned limit_s);

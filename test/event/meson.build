@@ -4,7 +4,7 @@ test('figures', executable('figures', 'figures.c', 'sysroot.c', dependencies: un
 describe = executable('describe', 'describe.c', dependencies: pmc)
 # Not position-independent, so that nm gives the addresses for breakpoints.
 subject = executable('subject', 'subject.c', link_args: '-no-pie', override_options: uninstrumented)
-foreach name : ['corpus', 'plan9', 'presets', 'probes']
+foreach name : ['plan9', 'presets', 'probes']
   test(
     name,
     bats,
@@ -13,6 +13,13 @@ foreach name : ['corpus', 'plan9', 'presets', 'probes']
     suite: 'event',
   )
 endforeach
+test(
+  'corpus',
+  bats,
+  args: files('corpus.bats'),
+  kwargs: parallel_bats_test + {'depends': [test_programs, describe]},
+  suite: 'event',
+)
 test('arm-names', guest, args: ['-s', '2', files('arm.sh')], kwargs: guest_test)
 
 foreach name : ['name', 'format']

@@ -39,7 +39,7 @@ foreach name : ['captures', 'cards', 'clients', 'intel', 'nvidia', 'top']
     'gpu-' + name,
     bats,
     args: files(name + '.bats'),
-    kwargs: bats_test + {'depends': [test_programs, fake_nvml, fake_pmu]},
+    kwargs: parallel_bats_test + {'depends': [test_programs, fake_nvml, fake_pmu]},
     suite: name in ['cards', 'intel'] ? ['gpu', 'threads'] : 'gpu',
   )
 endforeach

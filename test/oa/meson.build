@@ -21,7 +21,7 @@ if cc.has_header('libdrm/i915_drm.h')
     override_options: uninstrumented,
   )
 endif
-oa_test = bats_test + {'depends': [test_programs, oa_helpers, faulty, sweep]}
+oa_test = parallel_bats_test + {'depends': [test_programs, oa_helpers, faulty, sweep]}
 test('oa-replay', bats, args: files('replay.bats'), kwargs: oa_test, suite: 'oa')
 test('oa-live', bats, args: files('live.bats'), kwargs: oa_test, suite: ['oa', 'threads'])
 test('oa-faults', bats, args: files('faults.bats'), kwargs: oa_test, suite: ['oa', 'faults'])

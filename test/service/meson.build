@@ -4,8 +4,12 @@ test('metrics', bats, args: files('metrics.bats'), kwargs: bats_test, suite: 'se
 test('metrics-starved', guest, args: [files('starved.sh'), rival], kwargs: guest_test)
 
 # These are slow, and are about other programs, so the sanitizers' builds leave them out.
-foreach name : ['fleet', 'remote', 'install']
+foreach name : ['fleet', 'remote']
   test(name, bats, args: files(name + '.bats'), kwargs: bats_test + {'timeout': 900}, suite: 'system')
 endforeach
+
+# The longest, so it starts first. Its workload is the only one among those that run beside it.
+install_test = parallel_bats_test + {'priority': 2, 'timeout': 900}
+test('install', bats, args: files('install.bats'), kwargs: install_test, suite: 'system')
 
 benchmark('scrape', executable('bench-scrape', 'scrape.c', dependencies: bench), kwargs: bench_test)
