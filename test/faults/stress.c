@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -123,6 +124,7 @@ static void kill_client(unsigned *seed)
 		static const char line[] = "pid self; set cs; period 1; interval 1ms; enable";
 		char name[32] = "", path[64], block[4096];
 
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		close_range(3, ~0U, 0);
 		const int clone = open("bank/clone", O_RDWR);
 		if (read(clone, name, sizeof(name) - 1) <= 0 ||

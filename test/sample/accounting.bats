@@ -262,6 +262,7 @@ load sampling
 }
 
 @test "the daemon sleeps once sampling stops" {
+	if ldd "$BUILD/fs/pmcfs" | grep -q libtsan; then skip "ThreadSanitizer's own thread never sleeps"; fi
 	enter_bank
 	record '' "$SUBJECT" split 10
 	switches() { cat "/proc/$DAEMON"/task/*/status | grep ctxt_switches | cksum; }
