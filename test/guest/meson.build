@@ -1,5 +1,5 @@
 rival = executable('rival', 'rival.c')
-exec = executable('exec-race', 'exec.c')
+exec = executable('exec-held', 'exec.c')
 
 test('counts', guest, args: ['-s', '5', files('counts.sh'), 'perf'], kwargs: guest_test)
 test('scarcity', guest, args: ['-c', '2', files('scarcity.sh'), rival, exec], kwargs: guest_test)
