@@ -17,8 +17,8 @@ static int call(const struct perf_event_attr *attr, pid_t pid, int cpu, int grou
 }
 
 /*
- * The kernel waits for a task that is in exec. That task may be waiting for us, to close its copy
- * of the very file that is being written, so the wait is cut short with EINTR.
+ * The kernel waits for a task that is in exec. On older ones that task may be waiting for us, to
+ * close its copy of the very file that is being written, so the wait is cut short with EINTR.
  */
 static int call_on_task(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
 			unsigned long flags)

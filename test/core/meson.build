@@ -1,4 +1,4 @@
-foreach name : ['estimate', 'grammar', 'model']
+foreach name : ['estimate', 'grammar', 'model', 'nudge']
   program = executable('core-' + name, name + '.c', dependencies: unit)
   test(name, program, kwargs: unit_test, suite: 'core')
 endforeach

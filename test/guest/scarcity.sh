@@ -189,17 +189,6 @@ quota() {
 	su alice -c "echo 'ctr04 share; set r08' >$MNT/bank/a/ctl"
 }
 
-# This kernel closes a task's files in exec while it holds the lock that an attach needs.
-attach_during_exec() {
-	mkdir bank/a "$WORK/other"
-	spawn pmcfs -f "$WORK/other"
-	wait_for is_mounted "$WORK/other"
-	answer=$(exec-held "$WORK/other/ctl" "$PID" bank/a/ctl)
-	umount "$WORK/other"
-	equal "$answer" ETIMEDOUT
-	matches "$(tail -n 1 errors)" 'held up in exec'
-}
-
 refusal_keeps_percpu() {
 	echo 'set cpu-clock; enable' >all/ctr00ctl
 	echo 'disable' >all/ctr00ctl
@@ -232,4 +221,3 @@ check 'sleeping tasks are not taken for starved' no_false_starvation nap
 check 'twelve shared slots are within 1%' twelve_shared
 check 'shared estimates never step back' never_back
 check 'a shared slot that never ran gives no number' shared_without_counter
-check 'an attach gives up on a task that is held up in exec' attach_during_exec
