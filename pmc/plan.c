@@ -39,11 +39,6 @@ static bool has_own_counter(const struct slot_config *config)
 	       !is_led(config);
 }
 
-static bool has_cpus(const struct target *target)
-{
-	return target->kind == TARGET_CPUS || target->kind == TARGET_CGROUP;
-}
-
 static bool is_starved(struct slot *slot)
 {
 	struct error ignored;
@@ -73,7 +68,8 @@ static void plan_step(struct plan *plan, unsigned index)
 		config->enabled && (step->reopen || !was_enabled || (draft->restart && starved));
 	step->stop = was_enabled && (step->start || !config->enabled);
 	/* The kernel favours the older of two pinned events, so a latecomer must be the newest. */
-	step->reopen |= step->start && has_own_counter(config) && has_cpus(plan->draft->target);
+	step->reopen |=
+		step->start && has_own_counter(config) && target_has_cpus(plan->draft->target);
 }
 
 int plan_steps(struct plan *plan, struct error *err)
@@ -152,9 +148,8 @@ static int open_on_process(struct plan *plan, struct opening *opening, struct er
 	const struct target *target = plan->draft->target;
 	int changed, tries = 0;
 
-	if (target_has_ended(target))
-		return fail(err, ESRCH, "process %d has exited; give the bank a new target first",
-			    target->pid);
+	if (target_check_alive(target, err) < 0)
+		return -1;
 	if (opening->tasks.count == 0 && tasks_scan(&opening->tasks, target, err) < 0)
 		return -1;
 	do {
@@ -176,7 +171,7 @@ static int open_slot(struct plan *plan, struct opening *opening, struct error *e
 	    !(bank->recorder = recorder_create(spec->options->buffer_bytes, err)))
 		return -1;
 	spec->recorder = slot_samples(spec->config) ? bank->recorder : NULL;
-	step->cpu_count = has_cpus(spec->target) ? spec->target->cpu_limit : 0;
+	step->cpu_count = target_has_cpus(spec->target) ? spec->target->cpu_limit : 0;
 	if (step->cpu_count &&
 	    !(step->cpus = calloc((size_t)step->cpu_count, sizeof(struct ledger))))
 		return fail_memory(err);

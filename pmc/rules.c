@@ -54,9 +54,8 @@ int rules_check_rights(const struct draft *draft, struct slot_config *config, st
 	if (config->filter &&
 	    filter_check(config->event, config->filter, &config->intruder, err) < 0)
 		return -1;
-	if (target_has_ended(draft->target))
-		return fail(err, ESRCH, "process %d has exited; give the bank a new target first",
-			    draft->target->pid);
+	if (target_check_alive(draft->target, err) < 0)
+		return -1;
 	if (may_intrude(&config->intruder, draft->target))
 		return 0;
 	/* Root may mean to give a target, but not the samples that a user has asked for. */

@@ -148,6 +148,19 @@ bool target_has_ended(const struct target *target)
 	return target->kind == TARGET_PROCESS && process_has_exited(target->pidfd);
 }
 
+int target_check_alive(const struct target *target, struct error *err)
+{
+	if (target_has_ended(target))
+		return fail(err, ESRCH, "process %d has exited; give the bank a new target first",
+			    target->pid);
+	return 0;
+}
+
+bool target_has_cpus(const struct target *target)
+{
+	return target->kind == TARGET_CPUS || target->kind == TARGET_CGROUP;
+}
+
 void target_describe(const struct target *target, struct text *out)
 {
 	if (target->all_cpus) {

@@ -40,6 +40,10 @@ struct target *target_cgroup(const char *path, const struct caller *caller, stru
 struct target *target_ref(struct target *target);
 void target_unref(struct target *target);
 
+/* Whether counters on it are opened for each CPU. */
+bool target_has_cpus(const struct target *target);
 bool target_has_ended(const struct target *target);
+/* Refuses a process that has exited. */
+int target_check_alive(const struct target *target, struct error *err);
 /* "cpus 0-3", "cpus all", "pid 7" or "cgroup PATH", with PATH unquoted; nothing for the rest. */
 void target_describe(const struct target *target, struct text *out);

@@ -24,11 +24,6 @@ static struct perf_counter *perf_of(struct counter *counter)
 	return CONTAINER_OF(counter, struct perf_counter, counter);
 }
 
-static bool counts_on_cpus(const struct perf_counter *perf)
-{
-	return perf->target->kind == TARGET_CPUS || perf->target->kind == TARGET_CGROUP;
-}
-
 static bool needs_own_counter(const struct perf_counter *perf)
 {
 	return perf->recipe.event->flags & EVENT_HARDWARE && !perf->recipe.multiplexed;
@@ -66,7 +61,7 @@ static int perf_start(struct counter *counter, struct error *err)
 	struct perf_counter *perf = perf_of(counter);
 
 	perf_stop(counter);
-	if (counts_on_cpus(perf) && perf->starved &&
+	if (target_has_cpus(perf->target) && perf->starved &&
 	    attach_cpus(&perf->places, &perf->recipe, perf->target, NO_CPU, false, err) < 0)
 		return -1;
 	if (perf->recipe.sampler && sampler_start(perf->recipe.sampler, err) < 0)
@@ -131,8 +126,8 @@ static void perf_refresh(struct counter *counter, int lost_cpu)
 
 	if (perf->recipe.sampler)
 		sampler_refresh(perf->recipe.sampler, lost_cpu);
-	if (counts_on_cpus(perf) && attach_cpus(&perf->places, &perf->recipe, perf->target,
-						lost_cpu, perf->started, &ignored) < 0)
+	if (target_has_cpus(perf->target) && attach_cpus(&perf->places, &perf->recipe, perf->target,
+							 lost_cpu, perf->started, &ignored) < 0)
 		perf->starved = true;
 }
 
@@ -186,7 +181,7 @@ static int attach(struct perf_counter *perf, const struct counter_spec *spec, st
 		return -1;
 	if (kind == TARGET_PROCESS && attach_tasks(&perf->places, recipe, spec, err) < 0)
 		return -1;
-	if (counts_on_cpus(perf) &&
+	if (target_has_cpus(perf->target) &&
 	    attach_cpus(&perf->places, recipe, spec->target, NO_CPU, false, err) < 0)
 		return -1;
 	return perf->places.count > 0 ? 0 : attach_probe(recipe, spec->target, err);
@@ -219,7 +214,7 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 		perf->counter.descriptors +=
 			(unsigned)perf->places.list[i].cell_count + perf->places.list[i].has_clock;
 	/* A cgroup that is yet to come will need its share. */
-	if (perf->places.count == 0 && counts_on_cpus(perf))
+	if (perf->places.count == 0 && target_has_cpus(perf->target))
 		perf->counter.descriptors = cpuset_count(&spec->target->cpus);
 	if (perf->recipe.sampler)
 		perf->counter.descriptors += sampler_descriptors(perf->recipe.sampler);
