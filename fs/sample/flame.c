@@ -67,10 +67,8 @@ static size_t measure(struct drawing *drawing, uint32_t call, unsigned row)
 /* A name keeps its colour from one picture to the next. What is not a function is grey or blue. */
 static void add_colour(struct text *out, const char *name, unsigned row)
 {
-	uint64_t hash = 0;
+	const uint64_t hash = hash_string(0, name);
 
-	for (const char *at = name; *at; at++)
-		hash = hash_pair(hash, (unsigned char)*at);
 	if (row < 2)
 		text_add(out, "#b9d3ec");
 	else if (*name == '[')

@@ -5,6 +5,7 @@
 #include "pmc/base/number.h"
 #include "pmc/base/procfs.h"
 #include "pmc/sample/pairmap.h"
+#include "pmc/tasks.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -12,14 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-enum {
-	MAX_GENERATIONS = 1000
-};
-
-struct relative {
-	pid_t pid, parent;
-};
 
 /* The next entry that is a number, or 0. */
 static pid_t next_id(DIR *directory)
@@ -35,9 +28,7 @@ static pid_t next_id(DIR *directory)
 
 static void mix(struct portrait *portrait, uint64_t number, const char *string)
 {
-	portrait->fingerprint = hash_pair(portrait->fingerprint, number);
-	while (*string)
-		portrait->fingerprint = hash_pair(portrait->fingerprint, (unsigned char)*string++);
+	portrait->fingerprint = hash_string(hash_pair(portrait->fingerprint, number), string);
 }
 
 static bool add_region(const struct region *region, void *context)
@@ -126,43 +117,34 @@ void portrait_free(struct portrait *portrait)
 	*portrait = (struct portrait){ 0 };
 }
 
-static void add_relative(struct pairmap *family, pid_t pid)
+static void visit_all(process_visitor *visit, void *context)
 {
-	char *status = status_read(pid);
-	struct relative *relative = status ? pairmap_add(family, (uint64_t)pid, 0) : NULL;
-
-	if (relative)
-		*relative = (struct relative){ pid, (pid_t)status_number(status, "PPid", 10) };
-	free(status);
-}
-
-static bool descends(const struct pairmap *family, const struct relative *relative, pid_t ancestor)
-{
-	for (unsigned i = 0; relative && i < MAX_GENERATIONS; i++) {
-		if (relative->pid == ancestor)
-			return true;
-		relative = pairmap_find(family, (uint64_t)relative->parent, 0);
-	}
-	return false;
-}
-
-/* A process that is missed here is described when its first sample is collected. */
-void census_visit(pid_t ancestor, void (*visit)(pid_t pid, void *context), void *context)
-{
-	struct pairmap family = PAIRMAP_OF(struct relative);
-	const struct relative *relative;
 	DIR *processes = opendir("/proc");
 
 	if (!processes)
 		return;
 	for (pid_t pid; (pid = next_id(processes));)
-		if (ancestor)
-			add_relative(&family, pid);
-		else
-			visit(pid, context);
+		visit(pid, context);
 	closedir(processes);
-	for (size_t i = 0; (relative = pairmap_next(&family, &i));)
-		if (descends(&family, relative, ancestor))
-			visit(relative->pid, context);
-	pairmap_clear(&family);
+}
+
+static void visit_tree(const struct target *target, process_visitor *visit, void *context)
+{
+	struct task_list list = { 0 };
+	struct error ignored;
+
+	tasks_scan(&list, target, &ignored);
+	for (size_t i = 0; i < list.count; i++)
+		if (list.tasks[i].tid == list.tasks[i].pid)
+			visit(list.tasks[i].pid, context);
+	tasks_free(&list);
+}
+
+/* A process that is missed here is described when its first sample is collected. */
+void census_visit(const struct target *target, process_visitor *visit, void *context)
+{
+	if (target->kind == TARGET_PROCESS)
+		visit_tree(target, visit, context);
+	else
+		visit_all(visit, context);
 }

@@ -2,8 +2,8 @@
 
 /* What /proc says about the processes that exist now. */
 
-#include "pmc/base/caller.h"
 #include "pmc/sample/history.h"
+#include "pmc/target.h"
 
 struct thread_name {
 	pid_t tid;
@@ -26,5 +26,6 @@ struct portrait {
 bool portrait_take(struct portrait *portrait, pid_t pid, const struct caller *caller);
 void portrait_free(struct portrait *portrait);
 
-/* Visits `ancestor` and its descendants, or every process for 0. */
-void census_visit(pid_t ancestor, void (*visit)(pid_t pid, void *context), void *context);
+/* Visits a process target and its descendants; for any other target, every process. */
+typedef void process_visitor(pid_t pid, void *context);
+void census_visit(const struct target *target, process_visitor *visit, void *context);

@@ -256,6 +256,7 @@ static struct station *earliest_note(const struct recorder *recorder)
 
 static void drain_notes(struct recorder *recorder, struct ring_scratch *scratch)
 {
+	const struct target *target = recorder_target(recorder);
 	struct sampler *sampler;
 
 	recorder->tracker.max_bytes =
@@ -265,12 +266,14 @@ static void drain_notes(struct recorder *recorder, struct ring_scratch *scratch)
 		for (size_t i = 0; i < sampler->station_count; i++)
 			ring_begin(&sampler->stations[i].notes);
 	for (struct station *station; (station = earliest_note(recorder));) {
-		station->note_ns = ring_next_time(&station->notes);
+		const uint64_t time_ns = ring_next_time(&station->notes);
+
 		tracker_record(&recorder->tracker, ring_next(&station->notes, scratch));
 		if (ring_next_time(&station->notes) == NEVER && ring_end(&station->notes))
-			tracker_lose(&recorder->tracker, station->note_ns);
+			tracker_lose(&recorder->tracker, time_ns);
 	}
-	tracker_recover(&recorder->tracker);
+	if (target)
+		tracker_recover(&recorder->tracker, target);
 }
 
 static bool drain_sampler(struct sampler *sampler, struct ring_scratch *scratch)

@@ -29,3 +29,10 @@ static inline uint64_t hash_pair(uint64_t a, uint64_t b)
 	hash = (hash ^ (hash >> 32)) * UINT64_C(0xd6e8feb86659fd93);
 	return hash ^ (hash >> 32);
 }
+
+static inline uint64_t hash_string(uint64_t hash, const char *string)
+{
+	while (*string)
+		hash = hash_pair(hash, (unsigned char)*string++);
+	return hash;
+}

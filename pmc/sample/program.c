@@ -188,9 +188,9 @@ static struct program *intern(struct programs *programs, const struct program *k
 }
 
 const struct program *programs_add(struct programs *programs, const struct region *region,
-				   pid_t thread, const struct root *root, bool always_pin)
+				   const struct mapper *mapper)
 {
-	struct program key = { PROGRAM_NAMELESS, root, .chooser = programs->chooser, .pin = -1 };
+	struct program key = { PROGRAM_NAMELESS, mapper->root, .chooser = mapper->chooser, .pin = -1 };
 	char path[PATH_MAX];
 	const char *suffix = strrchr(region->name, ' ');
 	const bool is_deleted = suffix && strcmp(suffix, deleted) == 0;
@@ -199,7 +199,7 @@ const struct program *programs_add(struct programs *programs, const struct regio
 		 region->name);
 	key.path = path;
 	if (region_is_jit(region)) {
-		identify_jit(&key, thread);
+		identify_jit(&key, mapper->thread);
 	} else if (*path == '/' && !path_device_is_own(region->device)) {
 		key.kind = PROGRAM_FILE;
 		key.device = region->device;
@@ -208,8 +208,8 @@ const struct program *programs_add(struct programs *programs, const struct regio
 
 	struct program *program = intern(programs, &key);
 	if (program && program->kind == PROGRAM_FILE && program->pin < 0 &&
-	    (always_pin || root || is_deleted))
-		pin(programs, program, region, thread);
+	    (mapper->always_pin || mapper->root || is_deleted))
+		pin(programs, program, region, mapper->thread);
 	return program;
 }
 

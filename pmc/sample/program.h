@@ -2,8 +2,8 @@
 
 /*
  * A program is where a mapping's symbols come from. They are read long after the process may have
- * gone, so this keeps handles on whatever a path alone would not find again. Taking one never
- * waits for a file system, and reads nothing.
+ * gone, so this keeps handles on whatever a path alone would not find again. Taking one reads
+ * nothing and never waits for a file system, though it does wait for the process's memory map.
  */
 
 #include "pmc/sample/maps.h"
@@ -44,14 +44,21 @@ struct programs {
 	struct root *roots;
 	unsigned handles;
 	uint64_t bytes;
-	uid_t chooser; /* for those that are added next */
+};
+
+/* The thread that has mapped a region, and what may be kept of it. */
+struct mapper {
+	pid_t thread;
+	const struct root *root;
+	uid_t chooser;
+	bool always_pin; /* even a file that its path would find again */
 };
 
 /* Sets `*root` to the thread's, unless that cannot be had. */
 void programs_find_root(struct programs *programs, pid_t thread, const struct root **root);
-/* Returns the program behind a region of the thread, or NULL without memory. */
+/* Returns the program behind a region, or NULL without memory. */
 const struct program *programs_add(struct programs *programs, const struct region *region,
-				   pid_t thread, const struct root *root, bool always_pin);
+				   const struct mapper *mapper);
 void programs_free(struct programs *programs);
 
 bool region_is_jit(const struct region *region);

@@ -72,16 +72,23 @@ void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu)
 	pthread_mutex_unlock(&recorder->lock);
 }
 
-static void restart_history(struct recorder *recorder)
+const struct target *recorder_target(const struct recorder *recorder)
 {
 	const struct sampler *sampler;
 
-	tracker_clear(&recorder->tracker);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
-		if (sampler->running) {
-			tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
-			return;
-		}
+		if (sampler->running)
+			return sampler->target;
+	return NULL;
+}
+
+static void restart_history(struct recorder *recorder)
+{
+	const struct target *target = recorder_target(recorder);
+
+	tracker_clear(&recorder->tracker);
+	if (target)
+		tracker_begin(&recorder->tracker, target, clock_now_ns());
 }
 
 void recorder_reset(struct recorder *recorder, unsigned slot)

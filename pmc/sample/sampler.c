@@ -254,16 +254,6 @@ unsigned sampler_descriptors(const struct sampler *sampler)
 	return sampler->descriptors;
 }
 
-static bool is_followed(const struct recorder *recorder, const struct target *target)
-{
-	const struct sampler *sampler;
-
-	LIST_FOREACH(sampler, &recorder->samplers, link)
-		if (sampler->running && sampler->target == target)
-			return true;
-	return false;
-}
-
 int sampler_start(struct sampler *sampler, struct error *err)
 {
 	struct recorder *recorder = sampler->recorder;
@@ -275,7 +265,7 @@ int sampler_start(struct sampler *sampler, struct error *err)
 	for (size_t i = 0; i < sampler->station_count; i++)
 		sampler->stations[i].written_off = 0;
 	switch_watchers(sampler, PERF_EVENT_IOC_ENABLE);
-	if (!is_followed(recorder, sampler->target))
+	if (recorder_target(recorder) != sampler->target)
 		tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
 	sampler->running = true;
 	recorder->starts++;

@@ -25,7 +25,7 @@ struct station {
 	int cpu;
 	struct ring samples, notes;
 	bool overflowed; /* in this run; only then are the kernel's losses worth reading */
-	uint64_t sample_ns, note_ns; /* the times of its latest records */
+	uint64_t sample_ns; /* the time of its latest sample */
 	uint64_t counted, accounted; /* events by the taps' counts; samples and losses */
 	uint64_t written_off; /* events called lost at the last stop, whose samples may yet come */
 };
@@ -67,6 +67,8 @@ void sampler_read_tap(struct sampler *sampler, struct tap *tap);
 void sampler_read_taps(struct sampler *sampler);
 /* Its descriptors are disabled. Where each event should be a sample, the missing ones are lost. */
 void sampler_settle(struct sampler *sampler);
+/* The target of a running sampler, or NULL if there is none. */
+const struct target *recorder_target(const struct recorder *recorder);
 /* Gives the recorder a version that no recorder has had. */
 void recorder_changed(struct recorder *recorder);
 uint64_t recorder_stored_bytes(const struct recorder *recorder);

@@ -76,6 +76,11 @@ static bool has_room(const struct tracker *tracker)
 	return history_bytes(tracker->history) < tracker->max_bytes;
 }
 
+static bool add_note(struct tracker *tracker, const struct note *note)
+{
+	return has_room(tracker) && history_add(tracker->history, note);
+}
+
 bool tracker_is_current(struct tracker *tracker)
 {
 	if (!tracker->history && !(tracker->history = history_create()))
@@ -84,17 +89,12 @@ bool tracker_is_current(struct tracker *tracker)
 		return true;
 
 	const struct note gap = { .time_ns = tracker->gap_ns, .kind = NOTE_GAP };
-	if (!has_room(tracker) || !history_add(tracker->history, &gap))
+	if (!add_note(tracker, &gap))
 		return false;
 	if (tracker->since_ns < gap.time_ns)
 		tracker->since_ns = gap.time_ns;
 	tracker->gap_ns = 0;
 	return true;
-}
-
-static bool add_note(struct tracker *tracker, const struct note *note)
-{
-	return has_room(tracker) && history_add(tracker->history, note);
 }
 
 static struct process *find_process(struct tracker *tracker, pid_t pid)
@@ -121,14 +121,13 @@ static bool note_region(struct tracker *tracker, struct process *process, struct
 			const struct region *region)
 {
 	const bool is_jit = region_is_jit(region);
+	/* A handle keeps its file system busy, which is too much to do to a whole machine. */
+	const struct mapper mapper = { is_jit ? note->pid : note->tid, process->root,
+				       tracker->chooser.uid, .always_pin = tracker->of_process };
 	const struct program *program = is_jit ? process->jit : NULL;
 
-	tracker->history->programs.chooser = tracker->chooser.uid;
-	/* A handle keeps its file system busy, which is too much to do to a whole machine. */
 	if (!program)
-		program = programs_add(&tracker->history->programs, region,
-				       is_jit ? note->pid : note->tid, process->root,
-				       tracker->ancestor != 0);
+		program = programs_add(&tracker->history->programs, region, &mapper);
 	if (is_jit)
 		process->jit = program;
 	note->kind = NOTE_MAP;
@@ -282,13 +281,11 @@ static void describe_now(pid_t pid, void *tracker)
 
 void tracker_begin(struct tracker *tracker, const struct target *target, uint64_t since_ns)
 {
-	const bool of_process = target->kind == TARGET_PROCESS;
-
 	tracker->since_ns = since_ns;
-	tracker->chooser = of_process ? target->chooser : (struct caller){ .privileged = true };
-	tracker->ancestor = of_process ? target->pid : 0;
+	tracker->of_process = target->kind == TARGET_PROCESS;
+	tracker->chooser = tracker->of_process ? target->chooser : (struct caller){ .privileged = true };
 	tracker->forgot = false;
-	census_visit(tracker->ancestor, describe_now, tracker);
+	census_visit(target, describe_now, tracker);
 }
 
 static void meet(pid_t pid, void *tracker)
@@ -296,12 +293,12 @@ static void meet(pid_t pid, void *tracker)
 	tracker_meet(tracker, pid);
 }
 
-void tracker_recover(struct tracker *tracker)
+void tracker_recover(struct tracker *tracker, const struct target *target)
 {
 	if (!tracker->forgot || clock_now_ns() < tracker->recovery_ns ||
 	    !tracker_is_current(tracker))
 		return;
 	tracker->forgot = false;
-	census_visit(tracker->ancestor, meet, tracker);
+	census_visit(target, meet, tracker);
 	tracker->recovery_ns = clock_now_ns() + NS_PER_S;
 }

@@ -16,10 +16,10 @@ struct tracker {
 	uint64_t max_bytes;
 	struct pairmap processes;
 	struct caller chooser; /* of a process target; privileged for the others */
-	pid_t ancestor;	       /* of a process target, or 0 */
 	uint64_t since_ns;     /* changes have been followed from then on */
 	uint64_t gap_ns;       /* when notes were lost, until the history says so; else 0 */
 	uint64_t recovery_ns;  /* the earliest time for the next recovery */
+	bool of_process;
 	bool forgot;	       /* a loss has made it forget the processes */
 };
 
@@ -35,7 +35,7 @@ void tracker_record(struct tracker *tracker, const struct perf_event_header *rec
 /* Records have been lost since then. */
 void tracker_lose(struct tracker *tracker, uint64_t time_ns);
 /* After a loss, describes the present processes again, but not over and over in a flood. */
-void tracker_recover(struct tracker *tracker);
+void tracker_recover(struct tracker *tracker, const struct target *target);
 /* Describes a process that was sampled, if that has not been done. */
 void tracker_meet(struct tracker *tracker, pid_t pid);
 /* False while there is no room for notes, so that samples could be given wrong names. */
