@@ -29,8 +29,7 @@ static inline void window_put(struct window *window, const void *piece, uint64_t
 	window->position += length;
 }
 
-/* In an array of items that begin with a rising uint64_t, finds the last that is at most `offset`.
- */
+/* Of items that begin with a rising uint64_t, finds the last that is at most `offset`. */
 static inline size_t window_seek(const void *items, size_t count, size_t item_size, uint64_t offset)
 {
 	size_t low = 0;

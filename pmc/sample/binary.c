@@ -10,6 +10,7 @@
 
 enum {
 	MAX_SMALL_SECTION = 4 << 10,
+	MAX_SMALL_SECTIONS = 16, /* of each kind */
 	MAX_SECTION_NAMES = 1 << 20,
 };
 
@@ -181,7 +182,7 @@ static void read_sections(struct binary *binary, const struct elf_file *file, si
 	const Elf_Data *names = NULL;
 	GElf_Shdr header;
 	size_t index;
-	unsigned notes = 0;
+	unsigned notes = 0, links = 0;
 
 	if (elf_getshdrstrndx(file->elf, &index) == 0)
 		names = fetch_section(file, elf_getscn(file->elf, index), MAX_SECTION_NAMES);
@@ -192,9 +193,9 @@ static void read_sections(struct binary *binary, const struct elf_file *file, si
 			full = section;
 		else if (header.sh_type == SHT_DYNSYM)
 			exported = section;
-		else if (header.sh_type == SHT_NOTE && notes++ < 16)
+		else if (header.sh_type == SHT_NOTE && notes++ < MAX_SMALL_SECTIONS)
 			read_build_id(binary, fetch_section(file, section, MAX_SMALL_SECTION));
-		else if (is_named(names, &header, ".gnu_debuglink") && notes++ < 32)
+		else if (is_named(names, &header, ".gnu_debuglink") && links++ < MAX_SMALL_SECTIONS)
 			read_debug_link(binary, fetch_section(file, section, MAX_SMALL_SECTION));
 	}
 	binary->stripped = !full;

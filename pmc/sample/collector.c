@@ -1,5 +1,6 @@
 #include "pmc/sample/collector.h"
 
+#include "pmc/base/array.h"
 #include "pmc/base/thread.h"
 #include "pmc/sample/state.h"
 
@@ -27,7 +28,7 @@ static void *collect(void *argument)
 	eventfd_t alerts;
 
 	for (bool busy = false; !collector->quit;) {
-		epoll_wait(collector->epoll, ready, 64, busy ? BUSY_TIMEOUT_MS : -1);
+		epoll_wait(collector->epoll, ready, ARRAY_LEN(ready), busy ? BUSY_TIMEOUT_MS : -1);
 		busy = eventfd_read(collector->alert, &alerts) == 0;
 		pthread_mutex_lock(&collector->recorder->lock);
 		busy |= recorder_drain(collector->recorder);

@@ -4,6 +4,10 @@
 
 #include "pmc/sample/ring.h"
 
+enum {
+	COLLECTOR_DESCRIPTORS = 2
+};
+
 struct recorder;
 
 struct collector *collector_create(struct recorder *recorder, struct error *err);

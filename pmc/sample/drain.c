@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/sample/decode.h"
 #include "pmc/sample/state.h"
 
 #include <unistd.h>
@@ -15,11 +16,6 @@ struct outlet {
 	struct lane *lane; /* NULL without memory */
 	uint64_t max_bytes;
 	struct sample_totals *totals;
-};
-
-union sample_buffer {
-	struct sample sample;
-	char bytes[sizeof(struct sample) + MAX_DEPTH * sizeof(uint64_t)];
 };
 
 uint64_t recorder_stored_bytes(const struct recorder *recorder)
@@ -80,68 +76,13 @@ static void lose(const struct outlet *outlet, uint64_t count, uint64_t time_ns)
 		lane_lose(outlet->lane, count, time_ns);
 }
 
-static void add_frame(struct sample *sample, uint64_t address, bool in_kernel)
-{
-	if (sample->depth == MAX_DEPTH)
-		return;
-	/* The kernel's frames come first, so that they can be hidden together. */
-	if (in_kernel && sample->kernel_depth < sample->depth)
-		return;
-	sample->frames[sample->depth++] = address;
-	if (in_kernel)
-		sample->kernel_depth++;
-}
-
-static void add_chain(struct sample *sample, const uint64_t *chain, uint64_t length)
-{
-	uint64_t context = PERF_CONTEXT_KERNEL;
-	bool first = true;
-
-	for (uint64_t i = 0; i < length; i++) {
-		if (chain[i] >= (uint64_t)PERF_CONTEXT_MAX) {
-			context = chain[i];
-			continue;
-		}
-		/* The chain usually repeats the sample's address. */
-		if (!first || chain[i] != sample->frames[0])
-			add_frame(sample, chain[i], context != (uint64_t)PERF_CONTEXT_USER);
-		first = false;
-	}
-}
-
-/* The layout is the one that sampler_fill_attr asks for. */
-static void decode(const struct sampler *sampler, const struct perf_event_header *record,
-		   struct sample *sample)
-{
-	const struct {
-		uint64_t address;
-		pid_t pid, tid;
-		uint64_t time_ns;
-		uint64_t rest[];
-	} *body = (const void *)(record + 1);
-	const uint64_t *rest = body->rest;
-	const uint64_t period =
-		sampler->origin.attr.freq ? *rest++ : sampler->origin.attr.sample_period;
-	const unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-
-	*sample =
-		(struct sample){ body->time_ns, body->pid, body->tid,
-				 .period = (period < MAX_PERIOD ? period : MAX_PERIOD) & MAX_PERIOD,
-				 .in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
-					     mode == PERF_RECORD_MISC_GUEST_USER };
-	/* A late interrupt can put a kernel address in a user's sample. */
-	add_frame(sample, body->address, mode != PERF_RECORD_MISC_USER || body->address >> 63);
-	if (sampler->stack && !sample->in_guest)
-		add_chain(sample, rest + 1, rest[0]);
-}
-
 static void drain_samples(struct sampler *sampler, struct station *station,
 			  struct ring_scratch *scratch)
 {
 	const struct outlet outlet = find_outlet(sampler, station->cpu);
 	const struct perf_event_header *record;
 	union sample_buffer buffer;
-	struct sample *sample = &buffer.sample;
+	const struct sample *sample = &buffer.sample;
 	pid_t met = 0;
 
 	while ((record = ring_next(&station->samples, scratch))) {
@@ -154,7 +95,7 @@ static void drain_samples(struct sampler *sampler, struct station *station,
 			continue;
 		}
 		station->accounted++;
-		decode(sampler, record, sample);
+		decode_sample(&buffer, record, &sampler->origin.attr);
 		station->sample_ns = sample->time_ns;
 		if (!outlet.lane || !lane_add(outlet.lane, sample, outlet.max_bytes)) {
 			lose(&outlet, 1, sample->time_ns);

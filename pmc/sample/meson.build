@@ -2,6 +2,7 @@ pmc_sources += files(
   'binary.c',
   'census.c',
   'collector.c',
+  'decode.c',
   'demangle.c',
   'drain.c',
   'history.c',

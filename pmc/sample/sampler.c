@@ -1,5 +1,6 @@
 #include "pmc/base/clock.h"
 #include "pmc/sample/collector.h"
+#include "pmc/sample/decode.h"
 #include "pmc/sample/state.h"
 #include "pmc/syscall.h"
 
@@ -139,7 +140,7 @@ static int set_up(struct sampler *sampler, const struct counter_spec *spec, stru
 	sampler->collector = collector_create(sampler->recorder, err);
 	if (!sampler->collector)
 		return -1;
-	sampler->descriptors = 2;
+	sampler->descriptors = COLLECTOR_DESCRIPTORS;
 	return of_process(sampler) ? 0 : follow(sampler, -1, err);
 }
 
@@ -156,12 +157,12 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 	*sampler = (struct sampler){ .recorder = recorder_ref(recorder),
 				     .target = target_ref(spec->target),
 				     .origin.slot = spec->slot,
-				     .stack = config->stack,
 				     .taps = PAIRMAP_OF(struct tap),
 				     .watchers = PAIRMAP_OF(struct watcher) };
 	snprintf(sampler->origin.event, sizeof(sampler->origin.event), "%s", config->event->name);
 	sampler->origin.attr.freq = config->frequency != 0;
 	sampler->origin.attr.sample_period = config->frequency ? config->frequency : config->period;
+	sampler->origin.attr.sample_type = decode_sample_type(config->frequency != 0, config->stack);
 
 	pthread_mutex_lock(&recorder->lock);
 	LIST_INSERT_HEAD(&recorder->samplers, sampler, link);
@@ -177,12 +178,7 @@ void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *at
 {
 	attr->freq = sampler->origin.attr.freq;
 	attr->sample_period = sampler->origin.attr.sample_period;
-	attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	/* With a fixed period, this would make a tracepoint sample every event. */
-	if (attr->freq)
-		attr->sample_type |= PERF_SAMPLE_PERIOD;
-	if (sampler->stack)
-		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	attr->sample_type = sampler->origin.attr.sample_type;
 	attr->read_format |= PERF_FORMAT_LOST;
 	attr->use_clockid = 1;
 	attr->clockid = CLOCK_MONOTONIC;

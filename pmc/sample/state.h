@@ -35,7 +35,7 @@ struct sampler {
 	struct recorder *recorder;
 	struct target *target;
 	struct origin origin;
-	bool stack, running;
+	bool running;
 	uint64_t ring_bytes;
 	struct station *stations; /* one for each present CPU, in order */
 	size_t station_count;
@@ -60,10 +60,9 @@ struct recorder {
 
 /* Moves what the kernel has written into the store. Returns whether there were samples. */
 bool recorder_drain(struct recorder *recorder);
-/* Takes in the totals of a descriptor that is about to be closed. */
+/* Takes in a descriptor's totals. */
 void sampler_read_tap(struct sampler *sampler, struct tap *tap);
-/* Takes in the totals of all its descriptors, since a kernel can drop samples with room to spare.
- */
+/* The same for all of them, since a kernel can drop samples with room to spare. */
 void sampler_read_taps(struct sampler *sampler);
 /* Its descriptors are disabled. Where each event should be a sample, the missing ones are lost. */
 void sampler_settle(struct sampler *sampler);

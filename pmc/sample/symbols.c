@@ -15,10 +15,10 @@ enum {
 };
 
 struct table {
-	const char *
-		*names; /* each symbol's, once asked for, then the fallback; NULL until loaded */
+	/* Each symbol's, once asked for, then the fallback. NULL until the table is loaded. */
+	const char **names;
 	struct module module;
-	bool outgrown;
+	bool outgrown; /* a JIT map that lacked a name */
 };
 
 void symbols_init(struct symbols *symbols, const struct caller *caller, struct names *names)

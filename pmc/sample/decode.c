@@ -1,0 +1,62 @@
+#include "pmc/sample/decode.h"
+
+static void add_frame(struct sample *sample, uint64_t address, bool in_kernel)
+{
+	if (sample->depth == MAX_DEPTH)
+		return;
+	/* The kernel's frames come first, so that they can be hidden together. */
+	if (in_kernel && sample->kernel_depth < sample->depth)
+		return;
+	sample->frames[sample->depth++] = address;
+	if (in_kernel)
+		sample->kernel_depth++;
+}
+
+static void add_chain(struct sample *sample, const uint64_t *chain, uint64_t length)
+{
+	uint64_t context = PERF_CONTEXT_KERNEL;
+	bool first = true;
+
+	for (uint64_t i = 0; i < length; i++) {
+		if (chain[i] >= (uint64_t)PERF_CONTEXT_MAX) {
+			context = chain[i];
+			continue;
+		}
+		/* The chain usually repeats the sample's address. */
+		if (!first || chain[i] != sample->frames[0])
+			add_frame(sample, chain[i], context != (uint64_t)PERF_CONTEXT_USER);
+		first = false;
+	}
+}
+
+uint64_t decode_sample_type(bool at_frequency, bool stack)
+{
+	/* With a fixed period, PERF_SAMPLE_PERIOD would make a tracepoint sample every event. */
+	return PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+	       (at_frequency ? PERF_SAMPLE_PERIOD : 0) | (stack ? PERF_SAMPLE_CALLCHAIN : 0);
+}
+
+void decode_sample(union sample_buffer *buffer, const struct perf_event_header *record, const struct perf_event_attr *attr)
+{
+	const struct {
+		uint64_t address;
+		pid_t pid, tid;
+		uint64_t time_ns;
+		uint64_t rest[];
+	} *body = (const void *)(record + 1);
+	const uint64_t *rest = body->rest;
+	const uint64_t period =
+		attr->freq ? *rest++ : attr->sample_period;
+	const unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	struct sample *sample = &buffer->sample;
+
+	*sample =
+		(struct sample){ body->time_ns, body->pid, body->tid,
+				 .period = (period < MAX_PERIOD ? period : MAX_PERIOD) & MAX_PERIOD,
+				 .in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
+					     mode == PERF_RECORD_MISC_GUEST_USER };
+	/* A late interrupt can put a kernel address in a user's sample. */
+	add_frame(sample, body->address, mode != PERF_RECORD_MISC_USER || body->address >> 63);
+	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN && !sample->in_guest)
+		add_chain(sample, rest + 1, rest[0]);
+}
