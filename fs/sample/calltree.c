@@ -7,10 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-	MAX_CALLS = 1 << 22
-};
-
 struct builder {
 	struct calltree *tree;
 	struct samples samples;

@@ -5,6 +5,11 @@
 #include "fs/file.h"
 #include "pmc/sample/names.h"
 
+enum {
+	MAX_CALLS = 1 << 22,
+	MAX_BOXES = 30000, /* the most calls that flame.svg draws */
+};
+
 /* Calls refer to each other by index. The root is 0, which also means none. */
 struct call {
 	const char *name;

@@ -13,7 +13,6 @@ enum {
 	ROW_HEIGHT = 18,
 	HEADER_HEIGHT = 60,
 	FOOTER_HEIGHT = 32,
-	MAX_BOXES = 30000,
 	FINEST_SHARE = 10000, /* a box has at least one in this many samples */
 };
 

@@ -1,5 +1,7 @@
 #include "pmc/sample/binary.h"
 
+#include "pmc/sample/limits.h"
+
 #include <gelf.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -13,8 +15,6 @@ enum {
 	MAX_SMALL_SECTIONS = 16, /* of each kind */
 	MAX_SECTION_NAMES = 1 << 20,
 };
-
-#define MAX_FILE_BYTES (UINT64_C(64) << 30)
 
 /*
  * libelf gets a private image of the file that is blank but for the parts fetched into it. So a
@@ -214,7 +214,7 @@ void binary_read(struct binary *binary, int fd, size_t budget)
 	struct stat status;
 
 	if (fstat(fd, &status) < 0 || status.st_size <= 0 ||
-	    (uint64_t)status.st_size > MAX_FILE_BYTES)
+	    (uint64_t)status.st_size > MAX_PROGRAM_BYTES)
 		return;
 	struct elf_file file = { .fd = fd, .size = (size_t)status.st_size };
 	file.image = mmap(NULL, file.size, PROT_READ | PROT_WRITE,

@@ -1,8 +1,6 @@
 #pragma once
 
-enum {
-	MAX_SYMBOL_NAME = 1023
-};
+#include "pmc/sample/limits.h"
 
 /* A C++ or Rust function's name without its parameters; any other as it is. Long ones are cut. */
 void demangle(char name[MAX_SYMBOL_NAME + 1], const char *symbol);

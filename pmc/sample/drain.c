@@ -7,10 +7,6 @@
 
 #include <unistd.h>
 
-enum {
-	FREE_HISTORY_BYTES = 16 << 20 /* any more comes out of the buffers */
-};
-
 /* Where one ring's samples go. */
 struct outlet {
 	struct lane *lane; /* NULL without memory */

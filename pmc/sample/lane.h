@@ -3,12 +3,9 @@
 /* A lane holds one slot's samples from one CPU, in time order. It only ever grows. */
 
 #include "pmc/event.h"
+#include "pmc/sample/limits.h"
 
 #include <sys/types.h>
-
-enum {
-	MAX_DEPTH = 1023
-};
 
 #define MAX_PERIOD ((UINT64_C(1) << 42) - 1)
 

@@ -4,6 +4,7 @@
 #include "pmc/base/caller.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/procfs.h"
+#include "pmc/sample/limits.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -17,14 +18,6 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
-
-/* Past these, files are found by their paths alone. Roots serve many files, so they go on longer.
- */
-enum {
-	MAX_HANDLES_FOR_FILES = 256,
-	MAX_HANDLES_FOR_ROOTS = 512,
-	MAX_HANDLES_IN_DAEMON = 4096,
-};
 
 static const char deleted[] = " (deleted)";
 static atomic_uint all_handles;

@@ -1,6 +1,7 @@
 #include "pmc/sample/replay.h"
 
 #include "pmc/base/array.h"
+#include "pmc/sample/limits.h"
 #include "pmc/sample/pairmap.h"
 
 #include <stdlib.h>
@@ -8,7 +9,6 @@
 enum {
 	CACHE_ENTRIES = 4096,
 	PAGE_SHIFT = 12,
-	MAX_SEARCH = 16384, /* mappings, newest first; older ones go unnamed */
 };
 
 /* A space is a mapping laid over an earlier space, so that a fork copies nothing. */
@@ -93,7 +93,7 @@ bool replay_extend(struct replay *replay, size_t note_count)
 static const struct mapping *newest_overlap(const struct replay *replay, space_id space,
 					    uint64_t first, uint64_t last)
 {
-	for (unsigned i = 0; space && i < MAX_SEARCH; i++) {
+	for (unsigned i = 0; space && i < MAX_MAPPINGS; i++) {
 		const struct layer *layer = &replay->layers[space - 1];
 
 		if (layer->mapping->start <= last && first < layer->mapping->end)

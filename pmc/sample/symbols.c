@@ -8,12 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-/* For all of one reader's symbol tables together. */
-enum {
-	USER_BUDGET = 64 << 20,
-	ROOT_BUDGET = 1 << 30,
-};
-
 struct table {
 	/* Each symbol's, once asked for, then the fallback. NULL until the table is loaded. */
 	const char **names;
@@ -24,7 +18,7 @@ struct table {
 void symbols_init(struct symbols *symbols, const struct caller *caller, struct names *names)
 {
 	*symbols = (struct symbols){ *caller, names, NULL, PAIRMAP_OF(struct table),
-				     caller->privileged ? ROOT_BUDGET : USER_BUDGET };
+				     caller->privileged ? ROOT_SYMBOL_BYTES : USER_SYMBOL_BYTES };
 }
 
 static void unload(struct table *table)

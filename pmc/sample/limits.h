@@ -1,0 +1,23 @@
+#pragma once
+
+/* The limits of sampling. `info` and pmcfs-sampling(7) list them. */
+
+#include <stdint.h>
+
+enum {
+	MAX_DEPTH = 1023,
+	FREE_HISTORY_BYTES = 16 << 20, /* any more comes out of the buffers */
+	MAX_MAPPINGS = 16384, /* of a process, newest first; older ones go unnamed */
+
+	/* Past these, files are found by path alone. A root serves many, so roots go on longer. */
+	MAX_HANDLES_FOR_FILES = 256,
+	MAX_HANDLES_FOR_ROOTS = 512,
+	MAX_HANDLES_IN_DAEMON = 4096,
+
+	/* For all of one reader's symbol tables together. */
+	USER_SYMBOL_BYTES = 64 << 20,
+	ROOT_SYMBOL_BYTES = 1 << 30,
+	MAX_SYMBOL_NAME = 1023,
+};
+
+#define MAX_PROGRAM_BYTES (UINT64_C(64) << 30)
