@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
+#include "pmc/event/format.h"
 #include "pmc/event/pmu.h"
 
 #include <ctype.h>
@@ -24,10 +25,8 @@ static bool is_alias_name(const char *name)
 static int read_alias(struct alias *alias, const char *pmu, const char *name, struct error *err)
 {
 	snprintf(alias->name, sizeof(alias->name), "%s", name);
-	if (sysfs_read(alias->definition, sizeof(alias->definition), PMU_DIRECTORY "/%s/events/%s",
-		       pmu, name) == 0)
-		return 1;
-	return sysfs_was_absent() ? 0 : fail_errno(err, "cannot read %s/%s/", pmu, name);
+	return pmu_read(alias->definition, sizeof(alias->definition), err, "%s/events/%s", pmu,
+			name);
 }
 
 /* Visits every alias, or those that are `only` in some letter case. */
@@ -73,64 +72,6 @@ int alias_find(struct alias *alias, const char *pmu, const char *name, struct er
 	return found ? found : walk(pmu, name, copy_alias, alias, err);
 }
 
-int field_find(struct format *format, const char *pmu, const char *name, struct error *err)
-{
-	char lower[NAME_MAX + 1], text[256];
-
-	snprintf(lower, sizeof(lower), "%s", name);
-	for (char *at = lower; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
-	/* Every PMU has config, config1 and config2 as fields. */
-	snprintf(text, sizeof(text), "%.8s:0-63", lower);
-	if (strlen(lower) <= strlen("config1") && format_parse(format, text))
-		return 1;
-	if (sysfs_read(text, sizeof(text), PMU_DIRECTORY "/%s/format/%s", pmu, name) < 0 &&
-	    (!sysfs_was_absent() ||
-	     sysfs_read(text, sizeof(text), PMU_DIRECTORY "/%s/format/%s", pmu, lower) < 0))
-		return sysfs_was_absent() ? 0 : fail_errno(err, "cannot read %s of %s", lower, pmu);
-	if (!format_parse(format, text))
-		return fail(err, EOPNOTSUPP, "%s of %s has the unknown format \"%s\"", lower, pmu,
-			    text);
-	return 1;
-}
-
-static int fail_no_field(const char *pmu, const char *name, struct error *err)
-{
-	struct dirent **entries;
-	struct text fields = { 0 };
-	const int count = sysfs_list(&entries, PMU_DIRECTORY "/%s/format", pmu);
-
-	for (int i = 0; i < count; i++)
-		text_printf(&fields, " %s", entries[i]->d_name);
-	sysfs_list_free(entries, count);
-	error_set(err, EINVAL, "%s has no field \"%.60s\"; it has config%s", pmu, name,
-		  fields.data ? fields.data : "");
-	text_free(&fields);
-	return -1;
-}
-
-int field_set(struct perf_event_attr *attr, const char *pmu, const struct term *term,
-	      struct error *err)
-{
-	struct format format;
-	uint64_t value = 1;
-	const int found = field_find(&format, pmu, term->name, err);
-
-	if (found <= 0)
-		return found < 0 ? -1 : fail_no_field(pmu, term->name, err);
-	const char *end = term->value ? value_scan(term->value, &value) : "";
-	if (!end || *end)
-		return fail(err, EINVAL, "%s needs a number, not \"%.60s\"", term->name,
-			    term->value);
-	if (value > format_largest(&format))
-		return fail(err, EINVAL, "%s of %s is at most 0x%jx", term->name, pmu,
-			    (uintmax_t)format_largest(&format));
-	if (!format_deposit(&format, value, attr))
-		return fail(err, EOPNOTSUPP, "%s is in config3, which pmcfs cannot set",
-			    term->name);
-	return 0;
-}
-
 int alias_set_fields(struct perf_event_attr *attr, const char *pmu, const struct alias *alias,
 		     const struct terms *given, struct error *err)
 {
@@ -156,11 +97,7 @@ int alias_set_fields(struct perf_event_attr *attr, const char *pmu, const struct
 static int read_companion(char *value, size_t size, const char *pmu, const struct alias *alias,
 			  const char *suffix, struct error *err)
 {
-	if (sysfs_read(value, size, PMU_DIRECTORY "/%s/events/%s.%s", pmu, alias->name, suffix) ==
-		    0 ||
-	    sysfs_was_absent())
-		return 0;
-	return fail_errno(err, "cannot read the %s of %s/%s/", suffix, pmu, alias->name);
+	return pmu_read(value, size, err, "%s/events/%s.%s", pmu, alias->name, suffix);
 }
 
 int alias_describe(struct event *event, const struct alias *alias, struct error *err)

@@ -1,8 +1,8 @@
 #pragma once
 
-/* The events that a PMU names in sysfs, and the fields that make them up. */
+/* The events that a PMU names in sysfs. */
 
-#include "pmc/event/format.h"
+#include "pmc/event/terms.h"
 
 #include <limits.h>
 
@@ -13,15 +13,11 @@ struct alias {
 
 typedef int alias_visitor(const struct alias *alias, void *context, struct error *err);
 
-/* These return 1, or 0 if the PMU has no such thing. Letter case does not matter. */
+/* Returns 1, or 0 if the PMU has no such alias. Letter case does not matter. */
 int alias_find(struct alias *alias, const char *pmu, const char *name, struct error *err);
-int field_find(struct format *format, const char *pmu, const char *name, struct error *err);
-
 /* Stops at the first result other than 0, and returns it. */
 int aliases_for_each(const char *pmu, alias_visitor *visit, void *context, struct error *err);
 
-int field_set(struct perf_event_attr *attr, const char *pmu, const struct term *term,
-	      struct error *err);
 /* Sets the alias's fields, less those that `given` has. That may be NULL. */
 int alias_set_fields(struct perf_event_attr *attr, const char *pmu, const struct alias *alias,
 		     const struct terms *given, struct error *err);

@@ -1,9 +1,8 @@
 /* mem:ADDRESS[/LENGTH][:ACCESS] */
 
-#include "pmc/base/number.h"
 #include "pmc/event/family.h"
-#include "pmc/event/format.h"
 #include "pmc/event/pmu.h"
+#include "pmc/event/terms.h"
 
 #include <ctype.h>
 #include <linux/hw_breakpoint.h>

@@ -46,11 +46,9 @@ static int count_counters(const char *pmu, struct error *err)
 static int add_record(const char *pmu, void *context, struct error *err)
 {
 	struct record record = { 0 };
-	struct core_pmus cores;
+	const int is_core = pmu_is_core(pmu, err);
+	const int counters = is_core > 0 ? count_counters(pmu, err) : is_core;
 
-	if (pmus_find_cores(&cores, err) < 0)
-		return -1;
-	const int counters = core_pmus_include(&cores, pmu) ? count_counters(pmu, err) : 0;
 	if (counters < 0)
 		return -1;
 	snprintf(record.name, sizeof(record.name), "%s", pmu);

@@ -55,11 +55,12 @@ static bool remove_tracepoint(const char *tracepoint)
 }
 
 /* A line is like "p:pmcfs_7/probe_1 /bin/sh:0x1000". */
-static int note_if_orphan(char *line, void *context)
+static int note_if_orphan(char *line, void *context, struct error *err)
 {
 	char *tracepoint = strchr(line, ':');
 	uint64_t number;
 
+	(void)err;
 	if (!tracepoint ||
 	    strncmp(++tracepoint, PROBE_SYSTEM_PREFIX, strlen(PROBE_SYSTEM_PREFIX)) != 0)
 		return 0;

@@ -5,11 +5,10 @@
  * points into the daemon's memory, and the kernel follows it again in each task that forks.
  */
 
-#include "pmc/event.h"
+#include "pmc/event/names.h"
 
 enum {
-	MAX_PROBE_KEY = MAX_EVENT_NAME + 16,
-	MAX_PROBE_PLACES = 16
+	MAX_PROBE_KEY = MAX_EVENT_NAME + 16
 };
 
 struct probe_place {

@@ -20,6 +20,8 @@ enum {
 	ENCODED = 1
 };
 
+#define PERIOD_IS_IGNORED "a period or freq in the name is ignored; use those commands"
+
 typedef int family_encode(struct request *request, struct error *err);
 /* Visits the names that may work here. */
 typedef int family_list(event_visitor *visit, void *context, struct error *err);
@@ -43,6 +45,8 @@ family_list generic_list, cache_list, liteos_list, plan9_list, pmu_alias_list, t
 void request_take_whole(struct request *request);
 void request_rename(struct request *request, const char *name);
 /* Encodes the event that `name` means, and keeps the request's own name. */
+int request_encode_as(struct request *request, const char *name, struct error *err);
+/* The same for a name that is known to be real, so that it fails rather than give NOT_MINE. */
 int request_redirect(struct request *request, const char *name, struct error *err);
 
 /* For the daemon's own use: as names_resolve for root, less the search for similar names. */

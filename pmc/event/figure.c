@@ -5,7 +5,6 @@
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/event/family.h"
-#include "pmc/event/preset.h"
 #include "pmc/event/trial.h"
 
 #include <stdio.h>
@@ -14,7 +13,8 @@
 
 enum input {
 	NONE,
-	SECONDS,
+	SECONDS,  /* for which the other inputs were enabled */
+	RUN_TIME, /* CLOCK, for tasks alone, since a CPU's clock runs while it is idle */
 	CLOCK,
 	CYCLES,
 	INSTRUCTIONS,
@@ -125,75 +125,64 @@ static const char *const spellings[INPUT_COUNT][MAX_SPELLINGS] = {
 #define GB_PER_S "GB/s", (1 << 20) / 1e9
 #define LINES_GB_PER_S "GB/s", 64 / 1e9
 #define ZEN_PERCENT "%", 100.0 / ZEN4_WIDTH
-#define ALL_SLOTS                                                                                  \
-	{                                                                                          \
-		RETIRING, BAD_SPECULATION, FRONTEND_BOUND, BACKEND_BOUND                           \
-	}
+#define ALL_SLOTS RETIRING, BAD_SPECULATION, FRONTEND_BOUND, BACKEND_BOUND
 
 /* A negated input is subtracted. */
 static const struct formula {
 	const char *name, *unit;
 	double factor;
 	int above[MAX_ADDENDS], below[MAX_ADDENDS];
-	bool tasks_only; /* A CPU's clock runs while it is idle. */
 } formulas[] = {
-	{ "CPUs utilized", "", 1e-9, { CLOCK }, { SECONDS }, true },
-	{ "run time per switch", "us", 1e-3, { CLOCK }, { SWITCHES }, true },
-	{ "migrations per 100 switches", "", 100, { MIGRATIONS }, { SWITCHES }, false },
-	{ "average clock", "GHz", 1, { CYCLES }, { CLOCK }, false },
-	{ "instructions per cycle (IPC)", "", 1, { INSTRUCTIONS }, { CYCLES }, false },
-	{ "frontend cycles idle", PERCENT, { FRONTEND_STALLS }, { CYCLES }, false },
-	{ "backend cycles idle", PERCENT, { BACKEND_STALLS }, { CYCLES }, false },
-	{ "branch miss ratio", PERCENT, { BRANCH_MISSES }, { BRANCHES }, false },
-	{ "branch misses per 1000 instructions",
-	  "",
-	  1000,
-	  { BRANCH_MISSES },
-	  { INSTRUCTIONS },
-	  false },
-	{ "cache miss ratio", PERCENT, { CACHE_MISSES }, { CACHE_REFERENCES }, false },
-	{ "L1-dcache miss ratio", PERCENT, { L1D_MISSES }, { L1D_LOADS }, false },
-	{ "L1-icache miss ratio", PERCENT, { L1I_MISSES }, { L1I_LOADS }, false },
-	{ "LLC miss ratio", PERCENT, { LLC_MISSES }, { LLC_LOADS }, false },
-	{ "dTLB miss ratio", PERCENT, { DTLB_MISSES }, { DTLB_LOADS }, false },
-	{ "dTLB misses per 1000 instructions", "", 1000, { DTLB_MISSES }, { INSTRUCTIONS }, false },
-	{ "iTLB misses per 1000 instructions", "", 1000, { ITLB_MISSES }, { INSTRUCTIONS }, false },
+	{ "CPUs utilized", "", 1e-9, { RUN_TIME }, { SECONDS } },
+	{ "run time per switch", "us", 1e-3, { RUN_TIME }, { SWITCHES } },
+	{ "migrations per 100 switches", "", 100, { MIGRATIONS }, { SWITCHES } },
+	{ "average clock", "GHz", 1, { CYCLES }, { CLOCK } },
+	{ "instructions per cycle (IPC)", "", 1, { INSTRUCTIONS }, { CYCLES } },
+	{ "frontend cycles idle", PERCENT, { FRONTEND_STALLS }, { CYCLES } },
+	{ "backend cycles idle", PERCENT, { BACKEND_STALLS }, { CYCLES } },
+	{ "branch miss ratio", PERCENT, { BRANCH_MISSES }, { BRANCHES } },
+	{ "branch misses per 1000 instructions", "", 1000, { BRANCH_MISSES }, { INSTRUCTIONS } },
+	{ "cache miss ratio", PERCENT, { CACHE_MISSES }, { CACHE_REFERENCES } },
+	{ "L1-dcache miss ratio", PERCENT, { L1D_MISSES }, { L1D_LOADS } },
+	{ "L1-icache miss ratio", PERCENT, { L1I_MISSES }, { L1I_LOADS } },
+	{ "LLC miss ratio", PERCENT, { LLC_MISSES }, { LLC_LOADS } },
+	{ "dTLB miss ratio", PERCENT, { DTLB_MISSES }, { DTLB_LOADS } },
+	{ "dTLB misses per 1000 instructions", "", 1000, { DTLB_MISSES }, { INSTRUCTIONS } },
+	{ "iTLB misses per 1000 instructions", "", 1000, { ITLB_MISSES }, { INSTRUCTIONS } },
 
-	{ "memory read", GB_PER_S, { MIB_READ }, { SECONDS }, false },
-	{ "memory write", GB_PER_S, { MIB_WRITTEN }, { SECONDS }, false },
-	{ "memory total", GB_PER_S, { MIB_READ, MIB_WRITTEN }, { SECONDS }, false },
-	{ "memory read", LINES_GB_PER_S, { LINES_READ }, { SECONDS }, false },
-	{ "memory write", LINES_GB_PER_S, { LINES_WRITTEN }, { SECONDS }, false },
-	{ "memory total", LINES_GB_PER_S, { LINES_READ, LINES_WRITTEN }, { SECONDS }, false },
-	{ "package power", "watts", 1, { PACKAGE_JOULES }, { SECONDS }, false },
-	{ "core power", "watts", 1, { CORE_JOULES }, { SECONDS }, false },
-	{ "DRAM power", "watts", 1, { RAM_JOULES }, { SECONDS }, false },
-	{ "GPU power", "watts", 1, { GPU_JOULES }, { SECONDS }, false },
-	{ "platform power", "watts", 1, { PLATFORM_JOULES }, { SECONDS }, false },
+	{ "memory read", GB_PER_S, { MIB_READ }, { SECONDS } },
+	{ "memory write", GB_PER_S, { MIB_WRITTEN }, { SECONDS } },
+	{ "memory total", GB_PER_S, { MIB_READ, MIB_WRITTEN }, { SECONDS } },
+	{ "memory read", LINES_GB_PER_S, { LINES_READ }, { SECONDS } },
+	{ "memory write", LINES_GB_PER_S, { LINES_WRITTEN }, { SECONDS } },
+	{ "memory total", LINES_GB_PER_S, { LINES_READ, LINES_WRITTEN }, { SECONDS } },
+	{ "package power", "watts", 1, { PACKAGE_JOULES }, { SECONDS } },
+	{ "core power", "watts", 1, { CORE_JOULES }, { SECONDS } },
+	{ "DRAM power", "watts", 1, { RAM_JOULES }, { SECONDS } },
+	{ "GPU power", "watts", 1, { GPU_JOULES }, { SECONDS } },
+	{ "platform power", "watts", 1, { PLATFORM_JOULES }, { SECONDS } },
 
-	{ "retiring", PERCENT, { RETIRING }, ALL_SLOTS, false },
-	{ "bad speculation", PERCENT, { BAD_SPECULATION }, ALL_SLOTS, false },
-	{ "frontend bound", PERCENT, { FRONTEND_BOUND }, ALL_SLOTS, false },
-	{ "backend bound", PERCENT, { BACKEND_BOUND }, ALL_SLOTS, false },
+	{ "retiring", PERCENT, { RETIRING }, { ALL_SLOTS } },
+	{ "bad speculation", PERCENT, { BAD_SPECULATION }, { ALL_SLOTS } },
+	{ "frontend bound", PERCENT, { FRONTEND_BOUND }, { ALL_SLOTS } },
+	{ "backend bound", PERCENT, { BACKEND_BOUND }, { ALL_SLOTS } },
 
-	{ "retiring", PERCENT, { SLOTS_RETIRED }, { TOTAL_SLOTS }, false },
+	{ "retiring", PERCENT, { SLOTS_RETIRED }, { TOTAL_SLOTS } },
 	{ "bad speculation",
 	  PERCENT,
 	  { SLOTS_ISSUED, -SLOTS_RETIRED, RECOVERY_BUBBLES },
-	  { TOTAL_SLOTS },
-	  false },
-	{ "frontend bound", PERCENT, { FETCH_BUBBLES }, { TOTAL_SLOTS }, false },
+	  { TOTAL_SLOTS } },
+	{ "frontend bound", PERCENT, { FETCH_BUBBLES }, { TOTAL_SLOTS } },
 	{ "backend bound",
 	  PERCENT,
 	  { TOTAL_SLOTS, -SLOTS_ISSUED, -RECOVERY_BUBBLES, -FETCH_BUBBLES },
-	  { TOTAL_SLOTS },
-	  false },
+	  { TOTAL_SLOTS } },
 
-	{ "retiring", ZEN_PERCENT, { ZEN_RETIRED }, { ZEN_CYCLES }, false },
-	{ "bad speculation", ZEN_PERCENT, { ZEN_DISPATCHED, -ZEN_RETIRED }, { ZEN_CYCLES }, false },
-	{ "frontend bound", ZEN_PERCENT, { ZEN_FRONTEND }, { ZEN_CYCLES }, false },
-	{ "backend bound", ZEN_PERCENT, { ZEN_BACKEND }, { ZEN_CYCLES }, false },
-	{ "SMT contention", ZEN_PERCENT, { ZEN_SIBLING }, { ZEN_CYCLES }, false },
+	{ "retiring", ZEN_PERCENT, { ZEN_RETIRED }, { ZEN_CYCLES } },
+	{ "bad speculation", ZEN_PERCENT, { ZEN_DISPATCHED, -ZEN_RETIRED }, { ZEN_CYCLES } },
+	{ "frontend bound", ZEN_PERCENT, { ZEN_FRONTEND }, { ZEN_CYCLES } },
+	{ "backend bound", ZEN_PERCENT, { ZEN_BACKEND }, { ZEN_CYCLES } },
+	{ "SMT contention", ZEN_PERCENT, { ZEN_SIBLING }, { ZEN_CYCLES } },
 };
 
 /* The rows that one figure is being worked out from. */
@@ -233,6 +222,10 @@ static double scale_as(const struct event *event, int input)
 
 static bool read_input(struct working *working, int input, double *value)
 {
+	const struct target *target = working->tallies->target;
+
+	if (input == RUN_TIME)
+		return target && target->kind != TARGET_CPUS && read_input(working, CLOCK, value);
 	if (input == SECONDS) {
 		*value = (double)working->longest_ns / (double)NS_PER_S;
 		return true;
@@ -292,12 +285,9 @@ static void derive(const struct formula *formula, const struct tallies *tallies,
 
 void figures_derive(const struct tallies *tallies, figure_visitor *visit, void *context)
 {
-	const bool tasks = tallies->target && tallies->target->kind != TARGET_CPUS;
-
 	for (unsigned levels = LEVEL_BOTH; levels > 0; levels--)
 		for (size_t i = 0; i < ARRAY_LEN(formulas); i++)
-			if (tasks || !formulas[i].tasks_only)
-				derive(&formulas[i], tallies, levels, visit, context);
+			derive(&formulas[i], tallies, levels, visit, context);
 }
 
 void figures_finish(void)

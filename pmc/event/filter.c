@@ -14,7 +14,6 @@
 struct inspection {
 	const char *filter;
 	bool fields_are_users; /* a system call's arguments */
-	struct error *err;
 };
 
 /* A filter is joined to the event's own, and must not reach out of its brackets. */
@@ -49,7 +48,7 @@ static bool mentions(const char *filter, const char *field)
 }
 
 /* A line is like "field:const void * ptr; offset:16; size:8; signed:0;". */
-static int check_field(char *line, void *context)
+static int check_field(char *line, void *context, struct error *err)
 {
 	const struct inspection *inspection = context;
 	char *type = strstr(line, "field:"), *end = strchr(line, ';');
@@ -67,8 +66,8 @@ static int check_field(char *line, void *context)
 	field[strcspn(field, "[")] = '\0';
 	if ((pointer || (wide && !length_or_text && !inspection->fields_are_users)) &&
 	    mentions(inspection->filter, field))
-		return fail(inspection->err, EPERM,
-			    "only root may filter on %s, which can hold an address", field);
+		return fail(err, EPERM, "only root may filter on %s, which can hold an address",
+			    field);
 	return 0;
 }
 
@@ -105,7 +104,6 @@ int filter_check(const struct event *event, const char *filter, const struct cal
 	struct inspection inspection = {
 		.filter = filter,
 		.fields_are_users = is_in(tracepoint, "syscalls/"),
-		.err = err,
 	};
 	snprintf(format, sizeof(format), "events/%s/format", tracepoint);
 	return tracefs_for_each_line(format, check_field, &inspection, err);

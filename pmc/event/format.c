@@ -1,15 +1,13 @@
 #include "pmc/event/format.h"
 
-#include "pmc/base/array.h"
 #include "pmc/base/number.h"
+#include "pmc/base/sysfs.h"
+#include "pmc/event/pmu.h"
 
 #include <ctype.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
-
-const char *value_scan(const char *string, uint64_t *value)
-{
-	return number_scan(string, strncasecmp(string, "0x", 2) == 0 ? 16 : 10, value);
-}
 
 bool format_parse(struct format *format, const char *text)
 {
@@ -35,7 +33,7 @@ bool format_parse(struct format *format, const char *text)
 	return *at == '\0';
 }
 
-uint64_t format_largest(const struct format *format)
+static uint64_t format_largest(const struct format *format)
 {
 	return UINT64_MAX >> (64 - __builtin_popcountll(format->bits));
 }
@@ -60,83 +58,72 @@ bool format_deposit(const struct format *format, uint64_t value, struct perf_eve
 	return true;
 }
 
-void format_clear(const struct format *format, struct perf_event_attr *attr)
+int field_find(struct format *format, const char *pmu, const char *name, struct error *err)
 {
-	__u64 *word = word_of(format, attr);
+	char lower[NAME_MAX + 1], text[256];
 
-	if (word)
-		*word &= ~format->bits;
+	snprintf(lower, sizeof(lower), "%s", name);
+	for (char *at = lower; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	/* Every PMU has config, config1 and config2 as fields. */
+	snprintf(text, sizeof(text), "%.8s:0-63", lower);
+	if (strlen(lower) <= strlen("config1") && format_parse(format, text))
+		return 1;
+	int found = pmu_read(text, sizeof(text), err, "%s/format/%s", pmu, name);
+	if (found == 0)
+		found = pmu_read(text, sizeof(text), err, "%s/format/%s", pmu, lower);
+	if (found <= 0)
+		return found;
+	if (!format_parse(format, text))
+		return fail(err, EOPNOTSUPP, "%s of %s has the unknown format \"%s\"", lower, pmu,
+			    text);
+	return 1;
 }
 
-static char *trim(char *string)
+static int fail_no_field(const char *pmu, const char *name, struct error *err)
 {
-	char *end = strchr(string, '\0');
+	struct dirent **entries;
+	struct text fields = { 0 };
+	const int count = sysfs_list(&entries, PMU_DIRECTORY "/%s/format", pmu);
 
-	while (end > string && isspace((unsigned char)end[-1]))
-		*--end = '\0';
-	return string + strspn(string, " \t");
+	for (int i = 0; i < count; i++)
+		text_printf(&fields, " %s", entries[i]->d_name);
+	sysfs_list_free(entries, count);
+	error_set(err, EINVAL, "%s has no field \"%.60s\"; it has config%s", pmu, name,
+		  fields.data ? fields.data : "");
+	text_free(&fields);
+	return -1;
 }
 
-/* Ends the term at the first comma outside quotation marks, and returns the next one or NULL. */
-static char *cut_term(char *at)
+int field_set(struct perf_event_attr *attr, const char *pmu, const struct term *term,
+	      struct error *err)
 {
-	bool quoted = false;
+	struct format format;
+	uint64_t value = 1;
+	const int found = field_find(&format, pmu, term->name, err);
 
-	for (; *at && (quoted || *at != ','); at++)
-		quoted ^= *at == '\'';
-	if (!*at)
-		return NULL;
-	*at = '\0';
-	return at + 1;
-}
-
-/* A term's name becomes the name of a file. */
-static bool is_term_name(const char *name)
-{
-	return (isalnum((unsigned char)*name) || *name == '_') && !strchr(name, '/');
-}
-
-int terms_parse(struct terms *terms, const char *text, size_t length, struct error *err)
-{
-	terms->count = 0;
-	if (length >= sizeof(terms->text))
-		return fail(err, E2BIG, "a list of terms is at most %zu bytes",
-			    sizeof(terms->text) - 1);
-	*(char *)mempcpy(terms->text, text, length) = '\0';
-	char *next = trim(terms->text);
-	for (next = *next ? next : NULL; next;) {
-		char *value = next;
-
-		next = cut_term(next);
-		const char *name = trim(strsep(&value, "="));
-		if (!is_term_name(name))
-			return fail(err, EINVAL,
-				    "\"%.*s\" is not a list such as event=0x3c,umask=1",
-				    (int)length, text);
-		if (terms->count == MAX_TERMS)
-			return fail(err, E2BIG, "an event has at most %d terms", MAX_TERMS);
-		terms->list[terms->count++] = (struct term){ name, value ? trim(value) : NULL };
-	}
+	if (found <= 0)
+		return found < 0 ? -1 : fail_no_field(pmu, term->name, err);
+	const char *end = term->value ? value_scan(term->value, &value) : "";
+	if (!end || *end)
+		return fail(err, EINVAL, "%s needs a number, not \"%.60s\"", term->name,
+			    term->value);
+	if (value > format_largest(&format))
+		return fail(err, EINVAL, "%s of %s is at most 0x%jx", term->name, pmu,
+			    (uintmax_t)format_largest(&format));
+	if (!format_deposit(&format, value, attr))
+		return fail(err, EOPNOTSUPP, "%s is in config3, which pmcfs cannot set",
+			    term->name);
 	return 0;
 }
 
-const struct term *terms_find(const struct terms *terms, const char *name)
+int field_clear(struct perf_event_attr *attr, const char *pmu, const char *name, struct error *err)
 {
-	for (size_t i = 0; i < terms->count; i++)
-		if (strcasecmp(terms->list[i].name, name) == 0)
-			return &terms->list[i];
-	return NULL;
-}
+	struct format format;
+	const int found = field_find(&format, pmu, name, err);
+	__u64 *word = found > 0 ? word_of(&format, attr) : NULL;
 
-bool term_is_perfs_own(const struct term *term)
-{
-	static const char *const names[] = {
-		"name",	      "metric-id", "period",  "freq",	    "time",	 "call-graph",
-		"stack-size", "max-stack", "inherit", "no-inherit", "overwrite", "no-overwrite",
-	};
-
-	for (size_t i = 0; i < ARRAY_LEN(names); i++)
-		if (strcasecmp(term->name, names[i]) == 0)
-			return true;
-	return false;
+	if (word)
+		*word &= ~format.bits;
+	return found < 0 ? -1 : 0;
 }

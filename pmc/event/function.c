@@ -1,3 +1,5 @@
+/* Finds a uprobe's function in an ELF file, which may be hostile. */
+
 #include "pmc/event/function.h"
 
 #include <gelf.h>
@@ -6,8 +8,6 @@
 #include <unistd.h>
 
 enum {
-	/* libelf reads a table whole, and a sparse file can claim any size. */
-	MAX_TABLE_BYTES = 256 << 20,
 	VERSION_HIDDEN = 0x8000
 };
 
@@ -30,7 +30,7 @@ static int fail_unreadable(const char *path, struct error *err)
 		return fail_memory(err);
 	return fail(err, EINVAL,
 		    "%.200s is not a whole ELF program or library with at most %d MiB of symbols",
-		    path, MAX_TABLE_BYTES >> 20);
+		    path, MAX_PROBE_TABLE_BYTES >> 20);
 }
 
 /* With e_shnum at 0 the true number is elsewhere, and libelf allocates for however many that is. */
@@ -53,7 +53,7 @@ static Elf_Data *read_table(Elf_Scn *section)
 {
 	GElf_Shdr header;
 
-	if (!section || !gelf_getshdr(section, &header) || header.sh_size > MAX_TABLE_BYTES ||
+	if (!section || !gelf_getshdr(section, &header) || header.sh_size > MAX_PROBE_TABLE_BYTES ||
 	    header.sh_type == SHT_NOBITS || (header.sh_flags & SHF_COMPRESSED))
 		return NULL;
 	return elf_getdata(section, NULL);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pmc/event/dynamic.h"
+#include "pmc/event/names.h"
 
 /* Where in an ELF file the functions of one name start. Static ones can share a name. */
 struct function_offsets {

@@ -15,76 +15,53 @@
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
 
 static const struct generic {
+	uint32_t type, config;
 	const char *names[2];
-	uint32_t type;
-	int config;
-	unsigned flags;
-	const char *unit;
 	const char *description; /* NULL for a placeholder, which is not listed */
 } generics[] = {
-	{ { "cycles", "cpu-cycles" }, HARDWARE(CPU_CYCLES), 0, "", "Core clock cycles" },
-	{ { "instructions" }, HARDWARE(INSTRUCTIONS), 0, "", "Instructions retired" },
-	{ { "cache-references" },
-	  HARDWARE(CACHE_REFERENCES),
-	  0,
-	  "",
+	{ HARDWARE(CPU_CYCLES), { "cycles", "cpu-cycles" }, "Core clock cycles" },
+	{ HARDWARE(INSTRUCTIONS), { "instructions" }, "Instructions retired" },
+	{ HARDWARE(CACHE_REFERENCES),
+	  { "cache-references" },
 	  "Cache accesses, at a level that the CPU's driver chooses" },
-	{ { "cache-misses" }, HARDWARE(CACHE_MISSES), 0, "", "Misses among cache-references" },
-	{ { "branches", "branch-instructions" },
-	  HARDWARE(BRANCH_INSTRUCTIONS),
-	  0,
-	  "",
+	{ HARDWARE(CACHE_MISSES), { "cache-misses" }, "Misses among cache-references" },
+	{ HARDWARE(BRANCH_INSTRUCTIONS),
+	  { "branches", "branch-instructions" },
 	  "Branches retired" },
-	{ { "branch-misses" }, HARDWARE(BRANCH_MISSES), 0, "", "Branches mispredicted" },
-	{ { "bus-cycles" }, HARDWARE(BUS_CYCLES), 0, "", "Bus clock cycles" },
-	{ { "stalled-cycles-frontend", "idle-cycles-frontend" },
-	  HARDWARE(STALLED_CYCLES_FRONTEND),
-	  0,
-	  "",
+	{ HARDWARE(BRANCH_MISSES), { "branch-misses" }, "Branches mispredicted" },
+	{ HARDWARE(BUS_CYCLES), { "bus-cycles" }, "Bus clock cycles" },
+	{ HARDWARE(STALLED_CYCLES_FRONTEND),
+	  { "stalled-cycles-frontend", "idle-cycles-frontend" },
 	  "Cycles stalled in fetch and decode" },
-	{ { "stalled-cycles-backend", "idle-cycles-backend" },
-	  HARDWARE(STALLED_CYCLES_BACKEND),
-	  0,
-	  "",
+	{ HARDWARE(STALLED_CYCLES_BACKEND),
+	  { "stalled-cycles-backend", "idle-cycles-backend" },
 	  "Cycles stalled in execution" },
-	{ { "ref-cycles" },
-	  HARDWARE(REF_CPU_CYCLES),
-	  0,
-	  "",
+	{ HARDWARE(REF_CPU_CYCLES),
+	  { "ref-cycles" },
 	  "Cycles at a rate that frequency scaling does not change" },
 
-	{ { "cpu-clock" }, SOFTWARE(CPU_CLOCK), EVENT_NO_LEVELS, "ns", "Time on the CPU's clock" },
-	{ { "task-clock" }, SOFTWARE(TASK_CLOCK), EVENT_NO_LEVELS, "ns", "Time that tasks ran" },
-	{ { "page-faults", "faults" }, SOFTWARE(PAGE_FAULTS), 0, "", "Page faults" },
-	{ { "minor-faults" }, SOFTWARE(PAGE_FAULTS_MIN), 0, "", "Page faults served from memory" },
-	{ { "major-faults" }, SOFTWARE(PAGE_FAULTS_MAJ), 0, "", "Page faults that waited for I/O" },
-	{ { "context-switches", "cs" },
-	  SOFTWARE(CONTEXT_SWITCHES),
-	  EVENT_KERNEL_ONLY,
-	  "",
+	{ SOFTWARE(CPU_CLOCK), { "cpu-clock" }, "Time on the CPU's clock" },
+	{ SOFTWARE(TASK_CLOCK), { "task-clock" }, "Time that tasks ran" },
+	{ SOFTWARE(PAGE_FAULTS), { "page-faults", "faults" }, "Page faults" },
+	{ SOFTWARE(PAGE_FAULTS_MIN), { "minor-faults" }, "Page faults served from memory" },
+	{ SOFTWARE(PAGE_FAULTS_MAJ), { "major-faults" }, "Page faults that waited for I/O" },
+	{ SOFTWARE(CONTEXT_SWITCHES),
+	  { "context-switches", "cs" },
 	  "Switches from one task to another" },
-	{ { "cpu-migrations", "migrations" },
-	  SOFTWARE(CPU_MIGRATIONS),
-	  EVENT_KERNEL_ONLY,
-	  "",
+	{ SOFTWARE(CPU_MIGRATIONS),
+	  { "cpu-migrations", "migrations" },
 	  "Moves of a task to another CPU" },
-	{ { "cgroup-switches" },
-	  SOFTWARE(CGROUP_SWITCHES),
-	  EVENT_KERNEL_ONLY,
-	  "",
+	{ SOFTWARE(CGROUP_SWITCHES),
+	  { "cgroup-switches" },
 	  "Switches to a task in another cgroup" },
-	{ { "alignment-faults" },
-	  SOFTWARE(ALIGNMENT_FAULTS),
-	  0,
-	  "",
+	{ SOFTWARE(ALIGNMENT_FAULTS),
+	  { "alignment-faults" },
 	  "Unaligned accesses that the kernel mended" },
-	{ { "emulation-faults" },
-	  SOFTWARE(EMULATION_FAULTS),
-	  0,
-	  "",
+	{ SOFTWARE(EMULATION_FAULTS),
+	  { "emulation-faults" },
 	  "Instructions that the kernel emulated" },
-	{ { "dummy" }, SOFTWARE(DUMMY), 0, "", NULL },
-	{ { "bpf-output" }, SOFTWARE(BPF_OUTPUT), 0, "", NULL },
+	{ SOFTWARE(DUMMY), { "dummy" }, NULL },
+	{ SOFTWARE(BPF_OUTPUT), { "bpf-output" }, NULL },
 };
 
 /* perf works these out for itself. */
@@ -107,24 +84,31 @@ static const struct generic *find(const char *name, const char **spelling)
 	return NULL;
 }
 
-int generic_hardware_config(const char *name)
+bool generic_is_hardware(const char *name)
 {
-	const struct generic *generic = find(name, &name);
+	const char *spelling;
+	const struct generic *generic = find(name, &spelling);
 
-	return generic && generic->type == PERF_TYPE_HARDWARE ? generic->config : -1;
+	return generic && generic->type == PERF_TYPE_HARDWARE;
 }
 
 void generic_describe_software(struct event *event, uint64_t config)
 {
-	for (size_t i = 0; i < ARRAY_LEN(generics); i++) {
-		const struct generic *generic = &generics[i];
-
-		if (generic->type != PERF_TYPE_SOFTWARE || (uint64_t)generic->config != config)
-			continue;
-		event->flags |= generic->flags;
-		snprintf(event->unit, sizeof(event->unit), "%s", generic->unit);
-		if (!generic->description)
-			event->note = "this event is a placeholder, and stays at zero";
+	switch (config) {
+	case PERF_COUNT_SW_CPU_CLOCK:
+	case PERF_COUNT_SW_TASK_CLOCK:
+		event->flags |= EVENT_NO_LEVELS;
+		snprintf(event->unit, sizeof(event->unit), "ns");
+		break;
+	case PERF_COUNT_SW_CONTEXT_SWITCHES:
+	case PERF_COUNT_SW_CPU_MIGRATIONS:
+	case PERF_COUNT_SW_CGROUP_SWITCHES:
+		event->flags |= EVENT_KERNEL_ONLY;
+		break;
+	case PERF_COUNT_SW_DUMMY:
+	case PERF_COUNT_SW_BPF_OUTPUT:
+		event->note = "this event is a placeholder, and stays at zero";
+		break;
 	}
 }
 
@@ -143,7 +127,7 @@ int generic_encode(struct request *request, struct error *err)
 
 	if (generic) {
 		request_rename(request, spelling);
-		return generic_add(request->event, generic->type, (uint64_t)generic->config, err);
+		return generic_add(request->event, generic->type, generic->config, err);
 	}
 	for (size_t i = 0; i < ARRAY_LEN(tool_events); i++)
 		if (strcasecmp(tool_events[i].name, request->stem) == 0)
@@ -170,12 +154,16 @@ int generic_list(event_visitor *visit, void *context, struct error *err)
 	return 0;
 }
 
+bool raw_parse(const char *name, uint64_t *config)
+{
+	return tolower((unsigned char)name[0]) == 'r' && number_parse(name + 1, 16, config);
+}
+
 int raw_encode(struct request *request, struct error *err)
 {
-	const char *stem = request->stem;
 	uint64_t config;
 
-	if (tolower((unsigned char)stem[0]) != 'r' || !number_parse(stem + 1, 16, &config))
+	if (!raw_parse(request->stem, &config))
 		return NOT_MINE;
 	return generic_add(request->event, PERF_TYPE_RAW, config, err);
 }

@@ -74,12 +74,11 @@ int libpfm_encode(const struct model *model, const char *name, struct perf_event
 }
 
 /* The visitor may come back to encode a name, so the lock is not held while it runs. */
-static void list_event(const pfm_event_info_t *event, const char *source, event_visitor *visit,
-		       void *context)
+static void list_event(const pfm_event_info_t *event, event_visitor *visit, void *context)
 {
 	char name[MAX_EVENT_NAME + 1];
 
-	visit(&(struct event_listing){ event->name, source, "", event->desc, false }, context);
+	visit(&(struct event_listing){ event->name, "native", "", event->desc, false }, context);
 	for (int i = 0; i < event->nattrs; i++) {
 		pfm_event_attr_info_t mask = { .size = sizeof(mask) };
 
@@ -89,7 +88,7 @@ static void list_event(const pfm_event_info_t *event, const char *source, event_
 		if (code != PFM_SUCCESS || mask.type != PFM_ATTR_UMASK)
 			continue;
 		snprintf(name, sizeof(name), "%s:%s", event->name, mask.name);
-		visit(&(struct event_listing){ name, source, "", mask.desc, false }, context);
+		visit(&(struct event_listing){ name, "native", "", mask.desc, false }, context);
 	}
 }
 
@@ -103,7 +102,7 @@ void libpfm_list(const struct model *model, event_visitor *visit, void *context)
 		index = pfm_get_event_next(index);
 		leave();
 		if (code == PFM_SUCCESS)
-			list_event(&event, "native", visit, context);
+			list_event(&event, visit, context);
 	}
 }
 

@@ -28,7 +28,6 @@ static int hash_name(const char *pmu, void *context, struct error *err)
 static void forget(struct entry *entry)
 {
 	text_free(&entry->text);
-	entry->text = (struct text){ 0 };
 	entry->known = false;
 }
 
@@ -50,7 +49,7 @@ int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *er
 		entry->known = result == 0;
 		entry->pmus = pmus;
 	}
-	if (result == 0 && entry->text.length > 0)
+	if (result == 0)
 		text_append(out, entry->text.data, entry->text.length);
 	pthread_mutex_unlock(&entry->lock);
 	return result == 0 && out->failed ? fail_memory(err) : result;

@@ -1,10 +1,9 @@
 pmc_sources += files(
-  'absent.c',
   'alias.c',
+  'alias_list.c',
   'breakpoint.c',
   'cache.c',
   'census.c',
-  'codes.c',
   'dynamic.c',
   'figure.c',
   'filter.c',
@@ -21,6 +20,7 @@ pmc_sources += files(
   'placement.c',
   'plan9.c',
   'pmu.c',
+  'pmu_event.c',
   'preset.c',
   'probe.c',
   'quirk.c',
@@ -29,6 +29,8 @@ pmc_sources += files(
   'tracefs.c',
   'tracepoint.c',
   'trial.c',
-  'vendor.c',
+  'unknown.c',
+  'vendor_code.c',
+  'vendor_name.c',
 )
 pmc_needs += [cc.find_library('pfm'), dependency('libelf'), dependency('libtracefs', include_type: 'system')]

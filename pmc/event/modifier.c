@@ -1,6 +1,5 @@
 #include "pmc/event/modifier.h"
 
-#include "pmc/base/sysfs.h"
 #include "pmc/event/pmu.h"
 
 #include <string.h>
@@ -42,14 +41,15 @@ static unsigned count_letter(const char *modifiers, char letter)
 	return count;
 }
 
-static void modify_part(const char *modifiers, struct event_part *part)
+static int modify_part(const char *modifiers, struct event_part *part, struct error *err)
 {
 	const bool guest = strchr(modifiers, 'G'), host = strchr(modifiers, 'H');
 	uint64_t precision = count_letter(modifiers, 'p');
 	struct perf_event_attr *attr = &part->attr;
 
-	if (strchr(modifiers, 'P'))
-		sysfs_read_number(&precision, PMU_DIRECTORY "/%s/caps/max_precise", part->pmu);
+	if (strchr(modifiers, 'P') &&
+	    pmu_read_number(part->pmu, "caps/max_precise", &precision, err) < 0)
+		return -1;
 	if (precision)
 		attr->precise_ip = precision & MAX_PRECISION;
 	/* Precise samples are written to the host's memory, which a guest cannot reach. */
@@ -60,6 +60,7 @@ static void modify_part(const char *modifiers, struct event_part *part)
 	attr->exclude_idle |= strchr(modifiers, 'I') != NULL;
 	attr->pinned |= strchr(modifiers, 'D') != NULL;
 	attr->exclusive |= strchr(modifiers, 'e') != NULL;
+	return 0;
 }
 
 /* The name is no longer than it was as written. */
@@ -92,7 +93,8 @@ int modifiers_apply(const char *modifiers, struct event *event, struct error *er
 			    "the hypervisor (:h) is not a level of its own here; use :u or :k");
 	event->levels |= levels;
 	for (size_t i = 0; i < event->part_count; i++)
-		modify_part(modifiers, &event->parts[i]);
+		if (modify_part(modifiers, &event->parts[i], err) < 0)
+			return -1;
 	append_to_name(modifiers, event->name);
 	return 0;
 }

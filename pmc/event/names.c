@@ -1,7 +1,6 @@
 #include "pmc/event/names.h"
 
 #include "pmc/base/array.h"
-#include "pmc/event/absent.h"
 #include "pmc/event/dynamic.h"
 #include "pmc/event/family.h"
 #include "pmc/event/figure.h"
@@ -10,9 +9,8 @@
 #include "pmc/event/modifier.h"
 #include "pmc/event/pmu.h"
 #include "pmc/event/quirk.h"
-#include "pmc/event/suggest.h"
-#include "pmc/event/tracefs.h"
 #include "pmc/event/trial.h"
+#include "pmc/event/unknown.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -75,17 +73,7 @@ static int try_families(struct request *request, struct error *err)
 	return result;
 }
 
-/* A name like a tracepoint's may be unknown only because tracefs is out of reach. */
-static int check_tracefs(const char *name, struct error *err)
-{
-	const char *colon = strchr(name, ':');
-
-	if (!colon || !islower((unsigned char)name[0]) || !islower((unsigned char)colon[1]))
-		return 0;
-	return tracefs_directory(err) ? 0 : -1;
-}
-
-int request_redirect(struct request *request, const char *name, struct error *err)
+int request_encode_as(struct request *request, const char *name, struct error *err)
 {
 	struct request inner = {
 		.name = name, .modifiers = "", .caller = request->caller, .event = request->event
@@ -96,12 +84,19 @@ int request_redirect(struct request *request, const char *name, struct error *er
 	snprintf(inner.stem, sizeof(inner.stem), "%s", name);
 	const int result = try_families(&inner, err);
 	request_rename(request, own_name);
+	return result;
+}
+
+int request_redirect(struct request *request, const char *name, struct error *err)
+{
+	const int result = request_encode_as(request, name, err);
+
 	if (result != NOT_MINE)
 		return result;
-	if (check_tracefs(name, err) < 0)
+	if (unknown_check_tracefs(name, err) < 0)
 		return -1;
-	return fail(err, EOPNOTSUPP, "%.100s needs %.100s, which this machine lacks", own_name,
-		    name);
+	return fail(err, EOPNOTSUPP, "%.100s needs %.100s, which this machine lacks",
+		    request->event->name, name);
 }
 
 bool names_same_words(const char *name, const char *words)
@@ -139,19 +134,6 @@ static int tidy(const char *name, char tidied[MAX_EVENT_NAME + 1], struct error 
 	return 0;
 }
 
-static int explain_unknown(const char *name, struct error *err)
-{
-	const bool real = name_is_real_elsewhere(name);
-
-	if (!real && check_tracefs(name, err) < 0)
-		return -1;
-	error_set(err, real ? EOPNOTSUPP : EINVAL,
-		  real ? "no \"%.100s\" is known on this machine" : "unknown event \"%.100s\"",
-		  name);
-	suggest_names(name, err);
-	return -1;
-}
-
 static struct event *encode(const char *name, const struct caller *caller, bool explain,
 			    struct error *err)
 {
@@ -166,8 +148,7 @@ static struct event *encode(const char *name, const struct caller *caller, bool 
 		return NULL;
 	int result = try_families(&request, err);
 	if (result == NOT_MINE)
-		result = explain ? explain_unknown(request.stem, err)
-				 : fail(err, EINVAL, "unknown event \"%.100s\"", request.stem);
+		result = unknown_fail(&request, request.stem, err);
 	if (result == ENCODED && modifiers_apply(request.modifiers, request.event, err) == 0 &&
 	    quirks_apply(request.event, err) == 0)
 		return request.event;
@@ -206,21 +187,17 @@ struct event *names_encode(const char *name, const struct caller *caller, struct
 
 static int check_usable(const struct event *event, const struct caller *caller, struct error *err)
 {
-	struct core_pmus cores;
-
 	if ((event->flags & EVENT_ROOT_ONLY) && !caller->privileged)
 		return fail(err, EPERM, "only root may count %.100s", event->name);
-	if (strcmp(event->parts[0].pmu, "cpu") != 0)
-		return 0;
-	if (pmus_find_cores(&cores, err) < 0)
-		return -1;
-	return cores.count > 0 ? 0 : pmus_fail_no_hardware(event->name, err);
+	/* Without a core PMU, generic and raw events are still encoded, for one called "cpu". */
+	const int cores = strcmp(event->parts[0].pmu, "cpu") == 0 ? pmus_count_cores(err) : 1;
+	return cores == 0 ? pmus_fail_no_hardware(event->name, err) : cores;
 }
 
 /* Takes over the reference, which may be NULL. */
 static struct event *if_usable(struct event *event, const struct caller *caller, struct error *err)
 {
-	if (!event || check_usable(event, caller, err) == 0)
+	if (!event || check_usable(event, caller, err) >= 0)
 		return event;
 	event_unref(event);
 	return NULL;

@@ -1,8 +1,16 @@
 #pragma once
 
-/* Event names for the perf_event source. Everything here is safe to call from any thread. */
+/* Event names for the perf_event source, as the rest of pmcfs sees them. Any thread may call. */
 
 #include "pmc/source.h"
+
+enum {
+	MAX_EVENT_TERMS = 32,
+	MAX_TRACEPOINT_MATCHES = 32, /* the kernel takes tens of milliseconds to close each */
+	MAX_PROBE_PLACES = 16,	     /* functions of one name */
+	/* libelf reads a symbol table whole, and a sparse file can claim any size. */
+	MAX_PROBE_TABLE_BYTES = 256 << 20
+};
 
 /* What the name means, without asking the kernel whether it can count that. */
 struct event *names_encode(const char *name, const struct caller *caller, struct error *err);

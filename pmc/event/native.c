@@ -1,12 +1,11 @@
 /* libpfm4's [MODEL::]EVENT[:MASK][:MODIFIER], and the vendors' EVENT.MASK. */
 
-#include "pmc/base/sysfs.h"
 #include "pmc/event/alias.h"
 #include "pmc/event/family.h"
 #include "pmc/event/generic.h"
 #include "pmc/event/libpfm.h"
 #include "pmc/event/pmu.h"
-#include "pmc/event/suggest.h"
+#include "pmc/event/unknown.h"
 #include "pmc/event/vendor.h"
 
 #include <stdio.h>
@@ -17,7 +16,7 @@
 /* Arm's common events, of which a core says in sysfs which it has. */
 #define ARM_COMMON_BITS UINT64_C(0x403f)
 
-struct search {
+struct type_search {
 	uint32_t type;
 	char pmu[MAX_PMU_NAME + 1];
 };
@@ -30,11 +29,12 @@ struct walk {
 
 static int match_type(const char *pmu, void *context, struct error *err)
 {
-	struct search *search = context;
+	struct type_search *search = context;
 	uint64_t type;
+	const int found = pmu_read_number(pmu, "type", &type, err);
 
-	if (sysfs_read_number(&type, PMU_DIRECTORY "/%s/type", pmu) < 0)
-		return sysfs_was_absent() ? 0 : fail_errno(err, "cannot read the type of %s", pmu);
+	if (found <= 0)
+		return found;
 	snprintf(search->pmu, sizeof(search->pmu), "%s", pmu);
 	return type == search->type;
 }
@@ -64,15 +64,15 @@ static int check_implemented(const struct event *event, struct event_part *part,
 static int add_parts(struct event *event, const struct model *model,
 		     const struct perf_event_attr *attr, struct error *err)
 {
-	struct search search = { .type = attr->type };
-	struct core_pmus cores;
+	struct type_search search = { .type = attr->type };
+	const int cores = pmus_count_cores(err);
 
+	if (cores < 0)
+		return -1;
 	if (attr->type == PERF_TYPE_TRACEPOINT)
 		return fail(err, EINVAL, "write a tracepoint as SYSTEM:NAME");
-	if (pmus_find_cores(&cores, err) < 0)
-		return -1;
 	if (model->kind == MODEL_KERNEL || model->kind == MODEL_ARCHITECTURAL ||
-	    (model->kind == MODEL_CORE && cores.count <= 1))
+	    (model->kind == MODEL_CORE && cores <= 1))
 		return event->part_count > 0 ? 0
 					     : generic_add(event, attr->type, attr->config, err);
 	const int found = pmus_for_each(match_type, &search, err);
@@ -147,7 +147,7 @@ static int encode_on(struct event *event, const struct model *model, const char 
 	if (attr.exclude_user || attr.exclude_kernel)
 		event->levels = attr.exclude_user ? LEVEL_OS : LEVEL_USER;
 	if (attr.sample_period)
-		event->note = "a period or freq in the name is ignored; use those commands";
+		event->note = PERIOD_IS_IGNORED;
 	return ENCODED;
 }
 
@@ -225,7 +225,7 @@ int native_encode(struct request *request, struct error *err)
 	if (result == NOT_MINE || (result < 0 && err->code == EINVAL))
 		result = encode_spelling(event, request->stem, err);
 	if (result < 0 && err->code == EINVAL && request->explain)
-		suggest_names(request->stem, err);
+		unknown_suggest(request->stem, err);
 	if (result == ENCODED && drop_levels(event->name) && !event->levels)
 		event->levels = LEVEL_BOTH;
 	return result;
@@ -241,18 +241,18 @@ static void visit_once(const struct event_listing *row, void *context)
 	for (const struct model *model = walk->earlier; model < walk->model; model++)
 		if (libpfm_encode(model, row->name, &attr, &ignored) != 0)
 			return;
-	if (generic_hardware_config(row->name) < 0)
+	if (!generic_is_hardware(row->name))
 		walk->visit(row, walk->context);
 }
 
 int native_list(event_visitor *visit, void *context, struct error *err)
 {
 	struct model models[MAX_MODELS];
-	struct core_pmus cores;
+	const int cores = pmus_count_cores(err);
 
-	if (pmus_find_cores(&cores, err) < 0)
+	if (cores < 0)
 		return -1;
-	const size_t count = cores.count > 0 ? libpfm_models(models) : 0;
+	const size_t count = cores > 0 ? libpfm_models(models) : 0;
 	/* A server has thousands of uncore names on scores of PMUs, which is too many to try. */
 	for (size_t i = 0; i < count && models[i].kind < MODEL_UNCORE; i++)
 		libpfm_list(&models[i], visit_once,

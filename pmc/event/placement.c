@@ -105,16 +105,15 @@ int event_part_cpus(const struct event *event, const struct event_part *part,
 		    const struct cpuset *wanted, struct cpuset *cpus, struct error *err)
 {
 	struct cpuset served = *wanted, chosen = { 0 };
-	struct core_pmus cores = { .count = 0 };
 
 	if (event->flags & EVENT_PACKAGE) {
 		if (pmu_read_cpus(part->pmu, "cpumask", &served, err) < 0 ||
 		    choose_from_mask(&served, wanted, part->per_package, &chosen, err) < 0)
 			return -1;
 	} else {
-		if ((event->flags & EVENT_HARDWARE) && pmus_find_cores(&cores, err) < 0)
-			return -1;
-		if (cores.count > 1 && pmu_read_cpus(part->pmu, "cpus", &served, err) < 0)
+		const int cores = event->flags & EVENT_HARDWARE ? pmus_count_cores(err) : 0;
+
+		if (cores < 0 || (cores > 1 && pmu_read_cpus(part->pmu, "cpus", &served, err) < 0))
 			return -1;
 		cpuset_for_each(cpu, wanted)
 			if (cpuset_has(&served, cpu))

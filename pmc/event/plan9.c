@@ -136,8 +136,7 @@ static int encode_row(struct request *request, const struct plan9_event *row, st
 		    request->event->name);
 }
 
-/* Plan 9's ctl files read back as numbers, so its AMD scripts hold K10's, which a Zen would take.
- */
+/* Plan 9's ctl files read back as numbers, so its AMD scripts hold K10's. A Zen takes them. */
 static int refuse_k10_code(uint64_t code, uint64_t mask, struct error *err)
 {
 	char raw[32];
@@ -168,7 +167,6 @@ static int encode_pair(struct request *request, struct error *err)
 		return -1;
 	snprintf(terms, sizeof(terms), mask ? "cpu/event=%#jx,umask=%#jx/" : "cpu/event=%#jx/",
 		 (uintmax_t)code, (uintmax_t)mask);
-
 	request->event->note =
 		"these numbers mean what this CPU's manual says, whatever they did on another";
 	return request_redirect(request, terms, err);

@@ -5,8 +5,11 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define FREE_RUNNING (EVENT_NO_LEVELS | EVENT_NO_SAMPLES)
@@ -38,13 +41,47 @@ static const struct pmu_kind {
 	{ "*", EVENT_HARDWARE | FREE_RUNNING, NULL },
 };
 
+struct core {
+	char pmu[MAX_PMU_NAME + 1];
+};
+
+/* Once the cores are known they do not change, and are read without the lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct core_pmus known_cores;
+static struct core *cores;
+static size_t core_count;
 static bool cores_are_known;
 
 bool sysfs_was_absent(void)
 {
 	return errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == EISDIR;
+}
+
+int pmu_read(char *text, size_t size, struct error *err, const char *format, ...)
+{
+	char path[PATH_MAX];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(path, sizeof(path), format, args);
+	va_end(args);
+	if (sysfs_read(text, size, PMU_DIRECTORY "/%s", path) == 0)
+		return 1;
+	return sysfs_was_absent() ? 0 : fail_errno(err, "cannot read " PMU_DIRECTORY "/%s", path);
+}
+
+int pmu_read_number(const char *pmu, const char *file, uint64_t *number, struct error *err)
+{
+	if (sysfs_read_number(number, PMU_DIRECTORY "/%s/%s", pmu, file) == 0)
+		return 1;
+	return sysfs_was_absent() ? 0 : fail_errno(err, "cannot read the %s of %s", file, pmu);
+}
+
+int pmu_read_cpus(const char *pmu, const char *file, struct cpuset *cpus, struct error *err)
+{
+	char list[MAX_CPUS * 3];
+	const int found = pmu_read(list, sizeof(list), err, "%s/%s", pmu, file);
+
+	return found > 0 && cpuset_parse(cpus, list, err) < 0 ? -1 : found;
 }
 
 int pmus_for_each(int (*visit)(const char *pmu, void *context, struct error *err), void *context,
@@ -63,53 +100,49 @@ int pmus_for_each(int (*visit)(const char *pmu, void *context, struct error *err
 	return result;
 }
 
-int pmu_read_cpus(const char *pmu, const char *file, struct cpuset *cpus, struct error *err)
-{
-	char list[MAX_CPUS * 3];
-
-	if (sysfs_read(list, sizeof(list), PMU_DIRECTORY "/%s/%s", pmu, file) < 0)
-		return sysfs_was_absent() ? 0 : fail_errno(err, "cannot read %s of %s", file, pmu);
-	return cpuset_parse(cpus, list, err) < 0 ? -1 : 1;
-}
-
 static int note_core(const char *pmu, void *context, struct error *err)
 {
-	struct core_pmus *cores = context;
 	struct cpuset cpus;
 	const int is_core = strcmp(pmu, "cpu") == 0 ? 1 : pmu_read_cpus(pmu, "cpus", &cpus, err);
 
-	if (is_core > 0 && cores->count < MAX_CORE_PMUS)
-		snprintf(cores->names[cores->count++], sizeof(cores->names[0]), "%s", pmu);
-	return is_core < 0 ? -1 : 0;
+	(void)context;
+	if (is_core <= 0)
+		return is_core;
+	struct core *grown = array_grow(cores, core_count, sizeof(*cores));
+	if (!grown)
+		return fail_memory(err);
+	cores = grown;
+	snprintf(cores[core_count++].pmu, sizeof(cores->pmu), "%s", pmu);
+	return 0;
 }
 
-int pmus_find_cores(struct core_pmus *cores, struct error *err)
+int pmus_count_cores(struct error *err)
 {
 	pthread_mutex_lock(&lock);
 	if (!cores_are_known) {
-		known_cores.count = 0;
-		cores_are_known = pmus_for_each(note_core, &known_cores, err) == 0;
+		core_count = 0;
+		cores_are_known = pmus_for_each(note_core, NULL, err) == 0;
 	}
-	const int result = cores_are_known ? 0 : -1;
-	*cores = known_cores;
+	const int count = cores_are_known ? (int)core_count : -1;
 	pthread_mutex_unlock(&lock);
-	return result;
+	return count;
 }
 
-bool core_pmus_include(const struct core_pmus *cores, const char *pmu)
+int pmu_is_core(const char *pmu, struct error *err)
 {
-	for (size_t i = 0; i < cores->count; i++)
-		if (strcmp(cores->names[i], pmu) == 0)
-			return true;
-	return false;
+	const int count = pmus_count_cores(err);
+
+	for (int i = 0; i < count; i++)
+		if (strcmp(cores[i].pmu, pmu) == 0)
+			return 1;
+	return count < 0 ? -1 : 0;
 }
 
 bool pmus_have_hardware(void)
 {
-	struct core_pmus cores;
 	struct error ignored;
 
-	return pmus_find_cores(&cores, &ignored) == 0 && cores.count > 0;
+	return pmus_count_cores(&ignored) > 0;
 }
 
 int pmus_fail_no_hardware(const char *name, struct error *err)
@@ -132,6 +165,11 @@ size_t pmu_kind_length(const char *pmu)
 	while (length > 0 && isdigit((unsigned char)pmu[length - 1]))
 		length--;
 	return length;
+}
+
+bool pmus_are_of_a_kind(const char *a, const char *b)
+{
+	return pmu_kind_length(a) == pmu_kind_length(b) && strncmp(a, b, pmu_kind_length(a)) == 0;
 }
 
 const struct event_part *pmu_find_part(const struct event *event, const char *pmu)
@@ -171,20 +209,18 @@ static int describe_other(struct event *event, const char *pmu, struct error *er
 
 static int describe(struct event *event, struct event_part *part, struct error *err)
 {
-	struct core_pmus cores;
 	uint64_t type;
+	const int found = pmu_read_number(part->pmu, "type", &type, err);
 
-	if (pmus_find_cores(&cores, err) < 0)
-		return -1;
-	if (sysfs_read_number(&type, PMU_DIRECTORY "/%s/type", part->pmu) < 0)
-		return sysfs_was_absent()
-			       ? fail(err, EOPNOTSUPP, "sysfs gives the %s PMU no type", part->pmu)
-			       : fail_errno(err, "cannot read the type of %s", part->pmu);
+	if (found <= 0)
+		return found ? -1
+			     : fail(err, EOPNOTSUPP, "sysfs gives the %s PMU no type", part->pmu);
 	part->attr.type = (uint32_t)type;
-	if (!core_pmus_include(&cores, part->pmu))
-		return describe_other(event, part->pmu, err);
+	const int is_core = pmu_is_core(part->pmu, err);
+	if (is_core <= 0)
+		return is_core ? -1 : describe_other(event, part->pmu, err);
 	event->flags |= EVENT_HARDWARE;
-	return cores.count > 1 ? pmu_read_cpus(part->pmu, "cpus", &part->cpus, err) : 0;
+	return core_count > 1 ? pmu_read_cpus(part->pmu, "cpus", &part->cpus, err) : 0;
 }
 
 struct event_part *pmu_add_part(struct event *event, const char *pmu, struct error *err)
@@ -196,17 +232,15 @@ struct event_part *pmu_add_part(struct event *event, const char *pmu, struct err
 
 int pmus_add_core_parts(struct event *event, uint32_t type, uint64_t config, struct error *err)
 {
-	struct core_pmus cores;
-
-	if (pmus_find_cores(&cores, err) < 0)
+	if (pmus_count_cores(err) < 0)
 		return -1;
 	event->flags |= EVENT_HARDWARE;
-	if (cores.count == 0)
+	if (core_count == 0)
 		return pmu_add_fixed_part(event, "cpu", type, config, err) ? 0 : -1;
-	if (cores.count == 1 && type != PERF_TYPE_RAW)
-		return pmu_add_fixed_part(event, cores.names[0], type, config, err) ? 0 : -1;
-	for (size_t i = 0; i < cores.count; i++) {
-		struct event_part *part = pmu_add_part(event, cores.names[i], err);
+	if (core_count == 1 && type != PERF_TYPE_RAW)
+		return pmu_add_fixed_part(event, cores[0].pmu, type, config, err) ? 0 : -1;
+	for (size_t i = 0; i < core_count; i++) {
+		struct event_part *part = pmu_add_part(event, cores[i].pmu, err);
 
 		if (!part)
 			return -1;
@@ -222,6 +256,8 @@ int pmus_add_core_parts(struct event *event, uint32_t type, uint64_t config, str
 void pmus_finish(void)
 {
 	pthread_mutex_lock(&lock);
+	free(cores);
+	cores = NULL;
 	cores_are_known = false;
 	pthread_mutex_unlock(&lock);
 }

@@ -7,28 +7,28 @@
 #define PMU_DIRECTORY "/sys/bus/event_source/devices"
 
 enum {
-	MAX_PMU_NAME = sizeof(((struct event_part *)0)->pmu) - 1,
-	MAX_CORE_PMUS = 8
-};
-
-/* The PMUs of the CPUs themselves: none, one, or one for each core type. */
-struct core_pmus {
-	char names[MAX_CORE_PMUS][MAX_PMU_NAME + 1];
-	size_t count;
+	MAX_PMU_NAME = sizeof(((struct event_part *)0)->pmu) - 1
 };
 
 /* Tells a sysfs file that is not there from one that could not be read, by errno. */
 bool sysfs_was_absent(void);
 
+/* These read under PMU_DIRECTORY. They return 1, or 0 and change nothing if the file is absent. */
+int pmu_read(char *text, size_t size, struct error *err, const char *format, ...)
+	__attribute__((format(printf, 4, 5)));
+int pmu_read_number(const char *pmu, const char *file, uint64_t *number, struct error *err);
+int pmu_read_cpus(const char *pmu, const char *file, struct cpuset *cpus, struct error *err);
+
 /* Stops at the first result other than 0, and returns it. */
 int pmus_for_each(int (*visit)(const char *pmu, void *context, struct error *err), void *context,
 		  struct error *err);
-int pmus_find_cores(struct core_pmus *cores, struct error *err);
-bool core_pmus_include(const struct core_pmus *cores, const char *pmu);
+/* The CPUs themselves have no PMU, one, or one for each core type. */
+int pmus_count_cores(struct error *err);
+/* Returns 1 for one of those, and 0 for another. */
+int pmu_is_core(const char *pmu, struct error *err);
 /* The length of "uncore_imc" in "uncore_imc_3". */
 size_t pmu_kind_length(const char *pmu);
-/* Returns 1, or 0 if the PMU has no such file. */
-int pmu_read_cpus(const char *pmu, const char *file, struct cpuset *cpus, struct error *err);
+bool pmus_are_of_a_kind(const char *a, const char *b);
 
 /* NULL if the event has no part on that PMU. */
 const struct event_part *pmu_find_part(const struct event *event, const char *pmu);

@@ -2,8 +2,8 @@
 
 #include "pmc/event/dynamic.h"
 #include "pmc/event/family.h"
-#include "pmc/event/format.h"
 #include "pmc/event/function.h"
+#include "pmc/event/terms.h"
 #include "pmc/event/tracefs.h"
 
 #include <ctype.h>
@@ -62,7 +62,7 @@ static int inspect_file(struct lookup *lookup, struct error *err)
 	/* The kernel reads the file with global locks held, which a FUSE server could stall. */
 	if (system.f_type == FUSE_SUPER_MAGIC && !lookup->privileged)
 		return fail(err, EPERM, "only root may probe a file on FUSE; copy it elsewhere");
-	lookup->functions.count = 1;
+	lookup->functions.count = 1; /* An offset alone counts from the start of the file. */
 	return *lookup->symbol ? function_find(lookup->file, lookup->path, lookup->symbol,
 					       &lookup->functions, err)
 			       : 0;

@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/event/alias.h"
+#include "pmc/event/format.h"
 #include "pmc/event/pmu.h"
 
 /* From Ice Lake on, these are shares of `slots`, and open only in a group that it leads. */
@@ -54,22 +55,17 @@ static int guard_sibling(struct event *event, const struct event_part *part, str
 
 int quirks_apply(struct event *event, struct error *err)
 {
-	struct core_pmus cores;
-
 	/* To have the PMU alone is to take every counter, whatever the quota. */
 	if (event->parts[0].attr.exclusive)
 		event->flags |= EVENT_ROOT_ONLY;
-	if (!(event->flags & EVENT_HARDWARE))
-		return 0;
-	if (pmus_find_cores(&cores, err) < 0)
-		return -1;
-	for (size_t i = 0; i < event->part_count; i++) {
+	for (size_t i = 0; i < event->part_count && (event->flags & EVENT_HARDWARE); i++) {
 		struct event_part *part = &event->parts[i];
 
-		if (part->attr.type == PERF_TYPE_HARDWARE ||
-		    part->attr.type == PERF_TYPE_HW_CACHE || !core_pmus_include(&cores, part->pmu))
+		if (part->attr.type == PERF_TYPE_HARDWARE || part->attr.type == PERF_TYPE_HW_CACHE)
 			continue;
-		if (find_leader(event, part, err) < 0 || guard_sibling(event, part, err) < 0)
+		const int is_core = pmu_is_core(part->pmu, err);
+		if (is_core < 0 || (is_core && (find_leader(event, part, err) < 0 ||
+						guard_sibling(event, part, err) < 0)))
 			return -1;
 	}
 	return 0;

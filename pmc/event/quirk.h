@@ -2,5 +2,5 @@
 
 #include "pmc/event.h"
 
-/* Adds what a core PMU demands of certain codes, however they were spelt. */
+/* Gives certain codes their group leader, or keeps them for root, however they were spelt. */
 int quirks_apply(struct event *event, struct error *err);

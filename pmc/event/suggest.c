@@ -1,7 +1,5 @@
 #include "pmc/event/suggest.h"
 
-#include "pmc/event/family.h"
-
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
@@ -81,14 +79,14 @@ static void consider(const struct event_listing *row, void *context)
 			 row->name);
 }
 
-static void extend(struct error *err, const char *first, const char *second)
+void suggest_remedy(struct error *err, const char *words)
 {
 	const size_t used = strlen(err->text);
 
-	snprintf(err->text + used, sizeof(err->text) - used, "%s%s", first, second);
+	snprintf(err->text + used, sizeof(err->text) - used, "%s", words);
 }
 
-void suggest_among(const char *name, name_lister *list, void *owner, struct error *err)
+bool suggest_among(const char *name, name_lister *list, void *owner, struct error *err)
 {
 	const size_t length = strlen(name);
 	struct search search = { .name = name,
@@ -96,27 +94,10 @@ void suggest_among(const char *name, name_lister *list, void *owner, struct erro
 
 	if (length <= MAX_COMPARED)
 		list(consider, &search, owner);
-	for (size_t i = 0; i < search.count; i++)
-		extend(err, i == 0 ? "; did you mean " : " or ", search.nearest[i]);
-	extend(err, search.count ? "?" : "; ctrdesc lists the names", "");
-}
-
-static void list_families(event_visitor *visit, void *context, void *owner)
-{
-	struct error ignored;
-
-	(void)owner;
-	for (size_t i = 0; i < family_count; i++)
-		if (families[i].list)
-			families[i].list(visit, context, &ignored);
-}
-
-void suggest_names(const char *name, struct error *err)
-{
-	suggest_among(name, list_families, NULL, err);
-	/* perf knows more of the vendors' names. Its `list --details` cuts config1 to 32 bits. */
-	if (!strchr(err->text, '?') && strpbrk(name, "._") && !strchr(name, ':') &&
-	    pmus_have_hardware())
-		extend(err, "; if perf has it, take the numbers that perf stat -vv prints, ",
-		       "and write PMU/config=N,config1=N/, where a core's PMU is cpu");
+	for (size_t i = 0; i < search.count; i++) {
+		suggest_remedy(err, i == 0 ? "; did you mean " : " or ");
+		suggest_remedy(err, search.nearest[i]);
+	}
+	suggest_remedy(err, search.count ? "?" : "; ctrdesc lists the names");
+	return search.count > 0;
 }

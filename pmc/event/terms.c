@@ -1,306 +1,93 @@
-/* PMU/TERM,.../, on every PMU that PMU matches, and a PMU's alias by itself. */
+#include "pmc/event/terms.h"
 
+#include "pmc/base/array.h"
 #include "pmc/base/number.h"
-#include "pmc/event/absent.h"
-#include "pmc/event/alias.h"
-#include "pmc/event/family.h"
-#include "pmc/event/generic.h"
-#include "pmc/event/pmu.h"
-#include "pmc/event/trial.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
-#include <stdio.h>
 #include <string.h>
 
-#define UNCORE "uncore_"
-
-struct job {
-	struct event *event;
-	const char *pattern; /* NULL for every PMU */
-	struct terms terms;
-	struct core_pmus cores;
-	size_t matched;
-	const char *borrowed_word; /* looked up once, however many PMUs match */
-	struct event *borrowed;
-};
-
-struct walk {
-	event_visitor *visit;
-	void *context;
-	const char *pmu;
-	char previous[MAX_PMU_NAME + 1];
-	unsigned of_this_kind;
-};
-
-static bool same_kind(const char *a, const char *b)
+const char *value_scan(const char *string, uint64_t *value)
 {
-	return pmu_kind_length(a) == pmu_kind_length(b) && strncmp(a, b, pmu_kind_length(a)) == 0;
+	return number_scan(string, strncasecmp(string, "0x", 2) == 0 ? 16 : 10, value);
 }
 
-static bool is_named(const char *pmu, const char *pattern)
+static char *trim(char *string)
 {
-	return fnmatch(pattern, pmu, FNM_CASEFOLD) == 0 ||
-	       (strlen(pattern) == pmu_kind_length(pmu) &&
-		strncasecmp(pattern, pmu, strlen(pattern)) == 0);
+	char *end = strchr(string, '\0');
+
+	while (end > string && isspace((unsigned char)end[-1]))
+		*--end = '\0';
+	return string + strspn(string, " \t");
 }
 
-static bool matches(const struct job *job, const char *pmu)
+/* Ends the term at the first comma outside quotation marks, and returns the next one or NULL. */
+static char *cut_term(char *at)
 {
-	if (!job->pattern || is_named(pmu, job->pattern))
-		return true;
-	if (strncmp(pmu, UNCORE, strlen(UNCORE)) == 0)
-		return is_named(pmu + strlen(UNCORE), job->pattern);
-	return strcasecmp(job->pattern, "cpu") == 0 && core_pmus_include(&job->cores, pmu);
+	bool quoted = false;
+
+	for (; *at && (quoted || *at != ','); at++)
+		quoted ^= *at == '\'';
+	if (!*at)
+		return NULL;
+	*at = '\0';
+	return at + 1;
 }
 
-static bool is_raw(const struct term *term, uint64_t *config)
+/* A term's name becomes the name of a file. */
+static bool is_term_name(const char *name)
 {
-	return !term->value && tolower((unsigned char)term->name[0]) == 'r' &&
-	       number_parse(term->name + 1, 16, config);
+	return (isalnum((unsigned char)*name) || *name == '_') && !strchr(name, '/');
 }
 
-/* Whether a term without a value names an event. An alias wins over a code: "read" is not 0xead. */
-static int names_event(const struct term *term, const char *pmu, struct error *err)
+int terms_parse(struct terms *terms, const char *text, size_t length, struct error *err)
 {
-	struct format format;
-	struct alias alias;
-	uint64_t config;
+	terms->count = 0;
+	if (length >= sizeof(terms->text))
+		return fail(err, E2BIG, "a list of terms is at most %zu bytes",
+			    sizeof(terms->text) - 1);
+	*(char *)mempcpy(terms->text, text, length) = '\0';
+	char *next = trim(terms->text);
+	for (next = *next ? next : NULL; next;) {
+		char *value = next;
 
-	if (term->value || term_is_perfs_own(term))
-		return 0;
-	if (is_raw(term, &config))
-		return alias_find(&alias, pmu, term->name, err);
-	const int is_field = field_find(&format, pmu, term->name, err);
-	return is_field < 0 ? -1 : !is_field;
-}
-
-/* Takes the term that names an event out of the list. */
-static int take_word(struct terms *terms, const char *pmu, const char **word, struct error *err)
-{
-	for (size_t i = 0; i < terms->count; i++) {
-		const struct term *term = &terms->list[i];
-		const bool by_value = term->value && strcasecmp(term->name, "event") == 0 &&
-				      isalpha((unsigned char)term->value[0]);
-		const int found = by_value ? 1 : names_event(term, pmu, err);
-
-		if (found > 0) {
-			*word = by_value ? term->value : term->name;
-			terms->list[i] = terms->list[--terms->count];
-		}
-		if (found)
-			return found;
+		next = cut_term(next);
+		const char *name = trim(strsep(&value, "="));
+		if (!is_term_name(name))
+			return fail(err, EINVAL,
+				    "\"%.*s\" is not a list such as event=0x3c,umask=1",
+				    (int)length, text);
+		if (terms->count == MAX_EVENT_TERMS)
+			return fail(err, E2BIG, "an event has at most %d terms", MAX_EVENT_TERMS);
+		terms->list[terms->count++] = (struct term){ name, value ? trim(value) : NULL };
 	}
 	return 0;
 }
 
-static int set_fields(struct event_part *part, const struct terms *terms, struct error *err)
+const struct term *terms_find(const struct terms *terms, const char *name)
 {
-	for (size_t i = 0; i < terms->count; i++) {
-		uint64_t config;
-
-		if (is_raw(&terms->list[i], &config))
-			part->attr.config |= config;
-		else if (!term_is_perfs_own(&terms->list[i]) &&
-			 field_set(&part->attr, part->pmu, &terms->list[i], err) < 0)
-			return -1;
-	}
-	return 0;
+	for (size_t i = 0; i < terms->count; i++)
+		if (strcasecmp(terms->list[i].name, name) == 0)
+			return &terms->list[i];
+	return NULL;
 }
 
-static bool has_fields(const struct terms *terms)
+bool term_is_perfs_own(const struct term *term)
+{
+	static const char *const names[] = {
+		"name",	      "metric-id", "period",  "freq",	    "time",	 "call-graph",
+		"stack-size", "max-stack", "inherit", "no-inherit", "overwrite", "no-overwrite",
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		if (strcasecmp(term->name, names[i]) == 0)
+			return true;
+	return false;
+}
+
+bool terms_have_fields(const struct terms *terms)
 {
 	for (size_t i = 0; i < terms->count; i++)
 		if (!term_is_perfs_own(&terms->list[i]))
 			return true;
 	return false;
-}
-
-/* Adds this PMU's share of a name from another family, as in cpu_atom/cycles/. */
-static int borrow(struct job *job, const char *pmu, const char *word, const struct terms *terms,
-		  struct error *err)
-{
-	if (word != job->borrowed_word && !strchr(word, ':')) {
-		event_unref(job->borrowed);
-		job->borrowed = names_lookup(word, err);
-		job->borrowed_word = word;
-		if (!job->borrowed && error_is_passing(err))
-			return -1;
-	}
-	const struct event_part *share = word == job->borrowed_word && job->borrowed
-						 ? pmu_find_part(job->borrowed, pmu)
-						 : NULL;
-	if (!share)
-		return 0;
-	struct event_part *part = pmu_add_part(job->event, pmu, err);
-	if (!part)
-		return -1;
-	if (share->attr.type != part->attr.type && has_fields(terms))
-		return fail(err, EINVAL, "%s is a generic event, and takes no fields", word);
-	part->attr = share->attr;
-	/* As with an alias, a term replaces the event's own value. */
-	for (size_t i = 0; i < terms->count; i++) {
-		struct format format;
-		const int found = field_find(&format, pmu, terms->list[i].name, err);
-
-		if (found < 0)
-			return -1;
-		if (found)
-			format_clear(&format, &part->attr);
-	}
-	return set_fields(part, terms, err);
-}
-
-static int add_alias(struct event *event, const char *pmu, const struct alias *alias,
-		     const struct terms *terms, struct error *err)
-{
-	struct event_part *part = pmu_add_part(event, pmu, err);
-
-	if (!part || alias_set_fields(&part->attr, pmu, alias, terms, err) < 0 ||
-	    set_fields(part, terms, err) < 0)
-		return -1;
-	return alias_describe(event, alias, err);
-}
-
-static int encode_on(const char *pmu, void *context, struct error *err)
-{
-	struct job *job = context;
-	struct terms terms = job->terms; /* Its pointers still lead into the job's. */
-	const char *word = NULL;
-	struct alias alias;
-
-	if (!matches(job, pmu))
-		return 0;
-	job->matched++;
-	if (!job->pattern)
-		word = terms.list[--terms.count].name;
-	else if (take_word(&terms, pmu, &word, err) < 0)
-		return -1;
-	if (!word) {
-		struct event_part *part = pmu_add_part(job->event, pmu, err);
-
-		return part ? set_fields(part, &terms, err) : -1;
-	}
-	const int found = alias_find(&alias, pmu, word, err);
-	if (found)
-		return found < 0 ? -1 : add_alias(job->event, pmu, &alias, &terms, err);
-	return job->pattern ? borrow(job, pmu, word, &terms, err) : 0;
-}
-
-/* Counts from PMUs of different kinds do not add up to anything. */
-static int check_sum(const struct job *job, struct error *err)
-{
-	struct event *event = job->event;
-	const char *first = event->parts[0].pmu;
-	const bool on_cores = core_pmus_include(&job->cores, first);
-
-	for (size_t i = 1; i < event->part_count; i++) {
-		const char *pmu = event->parts[i].pmu;
-
-		if (on_cores ? !core_pmus_include(&job->cores, pmu) : !same_kind(first, pmu))
-			return fail(err, EINVAL, "%.100s is on both %s and %s; write PMU/EVENT/",
-				    event->name, first, pmu);
-	}
-	if (on_cores && event->part_count < job->cores.count)
-		event->note = "this event counts on one type of core alone";
-	if (strcmp(first, "software") == 0)
-		generic_describe_software(event, event->parts[0].attr.config);
-	return ENCODED;
-}
-
-static int run(struct job *job, struct error *err)
-{
-	const bool failed =
-		pmus_find_cores(&job->cores, err) < 0 || pmus_for_each(encode_on, job, err) < 0;
-
-	event_unref(job->borrowed);
-	if (failed)
-		return -1;
-	return job->event->part_count > 0 ? check_sum(job, err) : NOT_MINE;
-}
-
-static int encode_without_pmu(struct request *request, const struct job *job, struct error *err)
-{
-	if (strcasecmp(job->pattern, "cpu") == 0)
-		return pmus_fail_no_hardware(request->stem, err);
-	if (pmu_is_real_elsewhere(job->pattern))
-		return fail(err, EOPNOTSUPP,
-			    "this machine has no %.60s PMU; info lists those it has", job->pattern);
-	/* As in cycles/period=1000/. */
-	if (job->terms.count > 0 && !has_fields(&job->terms))
-		return request_redirect(request, job->pattern, err);
-	return NOT_MINE;
-}
-
-int pmu_terms_encode(struct request *request, struct error *err)
-{
-	char pattern[sizeof(request->stem)];
-	struct job job = { .event = request->event, .pattern = pattern };
-	const char *open = strchr(request->stem, '/');
-
-	if (!open)
-		return NOT_MINE;
-	const char *close = strchr(open + 1, '/');
-	if (!close || close[1] || open == request->stem)
-		return fail(err, EINVAL,
-			    "\"%.100s\" is not PMU/TERMS/ with any modifiers after it, as in "
-			    "cpu/event=0x3c/u",
-			    request->name);
-	*(char *)mempcpy(pattern, request->stem, (size_t)(open - request->stem)) = '\0';
-	if (terms_parse(&job.terms, open + 1, (size_t)(close - open - 1), err) < 0)
-		return -1;
-
-	int result = run(&job, err);
-	if (result == NOT_MINE && job.matched == 0)
-		result = encode_without_pmu(request, &job, err);
-	if (terms_find(&job.terms, "period") || terms_find(&job.terms, "freq"))
-		request->event->note =
-			"a period or freq in the name is ignored; use those commands";
-	return result;
-}
-
-int pmu_alias_encode(struct request *request, struct error *err)
-{
-	struct job job = { .event = request->event };
-
-	if (strchr(request->stem, ':'))
-		return NOT_MINE;
-	job.terms.list[job.terms.count++].name = request->stem;
-	return run(&job, err);
-}
-
-static int visit_alias(const struct alias *alias, void *context, struct error *err)
-{
-	const struct walk *walk = context;
-	char name[MAX_EVENT_NAME + 1];
-	struct event_listing row = { name, "sysfs", "", alias->definition, false };
-
-	(void)err;
-	snprintf(name, sizeof(name), "%s/%s/", walk->pmu, alias->name);
-	walk->visit(&row, walk->context);
-	if (walk->of_this_kind == 2) {
-		snprintf(name, sizeof(name), "%.*s/%s/", (int)pmu_kind_length(walk->pmu), walk->pmu,
-			 alias->name);
-		row.description = "The sum over the numbered PMUs";
-		walk->visit(&row, walk->context);
-	}
-	return 0;
-}
-
-static int visit_pmu(const char *pmu, void *context, struct error *err)
-{
-	struct walk *walk = context;
-
-	/* A GPU's bank lists its events, and to try one here would wake the GPU. */
-	if (fnmatch("i915*", pmu, 0) == 0 || fnmatch("xe_*", pmu, 0) == 0)
-		return 0;
-	walk->of_this_kind = same_kind(pmu, walk->previous) ? walk->of_this_kind + 1 : 1;
-	walk->pmu = pmu;
-	snprintf(walk->previous, sizeof(walk->previous), "%s", pmu);
-	return aliases_for_each(pmu, visit_alias, walk, err) < 0 && error_is_passing(err) ? -1 : 0;
-}
-
-int pmu_alias_list(event_visitor *visit, void *context, struct error *err)
-{
-	return pmus_for_each(visit_pmu, &(struct walk){ .visit = visit, .context = context }, err);
 }

@@ -37,8 +37,7 @@ const char *tracefs_directory(struct error *err)
 	return NULL;
 }
 
-int tracefs_for_each_line(const char *file, int (*visit)(char *line, void *context), void *context,
-			  struct error *err)
+int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, struct error *err)
 {
 	const char *directory = tracefs_directory(err);
 	char path[PATH_MAX], *line = NULL;
@@ -53,7 +52,7 @@ int tracefs_for_each_line(const char *file, int (*visit)(char *line, void *conte
 		return fail_errno(err, "cannot read %s", path);
 	while (result == 0 && getline(&line, &size, stream) > 0) {
 		line[strcspn(line, "\n")] = '\0';
-		result = visit(line, context);
+		result = visit(line, context, err);
 	}
 	if (result == 0 && !feof(stream))
 		result = fail_errno(err, "cannot read %s", path);

@@ -7,10 +7,11 @@
 /* The systems under which daemons make their probes start with this. */
 #define PROBE_SYSTEM_PREFIX "pmcfs_"
 
+typedef int line_visitor(char *line, void *context, struct error *err);
+
 /* Mounts it if need be. Returns NULL if it is not there, or not this user's to read. */
 const char *tracefs_directory(struct error *err);
 /* Visits each line of a file in it, less its newline, until one gives a result other than 0. */
-int tracefs_for_each_line(const char *file, int (*visit)(char *line, void *context), void *context,
-			  struct error *err);
+int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, struct error *err);
 /* Returns 1 with the number of "SYSTEM/NAME", or 0 if there is no such tracepoint. */
 int tracefs_read_id(const char *tracepoint, uint64_t *id, struct error *err);

@@ -11,15 +11,9 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-*?"
 
-enum {
-	/* The kernel takes tens of milliseconds to close each one. */
-	MAX_MATCHES = 32
-};
-
 struct search {
 	const char *pattern;
 	struct event *event;
-	struct error *err;
 };
 
 struct walk {
@@ -57,11 +51,11 @@ static int add_tracepoint(struct event *event, const char *name, struct error *e
 	const int found = is_private(name) ? 0 : tracefs_read_id(path, &id, err);
 	if (found <= 0)
 		return found;
-	if (event->part_count == MAX_MATCHES)
+	if (event->part_count == MAX_TRACEPOINT_MATCHES)
 		return fail(err, E2BIG,
 			    "a pattern sums at most %d tracepoints; raw_syscalls:sys_enter counts "
 			    "every system call",
-			    MAX_MATCHES);
+			    MAX_TRACEPOINT_MATCHES);
 	if (event->part_count > 0 && ((event->flags ^ flags_of(name)) & EVENT_NO_LEVELS))
 		return fail(err, EINVAL,
 			    "%.100s heeds levels differently from other matches; name one system",
@@ -77,7 +71,7 @@ static int add_tracepoint(struct event *event, const char *name, struct error *e
 	return ENCODED;
 }
 
-static int add_if_matching(char *name, void *context)
+static int add_if_matching(char *name, void *context, struct error *err)
 {
 	const struct search *search = context;
 
@@ -85,7 +79,7 @@ static int add_if_matching(char *name, void *context)
 		return 0;
 	if (!strpbrk(search->pattern, "*?"))
 		snprintf(search->event->name, sizeof(search->event->name), "%s", name);
-	return add_tracepoint(search->event, name, search->err) < 0 ? -1 : 0;
+	return add_tracepoint(search->event, name, err) < 0 ? -1 : 0;
 }
 
 static bool is_well_formed(const char *name)
@@ -99,7 +93,7 @@ static bool is_well_formed(const char *name)
 int tracepoint_encode(struct request *request, struct error *err)
 {
 	const bool whole = !strchr(request->stem, ':');
-	struct search search = { whole ? request->name : request->stem, request->event, err };
+	struct search search = { whole ? request->name : request->stem, request->event };
 
 	if (!is_well_formed(search.pattern))
 		return NOT_MINE;
@@ -116,11 +110,12 @@ int tracepoint_encode(struct request *request, struct error *err)
 	return ENCODED;
 }
 
-static int visit_line(char *name, void *context)
+static int visit_line(char *name, void *context, struct error *err)
 {
 	const struct walk *walk = context;
 	const struct event_listing row = { name, "tracepoint", "", "", false };
 
+	(void)err;
 	if (is_well_formed(name) && !is_private(name))
 		walk->visit(&row, walk->context);
 	return 0;

@@ -134,6 +134,8 @@ static const struct {
 	{ "longest_lat_cache.mis", EINVAL, "did you mean LONGEST_LAT_CACHE:MISS?" },
 	{ "uncore_imc/raeds/", EINVAL, "did you mean uncore_imc/Reads/?" },
 	{ "qqqqqqqq", EINVAL, "ctrdesc" },
+	{ "cycels/period=1000/", EINVAL, "did you mean cycles?" },
+	{ "RETIRED_INSTRUCTIONS/name=a/", EOPNOTSUPP, "is known on this machine" },
 	{ "cycles:uu", EINVAL, "twice" },
 	{ "cycles:pppp", EINVAL, ":ppp" },
 	{ "cycles:h", EOPNOTSUPP, "hypervisor" },

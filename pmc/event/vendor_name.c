@@ -1,3 +1,5 @@
+/* The vendors' names for events that libpfm4 has under others. */
+
 #include "pmc/event/vendor.h"
 
 #include "pmc/base/array.h"

@@ -1,0 +1,30 @@
+#pragma once
+
+/* Lists such as "event=0x3c,edge", which both event names and a PMU's aliases are made of. */
+
+#include "pmc/event/names.h"
+
+enum {
+	MAX_TERMS_TEXT = 1024
+};
+
+struct term {
+	const char *name;
+	const char *value; /* NULL for a bare word */
+};
+
+struct terms {
+	struct term list[MAX_EVENT_TERMS];
+	size_t count;
+	char text[MAX_TERMS_TEXT]; /* what the terms point into */
+};
+
+/* Like number_scan, for numbers as perf reads them: hex after 0x, and otherwise decimal. */
+const char *value_scan(const char *string, uint64_t *value);
+
+int terms_parse(struct terms *terms, const char *text, size_t length, struct error *err);
+const struct term *terms_find(const struct terms *terms, const char *name);
+/* Whether the term steers perf itself, as name= and period= do, and is no part of the event. */
+bool term_is_perfs_own(const struct term *term);
+/* Whether any term is not one of those. */
+bool terms_have_fields(const struct terms *terms);
