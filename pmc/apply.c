@@ -44,13 +44,10 @@ static void undo_switch(struct plan *plan)
 	}
 }
 
-static int switch_counters(struct plan *plan, struct error *err)
+static int start_counters(struct plan *plan, struct error *err)
 {
 	struct bank *bank = plan->bank;
 
-	for (unsigned i = 0; i < bank->slot_count; i++)
-		if (plan->steps[i].stop)
-			bank->slots[i].counter->ops->stop(bank->slots[i].counter);
 	/* So that an undo can drop what a counter counts from here. */
 	for (unsigned i = 0; i < bank->slot_count; i++)
 		if (plan->steps[i].start && !plan->steps[i].reopen)
@@ -60,12 +57,28 @@ static int switch_counters(struct plan *plan, struct error *err)
 		struct step *step = &plan->steps[i];
 
 		step->started = step->start && counter->ops->start(counter, err) == 0;
-		if (step->start && !step->started) {
-			undo_switch(plan);
+		if (step->start && !step->started)
 			return -1;
-		}
 	}
 	return 0;
+}
+
+static int switch_counters(struct plan *plan, struct error *err)
+{
+	struct bank *bank = plan->bank;
+
+	groups_begin_batch(&bank->groups);
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		if (plan->steps[i].stop)
+			bank->slots[i].counter->ops->stop(bank->slots[i].counter);
+	groups_end_batch(&bank->groups);
+
+	groups_begin_batch(&bank->groups);
+	const int result = start_counters(plan, err);
+	groups_end_batch(&bank->groups);
+	if (result < 0)
+		undo_switch(plan);
+	return result;
 }
 
 /* The step is left with the old counter, to close. */

@@ -82,6 +82,8 @@ static int set_up(struct cell *cell, const struct recipe *recipe,
 {
 	if (cell->group && ioctl(cell->fd, PERF_EVENT_IOC_ID, &cell->id) < 0)
 		return fail_errno(err, "cannot identify %s", recipe->event->name);
+	if (cell->group && group_add_member(cell->group, cell->fd, attr) < 0)
+		return fail_memory(err);
 	if (recipe->filter && ioctl(cell->fd, PERF_EVENT_IOC_SET_FILTER, recipe->filter) < 0)
 		return refuse_filter(recipe->event, err);
 	if (!recipe->sampler)
@@ -92,10 +94,10 @@ static int set_up(struct cell *cell, const struct recipe *recipe,
 
 static void release(struct cell *cell, struct event *event)
 {
+	if (cell->group)
+		group_leave(cell->group, cell->fd);
 	if (cell->fd >= 0)
 		closer_close(cell->fd, event);
-	if (cell->group)
-		group_leave(cell->group);
 }
 
 int cell_open(struct cell *cell, const struct recipe *recipe, const struct event_part *part,
@@ -103,8 +105,7 @@ int cell_open(struct cell *cell, const struct recipe *recipe, const struct event
 {
 	struct perf_event_attr attr = make_attr(recipe, part, spot);
 
-	*cell = (struct cell){ .shares_pmu = attr.type == PERF_TYPE_SOFTWARE &&
-					     attr.config > PERF_COUNT_SW_TASK_CLOCK };
+	*cell = (struct cell){ 0 };
 	cell->fd = open_descriptor(cell, recipe, part, &attr, spot);
 	if (cell->fd < 0 && (errno == EMFILE || errno == E2BIG)) {
 		/* Descriptors that wait to be closed still fill the process and their group. */
@@ -153,32 +154,34 @@ static bool read_totals(const struct cell *cell, struct totals *totals)
 	return true;
 }
 
+static void turn(struct cell *cell, bool on)
+{
+	log_debug("%s descriptor %d", on ? "enable" : "disable", cell->fd);
+	if (cell->group)
+		group_turn_member(cell->group, cell->leads ? -1 : cell->fd, on);
+	else
+		ioctl(cell->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	cell->started = on;
+}
+
 void cell_start(struct cell *cell)
 {
 	struct totals now;
 
-	log_debug("enable descriptor %d", cell->fd);
-	if (!cell->leads)
-		ioctl(cell->fd, PERF_EVENT_IOC_ENABLE, 0);
-	if (cell->group)
-		group_member_started(cell->group, cell->shares_pmu);
+	if (cell->started)
+		return;
+	turn(cell, true);
 	if (cell->leads && read_totals(cell, &now))
 		cell->skipped = subtract(now, cell->totals);
-	cell->started = true;
 }
 
 void cell_stop(struct cell *cell)
 {
 	if (!cell->started)
 		return;
-	log_debug("disable descriptor %d", cell->fd);
 	if (cell->leads)
 		cell_read(cell);
-	else
-		ioctl(cell->fd, PERF_EVENT_IOC_DISABLE, 0);
-	if (cell->group)
-		group_member_stopped(cell->group);
-	cell->started = false;
+	turn(cell, false);
 }
 
 bool cell_read(struct cell *cell)

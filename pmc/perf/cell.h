@@ -21,7 +21,6 @@ struct cell {
 	struct group *group;
 	uint64_t id;
 	bool started;
-	bool shares_pmu; /* with a dummy leader; the two clocks have PMUs of their own */
 	/* The group's leader itself, which runs for the others too, so it stops only on paper. */
 	bool leads;
 	struct totals totals, skipped;

@@ -1,5 +1,6 @@
 #include "pmc/perf/group.h"
 
+#include "pmc/base/array.h"
 #include "pmc/source.h"
 #include "pmc/syscall.h"
 
@@ -13,14 +14,26 @@ enum {
 	MAX_BATCH = MAX_SLOTS + 28
 };
 
+/* A descriptor under a dummy leader. */
+struct member {
+	int fd;
+	bool shares_pmu; /* with the leader; the two clocks have PMUs of their own */
+	bool wanted, enabled;
+};
+
 struct group {
 	struct groups *groups;
 	struct perf_event_attr leader;
 	struct spot spot;
 	bool lost;
 	int fd;
-	int nudge; /* the dummy's only */
-	unsigned members, started;
+	unsigned users, started;
+
+	/* The rest is the dummy's only. */
+	int nudge;
+	bool running, unsettled;
+	struct member *members;
+	size_t member_count;
 	uint64_t batch;
 	struct {
 		uint64_t count;
@@ -35,7 +48,53 @@ static const struct perf_event_attr dummy = {
 	.type = PERF_TYPE_SOFTWARE,
 	.config = PERF_COUNT_SW_DUMMY,
 	.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID,
+	.disabled = 1,
 };
+
+static bool is_dummy(const struct group *group)
+{
+	return group->nudge >= 0;
+}
+
+static bool in_batch(const struct group *group)
+{
+	return group->groups->batch % 2 == 1 && is_dummy(group);
+}
+
+static void turn(int fd, bool on)
+{
+	ioctl(fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+/* To stop every member it stops the leader alone, which can then start them again as one. */
+static void settle(struct group *group)
+{
+	const bool runs = group->started > 0;
+	bool needs_nudge = false;
+
+	for (size_t i = 0; runs && i < group->member_count; i++) {
+		struct member *member = &group->members[i];
+
+		if (member->enabled == member->wanted)
+			continue;
+		turn(member->fd, member->wanted);
+		member->enabled = member->wanted;
+		needs_nudge |= member->wanted && !member->shares_pmu;
+	}
+	if (runs != group->running) {
+		turn(group->fd, runs);
+	} else if (needs_nudge) {
+		/*
+		 * A member from another PMU than its leader's stays idle until the group is
+		 * scheduled again. Toggling the leader would do that, but the others would miss
+		 * events meanwhile. Enabling one from the leader's PMU does it with interrupts off.
+		 */
+		turn(group->nudge, true);
+		turn(group->nudge, false);
+	}
+	group->running = runs;
+	group->unsettled = false;
+}
 
 void groups_begin_batch(struct groups *groups)
 {
@@ -44,7 +103,12 @@ void groups_begin_batch(struct groups *groups)
 
 void groups_end_batch(struct groups *groups)
 {
+	struct group *group;
+
 	groups->batch++;
+	LIST_FOREACH(group, &groups->list, link)
+		if (group->unsettled)
+			settle(group);
 }
 
 void groups_lose_cpu(struct groups *groups, int cpu)
@@ -62,17 +126,15 @@ static bool same_spot(const struct spot *a, const struct spot *b)
 	       (a->flags & PERF_FLAG_PID_CGROUP || a->pid == b->pid);
 }
 
-static int open_leader(struct group *group, bool is_dummy)
+static int open_leader(struct group *group, bool with_nudge)
 {
 	const struct spot *spot = &group->spot;
-	struct perf_event_attr nudge = dummy;
 
 	group->nudge = -1;
 	group->fd = perf_open(&group->leader, spot->pid, spot->cpu, -1, spot->flags);
-	if (group->fd < 0 || !is_dummy)
+	if (group->fd < 0 || !with_nudge)
 		return group->fd;
-	nudge.disabled = 1;
-	group->nudge = perf_open(&nudge, spot->pid, spot->cpu, group->fd, spot->flags);
+	group->nudge = perf_open(&dummy, spot->pid, spot->cpu, group->fd, spot->flags);
 	if (group->nudge < 0)
 		close(group->fd);
 	return group->nudge;
@@ -101,18 +163,49 @@ struct group *group_join(struct groups *groups, const struct perf_event_attr *le
 		}
 		LIST_INSERT_HEAD(&groups->list, group, link);
 	}
-	group->members++;
+	group->users++;
 	return group;
 }
 
-void group_leave(struct group *group)
+int group_add_member(struct group *group, int fd, const struct perf_event_attr *attr)
 {
-	if (--group->members > 0)
+	if (!is_dummy(group))
+		return 0;
+	struct member *members = array_grow(group->members, group->member_count, sizeof(*members));
+	if (!members)
+		return -1;
+	group->members = members;
+	members[group->member_count++] =
+		(struct member){ .fd = fd,
+				 .shares_pmu = attr->type == PERF_TYPE_SOFTWARE &&
+					       attr->config > PERF_COUNT_SW_TASK_CLOCK };
+	return 0;
+}
+
+static struct member *find_member(const struct group *group, int fd)
+{
+	for (size_t i = 0; i < group->member_count; i++)
+		if (group->members[i].fd == fd)
+			return &group->members[i];
+	return NULL;
+}
+
+void group_leave(struct group *group, int fd)
+{
+	struct member *member = find_member(group, fd);
+
+	/* Its close may be put off, and until then it must not run with the others. */
+	if (member && member->enabled)
+		turn(fd, false);
+	if (member)
+		*member = group->members[--group->member_count];
+	if (--group->users > 0)
 		return;
 	LIST_REMOVE(group, link);
-	if (group->nudge >= 0)
+	if (is_dummy(group))
 		close(group->nudge);
 	close(group->fd);
+	free(group->members);
 	free(group);
 }
 
@@ -121,26 +214,22 @@ int group_fd(const struct group *group)
 	return group->fd;
 }
 
-void group_member_started(struct group *group, bool shares_pmu)
+void group_turn_member(struct group *group, int fd, bool on)
 {
-	group->started++;
-	if (group->nudge < 0)
-		ioctl(group->fd, PERF_EVENT_IOC_ENABLE, 0);
-	if (group->nudge < 0 || shares_pmu)
-		return;
-	/*
-	 * A member from another PMU than its leader's stays idle until the group is scheduled
-	 * again. Toggling the leader would do that, but the other members would miss events
-	 * meanwhile. Enabling one from the leader's PMU does it with interrupts off.
-	 */
-	ioctl(group->nudge, PERF_EVENT_IOC_ENABLE, 0);
-	ioctl(group->nudge, PERF_EVENT_IOC_DISABLE, 0);
-}
+	struct member *member = find_member(group, fd);
 
-void group_member_stopped(struct group *group)
-{
-	if (--group->started == 0 && group->nudge < 0)
-		ioctl(group->fd, PERF_EVENT_IOC_DISABLE, 0);
+	group->started = on ? group->started + 1 : group->started - 1;
+	if (member) {
+		member->wanted = on;
+		group->unsettled = true;
+		if (!in_batch(group))
+			settle(group);
+		return;
+	}
+	if (fd >= 0)
+		turn(fd, on);
+	if (on || group->started == 0)
+		turn(group->fd, on);
 }
 
 bool group_is_starved(const struct group *group)
@@ -154,7 +243,7 @@ bool group_batch_value(struct group *group, uint64_t id, uint64_t *value)
 {
 	const uint64_t batch = group->groups->batch;
 
-	if (batch % 2 == 0 || group->nudge < 0)
+	if (!in_batch(group))
 		return false;
 	if (group->batch != batch && read(group->fd, &group->values, sizeof(group->values)) <= 0)
 		group->values.count = 0;

@@ -2,8 +2,8 @@
 
 /*
  * Kernel groups that a bank's counters share, for two purposes. Software events on one CPU sit
- * under a dummy leader, so that one read and one interrupt fetch them all. Top-down events sit
- * under the leader that the kernel demands of them.
+ * under a dummy leader, so that one call and one interrupt read, stop or start them all. Top-down
+ * events sit under the leader that the kernel demands of them.
  */
 
 #include <linux/perf_event.h>
@@ -27,7 +27,10 @@ struct spot {
 	uint64_t instance; /* tells apart the cgroups or attaches that look the same otherwise */
 };
 
-/* Reads between these two may be served from one read of each group. */
+/*
+ * Between these two, a dummy's members are served from one read of their group. Those that are
+ * turned on or off follow at the end, together.
+ */
 void groups_begin_batch(struct groups *groups);
 void groups_end_batch(struct groups *groups);
 /* The CPU went offline, so its groups take no new members. */
@@ -36,12 +39,14 @@ void groups_lose_cpu(struct groups *groups, int cpu);
 /* `leader` is NULL for the dummy. Returns NULL with errno set. */
 struct group *group_join(struct groups *groups, const struct perf_event_attr *leader,
 			 const struct spot *spot);
-void group_leave(struct group *group);
+/* Names the descriptor, still disabled, that was opened after the join. Fails without memory. */
+int group_add_member(struct group *group, int fd, const struct perf_event_attr *attr);
+/* Undoes a join. `fd` is turned off, and still open; or it is -1. */
+void group_leave(struct group *group, int fd);
 int group_fd(const struct group *group);
 
-/* Call after enabling a member, and after disabling it. */
-void group_member_started(struct group *group, bool shares_pmu);
-void group_member_stopped(struct group *group);
+/* On and off must alternate. `fd` is -1 for one who counts with the leader itself. */
+void group_turn_member(struct group *group, int fd, bool on);
 /* Whether a pinned leader has lost its counter. */
 bool group_is_starved(const struct group *group);
 /* During a batch, finds the value of the member with this id. */
