@@ -23,8 +23,7 @@ static bool strikes(enum fault_kind kind)
 	return true;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
- */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
 #define WRAP(kind, type, name, failure, parameters, arguments)                                     \
 	type __real_##name parameters;                                                             \
 	type __wrap_##name parameters;                                                             \
@@ -47,4 +46,4 @@ WRAP(FAULT_ALLOCATION, int, pthread_create, EAGAIN,
 WRAP(FAULT_PERF_OPEN, int, perf_open, -1,
      (const struct perf_event_attr *attr, pid_t pid, int cpu, int group, unsigned long flags),
      (attr, pid, cpu, group, flags))
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses) */
+/* NOLINTEND(bugprone-reserved-identifier) */
