@@ -18,8 +18,7 @@ static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
 
 struct handle *handle_of(const struct fuse_file_info *info)
 {
-	return (struct handle *)(uintptr_t)
-		info->fh; /* NOLINT(performance-no-int-to-ptr): FUSE's way */
+	return (struct handle *)(uintptr_t)info->fh;
 }
 
 static void expect_delay_unless_quick(struct node node)
@@ -78,19 +77,24 @@ static int open_file(struct handle *handle, fuse_ino_t inode, struct fuse_file_i
 	if (quota_take(&charge, err) < 0)
 		return -1;
 	handle->charge = charge;
-	if (!type)
+	if (!type) {
+		/* Only bank/ ever changes its entries. */
+		info->cache_readdir = info->keep_cache = handle->node.home->kind != HOME_NURSERY;
 		return 0;
+	}
 	if (writes && !type->store)
 		return fail(err, EACCES, "this file can only be read; commands go to a ctl");
 	info->direct_io = !type->image;
 	info->keep_cache = 1;
 	info->noflush = !writes;
-	if (type->stream)
-		return (handle->reader = reader_open(handle->node, &handle->view, err)) ? 0 : -1;
-	if (type->image)
-		return (handle->snapshot = snapshot_open(inode, handle->node, &handle->view, err))
-			       ? 0
-			       : -1;
+	if (type->stream) {
+		handle->reader = reader_open(handle->node, &handle->view, err);
+		return handle->reader ? 0 : -1;
+	}
+	if (type->image) {
+		handle->snapshot = snapshot_open(inode, handle->node, &handle->view, err);
+		return handle->snapshot ? 0 : -1;
+	}
 	return type == &clone_file ? open_clone(handle, err) : 0;
 }
 
@@ -127,13 +131,6 @@ void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *in
 	} else if (fuse_reply_open(request, info) != 0) {
 		handle_free(handle);
 	}
-}
-
-int handle_check_present(const struct handle *handle, struct error *err)
-{
-	const struct home *home = handle->view.home;
-
-	return home->gone ? fail(err, ENODEV, "%s has been removed", home->path) : 0;
 }
 
 void reply_text(fuse_req_t request, struct text *text)
@@ -194,7 +191,7 @@ static int read_file(struct handle *handle, fuse_req_t request, uint64_t offset,
 		     bool nonblocking, struct error *err)
 {
 	expect_delay_unless_quick(handle->node);
-	if (handle_check_present(handle, err) < 0)
+	if (home_check_present(handle->view.home, err) < 0)
 		return -1;
 	if (handle->snapshot) {
 		snapshot_read(handle->snapshot, request, offset, size);
@@ -253,6 +250,6 @@ void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
 void handles_close_all(void)
 {
 	while (!LIST_EMPTY(&handles))
-		handle_free(
-			LIST_FIRST(&handles)); /* NOLINT(clang-analyzer-unix.Malloc): it unlinks */
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it unlinks the handle */
+		handle_free(LIST_FIRST(&handles));
 }

@@ -27,7 +27,6 @@ struct handle {
 };
 
 struct handle *handle_of(const struct fuse_file_info *info);
-int handle_check_present(const struct handle *handle, struct error *err);
 /* Answers a read, and frees the text. */
 void reply_text(fuse_req_t request, struct text *text);
 

@@ -23,11 +23,22 @@ static void follow_cpus(int lost_cpu)
 			bank_follow_cpus(home->bank, lost_cpu);
 }
 
-static void follow_targets(void)
+static bool follow_cgroup(const char *name)
 {
+	bool any = false;
+
 	for (struct home *home = NULL; (home = tree_next(home));)
-		if (home->bank)
-			bank_follow_target(home->bank);
+		any |= home->bank && bank_follow_cgroup(home->bank, name);
+	return any;
+}
+
+static void follow_process(uint64_t id)
+{
+	struct home *home = tree_find_id(id);
+
+	if (home)
+		bank_follow_process(home->bank);
+	home_unref(home);
 }
 
 /* Cores times slots times threads soon passes the usual soft limit. */
@@ -101,7 +112,8 @@ static int check_kernel(struct error *notice, struct error *err)
 
 static int run(struct fuse_args *args, struct error *err)
 {
-	static const struct monitor_handlers handlers = { follow_cpus, follow_targets };
+	static const struct monitor_handlers handlers = { follow_cpus, follow_cgroup,
+							  follow_process };
 	struct error notice = { 0 };
 	struct text config = { 0 };
 	int parent = -1, result = -1;

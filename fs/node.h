@@ -1,47 +1,8 @@
 #pragma once
 
-/* A home is a directory, with the bank in it if there is one. A node is a home or a file in one. */
+/* A node is a home, or a file in one. */
 
-#include "fs/file.h"
-#include "pmc/base/timer.h"
-#include "pmc/quota.h"
-
-#include <pthread.h>
-
-#define NURSERY "bank"
-
-enum home_kind {
-	HOME_ROOT,
-	HOME_NURSERY, /* bank/ */
-	HOME_FIXED,
-	HOME_NAMED,
-	HOME_CLONE,
-};
-
-struct access {
-	mode_t mode;
-	uid_t uid;
-	gid_t gid;
-};
-
-struct home {
-	atomic_uint references;
-	uint64_t id; /* never reused; the root's is 0 */
-	enum home_kind kind;
-	char path[sizeof(NURSERY "/") + MAX_BANK_NAME];
-	struct bank *bank;
-	uid_t founder_uid;
-	gid_t founder_gid;
-	time_t founded;
-	struct charge charge;
-	atomic_bool gone;
-	struct timer alarm_timer;
-	atomic_uint alarm_waiters;
-
-	pthread_mutex_t lock; /* for what follows; never held for long */
-	LIST_HEAD(, reader) readers;
-	struct access access[]; /* by node index */
-};
+#include "fs/home.h"
 
 struct node {
 	struct home *home;

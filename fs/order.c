@@ -271,10 +271,8 @@ static int carry_out(struct order *order, struct error *err)
 	for (size_t i = 0; i < order->count; i++) {
 		const struct command *command = &order->commands[i];
 
-		/* The monitor did not know of this bank's cgroup while the line was being applied.
-		 */
-		if (command->target && command->target->cgroup)
-			bank_follow_target(order->node.home->bank);
+		if (command->target)
+			bank_start_following(order->node.home->bank, order->node.home->id);
 		else if (command->verb->scope == SCOPE_ACCESS)
 			node_change_access(order->node, command->access);
 		else if (command->verb->scope == SCOPE_DEBUG)

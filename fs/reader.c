@@ -91,14 +91,14 @@ static int append(struct reader *reader, struct text *fresh)
 
 static void pull(struct reader *reader)
 {
-	const struct home *home = reader->node.home;
+	const struct stream_type *stream = node_type(reader->node)->stream;
 	struct text fresh = { 0 };
 	uint64_t again_ns = NEVER;
 	struct error err;
-	int result = home->gone ? fail(&err, ENODEV, "%s has been removed", home->path)
-				: node_type(reader->node)
-					  ->stream->pull(reader->state, &fresh, &again_ns, &err);
+	int result = home_check_present(reader->node.home, &err);
 
+	if (result == 0)
+		result = stream->pull(reader->state, &fresh, &again_ns, &err);
 	pthread_mutex_lock(&reader->lock);
 	if (append(reader, &fresh) < 0)
 		result = fail_memory(&err);

@@ -1,19 +1,17 @@
 #include "fs/settings.h"
 
+#include "fs/users.h"
 #include "pmc/base/array.h"
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
 
-#include <grp.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-	DEFAULT_SLOTS = 16,
-	ID_BUFFER = 16384
+	DEFAULT_SLOTS = 16
 };
 
 struct settings settings = { .slot_count = DEFAULT_SLOTS };
@@ -68,51 +66,6 @@ static const struct fuse_opt options[] = {
 	WORD("suid", ignored),
 	FUSE_OPT_END,
 };
-
-static bool parse_id(const char *word, unsigned *id)
-{
-	uint64_t number;
-
-	if (!number_parse(word, 10, &number) || number > NOBODY)
-		return false;
-	*id = (unsigned)number;
-	return true;
-}
-
-bool user_is_privileged(uid_t uid)
-{
-	return uid == 0 || uid == settings.owner || uid == settings.daemon_uid;
-}
-
-int user_parse(const char *word, uid_t *uid, struct error *err)
-{
-	struct passwd entry, *found = NULL;
-	char buffer[ID_BUFFER];
-
-	if (parse_id(word, uid))
-		return 0;
-	getpwnam_r(word, &entry, buffer, sizeof(buffer), &found);
-	if (!found)
-		return fail(err, EINVAL, "there is no user \"%.64s\"; give a name or a number",
-			    word);
-	*uid = found->pw_uid;
-	return 0;
-}
-
-int group_parse(const char *word, gid_t *gid, struct error *err)
-{
-	struct group entry, *found = NULL;
-	char buffer[ID_BUFFER];
-
-	if (parse_id(word, gid))
-		return 0;
-	getgrnam_r(word, &entry, buffer, sizeof(buffer), &found);
-	if (!found)
-		return fail(err, EINVAL, "there is no group \"%.64s\"; give a name or a number",
-			    word);
-	*gid = found->gr_gid;
-	return 0;
-}
 
 /* mount(8) puts a source before the directory, so the last operand wins. */
 static int take_operand(void *data, const char *argument, int key, struct fuse_args *rest)
@@ -190,4 +143,9 @@ void settings_free(void)
 	sysroot_set("");
 	for (size_t i = 0; i < ARRAY_LEN(strings); i++)
 		free(strings[i]);
+}
+
+bool user_is_privileged(uid_t uid)
+{
+	return uid == 0 || uid == settings.owner || uid == settings.daemon_uid;
 }

@@ -24,6 +24,3 @@ void settings_free(void);
 
 /* Root, the host owner, or whoever runs the daemon. */
 bool user_is_privileged(uid_t uid);
-/* Both take a name or a number. */
-int user_parse(const char *word, uid_t *uid, struct error *err);
-int group_parse(const char *word, gid_t *gid, struct error *err);

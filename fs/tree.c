@@ -1,11 +1,9 @@
 #include "fs/tree.h"
 
-#include "fs/files/files.h"
 #include "fs/reader.h"
 #include "fs/settings.h"
 #include "fs/snapshot.h"
 #include "pmc/base/array.h"
-#include "pmc/base/number.h"
 #include "pmc/perf/counter.h"
 
 #include <stdio.h>
@@ -13,31 +11,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CLONE_PREFIX "clone."
-
 /* The same homes, sorted in two ways. */
 static struct home **by_id, **by_path;
 static size_t home_count, fixed_count;
 static uint64_t next_id;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-struct home *home_ref(struct home *home)
-{
-	home->references++;
-	return home;
-}
-
-void home_unref(struct home *home)
-{
-	if (!home || --home->references > 0)
-		return;
-	timer_cancel(&home->alarm_timer);
-	if (home->bank)
-		bank_destroy(home->bank);
-	quota_return(&home->charge);
-	pthread_mutex_destroy(&home->lock);
-	free(home);
-}
 
 static bool id_is_below(const struct home *home, const void *id)
 {
@@ -114,85 +92,6 @@ int tree_each_bank(bank_visitor *visit, void *context, struct error *err)
 	return 0;
 }
 
-static bool is_in_nursery(const struct home *home)
-{
-	return home->kind == HOME_NAMED || home->kind == HOME_CLONE;
-}
-
-bool home_is_parent(const struct home *parent, const struct home *child)
-{
-	return child != parent && parent->kind == (is_in_nursery(child) ? HOME_NURSERY : HOME_ROOT);
-}
-
-const char *home_name(const struct home *home)
-{
-	return home->path + (is_in_nursery(home) ? strlen(NURSERY "/") : 0);
-}
-
-static struct home *home_create(enum home_kind kind, const char *path, uid_t uid, gid_t gid,
-				struct error *err)
-{
-	struct home *home = calloc(1, sizeof(*home) + node_count(kind) * sizeof(struct access));
-
-	if (!home) {
-		(void)fail_memory(err);
-		return NULL;
-	}
-	home->references = 1;
-	home->kind = kind;
-	home->founder_uid = uid;
-	home->founder_gid = gid;
-	home->founded = time(NULL);
-	home->alarm_timer.run = wait_poll_alarms;
-	snprintf(home->path, sizeof(home->path), "%s", path);
-	pthread_mutex_init(&home->lock, NULL);
-	for (struct node node = { home, 0 }; node.index < node_count(kind); node.index++)
-		home->access[node.index] = node_default_access(node);
-	return home;
-}
-
-static int check_name(const char *name, struct error *err)
-{
-	static const char allowed[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._@-";
-	uint64_t number;
-
-	if (strlen(name) > MAX_BANK_NAME)
-		return fail(err, E2BIG, "a bank's name is at most %d characters", MAX_BANK_NAME);
-	if (!*name || name[strspn(name, allowed)] || !strcmp(name, ".") || !strcmp(name, ".."))
-		return fail(err, EINVAL, "a bank's name is made of A-Z a-z 0-9 . _ @ -");
-	if (strcmp(name, clone_file.name) == 0 ||
-	    (strncmp(name, CLONE_PREFIX, strlen(CLONE_PREFIX)) == 0 &&
-	     number_parse(name + strlen(CLONE_PREFIX), 10, &number)))
-		return fail(err, EINVAL, "%s is kept for clones; choose another name", name);
-	return 0;
-}
-
-struct home *home_found(const char *name, const struct caller *founder, struct error *err)
-{
-	static atomic_ullong clones;
-	const struct charge charge = { payer(founder), { [RESOURCE_BANKS] = 1 } };
-	char path[MAX_NODE_PATH];
-
-	if (name && check_name(name, err) < 0)
-		return NULL;
-	if (name)
-		snprintf(path, sizeof(path), NURSERY "/%s", name);
-	else
-		snprintf(path, sizeof(path), NURSERY "/" CLONE_PREFIX "%llu", ++clones);
-	struct home *home =
-		home_create(name ? HOME_NAMED : HOME_CLONE, path,
-			    founder->uid ? founder->uid : settings.owner, founder->gid, err);
-	if (home && quota_take(&charge, err) == 0) {
-		home->charge = charge;
-		home->bank = bank_create(path, &perf_source, NULL, settings.slot_count, err);
-		if (home->bank)
-			return home;
-	}
-	home_unref(home);
-	return NULL;
-}
-
 static int insert(struct home *home, struct error *err)
 {
 	const size_t at = position(by_path, path_is_below, home->path);
@@ -200,7 +99,7 @@ static int insert(struct home *home, struct error *err)
 
 	if (at < home_count && strcmp(by_path[at]->path, home->path) == 0)
 		return fail(err, EEXIST, "%s exists already", home->path);
-	if (is_in_nursery(home) && home_count - fixed_count >= MAX_BANKS)
+	if (home_is_in_nursery(home) && home_count - fixed_count >= MAX_BANKS)
 		return fail(err, E2BIG, "there are %d banks already; remove some", MAX_BANKS);
 	if (!(grown = array_grow(by_id, home_count, sizeof(struct home *))))
 		return fail_memory(err);
@@ -211,7 +110,7 @@ static int insert(struct home *home, struct error *err)
 	memmove(&by_path[at + 1], &by_path[at], (home_count - at) * sizeof(struct home *));
 	home->id = next_id++;
 	by_path[at] = by_id[home_count++] = home_ref(home);
-	fixed_count += !is_in_nursery(home);
+	fixed_count += !home_is_in_nursery(home);
 	return 0;
 }
 

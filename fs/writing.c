@@ -53,7 +53,8 @@ static int store_line(const char *bytes, size_t length, void *context, struct er
 	struct view view = handle->view;
 	char line[MAX_LINE + 1];
 
-	if (handle_check_present(handle, err) == 0 && line_clean(line, bytes, length, err) == 0 &&
+	if (home_check_present(handle->view.home, err) == 0 &&
+	    line_clean(line, bytes, length, err) == 0 &&
 	    joint_caller(handle, &writing->writer, &view.caller, err) == 0) {
 		log_debug("/%s: uid %u wrote: %s", view.home->path, writing->writer.uid, line);
 		if (node_type(handle->node)->store(&view, line, err) == 0)

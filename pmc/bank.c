@@ -1,8 +1,8 @@
 #include "pmc/bank_state.h"
-#include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
 #include "pmc/cgroup.h"
+#include "pmc/monitor.h"
 #include "pmc/perf/closer.h"
 #include "pmc/sample/recorder.h"
 
@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The kernel tells nobody when a count passes a mark, so alarms are polled while somebody waits. */
-#define ALARM_POLL_NS (10 * NS_PER_MS)
 #define QUICK_NS (200 * NS_PER_US)
 
 struct bank *bank_create(const char *name, struct source *source, struct target *target,
@@ -129,23 +127,8 @@ static bool may_be_slow(const struct bank *bank)
 	       (bank->target && bank->target->kind == TARGET_DEVICE);
 }
 
-static void unlock_bank(struct bank *bank)
+static void catch_up(struct bank *bank)
 {
-	bank->was_slow = clock_now_ns() - bank->locked_ns > QUICK_NS;
-	pthread_mutex_unlock(&bank->lock);
-}
-
-/* Catches up with the target too, so that no reader has to wait for the monitor. */
-static int lock_bank(struct bank *bank, struct error *err)
-{
-	thread_lock(&bank->lock);
-	bank->locked_ns = clock_now_ns();
-	if (may_be_slow(bank))
-		thread_expect_delay();
-	if (bank->retired) {
-		pthread_mutex_unlock(&bank->lock);
-		return fail(err, ENODEV, "%s has been removed", bank->name);
-	}
 	if (!bank->ended_ns && target_has_ended(bank->target))
 		note_end(bank);
 	if (bank->target->kind == TARGET_CGROUP) {
@@ -155,7 +138,26 @@ static int lock_bank(struct bank *bank, struct error *err)
 			refresh_counters(bank, NO_CPU);
 		bank->cgroup = cgroup;
 	}
+}
+
+int bank_lock(struct bank *bank, struct error *err)
+{
+	thread_lock(&bank->lock);
+	bank->locked_ns = clock_now_ns();
+	if (may_be_slow(bank))
+		thread_expect_delay();
+	if (bank->retired) {
+		pthread_mutex_unlock(&bank->lock);
+		return fail(err, ENODEV, "%s has been removed", bank->name);
+	}
+	catch_up(bank);
 	return 0;
+}
+
+void bank_unlock(struct bank *bank)
+{
+	bank->was_slow = clock_now_ns() - bank->locked_ns > QUICK_NS;
+	pthread_mutex_unlock(&bank->lock);
 }
 
 void bank_follow_cpus(struct bank *bank, int lost_cpu)
@@ -165,18 +167,38 @@ void bank_follow_cpus(struct bank *bank, int lost_cpu)
 	pthread_mutex_unlock(&bank->lock);
 }
 
-void bank_follow_target(struct bank *bank)
+void bank_follow_process(struct bank *bank)
+{
+	struct error ignored;
+
+	if (bank_lock(bank, &ignored) == 0)
+		pthread_mutex_unlock(&bank->lock);
+}
+
+bool bank_follow_cgroup(struct bank *bank, const char *name)
 {
 	struct error ignored;
 
 	if (bank->fixed)
-		return;
+		return false;
 	pthread_mutex_lock(&bank->lock);
-	if (!bank->retired && bank->target->kind == TARGET_CGROUP)
+	const char *path = bank->retired ? NULL : bank->target->cgroup;
+	if (path && (!name || strstr(path, name))) {
 		cgroup_monitor(bank->target, &ignored);
+		catch_up(bank);
+	}
 	pthread_mutex_unlock(&bank->lock);
-	if (lock_bank(bank, &ignored) == 0)
-		pthread_mutex_unlock(&bank->lock);
+	return path;
+}
+
+void bank_start_following(struct bank *bank, uint64_t key)
+{
+	thread_lock(&bank->lock);
+	if (!bank->retired && bank->target->kind == TARGET_PROCESS)
+		monitor_key_process(bank->target->pidfd, key);
+	pthread_mutex_unlock(&bank->lock);
+	/* The monitor did not know of the cgroup while the line was being applied. */
+	bank_follow_cgroup(bank, NULL);
 }
 
 static struct draft *copy_config(const struct bank *bank, struct error *err)
@@ -213,7 +235,7 @@ static struct draft *copy_config(const struct bank *bank, struct error *err)
 
 struct draft *bank_draft(struct bank *bank, struct error *err)
 {
-	if (lock_bank(bank, err) < 0)
+	if (bank_lock(bank, err) < 0)
 		return NULL;
 	struct draft *draft = copy_config(bank, err);
 	pthread_mutex_unlock(&bank->lock);
@@ -226,7 +248,7 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 	int result = -1;
 
 	closer_throttle(caller->privileged);
-	if (lock_bank(bank, err) < 0)
+	if (bank_lock(bank, err) < 0)
 		return -1;
 	struct draft *draft = copy_config(bank, err);
 	if (draft) {
@@ -234,113 +256,7 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 		if (draft_begin(draft, err) == 0 && edit(draft, context, err) == 0)
 			result = bank_apply(bank, draft, err);
 	}
-	unlock_bank(bank);
+	bank_unlock(bank);
 	draft_free(draft);
 	return result;
-}
-
-int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *err)
-{
-	struct tally row;
-	int result = 0;
-
-	if (lock_bank(bank, err) < 0)
-		return -1;
-	row.count = bank->slots[slot].loaded;
-	if (bank->slots[slot].counter)
-		result = slot_tally(&bank->slots[slot], ALL_CPUS, bank->ended_ns, &row, err);
-	unlock_bank(bank);
-	*count = row.count;
-	return result;
-}
-
-typedef bool row_filter(const struct slot_config *config, const struct tally *row);
-
-static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wanted,
-		   struct tallies *tallies, struct error *err)
-{
-	struct slot *slot = &bank->slots[index];
-	struct tally row;
-
-	if (slot_tally(slot, cpu, bank->ended_ns, &row, err) > 0 ||
-	    (wanted && !wanted(&slot->config, &row)))
-		return 0;
-	struct tally *rows = array_grow(tallies->rows, tallies->count, sizeof(*rows));
-	if (!rows)
-		return fail_memory(err);
-	tallies->rows = rows;
-	row.slot = index;
-	if (slot->config.filter && !(row.filter = strdup(slot->config.filter)))
-		return fail_memory(err);
-	if (bank->recorder && cpu == ALL_CPUS) {
-		row.samples = recorder_totals(bank->recorder, index);
-		row.sampling |= row.samples.samples || row.samples.lost;
-	}
-	event_ref(row.event);
-	rows[tallies->count++] = row;
-	return 0;
-}
-
-/* The bank is locked on entry, and not on return. */
-static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct tallies *tallies,
-		   struct error *err)
-{
-	int result = 0;
-
-	tallies->target = target_ref(bank->target);
-	groups_begin_batch(&bank->groups);
-	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++) {
-		const struct slot *slot = &bank->slots[i];
-
-		if (!by_cpu && slot->counter && (!wanted || slot->config.has_alarm))
-			result = add_row(bank, i, ALL_CPUS, wanted, tallies, err);
-		for (int cpu = 0; by_cpu && result == 0 && cpu < slot->cpu_count; cpu++)
-			result = add_row(bank, i, cpu, wanted, tallies, err);
-	}
-	groups_end_batch(&bank->groups);
-	unlock_bank(bank);
-	if (result < 0)
-		tallies_free(tallies);
-	return result;
-}
-
-int bank_tally(struct bank *bank, struct tallies *tallies, struct error *err)
-{
-	*tallies = (struct tallies){ 0 };
-	return lock_bank(bank, err) < 0 ? -1 : collect(bank, false, NULL, tallies, err);
-}
-
-int bank_tally_cpus(struct bank *bank, struct tallies *tallies, struct error *err)
-{
-	*tallies = (struct tallies){ 0 };
-	return lock_bank(bank, err) < 0 ? -1 : collect(bank, true, NULL, tallies, err);
-}
-
-static bool has_reached_alarm(const struct slot_config *config, const struct tally *row)
-{
-	return row->known && row->count >= config->alarm;
-}
-
-int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *again_ns,
-		      struct error *err)
-{
-	*tallies = (struct tallies){ 0 };
-	*again_ns = NEVER;
-	if (lock_bank(bank, err) < 0)
-		return -1;
-	for (unsigned i = 0; i < bank->slot_count; i++)
-		if (bank->slots[i].config.has_alarm && bank->slots[i].config.enabled)
-			*again_ns = clock_now_ns() + ALARM_POLL_NS;
-	return collect(bank, false, has_reached_alarm, tallies, err);
-}
-
-void tallies_free(struct tallies *tallies)
-{
-	for (size_t i = 0; i < tallies->count; i++) {
-		event_unref(tallies->rows[i].event);
-		free(tallies->rows[i].filter);
-	}
-	free(tallies->rows);
-	target_unref(tallies->target);
-	*tallies = (struct tallies){ 0 };
 }

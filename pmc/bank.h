@@ -7,7 +7,8 @@
 #include <pthread.h>
 
 enum {
-	MAX_BANK_NAME = 64
+	MAX_BANK_NAME = 64,
+	SLOT_NAME_SIZE = sizeof("ctrNN"),
 };
 
 struct sample_totals {
@@ -69,9 +70,14 @@ void tallies_free(struct tallies *tallies);
 
 /* CPUs have come or gone. `lost_cpu` went offline: one, ALL_CPUS or NO_CPU. */
 void bank_follow_cpus(struct bank *bank, int lost_cpu);
-/* A cgroup has come or gone, or a process has exited; perhaps the bank's. */
-void bank_follow_target(struct bank *bank);
+/* A process has exited; perhaps the bank's. */
+void bank_follow_process(struct bank *bank);
+/* A cgroup of this name, or NULL for any, has changed. Returns whether the bank has a cgroup. */
+bool bank_follow_cgroup(struct bank *bank, const char *name);
+/* Call after giving the bank a target. The monitor reports its process's exit by `key`. */
+void bank_start_following(struct bank *bank, uint64_t key);
 
+void slot_name(unsigned slot, char name[SLOT_NAME_SIZE]);
 const char *state_name(enum state state);
 /* "user", "os", "both" or "none". */
 const char *levels_name(unsigned levels);

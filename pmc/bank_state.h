@@ -1,6 +1,6 @@
 #pragma once
 
-/* The inside of a bank, for bank.c, which reads it, and the plan that changes it. */
+/* The inside of a bank, for tally.c, which reads it, and the plan that changes it. */
 
 #include "pmc/draft.h"
 #include "pmc/perf/group.h"
@@ -29,5 +29,9 @@ struct bank {
 	struct slot slots[];
 };
 
+/* Catches up with the target too, so that no reader has to wait for the monitor. */
+int bank_lock(struct bank *bank, struct error *err);
+/* Notes whether the work was slow. */
+void bank_unlock(struct bank *bank);
 /* The bank is locked. On success the draft is left with the old configuration. */
 int bank_apply(struct bank *bank, struct draft *draft, struct error *err);

@@ -25,10 +25,12 @@ pmc_sources = files(
   'perf/place.c',
   'perf/refusal.c',
   'plan.c',
+  'process.c',
   'quota.c',
   'rules.c',
   'slot.c',
   'syscall.c',
+  'tally.c',
   'target.c',
   'tasks.c',
 )

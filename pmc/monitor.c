@@ -21,7 +21,7 @@ enum news {
 	NEWS_UEVENT,
 	NEWS_CGROUP,
 	NEWS_CLOCK,
-	NEWS_EXIT
+	NEWS_EXIT /* plus the key */
 };
 
 static const struct monitor_handlers *handle;
@@ -32,7 +32,7 @@ static int64_t suspended_ns;
 
 static int subscribe(int fd, enum news news, uint32_t flags)
 {
-	struct epoll_event event = { .events = EPOLLIN | flags, .data.u32 = news };
+	struct epoll_event event = { .events = EPOLLIN | flags, .data.u64 = news };
 
 	return epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event);
 }
@@ -73,33 +73,50 @@ static bool has_slept(void)
 	return suspended_ns - before > 100 * (int64_t)NS_PER_MS;
 }
 
-static void drain(int fd)
+static void report_cgroup(const struct inotify_event *event)
 {
-	char ignored[4096];
+	const bool named = event->len > 0 && event->mask & IN_ISDIR;
+	const bool any = event->mask & IN_Q_OVERFLOW ||
+			 (event->len > 0 && strcmp(event->name, "cgroup.procs") == 0);
 
-	while (read(fd, ignored, sizeof(ignored)) > 0)
-		continue;
+	if ((!named && !any) || handle->cgroup_changed(named ? event->name : NULL))
+		return;
+	/* Nobody cares any more, unless a bank has come meanwhile, and that one watches again. */
+	inotify_rm_watch(feeds[NEWS_CGROUP], event->wd);
+	handle->cgroup_changed(NULL);
+}
+
+static void read_cgroup_changes(void)
+{
+	_Alignas(struct inotify_event) char events[4096];
+	const ssize_t size = read(feeds[NEWS_CGROUP], events, sizeof(events));
+
+	for (ssize_t at = 0; at < size;) {
+		const struct inotify_event *event = (const void *)(events + at);
+
+		report_cgroup(event);
+		at += (ssize_t)(sizeof(*event) + event->len);
+	}
 }
 
 static void *watch(void *unused)
 {
 	for (;;) {
-		struct epoll_event events[64];
-		const int count = epoll_wait(poller, events, ARRAY_LEN(events), -1);
-		unsigned heard = 0;
+		struct epoll_event event;
 
-		for (int i = 0; i < count; i++)
-			heard |= 1U << events[i].data.u32;
-		if (heard & 1 << NEWS_STOP)
+		if (epoll_wait(poller, &event, 1, -1) < 1)
+			continue;
+		const uint64_t news = event.data.u64;
+		if (news == NEWS_STOP)
 			return unused;
-		if (heard & 1 << NEWS_UEVENT)
+		if (news == NEWS_UEVENT)
 			read_uevent();
-		if (heard & 1 << NEWS_CLOCK && has_slept())
+		else if (news == NEWS_CGROUP)
+			read_cgroup_changes();
+		else if (news == NEWS_CLOCK && has_slept())
 			handle->cpus_changed(ALL_CPUS);
-		if (heard & (1 << NEWS_CGROUP | 1 << NEWS_EXIT)) {
-			drain(feeds[NEWS_CGROUP]);
-			handle->targets_changed();
-		}
+		else if (news > NEWS_EXIT)
+			handle->process_exited(news - NEWS_EXIT);
 	}
 }
 
@@ -174,4 +191,13 @@ int monitor_directory(const char *path)
 int monitor_process(int pidfd)
 {
 	return poller < 0 ? 0 : subscribe(pidfd, NEWS_EXIT, EPOLLONESHOT);
+}
+
+void monitor_key_process(int pidfd, uint64_t key)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT,
+				     .data.u64 = NEWS_EXIT + key };
+
+	if (poller >= 0)
+		epoll_ctl(poller, EPOLL_CTL_MOD, pidfd, &event);
 }

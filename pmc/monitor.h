@@ -4,9 +4,14 @@
 
 #include "pmc/base/error.h"
 
+#include <stdbool.h>
+#include <stdint.h>
+
 struct monitor_handlers {
 	void (*cpus_changed)(int lost_cpu); /* one CPU, ALL_CPUS or NO_CPU */
-	void (*targets_changed)(void);
+	/* Takes a directory's own name, or NULL for any. Returns whether any bank has a cgroup. */
+	bool (*cgroup_changed)(const char *name);
+	void (*process_exited)(uint64_t key);
 };
 
 int monitor_start(const struct monitor_handlers *handlers, struct error *err);
@@ -15,3 +20,5 @@ void monitor_stop(void);
 /* These do nothing unless the monitor runs. They return -1 with errno set. */
 int monitor_directory(const char *path);
 int monitor_process(int pidfd);
+/* The exit is reported once it has a key, which is not 0, even if it came before that. */
+void monitor_key_process(int pidfd, uint64_t key);

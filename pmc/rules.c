@@ -1,20 +1,7 @@
 #include "pmc/rules.h"
 
-#include "pmc/base/number.h"
-#include "pmc/base/sysfs.h"
 #include "pmc/event/names.h"
-#include "pmc/tasks.h"
-
-uint64_t max_sample_rate(void)
-{
-	char digits[32];
-	uint64_t rate;
-
-	if (file_read(digits, sizeof(digits), "/proc/sys/kernel/perf_event_max_sample_rate") < 0 ||
-	    !number_parse(digits, 10, &rate))
-		return UINT64_MAX;
-	return rate;
-}
+#include "pmc/process.h"
 
 int rules_check_sense(const struct draft *draft, const struct slot_config *config,
 		      struct error *err)

@@ -7,5 +7,3 @@ int rules_check_sense(const struct draft *draft, const struct slot_config *confi
 		      struct error *err);
 /* Refuses a slot that the draft's caller may not open or start, and notes its intruder. */
 int rules_check_rights(const struct draft *draft, struct slot_config *config, struct error *err);
-/* The kernel's limit on samples a second, as it is now. */
-uint64_t max_sample_rate(void);

@@ -147,20 +147,3 @@ int slot_tally(struct slot *slot, int cpu, uint64_t ended_ns, struct tally *row,
 	row->known = result == 0 && check_known(slot, row, err) == 0;
 	return row->known ? 0 : -1;
 }
-
-const char *state_name(enum state state)
-{
-	static const char *const names[] = {
-		[STATE_OFF] = "off",	     [STATE_ON] = "on",	      [STATE_STARVED] = "starved",
-		[STATE_OFFLINE] = "offline", [STATE_ENDED] = "ended",
-	};
-
-	return names[state];
-}
-
-const char *levels_name(unsigned levels)
-{
-	static const char *const names[] = { "none", "user", "os", "both" };
-
-	return names[levels & LEVEL_BOTH];
-}

@@ -2,6 +2,8 @@
 
 #include "pmc/base/clock.h"
 #include "pmc/base/log.h"
+#include "pmc/base/number.h"
+#include "pmc/base/sysfs.h"
 #include "pmc/base/thread.h"
 
 #include <errno.h>
@@ -48,4 +50,15 @@ int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
 		  (int)attr->exclude_kernel, pid, cpu, group,
 		  fd < 0 ? strerrorname_np(errno) : "ok");
 	return fd;
+}
+
+uint64_t max_sample_rate(void)
+{
+	char digits[32];
+	uint64_t rate;
+
+	if (file_read(digits, sizeof(digits), "/proc/sys/kernel/perf_event_max_sample_rate") < 0 ||
+	    !number_parse(digits, 10, &rate))
+		return UINT64_MAX;
+	return rate;
 }

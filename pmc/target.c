@@ -4,7 +4,7 @@
 #include "pmc/base/procfs.h"
 #include "pmc/cgroup.h"
 #include "pmc/monitor.h"
-#include "pmc/tasks.h"
+#include "pmc/process.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -12,7 +12,7 @@
 #include "pmc/event/names.h"
 #include "pmc/event/preset.h"
 #include "pmc/perf/counter.h"
-#include "pmc/rules.h"
+#include "pmc/syscall.h"
 
 #include <sys/resource.h>
 #include <unistd.h>

@@ -112,11 +112,10 @@ void table_header(struct text *out, enum extra_columns columns)
 void table_row(struct text *out, const struct bank *bank, const struct tally *row,
 	       const struct row_extras *extras)
 {
-	const char slot[] = {
-		'c', 't', 'r', (char)('0' + row->slot / 10), (char)('0' + row->slot % 10), 0
-	};
+	char slot[SLOT_NAME_SIZE];
 	const bool sampling = row->sampling && row->cpu == ALL_CPUS;
 
+	slot_name(row->slot, slot);
 	if (extras->columns & COLUMN_TIME)
 		thousandths_cell(out, extras->time_ns / NS_PER_MS, 8);
 	plain_cell(out, bank_name(bank), 12);

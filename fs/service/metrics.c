@@ -74,10 +74,9 @@ static void add_line(struct scrape *scrape, enum family_id family, uint64_t coun
 static void label_slot(struct scrape *scrape, const struct bank *bank, const struct tally *row)
 {
 	struct text *labels = &scrape->labels;
-	const char slot[] = {
-		'c', 't', 'r', (char)('0' + row->slot / 10), (char)('0' + row->slot % 10), 0
-	};
+	char slot[SLOT_NAME_SIZE];
 
+	slot_name(row->slot, slot);
 	text_clear(labels);
 	add_label(labels, "bank", bank_name(bank));
 	add_label(labels, "slot", slot);

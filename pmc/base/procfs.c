@@ -77,3 +77,13 @@ bool thread_belongs_to(pid_t thread, uid_t uid, gid_t gid)
 	free(status);
 	return belongs;
 }
+
+pid_t proc_next_id(DIR *directory)
+{
+	uint64_t id;
+
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		if (number_parse(entry->d_name, 10, &id))
+			return (pid_t)id;
+	return 0;
+}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dirent.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -13,3 +14,6 @@ size_t status_numbers(const char *status, const char *key, int base, uint64_t *n
 uint64_t status_number(const char *status, const char *key, int base);
 /* Whether every user and group id of the thread is the given one, and it is dumpable. */
 bool thread_belongs_to(pid_t thread, uid_t uid, gid_t gid);
+
+/* The next entry of a /proc directory that is a number, or 0. */
+pid_t proc_next_id(DIR *directory);

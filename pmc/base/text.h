@@ -36,6 +36,7 @@ static inline void text_add(struct text *text, const char *string)
 {
 	text_append(text, string, strlen(string));
 }
+
 void text_add_decimal(struct text *text, uint64_t number);
 void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Adds somebody else's bytes as one line of UTF-8: controls and bad bytes become \xNN. */

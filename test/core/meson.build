@@ -1,6 +1,6 @@
 foreach name : ['estimate', 'grammar', 'model', 'nudge']
   program = executable('core-' + name, name + '.c', dependencies: unit)
-  test(name, program, kwargs: unit_test, suite: 'core')
+  test(name, program, kwargs: unit_test, is_parallel: name != 'model', suite: 'core')
 endforeach
 
 target = executable('fuzz-commands', 'fuzz_commands.c', dependencies: fuzzer)

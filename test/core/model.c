@@ -7,6 +7,7 @@
 #include "pmc/perf/closer.h"
 #include "test/support/unit.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +22,7 @@ enum {
 
 struct model {
 	long call; /* the system call that it counts, or 0 for the default event */
-	bool enabled, settled, user, os, filtered;
+	bool used, enabled, settled, user, os, filtered;
 	bool exact; /* the default event's count cannot be predicted */
 	uint64_t count, loaded;
 };
@@ -74,6 +75,8 @@ static void set_call(struct model *model, long call)
 /* Returns false for a command that must be refused. */
 static bool model_command(struct model *model, const char *command)
 {
+	model->used |=
+		!strstr("disable reset nofilter noshare", command) || !strcmp(command, "share");
 	if (!strcmp(command, "enable") || !strcmp(command, "disable"))
 		model->enabled = *command == 'e';
 	else if (!strcmp(command, "user") || !strcmp(command, "nouser"))
@@ -116,6 +119,17 @@ static void write_random_line(struct home *home, unsigned slot, struct model *mo
 	text_free(&line);
 }
 
+static void switch_bank(struct home *home, struct model models[SLOTS], bool enable)
+{
+	struct error err = { 0 };
+	char line[16];
+
+	snprintf(line, sizeof(line), enable ? "enable" : "disable");
+	ck_assert_msg(order_run((struct node){ home, 0 }, &root, line, &err) == 0, "%s", err.text);
+	for (struct model *model = models; model < models + SLOTS; model++)
+		model->enabled = enable && model->used;
+}
+
 static void load(const struct view *view, struct model *model, uint64_t count)
 {
 	struct error err;
@@ -142,12 +156,16 @@ static void compare(const struct view *view, struct model *model)
 {
 	struct text ctl = { 0 };
 	struct error err;
-	uint64_t count;
+	uint64_t count, later;
 
 	model->exact &= model->call || !model->enabled;
 	ck_assert_int_eq(bank_count(view->bank, view->slot, &count, &err), 0);
 	if (model->exact)
 		ck_assert_uint_eq(count, model->count);
+	/* The default event, a clock or cycles, moves exactly while it is enabled. */
+	ck_assert_int_eq(bank_count(view->bank, view->slot, &later, &err), 0);
+	if (!model->call && model->user && model->os)
+		ck_assert_int_eq(later != count, model->enabled);
 	ck_assert_int_eq(slot_ctl_file.show(view, &ctl, &err), 0);
 	ck_assert_int_eq(!!strstr(ctl.data, "\nenable\n"), model->enabled);
 	ck_assert_int_eq(!strstr(ctl.data, "\nnouser\n"), model->user);
@@ -156,7 +174,7 @@ static void compare(const struct view *view, struct model *model)
 }
 
 /* Keeps both tracepoints open in other slots, because their last close is slow. */
-static struct home *open_bank(void)
+static struct home *open_bank(const char *target)
 {
 	struct error err = { 0 };
 	char lines[][80] = { "", "ctr14 set syscalls:sys_enter_getsid",
@@ -165,29 +183,47 @@ static struct home *open_bank(void)
 	ck_assert_int_eq(tree_create(&err), 0);
 	struct home *home = home_found("model", &root, &err);
 	ck_assert_ptr_nonnull(home);
-	snprintf(lines[0], sizeof(lines[0]), "pid %d", getpid());
+	snprintf(lines[0], sizeof(lines[0]), "%s", target);
 	for (size_t i = 0; i < ARRAY_LEN(lines); i++)
 		ck_assert_msg(order_run((struct node){ home, 0 }, &root, lines[i], &err) == 0, "%s",
 			      err.text);
 	return home;
 }
 
+static void aim_at_own_cpu(char *target, size_t size)
+{
+	const int cpu = sched_getcpu();
+	cpu_set_t only;
+
+	CPU_ZERO(&only);
+	CPU_SET(cpu, &only);
+	ck_assert_int_eq(sched_setaffinity(0, sizeof(only), &only), 0);
+	snprintf(target, size, "cpus %d", cpu);
+}
+
+/* On a CPU the slots share a kernel group, and on a process they do not. */
 START_TEST(slots_follow_the_model)
 {
+	char target[32];
 	struct model models[SLOTS] = { fresh, fresh, fresh };
 	unsigned seed = (unsigned)_i + 1;
 
 	need_root();
-	struct home *home = open_bank();
+	snprintf(target, sizeof(target), "pid %d", getpid());
+	if (_i % 2)
+		aim_at_own_cpu(target, sizeof(target));
+	struct home *home = open_bank(target);
 	struct view view = { .home = home, .bank = home->bank, .caller = root };
 	for (int step = 0; step < STEPS; step++) {
-		const int choice = rand_r(&seed) % 10;
+		const int choice = rand_r(&seed) % 12;
 
 		view.slot = (unsigned)rand_r(&seed) % SLOTS;
 		if (choice == 0)
 			load(&view, &models[view.slot], (uint64_t)rand_r(&seed) << 31 | (step & 1));
 		else if (choice < 5)
 			write_random_line(home, view.slot, &models[view.slot], &seed);
+		else if (choice < 7)
+			switch_bank(home, models, choice == 5);
 		else
 			work(models, choice % 2 ? SYS_getsid : SYS_getpgid, rand_r(&seed) % 20);
 		for (view.slot = 0; view.slot < SLOTS; view.slot++)

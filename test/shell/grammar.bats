@@ -177,3 +177,24 @@ arrived_whole() {
 	matches "$(echo 'ctr01 enable' | put core0000/ctr00ctl)" '^(EINVAL|ENOENT)$'
 	equal "$(cat ctl)" "$before"
 }
+
+@test "an address may be written as a shell completes it" {
+	mkdir bank/web
+	printf '%s\n' 'bank/web/ interval 2s' './bank/web buffer 1M' './all/ interval 3s' >ctl
+	echo '. cpus 0' >bank/web/ctl
+	equal "$(commands bank/web/ctl | xargs)" 'clear cpus 0 interval 2s buffer 1M'
+	matches "$(cat all/ctl)" '^interval 3s$'
+}
+
+@test "a command in the wrong place says where it goes" {
+	refuses EINVAL all/ctl 'enable; ctr01 enable' 'goes first on its line'
+	refuses EINVAL all/ctl 'chmod 644' 'goes to the root ctl'
+	refuses EINVAL ctl 'all mkdir' 'bank/NAME'
+	refuses EINVAL ctl 'all enable; as 1:1' 'as goes first'
+	refuses EINVAL ctl 'all as 1' 'USER:GROUP'
+	refuses EINVAL ctl 'all chmod 999' 'chmod 644'
+	refuses EINVAL ctl 'all chown root:no-such-group' 'no group'
+	refuses EOPNOTSUPP all/ctl 'metricset RenderBasic' 'Intel GPU'
+	refuses EINVAL all/ctl 'period 0' 'nosample'
+	equal "$(commands ctl)" ''
+}

@@ -7,7 +7,7 @@ client = executable(
 )
 shell_test = bats_test + {'depends': [test_programs, client]}
 
-foreach name : ['slot', 'grammar', 'daemon', 'targets', 'permissions', 'saving', 'examples']
+foreach name : ['slot', 'grammar', 'daemon', 'targets', 'permissions', 'saving', 'examples', 'limits']
   test('shell-' + name, bats, args: files(name + '.bats'), kwargs: shell_test, suite: 'shell')
 endforeach
 foreach name : ['banks', 'reading']

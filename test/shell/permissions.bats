@@ -465,3 +465,51 @@ daemon_is_opening() {
 	refuses EEXIST ctl "bank/alice mkdir $BOB:$BOB"
 	echo "bank/alice mkdir $ALICE:$ALICE" >ctl
 }
+
+@test "a descriptor that is passed on serves only a writer whom the mode allows" {
+	mount_for_users
+	exec 4<>all/ctl
+	equal "$(as_user $BOB client send 'interval 2s' <&4)" EACCES
+	chown 0:$STAFF all/ctl
+	chmod 660 all/ctl
+	equal "$(as_user $BOB client send 'interval 2s' <&4)" EACCES
+	matches "$(tail -n 1 errors)" 'somebody else opened'
+	as_user $BOB:$STAFF client send 'interval 3s' <&4
+	setpriv --reuid $BOB --regid $BOB --groups $STAFF "$WORK/bin/client" send 'interval 4s' <&4
+	matches "$(cat all/ctl)" '^interval 4s$'
+}
+
+@test "two users who share a descriptor have only what everybody has" {
+	mount_for_users
+	chmod 666 bank/alice/ctl
+	start_workload -u $ALICE getpgid 1
+	local alices=$WORKLOAD
+	start_workload -u $BOB getpgid 1
+	run setpriv --euid $ALICE dash -pc 'exec 4<>bank/alice/ctl
+		for line in "pid $1" "pid $2" "interval 2s"; do
+			setpriv --euid 0 setpriv --reuid "$0" --regid "$0" --clear-groups \
+				"$3" send "$line" <&4 && echo done
+		done' $BOB "$alices" "$WORKLOAD" "$WORK/bin/client"
+	equal "${lines[*]}" 'EPERM EPERM done'
+}
+
+@test "one user's refusals do not push another's out of errors" {
+	mount_for_users
+	chmod 666 all/ctl
+	refuses -u $BOB EINVAL all/ctl 'bobs-mistake'
+	as_user $ALICE dash -c 'for n in $(seq "$0"); do echo "wrong$n" >all/ctl; done' \
+		$(($(info max_errors) + 5)) 2>/dev/null || true
+	equal "$(wc -l <errors)" "$(info max_errors)"
+	matches "$(as_user $BOB cat errors)" bobs-mistake
+}
+
+@test "a user cannot start root's kernel breakpoint again" {
+	mount_for_users
+	start_workload -u $ALICE getpgid 1
+	local address
+	address=$(awk '$3 == "jiffies" { print $1 }' /proc/kallsyms)
+	[[ $address == *[1-9a-f]* ]] || skip 'needs the address of jiffies'
+	echo "pid $WORKLOAD; set mem:0x$address:w" >bank/alice/ctl
+	denies $ALICE bank/alice/ctl enable 'only root may count'
+	cell_is off bank/alice/stat state
+}

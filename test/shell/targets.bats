@@ -212,3 +212,54 @@ perf_count() {
 	in_cgroup "$CGROUP" workload getpgid 20
 	count_is bank/web/ctr00 21
 }
+
+watched_directories() {
+	cat "/proc/$DAEMON"/fdinfo/* 2>/dev/null | grep -c '^inotify wd' || true
+}
+
+@test "a cgroup that comes several levels at once is followed with nobody reading" {
+	make_cgroup
+	make_bank other "cgroup $CGROUP_NAME/other; set $CALLS; enable"
+	make_bank web "cgroup $CGROUP_NAME/a/b/web; set $CALLS; enable"
+	local before
+	before=$(perf_descriptors)
+	mkdir -p "$CGROUP/a/b/web"
+	wait_for not prints "$before" perf_descriptors
+	in_cgroup "$CGROUP/a/b/web" workload getpgid 20
+	count_is bank/web/ctr00 20
+	cell_is offline stat state bank=bank/other
+}
+
+@test "a directory is watched no longer than some bank has a cgroup" {
+	make_cgroup
+	make_bank web "cgroup $CGROUP_NAME/web"
+	equal "$(watched_directories)" 2
+	rmdir bank/web
+	mkdir "$CGROUP/web"
+	wait_for not prints 2 watched_directories
+}
+
+@test "a process's exit stops its bank's clock, with nobody reading" {
+	local start
+	start=${EPOCHREALTIME//[.,]/}
+	start_workload getpgid 1
+	make_bank job "pid $WORKLOAD; set $CALLS; enable"
+	go
+	# Looking at the bank would stop the clock too, so only time can be allowed.
+	local lived=$((${EPOCHREALTIME//[.,]/} - start))
+	sleep 1
+	between "$(cell bank/job/stat enabled_ns)" 1 $((lived * 1000 + 900000000))
+}
+
+@test "a cgroup's path is refused past its limits, or with .. after what does not exist" {
+	local name
+	make_cgroup
+	make_bank web 'cpus 0'
+	name=$(repeated a 255)
+	refuses E2BIG bank/web/ctl "cgroup $CGROUP_NAME/${name}a" 'at most 255|too long'
+	refuses E2BIG bank/web/ctl "cgroup $CGROUP_NAME/soon/${name}a" 'at most 255'
+	refuses E2BIG bank/web/ctl "cgroup $name/$name/$name/$name/a" 'at most 1024'
+	refuses EINVAL bank/web/ctl "cgroup $CGROUP_NAME/soon/../web" 'cannot follow'
+	echo "cgroup $CGROUP_NAME/soon/./web/" >bank/web/ctl
+	matches "$(cat bank/web/ctl)" "^cgroup $CGROUP_NAME/soon/web\$"
+}

@@ -1,0 +1,60 @@
+#pragma once
+
+/* A home is a directory, with the bank in it if there is one. */
+
+#include "fs/file.h"
+#include "pmc/base/timer.h"
+#include "pmc/quota.h"
+
+#include <pthread.h>
+
+#define NURSERY "bank"
+
+enum home_kind {
+	HOME_ROOT,
+	HOME_NURSERY, /* bank/ */
+	HOME_FIXED,
+	HOME_NAMED,
+	HOME_CLONE,
+};
+
+struct access {
+	mode_t mode;
+	uid_t uid;
+	gid_t gid;
+};
+
+struct home {
+	atomic_uint references;
+	uint64_t id; /* never reused; the root's is 0 */
+	enum home_kind kind;
+	char path[sizeof(NURSERY "/") + MAX_BANK_NAME];
+	struct bank *bank;
+	uid_t founder_uid;
+	gid_t founder_gid;
+	time_t founded;
+	struct charge charge;
+	atomic_bool gone;
+	struct timer alarm_timer;
+	atomic_uint alarm_waiters;
+
+	pthread_mutex_t lock; /* for what follows; never held for long */
+	LIST_HEAD(, reader) readers;
+	struct access access[]; /* by node index */
+};
+
+/* Both return one reference to a home that is not yet in the tree, or NULL. */
+struct home *home_create(enum home_kind kind, const char *path, uid_t uid, gid_t gid,
+			 struct error *err);
+/* This one is for bank/, and has its bank. A NULL name makes a clone. */
+struct home *home_found(const char *name, const struct caller *founder, struct error *err);
+
+struct home *home_ref(struct home *home);
+/* Accepts NULL. */
+void home_unref(struct home *home);
+
+int home_check_present(const struct home *home, struct error *err);
+bool home_is_in_nursery(const struct home *home);
+bool home_is_parent(const struct home *parent, const struct home *child);
+/* The last part of its path. */
+const char *home_name(const struct home *home);

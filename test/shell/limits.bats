@@ -1,0 +1,67 @@
+#!/usr/bin/env bats
+# Input far past each limit in info is refused by a daemon that may use little memory and time.
+
+load shell
+
+# Leaves the daemon 64 MiB and 2 s of CPU time more than it has. It dies, or says ENOMEM, past them.
+cap_daemon() {
+	local data seconds
+	data=$(awk '$1 == "VmData:" { print $2 * 1024 }' "/proc/$DAEMON/status")
+	seconds=$(awk '{ print int(($14 + $15) / 100) }' "/proc/$DAEMON/stat")
+	prlimit --pid "$DAEMON" --cpu=$((seconds + 3))
+	# A sanitizer's allocator maps memory in its own way.
+	grep -qE 'lib[at]san' "/proc/$DAEMON/maps" || prlimit --pid "$DAEMON" --data=$((data + (64 << 20)))
+}
+
+@test "the manual names every limit in info, and no other" {
+	mount_pmcfs
+	equal "$(grep -ohE '\b(min|max|quota)_[a-z_]+' "$SOURCE/doc/pmcfs.5.scd" | sort -u)" \
+		"$(grep -oE '^(min|max|quota)_[a-z_]+' info | sort)"
+}
+
+@test "a line that never ends is refused at its first block" {
+	mount_pmcfs
+	cap_daemon
+	fails_with 'Argument list too long' sh -c 'tr "\0" a </dev/zero >all/ctl'
+	fails_with 'Argument list too long' dd if=/dev/zero of=all/ctl bs=1M
+	matches "$(tail -n 1 errors)" "at most $(info max_line_bytes) bytes"
+}
+
+@test "names, lists and amounts past their limits are refused, and change nothing" {
+	mount_pmcfs
+	make_bank own "pid $BASHPID; set $CALLS"
+	cap_daemon
+	local before long
+	before=$(cat bank/own/ctl)
+	long=$(repeated a 4000)
+	refuses E2BIG bank/own/ctl "set $long" "at most $(info max_event_name_bytes) bytes"
+	refuses E2BIG bank/own/ctl "set cs${long//aaaa/,cs}" 'more events than'
+	refuses E2BIG bank/own/ctl "filter $long" "at most $(info max_filter_bytes) bytes"
+	refuses E2BIG bank/own/ctl "cgroup $long" "at most $(info max_cgroup_path_bytes) bytes"
+	refuses E2BIG ctl "bank/${long:0:100} mkdir" "at most $(info max_bank_name_bytes) characters"
+	refuses E2BIG bank/own/ctl "buffer ${long//a/9}G" 'at most 256M'
+	refuses E2BIG bank/own/ctl "interval ${long//a/9}h" 'at most 86400s'
+	refuses E2BIG bank/own/ctl "freq ${long//a/9}" "at most $(info max_freq)"
+	refuses EINVAL bank/own/ctl 'cpus 0-18446744073709551615' 'no CPU'
+	equal "$(cat bank/own/ctl)" "$before"
+}
+
+@test "there may be as many banks as info says, and no more" {
+	mount_pmcfs -o counters=1
+	local limit
+	limit=$(info max_banks)
+	seq -f 'bank/b%g mkdir' "$limit" >ctl
+	cap_daemon
+	refuses E2BIG ctl 'bank/more mkdir' "$limit banks already"
+	fails_with 'Argument list too long' mkdir bank/more
+	fails_with 'Argument list too long' cat bank/clone
+	rmdir bank/b1
+	mkdir bank/more
+}
+
+@test "a configuration that never ends is refused" {
+	need_root
+	make_work
+	fails_with 'is over 64 MiB' prlimit --cpu=5 pmcfs -f -o config=/dev/zero "$WORK"
+	not is_mounted "$WORK"
+}
