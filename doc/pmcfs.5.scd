@@ -306,6 +306,14 @@ For all other callers:
 :  64
 |  max_event_name_bytes
 :  512
+|  max_event_terms
+:  32 in a name such as cpu/event=1,umask=2/
+|  max_tracepoint_matches
+:  32 for a name with a wildcard
+|  max_probe_places
+:  16 functions of one name
+|  max_probe_table_bytes
+:  256 MiB in each symbol table of a probed file
 |  max_filter_bytes, max_cgroup_path_bytes
 :  1024
 |  max_config_bytes

@@ -76,15 +76,14 @@ static int check_name(const char *name, struct error *err)
 {
 	static const char allowed[] =
 		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._@-";
+	const char *serial = skip_prefix(name, CLONE_PREFIX);
 	uint64_t number;
 
 	if (strlen(name) > MAX_BANK_NAME)
 		return fail(err, E2BIG, "a bank's name is at most %d characters", MAX_BANK_NAME);
 	if (!*name || name[strspn(name, allowed)] || !strcmp(name, ".") || !strcmp(name, ".."))
 		return fail(err, EINVAL, "a bank's name is made of A-Z a-z 0-9 . _ @ -");
-	if (strcmp(name, clone_file.name) == 0 ||
-	    (strncmp(name, CLONE_PREFIX, strlen(CLONE_PREFIX)) == 0 &&
-	     number_parse(name + strlen(CLONE_PREFIX), 10, &number)))
+	if (strcmp(name, clone_file.name) == 0 || (serial && number_parse(serial, 10, &number)))
 		return fail(err, EINVAL, "%s is kept for clones; choose another name", name);
 	return 0;
 }

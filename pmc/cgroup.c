@@ -198,7 +198,7 @@ static bool starts_at_cgroup_root(const char *path)
 	snprintf(top, sizeof(top), "%.*s", (int)strcspn(path + 1, "/"), path + 1);
 	if (!*top)
 		return !path[1];
-	return strncmp(path, root_path, strlen(root_path)) != 0 &&
+	return !skip_prefix(path, root_path) &&
 	       (faccessat(root_fd, top, F_OK, 0) == 0 || fnmatch("*.slice", top, 0) == 0);
 }
 

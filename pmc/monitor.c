@@ -39,8 +39,9 @@ static int subscribe(int fd, enum news news, uint32_t flags)
 
 static bool names_cpu(const char *uevent, const char *prefix, uint64_t *cpu)
 {
-	return strncmp(uevent, prefix, strlen(prefix)) == 0 &&
-	       number_parse(uevent + strlen(prefix), 10, cpu) && *cpu < MAX_CPUS;
+	const char *number = skip_prefix(uevent, prefix);
+
+	return number && number_parse(number, 10, cpu) && *cpu < MAX_CPUS;
 }
 
 static void read_uevent(void)

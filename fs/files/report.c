@@ -1,7 +1,7 @@
 /* `report` is for people, so its layout may change; scripts read `stat`. */
 #include "fs/files/files.h"
 #include "pmc/base/array.h"
-#include "pmc/event/preset.h"
+#include "pmc/event/figure.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -49,3 +49,9 @@ void text_free(struct text *text);
 
 /* The length of the printable UTF-8 character that starts `string`, or 0 if there is none. */
 size_t printable_length(const char *string);
+
+/* What follows `prefix` in `string`, or NULL if that does not start with it. */
+static inline const char *skip_prefix(const char *string, const char *prefix)
+{
+	return strncmp(string, prefix, strlen(prefix)) == 0 ? string + strlen(prefix) : NULL;
+}
