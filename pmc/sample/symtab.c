@@ -84,8 +84,10 @@ static void read_names(struct symtab *table, int fd, size_t budget)
 	while (text.length < budget && !text.failed &&
 	       (length = read(fd, block, sizeof(block))) > 0)
 		text_append(&text, block, (size_t)length);
-	while (text.length >= budget && text.length && text.data[text.length - 1] != '\n')
-		text.data[--text.length] = '\0';
+	/* The rest was not read, and half a line would give a wrong name. */
+	if (text.length >= budget)
+		while (text.length && text.data[text.length - 1] != '\n')
+			text.data[--text.length] = '\0';
 	table->names = text.data;
 	table->names_size = text.length;
 	table->failed = text.failed;

@@ -3,11 +3,13 @@
 #include "pmc/sample/binary.h"
 #include "pmc/sample/demangle.h"
 #include "pmc/sample/maps.h"
+#include "pmc/sample/symbols.h"
 #include "test/sample/memory_file.h"
 #include "test/support/unit.h"
 
 #include <elf.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 
@@ -76,6 +78,47 @@ START_TEST(an_endless_map_is_cut_at_its_budget)
 	ck_assert_uint_le(symtab_bytes(&table), BUDGET);
 	symtab_free(&table);
 	close(fd);
+}
+END_TEST
+
+START_TEST(a_map_is_cut_between_lines)
+{
+	struct text map = { 0 };
+
+	for (unsigned line = 0; line < 1000; line++)
+		text_printf(&map, "%x 1 %0200u\n", line, line);
+	struct symtab table = parse(symtab_read_jit_map, map.data, map.length);
+
+	ck_assert_uint_gt(table.count, 400);
+	ck_assert_uint_lt(table.count, 1000);
+	ck_assert_uint_eq(strlen(name_at(&table, table.count - 1)), 200);
+	symtab_free(&table);
+	text_free(&map);
+}
+END_TEST
+
+START_TEST(a_jit_map_that_lacked_a_name_is_read_again)
+{
+	const struct program program = { PROGRAM_JIT, .path = "//anon", .jit_pid = getpid(),
+					 .pin = -1 };
+	const struct frame frame = { FRAME_USER, 0x10, &(struct mapping){ .program = &program } };
+	struct names names = { 0 };
+	struct symbols symbols;
+	struct error err;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	unlink(path);
+	symbols_init(&symbols, &(struct caller){ .uid = getuid() }, &names);
+	ck_assert_str_eq(symbols_name(&symbols, &frame, &err), "[anon]");
+	FILE *map = fopen(path, "wx");
+	ck_assert(map && fputs("10 1 compiled\n", map) >= 0 && fclose(map) == 0);
+	symbols_refresh(&symbols);
+	const char *name = symbols_name(&symbols, &frame, &err);
+	unlink(path);
+	ck_assert_str_eq(name, "compiled");
+	symbols_free(&symbols);
+	names_free(&names);
 }
 END_TEST
 
@@ -194,6 +237,8 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_jit_map_may_be_sloppy);
 	tcase_add_test(tests, recompiled_code_replaces_what_it_overlaps);
 	tcase_add_test(tests, an_endless_map_is_cut_at_its_budget);
+	tcase_add_test(tests, a_map_is_cut_between_lines);
+	tcase_add_test(tests, a_jit_map_that_lacked_a_name_is_read_again);
 	tcase_add_test(tests, kallsyms_gives_code_alone);
 	tcase_add_test(tests, a_region_keeps_the_blanks_in_its_path);
 	tcase_add_loop_test(tests, an_elf_file_may_be_cut_or_damaged_anywhere, 0, 2);
