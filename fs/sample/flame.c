@@ -133,7 +133,8 @@ static void draw_header(struct drawing *drawing, const char *bank)
 
 static void draw_page(const struct calltree *tree, const char *bank, struct text *out)
 {
-	struct drawing drawing = { tree, out, .least = tree->calls[0].total / FINEST_SHARE + 1 };
+	const uint64_t total = tree->calls[0].total;
+	struct drawing drawing = { tree, out, .least = total ? (total - 1) / FINEST_SHARE + 1 : 1 };
 
 	while (measure(&drawing, 0, 0) > MAX_BOXES) {
 		drawing.least *= 2;

@@ -16,9 +16,9 @@ perf_folded() {
 		END { for (stack in count) print stack, count[stack] }' | sort
 }
 
-# drive PATH JSON: one WebDriver command. Prints its value.
+# drive PATH JSON: one WebDriver command. Prints the reply.
 drive() {
-	curl -sS --noproxy '*' --fail-with-body -d "$2" "$SESSION$1" | jq -r .value
+	curl -sS --noproxy '*' --fail-with-body -d "$2" "$SESSION$1"
 }
 
 # browse FILE: opens it in a browser that is reached over the loopback alone.
@@ -32,19 +32,21 @@ browse() {
 	SESSION=http://127.0.0.1:$(sed -n 's/.*successfully on port \([0-9]*\).*/\1/p' "$WORK/driver.log")/session
 	SESSION+=/$(drive '' "$(printf '%s\n' "${flags[@]}" | jq -Rn --arg binary "$(command -v chromium)" \
 		'{capabilities: {alwaysMatch: {"goog:chromeOptions": {binary: $binary, args: [inputs]}}}}')" |
-		jq -r .sessionId)
+		jq -r .value.sessionId)
 	drive /url "{\"url\": \"file://$1\"}"
 }
 
 # act ACTION SELECTOR [KEYS]: `click` or `value`, as a person would.
 act() {
-	local element
-	element=$(drive /element "{\"using\": \"css selector\", \"value\": \"$2\"}" | jq -r '.[]')
-	drive "/element/$element/$1" "{\"text\": \"${3:-}\"}"
+	[[ $(drive /element "{\"using\": \"css selector\", \"value\": \"$2\"}") =~ \"element-[^\"]*\":\"([^\"]*) ]] ||
+		fail "there is no $2" || return
+	drive "/element/${BASH_REMATCH[1]}/$1" "{\"text\": \"${3:-}\"}"
 }
 
+# evaluate EXPRESSION: prints its value. It may hold no backslash.
 evaluate() {
-	drive /execute/sync "$(jq -n --arg script "return $1" '{script: $script, args: []}')"
+	local script=${1//[$'\n\t']/ }
+	drive /execute/sync "{\"args\": [], \"script\": \"return ${script//\"/\\\"}\"}" | jq -r .value
 }
 
 # Prints the width on screen of heavy() and light(), in percent of the whole.
@@ -81,12 +83,21 @@ widths() {
 	equal "$(perf_reads script -F event | grep -c mm_page_alloc)" "$(total samples ctr01)"
 }
 
-@test "perf sees the losses, and opens a file without samples" {
+@test "perf sees the losses and the samples after them, and opens a file without samples" {
 	need_program perf
 	enter_bank
 	equal "$(perf_reads script 2>&1)" ''
-	record 'buffer 4K' "$SUBJECT" split 1000
-	matches "$(perf_reads report --stdio)" "Total Lost Samples: $(total lost)\$"
+	mkfifo "$WORK"/gate{1,2}
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn taskset -c 0 sh -c 'for run in 1 2; do read -r _ <"$0$run"; "$1" split 1000; done' \
+		"$WORK/gate" "$SUBJECT"
+	echo "pid $PID; set $CALL; period 1; buffer 4K; enable" >ctl
+	echo >"$WORK/gate1"
+	{ echo 'buffer 1M' >ctl && echo; } >"$WORK/gate2"
+	wait "$PID"
+	report=$(perf_reads report --stdio -n --sort comm)
+	matches "$report" "Total Lost Samples: $((4000 - 4096 / 32))\$"
+	matches "$report" " $((4000 + 4096 / 32)) +subject"
 }
 
 @test "perf does not take another file at the same path for the program" {
@@ -133,6 +144,14 @@ widths() {
 	equal "$(head -n 1 profile)" ']]>\x0a\xff\x01 ;heavy 3'
 	equal "$(traced trace)" '4 0'
 	xmllint --noout flame.svg
+}
+
+@test "the picture has boxes down to 0.01%, unless that makes too many" {
+	enter_bank
+	record '' "$SUBJECT" rename 10000
+	equal "$(grep -c 'data-samples="1"' flame.svg)" 20000
+	record stack "$SUBJECT" rename 10000
+	equal "$(grep -o 'data-samples="[0-9]*"' flame.svg)" 'data-samples="10000"'
 }
 
 @test "the picture zooms and searches in a browser, with nothing external" {

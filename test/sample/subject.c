@@ -25,7 +25,8 @@ enum {
 	THREADS = 4
 };
 
-static const char usage[] = "usage: subject [-n NAME] [-l LIBRARY] [-w FILE] ACTION N\n"
+static const char usage[] = "usage: subject [-n NAME] [-l LIBRARY] [-m N] [-w FILE] ACTION N\n"
+			    "  -m  map N deleted files as code\n"
 			    "  -w  create FILE, and wait for SIGUSR1 to begin";
 static const char *library;
 
@@ -124,6 +125,28 @@ static void flood(uint64_t count)
 		munmap(mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
 }
 
+static void rename_often(uint64_t count)
+{
+	char name[16];
+
+	while (count--) {
+		snprintf(name, sizeof(name), "%u", (unsigned)count);
+		prctl(PR_SET_NAME, name);
+		LIGHT(1);
+	}
+}
+
+static void map_files(uint64_t count)
+{
+	while (count--) {
+		const int fd = open("/tmp", O_TMPFILE | O_RDWR, 0600);
+
+		if (mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
+			err(1, "cannot map a file");
+		close(fd);
+	}
+}
+
 static void *read_shared_file(void *count)
 {
 	static char buffer[THREADS][1 << 16];
@@ -168,16 +191,19 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(uint64_t count);
-	} actions[] = { { "split", split },    { "spin", spin }, { "mangled", mangled },
-			{ "load", load },      { "jit", jit },	 { "flood", flood },
-			{ "contend", contend } };
+	} actions[] = { { "split", split },	{ "spin", spin },
+			{ "mangled", mangled }, { "load", load },
+			{ "jit", jit },		{ "flood", flood },
+			{ "contend", contend }, { "rename", rename_often } };
 	const char *ready_file = NULL;
 
-	for (int option; (option = getopt(argc, argv, "n:l:w:")) != -1;)
+	for (int option; (option = getopt(argc, argv, "n:l:m:w:")) != -1;)
 		if (option == 'n')
 			prctl(PR_SET_NAME, optarg);
 		else if (option == 'l')
 			library = optarg;
+		else if (option == 'm')
+			map_files(strtoull(optarg, NULL, 10));
 		else if (option == 'w')
 			ready_file = optarg;
 	for (size_t i = 0; optind + 2 == argc && i < ARRAY_LEN(actions); i++) {
