@@ -40,18 +40,19 @@ load sampling
 
 @test "what the kernel drops while the daemon stands still is counted, and shown in place" {
 	enter_bank
-	echo "cpus 0; set $CALL; period 1; buffer 4K; enable" >ctl
+	# Four times this is more than one CPU's share of the kernel's rings holds.
+	rounds=$(((16 << 20) / $(nproc) / 32 / 4 + 5000))
+	echo "cpus all; set $CALL; period 1; buffer 4K; enable" >ctl
 	cd /
 	kill -STOP "$DAEMON"
-	taskset -c 0 "$SUBJECT" split 140000 || true
+	taskset -c 0 "$SUBJECT" split "$rounds" || true
 	kill -CONT "$DAEMON"
 	cd "$MNT/bank/b"
-	# That is more than the kernel's largest ring holds.
-	equal $(($(total samples) + $(total lost))) 560000
+	equal $(($(total samples) + $(total lost))) $((4 * rounds))
 	echo 'buffer 1M' >ctl
 	taskset -c 0 "$SUBJECT" -n later split 1
 	stop
-	accounts_for 560004
+	accounts_for $((4 * rounds + 4))
 	equal "$(tail -n 5 trace | awk '{ print $7 }' | xargs)" '- later later later later'
 }
 
@@ -114,16 +115,6 @@ load sampling
 	enter_bank
 	record 'period 100' taskset -c 0 "$SUBJECT" split 1000
 	equal "$(cat profile)" $'subject;heavy 30\nsubject;light 10'
-}
-
-@test "a clock samples at a frequency, with the kernel's frames" {
-	enter_bank
-	spawn workload getsid 1000000000
-	echo "pid $PID; set cpu-clock; freq 999; stack; enable" >ctl
-	in_kernel() { [ "$(weight '^workload;.*syscall;.*(do_syscall_64|el0_svc)')" -ge 10 ]; }
-	wait_for in_kernel
-	echo disable >ctl
-	between "$(total samples)" 10 $(($(total count) / 1000000 + $(nproc)))
 }
 
 @test "each LiteOS event samples, under a frame of its own" {
@@ -231,13 +222,17 @@ load sampling
 	equal "$(cell "$WORK/live" comm | uniq -c | xargs)" '4 subject 8 later'
 }
 
-@test "a trace ends when the last sampled process does" {
+@test "a trace ends when the last sampled process does, and not with its parent" {
 	enter_bank
-	start "$SUBJECT" split 5
+	# shellcheck disable=SC2016 # for the inner shell
+	start sh -c '"$@" & echo $! >"$0/child"; wait' "$WORK" "$SUBJECT" split 5
 	echo "pid $WORKLOAD; set $CALL; period 1; enable" >ctl
+	wait_for test -s "$WORK/child"
+	kill "$WORKLOAD"
+	wait "$WORKLOAD" || true
 	spawn cat trace >"$WORK/live"
 	wait_for test -s "$WORK/live"
-	go
+	kill -USR1 "$(<"$WORK/child")"
 	wait_for has_exited "$PID"
 	equal "$(traced "$WORK/live")" '20 0'
 }

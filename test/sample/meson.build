@@ -22,23 +22,30 @@ subjects = [
   shared_module('subject', 'library.c', kwargs: as_written),
 ]
 
-sampling_test = bats_test + {'depends': [test_programs, subjects]}
+needs = {'depends': [test_programs, subjects]}
 test(
   'sample-accounting',
   bats,
   args: files('accounting.bats'),
-  kwargs: sampling_test,
+  kwargs: bats_test + needs,
   suite: ['sample', 'threads'],
 )
-foreach name : ['symbols', 'formats']
-  test('sample-' + name, bats, args: files(name + '.bats'), kwargs: sampling_test, suite: 'sample')
+test('sample-symbols', bats, args: files('symbols.bats'), kwargs: bats_test + needs, suite: 'sample')
+foreach name : ['formats', 'readers']
+  test(
+    'sample-' + name,
+    bats,
+    args: files(name + '.bats'),
+    kwargs: parallel_bats_test + needs,
+    suite: 'sample',
+  )
 endforeach
 if not for_guest
   test(
     'sample-faults',
     bats,
     args: files('faults.bats'),
-    kwargs: bats_test + {'depends': [test_programs, subjects, faulty, sweep]},
+    kwargs: parallel_bats_test + {'depends': [test_programs, subjects, faulty, sweep]},
     suite: ['sample', 'faults'],
   )
 endif

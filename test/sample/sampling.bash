@@ -24,7 +24,7 @@ enter_bank() {
 
 # start COMMAND...: starts a subject, and returns once it waits for `go`. Sets $WORKLOAD.
 start() {
-	READY=$(mktemp -u "$WORK/ready.XXXXXX")
+	READY=$WORK/ready.$SRANDOM
 	spawn "$@" -w "$READY"
 	WORKLOAD=$PID
 	wait_for test -e "$READY"
@@ -34,9 +34,9 @@ start() {
 # make every sum come out right. So this fails if there was one.
 stop() {
 	local before
-	before=$(cell stat samples && cell stat lost)
+	before=$(totals)
 	echo disable >ctl
-	equal "$(cell stat samples && cell stat lost)" "$before"
+	equal "$(totals)" "$before"
 }
 
 # record COMMANDS PROGRAM...: samples each call of a waiting subject, with any further COMMANDS.
@@ -51,6 +51,13 @@ record() {
 record_jit() {
 	record stack "$SUBJECT" jit "$1"
 	JIT_MAP=/tmp/perf-$WORKLOAD.map
+}
+
+# Prints the samples and the losses of each slot, and with an argument its count too.
+totals() {
+	awk -v counts=$# 'NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i; next }
+		{ print $at["samples"], $at["lost"], counts ? $at["count"] : "" }
+		END { exit NR < 2 }' stat
 }
 
 # total COLUMN [SLOT]
@@ -77,10 +84,9 @@ traced() {
 
 # accounts_for N: each of N events is a sample or a loss, and every file agrees.
 accounts_for() {
-	local samples lost
-	samples=$(total samples)
-	lost=$(total lost)
-	equal "$(total count)" "$1" && equal $((samples + lost)) "$1" && weighs . "$samples" &&
+	local samples lost count
+	read -r samples lost count <<<"$(totals count)"
+	equal "$count" "$1" && equal $((samples + lost)) "$1" && weighs . "$samples" &&
 		equal "$(traced trace)" "$samples $lost"
 }
 

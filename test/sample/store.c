@@ -1,11 +1,14 @@
-/* Lanes, the reader and the replay, against simple models. */
+/* Lanes, the reader and the replay against simple models, and records that are hard to cause. */
 #include "pmc/base/clock.h"
+#include "pmc/sample/census.h"
+#include "pmc/sample/decode.h"
 #include "pmc/sample/reader.h"
 #include "pmc/sample/tracker.h"
 #include "test/support/unit.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
 	LANES = 5,
@@ -164,8 +167,7 @@ START_TEST(a_replay_knows_each_page_at_each_time_whatever_the_order_of_notes)
 }
 END_TEST
 
-/* The kernel gives the number 0 to every process that the daemon's PID namespace lacks. */
-START_TEST(only_a_process_with_a_number_has_mappings)
+static void track_mapping(struct tracker *tracker, pid_t pid, uint64_t time_ns)
 {
 	const struct {
 		struct perf_event_header header;
@@ -173,24 +175,117 @@ START_TEST(only_a_process_with_a_number_has_mappings)
 		uint64_t start, length, unused[5];
 		char name[8];
 		uint64_t time_ns;
-	} record = {
-		{ PERF_RECORD_MMAP2, 0, sizeof(record) }, _i, _i, 4096, 4096, { 0 }, "[vdso]", 1
-	};
+	} record = { { PERF_RECORD_MMAP2, 0, sizeof(record) },
+		     pid,
+		     pid,
+		     4096,
+		     4096,
+		     { 0 },
+		     "[vdso]",
+		     time_ns };
+
+	tracker_record(tracker, &record.header);
+}
+
+/* The kernel gives the number 0 to every process that the daemon's PID namespace lacks. */
+START_TEST(only_a_process_with_a_number_has_mappings)
+{
 	struct tracker tracker;
 
 	tracker_init(&tracker);
 	tracker.max_bytes = UINT64_MAX;
-	tracker_record(&tracker, &record.header);
+	track_mapping(&tracker, _i, 1);
 	ck_assert(tracker_is_current(&tracker));
 	ck_assert_uint_eq(tracker.history->count, _i > 0);
 	tracker_clear(&tracker);
 }
 END_TEST
 
+START_TEST(a_full_history_stops_growing_and_vouches_for_nothing_after_that)
+{
+	struct tracker tracker;
+
+	tracker_init(&tracker);
+	tracker.max_bytes = 4096;
+	for (uint64_t time_ns = 1; time_ns <= 1000; time_ns++)
+		track_mapping(&tracker, getpid(), time_ns);
+	const size_t kept = tracker.history->count;
+	ck_assert_uint_le(kept, 4096 / sizeof(struct note));
+	ck_assert(!tracker_is_current(&tracker));
+
+	tracker.max_bytes *= 2;
+	ck_assert(tracker_is_current(&tracker));
+	struct replay *replay = replay_create(tracker.history);
+	ck_assert(replay_extend(replay, tracker.history->count) && replay_advance(replay, kept));
+	ck_assert_ptr_nonnull(replay_find(replay, replay_space(replay, getpid()), 4096));
+	ck_assert(replay_advance(replay, kept + 1));
+	ck_assert_ptr_null(replay_find(replay, replay_space(replay, getpid()), 4096));
+	replay_destroy(replay);
+	tracker_clear(&tracker);
+}
+END_TEST
+
+START_TEST(a_process_is_described_to_its_owner_alone)
+{
+	const bool is_owner = _i == 0;
+	const struct caller caller = { .uid = getuid() + !is_owner, .gid = getgid() };
+	struct portrait portrait;
+
+	ck_assert(portrait_take(&portrait, getpid(), &caller));
+	ck_assert_int_eq(portrait.thread_count > 0, is_owner);
+	ck_assert_int_eq(portrait.region_count > 0, is_owner);
+	portrait_free(&portrait);
+}
+END_TEST
+
+#define KERNEL_ADDRESS UINT64_C(0xffffffff81000000)
+
+/* The fields are in the order that linux/perf_event.h gives. */
+static const struct sample *decode_stack(uint16_t mode, uint64_t address, uint64_t user_frames)
+{
+	static union sample_buffer buffer;
+	const struct perf_event_attr attr = { .sample_type = decode_sample_type(false, true) };
+	struct {
+		struct perf_event_header header;
+		uint64_t address, ids, time_ns, length, chain[2 * MAX_DEPTH];
+	} record = { { PERF_RECORD_SAMPLE, mode, 0 },
+		     address,
+		     .length = 1 + user_frames,
+		     .chain = { (uint64_t)PERF_CONTEXT_USER } };
+
+	for (uint64_t i = 1; i <= user_frames; i++)
+		record.chain[i] = i;
+	decode_sample(&buffer, &record.header, &attr);
+	return &buffer.sample;
+}
+
+START_TEST(a_foreign_address_is_marked_for_hiding)
+{
+	const struct sample *late = decode_stack(PERF_RECORD_MISC_USER, KERNEL_ADDRESS, 2);
+
+	ck_assert(late->kernel_depth == 1 && late->depth == 3 && !late->in_guest);
+	const struct sample *guest = decode_stack(PERF_RECORD_MISC_GUEST_USER, 0x1000, 2);
+	ck_assert(guest->kernel_depth == 1 && guest->depth == 1 && guest->in_guest);
+}
+END_TEST
+
+START_TEST(a_deep_stack_keeps_its_innermost_frames)
+{
+	const struct sample *sample = decode_stack(PERF_RECORD_MISC_USER, 1, 2000);
+
+	ck_assert_uint_eq(sample->depth, 1023);
+	ck_assert_uint_eq(sample->frames[1022], 1023);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
-	tcase_add_loop_test(tests, only_a_process_with_a_number_has_mappings, -1, 2);
 	tcase_add_loop_test(tests, a_reader_sees_each_sample_and_loss_once_in_order, 0, 3);
 	tcase_add_loop_test(
 		tests, a_replay_knows_each_page_at_each_time_whatever_the_order_of_notes, 0, 3);
+	tcase_add_loop_test(tests, only_a_process_with_a_number_has_mappings, -1, 2);
+	tcase_add_test(tests, a_full_history_stops_growing_and_vouches_for_nothing_after_that);
+	tcase_add_loop_test(tests, a_process_is_described_to_its_owner_alone, 0, 2);
+	tcase_add_test(tests, a_foreign_address_is_marked_for_hiding);
+	tcase_add_test(tests, a_deep_stack_keeps_its_innermost_frames);
 }

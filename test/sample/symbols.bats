@@ -113,6 +113,15 @@ record_by_path() {
 	weighs ';heavy$' 3
 }
 
+@test "a bank holds at most 256 programs open, until it is reset" {
+	enter_bank
+	held() { find "/proc/$DAEMON/fd" -lname '/tmp/#*' -o -lname "$SUBJECT" | wc -l; }
+	record '' "$SUBJECT" -m 300 split 1
+	between "$(held)" 250 256
+	echo reset >ctl
+	equal "$(held)" 0
+}
+
 @test "another file at the same path never lends its names" {
 	enter_bank
 	for how in --remove-destination --force --preserve=timestamps; do
@@ -215,92 +224,4 @@ record_by_path() {
 	mkfifo "$WORK/.debug/names"
 	record '' "$SUBJECT" split 1
 	equal "$(cat profile)" 'subject;[subject] 4'
-}
-
-@test "a user sees no kernel address or name, in any file" {
-	need_program perf
-	enter_bank
-	spawn workload getsid 1000000000
-	echo "pid $PID; set cpu-clock; freq 999; stack; enable" >ctl
-	wait_for grep -qE 'do_syscall_64|el0_svc' profile
-	echo disable >ctl
-	chmod 644 trace profile flame.svg perf.data
-	for file in trace profile flame.svg perf.data; do
-		as_user 54321 cat "$file" >"$WORK/$file"
-	done
-	equal "$(weight . "$WORK/profile")" "$(total samples)"
-	matches "$(cat "$WORK/profile")" ';syscall;\[kernel\] [0-9]+$'
-	matches "$(cat "$WORK/trace")" ' ctr00 - workload \[kernel\]$'
-	not grep -E 'do_syscall_64|el0_svc|0xffff' "$WORK"/{trace,profile,flame.svg}
-	# Apart from the markers within stacks.
-	kernel_words() { od -An -v -tx8 -w8 "$1" | grep '^ ffff' | grep -vc '^ fffffffffffff'; }
-	between "$(kernel_words perf.data)" 1 1000000
-	equal "$(kernel_words "$WORK/perf.data")" 0
-	cd "$WORK"
-	equal "$(perf_reads script -G -F comm | wc -l)" "$(weight .)"
-}
-
-# is_private NAME: root sees the function NAME, and another user who may read the files does not.
-is_private() {
-	local file
-	for file in trace profile flame.svg; do
-		chmod 644 "$file"
-		as_user 54321 cat "$file" >"$WORK/seen"
-		grep -q "$1" "$file" && grep -q subject "$WORK/seen" && not grep "$1" "$WORK/seen" || return
-	done
-}
-
-@test "a reader gets no names from a file or directory that is closed to them" {
-	enter_bank
-	mkdir "$WORK/dir"
-	cp "$SUBJECT" "$WORK/dir"
-	record '' "$WORK/dir/subject" split 1
-	chmod 644 trace
-	matches "$(as_user 54321 cat trace)" ' heavy$'
-	for closed in "$WORK/dir/subject" "$WORK/dir"; do
-		chmod 700 "$closed"
-		record '' "$WORK/dir/subject" split 1
-		is_private heavy
-		chmod 755 "$closed"
-	done
-	record_jit 1
-	chmod 600 "$JIT_MAP"
-	is_private JS:hot
-}
-
-@test "a reader gets no names from another user's container" {
-	need_program unshare
-	enter_bank
-	for action in split/heavy jit/JS:hot; do
-		# shellcheck disable=SC2016 # for the inner shell
-		spawn unshare -m sh -c 'cd "$0" && mount -t tmpfs none /tmp && cp subject /tmp &&
-			exec /tmp/subject -w ready "$1" 1' "$WORK" "${action%/*}"
-		wait_for rm "$WORK/ready"
-		echo "pid $PID; set $CALL; period 1; enable" >ctl
-		go "$PID"
-		stop
-		is_private "${action#*/}"
-	done
-}
-
-@test "a user samples a process of their own" {
-	enter_bank
-	chmod 1777 ..
-	as_user 54321 mkdir ../own
-	cd ../own
-	start exec_as_user 54321 "$SUBJECT" split 10
-	equal "$(as_user 54321 put ctl <<<"pid $WORKLOAD; set $CALL; period 1; stack; enable")" ''
-	go
-	rm "$SUBJECT"
-	equal "$(as_user 54321 cat profile | weight ';main;split;heavy$' -)" 30
-}
-
-@test "a daemon without root samples its user's process" {
-	mount_pmcfs -u nobody
-	cp "$SUBJECTS/subject" "$WORK"
-	spawn exec_as_user nobody "$WORK/subject" spin 100000000000
-	wait_for grep -qx subject "/proc/$PID/comm"
-	as_user nobody mkdir "$MNT/bank/b"
-	equal "$(as_user nobody put "$MNT/bank/b/ctl" <<<"pid $PID; set cpu-clock:u; freq 499; enable")" ''
-	wait_for as_user nobody grep -q '^subject;spin_heavy ' "$MNT/bank/b/profile"
 }
