@@ -70,7 +70,7 @@ time cpu pid tid slot address comm symbol
 *flame.svg*
 	The same as a flame graph, for a browser. Click a box to zoom, and the bottom
 	one or Escape to go back. The search box takes text or a regular expression.
-	Boxes under 0.01% are left out, and larger ones if there would be over 30,000.
+	Boxes under 0.01% are left out, and larger ones if there would be too many.
 
 *perf.data*
 	For *perf report -i* and *perf script -i*, straight from the mount or from a
@@ -103,8 +103,8 @@ the kernel counted, but neither sampled nor reported as dropped, is added to
 *lost* at that moment.
 
 A kernel can drop samples although there is room, and tell only when asked. *trace*
-shows such a loss, like the one above, where it was learned of: at a read of *stat*
-or a snapshot, or at the end of the run.
+shows these two kinds of loss where they were learned of: at a read of *stat* or a
+snapshot, or at the end of the run.
 
 # STACKS
 
@@ -132,8 +132,8 @@ A frame without a name shows where it was: *[libc.so.6]*, *[anon]*, *[vdso]*,
 since it was mapped lends no names.
 
 So that names outlive their processes, the daemon holds open the programs of a
-*pid* target, those in other mount namespaces and those already deleted, up to
-256 for a bank. *Their file systems stay busy until the bank is reset.* Any other
+*pid* target, those in other mount namespaces and those already deleted.
+*Their file systems stay busy until the bank is reset.* Any other
 program must still be at its path. A process that exits within moments of
 starting, in a namespace that ends with it, can be gone before it is seen.
 
@@ -150,17 +150,43 @@ is one frame, *[kernel]*, whose address is *-* in *trace* and 0 in *perf.data*.
 
 # LIMITS
 
+*info* lists these, besides the limits of *freq* and *buffer*:
+
+[[ *key*
+:< *limit*
+|  max_stack_frames
+:  1023, the innermost
+|  max_profile_frames
+:  4194304 different ones, past which *profile* and *flame.svg* fail with E2BIG
+|  max_flame_boxes
+:  30000
+|  history_bytes
+:  16 MiB for a bank's record of forks, execs and mappings, enough for some 30,000
+   commands. Past that it takes from the buffers.
+|  max_mappings
+:  The latest 16384 that a process made executable. Older ones are *[unknown]*.
+|  max_held_programs
+:  256 that a bank holds open. Others must still be at their paths.
+|  max_held_files, max_held_files_in_daemon
+:  512 for a bank and 4096 in all, counting the programs and two for each container
+|  max_symbol_bytes, max_user_symbol_bytes
+:  1 GiB for the symbol tables of one reader who is root or the host owner, and
+   64 MiB for any other. Files past that have no names.
+|  max_program_bytes
+:  64 GiB. A larger file has no names.
+|  max_symbol_name_bytes
+:  1023, where a name is cut
+
+Besides:
+
 - Samples do not carry a tracepoint's fields. Use *filter* to select by them.
 - If the daemon is in a PID namespace, processes outside it have the *pid* 0, pass
   for *swapper* and have no symbols of their own.
-- In *perf.data*, kernel modules have no names.
-- The record of forks, execs and mappings has 16M of its own, enough for some
-  30,000 commands. Past that it takes from the buffers.
+- In *perf.data*, kernel modules have no names, and a period is at most 2^42-1.
 - Each sampling slot locks from 384K to 640K for each CPU, for the kernel to write to.
   One that root gives a *period* takes up to 16M over all CPUs, if that is more.
-- One reader's symbol tables take at most 64M, or 1G for root. Files past that
-  have no names. Names are cut at 1023 bytes.
-- *profile* and *flame.svg* fail with E2BIG past 4 million different frames.
+- The daemon reads /proc/PID/maps of the processes that a bank may sample. While one
+  holds its own memory map locked, that bank waits.
 
 # SEE ALSO
 

@@ -36,7 +36,8 @@ uint64_t decode_sample_type(bool at_frequency, bool stack)
 	       (at_frequency ? PERF_SAMPLE_PERIOD : 0) | (stack ? PERF_SAMPLE_CALLCHAIN : 0);
 }
 
-void decode_sample(union sample_buffer *buffer, const struct perf_event_header *record, const struct perf_event_attr *attr)
+void decode_sample(union sample_buffer *buffer, const struct perf_event_header *record,
+		   const struct perf_event_attr *attr)
 {
 	const struct {
 		uint64_t address;
@@ -45,8 +46,7 @@ void decode_sample(union sample_buffer *buffer, const struct perf_event_header *
 		uint64_t rest[];
 	} *body = (const void *)(record + 1);
 	const uint64_t *rest = body->rest;
-	const uint64_t period =
-		attr->freq ? *rest++ : attr->sample_period;
+	const uint64_t period = attr->freq ? *rest++ : attr->sample_period;
 	const unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	struct sample *sample = &buffer->sample;
 

@@ -11,4 +11,5 @@ union sample_buffer {
 
 uint64_t decode_sample_type(bool at_frequency, bool stack);
 /* The record comes from an event with this attribute, whose sample_type is from above. */
-void decode_sample(union sample_buffer *buffer, const struct perf_event_header *record, const struct perf_event_attr *attr);
+void decode_sample(union sample_buffer *buffer, const struct perf_event_header *record,
+		   const struct perf_event_attr *attr);

@@ -7,7 +7,7 @@
 enum {
 	MAX_DEPTH = 1023,
 	FREE_HISTORY_BYTES = 16 << 20, /* any more comes out of the buffers */
-	MAX_MAPPINGS = 16384, /* of a process, newest first; older ones go unnamed */
+	MAX_MAPPINGS = 16384,	       /* of a process, newest first; older ones go unnamed */
 
 	/* Past these, files are found by path alone. A root serves many, so roots go on longer. */
 	MAX_HANDLES_FOR_FILES = 256,

@@ -183,7 +183,8 @@ static struct program *intern(struct programs *programs, const struct program *k
 const struct program *programs_add(struct programs *programs, const struct region *region,
 				   const struct mapper *mapper)
 {
-	struct program key = { PROGRAM_NAMELESS, mapper->root, .chooser = mapper->chooser, .pin = -1 };
+	struct program key = { PROGRAM_NAMELESS, mapper->root, .chooser = mapper->chooser,
+			       .pin = -1 };
 	char path[PATH_MAX];
 	const char *suffix = strrchr(region->name, ' ');
 	const bool is_deleted = suffix && strcmp(suffix, deleted) == 0;

@@ -162,7 +162,8 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 	snprintf(sampler->origin.event, sizeof(sampler->origin.event), "%s", config->event->name);
 	sampler->origin.attr.freq = config->frequency != 0;
 	sampler->origin.attr.sample_period = config->frequency ? config->frequency : config->period;
-	sampler->origin.attr.sample_type = decode_sample_type(config->frequency != 0, config->stack);
+	sampler->origin.attr.sample_type =
+		decode_sample_type(config->frequency != 0, config->stack);
 
 	pthread_mutex_lock(&recorder->lock);
 	LIST_INSERT_HEAD(&recorder->samplers, sampler, link);

@@ -24,7 +24,7 @@ struct tap {
 struct station {
 	int cpu;
 	struct ring samples, notes;
-	bool overflowed; /* in this run; only then are the kernel's losses worth reading */
+	bool overflowed;    /* in this run; only then are the kernel's losses worth reading */
 	uint64_t sample_ns; /* the time of its latest sample */
 	uint64_t counted, accounted; /* events by the taps' counts; samples and losses */
 	uint64_t written_off; /* events called lost at the last stop, whose samples may yet come */

@@ -283,7 +283,8 @@ void tracker_begin(struct tracker *tracker, const struct target *target, uint64_
 {
 	tracker->since_ns = since_ns;
 	tracker->of_process = target->kind == TARGET_PROCESS;
-	tracker->chooser = tracker->of_process ? target->chooser : (struct caller){ .privileged = true };
+	tracker->chooser =
+		tracker->of_process ? target->chooser : (struct caller){ .privileged = true };
 	tracker->forgot = false;
 	census_visit(target, describe_now, tracker);
 }

@@ -20,7 +20,7 @@ struct tracker {
 	uint64_t gap_ns;       /* when notes were lost, until the history says so; else 0 */
 	uint64_t recovery_ns;  /* the earliest time for the next recovery */
 	bool of_process;
-	bool forgot;	       /* a loss has made it forget the processes */
+	bool forgot; /* a loss has made it forget the processes */
 };
 
 void tracker_init(struct tracker *tracker);
