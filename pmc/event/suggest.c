@@ -12,25 +12,26 @@ enum {
 };
 
 struct search {
-	const char *name;
+	char folded_name[MAX_COMPARED + 1];
 	unsigned distance; /* of the names so far, which all have the same */
 	char nearest[MAX_SUGGESTIONS][MAX_COMPARED + 1];
 	size_t count;
 };
 
 /* Letter case and the choice of separator are not worth an edit. */
-static int fold(char c)
+static void fold(const char *name, char *folded)
 {
-	return strchr("-_.: ", c) ? '-' : tolower((unsigned char)c);
+	for (; *name; name++)
+		*folded++ = strchr("-_.: ", *name) ? '-' : (char)tolower((unsigned char)*name);
+	*folded = '\0';
 }
 
 /* The insertions, deletions, changes and swaps of neighbours that turn one into the other. */
 static unsigned count_edits(const char *a, size_t a_length, const char *b, size_t b_length)
 {
-	unsigned rows[3][MAX_COMPARED + 1] = { 0 };
-
 	if (a_length > b_length + MAX_EDITS || b_length > a_length + MAX_EDITS)
 		return MAX_EDITS + 1;
+	unsigned rows[3][MAX_COMPARED + 1] = { 0 };
 	for (size_t i = 0; i <= a_length; i++) {
 		unsigned *row = rows[i % 3];
 		const unsigned *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
@@ -41,9 +42,8 @@ static unsigned count_edits(const char *a, size_t a_length, const char *b, size_
 				continue;
 			}
 			row[j] = MIN(MIN(above[j], row[j - 1]) + 1,
-				     above[j - 1] + (fold(a[i - 1]) != fold(b[j - 1])));
-			if (i > 1 && j > 1 && fold(a[i - 1]) == fold(b[j - 2]) &&
-			    fold(a[i - 2]) == fold(b[j - 1]))
+				     above[j - 1] + (a[i - 1] != b[j - 1]));
+			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
 				row[j] = MIN(row[j], two_above[j - 2] + 1);
 		}
 	}
@@ -51,15 +51,17 @@ static unsigned count_edits(const char *a, size_t a_length, const char *b, size_
 }
 
 /* People also leave out the system or the PMU, as in sched_switch. */
-static unsigned distance_to(const char *name, const char *known)
+static unsigned distance_to(const char *folded_name, const char *known)
 {
-	const size_t length = strlen(name);
-	const char *tail = strpbrk(known, ":/");
-	const unsigned whole = count_edits(name, length, known, strlen(known));
+	const size_t length = strlen(folded_name), head = strcspn(known, ":/");
+	char folded[MAX_COMPARED + 1];
 
-	if (!tail)
+	fold(known, folded);
+	const unsigned whole = count_edits(folded_name, length, folded, strlen(known));
+	if (!known[head])
 		return whole;
-	const unsigned partial = count_edits(name, length, tail + 1, strcspn(tail + 1, "/")) + 1;
+	const char *tail = folded + head + 1;
+	const unsigned partial = count_edits(folded_name, length, tail, strcspn(tail, "/")) + 1;
 	return MIN(whole, partial);
 }
 
@@ -69,7 +71,7 @@ static void consider(const struct event_listing *row, void *context)
 
 	if (strlen(row->name) > MAX_COMPARED)
 		return;
-	const unsigned distance = distance_to(search->name, row->name);
+	const unsigned distance = distance_to(search->folded_name, row->name);
 	if (distance < search->distance) {
 		search->distance = distance;
 		search->count = 0;
@@ -89,11 +91,12 @@ void suggest_remedy(struct error *err, const char *words)
 bool suggest_among(const char *name, name_lister *list, void *owner, struct error *err)
 {
 	const size_t length = strlen(name);
-	struct search search = { .name = name,
-				 .distance = (unsigned)MIN(1 + length / 4, MAX_EDITS) };
+	struct search search = { .distance = (unsigned)MIN(1 + length / 4, MAX_EDITS) };
 
-	if (length <= MAX_COMPARED)
+	if (length <= MAX_COMPARED) {
+		fold(name, search.folded_name);
 		list(consider, &search, owner);
+	}
 	for (size_t i = 0; i < search.count; i++) {
 		suggest_remedy(err, i == 0 ? "; did you mean " : " or ");
 		suggest_remedy(err, search.nearest[i]);

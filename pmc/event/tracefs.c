@@ -4,6 +4,7 @@
 #include "pmc/base/sysfs.h"
 #include "pmc/event/pmu.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -59,6 +60,25 @@ int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, 
 	free(line);
 	fclose(stream);
 	return result;
+}
+
+int tracefs_has_system(const char *pattern, struct error *err)
+{
+	const char *directory = tracefs_directory(err);
+	char path[PATH_MAX];
+	const struct dirent *entry;
+	bool found = false;
+
+	if (!directory)
+		return -1;
+	snprintf(path, sizeof(path), "%s/events", directory);
+	DIR *systems = opendir(path);
+	if (!systems)
+		return fail_errno(err, "cannot read %s", path);
+	while (!found && (entry = readdir(systems)))
+		found = fnmatch(pattern, entry->d_name, FNM_CASEFOLD) == 0;
+	closedir(systems);
+	return found;
 }
 
 int tracefs_read_id(const char *tracepoint, uint64_t *id, struct error *err)

@@ -82,6 +82,17 @@ static int add_if_matching(char *name, void *context, struct error *err)
 	return add_tracepoint(search->event, name, err) < 0 ? -1 : 0;
 }
 
+/* libpfm4's names come this way too, and the list of every tracepoint is slow to read. */
+static int add_matches(struct search *search, struct error *err)
+{
+	char system[MAX_EVENT_NAME + 1];
+
+	*(char *)mempcpy(system, search->pattern, strcspn(search->pattern, ":")) = '\0';
+	const int found = tracefs_has_system(system, err);
+	return found > 0 ? tracefs_for_each_line("available_events", add_if_matching, search, err)
+			 : found;
+}
+
 static bool is_well_formed(const char *name)
 {
 	const size_t system = strspn(name, NAME_CHARACTERS);
@@ -102,7 +113,7 @@ int tracepoint_encode(struct request *request, struct error *err)
 		return err->code == EACCES || err->code == EOPNOTSUPP ? NOT_MINE : -1;
 	int result = add_tracepoint(request->event, search.pattern, err);
 	if (result == NOT_MINE)
-		result = tracefs_for_each_line("available_events", add_if_matching, &search, err);
+		result = add_matches(&search, err);
 	if (result < 0 || request->event->part_count == 0)
 		return result;
 	if (whole)
