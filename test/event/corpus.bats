@@ -2,21 +2,34 @@
 load ../support/pmcfs
 load machines
 
-# Prints the first attribute that perf tries on each PMU, as `describe` would.
+# perf_attributes NAME...: prints the first attribute that perf tries on each PMU, as `describe -n`
+# would. perf is slow to start, so it gets every name at once, with a marker after each.
 perf_attributes() {
-	perf stat -vv -e "$1" true 2>&1 | awk -v guest="$2" '
+	local list
+	printf -v list '%s,dummy:I,' "$@"
+	[ $# -gt 1 ] || list=$1,
+	perf stat -vv -e "${list%,}" true 2>&1 | awk '
+		BEGIN {
+			for (i = 1; i < ARGC; i++)
+				guest[i - 1] = ARGV[i] ~ /[:\/][uk]*[GHp]+$/
+			names = ARGC - 1
+			ARGC = 1
+			name = 0
+		}
 		/^perf_event_attr:/ { inside = 1; type = 0; line = ""; pmu = ""; next }
 		inside && /^---/ {
 			inside = 0
-			if (!seen[type, pmu]++)
-				print "type=" type line
+			if (type == 1 && line ~ /^ config=0x9 exclude_idle/)
+				name++
+			else if (name < names && !seen[name, type, pmu]++)
+				print name, "type=" type line
 		}
 		!inside { next }
 		$1 == "type" { type = $2 }
 		$1 == "config" && (type == 0 || type == 3) && length($2) > 10 { pmu = substr($2, 1, length($2) - 8) }
 		$1 == "{" && $3 ~ /^config[12]$/ { line = line " " $3 "=" $NF }
 		$1 ~ /^(config|pinned|exclusive|exclude_(user|kernel|idle|host)|precise_ip|bp_type)$/ ||
-			($1 == "exclude_guest" && guest) { line = line " " $1 "=" $2 }'
+			($1 == "exclude_guest" && guest[name]) { line = line " " $1 "=" $2 }' "$@"
 }
 
 spellings_for() {
@@ -24,64 +37,44 @@ spellings_for() {
 		"$BATS_TEST_DIRNAME/corpus.txt"
 }
 
-print_disagreements() {
-	local line ours theirs guest
-	for line; do
-		guest=
-		[[ ! $line =~ [:/][uk]*[GHp]+$ ]] || guest=1
-		ours=$(describe "${line% = *}" | sort)
-		theirs=$(perf_attributes "${line#* = }" "$guest" | sort)
-		if [ -z "$theirs" ] || [ "$ours" != "$theirs" ]; then
-			printf '%s\n  pmcfs: %s\n  perf:  %s\n' "$line" "$ours" "$theirs"
-		fi
+# spellings_agree SPELLING...: each is a name, or "OURS = PERFS". perf opens a PMU's events last if
+# it has a list of CPUs, and gives up at some failures, so what differs is asked again by itself.
+spellings_agree() {
+	local spellings=("$@") number
+	[ $# -gt 0 ]
+	describe -n "${@% = *}" | sort >"$WORK/ours"
+	perf_attributes "${@#* = }" | sort >"$WORK/perfs"
+	equal "$(cut -d ' ' -f 1 "$WORK/ours" | sort -u | wc -l)" $#
+	for number in $(comm -3 "$WORK/ours" "$WORK/perfs" | awk '!seen[$1]++ { print $1 }'); do
+		equal "$(sed -n "s/^$number /0 /p" "$WORK/ours")" \
+			"$(perf_attributes "${spellings[number]#* = }" | sort)" ||
+			fail "for ${spellings[number]}"
 	done
 }
 
-# perf is slow to start, so two halves run at once.
 agrees_with_perf() {
-	local spellings half other
-	need_root
-	need_program perf
+	local spellings
 	machine "$1"
 	mapfile -t spellings < <(spellings_for "$1")
-	half=$((${#spellings[@]} / 2))
-	[ "$half" -gt 0 ]
-	print_disagreements "${spellings[@]:0:half}" >"$WORK/first" 3>&- &
-	other=$!
-	print_disagreements "${spellings[@]:half}" >"$WORK/second"
-	wait "$other"
-	equal "$(cat "$WORK/first" "$WORK/second")" ''
+	spellings_agree "${spellings[@]}"
 }
 
-# Prints each name in perf's list for the core, a tab, and its attribute. The terms in the list
-# itself are cut to 32 bits. perf may try an event twice, so a software event ends each.
-perf_natives() {
+# natives_agree [LEAST]: each name in perf's list for the core means the same, or at least LEAST do
+# and the rest are refused. The terms in the list itself are cut to 32 bits.
+natives_agree() {
 	local names
 	mapfile -t names < <(perf list --details |
 		awk '/^  [a-z]/ { name = $1 } /^   +cpu\/.*\/ *$/ { print name }')
-	perf stat -vv -e "$(printf '%s,dummy,' "${names[@]}")cs" true 2>&1 | awk '
-		/^perf_event_attr:/ { inside = 1; line = "" }
-		!inside { next }
-		$1 == "type" || $1 == "config" { line = line (line ? " " : "") $1 "=" $2 }
-		$1 == "{" && $3 == "config1" { line = line " config1=" $NF }
-		/^---/ {
-			inside = 0
-			if (line !~ /^type=1 /) { last = line } else if (last) { print last; last = "" }
-		}' | paste <(printf '%s\n' "${names[@]}") -
+	paste <(printf '%s\n' "${names[@]}") <(perf_attributes "${names[@]}") \
+		<(describe -n "${names[@]}") | awk -F '\t' -v least="${1:-}" '
+		$2 == $3 && $2 ~ / type/ { same++; next }
+		!least || $3 !~ /^[0-9]+ (EINVAL|EOPNOTSUPP)/ { print; wrong++ }
+		END { print same, "are the same"; exit wrong || same < (least ? least : 200) }'
 }
 
-# natives_agree [LEAST]: each of those names means the same, or at least LEAST do and the rest
-# are refused.
-natives_agree() {
-	local names
+setup() {
 	need_root
 	need_program perf
-	perf_natives >"$WORK/list"
-	mapfile -t names < <(cut -f 1 "$WORK/list")
-	paste "$WORK/list" <(describe "${names[@]}") | awk -F '\t' -v least="${1:-}" '
-		$2 == $3 && $2 ~ /^type/ { same++; next }
-		!least || $3 !~ /^(EINVAL|EOPNOTSUPP)/ { print; wrong++ }
-		END { print same, "are the same"; exit wrong || same < (least ? least : 200) }'
 }
 
 @test "the corpus has at least 200 spellings" {
@@ -129,12 +122,10 @@ natives_agree() {
 
 @test "older cores follow perf where libpfm4 has another code" {
 	local cpuid model name
-	need_root
-	need_program perf
 	machine skylake
 	while read -r cpuid model name; do
 		identify "GenuineIntel-6-$cpuid" "$model"
-		equal "$(print_disagreements "$name")" ''
+		spellings_agree "$name"
 	done <<-EOF
 		2A-7 snb br_inst_retired.all_branches
 		37-8 slm cpu_clk_unhalted.ref
@@ -145,13 +136,11 @@ natives_agree() {
 }
 
 @test "an uncore native agrees with perf" {
-	need_root
-	need_program perf
 	machine broadwell-2s
 	# libpfm4 can be forced to one PMU only, and looks for it in /sys itself.
 	mkdir -p "$SYSFS_PATH/devices/uncore_imc_1"
 	# shellcheck disable=SC2016
 	equal "$(LIBPFM_FORCE_PMU=bdx_unc_imc1 unshare -m sh -c \
-		'mount --bind "$SYSFS_PATH" /sys && describe unc_m_cas_count.rd')" \
-		"$(perf_attributes uncore_imc_1/unc_m_cas_count.rd/ '')"
+		'mount --bind "$SYSFS_PATH" /sys && describe -n unc_m_cas_count.rd')" \
+		"$(perf_attributes uncore_imc_1/unc_m_cas_count.rd/)"
 }

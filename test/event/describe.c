@@ -1,5 +1,6 @@
 /*
  * describe NAME...: prints each part's attribute in the words of `perf stat -vv`, a line each.
+ * describe -n NAME...: the same, after the number of the name, from 0.
  * describe -l: lists the names.   describe -p NAME: prints a preset.   $SYSROOT is the sysroot.
  */
 #include "pmc/base/sysfs.h"
@@ -40,17 +41,34 @@ static int print_error(const struct error *err)
 	return 1;
 }
 
-static int print_event(const char *name)
+static int print_event(const char *name, const char *prefix)
 {
 	struct error err;
 	struct event *event = names_resolve(name, &(struct caller){ .privileged = true }, &err);
 
-	if (!event)
+	if (!event) {
+		fputs(prefix, stdout);
 		return print_error(&err);
-	for (size_t i = 0; i < event->part_count; i++)
+	}
+	for (size_t i = 0; i < event->part_count; i++) {
+		fputs(prefix, stdout);
 		print_part(event, &event->parts[i].attr);
+	}
 	event_unref(event);
 	return 0;
+}
+
+static int print_events(char **names, bool numbered)
+{
+	char prefix[16] = "";
+	int status = 0;
+
+	for (int i = 0; names[i]; i++) {
+		if (numbered)
+			snprintf(prefix, sizeof(prefix), "%d ", i);
+		status |= print_event(names[i], prefix);
+	}
+	return status;
 }
 
 static int print_preset(const char *name)
@@ -82,9 +100,10 @@ int main(int argc, char **argv)
 		status = names_list(print_name, NULL, &err) < 0 ? print_error(&err) : 0;
 	else if (argc == 3 && strcmp(argv[1], "-p") == 0)
 		status = print_preset(argv[2]);
+	else if (argc > 1 && strcmp(argv[1], "-n") == 0)
+		status = print_events(argv + 2, true);
 	else
-		for (int i = 1; i < argc; i++)
-			status |= print_event(argv[i]);
+		status = print_events(argv + 1, false);
 	names_finish();
 	return status;
 }

@@ -2,11 +2,12 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/event/figure.h"
 #include "pmc/event/names.h"
-#include "pmc/event/preset.h"
 #include "test/event/sysroot.h"
 #include "test/support/unit.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,32 +28,18 @@ struct input {
 
 #define IPC "instructions per cycle (IPC)"
 #define SHARES                                                                                     \
-	{                                                                                          \
-		{ "topdown-retiring", 400 }, { "topdown-bad-spec", 100 },                          \
-			{ "topdown-fe-bound", 200 },                                               \
-		{                                                                                  \
-			"topdown-be-bound", 300                                                    \
-		}                                                                                  \
-	}
+	{ "topdown-retiring", 400 }, { "topdown-bad-spec", 100 }, { "topdown-fe-bound", 200 },     \
+		{ "topdown-be-bound", 300 },
 /* With their scales: 2000 slots, 1000 issued, 800 retired, 300 not fetched, 100 in recovery. */
 #define BUBBLES                                                                                    \
-	{                                                                                          \
-		{ "topdown-total-slots", 1000 }, { "topdown-slots-issued", 1000 },                 \
-			{ "topdown-slots-retired", 800 }, { "topdown-fetch-bubbles", 300 },        \
-		{                                                                                  \
-			"topdown-recovery-bubbles", 50                                             \
-		}                                                                                  \
-	}
+	{ "topdown-total-slots", 1000 }, { "topdown-slots-issued", 1000 },                         \
+		{ "topdown-slots-retired", 800 }, { "topdown-fetch-bubbles", 300 },                \
+		{ "topdown-recovery-bubbles", 50 },
 #define ZEN4                                                                                       \
-	{                                                                                          \
-		{ "ls_not_halted_cyc", 1000 }, { "ex_ret_ops", 2400 },                             \
-			{ "de_src_op_disp.all", 3000 },                                            \
-			{ "de_no_dispatch_per_slot.no_ops_from_frontend", 900 },                   \
-			{ "de_no_dispatch_per_slot.backend_stalls", 1800 },                        \
-		{                                                                                  \
-			"de_no_dispatch_per_slot.smt_contention", 300                              \
-		}                                                                                  \
-	}
+	{ "ls_not_halted_cyc", 1000 }, { "ex_ret_ops", 2400 }, { "de_src_op_disp.all", 3000 },     \
+		{ "de_no_dispatch_per_slot.no_ops_from_frontend", 900 },                           \
+		{ "de_no_dispatch_per_slot.backend_stalls", 1800 },                                \
+		{ "de_no_dispatch_per_slot.smt_contention", 300 },
 
 /* Every slot was enabled for two seconds. */
 static const struct {
@@ -67,6 +54,13 @@ static const struct {
 	  { { "cycles", 200 }, { "cycles:u", 100 }, { "instructions:u", 300 } } },
 	{ "average clock", 2.5, { { "cycles", 2500 }, { "task-clock", 1000 } } },
 	{ "CPUs utilized", 1.5, { { "task-clock", 3000000000 } } },
+	{ "run time per switch", 250, { { "task-clock", 1000000 }, { "cs", 4 } } },
+	{ "migrations per 100 switches", 5, { { "migrations", 2 }, { "cs", 40 } } },
+	{ "frontend cycles idle", 10, { { "cycles", 200 }, { "stalled-cycles-frontend", 20 } } },
+	{ "backend cycles idle", 15, { { "cycles", 200 }, { "stalled-cycles-backend", 30 } } },
+	{ "L1-dcache miss ratio",
+	  5,
+	  { { "L1-dcache-loads", 80 }, { "L1-dcache-load-misses", 4 } } },
 	{ "branch miss ratio", 2.5, { { "branches", 400 }, { "branch-misses", 10 } } },
 	{ "cache miss ratio", 25, { { "cache-references", 40 }, { "cache-misses", 10 } } },
 	{ "LLC miss ratio", 50, { { "LLC-loads", 8 }, { "LLC-load-misses", 4 } } },
@@ -83,19 +77,19 @@ static const struct {
 	{ "memory total",
 	  9.6,
 	  { { "amd_umc/config=0x10a/", 200000000 }, { "amd_umc/config=0x20a/", 100000000 } } },
-	{ "retiring", 40, SHARES },
-	{ "bad speculation", 10, SHARES },
-	{ "frontend bound", 20, SHARES },
-	{ "backend bound", 30, SHARES },
-	{ "retiring", 40, BUBBLES },
-	{ "bad speculation", 15, BUBBLES },
-	{ "frontend bound", 15, BUBBLES },
-	{ "backend bound", 30, BUBBLES },
-	{ "retiring", 40, ZEN4 },
-	{ "bad speculation", 10, ZEN4 },
-	{ "frontend bound", 15, ZEN4 },
-	{ "backend bound", 30, ZEN4 },
-	{ "SMT contention", 5, ZEN4 },
+	{ "retiring", 40, { SHARES } },
+	{ "bad speculation", 10, { SHARES } },
+	{ "frontend bound", 20, { SHARES } },
+	{ "backend bound", 30, { SHARES } },
+	{ "retiring", 40, { BUBBLES } },
+	{ "bad speculation", 15, { BUBBLES } },
+	{ "frontend bound", 15, { BUBBLES } },
+	{ "backend bound", 30, { BUBBLES } },
+	{ "retiring", 40, { ZEN4 } },
+	{ "bad speculation", 10, { ZEN4 } },
+	{ "frontend bound", 15, { ZEN4 } },
+	{ "backend bound", 30, { ZEN4 } },
+	{ "SMT contention", 5, { ZEN4 } },
 };
 
 static struct target process = { .kind = TARGET_PROCESS };
@@ -103,7 +97,7 @@ static struct tally rows[MAX_ROWS];
 static struct tallies tallies = { &process, rows, 0 };
 
 /* One machine with every vendor's events. */
-static void fill(const struct input inputs[MAX_ROWS])
+static void make_machine(void)
 {
 	setenv("LIBPFM_FORCE_PMU", "amd64_fam19h_zen4", 1);
 	sysroot_make();
@@ -125,6 +119,12 @@ static void fill(const struct input inputs[MAX_ROWS])
 		    "uncore_imc_0/events/cas_count_write.scale=6.103515625e-5", NULL);
 	sysroot_add("amd_umc_0/type=18", "amd_umc_0/format/event=config:0-7",
 		    "amd_umc_0/format/rdwrmask=config:8-9", NULL);
+}
+
+static void fill(const struct input inputs[MAX_ROWS])
+{
+	while (tallies.count > 0)
+		event_unref(rows[--tallies.count].event);
 	for (size_t i = 0; i < MAX_ROWS && inputs[i].event; i++) {
 		struct error err;
 		struct event *event = names_resolve(inputs[i].event,
@@ -162,17 +162,22 @@ static struct sought seek(const char *name)
 
 START_TEST(a_figure_follows_its_definition)
 {
-	fill(cases[_i].inputs);
-	const struct sought sought = seek(cases[_i].figure);
+	make_machine();
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		fill(cases[i].inputs);
+		const struct sought sought = seek(cases[i].figure);
 
-	ck_assert_uint_eq(sought.found, 1);
-	ck_assert_double_eq_tol(sought.figure.value, cases[_i].value, 1e-9);
-	ck_assert(!sought.figure.estimated);
+		ck_assert_msg(sought.found == 1 && !sought.figure.estimated &&
+				      fabs(sought.figure.value - cases[i].value) < 1e-9,
+			      "%s from %s: found %u, the last %g", cases[i].figure,
+			      cases[i].inputs[0].event, sought.found, sought.figure.value);
+	}
 }
 END_TEST
 
 START_TEST(a_figure_is_true_or_absent)
 {
+	make_machine();
 	fill(cases[0].inputs);
 	const struct tally cycles = rows[0];
 
@@ -191,6 +196,7 @@ END_TEST
 
 START_TEST(an_idle_cpus_clock_is_not_use)
 {
+	make_machine();
 	fill((struct input[MAX_ROWS]){ { "task-clock", 1000 } });
 	ck_assert_uint_eq(seek("CPUs utilized").found, 1);
 	process.kind = TARGET_CPUS;
@@ -200,7 +206,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-	tcase_add_loop_test(tests, a_figure_follows_its_definition, 0, ARRAY_LEN(cases));
+	tcase_add_test(tests, a_figure_follows_its_definition);
 	tcase_add_test(tests, a_figure_is_true_or_absent);
 	tcase_add_test(tests, an_idle_cpus_clock_is_not_use);
 }

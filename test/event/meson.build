@@ -13,13 +13,15 @@ foreach name : ['plan9', 'presets', 'probes']
     suite: 'event',
   )
 endforeach
-test(
-  'corpus',
-  bats,
-  args: files('corpus.bats'),
-  kwargs: parallel_bats_test + {'depends': [test_programs, describe]},
-  suite: 'event',
-)
+foreach name : ['corpus', 'listing']
+  test(
+    name,
+    bats,
+    args: files(name + '.bats'),
+    kwargs: parallel_bats_test + {'depends': [test_programs, describe]},
+    suite: 'event',
+  )
+endforeach
 test('arm-names', guest, args: ['-s', '2', files('arm.sh')], kwargs: guest_test)
 
 foreach name : ['name', 'format']

@@ -23,7 +23,8 @@ static void make_server(void)
 	sysroot_add_core("cpu", 4);
 	sysroot_add("cpu/caps/max_precise=2", "cpu/events/slots=event=0,umask=4",
 		    "cpu/events/topdown-retiring=event=0,umask=0x80", "software/type=1",
-		    "intel_pt/type=8", "tracepoint/type=2", "uprobe/type=7", NULL);
+		    "intel_pt/type=8", "tracepoint/type=2", "uprobe/type=7", "untyped/cpumask=0",
+		    NULL);
 	sysroot_add("msr/type=10", "msr/format/event=config:0-63", "msr/events/margin=event=7",
 		    "msr/events/margin.snapshot=1", "msr/events/margin.unit=degrees C",
 		    "msr/events/shared=event=8", "msr/events/shared.per-pkg=1",
@@ -74,7 +75,7 @@ static void assert_cpus(const char *name, size_t part, const char *wanted, const
 	event_unref(event);
 }
 
-static const struct {
+static const struct meaning {
 	const char *written, *name;
 	unsigned levels, flags;
 	size_t parts;
@@ -107,19 +108,44 @@ static const struct {
 	  EVENT_PROBE | EVENT_ROOT_ONLY | EVENT_KERNEL_ONLY, 1 },
 };
 
+static void assert_meaning(const struct meaning *meaning)
+{
+	struct event *event = resolve(meaning->written), *again = resolve(event->name);
+
+	ck_assert_str_eq(event->name, meaning->name);
+	ck_assert_msg(event->levels == meaning->levels && event->flags == meaning->flags &&
+			      event->part_count == meaning->parts,
+		      "%s: levels %u, flags %#x, %zu parts", meaning->written, event->levels,
+		      event->flags, event->part_count);
+	ck_assert_msg(event_same(event, again) && !again->levels, "%s reads back as another",
+		      meaning->written);
+	event_unref(event);
+	event_unref(again);
+}
+
 START_TEST(a_name_has_its_flags_and_reads_back)
 {
 	make_server();
-	struct event *event = resolve(meanings[_i].written), *again = resolve(event->name);
+	for (size_t i = 0; i < ARRAY_LEN(meanings); i++)
+		assert_meaning(&meanings[i]);
+}
+END_TEST
 
-	ck_assert_str_eq(event->name, meanings[_i].name);
-	ck_assert_uint_eq(event->levels, meanings[_i].levels);
-	ck_assert_uint_eq(event->flags, meanings[_i].flags);
-	ck_assert_uint_eq(event->part_count, meanings[_i].parts);
-	ck_assert(event_same(event, again));
-	ck_assert_uint_eq(again->levels, 0);
+static void assert_note(const char *name, const char *words)
+{
+	struct event *event = resolve(name);
+
+	ck_assert_msg(event->note && strstr(event->note, words), "%s has no warning", name);
 	event_unref(event);
-	event_unref(again);
+}
+
+START_TEST(a_name_that_may_mislead_has_a_warning)
+{
+	make_server();
+	assert_note("cpu/event=0x3c,freq=9/", "is ignored");
+	assert_note("INST_RETIRED:ANY_P:period=9", "is ignored");
+	assert_note("L2-loads", "last-level");
+	assert_note("dummy", "stays at zero");
 }
 END_TEST
 
@@ -154,6 +180,7 @@ static const struct {
 	{ "msr/odd/", EOPNOTSUPP, "scale" },
 	{ "msr/far=1/", EOPNOTSUPP, "config3" },
 	{ "msr/bad=1/", EOPNOTSUPP, "unknown format" },
+	{ "untyped/config=1/", EOPNOTSUPP, "no type" },
 	{ "hv/busy/", EINVAL, "needs a value for core" },
 	{ "ticks", EINVAL, "write PMU/EVENT/" },
 	{ "uncore_imc_1/reads/", EOPNOTSUPP, "no uncore_imc_1 PMU" },
@@ -175,26 +202,51 @@ static const struct {
 	{ "kprobe:schedule x=@jiffies", EINVAL, "kprobe:SYMBOL" },
 };
 
-START_TEST(a_refusal_gives_its_reason)
+static void assert_refused(const char *name, int code, const char *reason)
 {
 	struct error err;
 
+	ck_assert_msg(!names_resolve(name, &root, &err), "%s was accepted", name);
+	ck_assert_msg(err.code == code && strstr(err.text, reason), "%s: %d %s", name, err.code,
+		      err.text);
+}
+
+START_TEST(a_refusal_gives_its_reason)
+{
 	make_server();
-	ck_assert_msg(!names_resolve(refusals[_i].name, &root, &err), "%s", refusals[_i].name);
-	ck_assert_msg(err.code == refusals[_i].code && strstr(err.text, refusals[_i].reason),
-		      "%s: %d %s", refusals[_i].name, err.code, err.text);
+	for (size_t i = 0; i < ARRAY_LEN(refusals); i++)
+		assert_refused(refusals[i].name, refusals[i].code, refusals[i].reason);
 }
 END_TEST
 
-START_TEST(a_name_is_limited_in_length)
+START_TEST(counts_of_different_scales_are_not_summed)
+{
+	make_server();
+	sysroot_add("uncore_imc_10/events/Reads.scale=0.5", NULL);
+	assert_refused("imc/reads/", EINVAL, "different scales");
+	sysroot_add("uncore_imc_10/events/Reads.scale=0.25", "uncore_imc_10/events/Reads.unit=KiB",
+		    NULL);
+	assert_refused("imc/reads/", EINVAL, "different scales");
+}
+END_TEST
+
+START_TEST(a_name_is_limited_in_length_and_in_terms)
 {
 	char name[MAX_EVENT_NAME + 2] = "";
-	struct error err;
 
+	make_server();
 	memset(name, 'x', MAX_EVENT_NAME);
-	ck_assert(!names_resolve(name, &root, &err) && err.code == EINVAL);
+	assert_refused(name, EINVAL, "unknown event");
 	name[MAX_EVENT_NAME] = 'x';
-	ck_assert(!names_resolve(name, &root, &err) && err.code == E2BIG);
+	assert_refused(name, E2BIG, "512 bytes");
+
+	char *end = stpcpy(name, "cpu/edge");
+	for (int terms = 1; terms < MAX_EVENT_TERMS; terms++)
+		end = stpcpy(end, ",edge");
+	stpcpy(end, "/");
+	event_unref(resolve(name));
+	stpcpy(end, ",edge/");
+	assert_refused(name, E2BIG, "32 terms");
 }
 END_TEST
 
@@ -259,6 +311,8 @@ START_TEST(a_package_event_opens_once_for_what_the_cpus_touch)
 	assert_cpus("msr/margin/", 0, "1-7", "1-7");
 	sysroot_add("uncore_imc_0/cpumask=1,2", NULL); /* as when CPU 0 goes offline */
 	assert_cpus("imc/reads/", 0, "5", "1");
+	sysroot_add("cstate_core/cpumask=0-7", NULL); /* one for each thread */
+	assert_cpus("cstate_core/ticks/", 0, "5,6", "5-6");
 }
 END_TEST
 
@@ -304,20 +358,30 @@ static const struct {
 	{ "printk:console", "msg ~ \"*ffff*\"", 0, EPERM },
 	{ "sched:sched_wak*", "pid == 1", 0, EPERM },
 	{ "sched:sched_switch", "prev_pid == 1) || (prev_pid != 1", EINVAL, EINVAL },
+	{ "sched:sched_switch", "prev_comm == \"a", EINVAL, EINVAL },
 	{ "cs", "pid == 1", EINVAL, EINVAL },
 };
 
+static void assert_filter(const struct event *event, const char *filter,
+			  const struct caller *caller, int code)
+{
+	struct error err = { 0 };
+	const int result = filter_check(event, filter, caller, &err);
+
+	ck_assert_msg((result ? err.code : 0) == code, "%s, for %u: %s", filter, caller->uid,
+		      result ? err.text : "accepted");
+}
+
 START_TEST(a_filter_keeps_addresses_from_users)
 {
-	struct error err;
-
 	need_root();
-	struct event *event = resolve(filters[_i].event);
-	ck_assert_int_eq(filter_check(event, filters[_i].filter, &root, &err) ? err.code : 0,
-			 filters[_i].for_root);
-	ck_assert_int_eq(filter_check(event, filters[_i].filter, &user, &err) ? err.code : 0,
-			 filters[_i].for_user);
-	event_unref(event);
+	for (size_t i = 0; i < ARRAY_LEN(filters); i++) {
+		struct event *event = resolve(filters[i].event);
+
+		assert_filter(event, filters[i].filter, &root, filters[i].for_root);
+		assert_filter(event, filters[i].filter, &user, filters[i].for_user);
+		event_unref(event);
+	}
 	names_finish();
 }
 END_TEST
@@ -357,15 +421,17 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-	tcase_add_loop_test(tests, a_name_has_its_flags_and_reads_back, 0, ARRAY_LEN(meanings));
-	tcase_add_loop_test(tests, a_refusal_gives_its_reason, 0, ARRAY_LEN(refusals));
-	tcase_add_test(tests, a_name_is_limited_in_length);
+	tcase_add_test(tests, a_name_has_its_flags_and_reads_back);
+	tcase_add_test(tests, a_name_that_may_mislead_has_a_warning);
+	tcase_add_test(tests, a_refusal_gives_its_reason);
+	tcase_add_test(tests, counts_of_different_scales_are_not_summed);
+	tcase_add_test(tests, a_name_is_limited_in_length_and_in_terms);
 	tcase_add_test(tests, sysfs_gives_scale_unit_and_defaults);
 	tcase_add_test(tests, an_alias_is_not_taken_for_a_raw_code);
 	tcase_add_test(tests, a_unit_mask_is_not_taken_for_a_modifier);
 	tcase_add_test(tests, a_package_event_opens_once_for_what_the_cpus_touch);
 	tcase_add_test(tests, a_hybrid_has_a_part_for_each_core_type);
 	tcase_add_test(tests, a_list_splits_outside_terms);
-	tcase_add_loop_test(tests, a_filter_keeps_addresses_from_users, 0, ARRAY_LEN(filters));
+	tcase_add_test(tests, a_filter_keeps_addresses_from_users);
 	tcase_add_test(tests, a_field_scatters_its_value_over_any_bits);
 }

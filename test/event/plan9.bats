@@ -2,8 +2,8 @@
 load ../support/pmcfs
 load machines
 
-is_refused() {
-	matches "$(describe "$1")" '^EOPNOTSUPP: .*Plan 9'
+are_refused() {
+	equal "$(describe "$@" | grep -c '^EOPNOTSUPP: .*Plan 9')" $#
 }
 
 # The count is of the calls made on core 0, in the form that Plan 9's rdpmc reads.
@@ -52,25 +52,21 @@ counts_calls() {
 	equal "$(describe 'L2 miss' 'l2   MISS' '0x7e 0xf' | uniq)" 'type=4 config=0xf7e'
 	equal "$(describe 'L3 miss core 2' '0x4e1 0x43' | uniq)" 'type=4 config=0x4000043e1'
 	equal "$(describe 'data miss' 'DC miss' | uniq)" 'type=4 config=0x41'
-	is_refused 'IL2 miss'
+	are_refused 'IL2 miss'
 	machine sandy-bridge
 	equal "$(describe 'L2 miss')" 'type=4 config=0x824'
 	equal "$(describe 'LLC miss')" "$(describe cache-misses)"
-	is_refused 'DRAM access'
+	are_refused 'DRAM access'
 }
 
 @test "a later CPU gets its own event or a refusal, never an old code" {
-	local name
 	machine zen3
 	equal "$(describe 'L2 miss')" 'type=4 config=0x964'
 	equal "$(describe 'DC access')" "$(describe L1-dcache-loads)"
-	for name in 'locked instr' 'DC miss' 'DC evicted' 'DRAM access' 'L3 miss' 'LLC miss' 'mem ops'; do
-		is_refused "$name"
-	done
+	are_refused 'locked instr' 'DC miss' 'DC evicted' 'DRAM access' 'L3 miss' 'LLC miss' 'mem ops'
 	machine sapphire-rapids
 	equal "$(describe 'L2 miss')" 'type=4 config=0x3f24'
-	is_refused 'DTLB walk cycles'
-	is_refused 'IC refill from L2'
+	are_refused 'DTLB walk cycles' 'IC refill from L2'
 }
 
 @test "a longer name is not taken for a shorter one" {

@@ -1,4 +1,4 @@
-# Listings and presets through a mount. In a double, a PMU has the software PMU's type, so that its
+# Presets and figures through a mount. In a double, a PMU has the software PMU's type, so that its
 # events are really counted: event 0 is cpu-clock, 1 task-clock, 2 page-faults, 5 minor-faults.
 load ../support/pmcfs
 load machines
@@ -12,77 +12,6 @@ figure_is() {
 
 has_counted() {
 	[ "$(count "$1")" -gt "$2" ]
-}
-
-@test "set accepts what ctrdesc lists, and events has a row for each" {
-	local name
-	mount_pmcfs
-	# Each tracepoint takes the kernel long to close, so one in a hundred stands for them.
-	while read -r name; do
-		echo "set $name" >core0000/ctr00ctl
-	done < <(awk '!/^[a-z0-9_]+:[a-z]/ || NR % 100 == 0' ctrdesc)
-	equal "$(sort ctrdesc | uniq -d)" ''
-	equal "$(wc -l <events)" $(($(wc -l <ctrdesc) + 1))
-	matches "$(cat ctrdesc)" '^sched:sched_switch$'
-	matches "$(cat ctrdesc)" '^task switch$'
-}
-
-@test "every listed name resolves, on this machine and on others" {
-	local name names
-	need_root
-	for name in host skylake zen3 broadwell-2s; do
-		machine "$name"
-		mapfile -t names < <(describe -l)
-		between "${#names[@]}" 100 100000
-		describe "${names[@]}" >"$WORK/out" || fail "$(grep -v ^type "$WORK/out")"
-	done
-}
-
-@test "a machine without a PMU lists no hardware, and refuses it with the reason" {
-	new_machine
-	mount_pmcfs -o sysroot="$SYSROOT"
-	not grep -Ex 'cycles|LLC-loads|instr' ctrdesc
-	refuses EOPNOTSUPP all/ctr00ctl 'set cycles' 'needs a hardware PMU'
-	refuses EOPNOTSUPP all/ctl 'preset ipc' 'needs cycles'
-	refuses EOPNOTSUPP all/ctl 'preset power' 'needs power/energy-pkg/'
-	refuses EINVAL all/ctl 'preset icp' 'default ipc'
-	refuses EINVAL all/ctr00ctl 'set page-fualts' 'did you mean page-faults'
-	matches "$(cat info)" '^presets +default sched$'
-}
-
-@test "a captured server's PMUs, events and presets show through a mount" {
-	machine broadwell-2s
-	mount_pmcfs -o sysroot="$SYSROOT"
-	matches "$(cat events)" '^uncore_imc/cas_count_read/ .* MiB '
-	matches "$(cat events)" '^power/energy-pkg/ .* Joules '
-	matches "$(cat ctrdesc)" '^LONGEST_LAT_CACHE:MISS$'
-	not grep -E 'intel_pt|\.scale' ctrdesc
-	matches "$(cat info)" 'uncore_cbox_9'
-	matches "$(cat info)" '^presets .* memory power topdown$'
-}
-
-@test "each machine gets its own recipe" {
-	machine sapphire-rapids
-	matches "$(describe -p topdown)" '^cpu/topdown-retiring/,'
-	machine zen4
-	matches "$(describe -p topdown)" 'de_src_op_disp.all'
-	machine zen3
-	matches "$(describe -p topdown)" '^EOPNOTSUPP: preset topdown needs cpu/topdown-retiring/'
-	machine broadwell-2s
-	matches "$(describe -p topdown)" '^cpu/topdown-total-slots/,'
-	equal "$(describe -p memory)" uncore_imc/cas_count_read/,uncore_imc/cas_count_write/
-	machine zen4
-	pmu amd_umc_0 type=12 cpumask=0 format/event=config:0-7 format/rdwrmask=config:8-9
-	equal "$(describe -p memory)" amd_umc/event=0xa,rdwrmask=1/,amd_umc/event=0xa,rdwrmask=2/
-}
-
-@test "a preset shares its slots only if the kernel will not take them as one group" {
-	new_machine
-	pmu cpu type=1 format/event=config:0-7 events/topdown-{total-slots,slots-issued}=event=2 \
-		events/topdown-{slots-retired,fetch-bubbles,recovery-bubbles}=event=5
-	matches "$(describe -p topdown)" 'recovery-bubbles/$'
-	pmu cpu events/topdown-recovery-bubbles=event=99
-	matches "$(describe -p topdown)" 'recovery-bubbles/; share$'
 }
 
 @test "the default preset works, and reports the CPUs that a process used" {

@@ -31,17 +31,49 @@ probes_are() {
 	equal "$(new_probes | wc -l)" "$1"
 }
 
+# add_functions NAME ADDRESS...: gives the subject static functions of one name.
+add_functions() {
+	local name=$1 text address options=()
+	shift
+	text=0x$(objdump -h "$SUBJECT" | awk '$2 == ".text" { print $4 }')
+	for address; do
+		options+=(--add-symbol "$name=.text:$((address - text)),local,function")
+	done
+	objcopy "${options[@]}" "$SUBJECT"
+}
+
+# Writes a copy of the subject whose names of symbols claim 512 MiB, and have room for them.
+inflate_symbols() {
+	local headers index
+	headers=$(readelf -h "$SUBJECT" | awk '/Start of section headers/ { print $5 }')
+	index=$(readelf -SW "$SUBJECT" | sed -n 's/^ *\[ *\([0-9]*\)\] \.strtab .*/\1/p')
+	cp "$SUBJECT" "$1"
+	printf '\0\0\0\x20' | dd of="$1" bs=1 seek=$((headers + 64 * index + 32)) conv=notrunc status=none
+	truncate -s 1G "$1"
+}
+
 device_interrupts() {
 	awk 'NR == 1 { cpus = NF } $1 ~ /^[0-9]+:$/ { for (i = 2; i <= cpus + 1; i++) sum += $i }
 		END { print sum + 0 }' /proc/interrupts
 }
 
-@test "uprobes count calls and returns exactly" {
-	measure a "set uprobe:$SUBJECT:counted,uprobe:$SUBJECT:peek,uretprobe:$SUBJECT:counted" \
-		"$SUBJECT" calls 500
-	count_is bank/a/ctr00 500
-	count_is bank/a/ctr01 1000
-	count_is bank/a/ctr02 500
+@test "uprobes count calls and returns exactly, however they are spelt" {
+	local offset names=("uprobe:$SUBJECT:"{counted,peek,counted%return,peek+0})
+	offset=$(objdump -dF "$SUBJECT" | sed -n 's/^[0-9a-f]* <peek> (File Offset: \(.*\)):$/\1/p')
+	names+=("uretprobe:$SUBJECT:counted" "uprobe:$SUBJECT:$offset")
+	measure a "set $(IFS=, && echo "${names[*]}")" "$SUBJECT" calls 500
+	equal "$(cell bank/a/stat count | xargs)" '500 1000 500 1000 500 1000'
+}
+
+@test "static functions of one name are summed, each once, up to a limit" {
+	local main
+	main=$(address_of main)
+	add_functions twin "$(address_of counted)" "$(address_of peek)" "$(address_of peek)"
+	# shellcheck disable=SC2046 # a word for each address
+	add_functions crowd $(seq $((main)) $((main + 16)))
+	measure a "set uprobe:$SUBJECT:twin" "$SUBJECT" calls 100
+	count_is bank/a/ctr00 300
+	refuses E2BIG all/ctr00ctl "set uprobe:$SUBJECT:crowd" 'more than 16'
 }
 
 @test "a probed program can fork, and its children count" {
@@ -49,11 +81,16 @@ device_interrupts() {
 	count_is bank/a/ctr00 600
 }
 
-@test "a uprobe finds a function in a stripped library" {
+@test "a uprobe finds a function in a stripped library, in its present version alone" {
 	local libc
 	libc=$(ldd "$SUBJECT" | awk '/libc\.so/ { print $3 }')
 	measure a "set uprobe:$libc:eventfd" "$SUBJECT" allocs 70
 	count_is bank/a/ctr00 70
+	refuses EOPNOTSUPP all/ctr00ctl "set uprobe:$libc:memcpy" 'picks a function'
+	equal "$(nm -D "$libc" | awk '$3 ~ /^glob@/ && !seen[$1]++' | wc -l)" 2
+	note_probes
+	echo "set uprobe:$libc:glob" >all/ctr00ctl
+	probes_are 1
 }
 
 @test "a uprobe counts machine-wide, and setting it again by another path keeps the count" {
@@ -66,6 +103,9 @@ device_interrupts() {
 
 @test "a bad uprobe is refused with its reason" {
 	head -c 2000 "$SUBJECT" >"$WORK/cut"
+	inflate_symbols "$WORK/huge"
+	refuses EINVAL all/ctr00ctl "set uprobe:$WORK/huge:counted" 'at most 256 MiB'
+	refuses EINVAL all/ctr00ctl "set uprobe:$SUBJECT:counted+x" 'not an offset'
 	refuses EINVAL all/ctr00ctl "set uprobe:$SUBJECT:nothing" 'defines no function nothing'
 	refuses EINVAL all/ctr00ctl "set uprobe:$SUBJECT:watched" 'defines no function'
 	refuses EINVAL all/ctr00ctl "set uprobe:$SUBJECT:0x7fffffff" 'past the end'
@@ -111,8 +151,8 @@ device_interrupts() {
 	chmod 755 "$SUBJECT"
 	install -m 700 "$SUBJECT" "$WORK/secret"
 	as_user nobody mkdir bank/u
-	as_user nobody sh -c "echo 'pid self; set uprobe:$SUBJECT:counted; enable' >bank/u/ctl &&
-		exec $SUBJECT calls 25"
+	as_user nobody sh -c "echo 'pid self; set uprobe:$SUBJECT:counted; filter common_pid > 0; enable' \
+		>bank/u/ctl && exec $SUBJECT calls 25"
 	count_is bank/u/ctr00 25
 	refuses -u nobody EACCES bank/u/ctr01ctl "set uprobe:$WORK/secret:counted"
 	refuses -u nobody EPERM bank/u/ctr01ctl "set uprobe:$SUBJECT:counted+4" 'only root'
@@ -148,6 +188,7 @@ device_interrupts() {
 	measure a 'set syscalls:sys_*_eventfd2' "$SUBJECT" allocs 50
 	count_is bank/a/ctr00 100
 	refuses EINVAL all/ctr00ctl 'set s*:*_exit' 'name one system'
+	refuses E2BIG all/ctr00ctl 'set syscalls:*' 'at most 32'
 }
 
 @test "the warnings about levels are true" {
