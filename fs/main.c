@@ -16,6 +16,10 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+enum {
+	ROOMY_DESCRIPTORS = 8000
+};
+
 static void follow_cpus(int lost_cpu)
 {
 	for (struct home *home = NULL; (home = tree_next(home));)
@@ -50,6 +54,9 @@ static void raise_descriptor_limit(void)
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
+	/* Once there are threads, each doubling of the kernel's table stalls a command for 10 ms.
+	 */
+	close(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, ROOMY_DESCRIPTORS));
 }
 
 /* Returns in the child, with a pipe for a byte that says it is ready. The parent waits for that. */

@@ -1,6 +1,7 @@
 /*
  * floor -f DIR [-o threads]: the least that a FUSE server can do to serve CPU 0's page faults as
- * DIR/ctr00, on one thread or on libfuse's pool.
+ * DIR/ctr00, on one thread or on libfuse's pool. A write that starts with e enables them, and any
+ * other disables them. It asks not to hear of closes.
  */
 #include "test/bench/counter.h"
 
@@ -9,6 +10,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 enum {
 	COUNT_INODE = FUSE_ROOT_ID + 1,
@@ -19,7 +21,7 @@ static int counter;
 
 static struct stat attributes(fuse_ino_t inode)
 {
-	mode_t mode = inode == COUNT_INODE ? S_IFREG | 0400 : S_IFDIR | 0500;
+	mode_t mode = inode == COUNT_INODE ? S_IFREG | 0600 : S_IFDIR | 0500;
 
 	return (struct stat){ .st_ino = inode, .st_mode = mode, .st_nlink = 1 };
 }
@@ -67,6 +69,16 @@ static void floor_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t 
 	fuse_reply_buf(request, text, length < size ? length : size);
 }
 
+static void floor_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size_t size,
+			off_t offset, struct fuse_file_info *file)
+{
+	(void)inode;
+	(void)offset;
+	(void)file;
+	ioctl(counter, *bytes == 'e' ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	fuse_reply_write(request, size);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct fuse_lowlevel_ops operations = {
@@ -74,6 +86,7 @@ int main(int argc, char **argv)
 		.getattr = floor_getattr,
 		.open = floor_open,
 		.read = floor_read,
+		.write = floor_write,
 	};
 	struct fuse_args arguments = FUSE_ARGS_INIT(1, argv);
 

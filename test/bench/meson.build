@@ -4,13 +4,15 @@ floor = executable(
   dependencies: dependency('fuse3'),
   include_directories: top,
 )
-benchmark(
-  'read',
-  executable('bench-read', 'read.c', dependencies: bench),
-  args: floor.full_path(),
-  kwargs: bench_test + {'depends': [test_programs, floor]},
-)
-foreach name : ['shell', 'daemon', 'scale']
+foreach name : ['read', 'shell']
+  benchmark(
+    name,
+    executable('bench-' + name, name + '.c', dependencies: bench),
+    args: floor.full_path(),
+    kwargs: bench_test + {'depends': [test_programs, floor]},
+  )
+endforeach
+foreach name : ['daemon', 'scale']
   benchmark(name, executable('bench-' + name, name + '.c', dependencies: bench), kwargs: bench_test)
 endforeach
 

@@ -1,6 +1,5 @@
 /* Time and memory at ten times the usual number of banks, and of threads. */
 #include "pmc/base/array.h"
-#include "pmc/base/clock.h"
 #include "test/bench/counter.h"
 #include "test/support/bench.h"
 
@@ -12,12 +11,13 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
 	FEW = 100,
 	MANY = 1000,
-	ROUNDS = 3,
+	ROUNDS = 7,
 	/* Ten times the work, and a fifth more for caches and noise. */
 	GROWTH_LIMIT = 12,
 };
@@ -25,6 +25,7 @@ enum {
 enum figure {
 	BUILD,
 	READ,
+	FOLLOW,
 	REMOVE,
 	MEMORY,
 	FIGURES,
@@ -47,11 +48,13 @@ static const char *bank_path(unsigned index)
 	return path;
 }
 
+/* Rare events, because a thousand counters of a common one make each of those cost a thousandfold.
+ */
 static void make_bank(unsigned index, const char *target)
 {
 	if (mkdir(bank_path(index), 0755) != 0)
 		err(1, "mkdir");
-	bench_write("ctl", "%s %s; set page-faults,context-switches; enable\n", bank_path(index),
+	bench_write("ctl", "%s %s; set major-faults,alignment-faults; enable\n", bank_path(index),
 		    target);
 }
 
@@ -84,7 +87,7 @@ static void open_raw_events(void *size)
 	files.rlim_cur = files.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &files);
 	for (unsigned i = 0; i < count; i++) {
-		fds[i] = counter_open(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS);
+		fds[i] = counter_open(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ);
 		if (fds[i] < 0)
 			err(1, "perf_event_open");
 	}
@@ -92,35 +95,40 @@ static void open_raw_events(void *size)
 		close(fds[i]);
 }
 
-static pid_t sleeper;
+static pid_t sleepers[MANY];
 
-static void start_sleeper(unsigned size)
+static void start_sleepers(unsigned size)
 {
-	(void)size;
-	sleeper = fork();
-	if (sleeper < 0)
-		err(1, "fork");
-	if (sleeper > 0)
-		return;
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	for (;;)
-		pause();
-}
-
-static void end_sleeper(unsigned size)
-{
-	(void)size;
-	kill(sleeper, SIGKILL);
-	waitpid(sleeper, NULL, 0);
+	for (unsigned i = 0; i < size; i++) {
+		sleepers[i] = fork();
+		if (sleepers[i] < 0)
+			err(1, "fork");
+		if (sleepers[i] > 0)
+			continue;
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		for (;;)
+			pause();
+	}
 }
 
 static void make_process_banks(unsigned size)
 {
 	char target[32];
 
-	snprintf(target, sizeof(target), "pid %d", sleeper);
-	for (unsigned i = 0; i < size; i++)
+	for (unsigned i = 0; i < size; i++) {
+		snprintf(target, sizeof(target), "pid %d", sleepers[i]);
 		make_bank(i, target);
+	}
+}
+
+/* The pause keeps the daemon from hearing of several at once. */
+static void end_sleepers(unsigned size)
+{
+	for (unsigned i = 0; i < size; i++) {
+		kill(sleepers[i], SIGKILL);
+		waitpid(sleepers[i], NULL, 0);
+		usleep(1000);
+	}
 }
 
 static pthread_t threads[MANY];
@@ -160,23 +168,36 @@ static void detach(unsigned size)
 	remove_banks(1);
 }
 
+static double microseconds(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
 /* Each round has a daemon of its own, because memory that was freed stays resident. */
 static void run_round(const struct load *load, unsigned size, double figures[][ROUNDS], int round)
 {
 	struct bench_mount *mount = bench_mount(NULL);
+	clockid_t daemon_clock;
 
+	clock_getcpuclockid(mount->daemon, &daemon_clock);
 	make_cpu_banks(1);
 	remove_banks(1);
 	if (load->prepare)
 		load->prepare(size);
 	for (int step = BUILD; step < MEMORY; step++) {
+		const clockid_t clock = step == FOLLOW ? daemon_clock : CLOCK_MONOTONIC;
+
 		if (step == REMOVE)
 			figures[MEMORY][round] = bench_process_status(mount->daemon, "RssAnon");
 
-		uint64_t start = clock_now_ns();
+		const double start = microseconds(clock);
 
-		load->step[step](size);
-		figures[step][round] = (double)(clock_now_ns() - start) / NS_PER_US;
+		if (load->step[step])
+			load->step[step](size);
+		figures[step][round] = microseconds(clock) - start;
 	}
 	if (load->finish)
 		load->finish(size);
@@ -185,7 +206,8 @@ static void run_round(const struct load *load, unsigned size, double figures[][R
 
 static void measure(const struct load *load)
 {
-	static const char *const names[FIGURES] = { "set up", "read stat", "remove", "heap" };
+	static const char *const names[FIGURES] = { "set up", "read stat", "hear of each exit",
+						    "remove", "heap" };
 	double few[FIGURES][ROUNDS];
 	double many[FIGURES][ROUNDS];
 	char work[64];
@@ -195,6 +217,8 @@ static void measure(const struct load *load)
 		run_round(load, MANY, many, round);
 	}
 	for (int figure = BUILD; figure < FIGURES; figure++) {
+		if (figure < MEMORY && !load->step[figure])
+			continue;
 		snprintf(work, sizeof(work), "1,000 %s: %s", load->name, names[figure]);
 		bench_ratio(work, bench_median(many[figure], ROUNDS), "100",
 			    bench_median(few[figure], ROUNDS), figure == MEMORY ? "kB" : "us",
@@ -206,19 +230,19 @@ int main(void)
 {
 	static const struct load loads[] = {
 		{ "process banks",
-		  start_sleeper,
-		  { make_process_banks, read_stat, remove_banks },
-		  end_sleeper,
+		  start_sleepers,
+		  { make_process_banks, read_stat, end_sleepers, remove_banks },
+		  NULL,
 		  GROWTH_LIMIT },
 		{ "threads",
 		  start_threads,
-		  { attach, read_stat, detach },
+		  { attach, read_stat, NULL, detach },
 		  end_threads,
 		  GROWTH_LIMIT },
 		/* For each event that starts on a CPU, the kernel restarts all the others there. */
 		{ "banks on CPU 0",
 		  NULL,
-		  { make_cpu_banks, read_stat, remove_banks },
+		  { make_cpu_banks, read_stat, NULL, remove_banks },
 		  NULL,
 		  BENCH_NO_TARGET },
 	};

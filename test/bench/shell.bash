@@ -1,5 +1,6 @@
 #!/bin/bash
-# shell.bash JOB: run in a mount, prints the mean microseconds that one of these jobs takes bash.
+# shell.bash JOB [CTL | PERF-OPTION...]: run in a mount, prints the mean microseconds that one of
+# these jobs takes bash.
 set -eu
 
 # repeat N COMMAND
@@ -32,8 +33,8 @@ plain_switch() {
 }
 
 open_switch() {
-	echo enable >core0000/ctr01ctl
-	echo disable >core0000/ctr01ctl
+	echo enable >"$ctl"
+	echo disable >"$ctl"
 }
 
 perf_switch() {
@@ -48,17 +49,18 @@ start_perf() {
 	mkfifo "$fifos/control" "$fifos/ack"
 	exec 3<>"$fifos/control" 4<>"$fifos/ack"
 	rm -r "$fifos"
-	perf stat -C 0 -e page-faults -D -1 --control fd:3,4 2>/dev/null >&2 &
+	perf stat "$@" -D -1 --control fd:3,4 2>/dev/null >&2 &
 	trap 'kill $!' EXIT
 	perf_switch
 }
 
+ctl=${2:-}
 case $1 in
 read_around) repeat 200 read_around ;;
 perf_around) repeat 3 perf_around ;;
-write_switch) repeat 200 write_switch 3>core0000/ctr01ctl ;;
-plain_switch) repeat 200 plain_switch >core0000/ctr01ctl ;;
+write_switch) repeat 200 write_switch 3>"$ctl" ;;
+plain_switch) repeat 200 plain_switch >"$ctl" ;;
 open_switch) repeat 200 open_switch ;;
-perf_switch) start_perf && repeat 200 perf_switch ;;
+perf_switch) start_perf "${@:2}" && repeat 200 perf_switch ;;
 *) exit 2 ;;
 esac
