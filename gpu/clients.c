@@ -8,12 +8,9 @@
 #include <string.h>
 
 struct request {
-	struct errand errand;
 	struct census *census;
 	struct caller caller;
 	struct client_rows rows;
-	int result;
-	struct error failure;
 };
 
 struct census *census_create(struct card *card, struct error *err)
@@ -132,9 +129,11 @@ static void name_processes(struct client_rows *rows)
 	}
 }
 
-static int take(struct census *census, const struct caller *caller, struct client_rows *rows,
-		struct error *err)
+static int take_census(void *job, struct error *err)
 {
+	struct request *request = job;
+	struct census *census = request->census;
+	struct client_rows *rows = &request->rows;
 	const struct card *card = census->card;
 	const bool is_nvidia = card_driver_is(card, "nvidia");
 	const enum card_state state = card_state(card, err);
@@ -154,50 +153,29 @@ static int take(struct census *census, const struct caller *caller, struct clien
 	qsort(rows->rows, rows->count, sizeof(*rows->rows), compare_holders);
 	if (keep_rising(census, rows, err) < 0)
 		return -1;
-	keep_once(rows, caller);
+	keep_once(rows, &request->caller);
 	name_processes(rows);
 	return 0;
 }
 
-static void run_request(struct errand *errand)
+static void discard_rows(void *job)
 {
-	struct request *request = CONTAINER_OF(errand, struct request, errand);
-
-	request->result =
-		take(request->census, &request->caller, &request->rows, &request->failure);
-}
-
-static void free_request(struct errand *errand)
-{
-	struct request *request = CONTAINER_OF(errand, struct request, errand);
+	struct request *request = job;
 
 	free(request->rows.rows);
-	free(request);
 }
 
 int gpu_clients(struct source *source, const struct caller *caller, struct client_rows *rows,
 		struct error *err)
 {
 	struct census *census = CONTAINER_OF(source, struct card, source)->census;
-	struct request *request = malloc(sizeof(*request));
+	struct request request = { .census = census, .caller = *caller };
 
-	if (!request)
-		return fail_memory(err);
-	*request = (struct request){ .errand = { .run = run_request, .undo = free_request },
-				     .census = census,
-				     .caller = *caller };
-	const enum lane_result result =
-		lane_call(&census->lane, &request->errand, LANE_SETUP_LIMIT_S, err);
-	if (result == LANE_ABANDONED)
+	if (lane_run(&census->lane, take_census, discard_rows, &request, sizeof(request), err) <
+	    0) {
+		discard_rows(&request);
 		return -1;
-
-	const bool taken = result == LANE_DONE && request->result == 0;
-	if (taken) {
-		*rows = request->rows;
-		request->rows.rows = NULL;
-	} else if (result == LANE_DONE) {
-		*err = request->failure;
 	}
-	free_request(&request->errand);
-	return taken ? 0 : -1;
+	*rows = request.rows;
+	return 0;
 }

@@ -172,7 +172,7 @@ static void run_close(struct errand *errand)
 static int call(struct meter_counter *self, struct errand *errand, unsigned limit_s,
 		struct error *err)
 {
-	if (lane_call(&self->tap.card->lane, errand, limit_s, err) != LANE_DONE) {
+	if (lane_call(&self->tap.card->lane, errand, limit_s, err) < 0) {
 		self->has_baseline = false;
 		return -1;
 	}

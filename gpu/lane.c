@@ -1,7 +1,26 @@
 #include "gpu/lane.h"
 
+#include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum outcome {
+	DONE,
+	REFUSED,   /* the errand did not run, and is the caller's again */
+	ABANDONED, /* it is still running, and `undo` will follow */
+};
+
+struct copied_job {
+	struct errand errand;
+	int (*work)(void *job, struct error *err);
+	void (*discard)(void *job);
+	int result;
+	struct error failure;
+	max_align_t job[];
+};
 
 void lane_init(struct lane *lane)
 {
@@ -88,30 +107,76 @@ int lane_open(struct lane *lane, struct error *err)
 	return code == 0 ? 0 : fail_errno(err, "cannot start a thread for the card");
 }
 
-static enum lane_result call_locked(struct lane *lane, struct errand *errand, unsigned limit_s,
-				    struct error *err)
+static enum outcome submit_locked(struct lane *lane, struct errand *errand, unsigned limit_s)
 {
-	if (!lane->overdue) {
-		enqueue(lane, errand);
-		if (await(lane, errand, limit_s))
-			return LANE_DONE;
-		lane->unwanted |= !errand->queued;
+	if (lane->overdue)
+		return REFUSED;
+	enqueue(lane, errand);
+	if (await(lane, errand, limit_s))
+		return DONE;
+	if (errand->queued) {
+		dequeue(lane, errand);
+		return REFUSED;
 	}
-	error_set(err, ETIMEDOUT, "the card's driver is not answering; try again later");
-	if (lane->unwanted && lane->running == errand)
-		return LANE_ABANDONED;
-	dequeue(lane, errand);
-	return LANE_REFUSED;
+	lane->unwanted = true;
+	return ABANDONED;
 }
 
-enum lane_result lane_call(struct lane *lane, struct errand *errand, unsigned limit_s,
+static enum outcome submit(struct lane *lane, struct errand *errand, unsigned limit_s,
 			   struct error *err)
 {
 	if (lane_open(lane, err) < 0)
-		return LANE_REFUSED;
+		return REFUSED;
 	pthread_mutex_lock(&lane->lock);
-	const enum lane_result result = call_locked(lane, errand, limit_s, err);
+	const enum outcome outcome = submit_locked(lane, errand, limit_s);
 	pthread_mutex_unlock(&lane->lock);
+	if (outcome != DONE)
+		error_set(err, ETIMEDOUT, "the card's driver is not answering; try again later");
+	return outcome;
+}
+
+int lane_call(struct lane *lane, struct errand *errand, unsigned limit_s, struct error *err)
+{
+	return submit(lane, errand, limit_s, err) == DONE ? 0 : -1;
+}
+
+static void run_copy(struct errand *errand)
+{
+	struct copied_job *copy = CONTAINER_OF(errand, struct copied_job, errand);
+
+	copy->result = copy->work(copy->job, &copy->failure);
+}
+
+static void discard_copy(struct errand *errand)
+{
+	struct copied_job *copy = CONTAINER_OF(errand, struct copied_job, errand);
+
+	if (copy->discard)
+		copy->discard(copy->job);
+	free(copy);
+}
+
+int lane_run(struct lane *lane, int (*work)(void *job, struct error *err),
+	     void (*discard)(void *job), void *job, size_t size, struct error *err)
+{
+	struct copied_job *copy = malloc(sizeof(*copy) + size);
+
+	if (!copy)
+		return fail_memory(err);
+	*copy = (struct copied_job){ .errand = { .run = run_copy, .undo = discard_copy },
+				     .work = work,
+				     .discard = discard,
+				     .result = -1 };
+	memcpy(copy->job, job, size);
+
+	const enum outcome outcome = submit(lane, &copy->errand, LANE_SETUP_LIMIT_S, err);
+	if (outcome == ABANDONED)
+		return -1;
+	const int result = copy->result;
+	if (outcome == DONE && result < 0)
+		*err = copy->failure;
+	memcpy(job, copy->job, size);
+	free(copy);
 	return result;
 }
 

@@ -9,7 +9,7 @@
 
 #include <pthread.h>
 #include <stdbool.h>
-#include <stdint.h>
+#include <stddef.h>
 #include <sys/queue.h>
 
 enum {
@@ -37,23 +37,22 @@ struct lane {
 	bool unwanted; /* that caller was its own */
 };
 
-enum lane_result {
-	LANE_DONE,
-	LANE_REFUSED,	/* the errand did not run, and is the caller's again */
-	LANE_ABANDONED, /* it is still running, and `undo` will follow */
-};
-
 void lane_init(struct lane *lane);
 /* Starts the thread, unless it is running. A call does this by itself. */
 int lane_open(struct lane *lane, struct error *err);
 /* Waits for what is queued and ends the thread. False means that it is stuck: free nothing. */
 bool lane_finish(struct lane *lane);
 
-/* Runs the errand and waits for it. Sets `err` unless it is done. */
-enum lane_result lane_call(struct lane *lane, struct errand *errand, unsigned limit_s,
-			   struct error *err);
+/* Runs the errand and waits for it. If it is still running at the limit, `undo` will follow. */
+int lane_call(struct lane *lane, struct errand *errand, unsigned limit_s, struct error *err);
 /*
- * For an errand that must run however late, on a lane that is open. Waits up
- * to the limit, which may be 0. With 0, the run may free the errand. Returns whether it has run.
+ * For an errand that must run however late, on a lane that is open. Waits up to the limit, which
+ * may be 0. With 0, the run may free the errand. Returns whether it has run.
  */
 bool lane_post(struct lane *lane, struct errand *errand, unsigned limit_s);
+/*
+ * Returns `work(job)`, which runs on a copy of the job that is then copied back. A copy that
+ * overruns the setup limit outlives its caller, and goes to `discard` if there is one.
+ */
+int lane_run(struct lane *lane, int (*work)(void *job, struct error *err),
+	     void (*discard)(void *job), void *job, size_t size, struct error *err);

@@ -1,9 +1,5 @@
 #include "gpu/survey.h"
 
-#include "pmc/base/array.h"
-
-#include <stdlib.h>
-
 static int fill_catalogue(struct card *card, struct error *err)
 {
 	struct catalogue *catalogue = &card->catalogue;
@@ -33,76 +29,66 @@ int survey_names(struct card *card, struct error *err)
 }
 
 struct trial {
-	struct errand errand;
 	struct card *card;
 	struct meter *only; /* NULL for every untried one */
-	struct error failure;
 	bool asleep;
 };
 
-static void try_meter(struct trial *trial, struct meter *meter, struct tap *kept)
+/* Leaves the tap attached, if that worked. */
+static int try_meter(struct meter *meter, struct tap *tap, struct error *err)
 {
-	struct tap tap = { .card = trial->card, .meter = meter };
 	uint64_t value;
 
-	if (trial->asleep && !meter->ops->lets_sleep)
-		return;
-	if (tap_attach(&tap, &trial->failure) == 0 &&
-	    meter->ops->sample(&tap, &value, &trial->failure) == 0)
+	if (tap_attach(tap, err) == 0 && meter->ops->sample(tap, &value, err) == 0) {
 		meter->presence = METER_PRESENT;
-	else if (trial->failure.code == EOPNOTSUPP && (tap.state || !meter->ops->needs_library))
+		return 0;
+	}
+	if (err->code == EOPNOTSUPP && (tap->state || !meter->ops->needs_library))
 		meter->presence = METER_ABSENT;
-	/* Holding one saves starting the driver's library again for each of the others. */
-	if (kept->state)
-		tap_detach(&tap);
-	else
-		*kept = tap;
+	return -1;
 }
 
-static void run_trial(struct errand *errand)
+static bool is_wanted(const struct trial *trial, const struct meter *meter)
 {
-	struct trial *trial = CONTAINER_OF(errand, struct trial, errand);
+	if (trial->asleep && !meter->ops->lets_sleep)
+		return false;
+	return trial->only ? meter == trial->only : meter->presence == METER_UNTRIED;
+}
+
+static int run_trial(void *job, struct error *err)
+{
+	const struct trial *trial = job;
 	const struct catalogue *catalogue = &trial->card->catalogue;
 	struct tap kept = { 0 };
+	int result = 0;
 
-	for (size_t i = 0; i < catalogue->count; i++) {
+	for (size_t i = 0; i < catalogue->count && result == 0; i++) {
 		struct meter *meter = catalogue->meters[i];
+		struct tap tap = { .card = trial->card, .meter = meter };
 
-		if (trial->only ? meter == trial->only : meter->presence == METER_UNTRIED)
-			try_meter(trial, meter, &kept);
+		if (is_wanted(trial, meter) && try_meter(meter, &tap, err) < 0 &&
+		    (trial->only || is_shortage(err->code)))
+			result = -1;
+		/* Holding one saves starting the driver's library again for each of the others. */
+		if (kept.state)
+			tap_detach(&tap);
+		else
+			kept = tap;
 	}
 	tap_detach(&kept);
-}
-
-static void free_trial(struct errand *errand)
-{
-	free(CONTAINER_OF(errand, struct trial, errand));
+	return result;
 }
 
 /* Returns 1 if the card is asleep. Fails if `only` was tried and does not work. */
 static int try_meters(struct card *card, struct meter *only, struct error *err)
 {
 	const enum card_state state = card_state(card, err);
+	struct trial trial = { card, only, state == CARD_ASLEEP };
 
-	if (state == CARD_GONE)
+	if (state == CARD_GONE ||
+	    lane_run(&card->lane, run_trial, NULL, &trial, sizeof(trial), err) < 0)
 		return -1;
-	struct trial *trial = malloc(sizeof(*trial));
-	if (!trial)
-		return fail_memory(err);
-	*trial = (struct trial){ .errand = { .run = run_trial, .undo = free_trial },
-				 .card = card,
-				 .only = only,
-				 .asleep = state == CARD_ASLEEP };
-
-	const enum lane_result result =
-		lane_call(&card->lane, &trial->errand, LANE_SETUP_LIMIT_S, err);
-	if (result == LANE_ABANDONED)
-		return -1;
-	const bool refused = trial->failure.code && (only || trial->failure.code == ENOMEM);
-	if (refused)
-		*err = trial->failure;
-	free(trial);
-	return refused || result != LANE_DONE ? -1 : state == CARD_ASLEEP;
+	return trial.asleep;
 }
 
 int survey_meter(struct card *card, struct meter *meter, struct error *err)

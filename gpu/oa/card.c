@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -30,16 +29,14 @@ int oa_ioctl(int fd, unsigned long request, void *argument)
 
 /* It may outlive its caller, so it points only to what lasts as long as the unit. */
 struct request {
-	struct errand errand;
-	int (*work)(struct request *request, int drm);
+	int (*work)(struct request *request, int drm, struct error *err);
 	const struct oa_card *card;
 	struct oa_device device;
 	struct oa_wiring wiring;
 	enum oa_format format;
 	unsigned exponent;
 	uint64_t config;
-	int stream, result;
-	struct error failure;
+	int stream;
 };
 
 /* Not the primary node: whoever opens that first becomes the master of the display. */
@@ -77,26 +74,25 @@ static uint64_t read_hz(const struct oa_card *card, const char *file)
 										: mhz * HZ_PER_MHZ;
 }
 
-static int describe(struct request *request, int drm)
+static int describe(struct request *request, int drm, struct error *err)
 {
 	const struct oa_card *card = request->card;
 	struct oa_device *device = &request->device;
 
-	if (card->driver->describe(drm, device, &request->failure) < 0)
+	if (card->driver->describe(drm, device, err) < 0)
 		return -1;
 	if (!device->timestamp_hz || !device->eu_count)
-		return fail(&request->failure, EOPNOTSUPP, "%s offers no OA unit on card%d",
-			    card->driver->name, card->gpu->number);
+		return fail(err, EOPNOTSUPP, "%s offers no OA unit on card%d", card->driver->name,
+			    card->gpu->number);
 	device->min_hz = read_hz(card, card->driver->min_mhz);
 	device->max_hz = read_hz(card, card->driver->max_mhz);
 	return 0;
 }
 
 /* Explains errno. */
-static int refused(struct request *request, const char *action)
+static int refused(struct request *request, const char *action, struct error *err)
 {
 	const struct oa_card *card = request->card;
-	struct error *err = &request->failure;
 	const char *driver = card->driver->name;
 
 	if (errno == EACCES)
@@ -120,7 +116,7 @@ static bool find_config(struct request *request)
 				 request->card->gpu->number, request->wiring.set->uuid) >= 0;
 }
 
-static int load_config(struct request *request, int drm)
+static int load_config(struct request *request, int drm, struct error *err)
 {
 	if (find_config(request))
 		return 0;
@@ -130,61 +126,44 @@ static int load_config(struct request *request, int drm)
 		return 0;
 	}
 	/* Another program may have added it since. */
-	return errno == EADDRINUSE && find_config(request) ? 0 : refused(request, "register");
+	return errno == EADDRINUSE && find_config(request) ? 0 : refused(request, "register", err);
 }
 
-static int open_stream(struct request *request, int drm)
+static int open_stream(struct request *request, int drm, struct error *err)
 {
-	if (load_config(request, drm) < 0)
+	if (load_config(request, drm, err) < 0)
 		return -1;
 	request->stream = request->card->driver->open_stream(drm, request->format, request->config,
 							     request->exponent);
-	return request->stream < 0 ? refused(request, "sample") : 0;
+	return request->stream < 0 ? refused(request, "sample", err) : 0;
 }
 
-static void run_request(struct errand *errand)
+static int run_request(void *job, struct error *err)
 {
-	struct request *request = CONTAINER_OF(errand, struct request, errand);
-	const int drm = open_render_node(request->card, &request->failure);
+	struct request *request = job;
+	const int drm = open_render_node(request->card, err);
 
-	request->result = drm < 0 ? -1 : request->work(request, drm);
-	/* A stream has its own reference to the device. */
-	if (drm >= 0)
-		close(drm);
+	if (drm < 0)
+		return -1;
+	const int result = request->work(request, drm, err);
+	close(drm); /* a stream has its own reference to the device */
+	return result;
 }
 
-static void undo_request(struct errand *errand)
+static void discard_stream(void *job)
 {
-	struct request *request = CONTAINER_OF(errand, struct request, errand);
+	const struct request *request = job;
 
 	if (request->stream >= 0)
 		close(request->stream);
-	free(request);
 }
 
-/* Has the lane work on a copy of the request, and copies the answer back. */
 static int ask(const struct oa_card *card, struct request *request, struct error *err)
 {
-	struct request *copy = malloc(sizeof(*copy));
-
-	if (!copy)
-		return fail_memory(err);
-	*copy = *request;
-	copy->errand = (struct errand){ .run = run_request, .undo = undo_request };
-	copy->card = card;
-	copy->stream = -1;
-
-	const enum lane_result result =
-		lane_call(&card->gpu->lane, &copy->errand, LANE_SETUP_LIMIT_S, err);
-	if (result == LANE_ABANDONED)
-		return -1;
-	*request = *copy;
-	free(copy);
-	if (result != LANE_DONE)
-		return -1;
-	if (request->result < 0)
-		*err = request->failure;
-	return request->result;
+	request->card = card;
+	request->stream = -1;
+	return lane_run(&card->gpu->lane, run_request, discard_stream, request, sizeof(*request),
+			err);
 }
 
 int oa_card_describe(const struct oa_card *card, struct oa_device *device, struct error *err)
