@@ -183,7 +183,7 @@ static int add_replay(const struct gpu_options *options, struct error *err)
 
 	if (!card || !(card->oa = oa_for_recording(options->oa_replay, options->oa_metrics, err)))
 		return -1;
-	card->identity.device = oa_device(card->oa);
+	card->identity.device = oa_pci_device(card->oa);
 	return 0;
 }
 

@@ -59,7 +59,7 @@ static void close_stream(struct oa_unit *unit)
 
 	if (capture->stream < 0)
 		return;
-	oa_card_close_stream(&unit->card, capture->stream);
+	oa_port_close_stream(&unit->port, capture->stream);
 	capture->stream = -1;
 	capture->changed_ns = clock_now_ns();
 	free(capture->buffer);
@@ -76,7 +76,7 @@ static int start_sampling(struct oa_unit *unit, const struct oa_program *program
 		return fail_memory(err);
 	capture->exponent = suitable_exponent(unit);
 	capture->stream =
-		oa_card_open_stream(&unit->card, program, chip->format, capture->exponent, err);
+		oa_port_open_stream(&unit->port, program, chip->format, capture->exponent, err);
 	if (capture->stream < 0) {
 		free(buffer);
 		return -1;
@@ -115,7 +115,7 @@ static void drain(struct oa_unit *unit)
 	struct oa_capture *capture = &unit->capture;
 
 	for (unsigned reads = 0; capture->stream >= 0 && reads < MAX_READS; reads++) {
-		if (unit->card.driver->read_stream(capture->stream, capture->buffer, BUFFER_BYTES,
+		if (unit->port.driver->read_stream(capture->stream, capture->buffer, BUFFER_BYTES,
 						   take_record, capture) == 0) {
 			capture->heard_ns = clock_now_ns();
 			continue;
@@ -123,7 +123,7 @@ static void drain(struct oa_unit *unit)
 		if (errno == EAGAIN || errno == EINTR)
 			return;
 		error_set_errno(&capture->failure, "the OA stream of card%d has failed",
-				unit->card.gpu->number);
+				unit->port.card->number);
 		close_stream(unit);
 	}
 }
@@ -209,7 +209,7 @@ int oa_capture_check_pulse(const struct oa_unit *unit, struct error *err)
 	return fail(err, ENODATA,
 		    "the OA unit of card%d has stopped reporting; disable its slots, close oa, and "
 		    "start again",
-		    unit->card.gpu->number);
+		    unit->port.card->number);
 }
 
 bool oa_capture_await(const struct oa_unit *unit, uint64_t since_ns)

@@ -26,5 +26,7 @@ struct oa_driver {
 
 extern const struct oa_driver oa_i915, oa_xe;
 
+/* NULL for a driver that has no OA interface. */
+const struct oa_driver *oa_driver_find(const char *name);
 /* An ioctl that is repeated when the driver asks for that. */
 int oa_ioctl(int fd, unsigned long request, void *argument);

@@ -34,7 +34,7 @@ struct compiler {
 	char *rest; /* the words that are yet to be read */
 };
 
-struct bank {
+struct counter_bank {
 	const char *name;
 	enum opcode opcode;
 	unsigned first, count;
@@ -46,7 +46,7 @@ static char *next_word(struct compiler *compiler)
 }
 
 /* The two words that follow a bank's name, as in "A 7 READ". */
-static int parse_read(struct compiler *compiler, const struct bank *bank,
+static int parse_read(struct compiler *compiler, const struct counter_bank *bank,
 		      struct oa_instruction *instruction, struct error *err)
 {
 	const char *number = next_word(compiler);
@@ -69,7 +69,7 @@ static int parse_variable(const struct compiler *compiler, const char *name,
 	instruction->opcode = PUSH_CONSTANT;
 	if (oa_device_variable(compiler->device, name, &instruction->operand))
 		return 0;
-	metric = compiler->set ? oa_set_find(compiler->set, name) : NULL;
+	metric = compiler->set ? oa_set_metric(compiler->set, name) : NULL;
 	if (!metric)
 		return fail(err, EINVAL, "unknown variable $%.64s", name);
 	instruction->opcode = PUSH_METRIC;
@@ -81,7 +81,7 @@ static int parse_word(struct compiler *compiler, const char *word,
 		      struct oa_instruction *instruction, struct error *err)
 {
 	const struct oa_chip *chip = compiler->device->chip;
-	const struct bank banks[] = {
+	const struct counter_bank banks[] = {
 		{ "A", PUSH_SUM, OA_A, oa_a_counters(chip) },
 		{ "B", PUSH_SUM, OA_B, OA_C - OA_B },
 		{ "C", PUSH_SUM, OA_C, OA_SUMS - OA_C },

@@ -3,8 +3,8 @@
 /* One of Intel's postfix equations, compiled for a device. */
 
 #include "gpu/oa/arithmetic.h"
-#include "gpu/oa/catalog.h"
 #include "gpu/oa/device.h"
+#include "gpu/oa/sets.h"
 
 struct oa_equation {
 	struct oa_instruction *instructions;

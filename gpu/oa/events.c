@@ -78,11 +78,11 @@ static const struct oa_set *set_with(struct oa_unit *unit, const char *metric, s
 	if (oa_unit_load(unit, err) < 0)
 		return NULL;
 	set = oa_unit_set(unit, err);
-	if (set && oa_set_find(set, metric))
+	if (set && oa_set_metric(set, metric))
 		return set;
-	for (size_t i = 0; i < unit->catalog.count; i++) {
-		set = &unit->catalog.sets[i];
-		if (oa_unit_offers(unit, set) && oa_set_find(set, metric))
+	for (size_t i = 0; i < unit->sets.count; i++) {
+		set = &unit->sets.items[i];
+		if (oa_unit_offers(unit, set) && oa_set_metric(set, metric))
 			return set;
 	}
 	error_set(err, EINVAL, "no metric set has \"%.128s\"", metric);
@@ -99,7 +99,7 @@ static struct event *resolve(struct oa_unit *unit, const char *metric, struct er
 
 	if (!program)
 		return NULL;
-	definition = oa_set_find(set, metric);
+	definition = oa_set_metric(set, metric);
 	gauge = is_gauge(unit, &program->metrics[definition - set->metrics]);
 	oa_program_free(program);
 	return make_event(definition, gauge, err);
@@ -118,7 +118,7 @@ struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *e
 static const struct oa_definition *find(struct oa_unit *unit, const struct oa_set *set,
 					const char *metric, struct error *err)
 {
-	const struct oa_definition *definition = oa_set_find(set, metric);
+	const struct oa_definition *definition = oa_set_metric(set, metric);
 	const struct oa_set *other = definition ? NULL : set_with(unit, metric, err);
 
 	if (other)
@@ -161,7 +161,7 @@ static struct oa_program *compile_for_list(struct oa_unit *unit, struct error *e
 
 	if (!set)
 		return NULL;
-	if (!oa_unit_knows_device(unit) && card_state(unit->card.gpu, err) == CARD_ASLEEP)
+	if (!oa_unit_knows_device(unit) && card_state(unit->port.card, err) == CARD_ASLEEP)
 		return oa_program_compile(set, &unit->device, err);
 	return oa_unit_compile(unit, set, err);
 }

@@ -20,7 +20,7 @@ struct oa_unit *oa_for_recording(const char *path, const char *metrics_directory
 /* Accepts NULL. Every counter and reader has been closed. */
 void oa_destroy(struct oa_unit *unit);
 
-unsigned oa_device(const struct oa_unit *unit);
+unsigned oa_pci_device(const struct oa_unit *unit);
 
 /* Whether a name, as typed or as an event holds it, is for the functions below. */
 bool oa_owns(const char *event_name);
@@ -32,3 +32,11 @@ int oa_configure(struct oa_unit *unit, const struct bank_options *options, struc
 struct counter *oa_open(struct oa_unit *unit, const struct counter_spec *spec, struct error *err);
 /* Visits the chosen set's events with only their names, which needs nothing of the card. */
 void oa_list_names(struct oa_unit *unit, event_visitor *visit, void *context);
+
+struct oa_set_listing {
+	const char *name, *uuid, *description;
+	bool chosen;
+};
+
+typedef void oa_set_visitor(const struct oa_set_listing *set, void *context);
+int oa_list_sets(struct oa_unit *unit, oa_set_visitor *visit, void *context, struct error *err);

@@ -2,9 +2,9 @@
 
 /* A file that i915-perf-recorder wrote. */
 
-#include "gpu/oa/catalog.h"
 #include "gpu/oa/device.h"
 #include "gpu/oa/report.h"
+#include "gpu/oa/sets.h"
 
 #include <sys/types.h>
 

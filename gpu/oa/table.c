@@ -21,29 +21,9 @@ struct oa_table {
 	struct oa_span open;
 	bool has_open;
 	size_t first, count;
-	struct oa_span
-		waiting[MAX_WAITING_ROWS]; /* a ring, whose pages are touched only if needed */
+	/* A ring, whose pages are touched only if needed. */
+	struct oa_span waiting[MAX_WAITING_ROWS];
 };
-
-int oa_list_sets(struct oa_unit *unit, oa_set_visitor *visit, void *context, struct error *err)
-{
-	const struct oa_set *chosen;
-	int result;
-
-	pthread_mutex_lock(&unit->lock);
-	result = oa_unit_load(unit, err);
-	chosen = result == 0 ? oa_unit_set(unit, err) : NULL;
-	for (size_t i = 0; i < unit->catalog.count; i++) {
-		const struct oa_set *set = &unit->catalog.sets[i];
-		const struct oa_set_listing listing = { set->name, set->uuid, set->description,
-							set == chosen };
-
-		if (oa_unit_offers(unit, set))
-			visit(&listing, context);
-	}
-	pthread_mutex_unlock(&unit->lock);
-	return result;
-}
 
 /* When the ring is full, its last row becomes a gap that swallows the rest. */
 static void enqueue(struct oa_table *table, const struct oa_span *span)

@@ -1,17 +1,9 @@
 #pragma once
 
-/* A unit's metric sets, and every metric of the chosen one as time goes by. */
+/* Every metric of the chosen set, as time goes by. */
 
 #include "gpu/oa/arithmetic.h"
 #include "gpu/oa/oa.h"
-
-struct oa_set_listing {
-	const char *name, *uuid, *description;
-	bool chosen;
-};
-
-typedef void oa_set_visitor(const struct oa_set_listing *set, void *context);
-int oa_list_sets(struct oa_unit *unit, oa_set_visitor *visit, void *context, struct error *err);
 
 /* One context's turn on the GPU. A card's rows are also cut at each interval. */
 struct oa_row {

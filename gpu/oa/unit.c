@@ -9,16 +9,9 @@
 
 #define DEFAULT_SET "RenderBasic"
 
-static const struct oa_driver *find_driver(const char *name)
-{
-	if (strcmp(name, oa_i915.name) == 0)
-		return &oa_i915;
-	return strcmp(name, oa_xe.name) == 0 ? &oa_xe : NULL;
-}
-
 bool oa_exists(const char *driver, unsigned device)
 {
-	return find_driver(driver) && oa_chip_find(device);
+	return oa_driver_find(driver) && oa_chip_find(device);
 }
 
 static struct oa_unit *create(const char *metrics_directory, struct error *err)
@@ -42,8 +35,8 @@ struct oa_unit *oa_for_card(struct card *card, struct error *err)
 	const unsigned id = card->identity.device;
 
 	if (unit) {
-		unit->card = (struct oa_card){ .driver = find_driver(card->identity.driver),
-					       .gpu = card };
+		unit->port = (struct oa_port){ .driver = oa_driver_find(card->identity.driver),
+					       .card = card };
 		unit->device = (struct oa_device){ .chip = oa_chip_find(id), .id = id };
 	}
 	return unit;
@@ -86,21 +79,21 @@ void oa_destroy(struct oa_unit *unit)
 		return;
 	timer_cancel(&unit->capture.timer);
 	oa_recording_close(unit->recording);
-	oa_catalog_free(&unit->catalog);
+	oa_sets_free(&unit->sets);
 	pthread_mutex_destroy(&unit->lock);
 	free(unit);
 }
 
-unsigned oa_device(const struct oa_unit *unit)
+unsigned oa_pci_device(const struct oa_unit *unit)
 {
 	return unit->device.id;
 }
 
 int oa_unit_load(struct oa_unit *unit, struct error *err)
 {
-	if (unit->catalog.count)
+	if (unit->sets.count)
 		return 0;
-	return oa_catalog_load(&unit->catalog, unit->metrics_directory, unit->device.chip, err);
+	return oa_sets_load(&unit->sets, unit->metrics_directory, unit->device.chip, err);
 }
 
 const struct oa_set *oa_unit_set(struct oa_unit *unit, struct error *err)
@@ -112,7 +105,7 @@ const struct oa_set *oa_unit_set(struct oa_unit *unit, struct error *err)
 		name = unit->recording ? unit->recording->set : DEFAULT_SET;
 	if (oa_unit_load(unit, err) < 0)
 		return NULL;
-	set = oa_catalog_find(&unit->catalog, name);
+	set = oa_sets_find(&unit->sets, name);
 	if (!set)
 		error_set(err, EINVAL,
 			  "oa-%s.xml has no metric set \"%s\"; see the file metricsets",
@@ -123,7 +116,7 @@ const struct oa_set *oa_unit_set(struct oa_unit *unit, struct error *err)
 struct oa_program *oa_unit_compile(struct oa_unit *unit, const struct oa_set *set,
 				   struct error *err)
 {
-	if (!oa_unit_knows_device(unit) && oa_card_describe(&unit->card, &unit->device, err) < 0)
+	if (!oa_unit_knows_device(unit) && oa_port_describe(&unit->port, &unit->device, err) < 0)
 		return NULL;
 	return oa_program_compile(set, &unit->device, err);
 }
@@ -150,6 +143,26 @@ bool oa_unit_is_due(const struct oa_unit *unit, const struct oa_span *span)
 	return span->sums[OA_TIME] >= oa_device_ticks(&unit->device, unit->options.interval_ns);
 }
 
+int oa_list_sets(struct oa_unit *unit, oa_set_visitor *visit, void *context, struct error *err)
+{
+	const struct oa_set *chosen;
+	int result;
+
+	pthread_mutex_lock(&unit->lock);
+	result = oa_unit_load(unit, err);
+	chosen = result == 0 ? oa_unit_set(unit, err) : NULL;
+	for (size_t i = 0; i < unit->sets.count; i++) {
+		const struct oa_set *set = &unit->sets.items[i];
+		const struct oa_set_listing listing = { set->name, set->uuid, set->description,
+							set == chosen };
+
+		if (oa_unit_offers(unit, set))
+			visit(&listing, context);
+	}
+	pthread_mutex_unlock(&unit->lock);
+	return result;
+}
+
 static int adopt_set(struct oa_unit *unit, struct error *err)
 {
 	struct oa_program *program = oa_unit_program(unit, err);
@@ -161,7 +174,7 @@ static int adopt_set(struct oa_unit *unit, struct error *err)
 		result = fail(err, EOPNOTSUPP, "the recording holds only the metric set %s",
 			      unit->recording->set);
 	else if (!unit->recording)
-		result = oa_card_register(&unit->card, program, err);
+		result = oa_port_register(&unit->port, program, err);
 	oa_program_free(program);
 	return result;
 }

@@ -2,8 +2,8 @@
 
 /* What the files of this directory share. Except in oa.h and table.h, the lock is held. */
 
-#include "gpu/oa/card.h"
 #include "gpu/oa/oa.h"
+#include "gpu/oa/port.h"
 #include "gpu/oa/recording.h"
 #include "pmc/base/timer.h"
 
@@ -36,10 +36,10 @@ struct oa_capture {
 struct oa_unit {
 	pthread_mutex_t lock;
 	const char *metrics_directory;
-	struct oa_catalog catalog;	/* empty until it is first needed */
+	struct oa_sets sets;		/* empty until it is first needed */
 	struct oa_device device;	/* likewise, but for the chip and id */
 	struct oa_recording *recording; /* if so, the rest is unused but for the options */
-	struct oa_card card;
+	struct oa_port port;
 	struct oa_capture capture;
 	struct bank_options options;
 };

@@ -75,7 +75,7 @@ START_TEST(equations_have_these_values)
 }
 END_TEST
 
-static struct oa_program *compile_xml(struct oa_catalog *catalog, const char *xml)
+static struct oa_program *compile_xml(struct oa_sets *sets, const char *xml)
 {
 	const struct oa_device device = device_of(0x1912, 7);
 	char directory[] = "/tmp/pmcfs-test.XXXXXX", path[64];
@@ -87,10 +87,10 @@ static struct oa_program *compile_xml(struct oa_catalog *catalog, const char *xm
 	file = fopen(path, "w");
 	fputs(xml, file);
 	fclose(file);
-	result = oa_catalog_load(catalog, directory, device.chip, &err);
+	result = oa_sets_load(sets, directory, device.chip, &err);
 	unlink(path);
 	rmdir(directory);
-	return result < 0 ? NULL : oa_program_compile(&catalog->sets[0], &device, &err);
+	return result < 0 ? NULL : oa_program_compile(&sets->items[0], &device, &err);
 }
 
 static const struct {
@@ -124,12 +124,12 @@ static const struct {
 
 START_TEST(malformed_xml_is_refused)
 {
-	struct oa_catalog catalog;
+	struct oa_sets sets;
 
-	ck_assert_ptr_null(compile_xml(&catalog, refusals[_i].xml));
+	ck_assert_ptr_null(compile_xml(&sets, refusals[_i].xml));
 	ck_assert_int_eq(err.code, EINVAL);
 	assert_reason(refusals[_i].reason);
-	oa_catalog_free(&catalog);
+	oa_sets_free(&sets);
 }
 END_TEST
 
@@ -150,20 +150,19 @@ END_TEST
 
 START_TEST(only_what_adds_up_is_a_count)
 {
-	struct oa_catalog catalog;
+	struct oa_sets sets;
 	struct oa_program *program = compile_xml(
-		&catalog,
-		SET(METRIC("Scaled", "$Sum 64 UMUL $EuCoresTotalCount UDIV") METRIC(
-			"Sum", "A 0 READ B 0 READ UADD") METRIC("Ratio", "$Scaled $Sum UDIV")
-			    METRIC("Offset", "$Sum 1 UADD")
-				    METRIC("Query", "PERFCNT 0 READ $Sum UADD")));
+		&sets, SET(METRIC("Scaled", "$Sum 64 UMUL $EuCoresTotalCount UDIV") METRIC(
+			       "Sum", "A 0 READ B 0 READ UADD") METRIC("Ratio", "$Scaled $Sum UDIV")
+				   METRIC("Offset", "$Sum 1 UADD")
+					   METRIC("Query", "PERFCNT 0 READ $Sum UADD")));
 
 	ck_assert_ptr_nonnull(program);
 	ck_assert(!program->metrics[0].gauge && !program->metrics[1].gauge);
 	ck_assert(program->metrics[2].gauge && program->metrics[3].gauge);
 	ck_assert(program->metrics[3].available && !program->metrics[4].available);
 	oa_program_free(program);
-	oa_catalog_free(&catalog);
+	oa_sets_free(&sets);
 }
 END_TEST
 

@@ -48,16 +48,16 @@ struct oa_set {
 	size_t block_count;
 };
 
-struct oa_catalog {
-	struct oa_set *sets;
+struct oa_sets {
+	struct oa_set *items;
 	size_t count;
 };
 
 /* Reads the chip's file, less the sets of the media units. `directory` may be NULL. */
-int oa_catalog_load(struct oa_catalog *catalog, const char *directory, const struct oa_chip *chip,
-		    struct error *err);
-void oa_catalog_free(struct oa_catalog *catalog);
+int oa_sets_load(struct oa_sets *sets, const char *directory, const struct oa_chip *chip,
+		 struct error *err);
+void oa_sets_free(struct oa_sets *sets);
 
 /* Both ignore letter case, and return NULL if there is none. */
-const struct oa_set *oa_catalog_find(const struct oa_catalog *catalog, const char *name);
-const struct oa_definition *oa_set_find(const struct oa_set *set, const char *name);
+const struct oa_set *oa_sets_find(const struct oa_sets *sets, const char *name);
+const struct oa_definition *oa_set_metric(const struct oa_set *set, const char *name);

@@ -1,4 +1,4 @@
-#include "gpu/oa/card.h"
+#include "gpu/oa/port.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
@@ -7,30 +7,18 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define CARD "/sys/class/drm/card%d"
 
 enum {
-	MAX_IOCTL_TRIES = 100,
 	HZ_PER_MHZ = 1000000,
 };
-
-int oa_ioctl(int fd, unsigned long request, void *argument)
-{
-	int result, tries = 0;
-
-	do
-		result = ioctl(fd, request, argument);
-	while (result < 0 && (errno == EINTR || errno == EAGAIN) && ++tries < MAX_IOCTL_TRIES);
-	return result;
-}
 
 /* It may outlive its caller, so it points only to what lasts as long as the unit. */
 struct request {
 	int (*work)(struct request *request, int drm, struct error *err);
-	const struct oa_card *card;
+	const struct oa_port *port;
 	struct oa_device device;
 	struct oa_wiring wiring;
 	enum oa_format format;
@@ -40,18 +28,18 @@ struct request {
 };
 
 /* Not the primary node: whoever opens that first becomes the master of the display. */
-static int open_render_node(const struct oa_card *card, struct error *err)
+static int open_render_node(const struct oa_port *port, struct error *err)
 {
 	char path[PATH_MAX] = "";
 	struct dirent **entries;
 	int drm;
 
 	/* Another driver's card may have taken the number, and would misread the ioctls. */
-	if (card_state(card->gpu, err) == CARD_GONE)
+	if (card_state(port->card, err) == CARD_GONE)
 		return -1;
-	const int count = sysfs_list(&entries, CARD "/device/drm", card->gpu->number);
+	const int count = sysfs_list(&entries, CARD "/device/drm", port->card->number);
 	if (count < 0 && errno != ENOENT)
-		return fail_errno(err, "cannot list the nodes of card%d", card->gpu->number);
+		return fail_errno(err, "cannot list the nodes of card%d", port->card->number);
 	for (int i = 0; i < count; i++)
 		if (strncmp(entries[i]->d_name, "renderD", strlen("renderD")) == 0)
 			snprintf(path, sizeof(path), "%s/dev/dri/%s", sysroot(),
@@ -59,53 +47,53 @@ static int open_render_node(const struct oa_card *card, struct error *err)
 	sysfs_list_free(entries, count);
 	if (!*path)
 		return fail(err, ENODEV, "card%d has no render node to reach its OA unit through",
-			    card->gpu->number);
+			    port->card->number);
 	drm = open(path, O_RDWR | O_CLOEXEC);
 	if (drm < 0 && errno == EACCES)
 		return fail(err, EACCES, "cannot open %s; run pmcfs as root or in its group", path);
 	return drm < 0 ? fail_errno(err, "cannot open %s", path) : drm;
 }
 
-static uint64_t read_hz(const struct oa_card *card, const char *file)
+static uint64_t read_hz(const struct oa_port *port, const char *file)
 {
 	uint64_t mhz;
 
-	return sysfs_read_number(&mhz, CARD "/%s", card->gpu->number, file) < 0 ? 0
-										: mhz * HZ_PER_MHZ;
+	return sysfs_read_number(&mhz, CARD "/%s", port->card->number, file) < 0 ? 0
+										 : mhz * HZ_PER_MHZ;
 }
 
 static int describe(struct request *request, int drm, struct error *err)
 {
-	const struct oa_card *card = request->card;
+	const struct oa_port *port = request->port;
 	struct oa_device *device = &request->device;
 
-	if (card->driver->describe(drm, device, err) < 0)
+	if (port->driver->describe(drm, device, err) < 0)
 		return -1;
 	if (!device->timestamp_hz || !device->eu_count)
-		return fail(err, EOPNOTSUPP, "%s offers no OA unit on card%d", card->driver->name,
-			    card->gpu->number);
-	device->min_hz = read_hz(card, card->driver->min_mhz);
-	device->max_hz = read_hz(card, card->driver->max_mhz);
+		return fail(err, EOPNOTSUPP, "%s offers no OA unit on card%d", port->driver->name,
+			    port->card->number);
+	device->min_hz = read_hz(port, port->driver->min_mhz);
+	device->max_hz = read_hz(port, port->driver->max_mhz);
 	return 0;
 }
 
 /* Explains errno. */
 static int refused(struct request *request, const char *action, struct error *err)
 {
-	const struct oa_card *card = request->card;
-	const char *driver = card->driver->name;
+	const struct oa_port *port = request->port;
+	const char *driver = port->driver->name;
 
 	if (errno == EACCES)
 		return fail(err, EACCES, "OA metrics need root, CAP_PERFMON or the sysctl %s=0",
-			    card->driver->sysctl);
+			    port->driver->sysctl);
 	if (errno == EBUSY)
 		return fail(err, EBUSY,
 			    "the OA unit of card%d serves one program at a time; stop the profiler "
 			    "or recorder that has it",
-			    card->gpu->number);
+			    port->card->number);
 	if (errno == ENODEV)
 		return fail(err, ENODEV, "%s offers no OA unit on card%d, or the card is gone",
-			    driver, card->gpu->number);
+			    driver, port->card->number);
 	return fail_errno(err, "%s refuses to %s metric set %s", driver, action,
 			  request->wiring.set->name);
 }
@@ -113,14 +101,14 @@ static int refused(struct request *request, const char *action, struct error *er
 static bool find_config(struct request *request)
 {
 	return sysfs_read_number(&request->config, CARD "/metrics/%s/id",
-				 request->card->gpu->number, request->wiring.set->uuid) >= 0;
+				 request->port->card->number, request->wiring.set->uuid) >= 0;
 }
 
 static int load_config(struct request *request, int drm, struct error *err)
 {
 	if (find_config(request))
 		return 0;
-	const int added = request->card->driver->add_config(drm, &request->wiring);
+	const int added = request->port->driver->add_config(drm, &request->wiring);
 	if (added >= 0) {
 		request->config = (uint64_t)added;
 		return 0;
@@ -133,7 +121,7 @@ static int open_stream(struct request *request, int drm, struct error *err)
 {
 	if (load_config(request, drm, err) < 0)
 		return -1;
-	request->stream = request->card->driver->open_stream(drm, request->format, request->config,
+	request->stream = request->port->driver->open_stream(drm, request->format, request->config,
 							     request->exponent);
 	return request->stream < 0 ? refused(request, "sample", err) : 0;
 }
@@ -141,7 +129,7 @@ static int open_stream(struct request *request, int drm, struct error *err)
 static int run_request(void *job, struct error *err)
 {
 	struct request *request = job;
-	const int drm = open_render_node(request->card, err);
+	const int drm = open_render_node(request->port, err);
 
 	if (drm < 0)
 		return -1;
@@ -158,31 +146,31 @@ static void discard_stream(void *job)
 		close(request->stream);
 }
 
-static int ask(const struct oa_card *card, struct request *request, struct error *err)
+static int ask(const struct oa_port *port, struct request *request, struct error *err)
 {
-	request->card = card;
+	request->port = port;
 	request->stream = -1;
-	return lane_run(&card->gpu->lane, run_request, discard_stream, request, sizeof(*request),
+	return lane_run(&port->card->lane, run_request, discard_stream, request, sizeof(*request),
 			err);
 }
 
-int oa_card_describe(const struct oa_card *card, struct oa_device *device, struct error *err)
+int oa_port_describe(const struct oa_port *port, struct oa_device *device, struct error *err)
 {
 	struct request request = { .work = describe, .device = *device };
 
-	if (ask(card, &request, err) < 0)
+	if (ask(port, &request, err) < 0)
 		return -1;
 	*device = request.device;
 	return 0;
 }
 
-int oa_card_register(const struct oa_card *card, const struct oa_program *program,
+int oa_port_register(const struct oa_port *port, const struct oa_program *program,
 		     struct error *err)
 {
-	return ask(card, &(struct request){ .work = load_config, .wiring = program->wiring }, err);
+	return ask(port, &(struct request){ .work = load_config, .wiring = program->wiring }, err);
 }
 
-int oa_card_open_stream(const struct oa_card *card, const struct oa_program *program,
+int oa_port_open_stream(const struct oa_port *port, const struct oa_program *program,
 			enum oa_format format, unsigned exponent, struct error *err)
 {
 	struct request request = { .work = open_stream,
@@ -190,18 +178,18 @@ int oa_card_open_stream(const struct oa_card *card, const struct oa_program *pro
 				   .format = format,
 				   .exponent = exponent };
 
-	return ask(card, &request, err) < 0 ? -1 : request.stream;
+	return ask(port, &request, err) < 0 ? -1 : request.stream;
 }
 
 static void run_closing(struct errand *errand)
 {
-	close(CONTAINER_OF(errand, struct oa_card, closing)->closing_stream);
+	close(CONTAINER_OF(errand, struct oa_port, closing)->closing_stream);
 }
 
 /* Closing waits for the GPU. The lane keeps order, so the next stream cannot come before it. */
-void oa_card_close_stream(struct oa_card *card, int stream)
+void oa_port_close_stream(struct oa_port *port, int stream)
 {
-	card->closing.run = run_closing;
-	card->closing_stream = stream;
-	lane_post(&card->gpu->lane, &card->closing, LANE_READ_LIMIT_S);
+	port->closing.run = run_closing;
+	port->closing_stream = stream;
+	lane_post(&port->card->lane, &port->closing, LANE_READ_LIMIT_S);
 }

@@ -1,4 +1,4 @@
-#include "gpu/oa/catalog.h"
+#include "gpu/oa/sets.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/number.h"
@@ -23,7 +23,7 @@ enum {
 
 struct loader {
 	XML_Parser parser;
-	struct oa_catalog *catalog;
+	struct oa_sets *sets;
 	struct oa_set *set;	/* the one being read, unless it is left out */
 	struct oa_block *block; /* likewise */
 	unsigned depth;
@@ -63,20 +63,20 @@ static int copy_name(char **to, const char **attributes, struct error *err)
 
 static int start_set(struct loader *loader, const char **attributes, struct error *err)
 {
-	struct oa_catalog *catalog = loader->catalog;
+	struct oa_sets *sets = loader->sets;
 	const char *format = attribute(attributes, "oa_format");
 	const char *uuid = attribute(attributes, "hw_config_guid");
-	struct oa_set *sets, *set;
+	struct oa_set *items, *set;
 
 	if (*format && strcmp(format, "256B_GENERIC_NOA16") != 0)
 		return 0;
 	if (strlen(uuid) != OA_UUID_LENGTH || !consists_of(uuid, "0123456789abcdefABCDEF-"))
 		return fail(err, EINVAL, "a set's hw_config_guid must be a UUID");
-	sets = array_grow(catalog->sets, catalog->count, sizeof(*sets));
-	if (!sets)
+	items = array_grow(sets->items, sets->count, sizeof(*items));
+	if (!items)
 		return fail_memory(err);
-	catalog->sets = sets;
-	loader->set = set = &sets[catalog->count++];
+	sets->items = items;
+	loader->set = set = &items[sets->count++];
 	*set = (struct oa_set){ 0 };
 	if (copy_name(&set->name, attributes, err) < 0 ||
 	    copy(&set->description, attributes, "name", err) < 0)
@@ -93,7 +93,7 @@ static int add_metric(struct oa_set *set, const char **attributes, struct error 
 		return fail(err, EINVAL, "a counter's data_type must be uint64 or float");
 	if (set->metric_count == OA_MAX_METRICS)
 		return fail(err, E2BIG, "%s has more than %d counters", set->name, OA_MAX_METRICS);
-	if (oa_set_find(set, attribute(attributes, "symbol_name")))
+	if (oa_set_metric(set, attribute(attributes, "symbol_name")))
 		return fail(err, EINVAL, "%s has two counters named %s", set->name,
 			    attribute(attributes, "symbol_name"));
 	metrics = array_grow(set->metrics, set->metric_count, sizeof(*metrics));
@@ -212,14 +212,14 @@ static int feed(struct loader *loader, int fd, const char *path, struct error *e
 		if (XML_ParseBuffer(loader->parser, (int)length, length == 0) != XML_STATUS_OK)
 			return explain(loader, path, err);
 	} while (length > 0);
-	if (!loader->catalog->count)
+	if (!loader->sets->count)
 		return fail(err, EINVAL, "%s holds no metric sets; " WHERE_TO_GET, path);
 	return 0;
 }
 
-static int parse(struct oa_catalog *catalog, int fd, const char *path, struct error *err)
+static int parse(struct oa_sets *sets, int fd, const char *path, struct error *err)
 {
-	struct loader loader = { .catalog = catalog };
+	struct loader loader = { .sets = sets };
 	struct stat status;
 	int result;
 
@@ -237,13 +237,13 @@ static int parse(struct oa_catalog *catalog, int fd, const char *path, struct er
 	return result;
 }
 
-int oa_catalog_load(struct oa_catalog *catalog, const char *directory, const struct oa_chip *chip,
-		    struct error *err)
+int oa_sets_load(struct oa_sets *sets, const char *directory, const struct oa_chip *chip,
+		 struct error *err)
 {
 	char path[PATH_MAX + 32];
 	int fd, result;
 
-	*catalog = (struct oa_catalog){ 0 };
+	*sets = (struct oa_sets){ 0 };
 	if (!directory)
 		return fail(err, EOPNOTSUPP,
 			    "OA metrics need Intel's oa-%s.xml; " WHERE_TO_GET
@@ -255,10 +255,10 @@ int oa_catalog_load(struct oa_catalog *catalog, const char *directory, const str
 		return fail(err, ENOENT, "there is no %s; " WHERE_TO_GET, path);
 	if (fd < 0)
 		return fail_errno(err, "cannot open %s", path);
-	result = parse(catalog, fd, path, err);
+	result = parse(sets, fd, path, err);
 	close(fd);
 	if (result < 0)
-		oa_catalog_free(catalog);
+		oa_sets_free(sets);
 	return result;
 }
 
@@ -282,23 +282,23 @@ static void free_set(struct oa_set *set)
 	free(set->uuid);
 }
 
-void oa_catalog_free(struct oa_catalog *catalog)
+void oa_sets_free(struct oa_sets *sets)
 {
-	for (size_t i = 0; i < catalog->count; i++)
-		free_set(&catalog->sets[i]);
-	free(catalog->sets);
-	*catalog = (struct oa_catalog){ 0 };
+	for (size_t i = 0; i < sets->count; i++)
+		free_set(&sets->items[i]);
+	free(sets->items);
+	*sets = (struct oa_sets){ 0 };
 }
 
-const struct oa_set *oa_catalog_find(const struct oa_catalog *catalog, const char *name)
+const struct oa_set *oa_sets_find(const struct oa_sets *sets, const char *name)
 {
-	for (size_t i = 0; i < catalog->count; i++)
-		if (strcasecmp(catalog->sets[i].name, name) == 0)
-			return &catalog->sets[i];
+	for (size_t i = 0; i < sets->count; i++)
+		if (strcasecmp(sets->items[i].name, name) == 0)
+			return &sets->items[i];
 	return NULL;
 }
 
-const struct oa_definition *oa_set_find(const struct oa_set *set, const char *name)
+const struct oa_definition *oa_set_metric(const struct oa_set *set, const char *name)
 {
 	for (size_t i = 0; i < set->metric_count; i++)
 		if (strcasecmp(set->metrics[i].name, name) == 0)

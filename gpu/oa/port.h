@@ -8,19 +8,19 @@
 #include "gpu/card.h"
 #include "gpu/oa/driver.h"
 
-struct oa_card {
+struct oa_port {
 	const struct oa_driver *driver;
-	struct card *gpu;
+	struct card *card;
 	struct errand closing;
 	int closing_stream;
 };
 
 /* Completes a device whose chip and id are set. */
-int oa_card_describe(const struct oa_card *card, struct oa_device *device, struct error *err);
+int oa_port_describe(const struct oa_port *port, struct oa_device *device, struct error *err);
 /* Gives the kernel the set's registers, unless it has them. They stay for others, as Mesa's do. */
-int oa_card_register(const struct oa_card *card, const struct oa_program *program,
+int oa_port_register(const struct oa_port *port, const struct oa_program *program,
 		     struct error *err);
 /* Registers the set and returns a stream, which keeps the card awake until it is closed. */
-int oa_card_open_stream(const struct oa_card *card, const struct oa_program *program,
+int oa_port_open_stream(const struct oa_port *port, const struct oa_program *program,
 			enum oa_format format, unsigned exponent, struct error *err);
-void oa_card_close_stream(struct oa_card *card, int stream);
+void oa_port_close_stream(struct oa_port *port, int stream);
