@@ -39,9 +39,3 @@ bool card_driver_is(const struct card *card, const char *driver);
 int identity_read(struct identity *identity, const char *device);
 /* Whether a path exists under the sysroot. */
 bool sysfs_has(const char *directory, const char *name);
-/* Reads one of the driver's numbers, and explains a failure. */
-int attribute_read(uint64_t *number, const char *directory, const char *name, struct error *err);
-
-/* Fills in `pmu`. */
-void pmu_find(struct card *card);
-void nvidia_destroy(struct nvidia *nvidia);

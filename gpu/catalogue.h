@@ -28,19 +28,3 @@ int catalogue_check(struct catalogue *catalogue, int result);
 void catalogue_free(struct catalogue *catalogue);
 
 bool meter_names_match(const char *a, const char *b);
-
-/* The back ends. Each adds nothing for a card that is not its kind. */
-void pmu_add_meters(const struct card *card, struct catalogue *catalogue);
-void attributes_add_meters(const struct card *card, struct catalogue *catalogue);
-void hwmon_add_meters(const struct card *card, struct catalogue *catalogue);
-void mmio_add_meters(const struct card *card, struct catalogue *catalogue);
-void nvidia_add_meters(const struct card *card, struct catalogue *catalogue);
-
-/* Gives the names that vendors share to the native meters that are already there. */
-void vocabulary_add_meters(struct catalogue *catalogue);
-bool vocabulary_has(const char *name);
-/* The shared names in order, then NULL. `is_default` says whether `preset default` wants it. */
-const char *vocabulary_word(size_t index, bool *is_default);
-
-/* Sets `err` if the name is one of MMIO's, to say why this card has no such meter. */
-bool mmio_explain_absence(const struct card *card, const char *name, struct error *err);

@@ -1,6 +1,6 @@
 /* Finds the machine's cards, and owns them. */
 
-#include "gpu/card.h"
+#include "gpu/backend/backend.h"
 #include "gpu/clients.h"
 #include "gpu/nvml.h"
 #include "gpu/oa/oa.h"

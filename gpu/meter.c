@@ -1,12 +1,6 @@
 #include "gpu/meter.h"
 
-#include "pmc/base/clock.h"
-
 #include <stdlib.h>
-
-/* NVIDIA's counters are refreshed every 100 ms. */
-static const uint64_t shortest_window_ns = 110 * NS_PER_MS;
-static const uint64_t longest_window_ns = 5 * NS_PER_S;
 
 int tap_attach(struct tap *tap, struct error *err)
 {
@@ -29,21 +23,4 @@ void tap_detach(struct tap *tap)
 		tap->meter->ops->detach(tap);
 	free(tap->state);
 	tap->state = NULL;
-}
-
-bool window_is_fresh(const struct window *window)
-{
-	return window->has_mean && clock_now_ns() - window->start_ns < shortest_window_ns;
-}
-
-bool window_is_stale(const struct window *window)
-{
-	return !window->start_ns || clock_now_ns() - window->start_ns > longest_window_ns;
-}
-
-void window_wait(const struct window *window)
-{
-	const struct timespec end = clock_timespec(window->start_ns + shortest_window_ns);
-
-	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL);
 }

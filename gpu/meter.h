@@ -75,8 +75,8 @@ struct meter {
 	uint64_t factor;  /* counts for each of the driver's units */
 	const char *note; /* a static warning for the slot's ctl, or NULL */
 	bool holds_awake;
-	uint64_t
-		remind_ns; /* if set, it has no `attach`, and is sampled this often while enabled */
+	/* If set, it has no `attach`, and is sampled this often while enabled. */
+	uint64_t remind_ns;
 	_Atomic enum presence presence;
 	/* The rest is the back end's own. Each config takes one descriptor. */
 	char path[96];
@@ -90,16 +90,3 @@ void tap_detach(struct tap *tap);
 
 /* A stopped counter for the meter, or NULL. */
 struct counter *meter_open(struct card *card, const struct meter *meter, struct error *err);
-
-/* A gauge that is a mean between two samples. */
-struct window {
-	uint64_t start_ns; /* of the first sample; 0 if there is none */
-	bool has_mean;
-};
-
-/* Whether the last mean is so young that a new one would be noise. */
-bool window_is_fresh(const struct window *window);
-/* Whether the first sample is too old for a mean from there to be a present value. */
-bool window_is_stale(const struct window *window);
-/* Sleeps until the second sample may be taken. */
-void window_wait(const struct window *window);

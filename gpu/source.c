@@ -1,8 +1,9 @@
 /* A card as a source: its catalogue's meters become events, beside those of its OA unit. */
 
-#include "gpu/card.h"
+#include "gpu/backend/backend.h"
 #include "gpu/oa/oa.h"
 #include "gpu/survey.h"
+#include "gpu/vocabulary.h"
 
 #include "pmc/base/array.h"
 #include "pmc/event/suggest.h"
@@ -106,26 +107,23 @@ static struct meter *find_meter(struct card *card, const char *name, struct erro
 static int list_defaults(struct card *card, struct text *names, struct error *err)
 {
 	const int asleep = survey_all(card, err);
-	const char *word;
-	bool is_default;
 
 	if (asleep < 0)
 		return -1;
 	if (card->options.oa_replay)
 		text_add(names, "oa:GpuTime,oa:GpuCoreClocks,oa:GpuBusy");
-	for (size_t i = 0; (word = vocabulary_word(i, &is_default)); i++) {
-		const struct meter *meter = catalogue_find(&card->catalogue, word);
+	for (const struct word *word = vocabulary; word->name; word++) {
+		const struct meter *meter = catalogue_find(&card->catalogue, word->name);
 
-		if (is_default && meter && is_offered(meter, asleep) && !meter->holds_awake)
-			text_printf(names, "%s%s", names->length ? "," : "", word);
+		if (word->is_default && meter && is_offered(meter, asleep) && !meter->holds_awake)
+			text_printf(names, "%s%s", names->length ? "," : "", word->name);
 	}
-	if (names->failed)
-		return fail_memory(err);
-	/* Asking for one of them tells why there is none. */
-	if (!names->length && !find_meter(card, "frequency", err))
-		return -1;
-	if (!names->length)
+	if (!names->length && !names->failed) {
+		/* Asking for one of them tells why there is none. */
+		if (!find_meter(card, "frequency", err))
+			return -1;
 		text_add(names, "frequency");
+	}
 	return names->failed ? fail_memory(err) : 0;
 }
 
@@ -172,13 +170,11 @@ static int list(struct source *source, event_visitor *visit, void *context, stru
 {
 	struct card *card = card_of(source);
 	const int asleep = survey_all(card, err);
-	const char *word;
-	bool is_default;
 
 	if (asleep < 0)
 		return -1;
-	for (size_t i = 0; (word = vocabulary_word(i, &is_default)); i++) {
-		const struct meter *meter = catalogue_find(&card->catalogue, word);
+	for (const struct word *word = vocabulary; word->name; word++) {
+		const struct meter *meter = catalogue_find(&card->catalogue, word->name);
 
 		if (meter && is_offered(meter, asleep))
 			visit_meter(meter, visit, context);

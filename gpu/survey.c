@@ -1,5 +1,8 @@
 #include "gpu/survey.h"
 
+#include "gpu/backend/backend.h"
+#include "gpu/vocabulary.h"
+
 static int fill_catalogue(struct card *card, struct error *err)
 {
 	struct catalogue *catalogue = &card->catalogue;

@@ -1,16 +1,10 @@
-/* The names that mean the same on every vendor's cards. */
-
-#include "gpu/catalogue.h"
+#include "gpu/vocabulary.h"
 
 #include "pmc/base/array.h"
 
 #include <stdio.h>
 
-static const struct word {
-	const char *name;
-	bool is_default;
-	const char *natives[6]; /* the first that a card has */
-} words[] = {
+const struct word vocabulary[] = {
 	/* Intel's PMUs add the engine classes themselves, as sums over each class. */
 	{ "render busy", true, { "gpu_busy_percent", "utilization.gpu", "mmio:render busy" } },
 	{ "render wait", false, { "mmio:render wait" } },
@@ -49,6 +43,7 @@ static const struct word {
 	{ "memory used", true, { "mem_info_vram_used", "memory.used" } },
 	{ "memory total", true, { "mem_info_vram_total", "memory.total" } },
 	{ "memory busy", false, { "mem_busy_percent", "utilization.memory" } },
+	{ 0 },
 };
 
 static void add_word(struct catalogue *catalogue, const struct word *word)
@@ -71,22 +66,14 @@ static void add_word(struct catalogue *catalogue, const struct word *word)
 
 void vocabulary_add_meters(struct catalogue *catalogue)
 {
-	for (size_t i = 0; i < ARRAY_LEN(words); i++)
-		add_word(catalogue, &words[i]);
+	for (const struct word *word = vocabulary; word->name; word++)
+		add_word(catalogue, word);
 }
 
 bool vocabulary_has(const char *name)
 {
-	for (size_t i = 0; i < ARRAY_LEN(words); i++)
-		if (meter_names_match(words[i].name, name))
+	for (const struct word *word = vocabulary; word->name; word++)
+		if (meter_names_match(word->name, name))
 			return true;
 	return false;
-}
-
-const char *vocabulary_word(size_t index, bool *is_default)
-{
-	if (index >= ARRAY_LEN(words))
-		return NULL;
-	*is_default = words[index].is_default;
-	return words[index].name;
 }

@@ -1,6 +1,7 @@
 /* The sensors of any card, through the kernel's hwmon class. */
 
-#include "gpu/card.h"
+#include "gpu/backend/backend.h"
+#include "gpu/backend/window.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"

@@ -1,6 +1,6 @@
 /* Meters that are files in a driver's own part of sysfs. */
 
-#include "gpu/card.h"
+#include "gpu/backend/backend.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"

@@ -1,6 +1,6 @@
 /* The perf_event PMUs of Intel's i915 and xe drivers. */
 
-#include "gpu/card.h"
+#include "gpu/backend/backend.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"

@@ -1,6 +1,6 @@
 /* Polls the ring registers of old Intel GPUs. On later ones that can hang the machine. */
 
-#include "gpu/card.h"
+#include "gpu/backend/backend.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"

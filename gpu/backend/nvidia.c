@@ -1,6 +1,7 @@
 /* The meters of NVIDIA's cards, with nvidia-smi's names where it has them. */
 
-#include "gpu/card.h"
+#include "gpu/backend/backend.h"
+#include "gpu/backend/window.h"
 #include "gpu/nvml.h"
 
 #include "pmc/base/array.h"
