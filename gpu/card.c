@@ -2,28 +2,8 @@
 
 #include "pmc/base/sysfs.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
-
-int identity_read(struct identity *identity, const char *device)
-{
-	char text[4096];
-
-	if (sysfs_read(text, sizeof(text), "%s/uevent", device) < 0)
-		return -1;
-	errno = ENODEV;
-	return uevent_parse(text, identity) ? 0 : -1;
-}
-
-bool sysfs_has(const char *directory, const char *name)
-{
-	char path[PATH_MAX];
-
-	return snprintf(path, sizeof(path), "%s%s/%s", sysroot(), directory, name) < PATH_MAX &&
-	       access(path, F_OK) == 0;
-}
 
 bool card_driver_is(const struct card *card, const char *driver)
 {
@@ -37,7 +17,7 @@ enum card_state card_state(const struct card *card, struct error *err)
 
 	if (!card->device[0])
 		return CARD_AWAKE;
-	const int result = identity_read(&now, card->device);
+	const int result = device_identity(card->device, &now);
 	if (result < 0 && errno != ENOENT && errno != ENODEV) {
 		error_set_errno(err, "cannot read %s/uevent", card->device);
 		return CARD_GONE;
@@ -53,4 +33,18 @@ enum card_state card_state(const struct card *card, struct error *err)
 		return CARD_AWAKE;
 	error_set(err, ENODATA, "the card is asleep, and asking would wake it");
 	return CARD_ASLEEP;
+}
+
+struct event *card_event_create(const char *name, const char *unit, double scale, bool gauge,
+				struct error *err)
+{
+	struct event *event = event_create(name, err);
+
+	if (!event)
+		return NULL;
+	snprintf(event->unit, sizeof(event->unit), "%s", unit);
+	event->scale = scale;
+	event->flags =
+		EVENT_PACKAGE | EVENT_NO_LEVELS | EVENT_NO_SAMPLES | (gauge ? EVENT_GAUGE : 0);
+	return event;
 }

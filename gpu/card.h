@@ -1,9 +1,12 @@
 #pragma once
 
 #include "gpu/catalogue.h"
-#include "gpu/formats.h"
+#include "gpu/census.h"
 #include "gpu/gpu.h"
 #include "gpu/lane.h"
+#include "gpu/probe.h"
+
+#define DRM_CLASS "/sys/class/drm"
 
 struct card {
 	struct source source;
@@ -20,7 +23,7 @@ struct card {
 
 	struct lane lane;
 	struct nvidia *nvidia; /* used on the lane alone; made at first use */
-	struct census *census;
+	struct census census;
 };
 
 extern const struct source_ops card_source_ops;
@@ -35,7 +38,6 @@ enum card_state {
 enum card_state card_state(const struct card *card, struct error *err);
 bool card_driver_is(const struct card *card, const char *driver);
 
-/* What a device's directory says that it is. Fails with errno set, to ENODEV for no driver. */
-int identity_read(struct identity *identity, const char *device);
-/* Whether a path exists under the sysroot. */
-bool sysfs_has(const char *directory, const char *name);
+/* An event as every GPU has them: of the whole card, with no levels and no samples. */
+struct event *card_event_create(const char *name, const char *unit, double scale, bool gauge,
+				struct error *err);

@@ -1,5 +1,6 @@
 #include "gpu/catalogue.h"
 
+#include "gpu/probe.h"
 #include "pmc/base/array.h"
 
 #include <ctype.h>

@@ -2,12 +2,6 @@
 
 #include "gpu/meter.h"
 
-/* Whether an errno is the daemon's own lack, and so says nothing of the file that it came from. */
-static inline bool is_shortage(int code)
-{
-	return code == ENOMEM || code == EMFILE || code == ENFILE;
-}
-
 /*
  * A card's meters. Filling it reads only names and labels, which wakes nothing. As with text, the
  * first failure is kept and the rest is ignored, so back ends need not check.

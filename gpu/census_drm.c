@@ -2,9 +2,9 @@
 
 #include "gpu/census.h"
 
+#include "gpu/card.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
-#include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
 
 #include <fcntl.h>
@@ -43,7 +43,8 @@ static bool may_be_ours(const struct walk *walk)
 		return false;
 	snprintf(primary, sizeof(primary), "drm/card%u", file.stx_rdev_minor);
 	snprintf(render, sizeof(render), "drm/renderD%u", file.stx_rdev_minor);
-	return sysfs_has(device, primary) || sysfs_has(device, render) || !sysfs_has(device, "drm");
+	return path_exists(device, primary) || path_exists(device, render) ||
+	       !path_exists(device, "drm");
 }
 
 /* Returns 1 for a client of this card. */
@@ -124,12 +125,13 @@ static uint64_t busy_ns(struct walk *walk, const struct engine_use *engine)
 	return engine->cycles / hz * NS_PER_S + engine->cycles % hz * NS_PER_S / hz;
 }
 
-static int visit_descriptor(struct walk *walk, int fd, struct error *err)
+static int visit_descriptor(void *context, const char *name, struct error *err)
 {
+	struct walk *walk = context;
 	struct fdinfo info;
 
-	walk->fd = fd;
-	const int found = may_be_ours(walk) ? read_client(walk, &info) : 0;
+	walk->fd = number_in_name(name, "");
+	const int found = walk->fd >= 0 && may_be_ours(walk) ? read_client(walk, &info) : 0;
 	if (found <= 0)
 		return found < 0 ? fail_errno(err, "cannot read /proc/%d/fdinfo", walk->pid) : 0;
 	for (size_t i = 0; i == 0 || i < info.engine_count; i++) {
@@ -148,36 +150,21 @@ static int visit_descriptor(struct walk *walk, int fd, struct error *err)
 	return 0;
 }
 
-/* A process that has ended, or that the daemon may not look into, has no entries. */
-static int visit_numbers(struct walk *walk, const char *directory,
-			 int (*visit)(struct walk *, int, struct error *), struct error *err)
+static int visit_process(void *context, const char *name, struct error *err)
 {
-	struct dirent **entries;
-	const int count = sysfs_list(&entries, "%s", directory);
-	int result = 0;
-	uint64_t number;
-
-	if (count < 0 && is_shortage(errno))
-		return fail_errno(err, "cannot list %s", directory);
-	for (int i = 0; i < count && result == 0; i++)
-		if (number_parse(entries[i]->d_name, 10, &number) && number <= INT_MAX)
-			result = visit(walk, (int)number, err);
-	sysfs_list_free(entries, count);
-	return result;
-}
-
-static int visit_process(struct walk *walk, int pid, struct error *err)
-{
+	struct walk *walk = context;
 	char directory[32];
 
-	walk->pid = pid;
-	snprintf(directory, sizeof(directory), "/proc/%d/fdinfo", pid);
-	return visit_numbers(walk, directory, visit_descriptor, err);
+	walk->pid = number_in_name(name, "");
+	if (walk->pid < 0)
+		return 0;
+	snprintf(directory, sizeof(directory), "/proc/%d/fdinfo", walk->pid);
+	return directory_visit(directory, visit_descriptor, walk, err);
 }
 
 int census_take_drm(struct census *census, struct client_rows *rows, struct error *err)
 {
 	struct walk walk = { .census = census, .rows = rows };
 
-	return visit_numbers(&walk, "/proc", visit_process, err);
+	return directory_visit("/proc", visit_process, &walk, err);
 }

@@ -2,6 +2,8 @@
 
 #include "gpu/census.h"
 
+#include "gpu/card.h"
+
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>

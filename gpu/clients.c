@@ -1,5 +1,6 @@
 #include "gpu/census.h"
 
+#include "gpu/card.h"
 #include "pmc/base/array.h"
 #include "pmc/base/procfs.h"
 #include "pmc/base/sysfs.h"
@@ -13,28 +14,18 @@ struct request {
 	struct client_rows rows;
 };
 
-struct census *census_create(struct card *card, struct error *err)
+void census_init(struct census *census, const struct card *card)
 {
-	struct census *census = calloc(1, sizeof(*census));
-
-	if (!census) {
-		(void)fail_memory(err);
-		return NULL;
-	}
-	census->card = card;
+	*census = (struct census){ .card = card };
 	lane_init(&census->lane);
-	return census;
 }
 
-bool census_destroy(struct census *census)
+bool census_finish(struct census *census)
 {
-	if (!census)
-		return true;
 	if (!lane_finish(&census->lane))
 		return false;
 	nvml_unload(&census->nvml);
 	free(census->last.rows);
-	free(census);
 	return true;
 }
 
@@ -168,7 +159,7 @@ static void discard_rows(void *job)
 int gpu_clients(struct source *source, const struct caller *caller, struct client_rows *rows,
 		struct error *err)
 {
-	struct census *census = CONTAINER_OF(source, struct card, source)->census;
+	struct census *census = &CONTAINER_OF(source, struct card, source)->census;
 	struct request request = { .census = census, .caller = *caller };
 
 	if (lane_run(&census->lane, take_census, discard_rows, &request, sizeof(request), err) <

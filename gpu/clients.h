@@ -25,9 +25,3 @@ struct client_rows {
 /* The clients that the caller may see, each once, by client and engine. May block. */
 int gpu_clients(struct source *source, const struct caller *caller, struct client_rows *rows,
 		struct error *err);
-
-/* What a card remembers between two looks at its clients. */
-struct card;
-struct census *census_create(struct card *card, struct error *err);
-/* Accepts NULL. False means that it is stuck in the driver, and still uses its card. */
-bool census_destroy(struct census *census);

@@ -3,9 +3,31 @@
 #include "pmc/base/array.h"
 #include "pmc/base/number.h"
 
+#include <limits.h>
 #include <string.h>
 
 static const char blanks[] = " \t\r";
+
+/* What follows the prefix, or NULL. */
+static const char *after(const char *key, const char *prefix)
+{
+	return strncmp(key, prefix, strlen(prefix)) == 0 ? key + strlen(prefix) : NULL;
+}
+
+const char *number_scan_after(const char *text, const char *prefix, uint64_t *number)
+{
+	const char *digits = after(text, prefix);
+
+	return digits ? number_scan(digits, 10, number) : NULL;
+}
+
+int number_in_name(const char *name, const char *prefix)
+{
+	uint64_t number;
+	const char *rest = number_scan_after(name, prefix, &number);
+
+	return rest && !*rest && number <= INT_MAX ? (int)number : -1;
+}
 
 /* Cuts the next line that has the separator into a key and a value. */
 static char *next_pair(char **text, char separator, char **value)
@@ -74,12 +96,6 @@ bool dpm_parse(const char *text, uint64_t *megahertz)
 		return false;
 	at = number_scan(at + strspn(at, blanks), 10, megahertz);
 	return at && strncasecmp(at, "MHz", 3) == 0;
-}
-
-/* What follows the prefix, or NULL. */
-static const char *after(const char *key, const char *prefix)
-{
-	return strncmp(key, prefix, strlen(prefix)) == 0 ? key + strlen(prefix) : NULL;
 }
 
 static bool parse_with_unit(const char *value, const char *unit, uint64_t *number)

@@ -1,28 +1,24 @@
 /* Finds the machine's cards, and owns them. */
 
 #include "gpu/backend/backend.h"
-#include "gpu/clients.h"
 #include "gpu/nvml.h"
 #include "gpu/oa/oa.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
-#include "pmc/base/number.h"
-#include "pmc/base/sysfs.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define DRM_CLASS "/sys/class/drm"
 #define NVIDIA_DRIVER "/sys/bus/pci/drivers/nvidia"
 
+static struct gpu_options mount_options;
 static struct card **cards;
 static size_t card_count;
 
 static struct card *add_card(const struct identity *identity, int number, const char *device,
-			     const struct gpu_options *options, struct error *err)
+			     struct error *err)
 {
 	struct card **grown = array_grow(cards, card_count, sizeof(struct card *));
 
@@ -35,15 +31,15 @@ static struct card *add_card(const struct identity *identity, int number, const 
 	}
 	*card = (struct card){ .source.ops = &card_source_ops,
 			       .identity = *identity,
-			       .options = *options,
+			       .options = mount_options,
 			       .number = number,
 			       .lock = PTHREAD_MUTEX_INITIALIZER };
 	snprintf(card->device, sizeof(card->device), "%s", device);
 	lane_init(&card->lane);
+	census_init(&card->census, card);
 	pmu_find(card);
 	cards[card_count++] = card;
-	card->census = census_create(card, err);
-	return card->census ? card : NULL;
+	return card;
 }
 
 static bool is_known(const char *slot)
@@ -58,31 +54,23 @@ static bool is_known(const char *slot)
 static bool only_displays(const struct identity *identity, const char *device)
 {
 	static const char *const gpu_drivers[] = { "i915", "xe", "amdgpu", "nvidia" };
-	struct dirent **nodes;
 
 	for (size_t i = 0; i < ARRAY_LEN(gpu_drivers); i++)
 		if (strcmp(identity->driver, gpu_drivers[i]) == 0)
 			return false;
-
-	const int count = sysfs_list(&nodes, "%s/drm", device);
-	bool renders = count < 0;
-	for (int i = 0; i < count; i++)
-		renders |= strncmp(nodes[i]->d_name, "renderD", strlen("renderD")) == 0;
-	sysfs_list_free(nodes, count);
-	return !renders;
+	return device_render_node(device) < 0 && errno == ENODEV;
 }
 
-static int add_device(const char *device, int number, const struct gpu_options *options,
-		      struct error *err)
+static int add_device(const char *device, int number, struct error *err)
 {
 	struct identity identity;
 
-	if (identity_read(&identity, device) < 0)
+	if (device_identity(device, &identity) < 0)
 		return is_shortage(errno) ? fail_errno(err, "cannot read %s", device) : 0;
 	if (is_known(identity.slot) || only_displays(&identity, device))
 		return 0;
 
-	struct card *card = add_card(&identity, number, device, options, err);
+	struct card *card = add_card(&identity, number, device, err);
 	if (!card || !oa_exists(identity.driver, identity.device))
 		return card ? 0 : -1;
 	card->oa = oa_for_card(card, err);
@@ -90,47 +78,31 @@ static int add_device(const char *device, int number, const struct gpu_options *
 }
 
 /* Connectors, such as card1-DP-1, lie beside the cards. */
-static int add_drm_entry(const char *name, const struct gpu_options *options, struct error *err)
+static int add_drm_entry(void *context, const char *name, struct error *err)
 {
+	const int number = number_in_name(name, "card");
 	char device[64];
-	uint64_t number;
 
-	if (strncmp(name, "card", strlen("card")) != 0 ||
-	    !number_parse(name + strlen("card"), 10, &number) || number > INT_MAX)
+	(void)context;
+	if (number < 0)
 		return 0;
-	snprintf(device, sizeof(device), DRM_CLASS "/card%d/device", (int)number);
-	return add_device(device, (int)number, options, err);
+	snprintf(device, sizeof(device), DRM_CLASS "/card%d/device", number);
+	return add_device(device, number, err);
 }
 
 /* Headless machines often run NVIDIA's driver without its DRM module. */
-static int add_nvidia_entry(const char *name, const struct gpu_options *options, struct error *err)
+static int add_nvidia_entry(void *context, const char *name, struct error *err)
 {
 	char device[64];
 
+	(void)context;
 	if (!strchr(name, ':') ||
 	    snprintf(device, sizeof(device), NVIDIA_DRIVER "/%s", name) >= (int)sizeof(device))
 		return 0;
-	return add_device(device, -1, options, err);
+	return add_device(device, -1, err);
 }
 
-static int add_entries(const char *directory,
-		       int (*add)(const char *, const struct gpu_options *, struct error *),
-		       const struct gpu_options *options, struct error *err)
-{
-	struct dirent **entries;
-	const int count = sysfs_list(&entries, "%s", directory);
-	int result = 0;
-
-	if (count < 0 && is_shortage(errno))
-		return fail_errno(err, "cannot list %s", directory);
-	for (int i = 0; i < count && result == 0; i++)
-		result = add(entries[i]->d_name, options, err);
-	sysfs_list_free(entries, count);
-	return result;
-}
-
-static int add_nvml_device(const struct nvml *nvml, unsigned index,
-			   const struct gpu_options *options, struct error *err)
+static int add_nvml_device(const struct nvml *nvml, unsigned index, struct error *err)
 {
 	struct identity identity = { .driver = "nvidia" };
 	struct {
@@ -150,11 +122,11 @@ static int add_nvml_device(const struct nvml *nvml, unsigned index,
 		 pci.device);
 	identity.vendor = pci.id & 0xffff;
 	identity.device = pci.id >> 16;
-	return add_card(&identity, -1, "", options, err) ? 0 : -1;
+	return add_card(&identity, -1, "", err) ? 0 : -1;
 }
 
 /* For a sandbox whose sysfs hides the cards. This wakes them, so only -o nvml asks for it. */
-static int add_nvml_devices(const struct gpu_options *options, struct error *err)
+static int add_nvml_devices(struct error *err)
 {
 	struct nvml nvml = { 0 };
 	unsigned count = 0;
@@ -162,11 +134,11 @@ static int add_nvml_devices(const struct gpu_options *options, struct error *err
 	for (size_t i = 0; i < card_count; i++)
 		if (card_driver_is(cards[i], "nvidia"))
 			return 0;
-	int result = nvml_acquire(&nvml, options, NULL, err);
+	int result = nvml_acquire(&nvml, &mount_options, NULL, err);
 	if (result == 0) {
 		result = NVML_CALL(&nvml, err, "nvmlDeviceGetCount_v2", (unsigned *), &count);
 		for (unsigned i = 0; i < count && result == 0; i++)
-			result = add_nvml_device(&nvml, i, options, err);
+			result = add_nvml_device(&nvml, i, err);
 		nvml_release(&nvml);
 	}
 	nvml_unload(&nvml);
@@ -176,25 +148,26 @@ static int add_nvml_devices(const struct gpu_options *options, struct error *err
 	return 0;
 }
 
-static int add_replay(const struct gpu_options *options, struct error *err)
+static int add_replay(struct error *err)
 {
-	static const struct identity replay = { .driver = "replay", .vendor = 0x8086 };
-	struct card *card = add_card(&replay, -1, "", options, err);
+	static const struct identity replay = { .driver = "replay", .vendor = VENDOR_INTEL };
+	struct card *card = add_card(&replay, -1, "", err);
 
-	if (!card || !(card->oa = oa_for_recording(options->oa_replay, options->oa_metrics, err)))
+	if (!card ||
+	    !(card->oa = oa_for_recording(mount_options.oa_replay, mount_options.oa_metrics, err)))
 		return -1;
 	card->identity.device = oa_pci_device(card->oa);
 	return 0;
 }
 
-static int add_cards(const struct gpu_options *options, struct error *err)
+static int add_cards(struct error *err)
 {
-	if (options->oa_replay)
-		return add_replay(options, err);
-	if (add_entries(DRM_CLASS, add_drm_entry, options, err) < 0 ||
-	    add_entries(NVIDIA_DRIVER, add_nvidia_entry, options, err) < 0)
+	if (mount_options.oa_replay)
+		return add_replay(err);
+	if (directory_visit(DRM_CLASS, add_drm_entry, NULL, err) < 0 ||
+	    directory_visit(NVIDIA_DRIVER, add_nvidia_entry, NULL, err) < 0)
 		return -1;
-	return options->nvml ? add_nvml_devices(options, err) : 0;
+	return mount_options.nvml ? add_nvml_devices(err) : 0;
 }
 
 /* A longer slot has a larger domain. Cards that are not on PCI come last. */
@@ -212,7 +185,8 @@ static int compare_cards(const void *left, const void *right)
 
 int gpus_discover(const struct gpu_options *options, struct error *err)
 {
-	if (add_cards(options, err) < 0) {
+	mount_options = *options;
+	if (add_cards(err) < 0) {
 		gpus_finish();
 		return -1;
 	}
@@ -229,7 +203,7 @@ struct source *gpu_source(unsigned index)
 static void destroy_card(struct card *card)
 {
 	/* A thread that is stuck in the driver still uses the card, and ends with the process. */
-	if (!lane_finish(&card->lane) || !census_destroy(card->census))
+	if (!lane_finish(&card->lane) || !census_finish(&card->census))
 		return;
 	oa_destroy(card->oa);
 	nvidia_destroy(card->nvidia);

@@ -16,6 +16,7 @@ gpu_sources = files(
   'meter.c',
   'meter_counter.c',
   'nvml.c',
+  'probe.c',
   'source.c',
   'survey.c',
   'vocabulary.c',

@@ -7,7 +7,8 @@
 
 enum {
 	MAX_METER_NAME = 63,
-	MAX_METER_CONFIGS = 16
+	MAX_METER_CONFIGS = 16,
+	HZ_PER_MHZ = 1000000,
 };
 
 /* Each has one unit of count, whatever the vendor. */

@@ -137,13 +137,14 @@ static struct event *resolve_name(struct card *card, const char *name, struct er
 	}
 
 	struct meter *meter = find_meter(card, name, err);
-	struct event *event = meter ? event_create(meter->name, err) : NULL;
+	if (!meter)
+		return NULL;
+	const enum quantity quantity = meter->quantity;
+	struct event *event =
+		card_event_create(meter->name, quantities[quantity].unit,
+				  quantities[quantity].scale, quantity_is_gauge(quantity), err);
 	if (!event)
 		return NULL;
-	snprintf(event->unit, sizeof(event->unit), "%s", quantities[meter->quantity].unit);
-	event->scale = quantities[meter->quantity].scale;
-	event->flags = EVENT_NO_LEVELS | EVENT_NO_SAMPLES | EVENT_PACKAGE |
-		       (quantity_is_gauge(meter->quantity) ? EVENT_GAUGE : 0);
 	event->note = meter->note;
 	event->detail = meter;
 	return event;

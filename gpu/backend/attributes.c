@@ -10,11 +10,6 @@
 #include <stdio.h>
 #include <string.h>
 
-enum {
-	MAX_GTS = 4,
-	MHZ = 1000000
-};
-
 static int read_text(char *text, size_t size, const char *directory, const char *name,
 		     struct error *err)
 {
@@ -41,14 +36,14 @@ int attribute_read(uint64_t *number, const char *directory, const char *name, st
 
 static int sample_number(struct tap *tap, uint64_t *value, struct error *err)
 {
-	return attribute_read(value, "/sys/class/drm", tap->meter->path, err);
+	return attribute_read(value, DRM_CLASS, tap->meter->path, err);
 }
 
 static int sample_clock_table(struct tap *tap, uint64_t *value, struct error *err)
 {
 	char text[4096];
 
-	if (read_text(text, sizeof(text), "/sys/class/drm", tap->meter->path, err) < 0)
+	if (read_text(text, sizeof(text), DRM_CLASS, tap->meter->path, err) < 0)
 		return -1;
 	if (!dpm_parse(text, value))
 		return fail(err, ENODATA, "%s marks no level as the present one", tap->meter->path);
@@ -79,34 +74,34 @@ static const struct attribute amdgpu_numbers[] = {
 };
 
 static const struct attribute amdgpu_clock_tables[] = {
-	{ "pp_dpm_sclk", GAUGE_HERTZ, MHZ, "present level of the graphics clock" },
-	{ "pp_dpm_mclk", GAUGE_HERTZ, MHZ, "present level of the memory clock" },
+	{ "pp_dpm_sclk", GAUGE_HERTZ, HZ_PER_MHZ, "present level of the graphics clock" },
+	{ "pp_dpm_mclk", GAUGE_HERTZ, HZ_PER_MHZ, "present level of the memory clock" },
 	{ 0 },
 };
 
 static const struct attribute i915_card[] = {
-	{ "gt_act_freq_mhz", GAUGE_HERTZ, MHZ, "actual frequency" },
-	{ "gt_cur_freq_mhz", GAUGE_HERTZ, MHZ, "requested frequency" },
-	{ "gt_min_freq_mhz", GAUGE_HERTZ, MHZ, "lowest frequency allowed" },
-	{ "gt_max_freq_mhz", GAUGE_HERTZ, MHZ, "highest frequency allowed" },
+	{ "gt_act_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "actual frequency" },
+	{ "gt_cur_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "requested frequency" },
+	{ "gt_min_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "lowest frequency allowed" },
+	{ "gt_max_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "highest frequency allowed" },
 	{ "power/rc6_residency_ms", TOTAL_NANOSECONDS, NS_PER_MS, "time in the idle state RC6" },
 	{ 0 },
 };
 
 static const struct attribute i915_gt[] = {
-	{ "rps_act_freq_mhz", GAUGE_HERTZ, MHZ, "actual frequency" },
-	{ "rps_cur_freq_mhz", GAUGE_HERTZ, MHZ, "requested frequency" },
-	{ "rps_min_freq_mhz", GAUGE_HERTZ, MHZ, "lowest frequency allowed" },
-	{ "rps_max_freq_mhz", GAUGE_HERTZ, MHZ, "highest frequency allowed" },
+	{ "rps_act_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "actual frequency" },
+	{ "rps_cur_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "requested frequency" },
+	{ "rps_min_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "lowest frequency allowed" },
+	{ "rps_max_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "highest frequency allowed" },
 	{ "rc6_residency_ms", TOTAL_NANOSECONDS, NS_PER_MS, "time in the idle state RC6" },
 	{ 0 },
 };
 
 static const struct attribute xe_gt[] = {
-	{ "freq0/act_freq", GAUGE_HERTZ, MHZ, "actual frequency, which is 0 while idle" },
-	{ "freq0/cur_freq", GAUGE_HERTZ, MHZ, "requested frequency" },
-	{ "freq0/min_freq", GAUGE_HERTZ, MHZ, "lowest frequency allowed" },
-	{ "freq0/max_freq", GAUGE_HERTZ, MHZ, "highest frequency allowed" },
+	{ "freq0/act_freq", GAUGE_HERTZ, HZ_PER_MHZ, "actual frequency, which is 0 while idle" },
+	{ "freq0/cur_freq", GAUGE_HERTZ, HZ_PER_MHZ, "requested frequency" },
+	{ "freq0/min_freq", GAUGE_HERTZ, HZ_PER_MHZ, "lowest frequency allowed" },
+	{ "freq0/max_freq", GAUGE_HERTZ, HZ_PER_MHZ, "highest frequency allowed" },
 	{ "gtidle/idle_residency_ms", TOTAL_NANOSECONDS, NS_PER_MS, "time in the idle state C6" },
 	{ 0 },
 };
@@ -132,7 +127,7 @@ static void add_group(const struct card *card, struct catalogue *catalogue,
 		snprintf(model.path, sizeof(model.path), "card%d/%s%s", card->number,
 			 group->directory, file->path);
 		snprintf(model.description, sizeof(model.description), "%s", file->description);
-		if (sysfs_has("/sys/class/drm", model.path))
+		if (path_exists(DRM_CLASS, model.path))
 			catalogue_add(catalogue, &model, "%s%s", group->prefix,
 				      slash ? slash + 1 : file->path);
 	}

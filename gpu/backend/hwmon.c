@@ -5,7 +5,6 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
-#include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
 
 #include <limits.h>
@@ -166,10 +165,7 @@ static void add_channel(struct catalogue *catalogue, const char *directory,
 
 static bool is_channel(const char *file, const struct sensor *sensor, uint64_t *channel)
 {
-	const size_t length = strlen(sensor->prefix);
-	const char *rest = strncmp(file, sensor->prefix, length) == 0
-				   ? number_scan(file + length, 10, channel)
-				   : NULL;
+	const char *rest = number_scan_after(file, sensor->prefix, channel);
 
 	return rest && *channel <= UINT_MAX && strcmp(rest, sensor->suffix) == 0;
 }

@@ -16,7 +16,6 @@
 #include <unistd.h>
 
 enum {
-	INTEL = 0x8086,
 	MAPPED_BYTES = 512 << 10, /* the smallest generation's registers, which hold every ring */
 	/* A ring's registers, in words from its base. */
 	RING_TAIL = 0,
@@ -61,7 +60,7 @@ static const struct activity {
 /* 0 for a card that must not be polled. */
 static unsigned safe_generation(const struct card *card)
 {
-	if (card->identity.vendor != INTEL || !card_driver_is(card, "i915"))
+	if (card->identity.vendor != VENDOR_INTEL || !card_driver_is(card, "i915"))
 		return 0;
 	for (unsigned generation = 0; generation < ARRAY_LEN(safe_devices); generation++)
 		for (const uint16_t *id = safe_devices[generation]; *id; id++)

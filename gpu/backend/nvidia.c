@@ -12,7 +12,6 @@
 #include <stdlib.h>
 
 enum {
-	MILLION = 1000000,
 	MEMORY_VERSION = 0x02000028,
 	GPM_VERSION = 1,
 	GPM_ENTRIES = 333,
@@ -56,10 +55,11 @@ static const struct query {
 	  "power limit" },
 	{ "energy.total", "TotalEnergyConsumption", GIVES_64, 0, TOTAL_MICROJOULES, 1000,
 	  "energy used" },
-	{ "clocks.graphics", "ClockInfo", PICKS_32, 0, GAUGE_HERTZ, MILLION, "graphics clock" },
-	{ "clocks.sm", "ClockInfo", PICKS_32, 1, GAUGE_HERTZ, MILLION, "multiprocessors' clock" },
-	{ "clocks.memory", "ClockInfo", PICKS_32, 2, GAUGE_HERTZ, MILLION, "memory clock" },
-	{ "clocks.video", "ClockInfo", PICKS_32, 3, GAUGE_HERTZ, MILLION, "video clock" },
+	{ "clocks.graphics", "ClockInfo", PICKS_32, 0, GAUGE_HERTZ, HZ_PER_MHZ, "graphics clock" },
+	{ "clocks.sm", "ClockInfo", PICKS_32, 1, GAUGE_HERTZ, HZ_PER_MHZ,
+	  "multiprocessors' clock" },
+	{ "clocks.memory", "ClockInfo", PICKS_32, 2, GAUGE_HERTZ, HZ_PER_MHZ, "memory clock" },
+	{ "clocks.video", "ClockInfo", PICKS_32, 3, GAUGE_HERTZ, HZ_PER_MHZ, "video clock" },
 	{ "fan.speed", "FanSpeed", GIVES_32, 0, GAUGE_MILLIPERCENT, 1000,
 	  "speed that the fan is set to" },
 	{ "pcie.tx", "PcieThroughput", PICKS_32, 0, GAUGE_BYTES_PER_S, 1024,

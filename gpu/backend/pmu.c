@@ -18,8 +18,6 @@
 
 enum {
 	MAX_INSTANCES = MAX_METER_CONFIGS / 2,
-	MAX_GTS = 4,
-	MILLION = 1000000
 };
 
 /* In the order of the drivers' class numbers. */
@@ -215,7 +213,7 @@ static bool pmu_lists(const struct card *card, const char *event)
 	char path[160];
 
 	snprintf(path, sizeof(path), "%s/events/%s", card->pmu, event);
-	return sysfs_has(PMUS, path);
+	return path_exists(PMUS, path);
 }
 
 static void add_i915_class(const struct card *card, struct catalogue *catalogue,
@@ -286,9 +284,9 @@ static void add_i915_event(const struct card *card, struct catalogue *catalogue,
 static void add_i915(const struct card *card, struct catalogue *catalogue)
 {
 	static const struct gt_event events[] = {
-		{ "actual-frequency", &i915_ops, TOTAL_OCCURRENCES, MILLION,
+		{ "actual-frequency", &i915_ops, TOTAL_OCCURRENCES, HZ_PER_MHZ,
 		  "clock cycles while awake; their rate is the mean frequency" },
-		{ "requested-frequency", &i915_ops, TOTAL_OCCURRENCES, MILLION,
+		{ "requested-frequency", &i915_ops, TOTAL_OCCURRENCES, HZ_PER_MHZ,
 		  "clock cycles asked for while awake" },
 		{ "interrupts", &i915_ops, TOTAL_OCCURRENCES, 1, "interrupts from the card" },
 		{ "rc6-residency", &i915_ops, TOTAL_NANOSECONDS, 1, "time in the idle state RC6" },
@@ -329,11 +327,12 @@ static void add_xe(const struct card *card, struct catalogue *catalogue)
 	static const struct gt_event events[] = {
 		{ "gt-c6-residency", &xe_total_ops, TOTAL_NANOSECONDS, NS_PER_MS,
 		  "time in the idle state C6" },
-		{ "gt-actual-frequency", &xe_step_ops, GAUGE_HERTZ, MILLION, "actual frequency" },
-		{ "gt-requested-frequency", &xe_step_ops, GAUGE_HERTZ, MILLION,
+		{ "gt-actual-frequency", &xe_step_ops, GAUGE_HERTZ, HZ_PER_MHZ,
+		  "actual frequency" },
+		{ "gt-requested-frequency", &xe_step_ops, GAUGE_HERTZ, HZ_PER_MHZ,
 		  "requested frequency" },
 	};
-	const bool has_media_gt = sysfs_has(card->device, "tile0/gt1");
+	const bool has_media_gt = path_exists(card->device, "tile0/gt1");
 
 	for (size_t i = 0; i < ARRAY_LEN(classes) && pmu_lists(card, "engine-active-ticks"); i++)
 		add_xe_class(card, catalogue, i, has_media_gt);
@@ -365,6 +364,6 @@ void pmu_find(struct card *card)
 	if (strcmp(card->pmu, "i915_0000_00_02.0") == 0)
 		card->pmu[strlen("i915")] = '\0';
 	if (!(card_driver_is(card, "i915") || card_driver_is(card, "xe")) ||
-	    !sysfs_has(PMUS, card->pmu))
+	    !path_exists(PMUS, card->pmu))
 		card->pmu[0] = '\0';
 }

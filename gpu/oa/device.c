@@ -1,8 +1,8 @@
 #include "gpu/oa/device.h"
 
+#include "gpu/formats.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
-#include "pmc/base/number.h"
 
 #include <string.h>
 
@@ -93,13 +93,6 @@ int oa_device_set_topology(struct oa_device *device, const uint8_t *topology, si
 	return 0;
 }
 
-static const char *scan_after(const char *text, const char *word, uint64_t *number)
-{
-	const size_t length = strlen(word);
-
-	return strncmp(text, word, length) == 0 ? number_scan(text + length, 10, number) : NULL;
-}
-
 /*
  * GtSlice2, GtSlice2XeCore0 and GtSlice2DualSubslice0. From Alchemist on, the kernel reports one
  * slice that holds every core, so the real ones are found as Mesa finds them, four cores apiece.
@@ -109,7 +102,7 @@ static bool part_variable(const struct oa_device *device, const char *name, uint
 	const bool flat = device->chip->format == OA_FORMAT_ALCHEMIST;
 	const unsigned width = flat ? XE_CORES_PER_SLICE : slice_width(device->chip);
 	uint64_t slice, core, cores = 0;
-	const char *rest = scan_after(name, "GtSlice", &slice);
+	const char *rest = number_scan_after(name, "GtSlice", &slice);
 	const char *end;
 
 	if (!rest)
@@ -120,9 +113,9 @@ static bool part_variable(const struct oa_device *device, const char *name, uint
 		*value = cores != 0;
 		return true;
 	}
-	end = scan_after(rest, "XeCore", &core);
+	end = number_scan_after(rest, "XeCore", &core);
 	if (!end)
-		end = scan_after(rest, "DualSubslice", &core);
+		end = number_scan_after(rest, "DualSubslice", &core);
 	if (!end || *end)
 		return false;
 	*value = (cores & mask_bit(core)) != 0;

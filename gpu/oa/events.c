@@ -37,18 +37,10 @@ static struct event *make_event(const struct oa_definition *definition, bool gau
 				struct error *err)
 {
 	char name[sizeof(OA_PREFIX) + OA_MAX_NAME];
-	struct event *event;
 
 	snprintf(name, sizeof(name), OA_PREFIX "%s", definition->name);
-	event = event_create(name, err);
-	if (!event)
-		return NULL;
-	event->flags =
-		EVENT_PACKAGE | EVENT_NO_LEVELS | EVENT_NO_SAMPLES | (gauge ? EVENT_GAUGE : 0);
-	if (gauge && definition->is_float)
-		event->scale = 1e-6;
-	snprintf(event->unit, sizeof(event->unit), "%s", unit_of(definition));
-	return event;
+	return card_event_create(name, unit_of(definition),
+				 gauge && definition->is_float ? 1e-6 : 1, gauge, err);
 }
 
 static void list_names(event_visitor *visit, void *context, void *unit)

@@ -6,14 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
-
-#define CARD "/sys/class/drm/card%d"
-
-enum {
-	HZ_PER_MHZ = 1000000,
-};
 
 /* It may outlive its caller, so it points only to what lasts as long as the unit. */
 struct request {
@@ -30,25 +23,20 @@ struct request {
 /* Not the primary node: whoever opens that first becomes the master of the display. */
 static int open_render_node(const struct oa_port *port, struct error *err)
 {
-	char path[PATH_MAX] = "";
-	struct dirent **entries;
-	int drm;
+	const struct card *card = port->card;
+	char path[PATH_MAX];
 
 	/* Another driver's card may have taken the number, and would misread the ioctls. */
-	if (card_state(port->card, err) == CARD_GONE)
+	if (card_state(card, err) == CARD_GONE)
 		return -1;
-	const int count = sysfs_list(&entries, CARD "/device/drm", port->card->number);
-	if (count < 0 && errno != ENOENT)
-		return fail_errno(err, "cannot list the nodes of card%d", port->card->number);
-	for (int i = 0; i < count; i++)
-		if (strncmp(entries[i]->d_name, "renderD", strlen("renderD")) == 0)
-			snprintf(path, sizeof(path), "%s/dev/dri/%s", sysroot(),
-				 entries[i]->d_name);
-	sysfs_list_free(entries, count);
-	if (!*path)
+	const int node = device_render_node(card->device);
+	if (node < 0 && (errno == ENODEV || errno == ENOENT))
 		return fail(err, ENODEV, "card%d has no render node to reach its OA unit through",
-			    port->card->number);
-	drm = open(path, O_RDWR | O_CLOEXEC);
+			    card->number);
+	if (node < 0)
+		return fail_errno(err, "cannot list the nodes of card%d", card->number);
+	snprintf(path, sizeof(path), "%s/dev/dri/renderD%d", sysroot(), node);
+	const int drm = open(path, O_RDWR | O_CLOEXEC);
 	if (drm < 0 && errno == EACCES)
 		return fail(err, EACCES, "cannot open %s; run pmcfs as root or in its group", path);
 	return drm < 0 ? fail_errno(err, "cannot open %s", path) : drm;
@@ -58,8 +46,9 @@ static uint64_t read_hz(const struct oa_port *port, const char *file)
 {
 	uint64_t mhz;
 
-	return sysfs_read_number(&mhz, CARD "/%s", port->card->number, file) < 0 ? 0
-										 : mhz * HZ_PER_MHZ;
+	if (sysfs_read_number(&mhz, DRM_CLASS "/card%d/%s", port->card->number, file) < 0)
+		return 0;
+	return mhz * HZ_PER_MHZ;
 }
 
 static int describe(struct request *request, int drm, struct error *err)
@@ -100,7 +89,7 @@ static int refused(struct request *request, const char *action, struct error *er
 
 static bool find_config(struct request *request)
 {
-	return sysfs_read_number(&request->config, CARD "/metrics/%s/id",
+	return sysfs_read_number(&request->config, DRM_CLASS "/card%d/metrics/%s/id",
 				 request->port->card->number, request->wiring.set->uuid) >= 0;
 }
 
