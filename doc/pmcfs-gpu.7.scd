@@ -15,8 +15,8 @@ display, such as a server's management chip, are left out. A GPU's events ignore
 	The events of this card, as names and as a table.
 
 *info*
-	*driver*, *pci_slot*, *pci_id*, *drm*, *pmu*, *presets*, and *state*, which
-	is *awake*, *asleep* or *gone*.
+	*driver*, *pci_slot*, *pci_id*, *drm*, *pmu*, *presets*, the *LIMITS*, and
+	*state*, which is *awake*, *asleep* or *gone*.
 
 *clients*
 	The processes that use the card; see *CLIENTS*.
@@ -197,6 +197,19 @@ for it.
    once.
 |  ERANGE
 :  The value is negative, which no count can be
+
+# LIMITS
+
+The bank's *info* has each of these as a *key value* line.
+
+[[ *key*
+:< *limit*
+|  max_read_wait_s, max_setup_wait_s
+:  1 and 10, for a call to the driver
+|  max_client_engines
+:  16 classes for a client; any more get no row
+|  max_nvml_processes
+:  65536; with more, *clients* fails
 
 # WHAT HAS BEEN TESTED
 

@@ -139,7 +139,20 @@ neither. pmcfs departs from that reader where it cannot be right:
 
 # LIMITS
 
-An XML file may have 64 MiB, a set 256 metrics, and an equation 4096 bytes.
+The bank's *info* has each of these as a *key value* line.
+
+[[ *key*
+:< *limit*
+|  max_oa_xml_bytes
+:  64 MiB
+|  max_oa_metrics
+:  256 in a set
+|  max_oa_name_bytes
+:  127, for a set or a metric
+|  max_oa_equation_bytes, max_oa_equation_depth
+:  4096, and 64 values on its stack
+|  max_oa_waiting_rows
+:  4096 for each reader of *oa*
 
 # SEE ALSO
 

@@ -28,12 +28,6 @@ struct card {
 
 extern const struct source_ops card_source_ops;
 
-enum card_state {
-	CARD_AWAKE,
-	CARD_ASLEEP,
-	CARD_GONE,
-};
-
 /* Asks the kernel's power management, not the driver. Sets `err` unless the card is awake. */
 enum card_state card_state(const struct card *card, struct error *err);
 bool card_driver_is(const struct card *card, const char *driver);

@@ -10,8 +10,7 @@
 #include <string.h>
 
 enum {
-	FIRST_ROOM = 64,
-	MAX_PROCESSES = 1 << 16
+	FIRST_ROOM = 64
 };
 
 struct process {
@@ -24,7 +23,7 @@ struct process {
 static int list_processes(const struct nvml *nvml, const char *function, struct process **processes,
 			  struct error *err)
 {
-	for (unsigned room = FIRST_ROOM; room <= MAX_PROCESSES; room *= 4) {
+	for (unsigned room = FIRST_ROOM; room <= MAX_NVML_PROCESSES; room *= 4) {
 		unsigned count = room;
 
 		free(*processes);

@@ -7,6 +7,10 @@
 
 #define CLIENT_UNKNOWN UINT64_MAX
 
+enum {
+	MAX_NVML_PROCESSES = 1 << 16
+};
+
 /* One client's use of one class of engine. Any number but the pid may be CLIENT_UNKNOWN. */
 struct client_row {
 	pid_t pid;

@@ -219,35 +219,3 @@ void gpus_finish(void)
 	cards = NULL;
 	card_count = 0;
 }
-
-bool source_is_gpu(const struct source *source)
-{
-	return source->ops == &card_source_ops;
-}
-
-struct oa_unit *gpu_oa_unit(const struct source *source)
-{
-	return source_is_gpu(source) ? CONTAINER_OF(source, const struct card, source)->oa : NULL;
-}
-
-void gpu_describe(const struct source *source, fact_visitor *visit, void *context)
-{
-	static const char *const states[] = {
-		[CARD_AWAKE] = "awake", [CARD_ASLEEP] = "asleep", [CARD_GONE] = "gone"
-	};
-	const struct card *card = CONTAINER_OF(source, const struct card, source);
-	struct error ignored;
-	char id[16] = "", drm[16] = "";
-
-	if (card->identity.vendor)
-		snprintf(id, sizeof(id), "%04x:%04x", card->identity.vendor, card->identity.device);
-	if (card->number >= 0)
-		snprintf(drm, sizeof(drm), "card%d", card->number);
-	visit("driver", card->identity.driver, context);
-	visit("pci_slot", card->identity.slot, context);
-	visit("pci_id", id, context);
-	visit("drm", drm, context);
-	visit("pmu", card->pmu, context);
-	visit("state", states[card_state(card, &ignored)], context);
-	visit("presets", "default", context);
-}

@@ -2,6 +2,7 @@
 
 /* The machine's GPUs, each a source of counters. Any thread may use one. */
 
+#include "gpu/formats.h"
 #include "pmc/source.h"
 
 /* From the mount options. The strings may be NULL, are absolute paths, and outlive the GPUs. */
@@ -24,6 +25,18 @@ struct oa_unit;
 /* The OA unit of an Intel card or of a replay. NULL for any other source, GPU or not. */
 struct oa_unit *gpu_oa_unit(const struct source *source);
 
-typedef void fact_visitor(const char *key, const char *value, void *context);
-/* Visits what is known of a GPU without asking its driver. A value is "" if there is none. */
-void gpu_describe(const struct source *source, fact_visitor *visit, void *context);
+enum card_state {
+	CARD_AWAKE,
+	CARD_ASLEEP,
+	CARD_GONE,
+};
+
+/* What is known of a GPU without asking its driver. */
+struct gpu_facts {
+	struct identity identity;
+	int number;	 /* N of /sys/class/drm/cardN, or -1 */
+	const char *pmu; /* "" if it has none */
+	enum card_state state;
+};
+
+struct gpu_facts gpu_describe(const struct source *source);

@@ -230,3 +230,22 @@ const struct source_ops card_source_ops = {
 	.configure = configure,
 	.open = open_counter,
 };
+
+bool source_is_gpu(const struct source *source)
+{
+	return source->ops == &card_source_ops;
+}
+
+struct oa_unit *gpu_oa_unit(const struct source *source)
+{
+	return source_is_gpu(source) ? CONTAINER_OF(source, const struct card, source)->oa : NULL;
+}
+
+struct gpu_facts gpu_describe(const struct source *source)
+{
+	const struct card *card = CONTAINER_OF(source, const struct card, source);
+	struct error ignored;
+
+	return (struct gpu_facts){ card->identity, card->number, card->pmu,
+				   card_state(card, &ignored) };
+}

@@ -2,7 +2,11 @@
 
 #include "fs/file.h"
 #include "gpu/clients.h"
+#include "gpu/lane.h"
+#include "gpu/oa/equation.h"
+#include "gpu/oa/table.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static bool is_gpu(const struct bank *bank)
@@ -15,17 +19,71 @@ static void add_word(struct text *out, const char *word)
 	text_add_printable(out, *word ? word : "-");
 }
 
-static void add_fact(const char *key, const char *value, void *out)
+static void add_fact(struct text *out, const char *key, const char *value)
 {
 	text_printf(out, "%s ", key);
 	add_word(out, value);
 	text_add(out, "\n");
 }
 
+static void add_facts(struct text *out, const struct gpu_facts *facts)
+{
+	static const char *const states[] = {
+		[CARD_AWAKE] = "awake", [CARD_ASLEEP] = "asleep", [CARD_GONE] = "gone"
+	};
+	const struct identity *identity = &facts->identity;
+	char id[24] = "", drm[16] = "";
+
+	if (identity->vendor)
+		snprintf(id, sizeof(id), "%04x:%04x", identity->vendor, identity->device);
+	if (facts->number >= 0)
+		snprintf(drm, sizeof(drm), "card%d", facts->number);
+	add_fact(out, "driver", identity->driver);
+	add_fact(out, "pci_slot", identity->slot);
+	add_fact(out, "pci_id", id);
+	add_fact(out, "drm", drm);
+	add_fact(out, "pmu", facts->pmu);
+	add_fact(out, "state", states[facts->state]);
+	add_fact(out, "presets", "default");
+}
+
+static const struct limit {
+	const char *key;
+	unsigned value;
+} card_limits[] = {
+	{ "max_read_wait_s", LANE_READ_LIMIT_S },
+	{ "max_setup_wait_s", LANE_SETUP_LIMIT_S },
+	{ "max_client_engines", MAX_CLIENT_ENGINES },
+	{ "max_nvml_processes", MAX_NVML_PROCESSES },
+	{ 0 },
+};
+
+static const struct limit oa_limits[] = {
+	{ "max_oa_xml_bytes", OA_MAX_XML_MIB << 20 },
+	{ "max_oa_metrics", OA_MAX_METRICS },
+	{ "max_oa_name_bytes", OA_MAX_NAME },
+	{ "max_oa_equation_bytes", OA_MAX_EQUATION },
+	{ "max_oa_equation_depth", OA_MAX_DEPTH },
+	{ "max_oa_waiting_rows", OA_MAX_WAITING_ROWS },
+	{ 0 },
+};
+
+static void add_limits(struct text *out, const struct limit *limits)
+{
+	for (; limits->key; limits++)
+		text_printf(out, "%s %u\n", limits->key, limits->value);
+}
+
 static int info_show(const struct view *view, struct text *out, struct error *err)
 {
+	const struct source *source = bank_source(view->bank);
+	const struct gpu_facts facts = gpu_describe(source);
+
 	(void)err;
-	gpu_describe(bank_source(view->bank), add_fact, out);
+	add_facts(out, &facts);
+	add_limits(out, card_limits);
+	if (gpu_oa_unit(source))
+		add_limits(out, oa_limits);
 	return 0;
 }
 

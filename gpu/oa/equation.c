@@ -7,11 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-	MAX_EQUATION = 4096,
-	MAX_DEPTH = 64,
-};
-
 #define BLANKS " \t\r\n"
 
 struct oa_instruction {
@@ -121,8 +116,8 @@ static int parse(struct compiler *compiler, struct oa_equation *equation, struct
 			depth++;
 		else if (depth-- < 2)
 			return fail(err, EINVAL, "%s lacks an operand", word);
-		if (depth > MAX_DEPTH)
-			return fail(err, E2BIG, "it nests more than %d deep", MAX_DEPTH);
+		if (depth > OA_MAX_DEPTH)
+			return fail(err, E2BIG, "it nests more than %d deep", OA_MAX_DEPTH);
 	}
 	return depth == 1 ? 0 : fail(err, EINVAL, "it leaves %u values, not one", depth);
 }
@@ -130,13 +125,13 @@ static int parse(struct compiler *compiler, struct oa_equation *equation, struct
 int oa_equation_compile(struct oa_equation *equation, const char *text,
 			const struct oa_device *device, const struct oa_set *set, struct error *err)
 {
-	char words[MAX_EQUATION + 1];
+	char words[OA_MAX_EQUATION + 1];
 	struct compiler compiler = { device, set, words };
 	const size_t length = strlen(text);
 
 	*equation = (struct oa_equation){ 0 };
-	if (length > MAX_EQUATION)
-		return fail(err, E2BIG, "it is longer than %d bytes", MAX_EQUATION);
+	if (length > OA_MAX_EQUATION)
+		return fail(err, E2BIG, "it is longer than %d bytes", OA_MAX_EQUATION);
 	memcpy(words, text, length + 1);
 	if (parse(&compiler, equation, err) == 0)
 		return 0;
@@ -169,7 +164,7 @@ enum oa_shape oa_equation_shape(const struct oa_equation *equation, const enum o
 		[PUSH_SUM] = OA_ADDITIVE,
 		[PUSH_UNSAMPLED] = OA_UNSAMPLED,
 	};
-	enum oa_shape stack[MAX_DEPTH] = { OA_CONSTANT };
+	enum oa_shape stack[OA_MAX_DEPTH] = { OA_CONSTANT };
 	enum oa_shape *next = stack;
 
 	for (size_t i = 0; i < equation->count; i++) {
@@ -191,7 +186,7 @@ struct oa_number oa_equation_evaluate(const struct oa_equation *equation, const 
 				      const struct oa_number *metrics,
 				      enum oa_arithmetic arithmetic)
 {
-	struct oa_number stack[MAX_DEPTH];
+	struct oa_number stack[OA_MAX_DEPTH];
 	struct oa_number *next = stack;
 
 	stack[0] = (struct oa_number){ 0 };

@@ -6,6 +6,11 @@
 #include "gpu/oa/device.h"
 #include "gpu/oa/sets.h"
 
+enum {
+	OA_MAX_EQUATION = 4096,
+	OA_MAX_DEPTH = 64,
+};
+
 struct oa_equation {
 	struct oa_instruction *instructions;
 	size_t count;

@@ -13,8 +13,7 @@
 #include <unistd.h>
 
 enum {
-	MAX_FILE_MIB = 64,
-	CHUNK_BYTES = 64 << 10,
+	CHUNK_BYTES = 64 << 10
 };
 
 #define WHERE_TO_GET                                                                               \
@@ -225,8 +224,8 @@ static int parse(struct oa_sets *sets, int fd, const char *path, struct error *e
 
 	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
 		return fail(err, EINVAL, "%s is not a plain file", path);
-	if (status.st_size > MAX_FILE_MIB << 20)
-		return fail(err, E2BIG, "%s is larger than %d MiB", path, MAX_FILE_MIB);
+	if (status.st_size > OA_MAX_XML_MIB << 20)
+		return fail(err, E2BIG, "%s is larger than %d MiB", path, OA_MAX_XML_MIB);
 	loader.parser = XML_ParserCreate(NULL);
 	if (!loader.parser)
 		return fail_memory(err);

@@ -11,6 +11,7 @@
 
 enum {
 	OA_UUID_LENGTH = 36,
+	OA_MAX_XML_MIB = 64,
 	OA_MAX_NAME = 127,
 	OA_MAX_METRICS = 256, /* in a set */
 };

@@ -6,10 +6,6 @@
 
 #include <stdlib.h>
 
-enum {
-	MAX_WAITING_ROWS = 4096
-};
-
 struct oa_table {
 	struct oa_listener listener;
 	struct oa_unit *unit;
@@ -22,7 +18,7 @@ struct oa_table {
 	bool has_open;
 	size_t first, count;
 	/* A ring, whose pages are touched only if needed. */
-	struct oa_span waiting[MAX_WAITING_ROWS];
+	struct oa_span waiting[OA_MAX_WAITING_ROWS];
 };
 
 /* When the ring is full, its last row becomes a gap that swallows the rest. */
@@ -30,11 +26,11 @@ static void enqueue(struct oa_table *table, const struct oa_span *span)
 {
 	struct oa_span *last;
 
-	if (table->count < MAX_WAITING_ROWS) {
-		table->waiting[(table->first + table->count++) % MAX_WAITING_ROWS] = *span;
+	if (table->count < OA_MAX_WAITING_ROWS) {
+		table->waiting[(table->first + table->count++) % OA_MAX_WAITING_ROWS] = *span;
 		return;
 	}
-	last = &table->waiting[(table->first + table->count - 1) % MAX_WAITING_ROWS];
+	last = &table->waiting[(table->first + table->count - 1) % OA_MAX_WAITING_ROWS];
 	last->lost += (unsigned)!last->gap + !span->gap + span->lost;
 	last->sums[OA_TIME] += span->sums[OA_TIME];
 	last->gap = true;
@@ -137,7 +133,7 @@ static enum oa_progress dequeue(struct oa_table *table, struct oa_span *span,
 	if (!table->count)
 		return otherwise;
 	*span = table->waiting[table->first];
-	table->first = --table->count ? (table->first + 1) % MAX_WAITING_ROWS : 0;
+	table->first = --table->count ? (table->first + 1) % OA_MAX_WAITING_ROWS : 0;
 	return OA_ROW;
 }
 

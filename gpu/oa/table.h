@@ -5,6 +5,10 @@
 #include "gpu/oa/arithmetic.h"
 #include "gpu/oa/oa.h"
 
+enum {
+	OA_MAX_WAITING_ROWS = 4096
+};
+
 /* One context's turn on the GPU. A card's rows are also cut at each interval. */
 struct oa_row {
 	uint64_t time_ns; /* from the start of the first row to that of this one */
