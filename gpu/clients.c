@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct request {
 	struct census *census;
@@ -80,10 +81,16 @@ static void keep_once(struct client_rows *rows, const struct caller *caller)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < rows->count; i++)
-		if (!(kept && compare_engines(&rows->rows[kept - 1], &rows->rows[i]) == 0) &&
-		    may_see(caller, rows->rows[i].pid))
-			rows->rows[kept++] = rows->rows[i];
+	for (size_t i = 0; i < rows->count; i++) {
+		const struct client_row *row = &rows->rows[i];
+		struct client_row *first = kept ? &rows->rows[kept - 1] : NULL;
+
+		/* Each holder is asked at another moment. */
+		if (first && compare_engines(first, row) == 0)
+			first->busy_ns = MAX(first->busy_ns, row->busy_ns);
+		else if (may_see(caller, row->pid))
+			rows->rows[kept++] = *row;
+	}
 	rows->count = kept;
 }
 

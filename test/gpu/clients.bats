@@ -89,11 +89,14 @@ mount_i915() {
 	theirs=$PID
 	wait_for grep -qx sleep "/proc/$theirs/comm"
 	make_client 1 3 7 500
-	make_client "$theirs" 3 7 500
+	make_client "$theirs" 3 7 600
 	make_client 1 4 8 60
 	mount_i915
 	equal "$(cell gpu0000/clients pid | xargs)" '1 1'
-	equal "$(as_user 4242 cat "$MNT/gpu0000/clients" | cell - pid)" "$theirs"
+	equal "$(as_user 4242 cat "$MNT/gpu0000/clients")" "$HEADER
+$theirs 7 render 600 1 2097152 program $theirs"
+	make_client "$theirs" 3 7 550
+	equal "$(as_user 4242 cat "$MNT/gpu0000/clients" | cell - busy_ns)" 600
 	equal "$(as_user 4343 cat "$MNT/gpu0000/clients")" "$HEADER"
 }
 
