@@ -107,8 +107,8 @@ i915
 xe
 	The PMU's *gt-c6-residency*, *gt-actual-frequency* and
 	*gt-requested-frequency*, with *-gt1* for the media GT, and *rcs0-busy* and so
-	on, from each engine's ticks. xe has no wait, sema or interrupts. From sysfs:
-	*gt0.act_freq* and its like.
+	on, from each engine's ticks. These cover the first tile only. xe has no wait,
+	sema or interrupts. From sysfs: *gt0.act_freq* and its like.
 
 amdgpu
 	Its files: *gpu_busy_percent*, *mem_info_vram_used*, *pp_dpm_sclk* and so on.

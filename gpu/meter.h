@@ -7,7 +7,8 @@
 
 enum {
 	MAX_METER_NAME = 63,
-	MAX_METER_CONFIGS = 16,
+	MAX_CLASS_ENGINES = 9, /* as in both of Intel's drivers */
+	MAX_METER_CONFIGS = 2 * MAX_CLASS_ENGINES,
 	HZ_PER_MHZ = 1000000,
 };
 

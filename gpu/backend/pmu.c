@@ -16,10 +16,6 @@
 
 #define PMUS "/sys/bus/event_source/devices"
 
-enum {
-	MAX_INSTANCES = MAX_METER_CONFIGS / 2,
-};
-
 /* In the order of the drivers' class numbers. */
 static const struct engine_class {
 	const char *native, *common;
@@ -230,7 +226,7 @@ static void add_i915_class(const struct card *card, struct catalogue *catalogue,
 		struct meter sum = model;
 
 		snprintf(sum.description, sizeof(sum.description), "%s", activities[kind][1]);
-		for (unsigned instance = 0; instance < MAX_METER_CONFIGS; instance++) {
+		for (unsigned instance = 0; instance < MAX_CLASS_ENGINES; instance++) {
 			struct meter engine = model;
 			char name[32];
 
@@ -308,7 +304,7 @@ static void add_xe_class(const struct card *card, struct catalogue *catalogue, s
 					      "time spent working" };
 	struct meter sum = make_model(&busy);
 
-	for (unsigned instance = 0; instance < MAX_INSTANCES; instance++) {
+	for (unsigned instance = 0; instance < MAX_CLASS_ENGINES; instance++) {
 		struct meter engine = make_model(&busy);
 		char terms[80], name[32];
 

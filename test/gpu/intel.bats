@@ -133,6 +133,21 @@ make_xe() {
 	shows 'render busy' 250000000 ns
 }
 
+@test "xe: a class sums as many engines as the driver allows" {
+	local engine
+	make_xe
+	for engine in 10{0..8}00; do
+		kernel_has "${engine}2" 0 0
+		kernel_has "${engine}3" 0 0
+	done
+	mount_root
+	use 'copy busy'
+	holds 18 "$ROOT/pmu/*"
+	kernel_has 108002 50 2000
+	kernel_has 108003 100 2000
+	count_is gpu0000/ctr00 1000
+}
+
 @test "xe: frequency is the step between reads, and C6 is in milliseconds" {
 	make_xe
 	mount_root
