@@ -61,15 +61,15 @@ grows() {
 @test "Radeon RX 580" {
 	mount_capture amdgpu-rx580
 	check_natives
-	shows 'render busy' 11 %
-	shows 'memory busy' 2 %
-	shows frequency 798.08 MHz
-	shows 'memory frequency' 1750 MHz
-	shows temperature 44 Celsius
-	shows power 41.045 Watts
-	shows 'power limit' 155 Watts
-	shows 'memory used' 536870912 bytes
-	shows 'memory total' 4294967296 bytes
+	shows 'render busy' 11 % \
+		'memory busy' 2 % \
+		frequency 798.08 MHz \
+		'memory frequency' 1750 MHz \
+		temperature 44 Celsius \
+		power 41.045 Watts \
+		'power limit' 155 Watts \
+		'memory used' 536870912 bytes \
+		'memory total' 4294967296 bytes
 	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set energy' 'amdgpu driver gives no "energy"'
 	echo 'preset default' >gpu0000/ctl
 	equal "$(events_in_use)" 'render busy,frequency,temperature,power,memory used,memory total'
@@ -78,15 +78,15 @@ grows() {
 @test "Radeon RX Vega 56" {
 	mount_capture amdgpu-vega56
 	check_natives
-	shows 'temperature mem' 39 Celsius
-	shows 'voltage vddgfx' 0.762 Volts
+	shows 'temperature mem' 39 Celsius \
+		'voltage vddgfx' 0.762 Volts
 }
 
 @test "Radeon RX 7900 XTX" {
 	mount_capture amdgpu-rx7900xtx
 	check_natives
-	shows temperature 53 Celsius
-	shows 'temperature junction' 61 Celsius
+	shows temperature 53 Celsius \
+		'temperature junction' 61 Celsius
 }
 
 @test "Radeon RX 9070 XT, whose clock is at its sleep level" {
@@ -98,8 +98,8 @@ grows() {
 @test "Phoenix APU, with two kinds of power" {
 	mount_capture amdgpu-phoenix-apu
 	check_natives
-	shows power 3.103 Watts
-	shows power1_input 3.142 Watts
+	shows power 3.103 Watts \
+		power1_input 3.142 Watts
 }
 
 @test "Comet Lake, with the older frequency files" {
@@ -112,9 +112,9 @@ grows() {
 @test "Arc A380" {
 	mount_capture i915-arc-a380
 	check_natives
-	shows frequency 600 MHz
-	shows temperature 55 Celsius
-	shows 'power limit' 55 Watts
+	shows frequency 600 MHz \
+		temperature 55 Celsius \
+		'power limit' 55 Watts
 	grows energy "$HWMON/energy1_input" 2500000 2.5 Joules
 	grows rc6 "$CARD/gt/gt0/rc6_residency_ms" 7 7000000 ns
 }
@@ -129,8 +129,8 @@ grows() {
 @test "Arc B580, with two GTs and an energy channel that does not work" {
 	mount_capture xe-arc-b580
 	check_natives
-	shows frequency 400 MHz
-	shows temperature 46 Celsius
+	shows frequency 400 MHz \
+		temperature 46 Celsius
 	grows energy "$HWMON/energy2_input" 1000 0.001 Joules
 	grows gt1.idle_residency_ms "$DEVICE/tile0/gt1/gtidle/idle_residency_ms" 2 2000000 ns
 	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set energy card' 'does not measure'

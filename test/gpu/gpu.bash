@@ -9,13 +9,14 @@ setup() {
 	mkdir -p "$ROOT/sys/class/drm" "$ROOT/proc"
 }
 
-# store FILE LINE...: replaces the file at one stroke, since the daemon may be reading it.
+# store FILE LINE...: once there is a daemon that may be reading it, replaces it at one stroke.
 store() {
-	local file=$1
-	shift
-	[ -d "${file%/*}" ] || mkdir -p "${file%/*}"
-	printf '%s\n' "$@" >"$WORK/draft"
-	mv "$WORK/draft" "$file"
+	[ -d "${1%/*}" ] || mkdir -p "${1%/*}"
+	if [ -z "${DAEMON:-}" ]; then
+		printf '%s\n' "${@:2}" >"$1"
+	else
+		printf '%s\n' "${@:2}" >"$WORK/draft" && mv "$WORK/draft" "$1"
+	fi
 }
 
 # make_device DIRECTORY DRIVER [SLOT PCI_ID]: sets $DEVICE.
@@ -51,13 +52,28 @@ use() {
 	echo "set $1; enable" >gpu0000/ctl
 }
 
-# shows EVENT VALUE UNIT: what gpu0000's table has for an event, to nine digits.
+# shows [EVENT VALUE UNIT]...: what gpu0000's table has for each event, to nine digits.
 shows() {
-	local table
-	table=$(cat gpu0000/stat)
-	equal "$(cell - value "event=$1" <<<"$table" | awk '{ printf $1 == "-" ? "-" : "%.9g", $1 }')" \
-		"$(awk -v value="$2" 'BEGIN { printf value == "-" ? "-" : "%.9g", value }')"
-	equal "$(cell - unit "event=$1" <<<"$table")" "$3"
+	awk '
+		function round(value) { return value == "-" ? value : sprintf("%.9g", value) }
+		BEGIN {
+			for (i = 2; i < ARGC; i += 3)
+				wanted[ARGV[i]] = round(ARGV[i + 1]) " " ARGV[i + 2]
+			ARGC = 2
+		}
+		NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i; next }
+		{
+			event = $(at["event"])
+			for (i = at["event"] + 1; i <= NF; i++)
+				event = event " " $i
+			got[event] = got[event] round($(at["value"])) " " $(at["unit"])
+		}
+		END {
+			for (event in wanted)
+				if (got[event] != wanted[event] && ++wrong)
+					print event ": got \"" got[event] "\", expected " wanted[event]
+			exit wrong
+		}' gpu0000/stat "$@"
 }
 
 # read_fails FILE REGEX: with an errno whose text matches.

@@ -23,19 +23,31 @@ users_are() {
 	equal "$(cat "$WORK/nvml/users")" "$1"
 }
 
-# smi FIELD: what nvidia-smi printed under load in $CAPTURE, less its unit.
-smi() {
-	awk -F', ' -v field="$1" '
+# load_capture FILE: fills $SMI with the readings that nvidia-smi printed under load, less units.
+load_capture() {
+	local field value
+	declare -gA SMI=()
+	while read -r field value; do
+		SMI[$field]=$value
+	done < <(awk -F', ' '
 		/^# load :: query-gpu/ { header = NR + 3 }
-		NR == header { for (i = 1; i <= NF; i++) { sub(/ .*/, "", $i); if ($i == field) column = i } }
-		header && NR == header + 1 { sub(/ .*/, "", $column); print $column; exit !column }' "$CAPTURE"
+		NR == header { split($0, field) }
+		header && NR == header + 1 {
+			for (i = 1; i <= NF; i++)
+				if (field[i] ~ /^(utilization|memory|temperature|power|enforced|clocks|fan)\./) {
+					sub(/ .*/, "", field[i])
+					sub(/ .*/, "", $i)
+					print field[i], $i
+				}
+			exit
+		}' "$1")
 }
 
 # answer_from_capture FUNCTION FACTOR FIELD...: unsupported where nvidia-smi had no value.
 answer_from_capture() {
 	local field values=()
 	for field in "${@:3}"; do
-		values+=("$(smi "$field")")
+		values+=("${SMI[$field]:?}")
 	done
 	[[ ${values[*]} != *N/A* ]] || return 0
 	answer "$1" "$(printf '%s\n' "${values[@]}" | awk -v by="$2" '{ printf "%.0f ", $1 * by }')"
@@ -44,7 +56,7 @@ answer_from_capture() {
 # mount_capture NAME
 mount_capture() {
 	need_data "gpu/nvidia/$1"
-	CAPTURE=$DATA/gpu/nvidia/$1
+	load_capture "$DATA/gpu/nvidia/$1"
 	answer_from_capture UtilizationRates 1 utilization.{gpu,memory}
 	answer_from_capture MemoryInfo_v2 1048576 memory.{total,reserved,free,used}
 	answer_from_capture Temperature 1 temperature.gpu
@@ -58,17 +70,17 @@ mount_capture() {
 @test "an H100's values come out as nvidia-smi printed them" {
 	mount_capture h100-80gb-hbm3-590.48.01.txt
 	use "$(paste -sd, gpu0000/ctrdesc)"
-	shows 'render busy' "$(smi utilization.gpu)" %
-	shows 'memory busy' "$(smi utilization.memory)" %
-	shows temperature "$(smi temperature.gpu)" Celsius
-	shows power "$(smi power.draw)" Watts
-	shows 'power limit' "$(smi enforced.power.limit)" Watts
-	shows frequency "$(smi clocks.current.graphics)" MHz
-	shows 'memory frequency' "$(smi clocks.current.memory)" MHz
-	shows clocks.video "$(smi clocks.current.video)" MHz
-	shows 'memory used' $(($(smi memory.used) << 20)) bytes
-	shows 'memory total' $(($(smi memory.total) << 20)) bytes
-	shows memory.free $(($(smi memory.free) << 20)) bytes
+	shows 'render busy' "${SMI["utilization.gpu"]}" % \
+		'memory busy' "${SMI["utilization.memory"]}" % \
+		temperature "${SMI["temperature.gpu"]}" Celsius \
+		power "${SMI["power.draw"]}" Watts \
+		'power limit' "${SMI["enforced.power.limit"]}" Watts \
+		frequency "${SMI["clocks.current.graphics"]}" MHz \
+		'memory frequency' "${SMI["clocks.current.memory"]}" MHz \
+		clocks.video "${SMI["clocks.current.video"]}" MHz \
+		'memory used' $((${SMI["memory.used"]} << 20)) bytes \
+		'memory total' $((${SMI["memory.total"]} << 20)) bytes \
+		memory.free $((${SMI["memory.free"]} << 20)) bytes
 	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set fan.speed' 'Not Supported'
 }
 
@@ -93,9 +105,9 @@ mount_capture() {
 	mount_h100
 	use energy,utilization.decoder,pcie.rx
 	answer TotalEnergyConsumption 5000001500
-	shows energy 1.5 Joules
-	shows utilization.decoder 12 %
-	shows pcie.rx 5120 bytes/s
+	shows energy 1.5 Joules \
+		utilization.decoder 12 % \
+		pcie.rx 5120 bytes/s
 	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set utilization.encoder' 'NVML has no'
 }
 

@@ -18,6 +18,11 @@ follow() {
 	wait_for test -s "$TABLE"
 }
 
+# await_state SLOT STATE: costs less than polling.
+await_state() {
+	timeout 30 grep -qE " $1 +$2 " watch
+}
+
 @test "sets and events are listed without waking a sleeping card" {
 	echo suspended >"$CARD/device/power/runtime_status"
 	skylake
@@ -224,7 +229,7 @@ enable"
 
 @test "a card that disappears goes offline, fails its readers, and resumes" {
 	skylake
-	echo 'set oa:GpuCoreClocks; enable' >ctl
+	echo 'interval 50ms; set oa:GpuCoreClocks; enable' >ctl
 	follow
 	rm "$ROOT/dev/dri/renderD128"
 	report 0-2:1 type:99
@@ -232,7 +237,7 @@ enable"
 	columns_are 20000000 "$TABLE" GpuCoreClocks
 	cell_is offline stat state slot=ctr00
 	touch "$ROOT/dev/dri/renderD128"
-	wait_for cell_is on stat state slot=ctr00
+	await_state ctr00 on
 	report 10-11:1
 	count_is ctr00 30000000
 	not cell_is 1.000 stat coverage slot=ctr00
@@ -243,7 +248,7 @@ enable"
 	echo 'interval 20ms; set oa:GpuBusy,oa:GpuCoreClocks; enable' >ctl
 	report 0-2:1
 	count_is ctr00 75000000
-	wait_for cell_is offline stat state slot=ctr01
+	await_state ctr01 offline
 	equal "$(cell stat count | xargs)" '- 20000000'
 	report 600-602:1
 	equal "$(cell stat count | xargs)" '75000000 40000000'

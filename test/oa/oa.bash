@@ -8,13 +8,10 @@ RENDER=(RenderBasic 11111111-1111-1111-1111-111111111111)
 
 # Makes $XML, a directory in which the made-up metric sets serve several chips.
 make_metrics() {
-	local chip
 	make_work
 	XML=$WORK/xml
 	mkdir "$XML"
-	for chip in hsw sklgt2 tglgt2 acmgt1; do
-		cp "$BATS_TEST_DIRNAME/oa-sklgt2.xml" "$XML/oa-$chip.xml"
-	done
+	tee "$XML"/oa-{hsw,sklgt2,tglgt2}.xml <"$BATS_TEST_DIRNAME/oa-sklgt2.xml" >"$XML/oa-acmgt1.xml"
 }
 
 # Makes an Intel card under $ROOT, whose driver is double.c.

@@ -24,37 +24,46 @@ our_values() {
 		{ for (i = 4; i <= NF; i++) print NR - 1, $2, name[i], $i }' gpu0000/oa | sort
 }
 
+# reader_values [IGNORED]
 reader_values() {
-	awk '/^hw_id=/ { span++; context = substr($1, 7) }
-		/^   / && span { sub(/:$/, "", $1); print span, context, $1, $2 }' | sort
+	awk -v ignored="^(${1:-none})" '/^hw_id=/ { span++; context = substr($1, 7) }
+		/^   / && span && $1 !~ ignored { sub(/:$/, "", $1); print span, context, $1, $2 }' | sort
 }
 
-# sets FILE: the name and UUID of each set in one of Intel's files.
-sets() {
-	awk -F '"' '/<set / { in_set = 1 }
-		in_set && / symbol_name=/ { name = $2 }
-		in_set && / hw_config_guid=/ { print name, $2; in_set = 0 }' "$1"
+# split_sets CHIP: copies the Nth set of Intel's file to the directory $WORK/N, and prints N, the
+# set's name and its UUID.
+split_sets() {
+	mkdir "$WORK"/{1..30}
+	awk -F '"' -v work="$WORK" -v file="oa-$1.xml" '
+		/<set / { out = work "/" ++count "/" file; name = ""; print "<metrics>" >out }
+		out { print >out }
+		!name && / symbol_name=/ { name = $2 }
+		/ hw_config_guid=/ { print count, name, $2 }
+		/<\/set>/ { print "</metrics>" >out; close(out); out = "" }' "$DATA/gpu/oa-xml/oa-$1.xml"
 }
 
-# agrees DEVICE FORMAT SET UUID SEED [IGNORED]: on all but the metrics that match IGNORED.
+# agrees DEVICE FORMAT SET UUID SEED XML [IGNORED]: on all but the metrics that match IGNORED.
 agrees() {
 	"$RECORD" "$1" "$2" "$3" "$4" "random:$5" >"$WORK/rec"
-	i915-perf-reader -c all "$WORK/rec" | reader_values | grep -Ev " ${6:-none}" >"$WORK/expected"
-	replay "$WORK/rec" "$DATA/gpu/oa-xml"
+	i915-perf-reader -c all "$WORK/rec" | reader_values "${7:-}" >"$WORK/expected"
+	replay "$WORK/rec" "$6"
 	our_values | diff "$WORK/expected" - || fail "$3 differs"
 	unmount_pmcfs
 }
 
-# every_set_agrees CHIP DEVICE FORMAT COUNT
+# every_set_agrees CHIP DEVICE FORMAT COUNT: the whole file is slow to load, so only the last set
+# comes from that.
 every_set_agrees() {
-	local name uuid count=0
+	local n name uuid xml
 	need_data gpu/oa-xml
 	need_program i915-perf-reader
-	while read -r name uuid; do
-		count=$((count + 1))
-		REVISION=$((count % 7)) SUBSLICES=$((7 - count % 3)) agrees "$2" "$3" "$name" "$uuid" $count
-	done < <(sets "$DATA/gpu/oa-xml/oa-$1.xml")
-	equal $count "$4"
+	split_sets "$1" >"$WORK/sets"
+	equal "$(wc -l <"$WORK/sets")" "$4"
+	while read -r n name uuid; do
+		xml=$WORK/$n
+		[ "$n" -lt "$4" ] || xml=$DATA/gpu/oa-xml
+		REVISION=$((n % 7)) SUBSLICES=$((7 - n % 3)) agrees "$2" "$3" "$name" "$uuid" "$n" "$xml"
+	done <"$WORK/sets"
 }
 
 # mount_fails FILE REGEX [XML]
@@ -90,8 +99,9 @@ mount_fails() {
 	local name uuid
 	need_data gpu/oa-xml
 	need_program i915-perf-reader
-	read -r name uuid < <(sets "$DATA/gpu/oa-xml/oa-acmgt1.xml")
-	agrees 56a5 12 "$name" "$uuid" 1 'Sampler(20|s|Bottleneck)'
+	split_sets acmgt1 >"$WORK/sets"
+	read -r _ name uuid <"$WORK/sets"
+	agrees 56a5 12 "$name" "$uuid" 1 "$DATA/gpu/oa-xml" 'Sampler(20|s|Bottleneck)'
 }
 
 # agrees_on DEVICE FORMAT CHIP NAME=EQUATION...: on a few of the metrics that the reader has built in.
