@@ -25,7 +25,17 @@ load gpu
 	equal "$(sed -n 's/^pci_slot //p' gpu*/info | xargs)" \
 		'0000:0a:00.0 0000:0b:00.0 0000:c1:00.0 10000:01:00.0 -'
 	equal "$(sed -n 's/^drm //p' gpu*/info | xargs)" 'card10 - card3 card2 card1'
-	matches "$(cat gpu0002/info)" '^pci_id 1002:744c$'
+	equal "$(cat gpu0002/info)" 'driver amdgpu
+pci_slot 0000:c1:00.0
+pci_id 1002:744c
+drm card3
+pmu -
+state awake
+presets default
+max_read_wait_s 1
+max_setup_wait_s 10
+max_client_engines 16
+max_nvml_processes 65536'
 	refuses EOPNOTSUPP gpu0004/ctr00ctl enable 'panfrost driver gives no'
 }
 
@@ -68,14 +78,20 @@ load gpu
 
 @test "a value that is no count is not given" {
 	make_amd_card
+	store "$DEVICE/pp_dpm_sclk" '0: 500Mhz' '1: 900Mhz'
+	use_fake_kernel
 	mount_root
-	use 'temperature,render busy'
+	use 'temperature,render busy,frequency'
+	read_fails gpu0000/ctr02 'No data'
+	store "$DEVICE/pp_dpm_sclk" '0: 18446744073710Mhz *'
+	read_fails gpu0000/ctr02 'out of range'
+	store "$HWMON/temp1_input" EPERM # what amdgpu says during a reset
+	read_fails gpu0000/ctr00 busy
 	store "$HWMON/temp1_input" -4000
 	read_fails gpu0000/ctr00 'out of range'
 	store "$HWMON/temp1_input" warm
 	read_fails gpu0000/ctr00 'Input/output'
-	shows temperature - Celsius
-	shows 'render busy' 37 %
+	shows temperature - Celsius 'render busy' 37 %
 }
 
 make_energy_card() {
@@ -119,6 +135,9 @@ make_energy_card() {
 	# 5 J, over at least 100 ms and at most what this took.
 	between "$microwatts" $((5000000 * 1000000 / (after - before))) 50000000
 	wait_for count_is gpu0000/ctr00 0
+	store "$HWMON/energy1_input" 7
+	wait_for read_fails gpu0000/ctr00 'No data'
+	count_is gpu0000/ctr00 0
 }
 
 @test "a power limit that is switched off is not 0 W" {
@@ -181,6 +200,7 @@ make_energy_card() {
 	mv "$CARD" "$WORK/away"
 	read_fails gpu0000/ctr00 'No such device'
 	matches "$(cat gpu0000/info)" '^state gone$'
+	read_fails gpu0000/clients 'No such device'
 	equal "$(cell stat value event=temperature | xargs printf '%.4s ')" '- 51.5 '
 	make_amd_card 0 0000:05:00.0
 	read_fails gpu0000/ctr00 'No such device'
@@ -219,4 +239,14 @@ make_energy_card() {
 	echo 1 >"$HWMON/temp1_input"
 	wait_for count gpu0000/ctr01
 	count_is gpu0000/ctr01 100
+}
+
+@test "the daemon ends while a driver call hangs" {
+	make_amd_card
+	mount_root
+	use temperature
+	rm "$HWMON/temp1_input"
+	mkfifo "$HWMON/temp1_input"
+	read_fails gpu0000/ctr00 'timed out'
+	unmount_pmcfs
 }

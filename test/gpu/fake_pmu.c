@@ -2,6 +2,7 @@
  * Linked into a copy of the daemon in place of the kernel's side of an Intel GPU's PMU. An event
  * is the file SYSROOT/pmu/CONFIG, in hex, with its count and the time in nanoseconds. As in the
  * kernel, both read from 0 at the open. With a third number, every read adds that to the count.
+ * Also, reading any file that holds just "EPERM" fails with that.
  */
 
 #include "pmc/base/number.h"
@@ -71,12 +72,23 @@ int __wrap_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
 	return fd;
 }
 
+static ssize_t read_file(int fd, void *buffer, size_t size)
+{
+	static const char refusal[] = "EPERM\n";
+	const ssize_t length = __real_read(fd, buffer, size);
+
+	if (length != sizeof(refusal) - 1 || memcmp(buffer, refusal, sizeof(refusal) - 1) != 0)
+		return length;
+	errno = EPERM;
+	return -1;
+}
+
 ssize_t __wrap_read(int fd, void *buffer, size_t size)
 {
 	uint64_t now[3];
 
 	if (fd < 0 || fd >= MAX_FDS || !events[fd].open)
-		return __real_read(fd, buffer, size);
+		return read_file(fd, buffer, size);
 	if (size < 2 * sizeof(*now) || read_numbers(events[fd].config, now) < 0)
 		return -1;
 	events[fd].added += now[2];

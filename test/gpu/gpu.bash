@@ -43,6 +43,12 @@ set_power() {
 	store "$DEVICE/power/runtime_status" "$1"
 }
 
+# Makes the next mount use the daemon that has fake_pmu.c.
+use_fake_kernel() {
+	# shellcheck disable=SC2016,SC2034 # for the inner shell, from mount_pmcfs
+	WRAPPER=(sh -c 'shift; exec "$0" "$@"' "$BUILD/test/gpu/pmcfs-fake-pmu")
+}
+
 mount_root() {
 	mount_pmcfs -o "sysroot=$ROOT" "$@"
 }

@@ -8,8 +8,7 @@ make_pmu() {
 	store "$PMU/type" 9000
 	store "$PMU/cpumask" 1
 	mkdir -p "$PMU"/{events,format} "$ROOT/pmu"
-	# shellcheck disable=SC2016,SC2034 # for the inner shell, from mount_pmcfs
-	WRAPPER=(sh -c 'shift; exec "$0" "$@"' "$BUILD/test/gpu/pmcfs-fake-pmu")
+	use_fake_kernel
 }
 
 # kernel_has CONFIG COUNT [TIME [STEP]]
@@ -204,12 +203,13 @@ has_passed() {
 
 @test "mmio: a ring is busy while its head is not at its tail" {
 	make_old_card 0102 resource0
-	store "$ROOT/sys/kernel/debug/dri/0/i915_forcewake_user" ''
 	poke "$REGISTERS" 0x2030 0x100
 	poke "$REGISTERS" 0x2034 0x00600100 # the same address, after three wraps
 	poke "$REGISTERS" 0x1203c 0x801
 	poke "$REGISTERS" 0x12030 0x40
 	mount_root -o mmio
+	refuses ENOENT gpu0000/ctr00ctl 'set render busy' debugfs
+	store "$ROOT/sys/kernel/debug/dri/0/i915_forcewake_user" ''
 	not grep copy gpu0000/ctrdesc
 	use 'render busy,mmio:video busy,mmio:video wait,mmio:video sema'
 	holds 4 '*/i915_forcewake_user'
@@ -231,6 +231,8 @@ has_passed() {
 	wait_for has_passed gpu0000/ctr00 0
 	poke "$REGISTERS" 0x203c 0xffffffff
 	wait_for not cat gpu0000/ctr00
+	truncate -s 4K "$REGISTERS" # touching a mapping past its end would be fatal
+	refuses EOPNOTSUPP gpu0000/ctr01ctl 'set mmio:render busy; enable' 'too small'
 }
 
 @test "mmio: it is never used unasked, nor on a generation where it is unsafe" {

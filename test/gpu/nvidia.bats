@@ -189,6 +189,18 @@ mount_capture() {
 	shows temperature 41 Celsius
 }
 
+@test "a library that fails, or does not know the card, is let go" {
+	answer Init error 9
+	mount_nvml
+	equal "$(echo gpu*)" 'gpu*'
+	matches "$(cat "$MNT.log")" 'found no NVIDIA card.*NVML error 9'
+	answer Init 0
+	make_card 0 nvidia 0000:00:0a.0 10DE:2330
+	mount_nvml
+	refuses ENODEV gpu0000/ctr00ctl 'set power' 'NVML error 6'
+	users_are 0
+}
+
 @test "clients lists each process once, however many there are" {
 	store "$ROOT/proc/20/comm" trainer
 	answer ComputeRunningProcesses_v3 20 4096 30 100 30 50 40 -1
@@ -201,5 +213,9 @@ mount_capture() {
 40 - compute - - - -'
 	answer ComputeRunningProcesses_v3 "$(seq -f '%g 1' 101 400)"
 	equal "$(cell gpu0000/clients pid engine=compute | wc -l)" 300
+	answer GraphicsRunningProcesses_v3 error 3
+	equal "$(wc -l <gpu0000/clients)" 301
+	answer GraphicsRunningProcesses_v3 error 15
+	read_fails gpu0000/clients 'No such device'
 	users_are 0
 }

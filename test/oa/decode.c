@@ -3,6 +3,7 @@
 #include "gpu/oa/program.h"
 #include "gpu/oa/recording.h"
 #include "pmc/base/array.h"
+#include "pmc/base/text.h"
 #include "test/oa/made_up.h"
 #include "test/support/unit.h"
 
@@ -46,6 +47,8 @@ static const struct {
 	{ "2 3 FSUB 100 UMUL", 0, 0 },
 	{ "0x100000000 0x100000000 UMUL 0x100000000 UDIV", 0x1p32, 0 },
 	{ "2 9 UMIN 1 FMAX", 2, 2 },
+	{ "7 2 FDIV 9 UMIN", 3, 3 },
+	{ "1 2 FDIV 5 FSUB 1 UMUL", 0, 0x1p64 },
 	{ "1 4 << 2 >> 6 AND", 4, 4 },
 	{ "1 64 <<", 0, 0 },
 	{ "2 2 UGTE 2 2 ULTE && true &&", 1, 1 },
@@ -148,6 +151,24 @@ START_TEST(oversize_equations_are_refused)
 }
 END_TEST
 
+START_TEST(a_set_has_at_most_256_metrics)
+{
+	struct text xml = { 0 };
+	struct oa_sets sets;
+
+	text_add(&xml, "<metrics><set symbol_name='S' hw_config_guid='" UUID "'>");
+	for (int i = 0; i < 256 + _i; i++)
+		text_printf(&xml, METRIC("M%d", "1"), i);
+	text_add(&xml, "</set></metrics>");
+
+	struct oa_program *program = compile_xml(&sets, xml.data);
+	ck_assert_int_eq(program ? 0 : err.code, _i ? E2BIG : 0);
+	oa_program_free(program);
+	oa_sets_free(&sets);
+	text_free(&xml);
+}
+END_TEST
+
 START_TEST(only_what_adds_up_is_a_count)
 {
 	struct oa_sets sets;
@@ -155,11 +176,13 @@ START_TEST(only_what_adds_up_is_a_count)
 		&sets, SET(METRIC("Scaled", "$Sum 64 UMUL $EuCoresTotalCount UDIV") METRIC(
 			       "Sum", "A 0 READ B 0 READ UADD") METRIC("Ratio", "$Scaled $Sum UDIV")
 				   METRIC("Offset", "$Sum 1 UADD")
-					   METRIC("Query", "PERFCNT 0 READ $Sum UADD")));
+					   METRIC("Query", "PERFCNT 0 READ $Sum UADD")
+						   METRIC("Masked", "$Sum 1 AND")));
 
 	ck_assert_ptr_nonnull(program);
 	ck_assert(!program->metrics[0].gauge && !program->metrics[1].gauge);
-	ck_assert(program->metrics[2].gauge && program->metrics[3].gauge);
+	ck_assert(program->metrics[2].gauge && program->metrics[3].gauge &&
+		  program->metrics[5].gauge);
 	ck_assert(program->metrics[3].available && !program->metrics[4].available);
 	oa_program_free(program);
 	oa_sets_free(&sets);
@@ -239,6 +262,39 @@ START_TEST(a_recording_cut_anywhere_is_refused)
 }
 END_TEST
 
+/* The version's record is at byte 0, the device's at 16, and the topology's at 360. */
+static const struct {
+	long offset;
+	uint32_t word;
+	const char *reason;
+} damage[] = {
+	{ 8, 2, "has version 2" },
+	{ 16, 7, "does not start with its device" },
+	{ 20, 4 << 16, "at byte 16 cannot have a size of 4" },
+	{ 24, 0, "timestamp frequency is impossible" },
+	{ 360, 1, "at byte 360 cannot have a size of 40" },
+	{ 360, 7, "has no topology" },
+	{ 360, 65537, "repeated or misshapen" },
+	{ 368, 65 << 16, "larger than any known" },
+	{ 384, 0, "no execution units" },
+};
+
+START_TEST(a_damaged_recording_is_refused)
+{
+	const struct made_up gpu = { tmpfile(), 0x1912, 10, 0, 7 };
+
+	made_up_opening(&gpu, "S", UUID);
+	made_up_report(&gpu, &(struct counters){ .time = 1 }, 1);
+	made_up_report(&gpu, &(struct counters){ .time = 2 }, 1);
+	made_up_closing(&gpu);
+	fseek(gpu.out, damage[_i].offset, SEEK_SET);
+	fwrite(&damage[_i].word, sizeof(damage[_i].word), 1, gpu.out);
+	ck_assert_ptr_null(open_recording(gpu.out));
+	assert_reason(damage[_i].reason);
+	fclose(gpu.out);
+}
+END_TEST
+
 START_TEST(a_topology_that_overruns_is_refused)
 {
 	struct oa_device device = device_of(0x1912, 0x80);
@@ -256,8 +312,10 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, equations_have_these_values, 0, ARRAY_LEN(values));
 	tcase_add_loop_test(tests, malformed_xml_is_refused, 0, ARRAY_LEN(refusals));
 	tcase_add_test(tests, oversize_equations_are_refused);
+	tcase_add_loop_test(tests, a_set_has_at_most_256_metrics, 0, 2);
 	tcase_add_test(tests, only_what_adds_up_is_a_count);
 	tcase_add_loop_test(tests, sums_equal_counters_that_never_wrap, 0, ARRAY_LEN(layouts));
 	tcase_add_test(tests, a_recording_cut_anywhere_is_refused);
+	tcase_add_loop_test(tests, a_damaged_recording_is_refused, 0, ARRAY_LEN(damage));
 	tcase_add_test(tests, a_topology_that_overruns_is_refused);
 }

@@ -31,6 +31,8 @@ await_state() {
 	equal "$(grep ^oa: ctrdesc | xargs)" \
 		'oa:GpuBusy oa:GpuTime oa:GpuCoreClocks oa:AvgGpuCoreFrequency oa:Pixels'
 	echo 'interval 50ms' >ctl
+	equal "$(sed -n 's/^max_oa_//p' info | xargs)" \
+		'xml_bytes 67108864 metrics 256 name_bytes 127 equation_bytes 4096 equation_depth 64 waiting_rows 4096'
 	[ ! -s "$ROOT/log" ]
 	echo active >"$CARD/device/power/runtime_status"
 	cell_is Hz events unit name=oa:AvgGpuCoreFrequency
@@ -204,6 +206,15 @@ enable"
 	cell_is on stat state slot=ctr00
 }
 
+@test "a slot is not carried into a set where its metric has another unit" {
+	sed -i '/ComputeBasic/,$ s/"cycles"/"gbps"/' "$XML/oa-sklgt2.xml"
+	skylake
+	echo 'set oa:GpuCoreClocks' >ctl
+	refuses EINVAL ctl 'metricset ComputeBasic' 'means something else'
+	printf '%s\n' clear 'metricset ComputeBasic' 'set oa:GpuCoreClocks' >ctl
+	cell_is GB/s stat unit
+}
+
 @test "metrics that cannot be counted are refused by set" {
 	skylake
 	refuses EINVAL ctr00ctl 'set oa:Nonesuch' 'no metric set has "Nonesuch"'
@@ -241,6 +252,11 @@ enable"
 	report 10-11:1
 	count_is ctr00 30000000
 	not cell_is 1.000 stat coverage slot=ctr00
+	rmdir "$CARD/device/drm/renderD128"
+	report type:1 # a report with no payload
+	cell_is offline stat state slot=ctr00
+	count_is ctr00 30000000
+	refuses ENODEV ctr01ctl 'set oa:Pixels; enable' 'no render node'
 }
 
 @test "a unit that falls silent is offline, and its gauges are not left standing" {
@@ -289,7 +305,12 @@ enable"
 	echo '<metrics' >"$XML/oa-sklgt2.xml"
 	skylake
 	refuses EINVAL ctl metricset 'oa-sklgt2.xml, line 1'
-	cp "$XML/oa-hsw.xml" "$XML/oa-sklgt2.xml"
+	truncate -s $((64 * 1024 * 1024 + 1)) "$XML/oa-sklgt2.xml"
+	refuses E2BIG ctl metricset 'larger than 64 MiB'
+	rm "$XML/oa-sklgt2.xml"
+	mkfifo "$XML/oa-sklgt2.xml"
+	refuses EINVAL ctl metricset 'not a plain file'
+	mv "$XML/oa-hsw.xml" "$XML/oa-sklgt2.xml"
 	echo metricset >ctl
 }
 
