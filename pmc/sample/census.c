@@ -2,7 +2,6 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
-#include "pmc/base/number.h"
 #include "pmc/base/procfs.h"
 #include "pmc/sample/pairmap.h"
 #include "pmc/tasks.h"
@@ -13,18 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-/* The next entry that is a number, or 0. */
-static pid_t next_id(DIR *directory)
-{
-	const struct dirent *entry;
-	uint64_t id;
-
-	while ((entry = readdir(directory)))
-		if (number_parse(entry->d_name, 10, &id))
-			return (pid_t)id;
-	return 0;
-}
 
 static void mix(struct portrait *portrait, uint64_t number, const char *string)
 {
@@ -98,7 +85,7 @@ bool portrait_take(struct portrait *portrait, pid_t pid, const struct caller *ca
 	snprintf(path, sizeof(path), "/proc/%d/task", pid);
 	DIR *tasks = opendir(path);
 	if (tasks) {
-		for (pid_t tid; !portrait->failed && (tid = next_id(tasks));)
+		for (pid_t tid; !portrait->failed && (tid = proc_next_id(tasks));)
 			add_thread(portrait, tasks, tid);
 		closedir(tasks);
 	}
@@ -123,7 +110,7 @@ static void visit_all(process_visitor *visit, void *context)
 
 	if (!processes)
 		return;
-	for (pid_t pid; (pid = next_id(processes));)
+	for (pid_t pid; (pid = proc_next_id(processes));)
 		visit(pid, context);
 	closedir(processes);
 }

@@ -1,5 +1,7 @@
 #include "pmc/sample/demangle.h"
 
+#include "pmc/base/text.h"
+
 #include <ctype.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
@@ -53,10 +55,9 @@ void demangle(char name[MAX_SYMBOL_NAME + 1], const char *symbol)
 {
 	struct output output = { .name = name };
 	const bool is_short = strnlen(symbol, 4096) < 4096;
-	const bool is_rust =
-		strncmp(symbol, "_R", 2) == 0 && is_short && !binds_many_lifetimes(symbol);
+	const bool is_rust = skip_prefix(symbol, "_R") && is_short && !binds_many_lifetimes(symbol);
 	/* Rust's older names look like C++'s. */
-	const bool is_either = strncmp(symbol, "_Z", 2) == 0 && is_short;
+	const bool is_either = skip_prefix(symbol, "_Z") && is_short;
 
 	if ((is_rust || is_either) && try(rust_demangle_callback, &output, symbol))
 		return;

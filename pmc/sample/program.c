@@ -4,6 +4,7 @@
 #include "pmc/base/caller.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/procfs.h"
+#include "pmc/base/text.h"
 #include "pmc/sample/limits.h"
 
 #include <fcntl.h>
@@ -129,7 +130,7 @@ bool region_is_jit(const struct region *region)
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
-		if (strncmp(region->name, prefixes[i], strlen(prefixes[i])) == 0)
+		if (skip_prefix(region->name, prefixes[i]))
 			return true;
 	return *region->name == '\0';
 }

@@ -96,7 +96,7 @@ static void read_names(struct symtab *table, int fd, size_t budget)
 static void read_lines(struct symtab *table, int fd, size_t budget, line_parser *parse)
 {
 	read_names(table, fd, budget / 2);
-	size_t at = table->names_size && strncmp(table->names, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	size_t at = table->names_size && skip_prefix(table->names, "\xef\xbb\xbf") ? 3 : 0;
 
 	while (at < table->names_size && !table->failed && symtab_bytes(table) < budget) {
 		char *line = table->names + at;
