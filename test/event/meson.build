@@ -22,6 +22,13 @@ foreach name : ['corpus', 'listing']
     suite: 'event',
   )
 endforeach
+test(
+  'event-faults',
+  bats,
+  args: files('faults.bats'),
+  kwargs: bats_test + {'depends': [test_programs, faulty, sweep, subject]},
+  suite: ['event', 'faults'],
+)
 test('arm-names', guest, args: ['-s', '2', files('arm.sh')], kwargs: guest_test)
 
 foreach name : ['name', 'format']

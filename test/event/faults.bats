@@ -1,0 +1,36 @@
+# One allocation or descriptor fails at a time while names are resolved. See test/faults.
+load ../support/pmcfs
+load machines
+
+# sweeps LINE: under each fault the line applies whole or not at all.
+sweeps() {
+	local kind failures
+	for kind in allocation descriptor; do
+		failures=$("$BUILD/test/faults/sweep" "$kind" "$DAEMON" write \
+			'bank/a clear; cpus 0; set dummy' "bank/a $1")
+		between "$failures" 1 10000
+	done
+}
+
+mount_faulty() {
+	make_work
+	export FAULT_FILE=$WORK/faults
+	PATH=$BUILD/test/faults/faulty:$PATH mount_pmcfs -o counters=4 "$@"
+	mkdir bank/a
+}
+
+@test "a fault never leaves a name with fewer of its PMUs" {
+	# The software PMU's events 7 and 8 stay at zero. A lost core type would show as a warning.
+	new_machine
+	pmu cpu_core type=1 cpus=0 format/event=config:0-7 events/still=event=7
+	pmu cpu_atom type=1 cpus=1 format/event=config:0-7 events/still=event=8
+	pmu power type=1 cpumask=0 format/event=config:0-7 events/energy-{pkg,ram}=event=7
+	mount_faulty -o sysroot="$SYSROOT"
+	sweeps 'set Still,cpu_core/r7/'
+	sweeps 'preset power'
+}
+
+@test "nor does it leave a probe half made" {
+	mount_faulty
+	sweeps "set uprobe:$BUILD/test/event/subject:counted"
+}
