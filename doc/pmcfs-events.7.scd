@@ -11,7 +11,8 @@ _ctrdesc_ lists those that this machine can count, and _events_ describes them. 
 writes an underscore for a blank in a name, and *set* takes either.
 
 A misspelt name fails with EINVAL, and _errors_ offers the nearest ones. A real event that this
-machine lacks fails with EOPNOTSUPP. A name is at most 512 bytes.
+machine lacks fails with EOPNOTSUPP. _info_ and *pmcfs*(5) give the limits on a name's length, its
+terms, a pattern's matches and a probe's functions and symbols.
 
 # NAMES
 
@@ -42,10 +43,15 @@ Letters follow a colon, or the last slash: *cycles:u*, *cpu/event=0x3c/k*.
 
 *H*, *G*
 	Count only the host, or only its guests. Without them both count, unless the event is
-	precise. perf 6.1 leaves guests out of most events.
+	precise. perf 6.1 leaves guests out of most events. Software events and tracepoints count
+	in the host whatever these say.
 
-*I*, *e*
-	Leave out idle time; have the PMU alone, which is for root.
+*I*
+	Ask to leave out idle time. The clocks then take no samples while idle; the kernel ignores it
+	for other software events, and most hardware PMUs ignore or refuse it.
+
+*e*
+	Have the PMU alone, which is for root.
 
 *D*, *S*, *W* and *b* are accepted. Pinning and groups are the daemon's business.
 
@@ -63,12 +69,14 @@ r01c2
 ```
 
 A term replaces the alias's term of the same name, and must supply any that the alias leaves as
-*?*. Numbers are decimal, or hex after *0x*. *name=*, *period=* and *freq=* are ignored. An alias
+*?*. Numbers are decimal, or hex after *0x*. *name=*, *period=*, *freq=* and perf's other
+terms about sampling are ignored, here and in *cycles/period=1000/*. An alias
 works by itself (*tsc*) unless PMUs of several kinds have it. *r* and a hex number is a raw code
 for the core, unless it is an alias, as *read* can be.
 
 A slot sums every PMU that its name matches. *uncore_imc*, *imc* and *uncore_imc_\** each match
-*uncore_imc_0*, *uncore_imc_1* and so on. On a hybrid CPU, generic events, raw codes and *cpu*
+*uncore_imc_0*, *uncore_imc_1* and so on. PMUs of different kinds, scales or units are not summed.
+On a hybrid CPU, generic events, raw codes and *cpu*
 match both core types; *cpu_core/cycles/* picks one.
 
 A PMU with a _cpumask_ counts for a package, or for a die, cache or core if the mask is that fine.
@@ -99,7 +107,7 @@ Do not copy the terms from *perf list --details*, where perf 6.1 cuts *offcore_r
 
 ## Tracepoints
 
-_SYSTEM_*:*_NAME_, as in *sched:sched_switch*. With *\** or *?* the slot sums up to 32 matches,
+_SYSTEM_*:*_NAME_, as in *sched:sched_switch*. With *\** or *?* the slot sums the matches,
 which must treat levels alike: *syscalls* and uprobes ignore them, and the rest count as *os*.
 *filter* takes an expression in the kernel's syntax, over the fields in the tracepoint's _format_
 file:
@@ -110,26 +118,30 @@ set syscalls:sys_enter_write; filter fd == 2 && count > 100
 
 Only root may filter on a field that can hold a kernel address, which is a pointer or, outside
 *syscalls*, an unsigned 64-bit number other than a *size_t*. The same goes for the kernel's
-messages, in *printk* and *bpf_trace*.
+messages, in *printk* and *bpf_trace*, for *.function* and *.ustring*, and for a pattern with
+several matches. The events of *ftrace* are root's alone.
 
 ## Probes and breakpoints
 
 *uprobe:*_FILE_*:*_SYMBOL_, *uretprobe:*_FILE_*:*_SYMBOL_
 	Calls of a function, or returns from it. _FILE_ is a full path, opened with the writer's
 	rights. _SYMBOL_ is from the file's own symbol tables, without any *@VERSION*, so a C++ name
-	is mangled and a separate debug file is not read. Static functions of one name are summed, and calls that were inlined are not seen. Root may also write
-	*+* and an offset after the symbol, or an offset in the file.
+	is mangled and a separate debug file is not read. Static functions of one name are summed.
+	Calls that were inlined, and old versions of a library's function, are not seen. An indirect
+	function, such as glibc's *memcpy*, is refused. Only root may probe a file on FUSE, or write
+	*+* and an offset after the symbol, or an offset in the file in its place.
 
 *kprobe:*_SYMBOL_, *kretprobe:*_SYMBOL_
-	The same in the kernel, for root.
+	The same in the kernel, for root. In both, *%return* at the end also asks for returns.
 
 *mem:*_ADDRESS_[*/*_LENGTH_][*:*_ACCESS_]
-	Accesses to an address. _LENGTH_ is 4 unless given, and _ACCESS_ is *r*, *w*, *rw* (the
-	default) or *x*. Most CPUs have four breakpoints, and x86 cannot watch reads alone.
+	Accesses to an address. _ACCESS_ is *r*, *w*, *rw* (the default) or *x*. _LENGTH_ is 1 to 8;
+	unless given it is 4, or the size of a pointer for *x*.
+	Most CPUs have four breakpoints, and x86 cannot watch reads alone.
 	An address above the stack is for root.
 
-Probes appear in tracefs in a system named *pmcfs_* and a number, while a slot has them. Those that a crash leaves
-behind are inert, and the next daemon to make a probe removes them.
+Probes appear in tracefs in a system named *pmcfs_* and a number, while a slot has them. Those that
+a crash leaves behind are inert, and the next daemon to make a probe removes them.
 
 ## LiteOS
 
@@ -201,7 +213,7 @@ counters, the slots are shared.
 	Reads and writes of the memory controllers, on Intel and from Zen 4 on (*amd_umc*)
 
 *power*
-	power/energy-pkg/ (cores, ram, gpu, psys)
+	power/energy-pkg/ (cores, ram, gpu, psys), or power/energy-psys/ alone
 
 *topdown*
 	Level 1 of the top-down method, on Intel and Zen 4
@@ -209,8 +221,8 @@ counters, the slots are shared.
 # FIGURES
 
 _report_ gives each figure whose events are in the bank, whether or not a preset put them there.
-The slots must count the same levels and have been enabled for the same time, within 1%; otherwise
-the figure is left out. Where perf has the same figure, the definition is the same.
+The slots must count the same levels and have been enabled for the same time, within 1% plus 0.2 ms;
+otherwise the figure is left out. Where perf has the same figure, the definition is the same.
 
 [[ *figure*
 :[ *definition*
@@ -222,6 +234,14 @@ the figure is left out. Where perf has the same figure, the definition is the sa
 :  task-clock / time enabled, for a process or cgroup
 |  miss ratios
 :  misses / accesses
+|  misses per 1000 instructions
+:  of branches, the dTLB and the iTLB
+|  frontend and backend cycles idle
+:  stalled cycles / cycles
+|  run time per switch
+:  task-clock / context-switches, for a process or cgroup
+|  migrations per 100 switches
+:  cpu-migrations / context-switches
 |  memory
 :  bytes / time enabled, in units of 10^9 bytes a second
 |  power

@@ -201,6 +201,12 @@ device_interrupts() {
 	matches "$(cat bank/a/ctr02ctl)" '^#.*zero'
 }
 
+@test "so is the warning about guests" {
+	measure a 'set page-faults:G' workload fault 100
+	between "$(count bank/a/ctr00)" 100 100000
+	matches "$(cat bank/a/ctr00ctl)" '^#.*ignores :G'
+}
+
 @test "task switch counts each sleep" {
 	measure a 'set task switch,sched:sched_switch' workload nap 200
 	between "$(count bank/a/ctr00)" 200 100000
