@@ -61,10 +61,8 @@ static int note_if_orphan(char *line, void *context, struct error *err)
 	uint64_t number;
 
 	(void)err;
-	if (!tracepoint ||
-	    strncmp(++tracepoint, PROBE_SYSTEM_PREFIX, strlen(PROBE_SYSTEM_PREFIX)) != 0)
-		return 0;
-	const char *end = number_scan(tracepoint + strlen(PROBE_SYSTEM_PREFIX), 10, &number);
+	const char *digits = tracepoint ? skip_prefix(++tracepoint, PROBE_SYSTEM_PREFIX) : NULL;
+	const char *end = digits ? number_scan(digits, 10, &number) : NULL;
 	if (!end || *end != '/' || number == own_number)
 		return 0;
 	struct flock held = byte(number);

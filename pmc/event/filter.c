@@ -71,11 +71,6 @@ static int check_field(char *line, void *context, struct error *err)
 	return 0;
 }
 
-static bool is_in(const char *tracepoint, const char *system)
-{
-	return strncmp(tracepoint, system, strlen(system)) == 0;
-}
-
 int filter_check(const struct event *event, const char *filter, const struct caller *caller,
 		 struct error *err)
 {
@@ -99,11 +94,11 @@ int filter_check(const struct event *event, const char *filter, const struct cal
 
 	const char *tracepoint = event->detail;
 	/* Their text is the kernel's own, addresses and all. */
-	if (is_in(tracepoint, "printk/") || is_in(tracepoint, "bpf_trace/"))
+	if (skip_prefix(tracepoint, "printk/") || skip_prefix(tracepoint, "bpf_trace/"))
 		return fail(err, EPERM, "only root may filter the kernel's messages");
 	struct inspection inspection = {
 		.filter = filter,
-		.fields_are_users = is_in(tracepoint, "syscalls/"),
+		.fields_are_users = skip_prefix(tracepoint, "syscalls/"),
 	};
 	snprintf(format, sizeof(format), "events/%s/format", tracepoint);
 	return tracefs_for_each_line(format, check_field, &inspection, err);

@@ -11,10 +11,11 @@
 
 bool format_parse(struct format *format, const char *text)
 {
+	const char *at = skip_prefix(text, "config");
+
 	*format = (struct format){ 0 };
-	if (strncmp(text, "config", strlen("config")) != 0)
+	if (!at)
 		return false;
-	const char *at = text + strlen("config");
 	if (*at >= '1' && *at <= '3')
 		format->word = (unsigned)(*at++ - '0');
 	if (*at != ':')
@@ -65,7 +66,7 @@ int field_find(struct format *format, const char *pmu, const char *name, struct 
 	snprintf(lower, sizeof(lower), "%s", name);
 	for (char *at = lower; *at; at++)
 		*at = (char)tolower((unsigned char)*at);
-	/* Every PMU has config, config1 and config2 as fields. */
+	/* Every PMU has the whole of config, config1 and so on as fields. */
 	snprintf(text, sizeof(text), "%.8s:0-63", lower);
 	if (strlen(lower) <= strlen("config1") && format_parse(format, text))
 		return 1;

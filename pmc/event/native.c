@@ -52,8 +52,7 @@ static int match_config(const struct alias *alias, void *context, struct error *
 /* An Arm core opens an event that it lacks, and counts nothing. */
 static int check_implemented(const struct event *event, struct event_part *part, struct error *err)
 {
-	if (strncmp(part->pmu, "armv", strlen("armv")) != 0 ||
-	    (part->attr.config & ~ARM_COMMON_BITS))
+	if (!skip_prefix(part->pmu, "armv") || (part->attr.config & ~ARM_COMMON_BITS))
 		return 0;
 	const int found = aliases_for_each(part->pmu, match_config, part, err);
 	return found ? found

@@ -12,8 +12,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#define UNCORE "uncore_"
-
 struct job {
 	struct event *event;
 	const char *pattern; /* NULL for every PMU */
@@ -33,10 +31,12 @@ static bool is_named(const char *pmu, const char *pattern)
 /* Returns 1 if the PMU is one of those that the job is for. */
 static int matches(const struct job *job, const char *pmu, struct error *err)
 {
+	const char *short_name = skip_prefix(pmu, "uncore_");
+
 	if (!job->pattern || is_named(pmu, job->pattern))
 		return 1;
-	if (strncmp(pmu, UNCORE, strlen(UNCORE)) == 0)
-		return is_named(pmu + strlen(UNCORE), job->pattern);
+	if (short_name)
+		return is_named(short_name, job->pattern);
 	return strcasecmp(job->pattern, "cpu") == 0 ? pmu_is_core(pmu, err) : 0;
 }
 

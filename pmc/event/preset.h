@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pmc/event/figure.h"
+#include "pmc/source.h"
 
 /* As source_ops.preset. */
 int preset_find(const char *name, struct preset *preset, struct error *err);

@@ -21,24 +21,19 @@ struct walk {
 	void *context;
 };
 
-static bool starts_with(const char *string, const char *prefix)
-{
-	return strncmp(string, prefix, strlen(prefix)) == 0;
-}
-
 /* Its permissions go with the name that made a probe, so it has no second name. */
 static bool is_private(const char *name)
 {
-	return starts_with(name, PROBE_SYSTEM_PREFIX);
+	return skip_prefix(name, PROBE_SYSTEM_PREFIX);
 }
 
 static unsigned flags_of(const char *name)
 {
 	/* These fire with the user's registers, and the kernel never excludes the user level. */
-	if (starts_with(name, "syscalls:") || starts_with(name, "probe_") ||
-	    starts_with(name, "uprobes:") || starts_with(name, "sdt_"))
+	if (skip_prefix(name, "syscalls:") || skip_prefix(name, "probe_") ||
+	    skip_prefix(name, "uprobes:") || skip_prefix(name, "sdt_"))
 		return EVENT_NO_LEVELS;
-	return EVENT_KERNEL_ONLY | (starts_with(name, "ftrace:") ? EVENT_ROOT_ONLY : 0);
+	return EVENT_KERNEL_ONLY | (skip_prefix(name, "ftrace:") ? EVENT_ROOT_ONLY : 0);
 }
 
 static int add_tracepoint(struct event *event, const char *name, struct error *err)
