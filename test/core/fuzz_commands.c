@@ -4,13 +4,38 @@
 #include "fs/order.h"
 #include "fs/tree.h"
 #include "pmc/base/log.h"
+#include "pmc/event/names.h"
+#include "pmc/perf/counter.h"
 #include "test/fuzz/fuzz.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const struct caller root = { .privileged = true };
+
+/* Event names have a target of their own, and a search for the nearest takes most of the time. */
+static struct event *resolve_few(struct source *source, const char *name,
+				 const struct caller *caller, struct error *err)
+{
+	static const char few[] = "@(cs|?(page-)faults|cpu-clock|task switch)?(:+([uk]))";
+
+	(void)source;
+	if (!name || fnmatch(few, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+		return names_resolve(name, caller, err);
+	error_set(err, EINVAL, "unknown event");
+	return NULL;
+}
+
+__attribute__((constructor)) static void know_few_events(void)
+{
+	static struct source_ops ops;
+
+	ops = *perf_source.ops;
+	ops.resolve = resolve_few;
+	perf_source.ops = &ops;
+}
 
 static int run_line(const char *bytes, size_t length, void *home, struct error *err)
 {
@@ -18,8 +43,8 @@ static int run_line(const char *bytes, size_t length, void *home, struct error *
 
 	if (line_clean(line, bytes, length, err) < 0)
 		return -1;
-	/* Probes and other people's processes are not the fuzzer's to touch. */
-	if (strcasestr(line, "probe") || strcasestr(line, "mem:") || strcasestr(line, "pid"))
+	/* Other people's processes are not the fuzzer's to touch. */
+	if (strcasestr(line, "pid"))
 		return 0;
 	return order_run((struct node){ home, 0 }, &root, line, err);
 }
