@@ -86,12 +86,10 @@ static void sweep_orphans(void)
 
 static int open_control(struct error *err)
 {
-	const char *directory = tracefs_directory(err);
 	char path[PATH_MAX];
 
-	if (!directory)
+	if (tracefs_locate(path, CONTROL_FILE, err) < 0)
 		return -1;
-	snprintf(path, sizeof(path), "%s/" CONTROL_FILE, directory);
 	/* O_TRUNC would remove everybody's probes. */
 	control = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 	if (control < 0)

@@ -8,181 +8,145 @@
 #include "pmc/event/trial.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/param.h>
-
-enum input {
-	NONE,
-	SECONDS,  /* for which the other inputs were enabled */
-	RUN_TIME, /* CLOCK, for tasks alone, since a CPU's clock runs while it is idle */
-	CLOCK,
-	CYCLES,
-	INSTRUCTIONS,
-	BRANCHES,
-	BRANCH_MISSES,
-	FRONTEND_STALLS,
-	BACKEND_STALLS,
-	CACHE_REFERENCES,
-	CACHE_MISSES,
-	L1D_LOADS,
-	L1D_MISSES,
-	L1I_LOADS,
-	L1I_MISSES,
-	LLC_LOADS,
-	LLC_MISSES,
-	DTLB_LOADS,
-	DTLB_MISSES,
-	ITLB_MISSES,
-	SWITCHES,
-	MIGRATIONS,
-	MIB_READ,
-	MIB_WRITTEN,
-	LINES_READ,
-	LINES_WRITTEN,
-	PACKAGE_JOULES,
-	CORE_JOULES,
-	RAM_JOULES,
-	GPU_JOULES,
-	PLATFORM_JOULES,
-	RETIRING,
-	BAD_SPECULATION,
-	FRONTEND_BOUND,
-	BACKEND_BOUND,
-	TOTAL_SLOTS,
-	SLOTS_ISSUED,
-	SLOTS_RETIRED,
-	FETCH_BUBBLES,
-	RECOVERY_BUBBLES,
-	ZEN_FRONTEND,
-	ZEN_BACKEND,
-	ZEN_SIBLING,
-	ZEN_DISPATCHED,
-	ZEN_RETIRED,
-	ZEN_CYCLES,
-	INPUT_COUNT
-};
 
 enum {
 	MAX_SPELLINGS = 4,
-	MAX_ADDENDS = 4,
+	MAX_ADDENDS = 5,
 	ZEN4_WIDTH = 6,
 	/* Slots that were enabled for times further apart than this did not see the same work. */
 	WINDOW_SLACK_PERCENT = 1,
 	WINDOW_SLACK_US = 200
 };
 
-/* A slot supplies an input if it counts the same as one of these. */
-static const char *const spellings[INPUT_COUNT][MAX_SPELLINGS] = {
-	[CLOCK] = { "task-clock", "cpu-clock" },
-	[CYCLES] = { "cycles", "cpu/cpu-cycles/", "cpu/cpu_cycles/" },
-	[INSTRUCTIONS] = { "instructions", "cpu/instructions/", "cpu/inst_retired/" },
-	[BRANCHES] = { "branches", "cpu/branch-instructions/" },
-	[BRANCH_MISSES] = { "branch-misses", "cpu/branch-misses/" },
-	[FRONTEND_STALLS] = { "stalled-cycles-frontend" },
-	[BACKEND_STALLS] = { "stalled-cycles-backend" },
-	[CACHE_REFERENCES] = { "cache-references", "cpu/cache-references/" },
-	[CACHE_MISSES] = { "cache-misses", "cpu/cache-misses/" },
-	[L1D_LOADS] = { "L1-dcache-loads" },
-	[L1D_MISSES] = { "L1-dcache-load-misses" },
-	[L1I_LOADS] = { "L1-icache-loads" },
-	[L1I_MISSES] = { "L1-icache-load-misses" },
-	[LLC_LOADS] = { "LLC-loads" },
-	[LLC_MISSES] = { "LLC-load-misses" },
-	[DTLB_LOADS] = { "dTLB-loads" },
-	[DTLB_MISSES] = { "dTLB-load-misses" },
-	[ITLB_MISSES] = { "iTLB-load-misses" },
-	[SWITCHES] = { "context-switches" },
-	[MIGRATIONS] = { "cpu-migrations" },
-	[MIB_READ] = { "uncore_imc/cas_count_read/", "uncore_imc/data_reads/",
-		       "uncore_imc_free_running/data_read/" },
-	[MIB_WRITTEN] = { "uncore_imc/cas_count_write/", "uncore_imc/data_writes/",
-			  "uncore_imc_free_running/data_write/" },
-	[LINES_READ] = { AMD_CAS_READS },
-	[LINES_WRITTEN] = { AMD_CAS_WRITES },
-	[PACKAGE_JOULES] = { "power/energy-pkg/" },
-	[CORE_JOULES] = { "power/energy-cores/" },
-	[RAM_JOULES] = { "power/energy-ram/" },
-	[GPU_JOULES] = { "power/energy-gpu/" },
-	[PLATFORM_JOULES] = { "power/energy-psys/" },
-	[RETIRING] = { "cpu/topdown-retiring/" },
-	[BAD_SPECULATION] = { "cpu/topdown-bad-spec/" },
-	[FRONTEND_BOUND] = { "cpu/topdown-fe-bound/" },
-	[BACKEND_BOUND] = { "cpu/topdown-be-bound/" },
-	[TOTAL_SLOTS] = { "cpu/topdown-total-slots/" },
-	[SLOTS_ISSUED] = { "cpu/topdown-slots-issued/" },
-	[SLOTS_RETIRED] = { "cpu/topdown-slots-retired/" },
-	[FETCH_BUBBLES] = { "cpu/topdown-fetch-bubbles/" },
-	[RECOVERY_BUBBLES] = { "cpu/topdown-recovery-bubbles/" },
-	[ZEN_FRONTEND] = { "cpu/de_no_dispatch_per_slot.no_ops_from_frontend/" },
-	[ZEN_BACKEND] = { "cpu/de_no_dispatch_per_slot.backend_stalls/" },
-	[ZEN_SIBLING] = { "cpu/de_no_dispatch_per_slot.smt_contention/" },
-	[ZEN_DISPATCHED] = { "cpu/de_src_op_disp.all/" },
-	[ZEN_RETIRED] = { "cpu/ex_ret_ops/" },
-	[ZEN_CYCLES] = { "amd64_fam19h_zen4::CYCLES_NOT_IN_HALT" },
+/* A slot supplies an input if it counts the same as one of its spellings. */
+struct input {
+	const char *spellings[MAX_SPELLINGS];
+	struct meaning {
+		bool known;
+		struct event *event; /* NULL if this machine has none */
+	} meanings[MAX_SPELLINGS];
 };
 
+#define INPUT(name, ...) static struct input name = { .spellings = { __VA_ARGS__ } }
+
+INPUT(clock_ns, "task-clock", "cpu-clock");
+INPUT(cycles, "cycles", "cpu/cpu-cycles/", "cpu/cpu_cycles/");
+INPUT(instructions, "instructions", "cpu/instructions/", "cpu/inst_retired/");
+INPUT(branches, "branches", "cpu/branch-instructions/");
+INPUT(branch_misses, "branch-misses", "cpu/branch-misses/");
+INPUT(frontend_stalls, "stalled-cycles-frontend");
+INPUT(backend_stalls, "stalled-cycles-backend");
+INPUT(cache_references, "cache-references", "cpu/cache-references/");
+INPUT(cache_misses, "cache-misses", "cpu/cache-misses/");
+INPUT(l1d_loads, "L1-dcache-loads");
+INPUT(l1d_misses, "L1-dcache-load-misses");
+INPUT(l1i_loads, "L1-icache-loads");
+INPUT(l1i_misses, "L1-icache-load-misses");
+INPUT(llc_loads, "LLC-loads");
+INPUT(llc_misses, "LLC-load-misses");
+INPUT(dtlb_loads, "dTLB-loads");
+INPUT(dtlb_misses, "dTLB-load-misses");
+INPUT(itlb_misses, "iTLB-load-misses");
+INPUT(switches, "context-switches");
+INPUT(migrations, "cpu-migrations");
+INPUT(mib_read, "uncore_imc/cas_count_read/", "uncore_imc/data_reads/",
+      "uncore_imc_free_running/data_read/");
+INPUT(mib_written, "uncore_imc/cas_count_write/", "uncore_imc/data_writes/",
+      "uncore_imc_free_running/data_write/");
+INPUT(lines_read, AMD_CAS_READS);
+INPUT(lines_written, AMD_CAS_WRITES);
+INPUT(package_joules, "power/energy-pkg/");
+INPUT(core_joules, "power/energy-cores/");
+INPUT(ram_joules, "power/energy-ram/");
+INPUT(gpu_joules, "power/energy-gpu/");
+INPUT(platform_joules, "power/energy-psys/");
+INPUT(retiring, "cpu/topdown-retiring/");
+INPUT(bad_speculation, "cpu/topdown-bad-spec/");
+INPUT(frontend_bound, "cpu/topdown-fe-bound/");
+INPUT(backend_bound, "cpu/topdown-be-bound/");
+INPUT(total_slots, "cpu/topdown-total-slots/");
+INPUT(slots_issued, "cpu/topdown-slots-issued/");
+INPUT(slots_retired, "cpu/topdown-slots-retired/");
+INPUT(fetch_bubbles, "cpu/topdown-fetch-bubbles/");
+INPUT(recovery_bubbles, "cpu/topdown-recovery-bubbles/");
+INPUT(zen_frontend, "cpu/de_no_dispatch_per_slot.no_ops_from_frontend/");
+INPUT(zen_backend, "cpu/de_no_dispatch_per_slot.backend_stalls/");
+INPUT(zen_sibling, "cpu/de_no_dispatch_per_slot.smt_contention/");
+INPUT(zen_dispatched, "cpu/de_src_op_disp.all/");
+INPUT(zen_retired, "cpu/ex_ret_ops/");
+INPUT(zen_cycles, "amd64_fam19h_zen4::CYCLES_NOT_IN_HALT");
+
+/* These have no spellings. */
+static struct input run_time; /* clock_ns, for tasks alone, as a CPU's runs while it is idle */
+static struct input seconds;  /* for which the figure's other inputs were enabled */
+static struct input minus;    /* subtracts the inputs that follow it in a sum */
+
 #define PERCENT "%", 100
+#define PER_1000 "", 1000
 #define GB_PER_S "GB/s", (1 << 20) / 1e9
 #define LINES_GB_PER_S "GB/s", 64 / 1e9
 #define ZEN_PERCENT "%", 100.0 / ZEN4_WIDTH
-#define ALL_SLOTS RETIRING, BAD_SPECULATION, FRONTEND_BOUND, BACKEND_BOUND
+#define ALL_SLOTS &retiring, &bad_speculation, &frontend_bound, &backend_bound
 
-/* A negated input is subtracted. */
 static const struct formula {
 	const char *name, *unit;
 	double factor;
-	int above[MAX_ADDENDS], below[MAX_ADDENDS];
+	struct input *above[MAX_ADDENDS], *below[MAX_ADDENDS];
 } formulas[] = {
-	{ "CPUs utilized", "", 1e-9, { RUN_TIME }, { SECONDS } },
-	{ "run time per switch", "us", 1e-3, { RUN_TIME }, { SWITCHES } },
-	{ "migrations per 100 switches", "", 100, { MIGRATIONS }, { SWITCHES } },
-	{ "average clock", "GHz", 1, { CYCLES }, { CLOCK } },
-	{ "instructions per cycle (IPC)", "", 1, { INSTRUCTIONS }, { CYCLES } },
-	{ "frontend cycles idle", PERCENT, { FRONTEND_STALLS }, { CYCLES } },
-	{ "backend cycles idle", PERCENT, { BACKEND_STALLS }, { CYCLES } },
-	{ "branch miss ratio", PERCENT, { BRANCH_MISSES }, { BRANCHES } },
-	{ "branch misses per 1000 instructions", "", 1000, { BRANCH_MISSES }, { INSTRUCTIONS } },
-	{ "cache miss ratio", PERCENT, { CACHE_MISSES }, { CACHE_REFERENCES } },
-	{ "L1-dcache miss ratio", PERCENT, { L1D_MISSES }, { L1D_LOADS } },
-	{ "L1-icache miss ratio", PERCENT, { L1I_MISSES }, { L1I_LOADS } },
-	{ "LLC miss ratio", PERCENT, { LLC_MISSES }, { LLC_LOADS } },
-	{ "dTLB miss ratio", PERCENT, { DTLB_MISSES }, { DTLB_LOADS } },
-	{ "dTLB misses per 1000 instructions", "", 1000, { DTLB_MISSES }, { INSTRUCTIONS } },
-	{ "iTLB misses per 1000 instructions", "", 1000, { ITLB_MISSES }, { INSTRUCTIONS } },
+	{ "CPUs utilized", "", 1e-9, { &run_time }, { &seconds } },
+	{ "run time per switch", "us", 1e-3, { &run_time }, { &switches } },
+	{ "migrations per 100 switches", "", 100, { &migrations }, { &switches } },
+	{ "average clock", "GHz", 1, { &cycles }, { &clock_ns } },
+	{ "instructions per cycle (IPC)", "", 1, { &instructions }, { &cycles } },
+	{ "frontend cycles idle", PERCENT, { &frontend_stalls }, { &cycles } },
+	{ "backend cycles idle", PERCENT, { &backend_stalls }, { &cycles } },
+	{ "branch miss ratio", PERCENT, { &branch_misses }, { &branches } },
+	{ "branch misses per 1000 instructions", PER_1000, { &branch_misses }, { &instructions } },
+	{ "cache miss ratio", PERCENT, { &cache_misses }, { &cache_references } },
+	{ "L1-dcache miss ratio", PERCENT, { &l1d_misses }, { &l1d_loads } },
+	{ "L1-icache miss ratio", PERCENT, { &l1i_misses }, { &l1i_loads } },
+	{ "LLC miss ratio", PERCENT, { &llc_misses }, { &llc_loads } },
+	{ "dTLB miss ratio", PERCENT, { &dtlb_misses }, { &dtlb_loads } },
+	{ "dTLB misses per 1000 instructions", PER_1000, { &dtlb_misses }, { &instructions } },
+	{ "iTLB misses per 1000 instructions", PER_1000, { &itlb_misses }, { &instructions } },
 
-	{ "memory read", GB_PER_S, { MIB_READ }, { SECONDS } },
-	{ "memory write", GB_PER_S, { MIB_WRITTEN }, { SECONDS } },
-	{ "memory total", GB_PER_S, { MIB_READ, MIB_WRITTEN }, { SECONDS } },
-	{ "memory read", LINES_GB_PER_S, { LINES_READ }, { SECONDS } },
-	{ "memory write", LINES_GB_PER_S, { LINES_WRITTEN }, { SECONDS } },
-	{ "memory total", LINES_GB_PER_S, { LINES_READ, LINES_WRITTEN }, { SECONDS } },
-	{ "package power", "watts", 1, { PACKAGE_JOULES }, { SECONDS } },
-	{ "core power", "watts", 1, { CORE_JOULES }, { SECONDS } },
-	{ "DRAM power", "watts", 1, { RAM_JOULES }, { SECONDS } },
-	{ "GPU power", "watts", 1, { GPU_JOULES }, { SECONDS } },
-	{ "platform power", "watts", 1, { PLATFORM_JOULES }, { SECONDS } },
+	{ "memory read", GB_PER_S, { &mib_read }, { &seconds } },
+	{ "memory write", GB_PER_S, { &mib_written }, { &seconds } },
+	{ "memory total", GB_PER_S, { &mib_read, &mib_written }, { &seconds } },
+	{ "memory read", LINES_GB_PER_S, { &lines_read }, { &seconds } },
+	{ "memory write", LINES_GB_PER_S, { &lines_written }, { &seconds } },
+	{ "memory total", LINES_GB_PER_S, { &lines_read, &lines_written }, { &seconds } },
+	{ "package power", "watts", 1, { &package_joules }, { &seconds } },
+	{ "core power", "watts", 1, { &core_joules }, { &seconds } },
+	{ "DRAM power", "watts", 1, { &ram_joules }, { &seconds } },
+	{ "GPU power", "watts", 1, { &gpu_joules }, { &seconds } },
+	{ "platform power", "watts", 1, { &platform_joules }, { &seconds } },
 
-	{ "retiring", PERCENT, { RETIRING }, { ALL_SLOTS } },
-	{ "bad speculation", PERCENT, { BAD_SPECULATION }, { ALL_SLOTS } },
-	{ "frontend bound", PERCENT, { FRONTEND_BOUND }, { ALL_SLOTS } },
-	{ "backend bound", PERCENT, { BACKEND_BOUND }, { ALL_SLOTS } },
+	{ "retiring", PERCENT, { &retiring }, { ALL_SLOTS } },
+	{ "bad speculation", PERCENT, { &bad_speculation }, { ALL_SLOTS } },
+	{ "frontend bound", PERCENT, { &frontend_bound }, { ALL_SLOTS } },
+	{ "backend bound", PERCENT, { &backend_bound }, { ALL_SLOTS } },
 
-	{ "retiring", PERCENT, { SLOTS_RETIRED }, { TOTAL_SLOTS } },
+	{ "retiring", PERCENT, { &slots_retired }, { &total_slots } },
 	{ "bad speculation",
 	  PERCENT,
-	  { SLOTS_ISSUED, -SLOTS_RETIRED, RECOVERY_BUBBLES },
-	  { TOTAL_SLOTS } },
-	{ "frontend bound", PERCENT, { FETCH_BUBBLES }, { TOTAL_SLOTS } },
+	  { &slots_issued, &recovery_bubbles, &minus, &slots_retired },
+	  { &total_slots } },
+	{ "frontend bound", PERCENT, { &fetch_bubbles }, { &total_slots } },
 	{ "backend bound",
 	  PERCENT,
-	  { TOTAL_SLOTS, -SLOTS_ISSUED, -RECOVERY_BUBBLES, -FETCH_BUBBLES },
-	  { TOTAL_SLOTS } },
+	  { &total_slots, &minus, &slots_issued, &recovery_bubbles, &fetch_bubbles },
+	  { &total_slots } },
 
-	{ "retiring", ZEN_PERCENT, { ZEN_RETIRED }, { ZEN_CYCLES } },
-	{ "bad speculation", ZEN_PERCENT, { ZEN_DISPATCHED, -ZEN_RETIRED }, { ZEN_CYCLES } },
-	{ "frontend bound", ZEN_PERCENT, { ZEN_FRONTEND }, { ZEN_CYCLES } },
-	{ "backend bound", ZEN_PERCENT, { ZEN_BACKEND }, { ZEN_CYCLES } },
-	{ "SMT contention", ZEN_PERCENT, { ZEN_SIBLING }, { ZEN_CYCLES } },
+	{ "retiring", ZEN_PERCENT, { &zen_retired }, { &zen_cycles } },
+	{ "bad speculation",
+	  ZEN_PERCENT,
+	  { &zen_dispatched, &minus, &zen_retired },
+	  { &zen_cycles } },
+	{ "frontend bound", ZEN_PERCENT, { &zen_frontend }, { &zen_cycles } },
+	{ "backend bound", ZEN_PERCENT, { &zen_backend }, { &zen_cycles } },
+	{ "SMT contention", ZEN_PERCENT, { &zen_sibling }, { &zen_cycles } },
 };
 
 /* The rows that one figure is being worked out from. */
@@ -193,40 +157,37 @@ struct working {
 	bool estimated;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct meaning {
-	bool known;
-	struct event *event; /* NULL if this machine has none */
-} meanings[INPUT_COUNT][MAX_SPELLINGS];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the inputs' meanings */
 
 /* Returns the input's scale, which a raw code does not bring along, or 0 for another event. */
-static double scale_as(const struct event *event, int input)
+static double scale_as(const struct event *event, struct input *input)
 {
 	double scale = 0;
 
 	pthread_mutex_lock(&lock);
-	for (size_t i = 0; i < MAX_SPELLINGS && spellings[input][i] && scale == 0; i++) {
-		struct meaning *meaning = &meanings[input][i];
+	for (size_t i = 0; i < MAX_SPELLINGS && input->spellings[i] && scale == 0; i++) {
+		struct meaning *meaning = &input->meanings[i];
 		struct error err;
 
 		if (!meaning->known) {
-			meaning->event = names_lookup(spellings[input][i], &err);
+			meaning->event = names_lookup(input->spellings[i], &err);
 			meaning->known = meaning->event || !error_is_passing(&err);
 		}
-		if (event_same(event, meaning->event))
+		if (meaning->event && event_same(event, meaning->event))
 			scale = meaning->event->scale;
 	}
 	pthread_mutex_unlock(&lock);
 	return scale;
 }
 
-static bool read_input(struct working *working, int input, double *value)
+static bool read_input(struct working *working, struct input *input, double *value)
 {
 	const struct target *target = working->tallies->target;
 
-	if (input == RUN_TIME)
-		return target && target->kind != TARGET_CPUS && read_input(working, CLOCK, value);
-	if (input == SECONDS) {
+	if (input == &run_time)
+		return target && target->kind != TARGET_CPUS &&
+		       read_input(working, &clock_ns, value);
+	if (input == &seconds) {
 		*value = (double)working->longest_ns / (double)NS_PER_S;
 		return true;
 	}
@@ -249,16 +210,18 @@ static bool read_input(struct working *working, int input, double *value)
 	return false;
 }
 
-static bool add_up(struct working *working, const int addends[MAX_ADDENDS], double *sum)
+static bool add_up(struct working *working, struct input *const addends[MAX_ADDENDS], double *sum)
 {
-	*sum = 0;
-	for (size_t i = 0; i < MAX_ADDENDS && addends[i]; i++) {
-		double value;
+	double sign = 1, value;
 
-		if (!read_input(working, abs(addends[i]), &value))
+	*sum = 0;
+	for (size_t i = 0; i < MAX_ADDENDS && addends[i]; i++)
+		if (addends[i] == &minus)
+			sign = -1;
+		else if (read_input(working, addends[i], &value))
+			*sum += sign * value;
+		else
 			return false;
-		*sum += addends[i] < 0 ? -value : value;
-	}
 	return true;
 }
 
@@ -290,13 +253,21 @@ void figures_derive(const struct tallies *tallies, figure_visitor *visit, void *
 			derive(&formulas[i], tallies, levels, visit, context);
 }
 
+static void forget_meanings(struct input *input)
+{
+	for (size_t i = 0; input && i < MAX_SPELLINGS; i++) {
+		event_unref(input->meanings[i].event);
+		input->meanings[i] = (struct meaning){ 0 };
+	}
+}
+
 void figures_finish(void)
 {
 	pthread_mutex_lock(&lock);
-	for (size_t input = 0; input < INPUT_COUNT; input++)
-		for (size_t i = 0; i < MAX_SPELLINGS; i++) {
-			event_unref(meanings[input][i].event);
-			meanings[input][i] = (struct meaning){ 0 };
+	for (size_t i = 0; i < ARRAY_LEN(formulas); i++)
+		for (size_t j = 0; j < MAX_ADDENDS; j++) {
+			forget_meanings(formulas[i].above[j]);
+			forget_meanings(formulas[i].below[j]);
 		}
 	pthread_mutex_unlock(&lock);
 }

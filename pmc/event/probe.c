@@ -186,10 +186,8 @@ int kprobe_encode(struct request *request, struct error *err)
 		return fail(err, EINVAL, "a kprobe is kprobe:SYMBOL or kprobe:SYMBOL+OFFSET");
 	if (!request->caller->privileged)
 		return fail(err, EPERM, "only root may probe the kernel");
-	const char *directory = tracefs_directory(err);
-	if (!directory)
+	if (tracefs_locate(path, "kprobe_events", err) < 0)
 		return -1;
-	snprintf(path, sizeof(path), "%s/kprobe_events", directory);
 	if (access(path, F_OK) < 0)
 		return fail(err, EOPNOTSUPP,
 			    "this kernel was built without kprobes; try a tracepoint");

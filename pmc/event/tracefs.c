@@ -5,7 +5,6 @@
 #include "pmc/event/pmu.h"
 
 #include <fnmatch.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +12,7 @@
 #include <tracefs/tracefs.h>
 #include <unistd.h>
 
-const char *tracefs_directory(struct error *err)
+int tracefs_locate(char path[PATH_MAX], const char *file, struct error *err)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -23,31 +22,36 @@ const char *tracefs_directory(struct error *err)
 	const int code = errno;
 	pthread_mutex_unlock(&lock);
 
-	if (directory && access(directory, X_OK) == 0)
-		return directory;
 	if (!directory && (code == ENOMEM || code == EMFILE))
-		error_set(err, code, "cannot look for tracefs: %s", strerror(code));
-	else if (geteuid() != 0)
-		error_set(err, EACCES,
-			  "tracepoints need tracefs, which this user cannot read; "
-			  "run pmcfs as root");
-	else
-		error_set(err, EOPNOTSUPP,
-			  "tracepoints need tracefs, which cannot be mounted; mount it on "
-			  "/sys/kernel/tracing");
-	return NULL;
+		return fail(err, code, "cannot look for tracefs: %s", strerror(code));
+	if (directory && access(directory, X_OK) == 0) {
+		snprintf(path, PATH_MAX, "%s/%s", directory, file);
+		return 0;
+	}
+	if (geteuid() != 0)
+		return fail(
+			err, EACCES,
+			"tracepoints need tracefs, which this user cannot read; run pmcfs as root");
+	return fail(err, EOPNOTSUPP,
+		    "tracepoints need tracefs, which cannot be mounted; mount it on "
+		    "/sys/kernel/tracing");
+}
+
+int tracefs_check(struct error *err)
+{
+	char path[PATH_MAX];
+
+	return tracefs_locate(path, "", err);
 }
 
 int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, struct error *err)
 {
-	const char *directory = tracefs_directory(err);
 	char path[PATH_MAX], *line = NULL;
 	size_t size = 0;
 	int result = 0;
 
-	if (!directory)
+	if (tracefs_locate(path, file, err) < 0)
 		return -1;
-	snprintf(path, sizeof(path), "%s/%s", directory, file);
 	FILE *stream = fopen(path, "re");
 	if (!stream)
 		return fail_errno(err, "cannot read %s", path);
@@ -64,14 +68,12 @@ int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, 
 
 int tracefs_has_system(const char *pattern, struct error *err)
 {
-	const char *directory = tracefs_directory(err);
 	char path[PATH_MAX];
 	const struct dirent *entry;
 	bool found = false;
 
-	if (!directory)
+	if (tracefs_locate(path, "events", err) < 0)
 		return -1;
-	snprintf(path, sizeof(path), "%s/events", directory);
 	DIR *systems = opendir(path);
 	if (!systems)
 		return fail_errno(err, "cannot read %s", path);
@@ -83,12 +85,11 @@ int tracefs_has_system(const char *pattern, struct error *err)
 
 int tracefs_read_id(const char *tracepoint, uint64_t *id, struct error *err)
 {
-	const char *directory = tracefs_directory(err);
-	char digits[32];
+	char events[PATH_MAX], digits[32];
 
-	if (!directory)
+	if (tracefs_locate(events, "events", err) < 0)
 		return -1;
-	if (file_read(digits, sizeof(digits), "%s/events/%s/id", directory, tracepoint) < 0)
+	if (file_read(digits, sizeof(digits), "%s/%s/id", events, tracepoint) < 0)
 		return sysfs_was_absent()
 			       ? 0
 			       : fail_errno(err, "cannot read tracepoint %s", tracepoint);

@@ -4,13 +4,17 @@
 
 #include "pmc/event.h"
 
+#include <limits.h>
+
 /* The systems under which daemons make their probes start with this. */
 #define PROBE_SYSTEM_PREFIX "pmcfs_"
 
 typedef int line_visitor(char *line, void *context, struct error *err);
 
-/* Mounts it if need be. Returns NULL if it is not there, or not this user's to read. */
-const char *tracefs_directory(struct error *err);
+/* Mounts it if need be. Fails if it is not there, or not this user's to read. */
+int tracefs_check(struct error *err);
+/* The same, and gives the path of a file in it. */
+int tracefs_locate(char path[PATH_MAX], const char *file, struct error *err);
 /* Visits each line of a file in it, less its newline, until one gives a result other than 0. */
 int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, struct error *err);
 /* Returns 1 if a system matches the pattern, in any letter case, and 0 if none does. */

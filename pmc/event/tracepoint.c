@@ -104,7 +104,7 @@ int tracepoint_encode(struct request *request, struct error *err)
 	if (!is_well_formed(search.pattern))
 		return NOT_MINE;
 	/* Without tracefs there is no telling, and libpfm4's names have the same form. */
-	if (!tracefs_directory(err))
+	if (tracefs_check(err) < 0)
 		return err->code == EACCES || err->code == EOPNOTSUPP ? NOT_MINE : -1;
 	int result = add_tracepoint(request->event, search.pattern, err);
 	if (result == NOT_MINE)

@@ -4,7 +4,6 @@
 #include "pmc/event/names.h"
 #include "pmc/syscall.h"
 
-#include <string.h>
 #include <unistd.h>
 
 enum {

@@ -53,7 +53,7 @@ int unknown_check_tracefs(const char *name, struct error *err)
 
 	if (!colon || !islower((unsigned char)name[0]) || !islower((unsigned char)colon[1]))
 		return 0;
-	return tracefs_directory(err) ? 0 : -1;
+	return tracefs_check(err);
 }
 
 static void list_families(event_visitor *visit, void *context, void *owner)
