@@ -228,7 +228,7 @@ static void plan_charges(struct plan *plan)
 	if (draft->options.buffer_bytes > bank->options.buffer_bytes)
 		samples->uid = uid;
 	uint64_t *bytes = &samples->amounts[RESOURCE_BUFFER_BYTES];
-	if (forgets_all || !bank->recorder || recorder_bytes(bank->recorder) == 0)
+	if (forgets_all || !bank->recorder || recorder_is_empty(bank->recorder))
 		*bytes = 0;
 	if (sampling && draft->options.buffer_bytes > *bytes)
 		*bytes = draft->options.buffer_bytes;

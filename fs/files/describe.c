@@ -4,6 +4,7 @@
 #include "fs/lines.h"
 #include "fs/load.h"
 #include "fs/refusals.h"
+#include "fs/sample/calltree.h"
 #include "fs/settings.h"
 #include "fs/tree.h"
 #include "fs/verbs.h"
@@ -12,6 +13,7 @@
 #include "pmc/event/names.h"
 #include "pmc/event/preset.h"
 #include "pmc/perf/counter.h"
+#include "pmc/sample/limits.h"
 #include "pmc/syscall.h"
 
 #include <sys/resource.h>
@@ -91,6 +93,18 @@ static void print_limits(struct text *out)
 		{ "min_buffer_bytes", MIN_BUFFER_BYTES },
 		{ "default_buffer_bytes", DEFAULT_BUFFER_BYTES },
 		{ "max_buffer_bytes", MAX_BUFFER_BYTES },
+		{ "max_stack_frames", MAX_DEPTH },
+		{ "max_profile_frames", MAX_CALLS },
+		{ "max_flame_boxes", MAX_BOXES },
+		{ "history_bytes", FREE_HISTORY_BYTES },
+		{ "max_mappings", MAX_MAPPINGS },
+		{ "max_held_programs", MAX_HANDLES_FOR_FILES },
+		{ "max_held_files", MAX_HANDLES_FOR_ROOTS },
+		{ "max_held_files_in_daemon", MAX_HANDLES_IN_DAEMON },
+		{ "max_symbol_bytes", ROOT_SYMBOL_BYTES },
+		{ "max_user_symbol_bytes", USER_SYMBOL_BYTES },
+		{ "max_program_bytes", MAX_PROGRAM_BYTES },
+		{ "max_symbol_name_bytes", MAX_SYMBOL_NAME },
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(limits); i++)

@@ -64,8 +64,8 @@ static int perf_start(struct counter *counter, struct error *err)
 	if (target_has_cpus(perf->target) && perf->starved &&
 	    attach_cpus(&perf->places, &perf->recipe, perf->target, NO_CPU, false, err) < 0)
 		return -1;
-	if (perf->recipe.sampler && sampler_start(perf->recipe.sampler, err) < 0)
-		return -1;
+	if (perf->recipe.sampler)
+		sampler_start(perf->recipe.sampler);
 	for (size_t i = 0; i < perf->places.count; i++)
 		place_start(&perf->places.list[i]);
 	perf->started = true;

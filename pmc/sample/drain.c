@@ -14,7 +14,7 @@ struct outlet {
 	struct sample_totals *totals;
 };
 
-uint64_t recorder_stored_bytes(const struct recorder *recorder)
+static uint64_t stored_bytes(const struct recorder *recorder)
 {
 	uint64_t bytes = 0;
 
@@ -198,7 +198,7 @@ static void drain_notes(struct recorder *recorder, struct ring_scratch *scratch)
 
 	recorder->tracker.max_bytes =
 		FREE_HISTORY_BYTES +
-		less(recorder->limit * recorder->cpu_count, recorder_stored_bytes(recorder));
+		less(recorder->limit * recorder->cpu_count, stored_bytes(recorder));
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		for (size_t i = 0; i < sampler->station_count; i++)
 			ring_begin(&sampler->stations[i].notes);

@@ -117,20 +117,12 @@ struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot)
 	return totals;
 }
 
-uint64_t recorder_bytes(struct recorder *recorder)
+bool recorder_is_empty(struct recorder *recorder)
 {
-	const struct sampler *sampler;
-
 	pthread_mutex_lock(&recorder->lock);
-	uint64_t bytes = recorder_stored_bytes(recorder);
-	if (recorder->tracker.history)
-		bytes += history_bytes(recorder->tracker.history);
-	LIST_FOREACH(sampler, &recorder->samplers, link)
-		for (size_t i = 0; i < sampler->station_count; i++)
-			bytes +=
-				sampler->stations[i].samples.size + sampler->stations[i].notes.size;
+	const bool empty = !recorder->lane_count && LIST_EMPTY(&recorder->samplers);
 	pthread_mutex_unlock(&recorder->lock);
-	return bytes;
+	return empty;
 }
 
 uint64_t recorder_version(struct recorder *recorder)

@@ -15,8 +15,8 @@ void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu);
 void recorder_reset(struct recorder *recorder, unsigned slot);
 
 struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot);
-/* The memory that samples hold now, for quotas. */
-uint64_t recorder_bytes(struct recorder *recorder);
+/* Whether it has neither samples nor samplers, and so holds no memory that a quota counts. */
+bool recorder_is_empty(struct recorder *recorder);
 
 /*
  * A sampler joins one counter's descriptors to the recorder. While a line is being applied, a
@@ -36,7 +36,7 @@ void sampler_refresh(struct sampler *sampler, int lost_cpu);
 /* How many descriptors it holds besides the counter's. */
 unsigned sampler_descriptors(const struct sampler *sampler);
 /* Called before the descriptors are enabled, and after they are disabled. */
-int sampler_start(struct sampler *sampler, struct error *err);
+void sampler_start(struct sampler *sampler);
 void sampler_stop(struct sampler *sampler);
 /* It is stopped, and has no descriptors left. */
 void sampler_destroy(struct sampler *sampler);

@@ -251,11 +251,10 @@ unsigned sampler_descriptors(const struct sampler *sampler)
 	return sampler->descriptors;
 }
 
-int sampler_start(struct sampler *sampler, struct error *err)
+void sampler_start(struct sampler *sampler)
 {
 	struct recorder *recorder = sampler->recorder;
 
-	(void)err;
 	pthread_mutex_lock(&recorder->lock);
 	recorder->cpu_count = cpuset_count(&sampler->target->cpus);
 	recorder_drain(recorder);
@@ -268,7 +267,6 @@ int sampler_start(struct sampler *sampler, struct error *err)
 	recorder->starts++;
 	pthread_mutex_unlock(&recorder->lock);
 	collector_alert(sampler->collector);
-	return 0;
 }
 
 void sampler_stop(struct sampler *sampler)

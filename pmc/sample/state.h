@@ -70,4 +70,3 @@ void sampler_settle(struct sampler *sampler);
 const struct target *recorder_target(const struct recorder *recorder);
 /* Gives the recorder a version that no recorder has had. */
 void recorder_changed(struct recorder *recorder);
-uint64_t recorder_stored_bytes(const struct recorder *recorder);
