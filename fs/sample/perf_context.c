@@ -18,7 +18,7 @@ struct context {
 
 struct told {
 	char comm[COMM_SIZE];
-	const struct mapping *mapping;
+	struct piece piece;
 };
 
 size_t perf_string_size(const char *string)
@@ -79,22 +79,29 @@ static int tell_kernel(struct context *context, struct error *err)
 	return 0;
 }
 
-/* The build id, or else the mark of a deleted file, keeps perf from another file at that path. */
-static int tell_mapping(struct context *context, const struct mapping *mapping, struct error *err)
+/*
+ * perf hears of mappings in the order of their samples, so an older one must not cover a newer.
+ * The build id, or else the mark of a deleted file, keeps perf from another file at that path.
+ */
+static int tell_piece(struct context *context, struct piece piece, struct error *err)
 {
+	const struct mapping *mapping = piece.mapping;
 	struct told *told =
-		pairmap_add(&context->mappings, (uint64_t)context->tail.pid, mapping->start);
+		pairmap_add(&context->mappings, (uint64_t)context->tail.pid, piece.start);
 
 	if (!told)
 		return fail_memory(err);
-	if (told->mapping == mapping)
+	if (told->piece.mapping == mapping && told->piece.end == piece.end)
 		return 0;
-	told->mapping = mapping;
+	told->piece = piece;
 
 	struct perf_event_header header = { PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, 0 };
-	struct perf_map_body body = { context->tail.pid,   context->tail.tid,
-				      mapping->start,	   mapping->end - mapping->start,
-				      mapping->offset,	   .protection = PROT_READ | PROT_EXEC,
+	struct perf_map_body body = { context->tail.pid,
+				      context->tail.tid,
+				      piece.start,
+				      piece.end - piece.start,
+				      mapping->offset + (piece.start - mapping->start),
+				      .protection = PROT_READ | PROT_EXEC,
 				      .flags = MAP_PRIVATE };
 	const bool is_file = mapping->program->kind == PROGRAM_FILE;
 	const struct binary *binary = NULL;
@@ -115,6 +122,7 @@ static int tell_mapping(struct context *context, const struct mapping *mapping, 
 
 static int tell_sample(struct context *context, const struct entry *entry, struct error *err)
 {
+	struct reader *reader = &context->samples->reader;
 	const struct sample *sample = entry->sample;
 
 	context->tail = (struct perf_record_tail){ sample->pid, sample->tid, entry->time_ns,
@@ -123,9 +131,10 @@ static int tell_sample(struct context *context, const struct entry *entry, struc
 	if (sample->kernel_depth && !context->has_kernel && tell_kernel(context, err) < 0)
 		return -1;
 	for (unsigned i = sample->kernel_depth; i < sample->depth; i++) {
-		const struct frame frame = reader_frame(&context->samples->reader, entry, i);
+		const struct frame frame = reader_frame(reader, entry, i);
+		const struct piece piece = replay_find(reader->replay, entry->space, frame.address);
 
-		if (frame.mapping && tell_mapping(context, frame.mapping, err) < 0)
+		if (piece.mapping && tell_piece(context, piece, err) < 0)
 			return -1;
 	}
 	return tell_comm(context, entry->comm, err);

@@ -148,5 +148,5 @@ struct frame reader_frame(struct reader *reader, const struct entry *entry, unsi
 		return (struct frame){ sample->in_guest ? FRAME_GUEST : FRAME_KERNEL, address,
 				       NULL };
 	return (struct frame){ FRAME_USER, address,
-			       replay_find(reader->replay, entry->space, address) };
+			       replay_find(reader->replay, entry->space, address).mapping };
 }

@@ -5,6 +5,7 @@
 #include "pmc/sample/pairmap.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
 	CACHE_ENTRIES = 4096,
@@ -37,7 +38,7 @@ struct replay {
 	struct cached {
 		space_id space;
 		uint64_t page;
-		const struct mapping *mapping;
+		struct piece piece;
 	} cache[CACHE_ENTRIES];
 };
 
@@ -90,17 +91,24 @@ bool replay_extend(struct replay *replay, size_t note_count)
 	return true;
 }
 
-static const struct mapping *newest_overlap(const struct replay *replay, space_id space,
-					    uint64_t first, uint64_t last)
+static struct piece newest_overlap(const struct replay *replay, space_id space, uint64_t first,
+				   uint64_t last)
 {
-	for (unsigned i = 0; space && i < MAX_MAPPINGS; i++) {
-		const struct layer *layer = &replay->layers[space - 1];
+	uint64_t low = 0, high = UINT64_MAX;
 
-		if (layer->mapping->start <= last && first < layer->mapping->end)
-			return layer->mapping;
-		space = layer->below;
+	for (unsigned i = 0; space && i < MAX_MAPPINGS; i++) {
+		const struct mapping *mapping = replay->layers[space - 1].mapping;
+
+		if (mapping->end <= first)
+			low = MAX(low, mapping->end);
+		else if (mapping->start > last)
+			high = MIN(high, mapping->start);
+		else
+			return (struct piece){ mapping, MAX(low, mapping->start),
+					       MIN(high, mapping->end) };
+		space = replay->layers[space - 1].below;
 	}
-	return NULL;
+	return (struct piece){ 0 };
 }
 
 static bool apply_map(struct replay *replay, struct task *process, const struct mapping *mapping)
@@ -108,7 +116,8 @@ static bool apply_map(struct replay *replay, struct task *process, const struct 
 	/* Compilers at run time announce the same memory over and over. */
 	if (mapping->program->kind == PROGRAM_JIT) {
 		const struct mapping *old =
-			newest_overlap(replay, process->space, mapping->start, mapping->end - 1);
+			newest_overlap(replay, process->space, mapping->start, mapping->end - 1)
+				.mapping;
 
 		if (old && old->program == mapping->program && old->start <= mapping->start &&
 		    old->end >= mapping->end)
@@ -174,7 +183,7 @@ space_id replay_space(const struct replay *replay, pid_t pid)
 	return task ? task->space : 0;
 }
 
-const struct mapping *replay_find(struct replay *replay, space_id space, uint64_t address)
+struct piece replay_find(struct replay *replay, space_id space, uint64_t address)
 {
 	const uint64_t page = address >> PAGE_SHIFT;
 	struct cached *cached = &replay->cache[hash_pair(space, page) % CACHE_ENTRIES];
@@ -182,5 +191,5 @@ const struct mapping *replay_find(struct replay *replay, space_id space, uint64_
 	if (cached->space != space || cached->page != page)
 		*cached = (struct cached){ space, page,
 					   newest_overlap(replay, space, address, address) };
-	return cached->mapping;
+	return cached->piece;
 }

@@ -7,6 +7,12 @@
 /* A process's mappings at some time. Processes share one until they differ; 0 is empty. */
 typedef uint32_t space_id;
 
+/* As much of a mapping, around some address, as no newer one covers. */
+struct piece {
+	const struct mapping *mapping; /* NULL if it is not known */
+	uint64_t start, end;
+};
+
 /* The history may be NULL, and gets a reference. Here and below, failure means no memory. */
 struct replay *replay_create(struct history *history);
 /* Accepts NULL. */
@@ -19,4 +25,4 @@ bool replay_advance(struct replay *replay, uint64_t time_ns);
 /* NULL if it is not known. Names and mappings last as long as the history. */
 const char *replay_comm(const struct replay *replay, pid_t tid);
 space_id replay_space(const struct replay *replay, pid_t pid);
-const struct mapping *replay_find(struct replay *replay, space_id space, uint64_t address);
+struct piece replay_find(struct replay *replay, space_id space, uint64_t address);

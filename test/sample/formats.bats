@@ -174,3 +174,11 @@ widths() {
 	act value '#search' '|main'
 	equal "$(evaluate 'document.getElementById("matched").textContent')" 'Matched 100.0%'
 }
+
+@test "perf puts each sample in its own file, where one mapping covers part of another" {
+	need_program perf
+	enter_bank
+	record stack env -C "$WORK" "$SUBJECT" overlay 1
+	equal "$(perf_reads script -F ip,dso | grep -oE '/(over|under)\)' | tr -d '/)' | xargs)" \
+		'over under over under over'
+}

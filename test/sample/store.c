@@ -137,7 +137,8 @@ static bool agrees(struct replay *replay, page_model pages)
 	for (pid_t pid = 0; pid < PIDS; pid++)
 		for (uint64_t page = 0; page < PAGES; page++) {
 			const struct mapping *found =
-				replay_find(replay, replay_space(replay, pid), (page << 12) + 5);
+				replay_find(replay, replay_space(replay, pid), (page << 12) + 5)
+					.mapping;
 
 			if ((found ? found->offset : 0) != pages[pid][page])
 				return false;
@@ -217,9 +218,9 @@ START_TEST(a_full_history_stops_growing_and_vouches_for_nothing_after_that)
 	ck_assert(tracker_is_current(&tracker));
 	struct replay *replay = replay_create(tracker.history);
 	ck_assert(replay_extend(replay, tracker.history->count) && replay_advance(replay, kept));
-	ck_assert_ptr_nonnull(replay_find(replay, replay_space(replay, getpid()), 4096));
+	ck_assert_ptr_nonnull(replay_find(replay, replay_space(replay, getpid()), 4096).mapping);
 	ck_assert(replay_advance(replay, kept + 1));
-	ck_assert_ptr_null(replay_find(replay, replay_space(replay, getpid()), 4096));
+	ck_assert_ptr_null(replay_find(replay, replay_space(replay, getpid()), 4096).mapping);
 	replay_destroy(replay);
 	tracker_clear(&tracker);
 }

@@ -119,6 +119,34 @@ static void jit(uint64_t count)
 	((void (*)(uint64_t))code)(count);
 }
 
+static char *map_code_file(const char *name, char *address, size_t pages)
+{
+	const size_t page = (size_t)getpagesize();
+	const int fd = open(name, O_RDWR | O_CREAT, 0600);
+
+	for (size_t i = 0; i < pages; i++)
+		if (pwrite(fd, (const void *)LIGHT, CODE_BYTES, (off_t)(i * page)) < 0)
+			err(1, "%s", name);
+	address = mmap(address, pages * page, PROT_READ | PROT_EXEC,
+		       MAP_PRIVATE | (address ? MAP_FIXED : 0), fd, 0);
+	if (address == MAP_FAILED)
+		err(1, "%s", name);
+	close(fd);
+	return address;
+}
+
+/* Runs code in ./over, which covers the middle of ./under, and on each side of it, by turns. */
+static void overlay(uint64_t count)
+{
+	const size_t page = (size_t)getpagesize();
+	char *under = map_code_file("under", NULL, 3);
+	char *over = map_code_file("over", under + page, 1);
+	char *const turns[] = { over, under, over, over + page, over };
+
+	for (size_t i = 0; i < ARRAY_LEN(turns); i++)
+		((void (*)(uint64_t))turns[i])(count);
+}
+
 static void flood(uint64_t count)
 {
 	while (count--)
@@ -194,7 +222,8 @@ int main(int argc, char **argv)
 	} actions[] = { { "split", split },	{ "spin", spin },
 			{ "mangled", mangled }, { "load", load },
 			{ "jit", jit },		{ "flood", flood },
-			{ "contend", contend }, { "rename", rename_often } };
+			{ "contend", contend }, { "rename", rename_often },
+			{ "overlay", overlay } };
 	const char *ready_file = NULL;
 
 	for (int option; (option = getopt(argc, argv, "n:l:m:w:")) != -1;)
