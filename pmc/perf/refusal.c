@@ -4,6 +4,7 @@
 #include "pmc/event/names.h"
 #include "pmc/syscall.h"
 
+#include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -11,6 +12,13 @@
 static const struct perf_event_attr dummy = { .type = PERF_TYPE_SOFTWARE,
 					      .config = PERF_COUNT_SW_DUMMY,
 					      .disabled = 1 };
+
+static bool takes_events(const struct spot *spot)
+{
+	const int fd = perf_open(&dummy, spot->pid, spot->cpu, -1, spot->flags);
+
+	return fd >= 0 && close(fd) == 0;
+}
 
 static int refuse_access(const char *what, bool needs_only_user, struct error *err)
 {
@@ -20,6 +28,11 @@ static int refuse_access(const char *what, bool needs_only_user, struct error *e
 		return fail(err, EPERM,
 			    "a seccomp filter blocks perf_event_open; allow that call in the "
 			    "container's or service's profile");
+	if (geteuid() == 0 && takes_events(&(struct spot){ .pid = -1, .cpu = sched_getcpu() }))
+		return fail(err, EACCES,
+			    "the kernel lets not even root count %s here; its lockdown, a security "
+			    "module or the event's own rules forbid it",
+			    what);
 	file_read(paranoid, sizeof(paranoid), "/proc/sys/kernel/perf_event_paranoid");
 	return fail(err, EACCES,
 		    "the kernel does not let pmcfs count %s (kernel.perf_event_paranoid is %s); "
@@ -33,13 +46,6 @@ static bool is_online(int cpu)
 	struct error ignored;
 
 	return cpu < 0 || cpuset_online(&online, &ignored) < 0 || cpuset_has(&online, cpu);
-}
-
-static bool takes_events(const struct spot *spot)
-{
-	const int fd = perf_open(&dummy, spot->pid, spot->cpu, -1, spot->flags);
-
-	return fd >= 0 && close(fd) == 0;
 }
 
 static int refuse_unsupported(const struct event *event, const struct perf_event_attr *attr,

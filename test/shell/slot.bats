@@ -349,3 +349,10 @@ setup() {
 		true
 	equal "$(grep -oE ': wrong[0-9]+' errors)" "$(seq -f ': wrong%g' 6 $((limit + 5)))"
 }
+
+@test "root is not told to become root when the kernel refuses it an event" {
+	need_program perf
+	run env LC_ALL=C perf stat -a -e ftrace:function true
+	[[ $output == *'No permission'* ]] || skip 'needs a kernel that refuses root ftrace:function'
+	refuses EACCES all/ctl 'set ftrace:function' 'not even root'
+}
