@@ -29,7 +29,7 @@ enum card_state card_state(const struct card *card, struct error *err)
 		return CARD_GONE;
 	}
 	if (sysfs_read(status, sizeof(status), "%s/power/runtime_status", card->device) < 0 ||
-	    strncmp(status, "suspend", strlen("suspend")) != 0)
+	    !skip_prefix(status, "suspend"))
 		return CARD_AWAKE;
 	error_set(err, ENODATA, "the card is asleep, and asking would wake it");
 	return CARD_ASLEEP;

@@ -2,21 +2,16 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/number.h"
+#include "pmc/base/text.h"
 
 #include <limits.h>
 #include <string.h>
 
 static const char blanks[] = " \t\r";
 
-/* What follows the prefix, or NULL. */
-static const char *after(const char *key, const char *prefix)
-{
-	return strncmp(key, prefix, strlen(prefix)) == 0 ? key + strlen(prefix) : NULL;
-}
-
 const char *number_scan_after(const char *text, const char *prefix, uint64_t *number)
 {
-	const char *digits = after(text, prefix);
+	const char *digits = skip_prefix(text, prefix);
 
 	return digits ? number_scan(digits, 10, number) : NULL;
 }
@@ -155,11 +150,11 @@ static void parse_engine_key(struct fdinfo *info, const char *key, const char *v
 	unsigned kind = 0;
 	uint64_t number;
 
-	while (kind < KINDS && !after(key, prefixes[kind]))
+	while (kind < KINDS && !skip_prefix(key, prefixes[kind]))
 		kind++;
 	if (kind == KINDS || !parse_with_unit(value, kind == NS ? "ns" : "", &number))
 		return;
-	struct engine_use *engine = find_engine(info, after(key, prefixes[kind]));
+	struct engine_use *engine = find_engine(info, skip_prefix(key, prefixes[kind]));
 	if (!engine)
 		return;
 	uint64_t *const fields[KINDS] = { &engine->capacity, &engine->ns, &engine->cycles,
@@ -183,9 +178,9 @@ bool fdinfo_parse(char *text, struct fdinfo *info)
 			copy_name(info->card.slot, value);
 		else if (strcmp(key, "drm-client-id") == 0)
 			has_client = number_parse(value, 10, &info->client);
-		else if (after(key, "drm-resident-"))
+		else if (skip_prefix(key, "drm-resident-"))
 			add_memory(&resident, value);
-		else if (after(key, "drm-memory-"))
+		else if (skip_prefix(key, "drm-memory-"))
 			add_memory(&legacy, value);
 		else
 			parse_engine_key(info, key, value);
