@@ -3,6 +3,7 @@ decode = executable('oa-decode', 'decode.c', made_up, dependencies: unit)
 test('oa-decode', decode, kwargs: unit_test, suite: 'oa')
 
 oa_helpers = [
+  executable('oa-print', 'print.c', dependencies: product),
   executable(
     'oa-record',
     'record.c',

@@ -18,16 +18,16 @@ steady() {
 	replay "$WORK/rec"
 }
 
-# Both give a sorted line for each value: span, context, metric, value.
+# Both give a sorted line for each value: recording, span, context, metric, value.
 our_values() {
-	awk 'NR == 1 { split($0, name); next }
-		{ for (i = 4; i <= NF; i++) print NR - 1, $2, name[i], $i }' gpu0000/oa | sort
+	awk '$1 == "time" { split($0, name); recording++; span = 0; next }
+		{ span++; for (i = 4; i <= NF; i++) print recording, span, $2, name[i], $i }' "$@" | sort
 }
 
-# reader_values [IGNORED]
 reader_values() {
-	awk -v ignored="^(${1:-none})" '/^hw_id=/ { span++; context = substr($1, 7) }
-		/^   / && span && $1 !~ ignored { sub(/:$/, "", $1); print span, context, $1, $2 }' | sort
+	awk 'FNR == 1 { recording++; span = 0 }
+		/^hw_id=/ { span++; context = substr($1, 7) }
+		/^   / && span { sub(/:$/, "", $1); print recording, span, context, $1, $2 }' "$@" | sort
 }
 
 # split_sets CHIP: copies the Nth set of Intel's file to the directory $WORK/N, and prints N, the
@@ -42,28 +42,31 @@ split_sets() {
 		/<\/set>/ { print "</metrics>" >out; close(out); out = "" }' "$DATA/gpu/oa-xml/oa-$1.xml"
 }
 
-# agrees DEVICE FORMAT SET UUID SEED XML [IGNORED]: on all but the metrics that match IGNORED.
-agrees() {
-	"$RECORD" "$1" "$2" "$3" "$4" "random:$5" >"$WORK/rec"
-	i915-perf-reader -c all "$WORK/rec" | reader_values "${7:-}" >"$WORK/expected"
-	replay "$WORK/rec" "$6"
-	our_values | diff "$WORK/expected" - || fail "$3 differs"
-	unmount_pmcfs
+# mount_agrees RECORDING [IGNORED]: with Intel's whole file, on all metrics but those that match.
+mount_agrees() {
+	i915-perf-reader -c all "$1" | reader_values | grep -Ev " ${2:-none}" >"$WORK/expected"
+	replay "$1" "$DATA/gpu/oa-xml"
+	our_values gpu0000/oa | diff "$WORK/expected" -
 }
 
-# every_set_agrees CHIP DEVICE FORMAT COUNT: the whole file is slow to load, so only the last set
-# comes from that.
+# every_set_agrees CHIP DEVICE FORMAT COUNT
 every_set_agrees() {
-	local n name uuid xml
+	local n name uuid sets=()
 	need_data gpu/oa-xml
 	need_program i915-perf-reader
 	split_sets "$1" >"$WORK/sets"
-	equal "$(wc -l <"$WORK/sets")" "$4"
 	while read -r n name uuid; do
-		xml=$WORK/$n
-		[ "$n" -lt "$4" ] || xml=$DATA/gpu/oa-xml
-		REVISION=$((n % 7)) SUBSLICES=$((7 - n % 3)) agrees "$2" "$3" "$name" "$uuid" "$n" "$xml"
+		sets+=("$WORK/$n")
+		REVISION=$((n % 7)) SUBSLICES=$((7 - n % 3)) \
+			"$RECORD" "$2" "$3" "$name" "$uuid" "random:$n" >"$WORK/$n/rec"
+		i915-perf-reader -c all "$WORK/$n/rec" >"$WORK/$n/reader"
 	done <"$WORK/sets"
+	equal ${#sets[@]} "$4"
+	reader_values "${sets[@]/%//reader}" >"$WORK/expected"
+	equal "$(cut -d ' ' -f 1 "$WORK/expected" | sort -u | wc -l)" "$4"
+	"$BUILD/test/oa/oa-print" "${sets[@]}" >"$WORK/tables"
+	our_values "$WORK/tables" | diff "$WORK/expected" -
+	mount_agrees "${sets[-1]}/rec"
 }
 
 # mount_fails FILE REGEX [XML]
@@ -79,8 +82,8 @@ mount_fails() {
 	local file=$DATA/gpu/oa-synthetic/made-up-sklgt2-renderbasic
 	need_data gpu/oa-synthetic
 	replay "$file.rec" "$DATA/gpu/oa-xml"
-	equal "$(our_values | wc -l)" $((3 * 52))
-	diff <(reader_values <"$file.expected") <(our_values)
+	equal "$(our_values gpu0000/oa | wc -l)" $((3 * 52))
+	diff <(reader_values "$file.expected") <(our_values gpu0000/oa)
 }
 
 @test "every Haswell set agrees with the reader as 32-bit counters wrap" {
@@ -101,7 +104,8 @@ mount_fails() {
 	need_program i915-perf-reader
 	split_sets acmgt1 >"$WORK/sets"
 	read -r _ name uuid <"$WORK/sets"
-	agrees 56a5 12 "$name" "$uuid" 1 "$DATA/gpu/oa-xml" 'Sampler(20|s|Bottleneck)'
+	"$RECORD" 56a5 12 "$name" "$uuid" random:1 >"$WORK/rec"
+	mount_agrees "$WORK/rec" 'Sampler(20|s|Bottleneck)'
 }
 
 # agrees_on DEVICE FORMAT CHIP NAME=EQUATION...: on a few of the metrics that the reader has built in.
@@ -120,7 +124,7 @@ agrees_on() {
 	i915-perf-reader -c "$metric" "$WORK/rec" | reader_values >"$WORK/expected"
 	between "$(wc -l <"$WORK/expected")" $(($# - 3)) 100
 	replay "$WORK/rec"
-	our_values | diff "$WORK/expected" -
+	our_values gpu0000/oa | diff "$WORK/expected" -
 }
 
 # shellcheck disable=SC2016 # the equations' own variables
