@@ -1,5 +1,7 @@
 #pragma once
 
+/* One GPU: what it is, what it can measure, and the threads that ask it. */
+
 #include "gpu/catalogue.h"
 #include "gpu/census.h"
 #include "gpu/gpu.h"

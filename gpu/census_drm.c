@@ -43,8 +43,7 @@ static bool may_be_ours(const struct walk *walk)
 		return false;
 	snprintf(primary, sizeof(primary), "drm/card%u", file.stx_rdev_minor);
 	snprintf(render, sizeof(render), "drm/renderD%u", file.stx_rdev_minor);
-	return path_exists(device, primary) || path_exists(device, render) ||
-	       !path_exists(device, "drm");
+	return sysfs_has(device, primary) || sysfs_has(device, render) || !sysfs_has(device, "drm");
 }
 
 /* Returns 1 for a client of this card. */
@@ -159,12 +158,12 @@ static int visit_process(void *context, const char *name, struct error *err)
 	if (walk->pid < 0)
 		return 0;
 	snprintf(directory, sizeof(directory), "/proc/%d/fdinfo", walk->pid);
-	return directory_visit(directory, visit_descriptor, walk, err);
+	return sysfs_visit(directory, visit_descriptor, walk, err);
 }
 
 int census_take_drm(struct census *census, struct client_rows *rows, struct error *err)
 {
 	struct walk walk = { .census = census, .rows = rows };
 
-	return directory_visit("/proc", visit_process, &walk, err);
+	return sysfs_visit("/proc", visit_process, &walk, err);
 }

@@ -1,3 +1,5 @@
+/* Makes one row for each client and engine of what census_drm.c or census_nvml.c finds. */
+
 #include "gpu/census.h"
 
 #include "gpu/card.h"

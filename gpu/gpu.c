@@ -164,8 +164,8 @@ static int add_cards(struct error *err)
 {
 	if (mount_options.oa_replay)
 		return add_replay(err);
-	if (directory_visit(DRM_CLASS, add_drm_entry, NULL, err) < 0 ||
-	    directory_visit(NVIDIA_DRIVER, add_nvidia_entry, NULL, err) < 0)
+	if (sysfs_visit(DRM_CLASS, add_drm_entry, NULL, err) < 0 ||
+	    sysfs_visit(NVIDIA_DRIVER, add_nvidia_entry, NULL, err) < 0)
 		return -1;
 	return mount_options.nvml ? add_nvml_devices(err) : 0;
 }

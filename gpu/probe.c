@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-bool path_exists(const char *directory, const char *name)
+bool sysfs_has(const char *directory, const char *name)
 {
 	char path[PATH_MAX];
 
@@ -14,7 +14,7 @@ bool path_exists(const char *directory, const char *name)
 	       access(path, F_OK) == 0;
 }
 
-int directory_visit(const char *directory, entry_visitor *visit, void *context, struct error *err)
+int sysfs_visit(const char *directory, entry_visitor *visit, void *context, struct error *err)
 {
 	struct dirent **entries;
 	const int count = sysfs_list(&entries, "%s", directory);

@@ -11,11 +11,11 @@ static inline bool is_shortage(int code)
 	return code == ENOMEM || code == EMFILE || code == ENFILE;
 }
 
-bool path_exists(const char *directory, const char *name);
+bool sysfs_has(const char *directory, const char *name);
 
 typedef int entry_visitor(void *context, const char *name, struct error *err);
 /* Stops at the first visit that fails. A directory that is gone or forbidden has no entries. */
-int directory_visit(const char *directory, entry_visitor *visit, void *context, struct error *err);
+int sysfs_visit(const char *directory, entry_visitor *visit, void *context, struct error *err);
 
 /* These take a device's directory, and fail with errno set: to ENODEV if it has no such thing. */
 int device_identity(const char *device, struct identity *identity);

@@ -127,7 +127,7 @@ static void add_group(const struct card *card, struct catalogue *catalogue,
 		snprintf(model.path, sizeof(model.path), "card%d/%s%s", card->number,
 			 group->directory, file->path);
 		snprintf(model.description, sizeof(model.description), "%s", file->description);
-		if (path_exists(DRM_CLASS, model.path))
+		if (sysfs_has(DRM_CLASS, model.path))
 			catalogue_add(catalogue, &model, "%s%s", group->prefix,
 				      slash ? slash + 1 : file->path);
 	}

@@ -209,7 +209,7 @@ static bool pmu_lists(const struct card *card, const char *event)
 	char path[160];
 
 	snprintf(path, sizeof(path), "%s/events/%s", card->pmu, event);
-	return path_exists(PMUS, path);
+	return sysfs_has(PMUS, path);
 }
 
 static void add_i915_class(const struct card *card, struct catalogue *catalogue,
@@ -328,7 +328,7 @@ static void add_xe(const struct card *card, struct catalogue *catalogue)
 		{ "gt-requested-frequency", &xe_step_ops, GAUGE_HERTZ, HZ_PER_MHZ,
 		  "requested frequency" },
 	};
-	const bool has_media_gt = path_exists(card->device, "tile0/gt1");
+	const bool has_media_gt = sysfs_has(card->device, "tile0/gt1");
 
 	for (size_t i = 0; i < ARRAY_LEN(classes) && pmu_lists(card, "engine-active-ticks"); i++)
 		add_xe_class(card, catalogue, i, has_media_gt);
@@ -360,6 +360,6 @@ void pmu_find(struct card *card)
 	if (strcmp(card->pmu, "i915_0000_00_02.0") == 0)
 		card->pmu[strlen("i915")] = '\0';
 	if (!(card_driver_is(card, "i915") || card_driver_is(card, "xe")) ||
-	    !path_exists(PMUS, card->pmu))
+	    !sysfs_has(PMUS, card->pmu))
 		card->pmu[0] = '\0';
 }

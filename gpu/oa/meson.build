@@ -1,11 +1,11 @@
 gpu_sources += files(
   'arithmetic.c',
-  'capture.c',
   'chip.c',
   'device.c',
   'driver.c',
   'equation.c',
   'events.c',
+  'feed.c',
   'i915.c',
   'metric_counter.c',
   'port.c',

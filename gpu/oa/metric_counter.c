@@ -1,6 +1,6 @@
 /* A slot that holds one metric. */
 
-#include "gpu/oa/capture.h"
+#include "gpu/oa/feed.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 
@@ -55,7 +55,7 @@ static int start(struct counter *counter, struct error *err)
 
 	pthread_mutex_lock(&self->unit->lock);
 	if (!self->unit->recording && !self->listening) {
-		result = oa_capture_join(self->unit, &self->listener, err);
+		result = oa_feed_join(self->unit, &self->listener, err);
 		self->listening = result == 0;
 		self->started_ns = clock_now_ns();
 		forget(self);
@@ -70,7 +70,7 @@ static void stop(struct counter *counter)
 
 	pthread_mutex_lock(&self->unit->lock);
 	if (self->listening)
-		oa_capture_leave(self->unit, &self->listener);
+		oa_feed_leave(self->unit, &self->listener);
 	self->listening = false;
 	pthread_mutex_unlock(&self->unit->lock);
 }
@@ -83,11 +83,10 @@ static const struct oa_span *shown(const struct oa_counter *self)
 /* A gauge has no value before two reports, which are soon to come. */
 static int catch_up(struct oa_counter *self, struct reading *reading, struct error *err)
 {
-	while (oa_capture_drain(self->unit, err) == 0 &&
-	       oa_capture_check_pulse(self->unit, err) == 0) {
+	while (oa_feed_drain(self->unit, err) == 0 && oa_feed_check_pulse(self->unit, err) == 0) {
 		if (!self->gauge || shown(self)->sums[OA_TIME])
 			return 0;
-		if (!oa_capture_await(self->unit, self->started_ns))
+		if (!oa_feed_await(self->unit, self->started_ns))
 			return fail(err, ENODATA, "the OA unit has not reported yet; read again");
 	}
 	forget(self);

@@ -196,7 +196,7 @@ static int explain(const struct loader *loader, const char *path, struct error *
 		    ours ? loader->refusal.text : XML_ErrorString(code));
 }
 
-static int feed(struct loader *loader, int fd, const char *path, struct error *err)
+static int parse_chunks(struct loader *loader, int fd, const char *path, struct error *err)
 {
 	ssize_t length;
 
@@ -231,7 +231,7 @@ static int parse(struct oa_sets *sets, int fd, const char *path, struct error *e
 		return fail_memory(err);
 	XML_SetUserData(loader.parser, &loader);
 	XML_SetElementHandler(loader.parser, start_element, end_element);
-	result = feed(&loader, fd, path, err);
+	result = parse_chunks(&loader, fd, path, err);
 	XML_ParserFree(loader.parser);
 	return result;
 }

@@ -1,6 +1,6 @@
 #include "gpu/oa/table.h"
 
-#include "gpu/oa/capture.h"
+#include "gpu/oa/feed.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 
@@ -72,7 +72,7 @@ static int attach(struct oa_table *table, struct error *err)
 			table->columns[table->width++] = i;
 	table->listener = (struct oa_listener){ .set = table->program->set, .take = take };
 	if (!unit->recording)
-		return oa_capture_join(unit, &table->listener, err);
+		return oa_feed_join(unit, &table->listener, err);
 	table->playback = calloc(1, sizeof(*table->playback));
 	if (!table->playback)
 		return fail_memory(err);
@@ -110,7 +110,7 @@ void oa_table_close(struct oa_table *table)
 {
 	if (!table->playback) {
 		pthread_mutex_lock(&table->unit->lock);
-		oa_capture_leave(table->unit, &table->listener);
+		oa_feed_leave(table->unit, &table->listener);
 		pthread_mutex_unlock(&table->unit->lock);
 	}
 	destroy(table);
@@ -156,15 +156,15 @@ static enum oa_progress next_live(struct oa_table *table, struct oa_span *span, 
 	enum oa_progress progress = OA_LATER;
 
 	pthread_mutex_lock(&unit->lock);
-	if (unit->capture.set != table->listener.set)
+	if (unit->feed.set != table->listener.set)
 		progress = OA_ENDED;
-	else if (!table->count && oa_capture_drain(unit, err) < 0)
+	else if (!table->count && oa_feed_drain(unit, err) < 0)
 		progress = OA_FAILED;
 	if (progress != OA_LATER)
 		end_row(table);
 	progress = dequeue(table, span, progress);
 	if (progress == OA_LATER)
-		*again_ns = clock_now_ns() + oa_capture_pace_ns(unit);
+		*again_ns = clock_now_ns() + oa_feed_pace_ns(unit);
 	pthread_mutex_unlock(&unit->lock);
 	return progress;
 }

@@ -1,6 +1,6 @@
 #include "gpu/oa/unit.h"
 
-#include "gpu/oa/capture.h"
+#include "gpu/oa/feed.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/log.h"
 
@@ -25,7 +25,7 @@ static struct oa_unit *create(const char *metrics_directory, struct error *err)
 	pthread_mutex_init(&unit->lock, NULL);
 	unit->metrics_directory = metrics_directory;
 	unit->options.interval_ns = NS_PER_S;
-	oa_capture_init(&unit->capture);
+	oa_feed_init(&unit->feed);
 	return unit;
 }
 
@@ -77,7 +77,7 @@ void oa_destroy(struct oa_unit *unit)
 {
 	if (!unit)
 		return;
-	timer_cancel(&unit->capture.timer);
+	timer_cancel(&unit->feed.timer);
 	oa_recording_close(unit->recording);
 	oa_sets_free(&unit->sets);
 	pthread_mutex_destroy(&unit->lock);
@@ -191,10 +191,10 @@ int oa_configure(struct oa_unit *unit, const struct bank_options *options, struc
 	if (*options->metricset && strcmp(options->metricset, before.metricset) != 0)
 		result = adopt_set(unit, err);
 	if (result == 0)
-		result = oa_capture_retune(unit, err);
+		result = oa_feed_retune(unit, err);
 	if (result < 0) {
 		unit->options = before;
-		oa_capture_retune(unit, &ignored);
+		oa_feed_retune(unit, &ignored);
 	}
 	pthread_mutex_unlock(&unit->lock);
 	return result;

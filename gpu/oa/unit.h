@@ -1,6 +1,9 @@
 #pragma once
 
-/* What the files of this directory share. Except in oa.h and table.h, the lock is held. */
+/*
+ * What the files of this directory share. The functions of oa.h and table.h take the unit's lock,
+ * and those here and in feed.h need it held.
+ */
 
 #include "gpu/oa/oa.h"
 #include "gpu/oa/port.h"
@@ -20,7 +23,7 @@ struct oa_listener {
 };
 
 /* A card's one stream, which is open only while it has listeners. */
-struct oa_capture {
+struct oa_feed {
 	LIST_HEAD(, oa_listener) listeners;
 	int stream;	      /* -1 while there are listeners means that it has failed */
 	struct error failure; /* and this is why */
@@ -40,7 +43,7 @@ struct oa_unit {
 	struct oa_device device;	/* likewise, but for the chip and id */
 	struct oa_recording *recording; /* if so, the rest is unused but for the options */
 	struct oa_port port;
-	struct oa_capture capture;
+	struct oa_feed feed;
 	struct bank_options options;
 };
 
