@@ -21,7 +21,7 @@ display, such as a server's management chip, are left out. A GPU's events ignore
 *clients*
 	The processes that use the card; see *CLIENTS*.
 
-Intel's cards also have *metricsets* and *oa*; see *pmcfs-oa*(7).
+Most of Intel's cards also have *metricsets* and *oa*; see *pmcfs-oa*(7).
 
 # EVENTS
 
@@ -175,8 +175,9 @@ keeps its count. A gauge fails with ENODATA, as does *clients* on xe and NVIDIA.
 If its events have not been tried yet, *ctrdesc* lists only the likely ones.
 
 The xe PMU's events and ring polling wake the card and keep it awake while they
-are enabled, and the slot's ctl says so. So does OA; see *pmcfs-oa*(7). Also, a driver may count any read of a
-sensor as use, so a card that is read every few seconds may never fall asleep.
+are enabled, and the slot's ctl says so. OA keeps it awake too; see
+*pmcfs-oa*(7). A driver may also count any read of a sensor as use, so a card
+that is read every few seconds may never fall asleep.
 
 A total goes on across a reset of the card. The i915 PMU counts through sleep.
 Any other total that is read during a sleep or a failure misses the time between
@@ -186,7 +187,8 @@ for it.
 [[ *errno*
 :< *cause*
 |  ENODATA
-:  The card is asleep, the gauge is disabled, or the power limit is off
+:  The card is asleep, the gauge is disabled, or the driver has no present value,
+   as for a power limit that is off
 |  EBUSY
 :  The card is being reset, or a total has missed all of its time so far
 |  ENODEV
@@ -196,7 +198,9 @@ for it.
    the bank's others fail at once. The root's *stat* and *metrics.prom* wait as long,
    once.
 |  ERANGE
-:  The value is negative, which no count can be
+:  The value is negative or too large, which no count can be
+|  EIO
+:  The driver gave no number, or NVML failed; *errors* says how
 
 # LIMITS
 

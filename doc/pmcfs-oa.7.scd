@@ -121,10 +121,12 @@ _METRIC_...
 # RECORDINGS
 
 *-o oa-replay=*_FILE_ serves a file from *i915-perf-recorder* as *gpu0000*, on
-any machine and in place of its own cards. It needs *oa-metrics* too. A truncated recording fails the mount.
+any machine and in place of its own cards. It needs *oa-metrics* too. A truncated
+recording fails the mount.
 
 *oa* then has one row for each turn of a context, and ends. Every *oa:* event is
-a gauge of the whole recording.
+a gauge of the whole recording. *preset default* takes *oa:GpuTime*,
+*oa:GpuCoreClocks* and *oa:GpuBusy*.
 
 The values are those of *i915-perf-reader -c all*, with its habits: integers
 wrap at 64 bits, so a negative difference shows as a huge number, and
