@@ -329,7 +329,8 @@ For all other callers:
 |  min_buffer_bytes, max_buffer_bytes
 :  4 KiB, 256 MiB
 
-*pmcfs-sampling*(7) has the limits on stacks, symbols and pictures.
+*pmcfs-sampling*(7) has the limits on stacks, symbols and pictures. Those of a GPU
+are in its own *info*; see *pmcfs-gpu*(7) and *pmcfs-oa*(7).
 
 Each user other than root and the host owner also has these quotas:
 

@@ -1,10 +1,10 @@
 #include "fs/handle.h"
 
 #include "fs/files/files.h"
-#include "fs/reader.h"
 #include "fs/refusals.h"
 #include "fs/session.h"
 #include "fs/snapshot.h"
+#include "fs/stream.h"
 #include "fs/tree.h"
 #include "fs/writing.h"
 #include "pmc/base/thread.h"
@@ -34,8 +34,8 @@ static void handle_free(struct handle *handle)
 	pthread_mutex_lock(&handles_lock);
 	LIST_REMOVE(handle, link);
 	pthread_mutex_unlock(&handles_lock);
-	if (handle->reader)
-		reader_close(handle->reader);
+	if (handle->stream)
+		stream_close(handle->stream);
 	if (handle->snapshot)
 		snapshot_close(handle->snapshot);
 	/*
@@ -88,8 +88,8 @@ static int open_file(struct handle *handle, fuse_ino_t inode, struct fuse_file_i
 	info->keep_cache = 1;
 	info->noflush = !writes;
 	if (type->stream) {
-		handle->reader = reader_open(handle->node, &handle->view, err);
-		return handle->reader ? 0 : -1;
+		handle->stream = stream_open(handle->node, &handle->view, err);
+		return handle->stream ? 0 : -1;
 	}
 	if (type->image) {
 		handle->snapshot = snapshot_open(inode, handle->node, &handle->view, err);
@@ -197,10 +197,10 @@ static int read_file(struct handle *handle, fuse_req_t request, uint64_t offset,
 		snapshot_read(handle->snapshot, request, offset, size);
 		return 0;
 	}
-	if (!handle->reader)
+	if (!handle->stream)
 		return read_contents(handle, request, offset, size, err);
 	pthread_mutex_lock(&handle->lock);
-	reader_read(handle->reader, request, offset, size, nonblocking);
+	stream_read(handle->stream, request, offset, size, nonblocking);
 	pthread_mutex_unlock(&handle->lock);
 	return 0;
 }
@@ -220,11 +220,11 @@ void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset
 void handle_poll(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info,
 		 struct fuse_pollhandle *waiter)
 {
-	struct reader *reader = handle_of(info)->reader;
+	struct stream *stream = handle_of(info)->stream;
 
 	(void)inode;
-	if (reader) {
-		fuse_reply_poll(request, reader_poll(reader, waiter) ? POLLIN | POLLRDNORM : 0);
+	if (stream) {
+		fuse_reply_poll(request, stream_poll(stream, waiter) ? POLLIN | POLLRDNORM : 0);
 		return;
 	}
 	if (waiter)

@@ -10,7 +10,7 @@ struct handle {
 	struct node node;
 	struct view view; /* its home holds a reference; for bank/clone, that is the new bank */
 	struct charge charge;
-	struct reader *reader;
+	struct stream *stream;
 	struct snapshot *snapshot;
 	LIST_ENTRY(handle) link;
 

@@ -53,12 +53,10 @@ const char *home_name(const struct home *home)
 struct home *home_create(enum home_kind kind, const char *path, uid_t uid, gid_t gid,
 			 struct error *err)
 {
-	struct home *home = calloc(1, sizeof(*home) + node_count(kind) * sizeof(struct access));
+	struct home *home = allocate(sizeof(*home) + node_count(kind) * sizeof(struct access), err);
 
-	if (!home) {
-		(void)fail_memory(err);
+	if (!home)
 		return NULL;
-	}
 	home->references = 1;
 	home->kind = kind;
 	home->founder_uid = uid;

@@ -39,7 +39,7 @@ struct home {
 	atomic_uint alarm_waiters;
 
 	pthread_mutex_t lock; /* for what follows; never held for long */
-	LIST_HEAD(, reader) readers;
+	LIST_HEAD(, stream) streams;
 	struct access access[]; /* by node index */
 };
 

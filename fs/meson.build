@@ -6,6 +6,8 @@ fs_sources = files(
   'files/count.c',
   'files/ctl.c',
   'files/describe.c',
+  'files/gpu.c',
+  'files/oa.c',
   'files/report.c',
   'files/stat.c',
   'files/table.c',
@@ -18,11 +20,11 @@ fs_sources = files(
   'mountpoint.c',
   'node.c',
   'order.c',
-  'reader.c',
   'refusals.c',
   'session.c',
   'settings.c',
   'snapshot.c',
+  'stream.c',
   'tree.c',
   'users.c',
   'verbs.c',
@@ -31,10 +33,8 @@ fs_sources = files(
 )
 fs_needs = [gpu, dependency('fuse3', version: '>= 3.12')]
 
-subdir('gpu')
-subdir('oa')
+subdir('metrics')
 subdir('sample')
-subdir('service')
 
 fs = declare_dependency(
   link_with: static_library('fs', fs_sources, c_args: strict, dependencies: fs_needs),

@@ -1,6 +1,6 @@
 #include "fs/mountpoint.h"
 
-#include "pmc/base/caller.h"
+#include "pmc/base/path.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

@@ -1,9 +1,9 @@
 #include "fs/order.h"
 
 #include "fs/lines.h"
-#include "fs/reader.h"
 #include "fs/settings.h"
 #include "fs/snapshot.h"
+#include "fs/stream.h"
 #include "fs/tree.h"
 #include "fs/verbs.h"
 #include "pmc/base/array.h"
@@ -254,7 +254,7 @@ int home_edit(struct home *home, const struct caller *caller, draft_editor *edit
 {
 	if (bank_edit(home->bank, caller, edit, context, err) < 0)
 		return -1;
-	readers_wake(home);
+	streams_wake(home);
 	snapshots_expire(home);
 	return 0;
 }

@@ -76,10 +76,8 @@ static fuse_ino_t take(struct node node, const struct view *view, struct error *
 
 	if (inode)
 		return inode;
-	struct snapshot *snapshot = malloc(sizeof(*snapshot));
+	struct snapshot *snapshot = allocate(sizeof(*snapshot), err);
 	struct image *image = snapshot ? type->render(view, err) : NULL;
-	if (!snapshot)
-		(void)fail_memory(err);
 	if (!image) {
 		free(snapshot);
 		return 0;

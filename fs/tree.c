@@ -1,8 +1,8 @@
 #include "fs/tree.h"
 
-#include "fs/reader.h"
 #include "fs/settings.h"
 #include "fs/snapshot.h"
+#include "fs/stream.h"
 #include "pmc/base/array.h"
 #include "pmc/perf/counter.h"
 
@@ -143,7 +143,7 @@ bool tree_remove(struct home *home)
 		bank_retire(home->bank);
 	quota_return(&home->charge);
 	home->charge.uid = 0;
-	readers_wake(home);
+	streams_wake(home);
 	snapshots_expire(home);
 	home_unref(home);
 	return true;

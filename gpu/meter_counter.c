@@ -238,11 +238,9 @@ struct counter *meter_open(struct card *card, const struct meter *meter, struct 
 
 	if (lane_open(&card->lane, err) < 0)
 		return NULL;
-	struct meter_counter *self = malloc(sizeof(*self));
-	if (!self) {
-		(void)fail_memory(err);
+	struct meter_counter *self = allocate(sizeof(*self), err);
+	if (!self)
 		return NULL;
-	}
 	*self = (struct meter_counter){
 		.counter = { &ops, meter->config_count },
 		.start = { .run = run_start, .undo = undo_start },

@@ -5,12 +5,6 @@
 #include "gpu/formats.h"
 #include "pmc/base/error.h"
 
-/* Whether an errno is the daemon's own lack, and so says nothing of the file that it came from. */
-static inline bool is_shortage(int code)
-{
-	return code == ENOMEM || code == EMFILE || code == ENFILE;
-}
-
 bool sysfs_has(const char *directory, const char *name);
 
 typedef int entry_visitor(void *context, const char *name, struct error *err);

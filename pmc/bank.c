@@ -204,12 +204,10 @@ void bank_start_following(struct bank *bank, uint64_t key)
 static struct draft *copy_config(const struct bank *bank, struct error *err)
 {
 	struct draft *draft =
-		calloc(1, sizeof(*draft) + bank->slot_count * sizeof(draft->slots[0]));
+		allocate(sizeof(*draft) + bank->slot_count * sizeof(draft->slots[0]), err);
 
-	if (!draft) {
-		(void)fail_memory(err);
+	if (!draft)
 		return NULL;
-	}
 	draft->source = bank->source;
 	draft->target = target_ref(bank->target);
 	draft->fixed = bank->fixed;

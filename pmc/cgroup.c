@@ -1,5 +1,6 @@
 #include "pmc/cgroup.h"
 
+#include "pmc/base/path.h"
 #include "pmc/monitor.h"
 
 #include <fcntl.h>
@@ -114,12 +115,10 @@ static void walk_free(void *job)
 static struct walk *walk_to(const char *path, bool from_cgroup_root, const struct caller *caller,
 			    struct error *err)
 {
-	struct walk *walk = calloc(1, sizeof(*walk));
+	struct walk *walk = allocate(sizeof(*walk), err);
 
-	if (!walk) {
-		(void)fail_memory(err);
+	if (!walk)
 		return NULL;
-	}
 	snprintf(walk->path, sizeof(walk->path), "%s%s%s", from_cgroup_root ? root_path : "",
 		 *path == '/' ? "" : "/", path);
 	walk->found = -1;

@@ -13,11 +13,9 @@ struct event *event_create(const char *name, struct error *err)
 		error_set(err, E2BIG, "an event name is at most %d bytes", MAX_EVENT_NAME);
 		return NULL;
 	}
-	struct event *event = calloc(1, sizeof(*event));
-	if (!event) {
-		(void)fail_memory(err);
+	struct event *event = allocate(sizeof(*event), err);
+	if (!event)
 		return NULL;
-	}
 	memcpy(event->name, name, length + 1);
 	event->references = 1;
 	event->scale = 1;

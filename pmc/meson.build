@@ -5,6 +5,7 @@ pmc_sources = files(
   'base/error.c',
   'base/log.c',
   'base/number.c',
+  'base/path.c',
   'base/procfs.c',
   'base/sysfs.c',
   'base/text.c',

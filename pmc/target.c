@@ -15,12 +15,10 @@ typedef int chooser(struct target *target, const char *argument, struct error *e
 
 struct target *target_create(enum target_kind kind, struct error *err)
 {
-	struct target *target = malloc(sizeof(*target));
+	struct target *target = allocate(sizeof(*target), err);
 
-	if (!target) {
-		(void)fail_memory(err);
+	if (!target)
 		return NULL;
-	}
 	*target = (struct target){
 		.references = 1, .kind = kind, .chooser.privileged = true, .pidfd = -1
 	};

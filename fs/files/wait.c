@@ -1,6 +1,6 @@
 #include "fs/files/files.h"
 #include "fs/files/table.h"
-#include "fs/reader.h"
+#include "fs/stream.h"
 #include "pmc/base/array.h"
 
 /* One timer polls for all of a bank's waiters, however many there are. */
@@ -14,7 +14,7 @@ void wait_poll_alarms(struct timer *timer)
 	if (home->alarm_waiters == 0)
 		return;
 	if (bank_tally_alarms(home->bank, &reached, &again_ns, &ignored) < 0 || reached.count > 0)
-		readers_wake(home);
+		streams_wake(home);
 	else
 		timer_arm(timer, again_ns);
 	tallies_free(&reached);

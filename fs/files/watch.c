@@ -13,12 +13,10 @@ struct watch {
 
 static void *watch_open(const struct view *view, struct error *err)
 {
-	struct watch *watch = calloc(1, sizeof(*watch));
+	struct watch *watch = allocate(sizeof(*watch), err);
 
-	if (!watch) {
-		(void)fail_memory(err);
+	if (!watch)
 		return NULL;
-	}
 	watch->bank = view->bank;
 	watch->opened_ns = watch->beat_ns = clock_now_ns();
 	if (bank_tally(view->bank, &watch->earlier, err) == 0)

@@ -53,7 +53,7 @@ static int add_sample(struct builder *builder, const struct entry *entry, struct
 	struct samples *samples = &builder->samples;
 	uint32_t call = 0;
 
-	if (descend(builder, &call, names_add(&builder->tree->names, entry->comm), err) < 0 ||
+	if (descend(builder, &call, name_pool_add(&builder->tree->names, entry->comm), err) < 0 ||
 	    (builder->label_count > 1 &&
 	     descend(builder, &call, builder->labels[entry->lane->origin.slot], err) < 0))
 		return -1;
@@ -87,7 +87,7 @@ static int label_slots(struct builder *builder, struct error *err)
 		text_printf(&label, "[ctr%02u %s]", origin->slot, origin->event);
 		if (!label.failed)
 			builder->labels[origin->slot] =
-				names_add(&builder->tree->names, label.data);
+				name_pool_add(&builder->tree->names, label.data);
 		text_free(&label);
 		if (!builder->labels[origin->slot] || events->failed)
 			return fail_memory(err);
@@ -150,7 +150,7 @@ int calltree_build(struct calltree *tree, const struct view *view, struct error 
 void calltree_free(struct calltree *tree)
 {
 	free(tree->calls);
-	names_free(&tree->names);
+	name_pool_free(&tree->names);
 	text_free(&tree->events);
 }
 

@@ -3,7 +3,7 @@
 /* A bank's samples, merged by stack. The root's children are the threads' names. */
 
 #include "fs/file.h"
-#include "pmc/sample/names.h"
+#include "pmc/sample/name_pool.h"
 
 enum {
 	MAX_CALLS = 1 << 22,
@@ -20,7 +20,7 @@ struct call {
 struct calltree {
 	struct call *calls;
 	uint32_t count;
-	struct names names;
+	struct name_pool names;
 	struct text events; /* what was sampled, for people */
 	struct sample_totals totals;
 };

@@ -264,13 +264,11 @@ static int lay_out(struct perf_data *data, struct samples *samples, struct error
 
 static struct image *perf_data_render(const struct view *view, struct error *err)
 {
-	struct perf_data *data = calloc(1, sizeof(*data));
+	struct perf_data *data = allocate(sizeof(*data), err);
 	struct samples samples;
 
-	if (!data) {
-		(void)fail_memory(err);
+	if (!data)
 		return NULL;
-	}
 	data->privileged = view->caller.privileged;
 	samples_init(&samples, view, NULL);
 	const bool made =

@@ -69,9 +69,9 @@ static int escape_names(struct calltree *tree, struct error *err)
 		struct call *call = &tree->calls[i];
 
 		text_clear(&escaped);
-		add_name(&escaped, call->name, ';');
+		text_add_field(&escaped, call->name, ';');
 		if (!escaped.failed && escaped.length != strlen(call->name))
-			call->name = names_add(&tree->names, escaped.data);
+			call->name = name_pool_add(&tree->names, escaped.data);
 		if (escaped.failed || !call->name)
 			result = fail_memory(err);
 	}
@@ -101,12 +101,10 @@ static int lay_out(struct profile *profile, struct error *err)
 
 static struct image *profile_render(const struct view *view, struct error *err)
 {
-	struct profile *profile = calloc(1, sizeof(*profile));
+	struct profile *profile = allocate(sizeof(*profile), err);
 
-	if (!profile) {
-		(void)fail_memory(err);
+	if (!profile)
 		return NULL;
-	}
 	if (calltree_build(&profile->tree, view, err) == 0 &&
 	    escape_names(&profile->tree, err) == 0 && lay_out(profile, err) == 0)
 		return &profile->image;

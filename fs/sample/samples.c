@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-void samples_init(struct samples *samples, const struct view *view, struct names *names)
+void samples_init(struct samples *samples, const struct view *view, struct name_pool *names)
 {
 	samples->recording = (struct recording){ 0 };
 	reader_init(&samples->reader);
@@ -38,19 +38,4 @@ uint64_t samples_version(const struct view *view)
 
 	recorder_unref(recorder);
 	return version;
-}
-
-void add_name(struct text *out, const char *name, char separator)
-{
-	while (*name) {
-		size_t run = 0;
-
-		for (size_t length;
-		     name[run] != separator && (length = printable_length(name + run));)
-			run += length;
-		text_append(out, name, run);
-		name += run;
-		if (*name)
-			text_printf(out, "\\x%02x", (unsigned char)*name++);
-	}
 }

@@ -12,12 +12,9 @@ struct samples {
 	struct symbols symbols;
 };
 
-void samples_init(struct samples *samples, const struct view *view, struct names *names);
+void samples_init(struct samples *samples, const struct view *view, struct name_pool *names);
 /* Takes a new recording, and goes on from where the reader is. */
 int samples_load(struct samples *samples, const struct view *view, struct error *err);
 void samples_free(struct samples *samples);
 
 uint64_t samples_version(const struct view *view);
-
-/* Adds a name as printable text in which `separator` cannot occur. */
-void add_name(struct text *out, const char *name, char separator);

@@ -15,7 +15,7 @@ enum {
 
 struct trace {
 	const struct view *view;
-	struct names names;
+	struct name_pool names;
 	struct samples samples;
 	bool has_header;
 	uint64_t resume_ns;  /* after catching up */
@@ -24,12 +24,10 @@ struct trace {
 
 static void *trace_open(const struct view *view, struct error *err)
 {
-	struct trace *trace = calloc(1, sizeof(*trace));
+	struct trace *trace = allocate(sizeof(*trace), err);
 
-	if (!trace) {
-		(void)fail_memory(err);
+	if (!trace)
 		return NULL;
-	}
 	trace->view = view;
 	samples_init(&trace->samples, view, &trace->names);
 	return trace;
@@ -40,7 +38,7 @@ static void trace_close(void *state)
 	struct trace *trace = state;
 
 	samples_free(&trace->samples);
-	names_free(&trace->names);
+	name_pool_free(&trace->names);
 	free(trace);
 }
 
@@ -82,7 +80,7 @@ static int add_row(struct trace *trace, const struct entry *entry, struct text *
 		text_printf(out, "0x%" PRIx64 " ", frame.address);
 	else
 		text_add(out, "- ");
-	add_name(out, entry->comm, ' ');
+	text_add_field(out, entry->comm, ' ');
 	text_add(out, " ");
 	text_add_printable(out, name);
 	text_add(out, "\n");

@@ -175,13 +175,11 @@ struct counter *oa_open(struct oa_unit *unit, const struct counter_spec *spec, s
 	static const struct counter_ops ops = {
 		.start = start, .stop = stop, .read = read_counter, .close = close_counter
 	};
-	struct oa_counter *self = calloc(1, sizeof(*self));
+	struct oa_counter *self = allocate(sizeof(*self), err);
 	int result;
 
-	if (!self) {
-		(void)fail_memory(err);
+	if (!self)
 		return NULL;
-	}
 	self->counter.ops = &ops;
 	self->unit = unit;
 	pthread_mutex_lock(&unit->lock);

@@ -95,12 +95,10 @@ static int choose_blocks(struct oa_program *program, const struct oa_device *dev
 struct oa_program *oa_program_compile(const struct oa_set *set, const struct oa_device *device,
 				      struct error *err)
 {
-	struct oa_program *program = calloc(1, sizeof(*program));
+	struct oa_program *program = allocate(sizeof(*program), err);
 
-	if (!program) {
-		(void)fail_memory(err);
+	if (!program)
 		return NULL;
-	}
 	program->set = program->wiring.set = set;
 	if (compile_metrics(program, device, err) < 0 || order_metrics(program, err) < 0 ||
 	    choose_blocks(program, device, err) < 0) {

@@ -195,13 +195,11 @@ static int load(struct oa_recording *recording, const char *path, struct error *
 
 struct oa_recording *oa_recording_open(const char *path, struct error *err)
 {
-	struct oa_recording *recording = calloc(1, sizeof(*recording));
+	struct oa_recording *recording = allocate(sizeof(*recording), err);
 	struct error cause;
 
-	if (!recording) {
-		(void)fail_memory(err);
+	if (!recording)
 		return NULL;
-	}
 	if (load(recording, path, &cause) == 0)
 		return recording;
 	error_set(err, cause.code, "%s: %s", path, cause.text);

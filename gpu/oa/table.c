@@ -89,13 +89,11 @@ static void destroy(struct oa_table *table)
 
 struct oa_table *oa_table_open(struct oa_unit *unit, struct error *err)
 {
-	struct oa_table *table = calloc(1, sizeof(*table));
+	struct oa_table *table = allocate(sizeof(*table), err);
 	int result;
 
-	if (!table) {
-		(void)fail_memory(err);
+	if (!table)
 		return NULL;
-	}
 	table->unit = unit;
 	pthread_mutex_lock(&unit->lock);
 	result = attach(table, err);

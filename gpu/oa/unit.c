@@ -16,12 +16,10 @@ bool oa_exists(const char *driver, unsigned device)
 
 static struct oa_unit *create(const char *metrics_directory, struct error *err)
 {
-	struct oa_unit *unit = calloc(1, sizeof(*unit));
+	struct oa_unit *unit = allocate(sizeof(*unit), err);
 
-	if (!unit) {
-		(void)fail_memory(err);
+	if (!unit)
 		return NULL;
-	}
 	pthread_mutex_init(&unit->lock, NULL);
 	unit->metrics_directory = metrics_directory;
 	unit->options.interval_ns = NS_PER_S;

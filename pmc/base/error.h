@@ -1,6 +1,8 @@
 #pragma once
 
 #include <errno.h>
+#include <stdbool.h>
+#include <stdlib.h>
 
 /* Why something failed: an errno for the system call and a sentence for the person. */
 struct error {
@@ -18,3 +20,19 @@ void error_set_errno(struct error *err, const char *format, ...)
 #define fail(...) (error_set(__VA_ARGS__), -1)
 #define fail_errno(...) (error_set_errno(__VA_ARGS__), -1)
 #define fail_memory(err) fail(err, ENOMEM, "out of memory")
+
+/* Zeroed memory to free, or NULL with `err` set. */
+static inline void *allocate(size_t size, struct error *err)
+{
+	void *memory = calloc(1, size);
+
+	if (!memory)
+		(void)fail_memory(err);
+	return memory;
+}
+
+/* Whether an errno is the daemon's own lack, and so says nothing of what it was trying. */
+static inline bool is_shortage(int code)
+{
+	return code == ENOMEM || code == EMFILE || code == ENFILE;
+}

@@ -66,20 +66,26 @@ size_t printable_length(const char *string)
 	return length < 0 || control || illegal_in_xml ? 0 : (size_t)length;
 }
 
-void text_add_printable(struct text *text, const char *string)
+void text_add_field(struct text *text, const char *string, char separator)
 {
 	while (*string) {
 		size_t run = 0;
 
-		while (string[run] >= ' ' && string[run] <= '~')
+		while (string[run] >= ' ' && string[run] <= '~' && string[run] != separator)
 			run++;
-		for (size_t length; string[run] && (length = printable_length(string + run));)
+		for (size_t length;
+		     string[run] != separator && (length = printable_length(string + run));)
 			run += length;
 		text_append(text, string, run);
 		string += run;
 		if (*string)
 			text_printf(text, "\\x%02x", (unsigned char)*string++);
 	}
+}
+
+void text_add_printable(struct text *text, const char *string)
+{
+	text_add_field(text, string, '\0');
 }
 
 void text_slice(struct text *text, const struct text *from, uint64_t offset, size_t size)

@@ -41,6 +41,8 @@ void text_add_decimal(struct text *text, uint64_t number);
 void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Adds somebody else's bytes as one line of UTF-8: controls and bad bytes become \xNN. */
 void text_add_printable(struct text *text, const char *string);
+/* The same, and `separator` becomes \xNN too. */
+void text_add_field(struct text *text, const char *string, char separator);
 /* Adds up to `size` bytes of another text, and its failure. */
 void text_slice(struct text *text, const struct text *from, uint64_t offset, size_t size);
 /* Empties the text and keeps its memory. */

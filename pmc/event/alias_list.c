@@ -44,7 +44,7 @@ static int visit_pmu(const char *pmu, void *context, struct error *err)
 	walk->of_this_kind = pmus_are_of_a_kind(pmu, walk->previous) ? walk->of_this_kind + 1 : 1;
 	walk->pmu = pmu;
 	snprintf(walk->previous, sizeof(walk->previous), "%s", pmu);
-	return aliases_for_each(pmu, visit_alias, walk, err) < 0 && error_is_passing(err) ? -1 : 0;
+	return aliases_for_each(pmu, visit_alias, walk, err) < 0 && is_shortage(err->code) ? -1 : 0;
 }
 
 int pmu_alias_list(event_visitor *visit, void *context, struct error *err)

@@ -29,7 +29,7 @@ static int count_counters(const char *pmu, struct error *err)
 
 	for (size_t i = 0; i < ARRAY_LEN(names) && result == 0; i++) {
 		events[i] = names_lookup(names[i], err);
-		if (!events[i] && error_is_passing(err))
+		if (!events[i] && is_shortage(err->code))
 			result = -1;
 		const struct event_part *part = events[i] ? pmu_find_part(events[i], pmu) : NULL;
 		for (size_t copies = i == 0 ? MAX_GENERAL_COUNTERS : 1; part && copies > 0;

@@ -141,11 +141,9 @@ static struct probe *acquire(const struct probe_place *place, const char *name, 
 		}
 	if (control < 0 && open_control(err) < 0)
 		return NULL;
-	probe = malloc(sizeof(*probe));
-	if (!probe) {
-		(void)fail_memory(err);
+	probe = allocate(sizeof(*probe), err);
+	if (!probe)
 		return NULL;
-	}
 	*probe = (struct probe){ .place = *place, .users = 1 };
 	if (define(probe, name, err) < 0) {
 		free(probe);

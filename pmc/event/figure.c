@@ -171,7 +171,7 @@ static double scale_as(const struct event *event, struct input *input)
 
 		if (!meaning->known) {
 			meaning->event = names_lookup(input->spellings[i], &err);
-			meaning->known = meaning->event || !error_is_passing(&err);
+			meaning->known = meaning->event || !is_shortage(err.code);
 		}
 		if (meaning->event && event_same(event, meaning->event))
 			scale = meaning->event->scale;

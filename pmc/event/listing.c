@@ -40,7 +40,7 @@ static void keep_if_countable(const struct event_listing *row, void *context)
 		add_string(sieve->rows, row->description);
 		add_string(sieve->rows, event->flags & EVENT_GAUGE ? "gauge" : "");
 	} else {
-		sieve->failed = error_is_passing(sieve->err);
+		sieve->failed = is_shortage(sieve->err->code);
 	}
 	event_unref(event);
 }

@@ -165,7 +165,7 @@ static int check_reads_back(const struct event *event, struct error *err)
 	    !*modifiers_split(event->name, stem))
 		return 0;
 	struct event *again = encode(event->name, &daemon_itself, false, err);
-	const bool same = event_same(event, again), passing = !again && error_is_passing(err);
+	const bool same = event_same(event, again), passing = !again && is_shortage(err->code);
 	event_unref(again);
 	if (same || passing)
 		return same ? 0 : -1;
@@ -216,7 +216,7 @@ static const char *choose_default(struct error *err)
 		const bool works = cycles && trial_open(cycles, err) == 0;
 
 		event_unref(cycles);
-		if (!works && error_is_passing(err))
+		if (!works && is_shortage(err->code))
 			return NULL;
 		default_name = works ? "cycles" : "cpu-clock";
 	}

@@ -104,7 +104,7 @@ static int borrow(struct job *job, const char *pmu, const char *word, const stru
 		event_unref(job->borrowed);
 		job->borrowed = names_lookup(word, err);
 		job->borrowed_word = word;
-		if (!job->borrowed && error_is_passing(err))
+		if (!job->borrowed && is_shortage(err->code))
 			return -1;
 	}
 	const struct event_part *share = job->borrowed ? pmu_find_part(job->borrowed, pmu) : NULL;

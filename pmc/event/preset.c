@@ -89,15 +89,16 @@ static int gather(const struct recipe *recipe, struct members *members, struct e
 {
 	for (size_t i = 0; i < MAX_MEMBERS && recipe->needed[i]; i++)
 		if (admit(members, recipe->needed[i], trial_open_if_real, err) < 0)
-			return error_is_passing(err) ? -1
-						     : fail(err, EOPNOTSUPP,
-							    "preset %s needs %s, which this "
-							    "machine cannot count; "
-							    "info lists the presets that work here",
-							    recipe->name, recipe->needed[i]);
+			return is_shortage(err->code)
+				       ? -1
+				       : fail(err, EOPNOTSUPP,
+					      "preset %s needs %s, which this "
+					      "machine cannot count; "
+					      "info lists the presets that work here",
+					      recipe->name, recipe->needed[i]);
 	for (size_t i = 0; i < MAX_MEMBERS && recipe->welcome[i]; i++)
 		if (admit(members, recipe->welcome[i], trial_open, err) < 0 &&
-		    error_is_passing(err))
+		    is_shortage(err->code))
 			return -1;
 	return 0;
 }
@@ -172,9 +173,9 @@ int preset_find(const char *name, struct preset *preset, struct error *err)
 			continue;
 		if (cook(&recipes[i], preset, &reason) == 0)
 			return 0;
-		if (!known || error_is_passing(&reason))
+		if (!known || is_shortage(reason.code))
 			*err = reason;
-		if (error_is_passing(err))
+		if (is_shortage(err->code))
 			return -1;
 		known = true;
 	}
@@ -191,7 +192,7 @@ static int build_list(struct text *names, struct error *err)
 		if (preset_find(recipes[i].name, &preset, err) == 0) {
 			text_printf(names, " %s", recipes[i].name);
 			text_free(&preset.events);
-		} else if (error_is_passing(err)) {
+		} else if (is_shortage(err->code)) {
 			return -1;
 		}
 	}

@@ -1,5 +1,6 @@
 /* uprobe:FILE:SYMBOL and kprobe:SYMBOL, with their return forms. */
 
+#include "pmc/base/path.h"
 #include "pmc/event/dynamic.h"
 #include "pmc/event/family.h"
 #include "pmc/event/function.h"

@@ -10,11 +10,6 @@ enum {
 	MAX_GROUP = 64
 };
 
-bool error_is_passing(const struct error *err)
-{
-	return err->code == ENOMEM || err->code == EMFILE || err->code == ENFILE;
-}
-
 /* A leader that waits for an exec never runs, yet drivers count it when they check the group. */
 static int open_idle(struct perf_event_attr attr, int cpu, int leader)
 {
@@ -66,7 +61,7 @@ static int try_part(const struct event *event, const struct event_part *part, st
 	if (errno == EBUSY)
 		return 0;
 	error_set_errno(err, "the kernel cannot count %.100s here", event->name);
-	if (!error_is_passing(err))
+	if (!is_shortage(err->code))
 		err->code = EOPNOTSUPP;
 	return -1;
 }
@@ -96,7 +91,7 @@ int trial_group(const struct event_part *const *parts, size_t count, struct erro
 			continue;
 		}
 		error_set_errno(err, "cannot try the counters of %s", parts[i]->pmu);
-		failed = error_is_passing(err);
+		failed = is_shortage(err->code);
 	}
 	for (int i = opened; i > 0; i--)
 		close(fds[i - 1]);

@@ -4,9 +4,6 @@
 
 #include "pmc/event.h"
 
-/* Whether a failure says something about this moment rather than about the machine. */
-bool error_is_passing(const struct error *err);
-
 /* Fails with EOPNOTSUPP unless every part opens. Tracepoints are taken on trust. */
 int trial_open(const struct event *event, struct error *err);
 /* The same, but it trusts a sysroot, which describes some other kernel than the one at hand. */

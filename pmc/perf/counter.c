@@ -191,13 +191,11 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 					 struct error *err)
 {
 	const struct slot_config *config = spec->config;
-	struct perf_counter *perf = calloc(1, sizeof(*perf));
+	struct perf_counter *perf = allocate(sizeof(*perf), err);
 
 	(void)source;
-	if (!perf) {
-		(void)fail_memory(err);
+	if (!perf)
 		return NULL;
-	}
 	perf->counter.ops = &perf_counter_ops;
 	perf->target = target_ref(spec->target);
 	perf->recipe = (struct recipe){

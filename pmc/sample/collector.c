@@ -54,12 +54,10 @@ static void release(struct collector *collector)
 
 struct collector *collector_create(struct recorder *recorder, struct error *err)
 {
-	struct collector *collector = malloc(sizeof(*collector));
+	struct collector *collector = allocate(sizeof(*collector), err);
 
-	if (!collector) {
-		(void)fail_memory(err);
+	if (!collector)
 		return NULL;
-	}
 	*collector = (struct collector){ recorder, epoll_create1(EPOLL_CLOEXEC),
 					 eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .quit = false };
 	if (collector->epoll >= 0 && collector->alert >= 0 &&

@@ -9,7 +9,7 @@ pmc_sources += files(
   'lane.c',
   'maps.c',
   'module.c',
-  'names.c',
+  'name_pool.c',
   'pairmap.c',
   'program.c',
   'reader.c',

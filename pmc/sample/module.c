@@ -1,6 +1,7 @@
 #include "pmc/sample/module.h"
 
 #include "pmc/base/clock.h"
+#include "pmc/base/path.h"
 
 #include <fcntl.h>
 #include <stdio.h>

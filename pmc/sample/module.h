@@ -15,9 +15,3 @@ struct module {
 /* Fails only without memory or descriptors: an unreadable file has no symbols. Hold no lock. */
 int module_load(struct module *module, struct history *history, const struct program *program,
 		const struct caller *caller, size_t budget, struct error *err);
-
-/* Whether an errno is the daemon's own trouble, and says nothing about the file. */
-static inline bool is_shortage(int code)
-{
-	return code == EMFILE || code == ENFILE || code == ENOMEM;
-}

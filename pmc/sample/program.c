@@ -3,6 +3,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/caller.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/path.h"
 #include "pmc/base/procfs.h"
 #include "pmc/base/text.h"
 #include "pmc/sample/limits.h"

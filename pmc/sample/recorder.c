@@ -17,12 +17,10 @@ void recorder_changed(struct recorder *recorder)
 
 struct recorder *recorder_create(uint64_t bytes_per_cpu, struct error *err)
 {
-	struct recorder *recorder = malloc(sizeof(*recorder));
+	struct recorder *recorder = allocate(sizeof(*recorder), err);
 
-	if (!recorder) {
-		(void)fail_memory(err);
+	if (!recorder)
 		return NULL;
-	}
 	*recorder =
 		(struct recorder){ 1, PTHREAD_MUTEX_INITIALIZER, bytes_per_cpu, .cpu_count = 1 };
 	tracker_init(&recorder->tracker);

@@ -148,12 +148,10 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 {
 	const struct slot_config *config = spec->config;
 	struct recorder *recorder = spec->recorder;
-	struct sampler *sampler = malloc(sizeof(*sampler));
+	struct sampler *sampler = allocate(sizeof(*sampler), err);
 
-	if (!sampler) {
-		(void)fail_memory(err);
+	if (!sampler)
 		return NULL;
-	}
 	*sampler = (struct sampler){ .recorder = recorder_ref(recorder),
 				     .target = target_ref(spec->target),
 				     .origin.slot = spec->slot,

@@ -15,7 +15,7 @@ struct table {
 	bool outgrown; /* a JIT map that lacked a name */
 };
 
-void symbols_init(struct symbols *symbols, const struct caller *caller, struct names *names)
+void symbols_init(struct symbols *symbols, const struct caller *caller, struct name_pool *names)
 {
 	*symbols = (struct symbols){ *caller, names, NULL, PAIRMAP_OF(struct table),
 				     caller->privileged ? ROOT_SYMBOL_BYTES : USER_SYMBOL_BYTES };
@@ -129,7 +129,7 @@ static void name_program(char name[MAX_SYMBOL_NAME + 1], const struct program *p
 
 static const char *keep_name(struct symbols *symbols, const char *name, struct error *err)
 {
-	name = names_add(symbols->names, name);
+	name = name_pool_add(symbols->names, name);
 	if (!name)
 		(void)fail_memory(err);
 	return name;

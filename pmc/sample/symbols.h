@@ -3,19 +3,19 @@
 /* Names frames for one reader, who learns only what it could read itself. Hold no lock. */
 
 #include "pmc/sample/module.h"
-#include "pmc/sample/names.h"
+#include "pmc/sample/name_pool.h"
 #include "pmc/sample/reader.h"
 
 struct symbols {
 	struct caller caller;
-	struct names *names;
+	struct name_pool *names;
 	struct history *history;
 	struct pairmap tables; /* by program; the kernel's is under NULL */
 	size_t budget;	       /* what is left for more */
 };
 
 /* The names that are returned live in `names`. */
-void symbols_init(struct symbols *symbols, const struct caller *caller, struct names *names);
+void symbols_init(struct symbols *symbols, const struct caller *caller, struct name_pool *names);
 void symbols_free(struct symbols *symbols);
 /* Frames now come from this history. */
 void symbols_use(struct symbols *symbols, struct history *history);

@@ -102,7 +102,7 @@ START_TEST(a_jit_map_that_lacked_a_name_is_read_again)
 	const struct program program = { PROGRAM_JIT, .path = "//anon", .jit_pid = getpid(),
 					 .pin = -1 };
 	const struct frame frame = { FRAME_USER, 0x10, &(struct mapping){ .program = &program } };
-	struct names names = { 0 };
+	struct name_pool names = { 0 };
 	struct symbols symbols;
 	struct error err;
 	char path[32];
@@ -118,7 +118,7 @@ START_TEST(a_jit_map_that_lacked_a_name_is_read_again)
 	unlink(path);
 	ck_assert_str_eq(name, "compiled");
 	symbols_free(&symbols);
-	names_free(&names);
+	name_pool_free(&names);
 }
 END_TEST
 

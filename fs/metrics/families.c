@@ -1,4 +1,4 @@
-#include "fs/service/families.h"
+#include "fs/metrics/families.h"
 
 #include "pmc/base/array.h"
 

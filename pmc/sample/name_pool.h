@@ -1,10 +1,10 @@
 #pragma once
 
 /* A set of strings, so that equal ones are one pointer. All zeroes is an empty one. */
-struct names {
+struct name_pool {
 	void *tree;
 };
 
 /* Returns the set's copy, or NULL without memory. */
-const char *names_add(struct names *names, const char *name);
-void names_free(struct names *names);
+const char *name_pool_add(struct name_pool *names, const char *name);
+void name_pool_free(struct name_pool *names);

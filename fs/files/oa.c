@@ -44,12 +44,10 @@ static int metricsets_show(const struct view *view, struct text *out, struct err
 
 static void *reader_open(const struct view *view, struct error *err)
 {
-	struct reader *reader = calloc(1, sizeof(*reader));
+	struct reader *reader = allocate(sizeof(*reader), err);
 
-	if (!reader) {
-		(void)fail_memory(err);
+	if (!reader)
 		return NULL;
-	}
 	reader->table = oa_table_open(unit_of(view->bank), err);
 	if (reader->table)
 		return reader;

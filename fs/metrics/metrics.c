@@ -1,6 +1,6 @@
 /* metrics.prom: every slot in use, in Prometheus's text format. */
 #include "fs/file.h"
-#include "fs/service/families.h"
+#include "fs/metrics/families.h"
 
 /* The format wants each family's lines together, and each bank is read once. */
 struct scrape {

@@ -1,4 +1,4 @@
-#include "pmc/sample/names.h"
+#include "pmc/sample/name_pool.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@ static int compare(const void *a, const void *b)
 	return strcmp(a, b);
 }
 
-const char *names_add(struct names *names, const char *name)
+const char *name_pool_add(struct name_pool *names, const char *name)
 {
 	char **found = tfind(name, &names->tree, compare);
 	if (found)
@@ -22,7 +22,7 @@ const char *names_add(struct names *names, const char *name)
 	return NULL;
 }
 
-void names_free(struct names *names)
+void name_pool_free(struct name_pool *names)
 {
 	tdestroy(names->tree, free);
 	names->tree = NULL;

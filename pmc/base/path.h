@@ -1,0 +1,18 @@
+#pragma once
+
+/* Opens paths that a caller chose. */
+
+#include "pmc/base/error.h"
+
+#include <sys/types.h>
+
+/* An O_PATH descriptor for the root directory that `thread` sees; the daemon's own for 0. */
+int root_open(pid_t thread, struct error *err);
+/*
+ * For use in caller_run's work: opens an absolute path under `root`. `type` is S_IFREG, to read a
+ * file, or S_IFDIR, for an O_PATH descriptor. A path into pmcfs itself is EINVAL.
+ */
+int path_open(int root, const char *path, mode_t type, struct error *err);
+/* Names the daemon's own mount. Call before any thread starts. */
+void path_forbid_device(dev_t device);
+bool path_device_is_own(dev_t device);
