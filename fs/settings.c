@@ -140,7 +140,6 @@ void settings_free(void)
 				  words.gid,	       words.config,	 words.sysroot,
 				  words.nvml,	       words.oa_metrics, words.oa_replay };
 
-	sysroot_set("");
 	for (size_t i = 0; i < ARRAY_LEN(strings); i++)
 		free(strings[i]);
 }

@@ -12,11 +12,12 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *root = "";
+/* A copy, because a thread that is stuck in a driver may outlive everything else. */
+static char root[PATH_MAX];
 
 void sysroot_set(const char *directory)
 {
-	root = directory;
+	snprintf(root, sizeof(root), "%s", directory);
 }
 
 const char *sysroot(void)

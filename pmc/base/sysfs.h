@@ -9,7 +9,7 @@
  * and looked up under the sysroot. Failure is -1 with errno set.
  */
 
-/* Call before any thread starts. The string must outlive all use; "" is the real machine. */
+/* Call before any thread starts. "" is the real machine. */
 void sysroot_set(const char *directory);
 const char *sysroot(void);
 

@@ -7,7 +7,12 @@ client = executable(
 )
 shell_test = bats_test + {'depends': [test_programs, client]}
 
-foreach name : ['slot', 'grammar', 'daemon', 'targets', 'permissions', 'saving', 'examples', 'limits']
+foreach name : ['grammar', 'limits', 'permissions']
+  script = files(name + '.bats')
+  side_by_side = parallel_bats_test + {'depends': [test_programs, client]}
+  test('shell-' + name, bats, args: script, kwargs: side_by_side, suite: 'shell')
+endforeach
+foreach name : ['slot', 'daemon', 'targets', 'saving', 'examples']
   test('shell-' + name, bats, args: files(name + '.bats'), kwargs: shell_test, suite: 'shell')
 endforeach
 foreach name : ['banks', 'reading']

@@ -507,8 +507,8 @@ daemon_is_opening() {
 	mount_for_users
 	start_workload -u $ALICE getpgid 1
 	local address
-	address=$(awk '$3 == "jiffies" { print $1 }' /proc/kallsyms)
-	[[ $address == *[1-9a-f]* ]] || skip 'needs the address of jiffies'
+	address=$(awk '$3 == "_stext" { print $1; exit }' /proc/kallsyms)
+	[[ $address == *[1-9a-f]* ]] || skip 'needs the kernel address of _stext'
 	echo "pid $WORKLOAD; set mem:0x$address:w" >bank/alice/ctl
 	denies $ALICE bank/alice/ctl enable 'only root may count'
 	cell_is off bank/alice/stat state

@@ -34,7 +34,7 @@ unit_test = tap_test
 # One at a time, because a CPU's counters see every test's workload.
 bats_test = tap_test + {'is_parallel': false}
 
-# Those that make and count no such workload mostly wait, so they go first and side by side.
+# Those that count no such workload on a whole CPU mostly wait, so they go first and side by side.
 parallel_bats_test = tap_test + {'priority': 1}
 
 guest = for_guest ? find_program('../guest/boot') : disabler()
