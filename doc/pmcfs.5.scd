@@ -313,7 +313,7 @@ For all other callers:
 |  max_probe_places
 :  16 functions of one name
 |  max_probe_table_bytes
-:  256 MiB in each symbol table of a probed file
+:  256 MiB in each symbol table of a probed file, which is otherwise EINVAL
 |  max_filter_bytes, max_cgroup_path_bytes
 :  1024
 |  max_config_bytes
@@ -322,6 +322,10 @@ For all other callers:
 :  256 lines, after which old ones go
 |  max_path_wait_s
 :  5
+|  max_stuck_paths
+:  4 that have not answered, after which that user's next gives ETIMEDOUT at once
+|  max_user_groups
+:  256 supplementary groups of a caller. Later ones grant nothing.
 |  min_interval_ns, max_interval_ns
 :  1 ms, one day
 |  max_freq

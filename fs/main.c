@@ -10,6 +10,7 @@
 #include "pmc/perf/closer.h"
 #include "pmc/perf/refusal.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -17,7 +18,8 @@
 #include <unistd.h>
 
 enum {
-	ROOMY_DESCRIPTORS = 8000
+	ROOMY_DESCRIPTORS = 8000,
+	MMAP_THRESHOLD = 128 << 10,
 };
 
 static void follow_cpus(int lost_cpu)
@@ -27,21 +29,12 @@ static void follow_cpus(int lost_cpu)
 			bank_follow_cpus(home->bank, lost_cpu);
 }
 
-static bool follow_cgroup(const char *name)
-{
-	bool any = false;
-
-	for (struct home *home = NULL; (home = tree_next(home));)
-		any |= home->bank && bank_follow_cgroup(home->bank, name);
-	return any;
-}
-
-static void follow_process(uint64_t id)
+static void follow_target(uint64_t id)
 {
 	struct home *home = tree_find_id(id);
 
 	if (home)
-		bank_follow_process(home->bank);
+		bank_follow_target(home->bank, id);
 	home_unref(home);
 }
 
@@ -119,8 +112,7 @@ static int check_kernel(struct error *notice, struct error *err)
 
 static int run(struct fuse_args *args, struct error *err)
 {
-	static const struct monitor_handlers handlers = { follow_cpus, follow_cgroup,
-							  follow_process };
+	static const struct monitor_handlers handlers = { follow_cpus, follow_target };
 	struct error notice = { 0 };
 	struct text config = { 0 };
 	int parent = -1, result = -1;
@@ -128,6 +120,8 @@ static int run(struct fuse_args *args, struct error *err)
 	if (!settings.foreground && (parent = fork_daemon(err)) < 0)
 		return -1;
 	raise_descriptor_limit();
+	/* Left to itself, glibc raises this after one large profile, and keeps the memory. */
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 	if ((!settings.config || config_read(settings.config, &config, err) == 0) &&
 	    check_kernel(&notice, err) == 0 && tree_create(err) == 0 &&
 	    session_open(args, err) == 0 && monitor_start(&handlers, err) == 0) {

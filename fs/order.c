@@ -272,7 +272,7 @@ static int carry_out(struct order *order, struct error *err)
 		const struct command *command = &order->commands[i];
 
 		if (command->target)
-			bank_start_following(order->node.home->bank, order->node.home->id);
+			bank_follow_target(order->node.home->bank, order->node.home->id);
 		else if (command->verb->scope == SCOPE_ACCESS)
 			node_change_access(order->node, command->access);
 		else if (command->verb->scope == SCOPE_DEBUG)

@@ -34,9 +34,9 @@ static int list_processes(const struct nvml *nvml, const char *function, struct 
 			      &count, *processes) == 0)
 			return (int)(count < room ? count : room);
 		if (err->code != ENOBUFS)
-			break;
+			return -1;
 	}
-	return -1;
+	return fail(err, E2BIG, "NVML lists more than %d processes", MAX_NVML_PROCESSES);
 }
 
 /* A process may be in both lists, with the same memory, or in one for each MIG instance. */

@@ -2,6 +2,7 @@
 #include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
 #include "pmc/cgroup.h"
+#include "pmc/interest.h"
 #include "pmc/monitor.h"
 #include "pmc/perf/closer.h"
 #include "pmc/sample/recorder.h"
@@ -167,38 +168,21 @@ void bank_follow_cpus(struct bank *bank, int lost_cpu)
 	pthread_mutex_unlock(&bank->lock);
 }
 
-void bank_follow_process(struct bank *bank)
+void bank_follow_target(struct bank *bank, uint64_t key)
 {
 	struct error ignored;
 
-	if (bank_lock(bank, &ignored) == 0)
-		pthread_mutex_unlock(&bank->lock);
-}
-
-bool bank_follow_cgroup(struct bank *bank, const char *name)
-{
-	struct error ignored;
-
-	if (bank->fixed)
-		return false;
 	pthread_mutex_lock(&bank->lock);
-	const char *path = bank->retired ? NULL : bank->target->cgroup;
-	if (path && (!name || strstr(path, name))) {
-		cgroup_monitor(bank->target, &ignored);
-		catch_up(bank);
+	const struct target *target = bank->target;
+	if (target && target->kind == TARGET_CGROUP) {
+		interest_set_key(target->interest, key);
+		cgroup_monitor(target, &ignored);
 	}
+	if (target)
+		catch_up(bank);
+	if (target && target->kind == TARGET_PROCESS && !bank->ended_ns)
+		monitor_key_process(target->pidfd, key);
 	pthread_mutex_unlock(&bank->lock);
-	return path;
-}
-
-void bank_start_following(struct bank *bank, uint64_t key)
-{
-	thread_lock(&bank->lock);
-	if (!bank->retired && bank->target->kind == TARGET_PROCESS)
-		monitor_key_process(bank->target->pidfd, key);
-	pthread_mutex_unlock(&bank->lock);
-	/* The monitor did not know of the cgroup while the line was being applied. */
-	bank_follow_cgroup(bank, NULL);
 }
 
 static struct draft *copy_config(const struct bank *bank, struct error *err)

@@ -70,12 +70,8 @@ void tallies_free(struct tallies *tallies);
 
 /* CPUs have come or gone. `lost_cpu` went offline: one, ALL_CPUS or NO_CPU. */
 void bank_follow_cpus(struct bank *bank, int lost_cpu);
-/* A process has exited; perhaps the bank's. */
-void bank_follow_process(struct bank *bank);
-/* A cgroup of this name, or NULL for any, has changed. Returns whether the bank has a cgroup. */
-bool bank_follow_cgroup(struct bank *bank, const char *name);
-/* Call after giving the bank a target. The monitor reports its process's exit by `key`. */
-void bank_start_following(struct bank *bank, uint64_t key);
+/* Call after giving the bank a target, and whenever the monitor reports `key`, which is not 0. */
+void bank_follow_target(struct bank *bank, uint64_t key);
 
 void slot_name(unsigned slot, char name[SLOT_NAME_SIZE]);
 const char *state_name(enum state state);

@@ -1,6 +1,7 @@
 #include "pmc/cgroup.h"
 
 #include "pmc/base/path.h"
+#include "pmc/interest.h"
 #include "pmc/monitor.h"
 
 #include <fcntl.h>
@@ -17,6 +18,9 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+/* Whoever owns this file of a cgroup may target it. */
+#define OWNER_FILE "cgroup.procs"
 
 static pthread_mutex_t root_lock = PTHREAD_MUTEX_INITIALIZER;
 /* Set once, before any cgroup target exists. */
@@ -73,7 +77,7 @@ static bool may_target(int from, const char *cgroup, const struct caller *caller
 	char path[PATH_MAX];
 	struct stat procs;
 
-	snprintf(path, sizeof(path), "%s/cgroup.procs", cgroup);
+	snprintf(path, sizeof(path), "%s/" OWNER_FILE, cgroup);
 	return caller->privileged ||
 	       (fstatat(from, path, &procs, 0) == 0 && procs.st_uid == caller->uid);
 }
@@ -245,6 +249,11 @@ uint64_t cgroup_id(const struct target *target)
 	    !may_target(root_fd, target->cgroup, &target->chooser))
 		return 0;
 	return directory.st_ino;
+}
+
+struct interest *cgroup_interest(const struct target *target, struct error *err)
+{
+	return interest_create(target->cgroup, target->chooser.privileged ? NULL : OWNER_FILE, err);
 }
 
 int cgroup_monitor(const struct target *target, struct error *err)

@@ -14,3 +14,5 @@ int cgroup_open(const struct target *target, uint64_t *id, struct error *err);
 uint64_t cgroup_id(const struct target *target);
 /* Has the monitor report changes along the path. Call again after each. */
 int cgroup_monitor(const struct target *target, struct error *err);
+/* In the names whose change may change what cgroup_open finds. */
+struct interest *cgroup_interest(const struct target *target, struct error *err);

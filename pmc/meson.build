@@ -16,6 +16,7 @@ pmc_sources = files(
   'cgroup.c',
   'draft.c',
   'event.c',
+  'interest.c',
   'monitor.c',
   'perf/attach.c',
   'perf/cell.c',
@@ -35,7 +36,7 @@ pmc_sources = files(
   'target.c',
   'tasks.c',
 )
-pmc_needs = [dependency('threads'), cc.find_library('unistring'), cc.find_library('m')]
+pmc_needs = [dependency('threads'), dependency('zlib'), cc.find_library('unistring'), cc.find_library('m')]
 
 subdir('event')
 subdir('sample')

@@ -4,6 +4,7 @@
 #include "pmc/base/clock.h"
 #include "pmc/base/number.h"
 #include "pmc/base/thread.h"
+#include "pmc/interest.h"
 #include "pmc/source.h"
 
 #include <linux/filter.h>
@@ -74,30 +75,33 @@ static bool has_slept(void)
 	return suspended_ns - before > 100 * (int64_t)NS_PER_MS;
 }
 
-static void report_cgroup(const struct inotify_event *event)
+static void hear_of_cgroup(const struct inotify_event *event)
 {
-	const bool named = event->len > 0 && event->mask & IN_ISDIR;
-	const bool any = event->mask & IN_Q_OVERFLOW ||
-			 (event->len > 0 && strcmp(event->name, "cgroup.procs") == 0);
-
-	if ((!named && !any) || handle->cgroup_changed(named ? event->name : NULL))
-		return;
-	/* Nobody cares any more, unless a bank has come meanwhile, and that one watches again. */
-	inotify_rm_watch(feeds[NEWS_CGROUP], event->wd);
-	handle->cgroup_changed(NULL);
+	if (event->mask & IN_Q_OVERFLOW) {
+		interests_raise(NULL);
+	} else if (!interests_exist()) {
+		/* A bank that has come meanwhile must then watch again. */
+		inotify_rm_watch(feeds[NEWS_CGROUP], event->wd);
+		interests_raise(NULL);
+	} else if (event->len > 0) {
+		interests_raise(event->name);
+	}
 }
 
+/* However long a burst is, it costs one look at each bank that it concerns. */
 static void read_cgroup_changes(void)
 {
-	_Alignas(struct inotify_event) char events[4096];
+	_Alignas(struct inotify_event) char events[1 << 14];
 	const ssize_t size = read(feeds[NEWS_CGROUP], events, sizeof(events));
 
 	for (ssize_t at = 0; at < size;) {
 		const struct inotify_event *event = (const void *)(events + at);
 
-		report_cgroup(event);
+		hear_of_cgroup(event);
 		at += (ssize_t)(sizeof(*event) + event->len);
 	}
+	for (uint64_t key; (key = interests_next());)
+		handle->target_changed(key);
 }
 
 static void *watch(void *unused)
@@ -117,7 +121,7 @@ static void *watch(void *unused)
 		else if (news == NEWS_CLOCK && has_slept())
 			handle->cpus_changed(ALL_CPUS);
 		else if (news > NEWS_EXIT)
-			handle->process_exited(news - NEWS_EXIT);
+			handle->target_changed(news - NEWS_EXIT);
 	}
 }
 

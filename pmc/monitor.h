@@ -4,14 +4,12 @@
 
 #include "pmc/base/error.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 struct monitor_handlers {
 	void (*cpus_changed)(int lost_cpu); /* one CPU, ALL_CPUS or NO_CPU */
-	/* Takes a directory's own name, or NULL for any. Returns whether any bank has a cgroup. */
-	bool (*cgroup_changed)(const char *name);
-	void (*process_exited)(uint64_t key);
+	/* By the key of a process that has exited, or of an interest in a cgroup's name. */
+	void (*target_changed)(uint64_t key);
 };
 
 int monitor_start(const struct monitor_handlers *handlers, struct error *err);

@@ -3,6 +3,7 @@
 #include "pmc/base/number.h"
 #include "pmc/base/procfs.h"
 #include "pmc/cgroup.h"
+#include "pmc/interest.h"
 #include "pmc/monitor.h"
 #include "pmc/process.h"
 
@@ -92,7 +93,8 @@ static int choose_process(struct target *target, const char *word, struct error 
 static int choose_cgroup(struct target *target, const char *path, struct error *err)
 {
 	target->cgroup = cgroup_resolve(path, &target->chooser, err);
-	return target->cgroup ? cgroup_monitor(target, err) : -1;
+	target->interest = target->cgroup ? cgroup_interest(target, err) : NULL;
+	return target->interest ? cgroup_monitor(target, err) : -1;
 }
 
 static struct target *make(enum target_kind kind, chooser *choose, const char *argument,
@@ -137,6 +139,7 @@ void target_unref(struct target *target)
 		return;
 	if (target->pidfd >= 0)
 		close(target->pidfd);
+	interest_destroy(target->interest);
 	free(target->cgroup);
 	free(target);
 }

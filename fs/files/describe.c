@@ -87,6 +87,8 @@ static void print_limits(struct text *out)
 		{ "max_config_bytes", MAX_CONFIG_BYTES },
 		{ "max_errors", MAX_REFUSALS },
 		{ "max_path_wait_s", CALLER_TIME_LIMIT_S },
+		{ "max_stuck_paths", MAX_STUCK_PER_USER },
+		{ "max_user_groups", MAX_CALLER_GROUPS },
 		{ "min_interval_ns", MIN_INTERVAL_NS },
 		{ "max_interval_ns", MAX_INTERVAL_NS },
 		{ "max_freq", max_sample_rate() },

@@ -9,11 +9,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum {
-	MAX_GROUPS = 256,
-	MAX_STUCK_PER_USER = 4
-};
-
 struct errand {
 	struct caller caller;
 	void (*work)(void *job);
@@ -29,14 +24,14 @@ static pthread_cond_t errand_done = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, errand) stuck_errands;
 
 /* FUSE does not pass supplementary groups, so they come from the thread, if it is the caller's. */
-static size_t read_groups(const struct caller *caller, gid_t groups[MAX_GROUPS])
+static size_t read_groups(const struct caller *caller, gid_t groups[MAX_CALLER_GROUPS])
 {
-	uint64_t ids[MAX_GROUPS];
+	uint64_t ids[MAX_CALLER_GROUPS];
 	size_t count = 0;
 	char *status = status_read(caller->thread);
 
 	if (status && status_numbers(status, "Uid", 10, ids, 4) == 4 && ids[3] == caller->uid)
-		count = status_numbers(status, "Groups", 10, ids, MAX_GROUPS);
+		count = status_numbers(status, "Groups", 10, ids, MAX_CALLER_GROUPS);
 	for (size_t i = 0; i < count; i++)
 		groups[i] = (gid_t)ids[i];
 	free(status);
@@ -45,7 +40,7 @@ static size_t read_groups(const struct caller *caller, gid_t groups[MAX_GROUPS])
 
 bool caller_in_group(const struct caller *caller, gid_t group)
 {
-	gid_t groups[MAX_GROUPS];
+	gid_t groups[MAX_CALLER_GROUPS];
 
 	if (caller->gid == group)
 		return true;
@@ -61,7 +56,7 @@ bool caller_in_group(const struct caller *caller, gid_t group)
  */
 static int become(const struct caller *caller)
 {
-	gid_t groups[MAX_GROUPS];
+	gid_t groups[MAX_CALLER_GROUPS];
 
 	if (caller->uid == geteuid() || caller->uid == 0)
 		return 0;

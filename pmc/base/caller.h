@@ -9,7 +9,9 @@
 #define NOBODY ((uid_t)-2)
 
 enum {
-	CALLER_TIME_LIMIT_S = 5
+	CALLER_TIME_LIMIT_S = 5,
+	MAX_STUCK_PER_USER = 4,
+	MAX_CALLER_GROUPS = 256,
 };
 
 /* On whose behalf the daemon acts. */

@@ -91,7 +91,8 @@ int modifiers_apply(const char *modifiers, struct event *event, struct error *er
 	if (strchr(modifiers, 'h') && levels != LEVEL_BOTH)
 		return fail(err, EOPNOTSUPP,
 			    "the hypervisor (:h) is not a level of its own here; use :u or :k");
-	if (strchr(modifiers, 'G') && !strchr(modifiers, 'H') && !(event->flags & EVENT_HARDWARE))
+	if (strchr(modifiers, 'G') && !strchr(modifiers, 'H') && !(event->flags & EVENT_HARDWARE) &&
+	    !event->note)
 		event->note = "this event ignores :G, and counts in the host";
 	event->levels |= levels;
 	for (size_t i = 0; i < event->part_count; i++)

@@ -21,4 +21,4 @@ pmc_sources += files(
   'symtab.c',
   'tracker.c',
 )
-pmc_needs += [dependency('libelf'), dependency('zlib'), cc.find_library('iberty')]
+pmc_needs += [dependency('libelf'), cc.find_library('iberty')]

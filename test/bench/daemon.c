@@ -87,6 +87,16 @@ static void measure_idle(void)
 	bench_at_most("wake-ups in 10 idle seconds", after < before ? 1 : after - before, "", 0);
 	bench_at_most("resident memory while idle",
 		      bench_process_status(mount->daemon, "VmRSS") / 1024, "MB", 8);
+
+	bench_write("ctl", "bank/busy mkdir; cpus all; set cpu-clock; freq 999; stack; enable\n");
+	bench_shell("ls -R /usr >/dev/null");
+	bench_write("ctl", "bank/busy disable\n");
+	bench_read("bank/busy/flame.svg");
+	bench_read("bank/busy/profile");
+	bench_shell("rmdir bank/busy");
+	sleep(SETTLE_SECONDS);
+	bench_at_most("  and after a profile has come and gone",
+		      bench_process_status(mount->daemon, "VmRSS") / 1024, "MB", 8);
 }
 
 int main(void)

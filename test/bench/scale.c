@@ -6,6 +6,7 @@
 #include <err.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -17,7 +18,9 @@
 enum {
 	FEW = 100,
 	MANY = 1000,
-	ROUNDS = 7,
+	ROUNDS = 9,
+	/* Keeps the daemon from hearing of several changes at once. */
+	PAUSE_US = 2000,
 	/* Ten times the work, and a fifth more for caches and noise. */
 	GROWTH_LIMIT = 12,
 };
@@ -121,14 +124,67 @@ static void make_process_banks(unsigned size)
 	}
 }
 
-/* The pause keeps the daemon from hearing of several at once. */
 static void end_sleepers(unsigned size)
 {
 	for (unsigned i = 0; i < size; i++) {
 		kill(sleepers[i], SIGKILL);
 		waitpid(sleepers[i], NULL, 0);
-		usleep(1000);
+		usleep(PAUSE_US);
 	}
+}
+
+static char cgroups[64];
+
+static const char *cgroup_path(unsigned index)
+{
+	static char path[96];
+
+	snprintf(path, sizeof(path), "%s/%u", cgroups, index);
+	return path;
+}
+
+/* False without cgroup v2. */
+static bool name_cgroups(void)
+{
+	FILE *mounts = popen("findmnt -n -f -t cgroup2 -o TARGET", "re");
+	char root[32];
+	const bool found = mounts && fscanf(mounts, "%31s", root) == 1;
+
+	if (mounts)
+		pclose(mounts);
+	if (found)
+		snprintf(cgroups, sizeof(cgroups), "%s/pmcfs-bench.%d", root, getpid());
+	return found;
+}
+
+static void make_cgroup_banks(unsigned size)
+{
+	char target[128];
+
+	if (mkdir(cgroups, 0755) != 0)
+		err(1, "%s", cgroups);
+	for (unsigned i = 0; i < size; i++) {
+		snprintf(target, sizeof(target), "cgroup %s", cgroup_path(i));
+		make_bank(i, target);
+	}
+}
+
+static void make_cgroups(unsigned size)
+{
+	for (unsigned i = 0; i < size; i++) {
+		if (mkdir(cgroup_path(i), 0755) != 0)
+			err(1, "%s", cgroup_path(i));
+		usleep(PAUSE_US);
+	}
+	/* It may not have heard of the last yet. */
+	bench_read("stat");
+}
+
+static void remove_cgroups(unsigned size)
+{
+	for (unsigned i = 0; i < size; i++)
+		rmdir(cgroup_path(i));
+	rmdir(cgroups);
 }
 
 static pthread_t threads[MANY];
@@ -206,8 +262,8 @@ static void run_round(const struct load *load, unsigned size, double figures[][R
 
 static void measure(const struct load *load)
 {
-	static const char *const names[FIGURES] = { "set up", "read stat", "hear of each exit",
-						    "remove", "heap" };
+	static const char *const names[FIGURES] = { "set up", "read stat", "follow each", "remove",
+						    "heap" };
 	double few[FIGURES][ROUNDS];
 	double many[FIGURES][ROUNDS];
 	char work[64];
@@ -226,9 +282,28 @@ static void measure(const struct load *load)
 	}
 }
 
+/* For each event that starts on a CPU, the kernel restarts all the others there. */
+static double measure_kernel_growth(void)
+{
+	unsigned sizes[] = { FEW, MANY };
+	const double few = bench_time(
+		(struct bench_job){ .run = open_raw_events, .context = &sizes[0] }, ROUNDS);
+	const double many = bench_time(
+		(struct bench_job){ .run = open_raw_events, .context = &sizes[1] }, ROUNDS);
+
+	bench_ratio("1,000 pairs of events on CPU 0, no pmcfs", many, "100", few, "us",
+		    BENCH_NO_TARGET);
+	return many / few;
+}
+
 int main(void)
 {
-	static const struct load loads[] = {
+	if (geteuid() != 0)
+		bench_skip("needs root");
+	/* Left to the scheduler, placement would decide the ratios. */
+	run_on((int)sysconf(_SC_NPROCESSORS_ONLN) - 1);
+
+	const struct load loads[] = {
 		{ "process banks",
 		  start_sleepers,
 		  { make_process_banks, read_stat, end_sleepers, remove_banks },
@@ -239,20 +314,24 @@ int main(void)
 		  { attach, read_stat, NULL, detach },
 		  end_threads,
 		  GROWTH_LIMIT },
-		/* For each event that starts on a CPU, the kernel restarts all the others there. */
 		{ "banks on CPU 0",
 		  NULL,
 		  { make_cpu_banks, read_stat, NULL, remove_banks },
 		  NULL,
-		  BENCH_NO_TARGET },
+		  measure_kernel_growth() },
 	};
-	unsigned sizes[] = { FEW, MANY };
-	struct bench_job raw = { .name = "100", .run = open_raw_events, .context = &sizes[0] };
-	struct bench_job more = { .run = open_raw_events, .context = &sizes[1] };
+	const struct load cgroup_load = { "cgroup banks",
+					  NULL,
+					  { make_cgroup_banks, read_stat, make_cgroups,
+					    remove_banks },
+					  remove_cgroups,
+					  GROWTH_LIMIT };
 
 	for (size_t i = 0; i < ARRAY_LEN(loads); i++)
 		measure(&loads[i]);
-	bench_compare("1,000 pairs of events on CPU 0, no pmcfs", more, raw, ROUNDS,
-		      BENCH_NO_TARGET);
+	if (name_cgroups())
+		measure(&cgroup_load);
+	else
+		puts("cgroup banks skipped: needs cgroup v2");
 	return bench_status();
 }

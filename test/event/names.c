@@ -146,6 +146,7 @@ START_TEST(a_name_that_may_mislead_has_a_warning)
 	assert_note("INST_RETIRED:ANY_P:period=9", "is ignored");
 	assert_note("L2-loads", "last-level");
 	assert_note("dummy", "stays at zero");
+	assert_note("dummy:G", "stays at zero");
 }
 END_TEST
 

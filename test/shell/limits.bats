@@ -36,6 +36,9 @@ cap_daemon() {
 	long=$(repeated a 4000)
 	refuses E2BIG bank/own/ctl "set $long" "at most $(info max_event_name_bytes) bytes"
 	refuses E2BIG bank/own/ctl "set cs${long//aaaa/,cs}" 'more events than'
+	refuses E2BIG bank/own/ctl "set software/$(printf 'config=1,%.0s' {1..50})config=1/" \
+		"$(info max_event_terms)"
+	refuses E2BIG bank/own/ctl 'set *:*' "$(info max_tracepoint_matches)"
 	refuses E2BIG bank/own/ctl "filter $long" "at most $(info max_filter_bytes) bytes"
 	refuses E2BIG bank/own/ctl "cgroup $long" "at most $(info max_cgroup_path_bytes) bytes"
 	refuses E2BIG ctl "bank/${long:0:100} mkdir" "at most $(info max_bank_name_bytes) characters"

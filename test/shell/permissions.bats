@@ -503,13 +503,27 @@ daemon_is_opening() {
 	matches "$(as_user $BOB cat errors)" bobs-mistake
 }
 
-@test "a user cannot start root's kernel breakpoint again" {
+@test "a user cannot start a probe that is root's alone" {
 	mount_for_users
 	start_workload -u $ALICE getpgid 1
-	local address
-	address=$(awk '$3 == "_stext" { print $1; exit }' /proc/kallsyms)
-	[[ $address == *[1-9a-f]* ]] || skip 'needs the kernel address of _stext'
-	echo "pid $WORKLOAD; set mem:0x$address:w" >bank/alice/ctl
+	echo "pid $WORKLOAD; set uprobe:$WORK/bin/workload:main+0x1" >bank/alice/ctl
 	denies $ALICE bank/alice/ctl enable 'only root may count'
 	cell_is off bank/alice/stat state
+}
+
+@test "a user's cgroup is followed once it is hers again, with nobody reading" {
+	mount_for_users
+	make_cgroup
+	mkdir "$CGROUP/web"
+	chown $ALICE "$CGROUP/web/cgroup.procs"
+	allows $ALICE bank/alice/ctl "cgroup $CGROUP_NAME/web; set $CALLS; enable"
+	rmdir "$CGROUP/web"
+	wait_for prints 0 perf_descriptors
+	mkdir "$CGROUP/web"
+	# So that the chown comes as news of its own.
+	wait_for prints 3 watched_directories
+	chown $ALICE "$CGROUP/web/cgroup.procs"
+	wait_for not prints 0 perf_descriptors
+	in_cgroup "$CGROUP/web" workload getpgid 9
+	count_is bank/alice/ctr00 9
 }

@@ -59,6 +59,16 @@ perf_descriptors() {
 	find "/proc/$DAEMON/fd" -lname '*perf_event*' 2>/dev/null | wc -l
 }
 
+# Prints how many directories that exist the daemon watches.
+watched_directories() {
+	local inode
+	cat "/proc/$DAEMON"/fdinfo/* 2>/dev/null | sed -n 's/^inotify wd:[^ ]* ino:\([^ ]*\).*/\1/p' |
+		while read -r inode; do
+			find "${CGROUP%/*}" -maxdepth 0 -inum $((0x$inode))
+			find "$CGROUP" -type d -inum $((0x$inode))
+		done | wc -l
+}
+
 # prints EXPECTED COMMAND...: for wait_for, which must run COMMAND anew each time.
 prints() {
 	equal "$("${@:2}")" "$1"

@@ -213,10 +213,6 @@ perf_count() {
 	count_is bank/web/ctr00 21
 }
 
-watched_directories() {
-	cat "/proc/$DAEMON"/fdinfo/* 2>/dev/null | grep -c '^inotify wd' || true
-}
-
 @test "a cgroup that comes several levels at once is followed with nobody reading" {
 	make_cgroup
 	make_bank other "cgroup $CGROUP_NAME/other; set $CALLS; enable"
@@ -230,13 +226,24 @@ watched_directories() {
 	cell_is offline stat state bank=bank/other
 }
 
-@test "a directory is watched no longer than some bank has a cgroup" {
+@test "once no bank has a cgroup, a directory that changes is watched no more" {
 	make_cgroup
 	make_bank web "cgroup $CGROUP_NAME/web"
 	equal "$(watched_directories)" 2
 	rmdir bank/web
 	mkdir "$CGROUP/web"
-	wait_for not prints 2 watched_directories
+	wait_for prints 1 watched_directories
+}
+
+@test "each of a burst of cgroups is followed with nobody reading" {
+	local n
+	make_cgroup
+	for n in {1..20}; do make_bank "b$n" "cgroup $CGROUP_NAME/$n/web"; done
+	for n in {1..20}; do echo "bank/b$n set cs; enable"; done >ctl
+	kill -STOP "$DAEMON"
+	mkdir -p "$CGROUP"/{1..20}/web
+	kill -CONT "$DAEMON"
+	wait_for prints 42 watched_directories
 }
 
 @test "a process's exit stops its bank's clock, with nobody reading" {
@@ -262,4 +269,18 @@ watched_directories() {
 	refuses EINVAL bank/web/ctl "cgroup $CGROUP_NAME/soon/../web" 'cannot follow'
 	echo "cgroup $CGROUP_NAME/soon/./web/" >bank/web/ctl
 	matches "$(cat bank/web/ctl)" "^cgroup $CGROUP_NAME/soon/web\$"
+}
+
+@test "a cgroup that comes after the kernel's queue of changes has overflowed is followed" {
+	local limit
+	limit=$(</proc/sys/fs/inotify/max_queued_events)
+	[ "$limit" -le 100000 ] || skip 'needs a short inotify queue'
+	make_cgroup
+	mkdir "$CGROUP"/{a,b}
+	make_bank web "cgroup $CGROUP_NAME/web; set $CALLS; enable"
+	kill -STOP "$DAEMON"
+	(cd "$CGROUP" && yes $'a\nb' | head -n $((limit + 2)) | xargs touch -c)
+	mkdir "$CGROUP/web"
+	kill -CONT "$DAEMON"
+	wait_for not prints 0 perf_descriptors
 }

@@ -1,0 +1,123 @@
+#include "pmc/interest.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <zlib.h>
+
+enum {
+	BUCKETS = 1024
+};
+
+struct name {
+	uint32_t hash;
+	struct interest *interest;
+	LIST_ENTRY(name) link;
+};
+
+struct interest {
+	uint64_t key;
+	bool queued;
+	LIST_ENTRY(interest) link;
+	size_t count;
+	struct name names[];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, name) buckets[BUCKETS];
+static LIST_HEAD(, interest) queue;
+static size_t keyed;
+
+static uint32_t hash(const char *name)
+{
+	return (uint32_t)crc32_z(0, (const Bytef *)name, strcspn(name, "/"));
+}
+
+struct interest *interest_create(const char *path, const char *file, struct error *err)
+{
+	size_t count = 1 + (file != NULL);
+
+	for (const char *at = path; (at = strchr(at, '/')); at++)
+		count++;
+	struct interest *interest = allocate(sizeof(*interest) + count * sizeof(struct name), err);
+	if (!interest)
+		return NULL;
+	for (const char *at = path; interest->count < count;) {
+		const char *slash = strchr(at, '/');
+
+		interest->names[interest->count++] =
+			(struct name){ hash(at), .interest = interest };
+		at = slash ? slash + 1 : file;
+	}
+	return interest;
+}
+
+void interest_set_key(struct interest *interest, uint64_t key)
+{
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; !interest->key && i < interest->count; i++) {
+		struct name *name = &interest->names[i];
+
+		LIST_INSERT_HEAD(&buckets[name->hash % BUCKETS], name, link);
+	}
+	keyed += !interest->key;
+	interest->key = key;
+	pthread_mutex_unlock(&lock);
+}
+
+void interest_destroy(struct interest *interest)
+{
+	if (!interest)
+		return;
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; interest->key && i < interest->count; i++)
+		LIST_REMOVE(&interest->names[i], link);
+	if (interest->queued)
+		LIST_REMOVE(interest, link);
+	keyed -= interest->key != 0;
+	pthread_mutex_unlock(&lock);
+	free(interest);
+}
+
+static void enqueue(struct interest *interest)
+{
+	if (!interest->queued)
+		LIST_INSERT_HEAD(&queue, interest, link);
+	interest->queued = true;
+}
+
+void interests_raise(const char *name)
+{
+	const uint32_t wanted = name ? hash(name) : 0;
+	const struct name *each;
+
+	pthread_mutex_lock(&lock);
+	for (size_t i = wanted % BUCKETS; i <= (name ? wanted % BUCKETS : BUCKETS - 1); i++)
+		LIST_FOREACH(each, &buckets[i], link)
+			if (!name || each->hash == wanted)
+				enqueue(each->interest);
+	pthread_mutex_unlock(&lock);
+}
+
+uint64_t interests_next(void)
+{
+	uint64_t key = 0;
+
+	pthread_mutex_lock(&lock);
+	struct interest *interest = LIST_FIRST(&queue);
+	if (interest) {
+		LIST_REMOVE(interest, link);
+		interest->queued = false;
+		key = interest->key;
+	}
+	pthread_mutex_unlock(&lock);
+	return key;
+}
+
+bool interests_exist(void)
+{
+	pthread_mutex_lock(&lock);
+	const bool any = keyed > 0;
+	pthread_mutex_unlock(&lock);
+	return any;
+}
