@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -191,9 +192,11 @@ static dev_t device_of(const char *path)
 	return status.st_dev;
 }
 
-static _Noreturn void exec_server(const char *program, const char *options, const char *path)
+static _Noreturn void exec_server(const char *program, const char *options, const char *path,
+				  int complaints)
 {
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	dup2(complaints, STDERR_FILENO);
 	if (chdir("/") == 0)
 		execlp(program, program, "-f", path, options ? "-o" : NULL, options, NULL);
 	warn("%s", program);
@@ -207,19 +210,26 @@ struct bench_mount *bench_serve(const char *program, const char *options)
 
 	struct bench_mount *mount = new_mount();
 	dev_t unmounted = device_of(mount->path);
+	/* Shown only if it does not mount, so that its notices do not bury the figures. */
+	const int complaints = memfd_create("complaints", MFD_CLOEXEC);
+	char complaint[400] = "";
 	pid_t daemon = fork();
 
 	if (daemon < 0)
 		err(1, "fork");
 	if (daemon == 0)
-		exec_server(program, options, mount->path);
+		exec_server(program, options, mount->path, complaints);
 	while (device_of(mount->path) == unmounted) {
 		if (waitpid(daemon, NULL, WNOHANG) != 0) {
 			rmdir(mount->path);
-			errx(1, "%s did not mount", program);
+			errx(1, "%s did not mount: %s", program,
+			     pread(complaints, complaint, sizeof(complaint) - 1, 0) > 0
+				     ? complaint
+				     : "it gave no reason");
 		}
 		usleep(200);
 	}
+	close(complaints);
 	mount->daemon = daemon;
 	if (chdir(mount->path) != 0)
 		err(1, "%s", mount->path);
