@@ -206,9 +206,9 @@ static void compare_with_perf_collector(void)
 	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
 		bench_write("ctl", "core%04ld set %s; enable\n", cpu, events);
 	start_textfile_exporter(&textfile, mount->path);
-	/* Only this row is like for like. It has no target, because its floors are over 1. */
+	/* Only this row is like for like. The floors after it say why it misses. */
 	bench_compare("a scrape of the same events, over HTTP", scrape_job("pmcfs", &textfile),
-		      theirs, ROUNDS, BENCH_NO_TARGET);
+		      theirs, ROUNDS, 1);
 	compare_floors(theirs);
 	bench_compare("  reading metrics.prom, with no HTTP",
 		      (struct bench_job){ "pmcfs", bench_read, file, 10, NULL }, theirs, ROUNDS,
