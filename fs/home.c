@@ -2,6 +2,7 @@
 
 #include "fs/files/files.h"
 #include "fs/settings.h"
+#include "pmc/base/array.h"
 #include "pmc/base/number.h"
 #include "pmc/perf/counter.h"
 
@@ -21,6 +22,7 @@ void home_unref(struct home *home)
 {
 	if (!home || --home->references > 0)
 		return;
+	timer_cancel(&home->follow_timer);
 	timer_cancel(&home->alarm_timer);
 	if (home->bank)
 		bank_destroy(home->bank);
@@ -50,6 +52,13 @@ const char *home_name(const struct home *home)
 	return home->path + (home_is_in_nursery(home) ? strlen(NURSERY "/") : 0);
 }
 
+static void follow_target(struct timer *timer)
+{
+	struct home *home = CONTAINER_OF(timer, struct home, follow_timer);
+
+	bank_follow_target(home->bank, home->id);
+}
+
 struct home *home_create(enum home_kind kind, const char *path, uid_t uid, gid_t gid,
 			 struct error *err)
 {
@@ -62,6 +71,7 @@ struct home *home_create(enum home_kind kind, const char *path, uid_t uid, gid_t
 	home->founder_uid = uid;
 	home->founder_gid = gid;
 	home->founded = time(NULL);
+	home->follow_timer.run = follow_target;
 	home->alarm_timer.run = wait_poll_alarms;
 	snprintf(home->path, sizeof(home->path), "%s", path);
 	pthread_mutex_init(&home->lock, NULL);

@@ -35,6 +35,7 @@ struct home {
 	time_t founded;
 	struct charge charge;
 	atomic_bool gone;
+	struct timer follow_timer; /* so that a slow bank holds up the news of no other */
 	struct timer alarm_timer;
 	atomic_uint alarm_waiters;
 

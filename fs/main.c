@@ -34,7 +34,7 @@ static void follow_target(uint64_t id)
 	struct home *home = tree_find_id(id);
 
 	if (home)
-		bank_follow_target(home->bank, id);
+		timer_arm(&home->follow_timer, 0);
 	home_unref(home);
 }
 

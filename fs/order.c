@@ -261,19 +261,21 @@ int home_edit(struct home *home, const struct caller *caller, draft_editor *edit
 
 static int carry_out(struct order *order, struct error *err)
 {
-	bool edits = false;
+	bool edits = false, retargets = false;
 
-	for (size_t i = 0; i < order->count; i++)
+	for (size_t i = 0; i < order->count; i++) {
 		edits |= edits_bank(&order->commands[i]);
+		retargets |= order->commands[i].target != NULL;
+	}
 	if ((edits && home_edit(order->node.home, &order->caller, edit_draft, order, err) < 0) ||
 	    (order->founds && tree_add(order->node.home, err) < 0))
 		return -1;
+	if (retargets)
+		bank_follow_target(order->node.home->bank, order->node.home->id);
 	for (size_t i = 0; i < order->count; i++) {
 		const struct command *command = &order->commands[i];
 
-		if (command->target)
-			bank_follow_target(order->node.home->bank, order->node.home->id);
-		else if (command->verb->scope == SCOPE_ACCESS)
+		if (command->verb->scope == SCOPE_ACCESS)
 			node_change_access(order->node, command->access);
 		else if (command->verb->scope == SCOPE_DEBUG)
 			log_toggle_debug();

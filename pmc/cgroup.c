@@ -260,7 +260,9 @@ int cgroup_monitor(const struct target *target, struct error *err)
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/%s/", root_path, target->cgroup);
+	/* The cgroup itself is watched only for its owner, which does not matter to root. */
+	snprintf(path, sizeof(path), "%s/%s%s", root_path, target->cgroup,
+		 target->chooser.privileged ? "" : "/");
 	for (char *end = path + strlen(root_path); end; end = strchr(end + 1, '/')) {
 		*end = '\0';
 		if (monitor_directory(path) < 0)

@@ -236,14 +236,15 @@ perf_count() {
 }
 
 @test "each of a burst of cgroups is followed with nobody reading" {
-	local n
+	local n each
 	make_cgroup
-	for n in {1..20}; do make_bank "b$n" "cgroup $CGROUP_NAME/$n/web"; done
-	for n in {1..20}; do echo "bank/b$n set cs; enable"; done >ctl
+	make_bank here "cgroup $CGROUP_NAME; set cs; enable"
+	each=$(perf_descriptors)
+	for n in {1..20}; do make_bank "b$n" "cgroup $CGROUP_NAME/$n/web; set cs; enable"; done
 	kill -STOP "$DAEMON"
 	mkdir -p "$CGROUP"/{1..20}/web
 	kill -CONT "$DAEMON"
-	wait_for prints 42 watched_directories
+	wait_for prints $((21 * each)) perf_descriptors
 }
 
 @test "a process's exit stops its bank's clock, with nobody reading" {
