@@ -10,13 +10,6 @@ nothing_is_left() {
 	equal "$(ls bank)" clone && equal "$(perf_descriptors)" 0
 }
 
-all_are_blocked() {
-	local pid
-	for pid; do
-		grep -q request_wait_answer "/proc/$pid/wchan" || return
-	done
-}
-
 # Leaves readers blocked on every kind of stream, with samplers running, and their ids in READERS.
 block_readers() {
 	local file
@@ -30,7 +23,7 @@ block_readers() {
 		spawn cat "$MNT/bank/a/$file" >/dev/null 2>&1
 		READERS+=("$PID")
 	done
-	wait_for all_are_blocked "${READERS[@]}"
+	wait_for is_blocked "${READERS[@]}"
 }
 
 readers_have_failed() {

@@ -8,9 +8,6 @@ PATH=$BUILD/test/shell:$PATH
 # No shell or tool makes this system call, so its count is the workload's alone.
 CALLS=syscalls:sys_enter_getpgid
 
-# Where the kernel keeps a task that waits for a FUSE daemon.
-IN_FUSE='request_wait_answer|fuse_simple_request'
-
 # calls N
 calls() {
 	workload getpgid "$1"
@@ -72,12 +69,6 @@ watched_directories() {
 # prints EXPECTED COMMAND...: for wait_for, which must run COMMAND anew each time.
 prints() {
 	equal "$("${@:2}")" "$1"
-}
-
-# is_blocked PID...: each waits for a FUSE daemon's answer.
-is_blocked() {
-	local processes=("${@/#//proc/}")
-	equal "$(grep -lE "$IN_FUSE" "${processes[@]/%//wchan}" | wc -l)" $#
 }
 
 # exits_with STATUS PID: a child of this shell ends, and with that status.

@@ -8,6 +8,9 @@ BUILD=$(realpath "${BUILD:-$SOURCE/build}")
 DATA=$SOURCE/../shared/data
 PATH=$BUILD/fs:$BUILD/test/support:$PATH
 
+# Where the kernel keeps a task that waits for a FUSE daemon.
+IN_FUSE='request_wait_answer|fuse_simple_request'
+
 # shellcheck source=test/support/common.sh
 . "$SOURCE/test/support/common.sh"
 
@@ -74,6 +77,14 @@ exec_as_fuse_user() {
 
 has_exited() {
 	[ ! -e "/proc/$1" ] || grep -qs '^State:.Z' "/proc/$1/status"
+}
+
+# is_blocked PID...: each waits for a FUSE daemon's answer to a read, and so is past its open.
+is_blocked() {
+	local processes=("${@/#//proc/}") read_call
+	read -r read_call _ </proc/self/syscall
+	equal "$(grep -l "^$read_call " "${processes[@]/%//syscall}" | wc -l)" $# &&
+		equal "$(grep -lE "$IN_FUSE" "${processes[@]/%//wchan}" | wc -l)" $#
 }
 
 has_started() {

@@ -24,6 +24,18 @@ table() {
 	run ! not true
 }
 
+@test "a reader that is still opening its file is not yet blocked" {
+	mount_pmcfs
+	echo 'set alignment-faults; alarm 1000000; enable' >all/ctl
+	kill -STOP "$DAEMON"
+	spawn dash -c 'read -r row <all/wait'
+	wait_for grep -qE "$IN_FUSE" "/proc/$PID/wchan"
+	run is_blocked "$PID"
+	kill -CONT "$DAEMON"
+	equal "$status" 1
+	wait_for is_blocked "$PID"
+}
+
 @test "perf sees the workload make as many calls as it says" {
 	need_root
 	need_program perf
