@@ -51,8 +51,7 @@ static const char *bank_path(unsigned index)
 	return path;
 }
 
-/* Rare events, because a thousand counters of a common one make each of those cost a thousandfold.
- */
+/* Rare events: a thousand counters of a common one would make it cost a thousandfold. */
 static void make_bank(unsigned index, const char *target)
 {
 	if (mkdir(bank_path(index), 0755) != 0)
@@ -326,10 +325,11 @@ int main(void)
 					    remove_banks },
 					  remove_cgroups,
 					  GROWTH_LIMIT };
+	const bool has_cgroups = name_cgroups();
 
 	for (size_t i = 0; i < ARRAY_LEN(loads); i++)
 		measure(&loads[i]);
-	if (name_cgroups())
+	if (has_cgroups)
 		measure(&cgroup_load);
 	else
 		puts("cgroup banks skipped: needs cgroup v2");

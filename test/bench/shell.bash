@@ -1,5 +1,5 @@
 #!/bin/bash
-# shell.bash JOB [CTL | PERF-OPTION...]: run in a mount, prints the mean microseconds that one of
+# shell.bash JOB [FILE | PERF-OPTION...]: run in a mount, prints the mean microseconds that one of
 # these jobs takes bash.
 set -eu
 
@@ -12,8 +12,8 @@ repeat() {
 exec 5>&1
 
 read_around() {
-	read -r before <core0000/ctr00
-	read -r after <core0000/ctr00
+	read -r before <"$file"
+	read -r after <"$file"
 	: $((after - before))
 }
 
@@ -33,8 +33,8 @@ plain_switch() {
 }
 
 open_switch() {
-	echo enable >"$ctl"
-	echo disable >"$ctl"
+	echo enable >"$file"
+	echo disable >"$file"
 }
 
 perf_switch() {
@@ -54,12 +54,12 @@ start_perf() {
 	perf_switch
 }
 
-ctl=${2:-}
+file=${2:-}
 case $1 in
 read_around) repeat 200 read_around ;;
 perf_around) repeat 3 perf_around ;;
-write_switch) repeat 200 write_switch 3>"$ctl" ;;
-plain_switch) repeat 200 plain_switch >"$ctl" ;;
+write_switch) repeat 200 write_switch 3>"$file" ;;
+plain_switch) repeat 200 plain_switch >"$file" ;;
 open_switch) repeat 200 open_switch ;;
 perf_switch) start_perf "${@:2}" && repeat 200 perf_switch ;;
 *) exit 2 ;;

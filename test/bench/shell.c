@@ -67,6 +67,8 @@ static void compare_floor(const char *floor_program)
 	static const char perf_job[] = "perf_switch -C 0 -e page-faults";
 
 	bench_serve(floor_program, NULL);
+	compare("two reads through a minimal FUSE server", "read_around ctr00", "perf stat",
+		"perf_around", BENCH_NO_TARGET);
 	puts("enable + disable one event on one CPU, through a minimal FUSE server");
 	compare("  the file as standard output", "plain_switch ctr00", "perf stat --control",
 		perf_job, BENCH_NO_TARGET);
@@ -82,7 +84,8 @@ int main(int argc, char **argv)
 		bench_skip("needs perf");
 	bench_mount(NULL);
 	bench_write("core0000/ctl", "set page-faults,page-faults\nctr00 enable\n");
-	compare("two reads around a region", "read_around", "perf stat", "perf_around", 0.01);
+	compare("two reads around a region", "read_around core0000/ctr00", "perf stat",
+		"perf_around", 0.01);
 	bench_write("core0000/ctl", "disable\n");
 	bench_write("all/ctl", "set " FOUR_EVENTS "\n");
 	compare_switches("four events on every CPU", "all/ctl", "-a -e " FOUR_EVENTS);
