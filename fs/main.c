@@ -47,8 +47,7 @@ static void raise_descriptor_limit(void)
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
-	/* Once there are threads, each doubling of the kernel's table stalls a command for 10 ms.
-	 */
+	/* With threads, each doubling of the kernel's table stalls a command for 10 ms. */
 	close(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, ROOMY_DESCRIPTORS));
 }
 

@@ -33,6 +33,11 @@ static uint32_t hash(const char *name)
 	return (uint32_t)crc32_z(0, (const Bytef *)name, strcspn(name, "/"));
 }
 
+static void add_name(struct interest *interest, const char *name)
+{
+	interest->names[interest->count++] = (struct name){ hash(name), .interest = interest };
+}
+
 struct interest *interest_create(const char *path, const char *file, struct error *err)
 {
 	size_t count = 1 + (file != NULL);
@@ -42,13 +47,11 @@ struct interest *interest_create(const char *path, const char *file, struct erro
 	struct interest *interest = allocate(sizeof(*interest) + count * sizeof(struct name), err);
 	if (!interest)
 		return NULL;
-	for (const char *at = path; interest->count < count;) {
-		const char *slash = strchr(at, '/');
-
-		interest->names[interest->count++] =
-			(struct name){ hash(at), .interest = interest };
-		at = slash ? slash + 1 : file;
-	}
+	add_name(interest, path);
+	for (const char *at = path; (at = strchr(at, '/')); at++)
+		add_name(interest, at + 1);
+	if (file)
+		add_name(interest, file);
 	return interest;
 }
 

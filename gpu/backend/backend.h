@@ -1,7 +1,6 @@
 #pragma once
 
-/* The back ends, each a way to measure a card. Each adds nothing for a card that is not its kind.
- */
+/* Each back end is a way to measure a card, and adds nothing for a card of another kind. */
 
 #include "gpu/card.h"
 
