@@ -66,21 +66,51 @@ int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, 
 	return result;
 }
 
-int tracefs_has_system(const char *pattern, struct error *err)
+/* The next subdirectory that matches the pattern, in any letter case, or NULL. */
+static const char *next_directory(DIR *parent, const char *pattern)
+{
+	for (const struct dirent *entry; (entry = readdir(parent));)
+		if (entry->d_type == DT_DIR && entry->d_name[0] != '.' &&
+		    fnmatch(pattern, entry->d_name, FNM_CASEFOLD) == 0)
+			return entry->d_name;
+	return NULL;
+}
+
+static int visit_system(const char *events, const char *system, line_visitor *visit, void *context,
+			struct error *err)
+{
+	char path[PATH_MAX + NAME_MAX + 1], name[2 * (NAME_MAX + 1)];
+	int result = 0;
+
+	snprintf(path, sizeof(path), "%s/%s", events, system);
+	DIR *directory = opendir(path);
+	if (!directory)
+		return errno == ENOENT ? 0 : fail_errno(err, "cannot read %s", path);
+	for (const char *event; result == 0 && (event = next_directory(directory, "*"));) {
+		snprintf(name, sizeof(name), "%s:%s", system, event);
+		result = visit(name, context, err);
+	}
+	closedir(directory);
+	return result;
+}
+
+/* Not by available_events, which skips or repeats a line if anybody's probe comes or goes. */
+int tracefs_for_each_event(const char *systems, line_visitor *visit, void *context,
+			   struct error *err)
 {
 	char path[PATH_MAX];
-	const struct dirent *entry;
-	bool found = false;
+	int result = 0;
 
 	if (tracefs_locate(path, "events", err) < 0)
 		return -1;
-	DIR *systems = opendir(path);
-	if (!systems)
+	DIR *directory = opendir(path);
+	if (!directory)
 		return fail_errno(err, "cannot read %s", path);
-	while (!found && (entry = readdir(systems)))
-		found = fnmatch(pattern, entry->d_name, FNM_CASEFOLD) == 0;
-	closedir(systems);
-	return found;
+	for (const char *system; result == 0 && (system = next_directory(directory, systems));)
+		if (strcmp(system, "ftrace") != 0) /* the tracers' own records */
+			result = visit_system(path, system, visit, context, err);
+	closedir(directory);
+	return result;
 }
 
 int tracefs_read_id(const char *tracepoint, uint64_t *id, struct error *err)

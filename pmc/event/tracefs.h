@@ -17,7 +17,8 @@ int tracefs_check(struct error *err);
 int tracefs_locate(char path[PATH_MAX], const char *file, struct error *err);
 /* Visits each line of a file in it, less its newline, until one gives a result other than 0. */
 int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, struct error *err);
-/* Returns 1 if a system matches the pattern, in any letter case, and 0 if none does. */
-int tracefs_has_system(const char *pattern, struct error *err);
+/* The same for each "SYSTEM:NAME" whose system matches a pattern, in any letter case. */
+int tracefs_for_each_event(const char *systems, line_visitor *visit, void *context,
+			   struct error *err);
 /* Returns 1 with the number of "SYSTEM/NAME", or 0 if there is no such tracepoint. */
 int tracefs_read_id(const char *tracepoint, uint64_t *id, struct error *err);

@@ -77,15 +77,12 @@ static int add_if_matching(char *name, void *context, struct error *err)
 	return add_tracepoint(search->event, name, err) < 0 ? -1 : 0;
 }
 
-/* libpfm4's names come this way too, and the list of every tracepoint is slow to read. */
 static int add_matches(struct search *search, struct error *err)
 {
 	char system[MAX_EVENT_NAME + 1];
 
 	*(char *)mempcpy(system, search->pattern, strcspn(search->pattern, ":")) = '\0';
-	const int found = tracefs_has_system(system, err);
-	return found > 0 ? tracefs_for_each_line("available_events", add_if_matching, search, err)
-			 : found;
+	return tracefs_for_each_event(system, add_if_matching, search, err);
 }
 
 static bool is_well_formed(const char *name)
@@ -116,7 +113,7 @@ int tracepoint_encode(struct request *request, struct error *err)
 	return ENCODED;
 }
 
-static int visit_line(char *name, void *context, struct error *err)
+static int visit_name(char *name, void *context, struct error *err)
 {
 	const struct walk *walk = context;
 	const struct event_listing row = { name, "tracepoint", "", "", false };
@@ -131,7 +128,7 @@ int tracepoint_list(event_visitor *visit, void *context, struct error *err)
 {
 	struct walk walk = { visit, context };
 
-	if (tracefs_for_each_line("available_events", visit_line, &walk, err) == 0)
+	if (tracefs_for_each_event("*", visit_name, &walk, err) == 0)
 		return 0;
 	return err->code == EACCES || err->code == EOPNOTSUPP || err->code == ENOENT ? 0 : -1;
 }

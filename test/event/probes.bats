@@ -1,4 +1,5 @@
 # Uprobes, breakpoints, filters and LiteOS's events, against a program that causes known numbers.
+# shellcheck disable=SC2016 # for the inner shells
 load ../support/pmcfs
 load machines
 
@@ -240,4 +241,22 @@ device_interrupts() {
 	[ "$end" -gt "$start" ] || skip "writing to the disk raises no interrupts here"
 	# A line that two devices share runs both handlers.
 	between "$(count all/ctr00)" $((end - start)) $((2 * (after - before)))
+}
+
+@test "tracepoints are each listed once while probes come and go" {
+	local churn
+	cat ctrdesc >"$WORK/names"
+	equal "$(grep -v '^pmcfs_' "$(tracefs)/available_events" | grep -vxFf "$WORK/names")" ''
+	not grep ^ftrace: "$WORK/names"
+	for _ in 1 2 3 4; do
+		spawn sh -ec 'for _ in $(seq 25); do
+			exec 4<>bank/clone
+			echo "pid self; set uprobe:$0:main; clear" >&4
+		done' "$SUBJECT"
+		churn=$PID
+	done
+	until has_exited "$churn"; do
+		diff ctrdesc "$WORK/names"
+	done
+	wait "$churn"
 }
