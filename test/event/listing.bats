@@ -26,6 +26,19 @@ load machines
 	done
 }
 
+@test "set refuses what the kernel does not know, on a core's PMU or a package's" {
+	local name
+	new_machine
+	pmu software type=1
+	pmu power type=1 cpumask=0
+	mount_pmcfs -o sysroot="$SYSROOT"
+	for name in software power; do
+		echo "set $name/config=2/" >all/ctr00ctl
+		refuses EOPNOTSUPP all/ctr00ctl "set $name/config=9999/" "cannot count $name/"
+		cell_is "$name/config=2/" all/stat event
+	done
+}
+
 @test "a machine without a PMU lists no hardware, and refuses it with the reason" {
 	new_machine
 	mount_pmcfs -o sysroot="$SYSROOT"

@@ -176,6 +176,18 @@ device_interrupts() {
 	count_is bank/a/ctr01 400
 }
 
+@test "a breakpoint too many, or a misaligned one, is refused and leaves the rest" {
+	local many
+	many=$(printf 'mem:%#x/8:w,' $(seq 4096 8 4216))
+	mkdir bank/a
+	echo 'pid self; set mem:0x1000/8:w; enable' >bank/a/ctl
+	cat bank/a/ctl >"$WORK/before"
+	refuses EBUSY bank/a/ctl "set ${many%,}; enable" 'every breakpoint register'
+	refuses EINVAL bank/a/ctl 'set mem:0x1001/8:w' 'alignment'
+	diff bank/a/ctl "$WORK/before"
+	cell_is on bank/a/stat state
+}
+
 @test "a filter counts exactly what matches" {
 	measure a 'set syscalls:sys_enter_eventfd2; filter count == 0' "$SUBJECT" allocs 123
 	measure b 'set syscalls:sys_enter_eventfd2; filter count != 0' "$SUBJECT" allocs 123
