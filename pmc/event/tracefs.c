@@ -66,31 +66,27 @@ int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, 
 	return result;
 }
 
-/* The next subdirectory that matches the pattern, in any letter case, or NULL. */
-static const char *next_directory(DIR *parent, const char *pattern)
+static int is_subdirectory(const struct dirent *entry)
 {
-	for (const struct dirent *entry; (entry = readdir(parent));)
-		if (entry->d_type == DT_DIR && entry->d_name[0] != '.' &&
-		    fnmatch(pattern, entry->d_name, FNM_CASEFOLD) == 0)
-			return entry->d_name;
-	return NULL;
+	return entry->d_type == DT_DIR && entry->d_name[0] != '.';
 }
 
 static int visit_system(const char *events, const char *system, line_visitor *visit, void *context,
 			struct error *err)
 {
 	char path[PATH_MAX + NAME_MAX + 1], name[2 * (NAME_MAX + 1)];
+	struct dirent **entries;
 	int result = 0;
 
 	snprintf(path, sizeof(path), "%s/%s", events, system);
-	DIR *directory = opendir(path);
-	if (!directory)
+	const int count = scandir(path, &entries, is_subdirectory, NULL);
+	if (count < 0)
 		return errno == ENOENT ? 0 : fail_errno(err, "cannot read %s", path);
-	for (const char *event; result == 0 && (event = next_directory(directory, "*"));) {
-		snprintf(name, sizeof(name), "%s:%s", system, event);
+	for (int i = 0; i < count && result == 0; i++) {
+		snprintf(name, sizeof(name), "%s:%s", system, entries[i]->d_name);
 		result = visit(name, context, err);
 	}
-	closedir(directory);
+	sysfs_list_free(entries, count);
 	return result;
 }
 
@@ -99,17 +95,22 @@ int tracefs_for_each_event(const char *systems, line_visitor *visit, void *conte
 			   struct error *err)
 {
 	char path[PATH_MAX];
+	struct dirent **entries;
 	int result = 0;
 
 	if (tracefs_locate(path, "events", err) < 0)
 		return -1;
-	DIR *directory = opendir(path);
-	if (!directory)
+	const int count = scandir(path, &entries, is_subdirectory, NULL);
+	if (count < 0)
 		return fail_errno(err, "cannot read %s", path);
-	for (const char *system; result == 0 && (system = next_directory(directory, systems));)
-		if (strcmp(system, "ftrace") != 0) /* the tracers' own records */
+	for (int i = 0; i < count && result == 0; i++) {
+		const char *system = entries[i]->d_name;
+
+		/* ftrace's events are the tracers' own records. */
+		if (fnmatch(systems, system, FNM_CASEFOLD) == 0 && strcmp(system, "ftrace") != 0)
 			result = visit_system(path, system, visit, context, err);
-	closedir(directory);
+	}
+	sysfs_list_free(entries, count);
 	return result;
 }
 
