@@ -177,13 +177,13 @@ int monitor_start(const struct monitor_handlers *handlers, struct error *err)
 	return -1;
 }
 
+/* The feeds stay open, because banks that are still catching up may add to them. */
 void monitor_stop(void)
 {
 	if (poller < 0)
 		return;
 	eventfd_write(feeds[NEWS_STOP], 1);
 	pthread_join(thread, NULL);
-	close_feeds();
 }
 
 int monitor_directory(const char *path)

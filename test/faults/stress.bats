@@ -34,6 +34,17 @@ readers_have_failed() {
 	done
 }
 
+@test "SIGTERM ends cleanly while banks catch up with a cgroup" {
+	local n
+	make_cgroup
+	mount_pmcfs
+	for n in {1..40}; do
+		echo "bank/b$n mkdir; cgroup $CGROUP_NAME/web; set cs; enable"
+	done >ctl
+	mkdir "$CGROUP/web"
+	unmount_pmcfs
+}
+
 @test "everything at once: no count steps back, and nothing is left behind" {
 	make_cgroup
 	mount_pmcfs -o counters=4
