@@ -182,7 +182,7 @@ void bank_follow_target(struct bank *bank, uint64_t key)
 		catch_up(bank);
 	/* Its owner may have changed, and changed back, while the counters were opened in turn. */
 	if (target && target->kind == TARGET_CGROUP && !target->chooser.privileged)
-		refresh_counters(bank, NO_CPU);
+		refresh_counters(bank, SAME_CPUS);
 	if (target && target->kind == TARGET_PROCESS && !bank->ended_ns)
 		monitor_key_process(target->pidfd, key);
 	pthread_mutex_unlock(&bank->lock);

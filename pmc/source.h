@@ -43,6 +43,7 @@ struct counter {
 enum {
 	ALL_CPUS = -1,
 	NO_CPU = -2,
+	SAME_CPUS = -3, /* none has gone, and none has come */
 };
 
 struct counter_ops {
@@ -51,7 +52,7 @@ struct counter_ops {
 	void (*stop)(struct counter *counter);
 	/* `cpu` picks one CPU's share; that returns 1 where the counter has none. */
 	int (*read)(struct counter *counter, int cpu, struct reading *reading, struct error *err);
-	/* Optional: CPUs or cgroups have come or gone. `lost_cpu` is one, all or none. */
+	/* Optional: CPUs or cgroups have come or gone. `lost_cpu` is one, or as above. */
 	void (*refresh)(struct counter *counter, int lost_cpu);
 	/* The counter is stopped. This must be quick. */
 	void (*close)(struct counter *counter);

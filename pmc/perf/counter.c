@@ -1,6 +1,7 @@
 #include "pmc/perf/counter.h"
 
 #include "pmc/base/array.h"
+#include "pmc/cgroup.h"
 #include "pmc/event/names.h"
 #include "pmc/event/preset.h"
 #include "pmc/perf/attach.h"
@@ -124,6 +125,9 @@ static void perf_refresh(struct counter *counter, int lost_cpu)
 	struct perf_counter *perf = perf_of(counter);
 	struct error ignored;
 
+	/* To attach takes a descriptor, and a lack of one must not starve a sound counter. */
+	if (lost_cpu == SAME_CPUS && perf->places.cgroup == cgroup_id(perf->target))
+		return;
 	if (perf->recipe.sampler)
 		sampler_refresh(perf->recipe.sampler, lost_cpu);
 	if (target_has_cpus(perf->target) && attach_cpus(&perf->places, &perf->recipe, perf->target,

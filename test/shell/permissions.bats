@@ -524,6 +524,25 @@ daemon_is_opening() {
 	wait_for prints 3 watched_directories
 	chown $ALICE "$CGROUP/web/cgroup.procs"
 	wait_for not prints 0 perf_descriptors
+	# This waits for the other CPUs' descriptors.
+	cell_is on bank/alice/stat state
 	in_cgroup "$CGROUP/web" workload getpgid 9
 	count_is bank/alice/ctr00 9
+}
+
+@test "a user's cgroup bank counts on through news during a lack of descriptors" {
+	mount_for_users
+	make_cgroup
+	mkdir "$CGROUP/web"
+	chown $ALICE "$CGROUP/web/cgroup.procs"
+	allows $ALICE bank/alice/ctl "cgroup $CGROUP_NAME/web; set $CALLS; enable"
+	# Its watch on the new cgroup shows that the news has come.
+	make_bank witness "cgroup $CGROUP_NAME/web/web/later"
+	in_cgroup "$CGROUP/web" workload getpgid 1
+	prlimit --pid "$DAEMON" --nofile=3:
+	mkdir "$CGROUP/web/web"
+	wait_for prints 4 watched_directories
+	prlimit --pid "$DAEMON" "--nofile=$(ulimit -Hn):"
+	in_cgroup "$CGROUP/web" workload getpgid 20
+	count_is bank/alice/ctr00 21
 }
