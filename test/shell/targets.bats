@@ -221,6 +221,8 @@ perf_count() {
 	before=$(perf_descriptors)
 	mkdir -p "$CGROUP/a/b/web"
 	wait_for not prints "$before" perf_descriptors
+	# This waits for the other CPUs' descriptors.
+	cell_is on bank/web/stat state
 	in_cgroup "$CGROUP/a/b/web" workload getpgid 20
 	count_is bank/web/ctr00 20
 	cell_is offline stat state bank=bank/other

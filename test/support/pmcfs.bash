@@ -76,7 +76,7 @@ exec_as_fuse_user() {
 }
 
 has_exited() {
-	[ ! -e "/proc/$1" ] || grep -qs '^State:.Z' "/proc/$1/status"
+	grep -qs '^State:.Z' "/proc/$1/status" || [ ! -e "/proc/$1" ]
 }
 
 # is_blocked PID...: each waits for a FUSE daemon's answer to a read, and so is past its open.
@@ -120,7 +120,7 @@ unmount_pmcfs() {
 	local daemon=${DAEMONS[$dir]}
 	unset 'DAEMONS[$dir]'
 	[[ $PWD != "$dir"* ]] || cd "$WORK" || return
-	has_exited "$daemon" || kill -TERM "$daemon"
+	kill -TERM "$daemon" 2>/dev/null || true
 	wait_for has_exited "$daemon" || kill -KILL "$daemon"
 	wait "$daemon" || status=$?
 	if is_mounted "$dir"; then
