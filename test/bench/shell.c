@@ -61,7 +61,7 @@ static void compare_switches(const char *title, const char *ctl, const char *per
 	}
 }
 
-/* What no FUSE server can beat. */
+/* What FUSE itself costs. */
 static void compare_floor(const char *floor_program)
 {
 	static const char perf_job[] = "perf_switch -C 0 -e page-faults";
