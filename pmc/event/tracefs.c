@@ -66,6 +66,12 @@ int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, 
 	return result;
 }
 
+/* What goes while it is open gives EINVAL if it is a directory, and may give ENODEV if a file. */
+static bool has_gone(void)
+{
+	return sysfs_was_absent() || errno == EINVAL || errno == ENODEV;
+}
+
 static int is_subdirectory(const struct dirent *entry)
 {
 	return entry->d_type == DT_DIR && entry->d_name[0] != '.';
@@ -81,7 +87,7 @@ static int visit_system(const char *events, const char *system, line_visitor *vi
 	snprintf(path, sizeof(path), "%s/%s", events, system);
 	const int count = scandir(path, &entries, is_subdirectory, NULL);
 	if (count < 0)
-		return errno == ENOENT ? 0 : fail_errno(err, "cannot read %s", path);
+		return has_gone() ? 0 : fail_errno(err, "cannot read %s", path);
 	for (int i = 0; i < count && result == 0; i++) {
 		snprintf(name, sizeof(name), "%s:%s", system, entries[i]->d_name);
 		result = visit(name, context, err);
@@ -121,8 +127,6 @@ int tracefs_read_id(const char *tracepoint, uint64_t *id, struct error *err)
 	if (tracefs_locate(events, "events", err) < 0)
 		return -1;
 	if (file_read(digits, sizeof(digits), "%s/%s/id", events, tracepoint) < 0)
-		return sysfs_was_absent()
-			       ? 0
-			       : fail_errno(err, "cannot read tracepoint %s", tracepoint);
+		return has_gone() ? 0 : fail_errno(err, "cannot read tracepoint %s", tracepoint);
 	return number_parse(digits, 10, id);
 }
