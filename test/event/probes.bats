@@ -272,3 +272,29 @@ device_interrupts() {
 	done
 	wait "$churn"
 }
+
+is_traced() {
+	! grep -q '^TracerPid:.0$' "/proc/$DAEMON"/task/*/status
+}
+
+# list_while_sched_gives ERRNO: runs `cat ctrdesc` while reads of that system's directory fail.
+list_while_sched_gives() {
+	spawn strace -qfp "$DAEMON" -o /dev/null -P "$(tracefs)/events/sched" \
+		-e inject="getdents64:error=$1"
+	wait_for is_traced
+	run cat ctrdesc
+	kill "$PID"
+	wait "$PID" || true
+}
+
+@test "a system that goes while it is listed is passed over, and any other failure is reported" {
+	need_program strace
+	note_probes
+	list_while_sched_gives EINVAL
+	equal "$status" 0
+	matches "$output" '^syscalls:sys_enter_read$'
+	not matches "$output" '^sched:'
+	list_while_sched_gives EIO
+	equal "$status" 1
+	matches "$(tail -n 1 errors)" 'cannot read .*/events/sched'
+}
