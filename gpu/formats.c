@@ -9,13 +9,6 @@
 
 static const char blanks[] = " \t\r";
 
-const char *number_scan_after(const char *text, const char *prefix, uint64_t *number)
-{
-	const char *digits = skip_prefix(text, prefix);
-
-	return digits ? number_scan(digits, 10, number) : NULL;
-}
-
 int number_in_name(const char *name, const char *prefix)
 {
 	uint64_t number;

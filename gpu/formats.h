@@ -12,8 +12,6 @@ enum {
 	VENDOR_INTEL = 0x8086,
 };
 
-/* Parses the decimal number after a prefix, as in "temp2_input". Returns the rest, or NULL. */
-const char *number_scan_after(const char *text, const char *prefix, uint64_t *number);
 /* The number in a name such as "card1", or -1 if the name is anything else. */
 int number_in_name(const char *name, const char *prefix);
 

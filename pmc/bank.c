@@ -168,23 +168,33 @@ void bank_follow_cpus(struct bank *bank, int lost_cpu)
 	pthread_mutex_unlock(&bank->lock);
 }
 
-void bank_follow_target(struct bank *bank, uint64_t key)
+static void follow_cgroup(struct bank *bank, uint64_t key)
 {
 	struct error ignored;
 
-	pthread_mutex_lock(&bank->lock);
-	const struct target *target = bank->target;
-	if (target && target->kind == TARGET_CGROUP) {
-		interest_set_key(target->interest, key);
-		cgroup_monitor(target, &ignored);
-	}
-	if (target)
-		catch_up(bank);
+	interest_set_key(bank->target->interest, key);
+	cgroup_monitor(bank->target, &ignored);
+	catch_up(bank);
 	/* Its owner may have changed, and changed back, while the counters were opened in turn. */
-	if (target && target->kind == TARGET_CGROUP && !target->chooser.privileged)
+	if (!bank->target->chooser.privileged)
 		refresh_counters(bank, SAME_CPUS);
-	if (target && target->kind == TARGET_PROCESS && !bank->ended_ns)
-		monitor_key_process(target->pidfd, key);
+}
+
+static void follow_process(struct bank *bank, uint64_t key)
+{
+	catch_up(bank);
+	if (!bank->ended_ns)
+		monitor_key_process(bank->target->pidfd, key);
+}
+
+void bank_follow_target(struct bank *bank, uint64_t key)
+{
+	pthread_mutex_lock(&bank->lock);
+	const enum target_kind kind = bank->target ? bank->target->kind : TARGET_NONE;
+	if (kind == TARGET_CGROUP)
+		follow_cgroup(bank, key);
+	else if (kind == TARGET_PROCESS)
+		follow_process(bank, key);
 	pthread_mutex_unlock(&bank->lock);
 }
 

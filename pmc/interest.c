@@ -92,10 +92,11 @@ static void enqueue(struct interest *interest)
 void interests_raise(const char *name)
 {
 	const uint32_t wanted = name ? hash(name) : 0;
+	const size_t first = wanted % BUCKETS, end = name ? first + 1 : BUCKETS;
 	const struct name *each;
 
 	pthread_mutex_lock(&lock);
-	for (size_t i = wanted % BUCKETS; i <= (name ? wanted % BUCKETS : BUCKETS - 1); i++)
+	for (size_t i = first; i < end; i++)
 		LIST_FOREACH(each, &buckets[i], link)
 			if (!name || each->hash == wanted)
 				enqueue(each->interest);

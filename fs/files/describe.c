@@ -62,15 +62,18 @@ static void print_pmu(const struct pmu_listing *pmu, void *out)
 	text_printf(out, pmu->counters ? "%u\n" : "-\n", pmu->counters);
 }
 
-static void print_limits(struct text *out)
+void limits_print(struct text *out, const struct limit *limits, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		text_printf(out, "%s %ju\n", limits[i].key, (uintmax_t)limits[i].value);
+}
+
+static void print_daemon_limits(struct text *out)
 {
 	struct rlimit descriptors = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &descriptors);
-	const struct {
-		const char *key;
-		uint64_t value;
-	} limits[] = {
+	const struct limit limits[] = {
 		{ "max_slots", MAX_SLOTS },
 		{ "max_cpus", MAX_CPUS },
 		{ "max_banks", MAX_BANKS },
@@ -109,8 +112,7 @@ static void print_limits(struct text *out)
 		{ "max_symbol_name_bytes", MAX_SYMBOL_NAME },
 	};
 
-	for (size_t i = 0; i < ARRAY_LEN(limits); i++)
-		text_printf(out, "%s %ju\n", limits[i].key, (uintmax_t)limits[i].value);
+	limits_print(out, limits, ARRAY_LEN(limits));
 	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
 		text_printf(out, "quota_%s %ju\n", quotas[resource].name,
 			    (uintmax_t)quotas[resource].limit);
@@ -135,7 +137,7 @@ static int info_show(const struct view *view, struct text *out, struct error *er
 	text_add(out, "presets");
 	preset_list(out);
 	text_add(out, "\n");
-	print_limits(out);
+	print_daemon_limits(out);
 	return 0;
 }
 

@@ -1,10 +1,11 @@
 /* The files that only a GPU's bank has. */
 
-#include "fs/file.h"
+#include "fs/files/files.h"
 #include "gpu/clients.h"
 #include "gpu/lane.h"
 #include "gpu/oa/equation.h"
 #include "gpu/oa/table.h"
+#include "pmc/base/array.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,15 +48,11 @@ static void add_facts(struct text *out, const struct gpu_facts *facts)
 	add_fact(out, "presets", "default");
 }
 
-static const struct limit {
-	const char *key;
-	unsigned value;
-} card_limits[] = {
+static const struct limit card_limits[] = {
 	{ "max_read_wait_s", LANE_READ_LIMIT_S },
 	{ "max_setup_wait_s", LANE_SETUP_LIMIT_S },
 	{ "max_client_engines", MAX_CLIENT_ENGINES },
 	{ "max_nvml_processes", MAX_NVML_PROCESSES },
-	{ 0 },
 };
 
 static const struct limit oa_limits[] = {
@@ -65,14 +62,7 @@ static const struct limit oa_limits[] = {
 	{ "max_oa_equation_bytes", OA_MAX_EQUATION },
 	{ "max_oa_equation_depth", OA_MAX_DEPTH },
 	{ "max_oa_waiting_rows", OA_MAX_WAITING_ROWS },
-	{ 0 },
 };
-
-static void add_limits(struct text *out, const struct limit *limits)
-{
-	for (; limits->key; limits++)
-		text_printf(out, "%s %u\n", limits->key, limits->value);
-}
 
 static int info_show(const struct view *view, struct text *out, struct error *err)
 {
@@ -81,9 +71,9 @@ static int info_show(const struct view *view, struct text *out, struct error *er
 
 	(void)err;
 	add_facts(out, &facts);
-	add_limits(out, card_limits);
+	limits_print(out, card_limits, ARRAY_LEN(card_limits));
 	if (gpu_oa_unit(source))
-		add_limits(out, oa_limits);
+		limits_print(out, oa_limits, ARRAY_LEN(oa_limits));
 	return 0;
 }
 

@@ -122,7 +122,6 @@ static int tell_piece(struct context *context, struct piece piece, struct error 
 
 static int tell_sample(struct context *context, const struct entry *entry, struct error *err)
 {
-	struct reader *reader = &context->samples->reader;
 	const struct sample *sample = entry->sample;
 
 	context->tail = (struct perf_record_tail){ sample->pid, sample->tid, entry->time_ns,
@@ -131,10 +130,9 @@ static int tell_sample(struct context *context, const struct entry *entry, struc
 	if (sample->kernel_depth && !context->has_kernel && tell_kernel(context, err) < 0)
 		return -1;
 	for (unsigned i = sample->kernel_depth; i < sample->depth; i++) {
-		const struct frame frame = reader_frame(reader, entry, i);
-		const struct piece piece = replay_find(reader->replay, entry->space, frame.address);
+		const struct frame frame = reader_frame(&context->samples->reader, entry, i);
 
-		if (piece.mapping && tell_piece(context, piece, err) < 0)
+		if (frame.piece.mapping && tell_piece(context, frame.piece, err) < 0)
 			return -1;
 	}
 	return tell_comm(context, entry->comm, err);

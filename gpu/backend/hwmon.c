@@ -5,6 +5,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
 
 #include <limits.h>

@@ -1,8 +1,8 @@
 #include "gpu/oa/device.h"
 
-#include "gpu/formats.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/number.h"
 
 #include <string.h>
 

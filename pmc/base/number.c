@@ -1,5 +1,7 @@
 #include "pmc/base/number.h"
 
+#include "pmc/base/text.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -13,6 +15,13 @@ const char *number_scan(const char *string, int base, uint64_t *number)
 	errno = 0;
 	*number = strtoull(string, &end, base);
 	return errno || end == string ? NULL : end;
+}
+
+const char *number_scan_after(const char *text, const char *prefix, uint64_t *number)
+{
+	const char *digits = skip_prefix(text, prefix);
+
+	return digits ? number_scan(digits, 10, number) : NULL;
 }
 
 bool number_parse(const char *string, int base, uint64_t *number)

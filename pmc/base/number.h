@@ -7,3 +7,5 @@
 bool number_parse(const char *string, int base, uint64_t *number);
 /* The same for one that starts `string`. Returns what follows it, or NULL. */
 const char *number_scan(const char *string, int base, uint64_t *number);
+/* Parses the decimal number after a prefix, as in "temp2_input". Returns the rest, or NULL. */
+const char *number_scan_after(const char *text, const char *prefix, uint64_t *number);

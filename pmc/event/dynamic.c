@@ -61,8 +61,8 @@ static int note_if_orphan(char *line, void *context, struct error *err)
 	uint64_t number;
 
 	(void)err;
-	const char *digits = tracepoint ? skip_prefix(++tracepoint, PROBE_SYSTEM_PREFIX) : NULL;
-	const char *end = digits ? number_scan(digits, 10, &number) : NULL;
+	const char *end =
+		tracepoint ? number_scan_after(++tracepoint, PROBE_SYSTEM_PREFIX, &number) : NULL;
 	if (!end || *end != '/' || number == own_number)
 		return 0;
 	struct flock held = byte(number);

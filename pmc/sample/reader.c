@@ -145,8 +145,9 @@ struct frame reader_frame(struct reader *reader, const struct entry *entry, unsi
 	const uint64_t address = sample->frames[index] - is_return;
 
 	if (index < sample->kernel_depth)
-		return (struct frame){ sample->in_guest ? FRAME_GUEST : FRAME_KERNEL, address,
-				       NULL };
+		return (struct frame){ sample->in_guest ? FRAME_GUEST : FRAME_KERNEL,
+				       address,
+				       { 0 } };
 	return (struct frame){ FRAME_USER, address,
-			       replay_find(reader->replay, entry->space, address).mapping };
+			       replay_find(reader->replay, entry->space, address) };
 }

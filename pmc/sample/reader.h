@@ -23,8 +23,8 @@ struct frame {
 		FRAME_KERNEL,
 		FRAME_GUEST,
 	} kind;
-	uint64_t address;	       /* within the instruction, or the call, that was running */
-	const struct mapping *mapping; /* of a user's frame, if it is known */
+	uint64_t address;   /* within the instruction, or the call, that was running */
+	struct piece piece; /* of a user's frame */
 };
 
 struct reader {

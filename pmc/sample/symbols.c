@@ -101,7 +101,7 @@ static struct table *find_table(struct symbols *symbols, const struct program *p
 
 static const struct symbol *find_symbol(struct table *table, const struct frame *frame)
 {
-	const struct mapping *mapping = frame->mapping;
+	const struct mapping *mapping = frame->piece.mapping;
 	const struct binary *binary = &table->module.binary;
 
 	if (!mapping)
@@ -139,10 +139,10 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 {
 	if (frame->kind == FRAME_GUEST)
 		return keep_name(symbols, "[guest]", err);
-	if (frame->kind == FRAME_USER && !frame->mapping)
+	if (frame->kind == FRAME_USER && !frame->piece.mapping)
 		return keep_name(symbols, "[unknown]", err);
 
-	const struct program *program = frame->mapping ? frame->mapping->program : NULL;
+	const struct program *program = frame->piece.mapping ? frame->piece.mapping->program : NULL;
 	struct table *table = find_table(symbols, program, err);
 	if (!table)
 		return NULL;

@@ -40,7 +40,6 @@ static int print_recording(const char *directory, struct error *err)
 	struct bank *bank = bank_create("gpu0000", gpu_source(0), NULL, 1, err);
 	if (bank) {
 		result = print_stream(oa_file.stream, &(struct view){ .bank = bank }, err);
-		bank_retire(bank);
 		bank_destroy(bank);
 	}
 	gpus_finish();

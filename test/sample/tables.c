@@ -101,7 +101,9 @@ START_TEST(a_jit_map_that_lacked_a_name_is_read_again)
 {
 	const struct program program = { PROGRAM_JIT, .path = "//anon", .jit_pid = getpid(),
 					 .pin = -1 };
-	const struct frame frame = { FRAME_USER, 0x10, &(struct mapping){ .program = &program } };
+	const struct frame frame = { FRAME_USER,
+				     0x10,
+				     { .mapping = &(struct mapping){ .program = &program } } };
 	struct name_pool names = { 0 };
 	struct symbols symbols;
 	struct error err;
