@@ -303,7 +303,7 @@ For all other callers:
 |  max_line_bytes
 :  4096
 |  max_bank_name_bytes
-:  64
+:  255
 |  max_event_name_bytes
 :  512
 |  max_event_terms

@@ -88,7 +88,7 @@ static int check_name(const char *name, struct error *err)
 	uint64_t number;
 
 	if (strlen(name) > MAX_BANK_NAME)
-		return fail(err, E2BIG, "a bank's name is at most %d characters", MAX_BANK_NAME);
+		return fail(err, E2BIG, "a bank's name is at most %d bytes", MAX_BANK_NAME);
 	if (!*name || name[strspn(name, allowed)] || !strcmp(name, ".") || !strcmp(name, ".."))
 		return fail(err, EINVAL, "a bank's name is made of A-Z a-z 0-9 . _ @ -");
 	if (strcmp(name, clone_file.name) == 0 || (serial && number_parse(serial, 10, &number)))

@@ -12,7 +12,7 @@ struct node {
 enum {
 	NODE_INDEX_BITS = 10,
 	MAX_FILE_NAME = 32,
-	MAX_NODE_PATH = 128
+	MAX_NODE_PATH = sizeof(NURSERY "//") + MAX_BANK_NAME + MAX_FILE_NAME,
 };
 
 unsigned node_count(enum home_kind kind);

@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 enum {
-	MAX_BANK_NAME = 64,
+	MAX_BANK_NAME = 255,
 	SLOT_NAME_SIZE = sizeof("ctrNN"),
 };
 

@@ -23,15 +23,15 @@ setup() {
 	wait_for prints 0 perf_descriptors
 }
 
-@test "a bank's name is up to 64 letters, digits and . _ @ -" {
+@test "a bank's name is up to 255 letters, digits and . _ @ -" {
 	local name
-	for name in a 0 Az09._@- -x ... getty@tty1.service ctl ctr00 enable "$(repeated n 64)"; do
+	for name in a 0 Az09._@- -x ... getty@tty1.service ctl ctr00 enable "$(repeated n 255)"; do
 		mkdir "bank/$name"
 		echo "bank/$name/ctr01 set cs" >ctl
 		cell_is ctr01 "bank/$name/stat" slot "bank=bank/$name"
 		rmdir "bank/$name"
 	done
-	for name in 'a b' 'a;b' 'a#b' 'a,b' 'a"b' 'a*' $'a\nb' café "$(repeated n 65)"; do
+	for name in 'a b' 'a;b' 'a#b' 'a,b' 'a"b' 'a*' $'a\nb' café "$(repeated n 256)"; do
 		fails_with 'Invalid argument|too long' mkdir "bank/$name"
 		matches "$(tail -n 1 errors)" "bank's name"
 	done
