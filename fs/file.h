@@ -33,13 +33,16 @@ struct image {
 	/* The range lies within `size`. Any number of threads may read at once. */
 	void (*read)(const struct image *image, char *buffer, uint64_t offset, size_t length);
 	void (*destroy)(struct image *image);
+	uint64_t own_bytes;    /* memory that it has allocated */
+	uint64_t sample_bytes; /* stored samples that it keeps from being freed by a reset */
 };
 
 /* A file that is served from the page cache, so that it can be mapped. Calls hold no lock. */
 struct image_type {
 	/* Differs whenever the contents would, so that one image serves until then. */
 	uint64_t (*version)(const struct view *view);
-	struct image *(*render)(const struct view *view, struct error *err);
+	/* Fails with EDQUOT as soon as `own_bytes` would pass `max_bytes`. */
+	struct image *(*render)(const struct view *view, uint64_t max_bytes, struct error *err);
 };
 
 /* Decides the first mode: 0444, or 0600 with group read for counts under -o gid. */

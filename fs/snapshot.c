@@ -77,7 +77,7 @@ static fuse_ino_t take(struct node node, const struct view *view, struct error *
 	if (inode)
 		return inode;
 	struct snapshot *snapshot = allocate(sizeof(*snapshot), err);
-	struct image *image = snapshot ? type->render(view, err) : NULL;
+	struct image *image = snapshot ? type->render(view, UINT64_MAX, err) : NULL;
 	if (!image) {
 		free(snapshot);
 		return 0;

@@ -169,8 +169,9 @@ static void flame_destroy(struct image *image)
 	free(flame);
 }
 
-static struct image *flame_render(const struct view *view, struct error *err)
+static struct image *flame_render(const struct view *view, uint64_t max_bytes, struct error *err)
 {
+	(void)max_bytes;
 	struct calltree tree;
 	struct text svg = { 0 };
 	const int result = calltree_build(&tree, view, err);
@@ -187,7 +188,7 @@ static struct image *flame_render(const struct view *view, struct error *err)
 		(void)fail_memory(err);
 		return NULL;
 	}
-	*flame = (struct flame){ { svg.length, flame_read, flame_destroy }, svg };
+	*flame = (struct flame){ { svg.length, flame_read, .destroy = flame_destroy }, svg };
 	return &flame->image;
 }
 

@@ -258,12 +258,14 @@ static int lay_out(struct perf_data *data, struct samples *samples, struct error
 	header.data.size = measure.position - header.data.offset;
 	memcpy(data->front.data, &header, sizeof(header));
 	data->image = (struct image){ measure.position + data->back.length, perf_data_read,
-				      perf_data_destroy };
+				      .destroy = perf_data_destroy };
 	return 0;
 }
 
-static struct image *perf_data_render(const struct view *view, struct error *err)
+static struct image *perf_data_render(const struct view *view, uint64_t max_bytes,
+				      struct error *err)
 {
+	(void)max_bytes;
 	struct perf_data *data = allocate(sizeof(*data), err);
 	struct samples samples;
 

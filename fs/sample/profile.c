@@ -95,12 +95,14 @@ static int lay_out(struct profile *profile, struct error *err)
 		lines[profile->line_count++] = (struct line){ measure.position, call };
 		put_line(&measure, profile->tree.calls, call);
 	}
-	profile->image = (struct image){ measure.position, profile_read, profile_destroy };
+	profile->image =
+		(struct image){ measure.position, profile_read, .destroy = profile_destroy };
 	return 0;
 }
 
-static struct image *profile_render(const struct view *view, struct error *err)
+static struct image *profile_render(const struct view *view, uint64_t max_bytes, struct error *err)
 {
+	(void)max_bytes;
 	struct profile *profile = allocate(sizeof(*profile), err);
 
 	if (!profile)
