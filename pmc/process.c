@@ -69,9 +69,23 @@ bool process_has_exited(int pidfd)
 	return poll(&process, 1, 0) > 0;
 }
 
+int task_check_access(const struct task *task, int pidfd, const struct caller *caller,
+		      struct error *err)
+{
+	if (caller->privileged)
+		return 0;
+	errno = 0;
+	const bool belongs = thread_belongs_to(task->tid, caller->uid, caller->gid);
+	if (!belongs && is_shortage(errno))
+		return fail_shortage(err, errno);
+	if ((tgkill(task->pid, task->tid, 0) < 0 && errno != EPERM) || process_has_exited(pidfd))
+		return fail(err, ESRCH, "thread %d has exited", task->tid);
+	return belongs ? 0 : fail(err, EPERM, "thread %d is not yours", task->tid);
+}
+
 bool task_is_open_to(const struct task *task, int pidfd, const struct caller *caller)
 {
-	return caller->privileged || (thread_belongs_to(task->tid, caller->uid, caller->gid) &&
-				      (tgkill(task->pid, task->tid, 0) == 0 || errno == EPERM) &&
-				      !process_has_exited(pidfd));
+	struct error ignored;
+
+	return task_check_access(task, pidfd, caller, &ignored) == 0;
 }

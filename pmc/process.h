@@ -13,5 +13,11 @@ int process_find(pid_t number, const struct caller *caller, pid_t *pid, struct e
 /* Returns a pidfd, or -1 with errno set. */
 int process_pin(pid_t pid);
 bool process_has_exited(int pidfd);
-/* Whether the caller may measure the task, and it is still one of the pinned process. */
+/*
+ * Fails with EPERM unless the caller may measure the task, and with ESRCH unless that is still one
+ * of the pinned process. Any other code, such as a shortage, says nothing of the task.
+ */
+int task_check_access(const struct task *task, int pidfd, const struct caller *caller,
+		      struct error *err);
+/* The same, for where a failure to find out may count as a refusal. */
 bool task_is_open_to(const struct task *task, int pidfd, const struct caller *caller);

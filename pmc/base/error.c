@@ -4,22 +4,54 @@
 #include <stdio.h>
 #include <string.h>
 
+/* From the kernel's private range, which starts at 512. Some system calls return it all the same.
+ */
+enum {
+	ENOTSUPP = 524
+};
+
+/* FUSE drops a reply with a private errno, and its caller then waits beyond SIGKILL. */
+static int public_code(int code)
+{
+	if (code == ENOTSUPP)
+		return EOPNOTSUPP;
+	return code > 0 && strerrorname_np(code) ? code : EIO;
+}
+
 void error_set(struct error *err, int code, const char *format, ...)
 {
 	va_list args;
 
-	err->code = code;
+	err->code = public_code(code);
 	va_start(args, format);
 	vsnprintf(err->text, sizeof(err->text), format, args);
 	va_end(args);
 }
 
+void error_set_shortage(struct error *err, int code)
+{
+	static const char *const explanations[] = {
+		[ENOMEM] = "pmcfs is short of memory; remove some banks, or raise its memory limit",
+		[EMFILE] =
+			"pmcfs is short of descriptors; remove some banks or slots, or raise its "
+			"limit on open files (ulimit -n, LimitNOFILE=)",
+		[ENFILE] = "pmcfs is short of descriptors, as the whole machine is; remove some "
+			   "banks or slots, or raise the limit in fs.file-max",
+	};
+
+	error_set(err, code, "%s", explanations[is_shortage(code) ? code : ENOMEM]);
+}
+
 void error_set_errno(struct error *err, const char *format, ...)
 {
-	const int code = errno;
+	const int code = public_code(errno);
 	char what[sizeof(err->text)];
 	va_list args;
 
+	if (is_shortage(code)) {
+		error_set_shortage(err, code);
+		return;
+	}
 	va_start(args, format);
 	vsnprintf(what, sizeof(what), format, args);
 	va_end(args);

@@ -10,16 +10,20 @@ struct error {
 	char text[400];
 };
 
+/* A code that user space has no name for becomes EOPNOTSUPP if it is ENOTSUPP, or else EIO. */
 void error_set(struct error *err, int code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
-/* Takes the code from errno, and adds its text after the sentence. */
+/* For a code that is_shortage: says what the daemon lacks, and the remedy. */
+void error_set_shortage(struct error *err, int code);
+/* Takes the code from errno, and adds its text after the sentence. A shortage replaces both. */
 void error_set_errno(struct error *err, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* These yield -1, for "return fail(...)". As macros, the analyser can see that they do. */
 #define fail(...) (error_set(__VA_ARGS__), -1)
 #define fail_errno(...) (error_set_errno(__VA_ARGS__), -1)
-#define fail_memory(err) fail(err, ENOMEM, "out of memory")
+#define fail_shortage(err, code) (error_set_shortage(err, code), -1)
+#define fail_memory(err) fail_shortage(err, ENOMEM)
 
 /* Zeroed memory to free, or NULL with `err` set. */
 static inline void *allocate(size_t size, struct error *err)
