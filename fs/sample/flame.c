@@ -24,6 +24,7 @@ struct flame {
 struct drawing {
 	const struct calltree *tree;
 	struct text *out;
+	uint64_t max_length; /* drawing stops past this */
 	struct text scratch;
 	uint64_t least; /* the fewest samples that get a box */
 	unsigned rows;
@@ -52,14 +53,15 @@ static void add_escaped(struct drawing *drawing, const char *name)
 static size_t measure(struct drawing *drawing, uint32_t call, unsigned row)
 {
 	const struct call *calls = drawing->tree->calls;
-	size_t boxes = 1;
+	size_t boxes = calls[call].frame_count;
 
 	if (calls[call].total < drawing->least)
 		return 0;
-	if (drawing->rows <= row)
-		drawing->rows = row + 1;
+	row += calls[call].frame_count;
+	if (drawing->rows < row)
+		drawing->rows = row;
 	for (uint32_t child = calls[call].first_child; child; child = calls[child].next_sibling)
-		boxes += measure(drawing, child, row + 1);
+		boxes += measure(drawing, child, row);
 	return boxes;
 }
 
@@ -79,30 +81,43 @@ static void add_colour(struct text *out, const char *name, unsigned row)
 }
 
 /* Each box is an <svg> of its own, which clips its label at any width. */
-static void draw(struct drawing *drawing, uint32_t index, uint64_t start, unsigned row)
+static void draw_box(struct drawing *drawing, uint32_t index, const char *name, uint64_t start,
+		     unsigned row)
 {
 	const struct call *calls = drawing->tree->calls, *call = &calls[index];
 	const double percent = 100.0 / (double)calls[0].total;
 	struct text *out = drawing->out;
 
-	if (call->total < drawing->least)
-		return;
 	text_printf(out,
 		    "<svg class=\"box\" x=\"%.4f%%\" y=\"%u\" width=\"%.4f%%\" height=\"%d\" "
 		    "data-start=\"%" PRIu64 "\" data-samples=\"%" PRIu64 "\"><title>",
 		    (double)start * percent, (drawing->rows - 1 - row) * ROW_HEIGHT,
 		    (double)call->total * percent, ROW_HEIGHT, start, call->total);
-	add_escaped(drawing, call->name);
+	add_escaped(drawing, name);
 	text_printf(out,
 		    " (%" PRIu64
 		    " sample%s, %.2f%%)</title><rect width=\"100%%\" height=\"100%%\" fill=\"",
 		    call->total, call->total == 1 ? "" : "s", (double)call->total * percent);
-	add_colour(out, call->name, row);
+	if (index && index == drawing->tree->lost_call)
+		text_add(out, "#f08080");
+	else
+		add_colour(out, name, row);
 	text_add(out, "\"/><text x=\"4\" y=\"13\">");
-	add_escaped(drawing, call->name);
+	add_escaped(drawing, name);
 	text_add(out, "</text></svg>\n");
+}
+
+static void draw(struct drawing *drawing, uint32_t index, uint64_t start, unsigned row)
+{
+	const struct call *calls = drawing->tree->calls, *call = &calls[index];
+
+	if (call->total < drawing->least)
+		return;
+	for (unsigned i = 0; i < call->frame_count && drawing->out->length <= drawing->max_length;
+	     i++)
+		draw_box(drawing, index, calltree_name(drawing->tree, call, i), start, row++);
 	for (uint32_t child = call->first_child; child; child = calls[child].next_sibling) {
-		draw(drawing, child, start, row + 1);
+		draw(drawing, child, start, row);
 		start += calls[child].total;
 	}
 }
@@ -120,6 +135,8 @@ static void draw_header(struct drawing *drawing, const char *bank)
 	}
 	text_printf(out, "</text>\n<text id=\"totals\" x=\"1%%\" y=\"45\">%" PRIu64 " samples",
 		    totals->samples);
+	if (drawing->tree->periods_vary)
+		text_add(out, ", weighted by period");
 	if (totals->lost)
 		text_printf(out, "<tspan class=\"loss\">, %" PRIu64 " lost (%.1f%%)</tspan>",
 			    totals->lost,
@@ -131,10 +148,12 @@ static void draw_header(struct drawing *drawing, const char *bank)
 	text_add(out, "</text>\n");
 }
 
-static void draw_page(const struct calltree *tree, const char *bank, struct text *out)
+static void draw_page(const struct calltree *tree, const char *bank, uint64_t max_length,
+		      struct text *out)
 {
 	const uint64_t total = tree->calls[0].total;
-	struct drawing drawing = { tree, out, .least = total ? (total - 1) / FINEST_SHARE + 1 : 1 };
+	struct drawing drawing = { tree, out, max_length,
+				   .least = total ? (total - 1) / FINEST_SHARE + 1 : 1 };
 
 	while (measure(&drawing, 0, 0) > MAX_BOXES) {
 		drawing.least *= 2;
@@ -171,24 +190,26 @@ static void flame_destroy(struct image *image)
 
 static struct image *flame_render(const struct view *view, uint64_t max_bytes, struct error *err)
 {
-	(void)max_bytes;
 	struct calltree tree;
 	struct text svg = { 0 };
-	const int result = calltree_build(&tree, view, err);
+	int result = calltree_build(&tree, view, max_bytes, err);
+	const uint64_t other_bytes = calltree_bytes(&tree) + sizeof(struct flame);
 
+	if (result == 0 && other_bytes <= max_bytes)
+		draw_page(&tree, bank_name(view->bank), max_bytes - other_bytes, &svg);
 	if (result == 0)
-		draw_page(&tree, bank_name(view->bank), &svg);
+		result = svg.failed ? fail_memory(err)
+				    : check_bytes(other_bytes + svg.length, max_bytes, err);
 	calltree_free(&tree);
-	if (result < 0)
-		return NULL;
 
-	struct flame *flame = svg.failed ? NULL : malloc(sizeof(*flame));
+	struct flame *flame = result == 0 ? allocate(sizeof(*flame), err) : NULL;
 	if (!flame) {
 		text_free(&svg);
-		(void)fail_memory(err);
 		return NULL;
 	}
-	*flame = (struct flame){ { svg.length, flame_read, .destroy = flame_destroy }, svg };
+	flame->image = (struct image){ svg.length, flame_read, flame_destroy,
+				       .own_bytes = sizeof(*flame) + svg.length };
+	flame->svg = svg;
 	return &flame->image;
 }
 

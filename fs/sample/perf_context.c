@@ -147,7 +147,20 @@ static void tell_loss(struct context *context, const struct entry *entry)
 		   &entry->lost, sizeof(entry->lost), NULL);
 }
 
-int perf_context_write(struct samples *samples, struct text *out, struct error *err)
+static int tell_entry(struct context *context, const struct entry *entry, uint64_t max_bytes,
+		      struct error *err)
+{
+	if (entry->lost)
+		tell_loss(context, entry);
+	else if (tell_sample(context, entry, err) < 0)
+		return -1;
+	return check_bytes(context->out->length + pairmap_bytes(&context->comms) +
+				   pairmap_bytes(&context->mappings),
+			   max_bytes, err);
+}
+
+int perf_context_write(struct samples *samples, struct text *out, uint64_t max_bytes,
+		       struct error *err)
 {
 	struct context context = { samples, out, .comms = PAIRMAP_OF(struct told),
 				   .mappings = PAIRMAP_OF(struct told) };
@@ -155,10 +168,7 @@ int perf_context_write(struct samples *samples, struct text *out, struct error *
 	int result = 0;
 
 	while (result >= 0 && (result = reader_next(&samples->reader, NEVER, &entry, err)) > 0)
-		if (entry.lost)
-			tell_loss(&context, &entry);
-		else
-			result = tell_sample(&context, &entry, err);
+		result = tell_entry(&context, &entry, max_bytes, err);
 	pairmap_clear(&context.comms);
 	pairmap_clear(&context.mappings);
 	return result < 0 ? -1 : 0;

@@ -230,7 +230,8 @@ static int lay_out_span(struct perf_data *data, const struct span *span, struct 
 	return 0;
 }
 
-static int lay_out(struct perf_data *data, struct samples *samples, struct error *err)
+static int lay_out(struct perf_data *data, struct samples *samples, uint64_t max_bytes,
+		   struct error *err)
 {
 	/* perf takes a file without records for a recording that was cut short. */
 	static const struct perf_event_header new_round = { PERF_RECORD_FINISHED_ROUND, 0,
@@ -239,7 +240,7 @@ static int lay_out(struct perf_data *data, struct samples *samples, struct error
 	survey(data, &samples->recording);
 	struct perf_file_header header = write_attrs(data);
 	text_append(&data->front, &new_round, sizeof(new_round));
-	if (perf_context_write(samples, &data->front, err) < 0)
+	if (perf_context_write(samples, &data->front, max_bytes, err) < 0)
 		return -1;
 	data->recording = samples->recording;
 	samples->recording = (struct recording){ 0 };
@@ -248,24 +249,30 @@ static int lay_out(struct perf_data *data, struct samples *samples, struct error
 	data->recording.history = NULL;
 
 	struct window measure = { .position = data->front.length };
-	for (size_t i = 0; i < data->recording.span_count; i++)
-		if (data->recording.spans[i].samples &&
-		    lay_out_span(data, &data->recording.spans[i], &measure, err) < 0)
+	uint64_t own_bytes = sizeof(*data) + data->front.length, sample_bytes = 0;
+	for (size_t i = 0; i < data->recording.span_count; i++) {
+		struct span *span = &data->recording.spans[i];
+
+		if (!span_detach(span, &sample_bytes, &own_bytes))
+			return fail_memory(err);
+		if (check_bytes(own_bytes, max_bytes, err) < 0 ||
+		    (span->samples && lay_out_span(data, span, &measure, err) < 0))
 			return -1;
+	}
 	write_event_names(data, measure.position);
 	if (data->front.failed || data->back.failed)
 		return fail_memory(err);
 	header.data.size = measure.position - header.data.offset;
 	memcpy(data->front.data, &header, sizeof(header));
+	own_bytes += data->stretch_count * sizeof(*data->stretches) + data->back.length;
 	data->image = (struct image){ measure.position + data->back.length, perf_data_read,
-				      .destroy = perf_data_destroy };
-	return 0;
+				      perf_data_destroy, own_bytes, sample_bytes };
+	return check_bytes(own_bytes, max_bytes, err);
 }
 
 static struct image *perf_data_render(const struct view *view, uint64_t max_bytes,
 				      struct error *err)
 {
-	(void)max_bytes;
 	struct perf_data *data = allocate(sizeof(*data), err);
 	struct samples samples;
 
@@ -273,8 +280,8 @@ static struct image *perf_data_render(const struct view *view, uint64_t max_byte
 		return NULL;
 	data->privileged = view->caller.privileged;
 	samples_init(&samples, view, NULL);
-	const bool made =
-		samples_load(&samples, view, err) == 0 && lay_out(data, &samples, err) == 0;
+	const bool made = samples_load(&samples, view, err) == 0 &&
+			  lay_out(data, &samples, max_bytes, err) == 0;
 	samples_free(&samples);
 	if (made)
 		return &data->image;

@@ -3,6 +3,7 @@
 /* What the files of samples have in common. */
 
 #include "fs/file.h"
+#include "pmc/quota.h"
 #include "pmc/sample/symbols.h"
 
 /* Goes through a bank's samples for one caller. It must not move once it is set up. */
@@ -18,3 +19,9 @@ int samples_load(struct samples *samples, const struct view *view, struct error 
 void samples_free(struct samples *samples);
 
 uint64_t samples_version(const struct view *view);
+
+/* For an image, as it grows. */
+static inline int check_bytes(uint64_t bytes, uint64_t max_bytes, struct error *err)
+{
+	return bytes > max_bytes ? quota_refuse(RESOURCE_SNAPSHOT_BYTES, err) : 0;
+}

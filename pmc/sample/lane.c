@@ -1,5 +1,7 @@
 #include "pmc/sample/lane.h"
 
+#include "pmc/base/clock.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,10 +12,31 @@ enum {
 };
 
 struct chunk {
-	struct chunk *next;
+	atomic_uint references; /* from the chunks after it, or the lane that it ends */
+	struct chunk *previous, *next;
 	size_t used; /* set with `next` */
 	_Alignas(struct sample) char data[];
 };
+
+static uint64_t read_clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+/* The coarse clocks move together, at each tick. */
+uint64_t clock_wall_offset_ns(void)
+{
+	uint64_t now_ns, wall_ns;
+
+	do {
+		now_ns = read_clock_ns(CLOCK_MONOTONIC_COARSE);
+		wall_ns = read_clock_ns(CLOCK_REALTIME_COARSE);
+	} while (now_ns != read_clock_ns(CLOCK_MONOTONIC_COARSE));
+	return wall_ns - now_ns;
+}
 
 struct lane *lane_create(const struct origin *origin, int cpu)
 {
@@ -21,7 +44,9 @@ struct lane *lane_create(const struct origin *origin, int cpu)
 	struct lane *lane = malloc(sizeof(*lane));
 
 	if (lane)
-		*lane = (struct lane){ 1, ++serial, *origin, cpu, .now.lane = lane };
+		*lane = (struct lane){
+			1, ++serial, *origin, cpu, clock_wall_offset_ns(), .now.lane = lane
+		};
 	return lane;
 }
 
@@ -29,19 +54,32 @@ void lane_unref(struct lane *lane)
 {
 	if (--lane->references)
 		return;
-	for (struct chunk *chunk = lane->first, *next; chunk; chunk = next) {
-		next = chunk->next;
+	for (struct chunk *chunk = lane->last, *previous; chunk && !--chunk->references;
+	     chunk = previous) {
+		previous = chunk->previous;
 		munmap(chunk, CHUNK_BYTES);
 	}
 	free(lane);
 }
 
-static bool add_chunk(struct lane *lane)
+/* Takes over a reference to `previous`. */
+static struct chunk *chunk_create(struct chunk *previous)
 {
 	struct chunk *chunk =
 		mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (chunk == MAP_FAILED)
+		return NULL;
+	chunk->references = 1;
+	chunk->previous = previous;
+	return chunk;
+}
+
+static bool add_chunk(struct lane *lane)
+{
+	struct chunk *chunk = chunk_create(lane->last);
+
+	if (!chunk)
 		return false;
 	if (lane->last) {
 		lane->last->used = lane->now.end.offset;
@@ -116,6 +154,37 @@ struct span lane_span(struct lane *lane)
 	return lane->now;
 }
 
+bool span_detach(struct span *span, uint64_t *shared_bytes, uint64_t *copied_bytes)
+{
+	struct lane *lane = lane_create(&span->lane->origin, span->lane->cpu);
+	const struct chunk *end = span->end.chunk;
+
+	if (!lane || (end && !(lane->last = chunk_create(end->previous)))) {
+		free(lane);
+		return false;
+	}
+	if (end) {
+		memcpy(lane->last->data, end->data, span->end.offset);
+		lane->first = end->previous ? span->lane->first : lane->last;
+		if (end->previous)
+			end->previous->references++;
+		for (const struct chunk *chunk = end->previous; chunk; chunk = chunk->previous)
+			*shared_bytes += CHUNK_BYTES;
+	}
+	*copied_bytes += sizeof(*lane) + span->end.offset;
+	lane->wall_offset_ns = span->lane->wall_offset_ns;
+	lane_unref(span->lane);
+	span->lane = lane;
+	span->end.chunk = lane->last;
+	return true;
+}
+
+/* The chunk at the end of a detached span is a copy, to which no `next` leads. */
+static const struct chunk *chunk_after(const struct span *span, const struct chunk *chunk)
+{
+	return chunk == span->end.chunk->previous ? span->end.chunk : chunk->next;
+}
+
 const struct sample *span_next(const struct span *span, struct place *place)
 {
 	if (!span->end.chunk)
@@ -123,7 +192,7 @@ const struct sample *span_next(const struct span *span, struct place *place)
 	if (!place->chunk)
 		place->chunk = span->lane->first;
 	if (place->chunk != span->end.chunk && place->offset == place->chunk->used)
-		*place = (struct place){ place->chunk->next, 0 };
+		*place = (struct place){ chunk_after(span, place->chunk), 0 };
 	if (place->chunk == span->end.chunk && place->offset == span->end.offset)
 		return NULL;
 

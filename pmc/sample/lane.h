@@ -47,6 +47,7 @@ struct lane {
 	uint64_t serial; /* never used again */
 	struct origin origin;
 	int cpu;
+	uint64_t wall_offset_ns; /* clock_wall_offset_ns() when it began */
 	struct chunk *first;
 	/* The rest is the writer's alone. */
 	struct chunk *last;
@@ -54,6 +55,9 @@ struct lane {
 	uint64_t bytes, last_ns;
 	uint64_t marked_lost; /* what the latest loss record says */
 };
+
+/* CLOCK_REALTIME less CLOCK_MONOTONIC, exactly. */
+uint64_t clock_wall_offset_ns(void);
 
 struct lane *lane_create(const struct origin *origin, int cpu);
 void lane_unref(struct lane *lane);
@@ -63,8 +67,21 @@ void lane_lose(struct lane *lane, uint64_t count, uint64_t time_ns);
 
 /* Holds a reference to the lane. */
 struct span lane_span(struct lane *lane);
+/*
+ * A span keeps its whole lane from being freed, with all that is added later. This gives it a lane
+ * of its own, which shares the full chunks and copies the rest, and adds their sizes to the two
+ * sums. False means no memory.
+ */
+bool span_detach(struct span *span, uint64_t *shared_bytes, uint64_t *copied_bytes);
 /* The record at `place`, which moves past it, or NULL at the end. */
 const struct sample *span_next(const struct span *span, struct place *place);
+
+/* A return address can lie past the end of the function that made the call, so this is before it.
+ */
+static inline uint64_t sample_address(const struct sample *sample, unsigned index)
+{
+	return sample->frames[index] - (index != 0 && index != sample->kernel_depth);
+}
 
 static inline size_t sample_size(unsigned depth)
 {

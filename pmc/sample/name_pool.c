@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+	OVERHEAD_BYTES = 48 /* tsearch's node, and malloc's headers */
+};
+
 static int compare(const void *a, const void *b)
 {
 	return strcmp(a, b);
@@ -16,8 +20,10 @@ const char *name_pool_add(struct name_pool *names, const char *name)
 		return *found;
 
 	char *copy = strdup(name);
-	if (copy && tsearch(copy, &names->tree, compare))
+	if (copy && tsearch(copy, &names->tree, compare)) {
+		names->bytes += strlen(copy) + OVERHEAD_BYTES;
 		return copy;
+	}
 	free(copy);
 	return NULL;
 }
@@ -25,5 +31,5 @@ const char *name_pool_add(struct name_pool *names, const char *name)
 void name_pool_free(struct name_pool *names)
 {
 	tdestroy(names->tree, free);
-	names->tree = NULL;
+	*names = (struct name_pool){ 0 };
 }

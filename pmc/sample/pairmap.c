@@ -80,6 +80,11 @@ void *pairmap_next(const struct pairmap *map, size_t *position)
 	return NULL;
 }
 
+uint64_t pairmap_bytes(const struct pairmap *map)
+{
+	return map->capacity * entry_words(map) * sizeof(uint64_t);
+}
+
 void pairmap_clear(struct pairmap *map)
 {
 	free(map->entries);

@@ -140,9 +140,7 @@ int reader_next(struct reader *reader, uint64_t until_ns, struct entry *entry, s
 struct frame reader_frame(struct reader *reader, const struct entry *entry, unsigned index)
 {
 	const struct sample *sample = entry->sample;
-	/* A return address can lie past the end of the function that made the call. */
-	const bool is_return = index != 0 && index != sample->kernel_depth;
-	const uint64_t address = sample->frames[index] - is_return;
+	const uint64_t address = sample_address(sample, index);
 
 	if (index < sample->kernel_depth)
 		return (struct frame){ sample->in_guest ? FRAME_GUEST : FRAME_KERNEL,

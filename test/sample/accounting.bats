@@ -24,9 +24,11 @@ load sampling
 	enter_bank
 	record 'buffer 4K' taskset -c 0 "$SUBJECT" split 25000
 	accounts_for 100000
-	equal "$(cat profile)" "subject;heavy $((4096 / 32))"
+	equal "$(cat profile)" "subject;heavy $((4096 / 32))"$'\n[lost] 99872'
 	equal "$(tail -n 1 trace | cut -d ' ' -f 2-)" '0 - - ctr00 - - lost 99872'
 	matches "$(cat flame.svg)" ', 99872 lost'
+	matches "$(cat flame.svg)" '>all \(100000 samples, 100.00%\)<'
+	matches "$(cat flame.svg)" 'data-start="128" data-samples="99872"><title>\[lost\] \('
 }
 
 # Some kernels drop a few of a fast clock's samples, and say so only when asked.

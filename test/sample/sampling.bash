@@ -86,7 +86,8 @@ traced() {
 accounts_for() {
 	local samples lost count
 	read -r samples lost count <<<"$(totals count)"
-	equal "$count" "$1" && equal $((samples + lost)) "$1" && weighs . "$samples" &&
+	equal "$count" "$1" && equal $((samples + lost)) "$1" && weighs . "$1" &&
+		weighs '^\[lost\]$' "$lost" &&
 		equal "$(traced trace)" "$samples $lost"
 }
 
