@@ -14,6 +14,7 @@ struct context {
 	struct pairmap comms;	      /* what perf has been told, by process and thread */
 	struct pairmap mappings;      /* likewise, by process and start */
 	bool has_kernel;
+	uint64_t lost; /* told so far */
 };
 
 struct told {
@@ -140,6 +141,7 @@ static int tell_sample(struct context *context, const struct entry *entry, struc
 
 static void tell_loss(struct context *context, const struct entry *entry)
 {
+	context->lost += entry->lost;
 	context->tail =
 		(struct perf_record_tail){ -1, -1, entry->time_ns, (uint32_t)entry->lane->cpu,
 					   .id = perf_id_of(entry->lane->origin.slot) };
@@ -164,11 +166,17 @@ int perf_context_write(struct samples *samples, struct text *out, uint64_t max_b
 {
 	struct context context = { samples, out, .comms = PAIRMAP_OF(struct told),
 				   .mappings = PAIRMAP_OF(struct told) };
+	const struct recording *recording = &samples->recording;
 	struct entry entry;
 	int result = 0;
 
 	while (result >= 0 && (result = reader_next(&samples->reader, NEVER, &entry, err)) > 0)
 		result = tell_entry(&context, &entry, max_bytes, err);
+	/* Samples for which there was no memory to make a lane are in the totals alone. */
+	if (result == 0 && context.lost < recording->totals.lost && recording->span_count)
+		tell_loss(&context,
+			  &(struct entry){ recording->spans[0].lane, context.tail.time_ns,
+					   .lost = recording->totals.lost - context.lost });
 	pairmap_clear(&context.comms);
 	pairmap_clear(&context.mappings);
 	return result < 0 ? -1 : 0;

@@ -1,14 +1,15 @@
 /*
  * `perf.data`: a header, the records that give samples their context, the samples, and the
- * events' names. The samples are translated from the store as they are read. perf sorts by time.
+ * feature sections. The samples are translated from the store as they are read. perf sorts by time.
  */
 
 #include "fs/sample/perf_context.h"
-#include "fs/sample/perf_format.h"
+#include "fs/sample/perf_features.h"
 #include "fs/sample/window.h"
 #include "pmc/base/array.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
 	STRETCH_BYTES = 32 << 10
@@ -27,7 +28,8 @@ struct perf_data {
 	bool privileged, has_stacks;
 	const struct origin *origins[MAX_SLOTS];
 	uint32_t origin_count;
-	struct text front, back; /* what comes before and after the samples */
+	uint64_t first_ns, last_ns; /* 0 without samples */
+	struct text front, back;    /* what comes before and after the samples */
 	struct stretch *stretches;
 	size_t stretch_count;
 };
@@ -167,8 +169,7 @@ static struct perf_event_attr public_attr(const struct perf_data *data, const st
 static struct perf_file_header write_attrs(struct perf_data *data)
 {
 	struct perf_file_header header = { PERF_FILE_MAGIC, sizeof(header),
-					   sizeof(struct perf_file_attr),
-					   .features = { 1 << PERF_FEATURE_EVENT_DESC } };
+					   sizeof(struct perf_file_attr), .features = { 0 } };
 
 	text_append(&data->front, &header, sizeof(header));
 	for (size_t i = 0; i < data->origin_count; i++)
@@ -188,25 +189,49 @@ static struct perf_file_header write_attrs(struct perf_data *data)
 	return header;
 }
 
-static void write_event_names(struct perf_data *data, uint64_t offset)
+static void describe_events(const struct perf_data *data, struct text *out)
 {
-	struct perf_section section = { offset + sizeof(section), 0 };
-	struct text *out = &data->back;
-
-	text_append(out, &section, sizeof(section));
 	text_append(out, (uint32_t[]){ data->origin_count, sizeof(struct perf_event_attr) }, 8);
 	for (size_t i = 0; i < data->origin_count; i++) {
 		const struct origin *origin = data->origins[i];
 		const struct perf_event_attr attr = public_attr(data, origin);
 
 		text_append(out, &attr, sizeof(attr));
-		text_append(out, (uint32_t[]){ 1, (uint32_t)perf_string_size(origin->event) }, 8);
-		perf_add_string(out, origin->event);
+		text_append(out, &(uint32_t){ 1 }, sizeof(uint32_t));
+		perf_add_counted_string(out, origin->event);
 		text_append(out, &(uint64_t){ perf_id_of(origin->slot) }, sizeof(uint64_t));
 	}
-	section.size = out->length - sizeof(section);
-	if (!out->failed)
-		memcpy(out->data, &section, sizeof(section));
+}
+
+static int write_features(struct perf_data *data, struct perf_file_header *header, const char *bank,
+			  struct error *err)
+{
+	const struct recording *recording = &data->recording;
+	struct text events = { 0 };
+	struct perf_facts facts = { bank,
+				    data->privileged,
+				    &events,
+				    data->first_ns,
+				    data->last_ns,
+				    .wall_offset_ns =
+					    recording->span_count
+						    ? recording->spans[0].lane->wall_offset_ns
+						    : clock_wall_offset_ns() };
+
+	for (size_t i = 0; i < recording->span_count; i++)
+		facts.last_cpu = MAX(facts.last_cpu, recording->spans[i].lane->cpu);
+	describe_events(data, &events);
+	const int result = perf_features_write(&data->back, header, &facts, err);
+	text_free(&events);
+	return result;
+}
+
+static void note_time(struct perf_data *data, const struct sample *sample)
+{
+	if (sample->is_loss)
+		return;
+	data->first_ns = data->first_ns ? MIN(data->first_ns, sample->time_ns) : sample->time_ns;
+	data->last_ns = MAX(data->last_ns, sample->time_ns);
 }
 
 static int lay_out_span(struct perf_data *data, const struct span *span, struct window *measure,
@@ -224,14 +249,16 @@ static int lay_out_span(struct perf_data *data, const struct span *span, struct 
 		data->stretches = stretches;
 		stretches[data->stretch_count++] =
 			(struct stretch){ measure->position, span, place };
-		while (measure->position < end && (sample = span_next(span, &place)))
+		while (measure->position < end && (sample = span_next(span, &place))) {
+			note_time(data, sample);
 			put_sample(data, span->lane, sample, measure);
+		}
 	}
 	return 0;
 }
 
-static int lay_out(struct perf_data *data, struct samples *samples, uint64_t max_bytes,
-		   struct error *err)
+static int lay_out(struct perf_data *data, struct samples *samples, const char *bank,
+		   uint64_t max_bytes, struct error *err)
 {
 	/* perf takes a file without records for a recording that was cut short. */
 	static const struct perf_event_header new_round = { PERF_RECORD_FINISHED_ROUND, 0,
@@ -259,10 +286,11 @@ static int lay_out(struct perf_data *data, struct samples *samples, uint64_t max
 		    (span->samples && lay_out_span(data, span, &measure, err) < 0))
 			return -1;
 	}
-	write_event_names(data, measure.position);
-	if (data->front.failed || data->back.failed)
+	if (data->front.failed)
 		return fail_memory(err);
 	header.data.size = measure.position - header.data.offset;
+	if (write_features(data, &header, bank, err) < 0)
+		return -1;
 	memcpy(data->front.data, &header, sizeof(header));
 	own_bytes += data->stretch_count * sizeof(*data->stretches) + data->back.length;
 	data->image = (struct image){ measure.position + data->back.length, perf_data_read,
@@ -281,7 +309,7 @@ static struct image *perf_data_render(const struct view *view, uint64_t max_byte
 	data->privileged = view->caller.privileged;
 	samples_init(&samples, view, NULL);
 	const bool made = samples_load(&samples, view, err) == 0 &&
-			  lay_out(data, &samples, max_bytes, err) == 0;
+			  lay_out(data, &samples, bank_name(view->bank), max_bytes, err) == 0;
 	samples_free(&samples);
 	if (made)
 		return &data->image;
