@@ -54,18 +54,24 @@ removes nothing.
 	its own pace.
 
 ```
-time cpu pid tid slot address comm symbol
-2921.488821529 1 2710 2712 ctr00 0x55d0c1a3f1a9 nginx parse_header
-2921.488830112 1 - - ctr00 - - lost 1204
+time cpu pid tid slot address comm period symbol
+2921.488821529 1 2710 2712 ctr00 0x55d0c1a3f1a9 nginx 10101010 parse_header
+2921.488830112 1 - - ctr00 - - - lost 1204
 ```
 
-	*time* is in seconds of CLOCK_MONOTONIC. A row without a *pid* stands where
-	samples were lost, and says how many.
+	*time* is in seconds of CLOCK_MONOTONIC, and *period* is how many events the
+	sample stands for. A row without a *pid* stands where samples were lost, and
+	says how many.
 
 *profile*
-	Folded stacks: *comm;outer;inner* and a number of samples, one stack a
-	line. If several slots have samples, a frame such as *[ctr01 page-faults]*
-	follows the name, so that different events do not add up.
+	Folded stacks: *comm;outer;inner* and a weight, one stack a line. If several
+	slots have samples, a frame such as *[ctr01 page-faults]* follows the name, so
+	that different events do not add up.
+
+	A sample weighs as much as its period, as in *perf report*. Each slot's
+	weights are scaled to whole numbers that add up to its *samples*, so with one
+	period they are numbers of samples. A stack whose weight rounds to 0 has no
+	line. If any samples were lost, the last line is *[lost]* and their number.
 
 *flame.svg*
 	The same as a flame graph, for a browser. Click a box to zoom, and the bottom
@@ -75,8 +81,8 @@ time cpu pid tid slot address comm symbol
 *perf.data*
 	For *perf report -i* and *perf script -i*, straight from the mount or from a
 	copy. perf finds symbols by itself; give it *--symfs* for a container that
-	has gone. Its percentages weigh samples by their periods, so under *freq*
-	compare its *-n* column with *profile*.
+	has gone. The header has what *--header*, *-C*, *--time* and *-F tod* need, but
+	no topology. It has the host's name only for root and the host owner.
 
 The last three are snapshots. An open one does not change, even on *reset*.
 
@@ -95,7 +101,11 @@ In names, control characters and bytes that are not UTF-8 are written as
 
 *throttled*
 	How often the kernel paused sampling for going too fast. It does not say how
-	many samples that cost.
+	many samples that cost. A slot that the kernel throttled has the doubt
+	*throttled* (*pmcfs*(5)) where its count is short.
+
+*report* says how much of the count the samples stand for, with the remedy when
+that is low.
 
 At *period 1*, once a slot is disabled, *samples* plus *lost* equals its count,
 for tracepoints and for software events other than the two clocks. An event that
@@ -127,9 +137,15 @@ Names are looked up when a file is read, in:
   Each line is a start and a size in hex, then a name. The file must belong to
   the process's user, the reader or root.
 
-A frame without a name shows where it was: *[libc.so.6]*, *[anon]*, *[vdso]*,
-*[kernel]*, *[guest]* or *[unknown]*. A file that has been rewritten or replaced
-since it was mapped lends no names.
+A function without a name is shown by its file and the address at which the file's
+.eh_frame says that it starts: *[liblzma.so.5.4.1+0x15ae0]*. *objdump*(1) and
+*addr2line*(1) take that address. Any other frame without a name shows where it
+was: *[libc.so.6]*, *[anon]*, *[vdso]*, *[kernel]*, *[guest]* or *[unknown]*.
+
+A file that has been rewritten or replaced since it was mapped lends no names. One
+that fails to be read, or does not answer in 5 s, lends none until it can be read:
+the next open of a snapshot tries again, and a live *trace* does so each second.
+If the daemon is short of memory or descriptors, the read fails.
 
 So that names outlive their processes, the daemon holds open the programs of a
 *pid* target, those in other mount namespaces and those already deleted.
@@ -182,7 +198,12 @@ Besides:
 - Samples do not carry a tracepoint's fields. Use *filter* to select by them.
 - If the daemon is in a PID namespace, processes outside it have the *pid* 0, pass
   for *swapper* and have no symbols of their own.
-- In *perf.data*, kernel modules have no names, and a period is at most 2^42-1.
+- A longer period than 2^42-1 is shown and weighed as that.
+- In *perf.data*, kernel modules have no names.
+- A snapshot that would pass its reader's quota fails with EDQUOT. A *profile*
+  takes 4 bytes for each different frame, and about 100 for each different stack.
+- An open *trace* keeps its symbols until it has not been read for 2 s. It keeps
+  none while its user's other traces hold as many as one reader may, and is slower.
 - Each sampling slot locks from 384K to 640K for each CPU, for the kernel to write to.
   One that root gives a *period* takes up to 16M over all CPUs, if that is more.
 - The daemon reads /proc/PID/maps of the processes that a bank may sample. While one

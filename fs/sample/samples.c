@@ -31,11 +31,18 @@ void samples_free(struct samples *samples)
 	recording_free(&samples->recording);
 }
 
+/* An image that lacks names for a reason that may pass is out of date as soon as it is made. */
 uint64_t samples_version(const struct view *view)
 {
 	struct recorder *recorder = bank_recorder(view->bank);
-	const uint64_t version = recorder_version(recorder);
+	uint64_t version = recorder_version(recorder);
+	struct recording recording;
+	struct error ignored; /* without memory, the last image serves once more */
 
+	if (recorder_snapshot(recorder, &recording, &ignored) == 0 && recording.history &&
+	    recording.history->incomplete_loads)
+		version = hash_pair(version, recording.history->incomplete_loads);
+	recording_free(&recording);
 	recorder_unref(recorder);
 	return version;
 }

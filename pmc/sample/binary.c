@@ -1,7 +1,9 @@
 #include "pmc/sample/binary.h"
 
+#include "pmc/sample/eh_frame.h"
 #include "pmc/sample/limits.h"
 
+#include <errno.h>
 #include <gelf.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -14,6 +16,7 @@ enum {
 	MAX_SMALL_SECTION = 4 << 10,
 	MAX_SMALL_SECTIONS = 16, /* of each kind */
 	MAX_SECTION_NAMES = 1 << 20,
+	RANK_SIZED = 1 << 14,
 };
 
 /*
@@ -25,12 +28,17 @@ struct elf_file {
 	char *image;
 	size_t size;
 	Elf *elf;
+	struct symtab *table; /* which is told of failures */
 };
 
 static bool fetch(const struct elf_file *file, uint64_t offset, uint64_t length)
 {
-	return offset <= file->size && length <= file->size - offset &&
-	       pread(file->fd, file->image + offset, length, (off_t)offset) == (ssize_t)length;
+	if (offset > file->size || length > file->size - offset)
+		return false;
+
+	const ssize_t got = pread(file->fd, file->image + offset, length, (off_t)offset);
+	file->table->unread |= got < 0;
+	return got == (ssize_t)length;
 }
 
 /* Extended numbering is refused: libelf would allocate for as many sections as the file claims. */
@@ -67,7 +75,9 @@ static Elf_Data *fetch_section(const struct elf_file *file, Elf_Scn *section, si
 	if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS || !header.sh_size ||
 	    header.sh_size > max_bytes || !fetch(file, header.sh_offset, header.sh_size))
 		return NULL;
+	errno = 0;
 	Elf_Data *data = elf_getdata(section, NULL);
+	file->table->failed |= !data && errno == ENOMEM;
 	return data && data->d_buf && data->d_size <= max_bytes ? data : NULL;
 }
 
@@ -126,7 +136,7 @@ static uint32_t rank(const GElf_Sym *symbol, const char *name)
 
 	while (underscores < 15 && name[underscores] == '_')
 		underscores++;
-	return (symbol->st_size ? 1U << 14 : 0) |
+	return (symbol->st_size ? RANK_SIZED : 0) |
 	       (GELF_ST_BIND(symbol->st_info) != STB_WEAK ? 1U << 13 : 0) |
 	       (GELF_ST_BIND(symbol->st_info) == STB_GLOBAL ? 1U << 12 : 0) |
 	       (15 - underscores) << 8 | length;
@@ -158,7 +168,7 @@ static void read_symbols(struct symtab *table, const struct elf_file *file, Elf_
 	if (!names)
 		return;
 	table->names = malloc(names->d_size + 1);
-	table->failed = !table->names;
+	table->failed |= !table->names;
 	if (table->failed)
 		return;
 	table->names_size = names->d_size;
@@ -176,9 +186,40 @@ static void read_symbols(struct symtab *table, const struct elf_file *file, Elf_
 	symtab_sort(table);
 }
 
+/*
+ * Adds the functions that only the unwind tables know of, which is most of a stripped file's. One
+ * also ends a symbol without a size, which would otherwise run on over it.
+ */
+static void read_unnamed(struct symtab *table, const struct elf_file *file, Elf_Scn *section,
+			 size_t budget)
+{
+	const size_t named_count = table->count;
+	const Elf_Data *data = symtab_bytes(table) < budget
+				       ? fetch_section(file, section, budget - symtab_bytes(table))
+				       : NULL;
+	GElf_Shdr header;
+	uint64_t start, size;
+
+	if (!data || !gelf_getshdr(section, &header))
+		return;
+
+	struct eh_frame frames = { data->d_buf, data->d_size, header.sh_addr,
+				   .is_wide = gelf_getclass(file->elf) == ELFCLASS64 };
+	while (!table->failed && symtab_bytes(table) < budget &&
+	       eh_frame_next(&frames, &start, &size)) {
+		const struct symbol *named = symtab_find(
+			&(struct symtab){ .symbols = table->symbols, .count = named_count }, start);
+
+		if (size <= UINT32_MAX && !(named && named->rank & RANK_SIZED))
+			symtab_add(table, &(struct symbol){ start, (uint32_t)size, NO_NAME, 0 });
+	}
+	if (table->count > named_count)
+		symtab_sort(table);
+}
+
 static void read_sections(struct binary *binary, const struct elf_file *file, size_t budget)
 {
-	Elf_Scn *full = NULL, *exported = NULL;
+	Elf_Scn *full = NULL, *exported = NULL, *frames = NULL;
 	const Elf_Data *names = NULL;
 	GElf_Shdr header;
 	size_t index;
@@ -195,12 +236,16 @@ static void read_sections(struct binary *binary, const struct elf_file *file, si
 			exported = section;
 		else if (header.sh_type == SHT_NOTE && notes++ < MAX_SMALL_SECTIONS)
 			read_build_id(binary, fetch_section(file, section, MAX_SMALL_SECTION));
+		else if (is_named(names, &header, ".eh_frame"))
+			frames = section;
 		else if (is_named(names, &header, ".gnu_debuglink") && links++ < MAX_SMALL_SECTIONS)
 			read_debug_link(binary, fetch_section(file, section, MAX_SMALL_SECTION));
 	}
 	binary->stripped = !full;
 	if (full || exported)
 		read_symbols(&binary->table, file, full ? full : exported, budget);
+	if (frames)
+		read_unnamed(&binary->table, file, frames, budget);
 }
 
 static void start_libelf(void)
@@ -213,20 +258,27 @@ void binary_read(struct binary *binary, int fd, size_t budget)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct stat status;
 
-	if (fstat(fd, &status) < 0 || status.st_size <= 0 ||
+	binary->table.unread = fstat(fd, &status) < 0;
+	if (binary->table.unread || status.st_size <= 0 ||
 	    (uint64_t)status.st_size > MAX_PROGRAM_BYTES)
 		return;
-	struct elf_file file = { .fd = fd, .size = (size_t)status.st_size };
+	struct elf_file file = { .fd = fd,
+				 .size = (size_t)status.st_size,
+				 .table = &binary->table };
 	file.image = mmap(NULL, file.size, PROT_READ | PROT_WRITE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (file.image == MAP_FAILED)
+	binary->table.unread = file.image == MAP_FAILED;
+	if (binary->table.unread)
 		return;
 	madvise(file.image, file.size, MADV_NOHUGEPAGE);
 	pthread_once(&once, start_libelf);
+	errno = 0;
 	if (fetch_headers(&file) && (file.elf = elf_memory(file.image, file.size))) {
 		read_segments(binary, &file);
 		read_sections(binary, &file, budget);
 		elf_end(file.elf);
+	} else if (errno == ENOMEM) {
+		binary->table.failed = true;
 	}
 	munmap(file.image, file.size);
 }

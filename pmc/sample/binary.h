@@ -14,7 +14,7 @@ enum {
 /* All zeroes is an empty one. */
 struct binary {
 	struct symtab table;
-	bool stripped; /* the table has exported functions at most */
+	bool stripped; /* the table names exported functions at most */
 	struct segment {
 		uint64_t offset, size, address;
 	} segments[MAX_CODE_SEGMENTS];

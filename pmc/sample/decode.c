@@ -1,5 +1,16 @@
 #include "pmc/sample/decode.h"
 
+#include <sys/param.h>
+
+/* perf_swevent_hrtimer waits at least this long, but reports the period that was asked for. */
+#define MIN_CLOCK_PERIOD_NS UINT64_C(10000)
+
+static bool is_clock(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
+						    attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
 static void add_frame(struct sample *sample, uint64_t address, bool in_kernel)
 {
 	if (sample->depth == MAX_DEPTH)
@@ -46,15 +57,15 @@ void decode_sample(union sample_buffer *buffer, const struct perf_event_header *
 		uint64_t rest[];
 	} *body = (const void *)(record + 1);
 	const uint64_t *rest = body->rest;
-	const uint64_t period = attr->freq ? *rest++ : attr->sample_period;
+	const uint64_t asked = attr->freq ? *rest++ : attr->sample_period;
+	const uint64_t period = MAX(asked, is_clock(attr) ? MIN_CLOCK_PERIOD_NS : 1);
 	const unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	struct sample *sample = &buffer->sample;
 
-	*sample =
-		(struct sample){ body->time_ns, body->pid, body->tid,
-				 .period = (period < MAX_PERIOD ? period : MAX_PERIOD) & MAX_PERIOD,
-				 .in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
-					     mode == PERF_RECORD_MISC_GUEST_USER };
+	*sample = (struct sample){ body->time_ns, body->pid, body->tid,
+				   .period = MIN(period, MAX_PERIOD) & MAX_PERIOD,
+				   .in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
+					       mode == PERF_RECORD_MISC_GUEST_USER };
 	/* A late interrupt can put a kernel address in a user's sample. */
 	add_frame(sample, body->address, mode != PERF_RECORD_MISC_USER || body->address >> 63);
 	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN && !sample->in_guest)

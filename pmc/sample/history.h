@@ -41,6 +41,7 @@ struct note {
 
 struct history {
 	atomic_uint references;
+	atomic_uint incomplete_loads; /* of its programs' symbols, by any reader */
 	struct note_block *first;
 	/* The rest is the writer's alone. */
 	struct note_block *last;

@@ -2,6 +2,7 @@
 
 #include "pmc/base/number.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,8 +35,8 @@ bool region_parse(struct region *region, char *line)
 	return region->start < region->end;
 }
 
-void regions_visit(pid_t thread, bool (*visit)(const struct region *region, void *context),
-		   void *context)
+int regions_visit(pid_t thread, bool (*visit)(const struct region *region, void *context),
+		  void *context)
 {
 	char line[PATH_MAX + 128];
 	struct region region;
@@ -44,7 +45,7 @@ void regions_visit(pid_t thread, bool (*visit)(const struct region *region, void
 	snprintf(line, sizeof(line), "/proc/%d/maps", thread ? thread : getpid());
 	FILE *file = fopen(line, "re");
 	if (!file)
-		return;
+		return errno;
 	while (fgets(line, sizeof(line), file)) {
 		/* The rest of an overlong path must not pass for a line. */
 		const bool at_end = strchr(line, '\n') != NULL;
@@ -53,5 +54,7 @@ void regions_visit(pid_t thread, bool (*visit)(const struct region *region, void
 			break;
 		at_start = at_end;
 	}
+	const int code = ferror(file) ? errno : 0;
 	fclose(file);
+	return code;
 }

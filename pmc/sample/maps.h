@@ -15,6 +15,9 @@ struct region {
 
 /* Parses a line of /proc/PID/maps. The name points into the line, whose newline is cut off. */
 bool region_parse(struct region *region, char *line);
-/* Visits each region of a thread, or of the daemon for 0, while `visit` returns true. */
-void regions_visit(pid_t thread, bool (*visit)(const struct region *region, void *context),
-		   void *context);
+/*
+ * Visits each region of a thread, or of the daemon for 0, while `visit` returns true. Returns 0, or
+ * the errno with which they could not be read.
+ */
+int regions_visit(pid_t thread, bool (*visit)(const struct region *region, void *context),
+		  void *context);

@@ -5,6 +5,7 @@ pmc_sources += files(
   'decode.c',
   'demangle.c',
   'drain.c',
+  'eh_frame.c',
   'history.c',
   'lane.c',
   'maps.c',

@@ -10,8 +10,10 @@ struct module {
 	struct binary binary; /* a JIT map uses the table alone */
 	/* Mappings from this wall-clock time on are of this file; NEVER if it was not found. */
 	uint64_t since_ns;
+	bool incomplete; /* a file failed or did not answer, so another try may find more */
 };
 
-/* Fails only without memory or descriptors: an unreadable file has no symbols. Hold no lock. */
+/* Fails only without memory, descriptors or threads: a file that fails has no symbols. Hold no
+ * lock. */
 int module_load(struct module *module, struct history *history, const struct program *program,
 		const struct caller *caller, size_t budget, struct error *err);

@@ -30,11 +30,15 @@ static bool describe(int directory, const char *path, struct statx *file)
 		     STATX_BASIC_STATS | STATX_MNT_ID, file) == 0;
 }
 
-/* Returns `fd` if it may be kept. A handle inside pmcfs would keep that from being unmounted. */
+/*
+ * Returns `fd` if it may be kept, or -1 with errno set. A handle inside pmcfs would keep that from
+ * being unmounted.
+ */
 static int keep(struct programs *programs, int fd, unsigned limit, struct statx *file)
 {
 	if (fd < 0)
 		return -1;
+	errno = EPERM;
 	if (programs->handles >= limit || all_handles >= MAX_HANDLES_IN_DAEMON ||
 	    !describe(fd, "", file) ||
 	    path_device_is_own(makedev(file->stx_dev_major, file->stx_dev_minor))) {
@@ -64,40 +68,47 @@ static int open_tmp(int root)
 	return (int)syscall(SYS_openat2, root, "tmp", &how, sizeof(how));
 }
 
+/* NULL sets errno. */
 static const struct root *add_root(struct programs *programs, const char *path)
 {
 	struct statx top, tmp;
 	const int fd = keep(programs, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_ROOTS, &top);
-	struct root *root = fd < 0 ? NULL : malloc(sizeof(*root));
 
+	if (fd < 0)
+		return NULL;
+
+	const int tmp_fd = keep(programs, open_tmp(fd), MAX_HANDLES_FOR_ROOTS, &tmp);
+	struct root *root = tmp_fd < 0 && is_shortage(errno) ? NULL : malloc(sizeof(*root));
 	if (!root) {
 		release(programs, fd);
+		release(programs, tmp_fd);
 		return NULL;
 	}
-	*root = (struct root){ programs->roots, top.stx_mnt_id, top.stx_ino, fd,
-			       keep(programs, open_tmp(fd), MAX_HANDLES_FOR_ROOTS, &tmp) };
+	*root = (struct root){ programs->roots, top.stx_mnt_id, top.stx_ino, fd, tmp_fd };
 	programs->roots = root;
 	return root;
 }
 
-void programs_find_root(struct programs *programs, pid_t thread, const struct root **root)
+bool programs_find_root(struct programs *programs, pid_t thread, const struct root **root)
 {
 	struct statx own, theirs;
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/%d/root", thread);
 	if (!describe(AT_FDCWD, path, &theirs) || !describe(AT_FDCWD, "/", &own))
-		return;
+		return !is_shortage(errno);
 	if (theirs.stx_mnt_id == own.stx_mnt_id && theirs.stx_ino == own.stx_ino) {
 		*root = NULL;
-		return;
+		return true;
 	}
 
 	const struct root *found = programs->roots;
 	while (found && (found->mount != theirs.stx_mnt_id || found->inode != theirs.stx_ino))
 		found = found->next;
-	if (found || (found = add_root(programs, path)))
-		*root = found;
+	if (!found && !(found = add_root(programs, path)))
+		return !is_shortage(errno);
+	*root = found;
+	return true;
 }
 
 static uint64_t timestamp_ns(struct statx_timestamp time)
@@ -105,7 +116,8 @@ static uint64_t timestamp_ns(struct statx_timestamp time)
 	return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-static void pin(struct programs *programs, struct program *program, const struct region *region,
+/* False means a shortage. */
+static bool pin(struct programs *programs, struct program *program, const struct region *region,
 		pid_t thread)
 {
 	struct statx file;
@@ -114,13 +126,16 @@ static void pin(struct programs *programs, struct program *program, const struct
 	snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, thread,
 		 region->start, region->end);
 	const int fd = keep(programs, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_FILES, &file);
-	if (fd < 0 || file.stx_ino != program->inode || !S_ISREG(file.stx_mode)) {
+	if (fd < 0)
+		return !is_shortage(errno);
+	if (file.stx_ino != program->inode || !S_ISREG(file.stx_mode)) {
 		release(programs, fd);
-		return;
+		return true;
 	}
 	program->modified_ns = timestamp_ns(file.stx_mtime);
 	program->changed_ns = timestamp_ns(file.stx_nlink ? file.stx_ctime : file.stx_mtime);
 	program->pin = fd;
+	return true;
 }
 
 bool region_is_jit(const struct region *region)
@@ -136,11 +151,16 @@ bool region_is_jit(const struct region *region)
 	return *region->name == '\0';
 }
 
-/* If the process has gone, its ids are taken to be the daemon's view and root's. */
-static void identify_jit(struct program *key, pid_t pid)
+/* If the process has gone, its ids are taken to be the daemon's view and root's. False means a
+ * shortage. */
+static bool identify_jit(struct program *key, pid_t pid)
 {
 	uint64_t pids[33];
 	char *status = status_read(pid);
+
+	if (!status && is_shortage(errno))
+		return false;
+
 	const size_t levels = status ? status_numbers(status, "NStgid", 10, pids, 33) : 0;
 
 	key->kind = PROGRAM_JIT;
@@ -148,6 +168,7 @@ static void identify_jit(struct program *key, pid_t pid)
 	key->jit_pid = levels ? (pid_t)pids[levels - 1] : pid;
 	key->jit_owner = status ? (uid_t)status_number(status, "Uid", 10) : 0;
 	free(status);
+	return true;
 }
 
 static int compare_programs(const void *left, const void *right)
@@ -195,7 +216,8 @@ const struct program *programs_add(struct programs *programs, const struct regio
 		 region->name);
 	key.path = path;
 	if (region_is_jit(region)) {
-		identify_jit(&key, mapper->thread);
+		if (!identify_jit(&key, mapper->thread))
+			return NULL;
 	} else if (*path == '/' && !path_device_is_own(region->device)) {
 		key.kind = PROGRAM_FILE;
 		key.device = region->device;
@@ -203,9 +225,11 @@ const struct program *programs_add(struct programs *programs, const struct regio
 	}
 
 	struct program *program = intern(programs, &key);
+	const bool needs_pin = mapper->root || is_deleted; /* its path may lead nowhere */
 	if (program && program->kind == PROGRAM_FILE && program->pin < 0 &&
-	    (mapper->always_pin || mapper->root || is_deleted))
-		pin(programs, program, region, mapper->thread);
+	    (needs_pin || mapper->always_pin) && !pin(programs, program, region, mapper->thread) &&
+	    needs_pin)
+		return NULL;
 	return program;
 }
 

@@ -54,9 +54,9 @@ struct mapper {
 	bool always_pin; /* even a file that its path would find again */
 };
 
-/* Sets `*root` to the thread's, unless that cannot be had. */
-void programs_find_root(struct programs *programs, pid_t thread, const struct root **root);
-/* Returns the program behind a region, or NULL without memory. */
+/* Sets `*root` to the thread's, unless that cannot be had. False means a shortage. */
+bool programs_find_root(struct programs *programs, pid_t thread, const struct root **root);
+/* Returns the program behind a region, or NULL if a shortage would cost it its names. */
 const struct program *programs_add(struct programs *programs, const struct region *region,
 				   const struct mapper *mapper);
 void programs_free(struct programs *programs);

@@ -31,6 +31,34 @@ void reader_free(struct reader *reader)
 	reader_init(reader);
 }
 
+void reader_release(struct reader *reader)
+{
+	replay_destroy(reader->replay);
+	reader->replay = NULL;
+}
+
+/* Keeps a cursor for each of the recording's lanes, and none for those that have been reset. */
+static bool renew_cursors(struct reader *reader, const struct recording *recording)
+{
+	struct pairmap cursors = PAIRMAP_OF(struct cursor);
+
+	for (size_t i = 0; i < recording->span_count; i++) {
+		const uint64_t serial = recording->spans[i].lane->serial;
+		const struct cursor *old = pairmap_find(&reader->cursors, serial, 0);
+		struct cursor *cursor = pairmap_add(&cursors, serial, 0);
+
+		if (!cursor) {
+			pairmap_clear(&cursors);
+			return false;
+		}
+		if (old)
+			*cursor = *old;
+	}
+	pairmap_clear(&reader->cursors);
+	reader->cursors = cursors;
+	return true;
+}
+
 static uint64_t next_time(const struct head *head)
 {
 	struct place place = head->cursor->place;
@@ -67,13 +95,9 @@ int reader_load(struct reader *reader, const struct recording *recording, struct
 	reader->heap = calloc(recording->span_count + 1, sizeof(*reader->heap));
 	reader->heap_count = 0;
 	if (!reader->replay || !reader->heap ||
-	    !replay_extend(reader->replay, recording->note_count))
+	    !replay_extend(reader->replay, recording->note_count) ||
+	    !renew_cursors(reader, recording))
 		return fail_memory(err);
-
-	/* Adding a cursor moves the others. */
-	for (size_t i = 0; i < recording->span_count; i++)
-		if (!pairmap_add(&reader->cursors, recording->spans[i].lane->serial, 0))
-			return fail_memory(err);
 	reader->heap_count = recording->span_count;
 	for (size_t i = reader->heap_count; i-- > 0;) {
 		struct head *head = &reader->heap[i];

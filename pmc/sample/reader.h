@@ -39,6 +39,8 @@ struct reader {
 
 void reader_init(struct reader *reader);
 void reader_free(struct reader *reader);
+/* Lets go of the history, and keeps its place in the lanes for the next load. */
+void reader_release(struct reader *reader);
 /*
  * Goes on in a newer recording of the same bank, or starts again if its history is another.
  * The recording must last until the last call of reader_next before the next load.

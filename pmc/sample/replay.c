@@ -64,6 +64,13 @@ void replay_destroy(struct replay *replay)
 	free(replay);
 }
 
+uint64_t replay_bytes(const struct replay *replay)
+{
+	return sizeof(*replay) + pairmap_bytes(&replay->tasks) +
+	       replay->bookmark.index * sizeof(*replay->pending) +
+	       replay->layer_count * sizeof(*replay->layers);
+}
+
 static int latest_first(const void *left, const void *right)
 {
 	const struct note *a = ((const struct pending *)left)->note;

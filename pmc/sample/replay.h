@@ -17,6 +17,7 @@ struct piece {
 struct replay *replay_create(struct history *history);
 /* Accepts NULL. */
 void replay_destroy(struct replay *replay);
+uint64_t replay_bytes(const struct replay *replay);
 
 /* The history now has this many notes. */
 bool replay_extend(struct replay *replay, size_t note_count);

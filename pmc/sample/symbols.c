@@ -3,6 +3,7 @@
 #include "pmc/sample/demangle.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,10 +16,15 @@ struct table {
 	bool outgrown; /* a JIT map that lacked a name */
 };
 
+size_t symbols_limit(const struct caller *caller)
+{
+	return caller->privileged ? ROOT_SYMBOL_BYTES : USER_SYMBOL_BYTES;
+}
+
 void symbols_init(struct symbols *symbols, const struct caller *caller, struct name_pool *names)
 {
 	*symbols = (struct symbols){ *caller, names, NULL, PAIRMAP_OF(struct table),
-				     caller->privileged ? ROOT_SYMBOL_BYTES : USER_SYMBOL_BYTES };
+				     symbols_limit(caller) };
 }
 
 static void unload(struct table *table)
@@ -52,10 +58,21 @@ void symbols_refresh(struct symbols *symbols)
 	struct table *table;
 
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
-		if (table->outgrown) {
+		if (table->outgrown || table->module.incomplete) {
 			symbols->budget += symtab_bytes(&table->module.binary.table);
 			unload(table);
 		}
+}
+
+uint64_t symbols_bytes(const struct symbols *symbols)
+{
+	uint64_t bytes = pairmap_bytes(&symbols->tables);
+	const struct table *table;
+
+	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
+		bytes += symtab_bytes(&table->module.binary.table) +
+			 table->module.binary.table.count * sizeof(*table->names);
+	return bytes;
 }
 
 static int load_kernel(struct symtab *table, size_t budget, struct error *err)
@@ -66,6 +83,7 @@ static int load_kernel(struct symtab *table, size_t budget, struct error *err)
 		return is_shortage(errno) ? fail_errno(err, "cannot read the kernel's symbols") : 0;
 	symtab_read_kallsyms(table, fd, budget);
 	close(fd);
+	table->failed |= table->unread; /* seq_file had no memory */
 	return 0;
 }
 
@@ -117,11 +135,15 @@ static const struct symbol *find_symbol(struct table *table, const struct frame 
 	return binary_find(binary, frame->address - mapping->start + mapping->offset);
 }
 
-static void name_program(char name[MAX_SYMBOL_NAME + 1], const struct program *program)
+/* The symbol is one without a name, or NULL. */
+static void name_place(char name[MAX_SYMBOL_NAME + 1], const struct program *program,
+		       const struct symbol *symbol)
 {
 	const char *slash = program ? strrchr(program->path, '/') : NULL;
 
-	if (slash)
+	if (slash && symbol)
+		snprintf(name, MAX_SYMBOL_NAME + 1, "[%s+0x%" PRIx64 "]", slash + 1, symbol->start);
+	else if (slash)
 		snprintf(name, MAX_SYMBOL_NAME + 1, "[%s]", slash + 1);
 	else
 		snprintf(name, MAX_SYMBOL_NAME + 1, "%s", program ? program->path : "[kernel]");
@@ -154,10 +176,10 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 	if (!*kept) {
 		char name[MAX_SYMBOL_NAME + 1];
 
-		if (symbol)
+		if (symbol && symbol->name != NO_NAME)
 			demangle(name, symtab->names + symbol->name);
 		else
-			name_program(name, program);
+			name_place(name, program, symbol);
 		*kept = keep_name(symbols, name, err);
 	}
 	return *kept;

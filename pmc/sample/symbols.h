@@ -14,15 +14,19 @@ struct symbols {
 	size_t budget;	       /* what is left for more */
 };
 
+/* The most bytes that one reader's tables may take. */
+size_t symbols_limit(const struct caller *caller);
 /* The names that are returned live in `names`. */
 void symbols_init(struct symbols *symbols, const struct caller *caller, struct name_pool *names);
 void symbols_free(struct symbols *symbols);
 /* Frames now come from this history. */
 void symbols_use(struct symbols *symbols, struct history *history);
-/* Has JIT maps that lacked a name read again, since they grow. */
+/* Has files that failed read again, and JIT maps that lacked a name, since they grow. */
 void symbols_refresh(struct symbols *symbols);
+uint64_t symbols_bytes(const struct symbols *symbols);
 
-/* The function, or else "[FILE]", "[kernel]", "[unknown]" and the like. NULL on failure. */
+/* The function, or else "[FILE+0xSTART]", "[FILE]", "[kernel]", "[unknown]" and the like. NULL on
+ * failure. */
 const char *symbols_name(struct symbols *symbols, const struct frame *frame, struct error *err);
 /* Sets `*binary` until the next call, to NULL if the mapped file is no longer to be had. */
 int symbols_binary(struct symbols *symbols, const struct mapping *mapping,

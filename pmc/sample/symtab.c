@@ -79,13 +79,14 @@ static void read_names(struct symtab *table, int fd, size_t budget)
 {
 	struct text text = { 0 };
 	char block[16 << 10];
-	ssize_t length;
+	ssize_t length = 0;
 
 	while (text.length < budget && !text.failed &&
 	       (length = read(fd, block, sizeof(block))) > 0)
 		text_append(&text, block, (size_t)length);
+	table->unread = length < 0;
 	/* The rest was not read, and half a line would give a wrong name. */
-	if (text.length >= budget)
+	if (text.length >= budget || table->unread)
 		while (text.length && text.data[text.length - 1] != '\n')
 			text.data[--text.length] = '\0';
 	table->names = text.data;

@@ -6,10 +6,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define NO_NAME UINT32_MAX
+
 struct symbol {
 	uint64_t start;
 	uint32_t size;
-	uint32_t name; /* an offset into the table's names */
+	uint32_t name; /* an offset into the table's names, or NO_NAME */
 	uint32_t rank; /* of symbols that start together, the highest wins */
 };
 
@@ -20,6 +22,7 @@ struct symtab {
 	char *names;
 	size_t names_size;
 	bool failed;
+	bool unread; /* a read of the file failed, so symbols may be missing */
 };
 
 void symtab_add(struct symtab *table, const struct symbol *symbol);

@@ -25,7 +25,7 @@ load sampling
 	record 'buffer 4K' taskset -c 0 "$SUBJECT" split 25000
 	accounts_for 100000
 	equal "$(cat profile)" "subject;heavy $((4096 / 32))"$'\n[lost] 99872'
-	equal "$(tail -n 1 trace | cut -d ' ' -f 2-)" '0 - - ctr00 - - lost 99872'
+	equal "$(tail -n 1 trace | cut -d ' ' -f 2-)" '0 - - ctr00 - - - lost 99872'
 	matches "$(cat flame.svg)" ', 99872 lost'
 	matches "$(cat flame.svg)" '>all \(100000 samples, 100.00%\)<'
 	matches "$(cat flame.svg)" 'data-start="128" data-samples="99872"><title>\[lost\] \('
@@ -224,6 +224,26 @@ load sampling
 	equal "$(cell "$WORK/live" comm | uniq -c | xargs)" '4 subject 8 later'
 }
 
+@test "a trace that nobody reads lets go of what a reset has freed, and then goes on" {
+	enter_bank
+	record '' "$SUBJECT" split 1000
+	exec 5<trace
+	read -r _ <&5
+	is_held() { [ -n "$(find "/proc/$DAEMON/fd" -lname "$SUBJECT")" ]; }
+	is_held
+	record '' "$SUBJECTS/impostor" split 1000
+	wait_for not is_held
+	equal "$(awk '{ print $NF }' <&5 | uniq -c | tail -n 2 | xargs)" '3000 wrong 1000 wrong_too'
+	exec 5<&-
+}
+
+@test "a trace that has been idle goes on from its place, with the same names" {
+	enter_bank
+	record '' "$SUBJECT" split 1000
+	cat trace >"$WORK/whole"
+	{ head -c 100 && sleep 2.5 && cat; } <trace | cmp - "$WORK/whole"
+}
+
 @test "a trace ends when the last sampled process does, and not with its parent" {
 	enter_bank
 	# shellcheck disable=SC2016 # for the inner shell
@@ -241,7 +261,7 @@ load sampling
 
 @test "a bank that never sampled has empty files" {
 	enter_bank
-	equal "$(cat trace)" 'time cpu pid tid slot address comm symbol'
+	equal "$(cat trace)" 'time cpu pid tid slot address comm period symbol'
 	equal "$(cat profile)" ''
 	matches "$(cat flame.svg)" '>0 samples<'
 }

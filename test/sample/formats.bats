@@ -7,15 +7,6 @@ teardown() {
 	clean_up
 }
 
-# Folds perf's stacks as `profile` does.
-perf_folded() {
-	perf_reads script --no-inline -F comm,ip,sym | awk '
-		/^[^\t]/ { comm = $1; stack = "" }
-		/^\t/ { stack = ";" $2 stack }
-		/^$/ { count[comm stack]++ }
-		END { for (stack in count) print stack, count[stack] }' | sort
-}
-
 # drive PATH JSON: one WebDriver command. Prints the reply.
 drive() {
 	curl -sS --noproxy '*' --fail-with-body -d "$2" "$SESSION$1"
@@ -74,7 +65,7 @@ widths() {
 	echo "pid $WORKLOAD; set page-faults,kmem:mm_page_alloc; period 1; enable" >ctl
 	go
 	echo disable >ctl
-	ours=$(awk 'NR > 1 && $8 !~ /^\[/ { print $3 "/" $4, $2, $1, substr($6, 3), $8 }' trace | sort)
+	ours=$(awk 'NR > 1 && $9 !~ /^\[/ { print $3 "/" $4, $2, $1, substr($6, 3), $9 }' trace | sort)
 	theirs=$(perf_reads script --ns -F pid,tid,cpu,time,ip,sym |
 		awk '{ print $1, substr($2, 2) + 0, substr($3, 1, length($3) - 1), $4, $5 }' | sort)
 	matches "$ours" ' ffff[0-9a-f]+ .*alloc'
@@ -100,6 +91,43 @@ widths() {
 	matches "$report" " $((4000 + 4096 / 32)) +subject"
 }
 
+@test "perf selects by CPU and by share of the time, and tells the time of day" {
+	need_program perf
+	need_cpus 2
+	enter_bank
+	echo "cpus all; set $CALL; period 1; enable" >ctl
+	before=${EPOCHREALTIME/[.,]/}
+	taskset -c 0 "$SUBJECT" -n early split 1
+	sleep 0.5
+	taskset -c 1 "$SUBJECT" -n late split 2
+	after=${EPOCHREALTIME/[.,]/}
+	stop
+	chosen() { perf_reads report --stdio -n --sort comm "$@" | awk '/^ /{ print $2, $3 }'; }
+	equal "$(chosen -C 0)" '4 early'
+	equal "$(chosen -C 1)" '8 late'
+	equal "$(chosen --time 0%-50%)" '4 early'
+	equal "$(chosen --time 50%-100%)" '8 late'
+	days=$(TZ=UTC perf_reads script -F tod | date -u -f - +%s%6N)
+	between "$(head -n 1 <<<"$days")" "$before" $((after - 500000))
+	between "$(tail -n 1 <<<"$days")" $((before + 500000)) "$after"
+}
+
+@test "perf's header describes the machine as perf record's does, and its name to root alone" {
+	need_program perf
+	enter_bank
+	record '' "$SUBJECT" split 1
+	machine() { perf_reads report --header-only | grep -E '^# (hostname|os release|arch|nrcpus)'; }
+	cpu() { perf_reads report --header-only | grep -E '^# cpu(desc|id)'; }
+	ours=$(machine) our_cpu=$(cpu)
+	chmod 644 perf.data
+	as_user 54321 cat perf.data >"$WORK/perf.data"
+	cd "$WORK"
+	matches "$(machine)" '^# hostname : $'
+	HOME=$WORK perf record -qN --no-bpf-event -e dummy -o perf.data true
+	equal "$ours" "$(machine)"
+	[ "$(uname -m)" != x86_64 ] || equal "$our_cpu" "$(cpu)"
+}
+
 @test "perf does not take another file at the same path for the program" {
 	need_program perf
 	enter_bank
@@ -120,6 +148,8 @@ widths() {
 		equal "$(stat -c %s "$file")" "$(wc -c <"$WORK/$file")"
 	done
 	chmod 644 perf.data
+	as_user 54321 cat perf.data >"$WORK/early"
+	echo disable >ctl # any line makes the images anew
 	# Another reader's copy has not been read into the page cache.
 	# shellcheck disable=SC2016 # for the inner shell
 	spawn exec_as_user 54321 sh -c 'exec <perf.data; mkfifo "$0"; read -r _ <"$0"; dd bs=1001' \
@@ -128,7 +158,7 @@ widths() {
 	echo reset >ctl
 	as_user 54321 tee "$WORK/gate" <<<''
 	wait "$PID"
-	cmp "$WORK/late" "$WORK/perf.data"
+	cmp "$WORK/late" "$WORK/early"
 	equal "$(cat profile)" ''
 }
 

@@ -15,6 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	binary_read(&binary, fd, 1 << 20);
 	for (size_t i = 0; i < binary.table.count; i++) {
 		binary_find(&binary, binary.table.symbols[i].start);
+		if (binary.table.symbols[i].name == NO_NAME)
+			continue;
 		demangle(name, binary.table.names + binary.table.symbols[i].name);
 		if (!*name)
 			abort();

@@ -26,7 +26,7 @@ cycles_sample_at_a_frequency() {
 	workload getsid 100000
 	echo disable >all/ctr00ctl
 	matches "$(cat all/profile)" '^workload;.*el0_svc;.* [0-9]+$'
-	equal "$(weight all '')" "$(cell all/stat samples)"
+	equal "$(weight all '')" $(($(cell all/stat samples) + $(cell all/stat lost)))
 }
 
 sampled_again() {

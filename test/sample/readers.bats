@@ -20,16 +20,16 @@ load sampling
 	for file in trace profile flame.svg perf.data; do
 		as_user 54321 cat "$file" >"$WORK/$file"
 	done
-	equal "$(weight . "$WORK/profile")" "$(total samples)"
+	equal "$(weight ^subject "$WORK/profile")" "$(total samples)"
 	matches "$(cat "$WORK/profile")" ';heavy;\[kernel\] [0-9]+$'
-	matches "$(cat "$WORK/trace")" ' ctr00 - subject \[kernel\]$'
+	matches "$(cat "$WORK/trace")" ' ctr00 - subject 1001001 \[kernel\]$'
 	not grep -E 'do_syscall_64|el0_svc|0xffff' "$WORK"/{trace,profile,flame.svg}
 	# Apart from the markers within stacks.
 	kernel_words() { od -An -v -tx8 -w8 "$1" | grep '^ ffff' | grep -vc '^ fffffffffffff'; }
 	between "$(kernel_words perf.data)" 1 1000000
 	equal "$(kernel_words "$WORK/perf.data")" 0
 	cd "$WORK"
-	equal "$(perf_reads script -G -F comm | wc -l)" "$(weight .)"
+	equal "$(perf_reads script -G -F comm | wc -l)" "$(weight ^subject)"
 }
 
 # is_private NAME: root sees the function NAME, and another user who may read the files does not.

@@ -96,6 +96,15 @@ perf_reads() {
 	HOME=$WORK DEBUGINFOD_URLS='' perf "$1" -i perf.data "${@:2}"
 }
 
+# Folds perf's stacks as `profile` does.
+perf_folded() {
+	perf_reads script --no-inline -F comm,ip,sym | awk '
+		/^[^\t]/ { comm = $1; stack = "" }
+		/^\t/ { stack = ";" $2 stack }
+		/^$/ { count[comm stack]++ }
+		END { for (stack in count) print stack, count[stack] }' | sort
+}
+
 descriptors() {
 	find "/proc/$DAEMON/fd" -mindepth 1 | wc -l
 }

@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -93,6 +94,37 @@ START_TEST(a_reader_sees_each_sample_and_loss_once_in_order)
 	reader_free(&reader);
 	for (size_t i = 0; i < LANES; i++)
 		lane_unref(lanes[i]);
+}
+END_TEST
+
+START_TEST(a_detached_span_keeps_its_samples_and_no_later_ones)
+{
+	static const uint64_t counts[] = { 0, 1, EVENTS / 3 };
+	unsigned seed = 1;
+	struct tally_model written = { 0 };
+	struct lane *lane = lane_create(&(struct origin){ 0 }, 0);
+	uint64_t shared = 0, copied = 0, time_ns = 1, seen = 0;
+
+	while (time_ns <= counts[_i])
+		offer(lane, time_ns++, &seed, &written);
+	const uint64_t samples = written.samples, bytes = lane->bytes;
+	struct span span = lane_span(lane);
+	ck_assert(span_detach(&span, &shared, &copied));
+	ck_assert_uint_ge(shared + copied, bytes);
+	ck_assert_uint_le(shared + copied, bytes + bytes / 100 + sizeof(*lane));
+	while (time_ns <= EVENTS)
+		offer(lane, time_ns++, &seed, &written);
+	void *later = (void *)lane->now.end.chunk;
+	lane_unref(lane);
+	ck_assert_msg(msync(later, 1, MS_ASYNC) < 0, "the later samples are still mapped");
+
+	struct place place = { 0 };
+	for (const struct sample *sample; (sample = span_next(&span, &place));)
+		seen += !sample->is_loss && sample->frames[sample->depth - 1] == sample->time_ns;
+	ck_assert_uint_eq(seen, samples);
+	void *first = span.lane->first;
+	lane_unref(span.lane);
+	ck_assert(!first || msync(first, 1, MS_ASYNC) < 0);
 }
 END_TEST
 
@@ -282,6 +314,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_reader_sees_each_sample_and_loss_once_in_order, 0, 3);
+	tcase_add_loop_test(tests, a_detached_span_keeps_its_samples_and_no_later_ones, 0, 3);
 	tcase_add_loop_test(
 		tests, a_replay_knows_each_page_at_each_time_whatever_the_order_of_notes, 0, 3);
 	tcase_add_loop_test(tests, only_a_process_with_a_number_has_mappings, -1, 2);

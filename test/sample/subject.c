@@ -25,10 +25,13 @@ enum {
 	THREADS = 4
 };
 
-static const char usage[] = "usage: subject [-n NAME] [-l LIBRARY] [-m N] [-w FILE] ACTION N\n"
-			    "  -m  map N deleted files as code\n"
-			    "  -w  create FILE, and wait for SIGUSR1 to begin";
+static const char usage[] =
+	"usage: subject [-d N] [-n NAME] [-l LIBRARY] [-m N] [-w FILE] ACTION N\n"
+	"  -d  the depth of branch's stacks\n"
+	"  -m  map N deleted files as code\n"
+	"  -w  create FILE, and wait for SIGUSR1 to begin";
 static const char *library;
+static unsigned branch_depth = 60;
 
 static void HEAVY(uint64_t count)
 {
@@ -65,6 +68,41 @@ static void spin(uint64_t count)
 {
 	spin_heavy(3 * count);
 	spin_light(count);
+}
+
+/* As `split`, but light() takes its time, so that it gets most of the samples under `freq`. */
+static void uneven(uint64_t count)
+{
+	HEAVY(count);
+	while (count--) {
+		spin_light(5000);
+		LIGHT(1);
+	}
+}
+
+static void one(uint64_t path, unsigned depth);
+
+static void zero(uint64_t path, unsigned depth)
+{
+	if (depth)
+		(path & 1 ? one : zero)(path >> 1, depth - 1);
+	else
+		LIGHT(1);
+}
+
+static void one(uint64_t path, unsigned depth)
+{
+	if (depth)
+		(path & 1 ? one : zero)(path >> 1, depth - 1);
+	else
+		LIGHT(1);
+}
+
+/* Each call has a stack of its own, which spells its number in `depth` binary digits. */
+static void branch(uint64_t count)
+{
+	while (count--)
+		zero(count, branch_depth);
 }
 
 static void cpp(uint64_t count) __asm__("_ZN4shop6BasketIiE5totalEm");
@@ -223,12 +261,15 @@ int main(int argc, char **argv)
 			{ "mangled", mangled }, { "load", load },
 			{ "jit", jit },		{ "flood", flood },
 			{ "contend", contend }, { "rename", rename_often },
-			{ "overlay", overlay } };
+			{ "overlay", overlay }, { "uneven", uneven },
+			{ "branch", branch } };
 	const char *ready_file = NULL;
 
-	for (int option; (option = getopt(argc, argv, "n:l:m:w:")) != -1;)
+	for (int option; (option = getopt(argc, argv, "d:n:l:m:w:")) != -1;)
 		if (option == 'n')
 			prctl(PR_SET_NAME, optarg);
+		else if (option == 'd')
+			branch_depth = (unsigned)strtoul(optarg, NULL, 10);
 		else if (option == 'l')
 			library = optarg;
 		else if (option == 'm')

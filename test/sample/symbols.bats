@@ -13,6 +13,19 @@ record_by_path() {
 	echo disable >ctl
 }
 
+# unnamed PROGRAM: prints the profile of `split 1`, run by a stripped copy of that program.
+unnamed() {
+	nm "$SUBJECTS/$1" | awk '$3 == "heavy" || $3 == "light" {
+		sub(/^0+/, "", $1); print "subject;[subject+0x" $1 "]", $3 == "heavy" ? 3 : 1 }'
+}
+
+# Leaves the subject stripped, and its debug file in $WORK/names.
+split_off_names() {
+	need_program objcopy nm
+	objcopy --only-keep-debug "$SUBJECT" "$WORK/names"
+	objcopy --strip-all --add-gnu-debuglink="$WORK/names" "$SUBJECT"
+}
+
 @test "stacks follow frame pointers, in fixed and position-independent programs" {
 	enter_bank
 	for program in subject subject-fixed; do
@@ -34,8 +47,8 @@ record_by_path() {
 	equal "$(cell trace symbol)" $'shop::Basket<int>::total\nshop::till::ring\nshop::shelf::stock'
 }
 
-@test "a stripped program is named by its file, or by a debug file that is its own" {
-	need_program objcopy
+@test "a stripped program is named by where its functions start, or by its own debug file" {
+	need_program objcopy nm
 	enter_bank
 	mkdir "$WORK/.debug"
 	for program in subject subject-fixed; do # the second has no build id
@@ -45,8 +58,45 @@ record_by_path() {
 		weighs ';heavy$' 3
 		objcopy --only-keep-debug "$SUBJECTS/impostor" "$WORK/.debug/names"
 		record '' "$SUBJECT" split 1
+		equal "$(cat profile)" "$(unnamed "$program")"
+		objcopy --remove-section=.eh_frame "$SUBJECT"
+		record '' "$SUBJECT" split 1
 		equal "$(cat profile)" 'subject;[subject] 4'
 	done
+}
+
+@test "names come back once a debug file can be opened again" {
+	need_program python3
+	enter_bank
+	split_off_names
+	record '' "$SUBJECT" split 1
+	# While there is a lease on a file, an open with O_NONBLOCK fails.
+	spawn python3 -c 'import fcntl, signal, sys
+signal.signal(signal.SIGIO, signal.SIG_IGN)
+file = open(sys.argv[1])
+fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+open(sys.argv[1] + ".leased", "w")
+signal.pause()' "$WORK/names"
+	wait_for test -e "$WORK/names.leased"
+	equal "$(cat profile)" "$(unnamed subject)"
+	kill "$PID"
+	wait_for weighs ';heavy$' 3
+}
+
+@test "a file system that hangs holds up one read, and names come back when it answers" {
+	mount_pmcfs
+	stopped=$DAEMON through=$MNT
+	enter_bank
+	split_off_names
+	mv "$WORK/names" "$WORK/moved"
+	ln -s "$through/bank/../../moved" "$WORK/names"
+	record '' "$SUBJECT" split 1
+	kill -STOP "$stopped"
+	# More reads than a user may have stuck threads.
+	for _ in 1 2 3 4 5 6; do cat profile >"$WORK/seen" || break; done
+	kill -CONT "$stopped"
+	equal "$(<"$WORK/seen")" 'subject;[subject] 4'
+	wait_for weighs ';heavy$' 3
 }
 
 @test "a debug file is found by build id, in the process's own root" {
@@ -215,13 +265,11 @@ record_by_path() {
 }
 
 @test "a debug link into pmcfs or to a pipe is passed over" {
-	need_program objcopy
 	enter_bank
-	objcopy --only-keep-debug "$SUBJECT" "$WORK/names"
-	objcopy --strip-all --add-gnu-debuglink="$WORK/names" "$SUBJECT"
+	split_off_names
 	ln -sf "$PWD/profile" "$WORK/names"
 	mkdir "$WORK/.debug"
 	mkfifo "$WORK/.debug/names"
 	record '' "$SUBJECT" split 1
-	equal "$(cat profile)" 'subject;[subject] 4'
+	equal "$(cat profile)" "$(unnamed subject)"
 }

@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 
 enum {
@@ -197,6 +198,59 @@ START_TEST(an_elf_file_may_be_cut_or_damaged_anywhere)
 }
 END_TEST
 
+/*
+ * The seeds have four functions from 0x1000: `sized`, `sizeless`, one without a name, and after a
+ * byte of padding another, whose CIE has a personality routine.
+ */
+START_TEST(unwind_tables_bound_the_functions_that_have_no_name)
+{
+	char bytes[4096], map[12] = "";
+	const size_t size = read_seed(_i ? "test/sample/seeds/binary/unwind-narrow"
+					 : "test/sample/seeds/binary/unwind-wide",
+				      bytes, sizeof(bytes));
+	struct binary binary = { 0 };
+	const int fd = memory_file(bytes, size);
+
+	binary_read(&binary, fd, BUDGET);
+	for (size_t i = 0; i < sizeof(map) - 1; i++) {
+		const struct symbol *symbol = symtab_find(&binary.table, 0x1000 + i);
+
+		map[i] = (char)(!symbol			  ? '-'
+				: symbol->name == NO_NAME ? '0' + (int)(symbol->start - 0x1000)
+							  : binary.table.names[symbol->name + 4]);
+	}
+	ck_assert_str_eq(map, "dll333-7777");
+	symtab_free(&binary.table);
+	close(fd);
+	for (size_t at = 0; at < size; at++) {
+		bytes[at] ^= (char)0xff;
+		ck_assert_uint_le(count_symbols(bytes, size, 0, BUDGET), size / 8);
+		bytes[at] ^= (char)0xff;
+	}
+}
+END_TEST
+
+START_TEST(a_process_is_not_described_wrongly_for_want_of_descriptors)
+{
+	struct programs programs = { 0 };
+	const struct mapper mapper = { .thread = getpid() };
+	const struct region jit = { .name = "" }, gone = { .name = "/a (deleted)", .device = 1 };
+	struct rlimit usual;
+
+	ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
+	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
+	const bool added =
+		programs_add(&programs, &jit, &mapper) || programs_add(&programs, &gone, &mapper);
+	const int code = regions_visit(0, NULL, NULL);
+	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &usual), 0);
+	ck_assert(!added);
+	ck_assert_int_eq(code, EMFILE);
+	ck_assert(programs_add(&programs, &jit, &mapper) &&
+		  programs_add(&programs, &gone, &mapper));
+	programs_free(&programs);
+}
+END_TEST
+
 START_TEST(a_sparse_file_cannot_claim_millions_of_sections)
 {
 	union {
@@ -244,6 +298,8 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, kallsyms_gives_code_alone);
 	tcase_add_test(tests, a_region_keeps_the_blanks_in_its_path);
 	tcase_add_loop_test(tests, an_elf_file_may_be_cut_or_damaged_anywhere, 0, 2);
+	tcase_add_loop_test(tests, unwind_tables_bound_the_functions_that_have_no_name, 0, 2);
+	tcase_add_test(tests, a_process_is_not_described_wrongly_for_want_of_descriptors);
 	tcase_add_test(tests, a_sparse_file_cannot_claim_millions_of_sections);
 	tcase_add_test(tests, a_short_symbol_cannot_spell_an_endless_name);
 }
