@@ -36,10 +36,12 @@ nothing has, changes no sysctl and opens no port.
 *-o gid=*_group_
 	A group that may read counts, but not controls or samples.
 
-*-o config=*_file_
-	Apply the lines of _file_ as the root *ctl* would, before the tree is served.
-	A line that fails is reported with its number, on standard error and in
-	*errors*, and the rest still load. *cat ctl* prints such a file.
+*-o config=*_path_
+	Apply the lines of a file as the root *ctl* would, before the tree is served.
+	*cat ctl* prints such a file. Each *config=* loads, in the order given, and a
+	directory stands for its _\*.conf_, sorted by name. If a file cannot be read,
+	nothing is mounted. A line that fails is reported with its file and number, on
+	standard error and in *errors*, and the rest still load.
 
 *-o sysroot=*_directory_
 	Look for PMUs and GPUs under _directory_/sys and _directory_/proc, to try a
@@ -54,7 +56,9 @@ nothing has, changes no sysctl and opens no port.
 *-h*, *--help*, *-V*, *--version*
 	Print the usage or the version.
 
-Other *-o* options go to libfuse; see *mount.fuse3*(8).
+Other *-o* options go to libfuse; see *mount.fuse3*(8). An unknown one is an error.
+Apart from *config=*, the last of a repeated option applies, with a warning if the
+values differ.
 
 # AS A SERVICE
 

@@ -4,8 +4,11 @@
 #include "fs/order.h"
 #include "fs/refusals.h"
 #include "fs/tree.h"
+#include "pmc/base/array.h"
 #include "pmc/base/log.h"
+#include "pmc/base/sysfs.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -15,7 +18,7 @@ struct loading {
 	struct node ctl;
 };
 
-int config_read(const char *path, struct text *config, struct error *err)
+static int read_text(const char *path, size_t room, struct text *config, struct error *err)
 {
 	FILE *file = fopen(path, "re");
 	char block[BUFSIZ];
@@ -23,16 +26,61 @@ int config_read(const char *path, struct text *config, struct error *err)
 
 	if (!file)
 		return fail_errno(err, "cannot read %s", path);
-	for (size_t got; config->length <= MAX_CONFIG_BYTES && !config->failed &&
+	for (size_t got; config->length <= room && !config->failed &&
 			 (got = fread(block, 1, sizeof(block), file)) > 0;)
 		text_append(config, block, got);
 	if (ferror(file))
 		result = fail_errno(err, "cannot read %s", path);
 	else if (config->failed)
 		result = fail_memory(err);
-	else if (config->length > MAX_CONFIG_BYTES)
-		result = fail(err, E2BIG, "%s is over %d MiB", path, MAX_CONFIG_BYTES >> 20);
+	else if (config->length > room)
+		result = fail(err, E2BIG, "with %s, the configuration is over %d MiB", path,
+			      MAX_CONFIG_BYTES >> 20);
 	fclose(file);
+	return result;
+}
+
+/* Takes over the path, which is NULL if there was no memory for it. */
+static int add_file(struct config_files *files, char *path, struct error *err)
+{
+	struct config_file *list =
+		path ? array_grow(files->list, files->count, sizeof(*list)) : NULL;
+
+	if (!list) {
+		free(path);
+		return fail_memory(err);
+	}
+	files->list = list;
+	struct config_file *file = &list[files->count++];
+	*file = (struct config_file){ .path = path };
+	if (read_text(path, MAX_CONFIG_BYTES - files->bytes, &file->text, err) < 0)
+		return -1;
+	files->bytes += file->text.length;
+	return 0;
+}
+
+static int is_config(const struct dirent *entry)
+{
+	return fnmatch("*.conf", entry->d_name, FNM_PERIOD) == 0;
+}
+
+int config_read(struct config_files *files, const char *path, struct error *err)
+{
+	struct dirent **entries;
+	const int count = scandir(path, &entries, is_config, alphasort);
+	int result = 0;
+
+	if (count < 0)
+		return errno == ENOTDIR ? add_file(files, strdup(path), err)
+					: fail_errno(err, "cannot read %s", path);
+	for (int i = 0; i < count && result == 0; i++) {
+		char *member;
+
+		if (asprintf(&member, "%s/%s", path, entries[i]->d_name) < 0)
+			member = NULL;
+		result = add_file(files, member, err);
+	}
+	sysfs_list_free(entries, count);
 	return result;
 }
 
@@ -53,13 +101,29 @@ static int apply_line(const char *bytes, size_t length, void *context, struct er
 	return 0;
 }
 
-void config_apply(const char *path, const struct text *config)
+void config_apply(const struct config_files *files)
 {
 	struct home *root = tree_find("");
-	struct loading loading = { .path = path, .ctl = { root, node_find(root, "ctl") } };
-	struct text tail = { 0 };
-	struct error err;
 
-	lines_feed(&tail, config->data, config->length, true, apply_line, &loading, &err);
+	for (size_t i = 0; i < files->count; i++) {
+		const struct config_file *file = &files->list[i];
+		struct loading loading = { .path = file->path,
+					   .ctl = { root, node_find(root, "ctl") } };
+		struct text tail = { 0 };
+		struct error err;
+
+		lines_feed(&tail, file->text.data, file->text.length, true, apply_line, &loading,
+			   &err);
+	}
 	home_unref(root);
+}
+
+void config_free(struct config_files *files)
+{
+	for (size_t i = 0; i < files->count; i++) {
+		free(files->list[i].path);
+		text_free(&files->list[i].text);
+	}
+	free(files->list);
+	*files = (struct config_files){ 0 };
 }

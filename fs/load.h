@@ -7,6 +7,18 @@ enum {
 	MAX_CONFIG_BYTES = 64 << 20
 };
 
-int config_read(const char *path, struct text *config, struct error *err);
+/* The configuration's files, in the order in which they apply. All zeroes is none. */
+struct config_files {
+	struct config_file {
+		char *path;
+		struct text text;
+	} * list;
+	size_t count;
+	size_t bytes; /* of them all */
+};
+
+/* Adds a file, or the *.conf of a directory in the order of their names. */
+int config_read(struct config_files *files, const char *path, struct error *err);
 /* Applies each line as the root ctl would, and reports those that fail. */
-void config_apply(const char *path, const struct text *config);
+void config_apply(const struct config_files *files);
+void config_free(struct config_files *files);

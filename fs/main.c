@@ -38,6 +38,15 @@ static void follow_target(uint64_t id)
 	home_unref(home);
 }
 
+/* Otherwise one of the daemon's own would get the number, and be logged to or replaced. */
+static int fill_standard_descriptors(struct error *err)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+			return fail_errno(err, "cannot open /dev/null as descriptor %d", fd);
+	return 0;
+}
+
 /* Cores times slots times threads soon passes the usual soft limit. */
 static void raise_descriptor_limit(void)
 {
@@ -87,8 +96,7 @@ static int announce_ready(int parent, struct error *err)
 	log_to_syslog();
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(null, fd);
-	if (null > STDERR_FILENO)
-		close(null);
+	close(null);
 	if (write(parent, "", 1) < 0)
 		return fail_errno(err, "cannot tell the parent");
 	return close(parent);
@@ -109,11 +117,19 @@ static int check_kernel(struct error *notice, struct error *err)
 	return 0;
 }
 
+static int read_configs(struct config_files *files, struct error *err)
+{
+	for (size_t i = 0; i < settings.config_count; i++)
+		if (config_read(files, settings.configs[i], err) < 0)
+			return -1;
+	return 0;
+}
+
 static int run(struct fuse_args *args, struct error *err)
 {
 	static const struct monitor_handlers handlers = { follow_cpus, follow_target };
 	struct error notice = { 0 };
-	struct text config = { 0 };
+	struct config_files config = { 0 };
 	int parent = -1, result = -1;
 
 	if (!settings.foreground && (parent = fork_daemon(err)) < 0)
@@ -121,17 +137,17 @@ static int run(struct fuse_args *args, struct error *err)
 	raise_descriptor_limit();
 	/* Left to itself, glibc raises this after one large profile, and keeps the memory. */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
-	if ((!settings.config || config_read(settings.config, &config, err) == 0) &&
+	if (read_configs(&config, err) == 0 && names_start(err) == 0 &&
 	    check_kernel(&notice, err) == 0 && tree_create(err) == 0 &&
 	    session_open(args, err) == 0 && monitor_start(&handlers, err) == 0) {
 		if (notice.code)
 			log_error("%s", notice.text);
-		config_apply(settings.config, &config);
-		text_free(&config);
+		config_apply(&config);
+		config_free(&config);
 		if (announce_ready(parent, err) == 0)
 			result = session_serve(err);
 	}
-	text_free(&config);
+	config_free(&config);
 	monitor_stop();
 	session_close();
 	snapshots_free();
@@ -147,8 +163,10 @@ int main(int argc, char **argv)
 {
 	struct fuse_args args = FUSE_ARGS_INIT(argc, argv);
 	struct error err;
-	int result = settings_parse(&args, &err);
+	int result = fill_standard_descriptors(&err);
 
+	if (result == 0)
+		result = settings_parse(&args, &err);
 	if (result == 0)
 		result = run(&args, &err);
 	if (result < 0)

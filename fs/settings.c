@@ -2,6 +2,7 @@
 
 #include "fs/users.h"
 #include "pmc/base/array.h"
+#include "pmc/base/log.h"
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
 
@@ -24,7 +25,8 @@ static const char usage[] =
 	"  -o counters=N      slots in each bank, from 1 to 100 (16)\n"
 	"  -o uid=USER        the host owner, who may do what root may\n"
 	"  -o gid=GROUP       a group that may read counts\n"
-	"  -o config=FILE     commands to apply at mount, as the root ctl prints them\n"
+	"  -o config=PATH     commands to apply at mount, as the root ctl prints them;\n"
+	"                     repeat it for more files, or name a directory of *.conf\n"
 	"  -o sysroot=DIR     look for PMUs and GPUs under DIR/sys and DIR/proc\n"
 	"  -o nvml=LIBRARY    NVIDIA's management library\n"
 	"  -o mmio            poll the rings of old Intel GPUs\n"
@@ -36,9 +38,10 @@ static const char usage[] =
 	"See pmcfs(8), and pmcfs(5) for the files.\n";
 
 static struct words {
-	char *counters, *uid, *gid, *config, *sysroot, *nvml, *oa_metrics, *oa_replay;
+	char *counters, *uid, *gid, *sysroot, *nvml, *oa_metrics, *oa_replay;
 	int foreground, mmio, help, version, ignored;
 	unsigned operands;
+	struct error failure;
 } words;
 
 #define WORD(pattern, member)                                                                      \
@@ -46,15 +49,21 @@ static struct words {
 		pattern, offsetof(struct words, member), 1                                         \
 	}
 
+/* Not left to fuse_opt's %s, which would drop all but the last of each without a word. */
+static const struct {
+	const char *prefix;
+	char **value;
+} single_options[] = {
+	{ "counters=", &words.counters },
+	{ "uid=", &words.uid },
+	{ "gid=", &words.gid },
+	{ "sysroot=", &words.sysroot },
+	{ "nvml=", &words.nvml },
+	{ "oa-metrics=", &words.oa_metrics },
+	{ "oa-replay=", &words.oa_replay },
+};
+
 static const struct fuse_opt options[] = {
-	WORD("counters=%s", counters),
-	WORD("uid=%s", uid),
-	WORD("gid=%s", gid),
-	WORD("config=%s", config),
-	WORD("sysroot=%s", sysroot),
-	WORD("nvml=%s", nvml),
-	WORD("oa-metrics=%s", oa_metrics),
-	WORD("oa-replay=%s", oa_replay),
 	WORD("mmio", mmio),
 	WORD("-f", foreground),
 	WORD("-h", help),
@@ -67,17 +76,62 @@ static const struct fuse_opt options[] = {
 	FUSE_OPT_END,
 };
 
-/* mount(8) puts a source before the directory, so the last operand wins. */
-static int take_operand(void *data, const char *argument, int key, struct fuse_args *rest)
+/* These return what a fuse_opt_proc_t does: 0 takes the argument, and 1 leaves it to libfuse. */
+static int replace(char **string, const char *value, struct error *err)
+{
+	free(*string);
+	*string = strdup(value);
+	return *string ? 0 : fail_memory(err);
+}
+
+static int add_config(const char *path, struct error *err)
+{
+	char **configs = array_grow(settings.configs, settings.config_count, sizeof(*configs));
+
+	if (!configs)
+		return fail_memory(err);
+	settings.configs = configs;
+	configs[settings.config_count] = NULL;
+	return replace(&configs[settings.config_count++], path, err);
+}
+
+static int take_option(const char *option, struct error *err)
+{
+	const char *value = skip_prefix(option, "config=");
+
+	if (value)
+		return *value ? add_config(value, err)
+			      : fail(err, EINVAL, "-o config= needs a file or a directory");
+	for (size_t i = 0; i < ARRAY_LEN(single_options); i++) {
+		const char *prefix = single_options[i].prefix;
+		char **earlier = single_options[i].value;
+
+		if (!(value = skip_prefix(option, prefix)))
+			continue;
+		if (*earlier && strcmp(*earlier, value) != 0)
+			log_error("-o %s replaces the earlier %s%s", option, prefix, *earlier);
+		return replace(earlier, value, err);
+	}
+	if ((skip_prefix(option, "fsname=") || skip_prefix(option, "subtype=")) &&
+	    strcmp(strchr(option, '='), "=pmcfs") != 0)
+		log_error("-o %s has no effect, because the mount is always named pmcfs", option);
+	return 1;
+}
+
+/* mount(8) puts a source, such as "pmcfs" or "none", before the directory. */
+static int take_operand(const char *operand, struct error *err)
+{
+	if (++words.operands == 2 && strpbrk(settings.mountpoint, "/."))
+		log_error("%s is taken for mount(8)'s source, and not used; the directory is %s",
+			  settings.mountpoint, operand);
+	return replace(&settings.mountpoint, operand, err);
+}
+
+static int take_argument(void *data, const char *argument, int key, struct fuse_args *rest)
 {
 	(void)data;
 	(void)rest;
-	if (key != FUSE_OPT_KEY_NONOPT)
-		return 1;
-	words.operands++;
-	free(settings.mountpoint);
-	settings.mountpoint = strdup(argument);
-	return settings.mountpoint ? 0 : -1;
+	return (key == FUSE_OPT_KEY_NONOPT ? take_operand : take_option)(argument, &words.failure);
 }
 
 /* The daemon leaves its working directory. */
@@ -113,7 +167,6 @@ static int take_words(struct error *err)
 	settings.slot_count = (unsigned)slots;
 	settings.has_readers = words.gid;
 	settings.foreground = words.foreground;
-	settings.config = words.config;
 	settings.gpu = (struct gpu_options){ .mmio = words.mmio,
 					     .nvml = words.nvml,
 					     .oa_metrics = words.oa_metrics,
@@ -123,8 +176,11 @@ static int take_words(struct error *err)
 
 int settings_parse(struct fuse_args *args, struct error *err)
 {
-	if (fuse_opt_parse(args, &words, options, take_operand) < 0)
-		return fail(err, EINVAL, "bad arguments; see pmcfs --help");
+	error_set(&words.failure, EINVAL, "bad arguments; see pmcfs --help");
+	if (fuse_opt_parse(args, &words, options, take_argument) < 0) {
+		*err = words.failure;
+		return -1;
+	}
 	if (words.help || words.version) {
 		fputs(words.help ? usage : "pmcfs " PMCFS_VERSION "\n", stdout);
 		return 1;
@@ -136,12 +192,12 @@ int settings_parse(struct fuse_args *args, struct error *err)
 
 void settings_free(void)
 {
-	char *const strings[] = { settings.mountpoint, words.counters,	 words.uid,
-				  words.gid,	       words.config,	 words.sysroot,
-				  words.nvml,	       words.oa_metrics, words.oa_replay };
-
-	for (size_t i = 0; i < ARRAY_LEN(strings); i++)
-		free(strings[i]);
+	for (size_t i = 0; i < ARRAY_LEN(single_options); i++)
+		free(*single_options[i].value);
+	for (size_t i = 0; i < settings.config_count; i++)
+		free(settings.configs[i]);
+	free(settings.configs);
+	free(settings.mountpoint);
 }
 
 bool user_is_privileged(uid_t uid)

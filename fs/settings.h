@@ -7,7 +7,8 @@
 /* What the command line asked for. It is filled in before any thread starts. */
 struct settings {
 	char *mountpoint;
-	char *config;
+	char **configs; /* files and directories, in the order given */
+	size_t config_count;
 	bool foreground;
 	unsigned slot_count;
 	uid_t owner, daemon_uid;

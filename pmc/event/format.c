@@ -87,6 +87,8 @@ static int fail_no_field(const char *pmu, const char *name, struct error *err)
 	struct text fields = { 0 };
 	const int count = sysfs_list(&entries, PMU_DIRECTORY "/%s/format", pmu);
 
+	if (count < 0 && is_shortage(errno))
+		return fail_shortage(err, errno);
 	for (int i = 0; i < count; i++)
 		text_printf(&fields, " %s", entries[i]->d_name);
 	sysfs_list_free(entries, count);

@@ -21,6 +21,18 @@ static void leave(void)
 	pthread_mutex_unlock(&lock);
 }
 
+/*
+ * libpfm4 takes a file that it cannot open for a CPU or PMU that is not there, and carries on.
+ * Only errno shows that it met a shortage.
+ */
+int libpfm_start(struct error *err)
+{
+	errno = 0;
+	enter();
+	leave();
+	return is_shortage(errno) ? fail_shortage(err, errno) : 0;
+}
+
 static enum model_kind kind_of(const pfm_pmu_info_t *info)
 {
 	if (info->pmu == PFM_PMU_INTEL_X86_ARCH)
@@ -57,14 +69,22 @@ int libpfm_encode(const struct model *model, const char *name, struct perf_event
 		struct perf_event_attr attr;
 		char room[512];
 	} padded = { .room = { 0 } };
-	pfm_perf_encode_arg_t argument = { .attr = &padded.attr, .size = sizeof(argument) };
+	pfm_perf_encode_arg_t argument = { .attr = &padded.attr,
+					   .size = sizeof(argument),
+					   .cpu = -1 };
 
 	snprintf(qualified, sizeof(qualified), "%s::%s", model->name, name);
 	enter();
+	errno = 0;
 	const int code = pfm_get_os_event_encoding(qualified, PFM_PLM0 | PFM_PLM3,
 						   PFM_OS_PERF_EVENT_EXT, &argument);
 	leave();
 	*attr = padded.attr;
+	if (is_shortage(errno)) /* It reads a PMU's type from sysfs each time. */
+		return fail_shortage(err, errno);
+	if (code == PFM_SUCCESS && argument.cpu >= 0)
+		return fail(err, EOPNOTSUPP,
+			    "%.100s: the bank's target chooses the CPU, not cpu=", name);
 	if (code == PFM_SUCCESS || code == PFM_ERR_NOTFOUND)
 		return code == PFM_SUCCESS;
 	if (code == PFM_ERR_NOMEM)
@@ -122,14 +142,14 @@ bool libpfm_knows(const char *name, size_t length)
 {
 	bool known = false;
 
-	enter();
 	for (pfm_pmu_t pmu = PFM_PMU_NONE; pmu < PFM_PMU_MAX && !known; pmu++) {
 		pfm_pmu_info_t info = { .size = sizeof(info) };
 
+		enter();
 		known = pfm_get_pmu_info(pmu, &info) == PFM_SUCCESS &&
 			kind_of(&info) == MODEL_CORE && has_event(&info, name, length);
+		leave();
 	}
-	leave();
 	return known;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/* libpfm4, started when it is first needed and used by one thread at a time. */
+/* libpfm4, used by one thread at a time. */
 
 #include "pmc/source.h"
 
@@ -22,6 +22,8 @@ enum {
 	MAX_MODELS = 256
 };
 
+/* Fails only for a shortage. Without this call, the first of the others starts the library. */
+int libpfm_start(struct error *err);
 /* Those that libpfm4 takes this machine to have, going by the CPU's identity. Cores come first. */
 size_t libpfm_models(struct model models[MAX_MODELS]);
 /* Returns 1, or 0 if the model has no such event. */

@@ -239,6 +239,11 @@ size_t names_first_length(const char *list)
 	return (size_t)(strchrnul(close ? close : list, ',') - list);
 }
 
+int names_start(struct error *err)
+{
+	return pmus_count_cores(err) < 0 ? -1 : libpfm_start(err);
+}
+
 void names_finish(void)
 {
 	default_name = NULL;

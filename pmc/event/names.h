@@ -12,6 +12,12 @@ enum {
 	MAX_PROBE_TABLE_BYTES = 256 << 20
 };
 
+/*
+ * Learns what stays the same until the daemon ends. Left to the first name that needs it, that
+ * would hold up the others, and could meet a shortage.
+ */
+int names_start(struct error *err);
+
 /* What the name means, without asking the kernel whether it can count that. */
 struct event *names_encode(const char *name, const struct caller *caller, struct error *err);
 /*

@@ -25,6 +25,8 @@ struct walk {
 	event_visitor *visit;
 	void *context;
 	const struct model *earlier, *model;
+	struct error *err;
+	bool failed;
 };
 
 static int match_type(const char *pmu, void *context, struct error *err)
@@ -233,13 +235,20 @@ int native_encode(struct request *request, struct error *err)
 /* A name that an earlier model has too means the same event, and has been visited. */
 static void visit_once(const struct event_listing *row, void *context)
 {
-	const struct walk *walk = context;
+	struct walk *walk = context;
 	struct perf_event_attr attr;
-	struct error ignored;
+	struct error why;
 
-	for (const struct model *model = walk->earlier; model < walk->model; model++)
-		if (libpfm_encode(model, row->name, &attr, &ignored) != 0)
+	for (const struct model *model = walk->earlier; model < walk->model; model++) {
+		const int found = libpfm_encode(model, row->name, &attr, &why);
+
+		if (found < 0 && is_shortage(why.code)) {
+			*walk->err = why;
+			walk->failed = true;
+		}
+		if (found)
 			return;
+	}
 	if (!generic_is_hardware(row->name))
 		walk->visit(row, walk->context);
 }
@@ -252,9 +261,9 @@ int native_list(event_visitor *visit, void *context, struct error *err)
 	if (cores < 0)
 		return -1;
 	const size_t count = cores > 0 ? libpfm_models(models) : 0;
+	struct walk walk = { visit, context, models, models, err, false };
 	/* A server has thousands of uncore names on scores of PMUs, which is too many to try. */
-	for (size_t i = 0; i < count && models[i].kind < MODEL_UNCORE; i++)
-		libpfm_list(&models[i], visit_once,
-			    &(struct walk){ visit, context, models, &models[i] });
-	return 0;
+	for (; walk.model < models + count && walk.model->kind < MODEL_UNCORE; walk.model++)
+		libpfm_list(walk.model, visit_once, &walk);
+	return walk.failed ? -1 : 0;
 }

@@ -119,7 +119,9 @@ static int must_share(const struct members *members, struct error *err)
 	if (count == 0)
 		return 0;
 	struct event *cycles = NULL;
-	if (sysfs_read_number(&watching, "/proc/sys/kernel/nmi_watchdog") == 0 && watching) {
+	if (sysfs_read_number(&watching, "/proc/sys/kernel/nmi_watchdog") < 0 && is_shortage(errno))
+		return fail_shortage(err, errno);
+	if (watching) {
 		if (!(cycles = names_lookup("cycles", err)))
 			return -1;
 		parts[count++] = &cycles->parts[0];

@@ -19,15 +19,14 @@ int tracefs_locate(char path[PATH_MAX], const char *file, struct error *err)
 	pthread_mutex_lock(&lock);
 	errno = 0;
 	const char *directory = tracefs_tracing_dir();
-	const int code = errno;
 	pthread_mutex_unlock(&lock);
 
-	if (!directory && (code == ENOMEM || code == EMFILE))
-		return fail(err, code, "cannot look for tracefs: %s", strerror(code));
 	if (directory && access(directory, X_OK) == 0) {
 		snprintf(path, PATH_MAX, "%s/%s", directory, file);
 		return 0;
 	}
+	if (is_shortage(errno))
+		return fail_shortage(err, errno);
 	if (geteuid() != 0)
 		return fail(
 			err, EACCES,

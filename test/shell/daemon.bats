@@ -51,6 +51,38 @@ need_fuse() {
 	fails_with 'usage|DIR|directory' pmcfs
 }
 
+@test "an option or operand that cannot have its effect is named" {
+	mount_pmcfs -o counters=2,gid=0,counters=3 -o gid=0,fsname=mine "$WORK/my.conf"
+	equal "$(info slots)" 3
+	matches "$(cat "$MNT.log")" 'counters=3 replaces the earlier counters=2'
+	matches "$(cat "$MNT.log")" 'fsname=mine has no effect'
+	matches "$(cat "$MNT.log")" 'my.conf .* not used'
+	not grep gid "$MNT.log"
+	for option in conifg=a config counter=3 mmio=1; do
+		fails_with "$option" pmcfs -o "$option" "$DIR"
+	done
+	complains 'config= needs' pmcfs -o config= "$DIR"
+}
+
+@test "standard input, output and error may each be closed at the start" {
+	need_fuse
+	local closed pid
+	MNT=$DIR
+	for closed in '<&-' '>&-' '2>&-' '<&- >&- 2>&-'; do
+		sh -c 'exec pmcfs "$0" '"$closed" "$DIR" 3>&-
+		pid=$(info pid)
+		equal "$(readlink "/proc/$pid"/fd/[012] | sort -u)" /dev/null
+		mkdir "$DIR/bank/b"
+		(echo "pid self; set $CALLS; enable" >"$DIR/bank/b/ctl" && exec workload getpgid 7)
+		wait_for cell_is 7 "$DIR/bank/b/stat" count state=ended
+		umount "$DIR"
+		wait_for has_exited "$pid"
+	done
+	WRAPPER=(sh -c 'exec "$@" <&- >&- 2>&-' sh)
+	mount_pmcfs
+	equal "$(readlink "/proc/$DAEMON"/fd/[012] | sort -u)" /dev/null
+}
+
 @test "without -f it returns once the tree is usable, and ends with the mount" {
 	need_fuse
 	local pid

@@ -91,6 +91,26 @@ SAMPLE=$BATS_TEST_DIRNAME/format-1.conf
 	equal "$(wc -l <errors)" 3
 }
 
+@test "each config= loads in order, and a directory stands for its *.conf" {
+	make_work
+	mkdir "$WORK"/{conf.d,empty,unused}
+	printf 'bank/a mkdir\nbank/a set cs' >"$WORK/first"
+	echo 'bank/a/ctr01 set migrations' >"$WORK/conf.d/20-b.conf"
+	printf '%s\n' 'bank/a/ctr01 set faults' 'bank/a/ctr02 set faults' oops >"$WORK/conf.d/10-a.conf"
+	echo 'bank/a/ctr03 set cs' | tee "$WORK"/conf.d/{.hidden.conf,30-c.conf.bak}
+	echo 'bank/a/ctr02 set task-clock' >"$WORK/last"
+	mount_pmcfs -o "config=$WORK/first,config=$WORK/conf.d" -o "config=$WORK/empty,config=$WORK/last"
+	cell_is $'cs\nmigrations\ntask-clock' stat event
+	matches "$(cat errors)" 'conf.d/10-a.conf:3: .*oops'
+	equal "$(wc -l <errors)" 1
+
+	ln -s absent "$WORK/conf.d/40-d.conf"
+	fails_with 40-d.conf pmcfs -o "config=$WORK/conf.d,config=$WORK/first" "$WORK/unused"
+	truncate -s 33M "$WORK/first"
+	fails_with '64 MiB' pmcfs -o "config=$WORK/first,config=$WORK/first" "$WORK/unused"
+	not is_mounted "$WORK/unused"
+}
+
 @test "a user's saved bank gains no privilege by being loaded" {
 	mount_pmcfs
 	make_cgroup
