@@ -28,8 +28,13 @@ enum card_state card_state(const struct card *card, struct error *err)
 		error_set(err, ENODEV, "the card is no longer at %s", card->device);
 		return CARD_GONE;
 	}
-	if (sysfs_read(status, sizeof(status), "%s/power/runtime_status", card->device) < 0 ||
-	    !skip_prefix(status, "suspend"))
+	if (sysfs_read(status, sizeof(status), "%s/power/runtime_status", card->device) < 0) {
+		if (!is_shortage(errno))
+			return CARD_AWAKE;
+		error_set_shortage(err, errno);
+		return CARD_GONE;
+	}
+	if (!skip_prefix(status, "suspend"))
 		return CARD_AWAKE;
 	error_set(err, ENODATA, "the card is asleep, and asking would wake it");
 	return CARD_ASLEEP;

@@ -30,7 +30,10 @@ struct card {
 
 extern const struct source_ops card_source_ops;
 
-/* Asks the kernel's power management, not the driver. Sets `err` unless the card is awake. */
+/*
+ * Asks the kernel's power management, not the driver. Sets `err` unless the card is awake. A
+ * failure to ask gives CARD_GONE too, with another code than ENODEV.
+ */
 enum card_state card_state(const struct card *card, struct error *err);
 bool card_driver_is(const struct card *card, const char *driver);
 

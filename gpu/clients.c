@@ -73,13 +73,16 @@ static int compare_holders(const void *left, const void *right)
 	return order ? order : a->pid - b->pid;
 }
 
-static bool may_see(const struct caller *caller, pid_t pid)
+static int may_see(const struct caller *caller, pid_t pid, struct error *err)
 {
-	return !caller || caller->privileged || thread_belongs_to(pid, caller->uid, caller->gid);
+	errno = 0;
+	if (!caller || caller->privileged || thread_belongs_to(pid, caller->uid, caller->gid))
+		return 1;
+	return is_shortage(errno) ? fail_shortage(err, errno) : 0;
 }
 
 /* Keeps each client's rows once, under the lowest pid that the caller, if any, may see. */
-static void keep_once(struct client_rows *rows, const struct caller *caller)
+static int keep_once(struct client_rows *rows, const struct caller *caller, struct error *err)
 {
 	size_t kept = 0;
 
@@ -88,12 +91,18 @@ static void keep_once(struct client_rows *rows, const struct caller *caller)
 		struct client_row *first = kept ? &rows->rows[kept - 1] : NULL;
 
 		/* Each holder is asked at another moment. */
-		if (first && compare_engines(first, row) == 0)
+		if (first && compare_engines(first, row) == 0) {
 			first->busy_ns = MAX(first->busy_ns, row->busy_ns);
-		else if (may_see(caller, row->pid))
+			continue;
+		}
+		const int visible = may_see(caller, row->pid, err);
+		if (visible < 0)
+			return -1;
+		if (visible)
 			rows->rows[kept++] = *row;
 	}
 	rows->count = kept;
+	return 0;
 }
 
 /* Drivers may let a time step back for a while, and ask readers to keep the larger. */
@@ -115,18 +124,21 @@ static int keep_rising(struct census *census, struct client_rows *rows, struct e
 		return fail_memory(err);
 	*last = (struct client_rows){ memcpy(copy, rows->rows, rows->count * sizeof(*copy)),
 				      rows->count };
-	keep_once(last, NULL);
-	return 0;
+	return keep_once(last, NULL, err);
 }
 
-static void name_processes(struct client_rows *rows)
+static int name_processes(struct client_rows *rows, struct error *err)
 {
 	for (size_t i = 0; i < rows->count; i++) {
 		struct client_row *row = &rows->rows[i];
 
-		if (sysfs_read(row->comm, sizeof(row->comm), "/proc/%d/comm", row->pid) < 0)
-			row->comm[0] = '\0';
+		if (sysfs_read(row->comm, sizeof(row->comm), "/proc/%d/comm", row->pid) == 0)
+			continue;
+		if (is_shortage(errno))
+			return fail_shortage(err, errno);
+		row->comm[0] = '\0';
 	}
+	return 0;
 }
 
 static int take_census(void *job, struct error *err)
@@ -151,11 +163,9 @@ static int take_census(void *job, struct error *err)
 		return 0;
 	}
 	qsort(rows->rows, rows->count, sizeof(*rows->rows), compare_holders);
-	if (keep_rising(census, rows, err) < 0)
+	if (keep_rising(census, rows, err) < 0 || keep_once(rows, &request->caller, err) < 0)
 		return -1;
-	keep_once(rows, &request->caller);
-	name_processes(rows);
-	return 0;
+	return name_processes(rows, err);
 }
 
 static void discard_rows(void *job)

@@ -51,14 +51,16 @@ static bool is_known(const char *slot)
 }
 
 /* A server's management chip and the firmware's framebuffer are cards too, with no render node. */
-static bool only_displays(const struct identity *identity, const char *device)
+static int only_displays(const struct identity *identity, const char *device, struct error *err)
 {
 	static const char *const gpu_drivers[] = { "i915", "xe", "amdgpu", "nvidia" };
 
 	for (size_t i = 0; i < ARRAY_LEN(gpu_drivers); i++)
 		if (strcmp(identity->driver, gpu_drivers[i]) == 0)
-			return false;
-	return device_render_node(device) < 0 && errno == ENODEV;
+			return 0;
+	if (device_render_node(device) >= 0)
+		return 0;
+	return is_shortage(errno) ? fail_shortage(err, errno) : errno == ENODEV;
 }
 
 static int add_device(const char *device, int number, struct error *err)
@@ -67,8 +69,9 @@ static int add_device(const char *device, int number, struct error *err)
 
 	if (device_identity(device, &identity) < 0)
 		return is_shortage(errno) ? fail_errno(err, "cannot read %s", device) : 0;
-	if (is_known(identity.slot) || only_displays(&identity, device))
-		return 0;
+	const int unwanted = is_known(identity.slot) ? 1 : only_displays(&identity, device, err);
+	if (unwanted)
+		return unwanted < 0 ? -1 : 0;
 
 	struct card *card = add_card(&identity, number, device, err);
 	if (!card || !oa_exists(identity.driver, identity.device))
@@ -115,6 +118,8 @@ static int add_nvml_device(const struct nvml *nvml, unsigned index, struct error
 	if (NVML_CALL(nvml, err, "nvmlDeviceGetHandleByIndex_v2", (unsigned, void **), index,
 		      &device) < 0 ||
 	    NVML_CALL(nvml, err, "nvmlDeviceGetPciInfo_v3", (void *, void *), device, &pci) < 0) {
+		if (is_shortage(err->code))
+			return -1;
 		log_error("leaving out NVIDIA card %u: %s", index, err->text);
 		return 0;
 	}
@@ -142,7 +147,7 @@ static int add_nvml_devices(struct error *err)
 		nvml_release(&nvml);
 	}
 	nvml_unload(&nvml);
-	if (result == 0 || err->code == ENOMEM)
+	if (result == 0 || is_shortage(err->code))
 		return result;
 	log_error("found no NVIDIA card: %s", err->text);
 	return 0;

@@ -39,4 +39,4 @@ struct gpu_facts {
 	enum card_state state;
 };
 
-struct gpu_facts gpu_describe(const struct source *source);
+int gpu_describe(const struct source *source, struct gpu_facts *facts, struct error *err);

@@ -103,8 +103,11 @@ int lane_open(struct lane *lane, struct error *err)
 	const int code = lane->started ? 0 : thread_start(&lane->thread, serve, lane);
 	lane->started = code == 0;
 	pthread_mutex_unlock(&lane->lock);
-	errno = code;
-	return code == 0 ? 0 : fail_errno(err, "cannot start a thread for the card");
+	return code == 0
+		       ? 0
+		       : fail(err, code,
+			      "pmcfs cannot start a thread for the card; raise its limit on tasks "
+			      "(TasksMax=) or on memory");
 }
 
 static enum outcome submit_locked(struct lane *lane, struct errand *errand, unsigned limit_s)

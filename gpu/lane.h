@@ -17,6 +17,12 @@ enum {
 	LANE_SETUP_LIMIT_S = 10, /* NVML takes seconds to bring up a card that nobody uses */
 };
 
+/* Whether a failure is the daemon's or the moment's, and so says nothing of what the card has. */
+static inline bool failure_is_transient(const struct error *err)
+{
+	return is_shortage(err->code) || err->code == EAGAIN || err->code == ETIMEDOUT;
+}
+
 /* Callers embed this. Set the functions and zero the rest. */
 struct errand {
 	void (*run)(struct errand *errand);

@@ -8,6 +8,7 @@ int nvml_find(const struct nvml *nvml, const char *name, void *function, struct 
 	void *const symbol = dlsym(nvml->library, name);
 
 	memcpy(function, &symbol, sizeof(symbol));
+	errno = 0;
 	if (!symbol)
 		return fail(err, EOPNOTSUPP, "NVML has no %s; a newer NVIDIA driver does", name);
 	return 0;
@@ -39,6 +40,9 @@ int nvml_check(const struct nvml *nvml, const char *name, int code, struct error
 
 	if (code == NVML_OK)
 		return 0;
+	/* NVML has no code for a lack of descriptors, and blames the driver. */
+	if (code == NVML_NO_MEMORY || is_shortage(errno))
+		return fail_shortage(err, code == NVML_NO_MEMORY ? ENOMEM : errno);
 	const char *text =
 		nvml_find(nvml, "nvmlErrorString", &describe, err) == 0 ? describe(code) : NULL;
 	return fail(err, errno_for(code), "%s: %s (NVML error %d)", name, text ? text : "failed",
@@ -51,12 +55,16 @@ static int load(struct nvml *nvml, const struct gpu_options *options, struct err
 	if (!nvml->library)
 		nvml->library = dlopen(options->nvml ? options->nvml : "libnvidia-ml.so.1",
 				       RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-	if (!nvml->library)
-		return fail(err, EOPNOTSUPP,
-			    "cannot load NVML (%s); install NVIDIA's driver utilities, or mount "
-			    "with -o nvml=LIBRARY",
-			    dlerror());
-	return 0;
+	if (nvml->library)
+		return 0;
+	errno = 0;
+	const char *reason = dlerror(); /* glibc's also sets errno to the cause */
+	if (is_shortage(errno))
+		return fail_shortage(err, errno);
+	return fail(err, EOPNOTSUPP,
+		    "cannot load NVML (%s); install NVIDIA's driver utilities, or mount with -o "
+		    "nvml=LIBRARY",
+		    reason);
 }
 
 int nvml_acquire(struct nvml *nvml, const struct gpu_options *options, const char *slot,

@@ -13,6 +13,7 @@ enum {
 	NVML_TIMEOUT = 10,
 	NVML_NO_FUNCTION = 13,
 	NVML_GPU_LOST = 15,
+	NVML_NO_MEMORY = 20,
 };
 
 /* One thread's use of the library, for one card. All zeroes is a new one. */
@@ -28,9 +29,9 @@ int nvml_acquire(struct nvml *nvml, const struct gpu_options *options, const cha
 void nvml_release(struct nvml *nvml);
 void nvml_unload(struct nvml *nvml);
 
-/* Sets `*function` to the library's, or fails with EOPNOTSUPP. */
+/* Sets `*function` to the library's and clears errno, or fails with EOPNOTSUPP. */
 int nvml_find(const struct nvml *nvml, const char *name, void *function, struct error *err);
-/* Turns what a function returned into 0 or a failure. */
+/* Turns what a function returned, and left in errno, into 0 or a failure. */
 int nvml_check(const struct nvml *nvml, const char *name, int code, struct error *err);
 
 /* Calls `int name(types)` with the remaining arguments, and checks what it returns. */

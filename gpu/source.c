@@ -241,11 +241,11 @@ struct oa_unit *gpu_oa_unit(const struct source *source)
 	return source_is_gpu(source) ? CONTAINER_OF(source, const struct card, source)->oa : NULL;
 }
 
-struct gpu_facts gpu_describe(const struct source *source)
+int gpu_describe(const struct source *source, struct gpu_facts *facts, struct error *err)
 {
 	const struct card *card = CONTAINER_OF(source, const struct card, source);
-	struct error ignored;
 
-	return (struct gpu_facts){ card->identity, card->number, card->pmu,
-				   card_state(card, &ignored) };
+	*facts = (struct gpu_facts){ card->identity, card->number, card->pmu,
+				     card_state(card, err) };
+	return facts->state == CARD_GONE && is_shortage(err->code) ? -1 : 0;
 }

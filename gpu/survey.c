@@ -70,7 +70,7 @@ static int run_trial(void *job, struct error *err)
 		struct tap tap = { .card = trial->card, .meter = meter };
 
 		if (is_wanted(trial, meter) && try_meter(meter, &tap, err) < 0 &&
-		    (trial->only || is_shortage(err->code)))
+		    (trial->only || failure_is_transient(err)))
 			result = -1;
 		/* Holding one saves starting the driver's library again for each of the others. */
 		if (kept.state)

@@ -67,9 +67,10 @@ static const struct limit oa_limits[] = {
 static int info_show(const struct view *view, struct text *out, struct error *err)
 {
 	const struct source *source = bank_source(view->bank);
-	const struct gpu_facts facts = gpu_describe(source);
+	struct gpu_facts facts;
 
-	(void)err;
+	if (gpu_describe(source, &facts, err) < 0)
+		return -1;
 	add_facts(out, &facts);
 	limits_print(out, card_limits, ARRAY_LEN(card_limits));
 	if (gpu_oa_unit(source))

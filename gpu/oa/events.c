@@ -166,7 +166,7 @@ int oa_list(struct oa_unit *unit, event_visitor *visit, void *context, struct er
 	program = compile_for_list(unit, err);
 	pthread_mutex_unlock(&unit->lock);
 	if (!program)
-		return is_shortage(err->code) || err->code == ETIMEDOUT ? -1 : 0;
+		return failure_is_transient(err) ? -1 : 0;
 	for (size_t i = 0; i < program->set->metric_count; i++) {
 		const struct oa_definition *definition = &program->set->metrics[i];
 		char name[sizeof(OA_PREFIX) + OA_MAX_NAME];

@@ -42,13 +42,16 @@ static int open_render_node(const struct oa_port *port, struct error *err)
 	return drm < 0 ? fail_errno(err, "cannot open %s", path) : drm;
 }
 
-static uint64_t read_hz(const struct oa_port *port, const char *file)
+/* A card without the file gives 0. */
+static int read_hz(const struct oa_port *port, const char *file, uint64_t *hz, struct error *err)
 {
-	uint64_t mhz;
+	uint64_t mhz = 0;
 
-	if (sysfs_read_number(&mhz, DRM_CLASS "/card%d/%s", port->card->number, file) < 0)
-		return 0;
-	return mhz * HZ_PER_MHZ;
+	if (sysfs_read_number(&mhz, DRM_CLASS "/card%d/%s", port->card->number, file) < 0 &&
+	    is_shortage(errno))
+		return fail_shortage(err, errno);
+	*hz = mhz * HZ_PER_MHZ;
+	return 0;
 }
 
 static int describe(struct request *request, int drm, struct error *err)
@@ -61,9 +64,9 @@ static int describe(struct request *request, int drm, struct error *err)
 	if (!device->timestamp_hz || !device->eu_count)
 		return fail(err, EOPNOTSUPP, "%s offers no OA unit on card%d", port->driver->name,
 			    port->card->number);
-	device->min_hz = read_hz(port, port->driver->min_mhz);
-	device->max_hz = read_hz(port, port->driver->max_mhz);
-	return 0;
+	if (read_hz(port, port->driver->min_mhz, &device->min_hz, err) < 0)
+		return -1;
+	return read_hz(port, port->driver->max_mhz, &device->max_hz, err);
 }
 
 /* Explains errno. */

@@ -1,6 +1,7 @@
 # One allocation or descriptor fails at a time while names are resolved. See test/faults.
 load ../support/pmcfs
 load machines
+load shortage
 
 # sweeps LINE: under each fault the line applies whole or not at all.
 sweeps() {
@@ -10,6 +11,10 @@ sweeps() {
 			'bank/a clear; cpus 0; set dummy' "bank/a $1")
 		between "$failures" 1 10000
 	done
+}
+
+mount_machine() {
+	mount_pmcfs -o sysroot="$SYSROOT"
 }
 
 mount_faulty() {
@@ -33,4 +38,12 @@ mount_faulty() {
 @test "nor does it leave a probe half made" {
 	mount_faulty
 	sweeps "set uprobe:$BUILD/test/event/subject:counted"
+}
+
+@test "a shortage of descriptors changes no name, list or preset, then or later" {
+	new_machine
+	pmu cpu type=1 format/event=config:0-7 events/still=event=7
+	pmu power type=1 cpumask=0 format/event=config:0-7 events/energy-{pkg,ram}=event=7
+	survives_shortages mount_machine 'core0000/ctr00ctl share' 'all/ctl set Still,power/event=7/' \
+		'all/ctl preset power' 'all/ctl set sched:sched_swi*' events
 }

@@ -1,6 +1,7 @@
 # The table of clients, from a made-up /proc.
 
 load gpu
+load ../event/shortage
 
 HEADER='pid client engine busy_ns capacity memory comm'
 
@@ -123,4 +124,14 @@ serve_xe_client() {
 	set_power active
 	spawn serve_xe_client "$ROOT/proc/100/fdinfo/3"
 	wait_for cell_is 1500000000 gpu0000/clients busy_ns
+}
+
+@test "a shortage of descriptors hides no client or sensor, and wakes no card" {
+	make_client 100 3 7 500
+	make_client 101 3 8 600
+	make_amd_card 1
+	store "$HWMON/temp1_label" edge
+	set_power suspended
+	survives_shortages mount_i915 gpu0000/clients gpu0001/{info,events}
+	is_short_without "$ROOT/proc/100/comm" gpu0000/clients
 }

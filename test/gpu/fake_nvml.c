@@ -18,6 +18,7 @@ enum {
 	UNSUPPORTED = 3,
 	NOT_FOUND = 6,
 	TOO_SMALL = 7,
+	NO_DRIVER = 9,
 	BAD_VERSION = 25,
 	MAX_NUMBERS = 1024,
 };
@@ -42,6 +43,8 @@ static int publish(const char *name, int number)
 {
 	FILE *file = open_file(name, "we");
 
+	if (!file)
+		return NO_DRIVER;
 	fprintf(file, "%d\n", number);
 	fclose(file);
 	return OK;
@@ -88,7 +91,12 @@ int nvmlInit_v2(void)
 	struct answer answer;
 	const int code = look_up("Init", &answer);
 
-	return code == OK || code == UNSUPPORTED ? publish("users", ++users) : code;
+	if (code != OK && code != UNSUPPORTED)
+		return code;
+	if (publish("users", ++users) == OK)
+		return OK;
+	users--;
+	return NO_DRIVER;
 }
 
 int nvmlShutdown(void)

@@ -1,6 +1,7 @@
 # NVML, against fake_nvml.c.
 
 load gpu
+load ../event/shortage
 
 # answer FUNCTION NUMBER...
 answer() {
@@ -218,4 +219,15 @@ mount_capture() {
 	answer GraphicsRunningProcesses_v3 error 15
 	read_fails gpu0000/clients 'No such device'
 	users_are 0
+}
+
+@test "a shortage of descriptors hides no event, and is not blamed on NVML" {
+	answer Temperature 41
+	answer PowerUsage 70000
+	survives_shortages mount_h100 gpu0000/ctrdesc
+	unmount_pmcfs
+	mount_h100
+	is_short_without "$BUILD/test/gpu/libfake-nvml.so" gpu0000/ctrdesc
+	is_short_without "$WORK/nvml/Temperature" gpu0000/ctrdesc
+	grep -qx temperature gpu0000/ctrdesc
 }

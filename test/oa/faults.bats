@@ -2,6 +2,7 @@
 # One allocation fails at a time, in the daemon of test/faults. The sanitizers check for leaks.
 
 load oa
+load ../event/shortage
 
 setup() {
 	make_oa_card
@@ -67,4 +68,12 @@ survives_faults() {
 		failures=$(sweep allocation "$DAEMON" read "gpu0000/$file")
 		between "$failures" 1 10000
 	done
+}
+
+@test "a shortage of descriptors hides no metric" {
+	survives_shortages skylake gpu0000/events
+	unmount_pmcfs
+	echo 1100 >"$CARD/gt_max_freq_mhz"
+	skylake
+	is_short_without "$CARD/gt_max_freq_mhz" gpu0000/events
 }
