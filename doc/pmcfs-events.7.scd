@@ -53,7 +53,20 @@ Letters follow a colon, or the last slash: *cycles:u*, *cpu/event=0x3c/k*.
 *e*
 	Have the PMU alone, which is for root.
 
-*D*, *S*, *W* and *b* are accepted. Pinning and groups are the daemon's business.
+*D*, *S* and *b* change no count, and bring a warning in the slot's ctl. *W* asks for what a
+group here always does.
+
+## Lists and groups
+
+A bank's *set* takes what *perf stat -e* does, with or without the shell's quotes:
+
+```
+set '{cycles,instructions:k}:u',faults
+```
+
+Each member of a group gets a slot, and the group's modifiers join its own. The slots are
+independent: each has a counter all the time or, with *share*, takes its own turns. A group's name
+is passed over, as in *perf stat*.
 
 ## PMUs in sysfs
 
@@ -69,10 +82,27 @@ r01c2
 ```
 
 A term replaces the alias's term of the same name, and must supply any that the alias leaves as
-*?*. Numbers are decimal, or hex after *0x*. *name=*, *period=*, *freq=* and perf's other
-terms about sampling are ignored, here and in *cycles/period=1000/*. An alias
+*?*. Numbers are decimal, or hex after *0x*. Terms may also follow an event, as in
+*mem-loads/ldlat=30/*, but generic events and tracepoints take no fields. An alias
 works by itself (*tsc*) unless PMUs of several kinds have it. *r* and a hex number is a raw code
 for the core, unless it is an alias, as *read* can be.
+
+perf's own terms work on any event but a probe or breakpoint:
+
+[[ *term*
+:[ *effect*
+|  name, metric-id
+:  Stays in the event's name
+|  inherit, no-overwrite
+:  Is always so
+|  percore
+:  None on the total, as in perf. _percpu_ keeps a row for each CPU, and the slot's ctl says so.
+|  period, freq, time, call-graph, stack-size, max-stack, overwrite
+:  None, with a warning in the slot's ctl; see *pmcfs-sampling*(7) for the commands
+|  no-inherit, nr, branch_type, aux-output, aux-sample-size, @_term_
+:  Refused with EOPNOTSUPP
+
+perf's _TYPE_*:*_CONFIG_ is refused, and so is a config that two terms give.
 
 A slot sums every PMU that its name matches. *uncore_imc*, *imc* and *uncore_imc_\** each match
 *uncore_imc_0*, *uncore_imc_1* and so on. PMUs of different kinds, scales or units are not summed.
@@ -107,8 +137,10 @@ Do not copy the terms from *perf list --details*, where perf 6.1 cuts *offcore_r
 
 ## Tracepoints
 
-_SYSTEM_*:*_NAME_, as in *sched:sched_switch*. With *\** or *?* the slot sums the matches,
-which must treat levels alike: *syscalls* and uprobes ignore them, and the rest count as *os*.
+_SYSTEM_*:*_NAME_, as in *sched:sched_switch*. It counts hits, except that
+*sched:sched_stat_runtime* and the other *sched_stat* events count nanoseconds. With *\**, *?* or
+*[*...*]* the slot sums the matches. They must have one unit, so *sched:sched_s\** is refused. They
+must also treat levels alike: *syscalls* and uprobes ignore them, and the rest count as *os*.
 *filter* takes an expression in the kernel's syntax, over the fields in the tracepoint's _format_
 file:
 

@@ -2,9 +2,14 @@
 #include "fs/arguments.h"
 #include "fs/settings.h"
 #include "pmc/base/array.h"
+#include "pmc/event/modifier.h"
 #include "pmc/event/names.h"
 
 #include <string.h>
+
+/* Like perf, a list passes over the quotes that a shell would have removed. */
+#define PADDING " \t'\""
+#define GROUP_NAME "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 
 static int add_event(struct command *command, const char *name, const struct subject *subject,
 		     struct error *err)
@@ -27,48 +32,65 @@ static int add_event(struct command *command, const char *name, const struct sub
 	return 0;
 }
 
-/* Adds the first name of a list, with `modifiers` after it. */
-static int add_name(struct command *command, const char *list, const char *modifiers,
+static char *trim(char *string)
+{
+	string += strspn(string, PADDING);
+	for (char *end = strchr(string, '\0'); end > string && strchr(PADDING, end[-1]);)
+		*--end = '\0';
+	return string;
+}
+
+/* Like strsep, for a name that may have commas of its own. */
+static char *cut_name(char **list)
+{
+	char *name = *list, *end = name + names_first_length(name);
+
+	*list = *end ? end + 1 : NULL;
+	*end = '\0';
+	return trim(name);
+}
+
+static int add_name(struct command *command, const char *name, const char *modifiers,
 		    const struct subject *subject, struct error *err)
 {
-	struct text name = { 0 };
+	struct text whole = { 0 };
 
-	list += strspn(list, " \t");
-	size_t length = names_first_length(list);
-	while (length > 0 && strchr(" \t", list[length - 1]))
-		length--;
-	if (length == 0)
+	if (!*name)
 		return fail(err, EINVAL, "the list of events has an empty name");
-	text_append(&name, list, length);
-	text_add(&name, modifiers + (list[length - 1] == '/' && *modifiers == ':'));
+	if (name[strspn(name, GROUP_NAME)] == '{' || strchr(name, '\0')[-1] == '}' ||
+	    strpbrk(modifiers, "{}"))
+		return fail(
+			err, EINVAL,
+			"a brace near \"%.100s\" is out of place; write groups as {A,B}:u,{C,D}",
+			name);
+	text_add(&whole, name);
+	modifiers_join(&whole, modifiers);
 	const int result =
-		name.failed ? fail_memory(err) : add_event(command, name.data, subject, err);
-	text_free(&name);
+		whole.failed ? fail_memory(err) : add_event(command, whole.data, subject, err);
+	text_free(&whole);
 	return result;
 }
 
-/* perf's "{A,B}:u" is taken as "A:u,B:u", because slots are independent. */
+/* perf's "NAME{A,B}:u" is taken as "A:u,B:u", because slots are independent. */
 static int add_list(struct command *command, char *list, const struct subject *subject,
 		    struct error *err)
 {
-	const char *modifiers = "";
-	char *after_group = NULL;
-
 	while (list) {
-		list += strspn(list, " \t");
-		if (*list == '{' && !after_group && (after_group = strchr(list, '}'))) {
-			list++;
-			*after_group++ = '\0';
-			modifiers = strsep(&after_group, ",");
+		list += strspn(list, PADDING);
+		char *members = list + strspn(list, GROUP_NAME);
+		char *close = *members++ == '{' ? strchr(members, '}') : NULL;
+
+		if (!close) {
+			if (add_name(command, cut_name(&list), "", subject, err) < 0)
+				return -1;
+			continue;
 		}
-		if (add_name(command, list, modifiers, subject, err) < 0)
-			return -1;
-		list += names_first_length(list);
-		if (*list++ == '\0') {
-			list = after_group;
-			after_group = NULL;
-			modifiers = "";
-		}
+		*close = '\0';
+		list = close + 1;
+		const char *modifiers = trim(strsep(&list, ","));
+		while (members)
+			if (add_name(command, cut_name(&members), modifiers, subject, err) < 0)
+				return -1;
 	}
 	return 0;
 }

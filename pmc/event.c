@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,6 +33,17 @@ struct event_part *event_add_part(struct event *event, struct error *err)
 	}
 	event->parts = parts;
 	return memset(&parts[event->part_count++], 0, sizeof(*parts));
+}
+
+void event_add_note(struct event *event, const char *note)
+{
+	const char *earlier = event->note ? event->note : "";
+	char joined[sizeof(event->notes)];
+
+	if (strstr(earlier, note))
+		return;
+	snprintf(joined, sizeof(joined), "%s%s%s", earlier, *earlier ? "; " : "", note);
+	event->note = memcpy(event->notes, joined, sizeof(joined));
 }
 
 struct event *event_ref(struct event *event)

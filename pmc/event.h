@@ -52,7 +52,8 @@ struct event {
 	unsigned flags;
 	unsigned levels;    /* what a suffix such as :u asked for, or 0 */
 	const char *filter; /* a static tracepoint filter that is part of the meaning, or NULL */
-	const char *note;   /* a static warning for the slot's ctl, or NULL */
+	const char *note;   /* a warning for the slot's ctl, static or in `notes`, or NULL */
+	char notes[400];
 	struct event_part *parts;
 	size_t part_count;
 	void *detail; /* the source's own */
@@ -63,6 +64,8 @@ struct event {
 struct event *event_create(const char *name, struct error *err);
 /* Adds a zeroed part. The pointer is valid until the next call. */
 struct event_part *event_add_part(struct event *event, struct error *err);
+/* Adds a warning to those that the event has. */
+void event_add_note(struct event *event, const char *note);
 /* Both accept NULL. */
 struct event *event_ref(struct event *event);
 void event_unref(struct event *event);

@@ -93,6 +93,27 @@ int alias_set_fields(struct perf_event_attr *attr, const char *pmu, const struct
 	return 0;
 }
 
+struct config_search {
+	const struct event_part *part;
+	struct alias *alias;
+};
+
+static int match_config(const struct alias *alias, void *context, struct error *err)
+{
+	const struct config_search *search = context;
+	struct perf_event_attr attr = { 0 };
+
+	if (alias_set_fields(&attr, search->part->pmu, alias, NULL, err) < 0)
+		return -1;
+	return attr.config == search->part->attr.config ? copy_alias(alias, search->alias, err) : 0;
+}
+
+int alias_find_config(struct alias *alias, const struct event_part *part, struct error *err)
+{
+	return aliases_for_each(part->pmu, match_config, &(struct config_search){ part, alias },
+				err);
+}
+
 /* Leaves `value` as it is when there is no such file. */
 static int read_companion(char *value, size_t size, const char *pmu, const struct alias *alias,
 			  const char *suffix, struct error *err)
@@ -117,14 +138,8 @@ int alias_describe(struct event *event, const struct alias *alias, struct error 
 			    alias->name, digits);
 	for (char *at = unit; *at; at++) /* A unit is one column of a table. */
 		*at = isgraph((unsigned char)*at) ? *at : '_';
-	if (event->part_count > 1 && (scale != event->scale || strcmp(unit, event->unit) != 0))
-		return fail(err, EINVAL,
-			    "%s has different scales on its PMUs; name one, as in %s/%s/",
-			    alias->name, part->pmu, alias->name);
-	event->scale = scale;
-	memcpy(event->unit, unit, sizeof(unit));
-	if (strcmp(snapshot, "0") != 0)
-		event->flags |= EVENT_GAUGE | EVENT_NO_SAMPLES;
+	if (pmu_set_unit(event, scale, unit, strcmp(snapshot, "0") != 0, err) < 0)
+		return -1;
 	if (strcmp(per_pkg, "0") != 0) {
 		event->flags |= EVENT_PACKAGE;
 		part->per_package = true;

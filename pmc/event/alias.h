@@ -15,6 +15,8 @@ typedef int alias_visitor(const struct alias *alias, void *context, struct error
 
 /* Returns 1, or 0 if the PMU has no such alias. Letter case does not matter. */
 int alias_find(struct alias *alias, const char *pmu, const char *name, struct error *err);
+/* The same for the first alias of the part's PMU that has the part's config. */
+int alias_find_config(struct alias *alias, const struct event_part *part, struct error *err);
 /* Stops at the first result other than 0, and returns it. */
 int aliases_for_each(const char *pmu, alias_visitor *visit, void *context, struct error *err);
 

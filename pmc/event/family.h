@@ -20,8 +20,6 @@ enum {
 	ENCODED = 1
 };
 
-#define PERIOD_IS_IGNORED "a period or freq in the name is ignored; use those commands"
-
 typedef int family_encode(struct request *request, struct error *err);
 /* Visits the names that may work here. */
 typedef int family_list(event_visitor *visit, void *context, struct error *err);

@@ -59,6 +59,17 @@ bool format_deposit(const struct format *format, uint64_t value, struct perf_eve
 	return true;
 }
 
+bool field_is_config(struct format *format, const char *name)
+{
+	const size_t stem = strlen("config");
+	char text[32];
+
+	if (strncasecmp(name, "config", stem) != 0 || strlen(name) > stem + 1)
+		return false;
+	snprintf(text, sizeof(text), "config%s:0-63", name + stem);
+	return format_parse(format, text);
+}
+
 int field_find(struct format *format, const char *pmu, const char *name, struct error *err)
 {
 	char lower[NAME_MAX + 1], text[256];
@@ -66,9 +77,7 @@ int field_find(struct format *format, const char *pmu, const char *name, struct 
 	snprintf(lower, sizeof(lower), "%s", name);
 	for (char *at = lower; *at; at++)
 		*at = (char)tolower((unsigned char)*at);
-	/* Every PMU has the whole of config, config1 and so on as fields. */
-	snprintf(text, sizeof(text), "%.8s:0-63", lower);
-	if (strlen(lower) <= strlen("config1") && format_parse(format, text))
+	if (field_is_config(format, name))
 		return 1;
 	int found = pmu_read(text, sizeof(text), err, "%s/format/%s", pmu, name);
 	if (found == 0)

@@ -14,6 +14,8 @@ bool format_parse(struct format *format, const char *text);
 /* Sets the value's bits, and clears none, because fields overlap. False if it does not fit. */
 bool format_deposit(const struct format *format, uint64_t value, struct perf_event_attr *attr);
 
+/* Every PMU has the whole of config, config1 and so on as fields. Finds those alone. */
+bool field_is_config(struct format *format, const char *name);
 /* Returns 1, or 0 if the PMU has no such field. Letter case does not matter. */
 int field_find(struct format *format, const char *pmu, const char *name, struct error *err);
 int field_set(struct perf_event_attr *attr, const char *pmu, const struct term *term,

@@ -6,6 +6,7 @@
 #include "pmc/base/number.h"
 #include "pmc/event/family.h"
 #include "pmc/event/pmu.h"
+#include "pmc/event/terms.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -162,7 +163,13 @@ bool raw_parse(const char *name, uint64_t *config)
 int raw_encode(struct request *request, struct error *err)
 {
 	uint64_t config;
+	const char *rest = value_scan(request->stem, &config);
 
+	if (rest && *rest == ':' && value_scan(rest + 1, &config))
+		return fail(err, EINVAL,
+			    "%.60s is perf's TYPE:CONFIG, and types can change at boot; write "
+			    "PMU/config=%#jx/ with a PMU that info lists",
+			    request->stem, (uintmax_t)config);
 	if (!raw_parse(request->stem, &config))
 		return NOT_MINE;
 	return generic_add(request->event, PERF_TYPE_RAW, config, err);

@@ -32,6 +32,29 @@ const char *modifiers_split(const char *name, char *stem)
 	return modifiers;
 }
 
+void modifiers_join(struct text *name, const char *group)
+{
+	char stem[MAX_EVENT_NAME + 1];
+
+	if (name->failed || name->length > MAX_EVENT_NAME || !*group)
+		return;
+	const char *own = modifiers_split(name->data, stem);
+	const char *letters = group + (*group == ':');
+	/* These may also be libpfm4's edge modifier, its unit masks, or a breakpoint's access. */
+	const bool ambiguous = strpbrk(own, "eISW") && strpbrk(stem, "_:") && !strchr(stem, '.');
+	const bool are_perfs = own[-1] == '/' || (*own && !ambiguous);
+
+	if (!are_perfs || !are_modifiers(letters)) {
+		text_add(name, ":");
+		text_add(name, letters);
+		return;
+	}
+	const size_t start = (size_t)(own - name->data), length = strlen(own);
+	for (; *letters; letters++)
+		if (*letters == 'p' || !memchr(name->data + start, *letters, length))
+			text_append(name, letters, 1);
+}
+
 static unsigned count_letter(const char *modifiers, char letter)
 {
 	unsigned count = 0;
@@ -91,9 +114,14 @@ int modifiers_apply(const char *modifiers, struct event *event, struct error *er
 	if (strchr(modifiers, 'h') && levels != LEVEL_BOTH)
 		return fail(err, EOPNOTSUPP,
 			    "the hypervisor (:h) is not a level of its own here; use :u or :k");
-	if (strchr(modifiers, 'G') && !strchr(modifiers, 'H') && !(event->flags & EVENT_HARDWARE) &&
-	    !event->note)
-		event->note = "this event ignores :G, and counts in the host";
+	if (strchr(modifiers, 'G') && !strchr(modifiers, 'H') && !(event->flags & EVENT_HARDWARE))
+		event_add_note(event, "this event ignores :G, and counts in the host");
+	if (strchr(modifiers, 'D'))
+		event_add_note(event, ":D is ignored; a slot is pinned unless it has share");
+	if (strchr(modifiers, 'S'))
+		event_add_note(event, ":S is ignored, as samples hold no counts");
+	if (strchr(modifiers, 'b'))
+		event_add_note(event, ":b is ignored, as the count is the same without BPF");
 	event->levels |= levels;
 	for (size_t i = 0; i < event->part_count; i++)
 		if (modify_part(modifiers, &event->parts[i], err) < 0)

@@ -232,10 +232,13 @@ struct event *names_resolve(const char *name, const struct caller *caller, struc
 
 size_t names_first_length(const char *list)
 {
-	const size_t head = strcspn(list, ",/:");
+	const size_t head = strcspn(list, ",/");
+	const char *open = list + head, *colon = memchr(list, ':', head);
 
-	/* The slashes of mem:0x1000/8 and of a uprobe's path come after a colon. */
-	const char *close = list[head] == '/' ? strchr(list + head + 1, '/') : NULL;
+	/* The slashes of a uprobe's path and of mem:0x1000/8 start no terms. */
+	const bool has_terms =
+		*open == '/' && !(colon && (colon + 1 == open || isdigit((unsigned char)open[1])));
+	const char *close = has_terms ? strchr(open + 1, '/') : NULL;
 	return (size_t)(strchrnul(close ? close : list, ',') - list);
 }
 

@@ -41,22 +41,15 @@ static int match_type(const char *pmu, void *context, struct error *err)
 	return type == search->type;
 }
 
-static int match_config(const struct alias *alias, void *context, struct error *err)
-{
-	const struct event_part *part = context;
-	struct perf_event_attr attr = { 0 };
-
-	if (alias_set_fields(&attr, part->pmu, alias, NULL, err) < 0)
-		return -1;
-	return attr.config == part->attr.config;
-}
-
 /* An Arm core opens an event that it lacks, and counts nothing. */
-static int check_implemented(const struct event *event, struct event_part *part, struct error *err)
+static int check_implemented(const struct event *event, const struct event_part *part,
+			     struct error *err)
 {
+	struct alias alias;
+
 	if (!skip_prefix(part->pmu, "armv") || (part->attr.config & ~ARM_COMMON_BITS))
 		return 0;
-	const int found = aliases_for_each(part->pmu, match_config, part, err);
+	const int found = alias_find_config(&alias, part, err);
 	return found ? found
 		     : fail(err, EOPNOTSUPP, "this core does not count %.100s", event->name);
 }
@@ -98,6 +91,7 @@ static void copy_settings(struct perf_event_attr *to, const struct perf_event_at
 	to->config2 = from->config2;
 	to->precise_ip = from->precise_ip;
 	to->exclusive = from->exclusive;
+	to->pinned = from->pinned;
 	if (strcasestr(name, ":mg") || strcasestr(name, ":mh") || from->precise_ip) {
 		to->exclude_guest = from->exclude_guest;
 		to->exclude_host = from->exclude_host;
@@ -148,7 +142,7 @@ static int encode_on(struct event *event, const struct model *model, const char 
 	if (attr.exclude_user || attr.exclude_kernel)
 		event->levels = attr.exclude_user ? LEVEL_OS : LEVEL_USER;
 	if (attr.sample_period)
-		event->note = PERIOD_IS_IGNORED;
+		event_add_note(event, PERIOD_IS_IGNORED);
 	return ENCODED;
 }
 

@@ -193,6 +193,21 @@ struct event_part *pmu_add_fixed_part(struct event *event, const char *pmu, uint
 	return part;
 }
 
+int pmu_set_unit(struct event *event, double scale, const char *unit, bool gauge, struct error *err)
+{
+	if (event->part_count > 1 && (scale != event->scale || strcmp(unit, event->unit) != 0 ||
+				      gauge != !!(event->flags & EVENT_GAUGE)))
+		return fail(err, EINVAL,
+			    "%.100s has different scales or units on %s and %s; name one PMU",
+			    event->name, event->parts[0].pmu,
+			    event->parts[event->part_count - 1].pmu);
+	event->scale = scale;
+	snprintf(event->unit, sizeof(event->unit), "%s", unit);
+	if (gauge)
+		event->flags |= EVENT_GAUGE | EVENT_NO_SAMPLES;
+	return 0;
+}
+
 static int describe_other(struct event *event, const char *pmu, struct error *err)
 {
 	const struct pmu_kind *kind = kinds;

@@ -39,6 +39,9 @@ int pmus_add_core_parts(struct event *event, uint32_t type, uint64_t config, str
 /* Adds a part for a PMU that is part of the kernel, and so has a fixed type. */
 struct event_part *pmu_add_fixed_part(struct event *event, const char *pmu, uint32_t type,
 				      uint64_t config, struct error *err);
+/* Says what the event's newest part measures. That must be the same for all, which are summed. */
+int pmu_set_unit(struct event *event, double scale, const char *unit, bool gauge,
+		 struct error *err);
 
 int pmus_fail_no_hardware(const char *name, struct error *err);
 void pmus_finish(void);

@@ -1,4 +1,4 @@
-/* PMU/TERM,.../, on every PMU that PMU matches, and a PMU's alias by itself. */
+/* PMU/TERM,.../, on every PMU that PMU matches, EVENT/TERM,.../, and a PMU's alias by itself. */
 
 #include "pmc/event/alias.h"
 #include "pmc/event/family.h"
@@ -79,8 +79,30 @@ static int take_word(struct terms *terms, const char *pmu, const char **word, st
 	return 0;
 }
 
+/* Where two terms give the whole of a config, perf drops the first without a word. */
+static int check_configs(const struct terms *terms, const char *pmu, struct error *err)
+{
+	unsigned given = 0;
+
+	for (size_t i = 0; i < terms->count; i++) {
+		const struct term *term = &terms->list[i];
+		struct format format = { 0 };
+		uint64_t config;
+
+		if (!is_raw(term, &config) && !field_is_config(&format, term->name))
+			continue;
+		if (given & 1U << format.word)
+			return fail(err, EINVAL, "%.60s sets a config of %s that is set already",
+				    term->name, pmu);
+		given |= 1U << format.word;
+	}
+	return 0;
+}
+
 static int set_fields(struct event_part *part, const struct terms *terms, struct error *err)
 {
+	if (check_configs(terms, part->pmu, err) < 0)
+		return -1;
 	for (size_t i = 0; i < terms->count; i++) {
 		uint64_t config;
 
@@ -91,6 +113,23 @@ static int set_fields(struct event_part *part, const struct terms *terms, struct
 			return -1;
 	}
 	return 0;
+}
+
+/* As with an alias, a term replaces the event's own value. */
+static int replace_fields(struct event_part *part, const struct terms *terms, struct error *err)
+{
+	for (size_t i = 0; i < terms->count; i++)
+		if (field_clear(&part->attr, part->pmu, terms->list[i].name, err) < 0)
+			return -1;
+	return set_fields(part, terms, err);
+}
+
+/* For a part that is no alias, and so counts plain occurrences. */
+static struct event_part *add_plain_part(struct event *event, const char *pmu, struct error *err)
+{
+	struct event_part *part = pmu_add_part(event, pmu, err);
+
+	return part && pmu_set_unit(event, 1, "", false, err) == 0 ? part : NULL;
 }
 
 /* Adds this PMU's share of a name from another family, as in cpu_atom/cycles/. */
@@ -110,17 +149,13 @@ static int borrow(struct job *job, const char *pmu, const char *word, const stru
 	const struct event_part *share = job->borrowed ? pmu_find_part(job->borrowed, pmu) : NULL;
 	if (!share)
 		return 0;
-	struct event_part *part = pmu_add_part(job->event, pmu, err);
+	struct event_part *part = add_plain_part(job->event, pmu, err);
 	if (!part)
 		return -1;
 	if (share->attr.type != part->attr.type && terms_have_fields(terms))
 		return fail(err, EINVAL, "%s is a generic event, and takes no fields", word);
 	part->attr = share->attr;
-	/* As with an alias, a term replaces the event's own value. */
-	for (size_t i = 0; i < terms->count; i++)
-		if (field_clear(&part->attr, pmu, terms->list[i].name, err) < 0)
-			return -1;
-	return set_fields(part, terms, err);
+	return replace_fields(part, terms, err);
 }
 
 static int add_alias(struct event *event, const char *pmu, const struct alias *alias,
@@ -150,7 +185,7 @@ static int encode_on(const char *pmu, void *context, struct error *err)
 	else if (take_word(&terms, pmu, &word, err) < 0)
 		return -1;
 	if (!word) {
-		struct event_part *part = pmu_add_part(job->event, pmu, err);
+		struct event_part *part = add_plain_part(job->event, pmu, err);
 
 		return part ? set_fields(part, &terms, err) : -1;
 	}
@@ -177,7 +212,7 @@ static int check_sum(struct event *event, struct error *err)
 				    event->name, first, pmu);
 	}
 	if (on_cores && event->part_count < (size_t)cores)
-		event->note = "this event counts on one type of core alone";
+		event_add_note(event, "this event counts on one type of core alone");
 	if (strcmp(first, "software") == 0)
 		generic_describe_software(event, event->parts[0].attr.config);
 	return ENCODED;
@@ -193,6 +228,31 @@ static int run(struct job *job, struct error *err)
 	return job->event->part_count > 0 ? check_sum(job->event, err) : NOT_MINE;
 }
 
+/* What seemed a PMU may be the event, as in cycles/period=1000/ and mem-loads/ldlat=30/. */
+static int encode_event_terms(struct request *request, const struct job *job, struct error *err)
+{
+	struct event *event = request->event;
+	const bool has_fields = terms_have_fields(&job->terms);
+	const int result = request_encode_as(request, job->pattern, err);
+
+	if (result == NOT_MINE && !has_fields && job->terms.count > 0)
+		return unknown_fail(request, job->pattern, err);
+	if (result != ENCODED || !has_fields)
+		return result;
+	for (size_t i = 0; i < event->part_count; i++) {
+		struct event_part *part = &event->parts[i];
+
+		/* The config of the kernel's other fixed types is the event's number. */
+		if (part->attr.type < PERF_TYPE_MAX && part->attr.type != PERF_TYPE_RAW)
+			return fail(err, EINVAL,
+				    "%.100s: %.100s takes no fields, only terms such as name=",
+				    request->stem, job->pattern);
+		if (replace_fields(part, &job->terms, err) < 0)
+			return -1;
+	}
+	return ENCODED;
+}
+
 static int encode_without_pmu(struct request *request, const struct job *job, struct error *err)
 {
 	if (strcasecmp(job->pattern, "cpu") == 0)
@@ -200,11 +260,7 @@ static int encode_without_pmu(struct request *request, const struct job *job, st
 	if (pmu_is_real_elsewhere(job->pattern))
 		return fail(err, EOPNOTSUPP,
 			    "this machine has no %.60s PMU; info lists those it has", job->pattern);
-	if (job->terms.count == 0 || terms_have_fields(&job->terms))
-		return NOT_MINE;
-	/* What seemed a PMU is the event, as in cycles/period=1000/. */
-	const int result = request_encode_as(request, job->pattern, err);
-	return result == NOT_MINE ? unknown_fail(request, job->pattern, err) : result;
+	return encode_event_terms(request, job, err);
 }
 
 int pmu_terms_encode(struct request *request, struct error *err)
@@ -228,8 +284,8 @@ int pmu_terms_encode(struct request *request, struct error *err)
 	int result = run(&job, err);
 	if (result == NOT_MINE && job.matched == 0)
 		result = encode_without_pmu(request, &job, err);
-	if (terms_find(&job.terms, "period") || terms_find(&job.terms, "freq"))
-		request->event->note = PERIOD_IS_IGNORED;
+	if (result == ENCODED && terms_apply_perfs_own(&job.terms, request->event, err) < 0)
+		return -1;
 	return result;
 }
 

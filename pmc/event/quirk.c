@@ -53,8 +53,22 @@ static int guard_sibling(struct event *event, const struct event_part *part, str
 	return found;
 }
 
+/* RAPL counts 2^-32 J, whether its event is named by an alias, by a number or by libpfm4. */
+static int describe_energy(struct event *event, struct error *err)
+{
+	const struct event_part *part = &event->parts[0];
+	struct alias alias;
+
+	if (event->part_count > 1 || *event->unit || !skip_prefix(part->pmu, "power"))
+		return 0;
+	const int found = alias_find_config(&alias, part, err);
+	return found > 0 ? alias_describe(event, &alias, err) : found;
+}
+
 int quirks_apply(struct event *event, struct error *err)
 {
+	if (describe_energy(event, err) < 0)
+		return -1;
 	/* To have the PMU alone is to take every counter, whatever the quota. */
 	if (event->parts[0].attr.exclusive)
 		event->flags |= EVENT_ROOT_ONLY;

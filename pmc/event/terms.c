@@ -4,6 +4,7 @@
 #include "pmc/base/number.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 const char *value_scan(const char *string, uint64_t *value)
@@ -36,7 +37,8 @@ static char *cut_term(char *at)
 /* A term's name becomes the name of a file. */
 static bool is_term_name(const char *name)
 {
-	return (isalnum((unsigned char)*name) || *name == '_') && !strchr(name, '/');
+	return (isalnum((unsigned char)*name) || *name == '_' || *name == '@') &&
+	       !strchr(name, '/');
 }
 
 int terms_parse(struct terms *terms, const char *text, size_t length, struct error *err)
@@ -71,17 +73,75 @@ const struct term *terms_find(const struct terms *terms, const char *name)
 	return NULL;
 }
 
+/* The words that perf's parse-events.l keeps for itself, but for the configs. */
+static const struct perf_term {
+	const char *pattern;
+	const char *note;    /* for one that is accepted, and leaves the count as it is in perf */
+	const char *refusal; /* why not, for the others */
+} perf_terms[] = {
+	{ .pattern = "name" }, /* These two are labels, and stay in the event's name. */
+	{ .pattern = "metric-id" },
+	{ .pattern = "inherit" },
+	{ "percore", .note = "percore changes no total, and percpu keeps a row for each CPU" },
+	{ "period", .note = PERIOD_IS_IGNORED },
+	{ "freq", .note = PERIOD_IS_IGNORED },
+	{ "time", .note = "time is ignored, as every sample has its time" },
+	{ "call-graph", .note = "call-graph is ignored; use the command stack" },
+	{ "stack-size", .note = "stack-size is ignored, as samples copy no stack memory" },
+	{ "max-stack", .note = "max-stack is ignored; info gives the limit" },
+	{ "overwrite", .note = "overwrite is ignored; a full buffer loses the newest samples" },
+	{ .pattern = "no-overwrite" },
+	{ "no-inherit", .refusal = "a process bank always counts descendants" },
+	{ "nr", .refusal = "samples are limited by the command buffer" },
+	{ "branch_type", .refusal = "samples hold no branch stack" },
+	{ "aux-*", .refusal = "pmcfs reads no AUX area" },
+	{ "@*", .refusal = "pmcfs passes no terms to a tracing driver" },
+};
+
+static const struct perf_term *find_perf_term(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_LEN(perf_terms); i++)
+		if (fnmatch(perf_terms[i].pattern, name, FNM_CASEFOLD) == 0)
+			return &perf_terms[i];
+	return NULL;
+}
+
 bool term_is_perfs_own(const struct term *term)
 {
-	static const char *const names[] = {
-		"name",	      "metric-id", "period",  "freq",	    "time",	 "call-graph",
-		"stack-size", "max-stack", "inherit", "no-inherit", "overwrite", "no-overwrite",
-	};
+	return find_perf_term(term->name);
+}
 
-	for (size_t i = 0; i < ARRAY_LEN(names); i++)
-		if (strcasecmp(term->name, names[i]) == 0)
-			return true;
-	return false;
+static int apply_perf_term(const struct term *term, struct event *event, struct error *err)
+{
+	const bool inherit = strcasecmp(term->name, "inherit") == 0;
+	uint64_t on = 1;
+
+	if (inherit || strcasecmp(term->name, "no-inherit") == 0 ||
+	    strcasecmp(term->name, "percore") == 0) {
+		const char *end = term->value ? value_scan(term->value, &on) : "";
+
+		if (!end || *end || on > 1)
+			return fail(err, EINVAL, "%s is 0 or 1, not \"%.60s\"", term->name,
+				    term->value);
+	}
+	if (!on && !inherit)
+		return 0;
+	const struct perf_term *meaning = find_perf_term(on ? term->name : "no-inherit");
+	if (meaning->refusal)
+		return fail(err, EOPNOTSUPP, "perf's term %.60s%s cannot apply: %s; leave it out",
+			    term->name, on ? "" : "=0", meaning->refusal);
+	if (meaning->note)
+		event_add_note(event, meaning->note);
+	return 0;
+}
+
+int terms_apply_perfs_own(const struct terms *terms, struct event *event, struct error *err)
+{
+	for (size_t i = 0; i < terms->count; i++)
+		if (term_is_perfs_own(&terms->list[i]) &&
+		    apply_perf_term(&terms->list[i], event, err) < 0)
+			return -1;
+	return 0;
 }
 
 bool terms_have_fields(const struct terms *terms)

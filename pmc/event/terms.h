@@ -4,6 +4,8 @@
 
 #include "pmc/event/names.h"
 
+#define PERIOD_IS_IGNORED "a period or freq in the name is ignored; use those commands"
+
 enum {
 	MAX_TERMS_TEXT = 1024
 };
@@ -26,5 +28,7 @@ int terms_parse(struct terms *terms, const char *text, size_t length, struct err
 const struct term *terms_find(const struct terms *terms, const char *name);
 /* Whether the term steers perf itself, as name= and period= do, and is no part of the event. */
 bool term_is_perfs_own(const struct term *term);
+/* Refuses those of them that would change the count, and warns of those that have no effect. */
+int terms_apply_perfs_own(const struct terms *terms, struct event *event, struct error *err);
 /* Whether any term is not one of those. */
 bool terms_have_fields(const struct terms *terms);

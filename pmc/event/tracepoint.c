@@ -9,7 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-*?"
+#define WILDCARDS "*?["
+#define NAME_CHARACTERS                                                                            \
+	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-" WILDCARDS "]!"
 
 struct search {
 	const char *pattern;
@@ -36,6 +38,12 @@ static unsigned flags_of(const char *name)
 	return EVENT_KERNEL_ONLY | (skip_prefix(name, "ftrace:") ? EVENT_ROOT_ONLY : 0);
 }
 
+/* With __perf_count, each hit of these adds a time to the count. Nothing in tracefs says so. */
+static const char *unit_of(const char *name)
+{
+	return skip_prefix(name, "sched:sched_stat_") ? "ns" : "";
+}
+
 static int add_tracepoint(struct event *event, const char *name, struct error *err)
 {
 	char path[MAX_EVENT_NAME + 1];
@@ -55,6 +63,12 @@ static int add_tracepoint(struct event *event, const char *name, struct error *e
 		return fail(err, EINVAL,
 			    "%.100s heeds levels differently from other matches; name one system",
 			    name);
+	if (event->part_count > 0 && strcmp(event->unit, unit_of(name)) != 0)
+		return fail(err, EINVAL,
+			    "%.100s would add the nanoseconds of sched:sched_stat_* to the hits of "
+			    "other tracepoints; narrow the pattern",
+			    event->name);
+	snprintf(event->unit, sizeof(event->unit), "%s", unit_of(name));
 	if (!pmu_add_fixed_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, id, err))
 		return -1;
 	event->flags |= EVENT_TRACEPOINT | flags_of(name);
@@ -72,7 +86,7 @@ static int add_if_matching(char *name, void *context, struct error *err)
 
 	if (fnmatch(search->pattern, name, FNM_CASEFOLD) != 0)
 		return 0;
-	if (!strpbrk(search->pattern, "*?"))
+	if (!strpbrk(search->pattern, WILDCARDS))
 		snprintf(search->event->name, sizeof(search->event->name), "%s", name);
 	return add_tracepoint(search->event, name, err) < 0 ? -1 : 0;
 }
@@ -116,7 +130,7 @@ int tracepoint_encode(struct request *request, struct error *err)
 static int visit_name(char *name, void *context, struct error *err)
 {
 	const struct walk *walk = context;
-	const struct event_listing row = { name, "tracepoint", "", "", false };
+	const struct event_listing row = { name, "tracepoint", unit_of(name), "", false };
 
 	(void)err;
 	if (is_well_formed(name) && !is_private(name))

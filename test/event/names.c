@@ -144,6 +144,10 @@ START_TEST(a_name_that_may_mislead_has_a_warning)
 	make_server();
 	assert_note("cpu/event=0x3c,freq=9/", "is ignored");
 	assert_note("INST_RETIRED:ANY_P:period=9", "is ignored");
+	assert_note("cs/call-graph=fp,percore/S", "call-graph is ignored");
+	assert_note("cs/call-graph=fp,percore/S", "percore");
+	assert_note("cs/call-graph=fp,percore/S", ":S is ignored");
+	assert_note("L2-loads/period=9/", "last-level");
 	assert_note("L2-loads", "last-level");
 	assert_note("dummy", "stays at zero");
 	assert_note("dummy:G", "stays at zero");
@@ -163,6 +167,18 @@ static const struct {
 	{ "qqqqqqqq", EINVAL, "ctrdesc" },
 	{ "cycels/period=1000/", EINVAL, "did you mean cycles?" },
 	{ "RETIRED_INSTRUCTIONS/name=a/", EOPNOTSUPP, "is known on this machine" },
+	{ "cs/no-inherit/", EOPNOTSUPP, "no-inherit" },
+	{ "cpu/event=1,inherit=0/", EOPNOTSUPP, "inherit=0" },
+	{ "cycles/nr=3/", EOPNOTSUPP, "term nr" },
+	{ "cycles/branch_type=any/", EOPNOTSUPP, "branch_type" },
+	{ "cpu/event=1,aux-output/", EOPNOTSUPP, "aux-output" },
+	{ "cpu/event=1,@sink/", EOPNOTSUPP, "@sink" },
+	{ "cpu/event=1,percore=2/", EINVAL, "percore is 0 or 1" },
+	{ "cpu/config=1,config=2/", EINVAL, "set already" },
+	{ "cpu/config=1,r2/", EINVAL, "set already" },
+	{ "cs/config=2/", EINVAL, "takes no fields" },
+	{ "1:3", EINVAL, "PMU/config=0x3/" },
+	{ "INST_RETIRED:ANY_P:cpu=1", EOPNOTSUPP, "cpu=" },
 	{ "cycles:uu", EINVAL, "twice" },
 	{ "cycles:pppp", EINVAL, ":ppp" },
 	{ "cycles:h", EOPNOTSUPP, "hypervisor" },
@@ -228,6 +244,25 @@ START_TEST(counts_of_different_scales_are_not_summed)
 	sysroot_add("uncore_imc_10/events/Reads.scale=0.25", "uncore_imc_10/events/Reads.unit=KiB",
 		    NULL);
 	assert_refused("imc/reads/", EINVAL, "different scales");
+	sysroot_add("uncore_imc_10/events/Reads.unit=MiB", "uncore_imc_10/events/Reads.snapshot=1",
+		    NULL);
+	assert_refused("imc/reads/", EINVAL, "different scales");
+	/* The word is an alias on one PMU, and a field on the other. */
+	sysroot_add("uncore_imc_10/format/reads=config:0", NULL);
+	assert_refused("imc/reads/", EINVAL, "different scales");
+}
+END_TEST
+
+START_TEST(energy_is_in_joules_however_it_is_named)
+{
+	make_server();
+	sysroot_add("power/type=40", "power/cpumask=0", "power/format/event=config:0-7",
+		    "power/events/energy-pkg=event=2", "power/events/energy-pkg.scale=0.5",
+		    "power/events/energy-pkg.unit=Joules", NULL);
+	struct event *event = resolve("power/event=2/");
+	ck_assert_str_eq(event->unit, "Joules");
+	ck_assert(event->scale == 0.5);
+	event_unref(event);
 }
 END_TEST
 
@@ -340,6 +375,7 @@ START_TEST(a_list_splits_outside_terms)
 	ck_assert_uint_eq(names_first_length("mem:0x10/8:w,msr/tsc/"), 12);
 	ck_assert_uint_eq(names_first_length("uprobe:/a/b:f,msr/tsc/"), 13);
 	ck_assert_uint_eq(names_first_length("cpu/event=1"), 11);
+	ck_assert_uint_eq(names_first_length("a:b/period=1,time/,cs"), 18);
 }
 END_TEST
 
@@ -426,6 +462,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_name_that_may_mislead_has_a_warning);
 	tcase_add_test(tests, a_refusal_gives_its_reason);
 	tcase_add_test(tests, counts_of_different_scales_are_not_summed);
+	tcase_add_test(tests, energy_is_in_joules_however_it_is_named);
 	tcase_add_test(tests, a_name_is_limited_in_length_and_in_terms);
 	tcase_add_test(tests, sysfs_gives_scale_unit_and_defaults);
 	tcase_add_test(tests, an_alias_is_not_taken_for_a_raw_code);

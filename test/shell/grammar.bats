@@ -198,3 +198,30 @@ arrived_whole() {
 	refuses EINVAL all/ctl 'period 0' 'nosample'
 	equal "$(commands ctl)" ''
 }
+
+@test "a list takes perf's groups, in or out of quotes" {
+	local list
+	for list in "'{cs,faults}','{cpu-clock,migrations}'" '"cs,faults", "cpu-clock","migrations"' \
+		"a{cs,faults},b_1{ 'cpu-clock' },migrations" "'{cs,faults,cpu-clock,migrations}'"; do
+		echo "clear; set $list" >"$MNT/all/ctl"
+		cell_is $'cs\nfaults\ncpu-clock\nmigrations' "$MNT/all/stat" event
+	done
+	echo "set '{cs:k,faults:I,faults:u,software/config=2,percore/k}':u,cs" >"$MNT/all/ctl"
+	cell_is $'both\nuser\nuser\nboth\nboth' "$MNT/all/stat" levels
+	cell_is cs "$MNT/all/stat" event slot=ctr00
+	for list in '{cs,faults' 'cs,faults}' '{cs,{faults}}' '{cs}{faults}'; do
+		refuses EINVAL "$MNT/all/ctl" "set $list" 'EINVAL.*brace'
+	done
+	refuses EINVAL "$MNT/all/ctl" 'set {}' 'empty name'
+	refuses EINVAL "$MNT/all/ctl" 'set {cs,faults}:R' 'EINVAL.*cs:R'
+}
+
+@test "a tracepoint that counts nanoseconds says so, and is not added to hits" {
+	cell_is ns "$MNT/events" unit name=sched:sched_stat_runtime
+	make_bank time 'pid self; set sched:sched_stat_runtime,task-clock,sched:sched_sw[a-i]*'
+	(echo 'pid self; enable' >"$MNT/bank/time/ctl" && exec workload getpgid 1000000)
+	cell_is $'ns\nns\n-' "$MNT/bank/time/stat" unit
+	near "$(count "$MNT/bank/time/ctr00")" "$(count "$MNT/bank/time/ctr01")" 90
+	matches "$(grep sched_stat_runtime "$MNT/metrics.prom")" '^pmcfs_event_seconds_total'
+	refuses EINVAL "$MNT/bank/time/ctl" 'set sched:sched_s*' nanoseconds
+}
