@@ -67,10 +67,9 @@ need_fuse() {
 @test "standard input, output and error may each be closed at the start" {
 	need_fuse
 	local closed pid
-	MNT=$DIR
 	for closed in '<&-' '>&-' '2>&-' '<&- >&- 2>&-'; do
 		sh -c 'exec pmcfs "$0" '"$closed" "$DIR" 3>&-
-		pid=$(info pid)
+		pid=$(MNT=$DIR info pid)
 		equal "$(readlink "/proc/$pid"/fd/[012] | sort -u)" /dev/null
 		mkdir "$DIR/bank/b"
 		(echo "pid self; set $CALLS; enable" >"$DIR/bank/b/ctl" && exec workload getpgid 7)
