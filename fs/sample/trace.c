@@ -149,7 +149,9 @@ static int add_row(struct trace *trace, const struct entry *entry, struct text *
 	else
 		text_add(out, "- ");
 	text_add_field(out, entry->comm, ' ');
-	text_printf(out, " %" PRIu64 " ", (uint64_t)entry->sample->period);
+	text_add(out, " ");
+	text_add_decimal(out, entry->sample->period);
+	text_add(out, " ");
 	text_add_printable(out, name);
 	text_add(out, "\n");
 	return 0;
