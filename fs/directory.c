@@ -1,9 +1,10 @@
 #include "fs/directory.h"
 
 #include "fs/handle.h"
+#include "fs/inode.h"
 #include "fs/refusals.h"
+#include "fs/reply.h"
 #include "fs/session.h"
-#include "fs/snapshot.h"
 #include "fs/tree.h"
 
 #include <limits.h>
@@ -12,49 +13,16 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Whatever changes a name or a mode tells the kernel, so it may keep them for long. */
-#define CACHE_SECONDS 86400.0
-
-static struct stat describe(struct node node, fuse_ino_t inode)
-{
-	const struct access access = node_access(node);
-	/* node_exporter passes this on, and alerts take an old time for a stale file. */
-	const time_t changed = node_type(node) == &metrics_file ? time(NULL) : node.home->founded;
-
-	return (struct stat){
-		.st_ino = node_inode(node),
-		.st_mode = (node.index ? S_IFREG : S_IFDIR) | access.mode,
-		.st_nlink = 1,
-		.st_uid = access.uid,
-		.st_gid = access.gid,
-		.st_size = (off_t)snapshot_size(inode),
-		.st_atime = node.home->founded,
-		.st_mtime = changed,
-		.st_ctime = node.home->founded,
-	};
-}
-
-static double cache_seconds(struct node node)
-{
-	if (node_type(node) == &metrics_file)
-		return 1;
-	return node.index && node_type(node)->image ? 0 : CACHE_SECONDS;
-}
-
 static void reply_entry(fuse_req_t request, struct node node)
 {
-	const struct caller caller = request_caller(request);
-	const bool is_image = node.index && node_type(node)->image;
-	const fuse_ino_t inode = is_image ? snapshot_look_up(node, &caller) : node_inode(node);
-	const struct fuse_entry_param entry = {
-		.ino = inode,
-		.attr = describe(node, inode),
-		.attr_timeout = cache_seconds(node),
-		.entry_timeout = cache_seconds(node),
-	};
+	struct fuse_entry_param entry;
+	struct error err;
 
-	if (fuse_reply_entry(request, &entry) != 0)
-		snapshot_forget(inode, 1);
+	if (inode_look_up(node, &entry, &err) < 0)
+		reply_error(request, refusal_record_action(node, fuse_req_ctx(request)->uid,
+							   "lookup", &err));
+	else if (fuse_reply_entry(request, &entry) != 0)
+		inode_forget(entry.ino);
 }
 
 static struct home *find_child(const struct home *parent, const char *name)
@@ -74,7 +42,7 @@ void directory_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 
 	/* One of the daemon's own threads is following a caller's path; see path_open. */
 	if (thread > 0 && tgkill(getpid(), thread, 0) == 0) {
-		fuse_reply_err(request, EDEADLK);
+		reply_error(request, EDEADLK);
 		return;
 	}
 	if (!request_node(request, parent, &node))
@@ -85,14 +53,15 @@ void directory_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 	else if ((node.index = node_find(node.home, name)))
 		reply_entry(request, node);
 	else
-		fuse_reply_err(request, ENOENT);
+		reply_error(request, ENOENT);
 	home_unref(child);
 	home_unref(node.home);
 }
 
 void directory_forget(fuse_req_t request, fuse_ino_t inode, uint64_t lookups)
 {
-	snapshot_forget(inode, lookups);
+	(void)lookups;
+	inode_forget(inode);
 	fuse_reply_none(request);
 }
 
@@ -114,14 +83,25 @@ void directory_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *attrib
 		change.gid = attributes->st_gid;
 	if (chosen & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID))
 		node_change_access(node, change);
-	const struct stat now = describe(node, inode);
-	fuse_reply_attr(request, &now, cache_seconds(node));
+	inode_reply_setattr(request, inode, node);
 	home_unref(node.home);
 }
 
+/*
+ * Only lseek asks on behalf of an open file that has no page cache, to find its end. That is not
+ * known, so tail and the like are told to read the file as they would a pipe.
+ */
 void directory_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
-	directory_setattr(request, inode, &(struct stat){ 0 }, 0, info);
+	struct node node;
+
+	if (!request_node(request, inode, &node))
+		return;
+	if (info && !node_type(node)->image && !handle_of(info)->writes)
+		reply_error(request, ESPIPE);
+	else
+		inode_reply_getattr(request, inode, node);
+	home_unref(node.home);
 }
 
 typedef int name_action(fuse_req_t request, struct home *parent, const char *name, mode_t mode,
@@ -139,8 +119,8 @@ static void act_on_name(fuse_req_t request, fuse_ino_t parent, const char *verb,
 		return;
 	if (act(request, node.home, name, mode, &err) < 0) {
 		snprintf(action, sizeof(action), "%s %s", verb, name);
-		fuse_reply_err(request, refusal_record_action(node, fuse_req_ctx(request)->uid,
-							      action, &err));
+		reply_error(request,
+			    refusal_record_action(node, fuse_req_ctx(request)->uid, action, &err));
 	}
 	home_unref(node.home);
 }
@@ -170,7 +150,13 @@ static int remove_bank(fuse_req_t request, struct home *parent, const char *name
 	if (parent->kind != HOME_NURSERY)
 		return fail(err, EPERM, "only banks in " NURSERY "/ can be removed; use clear");
 	struct home *home = find_child(parent, name);
-	fuse_reply_err(request, home && tree_remove(home) ? 0 : ENOENT);
+	/* The kernel holds the lock of bank/ until the answer, and closing counters can be slow. */
+	if (home && tree_unlink(home)) {
+		reply_done(request);
+		tree_retire(home);
+	} else {
+		reply_error(request, ENOENT);
+	}
 	home_unref(home);
 	return 0;
 }
@@ -247,7 +233,9 @@ void directory_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t off
 		    struct fuse_file_info *info)
 {
 	struct handle *handle = handle_of(info);
+	const uid_t uid = fuse_req_ctx(request)->uid;
 	struct text slice = { 0 };
+	struct error err;
 
 	(void)inode;
 	pthread_mutex_lock(&handle->lock);
@@ -257,5 +245,11 @@ void directory_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t off
 	}
 	text_slice(&slice, &handle->contents, (uint64_t)offset, size);
 	pthread_mutex_unlock(&handle->lock);
-	reply_text(request, &slice);
+	if (slice.failed) {
+		(void)fail_memory(&err);
+		reply_error(request, refusal_record_action(handle->node, uid, "list", &err));
+	} else {
+		fuse_reply_buf(request, slice.data, slice.length);
+	}
+	text_free(&slice);
 }

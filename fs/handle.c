@@ -1,9 +1,11 @@
 #include "fs/handle.h"
 
 #include "fs/files/files.h"
+#include "fs/inode.h"
+#include "fs/pending.h"
 #include "fs/refusals.h"
+#include "fs/reply.h"
 #include "fs/session.h"
-#include "fs/snapshot.h"
 #include "fs/stream.h"
 #include "fs/tree.h"
 #include "fs/writing.h"
@@ -11,6 +13,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 static LIST_HEAD(, handle) handles;
@@ -27,6 +30,13 @@ static void expect_delay_unless_quick(struct node node)
 		thread_expect_delay();
 }
 
+static void leave_page_cache(struct handle *handle)
+{
+	if (handle->is_in_page_cache)
+		inode_close_image(handle->inode);
+	handle->is_in_page_cache = false;
+}
+
 static void handle_free(struct handle *handle)
 {
 	struct home *home = handle->view.home;
@@ -36,14 +46,15 @@ static void handle_free(struct handle *handle)
 	pthread_mutex_unlock(&handles_lock);
 	if (handle->stream)
 		stream_close(handle->stream);
-	if (handle->snapshot)
-		snapshot_close(handle->snapshot);
+	leave_page_cache(handle);
+	snapshot_unref(handle->snapshot);
+	inode_unref(handle->inode);
 	/*
 	 * The kernel may keep a clone's name, which is never used again, and learns that it has
 	 * gone by asking for its mode. Dropping the name would wait for whoever is using bank/.
 	 */
 	if (home != handle->node.home && tree_remove(home))
-		session_forget_attributes((struct node){ home, 0 });
+		session_forget_attributes(node_inode((struct node){ home, 0 }));
 	quota_return(&handle->charge);
 	text_free(&handle->contents);
 	text_free(&handle->tail);
@@ -51,6 +62,40 @@ static void handle_free(struct handle *handle)
 	home_unref(home);
 	home_unref(handle->node.home);
 	free(handle);
+}
+
+struct handle *handle_ref(struct handle *handle)
+{
+	handle->references++;
+	return handle;
+}
+
+void handle_unref(struct handle *handle)
+{
+	struct error ignored;
+
+	if (--handle->references > 0)
+		return;
+	expect_delay_unless_quick(handle->node);
+	writing_finish(handle, &ignored);
+	handle_free(handle);
+}
+
+/* `errors` is where a user learns that they are at a quota. */
+static int charge_handle(struct handle *handle, struct error *err)
+{
+	const struct charge charge = {
+		payer(&handle->view.caller),
+		{ [RESOURCE_OPEN_FILES] = 1,
+		  [RESOURCE_SNAPSHOT_BYTES] = handle->contents.capacity },
+	};
+
+	if (charge.uid && (node_type(handle->node) == &errors_file
+				   ? quota_overdraw(&handle->charge, &charge, err)
+				   : quota_exchange(&handle->charge, &charge, 1, err)) < 0)
+		return -1;
+	handle->charge = charge;
+	return 0;
 }
 
 static int open_clone(struct handle *handle, struct error *err)
@@ -67,104 +112,121 @@ static int open_clone(struct handle *handle, struct error *err)
 	return 0;
 }
 
-static int open_file(struct handle *handle, fuse_ino_t inode, struct fuse_file_info *info,
-		     struct error *err)
+static int open_image(struct handle *handle, const struct pending *pending, struct error *err)
+{
+	handle->snapshot = snapshot_open(handle->node, &handle->view, err);
+	if (!handle->snapshot)
+		return -1;
+	if (!pending_is_waiting(pending))
+		return 0;
+	handle->is_in_page_cache = inode_open_image(handle->inode, &handle->snapshot, err) == 0;
+	return handle->is_in_page_cache ? 0 : -1;
+}
+
+static int open_file(struct handle *handle, const struct pending *pending,
+		     struct fuse_file_info *info, struct error *err)
 {
 	const struct file_type *type = node_type(handle->node);
-	const struct charge charge = { payer(&handle->view.caller), { [RESOURCE_OPEN_FILES] = 1 } };
-	const bool writes = (info->flags & O_ACCMODE) != O_RDONLY;
 
-	if (quota_take(&charge, err) < 0)
+	if (charge_handle(handle, err) < 0)
 		return -1;
-	handle->charge = charge;
 	if (!type) {
 		/* Only bank/ ever changes its entries. */
 		info->cache_readdir = info->keep_cache = handle->node.home->kind != HOME_NURSERY;
 		return 0;
 	}
-	if (writes && !type->store)
+	if (handle->writes && !type->store)
 		return fail(err, EACCES, "this file can only be read; commands go to a ctl");
 	info->direct_io = !type->image;
-	info->keep_cache = 1;
-	info->noflush = !writes;
+	info->keep_cache = !type->image;
+	info->noflush = !handle->writes;
 	if (type->stream) {
 		handle->stream = stream_open(handle->node, &handle->view, err);
 		return handle->stream ? 0 : -1;
 	}
-	if (type->image) {
-		handle->snapshot = snapshot_open(inode, handle->node, &handle->view, err);
-		return handle->snapshot ? 0 : -1;
-	}
+	if (type->image)
+		return open_image(handle, pending, err);
 	return type == &clone_file ? open_clone(handle, err) : 0;
+}
+
+static struct handle *handle_create(struct node node, fuse_ino_t inode, struct caller caller,
+				    int flags, struct error *err)
+{
+	struct handle *handle = allocate(sizeof(*handle), err);
+
+	if (!handle)
+		return NULL;
+	handle->references = 1;
+	handle->node = (struct node){ home_ref(node.home), node.index };
+	handle->inode = inode_ref(inode);
+	handle->writes = (flags & O_ACCMODE) != O_RDONLY;
+	handle->view = (struct view){ .home = home_ref(node.home),
+				      .bank = node.home->bank,
+				      .caller = caller };
+	node_slot(node, &handle->view.slot);
+	pthread_mutex_init(&handle->lock, NULL);
+	pthread_mutex_lock(&handles_lock);
+	LIST_INSERT_HEAD(&handles, handle, link);
+	pthread_mutex_unlock(&handles_lock);
+	return handle;
 }
 
 void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
+	const struct caller caller = request_caller(request);
+	struct pending pending;
 	struct error err;
 	struct node node;
 
 	if (!request_node(request, inode, &node))
 		return;
 	expect_delay_unless_quick(node);
-	struct handle *handle = calloc(1, sizeof(*handle));
-	if (!handle) {
-		home_unref(node.home);
-		fuse_reply_err(request, ENOMEM);
-		return;
-	}
-	handle->node = node;
-	handle->view = (struct view){ .home = home_ref(node.home),
-				      .bank = node.home->bank,
-				      .caller = request_caller(request) };
-	node_slot(node, &handle->view.slot);
-	pthread_mutex_init(&handle->lock, NULL);
-	pthread_mutex_lock(&handles_lock);
-	LIST_INSERT_HEAD(&handles, handle, link);
-	pthread_mutex_unlock(&handles_lock);
-
+	struct handle *handle = handle_create(node, inode, caller, info->flags, &err);
 	info->fh = (uintptr_t)handle;
-	if (open_file(handle, inode, info, &err) < 0) {
-		if (err.code != ESTALE)
-			refusal_record_action(node, handle->view.caller.uid, "open", &err);
-		handle_free(handle);
-		fuse_reply_err(request, err.code);
-	} else if (fuse_reply_open(request, info) != 0) {
+	pending_begin(&pending, request, PENDING_QUERY);
+	if (!handle || open_file(handle, &pending, info, &err) < 0) {
+		refusal_record_action(node, caller.uid, "open", &err);
+		if (handle)
+			handle_free(handle);
+		pending_fail(&pending, err.code);
+	} else if (!(request = pending_take(&pending)) || fuse_reply_open(request, info) != 0) {
 		handle_free(handle);
 	}
+	home_unref(node.home);
 }
 
-void reply_text(fuse_req_t request, struct text *text)
+static int show_contents(struct handle *handle, struct error *err)
 {
-	if (text->failed)
-		fuse_reply_err(request, ENOMEM);
-	else
-		fuse_reply_buf(request, text->data, text->length);
-	text_free(text);
+	text_clear(&handle->contents);
+	if (node_type(handle->node)->show(&handle->view, &handle->contents, err) == 0 &&
+	    (handle->contents.failed ? fail_memory(err) : charge_handle(handle, err)) == 0)
+		return 0;
+	text_free(&handle->contents);
+	return -1;
 }
 
-static int charge_contents(struct handle *handle, struct error *err)
+/*
+ * A first read that ends at the nominal size has come from SEEK_END, as busybox's `tail -c` does,
+ * and the kernel did not ask where the end is. Such a reader gets the end of the text.
+ */
+static bool reads_from_end(const struct handle *handle, uint64_t offset, size_t size)
 {
-	struct charge charge = handle->charge;
-
-	charge.amounts[RESOURCE_SNAPSHOT_BYTES] = handle->contents.capacity;
-	if (charge.uid && quota_exchange(&handle->charge, &charge, 1, err) < 0) {
-		text_free(&handle->contents);
-		return -1;
-	}
-	handle->charge = charge;
-	return 0;
+	return offset > 0 && offset + size == NOMINAL_SIZE && inode_is_shared(handle->node);
 }
 
 /* Writes move the file's offset too, so a read that follows one starts afresh wherever it is. */
-static int take_contents(struct handle *handle, uint64_t offset, struct error *err)
+static int take_contents(struct handle *handle, uint64_t offset, size_t size, struct error *err)
 {
 	if (handle->has_contents && offset > handle->contents_offset)
 		return 0;
-	handle->contents_offset = handle->has_written ? offset : 0;
-	text_clear(&handle->contents);
-	handle->has_contents =
-		node_type(handle->node)->show(&handle->view, &handle->contents, err) == 0 &&
-		charge_contents(handle, err) == 0;
+	handle->has_contents = show_contents(handle, err) == 0;
+	if (handle->has_written)
+		handle->contents_offset = offset;
+	else if (reads_from_end(handle, offset, size))
+		handle->contents_offset = NOMINAL_SIZE - MIN(handle->contents.length, NOMINAL_SIZE);
+	else
+		handle->contents_offset = 0;
+	handle->contents_offset = MIN(handle->contents_offset, offset);
 	return handle->has_contents ? 0 : -1;
 }
 
@@ -172,79 +234,97 @@ static int take_contents(struct handle *handle, uint64_t offset, struct error *e
  * The answer is sent from a copy, with the lock released. The client runs as soon as it is sent,
  * and its next request would otherwise wait for this thread to run again.
  */
-static int read_contents(struct handle *handle, fuse_req_t request, uint64_t offset, size_t size,
+static int read_contents(struct handle *handle, uint64_t offset, size_t size, struct text *out,
 			 struct error *err)
 {
-	struct text slice = { 0 };
-
 	thread_lock(&handle->lock);
-	const int result = take_contents(handle, offset, err);
+	const int result = take_contents(handle, offset, size, err);
 	if (result == 0)
-		text_slice(&slice, &handle->contents, offset - handle->contents_offset, size);
+		text_slice(out, &handle->contents, offset - handle->contents_offset, size);
 	pthread_mutex_unlock(&handle->lock);
-	if (result == 0)
-		reply_text(request, &slice);
-	return result;
+	return result == 0 && out->failed ? fail_memory(err) : result;
 }
 
-static int read_file(struct handle *handle, fuse_req_t request, uint64_t offset, size_t size,
-		     bool nonblocking, struct error *err)
+static int read_image(const struct image *image, uint64_t offset, size_t size, struct text *out,
+		      struct error *err)
 {
-	expect_delay_unless_quick(handle->node);
-	if (home_check_present(handle->view.home, err) < 0)
-		return -1;
-	if (handle->snapshot) {
-		snapshot_read(handle->snapshot, request, offset, size);
+	if (offset >= image->size)
 		return 0;
-	}
-	if (!handle->stream)
-		return read_contents(handle, request, offset, size, err);
-	pthread_mutex_lock(&handle->lock);
-	stream_read(handle->stream, request, offset, size, nonblocking);
-	pthread_mutex_unlock(&handle->lock);
+	size = MIN(size, image->size - offset);
+	if (!text_reserve(out, size))
+		return fail_memory(err);
+	image->read(image, out->data, offset, size);
+	out->length = size;
 	return 0;
+}
+
+static void read_file(struct handle *handle, fuse_req_t request, uint64_t offset, size_t size)
+{
+	struct text slice = { 0 };
+	struct pending pending;
+	struct error err;
+
+	pending_begin(&pending, request, PENDING_QUERY);
+	if (home_check_present(handle->view.home, &err) < 0 ||
+	    (handle->snapshot
+		     ? read_image(snapshot_image(handle->snapshot), offset, size, &slice, &err)
+		     : read_contents(handle, offset, size, &slice, &err)) < 0)
+		pending_fail(&pending, refusal_record_action(handle->node, handle->view.caller.uid,
+							     "read", &err));
+	else if ((request = pending_take(&pending)))
+		fuse_reply_buf(request, slice.data, slice.length);
+	text_free(&slice);
 }
 
 void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
 		 struct fuse_file_info *info)
 {
 	struct handle *handle = handle_of(info);
-	struct error err;
 
 	(void)inode;
-	if (read_file(handle, request, (uint64_t)offset, size, info->flags & O_NONBLOCK, &err) < 0)
-		fuse_reply_err(request, refusal_record_action(handle->node, handle->view.caller.uid,
-							      "read", &err));
+	/* Only a read for the page cache lacks a lock owner. EINVAL sends splice's caller to read.
+	 */
+	if (!handle->snapshot && !info->lock_owner) {
+		reply_error(request, EINVAL);
+		return;
+	}
+	expect_delay_unless_quick(handle->node);
+	handle_ref(handle);
+	if (handle->stream && !handle->view.home->gone)
+		stream_read(handle->stream, request, (uint64_t)offset, size,
+			    info->flags & O_NONBLOCK);
+	else
+		read_file(handle, request, (uint64_t)offset, size);
+	handle_unref(handle);
 }
 
 void handle_poll(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info,
 		 struct fuse_pollhandle *waiter)
 {
-	struct stream *stream = handle_of(info)->stream;
+	struct handle *handle = handle_ref(handle_of(info));
+	unsigned events = POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM;
+	struct pending pending;
 
 	(void)inode;
-	if (stream) {
-		fuse_reply_poll(request, stream_poll(stream, waiter) ? POLLIN | POLLRDNORM : 0);
-		return;
-	}
-	if (waiter)
+	pending_begin(&pending, request, PENDING_QUERY);
+	if (handle->stream)
+		events = stream_poll(handle->stream, waiter) ? POLLIN | POLLRDNORM : 0;
+	else if (waiter)
 		fuse_pollhandle_destroy(waiter);
-	fuse_reply_poll(request, POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM);
+	if ((request = pending_take(&pending)))
+		fuse_reply_poll(request, events);
+	handle_unref(handle);
 }
 
+/* The kernel allows few releases at once (max_background), so the answer goes first. */
 void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
 	struct handle *handle = handle_of(info);
-	struct error ignored;
 
 	(void)inode;
-	expect_delay_unless_quick(handle->node);
-	/* A thread that has just answered on this file may not have let go of it yet. */
-	thread_lock(&handle->lock);
-	writing_finish(handle, &ignored);
-	pthread_mutex_unlock(&handle->lock);
-	fuse_reply_err(request, 0);
-	handle_free(handle);
+	leave_page_cache(handle);
+	reply_done(request);
+	handle_unref(handle);
 }
 
 void handles_close_all(void)

@@ -7,11 +7,15 @@
 #include <fuse_lowlevel.h>
 
 struct handle {
+	atomic_uint references; /* work goes on after its caller is killed and the file is closed */
 	struct node node;
+	struct inode *inode;
+	bool writes;
 	struct view view; /* its home holds a reference; for bank/clone, that is the new bank */
 	struct charge charge;
 	struct stream *stream;
 	struct snapshot *snapshot;
+	bool is_in_page_cache; /* the snapshot is */
 	LIST_ENTRY(handle) link;
 
 	atomic_bool has_tail; /* so that a close need not wait for a slow write */
@@ -27,8 +31,9 @@ struct handle {
 };
 
 struct handle *handle_of(const struct fuse_file_info *info);
-/* Answers a read, and frees the text. */
-void reply_text(fuse_req_t request, struct text *text);
+/* Take the reference before anything can answer the request. */
+struct handle *handle_ref(struct handle *handle);
+void handle_unref(struct handle *handle);
 
 void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info);
 void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,

@@ -4,6 +4,7 @@
 #include "fs/settings.h"
 #include "pmc/base/array.h"
 #include "pmc/base/number.h"
+#include "pmc/base/thread.h"
 #include "pmc/perf/counter.h"
 
 #include <stdio.h>
@@ -22,6 +23,7 @@ void home_unref(struct home *home)
 {
 	if (!home || --home->references > 0)
 		return;
+	thread_expect_delay();
 	timer_cancel(&home->follow_timer);
 	timer_cancel(&home->alarm_timer);
 	if (home->bank)

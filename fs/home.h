@@ -38,6 +38,7 @@ struct home {
 	struct timer follow_timer; /* so that a slow bank holds up the news of no other */
 	struct timer alarm_timer;
 	atomic_uint alarm_waiters;
+	LIST_HEAD(, snapshot) snapshots; /* under the lock in fs/snapshot.c */
 
 	pthread_mutex_t lock; /* for what follows; never held for long */
 	LIST_HEAD(, stream) streams;

@@ -1,8 +1,6 @@
 #include "fs/load.h"
-#include "fs/refusals.h"
 #include "fs/session.h"
 #include "fs/settings.h"
-#include "fs/snapshot.h"
 #include "fs/tree.h"
 #include "pmc/base/log.h"
 #include "pmc/event/names.h"
@@ -150,12 +148,10 @@ static int run(struct fuse_args *args, struct error *err)
 	config_free(&config);
 	monitor_stop();
 	session_close();
-	snapshots_free();
 	tree_destroy();
 	closer_wait();
 	timers_finish();
 	names_finish();
-	refusals_free();
 	return result;
 }
 

@@ -165,7 +165,7 @@ static void change_one(struct node node, struct access change)
 	if (change.gid != NO_ACCESS_CHANGE.gid)
 		access->gid = change.gid;
 	pthread_mutex_unlock(&node.home->lock);
-	session_forget_attributes(node);
+	session_forget_attributes(node_inode(node));
 }
 
 void node_change_access(struct node node, struct access change)

@@ -1,5 +1,6 @@
 #include "fs/refusals.h"
 
+#include "fs/reply.h"
 #include "pmc/base/log.h"
 
 #include <stdio.h>
@@ -10,9 +11,14 @@ enum {
 	SHOWN_COMMAND = 200
 };
 
+/* They are not allocated, so that a lack of memory can be among them. */
 static struct refusal {
 	uid_t uid;
-	struct text line;
+	time_t when;
+	char path[MAX_NODE_PATH];
+	char command[SHOWN_COMMAND + 1];
+	bool is_cut;
+	struct error error;
 } refusals[MAX_REFUSALS];
 static size_t count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -30,7 +36,6 @@ static void make_room(uid_t newcomer)
 	}
 	if (own < MAX_REFUSALS / 8)
 		victim = 0;
-	text_free(&refusals[victim].line);
 	count--;
 	memmove(&refusals[victim], &refusals[victim + 1], (count - victim) * sizeof(refusals[0]));
 }
@@ -38,30 +43,18 @@ static void make_room(uid_t newcomer)
 int refusal_record(struct node node, uid_t uid, const char *command, size_t length,
 		   const struct error *err)
 {
-	char path[MAX_NODE_PATH], when[32], shown[SHOWN_COMMAND + 1];
-	const time_t now = time(NULL);
-	struct text line = { 0 };
-	struct tm calendar;
+	struct refusal refusal = { .uid = uid, .when = time(NULL), .error = *err };
 
-	strftime(when, sizeof(when), "%FT%TZ", gmtime_r(&now, &calendar));
-	node_path(node, path);
-	snprintf(shown, sizeof(shown), "%.*s",
+	node_path(node, refusal.path);
+	snprintf(refusal.command, sizeof(refusal.command), "%.*s",
 		 (int)(length < SHOWN_COMMAND ? length : SHOWN_COMMAND), command);
-	text_printf(&line, "%s uid=%u %s: ", when, uid, path);
-	text_add_printable(&line, shown);
-	text_printf(&line, "%s: %s: ", strlen(shown) < length ? "..." : "",
-		    strerrorname_np(err->code));
-	text_add_printable(&line, err->text);
-	text_add(&line, "\n");
-	log_debug("%s: refused: %s", path, err->text);
-	if (line.failed) {
-		text_free(&line);
-		return err->code;
-	}
+	refusal.is_cut = strlen(refusal.command) < length;
+	refusal.error.code = reply_errno(err->code);
+	log_debug("%s: refused: %s", refusal.path, err->text);
 	pthread_mutex_lock(&lock);
 	if (count == MAX_REFUSALS)
 		make_room(uid);
-	refusals[count++] = (struct refusal){ uid, line };
+	refusals[count++] = refusal;
 	pthread_mutex_unlock(&lock);
 	return err->code;
 }
@@ -71,19 +64,27 @@ int refusal_record_action(struct node node, uid_t uid, const char *action, const
 	return refusal_record(node, uid, action, strlen(action), err);
 }
 
+static void print_refusal(const struct refusal *refusal, struct text *out)
+{
+	char when[32];
+	struct tm calendar;
+
+	strftime(when, sizeof(when), "%FT%TZ", gmtime_r(&refusal->when, &calendar));
+	text_printf(out, "%s uid=%u %s: ", when, refusal->uid, refusal->path);
+	text_add_printable(out, refusal->command);
+	text_printf(out, "%s: %s: ", refusal->is_cut ? "..." : "",
+		    strerrorname_np(refusal->error.code));
+	text_add_printable(out, refusal->error.text);
+	text_add(out, "\n");
+}
+
 int refusals_show(const struct view *view, struct text *out, struct error *err)
 {
 	(void)err;
 	pthread_mutex_lock(&lock);
 	for (size_t i = 0; i < count; i++)
 		if (view->caller.privileged || view->caller.uid == refusals[i].uid)
-			text_add(out, refusals[i].line.data);
+			print_refusal(&refusals[i], out);
 	pthread_mutex_unlock(&lock);
 	return 0;
-}
-
-void refusals_free(void)
-{
-	while (count > 0)
-		text_free(&refusals[--count].line);
 }

@@ -14,4 +14,3 @@ int refusal_record(struct node node, uid_t uid, const char *command, size_t leng
 /* The same for something that is not a line written: "read", "open" or "mkdir NAME". */
 int refusal_record_action(struct node node, uid_t uid, const char *action, const struct error *err);
 int refusals_show(const struct view *view, struct text *out, struct error *err);
-void refusals_free(void);

@@ -2,9 +2,10 @@
 
 #include "fs/directory.h"
 #include "fs/handle.h"
+#include "fs/inode.h"
 #include "fs/mountpoint.h"
+#include "fs/reply.h"
 #include "fs/settings.h"
-#include "fs/snapshot.h"
 #include "fs/tree.h"
 #include "fs/workers.h"
 #include "fs/writing.h"
@@ -20,6 +21,8 @@ static void negotiate(void *unused, struct fuse_conn_info *connection)
 	(void)unused;
 	/* Contents never change under a page cache, and replies are too small to splice. */
 	connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
+	/* With this the kernel would zero i_size at O_TRUNC, and splice would find nothing. */
+	connection->want &= ~(unsigned)FUSE_CAP_ATOMIC_O_TRUNC;
 }
 
 static const struct fuse_lowlevel_ops operations = {
@@ -86,15 +89,25 @@ void session_close(void)
 	if (!session)
 		return;
 	handles_close_all();
+	inodes_free();
 	fuse_session_unmount(session);
 	fuse_session_destroy(session);
 	session = NULL;
 }
 
-void session_forget_attributes(struct node node)
+void session_forget_attributes(fuse_ino_t inode)
 {
 	if (session)
-		fuse_lowlevel_notify_inval_inode(session, node_inode(node), -1, 0);
+		fuse_lowlevel_notify_inval_inode(session, inode, -1, 0);
+}
+
+int session_store(fuse_ino_t inode, uint64_t offset, char *bytes, size_t size, struct error *err)
+{
+	struct fuse_bufvec data = FUSE_BUFVEC_INIT(size);
+
+	data.buf[0].mem = bytes;
+	errno = -fuse_lowlevel_notify_store(session, inode, (off_t)offset, &data, 0);
+	return errno ? fail_errno(err, "cannot fill the page cache") : 0;
 }
 
 struct caller request_caller(fuse_req_t request)
@@ -111,10 +124,10 @@ struct caller request_caller(fuse_req_t request)
 
 bool request_node(fuse_req_t request, fuse_ino_t inode, struct node *node)
 {
-	inode = snapshot_file_inode(inode) - 1;
+	inode = inode_node(inode) - 1;
 	node->home = tree_find_id(inode >> NODE_INDEX_BITS);
 	node->index = inode & ((1U << NODE_INDEX_BITS) - 1);
 	if (!node->home)
-		fuse_reply_err(request, node->index ? ENODEV : ENOENT);
+		reply_error(request, node->index ? ENODEV : ENOENT);
 	return node->home;
 }

@@ -13,7 +13,9 @@ int session_serve(struct error *err);
 void session_close(void);
 
 /* Has the kernel ask for them again. Without a session it does nothing. */
-void session_forget_attributes(struct node node);
+void session_forget_attributes(fuse_ino_t inode);
+/* Puts bytes in an inode's page cache. */
+int session_store(fuse_ino_t inode, uint64_t offset, char *bytes, size_t size, struct error *err);
 
 struct caller request_caller(fuse_req_t request);
 /* Sets `node`, with a reference to its home, or answers that it has gone. */

@@ -1,29 +1,24 @@
 #pragma once
 
 /*
- * A file that can be mapped is read through the page cache, which belongs to an inode. So each
- * version of its image, for each user, is a snapshot with an inode of its own.
+ * A snapshot is one render of an image, shared by all readers who would get the same bytes. The
+ * latest of each file is kept until the bank changes, or its user's quota is needed for another.
  */
 
 #include "fs/node.h"
 
-#include <fuse_lowlevel.h>
+struct snapshot;
 
-/* Counts as one look-up. It gives the file's own inode, of size 0, if there is nothing to show. */
-fuse_ino_t snapshot_look_up(struct node node, const struct caller *caller);
+/* Returns a reference to one that has every sample taken before the call, or NULL. */
+struct snapshot *snapshot_open(struct node node, const struct view *view, struct error *err);
+struct snapshot *snapshot_ref(struct snapshot *snapshot);
+/* Accepts NULL. */
+void snapshot_unref(struct snapshot *snapshot);
 
-/* These take any inode. */
-void snapshot_forget(fuse_ino_t inode, uint64_t lookups);
-fuse_ino_t snapshot_file_inode(fuse_ino_t inode);
-uint64_t snapshot_size(fuse_ino_t inode);
+const struct image *snapshot_image(const struct snapshot *snapshot);
+bool snapshots_have_same_readers(const struct snapshot *a, const struct snapshot *b);
+/* The size of the one that is kept for this user, if there is one. It renders nothing. */
+bool snapshot_last_size(struct node node, struct caller caller, uint64_t *size);
 
-/* ESTALE has the kernel look the name up again. */
-struct snapshot *snapshot_open(fuse_ino_t inode, struct node node, const struct view *view,
-			       struct error *err);
-void snapshot_read(const struct snapshot *snapshot, fuse_req_t request, uint64_t offset,
-		   size_t size);
-void snapshot_close(struct snapshot *snapshot);
-
-/* The bank has changed or gone, so images that nobody has open are freed. */
-void snapshots_expire(const struct home *home);
-void snapshots_free(void);
+/* The bank has changed or gone, so its snapshots last only while they are open. */
+void snapshots_expire(struct home *home);

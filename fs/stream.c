@@ -1,68 +1,50 @@
 #include "fs/stream.h"
 
+#include "fs/pending.h"
 #include "fs/refusals.h"
+#include "fs/reply.h"
 #include "pmc/base/array.h"
-#include "pmc/base/procfs.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define SIGNAL_POLL_NS (20 * NS_PER_MS)
-#define MAX_STOP_DELAY_NS (1500 * NS_PER_MS)
 
 struct stream {
 	struct node node;
 	const struct view *view;
-	struct timer pull_timer, signal_timer;
+	struct timer pull_timer;
 	LIST_ENTRY(stream) link;
 
 	pthread_mutex_t pull_lock; /* for `state`; taken first */
 	void *state;
 
 	pthread_mutex_t lock; /* for what follows; never held across a pull */
-	struct text pending;
+	struct text text;
 	size_t sent;
 	uint64_t offset; /* in the file, of the next byte to send */
 	bool ended;
 	int error;
-	fuse_req_t request;
+	struct pending read;
 	size_t size;
-	uint64_t interrupted_ns;
 	struct fuse_pollhandle *waiter;
 };
 
 static bool is_ready(const struct stream *stream)
 {
-	return stream->sent < stream->pending.length || stream->ended;
-}
-
-/* Waits for a callback in progress, which only arms a timer. */
-static fuse_req_t unpark(struct stream *stream)
-{
-	fuse_req_t request = stream->request;
-
-	fuse_req_interrupt_func(request, NULL, NULL);
-	stream->request = NULL;
-	return request;
+	return stream->sent < stream->text.length || stream->ended;
 }
 
 static void deliver(struct stream *stream)
 {
-	const size_t left = stream->pending.length - stream->sent;
+	const size_t left = stream->text.length - stream->sent;
 	const size_t size = left < stream->size ? left : stream->size;
 
 	if (!is_ready(stream))
 		return;
-	if (stream->request && size == 0) {
-		fuse_req_t request = unpark(stream);
-
-		if (stream->error)
-			fuse_reply_err(request, stream->error);
-		else
-			fuse_reply_buf(request, NULL, 0);
-	} else if (stream->request) {
-		fuse_reply_buf(unpark(stream), stream->pending.data + stream->sent, size);
+	fuse_req_t request = pending_take(&stream->read);
+	if (request && size == 0 && stream->error) {
+		reply_error(request, stream->error);
+	} else if (request) {
+		fuse_reply_buf(request, size ? stream->text.data + stream->sent : NULL, size);
 		stream->sent += size;
 		stream->offset += size;
 	}
@@ -76,17 +58,17 @@ static void deliver(struct stream *stream)
 /* Frees `fresh`. What the last read took stays, because the reader may yet seek back into it. */
 static int append(struct stream *stream, struct text *fresh)
 {
-	struct text *pending = &stream->pending;
+	struct text *text = &stream->text;
 	const size_t dropped = stream->sent > stream->size ? stream->sent - stream->size : 0;
 
 	if (dropped > 0)
-		memmove(pending->data, pending->data + dropped, pending->length - dropped);
-	pending->length -= dropped;
+		memmove(text->data, text->data + dropped, text->length - dropped);
+	text->length -= dropped;
 	stream->sent -= dropped;
-	pending->failed |= fresh->failed;
-	text_append(pending, fresh->data, fresh->length);
+	text->failed |= fresh->failed;
+	text_append(text, fresh->data, fresh->length);
 	text_free(fresh);
-	return pending->failed ? -1 : 0;
+	return text->failed ? -1 : 0;
 }
 
 static void pull(struct stream *stream)
@@ -117,7 +99,8 @@ static void serve(struct stream *stream, bool asked)
 {
 	pthread_mutex_lock(&stream->pull_lock);
 	pthread_mutex_lock(&stream->lock);
-	const bool wanted = !is_ready(stream) && (asked || stream->request || stream->waiter);
+	const bool wanted =
+		!is_ready(stream) && (asked || pending_is_waiting(&stream->read) || stream->waiter);
 	pthread_mutex_unlock(&stream->lock);
 	if (wanted)
 		pull(stream);
@@ -127,59 +110,6 @@ static void serve(struct stream *stream, bool asked)
 static void on_pull_timer(struct timer *timer)
 {
 	serve(CONTAINER_OF(timer, struct stream, pull_timer), false);
-}
-
-static uint64_t signal_bit(int signal)
-{
-	return UINT64_C(1) << (signal - 1);
-}
-
-/*
- * FUSE cannot restart a read, and programs such as mawk die of the EINTR that a mere stop and
- * continue would give them. So a stop waits a little for the next data. The kernel interrupts a
- * request only once, and from then on the thread's signals have to be polled.
- */
-static bool must_interrupt(const struct stream *stream)
-{
-	char *status = status_read(fuse_req_ctx(stream->request)->pid);
-
-	if (!status)
-		return true;
-	const uint64_t pending =
-		(status_number(status, "SigPnd", 16) | status_number(status, "ShdPnd", 16)) &
-		~status_number(status, "SigBlk", 16);
-	const uint64_t harmless = (signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) |
-				   signal_bit(SIGTTOU) | signal_bit(SIGCONT)) &
-				  ~status_number(status, "SigCgt", 16);
-	const bool traced = status_number(status, "TracerPid", 10);
-
-	free(status);
-	return pending & ~harmless || traced ||
-	       (pending && clock_now_ns() - stream->interrupted_ns > MAX_STOP_DELAY_NS);
-}
-
-static void on_signal_timer(struct timer *timer)
-{
-	struct stream *stream = CONTAINER_OF(timer, struct stream, signal_timer);
-
-	pthread_mutex_lock(&stream->lock);
-	if (stream->request && fuse_req_interrupted(stream->request)) {
-		if (!stream->interrupted_ns)
-			stream->interrupted_ns = clock_now_ns();
-		if (must_interrupt(stream))
-			fuse_reply_err(unpark(stream), EINTR);
-		else
-			timer_arm(timer, clock_now_ns() + SIGNAL_POLL_NS);
-	}
-	pthread_mutex_unlock(&stream->lock);
-}
-
-static void on_interrupt(fuse_req_t request, void *data)
-{
-	struct stream *stream = data;
-
-	(void)request;
-	timer_arm(&stream->signal_timer, 0);
 }
 
 struct stream *stream_open(struct node node, const struct view *view, struct error *err)
@@ -196,7 +126,6 @@ struct stream *stream_open(struct node node, const struct view *view, struct err
 	stream->node = node;
 	stream->view = view;
 	stream->pull_timer.run = on_pull_timer;
-	stream->signal_timer.run = on_signal_timer;
 	pthread_mutex_init(&stream->pull_lock, NULL);
 	pthread_mutex_init(&stream->lock, NULL);
 	pthread_mutex_lock(&node.home->lock);
@@ -209,7 +138,7 @@ struct stream *stream_open(struct node node, const struct view *view, struct err
 static void seek(struct stream *stream, uint64_t offset)
 {
 	pthread_mutex_lock(&stream->lock);
-	if (!stream->request) {
+	if (!pending_is_waiting(&stream->read)) {
 		if (offset > 0 && offset < stream->offset &&
 		    stream->offset - offset <= stream->sent)
 			stream->sent -= stream->offset - offset;
@@ -218,20 +147,29 @@ static void seek(struct stream *stream, uint64_t offset)
 	pthread_mutex_unlock(&stream->lock);
 }
 
+/* Returns the request, unless its caller was killed during the pull. */
+static fuse_req_t pull_for(struct stream *stream, fuse_req_t request)
+{
+	struct pending pending;
+
+	pending_begin(&pending, request, PENDING_QUERY);
+	serve(stream, true);
+	return pending_take(&pending);
+}
+
 void stream_read(struct stream *stream, fuse_req_t request, uint64_t offset, size_t size,
 		 bool nonblocking)
 {
 	seek(stream, offset);
-	if (nonblocking)
-		serve(stream, true);
+	if (nonblocking && !(request = pull_for(stream, request)))
+		return;
 	pthread_mutex_lock(&stream->lock);
-	if (stream->request || (nonblocking && !is_ready(stream))) {
-		fuse_reply_err(request, nonblocking ? EAGAIN : EBUSY);
+	if (pending_is_waiting(&stream->read) || (nonblocking && !is_ready(stream))) {
+		reply_error(request, nonblocking ? EAGAIN : EBUSY);
 	} else {
-		stream->request = request;
+		pending_take(&stream->read); /* ends the last read, if that was interrupted */
+		pending_begin(&stream->read, request, PENDING_STREAM);
 		stream->size = size;
-		stream->interrupted_ns = 0;
-		fuse_req_interrupt_func(request, on_interrupt, stream);
 		deliver(stream);
 	}
 	pthread_mutex_unlock(&stream->lock);
@@ -261,15 +199,13 @@ void stream_close(struct stream *stream)
 	LIST_REMOVE(stream, link);
 	pthread_mutex_unlock(&home->lock);
 	pthread_mutex_lock(&stream->lock);
-	if (stream->request)
-		fuse_reply_err(unpark(stream), ENODEV);
+	pending_fail(&stream->read, ENODEV);
 	pthread_mutex_unlock(&stream->lock);
 	timer_cancel(&stream->pull_timer);
-	timer_cancel(&stream->signal_timer);
 	if (stream->waiter)
 		fuse_pollhandle_destroy(stream->waiter);
 	node_type(stream->node)->stream->close(stream->state);
-	text_free(&stream->pending);
+	text_free(&stream->text);
 	pthread_mutex_destroy(&stream->pull_lock);
 	pthread_mutex_destroy(&stream->lock);
 	free(stream);

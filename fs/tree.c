@@ -4,6 +4,7 @@
 #include "fs/snapshot.h"
 #include "fs/stream.h"
 #include "pmc/base/array.h"
+#include "pmc/base/thread.h"
 #include "pmc/perf/counter.h"
 
 #include <stdio.h>
@@ -16,6 +17,9 @@ static struct home **by_id, **by_path;
 static size_t home_count, fixed_count;
 static uint64_t next_id;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t unlinked_count;
+static _Atomic uint64_t retired_count;
+static pthread_cond_t bank_retired = PTHREAD_COND_INITIALIZER;
 
 static bool id_is_below(const struct home *home, const void *id)
 {
@@ -127,7 +131,7 @@ static void remove_at(struct home **homes, size_t at)
 	memmove(&homes[at], &homes[at + 1], (home_count - at - 1) * sizeof(struct home *));
 }
 
-bool tree_remove(struct home *home)
+bool tree_unlink(struct home *home)
 {
 	pthread_mutex_lock(&lock);
 	const bool present = !atomic_exchange(&home->gone, true);
@@ -135,18 +139,49 @@ bool tree_remove(struct home *home)
 		remove_at(by_id, position(by_id, id_is_below, &home->id));
 		remove_at(by_path, position(by_path, path_is_below, home->path));
 		home_count--;
+		unlinked_count++;
+		quota_return(&home->charge);
+		home->charge.uid = 0;
 	}
 	pthread_mutex_unlock(&lock);
-	if (!present)
-		return false;
+	return present;
+}
+
+void tree_retire(struct home *home)
+{
+	streams_wake(home);
 	if (home->bank)
 		bank_retire(home->bank);
-	quota_return(&home->charge);
-	home->charge.uid = 0;
-	streams_wake(home);
 	snapshots_expire(home);
+	pthread_mutex_lock(&lock);
+	retired_count++;
+	pthread_cond_broadcast(&bank_retired);
+	pthread_mutex_unlock(&lock);
 	home_unref(home);
-	return true;
+}
+
+bool tree_remove(struct home *home)
+{
+	const bool present = tree_unlink(home);
+
+	if (present)
+		tree_retire(home);
+	return present;
+}
+
+uint64_t tree_retired(void)
+{
+	return retired_count;
+}
+
+bool tree_await_retired(uint64_t before)
+{
+	thread_expect_delay();
+	pthread_mutex_lock(&lock);
+	for (const uint64_t goal = unlinked_count; retired_count < goal;)
+		pthread_cond_wait(&bank_retired, &lock);
+	pthread_mutex_unlock(&lock);
+	return retired_count > before;
 }
 
 /* With a source, it is a bank, and takes over the target. */

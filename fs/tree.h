@@ -19,5 +19,14 @@ struct home *tree_find_id(uint64_t id);
 struct home *tree_next(struct home *home);
 
 int tree_add(struct home *home, struct error *err);
-/* Closes the bank's counters and ends its readers. Returns false if it had gone already. */
+/* Takes a home out of the tree at once. Unless it had gone already, call tree_retire next. */
+bool tree_unlink(struct home *home);
+/* Ends the bank's readers and closes its counters, which can be slow. */
+void tree_retire(struct home *home);
+/* Both of those. Returns false if it had gone already. */
 bool tree_remove(struct home *home);
+
+/* How many banks have been retired so far. */
+uint64_t tree_retired(void);
+/* Waits for the banks that are being retired. Returns whether the total has grown from `before`. */
+bool tree_await_retired(uint64_t before);

@@ -5,6 +5,8 @@
  */
 #include "fs/workers.h"
 
+#include "fs/refusals.h"
+#include "fs/tree.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
 
@@ -22,18 +24,21 @@ enum {
 	MAX_SPARE_WORKERS = 4
 };
 
+#define RETRY_NS (10 * NS_PER_MS)
+
 static struct fuse_session *served;
-static sigset_t endings;
+static sigset_t endings; /* and THREAD_NUDGE */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t role_is_free = PTHREAD_COND_INITIALIZER;
 static pthread_cond_t worker_left = PTHREAD_COND_INITIALIZER;
 static unsigned workers, spare_workers;
-static bool has_listener;
+static bool has_listener, is_short;
 static atomic_bool stopping;
-static pthread_t listener;
+static pthread_t listener, main_thread;
 static int failure;
 static _Thread_local bool listening;
+static _Thread_local uid_t served_uid;
 
 static void *work(void *unused);
 
@@ -49,7 +54,19 @@ static int add_worker(void)
 	return code;
 }
 
-/* If no other worker can be had, requests wait for the first that is done. */
+static void explain_shortage(int code)
+{
+	const struct node root = { tree_find(""), 0 };
+	struct error err;
+
+	error_set(
+		&err, code,
+		"no thread could be started, so requests wait for one; end some that are slow, or "
+		"raise the daemon's limits on tasks and memory");
+	refusal_record_action(root, served_uid, "serve", &err);
+	home_unref(root.home);
+}
+
 static void step_aside(void)
 {
 	if (!listening)
@@ -57,21 +74,38 @@ static void step_aside(void)
 	pthread_mutex_lock(&lock);
 	listening = has_listener = false;
 	const bool has_spare = spare_workers > 0;
-	if (!has_spare && !stopping)
-		add_worker();
+	const int code = has_spare || stopping ? 0 : add_worker();
+	const bool starts_shortage = code != 0 && !is_short;
+	is_short = code != 0;
 	pthread_mutex_unlock(&lock);
 	if (has_spare)
 		pthread_cond_signal(&role_is_free);
+	if (starts_shortage)
+		explain_shortage(code);
+	if (code != 0)
+		pthread_kill(main_thread, THREAD_NUDGE);
 }
 
 /* The handlers of these say for themselves when they will be slow. */
-static bool may_be_quick(const struct fuse_buf *request)
+static bool may_be_quick(uint32_t opcode)
 {
-	const uint32_t opcode = ((const struct fuse_in_header *)request->mem)->opcode;
-
-	return opcode == FUSE_OPEN || opcode == FUSE_READ || opcode == FUSE_RELEASE ||
-	       opcode == FUSE_WRITE || opcode == FUSE_FLUSH || opcode == FUSE_GETATTR ||
-	       opcode == FUSE_IOCTL;
+	switch (opcode) {
+	case FUSE_LOOKUP:
+	case FUSE_FORGET:
+	case FUSE_BATCH_FORGET:
+	case FUSE_GETATTR:
+	case FUSE_SETATTR:
+	case FUSE_OPEN:
+	case FUSE_READ:
+	case FUSE_WRITE:
+	case FUSE_FLUSH:
+	case FUSE_RELEASE:
+	case FUSE_IOCTL:
+	case FUSE_INTERRUPT:
+		return true;
+	default:
+		return false;
+	}
 }
 
 /* Returns EINTR once it has stepped aside or been nudged, 0 after an unmount, or another errno. */
@@ -86,7 +120,10 @@ static int listen_and_serve(struct fuse_buf *request)
 		}
 		if (size <= 0)
 			return -size;
-		if (request->flags & FUSE_BUF_IS_FD || !may_be_quick(request))
+		/* Requests are never spliced, so each is in memory. */
+		const struct fuse_in_header *header = request->mem;
+		served_uid = header->uid;
+		if (!may_be_quick(header->opcode))
 			step_aside();
 		fuse_session_process_buf(served, request);
 	}
@@ -139,22 +176,34 @@ void workers_catch_signals(void)
 	sigaddset(&endings, SIGTERM);
 	sigaddset(&endings, SIGINT);
 	sigaddset(&endings, SIGHUP);
+	sigaddset(&endings, THREAD_NUDGE);
 	pthread_sigmask(SIG_BLOCK, &endings, NULL);
 	signal(SIGPIPE, SIG_IGN);
 }
 
-int workers_serve(struct fuse_session *session, struct error *err)
+/* Waits for a signal that ends the daemon. Meanwhile it keeps trying to start a missing listener.
+ */
+static void supervise(void)
 {
-	int ending;
+	const struct timespec retry = clock_timespec(RETRY_NS);
 
-	served = session;
-	pthread_mutex_lock(&lock);
-	failure = add_worker();
-	if (failure == 0) {
+	for (int signal = THREAD_NUDGE; signal == THREAD_NUDGE || signal < 0;) {
+		const bool lacks = !has_listener && is_short && add_worker() != 0;
+
 		pthread_mutex_unlock(&lock);
-		sigwait(&endings, &ending);
+		signal = sigtimedwait(&endings, NULL, lacks ? &retry : NULL);
 		pthread_mutex_lock(&lock);
 	}
+}
+
+int workers_serve(struct fuse_session *session, struct error *err)
+{
+	served = session;
+	main_thread = pthread_self();
+	pthread_mutex_lock(&lock);
+	failure = add_worker();
+	if (failure == 0)
+		supervise();
 	stopping = true;
 	pthread_cond_broadcast(&role_is_free);
 	while (workers > 0) {

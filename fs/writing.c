@@ -2,8 +2,11 @@
 
 #include "fs/files/files.h"
 #include "fs/lines.h"
+#include "fs/pending.h"
 #include "fs/refusals.h"
+#include "fs/reply.h"
 #include "fs/session.h"
+#include "fs/tree.h"
 #include "pmc/base/log.h"
 #include "pmc/base/thread.h"
 
@@ -44,31 +47,64 @@ static int joint_caller(const struct handle *handle, const struct caller *writer
 struct writing {
 	struct handle *handle;
 	struct caller writer;
+	const struct pending *pending; /* NULL if the line is due whatever becomes of the writer */
+	bool is_explained;
 };
 
-static int store_line(const char *bytes, size_t length, void *context, struct error *err)
+static int run_line(const struct writing *writing, const char *bytes, size_t length,
+		    struct error *err)
 {
-	const struct writing *writing = context;
 	const struct handle *handle = writing->handle;
 	struct view view = handle->view;
 	char line[MAX_LINE + 1];
 
-	if (home_check_present(handle->view.home, err) == 0 &&
-	    line_clean(line, bytes, length, err) == 0 &&
-	    joint_caller(handle, &writing->writer, &view.caller, err) == 0) {
-		log_debug("/%s: uid %u wrote: %s", view.home->path, writing->writer.uid, line);
-		if (node_type(handle->node)->store(&view, line, err) == 0)
-			return 0;
-	}
-	refusal_record(handle->node, writing->writer.uid, bytes, length, err);
+	if (writing->pending && !pending_is_waiting(writing->pending))
+		return fail(err, EINTR, "the writer was killed before this line");
+	if (home_check_present(handle->view.home, err) < 0 ||
+	    line_clean(line, bytes, length, err) < 0 ||
+	    joint_caller(handle, &writing->writer, &view.caller, err) < 0)
+		return -1;
+	log_debug("/%s: uid %u wrote: %s", view.home->path, writing->writer.uid, line);
+	return node_type(handle->node)->store(&view, line, err);
+}
+
+/* rmdir returns before its bank has given back counters, descriptors and memory. */
+static bool retiring_may_help(int code)
+{
+	return code == EDQUOT || code == EBUSY || code == ENOSPC || is_shortage(code);
+}
+
+static int store_line(const char *bytes, size_t length, void *context, struct error *err)
+{
+	struct writing *writing = context;
+	const uint64_t retired = tree_retired();
+
+	if (run_line(writing, bytes, length, err) == 0 ||
+	    (retiring_may_help(err->code) && tree_await_retired(retired) &&
+	     run_line(writing, bytes, length, err) == 0))
+		return 0;
+	refusal_record(writing->handle->node, writing->writer.uid, bytes, length, err);
+	writing->is_explained = true;
 	return -1;
+}
+
+/* lines_feed, and a reason in `errors` if it fails by itself, for lack of memory. */
+static int feed(struct writing *writing, const char *bytes, size_t size, bool last,
+		struct error *err)
+{
+	const int result =
+		lines_feed(&writing->handle->tail, bytes, size, last, store_line, writing, err);
+
+	if (result < 0 && !writing->is_explained)
+		refusal_record(writing->handle->node, writing->writer.uid, bytes, size, err);
+	return result;
 }
 
 int writing_finish(struct handle *handle, struct error *err)
 {
-	struct writing writing = { handle, handle->tail_writer };
+	struct writing writing = { .handle = handle, .writer = handle->tail_writer };
 
-	return lines_feed(&handle->tail, "", 0, true, store_line, &writing, err);
+	return feed(&writing, "", 0, true, err);
 }
 
 /* A buffered writer may go on after a failure, and the rest of its line is no command. */
@@ -84,18 +120,20 @@ static int refuse_rest_of_line(const struct writing *writing, const char *bytes,
 void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size_t size,
 		   off_t offset, struct fuse_file_info *info)
 {
-	struct writing writing = { handle_of(info), request_caller(request) };
-	struct handle *handle = writing.handle;
+	struct handle *handle = handle_ref(handle_of(info));
+	struct pending pending;
+	struct writing writing = { handle, request_caller(request), .pending = &pending };
 	struct error err;
 	int result = 0;
 
 	(void)inode;
 	(void)offset;
+	pending_begin(&pending, request, PENDING_CHANGE);
 	if (size > QUICK_WRITE || log_is_debugging())
 		thread_expect_delay();
 	thread_lock(&handle->lock);
 	handle->has_written = true;
-	handle->has_contents = false;
+	handle->has_contents = handle->has_tail = false;
 	/* One user must not finish another's line. */
 	if (handle->tail_writer.uid != writing.writer.uid)
 		result = writing_finish(handle, &err);
@@ -104,32 +142,39 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 	if (handle->cut_line_error)
 		result = refuse_rest_of_line(&writing, bytes, size, &err);
 	if (result == 0)
-		result = lines_feed(&handle->tail, bytes, size, size < SHORT_WRITE, store_line,
-				    &writing, &err);
+		result = feed(&writing, bytes, size, size < SHORT_WRITE, &err);
 	handle->has_tail = handle->tail.length > 0;
 	handle->cut_line_error =
 		result < 0 && size >= SHORT_WRITE && bytes[size - 1] != '\n' ? err.code : 0;
 	pthread_mutex_unlock(&handle->lock);
 	if (result < 0)
-		fuse_reply_err(request, err.code);
-	else
+		pending_fail(&pending, err.code);
+	else if ((request = pending_take(&pending)))
 		fuse_reply_write(request, size);
+	handle_unref(handle);
 }
 
 /* Every child that inherited the descriptor closes it too, perhaps in the middle of a line. */
 void writing_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
 	struct handle *handle = handle_of(info);
+	struct pending pending;
 	struct error err;
 
 	(void)inode;
 	if (!handle->has_tail) {
-		fuse_reply_err(request, 0);
+		reply_done(request);
 		return;
 	}
+	handle_ref(handle);
+	pending_begin(&pending, request, PENDING_CHANGE);
 	thread_lock(&handle->lock);
 	const bool failed =
 		info->lock_owner == handle->tail_owner && writing_finish(handle, &err) < 0;
 	pthread_mutex_unlock(&handle->lock);
-	fuse_reply_err(request, failed ? err.code : 0);
+	if (failed)
+		pending_fail(&pending, err.code);
+	else if ((request = pending_take(&pending)))
+		reply_done(request);
+	handle_unref(handle);
 }

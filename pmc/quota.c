@@ -8,6 +8,8 @@ const struct quota quotas[RESOURCE_COUNT] = {
 	[RESOURCE_BANKS] = { "banks", 32, "remove one of yours" },
 	[RESOURCE_OPEN_FILES] = { "open_files", 512, "close some" },
 	[RESOURCE_SNAPSHOT_BYTES] = { "snapshot_bytes", 32 << 20, "close some files" },
+	[RESOURCE_PROFILE_BYTES] = { "profile_bytes", 64 << 20,
+				     "close other profiles, or take fewer samples" },
 	[RESOURCE_DESCRIPTORS] = { "descriptors", 2048, "use fewer slots, or target a cgroup" },
 	[RESOURCE_BUFFER_BYTES] = { "buffer_bytes", 64 << 20,
 				    "lower buffer, or clear a bank that samples" },
@@ -76,22 +78,24 @@ int quota_refuse(enum resource resource, struct error *err)
 		    (uintmax_t)quota->limit, quota->name, quota->remedy);
 }
 
-static int check_growth(const struct charge *old, const struct charge *new, struct error *err)
+static int check_growth(const struct charge *old, const struct charge *new, bool overdraws,
+			struct error *err)
 {
 	const struct account *account = find_account(new->uid);
 
 	for (enum resource resource = 0; account && resource < RESOURCE_COUNT; resource++) {
 		const uint64_t before = old->uid == new->uid ? old->amounts[resource] : 0;
+		const uint64_t limit = quotas[resource].limit;
 
 		if (new->amounts[resource] > before &&
-		    account->total.amounts[resource] > quotas[resource].limit)
+		    account->total.amounts[resource] > limit + (overdraws ? limit / 32 : 0))
 			return quota_refuse(resource, err);
 	}
 	return 0;
 }
 
-int quota_exchange(const struct charge *old, const struct charge *new, size_t count,
-		   struct error *err)
+static int exchange(const struct charge *old, const struct charge *new, size_t count,
+		    bool overdraws, struct error *err)
 {
 	int result = 0;
 
@@ -101,12 +105,23 @@ int quota_exchange(const struct charge *old, const struct charge *new, size_t co
 	if (result == 0) {
 		move(old, new, count);
 		for (size_t i = 0; result == 0 && i < count; i++)
-			result = check_growth(&old[i], &new[i], err);
+			result = check_growth(&old[i], &new[i], overdraws, err);
 		if (result < 0)
 			move(new, old, count);
 	}
 	pthread_mutex_unlock(&lock);
 	return result;
+}
+
+int quota_exchange(const struct charge *old, const struct charge *new, size_t count,
+		   struct error *err)
+{
+	return exchange(old, new, count, false, err);
+}
+
+int quota_overdraw(const struct charge *old, const struct charge *new, struct error *err)
+{
+	return exchange(old, new, 1, true, err);
 }
 
 void quota_restore(const struct charge *old, const struct charge *new, size_t count)

@@ -10,6 +10,7 @@ enum resource {
 	RESOURCE_BANKS,
 	RESOURCE_OPEN_FILES,
 	RESOURCE_SNAPSHOT_BYTES,
+	RESOURCE_PROFILE_BYTES,
 	RESOURCE_DESCRIPTORS,
 	RESOURCE_BUFFER_BYTES,
 	RESOURCE_HARDWARE_COUNTERS,
@@ -39,6 +40,8 @@ static inline uid_t payer(const struct caller *caller)
 int quota_take(const struct charge *charge, struct error *err);
 int quota_exchange(const struct charge *old, const struct charge *new, size_t count,
 		   struct error *err);
+/* An exchange that may pass each limit by a 32nd, so that a user can still learn what is wrong. */
+int quota_overdraw(const struct charge *old, const struct charge *new, struct error *err);
 void quota_return(const struct charge *charge);
 /* Undoes an exchange, whatever has been taken since. */
 void quota_restore(const struct charge *old, const struct charge *new, size_t count);

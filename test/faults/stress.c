@@ -32,7 +32,7 @@ static const char *const files[] = { "stat",  "percpu", "report", "ctl",     "ct
 static void allow_races(long result, const char *what)
 {
 	if (result < 0 && errno != ENOENT && errno != ENODEV && errno != EEXIST &&
-	    errno != EAGAIN && errno != ESRCH && errno != ESTALE && errno != ENODATA)
+	    errno != EAGAIN && errno != ESRCH && errno != ENODATA)
 		err(1, "%s", what);
 }
 
@@ -131,8 +131,14 @@ static void kill_client(unsigned *seed)
 		    write(clone, line, strlen(line)) < 0)
 			_exit(1);
 		snprintf(path, sizeof(path), "bank/%.*s/%s", (int)strcspn(name, "\n"), name, file);
-		for (const int fd = open(path, O_RDONLY); read(fd, block, sizeof(block)) > 0;)
-			continue;
+		const int fd = open(path, O_RDONLY);
+		ssize_t got = fd < 0 ? -1 : 1;
+		while (got > 0)
+			got = read(fd, block, sizeof(block));
+		if (got < 0) {
+			warn("%s", path);
+			_exit(1);
+		}
 		pause();
 	}
 	int status = 0;

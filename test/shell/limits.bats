@@ -41,7 +41,7 @@ cap_daemon() {
 	refuses E2BIG bank/own/ctl 'set *:*' "$(info max_tracepoint_matches)"
 	refuses E2BIG bank/own/ctl "filter $long" "at most $(info max_filter_bytes) bytes"
 	refuses E2BIG bank/own/ctl "cgroup $long" "at most $(info max_cgroup_path_bytes) bytes"
-	refuses E2BIG ctl "bank/${long:0:100} mkdir" "at most $(info max_bank_name_bytes) characters"
+	refuses E2BIG ctl "bank/${long:0:256} mkdir" "at most $(info max_bank_name_bytes) bytes"
 	refuses E2BIG bank/own/ctl "buffer ${long//a/9}G" 'at most 256M'
 	refuses E2BIG bank/own/ctl "interval ${long//a/9}h" 'at most 86400s'
 	refuses E2BIG bank/own/ctl "freq ${long//a/9}" "at most $(info max_freq)"

@@ -42,9 +42,10 @@ setup() {
 	equal "$(client pread 9999 <&4)" ''
 }
 
-@test "live files report size 0, and are whole at any size" {
+@test "live files report size 0, or 4096 for a slot's, and are whole at any size" {
 	local file
-	equal "$(stat -c %s ctl stat info ctrdesc errors all/{ctr00,ctr00ctl,ctl,stat,report} | sort -u)" 0
+	equal "$(stat -c %s ctl stat info ctrdesc errors all/{ctl,stat,report,wait} | sort -u)" 0
+	equal "$(stat -c %s all/{ctr00,ctr00ctl} | sort -u)" 4096
 	seq -f 'bank/b%g mkdir' 200 >ctl
 	seq -f "bank/b%g set cs$(repeated , 15 | sed 's/,/,cs/g')" 200 >ctl
 	equal "$(find bank -maxdepth 1 -name 'b[0-9]*' | sort -u | wc -l)" 200
