@@ -110,10 +110,15 @@ int parse_mode(struct command *command, const struct subject *subject, struct er
 int parse_owner(struct command *command, const struct subject *subject, struct error *err)
 {
 	char *group = command->argument;
-	const char *user = strsep(&group, ":");
 
-	(void)subject;
-	if (*user && user_parse(user, &command->access.uid, err) < 0)
+	if (strpbrk(group, " \t") && (strchr(group, '/') || *group == '-'))
+		return fail(err, EINVAL,
+			    "%s takes only USER:GROUP; its file goes first on the line",
+			    command->verb->name);
+	const char *user = strsep(&group, ":");
+	if (group && !*group)
+		return fail(err, EINVAL, "name a group after the colon, or leave that out");
+	if (*user && user_resolve(user, subject->caller, &command->access.uid, err) < 0)
 		return -1;
-	return group ? group_parse(group, &command->access.gid, err) : 0;
+	return group ? group_resolve(group, subject->caller, &command->access.gid, err) : 0;
 }

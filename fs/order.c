@@ -6,15 +6,21 @@
 #include "fs/stream.h"
 #include "fs/tree.h"
 #include "fs/verbs.h"
+#include "pmc/base/access.h"
 #include "pmc/base/array.h"
+#include "pmc/base/clock.h"
 #include "pmc/base/log.h"
 #include "pmc/base/thread.h"
+#include "pmc/event/filter.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#define SAVED_HEADING "# pmcfs configuration, format "
+#define RESTORE_PAUSE_NS (2 * NS_PER_S)
 
 /* One line, parsed. */
 struct order {
@@ -37,7 +43,9 @@ static int refuse_address(const char *address, struct error *err)
 	if (looks_like_path(address))
 		return fail(err, ENOENT, "there is no %.100s below this ctl", address);
 	return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them%s", address,
-		    address[strspn(address, "0123456789")] ? "" : ", and ctrNN takes numbers");
+		    address[strspn(address, "0123456789")]
+			    ? ""
+			    : ", pid takes one process, and ctrNN takes numbers");
 }
 
 /* Sets the order's node to a path below it. */
@@ -177,8 +185,12 @@ static int act_as(struct order *order, const struct command *command, struct err
 	if (command != order->commands || user->uid == NO_ACCESS_CHANGE.uid ||
 	    user->gid == NO_ACCESS_CHANGE.gid)
 		return fail(err, EINVAL, "as goes first on its line, with USER:GROUP");
-	order->caller = (struct caller){ user->uid, user->gid, .absent = true,
-					 .privileged = user_is_privileged(user->uid) };
+	/* The rights are the user's, but the names are still the writer's. */
+	order->caller.uid = user->uid;
+	order->caller.gid = user->gid;
+	order->caller.absent = true;
+	order->caller.privileged = user_is_privileged(user->uid);
+	order->caller.credentials = (struct credentials){ 0 };
 	return 0;
 }
 
@@ -238,6 +250,19 @@ static bool edits_bank(const struct command *command)
 	return command->verb->edit_slot || command->verb->edit_bank;
 }
 
+/* Which fields of a filter are pids depends on its event, which may come later on the line. */
+static int check_filter(const struct draft *draft, const char *filter, struct error *err)
+{
+	for (unsigned i = 0; i < draft->slot_count; i++) {
+		const struct slot_config *config = &draft->slots[i].config;
+
+		if (config->event && config->filter && strcmp(config->filter, filter) == 0 &&
+		    filter_check_pids(config->event, filter, &draft->caller, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int edit_draft(struct draft *draft, void *context, struct error *err)
 {
 	const struct order *order = context;
@@ -245,6 +270,10 @@ static int edit_draft(struct draft *draft, void *context, struct error *err)
 	for (size_t i = 0; i < order->count; i++)
 		if (edits_bank(&order->commands[i]) &&
 		    edit_one(draft, order->node, &order->commands[i], err) < 0)
+			return -1;
+	for (size_t i = 0; i < order->count; i++)
+		if (order->commands[i].verb == verb_find("filter") &&
+		    check_filter(draft, order->commands[i].argument, err) < 0)
 			return -1;
 	return 0;
 }
@@ -283,17 +312,71 @@ static int carry_out(struct order *order, struct error *err)
 	return 0;
 }
 
+/* A request has no thread either if its writer is unseen, but the main thread serves none. */
+static bool is_loading(const struct caller *caller)
+{
+	return !caller->thread && gettid() == getpid();
+}
+
+/*
+ * A line without arguments names nothing and gains nothing. So root's costs no look into /proc, and
+ * anybody's works while descriptors are short.
+ */
+static int identify_writer(struct order *order, struct error *err)
+{
+	struct caller *caller = &order->caller;
+	bool matters = false;
+
+	if (order->count == 0 || is_loading(caller))
+		return 0;
+	for (size_t i = 0; i < order->count; i++)
+		matters |= order->commands[i].verb->parse ||
+			   order->commands[i].verb->scope == SCOPE_DEBUG;
+	if (caller->privileged && !matters)
+		return 0;
+	return caller_identify(caller, err) < 0 && matters ? -1 : 0;
+}
+
+/* Tells the lines that follow the heading of a saved configuration, from one writer, unbroken. */
+static bool is_restoring(const struct order *order, bool is_heading)
+{
+	static _Atomic pid_t restorer;
+	static _Atomic uint64_t until_ns;
+	const pid_t writer = is_loading(&order->caller) ? -1 : order->caller.thread;
+
+	if (!order->at_root || !order->caller.privileged)
+		return false;
+	if (!is_heading && (writer != restorer || (writer >= 0 && clock_now_ns() > until_ns)))
+		return false;
+	restorer = writer;
+	until_ns = clock_now_ns() + RESTORE_PAUSE_NS;
+	return true;
+}
+
 int order_run(struct node node, const struct caller *caller, char *line, struct error *err)
 {
 	struct order order = { .caller = *caller,
 			       .at_root = node.home->kind == HOME_ROOT,
 			       .node = { home_ref(node.home), node.index } };
+	const bool is_heading = skip_prefix(line, SAVED_HEADING);
 	int result = split_line(&order, line, err);
 
+	if (result == 0)
+		result = identify_writer(&order, err);
+	order.caller.restoring = is_restoring(&order, is_heading);
 	for (size_t i = 0; result == 0 && i < order.count; i++)
 		result = parse_command(&order, &order.commands[i], err);
 	if (result == 0)
 		result = carry_out(&order, err);
+	if (result < 0 && err->code == EPERM && caller->uid != NOBODY &&
+	    order.caller.uid == NOBODY) {
+		const struct error cause = *err;
+
+		error_set(err, EPERM,
+			  "%s (uid %u has root's rights only in pmcfs's user namespace%s)",
+			  cause.text, caller->uid,
+			  caller->uid ? "" : ", with CAP_PERFMON or CAP_SYS_ADMIN");
+	}
 	for (size_t i = 0; i < order.count; i++)
 		command_free(&order.commands[i]);
 	free(order.commands);

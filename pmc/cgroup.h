@@ -2,8 +2,10 @@
 
 #include "pmc/target.h"
 
-/* Checks a path that the caller typed, and returns it relative to the cgroup root, to be freed. */
-char *cgroup_resolve(const char *path, const struct caller *caller, struct error *err);
+/* Where cgroup v2 is mounted, or NULL. A target's path starts there. */
+const char *cgroup_root(struct error *err);
+/* Returns 0 if the caller may target the cgroup at that path, or else EPERM or another errno. */
+int cgroup_check_owner(int from, const char *cgroup, const struct caller *caller);
 
 /*
  * Opens what is now at a cgroup target's path. ENOENT means that nothing is, or nothing that the

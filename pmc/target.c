@@ -3,6 +3,7 @@
 #include "pmc/base/number.h"
 #include "pmc/base/procfs.h"
 #include "pmc/cgroup.h"
+#include "pmc/cgroup_name.h"
 #include "pmc/interest.h"
 #include "pmc/monitor.h"
 #include "pmc/process.h"
@@ -57,8 +58,15 @@ static int find_thread(const char *word, const struct caller *caller, pid_t *thr
 	uint64_t number;
 
 	*thread = caller->thread;
+	if (caller_check_seen(caller, "a pid", err) < 0)
+		return -1;
 	if (strcasecmp(word, "self") == 0)
-		return *thread ? 0 : fail(err, ESRCH, "pmcfs cannot see the process that wrote");
+		return *thread ? 0 : fail(err, ESRCH, "a configuration has no process to be self");
+	const char *rest = number_scan(word, 10, &number);
+	if (rest && *rest && strchr(" \t,", *rest) && strpbrk(rest, "0123456789"))
+		return fail(err, EINVAL,
+			    "pid takes one process, with its descendants; give their parent (pgrep "
+			    "-o), their cgroup, or a bank to each");
 	if (!number_parse(word, 10, &number) || number == 0 || number > INT_MAX)
 		return fail(err, EINVAL, "\"%.40s\" is not a process id; give one, or self", word);
 	return process_find((pid_t)number, caller, thread, err);
@@ -80,12 +88,11 @@ static int choose_process(struct target *target, const char *word, struct error 
 		return fail_errno(err, "cannot open process %s", word);
 	if (target->pidfd < 0 || process_has_exited(target->pidfd))
 		return fail(err, ESRCH, "there is no process %s, or it has exited", word);
-	if (!task_is_open_to(&(struct task){ target->pid, thread }, target->pidfd,
-			     &target->chooser))
-		return fail(
-			err, EPERM,
-			"process %s is not wholly yours, or not dumpable; ask root to target it",
-			word);
+	struct error why;
+	if (task_check_access(&(struct task){ target->pid, thread }, target->pidfd,
+			      &target->chooser, &why) < 0)
+		return fail(err, why.code, "%s%s", why.text,
+			    why.code == EPERM ? "; ask root to target it" : "");
 	return monitor_process(target->pidfd) < 0 ? fail_errno(err, "cannot watch process %s", word)
 						  : 0;
 }

@@ -4,7 +4,10 @@
 #include "pmc/base/procfs.h"
 #include "pmc/base/thread.h"
 
+#include <linux/capability.h>
+#include <stdalign.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,7 +17,9 @@ struct errand {
 	void (*work)(void *job);
 	void (*discard)(void *job);
 	void *job;
-	int code;
+	bool as_daemon;
+	int result;
+	struct error err;
 	bool done, abandoned;
 	LIST_ENTRY(errand) link;
 };
@@ -24,18 +29,22 @@ static pthread_cond_t errand_done = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, errand) stuck_errands;
 
 /* FUSE does not pass supplementary groups, so they come from the thread, if it is the caller's. */
-static size_t read_groups(const struct caller *caller, gid_t groups[MAX_CALLER_GROUPS])
+static ssize_t read_groups(const struct caller *caller, gid_t groups[MAX_CALLER_GROUPS])
 {
 	uint64_t ids[MAX_CALLER_GROUPS];
 	size_t count = 0;
-	char *status = status_read(caller->thread);
 
-	if (status && status_numbers(status, "Uid", 10, ids, 4) == 4 && ids[3] == caller->uid)
+	if (!caller->thread || caller->absent)
+		return 0;
+	char *status = status_read(caller->thread);
+	if (!status)
+		return is_shortage(errno) ? -1 : 0;
+	if (status_numbers(status, "Uid", 10, ids, 4) == 4 && ids[3] == caller_uid(caller))
 		count = status_numbers(status, "Groups", 10, ids, MAX_CALLER_GROUPS);
 	for (size_t i = 0; i < count; i++)
 		groups[i] = (gid_t)ids[i];
 	free(status);
-	return count;
+	return (ssize_t)count;
 }
 
 bool caller_in_group(const struct caller *caller, gid_t group)
@@ -44,26 +53,59 @@ bool caller_in_group(const struct caller *caller, gid_t group)
 
 	if (caller->gid == group)
 		return true;
-	for (size_t i = read_groups(caller, groups); i > 0; i--)
+	for (ssize_t i = read_groups(caller, groups); i > 0; i--)
 		if (groups[i - 1] == group)
 			return true;
 	return false;
 }
 
-/*
- * Raw system calls, because libc's change every thread. The real and saved ids stay, so that the
- * caller cannot signal this thread. Leaving effective uid 0 drops the effective capabilities.
- */
-static int become(const struct caller *caller)
+int caller_check_seen(const struct caller *caller, const char *what, struct error *err)
+{
+	if (!caller->unseen)
+		return 0;
+	return fail(err, ESRCH,
+		    "pmcfs cannot see the process that wrote, nor so what %s means to it; write "
+		    "from pmcfs's PID namespace, or run pmcfs in the host's, with its own /proc",
+		    what);
+}
+
+/* Raw system calls, because libc's change every thread. */
+static int take_ids(const struct caller *caller)
 {
 	gid_t groups[MAX_CALLER_GROUPS];
+	const ssize_t count = read_groups(caller, groups);
 
-	if (caller->uid == geteuid() || caller->uid == 0)
+	/* The real and saved ids stay, so that the caller cannot signal this thread. */
+	if (count < 0 || syscall(SYS_setgroups, count, groups) < 0 ||
+	    syscall(SYS_setresgid, -1, caller_gid(caller), -1) < 0)
+		return -1;
+	return (int)syscall(SYS_setresuid, -1, caller_uid(caller), -1);
+}
+
+static int limit_capabilities(uint64_t kept)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	if (syscall(SYS_capget, &header, sets) < 0)
+		return -1;
+	for (size_t i = 0; i < _LINUX_CAPABILITY_U32S_3; i++)
+		sets[i].permitted = sets[i].effective &= (uint32_t)(kept >> 32 * i);
+	return (int)syscall(SYS_capset, &header, sets);
+}
+
+int caller_assume(const struct caller *caller, struct error *err)
+{
+	const struct credentials *own = &caller->credentials;
+	const uid_t uid = caller_uid(caller);
+	const bool same_user = uid == geteuid() || uid == 0;
+
+	if (same_user && !own->known)
 		return 0;
-	if (syscall(SYS_setgroups, read_groups(caller, groups), groups) < 0 ||
-	    syscall(SYS_setresgid, -1, caller->gid, -1) < 0 ||
-	    syscall(SYS_setresuid, -1, caller->uid, -1) < 0)
-		return errno;
+	/* With SECBIT_NO_SETUID_FIXUP, a change of ids alone would leave the capabilities. */
+	if ((!same_user && take_ids(caller) < 0) ||
+	    limit_capabilities(same_user && !own->user_namespace ? own->effective : 0) < 0)
+		return fail_errno(err, "cannot act as user %u", uid);
 	return 0;
 }
 
@@ -71,8 +113,8 @@ static void *run_errand(void *argument)
 {
 	struct errand *errand = argument;
 
-	errand->code = become(&errand->caller);
-	if (errand->code == 0)
+	errand->result = errand->as_daemon ? 0 : caller_assume(&errand->caller, &errand->err);
+	if (errand->result == 0)
 		errand->work(errand->job);
 
 	pthread_mutex_lock(&lock);
@@ -119,32 +161,92 @@ static bool await(struct errand *errand)
 	return done;
 }
 
+static int start_errand(struct errand *errand, pthread_t *thread, struct error *err)
+{
+	if (count_stuck(errand->caller.uid) >= MAX_STUCK_PER_USER)
+		return fail(err, ETIMEDOUT,
+			    "%d earlier paths of user %u have not answered yet; free them first",
+			    MAX_STUCK_PER_USER, errand->caller.uid);
+	if (thread_start(thread, run_errand, errand) != 0)
+		return fail(err, ENOMEM,
+			    "pmcfs is short of memory or threads; raise its limit on either");
+	return 0;
+}
+
+static int run(const struct errand *plan, struct error *err)
+{
+	struct errand *errand = allocate(sizeof(*errand), err);
+	pthread_t thread;
+	int result = -1;
+
+	if (errand)
+		*errand = *plan;
+	if (errand && start_errand(errand, &thread, err) == 0) {
+		if (!await(errand)) {
+			pthread_detach(thread);
+			return fail(
+				err, ETIMEDOUT,
+				"a path, or a process held up in exec, did not answer within %d s",
+				CALLER_TIME_LIMIT_S);
+		}
+		pthread_join(thread, NULL);
+		if ((result = errand->result) < 0)
+			*err = errand->err;
+	}
+	free(errand);
+	if (result < 0)
+		plan->discard(plan->job);
+	return result;
+}
+
 int caller_run(const struct caller *caller, void (*work)(void *job), void (*discard)(void *job),
 	       void *job, struct error *err)
 {
-	struct errand *errand = malloc(sizeof(*errand));
-	pthread_t thread;
-	int code = ENOMEM;
+	return run(&(struct errand){ *caller, work, discard, job, .as_daemon = false }, err);
+}
 
-	if (errand) {
-		*errand = (struct errand){ *caller, work, discard, job, .code = 0 };
-		code = count_stuck(caller->uid) >= MAX_STUCK_PER_USER
-			       ? ETIMEDOUT
-			       : thread_start(&thread, run_errand, errand);
-	}
-	if (code == 0) {
-		if (!await(errand)) {
-			pthread_detach(thread);
-			return fail(err, ETIMEDOUT, "the path did not answer within %d s",
-				    CALLER_TIME_LIMIT_S);
-		}
-		pthread_join(thread, NULL);
-		code = errand->code;
-	}
-	free(errand);
-	if (code == 0)
-		return 0;
-	discard(job);
-	errno = code;
-	return fail_errno(err, "cannot look up a path as user %u", caller->uid);
+struct call {
+	struct caller caller;
+	caller_work *work;
+	void (*release)(void *job);
+	int result;
+	struct error err;
+	alignas(max_align_t) char job[];
+};
+
+static void make_call(void *argument)
+{
+	struct call *call = argument;
+
+	call->result = call->work(call->job, &call->caller, &call->err);
+}
+
+static void discard_call(void *argument)
+{
+	struct call *call = argument;
+
+	if (call->result >= 0 && call->release)
+		call->release(call->job);
+	free(call);
+}
+
+int caller_call(const struct caller *caller, caller_work *work, void (*release)(void *job),
+		void *job, size_t size, struct error *err)
+{
+	struct call *call = allocate(sizeof(*call) + size, err);
+
+	if (!call)
+		return -1;
+	*call = (struct call){ *caller, work, release, .result = -1 };
+	memcpy(call->job, job, size);
+	thread_expect_delay();
+	if (run(&(struct errand){ *caller, make_call, discard_call, call, .as_daemon = true },
+		err) < 0)
+		return -1;
+	const int result = call->result;
+	memcpy(job, call->job, size);
+	if (result < 0)
+		*err = call->err;
+	free(call);
+	return result;
 }

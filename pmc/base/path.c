@@ -1,11 +1,13 @@
 #include "pmc/base/path.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 static dev_t own_device;
@@ -49,27 +51,67 @@ static int check_type(int fd, const char *path, mode_t type, struct error *err)
 	return 0;
 }
 
-int path_open(int root, const char *path, mode_t type, struct error *err)
+int path_walk(int directory, const char *path, uint64_t resolve, struct error *err)
 {
-	/* O_PATH first, because opening a device or a FIFO has effects of its own. */
 	const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				      .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	char link[32];
+				      .resolve = resolve | RESOLVE_NO_MAGICLINKS };
 	int handle, tries = 0;
 
 	do /* A rename anywhere on the machine can disturb a walk through "..". */
-		handle = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+		handle = (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
 	while (handle < 0 && errno == EAGAIN && ++tries < 10);
-	if (handle < 0) /* pmcfs answers its own threads' look-ups with EDEADLK. */
-		return errno == EDEADLK ? fail_own_mount(path, err)
-					: fail_errno(err, "cannot open %s", path);
+	if (handle >= 0)
+		return handle;
+	if (errno == EDEADLK) /* That is pmcfs's answer to its own threads' look-ups. */
+		return fail_own_mount(path, err);
+	if (errno == ELOOP || errno == EXDEV)
+		return fail(err, errno,
+			    "%.200s has a loop of links, or one that pmcfs cannot follow for you; "
+			    "give the path that realpath prints",
+			    path);
+	return fail_errno(err, "cannot open %s", path);
+}
 
+int path_reopen(int handle, const char *path, mode_t type, struct error *err)
+{
+	struct statfs system;
+	char link[32];
+
+	if (handle < 0)
+		return -1;
 	int fd = check_type(handle, path, type, err);
 	if (fd == 0 && type == S_IFDIR)
 		return handle;
+	/* The kernel would let any thread of the daemon read the daemon's own files there. */
+	if (fd == 0 && fstatfs(handle, &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
+		fd = fail(err, EINVAL, "%s is one of /proc's own files", path);
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
 	if (fd == 0 && (fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
 		error_set_errno(err, "cannot read %s", path);
 	close(handle);
 	return fd;
+}
+
+int path_open(int root, const char *path, mode_t type, struct error *err)
+{
+	/* O_PATH first, because opening a device or a FIFO has effects of its own. */
+	return path_reopen(path_walk(root, path, RESOLVE_IN_ROOT, err), path, type, err);
+}
+
+bool files_are_same(int a, int b)
+{
+	struct stat first, second;
+
+	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+int path_of(int fd, char path[PATH_MAX])
+{
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	const ssize_t length = readlink(link, path, PATH_MAX - 1);
+	path[length < 0 ? 0 : length] = '\0';
+	return length < 0 ? -1 : 0;
 }

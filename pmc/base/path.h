@@ -4,6 +4,8 @@
 
 #include "pmc/base/error.h"
 
+#include <limits.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* An O_PATH descriptor for the root directory that `thread` sees; the daemon's own for 0. */
@@ -13,6 +15,12 @@ int root_open(pid_t thread, struct error *err);
  * file, or S_IFDIR, for an O_PATH descriptor. A path into pmcfs itself is EINVAL.
  */
 int path_open(int root, const char *path, mode_t type, struct error *err);
+/* Its two steps. The first gives an O_PATH descriptor. The second takes that over, or -1. */
+int path_walk(int directory, const char *path, uint64_t resolve, struct error *err);
+int path_reopen(int handle, const char *path, mode_t type, struct error *err);
+/* The kernel's name for an open file. In another mount namespace, that may name another here. */
+int path_of(int fd, char path[PATH_MAX]);
+bool files_are_same(int a, int b);
 /* Names the daemon's own mount. Call before any thread starts. */
 void path_forbid_device(dev_t device);
 bool path_device_is_own(dev_t device);

@@ -1,38 +1,72 @@
 #include "pmc/base/procfs.h"
 
 #include "pmc/base/number.h"
+#include "pmc/base/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-static char *read_with_owner(pid_t thread, struct stat *owner)
+char *proc_read(int directory, const char *path, uid_t *owner)
+{
+	const int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+	struct text text = { 0 };
+	struct stat file;
+	ssize_t got = -1;
+
+	if (fd < 0)
+		return NULL;
+	while (text_reserve(&text, 2048) && (got = read(fd, text.data + text.length, 2048)) > 0)
+		text.length += (size_t)got;
+	if (text.failed || got < 0 || (owner && fstat(fd, &file) < 0)) {
+		const int code = text.failed ? ENOMEM : errno;
+
+		text_free(&text);
+		close(fd);
+		errno = code;
+		return NULL;
+	}
+	close(fd);
+	if (owner)
+		*owner = file.st_uid;
+	text.data[text.length] = '\0';
+	return text.data;
+}
+
+int proc_open(pid_t thread)
 {
 	char path[32];
-	char *status = NULL;
-	size_t size = 0;
 
-	snprintf(path, sizeof(path), "/proc/%d/status", thread);
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return NULL;
-	if (getdelim(&status, &size, '\0', file) < 0 || fstat(fileno(file), owner) < 0) {
-		free(status);
-		status = NULL;
-	}
-	const int code = errno;
-	fclose(file);
-	errno = code;
-	return status;
+	snprintf(path, sizeof(path), "/proc/%d", thread);
+	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 char *status_read(pid_t thread)
 {
-	struct stat owner;
+	char path[32];
 
-	return read_with_owner(thread, &owner);
+	snprintf(path, sizeof(path), "/proc/%d/status", thread);
+	return proc_read(AT_FDCWD, path, NULL);
+}
+
+bool proc_is_own(int proc, const char *self)
+{
+	char link[16] = "";
+	uint64_t pid;
+
+	return readlinkat(proc, self, link, sizeof(link) - 1) > 0 && number_parse(link, 10, &pid) &&
+	       pid == (uint64_t)getpid();
+}
+
+int proc_fail(pid_t thread, struct error *err)
+{
+	if (errno == ENOENT || errno == ESRCH)
+		return fail(err, ESRCH, "process %d has exited", thread);
+	return fail_errno(err, "cannot inspect process %d", thread);
 }
 
 size_t status_numbers(const char *status, const char *key, int base, uint64_t *numbers, size_t max)
@@ -56,26 +90,6 @@ uint64_t status_number(const char *status, const char *key, int base)
 	uint64_t number = 0;
 
 	return status_numbers(status, key, base, &number, 1) ? number : 0;
-}
-
-static bool all_ids_are(const char *status, const char *key, uint64_t id)
-{
-	uint64_t ids[4];
-
-	return status_numbers(status, key, 10, ids, 4) == 4 && ids[0] == id && ids[1] == id &&
-	       ids[2] == id && ids[3] == id;
-}
-
-bool thread_belongs_to(pid_t thread, uid_t uid, gid_t gid)
-{
-	struct stat owner;
-	char *status = read_with_owner(thread, &owner);
-	/* The files of a process that is not dumpable are root's. */
-	const bool belongs = status && owner.st_uid == uid && all_ids_are(status, "Uid", uid) &&
-			     all_ids_are(status, "Gid", gid);
-
-	free(status);
-	return belongs;
 }
 
 pid_t proc_next_id(DIR *directory)

@@ -3,10 +3,14 @@
  * that follows a pointer reads memory, so this looks for any mention of such a field.
  */
 
-#include "pmc/event/names.h"
+#include "pmc/event/filter.h"
+
+#include "pmc/base/number.h"
 #include "pmc/event/tracefs.h"
+#include "pmc/process.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -102,4 +106,36 @@ int filter_check(const struct event *event, const char *filter, const struct cal
 	};
 	snprintf(format, sizeof(format), "events/%s/format", tracepoint);
 	return tracefs_for_each_line(format, check_field, &inspection, err);
+}
+
+/* A system call's arguments are in its caller's own terms, and 0 is the same in every namespace. */
+static bool compares_pid(const char *at, size_t length, bool is_system_call)
+{
+	char field[64];
+	uint64_t value;
+
+	snprintf(field, sizeof(field), "%.*s", (int)length, at);
+	at += length + strspn(at + length, " \t=!<>&");
+	return number_scan(at, 0, &value) && value != 0 &&
+	       fnmatch(is_system_call ? "common_pid" : "?(*_)@(pid|ppid|tid|tgid)", field,
+		       FNM_EXTMATCH) == 0;
+}
+
+int filter_check_pids(const struct event *event, const char *filter, const struct caller *caller,
+		      struct error *err)
+{
+	const bool is_system_call = skip_prefix(event->name, "syscalls:");
+
+	for (const char *at = filter; *at && !caller->restoring;) {
+		size_t length = 0;
+
+		while (is_identifier(at[length]))
+			length++;
+		if (length && compares_pid(at, length, is_system_call))
+			return process_check_kernel_ids(caller, err);
+		if ((*at == '"' || *at == '\'') && !(at = strchr(at + 1, *at)))
+			break;
+		at += length ? length : 1;
+	}
+	return 0;
 }
