@@ -60,23 +60,25 @@ static int tell_comm(struct context *context, const char *comm, struct error *er
 	return 0;
 }
 
+static void add_kernel_map(struct context *context, uint64_t start, uint64_t length)
+{
+	const struct perf_map_body body = { -1,	    0,	   start,
+					    length, start, .protection = PROT_READ | PROT_EXEC };
+
+	add_record(context,
+		   (struct perf_event_header){ PERF_RECORD_MMAP2, PERF_RECORD_MISC_KERNEL, 0 },
+		   &body, sizeof(body), "[kernel.kallsyms]_stext");
+}
+
 static int tell_kernel(struct context *context, struct error *err)
 {
 	uint64_t start;
 
 	if (symbols_kernel_start(&context->samples->symbols, &start, err) < 0)
 		return -1;
-
-	const struct perf_map_body body = { -1,	   0,
-					    start, UINT64_MAX - start,
-					    start, .protection = PROT_READ | PROT_EXEC };
-
 	context->has_kernel = true;
 	if (start)
-		add_record(
-			context,
-			(struct perf_event_header){ PERF_RECORD_MMAP2, PERF_RECORD_MISC_KERNEL, 0 },
-			&body, sizeof(body), "[kernel.kallsyms]_stext");
+		add_kernel_map(context, start, UINT64_MAX - start);
 	return 0;
 }
 
@@ -177,6 +179,9 @@ int perf_context_write(struct samples *samples, struct text *out, uint64_t max_b
 		tell_loss(&context,
 			  &(struct entry){ recording->spans[0].lane, context.tail.time_ns,
 					   .lost = recording->totals.lost - context.lost });
+	/* Without any kernel map, perf report warns of kptr_restrict though it needs none. */
+	if (!context.has_kernel && context.tail.id)
+		add_kernel_map(&context, 0, 0);
 	pairmap_clear(&context.comms);
 	pairmap_clear(&context.mappings);
 	return result < 0 ? -1 : 0;

@@ -52,7 +52,8 @@ widths() {
 	enter_bank
 	record stack "$SUBJECT" split 2500
 	equal "$(perf_folded | grep -o 'main;split.*')" "$(grep -o 'main;split.*' profile)"
-	report=$(perf_reads report --stdio -n --no-children -g none --sort comm,sym)
+	report=$(perf_reads report --stdio -n --no-children -g none --sort comm,sym 2>&1)
+	not grep -i warning <<<"$report"
 	matches "$report" "Samples: 10K of event '$CALL'"
 	matches "$report" '75.00% +7500 +subject +\[\.\] heavy'
 	matches "$report" '25.00% +2500 +subject +\[\.\] light'
@@ -95,11 +96,12 @@ widths() {
 	need_program perf
 	need_cpus 2
 	enter_bank
-	echo "cpus all; set $CALL; period 1; enable" >ctl
+	make_cgroup
+	echo "cgroup $CGROUP_NAME; set $CALL; period 1; enable" >ctl
 	before=${EPOCHREALTIME/[.,]/}
-	taskset -c 0 "$SUBJECT" -n early split 1
+	on_cpu 0 -n early split 1
 	sleep 0.5
-	taskset -c 1 "$SUBJECT" -n late split 2
+	on_cpu 1 -n late split 2
 	after=${EPOCHREALTIME/[.,]/}
 	stop
 	chosen() { perf_reads report --stdio -n --sort comm "$@" | awk '/^ /{ print $2, $3 }'; }

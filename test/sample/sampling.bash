@@ -47,6 +47,11 @@ record() {
 	stop
 }
 
+# on_cpu CPU ARGUMENT...: runs the subject there, in the test's cgroup.
+on_cpu() {
+	in_cgroup "$CGROUP" taskset -c "$1" "$SUBJECT" "${@:2}"
+}
+
 # record_jit N: samples N calls from generated code, with stacks. Sets $JIT_MAP.
 record_jit() {
 	record stack "$SUBJECT" jit "$1"

@@ -32,10 +32,11 @@ box() {
 
 @test "runs with different periods add up by their events, in each slot by itself" {
 	enter_bank
-	echo "cpus 0; set $CALL,$CALL; period 1; enable" >ctl
-	taskset -c 0 "$SUBJECT" -n fine split 100
+	make_cgroup
+	echo "cgroup $CGROUP_NAME; set $CALL,$CALL; period 1; enable" >ctl
+	on_cpu 0 -n fine split 100
 	echo 'period 10' >ctr00ctl
-	taskset -c 0 "$SUBJECT" -n coarse split 100
+	on_cpu 0 -n coarse split 100
 	stop
 	equal "$(cell trace period slot=ctr00 | uniq -c | xargs)" '400 1 40 10'
 	equal "$(sed 's/;\[\(ctr..\)[^;]*;/ \1 /' profile)" "$(printf '%s\n' \
@@ -45,10 +46,11 @@ box() {
 
 @test "shares that are not whole samples still add up, and one of none has no line" {
 	enter_bank
-	echo "cpus 0; set $CALL; period 1; enable" >ctl
-	taskset -c 0 "$SUBJECT" rename 7
+	make_cgroup
+	echo "cgroup $CGROUP_NAME; set $CALL; period 1; enable" >ctl
+	on_cpu 0 rename 7
 	echo 'period 4' >ctl
-	taskset -c 0 "$SUBJECT" split 4
+	on_cpu 0 split 4
 	stop
 	weighs . 11
 	# Each of the 23 events is 11/23 of a sample.
@@ -77,10 +79,11 @@ box() {
 @test "stacks that branch and end anywhere fold as perf's do" {
 	need_program perf
 	enter_bank
-	echo "cpus all; set $CALL; period 1; stack; enable" >ctl
-	for depth in 9 3 12 0 9; do "$SUBJECT" -d "$depth" branch 300; done
+	make_cgroup
+	echo "cgroup $CGROUP_NAME; set $CALL; period 1; stack; enable" >ctl
+	for depth in 9 3 12 0 9; do on_cpu 0 -d "$depth" branch 300; done
 	echo nostack >ctl
-	"$SUBJECT" split 1
+	on_cpu 0 split 1
 	stop
 	equal "$(sed 's/.*;main;/main;/' profile | grep ^main | sort)" \
 		"$(perf_folded | sed 's/.*;main;/main;/' | grep ^main | sort)"
@@ -100,14 +103,32 @@ box() {
 
 @test "a profile with too many different frames is refused, and perf.data is not" {
 	enter_bank
-	echo "cpus 0; buffer 64M; set $CALL; period 1; stack; enable" >ctl
-	# In parts that the kernel's ring holds. The names make the stacks differ from their start.
-	for part in $(seq 12); do
-		taskset -c 0 "$SUBJECT" -n "part$part" -d 120 branch 3500
-		total samples
+	make_cgroup
+	echo "cgroup $CGROUP_NAME; buffer 64M; set $CALL; period 1; stack; enable" >ctl
+	# Some may be lost. The names make each part's stacks differ from their start.
+	for part in $(seq 40); do
+		[ "$(total samples)" -lt 42000 ] || break
+		on_cpu 0 -n "part$part" -d 120 branch 3500
 	done
 	stop
 	run -1 cat profile
 	matches "$(tail -n 1 "$MNT/errors")" 'E2BIG.*over 4194304 different frames'
 	equal "$(head -c 8 perf.data)" PERFILE2
+}
+
+@test "a profile that would pass a user's quota is refused to them alone" {
+	enter_bank
+	chmod 644 profile
+	make_cgroup
+	echo "cgroup $CGROUP_NAME; buffer 256M; set $CALL; period 1; stack; enable" >ctl
+	# Each stack differs, and takes 80 bytes of the tree at the least.
+	enough=$(($(awk '$1 == "quota_profile_bytes" { print $2 }' "$MNT/info") / 80))
+	for part in $(seq 40); do
+		[ "$(total samples)" -lt "$enough" ] || break
+		on_cpu 0 -n "part$part" -d 16 branch 65536
+	done
+	stop
+	run -1 as_user 54321 cat profile
+	matches "$output" 'quota exceeded'
+	equal "$(grep -c '^part.* 1$' profile)" "$(total samples)"
 }
