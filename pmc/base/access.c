@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/nsfs.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -20,6 +21,7 @@
 struct inspection {
 	struct credentials credentials; /* the ids are those for file access */
 	uid_t owner;			/* of the files */
+	bool has_memory;		/* which goes first in an exit */
 	bool ids_agree;			/* real, effective, saved and for file access */
 };
 
@@ -43,32 +45,50 @@ static uint64_t outer_root(const char *map)
 	return UINT64_MAX;
 }
 
-/* Returns 1 if the thread's id map differs from the daemon's. `root` is its outer id for 0. */
-static int compare_map(int thread, const char *name, uint64_t *root)
-{
-	char path[32];
+/* The daemon's own never change, and are read once. */
+static struct id_map {
+	const char *name;
+	_Atomic(char *) own;
+} uid_map = { .name = "uid_map" }, projid_map = { .name = "projid_map" };
 
-	snprintf(path, sizeof(path), "/proc/self/%s", name);
-	char *own = proc_read(AT_FDCWD, path, NULL);
+static const char *own_map(struct id_map *map)
+{
+	char path[32], *none = NULL;
+
+	if (map->own)
+		return map->own;
+	snprintf(path, sizeof(path), "/proc/self/%s", map->name);
+	char *text = proc_read(AT_FDCWD, path, NULL);
+	if (!text)
+		return NULL;
+	if (!atomic_compare_exchange_strong(&map->own, &none, text))
+		free(text);
+	return map->own;
+}
+
+/* Returns 1 if the thread's map differs from the daemon's, and then sets `root` to its id for 0. */
+static int compare_map(int thread, struct id_map *map, uint64_t *root)
+{
+	const char *own = own_map(map);
+
 	if (!own) /* A kernel without CONFIG_USER_NS has no maps. */
 		return errno == ENOENT ? 0 : -1;
-	char *map = proc_read(thread, name, NULL);
-	const int result = map ? strcmp(map, own) != 0 : -1;
+	char *text = proc_read(thread, map->name, NULL);
+	const int result = text ? strcmp(text, own) != 0 : -1;
 	if (result > 0 && root)
-		*root = outer_root(map);
-	free(map);
-	free(own);
+		*root = outer_root(text);
+	free(text);
 	return result;
 }
 
-/* Root can give a new namespace its parent's uid_map, but nothing has a use for projid_map. */
+/* Root can give a new namespace its parent's uid_map, but has no use for its projid_map. */
 static int read_namespace(int thread, struct credentials *credentials)
 {
 	uint64_t root = 0;
-	int differs = compare_map(thread, "uid_map", &root);
+	int differs = compare_map(thread, &uid_map, &root);
 
 	if (differs == 0)
-		differs = compare_map(thread, "projid_map", NULL);
+		differs = compare_map(thread, &projid_map, NULL);
 	credentials->user_namespace = differs ? UNKNOWN_NAMESPACE : 0;
 	credentials->is_namespace_root = credentials->uid == root;
 	return differs;
@@ -99,6 +119,7 @@ static int inspect(pid_t id, struct inspection *found, struct error *err)
 			.permitted = status_number(status, "CapPrm", 16),
 			.effective = status_number(status, "CapEff", 16),
 		};
+		found->has_memory = strstr(status, "\nVmSize:");
 		found->ids_agree = read_ids(status, "Uid", &credentials->uid);
 		found->ids_agree &= read_ids(status, "Gid", &credentials->gid);
 	}
@@ -166,6 +187,9 @@ int caller_identify(struct caller *caller, struct error *err)
 					     .is_namespace_root = *namespace != 0,
 					     .label = own->label,
 					     .user_namespace = *namespace };
+	/* Its user may have tricked a program with file capabilities into writing. */
+	if (found.owner != own->uid && own->uid != 0)
+		own->permitted = own->effective = 0;
 	own->uid = caller->uid;
 	own->gid = caller->gid;
 	const bool capable = own->effective & (CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_SYS_ADMIN));
@@ -240,19 +264,21 @@ int thread_check_access(pid_t thread, const struct caller *caller, struct error 
 
 	if (inspect(thread, &found, err) < 0)
 		return -1;
-	if (!found.ids_agree || its->uid != caller_uid(caller) || its->gid != caller_gid(caller))
+	if (!found.ids_agree || its->process == getpid() || its->uid != caller_uid(caller) ||
+	    its->gid != caller_gid(caller))
 		return fail(err, EPERM, "process %d is not wholly yours", thread);
+	if (!found.has_memory)
+		return fail(err, ESRCH, "process %d has exited", thread);
 	/* task_dump_owner gives the files of a process that is not dumpable to its namespace's
 	 * root. */
 	if (found.owner != its->uid)
 		return fail(err, EPERM, "process %d is not dumpable", thread);
-	if (its->process == own->process)
-		return 0;
 	if (own->label && its->label != own->label)
 		return fail(err, EPERM, "process %d has another security label than yours", thread);
 
-	const bool dumpable =
-		!own->is_namespace_root || own->effective & CAPABILITY(CAP_SYS_PTRACE);
+	/* So the owner tells nothing to that root, but the kernel lets it inspect itself. */
+	const bool dumpable = !own->is_namespace_root || its->process == own->process ||
+			      own->effective & CAPABILITY(CAP_SYS_PTRACE);
 	if (!own->user_namespace && !its->user_namespace) {
 		if (check_capabilities(thread, its->permitted, own, err) < 0)
 			return -1;

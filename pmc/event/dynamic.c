@@ -16,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
@@ -25,6 +26,7 @@ struct probe {
 	struct probe_place place;
 	char tracepoint[64]; /* SYSTEM/NAME */
 	uint64_t id;
+	void *page; /* see map_place, or NULL */
 	unsigned users;
 	LIST_ENTRY(probe) link;
 };
@@ -38,6 +40,7 @@ struct holding {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, probe) probes;
 static int control = -1;
+static bool swept;
 static uint64_t own_number, probes_made;
 
 static struct flock byte(uint64_t number)
@@ -72,13 +75,14 @@ static int note_if_orphan(char *line, void *context, struct error *err)
 	return 0;
 }
 
-/* What cannot be removed now is left for the next daemon. */
+/* What cannot be removed now is left for the next daemon. A failure to look is tried again. */
 static void sweep_orphans(void)
 {
 	struct text orphans = { 0 };
 	struct error ignored;
 
-	tracefs_for_each_line(CONTROL_FILE, note_if_orphan, &orphans, &ignored);
+	swept = tracefs_for_each_line(CONTROL_FILE, note_if_orphan, &orphans, &ignored) == 0 &&
+		!orphans.failed;
 	for (size_t at = 0; at < orphans.length; at += strlen(orphans.data + at) + 1)
 		remove_tracepoint(orphans.data + at);
 	text_free(&orphans);
@@ -103,7 +107,7 @@ static int open_control(struct error *err)
 		close(control);
 		return control = -1;
 	}
-	sweep_orphans();
+	swept = false;
 	return 0;
 }
 
@@ -129,6 +133,30 @@ static int define(struct probe *probe, const char *name, struct error *err)
 	return found < 0 ? -1 : fail(err, EIO, "the probe for %.200s vanished from tracefs", name);
 }
 
+/*
+ * The kernel decodes a uprobe's instruction only where the file is mapped. If that fails at a later
+ * mmap, it tells nobody and the count stays 0. This mapping has perf_event_open fail instead.
+ */
+static int map_place(struct probe *probe, const char *name, struct error *err)
+{
+	const uint64_t offset = probe->place.offset - probe->place.offset % (uint64_t)getpagesize();
+
+	if (probe->place.file < 0)
+		return 0;
+	void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, probe->place.file, (off_t)offset);
+	if (page == MAP_FAILED)
+		return fail_errno(err, "cannot map the file of %.200s", name);
+	probe->page = page;
+	return 0;
+}
+
+static void probe_free(struct probe *probe)
+{
+	if (probe->page)
+		munmap(probe->page, 1);
+	free(probe);
+}
+
 static struct probe *acquire(const struct probe_place *place, const char *name, struct error *err)
 {
 	struct probe *probe;
@@ -141,12 +169,14 @@ static struct probe *acquire(const struct probe_place *place, const char *name, 
 		}
 	if (control < 0 && open_control(err) < 0)
 		return NULL;
+	if (!swept)
+		sweep_orphans();
 	probe = allocate(sizeof(*probe), err);
 	if (!probe)
 		return NULL;
 	*probe = (struct probe){ .place = *place, .users = 1 };
-	if (define(probe, name, err) < 0) {
-		free(probe);
+	if (map_place(probe, name, err) < 0 || define(probe, name, err) < 0) {
+		probe_free(probe);
 		return NULL;
 	}
 	LIST_INSERT_HEAD(&probes, probe, link);
@@ -160,7 +190,7 @@ static void remove_unused(bool forget_anyway)
 		next = LIST_NEXT(probe, link);
 		if (probe->users == 0 && (remove_tracepoint(probe->tracepoint) || forget_anyway)) {
 			LIST_REMOVE(probe, link);
-			free(probe);
+			probe_free(probe);
 		}
 	}
 }

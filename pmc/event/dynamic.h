@@ -13,6 +13,8 @@ enum {
 
 struct probe_place {
 	bool on_return;
+	int file;		   /* of a uprobe, or -1 */
+	uint64_t offset;	   /* in that */
 	char key[MAX_PROBE_KEY];   /* equal for the same place, however it was named */
 	char where[MAX_PROBE_KEY]; /* as the kernel takes it */
 };

@@ -196,6 +196,8 @@ static int place_uprobes(struct event *event, const struct lookup *lookup, bool 
 			return fail(err, EINVAL, "offset %#jx is past the end of %.200s", offset,
 				    lookup->path);
 		places[i].on_return = on_return;
+		places[i].file = lookup->file;
+		places[i].offset = offset;
 		snprintf(places[i].key, sizeof(places[i].key), "%ju %ju %ju",
 			 (uintmax_t)lookup->identity.st_dev, (uintmax_t)lookup->identity.st_ino,
 			 offset);
@@ -230,7 +232,7 @@ int uprobe_encode(struct request *request, struct error *err)
 
 int kprobe_encode(struct request *request, struct error *err)
 {
-	struct probe_place place;
+	struct probe_place place = { .file = -1 };
 	char path[PATH_MAX];
 
 	if (!take_place(request->name, 'k', place.where, &place.on_return))

@@ -113,8 +113,19 @@ device_interrupts() {
 	refuses EINVAL all/ctr00ctl "set uprobe:$WORK/cut:counted" "$WORK/cut"
 	refuses EINVAL all/ctr00ctl 'set uprobe:/etc/passwd:main' 'ELF'
 	refuses EINVAL all/ctr00ctl 'set uprobe:subject:main' 'full path'
+	refuses EINVAL all/ctr00ctl 'set uprobe:libc.so.6:malloc' 'ldd for a library'
 	refuses EINVAL all/ctr00ctl "set uprobe:$MNT/info:main" 'inside pmcfs'
 	refuses ENOENT all/ctr00ctl "set uprobe:$WORK/absent:main" 'cannot open'
+}
+
+@test "a uprobe on an instruction that the kernel cannot probe is refused, with a real errno" {
+	[ "$(uname -m)" = x86_64 ] || skip 'needs x86, whose uprobes refuse hlt'
+	local halt
+	halt=$(objdump -d --disassemble=_start "$SUBJECT" | awk '$NF == "hlt" { print "0x" $1 }')
+	add_functions halt "${halt%:}"
+	# No process has the file mapped, so the kernel would otherwise never say.
+	refuses EOPNOTSUPP all/ctr00ctl "set uprobe:$SUBJECT:halt; enable" ': EOPNOTSUPP: .*halt'
+	not grep -F '(null)' errors
 }
 
 @test "a probe is shared, has no second name, and goes with its last slot" {

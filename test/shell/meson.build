@@ -15,6 +15,7 @@ endforeach
 foreach name : ['slot', 'daemon', 'targets', 'saving', 'examples']
   test('shell-' + name, bats, args: files(name + '.bats'), kwargs: shell_test, suite: 'shell')
 endforeach
+test('shell-namespaces', bats, args: files('namespaces.bats'), kwargs: shell_test, suite: 'shell')
 foreach name : ['banks', 'reading']
   script = files(name + '.bats')
   test('shell-' + name, bats, args: script, kwargs: shell_test, suite: ['shell', 'threads'])

@@ -287,3 +287,52 @@ perf_count() {
 	kill -CONT "$DAEMON"
 	wait_for not prints 0 perf_descriptors
 }
+
+# cgroup_is TYPED PATH: bank/web takes the first, and reads back the second.
+cgroup_is() {
+	printf 'cpus 0; cgroup %s\n' "$1" >bank/web/ctl
+	equal "$(sed -n 's/^cgroup //p' bank/web/ctl)" "$2"
+}
+
+@test "a cgroup's pattern stands for its one match, unless a cgroup has that very name" {
+	make_cgroup
+	mkdir -p bank/web "$CGROUP"/{docker-1f.scope/init,'a*',ab,ac}
+	cgroup_is "$CGROUP_NAME/docker-*.scope" "$CGROUP_NAME/docker-1f.scope"
+	cgroup_is "$CGROUP/*/in?t/" "$CGROUP_NAME/docker-1f.scope/init"
+	cgroup_is "0::/$CGROUP_NAME/ab" "$CGROUP_NAME/ab"
+	cgroup_is "$CGROUP_NAME/a*" "$CGROUP_NAME/a*"
+	refuses EINVAL bank/web/ctl "cgroup $CGROUP_NAME/a[bc]" 'matches both a[bc] and a[bc]'
+	refuses ENOENT bank/web/ctl "cgroup $CGROUP_NAME/z*" 'no cgroup matches'
+	refuses ENOENT bank/web/ctl "cgroup $CGROUP_NAME/{ab,ac}" 'no cgroup matches'
+
+	# What was saved is no pattern, though that cgroup is away and others would match.
+	cat ctl >"$WORK/saved"
+	rmdir "$CGROUP"/{'a*',ac} bank/web
+	cat "$WORK/saved" >ctl
+	diff "$WORK/saved" ctl
+	mount_pmcfs -o "config=$WORK/saved"
+	diff "$WORK/saved" ctl
+}
+
+@test "a target or owner that is mistyped is refused with the remedy, and changes nothing" {
+	local errno line reason before
+	make_cgroup
+	mkdir "$CGROUP"/{a,b,web.service,"$CGROUP_NAME.scope"}
+	make_bank web 'cpus 0'
+	before=$(cat ctl)
+	while IFS='|' read -r errno line reason; do
+		refuses "$errno" ctl "bank/web $line" "$reason"
+	done <<-END
+		EINVAL|pid $$ $PPID|one process
+		EINVAL|pid $$,$PPID|one process
+		EINVAL|cgroup $CGROUP/a $CGROUP/b|one path
+		EINVAL|cgroup $CGROUP_NAME/a enable|put a ;
+		EINVAL|cgroup 4:memory:/$CGROUP_NAME|starts with 0::
+		EINVAL|cgroup $CGROUP/a/cgroup.procs|not a directory
+		ENOENT|cgroup $CGROUP_NAME/web|did you mean web.service
+		ENOENT|cgroup $CGROUP_NAME.scope|did you mean $CGROUP_NAME/$CGROUP_NAME.scope
+		EINVAL|chown root:|after the colon
+		EINVAL|chown root bank/web/stat|goes first
+	END
+	equal "$(cat ctl)" "$before"
+}
