@@ -278,10 +278,33 @@ static int edit_draft(struct draft *draft, void *context, struct error *err)
 	return 0;
 }
 
+struct editing {
+	draft_editor *edit;
+	void *context;
+};
+
+/* Any edit of a slot with samples, a filter or a probe is checked against its writer's rights. */
+static int edit_and_identify(struct draft *draft, void *context, struct error *err)
+{
+	const struct editing *editing = context;
+	struct caller *caller = &draft->caller;
+
+	if (editing->edit(draft, editing->context, err) < 0)
+		return -1;
+	if (!caller->thread || caller->absent || caller->credentials.known)
+		return 0;
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		if (draft->slots[i].config.event && slot_intrudes(&draft->slots[i].config))
+			/* Root can stop such a slot even while descriptors are short. */
+			return caller_identify(caller, err) < 0 && !caller->privileged ? -1 : 0;
+	return 0;
+}
+
 int home_edit(struct home *home, const struct caller *caller, draft_editor *edit, void *context,
 	      struct error *err)
 {
-	if (bank_edit(home->bank, caller, edit, context, err) < 0)
+	if (bank_edit(home->bank, caller, edit_and_identify, &(struct editing){ edit, context },
+		      err) < 0)
 		return -1;
 	streams_wake(home);
 	snapshots_expire(home);
@@ -318,23 +341,13 @@ static bool is_loading(const struct caller *caller)
 	return !caller->thread && gettid() == getpid();
 }
 
-/*
- * A line without arguments names nothing and gains nothing. So root's costs no look into /proc, and
- * anybody's works while descriptors are short.
- */
+/* A line without arguments names nothing, and so is spared the look into /proc. */
 static int identify_writer(struct order *order, struct error *err)
 {
-	struct caller *caller = &order->caller;
-	bool matters = false;
-
-	if (order->count == 0 || is_loading(caller))
-		return 0;
-	for (size_t i = 0; i < order->count; i++)
-		matters |= order->commands[i].verb->parse ||
-			   order->commands[i].verb->scope == SCOPE_DEBUG;
-	if (caller->privileged && !matters)
-		return 0;
-	return caller_identify(caller, err) < 0 && matters ? -1 : 0;
+	for (size_t i = 0; i < order->count && !is_loading(&order->caller); i++)
+		if (order->commands[i].verb->parse || order->commands[i].verb->scope == SCOPE_DEBUG)
+			return caller_identify(&order->caller, err);
+	return 0;
 }
 
 /* Tells the lines that follow the heading of a saved configuration, from one writer, unbroken. */

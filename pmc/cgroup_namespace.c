@@ -33,18 +33,18 @@ static int place_in_mount(char path[PATH_MAX], struct error *err)
 
 	if (!mounts)
 		return fail_errno(err, "cannot read /proc/self/mountinfo");
-	const char *type = strstr(mounts, " - cgroup2 "), *rest = path;
+	const char *type = strstr(mounts, " - cgroup2 ");
 	char *line = type ? memrchr(mounts, '\n', (size_t)(type - mounts)) : NULL;
 	char *top = strchrnul(line ? line : mounts, '/');
 	*strchrnul(top, ' ') = '\0';
-	if (type && strcmp(top, "/") != 0)
-		rest = skip_prefix(path, top);
+	const size_t length = type && strcmp(top, "/") != 0 ? strlen(top) : 0;
+	const bool below = strncmp(path, top, length) == 0 && strchr("/", path[length]);
 	free(mounts);
-	if (!rest || (*rest && *rest != '/'))
+	if (!below)
 		return fail(err, EINVAL,
-			    "pmcfs has cgroup v2 mounted from another root than %.100s's; " REMEDY,
-			    *path ? path : "/");
-	memmove(path, rest, strlen(rest) + 1);
+			    "%.100s/ is not in pmcfs's mount of cgroup v2 by that name; " REMEDY,
+			    path);
+	memmove(path, path + length, strlen(path + length) + 1);
 	return 0;
 }
 

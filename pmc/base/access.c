@@ -106,7 +106,7 @@ static int read_label(int thread, uint32_t *checksum)
 	return 0;
 }
 
-static int inspect(pid_t id, struct inspection *found, struct error *err)
+static int inspect(pid_t id, bool with_label, struct inspection *found, struct error *err)
 {
 	struct credentials *credentials = &found->credentials;
 	const int thread = proc_open(id);
@@ -125,7 +125,7 @@ static int inspect(pid_t id, struct inspection *found, struct error *err)
 	}
 	int result = 0;
 	if (!status || read_namespace(thread, credentials) < 0 ||
-	    read_label(thread, &credentials->label) < 0) {
+	    (with_label && read_label(thread, &credentials->label) < 0)) {
 		/* The maps of a thread that has gone are EINVAL. */
 		errno = errno == EINVAL ? ESRCH : errno;
 		result = proc_fail(id, err);
@@ -167,16 +167,15 @@ static int name_namespace(void *job, const struct caller *caller, struct error *
 int caller_identify(struct caller *caller, struct error *err)
 {
 	struct credentials *own = &caller->credentials;
-	struct inspection found;
+	struct inspection found = { 0 };
 
 	if (!caller->thread || !proc_is_own(AT_FDCWD, "/proc/self")) {
 		caller->thread = 0;
 		caller->unseen = true;
 		return 0;
 	}
-	*own = (struct credentials){ .known = true, .uid = NOBODY, .gid = NOBODY };
 	ino_t *namespace = &found.credentials.user_namespace;
-	if (inspect(caller->thread, &found, err) < 0 ||
+	if (inspect(caller->thread, true, &found, err) < 0 ||
 	    (*namespace &&
 	     caller_call(caller, name_namespace, NULL, namespace, sizeof(*namespace), err) < 0))
 		return -1;
@@ -259,10 +258,10 @@ static int climb_namespaces(void *job, const struct caller *caller, struct error
 int thread_check_access(pid_t thread, const struct caller *caller, struct error *err)
 {
 	const struct credentials *own = &caller->credentials;
-	struct inspection found;
+	struct inspection found = { 0 };
 	const struct credentials *its = &found.credentials;
 
-	if (inspect(thread, &found, err) < 0)
+	if (inspect(thread, own->label != 0, &found, err) < 0)
 		return -1;
 	if (!found.ids_agree || its->process == getpid() || its->uid != caller_uid(caller) ||
 	    its->gid != caller_gid(caller))

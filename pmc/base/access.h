@@ -7,7 +7,7 @@
 /*
  * Fills in a writer's credentials, while its thread waits. Root or the host owner in another user
  * namespace, or root without CAP_PERFMON or CAP_SYS_ADMIN, becomes NOBODY, so that nothing that it
- * chooses is saved as theirs. After a failure the caller may inspect no thread.
+ * chooses is saved as theirs.
  */
 int caller_identify(struct caller *caller, struct error *err);
 

@@ -30,16 +30,18 @@ void error_set(struct error *err, int code, const char *format, ...)
 
 void error_set_shortage(struct error *err, int code)
 {
-	static const char *const explanations[] = {
-		[ENOMEM] = "pmcfs is short of memory; remove some banks, or raise its memory limit",
-		[EMFILE] =
-			"pmcfs is short of descriptors; remove some banks or slots, or raise its "
-			"limit on open files (ulimit -n, LimitNOFILE=)",
-		[ENFILE] = "pmcfs is short of descriptors, as the whole machine is; remove some "
-			   "banks or slots, or raise the limit in fs.file-max",
-	};
-
-	error_set(err, code, "%s", explanations[is_shortage(code) ? code : ENOMEM]);
+	if (code == EMFILE)
+		error_set(err, code,
+			  "pmcfs is short of descriptors; remove some banks or slots, or raise its "
+			  "limit on open files (ulimit -n, LimitNOFILE=)");
+	else if (code == ENFILE)
+		error_set(
+			err, code,
+			"pmcfs is short of descriptors, as the whole machine is; remove some banks "
+			"or slots, or raise the limit in fs.file-max");
+	else
+		error_set(err, code,
+			  "pmcfs is short of memory; remove some banks, or raise its memory limit");
 }
 
 void error_set_errno(struct error *err, const char *format, ...)

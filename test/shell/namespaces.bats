@@ -115,6 +115,8 @@ start_mapped() {
 		answers EPERM 'not yours' bank/root/ctl "cgroup $CGROUP_NAME" "${wrapper[@]}"
 		answers EPERM 'your own' all/ctl 'set cpu-clock; freq 9' "${wrapper[@]}"
 		answers EPERM 'alone' ctl 'all/stat chmod 666' "${wrapper[@]}"
+		echo 'set cpu-clock; freq 9' >core0000/ctr00ctl
+		answers EPERM 'your own' core0000/ctr00ctl enable "${wrapper[@]}"
 		answers ok . all/ctl 'set cs; enable' "${wrapper[@]}"
 		"${wrapper[@]}" dash -c 'echo "pid self; set $0; period 1; enable" >bank/root/ctl &&
 			exec workload getpgid 3' "$CALLS"
@@ -136,6 +138,7 @@ start_mapped() {
 	local line="set uprobe:$WORK/secret:main"
 	answers EACCES secret bank/root/ctl "$line" setpriv --bounding-set=-dac_override,-dac_read_search
 	answers ok . bank/root/ctl "$line"
+	# shellcheck disable=SC2034 # for mount_pmcfs
 	WRAPPER=(setpriv --securebits +no_setuid_fixup)
 	mount_pmcfs
 	echo "bank/alice mkdir $ALICE:$ALICE" >ctl
@@ -153,11 +156,11 @@ start_mapped() {
 }
 
 @test "a filter on a pid is refused where the kernel would count another process" {
-	local inner=(unshare --pid --fork)
-	answers EINVAL 'initial PID namespace' all/ctl "set $CALLS; filter common_pid == 1" "${inner[@]}"
-	answers EINVAL 'filter on comm' all/ctl 'filter next_pid==7; set sched:sched_switch' "${inner[@]}"
-	answers ok . all/ctl 'set sched:sched_switch; filter next_pid != 0' "${inner[@]}"
-	answers ok . all/ctl "set $CALLS; filter pid == 1 || comm == \"common_pid == 1\"" "${inner[@]}"
+	local nested=(unshare --pid --fork)
+	answers EINVAL 'initial PID namespace' all/ctl "set $CALLS; filter common_pid == 1" "${nested[@]}"
+	answers EINVAL 'filter on comm' all/ctl 'filter next_pid==7; set sched:sched_switch' "${nested[@]}"
+	answers ok . all/ctl 'set sched:sched_switch; filter next_pid != 0' "${nested[@]}"
+	answers ok . all/ctl "set $CALLS; filter pid == 1 || comm == \"common_pid == 1\"" "${nested[@]}"
 }
 
 @test "a writer whom the daemon cannot see is refused each name, and can still restore" {
@@ -236,16 +239,16 @@ in_cgroup_namespace() {
 	cp "$WORK/bin/workload" "$WORK/jail"
 	# shellcheck disable=SC2046 # a word for each library
 	cp --parents -t "$WORK/jail" "$(command -v busybox)" \
-		$(ldd "$(command -v busybox)" | grep -o '/[^ ]*')
+		$(ldd "$(command -v busybox)" 2>&1 | grep -o '/[^ ]*')
 	chroot "$WORK/jail" "$(command -v busybox)" echo 'set uprobe:/workload:run_thread' >all/ctr00ctl
 	matches "$(cat all/ctr00ctl)" "$saved"
 	for path in /proc/self/fd/0 "/proc/$BASHPID/root$WORK/jail/workload" /proc/self/cwd/workload; do
 		echo clear >all/ctr00ctl
-		(cd "$WORK/jail" && echo "set uprobe:$path:counted" >"$MNT/all/ctr00ctl") <"$WORK/jail/workload"
+		(cd "$WORK/jail" && echo "set uprobe:$path:run_thread" >"$MNT/all/ctr00ctl") <"$WORK/jail/workload"
 		matches "$(cat all/ctr00ctl)" "$saved"
 	done
 	unshare --pid --fork --mount-proc dash -c \
-		'echo "set uprobe:/proc/1/fd/0:counted" >all/ctr01ctl' <"$WORK/jail/workload"
+		'echo "set uprobe:/proc/1/fd/0:run_thread" >all/ctr01ctl' <"$WORK/jail/workload"
 	matches "$(cat all/ctr01ctl)" "$saved"
 }
 
