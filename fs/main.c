@@ -1,4 +1,5 @@
 #include "fs/load.h"
+#include "fs/refusals.h"
 #include "fs/session.h"
 #include "fs/settings.h"
 #include "fs/tree.h"
@@ -33,6 +34,15 @@ static void follow_target(uint64_t id)
 
 	if (home)
 		timer_arm(&home->follow_timer, 0);
+	home_unref(home);
+}
+
+static void report_trouble(const char *bank, uid_t chooser, const struct error *err)
+{
+	struct home *home = tree_find(bank);
+
+	if (home)
+		refusal_record_action((struct node){ home, 0 }, chooser, "follow the target", err);
 	home_unref(home);
 }
 
@@ -133,6 +143,7 @@ static int run(struct fuse_args *args, struct error *err)
 	if (!settings.foreground && (parent = fork_daemon(err)) < 0)
 		return -1;
 	raise_descriptor_limit();
+	banks_report_to(report_trouble);
 	/* Left to itself, glibc raises this after one large profile, and keeps the memory. */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 	if (read_configs(&config, err) == 0 && names_start(err) == 0 &&

@@ -216,12 +216,14 @@ static int counter_read(struct counter *counter, int cpu, struct reading *readin
 }
 
 /* i915 moves its events only to a sibling of the CPU that left; without one they go dead. */
-static void counter_refresh(struct counter *counter, int lost_cpu)
+static int counter_refresh(struct counter *counter, int lost_cpu, struct error *err)
 {
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
+	(void)err;
 	if (lost_cpu >= 0 && self->tap.meter->ops->on_one_cpu)
 		lane_post(&self->tap.card->lane, &self->reattach, 0);
+	return 0;
 }
 
 static void counter_close(struct counter *counter)
@@ -233,8 +235,11 @@ static void counter_close(struct counter *counter)
 
 struct counter *meter_open(struct card *card, const struct meter *meter, struct error *err)
 {
-	static const struct counter_ops ops = { counter_start, counter_stop, counter_read,
-						counter_refresh, counter_close };
+	static const struct counter_ops ops = { .start = counter_start,
+						.stop = counter_stop,
+						.read = counter_read,
+						.refresh = counter_refresh,
+						.close = counter_close };
 
 	if (lane_open(&card->lane, err) < 0)
 		return NULL;
@@ -242,7 +247,7 @@ struct counter *meter_open(struct card *card, const struct meter *meter, struct 
 	if (!self)
 		return NULL;
 	*self = (struct meter_counter){
-		.counter = { &ops, meter->config_count },
+		.counter = { &ops, .descriptors = meter->config_count },
 		.start = { .run = run_start, .undo = undo_start },
 		.stop = { .run = run_stop },
 		.read = { .run = run_read },

@@ -1,9 +1,7 @@
 #include "pmc/bank_state.h"
-#include "pmc/base/clock.h"
+#include "pmc/base/array.h"
 #include "pmc/base/thread.h"
-#include "pmc/cgroup.h"
-#include "pmc/interest.h"
-#include "pmc/monitor.h"
+#include "pmc/descendants.h"
 #include "pmc/perf/closer.h"
 #include "pmc/sample/recorder.h"
 
@@ -11,7 +9,54 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define QUICK_NS (200 * NS_PER_US)
+/* With more descriptors, or tasks that have inherited them, any work on a bank is slow. */
+enum {
+	MAX_QUICK_COUNTERS = 128
+};
+
+static void close_counters(struct bank *bank)
+{
+	struct error ignored;
+
+	pthread_mutex_lock(&bank->edit_lock);
+	closer_expect();
+	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++) {
+		if (slot->counter) {
+			slot->counter->ops->stop(slot->counter);
+			counter_settle(slot->counter, &ignored);
+			slot->counter->ops->close(slot->counter);
+		}
+		slot_config_free(&slot->config);
+		free(slot->cpus);
+		*slot = (struct slot){ 0 };
+	}
+	recorder_unref(bank->recorder);
+	descendants_unref(bank->descendants);
+	target_unref(bank->target);
+	bank->recorder = NULL;
+	bank->descendants = NULL;
+	bank->target = NULL;
+	closer_done();
+	pthread_mutex_unlock(&bank->edit_lock);
+}
+
+static void bank_unref(struct bank *bank)
+{
+	if (--bank->references > 0)
+		return;
+	pthread_mutex_destroy(&bank->edit_lock);
+	pthread_mutex_destroy(&bank->lock);
+	free(bank->charges);
+	free(bank);
+}
+
+static void close_later(struct timer *timer)
+{
+	struct bank *bank = CONTAINER_OF(timer, struct bank, close_timer);
+
+	close_counters(bank);
+	bank_unref(bank);
+}
 
 struct bank *bank_create(const char *name, struct source *source, struct target *target,
 			 unsigned slot_count, struct error *err)
@@ -30,46 +75,61 @@ struct bank *bank_create(const char *name, struct source *source, struct target 
 		return NULL;
 	}
 	snprintf(bank->name, sizeof(bank->name), "%s", name);
+	bank->references = 1;
 	bank->source = source;
 	bank->fixed = fixed;
 	bank->slot_count = slot_count;
 	bank->target = target;
 	bank->options = DEFAULT_BANK_OPTIONS;
 	bank->charges = charges;
+	bank->retry_timer.run = bank_retry;
+	bank->close_timer.run = close_later;
+	groups_init(&bank->groups);
+	pthread_mutex_init(&bank->edit_lock, NULL);
 	pthread_mutex_init(&bank->lock, NULL);
 	return bank;
 }
 
+static bool is_large(const struct bank *bank)
+{
+	return bank->descriptors > MAX_QUICK_COUNTERS ||
+	       descendants_count(bank->descendants) > MAX_QUICK_COUNTERS;
+}
+
+static bool is_being_edited(struct bank *bank)
+{
+	return pthread_mutex_trylock(&bank->edit_lock) != 0 ||
+	       pthread_mutex_unlock(&bank->edit_lock) != 0;
+}
+
 void bank_retire(struct bank *bank)
 {
-	pthread_mutex_lock(&bank->lock);
-	for (unsigned i = 0; i < bank->slot_count && !bank->retired; i++) {
-		struct slot *slot = &bank->slots[i];
-
-		if (slot->config.enabled)
-			slot->counter->ops->stop(slot->counter);
-		if (slot->counter)
-			slot->counter->ops->close(slot->counter);
-		slot_config_free(&slot->config);
-		free(slot->cpus);
-		*slot = (struct slot){ 0 };
+	thread_lock(&bank->lock);
+	if (bank->retired) {
+		pthread_mutex_unlock(&bank->lock);
+		return;
 	}
-	for (unsigned i = 0; i <= bank->slot_count && !bank->retired; i++)
-		quota_return(&bank->charges[i]);
-	recorder_unref(bank->recorder);
-	target_unref(bank->target);
-	bank->recorder = NULL;
-	bank->target = NULL;
 	bank->retired = true;
+	/* Whoever removes a bank may count on having its hardware counters next. */
+	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
+		if (slot->config.enabled && !slot->counter->is_plentiful)
+			slot->counter->ops->stop(slot->counter);
+	for (unsigned i = 0; i <= bank->slot_count; i++)
+		quota_return(&bank->charges[i]);
+	const bool slow = is_large(bank) || is_being_edited(bank);
 	pthread_mutex_unlock(&bank->lock);
+	bank->references += slow;
+	if (slow)
+		timer_arm(&bank->close_timer, 0);
+	else
+		close_counters(bank);
 }
 
 void bank_destroy(struct bank *bank)
 {
 	bank_retire(bank);
-	pthread_mutex_destroy(&bank->lock);
-	free(bank->charges);
-	free(bank);
+	timer_cancel(&bank->retry_timer);
+	bank_unref(bank);
 }
 
 const char *bank_name(const struct bank *bank)
@@ -84,7 +144,7 @@ struct source *bank_source(const struct bank *bank)
 
 struct bank_options bank_options(struct bank *bank)
 {
-	pthread_mutex_lock(&bank->lock);
+	thread_lock(&bank->lock);
 	const struct bank_options options = bank->options;
 	pthread_mutex_unlock(&bank->lock);
 	return options;
@@ -92,109 +152,41 @@ struct bank_options bank_options(struct bank *bank)
 
 struct recorder *bank_recorder(struct bank *bank)
 {
-	pthread_mutex_lock(&bank->lock);
-	struct recorder *recorder = recorder_ref(bank->recorder);
+	thread_lock(&bank->lock);
+	struct recorder *recorder = bank->retired ? NULL : recorder_ref(bank->recorder);
 	pthread_mutex_unlock(&bank->lock);
 	return recorder;
 }
 
-static void refresh_counters(struct bank *bank, int lost_cpu)
+int bank_check_present(const struct bank *bank, struct error *err)
 {
-	thread_expect_delay();
-	groups_lose_cpu(&bank->groups, lost_cpu);
-	for (unsigned i = 0; i < bank->slot_count; i++) {
-		struct counter *counter = bank->slots[i].counter;
-
-		if (counter && counter->ops->refresh)
-			counter->ops->refresh(counter, lost_cpu);
-	}
-}
-
-static void note_end(struct bank *bank)
-{
-	struct error ignored;
-	struct tally row;
-
-	bank->ended_ns = clock_now_ns();
-	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
-		if (slot->counter &&
-		    slot_tally(slot, ALL_CPUS, bank->ended_ns, &row, &ignored) == 0)
-			slot->count_at_end = row.count;
+	return bank->retired ? fail(err, ENODEV, "%s has been removed", bank->name) : 0;
 }
 
 static bool may_be_slow(const struct bank *bank)
 {
-	return bank->was_slow || bank->recorder ||
-	       (bank->target && bank->target->kind == TARGET_DEVICE);
-}
+	bool slow = is_large(bank) || bank->recorder || bank->target->kind == TARGET_DEVICE;
 
-static void catch_up(struct bank *bank)
-{
-	if (!bank->ended_ns && target_has_ended(bank->target))
-		note_end(bank);
-	if (bank->target->kind == TARGET_CGROUP) {
-		const uint64_t cgroup = cgroup_id(bank->target);
-
-		if (cgroup != bank->cgroup)
-			refresh_counters(bank, NO_CPU);
-		bank->cgroup = cgroup;
-	}
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		slow |= bank->slots[i].counter && bank->slots[i].slow;
+	return slow;
 }
 
 int bank_lock(struct bank *bank, struct error *err)
 {
 	thread_lock(&bank->lock);
-	bank->locked_ns = clock_now_ns();
+	if (bank_check_present(bank, err) < 0) {
+		pthread_mutex_unlock(&bank->lock);
+		return -1;
+	}
 	if (may_be_slow(bank))
 		thread_expect_delay();
-	if (bank->retired) {
-		pthread_mutex_unlock(&bank->lock);
-		return fail(err, ENODEV, "%s has been removed", bank->name);
-	}
-	catch_up(bank);
+	bank_catch_up(bank);
 	return 0;
 }
 
 void bank_unlock(struct bank *bank)
 {
-	bank->was_slow = clock_now_ns() - bank->locked_ns > QUICK_NS;
-	pthread_mutex_unlock(&bank->lock);
-}
-
-void bank_follow_cpus(struct bank *bank, int lost_cpu)
-{
-	pthread_mutex_lock(&bank->lock);
-	refresh_counters(bank, lost_cpu);
-	pthread_mutex_unlock(&bank->lock);
-}
-
-static void follow_cgroup(struct bank *bank, uint64_t key)
-{
-	struct error ignored;
-
-	interest_set_key(bank->target->interest, key);
-	cgroup_monitor(bank->target, &ignored);
-	catch_up(bank);
-	/* Its owner may have changed, and changed back, while the counters were opened in turn. */
-	if (!bank->target->chooser.privileged)
-		refresh_counters(bank, SAME_CPUS);
-}
-
-static void follow_process(struct bank *bank, uint64_t key)
-{
-	catch_up(bank);
-	if (!bank->ended_ns)
-		monitor_key_process(bank->target->pidfd, key);
-}
-
-void bank_follow_target(struct bank *bank, uint64_t key)
-{
-	pthread_mutex_lock(&bank->lock);
-	const enum target_kind kind = bank->target ? bank->target->kind : TARGET_NONE;
-	if (kind == TARGET_CGROUP)
-		follow_cgroup(bank, key);
-	else if (kind == TARGET_PROCESS)
-		follow_process(bank, key);
 	pthread_mutex_unlock(&bank->lock);
 }
 
@@ -208,7 +200,6 @@ static struct draft *copy_config(const struct bank *bank, struct error *err)
 	draft->source = bank->source;
 	draft->target = target_ref(bank->target);
 	draft->fixed = bank->fixed;
-	draft->unsettled = bank->unsettled;
 	draft->cgroup_is_away = bank->target->kind == TARGET_CGROUP && !bank->cgroup;
 	draft->options = bank->options;
 	draft->slot_count = bank->slot_count;
@@ -219,6 +210,7 @@ static struct draft *copy_config(const struct bank *bank, struct error *err)
 		copy->config = slot->config;
 		copy->config.filter = NULL;
 		copy->loaded = slot->loaded;
+		draft->misses_tasks |= slot->counter && slot->counter->misses_tasks;
 		event_ref(copy->config.event);
 		if (draft_filter(copy, slot->config.filter, err) < 0) {
 			draft_free(draft);
@@ -233,25 +225,27 @@ struct draft *bank_draft(struct bank *bank, struct error *err)
 	if (bank_lock(bank, err) < 0)
 		return NULL;
 	struct draft *draft = copy_config(bank, err);
-	pthread_mutex_unlock(&bank->lock);
+	bank_unlock(bank);
 	return draft;
 }
 
 int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit, void *context,
 	      struct error *err)
 {
+	struct draft *draft = NULL;
 	int result = -1;
 
-	closer_throttle(caller->privileged);
-	if (bank_lock(bank, err) < 0)
-		return -1;
-	struct draft *draft = copy_config(bank, err);
-	if (draft) {
-		draft->caller = *caller;
-		if (draft_begin(draft, err) == 0 && edit(draft, context, err) == 0)
-			result = bank_apply(bank, draft, err);
+	thread_lock(&bank->edit_lock);
+	if (bank_lock(bank, err) == 0) {
+		draft = copy_config(bank, err);
+		if (draft)
+			draft->caller = *caller;
+		if (draft && draft_begin(draft, err) == 0 && edit(draft, context, err) == 0)
+			result = bank_apply_and_unlock(bank, draft, err);
+		else
+			bank_unlock(bank);
 	}
-	bank_unlock(bank);
+	pthread_mutex_unlock(&bank->edit_lock);
 	draft_free(draft);
 	return result;
 }

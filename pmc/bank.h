@@ -13,6 +13,7 @@ enum {
 
 struct sample_totals {
 	uint64_t samples, lost, throttled;
+	uint64_t events; /* the sum of the samples' periods */
 };
 
 /* A slot at one moment. */
@@ -21,6 +22,7 @@ struct tally {
 	int cpu;	     /* ALL_CPUS, except from bank_tally_cpus */
 	struct event *event; /* NULL for a slot that is not in use */
 	unsigned levels;
+	bool excludes_level; /* even if the count ignores that */
 	enum state state;
 	bool known; /* if not, `count` must not be shown */
 	bool shared, sampling;
@@ -29,7 +31,8 @@ struct tally {
 	uint64_t count;
 	uint64_t enabled_ns; /* wall-clock time spent enabled */
 	uint64_t epoch;	     /* changes whenever the count is loaded or zeroed */
-	double coverage;
+	double coverage;     /* under 1 if there is any doubt */
+	unsigned doubts;
 	struct sample_totals samples;
 	char *filter;
 };
@@ -46,7 +49,7 @@ struct bank;
 /* A bank that starts with a target is fixed to it. Takes over that reference, even on failure. */
 struct bank *bank_create(const char *name, struct source *source, struct target *target,
 			 unsigned slot_count, struct error *err);
-/* Closes every counter. From here on, whatever can fail does so with ENODEV. */
+/* Closes every counter, later if that is slow. From here on, whatever can fail gives ENODEV. */
 void bank_retire(struct bank *bank);
 void bank_destroy(struct bank *bank);
 
@@ -68,6 +71,9 @@ int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *agai
 		      struct error *err);
 void tallies_free(struct tallies *tallies);
 
+/* Sets who is told, with no lock held, why a bank could not follow its target. Call it first. */
+typedef void bank_reporter(const char *bank, uid_t chooser, const struct error *err);
+void banks_report_to(bank_reporter *report);
 /* CPUs have come or gone. `lost_cpu` went offline: one, ALL_CPUS or NO_CPU. */
 void bank_follow_cpus(struct bank *bank, int lost_cpu);
 /* Call after giving the bank a target, and whenever the monitor reports `key`, which is not 0. */
@@ -75,5 +81,6 @@ void bank_follow_target(struct bank *bank, uint64_t key);
 
 void slot_name(unsigned slot, char name[SLOT_NAME_SIZE]);
 const char *state_name(enum state state);
+const char *doubt_name(enum doubt doubt);
 /* "user", "os", "both" or "none". */
 const char *levels_name(unsigned levels);

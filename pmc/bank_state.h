@@ -1,7 +1,8 @@
 #pragma once
 
-/* The inside of a bank, for tally.c, which reads it, and the plan that changes it. */
+/* The inside of a bank, for the files that read it, change it and have it follow its target. */
 
+#include "pmc/base/timer.h"
 #include "pmc/draft.h"
 #include "pmc/perf/group.h"
 #include "pmc/quota.h"
@@ -14,15 +15,28 @@ struct bank {
 	struct source *source;
 	bool fixed;
 	unsigned slot_count;
+	atomic_uint references; /* its owner's, and the close_timer's */
+	struct timer retry_timer, close_timer;
 
-	pthread_mutex_t lock;
-	uint64_t locked_ns;
-	bool was_slow; /* the last read or edit, so the next is likely to be */
-	bool retired, unsettled;
+	/*
+	 * Held throughout an edit, and taken first. The slots' configurations and which counters
+	 * they have change only under both locks.
+	 */
+	pthread_mutex_t edit_lock;
+
+	pthread_mutex_t lock; /* never held while counters are opened for an edit, or closed */
+	bool retired;
 	struct target *target;
-	uint64_t ended_ns; /* when the target process was seen to have exited, or 0 */
-	uint64_t cgroup;   /* the id that the counters last followed */
+	struct target_clock clock;
+	uint64_t cgroup;      /* the id that the counters last followed */
+	uint64_t refreshes;   /* how often they have followed */
+	uint64_t key;	      /* from bank_follow_target */
+	struct error trouble; /* why they last failed to; its code is 0 once they have not */
+	bool trouble_is_new;
+	uint64_t retry_ns; /* the wait before the next try */
+	struct descendants *descendants;
 	struct bank_options options;
+	unsigned descriptors;
 	struct groups groups;
 	struct recorder *recorder;
 	struct charge *charges; /* one for each slot, and a last one for samples */
@@ -31,7 +45,12 @@ struct bank {
 
 /* Catches up with the target too, so that no reader has to wait for the monitor. */
 int bank_lock(struct bank *bank, struct error *err);
-/* Notes whether the work was slow. */
 void bank_unlock(struct bank *bank);
-/* The bank is locked. On success the draft is left with the old configuration. */
-int bank_apply(struct bank *bank, struct draft *draft, struct error *err);
+/* The next three need the lock. */
+int bank_check_present(const struct bank *bank, struct error *err);
+void bank_catch_up(struct bank *bank);
+/* It needs the edit lock too. On success the draft is left with the old configuration. */
+int bank_apply_and_unlock(struct bank *bank, struct draft *draft, struct error *err);
+
+/* Runs the retry_timer. */
+void bank_retry(struct timer *timer);

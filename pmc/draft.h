@@ -18,7 +18,7 @@ struct draft {
 	struct target *target;
 	bool fixed;
 	bool cgroup_is_away;
-	bool unsettled; /* tasks were starting all through the last attach */
+	bool misses_tasks; /* some slot's attach may have */
 	struct bank_options options;
 	struct slot_draft common; /* what draft_fill starts each slot from */
 	unsigned slot_count;

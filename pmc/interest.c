@@ -11,6 +11,8 @@ enum {
 
 struct name {
 	uint32_t hash;
+	int watch;
+	int seen; /* directories of this name that were looked into, less those that were removed */
 	struct interest *interest;
 	LIST_ENTRY(name) link;
 };
@@ -19,7 +21,7 @@ struct interest {
 	uint64_t key;
 	bool queued;
 	LIST_ENTRY(interest) link;
-	size_t count;
+	size_t count, depth; /* of all names, and of those on the path */
 	struct name names[];
 };
 
@@ -50,6 +52,7 @@ struct interest *interest_create(const char *path, const char *file, struct erro
 	add_name(interest, path);
 	for (const char *at = path; (at = strchr(at, '/')); at++)
 		add_name(interest, at + 1);
+	interest->depth = interest->count;
 	if (file)
 		add_name(interest, file);
 	return interest;
@@ -80,6 +83,49 @@ void interest_destroy(struct interest *interest)
 	keyed -= interest->key != 0;
 	pthread_mutex_unlock(&lock);
 	free(interest);
+}
+
+void interest_set_watch(struct interest *interest, size_t depth, int watch)
+{
+	pthread_mutex_lock(&lock);
+	if (depth < interest->depth && interest->names[depth].watch != watch) {
+		interest->names[depth].watch = watch;
+		if (depth > 0)
+			interest->names[depth - 1].seen++;
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+void interest_note_cgroup(struct interest *interest)
+{
+	pthread_mutex_lock(&lock);
+	interest->names[interest->depth - 1].seen++;
+	pthread_mutex_unlock(&lock);
+}
+
+bool interest_take_unseen(struct interest *interest)
+{
+	bool unseen = false;
+
+	pthread_mutex_lock(&lock);
+	for (struct name *name = interest->names; name < interest->names + interest->depth;
+	     name++) {
+		unseen |= name->seen < 0;
+		name->seen = name->seen < 0 ? 0 : name->seen;
+	}
+	pthread_mutex_unlock(&lock);
+	return unseen;
+}
+
+void interests_note_removal(const char *name, int watch)
+{
+	const uint32_t wanted = hash(name);
+	struct name *each;
+
+	pthread_mutex_lock(&lock);
+	LIST_FOREACH(each, &buckets[wanted % BUCKETS], link)
+		each->seen -= each->hash == wanted && each->watch == watch;
+	pthread_mutex_unlock(&lock);
 }
 
 static void enqueue(struct interest *interest)

@@ -17,8 +17,11 @@ pmc_sources = files(
   'cgroup.c',
   'cgroup_name.c',
   'cgroup_namespace.c',
+  'cgroup_usage.c',
+  'descendants.c',
   'draft.c',
   'event.c',
+  'follow.c',
   'interest.c',
   'monitor.c',
   'origin.c',
@@ -35,9 +38,11 @@ pmc_sources = files(
   'quota.c',
   'rules.c',
   'slot.c',
+  'switch.c',
   'syscall.c',
   'tally.c',
   'target.c',
+  'task_events.c',
   'tasks.c',
 )
 pmc_needs = [dependency('threads'), dependency('zlib'), cc.find_library('unistring'), cc.find_library('m')]

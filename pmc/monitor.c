@@ -4,6 +4,7 @@
 #include "pmc/base/clock.h"
 #include "pmc/base/number.h"
 #include "pmc/base/thread.h"
+#include "pmc/descendants.h"
 #include "pmc/interest.h"
 #include "pmc/source.h"
 
@@ -22,12 +23,14 @@ enum news {
 	NEWS_UEVENT,
 	NEWS_CGROUP,
 	NEWS_CLOCK,
+	FEED_COUNT,
+	NEWS_TASKS = FEED_COUNT,
 	NEWS_EXIT /* plus the key */
 };
 
 static const struct monitor_handlers *handle;
 static int poller = -1;
-static int feeds[NEWS_EXIT];
+static int feeds[FEED_COUNT];
 static pthread_t thread;
 static int64_t suspended_ns;
 
@@ -45,17 +48,23 @@ static bool names_cpu(const char *uevent, const char *prefix, uint64_t *cpu)
 	return number && number_parse(number, 10, cpu) && *cpu < MAX_CPUS;
 }
 
+static void cpus_changed(int lost_cpu)
+{
+	descendants_follow_cpus(lost_cpu);
+	handle->cpus_changed(lost_cpu);
+}
+
 static void read_uevent(void)
 {
 	char uevent[128] = "";
 	uint64_t cpu;
 
 	if (recv(feeds[NEWS_UEVENT], uevent, sizeof(uevent) - 1, 0) < 0 && errno == ENOBUFS)
-		handle->cpus_changed(ALL_CPUS);
+		cpus_changed(ALL_CPUS);
 	else if (names_cpu(uevent, "offline@/devices/system/cpu/cpu", &cpu))
-		handle->cpus_changed((int)cpu);
+		cpus_changed((int)cpu);
 	else if (names_cpu(uevent, "online@/devices/system/cpu/cpu", &cpu))
-		handle->cpus_changed(NO_CPU);
+		cpus_changed(NO_CPU);
 }
 
 /*
@@ -84,6 +93,8 @@ static void hear_of_cgroup(const struct inotify_event *event)
 		inotify_rm_watch(feeds[NEWS_CGROUP], event->wd);
 		interests_raise(NULL);
 	} else if (event->len > 0) {
+		if (event->mask & IN_DELETE)
+			interests_note_removal(event->name, event->wd);
 		interests_raise(event->name);
 	}
 }
@@ -119,7 +130,9 @@ static void *watch(void *unused)
 		else if (news == NEWS_CGROUP)
 			read_cgroup_changes();
 		else if (news == NEWS_CLOCK && has_slept())
-			handle->cpus_changed(ALL_CPUS);
+			cpus_changed(ALL_CPUS);
+		else if (news == NEWS_TASKS)
+			descendants_drain();
 		else if (news > NEWS_EXIT)
 			handle->target_changed(news - NEWS_EXIT);
 	}
@@ -150,7 +163,7 @@ static int open_feeds(void)
 				    NETLINK_KOBJECT_UEVENT);
 	feeds[NEWS_CGROUP] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
 	feeds[NEWS_CLOCK] = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
-	for (enum news news = 0; news < NEWS_EXIT; news++)
+	for (enum news news = 0; news < FEED_COUNT; news++)
 		if (poller < 0 || feeds[news] < 0 || subscribe(feeds[news], news, 0) < 0)
 			return -1;
 	has_slept();
@@ -190,7 +203,12 @@ int monitor_directory(const char *path)
 {
 	const uint32_t changes = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR;
 
-	return poller >= 0 && inotify_add_watch(feeds[NEWS_CGROUP], path, changes) < 0 ? -1 : 0;
+	return poller < 0 ? 0 : inotify_add_watch(feeds[NEWS_CGROUP], path, changes);
+}
+
+int monitor_task_events(int fd)
+{
+	return poller < 0 ? 0 : subscribe(fd, NEWS_TASKS, EPOLLET);
 }
 
 int monitor_process(int pidfd)

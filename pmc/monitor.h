@@ -16,7 +16,9 @@ int monitor_start(const struct monitor_handlers *handlers, struct error *err);
 void monitor_stop(void);
 
 /* These do nothing unless the monitor runs. They return -1 with errno set. */
-int monitor_directory(const char *path);
+int monitor_directory(const char *path); /* returns the inotify watch */
+/* Has descendants_drain called when this ring wakes. */
+int monitor_task_events(int fd);
 int monitor_process(int pidfd);
 /* The exit is reported once it has a key, which is not 0, even if it came before that. */
 void monitor_key_process(int pidfd, uint64_t key);

@@ -1,9 +1,11 @@
 #include "pmc/plan.h"
 
+#include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
+#include "pmc/descendants.h"
+#include "pmc/perf/closer.h"
 #include "pmc/rules.h"
 #include "pmc/sample/recorder.h"
-#include "pmc/tasks.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -39,12 +41,13 @@ static bool has_own_counter(const struct slot_config *config)
 	       !is_led(config);
 }
 
-static bool is_starved(struct slot *slot)
+static bool is_starved(const struct bank *bank, struct slot *slot)
 {
 	struct error ignored;
 	struct tally row;
 
-	return slot_tally(slot, ALL_CPUS, 0, &row, &ignored) < 0 && row.state == STATE_STARVED;
+	return slot_tally(slot, ALL_CPUS, &bank->clock, &row, &ignored) < 0 &&
+	       row.state == STATE_STARVED;
 }
 
 static void plan_step(struct plan *plan, unsigned index)
@@ -58,18 +61,21 @@ static void plan_step(struct plan *plan, unsigned index)
 	const bool asks =
 		was_enabled &&
 		(config->enabled ? draft->restart : slot->config.event->flags & EVENT_HARDWARE);
-	const bool starved =
-		slot->counter && (step->reopen || draft->rewind || asks) && is_starved(slot);
+	const bool starved = slot->counter && (step->reopen || draft->rewind || asks) &&
+			     is_starved(plan->bank, slot);
 
 	/* A count that starts afresh is whole, which takes a counter that never was starved. */
-	step->reopen |= starved && draft->rewind && !config->enabled && !plan->bank->ended_ns;
+	step->reopen |= starved && draft->rewind && !config->enabled && !plan->bank->clock.ended;
 	step->starved = starved && !slot->config.shared;
 	step->start =
 		config->enabled && (step->reopen || !was_enabled || (draft->restart && starved));
 	step->stop = was_enabled && (step->start || !config->enabled);
 	/* The kernel favours the older of two pinned events, so a latecomer must be the newest. */
-	step->reopen |=
-		step->start && has_own_counter(config) && target_has_cpus(plan->draft->target);
+	step->reopen |= step->start && (has_own_counter(config) || starved) &&
+			target_has_cpus(plan->draft->target);
+	step->drops_samples =
+		draft->forget && plan->bank->recorder &&
+		(slot_samples(&slot->config) || recorder_has_slot(plan->bank->recorder, index));
 }
 
 int plan_steps(struct plan *plan, struct error *err)
@@ -108,34 +114,62 @@ int plan_steps(struct plan *plan, struct error *err)
 
 static void close_fresh(struct step *step)
 {
-	if (step->fresh)
-		step->fresh->ops->close(step->fresh);
-	step->fresh = NULL;
+	if (step->next.counter)
+		step->next.counter->ops->close(step->next.counter);
+	step->next.counter = NULL;
 }
 
 void plan_close(struct plan *plan)
 {
 	for (unsigned i = 0; i < plan->bank->slot_count; i++) {
 		close_fresh(&plan->steps[i]);
-		free(plan->steps[i].cpus);
+		free(plan->steps[i].next.cpus);
 	}
+	recorder_unref(plan->recorder);
+	descendants_unref(plan->descendants);
 }
 
-/* What the opens of one line share. */
-struct opening {
-	struct counter_spec spec;
-	struct task_list tasks;
-	uint64_t deadline_ns;
-};
-
-static int open_counter(struct plan *plan, const struct counter_spec *spec, struct error *err)
+static int open_slot(struct plan *plan, struct counter_spec *spec, struct error *err)
 {
 	struct source *source = plan->bank->source;
-	struct step *step = &plan->steps[spec->slot];
+	struct slot *next = &plan->steps[spec->slot].next;
 
-	close_fresh(step);
-	step->fresh = source->ops->open(source, spec, err);
-	return step->fresh ? 0 : -1;
+	if (spec->config->event->flags & EVENT_TRACEPOINT)
+		closer_throttle(payer(spec->caller));
+	if (slot_samples(spec->config) && !plan->recorder &&
+	    !(plan->recorder = recorder_create(spec->options->buffer_bytes, err)))
+		return -1;
+	spec->recorder = slot_samples(spec->config) ? plan->recorder : NULL;
+	next->cpu_count = target_has_cpus(spec->target) ? spec->target->cpu_limit : 0;
+	if (next->cpu_count &&
+	    !(next->cpus = calloc((size_t)next->cpu_count, sizeof(struct ledger))))
+		return fail_memory(err);
+	if (!(next->counter = source->ops->open(source, spec, err)))
+		return -1;
+	if (next->counter->descriptors > spec->max_descriptors)
+		return quota_refuse(RESOURCE_DESCRIPTORS, err);
+	spec->max_descriptors -= next->counter->descriptors;
+	return 0;
+}
+
+static bool opens(const struct plan *plan, unsigned index)
+{
+	return plan->steps[index].reopen && plan->draft->slots[index].config.event;
+}
+
+static int open_slots(struct plan *plan, struct counter_spec spec, struct error *err)
+{
+	const struct draft *draft = plan->draft;
+
+	spec.groups->attach++;
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		close_fresh(&plan->steps[i]);
+	for (spec.slot = 0; spec.slot < draft->slot_count; spec.slot++) {
+		spec.config = &draft->slots[spec.slot].config;
+		if (opens(plan, spec.slot) && open_slot(plan, &spec, err) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 /*
@@ -143,45 +177,32 @@ static int open_counter(struct plan *plan, const struct counter_spec *spec, stru
  * counter and count twice. One that appears meanwhile may or may not have inherited it, so the
  * attach is tried again until none does.
  */
-static int open_on_process(struct plan *plan, struct opening *opening, struct error *err)
+static int open_on_process(struct plan *plan, struct counter_spec spec, struct error *err)
 {
-	const struct target *target = plan->draft->target;
+	const uint64_t deadline_ns = clock_now_ns() + MAX_ATTACH_NS;
+	struct task_list tasks = { 0 };
 	int changed, tries = 0;
 
-	if (target_check_alive(target, err) < 0)
+	if (target_check_alive(spec.target, err) < 0 ||
+	    (!plan->descendants && descendants_create(&plan->descendants, err) < 0))
 		return -1;
-	if (opening->tasks.count == 0 && tasks_scan(&opening->tasks, target, err) < 0)
-		return -1;
-	do {
-		if (open_counter(plan, &opening->spec, err) < 0 ||
-		    (changed = tasks_scan(&opening->tasks, target, err)) < 0)
-			return -1;
-	} while (changed && ++tries < MAX_ATTACH_TRIES && clock_now_ns() < opening->deadline_ns);
-	plan->draft->unsettled |= changed;
-	return 0;
-}
-
-static int open_slot(struct plan *plan, struct opening *opening, struct error *err)
-{
-	struct counter_spec *spec = &opening->spec;
-	struct bank *bank = plan->bank;
-	struct step *step = &plan->steps[spec->slot];
-
-	if (slot_samples(spec->config) && !bank->recorder &&
-	    !(bank->recorder = recorder_create(spec->options->buffer_bytes, err)))
-		return -1;
-	spec->recorder = slot_samples(spec->config) ? bank->recorder : NULL;
-	step->cpu_count = target_has_cpus(spec->target) ? spec->target->cpu_limit : 0;
-	if (step->cpu_count &&
-	    !(step->cpus = calloc((size_t)step->cpu_count, sizeof(struct ledger))))
-		return fail_memory(err);
-	if ((spec->target->kind == TARGET_PROCESS ? open_on_process(plan, opening, err)
-						  : open_counter(plan, spec, err)) < 0)
-		return -1;
-	if (step->fresh->descriptors > spec->max_descriptors)
-		return quota_refuse(RESOURCE_DESCRIPTORS, err);
-	spec->max_descriptors -= step->fresh->descriptors;
-	return 0;
+	spec.tasks = &tasks;
+	spec.descendants = plan->descendants;
+	changed = descendants_scan(spec.descendants, &tasks, spec.target, err);
+	while (changed >= 0 && (tries == 0 || (changed && tries < MAX_ATTACH_TRIES &&
+					       clock_now_ns() < deadline_ns))) {
+		tries++;
+		changed = open_slots(plan, spec, err);
+		if (changed < 0)
+			break;
+		tasks_await_forks(&tasks, spec.caller->thread);
+		changed = descendants_scan(spec.descendants, &tasks, spec.target, err);
+	}
+	tasks_free(&tasks);
+	for (unsigned i = 0; changed > 0 && i < plan->draft->slot_count; i++)
+		if (opens(plan, i))
+			plan->steps[i].next.counter->misses_tasks = true;
+	return changed < 0 ? -1 : 0;
 }
 
 /* What is left of the caller's quota, with what the slots that are replaced give back. */
@@ -199,7 +220,7 @@ static unsigned allowed_descriptors(const struct plan *plan)
 }
 
 /* Whoever opens a slot pays for it. The bank's samples are paid for while any are kept. */
-static void plan_charges(struct plan *plan)
+void plan_charges(struct plan *plan)
 {
 	const struct bank *bank = plan->bank;
 	const struct draft *draft = plan->draft;
@@ -217,10 +238,10 @@ static void plan_charges(struct plan *plan)
 		forgets_all &= draft->slots[i].forget;
 		if (step->reopen)
 			*charge = (struct charge){ 0 };
-		if (!step->fresh)
+		if (!step->next.counter)
 			continue;
 		charge->uid = uid;
-		charge->amounts[RESOURCE_DESCRIPTORS] = step->fresh->descriptors;
+		charge->amounts[RESOURCE_DESCRIPTORS] = step->next.counter->descriptors;
 		charge->amounts[RESOURCE_HARDWARE_COUNTERS] = has_own_counter(config);
 		if (slot_samples(config))
 			samples->uid = uid;
@@ -228,7 +249,7 @@ static void plan_charges(struct plan *plan)
 	if (draft->options.buffer_bytes > bank->options.buffer_bytes)
 		samples->uid = uid;
 	uint64_t *bytes = &samples->amounts[RESOURCE_BUFFER_BYTES];
-	if (forgets_all || !bank->recorder || recorder_is_empty(bank->recorder))
+	if (forgets_all || !plan->recorder || recorder_is_empty(plan->recorder))
 		*bytes = 0;
 	if (sampling && draft->options.buffer_bytes > *bytes)
 		*bytes = draft->options.buffer_bytes;
@@ -237,27 +258,23 @@ static void plan_charges(struct plan *plan)
 int plan_open(struct plan *plan, struct error *err)
 {
 	struct draft *draft = plan->draft;
-	struct opening opening = {
-		.spec = { .options = &draft->options,
-			  .target = draft->target,
-			  .caller = &draft->caller,
-			  .max_descriptors = allowed_descriptors(plan),
-			  .tasks = &opening.tasks,
-			  .groups = &plan->bank->groups },
-		.deadline_ns = clock_now_ns() + MAX_ATTACH_NS,
-	};
-	int result = 0;
+	bool any = false;
 
-	draft->unsettled &= !plan->retarget;
-	plan->bank->groups.attach++;
-	for (unsigned i = 0; result == 0 && i < draft->slot_count; i++) {
-		opening.spec.slot = i;
-		opening.spec.config = &draft->slots[i].config;
-		if (plan->steps[i].reopen && opening.spec.config->event)
-			result = open_slot(plan, &opening, err);
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		any |= opens(plan, i);
+	if (any) {
+		const struct counter_spec spec = { .options = &draft->options,
+						   .target = draft->target,
+						   .caller = &draft->caller,
+						   .max_descriptors = allowed_descriptors(plan),
+						   .groups = &plan->bank->groups };
+
+		if ((spec.target->kind == TARGET_PROCESS ? open_on_process : open_slots)(plan, spec,
+											 err) < 0)
+			return -1;
 	}
-	tasks_free(&opening.tasks);
-	if (result == 0)
-		plan_charges(plan);
-	return result;
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		if (plan->steps[i].start)
+			counter_prepare(plan_counter(plan, i));
+	return 0;
 }

@@ -19,11 +19,13 @@ int rules_check_sense(const struct draft *draft, const struct slot_config *confi
 	return 0;
 }
 
-static bool may_intrude(const struct caller *caller, const struct target *target)
+static int check_intruder(const struct caller *caller, const struct target *target,
+			  struct error *err)
 {
-	return target->kind == TARGET_NONE ||
-	       (target->kind == TARGET_PROCESS &&
-		task_is_open_to(&(struct task){ target->pid, target->pid }, target->pidfd, caller));
+	if (target->kind == TARGET_PROCESS)
+		return task_check_access(&(struct task){ target->pid, target->pid }, target->pidfd,
+					 caller, err);
+	return target->kind == TARGET_NONE ? 0 : fail(err, EPERM, "not a process");
 }
 
 int rules_check_rights(const struct draft *draft, struct slot_config *config, struct error *err)
@@ -43,8 +45,10 @@ int rules_check_rights(const struct draft *draft, struct slot_config *config, st
 		return -1;
 	if (target_check_alive(draft->target, err) < 0)
 		return -1;
-	if (may_intrude(&config->intruder, draft->target))
+	if (check_intruder(&config->intruder, draft->target, err) == 0)
 		return 0;
+	if (err->code != EPERM)
+		return -1;
 	/* Root may mean to give a target, but not the samples that a user has asked for. */
 	if (caller->privileged)
 		return fail(err, EPERM,

@@ -16,12 +16,17 @@ struct slot {
 	struct ledger *cpus; /* NULL unless the target has CPUs */
 	int cpu_count;
 	struct reading latest;
+	struct doubts doubts;
+	bool slow; /* the last call on its counter was, so the next is likely to be */
 	uint64_t loaded;
 	uint64_t epoch;
 	bool starved;	     /* a counter that has since been stopped or replaced was */
 	bool rewind_pending; /* a starved counter cannot be read, so its mark waits for a start */
 
+	uint64_t starved_ns; /* `enabled_ns` when it was first seen to be starved, or 0 */
+
 	uint64_t enabled_ns, enabled_since_ns;
+	bool was_enabled;      /* since the last reset */
 	uint64_t queued_ns;    /* when it began to wait for a first turn, if it is shared */
 	uint64_t count_at_end; /* when the target process exited */
 	bool was_loaded;
@@ -29,15 +34,30 @@ struct slot {
 
 /* Moves the mark up to the counter. What lies between is banked, or else dropped. */
 void slot_mark(struct slot *slot, bool bank_it);
-/* For a counter that starts from zero. */
-void slot_clear_marks(struct slot *slot);
+/*
+ * `next` holds a counter that runs beside the slot's, and is to replace it. Marks both at a moment
+ * between two events, which it returns. If there is no such moment, the count has a gap.
+ */
+uint64_t slot_mark_both(struct slot *slot, struct slot *next);
+/* Exchanges counters with `next`, and goes on from that one's marks. */
+void slot_swap_counter(struct slot *slot, struct slot *next);
+void slot_doubt(struct slot *slot, enum doubt doubt, uint64_t unobserved_ns);
 /* Makes the count `loaded`, as of the mark. */
 void slot_rewind(struct slot *slot);
 
+/* A bank's time stands still once its process has exited, and while its cgroup is away. */
+struct target_clock {
+	uint64_t stopped_ns; /* 0 while it runs */
+	bool ended;
+};
+
 /*
  * Fills in a row, for one CPU or ALL_CPUS. Returns 1 if the slot does not count on that CPU, and
- * -1 if the count is not known. `ended_ns` is when the target process exited, or 0.
+ * -1 if the count is not known.
  */
-int slot_tally(struct slot *slot, int cpu, uint64_t ended_ns, struct tally *row, struct error *err);
-/* Brings `enabled_ns` up to date, before `enabled` changes. */
-void slot_keep_time(struct slot *slot, uint64_t ended_ns);
+int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, struct tally *row,
+	       struct error *err);
+/* Adds the doubts to a row from slot_tally. That costs more than the count does. */
+void slot_add_doubts(struct slot *slot, const struct target_clock *clock, struct tally *row);
+/* Brings `enabled_ns` up to `now_ns`, before `enabled` or the clock changes. */
+void slot_keep_time(struct slot *slot, const struct target_clock *clock, uint64_t now_ns);

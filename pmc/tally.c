@@ -6,9 +6,15 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+#include <sys/param.h>
 
 /* The kernel tells nobody when a count passes a mark, so alarms are polled while somebody waits. */
 #define ALARM_POLL_NS (10 * NS_PER_MS)
+
+enum {
+	ALARM_POLL_DUTY = 50 /* a poll takes at most one part in this many of a CPU */
+};
 
 int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *err)
 {
@@ -19,7 +25,7 @@ int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *
 		return -1;
 	row.count = bank->slots[slot].loaded;
 	if (bank->slots[slot].counter)
-		result = slot_tally(&bank->slots[slot], ALL_CPUS, bank->ended_ns, &row, err);
+		result = slot_tally(&bank->slots[slot], ALL_CPUS, &bank->clock, &row, err);
 	bank_unlock(bank);
 	*count = row.count;
 	return result;
@@ -33,9 +39,10 @@ static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wante
 	struct slot *slot = &bank->slots[index];
 	struct tally row;
 
-	if (slot_tally(slot, cpu, bank->ended_ns, &row, err) > 0 ||
+	if (slot_tally(slot, cpu, &bank->clock, &row, err) > 0 ||
 	    (wanted && !wanted(&slot->config, &row)))
 		return 0;
+	slot_add_doubts(slot, &bank->clock, &row);
 	struct tally *rows = array_grow(tallies->rows, tallies->count, sizeof(*rows));
 	if (!rows)
 		return fail_memory(err);
@@ -92,17 +99,31 @@ static bool has_reached_alarm(const struct slot_config *config, const struct tal
 	return row->known && row->count >= config->alarm;
 }
 
+static uint64_t thread_cpu_ns(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
 int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *again_ns,
 		      struct error *err)
 {
+	bool armed = false;
+
 	*tallies = (struct tallies){ 0 };
 	*again_ns = NEVER;
 	if (bank_lock(bank, err) < 0)
 		return -1;
 	for (unsigned i = 0; i < bank->slot_count; i++)
-		if (bank->slots[i].config.has_alarm && bank->slots[i].config.enabled)
-			*again_ns = clock_now_ns() + ALARM_POLL_NS;
-	return collect(bank, false, has_reached_alarm, tallies, err);
+		armed |= bank->slots[i].config.has_alarm && bank->slots[i].config.enabled;
+	const uint64_t cpu_ns = thread_cpu_ns();
+	const int result = collect(bank, false, has_reached_alarm, tallies, err);
+	if (armed)
+		*again_ns = clock_now_ns() +
+			    MAX(ALARM_POLL_NS, (thread_cpu_ns() - cpu_ns) * ALARM_POLL_DUTY);
+	return result;
 }
 
 void tallies_free(struct tallies *tallies)
@@ -124,6 +145,13 @@ const char *state_name(enum state state)
 	};
 
 	return names[state];
+}
+
+const char *doubt_name(enum doubt doubt)
+{
+	static const char *const names[] = { "shared", "throttled", "missed", "late", "gap" };
+
+	return names[ffs((int)doubt) - 1];
 }
 
 const char *levels_name(unsigned levels)

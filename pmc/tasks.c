@@ -1,15 +1,30 @@
 #include "pmc/tasks.h"
 
 #include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/number.h"
 #include "pmc/base/procfs.h"
 #include "pmc/base/sysfs.h"
 
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 enum {
-	MAX_ROUNDS = 4
+	MAX_ROUNDS = 4,
+	FORK_POLL_US = 500,
+	FORK_NS_PER_KB = 20, /* to copy page tables */
+};
+#define FORK_NS NS_PER_MS
+#define MAX_FORK_WAIT_NS (50 * NS_PER_MS)
+
+/* The processes that a tree's others descend from. */
+struct roots {
+	pid_t first;
+	const pid_t *others;
+	size_t other_count;
 };
 
 struct process {
@@ -81,8 +96,14 @@ static int list_processes(struct task_list *list, const struct task_list *old, s
 }
 
 /* Children mostly come after their parents, so this takes few passes. */
-static void mark_tree(struct task_list *list, pid_t root)
+static void mark_tree(struct task_list *list, const struct roots *roots)
 {
+	for (size_t i = 0; i < roots->other_count; i++) {
+		struct process *process = find_process(list, roots->others[i]);
+
+		if (process)
+			process->in_tree = true;
+	}
 	for (bool grew = true; grew;) {
 		grew = false;
 		for (size_t i = 0; i < list->process_count; i++) {
@@ -90,7 +111,7 @@ static void mark_tree(struct task_list *list, pid_t root)
 			const struct process *parent = find_process(list, process->parent);
 
 			if (!process->in_tree &&
-			    (process->pid == root || (parent && parent->in_tree)))
+			    (process->pid == roots->first || (parent && parent->in_tree)))
 				grew = process->in_tree = true;
 		}
 	}
@@ -153,7 +174,7 @@ static bool is_childless(const struct task_list *threads)
 }
 
 /* Returns 1 if there were processes whose threads it had not yet added. */
-static int add_new_descendants(struct task_list *list, pid_t root, struct error *err)
+static int add_new_descendants(struct task_list *list, const struct roots *roots, struct error *err)
 {
 	struct task_list old = { .processes = list->processes,
 				 .process_count = list->process_count };
@@ -163,11 +184,11 @@ static int add_new_descendants(struct task_list *list, pid_t root, struct error 
 	list->process_count = 0;
 	int result = list_processes(list, &old, err);
 	free(old.processes);
-	mark_tree(list, root);
+	mark_tree(list, roots);
 	for (size_t i = 0; result == 0 && i < list->process_count; i++) {
 		struct process *process = &list->processes[i];
 
-		if (!process->in_tree || process->listed || process->pid == root)
+		if (!process->in_tree || process->listed || process->pid == roots->first)
 			continue;
 		any = process->listed = true;
 		result = add_threads(list, process->pid, err);
@@ -176,33 +197,81 @@ static int add_new_descendants(struct task_list *list, pid_t root, struct error 
 }
 
 /* Listing threads is slow, so it ends with a look for processes that have started meanwhile. */
-static int add_descendants(struct task_list *list, pid_t root, struct error *err)
+static int add_descendants(struct task_list *list, const struct roots *roots, struct error *err)
 {
 	int result = 1;
 
 	for (size_t i = 0; i < list->process_count; i++)
 		list->processes[i].listed = false;
 	for (int round = 0; result > 0 && round < MAX_ROUNDS; round++)
-		result = add_new_descendants(list, root, err);
+		result = add_new_descendants(list, roots, err);
 	return result < 0 ? -1 : 0;
 }
 
-int tasks_scan(struct task_list *list, const struct target *target, struct error *err)
+int tasks_scan(struct task_list *list, const struct target *target, const pid_t *known,
+	       size_t known_count, struct error *err)
 {
+	const struct roots roots = { target->pid, known, known_count };
 	struct task_list old = { .tasks = list->tasks, .count = list->count };
 
 	list->tasks = NULL;
 	list->count = 0;
 	int result = add_threads(list, target->pid, err);
 	/* That spares `pid self` a look at every process on the machine. */
-	if (result == 0 && !is_childless(list))
-		result = add_descendants(list, target->pid, err);
+	if (result == 0 && (known_count > 1 || !is_childless(list)))
+		result = add_descendants(list, &roots, err);
 	if (result == 0 && list->tasks) {
 		sort_uniquely(list);
 		result = has_newcomer(list, &old);
 	}
 	tasks_free(&old);
 	return result;
+}
+
+/* The CPU time that a fork by this task could take, or 0 if its state shows that it is in none. */
+static uint64_t fork_time_ns(pid_t tid)
+{
+	char *status = status_read(tid);
+	const bool busy =
+		status && (strstr(status, "\nState:\tR") || strstr(status, "\nState:\tD"));
+	const uint64_t time_ns =
+		busy ? FORK_NS + status_number(status, "VmRSS", 10) * FORK_NS_PER_KB : 0;
+
+	free(status);
+	return time_ns;
+}
+
+static uint64_t cpu_time_ns(pid_t tid)
+{
+	char schedstat[96];
+	uint64_t time_ns;
+
+	return file_read(schedstat, sizeof(schedstat), "/proc/%d/schedstat", tid) == 0 &&
+			       number_scan(schedstat, 10, &time_ns)
+		       ? time_ns
+		       : clock_now_ns();
+}
+
+/* A child inherits counters early in copy_process, and shows in /proc only at the end of it. */
+void tasks_await_forks(const struct task_list *list, pid_t except)
+{
+	uint64_t waited_ns = 0;
+
+	for (size_t i = 0; i < list->count && waited_ns < MAX_FORK_WAIT_NS; i++) {
+		const pid_t tid = list->tasks[i].tid;
+		const uint64_t fork_ns = tid == except ? 0 : fork_time_ns(tid);
+
+		if (!fork_ns)
+			continue;
+		const uint64_t done_ns = cpu_time_ns(tid) + fork_ns;
+		do {
+			const uint64_t before_ns = clock_now_ns();
+
+			usleep(FORK_POLL_US);
+			waited_ns += clock_now_ns() - before_ns;
+		} while (waited_ns < MAX_FORK_WAIT_NS && fork_time_ns(tid) &&
+			 cpu_time_ns(tid) < done_ns);
+	}
 }
 
 void tasks_free(struct task_list *list)

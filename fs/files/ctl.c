@@ -78,9 +78,10 @@ static void print_attach_warning(struct text *out, const struct draft *draft)
 {
 	if (draft->cgroup_is_away)
 		text_add(out, "# the cgroup does not exist now, so nothing counts until it does\n");
-	if (draft->unsettled)
-		text_add(out, "# tasks were starting all through the attach, so a few of them may "
-			      "be missed; none counts twice\n");
+	if (draft->misses_tasks)
+		text_add(out,
+			 "# tasks were starting all through the attach, or are somebody else's, "
+			 "so some may be missed; none counts twice\n");
 }
 
 static int slot_ctl_show(const struct view *view, struct text *out, struct error *err)

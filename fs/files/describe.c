@@ -135,7 +135,8 @@ static int info_show(const struct view *view, struct text *out, struct error *er
 	if (pmus_list(print_pmu, out, err) < 0)
 		return -1;
 	text_add(out, "presets");
-	preset_list(out);
+	if (preset_list(out, err) < 0)
+		return -1;
 	text_add(out, "\n");
 	print_daemon_limits(out);
 	return 0;

@@ -1,14 +1,29 @@
 /* `report` is for people, so its layout may change; scripts read `stat`. */
 #include "fs/files/files.h"
+#include "fs/files/table.h"
 #include "pmc/base/array.h"
 #include "pmc/event/figure.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
 	VALUE_WIDTH = 20,
-	MAX_NAME_WIDTH = 40
+	MAX_NAME_WIDTH = 40,
+	LOW_SAMPLED_PERCENT = 80,
+};
+
+static const struct {
+	enum doubt doubt;
+	const char *meaning;
+} explanations[] = {
+	{ DOUBT_SHARED, "the slot took turns on a hardware counter, and its count is scaled up" },
+	{ DOUBT_THROTTLED,
+	  "the kernel stopped the count when samples came too fast; raise period or lower freq" },
+	{ DOUBT_MISSED, "some tasks were not counted, such as a set-id program; target a cgroup" },
+	{ DOUBT_LATE, "the cgroup or CPU ran before its counter was open" },
+	{ DOUBT_GAP, "for some of the time there was no counter; reset starts a whole count" },
 };
 
 static void print_value(struct text *out, const char *digits, bool estimated)
@@ -27,14 +42,16 @@ static void print_value(struct text *out, const char *digits, bool estimated)
 	text_printf(out, "%*.*s ", VALUE_WIDTH, (int)length, grouped);
 }
 
-static void print_rate(struct text *out, double rate, const char *unit)
+static void print_rate(struct text *out, double rate, const char *unit, bool estimated)
 {
 	static const char *const prefixes[] = { "", "K", "M", "G", "T" };
+	char digits[32];
 	size_t prefix = 0;
 
 	for (; rate >= 1000 && !*unit && prefix + 1 < ARRAY_LEN(prefixes); prefix++)
 		rate /= 1000;
-	text_printf(out, " %10.3f %s%s/s", rate, prefixes[prefix], unit);
+	snprintf(digits, sizeof(digits), "%s%.3f", estimated ? "~" : "", rate);
+	text_printf(out, " %10s %s%s/s", digits, prefixes[prefix], unit);
 }
 
 static void print_remarks(struct text *out, const struct tally *row)
@@ -47,8 +64,13 @@ static void print_remarks(struct text *out, const struct tally *row)
 		text_add(out, "  (with descendants that ran on)");
 	if (row->filter)
 		text_add(out, "  (filtered)");
-	if (row->state != STATE_STARVED && row->coverage < 1)
-		text_printf(out, "  (estimate: counted %.1f%% of the time)", row->coverage * 100);
+	if (row->state != STATE_STARVED && row->doubts) {
+		text_add(out, "  (");
+		doubts_print(out, row->doubts);
+		text_printf(out, ": counted %s%.1f%% of the time)",
+			    row->doubts == DOUBT_SHARED ? "" : "at most ",
+			    floor(row->coverage * 1000) / 10);
+	}
 	if (row->sampling)
 		text_printf(out, "  (%ju samples, %ju lost)", (uintmax_t)row->samples.samples,
 			    (uintmax_t)row->samples.lost);
@@ -78,10 +100,62 @@ static void print_row(struct text *out, const struct tally *row, size_t name_wid
 		const size_t used = out->length - start;
 
 		text_printf(out, "%*s", (int)(used < name_width ? name_width - used : 0), "");
-		print_rate(out, value * 1e9 / (double)row->enabled_ns, unit);
+		print_rate(out, value * 1e9 / (double)row->enabled_ns, unit, row->coverage < 1);
 	}
 	print_remarks(out, row);
 	text_add(out, "\n");
+}
+
+static const char *sampling_remedy(const struct tally *row, const struct target *target)
+{
+	if (row->samples.lost)
+		return "raise buffer, or sample less often";
+	if (row->samples.throttled)
+		return "the kernel throttled them, so raise period or lower freq";
+	if (row->event->flags & EVENT_NO_LEVELS && row->excludes_level)
+		return "the count is of both levels, and the samples of one";
+	if (target->kind == TARGET_PROCESS)
+		return "a task that exits within a period has none, so sample more often or target "
+		       "a cgroup";
+	return "sample more often, or reset if the slot counted before it sampled";
+}
+
+static void print_sampled_share(struct text *out, const struct tally *row,
+				const struct target *target)
+{
+	char slot[SLOT_NAME_SIZE];
+
+	if (!row->sampling || !row->known || row->loaded || !row->count)
+		return;
+	const double percent = fmin(100, 100.0 * (double)row->samples.events / (double)row->count);
+	slot_name(row->slot, slot);
+	text_printf(out, "The samples of %s stand for %.0f%% of its count", slot, floor(percent));
+	if (percent < LOW_SAMPLED_PERCENT)
+		text_printf(out, ": %s", sampling_remedy(row, target));
+	text_add(out, ".\n");
+}
+
+static void print_notes(struct text *out, const struct tallies *tallies)
+{
+	unsigned doubts = 0;
+
+	for (size_t i = 0; i < tallies->count; i++) {
+		doubts |= tallies->rows[i].state == STATE_STARVED ? 0 : tallies->rows[i].doubts;
+		print_sampled_share(out, &tallies->rows[i], tallies->target);
+	}
+	for (size_t i = 0; i < ARRAY_LEN(explanations); i++)
+		if (doubts & explanations[i].doubt)
+			text_printf(out, "~ %s: %s.\n", doubt_name(explanations[i].doubt),
+				    explanations[i].meaning);
+}
+
+/* Frees the paragraph. */
+static void add_paragraph(struct text *out, struct text *paragraph)
+{
+	if (paragraph->length)
+		text_printf(out, "\n%s", paragraph->data);
+	out->failed |= paragraph->failed;
+	text_free(paragraph);
 }
 
 static void print_figure(const struct figure *figure, void *out)
@@ -113,7 +187,7 @@ static void print_title(struct text *out, const struct bank *bank, const struct 
 
 static int report_show(const struct view *view, struct text *out, struct error *err)
 {
-	struct text figures = { 0 };
+	struct text figures = { 0 }, notes = { 0 };
 	struct tallies tallies;
 	size_t name_width = 0;
 
@@ -129,18 +203,17 @@ static int report_show(const struct view *view, struct text *out, struct error *
 		print_row(out, &tallies.rows[i], name_width);
 	if (tallies.count == 0)
 		text_add(out, "No slot is in use. Write \"preset default; enable\" to ctl.\n");
+	print_notes(&notes, &tallies);
 	for (size_t i = 0; i < tallies.count; i++) {
 		struct tally *row = &tallies.rows[i];
 		row->known &= !row->loaded;
 		row->enabled_ns = row->outlives_clock ? 0 : row->enabled_ns;
 	}
-	figures_derive(&tallies, print_figure, &figures);
-	if (figures.data)
-		text_printf(out, "\n%s", figures.data);
-	out->failed |= figures.failed;
-	text_free(&figures);
+	const int shortage = figures_derive(&tallies, print_figure, &figures);
+	add_paragraph(out, &figures);
+	add_paragraph(out, &notes);
 	tallies_free(&tallies);
-	return 0;
+	return shortage ? fail_shortage(err, shortage) : 0;
 }
 
 const struct file_type report_file = { .name = "report",

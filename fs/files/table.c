@@ -99,6 +99,25 @@ static void delta_cell(struct text *out, const struct tally *row, const struct t
 	pad(out, start, NUMBER_WIDTH);
 }
 
+void doubts_print(struct text *out, unsigned doubts)
+{
+	for (unsigned doubt = 1; doubt <= doubts; doubt <<= 1) {
+		if (!(doubts & doubt))
+			continue;
+		text_add(out, doubts & (doubt - 1) ? "," : "");
+		text_add(out, doubt_name(doubt));
+	}
+}
+
+static void doubt_cell(struct text *out, unsigned doubts)
+{
+	const size_t start = out->length;
+
+	doubts_print(out, doubts);
+	text_add(out, doubts ? "" : "-");
+	pad(out, start, 5);
+}
+
 void table_header(struct text *out, enum extra_columns columns)
 {
 	text_add(out, columns & COLUMN_TIME ? "time     " : "");
@@ -106,7 +125,7 @@ void table_header(struct text *out, enum extra_columns columns)
 	text_add(out, columns & COLUMN_CPU ? "cpu  " : "");
 	text_add(out, "state   count        value        ");
 	text_add(out, columns & COLUMN_TIME ? "delta        " : "");
-	text_add(out, "unit   enabled_ns   coverage levels samples lost throttled event\n");
+	text_add(out, "unit   enabled_ns   coverage levels samples lost throttled doubt event\n");
 }
 
 void table_row(struct text *out, const struct bank *bank, const struct tally *row,
@@ -137,6 +156,7 @@ void table_row(struct text *out, const struct bank *bank, const struct tally *ro
 	number_cell(out, sampling, row->samples.samples, 1, 7);
 	number_cell(out, sampling, row->samples.lost, 1, 4);
 	number_cell(out, sampling, row->samples.throttled, 1, 9);
+	doubt_cell(out, row->doubts);
 	text_add_printable(out, row->event->name);
 	text_add(out, "\n");
 }

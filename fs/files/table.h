@@ -7,6 +7,9 @@
 /* Adds one word, padded to `width` and followed by a blank. Blanks within it become _. */
 void table_cell(struct text *out, const char *word, size_t width);
 
+/* Adds the reasons, joined by commas. */
+void doubts_print(struct text *out, unsigned doubts);
+
 /* The columns that only some tables of slots have. */
 enum extra_columns {
 	COLUMN_CPU = 1,

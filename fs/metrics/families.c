@@ -24,6 +24,8 @@ const struct family metric_families[FAMILY_COUNT] = {
 	[FAMILY_STATE] = { "pmcfs_slot_state", "gauge", "1, labelled with the slot's state." },
 	[FAMILY_COVERAGE] = { "pmcfs_slot_coverage_ratio", "gauge",
 			      "Share of the time really counted; below 1, an estimate." },
+	[FAMILY_DOUBT] = { "pmcfs_slot_doubt", "gauge",
+			   "1, labelled with a reason why the count may not be whole." },
 	[FAMILY_SAMPLES] = { "pmcfs_slot_samples_total", "counter", "Samples kept." },
 	[FAMILY_LOST] = { "pmcfs_slot_lost_samples_total", "counter", "Samples lost." },
 	[FAMILY_THROTTLES] = { "pmcfs_slot_throttles_total", "counter",

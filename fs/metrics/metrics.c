@@ -97,6 +97,10 @@ static void add_slot(struct scrape *scrape, const struct tally *row)
 	end_line(begin_line(scrape, FAMILY_STATE, "state", state_name(row->state)), 1, 1);
 	if (row->state != STATE_STARVED)
 		add_line(scrape, FAMILY_COVERAGE, 1, row->coverage);
+	for (unsigned doubt = 1; doubt <= row->doubts; doubt <<= 1)
+		if (row->doubts & doubt)
+			end_line(begin_line(scrape, FAMILY_DOUBT, "reason", doubt_name(doubt)), 1,
+				 1);
 	if (row->sampling) {
 		add_line(scrape, FAMILY_SAMPLES, row->samples.samples, 1);
 		add_line(scrape, FAMILY_LOST, row->samples.lost, 1);

@@ -155,12 +155,13 @@ struct working {
 	unsigned levels;
 	uint64_t shortest_ns, longest_ns;
 	bool estimated;
+	int *shortage;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the inputs' meanings */
 
 /* Returns the input's scale, which a raw code does not bring along, or 0 for another event. */
-static double scale_as(const struct event *event, struct input *input)
+static double scale_as(const struct event *event, struct input *input, int *shortage)
 {
 	double scale = 0;
 
@@ -172,6 +173,7 @@ static double scale_as(const struct event *event, struct input *input)
 		if (!meaning->known) {
 			meaning->event = names_lookup(input->spellings[i], &err);
 			meaning->known = meaning->event || !is_shortage(err.code);
+			*shortage = meaning->known ? *shortage : err.code;
 		}
 		if (meaning->event && event_same(event, meaning->event))
 			scale = meaning->event->scale;
@@ -198,7 +200,7 @@ static bool read_input(struct working *working, struct input *input, double *val
 		    (row->event->flags & EVENT_NO_LEVELS ? LEVEL_BOTH : row->levels) !=
 			    working->levels)
 			continue;
-		const double scale = scale_as(row->event, input);
+		const double scale = scale_as(row->event, input, working->shortage);
 		if (scale == 0)
 			continue;
 		*value = (double)row->count * scale;
@@ -225,10 +227,10 @@ static bool add_up(struct working *working, struct input *const addends[MAX_ADDE
 	return true;
 }
 
-static void derive(const struct formula *formula, const struct tallies *tallies, unsigned levels,
-		   figure_visitor *visit, void *context)
+static void derive(const struct formula *formula, struct working working, figure_visitor *visit,
+		   void *context)
 {
-	struct working working = { tallies, levels, .shortest_ns = UINT64_MAX };
+	const unsigned levels = working.levels;
 	double above, below;
 	char name[64];
 
@@ -246,11 +248,15 @@ static void derive(const struct formula *formula, const struct tallies *tallies,
 	      context);
 }
 
-void figures_derive(const struct tallies *tallies, figure_visitor *visit, void *context)
+int figures_derive(const struct tallies *tallies, figure_visitor *visit, void *context)
 {
-	for (unsigned levels = LEVEL_BOTH; levels > 0; levels--)
+	int shortage = 0;
+	struct working working = { tallies, .shortest_ns = UINT64_MAX, .shortage = &shortage };
+
+	for (working.levels = LEVEL_BOTH; working.levels > 0; working.levels--)
 		for (size_t i = 0; i < ARRAY_LEN(formulas); i++)
-			derive(&formulas[i], tallies, levels, visit, context);
+			derive(&formulas[i], working, visit, context);
+	return shortage;
 }
 
 static void forget_meanings(struct input *input)

@@ -201,10 +201,7 @@ static int build_list(struct text *names, struct error *err)
 	return 0;
 }
 
-void preset_list(struct text *out)
+int preset_list(struct text *out, struct error *err)
 {
-	struct error ignored;
-
-	if (memo_recall(MEMO_PRESETS, build_list, out, &ignored) < 0)
-		out->failed = true;
+	return memo_recall(MEMO_PRESETS, build_list, out, err);
 }

@@ -5,4 +5,4 @@
 /* As source_ops.preset. */
 int preset_find(const char *name, struct preset *preset, struct error *err);
 /* Adds the name of each preset that this machine supports, each after a blank. */
-void preset_list(struct text *out);
+int preset_list(struct text *out, struct error *err);

@@ -12,7 +12,9 @@
 static struct place *add_place(struct places *places, int cpu, const struct event_part *part,
 			       struct error *err)
 {
-	struct place *list = array_grow(places->list, places->count, sizeof(*list));
+	size_t *first = cpu < 0 ? NULL : pairmap_add(&places->first_on_cpu, (uint64_t)cpu, 0);
+	struct place *list =
+		cpu < 0 || first ? array_grow(places->list, places->count, sizeof(*list)) : NULL;
 
 	if (!list) {
 		(void)fail_memory(err);
@@ -20,7 +22,25 @@ static struct place *add_place(struct places *places, int cpu, const struct even
 	}
 	places->list = list;
 	list[places->count] = (struct place){ .cpu = cpu, .part = part };
+	if (first) {
+		list[places->count].next_on_cpu = *first;
+		*first = places->count + 1;
+	}
 	return &list[places->count++];
+}
+
+struct place *places_next(const struct places *places, int cpu, const struct place *place)
+{
+	const size_t *first;
+	size_t next = 0;
+
+	if (cpu == ALL_CPUS)
+		next = place ? (size_t)(place - places->list) + 2 : 1;
+	else if (place)
+		next = place->next_on_cpu;
+	else if ((first = pairmap_find(&places->first_on_cpu, (uint64_t)cpu, 0)))
+		next = *first;
+	return next > 0 && next <= places->count ? &places->list[next - 1] : NULL;
 }
 
 static bool serves(const struct event_part *part, int cpu)
@@ -54,12 +74,12 @@ static int open_task(struct place *place, const struct recipe *recipe,
 	/* One core type of a hybrid CPU rightly runs for only a part of the time. */
 	const bool runs_throughout = event->part_count > 1 || serves(&event->parts[0], -1);
 	if (event->flags & EVENT_HARDWARE && !recipe->multiplexed && runs_throughout)
-		return place_add_clock(place, &spot, err);
+		return place_add_clock(place, recipe->groups, &spot, err);
 	return 0;
 }
 
 /* Ownership is checked after the open, so that a set-id exec or a reused id cannot slip by. */
-static int attach_task(struct place *place, const struct recipe *recipe,
+static int attach_task(struct places *places, struct place *place, const struct recipe *recipe,
 		       const struct counter_spec *spec, const struct task *task, struct error *err)
 {
 	const struct caller *chooser = &spec->target->chooser;
@@ -70,9 +90,13 @@ static int attach_task(struct place *place, const struct recipe *recipe,
 	if (pidfd < 0)
 		return fail_errno(err, "cannot open process %d", task->pid);
 	int result = open_task(place, recipe, spec, task->tid, err);
-	if (result == 0 && (!task_is_open_to(task, pidfd, chooser) ||
-			    (intruder != chooser && !task_is_open_to(task, pidfd, intruder))))
-		result = fail(err, ESRCH, "thread %d is not yours", task->tid);
+	if (result == 0 &&
+	    (task_check_access(task, pidfd, chooser, err) < 0 ||
+	     (intruder != chooser && task_check_access(task, pidfd, intruder, err) < 0))) {
+		places->misses_tasks |= err->code == EPERM;
+		result = err->code == EPERM ? fail(err, ESRCH, "thread %d is not yours", task->tid)
+					    : -1;
+	}
 	close(pidfd);
 	return result;
 }
@@ -87,7 +111,7 @@ int attach_tasks(struct places *places, const struct recipe *recipe,
 
 		if (!place)
 			return -1;
-		if (attach_task(place, recipe, spec, &spec->tasks->tasks[i], err) < 0) {
+		if (attach_task(places, place, recipe, spec, &spec->tasks->tasks[i], err) < 0) {
 			if (err->code != ESRCH)
 				return -1;
 			place_close(place, recipe);
@@ -119,12 +143,13 @@ static int find_cpus(const struct recipe *recipe, const struct event_part *part,
 	return event_part_cpus(recipe->event, part, &wanted, cpus, err);
 }
 
-static int open_cpu(struct place *place, const struct recipe *recipe, struct spot spot, bool start,
-		    struct error *err)
+static int open_cpu(struct places *places, struct place *place, const struct recipe *recipe,
+		    struct spot spot, bool start, struct error *err)
 {
 	spot.cpu = place->cpu;
 	if (place_add_cell(place, recipe, place->part, &spot, err) < 0)
 		return err->code == ENODEV ? 0 : -1;
+	places->opens++;
 	if (start)
 		place_start(place);
 	return 0;
@@ -151,7 +176,7 @@ static int attach_part(struct places *places, const struct recipe *recipe,
 		if (!cpuset_has(cpus, place->cpu))
 			place_close(place, recipe);
 		else if (place->cell_count == 0)
-			result |= open_cpu(place, recipe, *spot, start, err);
+			result |= open_cpu(places, place, recipe, *spot, start, err);
 	}
 	return result;
 }
@@ -201,9 +226,10 @@ static bool is_served(const struct event *event, const struct target *target)
 	return false;
 }
 
-int attach_probe(const struct recipe *recipe, const struct target *target, struct error *err)
+int attach_probe(const struct recipe *recipe, const struct target *target, int *held,
+		 struct error *err)
 {
-	struct groups groups = { 0 };
+	struct groups groups;
 	struct recipe plain = *recipe;
 	struct spot spot = { .pid = 0, .cpu = -1 };
 	struct cpuset online, cpus;
@@ -219,11 +245,15 @@ int attach_probe(const struct recipe *recipe, const struct target *target, struc
 			return -1;
 		spot = (struct spot){ .pid = -1, .cpu = cpuset_next(&cpus, 0) };
 	}
+	groups_init(&groups);
 	plain.groups = &groups;
 	plain.sampler = NULL;
 	if (cell_open(&cell, &plain, part, &spot, err) < 0)
 		return -1;
-	cell_close(&cell, &plain);
+	if (recipe->event->flags & EVENT_TRACEPOINT)
+		*held = cell.fd;
+	else
+		cell_close(&cell, &plain);
 	return 0;
 }
 
@@ -232,4 +262,5 @@ void places_free(struct places *places, const struct recipe *recipe)
 	for (size_t i = 0; i < places->count; i++)
 		place_close(&places->list[i], recipe);
 	free(places->list);
+	pairmap_clear(&places->first_on_cpu);
 }

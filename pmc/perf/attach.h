@@ -7,7 +7,10 @@
 struct places {
 	struct place *list;
 	size_t count;
-	uint64_t cgroup; /* the id of the one that they are open on */
+	struct pairmap first_on_cpu; /* of size_t: 1 more than an index */
+	uint64_t cgroup;	     /* the id of the one that they are open on */
+	uint64_t opens;		     /* how often a place on a CPU has been opened */
+	bool misses_tasks;	     /* that a caller may not measure */
 };
 
 /* Opens a stopped place for each task that every one of the two callers may measure. */
@@ -19,6 +22,12 @@ int attach_tasks(struct places *places, const struct recipe *recipe,
  */
 int attach_cpus(struct places *places, const struct recipe *recipe, const struct target *target,
 		int lost_cpu, bool start, struct error *err);
-/* Asks the kernel whether it would count the event, for when there is nowhere to open it yet. */
-int attach_probe(const struct recipe *recipe, const struct target *target, struct error *err);
+/*
+ * Asks the kernel whether it would count the event, for when there is nowhere to open it yet. A
+ * tracepoint's descriptor is left open in `*held`, since to register it again takes a grace period.
+ */
+int attach_probe(const struct recipe *recipe, const struct target *target, int *held,
+		 struct error *err);
+/* The places on one CPU, or on any for ALL_CPUS. NULL comes before the first and after the last. */
+struct place *places_next(const struct places *places, int cpu, const struct place *place);
 void places_free(struct places *places, const struct recipe *recipe);

@@ -92,12 +92,12 @@ static int set_up(struct cell *cell, const struct recipe *recipe,
 			   is_task(spot) ? spot->pid : -1, err);
 }
 
-static void release(struct cell *cell, struct event *event)
+static void release(struct cell *cell, const struct recipe *recipe)
 {
 	if (cell->group)
 		group_leave(cell->group, cell->fd);
 	if (cell->fd >= 0)
-		closer_close(cell->fd, event);
+		closer_close(cell->fd, recipe->event, recipe->payer);
 }
 
 int cell_open(struct cell *cell, const struct recipe *recipe, const struct event_part *part,
@@ -105,7 +105,7 @@ int cell_open(struct cell *cell, const struct recipe *recipe, const struct event
 {
 	struct perf_event_attr attr = make_attr(recipe, part, spot);
 
-	*cell = (struct cell){ 0 };
+	*cell = (struct cell){ .where = spot_id(spot), .groups = recipe->groups };
 	cell->fd = open_descriptor(cell, recipe, part, &attr, spot);
 	if (cell->fd < 0 && (errno == EMFILE || errno == E2BIG)) {
 		/* Descriptors that wait to be closed still fill the process and their group. */
@@ -116,11 +116,12 @@ int cell_open(struct cell *cell, const struct recipe *recipe, const struct event
 		refuse_open(recipe->event, &attr, spot, err);
 	else if (set_up(cell, recipe, &attr, spot, err) == 0)
 		return 0;
-	release(cell, recipe->event);
+	release(cell, recipe);
 	return -1;
 }
 
-int cell_open_clock(struct cell *cell, const struct spot *spot, struct error *err)
+int cell_open_clock(struct cell *cell, struct groups *groups, const struct spot *spot,
+		    struct error *err)
 {
 	const struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -131,7 +132,8 @@ int cell_open_clock(struct cell *cell, const struct spot *spot, struct error *er
 		.exclude_kernel = 1,
 	};
 
-	*cell = (struct cell){ .fd = perf_open(&attr, spot->pid, -1, -1, 0) };
+	*cell = (struct cell){ perf_open(&attr, spot->pid, -1, -1, 0), spot_id(spot),
+			       .is_clock = true, .groups = groups };
 	return cell->fd < 0 ? fail_errno(err, "cannot follow thread %d", spot->pid) : 0;
 }
 
@@ -160,7 +162,7 @@ static void turn(struct cell *cell, bool on)
 	if (cell->group)
 		group_turn_member(cell->group, cell->leads ? -1 : cell->fd, on);
 	else
-		ioctl(cell->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+		groups_turn(cell->groups, cell->where, cell->fd, on, cell->is_clock);
 	cell->started = on;
 }
 
@@ -202,11 +204,11 @@ bool cell_read(struct cell *cell)
 void cell_close(struct cell *cell, const struct recipe *recipe)
 {
 	cell_stop(cell);
-	if (!recipe) {
+	if (cell->is_clock) {
 		close(cell->fd);
 		return;
 	}
 	if (recipe->sampler)
 		sampler_remove(recipe->sampler, cell->fd);
-	release(cell, recipe->event);
+	release(cell, recipe);
 }

@@ -12,12 +12,16 @@ struct recipe {
 	char *filter; /* the event's own and the slot's, or NULL */
 	unsigned excluded_levels;
 	bool multiplexed;
+	uid_t payer; /* whose closes these are */
 	struct groups *groups;
 	struct sampler *sampler; /* NULL to count only */
 };
 
 struct cell {
 	int fd;
+	int where; /* its spot_id */
+	bool is_clock;
+	struct groups *groups;
 	struct group *group;
 	uint64_t id;
 	bool started;
@@ -30,10 +34,10 @@ struct cell {
 int cell_open(struct cell *cell, const struct recipe *recipe, const struct event_part *part,
 	      const struct spot *spot, struct error *err);
 /* A dummy event on a task, whose enabled time is how long the task's tree has run. */
-int cell_open_clock(struct cell *cell, const struct spot *spot, struct error *err);
+int cell_open_clock(struct cell *cell, struct groups *groups, const struct spot *spot,
+		    struct error *err);
 void cell_start(struct cell *cell);
 void cell_stop(struct cell *cell);
 /* Updates `totals`. False means that the cell has lost its counter, and they are as they were. */
 bool cell_read(struct cell *cell);
-/* `recipe` is NULL for a clock. */
 void cell_close(struct cell *cell, const struct recipe *recipe);

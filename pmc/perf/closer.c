@@ -1,6 +1,5 @@
 #include "pmc/perf/closer.h"
 
-#include "pmc/base/array.h"
 #include "pmc/base/thread.h"
 #include "pmc/base/timer.h"
 
@@ -8,66 +7,139 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum {
+	MAX_PENDING_FOR_ROOT = 1024,
+	MAX_PENDING_FOR_USER = 16,
+};
+
 struct closing {
 	int fd;
 	struct event *event;
 	STAILQ_ENTRY(closing) link;
 };
 
+/* One payer's closes. It exists while there are any. */
+struct backlog {
+	uid_t payer;
+	size_t count;
+	STAILQ_HEAD(, closing) closings;
+	STAILQ_ENTRY(backlog) link;
+};
+
 static void close_pending(struct timer *timer);
 
-static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t closing_lock = PTHREAD_MUTEX_INITIALIZER;
-static STAILQ_HEAD(, closing) queue = STAILQ_HEAD_INITIALIZER(queue);
-static atomic_size_t pending;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
+static STAILQ_HEAD(, backlog) backlogs = STAILQ_HEAD_INITIALIZER(backlogs);
+static unsigned closing_elsewhere;
 static struct timer closer = { .run = close_pending };
 
-static struct closing *take_next(void)
+static struct backlog *find_backlog(uid_t payer)
 {
-	pthread_mutex_lock(&queue_lock);
-	struct closing *closing = STAILQ_FIRST(&queue);
-	if (closing)
-		STAILQ_REMOVE_HEAD(&queue, link);
-	pthread_mutex_unlock(&queue_lock);
-	return closing;
+	struct backlog *backlog = STAILQ_FIRST(&backlogs);
+
+	while (backlog && backlog->payer != payer)
+		backlog = STAILQ_NEXT(backlog, link);
+	return backlog;
+}
+
+/* Drops the lock meanwhile. */
+static void close_next(void)
+{
+	struct backlog *backlog = STAILQ_FIRST(&backlogs);
+	struct closing *closing = STAILQ_FIRST(&backlog->closings);
+
+	STAILQ_REMOVE_HEAD(&backlog->closings, link);
+	STAILQ_REMOVE_HEAD(&backlogs, link);
+	if (--backlog->count > 0)
+		STAILQ_INSERT_TAIL(&backlogs, backlog, link);
+	else
+		free(backlog);
+	closing_elsewhere++;
+	pthread_mutex_unlock(&lock);
+	close(closing->fd);
+	event_unref(closing->event);
+	free(closing);
+	pthread_mutex_lock(&lock);
+	closing_elsewhere--;
+	pthread_cond_broadcast(&progress);
 }
 
 static void close_pending(struct timer *timer)
 {
 	(void)timer;
-	pthread_mutex_lock(&closing_lock);
-	for (struct closing *closing; (closing = take_next()); pending--) {
-		close(closing->fd);
-		event_unref(closing->event);
-		free(closing);
-	}
-	pthread_mutex_unlock(&closing_lock);
+	pthread_mutex_lock(&lock);
+	while (!STAILQ_EMPTY(&backlogs))
+		close_next();
+	pthread_mutex_unlock(&lock);
 }
 
-void closer_close(int fd, struct event *event)
+static bool enqueue(struct closing *closing, uid_t payer)
+{
+	pthread_mutex_lock(&lock);
+	struct backlog *backlog = find_backlog(payer);
+	if (!backlog && (backlog = calloc(1, sizeof(*backlog)))) {
+		backlog->payer = payer;
+		STAILQ_INIT(&backlog->closings);
+		STAILQ_INSERT_TAIL(&backlogs, backlog, link);
+	}
+	if (backlog) {
+		event_ref(closing->event);
+		STAILQ_INSERT_TAIL(&backlog->closings, closing, link);
+		backlog->count++;
+	}
+	pthread_mutex_unlock(&lock);
+	return backlog;
+}
+
+void closer_close(int fd, struct event *event, uid_t payer)
 {
 	struct closing *closing = event->flags & EVENT_TRACEPOINT ? malloc(sizeof(*closing)) : NULL;
 
-	if (!closing) {
-		close(fd);
+	if (closing)
+		*closing = (struct closing){ .fd = fd, .event = event };
+	if (closing && enqueue(closing, payer)) {
+		timer_arm(&closer, 0);
 		return;
 	}
-	*closing = (struct closing){ .fd = fd, .event = event_ref(event) };
-	pending++;
-	pthread_mutex_lock(&queue_lock);
-	STAILQ_INSERT_TAIL(&queue, closing, link);
-	pthread_mutex_unlock(&queue_lock);
-	timer_arm(&closer, 0);
+	free(closing);
+	close(fd);
+}
+
+/* Whoever waits also closes, since the timer may lack a thread. */
+void closer_throttle(uid_t payer)
+{
+	const size_t limit = payer ? MAX_PENDING_FOR_USER : MAX_PENDING_FOR_ROOT;
+
+	pthread_mutex_lock(&lock);
+	for (const struct backlog *own; (own = find_backlog(payer)) && own->count > limit;)
+		close_next();
+	pthread_mutex_unlock(&lock);
+}
+
+void closer_expect(void)
+{
+	pthread_mutex_lock(&lock);
+	closing_elsewhere++;
+	pthread_mutex_unlock(&lock);
+}
+
+void closer_done(void)
+{
+	pthread_mutex_lock(&lock);
+	closing_elsewhere--;
+	pthread_cond_broadcast(&progress);
+	pthread_mutex_unlock(&lock);
 }
 
 void closer_wait(void)
 {
 	thread_expect_delay();
-	close_pending(&closer);
-}
-
-void closer_throttle(bool privileged)
-{
-	if (pending > (privileged ? 1024 : 16))
-		closer_wait();
+	pthread_mutex_lock(&lock);
+	while (closing_elsewhere > 0 || !STAILQ_EMPTY(&backlogs))
+		if (STAILQ_EMPTY(&backlogs))
+			pthread_cond_wait(&progress, &lock);
+		else
+			close_next();
+	pthread_mutex_unlock(&lock);
 }

@@ -1,23 +1,40 @@
 #include "pmc/perf/counter.h"
 
 #include "pmc/base/array.h"
+#include "pmc/base/clock.h"
 #include "pmc/cgroup.h"
+#include "pmc/cgroup_usage.h"
+#include "pmc/descendants.h"
 #include "pmc/event/names.h"
 #include "pmc/event/preset.h"
 #include "pmc/perf/attach.h"
+#include "pmc/perf/closer.h"
 #include "pmc/perf/refusal.h"
+#include "pmc/quota.h"
 #include "pmc/sample/recorder.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 struct perf_counter {
 	struct counter counter;
 	struct recipe recipe;
 	struct target *target;
 	struct places places;
+	int probe; /* see attach_probe, or -1 */
 	bool started;
-	bool starved; /* it has missed events since it last started */
+	bool stopped;	      /* since it last settled */
+	bool starved;	      /* it has missed events since it last started */
+	int shortage;	      /* the errno that has kept it from following its target, or 0 */
+	uint64_t followed_ns; /* when it was started, or last followed its target or first failed to
+			       */
+
+	struct descendants *descendants;
+	uint64_t attached_ns;
+	struct doubts doubts;
+	uint64_t doubted_ns;	     /* up to when `doubts` has been worked out */
+	uint64_t doubted_running_ns; /* and the places' running time then */
 };
 
 static struct perf_counter *perf_of(struct counter *counter)
@@ -39,6 +56,62 @@ static bool read_all_places(struct perf_counter *perf)
 	return whole;
 }
 
+static void perf_prepare(struct counter *counter)
+{
+	const struct perf_counter *perf = perf_of(counter);
+
+	if (perf->recipe.sampler)
+		sampler_start(perf->recipe.sampler);
+}
+
+/* The kernel stops a throttled event, but not its time_running. */
+static void doubt_throttling(struct perf_counter *perf, uint64_t now_ns)
+{
+	uint64_t running_ns = 0, throttled_ns;
+
+	for (size_t i = 0; i < perf->places.count; i++)
+		running_ns += perf->places.list[i].totals.running_ns;
+	const uint64_t ran_ns = running_ns - perf->doubted_running_ns;
+	perf->doubted_running_ns = running_ns;
+	if (!sampler_take_throttling(perf->recipe.sampler, &throttled_ns))
+		return;
+	perf->doubts.reasons |= DOUBT_THROTTLED;
+	if (ran_ns > 0)
+		perf->doubts.unobserved_ns +=
+			(uint64_t)((double)MIN(throttled_ns, ran_ns) / (double)ran_ns *
+				   (double)(now_ns - perf->doubted_ns));
+}
+
+/* For the time since `doubted_ns`, throughout which the counter has been started. */
+static void update_doubts(struct perf_counter *perf)
+{
+	const uint64_t now_ns = clock_now_ns();
+
+	if (perf->counter.misses_tasks ||
+	    descendants_escaped(perf->descendants, perf->attached_ns, perf->doubted_ns))
+		perf->doubts.reasons |= DOUBT_MISSED;
+	if (perf->recipe.sampler && !perf->counter.is_clock)
+		doubt_throttling(perf, now_ns);
+	perf->doubted_ns = now_ns;
+}
+
+static void doubt_shortage(struct perf_counter *perf)
+{
+	perf->doubts.reasons |= DOUBT_GAP;
+	perf->doubts.unobserved_ns += clock_now_ns() - perf->followed_ns;
+}
+
+static struct doubts perf_take_doubts(struct counter *counter)
+{
+	struct perf_counter *perf = perf_of(counter);
+
+	if (perf->started)
+		update_doubts(perf);
+	const struct doubts doubts = perf->doubts;
+	perf->doubts = (struct doubts){ 0 };
+	return doubts;
+}
+
 static void perf_stop(struct counter *counter)
 {
 	struct perf_counter *perf = perf_of(counter);
@@ -47,35 +120,62 @@ static void perf_stop(struct counter *counter)
 		return;
 	for (size_t i = 0; i < perf->places.count; i++)
 		place_stop(&perf->places.list[i]);
-	if (perf->recipe.sampler)
-		sampler_stop(perf->recipe.sampler);
 	perf->started = false;
-	if (!perf->recipe.multiplexed)
-		return;
-	read_all_places(perf);
-	for (size_t i = 0; i < perf->places.count; i++)
-		estimate_end_span(&perf->places.list[i].estimate);
+	perf->stopped = true;
 }
 
 static int perf_start(struct counter *counter, struct error *err)
 {
 	struct perf_counter *perf = perf_of(counter);
 
-	perf_stop(counter);
-	if (target_has_cpus(perf->target) && perf->starved &&
-	    attach_cpus(&perf->places, &perf->recipe, perf->target, NO_CPU, false, err) < 0)
-		return -1;
-	if (perf->recipe.sampler)
-		sampler_start(perf->recipe.sampler);
+	(void)err;
 	for (size_t i = 0; i < perf->places.count; i++)
 		place_start(&perf->places.list[i]);
+	if (!perf->stopped)
+		perf->doubted_ns = perf->followed_ns = clock_now_ns();
 	perf->started = true;
-	if (needs_own_counter(perf) && !read_all_places(perf)) {
-		perf_stop(counter);
-		return refuse_busy(perf->recipe.event, err);
-	}
 	perf->starved = false;
 	return 0;
+}
+
+static void settle_stop(struct perf_counter *perf)
+{
+	if (perf->recipe.multiplexed || perf->recipe.sampler)
+		read_all_places(perf);
+	for (size_t i = 0; perf->recipe.multiplexed && i < perf->places.count; i++)
+		estimate_end_span(&perf->places.list[i].estimate);
+	update_doubts(perf);
+	if (perf->shortage && !perf->started)
+		doubt_shortage(perf);
+	perf->stopped = false;
+}
+
+static int perf_settle(struct counter *counter, struct error *err)
+{
+	struct perf_counter *perf = perf_of(counter);
+
+	if (perf->stopped)
+		settle_stop(perf);
+	if (!perf->started && perf->recipe.sampler)
+		sampler_stop(perf->recipe.sampler);
+	if (!perf->started || !needs_own_counter(perf))
+		return 0;
+	counter->started_idle = true;
+	for (size_t i = 0; i < perf->places.count; i++) {
+		struct place *place = &perf->places.list[i];
+
+		place_note_start(place);
+		counter->started_idle &= place->has_clock && place->clock_at_start_ns == 0;
+	}
+	return read_all_places(perf) ? 0 : refuse_busy(perf->recipe.event, err);
+}
+
+static void perf_keep_samples(struct counter *counter, uint64_t from_ns, uint64_t until_ns)
+{
+	const struct perf_counter *perf = perf_of(counter);
+
+	if (perf->recipe.sampler)
+		sampler_keep(perf->recipe.sampler, from_ns, until_ns);
 }
 
 static void add_place(const struct perf_counter *perf, const struct place *place,
@@ -88,7 +188,11 @@ static void add_place(const struct perf_counter *perf, const struct place *place
 		reading->enabled_ns += place->totals.enabled_ns;
 		reading->running_ns += place->totals.running_ns;
 	} else {
-		reading->count += place->totals.value;
+		/* A clock that samples stands still while it is throttled, but its time_running
+		 * does not. */
+		reading->count += perf->counter.is_clock && perf->recipe.sampler
+					  ? place->totals.running_ns
+					  : place->totals.value;
 		reading->enabled_ns += place->totals.running_ns;
 		reading->running_ns += place->totals.running_ns;
 	}
@@ -99,13 +203,10 @@ static int perf_read(struct counter *counter, int cpu, struct reading *reading, 
 	struct perf_counter *perf = perf_of(counter);
 	bool found = false, open = perf->target->kind == TARGET_NONE, stale = false;
 
-	(void)err;
 	*reading = (struct reading){ .state = STATE_ON };
-	for (size_t i = 0; i < perf->places.count; i++) {
-		struct place *place = &perf->places.list[i];
-
-		if (cpu != ALL_CPUS && place->cpu != cpu)
-			continue;
+	if (perf->shortage && perf->started && cpu == ALL_CPUS)
+		return fail_shortage(err, perf->shortage);
+	for (struct place *place = NULL; (place = places_next(&perf->places, cpu, place));) {
 		found = true;
 		open |= place->cell_count > 0;
 		if (!place_read(place) && perf->started)
@@ -120,19 +221,54 @@ static int perf_read(struct counter *counter, int cpu, struct reading *reading, 
 	return cpu != ALL_CPUS && !found;
 }
 
-static void perf_refresh(struct counter *counter, int lost_cpu)
+static void release_probe(struct perf_counter *perf)
+{
+	if (perf->probe >= 0)
+		closer_close(perf->probe, perf->recipe.event, perf->recipe.payer);
+	perf->probe = -1;
+}
+
+/* Places have been opened while the counter ran, and their CPU or cgroup may have run first. */
+static void doubt_new_places(struct perf_counter *perf, bool reopened, bool new_cgroup)
+{
+	uint64_t used_ns = 0;
+
+	if (perf->target->kind == TARGET_CGROUP &&
+	    cgroup_is_unused(perf->target, perf->places.cgroup, &used_ns))
+		return;
+	if (perf->shortage) {
+		doubt_shortage(perf);
+	} else if (new_cgroup) {
+		perf->doubts.reasons |= DOUBT_LATE;
+		perf->doubts.unobserved_ns += MIN(used_ns, clock_now_ns() - perf->followed_ns);
+	} else {
+		perf->doubts.reasons |= reopened ? DOUBT_GAP : DOUBT_LATE;
+	}
+}
+
+static int perf_refresh(struct counter *counter, int lost_cpu, struct error *err)
 {
 	struct perf_counter *perf = perf_of(counter);
-	struct error ignored;
+	const uint64_t opens = perf->places.opens, cgroup = perf->places.cgroup;
 
-	/* To attach takes a descriptor, and a lack of one must not starve a sound counter. */
-	if (lost_cpu == SAME_CPUS && perf->places.cgroup == cgroup_id(perf->target))
-		return;
-	if (perf->recipe.sampler)
-		sampler_refresh(perf->recipe.sampler, lost_cpu);
-	if (target_has_cpus(perf->target) && attach_cpus(&perf->places, &perf->recipe, perf->target,
-							 lost_cpu, perf->started, &ignored) < 0)
-		perf->starved = true;
+	/* To attach takes a descriptor, and a lack of one must not hide a sound count. */
+	if (!target_has_cpus(perf->target) ||
+	    (lost_cpu == SAME_CPUS && cgroup == cgroup_id(perf->target)))
+		return 0;
+	int result = attach_cpus(&perf->places, &perf->recipe, perf->target, lost_cpu,
+				 perf->started, err);
+	if (perf->started && perf->places.opens != opens)
+		doubt_new_places(perf, lost_cpu == ALL_CPUS, perf->places.cgroup != cgroup);
+	if (perf->places.opens > 0)
+		release_probe(perf);
+	if (!perf->shortage || perf->places.opens != opens)
+		perf->followed_ns = clock_now_ns();
+	perf->shortage = result < 0 && is_shortage(err->code) ? err->code : 0;
+	perf->starved |= result < 0 && !perf->shortage;
+	if (perf->recipe.sampler && sampler_refresh(perf->recipe.sampler, lost_cpu,
+						    result < 0 ? &(struct error){ 0 } : err) < 0)
+		result = -1;
+	return result;
 }
 
 static void perf_close(struct counter *counter)
@@ -140,6 +276,8 @@ static void perf_close(struct counter *counter)
 	struct perf_counter *perf = perf_of(counter);
 
 	places_free(&perf->places, &perf->recipe);
+	release_probe(perf);
+	descendants_unref(perf->descendants);
 	if (perf->recipe.sampler)
 		sampler_destroy(perf->recipe.sampler);
 	free(perf->recipe.filter);
@@ -149,9 +287,13 @@ static void perf_close(struct counter *counter)
 }
 
 static const struct counter_ops perf_counter_ops = {
+	.prepare = perf_prepare,
 	.start = perf_start,
 	.stop = perf_stop,
+	.settle = perf_settle,
+	.keep_samples = perf_keep_samples,
 	.read = perf_read,
+	.take_doubts = perf_take_doubts,
 	.refresh = perf_refresh,
 	.close = perf_close,
 };
@@ -188,7 +330,14 @@ static int attach(struct perf_counter *perf, const struct counter_spec *spec, st
 	if (target_has_cpus(perf->target) &&
 	    attach_cpus(&perf->places, recipe, spec->target, NO_CPU, false, err) < 0)
 		return -1;
-	return perf->places.count > 0 ? 0 : attach_probe(recipe, spec->target, err);
+	return perf->places.count > 0 ? 0 : attach_probe(recipe, spec->target, &perf->probe, err);
+}
+
+static bool is_clock(const struct event *event)
+{
+	const struct perf_event_attr *attr = &event->parts[0].attr;
+
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
 }
 
 static struct counter *perf_open_counter(struct source *source, const struct counter_spec *spec,
@@ -200,18 +349,26 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 	(void)source;
 	if (!perf)
 		return NULL;
-	perf->counter.ops = &perf_counter_ops;
+	perf->counter = (struct counter){ &perf_counter_ops,
+					  .is_plentiful = !(config->event->flags & EVENT_HARDWARE),
+					  .is_clock = is_clock(config->event) };
+	perf->places.first_on_cpu = PAIRMAP_OF(size_t);
+	perf->probe = -1;
+	perf->descendants = descendants_ref(spec->descendants);
+	perf->attached_ns = clock_now_ns();
 	perf->target = target_ref(spec->target);
 	perf->recipe = (struct recipe){
 		.event = event_ref(config->event),
 		.excluded_levels = config->excluded_levels,
 		.multiplexed = config->shared && config->event->flags & EVENT_HARDWARE,
+		.payer = payer(spec->caller),
 		.groups = spec->groups,
 	};
 	if (attach(perf, spec, err) < 0) {
 		perf_close(&perf->counter);
 		return NULL;
 	}
+	perf->counter.misses_tasks = perf->places.misses_tasks;
 	for (size_t i = 0; i < perf->places.count; i++)
 		perf->counter.descriptors +=
 			(unsigned)perf->places.list[i].cell_count + perf->places.list[i].has_clock;

@@ -21,6 +21,12 @@ struct member {
 	bool wanted, enabled;
 };
 
+struct turn {
+	int where, fd;
+	uint32_t order;
+	bool on;
+};
+
 struct group {
 	struct groups *groups;
 	struct perf_event_attr leader;
@@ -42,6 +48,7 @@ struct group {
 		} members[MAX_BATCH];
 	} values;
 	LIST_ENTRY(group) link;
+	struct group *next_at_spot;
 };
 
 static const struct perf_event_attr dummy = {
@@ -61,9 +68,58 @@ static bool in_batch(const struct group *group)
 	return group->groups->batch % 2 == 1 && is_dummy(group);
 }
 
-static void turn(int fd, bool on)
+void groups_init(struct groups *groups)
+{
+	*groups = (struct groups){ .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+				   .by_spot = PAIRMAP_OF(struct group *) };
+}
+
+static void turn_now(int fd, bool on)
 {
 	ioctl(fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+static int compare_turns(const void *left, const void *right)
+{
+	const struct turn *a = left, *b = right;
+
+	if (a->where != b->where)
+		return a->where < b->where ? -1 : 1;
+	return a->order < b->order ? -1 : 1;
+}
+
+static void run_turns(struct groups *groups)
+{
+	if (groups->turn_count > 1)
+		qsort(groups->turns, groups->turn_count, sizeof(struct turn), compare_turns);
+	for (size_t i = 0; i < groups->turn_count; i++)
+		turn_now(groups->turns[i].fd, groups->turns[i].on);
+	free(groups->turns);
+	groups->turns = NULL;
+	groups->turn_count = 0;
+}
+
+void groups_turn(struct groups *groups, int where, int fd, bool on, bool first)
+{
+	pthread_mutex_lock(&groups->lock);
+	const size_t count = groups->turn_count;
+	struct turn *turns =
+		groups->batch % 2 == 1 ? array_grow(groups->turns, count, sizeof(*turns)) : NULL;
+	if (turns) {
+		turns[count] =
+			(struct turn){ where, fd, (uint32_t)!first << 31 | (uint32_t)count, on };
+		groups->turns = turns;
+		groups->turn_count++;
+	} else {
+		run_turns(groups);
+		turn_now(fd, on);
+	}
+	pthread_mutex_unlock(&groups->lock);
+}
+
+static void turn(const struct group *group, int fd, bool on)
+{
+	groups_turn(group->groups, spot_id(&group->spot), fd, on, false);
 }
 
 /* To stop every member it stops the leader alone, which can then start them again as one. */
@@ -77,20 +133,20 @@ static void settle(struct group *group)
 
 		if (member->enabled == member->wanted)
 			continue;
-		turn(member->fd, member->wanted);
+		turn(group, member->fd, member->wanted);
 		member->enabled = member->wanted;
 		needs_nudge |= member->wanted && !member->shares_pmu;
 	}
 	if (runs != group->running) {
-		turn(group->fd, runs);
+		turn(group, group->fd, runs);
 	} else if (needs_nudge) {
 		/*
 		 * A member from another PMU than its leader's stays idle until the group is
 		 * scheduled again. Toggling the leader would do that, but the others would miss
 		 * events meanwhile. Enabling one from the leader's PMU does it with interrupts off.
 		 */
-		turn(group->nudge, true);
-		turn(group->nudge, false);
+		turn(group, group->nudge, true);
+		turn(group, group->nudge, false);
 	}
 	group->running = runs;
 	group->unsettled = false;
@@ -98,6 +154,7 @@ static void settle(struct group *group)
 
 void groups_begin_batch(struct groups *groups)
 {
+	pthread_mutex_lock(&groups->lock);
 	groups->batch++;
 }
 
@@ -105,18 +162,22 @@ void groups_end_batch(struct groups *groups)
 {
 	struct group *group;
 
-	groups->batch++;
 	LIST_FOREACH(group, &groups->list, link)
 		if (group->unsettled)
 			settle(group);
+	run_turns(groups);
+	groups->batch++;
+	pthread_mutex_unlock(&groups->lock);
 }
 
 void groups_lose_cpu(struct groups *groups, int cpu)
 {
 	struct group *group;
 
+	pthread_mutex_lock(&groups->lock);
 	LIST_FOREACH(group, &groups->list, link)
 		group->lost |= cpu == ALL_CPUS || group->spot.cpu == cpu;
+	pthread_mutex_unlock(&groups->lock);
 }
 
 static bool same_spot(const struct spot *a, const struct spot *b)
@@ -140,46 +201,67 @@ static int open_leader(struct group *group, bool with_nudge)
 	return group->nudge;
 }
 
+static struct group *find_or_open(struct groups *groups, const struct perf_event_attr *leader,
+				  const struct spot *spot)
+{
+	const struct perf_event_attr *attr = leader ? leader : &dummy;
+	struct group **first = pairmap_add(&groups->by_spot, (uint64_t)spot_id(spot), 0);
+
+	if (!first)
+		return NULL;
+	for (struct group *group = *first; group; group = group->next_at_spot)
+		if (!group->lost && same_spot(&group->spot, spot) &&
+		    memcmp(&group->leader, attr, sizeof(*attr)) == 0)
+			return group;
+
+	struct group *group = calloc(1, sizeof(*group));
+	if (!group)
+		return NULL;
+	group->groups = groups;
+	group->leader = *attr;
+	group->spot = *spot;
+	if (open_leader(group, !leader) < 0) {
+		free(group);
+		return NULL;
+	}
+	LIST_INSERT_HEAD(&groups->list, group, link);
+	group->next_at_spot = *first;
+	return *first = group;
+}
+
+static void unlock_and_trim(struct groups *groups)
+{
+	if (LIST_EMPTY(&groups->list))
+		pairmap_clear(&groups->by_spot);
+	pthread_mutex_unlock(&groups->lock);
+}
+
 struct group *group_join(struct groups *groups, const struct perf_event_attr *leader,
 			 const struct spot *spot)
 {
-	const struct perf_event_attr *attr = leader ? leader : &dummy;
-	struct group *group;
-
-	LIST_FOREACH(group, &groups->list, link)
-		if (!group->lost && same_spot(&group->spot, spot) &&
-		    memcmp(&group->leader, attr, sizeof(*attr)) == 0)
-			break;
-	if (!group) {
-		group = calloc(1, sizeof(*group));
-		if (!group)
-			return NULL;
-		group->groups = groups;
-		group->leader = *attr;
-		group->spot = *spot;
-		if (open_leader(group, !leader) < 0) {
-			free(group);
-			return NULL;
-		}
-		LIST_INSERT_HEAD(&groups->list, group, link);
-	}
-	group->users++;
+	pthread_mutex_lock(&groups->lock);
+	struct group *group = find_or_open(groups, leader, spot);
+	if (group)
+		group->users++;
+	unlock_and_trim(groups);
 	return group;
 }
 
 int group_add_member(struct group *group, int fd, const struct perf_event_attr *attr)
 {
+	const struct member member = { fd, .shares_pmu = attr->type == PERF_TYPE_SOFTWARE &&
+							 attr->config > PERF_COUNT_SW_TASK_CLOCK };
+
 	if (!is_dummy(group))
 		return 0;
+	pthread_mutex_lock(&group->groups->lock);
 	struct member *members = array_grow(group->members, group->member_count, sizeof(*members));
-	if (!members)
-		return -1;
-	group->members = members;
-	members[group->member_count++] =
-		(struct member){ .fd = fd,
-				 .shares_pmu = attr->type == PERF_TYPE_SOFTWARE &&
-					       attr->config > PERF_COUNT_SW_TASK_CLOCK };
-	return 0;
+	if (members) {
+		group->members = members;
+		members[group->member_count++] = member;
+	}
+	pthread_mutex_unlock(&group->groups->lock);
+	return members ? 0 : -1;
 }
 
 static struct member *find_member(const struct group *group, int fd)
@@ -190,23 +272,36 @@ static struct member *find_member(const struct group *group, int fd)
 	return NULL;
 }
 
-void group_leave(struct group *group, int fd)
+static void close_group(struct group *group)
 {
-	struct member *member = find_member(group, fd);
+	struct group **link =
+		pairmap_find(&group->groups->by_spot, (uint64_t)spot_id(&group->spot), 0);
 
-	/* Its close may be put off, and until then it must not run with the others. */
-	if (member && member->enabled)
-		turn(fd, false);
-	if (member)
-		*member = group->members[--group->member_count];
-	if (--group->users > 0)
-		return;
+	while (*link != group)
+		link = &(*link)->next_at_spot;
+	*link = group->next_at_spot;
 	LIST_REMOVE(group, link);
 	if (is_dummy(group))
 		close(group->nudge);
 	close(group->fd);
 	free(group->members);
 	free(group);
+}
+
+void group_leave(struct group *group, int fd)
+{
+	struct groups *groups = group->groups;
+
+	pthread_mutex_lock(&groups->lock);
+	struct member *member = find_member(group, fd);
+	/* Its close may be put off, and until then it must not run with the others. */
+	if (member && member->enabled)
+		turn_now(fd, false);
+	if (member)
+		*member = group->members[--group->member_count];
+	if (--group->users == 0)
+		close_group(group);
+	unlock_and_trim(groups);
 }
 
 int group_fd(const struct group *group)
@@ -216,20 +311,21 @@ int group_fd(const struct group *group)
 
 void group_turn_member(struct group *group, int fd, bool on)
 {
+	pthread_mutex_lock(&group->groups->lock);
 	struct member *member = find_member(group, fd);
-
 	group->started = on ? group->started + 1 : group->started - 1;
 	if (member) {
 		member->wanted = on;
 		group->unsettled = true;
 		if (!in_batch(group))
 			settle(group);
-		return;
+	} else {
+		if (fd >= 0)
+			turn(group, fd, on);
+		if (on || group->started == 0)
+			turn(group, group->fd, on);
 	}
-	if (fd >= 0)
-		turn(fd, on);
-	if (on || group->started == 0)
-		turn(group->fd, on);
+	pthread_mutex_unlock(&group->groups->lock);
 }
 
 bool group_is_starved(const struct group *group)

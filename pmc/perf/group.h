@@ -6,17 +6,27 @@
  * events sit under the leader that the kernel demands of them.
  */
 
+#include "pmc/sample/pairmap.h"
+
 #include <linux/perf_event.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
 #include <sys/types.h>
 
-/* A bank's groups, under its lock. All zeroes is none. */
+/* A bank's groups. */
 struct groups {
-	LIST_HEAD(, group) list;
 	uint64_t attach; /* counts process attaches: a group takes no member after a fork */
-	uint64_t batch;	 /* counts the start and end of each batch, so it is odd during one */
+
+	/* Counters are opened and closed while the bank is being read. A batch holds it throughout.
+	 */
+	pthread_mutex_t lock;
+	LIST_HEAD(, group) list;
+	struct pairmap by_spot; /* the first of the groups on each CPU or task */
+	uint64_t batch;	    /* counts the start and end of each batch, so it is odd during one */
+	struct turn *turns; /* the batch's ioctls */
+	size_t turn_count;
 };
 
 /* Where a descriptor is opened, in perf_event_open's terms. */
@@ -27,12 +37,23 @@ struct spot {
 	uint64_t instance; /* tells apart the cgroups or attaches that look the same otherwise */
 };
 
+/* The task, or else the CPU. */
+static inline int spot_id(const struct spot *spot)
+{
+	return spot->pid > 0 && !(spot->flags & PERF_FLAG_PID_CGROUP) ? spot->pid : spot->cpu;
+}
+
+/* There is nothing to free once each group has been left. */
+void groups_init(struct groups *groups);
 /*
- * Between these two, a dummy's members are served from one read of their group. Those that are
- * turned on or off follow at the end, together.
+ * Between these two, a dummy's members are served from one read of their group. Descriptors are
+ * turned on or off at the end, those of each CPU or task together, in the order of the calls.
  */
 void groups_begin_batch(struct groups *groups);
 void groups_end_batch(struct groups *groups);
+/* For a descriptor in no group. `where` is its spot_id, and `first` puts it ahead of others there.
+ */
+void groups_turn(struct groups *groups, int where, int fd, bool on, bool first);
 /* The CPU went offline, so its groups take no new members. */
 void groups_lose_cpu(struct groups *groups, int cpu);
 

@@ -21,9 +21,10 @@ int place_add_cell(struct place *place, const struct recipe *recipe, const struc
 	return 0;
 }
 
-int place_add_clock(struct place *place, const struct spot *spot, struct error *err)
+int place_add_clock(struct place *place, struct groups *groups, const struct spot *spot,
+		    struct error *err)
 {
-	place->has_clock = cell_open_clock(&place->clock, spot, err) == 0;
+	place->has_clock = cell_open_clock(&place->clock, groups, spot, err) == 0;
 	return place->has_clock ? 0 : -1;
 }
 
@@ -47,18 +48,24 @@ static bool read_cells(struct place *place)
 	return whole;
 }
 
-/* The clock starts after the cells, and stops and is read before them, so it never leads. */
 void place_start(struct place *place)
 {
+	if (place->has_clock)
+		cell_start(&place->clock);
 	for (size_t i = 0; i < place->cell_count; i++)
 		cell_start(&place->cells[i]);
+}
+
+/* The clock is read after the cells here, and stops and is read before them later: it never leads.
+ */
+void place_note_start(struct place *place)
+{
 	if (!place->has_clock)
 		return;
 	read_cells(place);
 	cell_read(&place->clock);
 	place->running_at_start_ns = place->totals.running_ns;
 	place->clock_at_start_ns = place->clock.totals.enabled_ns;
-	cell_start(&place->clock);
 }
 
 void place_stop(struct place *place)
@@ -84,9 +91,9 @@ bool place_read(struct place *place)
 	const bool whole = read_cells(place);
 	const uint64_t ran = place->clock.totals.enabled_ns - place->clock_at_start_ns;
 	const uint64_t counted = place->totals.running_ns - place->running_at_start_ns;
-	const uint64_t slack = NS_PER_MS + ran / (times_apart() ? 50 : 10000);
 
-	return whole && counted + slack >= ran;
+	return whole && (counted + NS_PER_MS + ran / 10000 >= ran ||
+			 (counted + NS_PER_MS + ran / 50 >= ran && times_apart()));
 }
 
 void place_close(struct place *place, const struct recipe *recipe)
@@ -97,7 +104,7 @@ void place_close(struct place *place, const struct recipe *recipe)
 	for (size_t i = 0; i < place->cell_count; i++)
 		cell_close(&place->cells[i], recipe);
 	if (place->has_clock)
-		cell_close(&place->clock, NULL);
+		cell_close(&place->clock, recipe);
 	free(place->cells);
 	place->cells = NULL;
 	place->cell_count = 0;

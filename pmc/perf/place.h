@@ -10,6 +10,7 @@
 struct place {
 	int cpu; /* -1 for a task */
 	const struct event_part *part;
+	size_t next_on_cpu; /* 1 more than the index of another part's place there, or 0 */
 	struct cell *cells; /* none while the CPU or cgroup is away */
 	size_t cell_count;
 	/*
@@ -26,8 +27,11 @@ struct place {
 
 int place_add_cell(struct place *place, const struct recipe *recipe, const struct event_part *part,
 		   const struct spot *spot, struct error *err);
-int place_add_clock(struct place *place, const struct spot *spot, struct error *err);
+int place_add_clock(struct place *place, struct groups *groups, const struct spot *spot,
+		    struct error *err);
 void place_start(struct place *place);
+/* Once the cells run, notes where they and the clock stand. */
+void place_note_start(struct place *place);
 void place_stop(struct place *place);
 /* Updates the totals and the estimate. False means that an exclusive counter has been lost. */
 bool place_read(struct place *place);

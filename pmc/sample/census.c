@@ -1,5 +1,6 @@
 #include "pmc/sample/census.h"
 
+#include "pmc/base/access.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/procfs.h"
@@ -60,8 +61,10 @@ static void add_thread(struct portrait *portrait, DIR *tasks, pid_t tid)
 {
 	struct thread_name thread = { .tid = tid };
 
-	if (!read_comm(&thread, tasks))
+	if (!read_comm(&thread, tasks)) {
+		portrait->failed = is_shortage(errno);
 		return;
+	}
 	struct thread_name *threads =
 		array_grow(portrait->threads, portrait->thread_count, sizeof(*threads));
 	if (!threads) {
@@ -73,12 +76,14 @@ static void add_thread(struct portrait *portrait, DIR *tasks, pid_t tid)
 	mix(portrait, (uint64_t)tid, thread.comm);
 	if (!portrait->region_count) {
 		portrait->witness = tid;
-		regions_visit(tid, add_region, portrait);
+		const int code = regions_visit(tid, add_region, portrait);
+		portrait->failed |= is_shortage(code);
 	}
 }
 
 bool portrait_take(struct portrait *portrait, pid_t pid, const struct caller *caller)
 {
+	struct error err;
 	char path[32];
 
 	*portrait = (struct portrait){ .time_ns = clock_now_ns(), .witness = pid };
@@ -88,9 +93,15 @@ bool portrait_take(struct portrait *portrait, pid_t pid, const struct caller *ca
 		for (pid_t tid; !portrait->failed && (tid = proc_next_id(tasks));)
 			add_thread(portrait, tasks, tid);
 		closedir(tasks);
+	} else {
+		portrait->failed = is_shortage(errno);
 	}
-	if (!caller->privileged && !thread_belongs_to(portrait->witness, caller->uid, caller->gid))
+	if (!caller->privileged && thread_check_access(portrait->witness, caller, &err) < 0) {
+		const bool failed = portrait->failed || is_shortage(err.code);
+
 		portrait_free(portrait);
+		portrait->failed = failed;
+	}
 	portrait->fingerprint |= 1;
 	return !portrait->failed;
 }
@@ -120,7 +131,7 @@ static void visit_tree(const struct target *target, process_visitor *visit, void
 	struct task_list list = { 0 };
 	struct error ignored;
 
-	tasks_scan(&list, target, &ignored);
+	tasks_scan(&list, target, NULL, 0, &ignored);
 	for (size_t i = 0; i < list.count; i++)
 		if (list.tasks[i].tid == list.tasks[i].pid)
 			visit(list.tasks[i].pid, context);

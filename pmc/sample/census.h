@@ -22,7 +22,7 @@ struct portrait {
 	bool failed;
 };
 
-/* A process that is not the caller's counts as gone. False means no memory; free it either way. */
+/* A process that is not the caller's counts as gone. False means a shortage; free it either way. */
 bool portrait_take(struct portrait *portrait, pid_t pid, const struct caller *caller);
 void portrait_free(struct portrait *portrait);
 

@@ -5,6 +5,7 @@
 #include "pmc/sample/decode.h"
 #include "pmc/sample/state.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Where one ring's samples go. */
@@ -72,6 +73,20 @@ static void lose(const struct outlet *outlet, uint64_t count, uint64_t time_ns)
 		lane_lose(outlet->lane, count, time_ns);
 }
 
+/* The next tick ends a throttle. A task that sleeps first reports that only when it runs again. */
+static void note_throttle(struct sampler *sampler, struct station *station,
+			  const struct perf_event_header *record)
+{
+	const uint64_t time_ns = *(const uint64_t *)(const void *)(record + 1);
+	struct timespec tick;
+
+	if (station->throttle_ns && clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0)
+		sampler->throttled_ns +=
+			MIN(less(time_ns, station->throttle_ns), (uint64_t)tick.tv_nsec);
+	station->throttle_ns = record->type == PERF_RECORD_THROTTLE ? time_ns : 0;
+	sampler->throttled |= record->type == PERF_RECORD_THROTTLE || sampler->throttled_ns > 0;
+}
+
 static void drain_samples(struct sampler *sampler, struct station *station,
 			  struct ring_scratch *scratch)
 {
@@ -84,6 +99,8 @@ static void drain_samples(struct sampler *sampler, struct station *station,
 	while ((record = ring_next(&station->samples, scratch))) {
 		outlet.totals->throttled += record->type == PERF_RECORD_THROTTLE;
 		station->overflowed |= record->type == PERF_RECORD_LOST;
+		if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE)
+			note_throttle(sampler, station, record);
 		if (record->type != PERF_RECORD_SAMPLE)
 			continue;
 		if (station->written_off) {
@@ -93,11 +110,14 @@ static void drain_samples(struct sampler *sampler, struct station *station,
 		station->accounted++;
 		decode_sample(&buffer, record, &sampler->origin.attr);
 		station->sample_ns = sample->time_ns;
+		if (sample->time_ns < sampler->from_ns || sample->time_ns >= sampler->until_ns)
+			continue;
 		if (!outlet.lane || !lane_add(outlet.lane, sample, outlet.max_bytes)) {
 			lose(&outlet, 1, sample->time_ns);
 			continue;
 		}
 		outlet.totals->samples++;
+		outlet.totals->events += sample->period;
 		if (sample->pid != met)
 			tracker_meet(&sampler->recorder->tracker, sample->pid);
 		met = sample->pid;
@@ -127,6 +147,8 @@ void sampler_read_tap(struct sampler *sampler, struct tap *tap)
 
 	const uint64_t count = words[0], lost = words[length / 8 - 1];
 	lose_unseen(sampler, tap->station, lost - tap->lost, tap->station->sample_ns);
+	/* What the kernel dropped may have been a PERF_RECORD_THROTTLE. */
+	sampler->throttled |= sampler->on_hardware && lost != tap->lost;
 	tap->station->counted += count - tap->count;
 	tap->count = count;
 	tap->lost = lost;
@@ -166,6 +188,7 @@ void sampler_settle(struct sampler *sampler)
 		struct station *station = &sampler->stations[i];
 
 		station->overflowed = false;
+		station->throttle_ns = 0;
 		if (!samples_each_event(&sampler->origin.attr))
 			continue;
 		station->written_off = less(station->counted, station->accounted);
@@ -239,7 +262,7 @@ bool recorder_drain(struct recorder *recorder)
 	bool any = false;
 
 	LIST_FOREACH(sampler, &recorder->samplers, link)
-		for (size_t i = 0; i < sampler->station_count; i++)
+		for (size_t i = 0; !recorder->held && i < sampler->station_count; i++)
 			ring_begin(&sampler->stations[i].samples);
 	drain_notes(recorder, &scratch);
 	LIST_FOREACH(sampler, &recorder->samplers, link)

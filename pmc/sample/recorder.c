@@ -80,13 +80,20 @@ const struct target *recorder_target(const struct recorder *recorder)
 	return NULL;
 }
 
-static void restart_history(struct recorder *recorder)
+void recorder_hold_samples(struct recorder *recorder, bool held)
 {
-	const struct target *target = recorder_target(recorder);
+	pthread_mutex_lock(&recorder->lock);
+	recorder->held = held;
+	/* The collector may have spent its wake-up meanwhile. */
+	recorder_drain(recorder);
+	pthread_mutex_unlock(&recorder->lock);
+}
 
-	tracker_clear(&recorder->tracker);
-	if (target)
-		tracker_begin(&recorder->tracker, target, clock_now_ns());
+void recorder_expect_restart(struct recorder *recorder, bool expected)
+{
+	pthread_mutex_lock(&recorder->lock);
+	recorder->restarting = expected;
+	pthread_mutex_unlock(&recorder->lock);
 }
 
 void recorder_reset(struct recorder *recorder, unsigned slot)
@@ -101,7 +108,7 @@ void recorder_reset(struct recorder *recorder, unsigned slot)
 			recorder->lanes[kept++] = recorder->lanes[i];
 	recorder->lane_count = kept;
 	if (kept == 0)
-		restart_history(recorder);
+		tracker_clear(&recorder->tracker);
 	recorder->totals[slot] = (struct sample_totals){ 0 };
 	recorder_changed(recorder);
 	pthread_mutex_unlock(&recorder->lock);
@@ -113,6 +120,18 @@ struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot)
 	const struct sample_totals totals = recorder->totals[slot];
 	pthread_mutex_unlock(&recorder->lock);
 	return totals;
+}
+
+bool recorder_has_slot(struct recorder *recorder, unsigned slot)
+{
+	bool found = false;
+
+	pthread_mutex_lock(&recorder->lock);
+	for (size_t i = 0; i < recorder->lane_count; i++)
+		found |= recorder->lanes[i]->origin.slot == slot;
+	found |= recorder->totals[slot].lost > 0;
+	pthread_mutex_unlock(&recorder->lock);
+	return found;
 }
 
 bool recorder_is_empty(struct recorder *recorder)
@@ -161,7 +180,7 @@ uint64_t recorder_pause(struct recorder *recorder)
 		live = live || (sampler->running && has_tasks(sampler));
 	/* Polling can swallow the collector's wake-up. */
 	recorder_drain(recorder);
-	const uint64_t pause = live ? 0 : recorder->starts + 1;
+	const uint64_t pause = live || recorder->restarting ? 0 : recorder->starts + 1;
 	pthread_mutex_unlock(&recorder->lock);
 	return pause;
 }

@@ -14,14 +14,20 @@ void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu);
 /* Forgets one slot's samples and totals. They match the count if the counter is stopped. */
 void recorder_reset(struct recorder *recorder, unsigned slot);
 
+/* While they are held, samples stay in the kernel's rings, for sampler_keep to apply to them. */
+void recorder_hold_samples(struct recorder *recorder, bool held);
+/* While this is expected, a reader does not take stopped samplers for the end of a run. */
+void recorder_expect_restart(struct recorder *recorder, bool expected);
+
 struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot);
+/* Whether the slot has samples, or has lost any. */
+bool recorder_has_slot(struct recorder *recorder, unsigned slot);
 /* Whether it has neither samples nor samplers, and so holds no memory that a quota counts. */
 bool recorder_is_empty(struct recorder *recorder);
 
 /*
  * A sampler joins one counter's descriptors to the recorder. While a line is being applied, a
- * slot can have two: the old one is stopped before the new one starts. If the line then fails,
- * the new one is stopped and destroyed, and the old one starts again.
+ * slot can have two, and both may run for a moment.
  */
 struct sampler *sampler_create(const struct counter_spec *spec, struct error *err);
 /* Adds what sampling needs to an attribute. Of read_format, it may add PERF_FORMAT_LOST alone. */
@@ -32,11 +38,16 @@ int sampler_add(struct sampler *sampler, int fd, const struct perf_event_attr *a
 /* Called before a descriptor is closed. */
 void sampler_remove(struct sampler *sampler, int fd);
 /* CPUs may have come or gone. `lost_cpu` went offline, unless it is -1. */
-void sampler_refresh(struct sampler *sampler, int lost_cpu);
+int sampler_refresh(struct sampler *sampler, int lost_cpu, struct error *err);
 /* How many descriptors it holds besides the counter's. */
 unsigned sampler_descriptors(const struct sampler *sampler);
-/* Called before the descriptors are enabled, and after they are disabled. */
+/* Called before the descriptors are enabled, and after a reset. It may read all of /proc. */
 void sampler_start(struct sampler *sampler);
+/* Called after they are disabled. */
 void sampler_stop(struct sampler *sampler);
+/* Samples from outside these times are dropped, and not lost: another sampler has taken them. */
+void sampler_keep(struct sampler *sampler, uint64_t from_ns, uint64_t until_ns);
+/* Whether it may have been throttled since the last call, and for how long over all CPUs. */
+bool sampler_take_throttling(struct sampler *sampler, uint64_t *throttled_ns);
 /* It is stopped, and has no descriptors left. */
 void sampler_destroy(struct sampler *sampler);

@@ -27,11 +27,9 @@ struct perf_event_attr ring_idle_event(void)
 					 .clockid = CLOCK_MONOTONIC };
 }
 
-int ring_open(struct ring *ring, pid_t pid, int cpu, uint64_t size, uint32_t wake_bytes,
-	      struct error *err)
+int ring_open(struct ring *ring, struct perf_event_attr attr, pid_t pid, int cpu, uint64_t size,
+	      uint32_t wake_bytes, struct error *err)
 {
-	struct perf_event_attr attr = ring_idle_event();
-
 	attr.watermark = 1;
 	attr.wakeup_watermark = wake_bytes;
 	const int fd = perf_open(&attr, pid, cpu, -1, 0);

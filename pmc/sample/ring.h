@@ -1,6 +1,6 @@
 #pragma once
 
-/* A kernel ring buffer on one CPU. An idle event owns it, so its writers can come and go. */
+/* A kernel ring buffer on one CPU. If an idle event owns it, its writers can come and go. */
 
 #include "pmc/base/error.h"
 
@@ -24,8 +24,8 @@ struct ring_scratch {
 /* An event that counts nothing, is disabled, and has the clock that rings demand. */
 struct perf_event_attr ring_idle_event(void);
 /* `pid` is any that the daemon may watch. `fd` wakes after each `wake_bytes`. */
-int ring_open(struct ring *ring, pid_t pid, int cpu, uint64_t size, uint32_t wake_bytes,
-	      struct error *err);
+int ring_open(struct ring *ring, struct perf_event_attr attr, pid_t pid, int cpu, uint64_t size,
+	      uint32_t wake_bytes, struct error *err);
 void ring_close(struct ring *ring);
 /* Makes an event on the same CPU write here. */
 int ring_attach(const struct ring *ring, int fd, struct error *err);

@@ -40,12 +40,15 @@ static uint64_t choose_ring_bytes(const struct counter_spec *spec, size_t cpu_co
 	return bytes;
 }
 
+static int compare_cpus(const void *cpu, const void *station)
+{
+	return *(const int *)cpu - ((const struct station *)station)->cpu;
+}
+
 static struct station *find_station(const struct sampler *sampler, int cpu)
 {
-	for (size_t i = 0; i < sampler->station_count; i++)
-		if (sampler->stations[i].cpu == cpu)
-			return &sampler->stations[i];
-	return NULL;
+	return bsearch(&cpu, sampler->stations, sampler->station_count, sizeof(struct station),
+		       compare_cpus);
 }
 
 /* Makes `fd` write to one of the station's rings, which is opened for its first writer. */
@@ -58,8 +61,8 @@ static int connect_ring(struct sampler *sampler, struct station *station, struct
 	const uint32_t wake_bytes = notes ? 1 : (uint32_t)(size / 8);
 
 	if (!ring->page) {
-		if (ring_open(ring, of_process(sampler) ? getpid() : -1, station->cpu, size,
-			      wake_bytes, err) < 0)
+		if (ring_open(ring, ring_idle_event(), of_process(sampler) ? getpid() : -1,
+			      station->cpu, size, wake_bytes, err) < 0)
 			return -1;
 		if (collector_watch(sampler->collector, ring, err) < 0) {
 			ring_close(ring);
@@ -155,6 +158,8 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 	*sampler = (struct sampler){ .recorder = recorder_ref(recorder),
 				     .target = target_ref(spec->target),
 				     .origin.slot = spec->slot,
+				     .on_hardware = config->event->flags & EVENT_HARDWARE,
+				     .until_ns = NEVER,
 				     .taps = PAIRMAP_OF(struct tap),
 				     .watchers = PAIRMAP_OF(struct watcher) };
 	snprintf(sampler->origin.event, sizeof(sampler->origin.event), "%s", config->event->name);
@@ -179,6 +184,8 @@ void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *at
 	attr->sample_period = sampler->origin.attr.sample_period;
 	attr->sample_type = sampler->origin.attr.sample_type;
 	attr->read_format |= PERF_FORMAT_LOST;
+	/* Without this, perf_event_paranoid=2 refuses a stack to a daemon that is not root. */
+	attr->exclude_callchain_kernel = attr->exclude_kernel;
 	attr->use_clockid = 1;
 	attr->clockid = CLOCK_MONOTONIC;
 }
@@ -189,8 +196,11 @@ static int add_tap(struct sampler *sampler, int fd, int cpu, pid_t tid, struct e
 
 	if (!station)
 		return fail(err, ENODEV, "CPU %d was not present when sampling was set up", cpu);
+	/* A thread has a descriptor on each CPU, and is followed with the first. */
+	const bool is_new_thread = of_process(sampler) && tid != sampler->latest_tid;
+	sampler->latest_tid = tid;
 	if (connect_ring(sampler, station, &station->samples, fd, err) < 0 ||
-	    (of_process(sampler) && follow(sampler, tid, err) < 0))
+	    (is_new_thread && follow(sampler, tid, err) < 0))
 		return -1;
 	struct tap *tap = pairmap_add(&sampler->taps, (uint64_t)fd, 0);
 	if (!tap)
@@ -224,24 +234,53 @@ void sampler_remove(struct sampler *sampler, int fd)
 	pthread_mutex_unlock(&sampler->recorder->lock);
 }
 
-/* A CPU's events stay dead once it has been offline. A thread's do not. */
-void sampler_refresh(struct sampler *sampler, int lost_cpu)
+static void describe_process(pid_t pid, void *context)
 {
-	struct error ignored; /* the next refresh tries again */
+	const struct sampler *sampler = context;
+	struct recorder *recorder = sampler->recorder;
+	const struct caller root = { .privileged = true };
+	struct portrait portrait;
 
-	if (of_process(sampler))
-		return;
+	/* One that fails is described at its first sample. */
+	if (portrait_take(&portrait, pid,
+			  of_process(sampler) ? &sampler->target->chooser : &root)) {
+		pthread_mutex_lock(&recorder->lock);
+		tracker_describe(&recorder->tracker, pid, &portrait, portrait.time_ns);
+		pthread_mutex_unlock(&recorder->lock);
+	}
+	portrait_free(&portrait);
+}
+
+/* Reads /proc with the recorder unlocked, since every read of the bank's totals needs that lock. */
+static void unlock_and_describe(struct sampler *sampler)
+{
+	struct tracker *tracker = &sampler->recorder->tracker;
+	const bool needed = sampler->running && !tracker->described;
+
+	tracker->described |= needed;
+	pthread_mutex_unlock(&sampler->recorder->lock);
+	if (needed)
+		census_visit(sampler->target, describe_process, sampler);
+}
+
+/* A CPU's events stay dead once it has been offline. A thread's do not. */
+int sampler_refresh(struct sampler *sampler, int lost_cpu, struct error *err)
+{
 	pthread_mutex_lock(&sampler->recorder->lock);
-	close_watcher(sampler, pairmap_find(&sampler->watchers, (uint64_t)-1, (uint64_t)lost_cpu));
+	for (size_t i = 0; i < sampler->station_count; i++)
+		if (lost_cpu == ALL_CPUS || lost_cpu == sampler->stations[i].cpu)
+			close_watcher(sampler, pairmap_find(&sampler->watchers, (uint64_t)-1,
+							    (uint64_t)sampler->stations[i].cpu));
 	const unsigned before = sampler->descriptors;
 	const uint64_t now_ns = clock_now_ns();
-	follow(sampler, -1, &ignored);
+	const int result = follow(sampler, -1, err);
 	/* The CPU has run unwatched since it came back. */
 	if (sampler->running && sampler->descriptors != before) {
 		recorder_drain(sampler->recorder);
 		tracker_begin(&sampler->recorder->tracker, sampler->target, now_ns);
 	}
-	pthread_mutex_unlock(&sampler->recorder->lock);
+	unlock_and_describe(sampler);
+	return result;
 }
 
 unsigned sampler_descriptors(const struct sampler *sampler)
@@ -254,26 +293,56 @@ void sampler_start(struct sampler *sampler)
 	struct recorder *recorder = sampler->recorder;
 
 	pthread_mutex_lock(&recorder->lock);
-	recorder->cpu_count = cpuset_count(&sampler->target->cpus);
-	recorder_drain(recorder);
-	for (size_t i = 0; i < sampler->station_count; i++)
-		sampler->stations[i].written_off = 0;
-	switch_watchers(sampler, PERF_EVENT_IOC_ENABLE);
-	if (recorder_target(recorder) != sampler->target)
-		tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
-	sampler->running = true;
-	recorder->starts++;
-	pthread_mutex_unlock(&recorder->lock);
+	if (!sampler->running) {
+		recorder->cpu_count = cpuset_count(&sampler->target->cpus);
+		recorder_drain(recorder);
+		for (size_t i = 0; i < sampler->station_count; i++)
+			sampler->stations[i].written_off = 0;
+		switch_watchers(sampler, PERF_EVENT_IOC_ENABLE);
+		if (recorder_target(recorder) != sampler->target)
+			tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
+		sampler->running = true;
+		recorder->starts++;
+	}
+	unlock_and_describe(sampler);
 	collector_alert(sampler->collector);
 }
 
 void sampler_stop(struct sampler *sampler)
 {
-	pthread_mutex_lock(&sampler->recorder->lock);
-	switch_watchers(sampler, PERF_EVENT_IOC_DISABLE);
-	sampler_settle(sampler);
+	struct recorder *recorder = sampler->recorder;
+
+	pthread_mutex_lock(&recorder->lock);
+	if (sampler->running) {
+		switch_watchers(sampler, PERF_EVENT_IOC_DISABLE);
+		sampler_settle(sampler);
+	}
 	sampler->running = false;
+	/* A line that would have changed the target has failed. */
+	const struct target *target = recorder_target(recorder);
+	if (target && target != recorder->tracker.target)
+		tracker_begin(&recorder->tracker, target, clock_now_ns());
+	pthread_mutex_unlock(&recorder->lock);
+}
+
+void sampler_keep(struct sampler *sampler, uint64_t from_ns, uint64_t until_ns)
+{
+	pthread_mutex_lock(&sampler->recorder->lock);
+	sampler->from_ns = from_ns;
+	sampler->until_ns = until_ns;
 	pthread_mutex_unlock(&sampler->recorder->lock);
+}
+
+bool sampler_take_throttling(struct sampler *sampler, uint64_t *throttled_ns)
+{
+	pthread_mutex_lock(&sampler->recorder->lock);
+	recorder_drain(sampler->recorder);
+	const bool throttled = sampler->throttled;
+	*throttled_ns = sampler->throttled_ns;
+	sampler->throttled = false;
+	sampler->throttled_ns = 0;
+	pthread_mutex_unlock(&sampler->recorder->lock);
+	return throttled;
 }
 
 void sampler_destroy(struct sampler *sampler)

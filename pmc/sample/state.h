@@ -24,8 +24,10 @@ struct tap {
 struct station {
 	int cpu;
 	struct ring samples, notes;
-	bool overflowed;    /* in this run; only then are the kernel's losses worth reading */
-	uint64_t sample_ns; /* the time of its latest sample */
+	bool overflowed; /* in this run; only then are the kernel's losses worth reading */
+	uint64_t
+		throttle_ns; /* the time of a PERF_RECORD_THROTTLE that has not been undone, or 0 */
+	uint64_t sample_ns;  /* the time of its latest sample */
 	uint64_t counted, accounted; /* events by the taps' counts; samples and losses */
 	uint64_t written_off; /* events called lost at the last stop, whose samples may yet come */
 };
@@ -36,11 +38,16 @@ struct sampler {
 	struct target *target;
 	struct origin origin;
 	bool running;
+	bool on_hardware;
+	uint64_t from_ns, until_ns;
+	bool throttled;
+	uint64_t throttled_ns;
 	uint64_t ring_bytes;
 	struct station *stations; /* one for each present CPU, in order */
 	size_t station_count;
 	struct pairmap taps;	 /* by descriptor */
 	struct pairmap watchers; /* the tracker's descriptors, by thread and CPU */
+	pid_t latest_tid;	 /* to be added */
 	unsigned descriptors;
 	struct collector *collector;
 };
@@ -51,6 +58,7 @@ struct recorder {
 	uint64_t limit; /* for each CPU */
 	size_t cpu_count;
 	uint64_t version, starts;
+	bool held, restarting;
 	LIST_HEAD(, sampler) samplers;
 	struct lane **lanes;
 	size_t lane_count;

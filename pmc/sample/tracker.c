@@ -48,7 +48,8 @@ void tracker_clear(struct tracker *tracker)
 	history_unref(tracker->history);
 	tracker->history = NULL;
 	tracker->gap_ns = 0;
-	tracker->forgot = false;
+	tracker->since_ns = clock_now_ns();
+	tracker->described = tracker->forgot = false;
 	pairmap_clear(&tracker->processes);
 }
 
@@ -150,8 +151,9 @@ static bool record_map(struct tracker *tracker, const struct map_record *record,
 	if (!process)
 		return false;
 	process->fingerprint = 0;
-	if (!process->jit || !region_is_jit(&region))
-		programs_find_root(&tracker->history->programs, record->tid, &process->root);
+	if ((!process->jit || !region_is_jit(&region)) &&
+	    !programs_find_root(&tracker->history->programs, record->tid, &process->root))
+		return false;
 	return note_region(tracker, process, &note, &region) && add_note(tracker, &note);
 }
 
@@ -233,8 +235,9 @@ static bool note_portrait(struct tracker *tracker, struct process *process,
 	}
 
 	process->jit = NULL;
-	if (portrait->region_count)
-		programs_find_root(&tracker->history->programs, portrait->witness, &process->root);
+	if (noted && portrait->region_count)
+		noted = programs_find_root(&tracker->history->programs, portrait->witness,
+					   &process->root);
 	for (size_t i = 0; noted && i < portrait->region_count; i++) {
 		note.time_ns = portrait->time_ns;
 		note.tid = portrait->witness;
@@ -245,23 +248,20 @@ static bool note_portrait(struct tracker *tracker, struct process *process,
 	return noted;
 }
 
-/* Notes what /proc says of the process now, as the truth from `time_ns` on. */
-static void describe(struct tracker *tracker, pid_t pid, uint64_t time_ns)
+void tracker_describe(struct tracker *tracker, pid_t pid, const struct portrait *portrait,
+		      uint64_t time_ns)
 {
-	struct portrait portrait = { 0 };
 	struct process *process = find_process(tracker, pid);
-	bool noted = process && tracker_is_current(tracker) &&
-		     portrait_take(&portrait, pid, &tracker->chooser);
+	bool noted = process && tracker_is_current(tracker);
 
-	if (noted && portrait.fingerprint != process->fingerprint)
-		noted = note_portrait(tracker, process, &portrait, pid, time_ns);
+	if (noted && portrait->fingerprint != process->fingerprint)
+		noted = note_portrait(tracker, process, portrait, pid, time_ns);
 	if (noted) {
-		process->fingerprint = portrait.fingerprint;
+		process->fingerprint = portrait->fingerprint;
 		process->known_ns = time_ns;
 	} else {
 		tracker_lose(tracker, time_ns);
 	}
-	portrait_free(&portrait);
 }
 
 void tracker_meet(struct tracker *tracker, pid_t pid)
@@ -271,12 +271,14 @@ void tracker_meet(struct tracker *tracker, pid_t pid)
 	if (pid <= 0 || (process && is_known(tracker, process)))
 		return;
 	const bool began_since = process && process->began_ns > tracker->since_ns;
-	describe(tracker, pid, began_since ? process->began_ns : tracker->since_ns);
-}
+	const uint64_t time_ns = began_since ? process->began_ns : tracker->since_ns;
+	struct portrait portrait;
 
-static void describe_now(pid_t pid, void *tracker)
-{
-	describe(tracker, pid, clock_now_ns());
+	portrait_take(&portrait, pid, &tracker->chooser);
+	/* Its next sample tries again. */
+	if (!portrait.failed)
+		tracker_describe(tracker, pid, &portrait, time_ns);
+	portrait_free(&portrait);
 }
 
 void tracker_begin(struct tracker *tracker, const struct target *target, uint64_t since_ns)
@@ -285,8 +287,8 @@ void tracker_begin(struct tracker *tracker, const struct target *target, uint64_
 	tracker->of_process = target->kind == TARGET_PROCESS;
 	tracker->chooser =
 		tracker->of_process ? target->chooser : (struct caller){ .privileged = true };
-	tracker->forgot = false;
-	census_visit(target, describe_now, tracker);
+	tracker->target = target;
+	tracker->described = tracker->forgot = false;
 }
 
 static void meet(pid_t pid, void *tracker)

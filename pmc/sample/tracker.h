@@ -5,6 +5,7 @@
  * what processes had done before.
  */
 
+#include "pmc/sample/census.h"
 #include "pmc/sample/history.h"
 #include "pmc/sample/pairmap.h"
 #include "pmc/target.h"
@@ -15,12 +16,14 @@ struct tracker {
 	struct history *history; /* NULL until there is something to note */
 	uint64_t max_bytes;
 	struct pairmap processes;
-	struct caller chooser; /* of a process target; privileged for the others */
-	uint64_t since_ns;     /* changes have been followed from then on */
-	uint64_t gap_ns;       /* when notes were lost, until the history says so; else 0 */
-	uint64_t recovery_ns;  /* the earliest time for the next recovery */
+	const struct target *target; /* only compared */
+	struct caller chooser;	     /* of a process target; privileged for the others */
+	uint64_t since_ns;	     /* changes have been followed from then on */
+	uint64_t gap_ns;	     /* when notes were lost, until the history says so; else 0 */
+	uint64_t recovery_ns;	     /* the earliest time for the next recovery */
 	bool of_process;
-	bool forgot; /* a loss has made it forget the processes */
+	bool described; /* somebody has set out to describe the target's processes */
+	bool forgot;	/* a loss has made it forget the processes */
 };
 
 void tracker_init(struct tracker *tracker);
@@ -29,8 +32,12 @@ void tracker_clear(struct tracker *tracker);
 
 /* The event that gives the records below. */
 struct perf_event_attr tracker_event(void);
-/* Such events have been on since `since_ns`. Describes the target's present processes. */
+/* Such events have been on since `since_ns`. The target's present processes are yet to be
+ * described. */
 void tracker_begin(struct tracker *tracker, const struct target *target, uint64_t since_ns);
+/* Notes a portrait that was taken for `tracker->chooser`, as the truth from `time_ns` on. */
+void tracker_describe(struct tracker *tracker, pid_t pid, const struct portrait *portrait,
+		      uint64_t time_ns);
 void tracker_record(struct tracker *tracker, const struct perf_event_header *record);
 /* Records have been lost since then. */
 void tracker_lose(struct tracker *tracker, uint64_t time_ns);

@@ -9,3 +9,18 @@ test('fuzz-commands', fuzz, args: [target, meson.current_source_dir() / 'seeds/c
 foreach name : ['readme', 'streams']
   test(name, bats, args: files(name + '.bats'), kwargs: bats_test, suite: 'core')
 endforeach
+
+random_lines = executable(
+  'random_lines',
+  'random_lines.c',
+  dependencies: dependency('threads'),
+  include_directories: top,
+  override_options: uninstrumented,
+)
+test(
+  'doubt',
+  bats,
+  args: files('doubt.bats'),
+  kwargs: bats_test + {'depends': [test_programs, random_lines]},
+  suite: ['core', 'threads'],
+)

@@ -45,5 +45,5 @@ mount_faulty() {
 	pmu cpu type=1 format/event=config:0-7 events/still=event=7
 	pmu power type=1 cpumask=0 format/event=config:0-7 events/energy-{pkg,ram}=event=7
 	survives_shortages mount_machine 'core0000/ctr00ctl share' 'all/ctl set Still,power/event=7/' \
-		'all/ctl preset power' 'all/ctl set sched:sched_swi*' events
+		'all/ctl preset power' 'all/ctl set sched:sched_swi*' info events
 }

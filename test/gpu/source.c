@@ -178,10 +178,10 @@ START_TEST(a_pmu_is_opened_again_when_a_cpu_leaves)
 	ck_assert_int_eq(gpus_discover(&options, &err), 1);
 	struct counter *counter = start("render busy", &err);
 	ck_assert_ptr_nonnull(counter);
-	counter->ops->refresh(counter, -1);
+	counter->ops->refresh(counter, -1, &(struct error){ 0 });
 	ck_assert_int_eq(counter->ops->read(counter, ALL_CPUS, &reading, &err), 0);
 	ck_assert_uint_eq(reading.running_ns, reading.enabled_ns);
-	counter->ops->refresh(counter, 1);
+	counter->ops->refresh(counter, 1, &(struct error){ 0 });
 	ck_assert_int_eq(counter->ops->read(counter, ALL_CPUS, &reading, &err), 0);
 	ck_assert_uint_lt(reading.running_ns, reading.enabled_ns);
 	ck_assert_uint_eq(reading.count, 0);

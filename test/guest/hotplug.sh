@@ -31,10 +31,13 @@ core_returns() {
 	offline 2
 	wait_for all_are offline core0002
 	has_seen core0002 1
+	equal "$(cell core0002/stat doubt | sort -u)" -
 	online 2
 	wait_for all_are on core0002
 	work 2
 	has_seen core0002 2
+	# The CPU ran for a moment before the daemon heard of it.
+	equal "$(cell core0002/stat doubt coverage=0.999 | xargs)" 'late late late'
 }
 
 unwatched() {

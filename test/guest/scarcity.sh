@@ -79,7 +79,9 @@ cpu_starves() {
 	go
 	is_starved "$1" ctr00
 	echo enable >"$1/ctr00ctl"
+	cell_is gap "$1/stat" doubt
 	all_count "$1" 1
+	cell_is - "$1/stat" doubt coverage=1.000
 }
 
 process_starves() {
@@ -155,6 +157,7 @@ twelve_shared() {
 	for coverage in $(cell core0000/stat coverage); do
 		matches "$coverage" '^0\.[45]'
 	done
+	equal "$(cell core0000/stat doubt | sort -u)" shared
 }
 
 # Bursts and pauses make a plain scaled estimate fall.
@@ -199,6 +202,23 @@ refusal_keeps_percpu() {
 	equal "$(cat all/percpu all/stat)" "$before"
 }
 
+# With every counter taken, the old one must stop before the new one can start.
+replaced_when_full() {
+	mkdir bank/b
+	start_workload -c 1 -s spin $TURNS
+	echo "pid $WORKLOAD; $COUNT" >bank/b/ctl
+	go_and_stay
+	echo 'freq 99' >bank/b/ctl
+	near "$(cell bank/b/stat count doubt=-)" $INSTRUCTIONS 2
+
+	fill core0000 6 "$COUNT"
+	workload -c 0 spin $TURNS
+	echo 'ctr02 freq 99' >core0000/ctl
+	near "$(cell core0000/stat count slot=ctr02 state=on doubt=gap)" $INSTRUCTIONS 5
+	equal "$(cell core0000/stat slot doubt=- | wc -l)" 5
+}
+
+check 'a replaced counter leaves a gap, unless its process slept' replaced_when_full
 check 'a user has a quota of counters, and may share beyond it' quota
 check 'a refused enable leaves the counts of every CPU as they were' refusal_keeps_percpu
 check 'a slot too many is refused, and the rest count on' one_too_many

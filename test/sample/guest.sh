@@ -29,6 +29,17 @@ cycles_sample_at_a_frequency() {
 	equal "$(weight all '')" $(($(cell all/stat samples) + $(cell all/stat lost)))
 }
 
+throttling_shows() {
+	mkdir bank/b
+	sh -c 'printf "%s\n" "pid self; set cycles,cycles" "ctr00 period 2000" enable >bank/b/ctl &&
+		exec workload spin 20000000'
+	twin=$(cell bank/b/stat count slot=ctr01 doubt=-)
+	coverage=$(cell bank/b/stat coverage slot=ctr00 doubt=throttled)
+	note "$(count bank/b/ctr00) of $twin cycles, at coverage $coverage"
+	between "$(count bank/b/ctr00)" 1 $((twin * 9 / 10))
+	matches "$coverage" '^0\.[0-8]'
+}
+
 sampled_again() {
 	taskset -c 1 subject -n later split 1
 	[ "$(weight all 'later;heavy')" -gt 0 ]
@@ -47,4 +58,5 @@ samples_survive_hotplug() {
 
 check 'cycles sample once a period, and split 3:1' cycles_sample
 check 'cycles sample at a frequency, in the kernel too' cycles_sample_at_a_frequency
+check 'a throttled count is doubted, and has less coverage' throttling_shows
 check 'samples survive hotplug, and go on afterwards' samples_survive_hotplug

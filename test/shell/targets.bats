@@ -88,9 +88,11 @@ setup() {
 	done
 	go "$PID"
 	for bank in {1..5}; do
-		# Unless it warns, it can miss only a fork that was under way at both of its looks.
-		least=$(($(cat "$WORK/members") - 5))
-		if grep -q 'may be missed' "bank/$bank/ctl"; then least=5; fi
+		least=$(cat "$WORK/members")
+		if [ "$(cell "bank/$bank/stat" doubt)" = missed ]; then
+			matches "$(cat "bank/$bank/ctl")" 'may be missed'
+			least=5
+		fi
 		between "$(count "bank/$bank/ctr00")" "$least" "$(cat "$WORK/members")"
 	done
 }
@@ -216,13 +218,13 @@ perf_count() {
 @test "a cgroup that comes several levels at once is followed with nobody reading" {
 	make_cgroup
 	make_bank other "cgroup $CGROUP_NAME/other; set $CALLS; enable"
-	make_bank web "cgroup $CGROUP_NAME/a/b/web; set $CALLS; enable"
+	make_bank web "cgroup $CGROUP_NAME/a/b/web; set $CALLS,cs; enable"
 	local before
 	before=$(perf_descriptors)
 	mkdir -p "$CGROUP/a/b/web"
 	wait_for not prints "$before" perf_descriptors
 	# This waits for the other CPUs' descriptors.
-	cell_is on bank/web/stat state
+	cell_is on bank/web/stat state slot=ctr00
 	in_cgroup "$CGROUP/a/b/web" workload getpgid 20
 	count_is bank/web/ctr00 20
 	cell_is offline stat state bank=bank/other
@@ -280,7 +282,7 @@ perf_count() {
 	[ "$limit" -le 100000 ] || skip 'needs a short inotify queue'
 	make_cgroup
 	mkdir "$CGROUP"/{a,b}
-	make_bank web "cgroup $CGROUP_NAME/web; set $CALLS; enable"
+	make_bank web "cgroup $CGROUP_NAME/web; set cs; enable"
 	kill -STOP "$DAEMON"
 	(cd "$CGROUP" && yes $'a\nb' | head -n $((limit + 2)) | xargs touch -c)
 	mkdir "$CGROUP/web"

@@ -1,0 +1,36 @@
+#pragma once
+
+/*
+ * The kernel's records of forks, execs and exits, from a ring on each CPU, in time order. There
+ * is one such stream in the daemon, and its user serializes these calls.
+ */
+
+#include "pmc/base/error.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct task_event {
+	enum {
+		TASK_FORK,
+		TASK_EXEC,
+		TASK_MMAP, /* only from followed threads */
+		TASK_EXIT,
+		TASK_LOST, /* some records have been */
+	} kind;
+	pid_t pid, tid;
+	pid_t parent; /* the process that forked; `pid` for a new thread */
+	uint64_t time_ns;
+};
+
+/* `watch` is given each ring's descriptor, which polls readable well before the ring is full. */
+int task_events_open(int (*watch)(int fd), struct error *err);
+void task_events_close(void);
+/* False if the daemon may not watch whole CPUs, so that only followed threads have records. */
+bool task_events_are_global(void);
+/* Follows a thread and its future children on one CPU. Returns a descriptor, or -1. */
+int task_events_follow(pid_t tid, int cpu);
+/* CPUs have come or gone. `lost_cpu` went offline: one, ALL_CPUS or NO_CPU. */
+void task_events_follow_cpus(int lost_cpu);
+/* Visits each record up to now. */
+void task_events_drain(void (*visit)(const struct task_event *event));
