@@ -263,9 +263,13 @@ int thread_check_access(pid_t thread, const struct caller *caller, struct error 
 
 	if (inspect(thread, own->label != 0, &found, err) < 0)
 		return -1;
-	if (!found.ids_agree || its->process == getpid() || its->uid != caller_uid(caller) ||
-	    its->gid != caller_gid(caller))
+	if (!found.ids_agree || its->uid != caller_uid(caller) || its->gid != caller_gid(caller))
 		return fail(err, EPERM, "process %d is not wholly yours", thread);
+	/* The kernel cannot be asked about the daemon. It is open to its user, but not to NOBODY.
+	 */
+	if (its->process == getpid())
+		return caller->uid == its->uid ? 0
+					       : fail(err, EPERM, "process %d is pmcfs", thread);
 	if (!found.has_memory)
 		return fail(err, ESRCH, "process %d has exited", thread);
 	/* task_dump_owner gives the files of a process that is not dumpable to its namespace's

@@ -111,6 +111,7 @@ start_mapped() {
 	for wrapper in 'unshare -Ur' "${NO_CAPABILITIES[*]}"; do
 		read -ra wrapper <<<"$wrapper"
 		both_say EPERM "uid 0 has root's rights only" root "${wrapper[@]}"
+		answers EPERM 'is pmcfs' bank/root/ctl "pid $DAEMON" "${wrapper[@]}"
 		answers EPERM 'only root' bank/root/ctl 'cpus all' "${wrapper[@]}"
 		answers EPERM 'not yours' bank/root/ctl "cgroup $CGROUP_NAME" "${wrapper[@]}"
 		answers EPERM 'your own' all/ctl 'set cpu-clock; freq 9' "${wrapper[@]}"
