@@ -180,10 +180,3 @@ int task_check_access(const struct task *task, int pidfd, const struct caller *c
 		return fail(err, ESRCH, "thread %d has exited", task->tid);
 	return result;
 }
-
-bool task_is_open_to(const struct task *task, int pidfd, const struct caller *caller)
-{
-	struct error ignored;
-
-	return task_check_access(task, pidfd, caller, &ignored) == 0;
-}

@@ -24,5 +24,3 @@ bool process_has_exited(int pidfd);
  */
 int task_check_access(const struct task *task, int pidfd, const struct caller *caller,
 		      struct error *err);
-/* The same, for where a failure to find out may count as a refusal. */
-bool task_is_open_to(const struct task *task, int pidfd, const struct caller *caller);
