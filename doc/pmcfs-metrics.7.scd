@@ -68,7 +68,8 @@ on from the old total.
 	no metric of its own, such as pixels, the label *unit* names it.
 
 *pmcfs_event_seconds_total*
-	Time, such as *task-clock* or an Intel GPU's *render busy*.
+	Time, such as *task-clock*, *sched:sched_stat_runtime* or an Intel GPU's
+	*render busy*.
 
 *pmcfs_event_joules_total*
 	Energy.
@@ -101,8 +102,13 @@ Events that read as a present value are gauges.
 
 *pmcfs_slot_coverage_ratio*
 	A gauge: the share of the time since the last reset for which the slot
-	had a counter. Below 1 the count is an estimate. A starved slot has none.
+	had a counter. Below 1 the count is in doubt. A starved slot has none.
 	Being an average, it moves slowly in a slot that has counted for long.
+
+*pmcfs_slot_doubt*
+	A gauge that is always 1, with a series for each *reason* why the count may
+	not be whole: *shared*, *throttled*, *missed*, *late* or *gap*. See DOUBT in
+	*pmcfs*(5). A whole count has none.
 
 *pmcfs_slot_samples_total*, *pmcfs_slot_lost_samples_total*, *pmcfs_slot_throttles_total*
 	Counters, for a slot that samples: the samples kept, the samples lost,

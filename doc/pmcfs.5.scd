@@ -10,7 +10,7 @@ A _bank_ is a target and its _slots_. The target is some CPUs, a process tree, a
 cgroup or a GPU. A slot counts one event on it. Every bank has the same files and
 takes the same commands.
 
-A number is true, or it is not given. When a write returns it has happened, and
+A number is true, or it says that it is not; see *DOUBT*. When a write returns it has happened, and
 when it fails its line has changed nothing.
 
 ```
@@ -135,17 +135,12 @@ is. It also takes:
 A new bank has no target, and refuses *enable* until it gets one. A new target
 zeroes the counts. *coreNNNN*, *all* and *gpuNNNN* refuse one.
 
-## What a process bank misses
+One line starts or stops its slots together, CPU by CPU or thread by thread.
 
-A slot attaches to the tree when it comes into use, and again when its event, levels,
-filter, sharing or sampling change, but not on *enable* or *disable*. It cannot see
-descendants that were orphaned before that. The kernel also stops counting any
-process, the target included, that runs a set-id program such as *sudo*. Use
-*cgroup* for those.
-
-No task is counted twice. If tasks start all through an attach, it is tried again
-for up to a quarter of a second. After that a few may be missed, and a *#* line in
-*ctl* says so.
+A slot attaches to a process tree when it comes into use, and again when its event,
+levels, filter, sharing or sampling change, but not on *enable* or *disable*. No task
+is counted twice. Processes that were orphaned before any slot was in use are not
+part of the tree.
 
 # LINES
 
@@ -195,13 +190,14 @@ counted.
 
 *starved*
 	It lost its counter. *ctrNN* fails with EBUSY and tables show *-*, until it is
-	enabled again. The count then lacks what was missed, so add *reset* for a whole
+	enabled again. The count then has a *gap*, so add *reset* for a whole
 	one. A shared slot is starved while it has had no turn for a second.
 	Until its first turn it has no count either, except 0 for its first 40 ms.
 
 *offline*
 	Its CPUs, cgroup or GPU are away. Counting resumes from the same total once the
-	daemon hears of their return, which takes it a moment.
+	daemon hears of their return. If it lacks descriptors or memory then, the slot
+	has no count, *errors* says why, and it tries again until it succeeds.
 
 *ended*
 	The process has exited. The count stays, and surviving descendants still add
@@ -209,6 +205,45 @@ counted.
 
 A gauge, such as a temperature, reads as its present value. It has none unless it
 is *on*, and refuses a load.
+
+# DOUBT
+
+*coverage* is 1.000 only for a count that is known to be whole. Time that went
+unobserved lowers it, and where that cannot be measured it is at most 0.999. The
+column *doubt* then has these reasons, joined by commas. *report* marks the count and
+all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
+*ctrNN* has the number alone. A doubt lasts until *reset* or a load.
+
+*shared*
+	The slot took turns on a hardware counter, and its count is scaled up.
+
+*throttled*
+	The kernel stopped the event for taking samples too fast. The two clocks stay
+	whole even so.
+
+*missed*
+	Some tasks of a process tree are not counted, and the doubt outlives a *reset*
+	while that is so. The kernel stops counting a process that runs a set-id
+	program, such as *sudo*. Others' tasks are left out of a user's bank. If tasks
+	start all through an attach, it is tried again for a quarter of a second, and
+	may then miss some. A *cgroup* has none of these troubles.
+
+*late*
+	A cgroup that appeared, or a CPU that came online, ran before its counters were
+	open. For a whole count, make the cgroup before starting anything in it.
+
+*gap*
+	There was a time without a counter: while the slot was starved, the daemon was
+	short of descriptors, or a GPU did not answer. A cgroup that has not existed at
+	all has coverage 0.000. New levels, filter, sharing or sampling need a new
+	counter, which takes over between two events; that leaves a gap of microseconds
+	only if they never pause. A hardware counter must stop first, so there it leaves
+	one unless the target is a sleeping process.
+
+The daemon sees set-id programs in the kernel's records of forks, execs and exits. If
+it falls behind those, every running process bank is in doubt. Without root it does
+not see them in a tree that starts with over 1024 threads times CPUs, or if it can
+lock no memory.
 
 # READING
 
@@ -229,13 +264,15 @@ text last. Find columns by header, because later versions may add some. *stat* h
 |  *value*, *unit*
 :  The count times the event's scale, and its unit
 |  *enabled_ns*
-:  Wall-clock time spent enabled, until the process ended
+:  Wall-clock time spent enabled, while the process or cgroup existed
 |  *coverage*
 :  The share of that which was really counted, rounded down
 |  *levels*
 :  user, os, both or none
 |  *samples*, *lost*, *throttled*
 :  See *pmcfs-sampling*(7)
+|  *doubt*
+:  Why coverage is under 1.000
 |  *event*
 :  The event's name
 
@@ -250,10 +287,10 @@ text last. Find columns by header, because later versions may add some. *stat* h
 
 *wait*
 	Blocks until an alarm is reached, prints those rows and ends. Counts are checked
-	every 10 ms while somebody waits.
+	every 10 ms while somebody waits, or less often if that would take over 2% of a CPU.
 
 *report*
-	Is for people, with rates and derived figures. Estimates start with *~*. Its
+	Is for people, with rates and derived figures. Doubted ones start with *~*. Its
 	layout may change.
 
 Blocked reads support *poll*(2), and end at once on a signal. Only a stop, such as
@@ -317,7 +354,7 @@ For all other callers:
 |  max_filter_bytes, max_cgroup_path_bytes
 :  1024
 |  max_config_bytes
-:  64 MiB
+:  64 MiB, over all the files
 |  max_errors
 :  256 lines, after which old ones go
 |  max_path_wait_s

@@ -244,9 +244,13 @@ int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, str
 	return row->known ? 0 : -1;
 }
 
-void slot_add_doubts(struct slot *slot, const struct target_clock *clock, struct tally *row)
+void slot_update_doubts(struct slot *slot)
 {
 	take_doubts(slot, true);
+}
+
+void slot_add_doubts(const struct slot *slot, const struct target_clock *clock, struct tally *row)
+{
 	row->enabled_ns = slot->enabled_ns;
 	if (row->event->flags & EVENT_GAUGE)
 		row->doubts = row->coverage < 1 ? DOUBT_GAP : 0;

@@ -57,7 +57,9 @@ struct target_clock {
  */
 int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, struct tally *row,
 	       struct error *err);
-/* Adds the doubts to a row from slot_tally. That costs more than the count does. */
-void slot_add_doubts(struct slot *slot, const struct target_clock *clock, struct tally *row);
+/* Asks the counter, after a read of it. That costs more than the read does. */
+void slot_update_doubts(struct slot *slot);
+/* Adds them to a row from slot_tally. */
+void slot_add_doubts(const struct slot *slot, const struct target_clock *clock, struct tally *row);
 /* Brings `enabled_ns` up to `now_ns`, before `enabled` or the clock changes. */
 void slot_keep_time(struct slot *slot, const struct target_clock *clock, uint64_t now_ns);

@@ -42,6 +42,8 @@ static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wante
 	if (slot_tally(slot, cpu, &bank->clock, &row, err) > 0 ||
 	    (wanted && !wanted(&slot->config, &row)))
 		return 0;
+	if (tallies->count == 0 || tallies->rows[tallies->count - 1].slot != index)
+		slot_update_doubts(slot);
 	slot_add_doubts(slot, &bank->clock, &row);
 	struct tally *rows = array_grow(tallies->rows, tallies->count, sizeof(*rows));
 	if (!rows)

@@ -67,9 +67,11 @@ static void print_remarks(struct text *out, const struct tally *row)
 	if (row->state != STATE_STARVED && row->doubts) {
 		text_add(out, "  (");
 		doubts_print(out, row->doubts);
-		text_printf(out, ": counted %s%.1f%% of the time)",
-			    row->doubts == DOUBT_SHARED ? "" : "at most ",
-			    floor(row->coverage * 1000) / 10);
+		if (row->doubts == DOUBT_SHARED)
+			text_printf(out, ": an estimate, counted %.1f%% of the time)",
+				    floor(row->coverage * 1000) / 10);
+		else
+			text_printf(out, ": coverage %.3f)", floor(row->coverage * 1000) / 1000);
 	}
 	if (row->sampling)
 		text_printf(out, "  (%ju samples, %ju lost)", (uintmax_t)row->samples.samples,

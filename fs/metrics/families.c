@@ -23,7 +23,7 @@ const struct family metric_families[FAMILY_COUNT] = {
 	[FAMILY_READING_RPM] = { "pmcfs_reading_rpm", "gauge", "Present speed of a fan." },
 	[FAMILY_STATE] = { "pmcfs_slot_state", "gauge", "1, labelled with the slot's state." },
 	[FAMILY_COVERAGE] = { "pmcfs_slot_coverage_ratio", "gauge",
-			      "Share of the time really counted; below 1, an estimate." },
+			      "Share of the time really counted; below 1, in doubt." },
 	[FAMILY_DOUBT] = { "pmcfs_slot_doubt", "gauge",
 			   "1, labelled with a reason why the count may not be whole." },
 	[FAMILY_SAMPLES] = { "pmcfs_slot_samples_total", "counter", "Samples kept." },

@@ -99,8 +99,9 @@ static _Noreturn void work(void)
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	for (;;) {
-		const enum pace pace = shared->present = shared->wanted;
+		const int pace = shared->wanted;
 
+		shared->present = pace;
 		if (pace == BURSTS || pace == FLAT_OUT)
 			burst(NULL);
 		else if (pace == THREADS && pthread_create(&thread, NULL, burst, NULL) == 0)

@@ -31,6 +31,7 @@ cycles_sample_at_a_frequency() {
 
 throttling_shows() {
 	mkdir bank/b
+	echo 500 >/proc/sys/kernel/perf_event_max_sample_rate
 	sh -c 'printf "%s\n" "pid self; set cycles,cycles" "ctr00 period 2000" enable >bank/b/ctl &&
 		exec workload spin 20000000'
 	twin=$(cell bank/b/stat count slot=ctr01 doubt=-)
@@ -58,5 +59,5 @@ samples_survive_hotplug() {
 
 check 'cycles sample once a period, and split 3:1' cycles_sample
 check 'cycles sample at a frequency, in the kernel too' cycles_sample_at_a_frequency
-check 'a throttled count is doubted, and has less coverage' throttling_shows
 check 'samples survive hotplug, and go on afterwards' samples_survive_hotplug
+check 'a throttled count is doubted, and has less coverage' throttling_shows
