@@ -1,6 +1,7 @@
 #include "fs/handle.h"
 
 #include "fs/files/files.h"
+#include "fs/flock.h"
 #include "fs/inode.h"
 #include "fs/pending.h"
 #include "fs/refusals.h"
@@ -15,6 +16,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
+
+enum {
+	MAX_FUTILE_READS = 8
+};
 
 static LIST_HEAD(, handle) handles;
 static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -46,6 +51,7 @@ static void handle_free(struct handle *handle)
 	pthread_mutex_unlock(&handles_lock);
 	if (handle->stream)
 		stream_close(handle->stream);
+	flock_release(handle);
 	leave_page_cache(handle);
 	snapshot_unref(handle->snapshot);
 	inode_unref(handle->inode);
@@ -205,16 +211,16 @@ static int show_contents(struct handle *handle, struct error *err)
 	return -1;
 }
 
-/*
- * A first read that ends at the nominal size has come from SEEK_END, as busybox's `tail -c` does,
- * and the kernel did not ask where the end is. Such a reader gets the end of the text.
- */
-static bool reads_from_end(const struct handle *handle, uint64_t offset, size_t size)
+/* Whether the read's range comes from a st_size that was only nominal. */
+static bool ends_at_nominal_size(const struct handle *handle, uint64_t offset, size_t size)
 {
 	return offset > 0 && offset + size == NOMINAL_SIZE && inode_is_shared(handle->node);
 }
 
-/* Writes move the file's offset too, so a read that follows one starts afresh wherever it is. */
+/*
+ * Writes move the file's offset too, so a read that follows one starts afresh wherever it is.
+ * busybox's `tail -c` seeks back from the nominal size, and gets the end of the text there.
+ */
 static int take_contents(struct handle *handle, uint64_t offset, size_t size, struct error *err)
 {
 	if (handle->has_contents && offset > handle->contents_offset)
@@ -222,12 +228,25 @@ static int take_contents(struct handle *handle, uint64_t offset, size_t size, st
 	handle->has_contents = show_contents(handle, err) == 0;
 	if (handle->has_written)
 		handle->contents_offset = offset;
-	else if (reads_from_end(handle, offset, size))
+	else if (ends_at_nominal_size(handle, offset, size))
 		handle->contents_offset = NOMINAL_SIZE - MIN(handle->contents.length, NOMINAL_SIZE);
 	else
 		handle->contents_offset = 0;
 	handle->contents_offset = MIN(handle->contents_offset, offset);
 	return handle->has_contents ? 0 : -1;
+}
+
+/* libuv's copy ignores end of file, and would go on asking for the rest of st_size for ever. */
+static int check_progress(struct handle *handle, uint64_t offset, size_t size, size_t got,
+			  struct error *err)
+{
+	const bool is_futile = got == 0 && ends_at_nominal_size(handle, offset, size);
+
+	handle->futile_reads = is_futile ? handle->futile_reads + 1 : 0;
+	if (handle->futile_reads > MAX_FUTILE_READS)
+		return fail(err, ENODATA,
+			    "the file is shorter than stat says; read it to its end, as cat does");
+	return 0;
 }
 
 /*
@@ -238,11 +257,14 @@ static int read_contents(struct handle *handle, uint64_t offset, size_t size, st
 			 struct error *err)
 {
 	thread_lock(&handle->lock);
-	const int result = take_contents(handle, offset, size, err);
-	if (result == 0)
+	int result = take_contents(handle, offset, size, err);
+	if (result == 0) {
 		text_slice(out, &handle->contents, offset - handle->contents_offset, size);
+		result = out->failed ? fail_memory(err)
+				     : check_progress(handle, offset, size, out->length, err);
+	}
 	pthread_mutex_unlock(&handle->lock);
-	return result == 0 && out->failed ? fail_memory(err) : result;
+	return result;
 }
 
 static int read_image(const struct image *image, uint64_t offset, size_t size, struct text *out,

@@ -16,6 +16,7 @@ struct handle {
 	struct stream *stream;
 	struct snapshot *snapshot;
 	bool is_in_page_cache; /* the snapshot is */
+	struct file_lock *file_lock;
 	LIST_ENTRY(handle) link;
 
 	atomic_bool has_tail; /* so that a close need not wait for a slow write */
@@ -24,6 +25,7 @@ struct handle {
 	struct text contents;
 	uint64_t contents_offset;
 	bool has_contents, has_written;
+	unsigned futile_reads; /* in a row, for the rest of the nominal size */
 	struct text tail; /* an unfinished line */
 	struct caller tail_writer;
 	uint64_t tail_owner;

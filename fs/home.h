@@ -42,6 +42,7 @@ struct home {
 
 	pthread_mutex_t lock; /* for what follows; never held for long */
 	LIST_HEAD(, stream) streams;
+	LIST_HEAD(, file_lock) file_locks;
 	struct access access[]; /* by node index */
 };
 

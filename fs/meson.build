@@ -13,6 +13,7 @@ fs_sources = files(
   'files/table.c',
   'files/wait.c',
   'files/watch.c',
+  'flock.c',
   'freezer.c',
   'handle.c',
   'home.c',

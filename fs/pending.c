@@ -33,7 +33,7 @@ static bool leader_is_stopped(const char *status)
  * FUSE cannot restart a read, and programs such as mawk die of the EINTR that a mere stop and
  * continue would give them. So a stop or a freeze waits a little for the next data.
  */
-static bool must_leave_stream(pid_t thread, const char *status, uint64_t signals, bool late)
+static bool must_leave_endless(pid_t thread, const char *status, uint64_t signals, bool late)
 {
 	const uint64_t stops = (signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) |
 				signal_bit(SIGTTOU) | signal_bit(SIGCONT)) &
@@ -50,14 +50,14 @@ static bool must_leave(const struct pending *pending, bool late)
 
 	/* The caller is in a PID namespace that the daemon cannot see, or there is a shortage. */
 	if (!status)
-		return pending->kind == PENDING_STREAM || (pending->kind == PENDING_QUERY && late);
+		return pending->kind == PENDING_ENDLESS || (pending->kind == PENDING_QUERY && late);
 	const uint64_t signals =
 		(status_number(status, "SigPnd", 16) | status_number(status, "ShdPnd", 16)) &
 		~status_number(status, "SigBlk", 16);
 	/* The kernel adds SIGKILL to each thread of a process that any signal ends. */
 	const bool leaves = signals & signal_bit(SIGKILL) ||
-			    (pending->kind == PENDING_STREAM &&
-			     must_leave_stream(pending->thread, status, signals, late));
+			    (pending->kind == PENDING_ENDLESS &&
+			     must_leave_endless(pending->thread, status, signals, late));
 
 	free(status);
 	return leaves;

@@ -12,9 +12,9 @@
 #include <stdatomic.h>
 
 enum pending_kind {
-	PENDING_CHANGE, /* may yet take effect, so only a caller that is dying leaves */
-	PENDING_QUERY,	/* changes nothing, and ends by itself */
-	PENDING_STREAM, /* may never end, so it gives way to any signal and to the freezer */
+	PENDING_CHANGE,	 /* may yet take effect, so only a caller that is dying leaves */
+	PENDING_QUERY,	 /* changes nothing, and ends by itself */
+	PENDING_ENDLESS, /* may never end, so it gives way to any signal and to the freezer */
 };
 
 struct pending {

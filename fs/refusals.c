@@ -13,12 +13,12 @@ enum {
 
 /* They are not allocated, so that a lack of memory can be among them. */
 static struct refusal {
-	uid_t uid;
 	time_t when;
-	char path[MAX_NODE_PATH];
-	char command[SHOWN_COMMAND + 1];
-	bool is_cut;
+	uid_t uid;
 	struct error error;
+	bool is_cut;
+	char command[SHOWN_COMMAND + 1];
+	char path[MAX_NODE_PATH];
 } refusals[MAX_REFUSALS];
 static size_t count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

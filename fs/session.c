@@ -1,6 +1,7 @@
 #include "fs/session.h"
 
 #include "fs/directory.h"
+#include "fs/flock.h"
 #include "fs/handle.h"
 #include "fs/inode.h"
 #include "fs/mountpoint.h"
@@ -42,6 +43,7 @@ static const struct fuse_lowlevel_ops operations = {
 	.read = handle_read,
 	.write = writing_write,
 	.flush = writing_flush,
+	.flock = flock_request,
 	.poll = handle_poll,
 	.release = handle_release,
 };

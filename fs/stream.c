@@ -168,7 +168,7 @@ void stream_read(struct stream *stream, fuse_req_t request, uint64_t offset, siz
 		reply_error(request, nonblocking ? EAGAIN : EBUSY);
 	} else {
 		pending_take(&stream->read); /* ends the last read, if that was interrupted */
-		pending_begin(&stream->read, request, PENDING_STREAM);
+		pending_begin(&stream->read, request, PENDING_ENDLESS);
 		stream->size = size;
 		deliver(stream);
 	}

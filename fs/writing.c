@@ -133,7 +133,8 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 		thread_expect_delay();
 	thread_lock(&handle->lock);
 	handle->has_written = true;
-	handle->has_contents = handle->has_tail = false;
+	handle->has_contents = false;
+	handle->has_tail = false; /* it is this write's now, and a close need not wait */
 	/* One user must not finish another's line. */
 	if (handle->tail_writer.uid != writing.writer.uid)
 		result = writing_finish(handle, &err);

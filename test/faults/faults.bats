@@ -74,3 +74,20 @@ sweeps() {
 		between "$failures" 1 10000
 	done
 }
+
+@test "a lack of threads is explained, and ends when threads can be had" {
+	local root n
+	root=$(findmnt -nt cgroup -O pids -o TARGET) || root=$(cgroup_root) || skip 'needs cgroups'
+	CGROUP=$root/${WORK##*/}
+	mkdir "$CGROUP"
+	[ -e "$CGROUP/pids.max" ] || skip 'needs the pids controller'
+	echo "$DAEMON" >"$CGROUP/cgroup.procs"
+	echo 1 >"$CGROUP/pids.max"
+	for n in {1..12}; do
+		spawn cat events >"$WORK/events$n"
+	done
+	wait_for grep -q 'serve: EAGAIN: no thread' errors
+	echo max >"$CGROUP/pids.max"
+	wait "$PID"
+	cmp events "$WORK/events12"
+}

@@ -3,8 +3,8 @@
  *
  * Run in the mount of daemon PID. Makes the first, then the second... allocation, perf_open or
  * descriptor of one operation fail, until it needs no more. A line written to the root ctl must
- * leave the tree as SETUP made it, or as it is with no fault. A read must fail or be whole.
- * Prints how many of the operations failed.
+ * leave the tree as SETUP made it, or as it is with no fault. A read must be whole, or fail with a
+ * reason in errors. Prints how many of the operations failed.
  */
 #include "pmc/base/text.h"
 #include "test/faults/fault.h"
@@ -16,6 +16,8 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#define MARK "no-such-command"
 
 static struct faults *faults;
 static enum fault_kind kind;
@@ -118,6 +120,19 @@ static long sweep_write(const char *setup, const char *line)
 	}
 }
 
+/* Whether `errors` has a line after the one for MARK. */
+static bool is_explained(void)
+{
+	static struct text errors;
+
+	text_clear(&errors);
+	if (!get("errors", &errors) || errors.length == 0)
+		err(1, "errors");
+	errors.data[errors.length - 1] = '\0';
+	const char *newline = strrchr(errors.data, '\n');
+	return !strstr(newline ? newline : errors.data, MARK);
+}
+
 static long sweep_read(const char *path)
 {
 	static struct text whole, now;
@@ -128,6 +143,7 @@ static long sweep_read(const char *path)
 	for (long nth = 1;; nth++) {
 		/* Any line makes the bank's images anew. */
 		put("bank/a disable");
+		put(MARK);
 		text_clear(&now);
 		arm(nth);
 		const bool succeeded = get(path, &now);
@@ -135,6 +151,8 @@ static long sweep_read(const char *path)
 
 		if (succeeded)
 			expect(&now, &whole, nth);
+		else if (!is_explained())
+			errx(1, "at fault %ld, errors gives no reason", nth);
 		failures += !succeeded;
 		if (!struck || nth == 10000)
 			return succeeded ? failures : -1;

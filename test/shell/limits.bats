@@ -62,6 +62,13 @@ cap_daemon() {
 	mkdir bank/more
 }
 
+@test "a user at the quota of open files can still read why in errors" {
+	mount_pmcfs
+	# shellcheck disable=SC2016 # for the inner shell
+	matches "$(as_user 54321 bash -c 'while command exec {fd}<info; do :; done; cat errors')" \
+		'info: open: EDQUOT.*open_files'
+}
+
 @test "a configuration that never ends is refused" {
 	need_root
 	make_work

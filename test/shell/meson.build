@@ -12,11 +12,11 @@ foreach name : ['grammar', 'limits', 'permissions']
   side_by_side = parallel_bats_test + {'depends': [test_programs, client]}
   test('shell-' + name, bats, args: script, kwargs: side_by_side, suite: 'shell')
 endforeach
-foreach name : ['slot', 'daemon', 'targets', 'saving', 'examples']
+foreach name : ['slot', 'daemon', 'targets', 'saving', 'examples', 'tools']
   test('shell-' + name, bats, args: files(name + '.bats'), kwargs: shell_test, suite: 'shell')
 endforeach
 test('shell-namespaces', bats, args: files('namespaces.bats'), kwargs: shell_test, suite: 'shell')
-foreach name : ['banks', 'reading']
+foreach name : ['banks', 'reading', 'images', 'waiting']
   script = files(name + '.bats')
   test('shell-' + name, bats, args: script, kwargs: shell_test, suite: ['shell', 'threads'])
 endforeach

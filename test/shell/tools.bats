@@ -1,0 +1,123 @@
+#!/usr/bin/env bats
+# Every common way of reading gets the same bytes from every kind of file.
+# shellcheck disable=SC2016 # for the inner shells
+
+load shell
+
+# Each takes the path as $0. They differ in their use of st_size, SEEK_END, sendfile and splice.
+WAYS=(
+	{,'busybox '}{cat,'wc -c','wc -l','head -n 2','head -c 5000','head -n -1'}' "$0"'
+	{,'busybox '}'tail '{'-n 1','-n 9999','-n +2','-c 3','-c 100','-c 5000'}' "$0"'
+	{,'busybox '}'cp "$0" "$1" && cat "$1"'
+	'busybox cat "$0" | cat'
+	'{ dd bs=4500 count=1 status=none; busybox cat; } <"$0"'
+	{bash,dash}' -c '\''read -r a; read -r b; printf "%s\n" "$a" "$b"'\'' <"$0"'
+	'python3 -ISc "import shutil, sys; shutil.copyfile(*sys.argv[1:]); sys.stdout.buffer.write(
+		open(sys.argv[1], \"rb\").read())" "$0" "$1" && cat "$1"'
+)
+
+setup() {
+	need_program busybox python3
+	mount_pmcfs
+}
+
+# read_each_way FILE SCRATCH
+read_each_way() {
+	local way
+	for way in "${WAYS[@]}"; do
+		rm -f "$2"
+		echo "$way"
+		dash -c "$way" "$1" "$2" 2>&1 || echo failed
+	done | sed "s| $1\$||"
+}
+
+# same_as_copy FILE...: two readers of each at once get what they would from a copy on disk.
+same_as_copy() {
+	local file
+	for file; do
+		dd if="$file" of="$WORK/copy" status=none
+		read_each_way "$WORK/copy" "$WORK/scratch" >"$WORK/expected"
+		spawn read_each_way "$file" "$WORK/scratch1" >"$WORK/got1"
+		read_each_way "$file" "$WORK/scratch2" >"$WORK/got2"
+		wait "$PID"
+		diff -a "$WORK/expected" "$WORK/got1" | head -n 20 | not grep -a . || fail "in $file"
+		diff -a "$WORK/expected" "$WORK/got2" | head -n 20 | not grep -a . || fail "in $file"
+	done
+}
+
+@test "counts, tables and descriptions read as their copies do" {
+	seq -f 'bank/b%g mkdir; cpus 0; set cs,faults' 100 >ctl
+	echo 0x3039 >bank/b1/ctr00
+	equal "$(busybox cat bank/b1/ctr00)" 0x3039
+	same_as_copy errors bank/b1/{ctr00,ctr00ctl,ctl} stat metrics.prom
+}
+
+@test "streams and images read as their copies do" {
+	enter_own_bank
+	echo "set $CALLS; period 1; stack; alarm 1; enable" >ctl
+	calls 200
+	echo disable >ctl
+	same_as_copy ./{wait,trace,profile,flame.svg,perf.data}
+}
+
+@test "an open file claims no size but its true one, or a page for a slot's" {
+	enter_own_bank
+	echo "set $CALLS; period 1; enable" >ctl
+	calls 200
+	equal "$(stat -c %s - <"$MNT/events")" 0
+	equal "$(stat -c %s - <ctr00)" 4096
+	equal "$(stat -c %s - <perf.data)" "$(dd if=perf.data status=none | wc -c)"
+}
+
+@test "a reader that insists on all of a count's st_size gets an error, not an endless loop" {
+	fails_with 'No data available' python3 -ISc 'if True:
+		import os
+		text = b""
+		for _ in range(100):
+			text += os.pread(0, os.fstat(0).st_size - len(text), len(text))' <all/ctr00
+	matches "$(tail -n 1 errors)" 'shorter than stat says'
+}
+
+@test "a truncation or a refused write leaves a count readable by sendfile" {
+	echo 5 >all/ctr00
+	: >all/ctr00
+	equal "$(busybox cat all/ctr00)" 0x5
+	not dash -c 'echo five >all/ctr00'
+	equal "$(busybox cat all/ctr00)" 0x5
+}
+
+@test "sendfile gives each clone its own name, and each user their own errors" {
+	exec 4<bank/clone 5<bank/clone
+	equal "$(busybox cat <&4) $(busybox cat <&5)" 'clone.1 clone.2'
+	refuses EINVAL all/ctl secret
+	exec 4<errors
+	matches "$(busybox cat errors)" secret
+	matches "$(busybox cat <&4)" secret
+	equal "$(as_user 54321 busybox cat errors)" ''
+}
+
+@test "a file that is bind-mounted stays live, and follows chmod" {
+	touch "$WORK/bound"
+	mount --bind all/ctl "$WORK/bound"
+	echo 'set cs' >all/ctl
+	matches "$(busybox cat "$WORK/bound")" 'set cs'
+	echo 'all/ctl chmod 644' >ctl
+	matches "$(as_user 54321 busybox cat "$WORK/bound")" 'set cs'
+	echo 'all/ctl chmod 600' >ctl
+	fails_with 'Permission denied' as_user 54321 cat "$WORK/bound"
+}
+
+@test "flock excludes other openers of a file, and waits for them" {
+	exec 4<all/ctl
+	flock 4
+	not flock -n all/ctl true
+	not flock -s -w 0.05 all/ctl true
+	flock -n all/stat true
+	flock -s 4
+	flock -n -s all/ctl true
+	spawn flock all/ctl touch "$WORK/locked" 4<&-
+	wait_for grep -qE "$IN_FUSE" "/proc/$PID/wchan"
+	[ ! -e "$WORK/locked" ]
+	exec 4<&-
+	exits_with 0 "$PID"
+}
