@@ -1,5 +1,6 @@
 # Slow work that a test can hold up and release: `load slow`. A second, stopped daemon serves a
 # directory in which every lookup hangs.
+# shellcheck disable=SC2034 # the tests use these variables
 
 load shell
 
