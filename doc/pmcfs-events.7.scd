@@ -102,7 +102,8 @@ perf's own terms work on any event but a probe or breakpoint:
 |  no-inherit, nr, branch_type, aux-output, aux-sample-size, @_term_
 :  Refused with EOPNOTSUPP
 
-perf's _TYPE_*:*_CONFIG_ is refused, and so is a config that two terms give.
+perf's _TYPE_*:*_CONFIG_ is refused, and so is a config that two terms give. In a saved
+configuration, such a config or a refused term only brings a warning.
 
 A slot sums every PMU that its name matches. *uncore_imc*, *imc* and *uncore_imc_\** each match
 *uncore_imc_0*, *uncore_imc_1* and so on. PMUs of different kinds, scales or units are not summed.
@@ -139,7 +140,8 @@ Do not copy the terms from *perf list --details*, where perf 6.1 cuts *offcore_r
 
 _SYSTEM_*:*_NAME_, as in *sched:sched_switch*. It counts hits, except that
 *sched:sched_stat_runtime* and the other *sched_stat* events count nanoseconds. With *\**, *?* or
-*[*...*]* the slot sums the matches. They must have one unit, so *sched:sched_s\** is refused. They
+*[*...*]* the slot sums the matches. They must have one unit, so *sched:sched_s\** is refused; in a
+saved configuration it sums the hits alone. They
 must also treat levels alike: *syscalls* and uprobes ignore them, and the rest count as *os*.
 *filter* takes an expression in the kernel's syntax, over the fields in the tracepoint's _format_
 file:
@@ -162,6 +164,10 @@ several matches. The events of *ftrace* are root's alone.
 	Calls that were inlined, and old versions of a library's function, are not seen. An indirect
 	function, such as glibc's *memcpy*, is refused. Only root may probe a file on FUSE, or write
 	*+* and an offset after the symbol, or an offset in the file in its place.
+
+	_FILE_ is in the writer's mounts, and may start with */proc/*_PID_*/root*, *exe*, *cwd* or
+	*fd/*_N_. Below *root*, absolute links stay in that root. It reads back as the daemon finds it:
+	if need be through /proc, with *@* and its inode, which lasts as long as that process.
 
 *kprobe:*_SYMBOL_, *kretprobe:*_SYMBOL_
 	The same in the kernel, for root. In both, *%return* at the end also asks for returns.

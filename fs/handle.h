@@ -26,6 +26,7 @@ struct handle {
 	uint64_t contents_offset;
 	bool has_contents, has_written;
 	unsigned futile_reads; /* in a row, for the rest of the nominal size */
+	bool restoring;	       /* it has been written SAVED_HEADING */
 	struct text tail;      /* an unfinished line */
 	struct caller tail_writer;
 	uint64_t tail_owner;

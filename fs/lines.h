@@ -11,6 +11,9 @@ enum {
 	SHORT_WRITE = 1024,
 };
 
+/* Starts the first line of a saved configuration. */
+#define SAVED_HEADING "# pmcfs configuration, format "
+
 /* The bytes hold no line ending, and are not terminated. */
 typedef int line_handler(const char *bytes, size_t length, void *context, struct error *err);
 

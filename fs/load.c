@@ -16,6 +16,7 @@ struct loading {
 	const char *path;
 	unsigned line;
 	struct node ctl;
+	bool restoring;
 };
 
 static int read_text(const char *path, size_t room, struct text *config, struct error *err)
@@ -87,13 +88,18 @@ int config_read(struct config_files *files, const char *path, struct error *err)
 static int apply_line(const char *bytes, size_t length, void *context, struct error *err)
 {
 	struct loading *loading = context;
-	const struct caller daemon = { .uid = geteuid(), .gid = getegid(), .privileged = true };
+	const struct caller daemon = { .uid = geteuid(),
+				       .gid = getegid(),
+				       .is_daemon = true,
+				       .restoring = loading->restoring,
+				       .privileged = true };
 	char line[MAX_LINE + 1];
 	struct error why;
 
 	loading->line++;
-	if (line_clean(line, bytes, length, &why) == 0 &&
-	    order_run(loading->ctl, &daemon, line, &why) == 0)
+	const int cleaned = line_clean(line, bytes, length, &why);
+	loading->restoring |= cleaned == 0 && skip_prefix(line, SAVED_HEADING);
+	if (cleaned == 0 && order_run(loading->ctl, &daemon, line, &why) == 0)
 		return 0;
 	error_set(err, why.code, "%s:%u: %s", loading->path, loading->line, why.text);
 	log_error("%s", err->text);

@@ -8,7 +8,6 @@
 #include "fs/verbs.h"
 #include "pmc/base/access.h"
 #include "pmc/base/array.h"
-#include "pmc/base/clock.h"
 #include "pmc/base/log.h"
 #include "pmc/base/thread.h"
 #include "pmc/event/filter.h"
@@ -18,9 +17,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define SAVED_HEADING "# pmcfs configuration, format "
-#define RESTORE_PAUSE_NS (2 * NS_PER_S)
 
 /* One line, parsed. */
 struct order {
@@ -335,35 +331,13 @@ static int carry_out(struct order *order, struct error *err)
 	return 0;
 }
 
-/* A request has no thread either if its writer is unseen, but the main thread serves none. */
-static bool is_loading(const struct caller *caller)
-{
-	return !caller->thread && gettid() == getpid();
-}
-
 /* A line without arguments names nothing, and so is spared the look into /proc. */
 static int identify_writer(struct order *order, struct error *err)
 {
-	for (size_t i = 0; i < order->count && !is_loading(&order->caller); i++)
+	for (size_t i = 0; i < order->count && !order->caller.is_daemon; i++)
 		if (order->commands[i].verb->parse || order->commands[i].verb->scope == SCOPE_DEBUG)
 			return caller_identify(&order->caller, err);
 	return 0;
-}
-
-/* Tells the lines that follow the heading of a saved configuration, from one writer, unbroken. */
-static bool is_restoring(const struct order *order, bool is_heading)
-{
-	static _Atomic pid_t restorer;
-	static _Atomic uint64_t until_ns;
-	const pid_t writer = is_loading(&order->caller) ? -1 : order->caller.thread;
-
-	if (!order->at_root || !order->caller.privileged)
-		return false;
-	if (!is_heading && (writer != restorer || (writer >= 0 && clock_now_ns() > until_ns)))
-		return false;
-	restorer = writer;
-	until_ns = clock_now_ns() + RESTORE_PAUSE_NS;
-	return true;
 }
 
 int order_run(struct node node, const struct caller *caller, char *line, struct error *err)
@@ -371,12 +345,11 @@ int order_run(struct node node, const struct caller *caller, char *line, struct 
 	struct order order = { .caller = *caller,
 			       .at_root = node.home->kind == HOME_ROOT,
 			       .node = { home_ref(node.home), node.index } };
-	const bool is_heading = skip_prefix(line, SAVED_HEADING);
 	int result = split_line(&order, line, err);
 
 	if (result == 0)
 		result = identify_writer(&order, err);
-	order.caller.restoring = is_restoring(&order, is_heading);
+	order.caller.restoring &= order.at_root && order.caller.privileged;
 	for (size_t i = 0; result == 0 && i < order.count; i++)
 		result = parse_command(&order, &order.commands[i], err);
 	if (result == 0)

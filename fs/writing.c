@@ -32,9 +32,12 @@ static int joint_caller(const struct handle *handle, const struct caller *writer
 		joint->gid = NOBODY;
 	if (writer->uid == opener->uid)
 		return 0;
+	errno = 0;
 	if (!node_allows(node, writer, W_OK))
-		return fail(err, EACCES,
-			    "somebody else opened this file, and you may not write to it");
+		return is_shortage(errno) ? fail_shortage(err, errno)
+					  : fail(err, EACCES,
+						 "somebody else opened this file, and you may not "
+						 "write to it");
 	if (opener->uid == 0 || (opener->privileged && !writer->privileged))
 		return 0;
 	*joint = *opener;
@@ -54,7 +57,7 @@ struct writing {
 static int run_line(const struct writing *writing, const char *bytes, size_t length,
 		    struct error *err)
 {
-	const struct handle *handle = writing->handle;
+	struct handle *handle = writing->handle;
 	struct view view = handle->view;
 	char line[MAX_LINE + 1];
 
@@ -64,6 +67,8 @@ static int run_line(const struct writing *writing, const char *bytes, size_t len
 	    line_clean(line, bytes, length, err) < 0 ||
 	    joint_caller(handle, &writing->writer, &view.caller, err) < 0)
 		return -1;
+	handle->restoring |= skip_prefix(line, SAVED_HEADING) != NULL;
+	view.caller.restoring = handle->restoring && !view.bank;
 	log_debug("/%s: uid %u wrote: %s", view.home->path, writing->writer.uid, line);
 	return node_type(handle->node)->store(&view, line, err);
 }

@@ -206,7 +206,7 @@ static int print_home(struct text *out, struct home *home, struct error *err)
 
 static int print_tree(struct text *out, struct error *err)
 {
-	text_add(out, "# pmcfs configuration, format 1\n");
+	text_add(out, SAVED_HEADING "1\n");
 	for (struct home *home = NULL; (home = tree_next(home));) {
 		if (print_home(out, home, err) < 0) {
 			home_unref(home);

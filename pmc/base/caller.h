@@ -33,6 +33,7 @@ struct caller {
 	gid_t gid;
 	pid_t thread;	 /* whose namespaces give names their meaning; 0 for the daemon's */
 	bool unseen;	 /* outside the daemon's PID namespace, so that those are not known */
+	bool is_daemon;	 /* the line is from -o config, and has no writer */
 	bool absent;	 /* root speaks for this user, from a saved configuration */
 	bool restoring;	 /* the names are as the daemon saved them, and so are the daemon's */
 	bool privileged; /* root or the host owner */

@@ -14,6 +14,12 @@ struct request {
 	struct event *event; /* named after the stem; a family may tidy that name */
 };
 
+/* A saved configuration must load, even with a name that would be refused if it were typed. */
+static inline bool request_is_restored(const struct request *request)
+{
+	return request->caller && request->caller->restoring;
+}
+
 /* Besides these, a family returns -1 for a name that is its own and cannot be had. */
 enum {
 	NOT_MINE = 0,

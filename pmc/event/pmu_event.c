@@ -101,8 +101,6 @@ static int check_configs(const struct terms *terms, const char *pmu, struct erro
 
 static int set_fields(struct event_part *part, const struct terms *terms, struct error *err)
 {
-	if (check_configs(terms, part->pmu, err) < 0)
-		return -1;
 	for (size_t i = 0; i < terms->count; i++) {
 		uint64_t config;
 
@@ -284,9 +282,15 @@ int pmu_terms_encode(struct request *request, struct error *err)
 	int result = run(&job, err);
 	if (result == NOT_MINE && job.matched == 0)
 		result = encode_without_pmu(request, &job, err);
-	if (result == ENCODED && terms_apply_perfs_own(&job.terms, request->event, err) < 0)
+	if (result != ENCODED)
+		return result;
+	if (terms_apply_perfs_own(&job.terms, request->event, err) == 0 &&
+	    check_configs(&job.terms, request->event->parts[0].pmu, err) == 0)
+		return ENCODED;
+	if (!request_is_restored(request))
 		return -1;
-	return result;
+	event_add_note(request->event, err->text);
+	return ENCODED;
 }
 
 int pmu_alias_encode(struct request *request, struct error *err)

@@ -16,6 +16,7 @@
 struct search {
 	const char *pattern;
 	struct event *event;
+	bool hits_only;
 };
 
 struct walk {
@@ -84,7 +85,8 @@ static int add_if_matching(char *name, void *context, struct error *err)
 {
 	const struct search *search = context;
 
-	if (fnmatch(search->pattern, name, FNM_CASEFOLD) != 0)
+	if (fnmatch(search->pattern, name, FNM_CASEFOLD) != 0 ||
+	    (search->hits_only && *unit_of(name)))
 		return 0;
 	if (!strpbrk(search->pattern, WILDCARDS))
 		snprintf(search->event->name, sizeof(search->event->name), "%s", name);
@@ -110,7 +112,8 @@ static bool is_well_formed(const char *name)
 int tracepoint_encode(struct request *request, struct error *err)
 {
 	const bool whole = !strchr(request->stem, ':');
-	struct search search = { whole ? request->name : request->stem, request->event };
+	struct search search = { whole ? request->name : request->stem, request->event,
+				 .hits_only = false };
 
 	if (!is_well_formed(search.pattern))
 		return NOT_MINE;
@@ -120,6 +123,13 @@ int tracepoint_encode(struct request *request, struct error *err)
 	int result = add_tracepoint(request->event, search.pattern, err);
 	if (result == NOT_MINE)
 		result = add_matches(&search, err);
+	if (result < 0 && err->code == EINVAL && request_is_restored(request)) {
+		search.hits_only = true;
+		search.event->part_count = search.event->flags = 0;
+		event_add_note(search.event,
+			       "sched:sched_stat_* count nanoseconds, and are left out");
+		result = add_matches(&search, err);
+	}
 	if (result < 0 || request->event->part_count == 0)
 		return result;
 	if (whole)

@@ -143,3 +143,23 @@ SAMPLE=$BATS_TEST_DIRNAME/format-1.conf
 	ln -s "$CGROUP/"$'a\rb' "$WORK/link"
 	refuses EINVAL bank/web/ctl "cgroup $WORK/link"
 }
+
+@test "names that are refused when typed still load from a saved configuration, with a warning" {
+	local names=('sched:sched_s*' 'software/config=2,no-inherit/' 'software/config=2,config=2/') slot
+	make_work
+	echo '# pmcfs configuration, format 1' >"$WORK/a.conf"
+	for slot in 0 1 2; do
+		echo "all/ctr0$slot clear; set ${names[slot]}; enable" >>"$WORK/a.conf"
+	done
+	echo "all/ctr03 set ${names[0]}" >"$WORK/b.conf"
+	mount_pmcfs -o "config=$WORK/a.conf,config=$WORK/b.conf"
+	sleep 0.1
+	cell_is "$(printf '%s\n' "${names[@]}")" all/stat event state=on
+	between "$(cell all/stat count slot=ctr00 unit=-)" 1 1000000
+	equal "$(grep -c '^#' all/ctl)" 3
+	matches "$(cat errors)" 'b.conf:1: .*nanoseconds'
+	echo clear >all/ctl
+	cat "$WORK/a.conf" >ctl
+	equal "$(cell all/stat slot | wc -l)" 3
+	refuses EINVAL ctl "all/ctr03 set ${names[0]}" nanoseconds
+}
