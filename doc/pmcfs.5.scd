@@ -116,12 +116,13 @@ is. It also takes:
 *pid* _N_, *pid self*
 	Target a process with its threads and descendants, present and future. *self*
 	is the process that writes, which in a pipeline or subshell is not the script.
-	_N_ is taken in the writer's PID namespace.
 
-*cgroup* _path_
+*cgroup* _path_, *cgroup self*
 	Target a cgroup v2 directory and everything under it. A relative _path_, or one
-	as /proc/PID/cgroup prints it, starts at the cgroup root. The bank follows the
-	path when a service restarts, and the path need not exist yet.
+	as /proc/PID/cgroup prints it, starts at the root of the writer's cgroup
+	namespace. The bank follows the path when a service restarts, and the path need
+	not exist yet. A pattern such as *docker-1f\*.scope* must match one cgroup now,
+	and stands for that one. A unit's name needs its slice.
 
 *interval* _time_
 	The pace of *watch*, such as *100ms* or *1.5s*. The default is *1s*.
@@ -158,6 +159,11 @@ A write under 1024 bytes ends its last line. A longer one may come from a buffer
 writer, so its unfinished tail waits for the next write or the close. If a long
 write fails in the middle of a line, the write with the rest of it fails too.
 
+Pids, paths and the names of users mean what they do to the writer, whatever its
+namespaces, and read back as the daemon knows them. A writer outside the daemon's
+PID namespace is refused them all, with ESRCH. A filter that compares with a pid is
+refused outside the initial PID namespace, whose pids tracepoints record.
+
 # SAVING
 
 The root *ctl* takes four more commands after an address, from root alone:
@@ -175,7 +181,8 @@ only that user's rights, so that what a user chose gains none by being saved.
 The root *ctl* reads as the lines that
 rebuild everything but counts, process banks and clones. *pmcfs -o config=*_file_
 loads that text, in this and every later version. Its first line is a comment that
-names the format, which is 1.
+names the format, which is 1. The lines after that comment are taken in the daemon's
+namespaces, and their cgroups are never patterns.
 
 # STATES
 
@@ -249,8 +256,14 @@ lock no memory.
 
 A read at offset 0 takes a fresh snapshot for that open file, and later offsets
 continue it. So a one-byte reader never sees a torn number, and *pread*(2) at 0
-polls without reopening. Live files report size 0, as in /proc, so copy them with
-*cat* or *cp*, not *tar*.
+polls without reopening. Live files report size 0, as in /proc, and have no end to
+seek to. A slot's files report 4096, as in /sys. So copy them with *cat* or *cp*, not
+*tar*. *profile*, *flame.svg* and *perf.data* are made at open, and then have their
+true size and never change. *stat*(1) makes nothing, and shows the size last made, or
+4096.
+
+*flock*(2) works on every file; *fcntl*(2) locks do not. A file can be the source
+of a bind mount, but only a directory can be mounted over.
 
 Tables have one header line and blank-separated columns, with *-* for none and free
 text last. Find columns by header, because later versions may add some. *stat* has:
@@ -294,9 +307,13 @@ text last. Find columns by header, because later versions may add some. *stat* h
 	layout may change.
 
 Blocked reads support *poll*(2), and end at once on a signal. Only a stop, such as
-Ctrl-Z, waits up to 1.5 s for the next data, so that the program can go on
-afterwards; a longer wait ends in EINTR, which *mawk* does not survive. bash's
-*read -t* has no effect on files, so use *timeout 5 cat wait*.
+Ctrl-Z, or a cgroup freezer waits up to 1.5 s for the next data; a longer wait ends
+in EINTR, which *cat* and the shells retry and *mawk* does not. bash's
+*read -t* has no effect on files, so use *timeout 5 cat wait*. A blocked reader keeps
+the machine from suspending.
+
+Any other call ends early only if its caller is killed. The line that a killed writer
+had reached applies whole or not at all, and later ones do not.
 
 # PERMISSIONS
 
@@ -309,13 +326,20 @@ The host owner (*-o uid=*) may give every command that root may. The kernel stil
 treats it as an ordinary user, so it changes owners, and other users' modes, through
 the root *ctl*.
 
+Root is uid 0 with CAP_PERFMON or CAP_SYS_ADMIN. Without those, or in another user
+namespace, it keeps its files but not its commands. So does the host owner in another
+user namespace.
+
 For all other callers:
 
 - A command needs the rights of both the user who opened the file and the one who
   writes to it.
 - Write access to a slot allows plain counting on that bank's target, and no more.
-- They can target only their own processes (all ids theirs, and dumpable) and
-  cgroups (they own its cgroup.procs). This is checked at every attach.
+- They can target only their own processes and cgroups. A process must have all
+  their ids, be dumpable, and be one that the kernel would let them *ptrace*(2) for
+  reading, given its capabilities and user namespace. A confined writer must share
+  its security label. A cgroup is theirs if they own its cgroup.procs. This is
+  checked at every attach.
 - Samples, filters, uprobes and breakpoints work only on their own processes. Kernel
   addresses, filters on pointer fields and uprobe offsets are root's alone. Even root
   must clear such a slot before giving its bank a wider target.
@@ -383,12 +407,17 @@ Each user other than root and the host owner also has these quotas:
 :  512
 |  quota_snapshot_bytes
 :  32 MiB, over their open files
+|  quota_profile_bytes
+:  64 MiB, over the *profile*, *flame.svg* and *perf.data* made for them
 |  quota_descriptors
 :  2048
 |  quota_buffer_bytes
 :  64 MiB, as the sum of *buffer* over banks that hold or take samples
 |  quota_hardware_counters
 :  4 slots with a hardware event and without *share*
+
+Another *perf.data* is refused while those that a user has open hold more than
+*quota_buffer_bytes* of samples. *errors* can be read at any quota.
 
 # ERRORS
 
@@ -407,6 +436,8 @@ line to *errors*, with the file, the command, the cause and the remedy.
 :  No such process; no such file; the bank has gone
 |  E2BIG, EDQUOT, EMFILE
 :  Past a limit in *info*
+|  ENOMEM, ENFILE
+:  The daemon or the machine is short; the same works again when that ends
 |  EEXIST
 :  The bank exists already
 |  ENODATA
