@@ -134,6 +134,7 @@ static void survey(struct perf_data *data, const struct recording *recording)
 		by_slot[span->lane->origin.slot] = &span->lane->origin;
 		data->has_stacks |= span->has_stacks;
 	}
+	data->origin_count = 0;
 	for (size_t slot = 0; slot < MAX_SLOTS; slot++)
 		if (by_slot[slot])
 			data->origins[data->origin_count++] = by_slot[slot];
@@ -286,6 +287,8 @@ static int lay_out(struct perf_data *data, struct samples *samples, const char *
 		    (span->samples && lay_out_span(data, span, &measure, err) < 0))
 			return -1;
 	}
+	/* The origins were in the lanes that the spans have left. */
+	survey(data, &data->recording);
 	if (data->front.failed)
 		return fail_memory(err);
 	header.data.size = measure.position - header.data.offset;

@@ -4,12 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* From the kernel's private range, which starts at 512. Some system calls return it all the same.
- */
-enum {
-	ENOTSUPP = 524
-};
-
 /* FUSE drops a reply with a private errno, and its caller then waits beyond SIGKILL. */
 static int public_code(int code)
 {

@@ -4,6 +4,12 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
+/* From the kernel's private range, which starts at 512. Some system calls return it all the same.
+ */
+enum {
+	ENOTSUPP = 524
+};
+
 /* Why something failed: an errno for the system call and a sentence for the person. */
 struct error {
 	int code;

@@ -226,8 +226,8 @@ static bool is_served(const struct event *event, const struct target *target)
 	return false;
 }
 
-int attach_probe(const struct recipe *recipe, const struct target *target, int *held,
-		 struct error *err)
+int attach_probe(const struct recipe *recipe, const struct target *target, size_t part_index,
+		 int *held, struct error *err)
 {
 	struct groups groups;
 	struct recipe plain = *recipe;
@@ -238,7 +238,7 @@ int attach_probe(const struct recipe *recipe, const struct target *target, int *
 	if (!is_served(recipe->event, target))
 		return fail(err, EOPNOTSUPP, "%s does not count on this bank's type of core",
 			    recipe->event->name);
-	const struct event_part *part = &recipe->event->parts[0];
+	const struct event_part *part = &recipe->event->parts[part_index];
 	if (recipe->event->flags & EVENT_PACKAGE) {
 		if (cpuset_online(&online, err) < 0 ||
 		    event_part_cpus(recipe->event, part, &online, &cpus, err) < 0)
@@ -260,7 +260,7 @@ int attach_probe(const struct recipe *recipe, const struct target *target, int *
 void places_free(struct places *places, const struct recipe *recipe)
 {
 	for (size_t i = 0; i < places->count; i++)
-		place_close(&places->list[i], recipe);
+		place_release(&places->list[i], recipe);
 	free(places->list);
 	pairmap_clear(&places->first_on_cpu);
 }

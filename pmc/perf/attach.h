@@ -26,8 +26,8 @@ int attach_cpus(struct places *places, const struct recipe *recipe, const struct
  * Asks the kernel whether it would count the event, for when there is nowhere to open it yet. A
  * tracepoint's descriptor is left open in `*held`, since to register it again takes a grace period.
  */
-int attach_probe(const struct recipe *recipe, const struct target *target, int *held,
-		 struct error *err);
+int attach_probe(const struct recipe *recipe, const struct target *target, size_t part_index,
+		 int *held, struct error *err);
 /* The places on one CPU, or on any for ALL_CPUS. NULL comes before the first and after the last. */
 struct place *places_next(const struct places *places, int cpu, const struct place *place);
 void places_free(struct places *places, const struct recipe *recipe);

@@ -311,6 +311,20 @@ static int join_filters(struct recipe *recipe, const char *slot_filter, struct e
 	return filter.failed ? fail_memory(err) : 0;
 }
 
+/* The kernel judges an instruction only in a process that maps it, as the daemon does. */
+static int check_uprobes(struct perf_counter *perf, struct error *err)
+{
+	const struct event *event = perf->recipe.event;
+	const bool is_uprobe = event->flags & EVENT_PROBE && event->flags & EVENT_TRACEPOINT;
+
+	for (size_t i = 0; is_uprobe && i < event->part_count; i++) {
+		if (attach_probe(&perf->recipe, perf->target, i, &perf->probe, err) < 0)
+			return -1;
+		release_probe(perf);
+	}
+	return 0;
+}
+
 static int attach(struct perf_counter *perf, const struct counter_spec *spec, struct error *err)
 {
 	const enum target_kind kind = spec->target->kind;
@@ -325,12 +339,14 @@ static int attach(struct perf_counter *perf, const struct counter_spec *spec, st
 		return -1;
 	if (spec->recorder && kind != TARGET_NONE && !(recipe->sampler = sampler_create(spec, err)))
 		return -1;
-	if (kind == TARGET_PROCESS && attach_tasks(&perf->places, recipe, spec, err) < 0)
+	if (kind == TARGET_PROCESS &&
+	    (attach_tasks(&perf->places, recipe, spec, err) < 0 || check_uprobes(perf, err) < 0))
 		return -1;
 	if (target_has_cpus(perf->target) &&
 	    attach_cpus(&perf->places, recipe, spec->target, NO_CPU, false, err) < 0)
 		return -1;
-	return perf->places.count > 0 ? 0 : attach_probe(recipe, spec->target, &perf->probe, err);
+	return perf->places.count > 0 ? 0
+				      : attach_probe(recipe, spec->target, 0, &perf->probe, err);
 }
 
 static bool is_clock(const struct event *event)

@@ -335,7 +335,7 @@ bool group_is_starved(const struct group *group)
 	return group->leader.pinned && read(group->fd, values, sizeof(values)) == 0;
 }
 
-bool group_batch_value(struct group *group, uint64_t id, uint64_t *value)
+static bool find_batch_value(struct group *group, uint64_t id, uint64_t *value)
 {
 	const uint64_t batch = group->groups->batch;
 
@@ -351,4 +351,12 @@ bool group_batch_value(struct group *group, uint64_t id, uint64_t *value)
 		}
 	}
 	return false;
+}
+
+bool group_batch_value(struct group *group, uint64_t id, uint64_t *value)
+{
+	pthread_mutex_lock(&group->groups->lock);
+	const bool found = find_batch_value(group, id, value);
+	pthread_mutex_unlock(&group->groups->lock);
+	return found;
 }

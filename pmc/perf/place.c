@@ -101,6 +101,11 @@ void place_close(struct place *place, const struct recipe *recipe)
 	place_stop(place);
 	read_cells(place);
 	place->closed = place->totals;
+	place_release(place, recipe);
+}
+
+void place_release(struct place *place, const struct recipe *recipe)
+{
 	for (size_t i = 0; i < place->cell_count; i++)
 		cell_close(&place->cells[i], recipe);
 	if (place->has_clock)

@@ -37,3 +37,5 @@ void place_stop(struct place *place);
 bool place_read(struct place *place);
 /* Keeps the totals, and can take new cells. */
 void place_close(struct place *place, const struct recipe *recipe);
+/* The same, for when the totals are no longer wanted. */
+void place_release(struct place *place, const struct recipe *recipe);

@@ -79,10 +79,12 @@ int refuse_open(const struct event *event, const struct perf_event_attr *attr,
 	if (code == ENODEV && !is_online(cpu))
 		return fail(err, ENODEV, "CPU %d is offline", cpu);
 	if (code == ENOENT && spot->flags & PERF_FLAG_PID_CGROUP && !takes_events(spot))
-		return fail(
-			err, EOPNOTSUPP,
-			"that cgroup lacks the perf_event controller; unmount its v1 hierarchy, or "
-			"enable any controller in the root's cgroup.subtree_control");
+		return is_shortage(errno)
+			       ? fail_shortage(err, errno)
+			       : fail(err, EOPNOTSUPP,
+				      "that cgroup lacks the perf_event controller; unmount its v1 "
+				      "hierarchy, or "
+				      "enable any controller in the root's cgroup.subtree_control");
 	errno = code;
 	switch (code) {
 	case EACCES:
@@ -97,6 +99,12 @@ int refuse_open(const struct event *event, const struct perf_event_attr *attr,
 	case EBUSY:
 	case ENOSPC:
 		return refuse_busy(event, err);
+	case ENOTSUPP:
+		return fail(
+			err, EOPNOTSUPP,
+			"the kernel cannot probe the instruction at %s, such as one with a lock "
+			"prefix; probe its caller, or another offset",
+			event->name);
 	case EINTR:
 		return fail(err, ETIMEDOUT, "thread %d is held up in exec; try again", spot->pid);
 	case EMFILE:
@@ -112,8 +120,8 @@ int refuse_open(const struct event *event, const struct perf_event_attr *attr,
 
 int refuse_filter(const struct event *event, struct error *err)
 {
-	if (errno == ENOMEM)
-		return fail_memory(err);
+	if (is_shortage(errno))
+		return fail_shortage(err, errno);
 	return fail(err, EINVAL,
 		    "the kernel refuses that filter for %s; its format file in tracefs lists the "
 		    "fields, and nofilter drops an earlier one",

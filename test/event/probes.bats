@@ -125,6 +125,8 @@ device_interrupts() {
 	add_functions halt "${halt%:}"
 	# No process has the file mapped, so the kernel would otherwise never say.
 	refuses EOPNOTSUPP all/ctr00ctl "set uprobe:$SUBJECT:halt; enable" ': EOPNOTSUPP: .*halt'
+	mkdir bank/later
+	refuses EOPNOTSUPP bank/later/ctl "pid $BASHPID; set uprobe:$SUBJECT:halt" 'cannot probe the instruction'
 	not grep -F '(null)' errors
 }
 
