@@ -1,5 +1,6 @@
 #include "fs/directory.h"
 
+#include "fs/create.h"
 #include "fs/handle.h"
 #include "fs/inode.h"
 #include "fs/refusals.h"

@@ -63,18 +63,21 @@ struct file_type {
 	const struct image_type *image;
 	/* Optional: takes one line, which it may overwrite. */
 	int (*store)(const struct view *view, char *line, struct error *err);
-	bool quick; /* in a bank, `show` is quick unless the bank is slow */
+	bool quick;	  /* in a bank, `show` is quick unless the bank is slow */
+	bool makes_clone; /* each open makes a bank, which the view is then of */
+	bool always_new;  /* its mtime is the present, or node_exporter would take it for stale */
+	bool over_quota;  /* it can be read by a user who is at a quota */
 };
 
-/* Calls `visit` for each bank in the tree's order, holding no lock, until one call fails. */
-typedef int bank_visitor(struct bank *bank, void *context, struct error *err);
-int tree_each_bank(bank_visitor *visit, void *context, struct error *err);
+#define CTL_NAME "ctl"
+#define CLONE_NAME "clone"
 
-/* `ctrdesc` and `events` serve a GPU's bank as well as the root. */
-int ctrdesc_show(const struct view *view, struct text *out, struct error *err);
-int events_show(const struct view *view, struct text *out, struct error *err);
+struct file_list {
+	const struct file_type *const *types;
+	unsigned count;
+};
 
-extern const struct file_type metrics_file;
-extern const struct file_type trace_file, profile_file, flame_file, perf_data_file;
-extern const struct file_type gpu_ctrdesc_file, gpu_events_file, gpu_info_file, clients_file;
-extern const struct file_type metricsets_file, oa_file;
+/* The files of each kind of directory. The names of a slot's follow "ctrNN". */
+struct file_index {
+	struct file_list root, banks, bank, slot;
+};

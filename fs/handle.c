@@ -1,6 +1,6 @@
 #include "fs/handle.h"
 
-#include "fs/files/files.h"
+#include "fs/create.h"
 #include "fs/flock.h"
 #include "fs/inode.h"
 #include "fs/pending.h"
@@ -96,7 +96,7 @@ static int charge_handle(struct handle *handle, struct error *err)
 		  [RESOURCE_SNAPSHOT_BYTES] = handle->contents.capacity },
 	};
 
-	if (charge.uid && (node_type(handle->node) == &errors_file
+	if (charge.uid && (handle->node.index && node_type(handle->node)->over_quota
 				   ? quota_overdraw(&handle->charge, &charge, err)
 				   : quota_exchange(&handle->charge, &charge, 1, err)) < 0)
 		return -1;
@@ -152,7 +152,7 @@ static int open_file(struct handle *handle, const struct pending *pending,
 	}
 	if (type->image)
 		return open_image(handle, pending, err);
-	return type == &clone_file ? open_clone(handle, err) : 0;
+	return type->makes_clone ? open_clone(handle, err) : 0;
 }
 
 static struct handle *handle_create(struct node node, fuse_ino_t inode, struct caller caller,

@@ -1,17 +1,14 @@
 #include "fs/home.h"
 
-#include "fs/files/files.h"
-#include "fs/settings.h"
+#include "pmc/base/access.h"
 #include "pmc/base/array.h"
-#include "pmc/base/number.h"
 #include "pmc/base/thread.h"
-#include "pmc/perf/counter.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define CLONE_PREFIX "clone."
+struct tree_hooks tree_hooks;
 
 struct home *home_ref(struct home *home)
 {
@@ -61,64 +58,65 @@ static void follow_target(struct timer *timer)
 	bank_follow_target(home->bank, home->id);
 }
 
-struct home *home_create(enum home_kind kind, const char *path, uid_t uid, gid_t gid,
-			 struct error *err)
+/* One timer polls for all of a bank's waiters, however many there are. */
+static void poll_alarms(struct timer *timer)
 {
-	struct home *home = allocate(sizeof(*home) + node_count(kind) * sizeof(struct access), err);
+	struct home *home = CONTAINER_OF(timer, struct home, alarm_timer);
+	struct tallies reached;
+	struct error ignored;
+	uint64_t again_ns;
+
+	if (home->alarm_waiters == 0)
+		return;
+	if (bank_tally_alarms(home->bank, &reached, &again_ns, &ignored) < 0 || reached.count > 0)
+		tree_hooks.wake_streams(home);
+	else
+		timer_arm(timer, again_ns);
+	tallies_free(&reached);
+}
+
+struct home *home_allocate(unsigned node_count, struct error *err)
+{
+	struct home *home = allocate(sizeof(*home) + node_count * sizeof(struct access), err);
 
 	if (!home)
 		return NULL;
 	home->references = 1;
-	home->kind = kind;
-	home->founder_uid = uid;
-	home->founder_gid = gid;
-	home->founded = time(NULL);
 	home->follow_timer.run = follow_target;
-	home->alarm_timer.run = wait_poll_alarms;
-	snprintf(home->path, sizeof(home->path), "%s", path);
+	home->alarm_timer.run = poll_alarms;
 	pthread_mutex_init(&home->lock, NULL);
-	for (struct node node = { home, 0 }; node.index < node_count(kind); node.index++)
-		home->access[node.index] = node_default_access(node);
 	return home;
 }
 
-static int check_name(const char *name, struct error *err)
-{
-	static const char allowed[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._@-";
-	const char *serial = skip_prefix(name, CLONE_PREFIX);
-	uint64_t number;
+struct editing {
+	draft_editor *edit;
+	void *context;
+};
 
-	if (strlen(name) > MAX_BANK_NAME)
-		return fail(err, E2BIG, "a bank's name is at most %d bytes", MAX_BANK_NAME);
-	if (!*name || name[strspn(name, allowed)] || !strcmp(name, ".") || !strcmp(name, ".."))
-		return fail(err, EINVAL, "a bank's name is made of A-Z a-z 0-9 . _ @ -");
-	if (strcmp(name, clone_file.name) == 0 || (serial && number_parse(serial, 10, &number)))
-		return fail(err, EINVAL, "%s is kept for clones; choose another name", name);
+/* Any edit of a slot with samples, a filter or a probe is checked against its writer's rights. */
+static int edit_and_identify(struct draft *draft, void *context, struct error *err)
+{
+	const struct editing *editing = context;
+	struct caller *caller = &draft->caller;
+
+	if (editing->edit(draft, editing->context, err) < 0)
+		return -1;
+	if (!caller->thread || caller->absent || caller->credentials.known)
+		return 0;
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		if (draft->slots[i].config.event && slot_intrudes(&draft->slots[i].config))
+			/* Root can stop such a slot even while descriptors are short. */
+			return caller_identify(caller, err) < 0 && !caller->privileged ? -1 : 0;
 	return 0;
 }
 
-struct home *home_found(const char *name, const struct caller *founder, struct error *err)
+int home_edit(struct home *home, const struct caller *caller, draft_editor *edit, void *context,
+	      struct error *err)
 {
-	static atomic_ullong clones;
-	const struct charge charge = { payer(founder), { [RESOURCE_BANKS] = 1 } };
-	char path[MAX_NODE_PATH];
-
-	if (name && check_name(name, err) < 0)
-		return NULL;
-	if (name)
-		snprintf(path, sizeof(path), NURSERY "/%s", name);
-	else
-		snprintf(path, sizeof(path), NURSERY "/" CLONE_PREFIX "%llu", ++clones);
-	struct home *home =
-		home_create(name ? HOME_NAMED : HOME_CLONE, path,
-			    founder->uid ? founder->uid : settings.owner, founder->gid, err);
-	if (home && quota_take(&charge, err) == 0) {
-		home->charge = charge;
-		home->bank = bank_create(path, &perf_source, NULL, settings.slot_count, err);
-		if (home->bank)
-			return home;
-	}
-	home_unref(home);
-	return NULL;
+	if (bank_edit(home->bank, caller, edit_and_identify, &(struct editing){ edit, context },
+		      err) < 0)
+		return -1;
+	tree_hooks.wake_streams(home);
+	tree_hooks.expire_snapshots(home);
+	return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "fs/file.h"
 #include "pmc/base/timer.h"
+#include "pmc/draft.h"
 #include "pmc/quota.h"
 
 #include <pthread.h>
@@ -46,12 +47,17 @@ struct home {
 	struct access access[]; /* by node index */
 };
 
-/* Both return one reference to a home that is not yet in the tree, or NULL. */
-struct home *home_create(enum home_kind kind, const char *path, uid_t uid, gid_t gid,
-			 struct error *err);
-/* This one is for bank/, and has its bank. A NULL name makes a clone. */
-struct home *home_found(const char *name, const struct caller *founder, struct error *err);
+/* What the tree asks of the FUSE layer above it. */
+struct tree_hooks {
+	void (*wake_streams)(struct home *home);
+	void (*expire_snapshots)(struct home *home);
+	void (*forget_attributes)(uint64_t inode);
+};
 
+extern struct tree_hooks tree_hooks;
+
+/* One reference to a home with room for this many nodes, or NULL. */
+struct home *home_allocate(unsigned node_count, struct error *err);
 struct home *home_ref(struct home *home);
 /* Accepts NULL. */
 void home_unref(struct home *home);
@@ -61,3 +67,6 @@ bool home_is_in_nursery(const struct home *home);
 bool home_is_parent(const struct home *parent, const struct home *child);
 /* The last part of its path. */
 const char *home_name(const struct home *home);
+/* bank_edit, and then tells whoever waits on the bank. */
+int home_edit(struct home *home, const struct caller *caller, draft_editor *edit, void *context,
+	      struct error *err);

@@ -57,7 +57,8 @@ static struct stat describe(struct node node)
 {
 	const struct access access = node_access(node);
 	/* node_exporter passes this on, and alerts take an old time for a stale file. */
-	const time_t changed = node_type(node) == &metrics_file ? time(NULL) : node.home->founded;
+	const time_t changed =
+		node.index && node_type(node)->always_new ? time(NULL) : node.home->founded;
 	struct stat status = {
 		.st_ino = node_inode(node),
 		.st_mode = (node.index ? S_IFREG : S_IFDIR) | access.mode,

@@ -1,10 +1,14 @@
+#include "fs/create.h"
+#include "fs/files/files.h"
 #include "fs/load.h"
 #include "fs/refusals.h"
 #include "fs/session.h"
 #include "fs/settings.h"
 #include "fs/tree.h"
 #include "pmc/base/log.h"
+#include "pmc/event/figure.h"
 #include "pmc/event/names.h"
+#include "pmc/event/pmu.h"
 #include "pmc/monitor.h"
 #include "pmc/perf/closer.h"
 #include "pmc/perf/refusal.h"
@@ -147,7 +151,7 @@ static int run(struct fuse_args *args, struct error *err)
 	/* Left to itself, glibc raises this after one large profile, and keeps the memory. */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 	if (read_configs(&config, err) == 0 && names_start(err) == 0 &&
-	    check_kernel(&notice, err) == 0 && tree_create(err) == 0 &&
+	    check_kernel(&notice, err) == 0 && tree_create(&file_index, &session_hooks, err) == 0 &&
 	    session_open(args, err) == 0 && monitor_start(&handlers, err) == 0) {
 		if (notice.code)
 			log_error("%s", notice.text);
@@ -162,6 +166,7 @@ static int run(struct fuse_args *args, struct error *err)
 	tree_destroy();
 	closer_wait();
 	timers_finish();
+	figures_finish();
 	names_finish();
 	return result;
 }

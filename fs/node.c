@@ -1,56 +1,34 @@
 #include "fs/node.h"
 
-#include "fs/files/files.h"
-#include "fs/session.h"
 #include "fs/settings.h"
-#include "pmc/base/array.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-static const struct file_type *const root_files[] = {
-	&ctrdesc_file, &events_file, &info_file, &errors_file, &ctl_file, &stat_file, &metrics_file,
-};
+static struct file_index files;
 
-static const struct file_type *const nursery_files[] = { &clone_file };
+void nodes_use(const struct file_index *index)
+{
+	files = *index;
+}
 
-static const struct file_type *const bank_files[] = {
-	&ctl_file,	&stat_file,	 &percpu_file,	    &report_file,
-	&watch_file,	&wait_file,	 &trace_file,	    &profile_file,
-	&flame_file,	&perf_data_file, &gpu_ctrdesc_file, &gpu_events_file,
-	&gpu_info_file, &clients_file,	 &metricsets_file,  &oa_file,
-};
-
-/* Each name follows "ctrNN". */
-static const struct file_type *const slot_files[] = { &count_file, &slot_ctl_file };
-
-static const struct listing {
-	const struct file_type *const *files;
-	unsigned count;
-} listings[] = {
-	[HOME_ROOT] = { root_files, ARRAY_LEN(root_files) },
-	[HOME_NURSERY] = { nursery_files, ARRAY_LEN(nursery_files) },
-	[HOME_FIXED] = { bank_files, ARRAY_LEN(bank_files) },
-	[HOME_NAMED] = { bank_files, ARRAY_LEN(bank_files) },
-	[HOME_CLONE] = { bank_files, ARRAY_LEN(bank_files) },
-};
-
-enum {
-	FILES_PER_SLOT = ARRAY_LEN(slot_files)
-};
+static const struct file_list *own_files(enum home_kind kind)
+{
+	return kind == HOME_ROOT ? &files.root : kind == HOME_NURSERY ? &files.banks : &files.bank;
+}
 
 static unsigned first_slot_index(enum home_kind kind)
 {
-	return 1 + listings[kind].count;
+	return 1 + own_files(kind)->count;
 }
 
 unsigned node_count(enum home_kind kind)
 {
-	const bool has_slots = listings[kind].files == bank_files;
+	const bool has_slots = own_files(kind) == &files.bank;
 
-	return first_slot_index(kind) + (has_slots ? settings.slot_count * FILES_PER_SLOT : 0);
+	return first_slot_index(kind) + (has_slots ? settings.slot_count * files.slot.count : 0);
 }
 
 const struct file_type *node_type(struct node node)
@@ -58,8 +36,8 @@ const struct file_type *node_type(struct node node)
 	const unsigned first = first_slot_index(node.home->kind);
 
 	if (node.index >= first)
-		return slot_files[(node.index - first) % FILES_PER_SLOT];
-	return node.index ? listings[node.home->kind].files[node.index - 1] : NULL;
+		return files.slot.types[(node.index - first) % files.slot.count];
+	return node.index ? own_files(node.home->kind)->types[node.index - 1] : NULL;
 }
 
 bool node_is_present(struct node node)
@@ -73,13 +51,13 @@ bool node_slot(struct node node, unsigned *slot)
 {
 	const unsigned first = first_slot_index(node.home->kind);
 
-	*slot = node.index >= first ? (node.index - first) / FILES_PER_SLOT : 0;
+	*slot = node.index >= first ? (node.index - first) / files.slot.count : 0;
 	return node.index >= first;
 }
 
 struct node node_of_slot(struct home *home, unsigned slot)
 {
-	return (struct node){ home, first_slot_index(home->kind) + slot * FILES_PER_SLOT };
+	return (struct node){ home, first_slot_index(home->kind) + slot * files.slot.count };
 }
 
 void node_name(struct node node, char name[MAX_FILE_NAME])
@@ -109,8 +87,8 @@ unsigned node_find(struct home *home, const char *name)
 
 	if (strncmp(name, "ctr", 3) == 0 && isdigit((unsigned char)name[3]) &&
 	    isdigit((unsigned char)name[4])) {
-		first = end + (unsigned)((name[3] - '0') * 10 + name[4] - '0') * FILES_PER_SLOT;
-		end = first + FILES_PER_SLOT;
+		first = end + (unsigned)((name[3] - '0') * 10 + name[4] - '0') * files.slot.count;
+		end = first + files.slot.count;
 		name += strlen("ctrNN");
 	}
 	for (struct node node = { home, first };
@@ -140,7 +118,7 @@ struct access node_default_access(struct node node)
 
 	if (!type) {
 		access.mode = 0755;
-	} else if (type == &clone_file) {
+	} else if (type->makes_clone) {
 		/* Whoever may make a bank by mkdir may make one by clone. */
 		access = node_access((struct node){ node.home, 0 });
 		access.mode = (access.mode & 0222) | (access.mode & 0222) << 1;
@@ -165,14 +143,14 @@ static void change_one(struct node node, struct access change)
 	if (change.gid != NO_ACCESS_CHANGE.gid)
 		access->gid = change.gid;
 	pthread_mutex_unlock(&node.home->lock);
-	session_forget_attributes(node_inode(node));
+	tree_hooks.forget_attributes(node_inode(node));
 }
 
 void node_change_access(struct node node, struct access change)
 {
 	change_one(node, change);
 	if (node.home->kind == HOME_NURSERY && node.index == 0) {
-		node.index = node_find(node.home, clone_file.name);
+		node.index = node_find(node.home, CLONE_NAME);
 		change_one(node, node_default_access(node));
 	}
 }

@@ -15,6 +15,9 @@ enum {
 	MAX_NODE_PATH = sizeof(NURSERY "//") + MAX_BANK_NAME + MAX_FILE_NAME,
 };
 
+/* Call before any home exists. */
+void nodes_use(const struct file_index *index);
+
 unsigned node_count(enum home_kind kind);
 /* NULL for the directory. */
 const struct file_type *node_type(struct node node);

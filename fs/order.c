@@ -1,9 +1,8 @@
 #include "fs/order.h"
 
+#include "fs/create.h"
 #include "fs/lines.h"
 #include "fs/settings.h"
-#include "fs/snapshot.h"
-#include "fs/stream.h"
 #include "fs/tree.h"
 #include "fs/verbs.h"
 #include "pmc/base/access.h"
@@ -11,6 +10,7 @@
 #include "pmc/base/log.h"
 #include "pmc/base/thread.h"
 #include "pmc/event/filter.h"
+#include "pmc/process.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -253,7 +253,8 @@ static int check_filter(const struct draft *draft, const char *filter, struct er
 		const struct slot_config *config = &draft->slots[i].config;
 
 		if (config->event && config->filter && strcmp(config->filter, filter) == 0 &&
-		    filter_check_pids(config->event, filter, &draft->caller, err) < 0)
+		    !draft->caller.restoring && filter_compares_pid(config->event, filter) &&
+		    process_check_kernel_ids(&draft->caller, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -271,39 +272,6 @@ static int edit_draft(struct draft *draft, void *context, struct error *err)
 		if (order->commands[i].verb == verb_find("filter") &&
 		    check_filter(draft, order->commands[i].argument, err) < 0)
 			return -1;
-	return 0;
-}
-
-struct editing {
-	draft_editor *edit;
-	void *context;
-};
-
-/* Any edit of a slot with samples, a filter or a probe is checked against its writer's rights. */
-static int edit_and_identify(struct draft *draft, void *context, struct error *err)
-{
-	const struct editing *editing = context;
-	struct caller *caller = &draft->caller;
-
-	if (editing->edit(draft, editing->context, err) < 0)
-		return -1;
-	if (!caller->thread || caller->absent || caller->credentials.known)
-		return 0;
-	for (unsigned i = 0; i < draft->slot_count; i++)
-		if (draft->slots[i].config.event && slot_intrudes(&draft->slots[i].config))
-			/* Root can stop such a slot even while descriptors are short. */
-			return caller_identify(caller, err) < 0 && !caller->privileged ? -1 : 0;
-	return 0;
-}
-
-int home_edit(struct home *home, const struct caller *caller, draft_editor *edit, void *context,
-	      struct error *err)
-{
-	if (bank_edit(home->bank, caller, edit_and_identify, &(struct editing){ edit, context },
-		      err) < 0)
-		return -1;
-	streams_wake(home);
-	snapshots_expire(home);
 	return 0;
 }
 

@@ -1,6 +1,5 @@
 #include "fs/refusals.h"
 
-#include "fs/reply.h"
 #include "pmc/base/log.h"
 
 #include <stdio.h>
@@ -8,6 +7,7 @@
 #include <time.h>
 
 enum {
+	FIRST_KERNEL_ERRNO = 512, /* ERESTARTSYS */
 	SHOWN_COMMAND = 200
 };
 
@@ -49,7 +49,7 @@ int refusal_record(struct node node, uid_t uid, const char *command, size_t leng
 	snprintf(refusal.command, sizeof(refusal.command), "%.*s",
 		 (int)(length < SHOWN_COMMAND ? length : SHOWN_COMMAND), command);
 	refusal.is_cut = strlen(refusal.command) < length;
-	refusal.error.code = reply_errno(err->code);
+	refusal.error.code = refusal_errno(err->code);
 	log_debug("%s: refused: %s", refusal.path, err->text);
 	pthread_mutex_lock(&lock);
 	if (count == MAX_REFUSALS)
@@ -87,4 +87,16 @@ int refusals_show(const struct view *view, struct text *out, struct error *err)
 			print_refusal(&refusals[i], out);
 	pthread_mutex_unlock(&lock);
 	return 0;
+}
+
+/*
+ * The kernel rejects a reply with one of its private errnos, and the caller then waits beyond
+ * SIGKILL. After ENOSYS it never sends that kind of request again, and after ESTALE it repeats the
+ * system call.
+ */
+int refusal_errno(int code)
+{
+	if (code == ENOSYS)
+		return EOPNOTSUPP;
+	return code <= 0 || code >= FIRST_KERNEL_ERRNO || code == ESTALE ? EIO : code;
 }

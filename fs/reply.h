@@ -4,8 +4,6 @@
 
 #include <fuse_lowlevel.h>
 
-/* The nearest errno that the kernel passes on to the caller as it is. */
-int reply_errno(int code);
 void reply_error(fuse_req_t request, int code);
 /* For requests whose answer has no data. */
 void reply_done(fuse_req_t request);

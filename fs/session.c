@@ -7,6 +7,8 @@
 #include "fs/mountpoint.h"
 #include "fs/reply.h"
 #include "fs/settings.h"
+#include "fs/snapshot.h"
+#include "fs/stream.h"
 #include "fs/tree.h"
 #include "fs/workers.h"
 #include "fs/writing.h"
@@ -16,6 +18,9 @@
 #include <unistd.h>
 
 static struct fuse_session *session;
+
+const struct tree_hooks session_hooks = { streams_wake, snapshots_expire,
+					  session_forget_attributes };
 
 static void negotiate(void *unused, struct fuse_conn_info *connection)
 {

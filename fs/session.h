@@ -6,6 +6,8 @@
 
 #include <fuse_lowlevel.h>
 
+extern const struct tree_hooks session_hooks;
+
 /* Mounts on settings.mountpoint. */
 int session_open(struct fuse_args *args, struct error *err);
 /* Serves until the tree is unmounted or a signal ends it. */

@@ -5,6 +5,7 @@
 #include "pmc/base/log.h"
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
+#include "pmc/config.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,10 @@
 #pragma once
 
-#include "gpu/gpu.h"
+#include "gpu/options.h"
+#include "pmc/base/error.h"
 
 #include <fuse_opt.h>
+#include <sys/types.h>
 
 /* What the command line asked for. It is filled in before any thread starts. */
 struct settings {

@@ -1,11 +1,7 @@
 #include "fs/tree.h"
 
-#include "fs/settings.h"
-#include "fs/snapshot.h"
-#include "fs/stream.h"
 #include "pmc/base/array.h"
 #include "pmc/base/thread.h"
-#include "pmc/perf/counter.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -149,10 +145,10 @@ bool tree_unlink(struct home *home)
 
 void tree_retire(struct home *home)
 {
-	streams_wake(home);
+	tree_hooks.wake_streams(home);
 	if (home->bank)
 		bank_retire(home->bank);
-	snapshots_expire(home);
+	tree_hooks.expire_snapshots(home);
 	pthread_mutex_lock(&lock);
 	retired_count++;
 	pthread_cond_broadcast(&bank_retired);
@@ -184,59 +180,7 @@ bool tree_await_retired(uint64_t before)
 	return retired_count > before;
 }
 
-/* With a source, it is a bank, and takes over the target. */
-static int add_fixed(enum home_kind kind, const char *path, struct source *source,
-		     struct target *target, struct error *err)
-{
-	struct bank *bank = NULL;
-
-	if (source &&
-	    (!target || !(bank = bank_create(path, source, target, settings.slot_count, err))))
-		return -1;
-	struct home *home = home_create(kind, path, settings.owner, getegid(), err);
-	if (home)
-		home->bank = bank;
-	else if (bank)
-		bank_destroy(bank);
-	const int result = home ? tree_add(home, err) : -1;
-	home_unref(home);
-	return result;
-}
-
-static int add_cpus(const char *path, const char *cpus, struct error *err)
-{
-	const struct caller root = { .privileged = true };
-
-	return add_fixed(HOME_FIXED, path, &perf_source, target_cpus(cpus, &root, err), err);
-}
-
-int tree_create(struct error *err)
-{
-	struct cpuset present;
-	char path[MAX_FILE_NAME];
-
-	if (add_fixed(HOME_ROOT, "", NULL, NULL, err) < 0 ||
-	    add_fixed(HOME_NURSERY, NURSERY, NULL, NULL, err) < 0 ||
-	    cpuset_present(&present, err) < 0)
-		return -1;
-	cpuset_for_each(cpu, &present) {
-		snprintf(path, sizeof(path), "core%04d", cpu);
-		if (add_cpus(path, path + strlen("core"), err) < 0)
-			return -1;
-	}
-	if (add_cpus("all", "all", err) < 0)
-		return -1;
-	const int gpus = gpus_discover(&settings.gpu, err);
-	for (int gpu = 0; gpu < gpus; gpu++) {
-		snprintf(path, sizeof(path), "gpu%04d", gpu);
-		if (add_fixed(HOME_FIXED, path, gpu_source((unsigned)gpu),
-			      target_create(TARGET_DEVICE, err), err) < 0)
-			return -1;
-	}
-	return gpus < 0 ? -1 : 0;
-}
-
-void tree_destroy(void)
+void tree_clear(void)
 {
 	while (home_count > 0)
 		tree_remove(by_id[home_count - 1]);
@@ -244,5 +188,4 @@ void tree_destroy(void)
 	free(by_path);
 	by_id = by_path = NULL;
 	fixed_count = next_id = 0;
-	gpus_finish();
 }

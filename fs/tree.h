@@ -8,15 +8,15 @@ enum {
 	MAX_BANKS = 10000
 };
 
-/* Makes the root, bank/ and the fixed banks. */
-int tree_create(struct error *err);
-void tree_destroy(void);
-
 /* The root's path is "". Both return NULL for none. */
 struct home *tree_find(const char *path);
 struct home *tree_find_id(uint64_t id);
 /* The oldest home that is newer than `home`, whose reference it drops. NULL starts at the root. */
 struct home *tree_next(struct home *home);
+
+/* Calls `visit` for each bank in the tree's order, holding no lock, until one call fails. */
+typedef int bank_visitor(struct bank *bank, void *context, struct error *err);
+int tree_each_bank(bank_visitor *visit, void *context, struct error *err);
 
 int tree_add(struct home *home, struct error *err);
 /* Takes a home out of the tree at once. Unless it had gone already, call tree_retire next. */
@@ -30,3 +30,5 @@ bool tree_remove(struct home *home);
 uint64_t tree_retired(void);
 /* Waits for the banks that are being retired. Returns whether the total has grown from `before`. */
 bool tree_await_retired(uint64_t before);
+/* Removes every home. */
+void tree_clear(void);

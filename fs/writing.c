@@ -1,6 +1,5 @@
 #include "fs/writing.h"
 
-#include "fs/files/files.h"
 #include "fs/lines.h"
 #include "fs/pending.h"
 #include "fs/refusals.h"
@@ -22,10 +21,9 @@ static int joint_caller(const struct handle *handle, const struct caller *writer
 {
 	const struct caller *opener = &handle->view.caller;
 	const bool is_clone = handle->view.home != handle->node.home;
-	const struct node node =
-		is_clone ? (struct node){ handle->view.home,
-					  node_find(handle->view.home, ctl_file.name) }
-			 : handle->node;
+	const struct node node = is_clone ? (struct node){ handle->view.home,
+							   node_find(handle->view.home, CTL_NAME) }
+					  : handle->node;
 
 	*joint = *writer;
 	if (writer->uid == opener->uid && writer->gid != opener->gid && !writer->privileged)

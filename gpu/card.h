@@ -4,8 +4,8 @@
 
 #include "gpu/catalogue.h"
 #include "gpu/census.h"
-#include "gpu/gpu.h"
 #include "gpu/lane.h"
+#include "gpu/options.h"
 #include "gpu/probe.h"
 
 #define DRM_CLASS "/sys/class/drm"
@@ -28,7 +28,11 @@ struct card {
 	struct census census;
 };
 
-extern const struct source_ops card_source_ops;
+enum card_state {
+	CARD_AWAKE,
+	CARD_ASLEEP,
+	CARD_GONE,
+};
 
 /*
  * Asks the kernel's power management, not the driver. Sets `err` unless the card is awake. A

@@ -3,7 +3,7 @@
 /* Who is using a GPU. */
 
 #include "gpu/formats.h"
-#include "gpu/gpu.h"
+#include "pmc/source.h"
 
 #define CLIENT_UNKNOWN UINT64_MAX
 

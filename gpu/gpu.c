@@ -1,11 +1,14 @@
 /* Finds the machine's cards, and owns them. */
 
+#include "gpu/gpu.h"
+
 #include "gpu/backend/backend.h"
 #include "gpu/nvml.h"
 #include "gpu/oa/oa.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
+#include "pmc/base/sysfs.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,16 +2,8 @@
 
 /* The machine's GPUs, each a source of counters. Any thread may use one. */
 
-#include "gpu/formats.h"
+#include "gpu/card.h"
 #include "pmc/source.h"
-
-/* From the mount options. The strings may be NULL, are absolute paths, and outlive the GPUs. */
-struct gpu_options {
-	bool mmio;
-	const char *nvml;
-	const char *oa_metrics;
-	const char *oa_replay;
-};
 
 /* Finds the cards, in PCI order, without waking them. Returns how many, or -1. */
 int gpus_discover(const struct gpu_options *options, struct error *err);
@@ -19,17 +11,13 @@ struct source *gpu_source(unsigned index);
 /* Every counter and stream has been closed. */
 void gpus_finish(void);
 
+extern const struct source_ops card_source_ops;
+
 bool source_is_gpu(const struct source *source);
 
 struct oa_unit;
 /* The OA unit of an Intel card or of a replay. NULL for any other source, GPU or not. */
 struct oa_unit *gpu_oa_unit(const struct source *source);
-
-enum card_state {
-	CARD_AWAKE,
-	CARD_ASLEEP,
-	CARD_GONE,
-};
 
 /* What is known of a GPU without asking its driver. */
 struct gpu_facts {

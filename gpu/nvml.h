@@ -2,7 +2,8 @@
 
 /* NVIDIA's management library, loaded at run time. The layouts are those of its API 13. */
 
-#include "gpu/gpu.h"
+#include "gpu/options.h"
+#include "pmc/base/error.h"
 
 enum {
 	NVML_OK = 0,

@@ -2,32 +2,6 @@
 
 #include "pmc/base/sysfs.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <unistd.h>
-
-bool sysfs_has(const char *directory, const char *name)
-{
-	char path[PATH_MAX];
-
-	return snprintf(path, sizeof(path), "%s%s/%s", sysroot(), directory, name) < PATH_MAX &&
-	       access(path, F_OK) == 0;
-}
-
-int sysfs_visit(const char *directory, entry_visitor *visit, void *context, struct error *err)
-{
-	struct dirent **entries;
-	const int count = sysfs_list(&entries, "%s", directory);
-	int result = 0;
-
-	if (count < 0 && is_shortage(errno))
-		return fail_errno(err, "cannot list %s", directory);
-	for (int i = 0; i < count && result == 0; i++)
-		result = visit(context, entries[i]->d_name, err);
-	sysfs_list_free(entries, count);
-	return result;
-}
-
 int device_identity(const char *device, struct identity *identity)
 {
 	char text[4096];

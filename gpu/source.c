@@ -5,6 +5,7 @@
 #include "gpu/survey.h"
 #include "gpu/vocabulary.h"
 
+#include "gpu/gpu.h"
 #include "pmc/base/array.h"
 #include "pmc/event/suggest.h"
 

@@ -2,18 +2,13 @@
 
 /* A bank is a target and its slots. Each function takes the bank's lock, unless it says not. */
 
-#include "pmc/source.h"
+#include "pmc/sample/recorder.h"
 
 #include <pthread.h>
 
 enum {
 	MAX_BANK_NAME = 255,
 	SLOT_NAME_SIZE = sizeof("ctrNN"),
-};
-
-struct sample_totals {
-	uint64_t samples, lost, throttled;
-	uint64_t events; /* the sum of the samples' periods */
 };
 
 /* A slot at one moment. */

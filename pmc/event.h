@@ -60,6 +60,14 @@ struct event {
 	void (*release)(void *detail);
 };
 
+/* A row of the `events` file. */
+struct event_listing {
+	const char *name, *source, *unit, *description;
+	bool gauge;
+};
+
+typedef void event_visitor(const struct event_listing *event, void *context);
+
 /* An event with scale 1, one reference and no parts, or NULL with `err` set. */
 struct event *event_create(const char *name, struct error *err);
 /* Adds a zeroed part. The pointer is valid until the next call. */

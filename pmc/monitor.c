@@ -6,7 +6,6 @@
 #include "pmc/base/thread.h"
 #include "pmc/descendants.h"
 #include "pmc/interest.h"
-#include "pmc/source.h"
 
 #include <linux/filter.h>
 #include <linux/netlink.h>

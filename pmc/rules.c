@@ -1,6 +1,6 @@
 #include "pmc/rules.h"
 
-#include "pmc/event/names.h"
+#include "pmc/event/filter.h"
 #include "pmc/process.h"
 
 int rules_check_sense(const struct draft *draft, const struct slot_config *config,

@@ -59,12 +59,6 @@ struct counter {
 	bool started_idle;    /* its target is known not to have run while it was being started */
 };
 
-enum {
-	ALL_CPUS = -1,
-	NO_CPU = -2,
-	SAME_CPUS = -3, /* none has gone, and none has come */
-};
-
 struct counter_ops {
 	/* Optional: the slow part of a start. The bank is not locked, so reads may go on. */
 	void (*prepare)(struct counter *counter);
@@ -104,14 +98,6 @@ static inline int counter_settle(struct counter *counter, struct error *err)
 {
 	return counter->ops->settle ? counter->ops->settle(counter, err) : 0;
 }
-
-/* A row of the `events` file. */
-struct event_listing {
-	const char *name, *source, *unit, *description;
-	bool gauge;
-};
-
-typedef void event_visitor(const struct event_listing *event, void *context);
 
 struct preset {
 	struct text events; /* as `set` on a bank takes them */

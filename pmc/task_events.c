@@ -1,8 +1,8 @@
 #include "pmc/task_events.h"
 
 #include "pmc/base/clock.h"
+#include "pmc/base/cpuset.h"
 #include "pmc/sample/ring.h"
-#include "pmc/source.h"
 #include "pmc/syscall.h"
 
 #include <stdlib.h>

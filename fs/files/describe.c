@@ -10,9 +10,15 @@
 #include "fs/verbs.h"
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
+#include "pmc/event/census.h"
+#include "pmc/event/function.h"
 #include "pmc/event/names.h"
+#include "pmc/event/pmu.h"
 #include "pmc/event/preset.h"
+#include "pmc/event/terms.h"
 #include "pmc/perf/counter.h"
+#include "pmc/sample/binary.h"
+#include "pmc/sample/demangle.h"
 #include "pmc/sample/limits.h"
 #include "pmc/syscall.h"
 
@@ -145,4 +151,6 @@ static int info_show(const struct view *view, struct text *out, struct error *er
 const struct file_type ctrdesc_file = { .name = "ctrdesc", .show = ctrdesc_show };
 const struct file_type events_file = { .name = "events", .show = events_show };
 const struct file_type info_file = { .name = "info", .show = info_show };
-const struct file_type errors_file = { .name = "errors", .show = refusals_show };
+const struct file_type errors_file = { .name = "errors",
+				       .show = refusals_show,
+				       .over_quota = true };

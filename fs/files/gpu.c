@@ -1,6 +1,8 @@
 /* The files that only a GPU's bank has. */
 
+#include "gpu/gpu.h"
 #include "fs/files/files.h"
+#include "gpu/card.h"
 #include "gpu/clients.h"
 #include "gpu/lane.h"
 #include "gpu/oa/equation.h"

@@ -1,6 +1,6 @@
 /* `metricsets` and `oa`, in the bank of an Intel GPU. */
 
-#include "fs/file.h"
+#include "fs/files/files.h"
 #include "gpu/gpu.h"
 #include "gpu/oa/table.h"
 #include "pmc/base/clock.h"

@@ -206,11 +206,6 @@ static int report_show(const struct view *view, struct text *out, struct error *
 	if (tallies.count == 0)
 		text_add(out, "No slot is in use. Write \"preset default; enable\" to ctl.\n");
 	print_notes(&notes, &tallies);
-	for (size_t i = 0; i < tallies.count; i++) {
-		struct tally *row = &tallies.rows[i];
-		row->known &= !row->loaded;
-		row->enabled_ns = row->outlives_clock ? 0 : row->enabled_ns;
-	}
 	const int shortage = figures_derive(&tallies, print_figure, &figures);
 	add_paragraph(out, &figures);
 	add_paragraph(out, &notes);

@@ -1,5 +1,6 @@
 #include "fs/files/files.h"
 #include "fs/files/table.h"
+#include "fs/tree.h"
 
 static int print_bank(struct bank *bank, void *out, struct error *err)
 {

@@ -1,24 +1,5 @@
 #include "fs/files/files.h"
 #include "fs/files/table.h"
-#include "fs/stream.h"
-#include "pmc/base/array.h"
-
-/* One timer polls for all of a bank's waiters, however many there are. */
-void wait_poll_alarms(struct timer *timer)
-{
-	struct home *home = CONTAINER_OF(timer, struct home, alarm_timer);
-	struct tallies reached;
-	struct error ignored;
-	uint64_t again_ns;
-
-	if (home->alarm_waiters == 0)
-		return;
-	if (bank_tally_alarms(home->bank, &reached, &again_ns, &ignored) < 0 || reached.count > 0)
-		streams_wake(home);
-	else
-		timer_arm(timer, again_ns);
-	tallies_free(&reached);
-}
 
 static void *wait_open(const struct view *view, struct error *err)
 {

@@ -1,6 +1,7 @@
 /* metrics.prom: every slot in use, in Prometheus's text format. */
-#include "fs/file.h"
+#include "fs/files/files.h"
 #include "fs/metrics/families.h"
+#include "fs/tree.h"
 
 /* The format wants each family's lines together, and each bank is read once. */
 struct scrape {
@@ -154,6 +155,6 @@ static int metrics_show(const struct view *view, struct text *out, struct error 
 	return result;
 }
 
-const struct file_type metrics_file = { .name = "metrics.prom",
-					.class = FILE_COUNTS,
-					.show = metrics_show };
+const struct file_type metrics_file = {
+	.name = "metrics.prom", .class = FILE_COUNTS, .always_new = true, .show = metrics_show
+};

@@ -7,6 +7,13 @@ enum {
 	MAX_CPUS = 4096
 };
 
+/* In place of the number of a CPU. */
+enum {
+	ALL_CPUS = -1,
+	NO_CPU = -2,
+	SAME_CPUS = -3, /* none has gone, and none has come */
+};
+
 struct cpuset {
 	uint64_t words[MAX_CPUS / 64];
 };

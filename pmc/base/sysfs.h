@@ -1,5 +1,7 @@
 #pragma once
 
+#include "pmc/base/error.h"
+
 #include <dirent.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,6 +24,14 @@ int sysfs_read_number(uint64_t *number, const char *format, ...)
 int sysfs_list(struct dirent ***entries, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 void sysfs_list_free(struct dirent **entries, int count);
+
+/* Tells a sysfs file that is not there from one that could not be read, by errno. */
+bool sysfs_was_absent(void);
+bool sysfs_has(const char *directory, const char *name);
+
+typedef int entry_visitor(void *context, const char *name, struct error *err);
+/* Stops at the first visit that fails. A directory that is gone or forbidden has no entries. */
+int sysfs_visit(const char *directory, entry_visitor *visit, void *context, struct error *err);
 
 /* Like sysfs_read, but always on the real machine. */
 int file_read(char *buffer, size_t size, const char *format, ...)

@@ -1,5 +1,7 @@
 /* The PMUs, and how many counters each has. */
 
+#include "pmc/event/census.h"
+
 #include "pmc/base/array.h"
 #include "pmc/event/family.h"
 #include "pmc/event/memo.h"

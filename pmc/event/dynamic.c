@@ -33,8 +33,8 @@ struct probe {
 
 /* An event's detail. */
 struct holding {
-	struct probe *probes[MAX_PROBE_PLACES];
 	size_t count;
+	struct probe *probes[];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -210,7 +210,7 @@ static void release(void *detail)
 int dynamic_add_parts(struct event *event, const struct probe_place *places, size_t count,
 		      struct error *err)
 {
-	struct holding *holding = calloc(1, sizeof(*holding));
+	struct holding *holding = calloc(1, sizeof(*holding) + count * sizeof(struct probe *));
 
 	if (!holding)
 		return fail_memory(err);

@@ -5,6 +5,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/event/family.h"
+#include "pmc/event/preset.h"
 #include "pmc/event/trial.h"
 
 #include <stdio.h>
@@ -196,16 +197,17 @@ static bool read_input(struct working *working, struct input *input, double *val
 	for (size_t i = 0; i < working->tallies->count; i++) {
 		const struct tally *row = &working->tallies->rows[i];
 
-		if (!row->event || !row->known ||
+		if (!row->event || !row->known || row->loaded ||
 		    (row->event->flags & EVENT_NO_LEVELS ? LEVEL_BOTH : row->levels) !=
 			    working->levels)
 			continue;
 		const double scale = scale_as(row->event, input, working->shortage);
 		if (scale == 0)
 			continue;
+		const uint64_t enabled_ns = row->outlives_clock ? 0 : row->enabled_ns;
 		*value = (double)row->count * scale;
-		working->shortest_ns = MIN(working->shortest_ns, row->enabled_ns);
-		working->longest_ns = MAX(working->longest_ns, row->enabled_ns);
+		working->shortest_ns = MIN(working->shortest_ns, enabled_ns);
+		working->longest_ns = MAX(working->longest_ns, enabled_ns);
 		working->estimated |= row->coverage < 1;
 		return true;
 	}

@@ -2,10 +2,6 @@
 
 #include "pmc/bank.h"
 
-/* perf's umc_cas_cmd.rd and .wr, from Zen 4 on. Each moves 64 bytes. */
-#define AMD_CAS_READS "amd_umc/event=0xa,rdwrmask=1/"
-#define AMD_CAS_WRITES "amd_umc/event=0xa,rdwrmask=2/"
-
 /* A number that is worked out from several counts, such as instructions per cycle. */
 struct figure {
 	const char *name, *unit;

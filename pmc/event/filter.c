@@ -7,7 +7,6 @@
 
 #include "pmc/base/number.h"
 #include "pmc/event/tracefs.h"
-#include "pmc/process.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -121,21 +120,20 @@ static bool compares_pid(const char *at, size_t length, bool is_system_call)
 		       FNM_EXTMATCH) == 0;
 }
 
-int filter_check_pids(const struct event *event, const char *filter, const struct caller *caller,
-		      struct error *err)
+bool filter_compares_pid(const struct event *event, const char *filter)
 {
 	const bool is_system_call = skip_prefix(event->name, "syscalls:");
 
-	for (const char *at = filter; *at && !caller->restoring;) {
+	for (const char *at = filter; *at;) {
 		size_t length = 0;
 
 		while (is_identifier(at[length]))
 			length++;
 		if (length && compares_pid(at, length, is_system_call))
-			return process_check_kernel_ids(caller, err);
+			return true;
 		if ((*at == '"' || *at == '\'') && !(at = strchr(at + 1, *at)))
 			break;
 		at += length ? length : 1;
 	}
-	return 0;
+	return false;
 }

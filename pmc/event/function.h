@@ -1,6 +1,14 @@
 #pragma once
 
-#include "pmc/event/names.h"
+#include "pmc/base/error.h"
+
+#include <stdint.h>
+
+enum {
+	MAX_PROBE_PLACES = 16, /* functions of one name */
+	/* libelf reads a symbol table whole, and a sparse file can claim any size. */
+	MAX_PROBE_TABLE_BYTES = 256 << 20
+};
 
 /* Where in an ELF file the functions of one name start. Static ones can share a name. */
 struct function_offsets {

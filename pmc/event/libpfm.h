@@ -2,7 +2,7 @@
 
 /* libpfm4, used by one thread at a time. */
 
-#include "pmc/source.h"
+#include "pmc/event.h"
 
 enum model_kind {
 	MODEL_CORE,

@@ -3,7 +3,6 @@
 #include "pmc/base/array.h"
 #include "pmc/event/dynamic.h"
 #include "pmc/event/family.h"
-#include "pmc/event/figure.h"
 #include "pmc/event/libpfm.h"
 #include "pmc/event/memo.h"
 #include "pmc/event/modifier.h"
@@ -250,7 +249,6 @@ int names_start(struct error *err)
 void names_finish(void)
 {
 	default_name = NULL;
-	figures_finish();
 	dynamic_finish();
 	libpfm_finish();
 	memos_finish();

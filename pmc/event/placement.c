@@ -1,5 +1,7 @@
 /* Which CPUs to open a part on. */
 
+#include "pmc/event/placement.h"
+
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/event/pmu.h"

@@ -51,11 +51,6 @@ static struct core *cores;
 static size_t core_count;
 static bool cores_are_known;
 
-bool sysfs_was_absent(void)
-{
-	return errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == EISDIR;
-}
-
 int pmu_read(char *text, size_t size, struct error *err, const char *format, ...)
 {
 	char path[PATH_MAX];

@@ -2,16 +2,13 @@
 
 /* The PMUs that sysfs describes. */
 
-#include "pmc/event/names.h"
+#include "pmc/event.h"
 
 #define PMU_DIRECTORY "/sys/bus/event_source/devices"
 
 enum {
 	MAX_PMU_NAME = sizeof(((struct event_part *)0)->pmu) - 1
 };
-
-/* Tells a sysfs file that is not there from one that could not be read, by errno. */
-bool sysfs_was_absent(void);
 
 /* These read under PMU_DIRECTORY. They return 1, or 0 and change nothing if the file is absent. */
 int pmu_read(char *text, size_t size, struct error *err, const char *format, ...)
@@ -22,6 +19,7 @@ int pmu_read_cpus(const char *pmu, const char *file, struct cpuset *cpus, struct
 /* Stops at the first result other than 0, and returns it. */
 int pmus_for_each(int (*visit)(const char *pmu, void *context, struct error *err), void *context,
 		  struct error *err);
+bool pmus_have_hardware(void);
 /* The CPUs themselves have no PMU, one, or one for each core type. */
 int pmus_count_cores(struct error *err);
 /* Returns 1 for one of those, and 0 for another. */

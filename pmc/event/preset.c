@@ -3,7 +3,6 @@
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/event/family.h"
-#include "pmc/event/figure.h"
 #include "pmc/event/memo.h"
 #include "pmc/event/trial.h"
 

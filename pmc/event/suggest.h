@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pmc/source.h"
+#include "pmc/event.h"
 
 typedef void name_lister(event_visitor *visit, void *context, void *owner);
 

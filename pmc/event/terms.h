@@ -2,11 +2,12 @@
 
 /* Lists such as "event=0x3c,edge", which both event names and a PMU's aliases are made of. */
 
-#include "pmc/event/names.h"
+#include "pmc/event.h"
 
 #define PERIOD_IS_IGNORED "a period or freq in the name is ignored; use those commands"
 
 enum {
+	MAX_EVENT_TERMS = 32,
 	MAX_TERMS_TEXT = 1024
 };
 

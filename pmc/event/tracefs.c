@@ -2,7 +2,6 @@
 
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
-#include "pmc/event/pmu.h"
 
 #include <fnmatch.h>
 #include <pthread.h>

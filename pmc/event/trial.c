@@ -1,7 +1,7 @@
 #include "pmc/event/trial.h"
 
 #include "pmc/base/sysfs.h"
-#include "pmc/event/names.h"
+#include "pmc/event/placement.h"
 #include "pmc/syscall.h"
 
 #include <unistd.h>

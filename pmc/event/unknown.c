@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/event/libpfm.h"
+#include "pmc/event/pmu.h"
 #include "pmc/event/suggest.h"
 #include "pmc/event/tracefs.h"
 #include "pmc/event/vendor.h"

@@ -2,7 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/cgroup.h"
-#include "pmc/event/names.h"
+#include "pmc/event/placement.h"
 #include "pmc/quota.h"
 #include "pmc/tasks.h"
 

@@ -1,7 +1,7 @@
 #include "pmc/perf/refusal.h"
 
 #include "pmc/base/sysfs.h"
-#include "pmc/event/names.h"
+#include "pmc/event/pmu.h"
 #include "pmc/syscall.h"
 
 #include <sched.h>

@@ -1,7 +1,6 @@
 #include "pmc/sample/binary.h"
 
 #include "pmc/sample/eh_frame.h"
-#include "pmc/sample/limits.h"
 
 #include <errno.h>
 #include <gelf.h>

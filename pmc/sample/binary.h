@@ -6,6 +6,8 @@
 
 #include <limits.h>
 
+#define MAX_PROGRAM_BYTES (UINT64_C(64) << 30)
+
 enum {
 	MAX_BUILD_ID = 20,
 	MAX_CODE_SEGMENTS = 8,

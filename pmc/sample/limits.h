@@ -2,8 +2,6 @@
 
 /* The limits of sampling. `info` and pmcfs-sampling(7) list them. */
 
-#include <stdint.h>
-
 enum {
 	MAX_DEPTH = 1023,
 	FREE_HISTORY_BYTES = 16 << 20, /* any more comes out of the buffers */
@@ -17,7 +15,4 @@ enum {
 	/* For all of one reader's symbol tables together. */
 	USER_SYMBOL_BYTES = 64 << 20,
 	ROOT_SYMBOL_BYTES = 1 << 30,
-	MAX_SYMBOL_NAME = 1023,
 };
-
-#define MAX_PROGRAM_BYTES (UINT64_C(64) << 30)

@@ -2,7 +2,12 @@
 
 /* A recorder keeps one bank's samples. It has a lock of its own, taken after the bank's. */
 
-#include "pmc/bank.h"
+#include "pmc/source.h"
+
+struct sample_totals {
+	uint64_t samples, lost, throttled;
+	uint64_t events; /* the sum of the samples' periods */
+};
 
 struct recorder *recorder_create(uint64_t bytes_per_cpu, struct error *err);
 /* Both accept NULL. */

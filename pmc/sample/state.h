@@ -7,6 +7,7 @@
 #include "pmc/sample/ring.h"
 #include "pmc/sample/tracker.h"
 
+#include <pthread.h>
 #include <sys/queue.h>
 
 /* One of the counter's descriptors. */

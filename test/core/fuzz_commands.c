@@ -1,7 +1,9 @@
 /* Whatever the root ctl accepts, it must read back as text that rebuilds the same tree. */
+#include "fs/create.h"
 #include "fs/files/files.h"
 #include "fs/lines.h"
 #include "fs/order.h"
+#include "fs/session.h"
 #include "fs/tree.h"
 #include "pmc/base/log.h"
 #include "pmc/event/names.h"
@@ -53,7 +55,7 @@ static int build_and_save(const char *lines, size_t size, struct text *saved, st
 {
 	struct text tail = { 0 };
 
-	if (tree_create(err) < 0)
+	if (tree_create(&file_index, &session_hooks, err) < 0)
 		abort();
 	struct home *home = tree_find("");
 	const int result = lines_feed(&tail, lines, size, true, run_line, home, err);

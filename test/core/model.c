@@ -1,6 +1,8 @@
 /* Random lines on real counters, against a slot simple enough to be plainly right. */
+#include "fs/create.h"
 #include "fs/files/files.h"
 #include "fs/order.h"
+#include "fs/session.h"
 #include "fs/tree.h"
 #include "pmc/base/array.h"
 #include "pmc/event/names.h"
@@ -180,7 +182,7 @@ static struct home *open_bank(const char *target)
 	char lines[][80] = { "", "ctr14 set syscalls:sys_enter_getsid",
 			     "ctr15 set syscalls:sys_enter_getpgid" };
 
-	ck_assert_int_eq(tree_create(&err), 0);
+	ck_assert_int_eq(tree_create(&file_index, &session_hooks, &err), 0);
 	struct home *home = home_found("model", &root, &err);
 	ck_assert_ptr_nonnull(home);
 	snprintf(lines[0], sizeof(lines[0]), "%s", target);

@@ -3,7 +3,9 @@
 #include "pmc/event/names.h"
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
+#include "pmc/event/filter.h"
 #include "pmc/event/format.h"
+#include "pmc/event/placement.h"
 #include "test/event/sysroot.h"
 #include "test/support/unit.h"
 

@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
+#include "pmc/event/figure.h"
 #include "pmc/event/names.h"
 #include "pmc/event/pmu.h"
 
@@ -24,6 +25,7 @@ static int remove_entry(const char *path, const struct stat *stat, int type, str
 
 static void remove_root(void)
 {
+	figures_finish();
 	names_finish();
 	nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }

@@ -1,3 +1,4 @@
+#include "fs/refusals.h"
 #include "fs/reply.h"
 #include "test/support/unit.h"
 
@@ -5,13 +6,13 @@
 
 START_TEST(errnos_that_the_kernel_drops_or_acts_on_are_replaced)
 {
-	ck_assert_int_eq(reply_errno(ENOSYS), EOPNOTSUPP);
-	ck_assert_int_eq(reply_errno(ESTALE), EIO);
-	ck_assert_int_eq(reply_errno(0), EIO);
-	ck_assert_int_eq(reply_errno(-EINVAL), EIO);
+	ck_assert_int_eq(refusal_errno(ENOSYS), EOPNOTSUPP);
+	ck_assert_int_eq(refusal_errno(ESTALE), EIO);
+	ck_assert_int_eq(refusal_errno(0), EIO);
+	ck_assert_int_eq(refusal_errno(-EINVAL), EIO);
 	for (int code = 512; code < 4096; code++)
-		ck_assert_int_eq(reply_errno(code), EIO);
-	ck_assert_int_eq(reply_errno(EDQUOT), EDQUOT);
+		ck_assert_int_eq(refusal_errno(code), EIO);
+	ck_assert_int_eq(refusal_errno(EDQUOT), EDQUOT);
 }
 END_TEST
 

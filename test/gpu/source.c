@@ -2,6 +2,7 @@
 
 #include "gpu/card.h"
 #include "gpu/clients.h"
+#include "gpu/gpu.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/base/timer.h"
 #include "pmc/event/names.h"

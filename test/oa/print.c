@@ -4,6 +4,7 @@
  */
 
 #include "fs/file.h"
+#include "fs/files/files.h"
 #include "gpu/gpu.h"
 #include "pmc/base/clock.h"
 

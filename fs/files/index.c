@@ -1,0 +1,27 @@
+/* Which files each directory has. */
+
+#include "fs/files/files.h"
+#include "fs/sample/samples.h"
+#include "pmc/base/array.h"
+
+static const struct file_type *const root_files[] = {
+	&ctrdesc_file, &events_file, &info_file, &errors_file, &ctl_file, &stat_file, &metrics_file,
+};
+
+static const struct file_type *const nursery_files[] = { &clone_file };
+
+static const struct file_type *const bank_files[] = {
+	&ctl_file,	&stat_file,	 &percpu_file,	    &report_file,
+	&watch_file,	&wait_file,	 &trace_file,	    &profile_file,
+	&flame_file,	&perf_data_file, &gpu_ctrdesc_file, &gpu_events_file,
+	&gpu_info_file, &clients_file,	 &metricsets_file,  &oa_file,
+};
+
+static const struct file_type *const slot_files[] = { &count_file, &slot_ctl_file };
+
+const struct file_index file_index = {
+	.root = { root_files, ARRAY_LEN(root_files) },
+	.banks = { nursery_files, ARRAY_LEN(nursery_files) },
+	.bank = { bank_files, ARRAY_LEN(bank_files) },
+	.slot = { slot_files, ARRAY_LEN(slot_files) },
+};
