@@ -3,7 +3,7 @@
 #include "gpu/gpu.h"
 
 #include "gpu/backend/backend.h"
-#include "gpu/nvml.h"
+#include "gpu/card/nvml.h"
 #include "gpu/oa/oa.h"
 
 #include "pmc/base/array.h"

@@ -2,7 +2,7 @@
 
 /* The machine's GPUs, each a source of counters. Any thread may use one. */
 
-#include "gpu/card.h"
+#include "gpu/card/card.h"
 #include "pmc/source.h"
 
 /* Finds the cards, in PCI order, without waking them. Returns how many, or -1. */

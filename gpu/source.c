@@ -1,9 +1,9 @@
 /* A card as a source: its catalogue's meters become events, beside those of its OA unit. */
 
 #include "gpu/backend/backend.h"
+#include "gpu/card/vocabulary.h"
 #include "gpu/oa/oa.h"
 #include "gpu/survey.h"
-#include "gpu/vocabulary.h"
 
 #include "gpu/gpu.h"
 #include "pmc/base/array.h"

@@ -1,7 +1,7 @@
 #include "gpu/survey.h"
 
 #include "gpu/backend/backend.h"
-#include "gpu/vocabulary.h"
+#include "gpu/card/vocabulary.h"
 
 static int fill_catalogue(struct card *card, struct error *err)
 {

@@ -5,7 +5,7 @@
  * wake for stays untried. These may block, so hold no lock.
  */
 
-#include "gpu/card.h"
+#include "gpu/card/card.h"
 
 /* Fills the catalogue, and tries nothing. */
 int survey_names(struct card *card, struct error *err);

@@ -2,7 +2,7 @@
 
 #include "pmc/base/caller.h"
 #include "pmc/base/clock.h"
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 
 enum {
 	MAX_SLOTS = 100,

@@ -3,7 +3,7 @@
 /* A source names events and opens counters for them: perf_event for CPUs, or one GPU. */
 
 #include "pmc/config.h"
-#include "pmc/target.h"
+#include "pmc/target/target.h"
 
 enum state {
 	STATE_OFF,

@@ -1,6 +1,6 @@
+#include "fs/ctl/ctl_line.h"
 #include "fs/files/files.h"
-#include "fs/lines.h"
-#include "fs/order.h"
+#include "fs/format/lines.h"
 #include "pmc/base/number.h"
 
 struct load {

@@ -1,8 +1,8 @@
 /* The files that take commands. */
 
+#include "fs/ctl/ctl_line.h"
+#include "fs/ctl/save.h"
 #include "fs/files/files.h"
-#include "fs/order.h"
-#include "fs/save.h"
 
 static int ctl_store(const struct view *view, char *line, struct error *err)
 {

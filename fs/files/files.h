@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fs/node.h"
+#include "fs/tree/node.h"
 
 extern const struct file_type ctrdesc_file, events_file, info_file, errors_file;
 extern const struct file_type ctl_file, slot_ctl_file, clone_file, count_file;

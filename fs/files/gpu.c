@@ -2,9 +2,9 @@
 
 #include "gpu/gpu.h"
 #include "fs/files/files.h"
-#include "gpu/card.h"
-#include "gpu/clients.h"
-#include "gpu/lane.h"
+#include "gpu/card/card.h"
+#include "gpu/card/clients.h"
+#include "gpu/card/workqueue.h"
 #include "gpu/oa/equation.h"
 #include "gpu/oa/table.h"
 #include "pmc/base/array.h"

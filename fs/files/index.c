@@ -1,7 +1,7 @@
 /* Which files each directory has. */
 
 #include "fs/files/files.h"
-#include "fs/sample/samples.h"
+#include "fs/profile/samples.h"
 #include "pmc/base/array.h"
 
 static const struct file_type *const root_files[] = {

@@ -1,8 +1,8 @@
 /* `report` is for people, so its layout may change; scripts read `stat`. */
 #include "fs/files/files.h"
-#include "fs/files/table.h"
+#include "fs/files/slot_table.h"
 #include "pmc/base/array.h"
-#include "pmc/event/figure.h"
+#include "pmc/metric/metric.h"
 
 #include <math.h>
 #include <stdio.h>

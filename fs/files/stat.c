@@ -1,6 +1,6 @@
 #include "fs/files/files.h"
-#include "fs/files/table.h"
-#include "fs/tree.h"
+#include "fs/files/slot_table.h"
+#include "fs/tree/tree.h"
 
 static int print_bank(struct bank *bank, void *out, struct error *err)
 {

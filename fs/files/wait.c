@@ -1,5 +1,5 @@
 #include "fs/files/files.h"
-#include "fs/files/table.h"
+#include "fs/files/slot_table.h"
 
 static void *wait_open(const struct view *view, struct error *err)
 {

@@ -2,7 +2,7 @@
 
 /* Each back end is a way to measure a card, and adds nothing for a card of another kind. */
 
-#include "gpu/card.h"
+#include "gpu/card/card.h"
 
 enum {
 	MAX_GTS = 4 /* the parts of an Intel GPU that have their own clocks */

@@ -2,7 +2,7 @@
 
 #include "gpu/backend/backend.h"
 #include "gpu/backend/window.h"
-#include "gpu/nvml.h"
+#include "gpu/card/nvml.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"

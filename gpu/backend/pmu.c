@@ -4,9 +4,9 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/syscall.h"
 #include "pmc/base/sysfs.h"
-#include "pmc/event/names.h"
-#include "pmc/syscall.h"
+#include "pmc/names/names.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
  * made on the card's lane, so it fails if the driver takes too long.
  */
 
-#include "gpu/card.h"
+#include "gpu/card/card.h"
 #include "gpu/oa/driver.h"
 
 struct oa_port {

@@ -5,7 +5,7 @@
  * points into the daemon's memory, and the kernel follows it again in each task that forks.
  */
 
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 
 enum {
 	MAX_PROBE_KEY = MAX_EVENT_NAME + 16

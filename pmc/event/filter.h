@@ -1,7 +1,7 @@
 #pragma once
 
 #include "pmc/base/caller.h"
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 
 /* Refuses a filter that would read the kernel's memory or addresses, unless the caller may. */
 int filter_check(const struct event *event, const char *filter, const struct caller *caller,

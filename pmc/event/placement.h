@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 
 /*
  * Where to open a part so that it covers `wanted`: those of them that its PMU serves or, for a

@@ -2,7 +2,7 @@
 
 /* The PMUs that sysfs describes. */
 
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 
 #define PMU_DIRECTORY "/sys/bus/event_source/devices"
 

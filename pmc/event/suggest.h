@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 
 typedef void name_lister(event_visitor *visit, void *context, void *owner);
 

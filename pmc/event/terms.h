@@ -2,7 +2,7 @@
 
 /* Lists such as "event=0x3c,edge", which both event names and a PMU's aliases are made of. */
 
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 
 #define PERIOD_IS_IGNORED "a period or freq in the name is ignored; use those commands"
 

@@ -2,7 +2,7 @@
 
 /* The kernel's tracing directory, which is always the real machine's. */
 
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 
 #include <limits.h>
 

@@ -1,8 +1,8 @@
 #include "pmc/event/trial.h"
 
+#include "pmc/base/syscall.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/event/placement.h"
-#include "pmc/syscall.h"
 
 #include <unistd.h>
 

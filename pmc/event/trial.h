@@ -2,7 +2,7 @@
 
 /* Only the kernel knows what it can count, so these open events and close them again. */
 
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 
 /* Fails with EOPNOTSUPP unless every part opens. Tracepoints are taken on trust. */
 int trial_open(const struct event *event, struct error *err);

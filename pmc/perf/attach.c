@@ -1,10 +1,10 @@
 #include "pmc/perf/attach.h"
 
 #include "pmc/base/array.h"
-#include "pmc/cgroup.h"
+#include "pmc/base/quota.h"
 #include "pmc/event/placement.h"
-#include "pmc/quota.h"
-#include "pmc/tasks.h"
+#include "pmc/target/cgroup.h"
+#include "pmc/target/tasks.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
 
 /* Finds and opens a counter's places on its target. */
 
-#include "pmc/perf/place.h"
+#include "pmc/perf/subcounter.h"
 
 struct places {
 	struct place *list;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 
 #include <sys/types.h>
 

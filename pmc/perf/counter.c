@@ -2,16 +2,16 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
-#include "pmc/cgroup.h"
-#include "pmc/cgroup_usage.h"
-#include "pmc/descendants.h"
-#include "pmc/event/names.h"
-#include "pmc/event/preset.h"
+#include "pmc/base/quota.h"
+#include "pmc/names/names.h"
+#include "pmc/names/preset.h"
 #include "pmc/perf/attach.h"
 #include "pmc/perf/closer.h"
 #include "pmc/perf/refusal.h"
-#include "pmc/quota.h"
 #include "pmc/sample/recorder.h"
+#include "pmc/target/cgroup.h"
+#include "pmc/target/cgroup_usage.h"
+#include "pmc/target/descendants.h"
 
 #include <stdio.h>
 #include <stdlib.h>

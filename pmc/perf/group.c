@@ -1,8 +1,8 @@
 #include "pmc/perf/group.h"
 
 #include "pmc/base/array.h"
+#include "pmc/base/syscall.h"
 #include "pmc/source.h"
-#include "pmc/syscall.h"
 
 #include <stdlib.h>
 #include <string.h>

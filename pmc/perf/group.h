@@ -6,7 +6,7 @@
  * events sit under the leader that the kernel demands of them.
  */
 
-#include "pmc/sample/pairmap.h"
+#include "pmc/base/pairmap.h"
 
 #include <linux/perf_event.h>
 #include <pthread.h>

@@ -1,8 +1,8 @@
 #include "pmc/perf/refusal.h"
 
+#include "pmc/base/syscall.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/event/pmu.h"
-#include "pmc/syscall.h"
 
 #include <sched.h>
 #include <string.h>

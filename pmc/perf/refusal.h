@@ -2,7 +2,7 @@
 
 /* Puts the kernel's refusals into words. Each reads errno, and returns -1. */
 
-#include "pmc/event.h"
+#include "pmc/event/event.h"
 #include "pmc/perf/group.h"
 
 int refuse_open(const struct event *event, const struct perf_event_attr *attr,

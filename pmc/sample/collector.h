@@ -2,7 +2,7 @@
 
 /* A thread that drains a recorder when a ring asks for it, and sleeps otherwise. */
 
-#include "pmc/sample/ring.h"
+#include "pmc/base/ring.h"
 
 enum {
 	COLLECTOR_DESCRIPTORS = 2

@@ -2,7 +2,7 @@
 
 /* The kernel's record of a sample: which fields are asked for, and how they are read. */
 
-#include "pmc/sample/lane.h"
+#include "pmc/sample/sample_log.h"
 
 union sample_buffer {
 	struct sample sample;

@@ -5,7 +5,7 @@
  * a reader that knows how many there were needs no lock.
  */
 
-#include "pmc/sample/program.h"
+#include "pmc/sample/dso.h"
 
 enum {
 	COMM_SIZE = 16

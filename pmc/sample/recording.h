@@ -1,8 +1,8 @@
 #pragma once
 
 #include "pmc/sample/history.h"
-#include "pmc/sample/lane.h"
 #include "pmc/sample/recorder.h"
+#include "pmc/sample/sample_log.h"
 
 /* A bank's samples at one moment. It copies none, and outlives a reset. All zeroes is empty. */
 struct recording {

@@ -1,8 +1,8 @@
 #include "pmc/base/clock.h"
+#include "pmc/base/syscall.h"
 #include "pmc/sample/collector.h"
 #include "pmc/sample/decode.h"
 #include "pmc/sample/state.h"
-#include "pmc/syscall.h"
 
 #include <stdio.h>
 #include <stdlib.h>

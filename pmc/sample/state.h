@@ -2,9 +2,9 @@
 
 /* What the recorder, its samplers and their draining share. The recorder's lock guards it all. */
 
-#include "pmc/sample/lane.h"
+#include "pmc/base/ring.h"
 #include "pmc/sample/recorder.h"
-#include "pmc/sample/ring.h"
+#include "pmc/sample/sample_log.h"
 #include "pmc/sample/tracker.h"
 
 #include <pthread.h>

@@ -1,8 +1,8 @@
 #include "pmc/sample/tracker.h"
 
 #include "pmc/base/clock.h"
-#include "pmc/sample/census.h"
-#include "pmc/sample/ring.h"
+#include "pmc/base/ring.h"
+#include "pmc/sample/proc_scan.h"
 
 #include <stdio.h>
 #include <stdlib.h>

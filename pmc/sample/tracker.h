@@ -5,10 +5,10 @@
  * what processes had done before.
  */
 
-#include "pmc/sample/census.h"
+#include "pmc/base/pairmap.h"
 #include "pmc/sample/history.h"
-#include "pmc/sample/pairmap.h"
-#include "pmc/target.h"
+#include "pmc/sample/proc_scan.h"
+#include "pmc/target/target.h"
 
 #include <linux/perf_event.h>
 

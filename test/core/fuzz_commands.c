@@ -1,12 +1,12 @@
 /* Whatever the root ctl accepts, it must read back as text that rebuilds the same tree. */
-#include "fs/create.h"
+#include "fs/ctl/ctl_line.h"
 #include "fs/files/files.h"
-#include "fs/lines.h"
-#include "fs/order.h"
-#include "fs/session.h"
-#include "fs/tree.h"
+#include "fs/format/lines.h"
+#include "fs/fuse/session.h"
+#include "fs/tree/create.h"
+#include "fs/tree/tree.h"
 #include "pmc/base/log.h"
-#include "pmc/event/names.h"
+#include "pmc/names/names.h"
 #include "pmc/perf/counter.h"
 #include "test/fuzz/fuzz.h"
 

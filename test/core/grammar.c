@@ -1,5 +1,5 @@
-#include "fs/amounts.h"
-#include "fs/lines.h"
+#include "fs/format/amounts.h"
+#include "fs/format/lines.h"
 #include "pmc/base/array.h"
 #include "pmc/base/cpuset.h"
 #include "test/support/unit.h"

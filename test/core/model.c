@@ -1,11 +1,11 @@
 /* Random lines on real counters, against a slot simple enough to be plainly right. */
-#include "fs/create.h"
+#include "fs/ctl/ctl_line.h"
 #include "fs/files/files.h"
-#include "fs/order.h"
-#include "fs/session.h"
-#include "fs/tree.h"
+#include "fs/fuse/session.h"
+#include "fs/tree/create.h"
+#include "fs/tree/tree.h"
 #include "pmc/base/array.h"
-#include "pmc/event/names.h"
+#include "pmc/names/names.h"
 #include "pmc/perf/closer.h"
 #include "test/support/unit.h"
 

@@ -4,8 +4,8 @@
  * describe -l: lists the names.   describe -p NAME: prints a preset.   $SYSROOT is the sysroot.
  */
 #include "pmc/base/sysfs.h"
-#include "pmc/event/names.h"
-#include "pmc/event/preset.h"
+#include "pmc/names/names.h"
+#include "pmc/names/preset.h"
 
 #include <stdio.h>
 #include <stdlib.h>

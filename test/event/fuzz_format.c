@@ -1,7 +1,7 @@
 /* A line for each of a PMU's files: a format, an alias, its scale, its unit and a cpumask. */
 
 #include "pmc/base/array.h"
-#include "pmc/event/names.h"
+#include "pmc/names/names.h"
 #include "test/event/sysroot.h"
 #include "test/fuzz/fuzz.h"
 

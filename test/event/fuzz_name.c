@@ -1,7 +1,7 @@
 /* An event's name, and after a newline a filter for it. What resolves must read back the same. */
 
-#include "pmc/event/family.h"
 #include "pmc/event/filter.h"
+#include "pmc/names/syntax.h"
 #include "test/event/sysroot.h"
 #include "test/fuzz/fuzz.h"
 

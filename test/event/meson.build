@@ -1,5 +1,5 @@
 test('names', executable('names', 'names.c', 'sysroot.c', dependencies: unit), kwargs: unit_test, suite: 'event')
-test('figures', executable('figures', 'figures.c', 'sysroot.c', dependencies: unit), kwargs: unit_test, suite: 'event')
+test('metrics', executable('metrics', 'metrics.c', 'sysroot.c', dependencies: unit), kwargs: unit_test, suite: 'event')
 
 describe = executable('describe', 'describe.c', dependencies: pmc)
 # Not position-independent, so that nm gives the addresses for breakpoints.

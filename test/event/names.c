@@ -1,6 +1,6 @@
 /* What perf cannot vouch for: flags, refusals, placement, filters and the names that read back. */
 
-#include "pmc/event/names.h"
+#include "pmc/names/names.h"
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/event/filter.h"

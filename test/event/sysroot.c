@@ -2,9 +2,9 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
-#include "pmc/event/figure.h"
-#include "pmc/event/names.h"
 #include "pmc/event/pmu.h"
+#include "pmc/metric/metric.h"
+#include "pmc/names/names.h"
 
 #include <err.h>
 #include <ftw.h>

@@ -1,5 +1,5 @@
-#include "fs/refusals.h"
-#include "fs/reply.h"
+#include "fs/fuse/reply.h"
+#include "fs/tree/refusals.h"
 #include "test/support/unit.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* Linked into the daemon with --wrap, so that any one of these calls can be made to fail. */
-#include "pmc/syscall.h"
+#include "pmc/base/syscall.h"
 #include "test/faults/fault.h"
 
 #include <dirent.h>

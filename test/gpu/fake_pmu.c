@@ -6,8 +6,8 @@
  */
 
 #include "pmc/base/number.h"
+#include "pmc/base/syscall.h"
 #include "pmc/base/sysfs.h"
-#include "pmc/syscall.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
-#include "gpu/formats.h"
-#include "gpu/catalogue.h"
+#include "gpu/card/formats.h"
+#include "gpu/card/catalogue.h"
 #include "pmc/base/array.h"
 #include "pmc/base/text.h"
 #include "test/support/unit.h"

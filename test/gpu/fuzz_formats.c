@@ -1,4 +1,4 @@
-#include "gpu/formats.h"
+#include "gpu/card/formats.h"
 #include "test/fuzz/fuzz.h"
 
 #include <stdlib.h>

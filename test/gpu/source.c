@@ -1,11 +1,11 @@
 /* A card through the source interface, on the made-up machine/ with fake_pmu.c. */
 
-#include "gpu/card.h"
-#include "gpu/clients.h"
+#include "gpu/card/card.h"
+#include "gpu/card/clients.h"
 #include "gpu/gpu.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/base/timer.h"
-#include "pmc/event/names.h"
+#include "pmc/names/names.h"
 #include "test/oa/made_up.h"
 #include "test/support/unit.h"
 

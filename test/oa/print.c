@@ -3,8 +3,8 @@
  * it. A mount serves one recording, and costs ten times as much.
  */
 
-#include "fs/file.h"
 #include "fs/files/files.h"
+#include "fs/tree/file.h"
 #include "gpu/gpu.h"
 #include "pmc/base/clock.h"
 

@@ -1,6 +1,6 @@
 /* ELF files, and the names in them. */
-#include "pmc/sample/binary.h"
-#include "pmc/sample/demangle.h"
+#include "pmc/elf/binary.h"
+#include "pmc/elf/demangle.h"
 #include "test/fuzz/fuzz.h"
 #include "test/sample/memory_file.h"
 

@@ -1,6 +1,6 @@
 /* The text formats that name code: JIT maps, kallsyms and /proc/PID/maps. */
+#include "pmc/elf/symtab.h"
 #include "pmc/sample/maps.h"
-#include "pmc/sample/symtab.h"
 #include "test/fuzz/fuzz.h"
 #include "test/sample/memory_file.h"
 

@@ -1,9 +1,9 @@
 /* Lanes, the reader and the replay against simple models, and records that are hard to cause. */
 #include "pmc/base/clock.h"
-#include "pmc/sample/census.h"
 #include "pmc/sample/decode.h"
-#include "pmc/sample/reader.h"
+#include "pmc/sample/proc_scan.h"
 #include "pmc/sample/tracker.h"
+#include "pmc/symbol/reader.h"
 #include "test/support/unit.h"
 
 #include <stdlib.h>

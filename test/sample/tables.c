@@ -1,9 +1,9 @@
 /* Symbol tables from sound, sloppy and damaged files. */
 #include "pmc/base/text.h"
-#include "pmc/sample/binary.h"
-#include "pmc/sample/demangle.h"
+#include "pmc/elf/binary.h"
+#include "pmc/elf/demangle.h"
 #include "pmc/sample/maps.h"
-#include "pmc/sample/symbols.h"
+#include "pmc/symbol/symbols.h"
 #include "test/sample/memory_file.h"
 #include "test/support/unit.h"
 

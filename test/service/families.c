@@ -1,4 +1,4 @@
-#include "fs/metrics/families.h"
+#include "fs/files/prom_family.h"
 
 #include "pmc/base/array.h"
 #include "test/support/unit.h"

@@ -137,14 +137,14 @@ promtool_accepts() {
 
 @test "the manual lists exactly the metrics that exist" {
 	equal "$(grep -o 'pmcfs_[a-z_]*' "$SOURCE/doc/pmcfs-metrics.7.scd" | sort -u)" \
-		"$(grep -o 'pmcfs_[a-z_]*' "$SOURCE/fs/metrics/families.c" | sort)"
+		"$(grep -o 'pmcfs_[a-z_]*' "$SOURCE/fs/files/prom_family.c" | sort)"
 }
 
 @test "promtool accepts the name of every metric, even those that need other hardware" {
 	need_program promtool
 	sed -En 's/.*"(pmcfs_[a-z_]+)", "([a-z]+)".*/# HELP \1 Some.\n# TYPE \1 \2\n\1 1/p' \
-		"$SOURCE/fs/metrics/families.c" >"$BATS_TEST_TMPDIR/all"
-	equal "$(grep -c ^pmcfs_ "$BATS_TEST_TMPDIR/all")" "$(grep -c '"pmcfs_' "$SOURCE/fs/metrics/families.c")"
+		"$SOURCE/fs/files/prom_family.c" >"$BATS_TEST_TMPDIR/all"
+	equal "$(grep -c ^pmcfs_ "$BATS_TEST_TMPDIR/all")" "$(grep -c '"pmcfs_' "$SOURCE/fs/files/prom_family.c")"
 	promtool check metrics <"$BATS_TEST_TMPDIR/all"
 }
 

@@ -1,0 +1,124 @@
+#include "fs/ctl/arguments.h"
+
+#include "fs/format/amounts.h"
+#include "fs/tree/users.h"
+#include "pmc/base/number.h"
+#include "pmc/base/syscall.h"
+
+#include <string.h>
+
+static int refuse(const struct command *command, struct error *err)
+{
+	return fail(err, EINVAL, "%s does not take \"%.64s\"; try %s %s", command->verb->name,
+		    command->argument, command->verb->name, command->verb->example);
+}
+
+int parse_text(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)command;
+	(void)subject;
+	(void)err;
+	return 0;
+}
+
+int parse_count(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	return number_parse(command->argument, 0, &command->number) ? 0 : refuse(command, err);
+}
+
+int parse_period(struct command *command, const struct subject *subject, struct error *err)
+{
+	if (parse_count(command, subject, err) < 0)
+		return -1;
+	if (command->number == 0 || command->number > INT64_MAX)
+		return fail(err, EINVAL, "a period is from 1 to 2^63-1; nosample stops sampling");
+	return 0;
+}
+
+static int parse_amount(struct command *command, const struct unit *units, uint64_t least,
+			uint64_t most, struct error *err)
+{
+	struct text limit = { 0 };
+
+	if (!amount_parse(command->argument, units, &command->number))
+		return amount_parse(command->argument, rate_units, &command->number)
+			       ? fail(err, EINVAL, "%s needs a unit, as in %s", command->verb->name,
+				      command->verb->example)
+			       : refuse(command, err);
+	if (command->number >= least && command->number <= most)
+		return 0;
+	const bool over = command->number > most;
+	amount_print(&limit, units, over ? most : least);
+	error_set(err, over ? E2BIG : EINVAL, "%s is at %s %s; info gives the limits",
+		  command->verb->name, over ? "most" : "least", limit.failed ? "?" : limit.data);
+	text_free(&limit);
+	return -1;
+}
+
+int parse_rate(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	return parse_amount(command, rate_units, 1, max_sample_rate(), err);
+}
+
+int parse_interval(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	return parse_amount(command, time_units, MIN_INTERVAL_NS, MAX_INTERVAL_NS, err);
+}
+
+int parse_buffer(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	return parse_amount(command, size_units, MIN_BUFFER_BYTES, MAX_BUFFER_BYTES, err);
+}
+
+int parse_metricset(struct command *command, const struct subject *subject, struct error *err)
+{
+	if (!subject->source->ops->configure)
+		return fail(err, EOPNOTSUPP, "only an Intel GPU's bank has metric sets");
+	if (strlen(command->argument) > MAX_METRICSET)
+		return fail(err, E2BIG, "a metric set's name is at most %d bytes", MAX_METRICSET);
+	return 0;
+}
+
+int parse_cpus(struct command *command, const struct subject *subject, struct error *err)
+{
+	return (command->target = target_cpus(command->argument, subject->caller, err)) ? 0 : -1;
+}
+
+int parse_pid(struct command *command, const struct subject *subject, struct error *err)
+{
+	return (command->target = target_process(command->argument, subject->caller, err)) ? 0 : -1;
+}
+
+int parse_cgroup(struct command *command, const struct subject *subject, struct error *err)
+{
+	return (command->target = target_cgroup(command->argument, subject->caller, err)) ? 0 : -1;
+}
+
+int parse_mode(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	if (!number_parse(command->argument, 8, &command->number) || command->number > 07777)
+		return refuse(command, err);
+	command->access.mode = (mode_t)command->number;
+	return 0;
+}
+
+int parse_owner(struct command *command, const struct subject *subject, struct error *err)
+{
+	char *group = command->argument;
+
+	if (strpbrk(group, " \t") && (strchr(group, '/') || *group == '-'))
+		return fail(err, EINVAL,
+			    "%s takes only USER:GROUP; its file goes first on the line",
+			    command->verb->name);
+	const char *user = strsep(&group, ":");
+	if (group && !*group)
+		return fail(err, EINVAL, "name a group after the colon, or leave that out");
+	if (*user && user_resolve(user, subject->caller, &command->access.uid, err) < 0)
+		return -1;
+	return group ? group_resolve(group, subject->caller, &command->access.gid, err) : 0;
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+/* The `parse` functions of the verbs. */
+
+#include "fs/ctl/verbs.h"
+
+typedef int argument_parser(struct command *command, const struct subject *subject,
+			    struct error *err);
+
+argument_parser parse_text, parse_count, parse_period, parse_rate, parse_interval, parse_buffer;
+argument_parser parse_events, parse_preset, parse_metricset;
+argument_parser parse_cpus, parse_pid, parse_cgroup;
+argument_parser parse_mode, parse_owner;

@@ -1,0 +1,339 @@
+#include "fs/ctl/ctl_line.h"
+
+#include "fs/ctl/verbs.h"
+#include "fs/format/lines.h"
+#include "fs/tree/create.h"
+#include "fs/tree/settings.h"
+#include "fs/tree/tree.h"
+#include "pmc/base/access.h"
+#include "pmc/base/array.h"
+#include "pmc/base/log.h"
+#include "pmc/base/thread.h"
+#include "pmc/event/filter.h"
+#include "pmc/target/process.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* One line, parsed. */
+struct order {
+	struct caller caller;
+	bool at_root, addressed;
+	struct node node;     /* what is addressed; its home holds a reference */
+	const char *new_name; /* instead, a bank that does not exist yet */
+	bool founds;
+	struct command *commands;
+	size_t count;
+};
+
+static bool looks_like_path(const char *word)
+{
+	return strchr(word, '/') || fnmatch("@(ctr|core|gpu)[0-9]*", word, FNM_EXTMATCH) == 0;
+}
+
+static int refuse_address(const char *address, struct error *err)
+{
+	if (looks_like_path(address))
+		return fail(err, ENOENT, "there is no %.100s below this ctl", address);
+	return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them%s", address,
+		    address[strspn(address, "0123456789")]
+			    ? ""
+			    : ", pid takes one process, and ctrNN takes numbers");
+}
+
+/* Sets the order's node to a path below it. */
+static int follow_address(struct order *order, char *address, struct error *err)
+{
+	struct home *here = order->node.home;
+	char path[MAX_NODE_PATH];
+	unsigned slot;
+
+	for (size_t end = strlen(address); end > 1 && address[end - 1] == '/';)
+		address[--end] = '\0';
+	if (strncmp(address, "./", 2) == 0)
+		address += 2;
+	if (strcmp(address, ".") == 0)
+		return 0;
+	if (node_slot(order->node, &slot) || strlen(address) >= sizeof(path))
+		return refuse_address(address, err);
+
+	const char *slash = strrchr(address, '/');
+	const char *name = slash ? slash + 1 : address;
+	struct home *home = order->at_root ? tree_find(address) : NULL;
+	if (home) {
+		order->node = (struct node){ home, 0 };
+		home_unref(here);
+		return 0;
+	}
+	snprintf(path, sizeof(path), "%.*s", (int)(slash ? slash - address : 0), address);
+	if (slash && (!order->at_root || !*path || !(home = tree_find(path))))
+		return refuse_address(address, err);
+	if (home) {
+		order->node.home = home;
+		home_unref(here);
+	}
+	order->node.index = node_find(order->node.home, name);
+	if (order->node.index == 0 && order->node.home->kind == HOME_NURSERY)
+		order->new_name = name;
+	return order->node.index || order->new_name ? 0 : refuse_address(address, err);
+}
+
+static int add_command(struct order *order, const char *name, char *argument, struct error *err)
+{
+	const struct verb *verb = verb_find(name);
+
+	if (!verb && looks_like_path(name))
+		return fail(err, EINVAL, "an address such as %.40s goes first on its line", name);
+	if (!verb)
+		return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them", name);
+	if (!verb->parse && *argument)
+		return fail(err, EINVAL, "%s takes no argument; put a ; between commands",
+			    verb->name);
+	argument = argument_unquote(argument);
+	if (verb->example && !*argument)
+		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,
+			    verb->name, verb->example);
+	struct command *commands = array_grow(order->commands, order->count, sizeof(*commands));
+	if (!commands)
+		return fail_memory(err);
+	order->commands = commands;
+	commands[order->count++] =
+		(struct command){ .verb = verb, .argument = argument, .access = NO_ACCESS_CHANGE };
+	return 0;
+}
+
+static int split_line(struct order *order, char *line, struct error *err)
+{
+	for (char *command; (command = line_next_command(&line));) {
+		char *word = command_next_word(&command);
+
+		if (order->count == 0 && !order->addressed && !verb_find(word)) {
+			if (follow_address(order, word, err) < 0)
+				return -1;
+			order->addressed = true;
+			if (!*command)
+				return fail(err, EINVAL, "%.100s needs a command after it", word);
+			word = command_next_word(&command);
+		}
+		if (add_command(order, word, command, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int check_scope(const struct order *order, const struct verb *verb, struct error *err)
+{
+	const struct file_type *type = node_type(order->node);
+	unsigned slot;
+
+	if (verb->scope >= SCOPE_DEBUG) {
+		if (verb->scope != SCOPE_DEBUG && (!order->at_root || !order->addressed))
+			return fail(err, EINVAL, "%s goes to the root ctl, after a path",
+				    verb->name);
+		if (verb->scope == SCOPE_MKDIR && !order->new_name &&
+		    (order->node.home->kind != HOME_NAMED || type))
+			return fail(err, EINVAL, "mkdir needs a path such as bank/NAME");
+		return order->caller.privileged
+			       ? 0
+			       : fail(err, EPERM, "%s is root's alone", verb->name);
+	}
+	if (!order->node.home->bank || (type && !type->store))
+		return fail(err, EINVAL, "%s needs the path of a bank or slot before it",
+			    verb->name);
+	if (node_slot(order->node, &slot) && !verb->edit_slot)
+		return fail(err, EINVAL, "%s is for a whole bank; write it to the bank's ctl",
+			    verb->name);
+	return 0;
+}
+
+/* The new bank is set up out of sight, and joins the tree only if the whole line works. */
+static int found_bank(struct order *order, const struct access *owner, struct error *err)
+{
+	const struct caller founder = {
+		.uid = owner->uid == NO_ACCESS_CHANGE.uid ? settings.owner : owner->uid,
+		.gid = owner->gid == NO_ACCESS_CHANGE.gid ? getegid() : owner->gid,
+		.privileged = true,
+	};
+	struct home *home = order->node.home;
+
+	if (home->kind == HOME_NAMED &&
+	    home->founder_uid != (founder.uid ? founder.uid : settings.owner))
+		return fail(err, EEXIST, "user %u has made %s already; rmdir it first",
+			    home->founder_uid, home->path);
+	if (!order->new_name)
+		return 0;
+	if (!(home = home_found(order->new_name, &founder, err)))
+		return -1;
+	home_unref(order->node.home);
+	order->node = (struct node){ home, 0 };
+	order->new_name = NULL;
+	order->founds = true;
+	return 0;
+}
+
+static int act_as(struct order *order, const struct command *command, struct error *err)
+{
+	const struct access *user = &command->access;
+
+	if (command != order->commands || user->uid == NO_ACCESS_CHANGE.uid ||
+	    user->gid == NO_ACCESS_CHANGE.gid)
+		return fail(err, EINVAL, "as goes first on its line, with USER:GROUP");
+	/* The rights are the user's, but the names are still the writer's. */
+	order->caller.uid = user->uid;
+	order->caller.gid = user->gid;
+	order->caller.absent = true;
+	order->caller.privileged = user_is_privileged(user->uid);
+	order->caller.credentials = (struct credentials){ 0 };
+	return 0;
+}
+
+static int parse_command(struct order *order, struct command *command, struct error *err)
+{
+	const struct bank *bank = order->node.home->bank;
+	const struct verb *verb = command->verb;
+	unsigned slot;
+	const struct subject subject = { .source = bank ? bank_source(bank) : NULL,
+					 .caller = &order->caller,
+					 .one_slot = node_slot(order->node, &slot) };
+
+	if (order->new_name && verb->scope != SCOPE_MKDIR)
+		return fail(err, ENOENT, "there is no " NURSERY "/%.100s; mkdir makes it",
+			    order->new_name);
+	if (verb->parse)
+		thread_expect_delay();
+	if (check_scope(order, verb, err) < 0 ||
+	    (verb->parse && verb->parse(command, &subject, err) < 0))
+		return -1;
+	if (verb->scope == SCOPE_MKDIR)
+		return found_bank(order, &command->access, err);
+	return verb->scope == SCOPE_AS ? act_as(order, command, err) : 0;
+}
+
+static int edit_slots(struct draft *draft, const struct command *command, struct error *err)
+{
+	const bool every = command->verb->scope == SCOPE_EVERY_SLOT;
+	bool any = every;
+
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		any |= draft->slots[i].config.event != NULL;
+	if (!any && draft_use(draft, &draft->slots[0], err) < 0)
+		return -1;
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		if ((every || draft->slots[i].config.event) &&
+		    command->verb->edit_slot(&draft->slots[i], command, err) < 0)
+			return -1;
+	return command->verb->edit_slot(&draft->common, command, err);
+}
+
+static int edit_one(struct draft *draft, struct node node, const struct command *command,
+		    struct error *err)
+{
+	const struct verb *verb = command->verb;
+	unsigned slot;
+
+	if (!node_slot(node, &slot))
+		return (verb->edit_bank ? verb->edit_bank : edit_slots)(draft, command, err);
+	if (verb->scope == SCOPE_SLOT && draft_use(draft, &draft->slots[slot], err) < 0)
+		return -1;
+	return verb->edit_slot(&draft->slots[slot], command, err);
+}
+
+static bool edits_bank(const struct command *command)
+{
+	return command->verb->edit_slot || command->verb->edit_bank;
+}
+
+/* Which fields of a filter are pids depends on its event, which may come later on the line. */
+static int check_filter(const struct draft *draft, const char *filter, struct error *err)
+{
+	for (unsigned i = 0; i < draft->slot_count; i++) {
+		const struct slot_config *config = &draft->slots[i].config;
+
+		if (config->event && config->filter && strcmp(config->filter, filter) == 0 &&
+		    !draft->caller.restoring && filter_compares_pid(config->event, filter) &&
+		    process_check_kernel_ids(&draft->caller, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int edit_draft(struct draft *draft, void *context, struct error *err)
+{
+	const struct order *order = context;
+
+	for (size_t i = 0; i < order->count; i++)
+		if (edits_bank(&order->commands[i]) &&
+		    edit_one(draft, order->node, &order->commands[i], err) < 0)
+			return -1;
+	for (size_t i = 0; i < order->count; i++)
+		if (order->commands[i].verb == verb_find("filter") &&
+		    check_filter(draft, order->commands[i].argument, err) < 0)
+			return -1;
+	return 0;
+}
+
+static int carry_out(struct order *order, struct error *err)
+{
+	bool edits = false, retargets = false;
+
+	for (size_t i = 0; i < order->count; i++) {
+		edits |= edits_bank(&order->commands[i]);
+		retargets |= order->commands[i].target != NULL;
+	}
+	if ((edits && home_edit(order->node.home, &order->caller, edit_draft, order, err) < 0) ||
+	    (order->founds && tree_add(order->node.home, err) < 0))
+		return -1;
+	if (retargets)
+		bank_follow_target(order->node.home->bank, order->node.home->id);
+	for (size_t i = 0; i < order->count; i++) {
+		const struct command *command = &order->commands[i];
+
+		if (command->verb->scope == SCOPE_ACCESS)
+			node_change_access(order->node, command->access);
+		else if (command->verb->scope == SCOPE_DEBUG)
+			log_toggle_debug();
+	}
+	return 0;
+}
+
+/* A line without arguments names nothing, and so is spared the look into /proc. */
+static int identify_writer(struct order *order, struct error *err)
+{
+	for (size_t i = 0; i < order->count && !order->caller.is_daemon; i++)
+		if (order->commands[i].verb->parse || order->commands[i].verb->scope == SCOPE_DEBUG)
+			return caller_identify(&order->caller, err);
+	return 0;
+}
+
+int order_run(struct node node, const struct caller *caller, char *line, struct error *err)
+{
+	struct order order = { .caller = *caller,
+			       .at_root = node.home->kind == HOME_ROOT,
+			       .node = { home_ref(node.home), node.index } };
+	int result = split_line(&order, line, err);
+
+	if (result == 0)
+		result = identify_writer(&order, err);
+	order.caller.restoring &= order.at_root && order.caller.privileged;
+	for (size_t i = 0; result == 0 && i < order.count; i++)
+		result = parse_command(&order, &order.commands[i], err);
+	if (result == 0)
+		result = carry_out(&order, err);
+	if (result < 0 && err->code == EPERM && caller->uid != NOBODY &&
+	    order.caller.uid == NOBODY) {
+		const struct error cause = *err;
+
+		error_set(err, EPERM,
+			  "%s (uid %u has root's rights only in pmcfs's user namespace%s)",
+			  cause.text, caller->uid,
+			  caller->uid ? "" : ", with CAP_PERFMON or CAP_SYS_ADMIN");
+	}
+	for (size_t i = 0; i < order.count; i++)
+		command_free(&order.commands[i]);
+	free(order.commands);
+	home_unref(order.node.home);
+	return result;
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "fs/tree/node.h"
+
+/* Applies "[ADDRESS] COMMAND [; COMMAND]...", written to the ctl of `node`, whole or not at all. */
+int order_run(struct node node, const struct caller *caller, char *line, struct error *err);

@@ -1,0 +1,135 @@
+#include "fs/ctl/load.h"
+
+#include "fs/ctl/ctl_line.h"
+#include "fs/format/lines.h"
+#include "fs/tree/refusals.h"
+#include "fs/tree/tree.h"
+#include "pmc/base/array.h"
+#include "pmc/base/log.h"
+#include "pmc/base/sysfs.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <unistd.h>
+
+struct loading {
+	const char *path;
+	unsigned line;
+	struct node ctl;
+	bool restoring;
+};
+
+static int read_text(const char *path, size_t room, struct text *config, struct error *err)
+{
+	FILE *file = fopen(path, "re");
+	char block[BUFSIZ];
+	int result = 0;
+
+	if (!file)
+		return fail_errno(err, "cannot read %s", path);
+	for (size_t got; config->length <= room && !config->failed &&
+			 (got = fread(block, 1, sizeof(block), file)) > 0;)
+		text_append(config, block, got);
+	if (ferror(file))
+		result = fail_errno(err, "cannot read %s", path);
+	else if (config->failed)
+		result = fail_memory(err);
+	else if (config->length > room)
+		result = fail(err, E2BIG, "with %s, the configuration is over %d MiB", path,
+			      MAX_CONFIG_BYTES >> 20);
+	fclose(file);
+	return result;
+}
+
+/* Takes over the path, which is NULL if there was no memory for it. */
+static int add_file(struct config_files *files, char *path, struct error *err)
+{
+	struct config_file *list =
+		path ? array_grow(files->list, files->count, sizeof(*list)) : NULL;
+
+	if (!list) {
+		free(path);
+		return fail_memory(err);
+	}
+	files->list = list;
+	struct config_file *file = &list[files->count++];
+	*file = (struct config_file){ .path = path };
+	if (read_text(path, MAX_CONFIG_BYTES - files->bytes, &file->text, err) < 0)
+		return -1;
+	files->bytes += file->text.length;
+	return 0;
+}
+
+static int is_config(const struct dirent *entry)
+{
+	return fnmatch("*.conf", entry->d_name, FNM_PERIOD) == 0;
+}
+
+int config_read(struct config_files *files, const char *path, struct error *err)
+{
+	struct dirent **entries;
+	const int count = scandir(path, &entries, is_config, alphasort);
+	int result = 0;
+
+	if (count < 0)
+		return errno == ENOTDIR ? add_file(files, strdup(path), err)
+					: fail_errno(err, "cannot read %s", path);
+	for (int i = 0; i < count && result == 0; i++) {
+		char *member;
+
+		if (asprintf(&member, "%s/%s", path, entries[i]->d_name) < 0)
+			member = NULL;
+		result = add_file(files, member, err);
+	}
+	sysfs_list_free(entries, count);
+	return result;
+}
+
+static int apply_line(const char *bytes, size_t length, void *context, struct error *err)
+{
+	struct loading *loading = context;
+	const struct caller daemon = { .uid = geteuid(),
+				       .gid = getegid(),
+				       .is_daemon = true,
+				       .restoring = loading->restoring,
+				       .privileged = true };
+	char line[MAX_LINE + 1];
+	struct error why;
+
+	loading->line++;
+	const int cleaned = line_clean(line, bytes, length, &why);
+	loading->restoring |= cleaned == 0 && skip_prefix(line, SAVED_HEADING);
+	if (cleaned == 0 && order_run(loading->ctl, &daemon, line, &why) == 0)
+		return 0;
+	error_set(err, why.code, "%s:%u: %s", loading->path, loading->line, why.text);
+	log_error("%s", err->text);
+	refusal_record(loading->ctl, daemon.uid, bytes, length, err);
+	return 0;
+}
+
+void config_apply(const struct config_files *files)
+{
+	struct home *root = tree_find("");
+
+	for (size_t i = 0; i < files->count; i++) {
+		const struct config_file *file = &files->list[i];
+		struct loading loading = { .path = file->path,
+					   .ctl = { root, node_find(root, "ctl") } };
+		struct text tail = { 0 };
+		struct error err;
+
+		lines_feed(&tail, file->text.data, file->text.length, true, apply_line, &loading,
+			   &err);
+	}
+	home_unref(root);
+}
+
+void config_free(struct config_files *files)
+{
+	for (size_t i = 0; i < files->count; i++) {
+		free(files->list[i].path);
+		text_free(&files->list[i].text);
+	}
+	free(files->list);
+	*files = (struct config_files){ 0 };
+}

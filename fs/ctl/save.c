@@ -1,0 +1,231 @@
+#include "fs/ctl/save.h"
+
+#include "fs/format/amounts.h"
+#include "fs/format/lines.h"
+#include "fs/tree/settings.h"
+#include "fs/tree/tree.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static void print_levels(struct text *out, const struct slot_config *config, const char *separator)
+{
+	const unsigned excluded = config->excluded_levels;
+
+	/* `os` would settle both levels if it came first, but it comes second. */
+	if (config->levels_chosen)
+		text_printf(out, "%s%s%s%s", separator, excluded & LEVEL_USER ? "nouser" : "user",
+			    separator, excluded & LEVEL_OS ? "noos" : "os");
+}
+
+static void print_slot(struct text *out, const struct slot_config *config, const char *separator)
+{
+	text_add(out, "clear");
+	if (config->event) {
+		text_printf(out, "%sset ", separator);
+		argument_quote(out, config->event->name);
+	}
+	print_levels(out, config, separator);
+	if (config->filter) {
+		text_printf(out, "%sfilter ", separator);
+		argument_quote(out, config->filter);
+	}
+	if (config->shared)
+		text_printf(out, "%sshare", separator);
+	if (config->has_alarm)
+		text_printf(out, "%salarm %ju", separator, (uintmax_t)config->alarm);
+	if (slot_samples(config))
+		text_printf(out, "%s%s %ju", separator, config->period ? "period" : "freq",
+			    (uintmax_t)(config->period | config->frequency));
+	if (config->stack)
+		text_printf(out, "%sstack", separator);
+	text_printf(out, "%s%s\n", separator, config->enabled ? "enable" : "disable");
+}
+
+static const char *level_warning(const struct slot_config *config)
+{
+	const unsigned flags = config->event->flags, excluded = config->excluded_levels;
+
+	if (flags & EVENT_NO_LEVELS)
+		return excluded ? "ignores levels, and counts at both" : NULL;
+	if (excluded == LEVEL_BOTH)
+		return "counts at neither level; use user or os";
+	if (flags & EVENT_KERNEL_ONLY && excluded & LEVEL_OS)
+		return "fires only in the kernel, and so stays at zero under user; add os";
+	if (flags & EVENT_USER_ONLY && excluded & LEVEL_USER)
+		return "fires only in user code, and so stays at zero under os; add user";
+	return NULL;
+}
+
+static void print_warning(struct text *out, const struct event *event, const char *warning)
+{
+	if (!warning)
+		return;
+	text_add(out, "# ");
+	text_add_printable(out, event->name);
+	text_printf(out, ": %s\n", warning);
+}
+
+static void print_warnings(struct text *out, const struct slot_config *config)
+{
+	print_warning(out, config->event, level_warning(config));
+	print_warning(out, config->event, config->event->note);
+}
+
+static void print_attach_warning(struct text *out, const struct draft *draft)
+{
+	if (draft->cgroup_is_away)
+		text_add(out, "# the cgroup does not exist now, so nothing counts until it does\n");
+	if (draft->misses_tasks)
+		text_add(out,
+			 "# tasks were starting all through the attach, or are somebody else's, "
+			 "so some may be missed; none counts twice\n");
+}
+
+int slot_ctl_show(const struct view *view, struct text *out, struct error *err)
+{
+	struct draft *draft = bank_draft(view->bank, err);
+	struct error ignored;
+
+	if (!draft)
+		return -1;
+	struct slot_draft *slot = &draft->slots[view->slot];
+	print_slot(out, &slot->config, "\n");
+	if (slot->config.event) {
+		print_warnings(out, &slot->config);
+		print_attach_warning(out, draft);
+	} else if (draft_use(draft, slot, &ignored) == 0) {
+		print_warning(out, slot->config.event, "what this fresh slot counts once enabled");
+	}
+	draft_free(draft);
+	return 0;
+}
+
+/* What a user chose must not become root's choice by being saved. */
+static void print_user(struct text *out, const struct caller *user)
+{
+	text_printf(out, "as %u:%u; ", user->uid, user->gid);
+}
+
+/* `address` is empty, or ends in a blank. Options are printed if they differ from `usual`. */
+static void print_options(struct text *out, const struct draft *draft, const char *address,
+			  const struct bank_options *usual)
+{
+	const struct bank_options *options = &draft->options;
+
+	if (!draft->fixed && draft->target->kind != TARGET_NONE) {
+		text_add(out, address);
+		if (*address && !draft->target->chooser.privileged)
+			print_user(out, &draft->target->chooser);
+		text_add(out, draft->target->cgroup ? "cgroup " : "");
+		if (draft->target->cgroup)
+			argument_quote(out, draft->target->cgroup);
+		else
+			target_describe(draft->target, out);
+		text_add(out, "\n");
+	}
+	if (options->interval_ns != usual->interval_ns) {
+		text_printf(out, "%sinterval ", address);
+		amount_print(out, time_units, options->interval_ns);
+		text_add(out, "\n");
+	}
+	if (options->buffer_bytes != usual->buffer_bytes) {
+		text_printf(out, "%sbuffer ", address);
+		amount_print(out, size_units, options->buffer_bytes);
+		text_add(out, "\n");
+	}
+	if (*options->metricset) {
+		text_printf(out, "%smetricset ", address);
+		argument_quote(out, options->metricset);
+		text_add(out, "\n");
+	}
+}
+
+/* One line a slot, so that a `set` that fails elsewhere cannot leave another event enabled. */
+static void print_slots(struct text *out, const struct draft *draft, const char *path)
+{
+	for (unsigned i = 0; i < draft->slot_count; i++) {
+		const struct slot_config *config = &draft->slots[i].config;
+
+		if (!config->event)
+			continue;
+		text_printf(out, "%s%sctr%02u ", path, *path ? "/" : "", i);
+		if (*path && config->intruder.uid)
+			print_user(out, &config->intruder);
+		print_slot(out, config, "; ");
+		if (!*path)
+			print_warnings(out, config);
+	}
+}
+
+static void print_access(struct text *out, struct home *home)
+{
+	char path[MAX_NODE_PATH];
+
+	for (struct node node = { home, 0 }; node.index < node_count(home->kind); node.index++) {
+		const struct access now = node_access(node), usual = node_default_access(node);
+
+		if (memcmp(&now, &usual, sizeof(now)) == 0)
+			continue;
+		node_path(node, path);
+		if (now.uid != usual.uid || now.gid != usual.gid)
+			text_printf(out, "%s chown %u:%u\n", path, now.uid, now.gid);
+		if (now.mode != usual.mode)
+			text_printf(out, "%s chmod %o\n", path, now.mode);
+	}
+}
+
+static int print_home(struct text *out, struct home *home, struct error *err)
+{
+	char address[MAX_NODE_PATH];
+
+	if (!home->bank) {
+		print_access(out, home);
+		return 0;
+	}
+	struct draft *draft = bank_draft(home->bank, err);
+	if (!draft)
+		return err->code == ENODEV ? 0 : -1;
+	if (home->kind != HOME_CLONE && draft->target->kind != TARGET_PROCESS) {
+		snprintf(address, sizeof(address), "%s ", home->path);
+		if (home->kind == HOME_NAMED && home->founder_uid == settings.owner &&
+		    home->founder_gid == getegid())
+			text_printf(out, "%smkdir\n", address);
+		else if (home->kind == HOME_NAMED)
+			text_printf(out, "%smkdir %u:%u\n", address, home->founder_uid,
+				    home->founder_gid);
+		print_options(out, draft, address, &DEFAULT_BANK_OPTIONS);
+		print_slots(out, draft, home->path);
+		print_access(out, home);
+	}
+	draft_free(draft);
+	return 0;
+}
+
+static int print_tree(struct text *out, struct error *err)
+{
+	text_add(out, SAVED_HEADING "1\n");
+	for (struct home *home = NULL; (home = tree_next(home));) {
+		if (print_home(out, home, err) < 0) {
+			home_unref(home);
+			return -1;
+		}
+	}
+	return 0;
+}
+
+int ctl_show(const struct view *view, struct text *out, struct error *err)
+{
+	if (!view->bank)
+		return print_tree(out, err);
+	struct draft *draft = bank_draft(view->bank, err);
+	if (!draft)
+		return -1;
+	text_add(out, "clear\n");
+	print_options(out, draft, "", &(struct bank_options){ 0 });
+	print_slots(out, draft, "");
+	print_attach_warning(out, draft);
+	draft_free(draft);
+	return 0;
+}

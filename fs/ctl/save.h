@@ -1,0 +1,9 @@
+#pragma once
+
+/* Each ctl reads as the commands that would make it again. The root's is the saved configuration.
+ */
+
+#include "fs/tree/file.h"
+
+int ctl_show(const struct view *view, struct text *out, struct error *err);
+int slot_ctl_show(const struct view *view, struct text *out, struct error *err);

@@ -1,0 +1,160 @@
+#include "fs/ctl/verbs.h"
+
+#include "fs/ctl/arguments.h"
+#include "pmc/base/array.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+static int switch_enabled(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	(void)err;
+	slot->config.enabled = slot->restart = command->verb->value;
+	return 0;
+}
+
+static int switch_shared(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	(void)err;
+	slot->config.shared = command->verb->value;
+	return 0;
+}
+
+static int switch_stack(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	(void)err;
+	slot->config.stack = command->verb->value;
+	return 0;
+}
+
+/* A negative value turns the level off. */
+static int switch_level(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	(void)err;
+	draft_level(slot, (enum level)abs(command->verb->value), command->verb->value > 0);
+	return 0;
+}
+
+static int set_event(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	(void)err;
+	draft_set(slot, command->events[0]);
+	return 0;
+}
+
+static int set_filter(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	return draft_filter(slot, command->verb->value ? command->argument : NULL, err);
+}
+
+static int set_alarm(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	(void)err;
+	slot->config.has_alarm = command->verb->value;
+	slot->config.alarm = command->number;
+	return 0;
+}
+
+/* The value says whether the number is a frequency. */
+static int set_sampling(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	(void)err;
+	slot->config.frequency = command->verb->value ? command->number : 0;
+	slot->config.period = command->verb->value ? 0 : command->number;
+	return 0;
+}
+
+/* The value says whether the configuration goes too. */
+static int start_over(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	(void)err;
+	(command->verb->value ? draft_clear : draft_reset)(slot);
+	return 0;
+}
+
+static int fill_slots(struct draft *draft, const struct command *command, struct error *err)
+{
+	return draft_fill(draft, command->events, command->event_count, command->shared, err);
+}
+
+static int set_target(struct draft *draft, const struct command *command, struct error *err)
+{
+	return draft_target(draft, command->target, err);
+}
+
+static int set_interval(struct draft *draft, const struct command *command, struct error *err)
+{
+	(void)err;
+	draft->options.interval_ns = command->number;
+	return 0;
+}
+
+static int set_buffer(struct draft *draft, const struct command *command, struct error *err)
+{
+	(void)err;
+	draft->options.buffer_bytes = command->number;
+	return 0;
+}
+
+static int set_metricset(struct draft *draft, const struct command *command, struct error *err)
+{
+	(void)err;
+	snprintf(draft->options.metricset, sizeof(draft->options.metricset), "%s",
+		 *command->argument ? command->argument : "RenderBasic");
+	return 0;
+}
+
+static const struct verb verbs[] = {
+	{ "enable", SCOPE_SLOT, true, .edit_slot = switch_enabled },
+	{ "disable", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_enabled },
+	{ "user", SCOPE_SLOT, LEVEL_USER, .edit_slot = switch_level },
+	{ "nouser", SCOPE_SLOT, -LEVEL_USER, .edit_slot = switch_level },
+	{ "os", SCOPE_SLOT, LEVEL_OS, .edit_slot = switch_level },
+	{ "kernel", SCOPE_SLOT, LEVEL_OS, .edit_slot = switch_level },
+	{ "noos", SCOPE_SLOT, -LEVEL_OS, .edit_slot = switch_level },
+	{ "reset", SCOPE_EVERY_SLOT, 0, .edit_slot = start_over },
+	{ "clear", SCOPE_EVERY_SLOT, true, .edit_slot = start_over },
+	{ "share", SCOPE_SLOT, true, .edit_slot = switch_shared },
+	{ "noshare", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_shared },
+	{ "stack", SCOPE_SLOT, true, .edit_slot = switch_stack },
+	{ "nostack", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_stack },
+	{ "filter", SCOPE_SLOT, true, parse_text, set_filter, .example = "pid == 1" },
+	{ "nofilter", SCOPE_EVERY_SLOT, 0, .edit_slot = set_filter },
+	{ "alarm", SCOPE_SLOT, true, parse_count, set_alarm, .example = "1000" },
+	{ "noalarm", SCOPE_EVERY_SLOT, 0, .edit_slot = set_alarm },
+	{ "period", SCOPE_SLOT, 0, parse_period, set_sampling, .example = "10000" },
+	{ "freq", SCOPE_SLOT, true, parse_rate, set_sampling, .example = "99" },
+	{ "nosample", SCOPE_EVERY_SLOT, 0, .edit_slot = set_sampling },
+	{ "set", SCOPE_BANK, 0, parse_events, set_event, fill_slots, .example = "page-faults" },
+	{ "preset", SCOPE_BANK, 0, parse_preset, .edit_bank = fill_slots, .example = "default" },
+	{ "cpus", SCOPE_BANK, 0, parse_cpus, .edit_bank = set_target, .example = "0-3,8" },
+	{ "pid", SCOPE_BANK, 0, parse_pid, .edit_bank = set_target, .example = "self" },
+	{ "cgroup", SCOPE_BANK, 0, parse_cgroup, .edit_bank = set_target,
+	  .example = "system.slice" },
+	{ "interval", SCOPE_BANK, 0, parse_interval, .edit_bank = set_interval,
+	  .example = "100ms" },
+	{ "buffer", SCOPE_BANK, 0, parse_buffer, .edit_bank = set_buffer, .example = "16M" },
+	{ "metricset", SCOPE_BANK, 0, .parse = parse_metricset, .edit_bank = set_metricset },
+	{ "mkdir", SCOPE_MKDIR, 0, .parse = parse_owner },
+	{ "as", SCOPE_AS, 0, parse_owner, .example = "USER:GROUP" },
+	{ "chmod", SCOPE_ACCESS, 0, parse_mode, .example = "644" },
+	{ "chown", SCOPE_ACCESS, 0, parse_owner, .example = "USER:GROUP" },
+	{ "debug", SCOPE_DEBUG, 0, .parse = NULL },
+};
+
+const struct verb *verb_find(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_LEN(verbs); i++)
+		if (strcasecmp(verbs[i].name, name) == 0)
+			return &verbs[i];
+	return NULL;
+}
+
+void command_free(struct command *command)
+{
+	for (size_t i = 0; i < command->event_count; i++)
+		event_unref(command->events[i]);
+	free(command->events);
+	target_unref(command->target);
+}

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "fs/tree/node.h"
+#include "pmc/bank/draft.h"
+
+#define MIN_INTERVAL_NS NS_PER_MS
+#define MAX_INTERVAL_NS (86400 * NS_PER_S)
+
+/* One command of a line, parsed. */
+struct command {
+	const struct verb *verb;
+	char *argument;
+	uint64_t number;
+	struct access access;
+	struct target *target;
+	struct event **events;
+	size_t event_count;
+	bool shared;
+};
+
+/* What a command is aimed at. */
+struct subject {
+	struct source *source;
+	const struct caller *caller;
+	bool one_slot;
+};
+
+enum scope {
+	SCOPE_SLOT,	  /* on a bank: each slot in use, or the first if none is */
+	SCOPE_EVERY_SLOT, /* on a bank: each slot, and it puts none in use */
+	SCOPE_BANK,	  /* on a slot too, if the verb has an `edit_slot` */
+	SCOPE_DEBUG,	  /* this and the rest are root's alone */
+	SCOPE_MKDIR,
+	SCOPE_AS,
+	SCOPE_ACCESS,
+};
+
+struct verb {
+	const char *name;
+	enum scope scope;
+	int value; /* tells apart verbs that share a function */
+	/* Does whatever is slow, with no lock held. Without one, the verb takes no argument. */
+	int (*parse)(struct command *command, const struct subject *subject, struct error *err);
+	int (*edit_slot)(struct slot_draft *slot, const struct command *command, struct error *err);
+	int (*edit_bank)(struct draft *draft, const struct command *command, struct error *err);
+	const char *example; /* of the argument; NULL if that may be left out */
+};
+
+const struct verb *verb_find(const char *name);
+void command_free(struct command *command);

@@ -1,0 +1,160 @@
+/* metrics.prom: every slot in use, in Prometheus's text format. */
+#include "fs/files/files.h"
+#include "fs/files/prom_family.h"
+#include "fs/tree/tree.h"
+
+/* The format wants each family's lines together, and each bank is read once. */
+struct scrape {
+	struct text lines[FAMILY_COUNT];
+	struct text target; /* of the bank at hand */
+	struct text labels; /* of the slot at hand */
+};
+
+/* One byte that is not UTF-8 would make a reader drop the whole file. */
+static void add_escaped(struct text *out, const char *value)
+{
+	while (*value) {
+		size_t run = 0;
+
+		for (size_t length; value[run] != '"' && value[run] != '\\' &&
+				    (length = printable_length(value + run));)
+			run += length;
+		text_append(out, value, run);
+		value += run;
+		if (*value == '\n')
+			text_add(out, "\\n");
+		else if (*value == '"' || *value == '\\')
+			text_printf(out, "\\%c", *value);
+		else if (*value)
+			text_printf(out, "\\\\x%02x", (unsigned char)*value);
+		value += *value != '\0';
+	}
+}
+
+/* To Prometheus an empty label is the same as none. */
+static void add_label(struct text *labels, const char *name, const char *value)
+{
+	if (!value || !*value)
+		return;
+	text_add(labels, labels->length ? "," : "");
+	text_add(labels, name);
+	text_add(labels, "=\"");
+	add_escaped(labels, value);
+	text_add(labels, "\"");
+}
+
+/* Writes a line up to its value, with one more label than the slot's own. */
+static struct text *begin_line(struct scrape *scrape, enum family_id family, const char *label,
+			       const char *value)
+{
+	struct text *out = &scrape->lines[family];
+
+	text_add(out, metric_families[family].name);
+	text_add(out, "{");
+	text_append(out, scrape->labels.data, scrape->labels.length);
+	add_label(out, label, value);
+	text_add(out, "} ");
+	out->failed |= scrape->labels.failed || scrape->target.failed;
+	return out;
+}
+
+static void end_line(struct text *out, uint64_t count, double scale)
+{
+	if (scale == 1)
+		text_add_decimal(out, count);
+	else
+		text_printf(out, "%.15g", (double)count * scale);
+	text_add(out, "\n");
+}
+
+static void add_line(struct scrape *scrape, enum family_id family, uint64_t count, double scale)
+{
+	end_line(begin_line(scrape, family, NULL, NULL), count, scale);
+}
+
+static void label_slot(struct scrape *scrape, const struct bank *bank, const struct tally *row)
+{
+	struct text *labels = &scrape->labels;
+	char slot[SLOT_NAME_SIZE];
+
+	slot_name(row->slot, slot);
+	text_clear(labels);
+	add_label(labels, "bank", bank_name(bank));
+	add_label(labels, "slot", slot);
+	add_label(labels, "event", row->event->name);
+	add_label(labels, "levels", levels_name(row->levels));
+	add_label(labels, "target", scrape->target.data);
+	add_label(labels, "filter", row->filter);
+}
+
+/* Each series costs node_exporter far more than it costs us, so a slot has few. */
+static void add_slot(struct scrape *scrape, const struct tally *row)
+{
+	if (row->known) {
+		const struct conversion to = family_of(row->event);
+
+		end_line(begin_line(scrape, to.family, "unit", to.unit), row->count, to.scale);
+	}
+	end_line(begin_line(scrape, FAMILY_STATE, "state", state_name(row->state)), 1, 1);
+	if (row->state != STATE_STARVED)
+		add_line(scrape, FAMILY_COVERAGE, 1, row->coverage);
+	for (unsigned doubt = 1; doubt <= row->doubts; doubt <<= 1)
+		if (row->doubts & doubt)
+			end_line(begin_line(scrape, FAMILY_DOUBT, "reason", doubt_name(doubt)), 1,
+				 1);
+	if (row->sampling) {
+		add_line(scrape, FAMILY_SAMPLES, row->samples.samples, 1);
+		add_line(scrape, FAMILY_LOST, row->samples.lost, 1);
+		add_line(scrape, FAMILY_THROTTLES, row->samples.throttled, 1);
+	}
+}
+
+static int add_bank(struct bank *bank, void *context, struct error *err)
+{
+	struct scrape *scrape = context;
+	struct tallies tallies;
+
+	if (bank_tally(bank, &tallies, err) < 0)
+		return -1;
+	text_clear(&scrape->target);
+	if (tallies.count)
+		target_describe(tallies.target, &scrape->target);
+	for (size_t i = 0; i < tallies.count; i++) {
+		label_slot(scrape, bank, &tallies.rows[i]);
+		add_slot(scrape, &tallies.rows[i]);
+	}
+	tallies_free(&tallies);
+	return 0;
+}
+
+static void print_family(struct text *out, const struct family *family, const struct text *lines)
+{
+	out->failed |= lines->failed;
+	if (!lines->length)
+		return;
+	text_printf(out, "# HELP %s %s\n", family->name, family->help);
+	text_printf(out, "# TYPE %s %s\n", family->name, family->type);
+	text_append(out, lines->data, lines->length);
+}
+
+static int metrics_show(const struct view *view, struct text *out, struct error *err)
+{
+	struct scrape scrape = { 0 };
+
+	(void)view;
+	add_label(&scrape.labels, "version", PMCFS_VERSION);
+	add_line(&scrape, FAMILY_BUILD, 1, 1);
+
+	const int result = tree_each_bank(add_bank, &scrape, err);
+	for (size_t i = 0; i < FAMILY_COUNT; i++) {
+		print_family(out, &metric_families[i], &scrape.lines[i]);
+		text_free(&scrape.lines[i]);
+	}
+	text_free(&scrape.target);
+	text_free(&scrape.labels);
+	return result;
+}
+
+const struct file_type metrics_file = {
+	.name = "metrics.prom", .class = FILE_COUNTS, .always_new = true, .show = metrics_show
+};

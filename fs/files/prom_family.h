@@ -1,0 +1,45 @@
+#pragma once
+
+/* The Prometheus metrics that pmcfs exports, and which of them holds each event. */
+
+#include "pmc/event/event.h"
+
+/* In the order in which they are printed. */
+enum family_id {
+	FAMILY_EVENTS,
+	FAMILY_SECONDS,
+	FAMILY_JOULES,
+	FAMILY_BYTES,
+	FAMILY_READING,
+	FAMILY_READING_SECONDS,
+	FAMILY_READING_BYTES,
+	FAMILY_READING_BYTE_RATE,
+	FAMILY_READING_HERTZ,
+	FAMILY_READING_CELSIUS,
+	FAMILY_READING_WATTS,
+	FAMILY_READING_VOLTS,
+	FAMILY_READING_RATIO,
+	FAMILY_READING_RPM,
+	FAMILY_STATE,
+	FAMILY_COVERAGE,
+	FAMILY_DOUBT,
+	FAMILY_SAMPLES,
+	FAMILY_LOST,
+	FAMILY_THROTTLES,
+	FAMILY_BUILD,
+	FAMILY_COUNT,
+};
+
+struct family {
+	const char *name, *type, *help;
+};
+
+extern const struct family metric_families[FAMILY_COUNT];
+
+struct conversion {
+	enum family_id family;
+	double scale;	  /* from the count to the family's unit */
+	const char *unit; /* the event's own if the family has none, or else empty */
+};
+
+struct conversion family_of(const struct event *event);

@@ -1,0 +1,140 @@
+#include "fs/fuse/session.h"
+
+#include "fs/fuse/directory.h"
+#include "fs/fuse/flock.h"
+#include "fs/fuse/handle.h"
+#include "fs/fuse/inode.h"
+#include "fs/fuse/mountpoint.h"
+#include "fs/fuse/reply.h"
+#include "fs/fuse/snapshot.h"
+#include "fs/fuse/stream.h"
+#include "fs/fuse/workers.h"
+#include "fs/fuse/writing.h"
+#include "fs/tree/settings.h"
+#include "fs/tree/tree.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static struct fuse_session *session;
+
+const struct tree_hooks session_hooks = { streams_wake, snapshots_expire,
+					  session_forget_attributes };
+
+static void negotiate(void *unused, struct fuse_conn_info *connection)
+{
+	(void)unused;
+	/* Contents never change under a page cache, and replies are too small to splice. */
+	connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
+	/* With this the kernel would zero i_size at O_TRUNC, and splice would find nothing. */
+	connection->want &= ~(unsigned)FUSE_CAP_ATOMIC_O_TRUNC;
+}
+
+static const struct fuse_lowlevel_ops operations = {
+	.init = negotiate,
+	.lookup = directory_lookup,
+	.forget = directory_forget,
+	.getattr = directory_getattr,
+	.setattr = directory_setattr,
+	.mkdir = directory_mkdir,
+	.rmdir = directory_rmdir,
+	.mknod = directory_mknod,
+	.unlink = directory_unlink,
+	.opendir = handle_open,
+	.readdir = directory_read,
+	.releasedir = handle_release,
+	.open = handle_open,
+	.read = handle_read,
+	.write = writing_write,
+	.flush = writing_flush,
+	.flock = flock_request,
+	.poll = handle_poll,
+	.release = handle_release,
+};
+
+static int create_and_mount(struct fuse_args *args, struct error *err)
+{
+	if (fuse_opt_add_arg(args, "-osubtype=pmcfs,fsname=pmcfs,default_permissions") < 0 ||
+	    (settings.daemon_uid == 0 && fuse_opt_add_arg(args, "-oallow_other") < 0))
+		return fail_memory(err);
+	session = fuse_session_new(args, &operations, sizeof(operations), NULL);
+	if (!session)
+		return fail(err, EINVAL, "bad options; see pmcfs --help");
+	workers_catch_signals();
+	return mountpoint_mount(session, &settings.mountpoint, err);
+}
+
+/* libfuse and fusermount3 complain on standard error. Their words go into our one sentence. */
+int session_open(struct fuse_args *args, struct error *err)
+{
+	const int saved = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+	const int complaints = memfd_create("complaints", MFD_CLOEXEC);
+	char complaint[200] = "";
+	struct error cause;
+
+	dup2(complaints, STDERR_FILENO);
+	const int result = create_and_mount(args, &cause);
+	dup2(saved, STDERR_FILENO);
+	if (result < 0 && pread(complaints, complaint, sizeof(complaint) - 1, 0) > 0)
+		error_set(err, cause.code, "%s (%.*s)", cause.text, (int)strcspn(complaint, "\n"),
+			  complaint);
+	else if (result < 0)
+		*err = cause;
+	close(complaints);
+	close(saved);
+	return result;
+}
+
+int session_serve(struct error *err)
+{
+	return workers_serve(session, err);
+}
+
+void session_close(void)
+{
+	if (!session)
+		return;
+	handles_close_all();
+	inodes_free();
+	fuse_session_unmount(session);
+	fuse_session_destroy(session);
+	session = NULL;
+}
+
+void session_forget_attributes(fuse_ino_t inode)
+{
+	if (session)
+		fuse_lowlevel_notify_inval_inode(session, inode, -1, 0);
+}
+
+int session_store(fuse_ino_t inode, uint64_t offset, char *bytes, size_t size, struct error *err)
+{
+	struct fuse_bufvec data = FUSE_BUFVEC_INIT(size);
+
+	data.buf[0].mem = bytes;
+	errno = -fuse_lowlevel_notify_store(session, inode, (off_t)offset, &data, 0);
+	return errno ? fail_errno(err, "cannot fill the page cache") : 0;
+}
+
+struct caller request_caller(fuse_req_t request)
+{
+	const struct fuse_ctx *context = fuse_req_ctx(request);
+
+	return (struct caller){
+		.uid = context->uid,
+		.gid = context->gid,
+		.thread = context->pid,
+		.privileged = user_is_privileged(context->uid),
+	};
+}
+
+bool request_node(fuse_req_t request, fuse_ino_t inode, struct node *node)
+{
+	inode = inode_node(inode) - 1;
+	node->home = tree_find_id(inode >> NODE_INDEX_BITS);
+	node->index = inode & ((1U << NODE_INDEX_BITS) - 1);
+	if (!node->home)
+		reply_error(request, node->index ? ENODEV : ENOENT);
+	return node->home;
+}

@@ -1,0 +1,360 @@
+#include "fs/fuse/snapshot.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/procfs.h"
+#include "pmc/base/thread.h"
+
+#include <stdlib.h>
+
+/* What a render depends on besides the samples. Root and the host owner are all zeroes. */
+struct readers {
+	uid_t uid;
+	gid_t gid;
+	size_t group_count;
+	uint64_t groups[MAX_CALLER_GROUPS];
+};
+
+struct snapshot {
+	unsigned file; /* a node index */
+	struct readers readers;
+	uint64_t version;
+	uint64_t serial;    /* in the order in which renders start */
+	uint64_t max_bytes; /* what the quota allowed it */
+
+	unsigned references; /* being kept is not one */
+	bool is_kept, is_done;
+	bool is_doubtful; /* its reader's groups changed, or could not be read, during the render */
+	struct image *image;
+	struct error refusal; /* if it is done, and has no image */
+	struct charge charge;
+	LIST_ENTRY(snapshot) in_home; /* while it is kept */
+	LIST_ENTRY(snapshot) link;    /* in `charged`, and at last among the unused */
+};
+
+LIST_HEAD(snapshot_list, snapshot);
+
+static struct snapshot_list charged; /* those of users with a quota */
+static uint64_t next_serial;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t render_ended = PTHREAD_COND_INITIALIZER;
+
+static void identify(struct readers *readers, const struct caller *caller)
+{
+	*readers = (struct readers){ 0 };
+	if (caller->privileged)
+		return;
+	char *status = status_read(caller->thread);
+	readers->uid = caller->uid;
+	readers->gid = caller->gid;
+	if (status)
+		readers->group_count =
+			status_numbers(status, "Groups", 10, readers->groups, MAX_CALLER_GROUPS);
+	free(status);
+}
+
+static bool are_same(const struct readers *a, const struct readers *b)
+{
+	return a->uid == b->uid && a->gid == b->gid && a->group_count == b->group_count &&
+	       memcmp(a->groups, b->groups, a->group_count * sizeof(a->groups[0])) == 0;
+}
+
+static void collect_if_unused(struct snapshot *snapshot, struct snapshot_list *unused)
+{
+	if (snapshot->references || snapshot->is_kept)
+		return;
+	if (snapshot->readers.uid)
+		LIST_REMOVE(snapshot, link);
+	quota_return(&snapshot->charge);
+	LIST_INSERT_HEAD(unused, snapshot, link);
+}
+
+static void stop_keeping(struct snapshot *snapshot, struct snapshot_list *unused)
+{
+	if (snapshot->is_kept)
+		LIST_REMOVE(snapshot, in_home);
+	snapshot->is_kept = false;
+	collect_if_unused(snapshot, unused);
+}
+
+/* Freeing a large image is slow, so it happens outside the lock. */
+static void unlock_and_free(struct snapshot_list *unused)
+{
+	pthread_mutex_unlock(&lock);
+	for (struct snapshot *snapshot = LIST_FIRST(unused), *next; snapshot; snapshot = next) {
+		next = LIST_NEXT(snapshot, link);
+		if (snapshot->image) {
+			thread_expect_delay();
+			snapshot->image->destroy(snapshot->image);
+		}
+		free(snapshot);
+	}
+}
+
+static struct snapshot *find_kept(struct node node, const struct readers *readers)
+{
+	struct snapshot *snapshot;
+
+	LIST_FOREACH(snapshot, &node.home->snapshots, in_home)
+		if (snapshot->file == node.index && are_same(&snapshot->readers, readers))
+			break;
+	return snapshot;
+}
+
+/* What a user's snapshots hold. */
+struct usage {
+	bool is_rendering;
+	uint64_t idle_bytes;   /* of those that nobody has open */
+	uint64_t sample_bytes; /* that the open ones would keep through a reset */
+};
+
+static struct usage measure(uid_t uid)
+{
+	struct usage usage = { 0 };
+	const struct snapshot *snapshot;
+
+	for (snapshot = uid ? LIST_FIRST(&charged) : NULL; snapshot;
+	     snapshot = LIST_NEXT(snapshot, link)) {
+		if (snapshot->readers.uid != uid)
+			continue;
+		usage.is_rendering |= !snapshot->is_done;
+		if (snapshot->image && snapshot->references)
+			usage.sample_bytes += snapshot->image->sample_bytes;
+		else
+			usage.idle_bytes += snapshot->charge.amounts[RESOURCE_PROFILE_BYTES];
+	}
+	return usage;
+}
+
+/* The bytes that a new image may have. Idle ones make way for it. */
+static uint64_t allowance(uid_t uid)
+{
+	return uid ? quota_left(uid, RESOURCE_PROFILE_BYTES) + measure(uid).idle_bytes : UINT64_MAX;
+}
+
+static void evict_idle(uid_t uid, struct snapshot_list *unused)
+{
+	for (struct snapshot *snapshot = LIST_FIRST(&charged), *next; snapshot; snapshot = next) {
+		next = LIST_NEXT(snapshot, link);
+		if (snapshot->readers.uid == uid && snapshot->image && !snapshot->references)
+			stop_keeping(snapshot, unused);
+	}
+}
+
+/*
+ * A new image's samples are still in their bank, and paid for there. So only those of the user's
+ * other open images count against it, and a full buffer can always be opened.
+ */
+static int charge_image(struct snapshot *snapshot, const struct image *image,
+			struct snapshot_list *unused, struct error *err)
+{
+	const struct charge charge = {
+		snapshot->readers.uid,
+		{ [RESOURCE_PROFILE_BYTES] = image->own_bytes + sizeof(*snapshot) },
+	};
+	const uint64_t limit = quotas[RESOURCE_BUFFER_BYTES].limit;
+
+	if (image->sample_bytes && measure(charge.uid).sample_bytes > limit)
+		return fail(err, EDQUOT,
+			    "the files that you have open hold more samples than your quota of %ju "
+			    "buffer_bytes; close some",
+			    (uintmax_t)limit);
+	if (quota_take(&charge, err) < 0) {
+		evict_idle(charge.uid, unused);
+		if (quota_take(&charge, err) < 0)
+			return -1;
+	}
+	snapshot->charge = charge;
+	return 0;
+}
+
+struct flat_image {
+	struct image image;
+	char bytes[];
+};
+
+static void flat_read(const struct image *image, char *buffer, uint64_t offset, size_t length)
+{
+	memcpy(buffer, CONTAINER_OF(image, struct flat_image, image)->bytes + offset, length);
+}
+
+static void flat_destroy(struct image *image)
+{
+	free(CONTAINER_OF(image, struct flat_image, image));
+}
+
+/* An image makes its bytes anew for each reader. Where they take less memory, they replace it. */
+static struct image *flatten(struct image *image)
+{
+	const uint64_t bytes = sizeof(struct flat_image) + image->size;
+	struct flat_image *flat = bytes < image->own_bytes ? malloc(bytes) : NULL;
+
+	if (!flat)
+		return image;
+	flat->image = (struct image){ image->size, flat_read, flat_destroy, .own_bytes = bytes };
+	if (image->size)
+		image->read(image, flat->bytes, 0, image->size);
+	image->destroy(image);
+	return &flat->image;
+}
+
+static void render(struct snapshot *snapshot, const struct image_type *type,
+		   const struct view *view)
+{
+	struct snapshot_list unused = { 0 };
+	struct readers after;
+	struct error err = { 0 };
+	struct image *image = type->render(view, snapshot->max_bytes, &err);
+
+	if (image)
+		image = flatten(image);
+	else if (err.code == EDQUOT)
+		quota_refuse(RESOURCE_PROFILE_BYTES, &err);
+	identify(&after, &view->caller);
+	pthread_mutex_lock(&lock);
+	const bool accepted = image && charge_image(snapshot, image, &unused, &err) == 0;
+	snapshot->image = accepted ? image : NULL;
+	snapshot->refusal = err;
+	snapshot->is_done = true;
+	snapshot->is_doubtful = !are_same(&after, &snapshot->readers);
+	/* Of refusals, only those for the image's own size would come again. */
+	const bool lasts = image ? accepted : err.code == E2BIG || err.code == EDQUOT;
+	if (!lasts || snapshot->is_doubtful)
+		stop_keeping(snapshot, &unused);
+	pthread_cond_broadcast(&render_ended);
+	unlock_and_free(&unused);
+	if (image && !accepted)
+		image->destroy(image);
+}
+
+/* A render that started after the reader came is new enough, whatever has been sampled since. */
+static bool can_serve(const struct snapshot *kept, const struct snapshot *wanted)
+{
+	if (kept->is_done && !kept->image && kept->refusal.code == EDQUOT &&
+	    allowance(kept->readers.uid) > kept->max_bytes)
+		return false;
+	return kept->version == wanted->version || kept->serial >= wanted->serial;
+}
+
+/*
+ * Returns a reference to a finished snapshot that will do for `wanted`, or NULL when it is time to
+ * render. A user renders one at a time, since each may take all of the quota.
+ */
+static struct snapshot *join(struct node node, const struct snapshot *wanted,
+			     struct snapshot_list *unused)
+{
+	for (;;) {
+		struct snapshot *kept = find_kept(node, &wanted->readers);
+
+		if (kept && can_serve(kept, wanted)) {
+			kept->references++;
+			while (!kept->is_done)
+				pthread_cond_wait(&render_ended, &lock);
+			if (!kept->is_doubtful)
+				return kept;
+			kept->references--;
+			collect_if_unused(kept, unused);
+		} else if ((kept && !kept->is_done) || measure(wanted->readers.uid).is_rendering) {
+			pthread_cond_wait(&render_ended, &lock);
+		} else {
+			if (kept)
+				stop_keeping(kept, unused);
+			return NULL;
+		}
+	}
+}
+
+static void start(struct snapshot *snapshot, struct home *home)
+{
+	snapshot->serial = next_serial++;
+	snapshot->max_bytes = allowance(snapshot->readers.uid);
+	snapshot->references = 1;
+	snapshot->is_kept = !home->gone;
+	if (snapshot->is_kept)
+		LIST_INSERT_HEAD(&home->snapshots, snapshot, in_home);
+	if (snapshot->readers.uid)
+		LIST_INSERT_HEAD(&charged, snapshot, link);
+}
+
+struct snapshot *snapshot_open(struct node node, const struct view *view, struct error *err)
+{
+	const struct image_type *type = node_type(node)->image;
+	struct snapshot *wanted = allocate(sizeof(*wanted), err);
+	struct snapshot_list unused = { 0 };
+
+	if (!wanted)
+		return NULL;
+	wanted->file = node.index;
+	identify(&wanted->readers, &view->caller);
+	wanted->version = type->version(view);
+	pthread_mutex_lock(&lock);
+	wanted->serial = next_serial;
+	struct snapshot *snapshot = join(node, wanted, &unused);
+	if (!snapshot)
+		start(wanted, node.home);
+	unlock_and_free(&unused);
+	if (snapshot)
+		free(wanted);
+	else
+		render(snapshot = wanted, type, view);
+	if (snapshot->image)
+		return snapshot;
+	*err = snapshot->refusal;
+	snapshot_unref(snapshot);
+	return NULL;
+}
+
+struct snapshot *snapshot_ref(struct snapshot *snapshot)
+{
+	pthread_mutex_lock(&lock);
+	snapshot->references++;
+	pthread_mutex_unlock(&lock);
+	return snapshot;
+}
+
+void snapshot_unref(struct snapshot *snapshot)
+{
+	struct snapshot_list unused = { 0 };
+
+	if (!snapshot)
+		return;
+	pthread_mutex_lock(&lock);
+	snapshot->references--;
+	collect_if_unused(snapshot, &unused);
+	unlock_and_free(&unused);
+}
+
+const struct image *snapshot_image(const struct snapshot *snapshot)
+{
+	return snapshot->image;
+}
+
+bool snapshots_have_same_readers(const struct snapshot *a, const struct snapshot *b)
+{
+	return are_same(&a->readers, &b->readers);
+}
+
+bool snapshot_last_size(struct node node, struct caller caller, uint64_t *size)
+{
+	const struct snapshot *snapshot;
+
+	pthread_mutex_lock(&lock);
+	LIST_FOREACH(snapshot, &node.home->snapshots, in_home) {
+		if (snapshot->file == node.index && snapshot->readers.uid == payer(&caller) &&
+		    snapshot->image) {
+			*size = snapshot->image->size;
+			break;
+		}
+	}
+	pthread_mutex_unlock(&lock);
+	return snapshot;
+}
+
+void snapshots_expire(struct home *home)
+{
+	struct snapshot_list unused = { 0 };
+
+	pthread_mutex_lock(&lock);
+	while (!LIST_EMPTY(&home->snapshots))
+		stop_keeping(LIST_FIRST(&home->snapshots), &unused);
+	unlock_and_free(&unused);
+}

@@ -1,0 +1,222 @@
+#include "fs/fuse/stream.h"
+
+#include "fs/fuse/pending.h"
+#include "fs/fuse/reply.h"
+#include "fs/tree/refusals.h"
+#include "pmc/base/array.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct stream {
+	struct node node;
+	const struct view *view;
+	struct timer pull_timer;
+	LIST_ENTRY(stream) link;
+
+	pthread_mutex_t pull_lock; /* for `state`; taken first */
+	void *state;
+
+	pthread_mutex_t lock; /* for what follows; never held across a pull */
+	struct text text;
+	size_t sent;
+	uint64_t offset; /* in the file, of the next byte to send */
+	bool ended;
+	int error;
+	struct pending read;
+	size_t size;
+	struct fuse_pollhandle *waiter;
+};
+
+static bool is_ready(const struct stream *stream)
+{
+	return stream->sent < stream->text.length || stream->ended;
+}
+
+static void deliver(struct stream *stream)
+{
+	const size_t left = stream->text.length - stream->sent;
+	const size_t size = left < stream->size ? left : stream->size;
+
+	if (!is_ready(stream))
+		return;
+	fuse_req_t request = pending_take(&stream->read);
+	if (request && size == 0 && stream->error) {
+		reply_error(request, stream->error);
+	} else if (request) {
+		fuse_reply_buf(request, size ? stream->text.data + stream->sent : NULL, size);
+		stream->sent += size;
+		stream->offset += size;
+	}
+	if (stream->waiter) {
+		fuse_lowlevel_notify_poll(stream->waiter);
+		fuse_pollhandle_destroy(stream->waiter);
+		stream->waiter = NULL;
+	}
+}
+
+/* Frees `fresh`. What the last read took stays, because the reader may yet seek back into it. */
+static int append(struct stream *stream, struct text *fresh)
+{
+	struct text *text = &stream->text;
+	const size_t dropped = stream->sent > stream->size ? stream->sent - stream->size : 0;
+
+	if (dropped > 0)
+		memmove(text->data, text->data + dropped, text->length - dropped);
+	text->length -= dropped;
+	stream->sent -= dropped;
+	text->failed |= fresh->failed;
+	text_append(text, fresh->data, fresh->length);
+	text_free(fresh);
+	return text->failed ? -1 : 0;
+}
+
+static void pull(struct stream *stream)
+{
+	const struct stream_type *type = node_type(stream->node)->stream;
+	struct text fresh = { 0 };
+	uint64_t again_ns = NEVER;
+	struct error err;
+	int result = home_check_present(stream->node.home, &err);
+
+	if (result == 0)
+		result = type->pull(stream->state, &fresh, &again_ns, &err);
+	pthread_mutex_lock(&stream->lock);
+	if (append(stream, &fresh) < 0)
+		result = fail_memory(&err);
+	stream->ended = result != 0;
+	if (result < 0)
+		stream->error =
+			refusal_record_action(stream->node, stream->view->caller.uid, "read", &err);
+	if (!is_ready(stream))
+		timer_arm(&stream->pull_timer, again_ns);
+	deliver(stream);
+	pthread_mutex_unlock(&stream->lock);
+}
+
+/* Pulls if somebody is waiting, or about to. */
+static void serve(struct stream *stream, bool asked)
+{
+	pthread_mutex_lock(&stream->pull_lock);
+	pthread_mutex_lock(&stream->lock);
+	const bool wanted =
+		!is_ready(stream) && (asked || pending_is_waiting(&stream->read) || stream->waiter);
+	pthread_mutex_unlock(&stream->lock);
+	if (wanted)
+		pull(stream);
+	pthread_mutex_unlock(&stream->pull_lock);
+}
+
+static void on_pull_timer(struct timer *timer)
+{
+	serve(CONTAINER_OF(timer, struct stream, pull_timer), false);
+}
+
+struct stream *stream_open(struct node node, const struct view *view, struct error *err)
+{
+	struct stream *stream = allocate(sizeof(*stream), err);
+
+	if (!stream)
+		return NULL;
+	stream->state = node_type(node)->stream->open(view, err);
+	if (!stream->state) {
+		free(stream);
+		return NULL;
+	}
+	stream->node = node;
+	stream->view = view;
+	stream->pull_timer.run = on_pull_timer;
+	pthread_mutex_init(&stream->pull_lock, NULL);
+	pthread_mutex_init(&stream->lock, NULL);
+	pthread_mutex_lock(&node.home->lock);
+	LIST_INSERT_HEAD(&node.home->streams, stream, link);
+	pthread_mutex_unlock(&node.home->lock);
+	return stream;
+}
+
+/* bash's `read`, and head, take a block and then seek back to the end of the line. */
+static void seek(struct stream *stream, uint64_t offset)
+{
+	pthread_mutex_lock(&stream->lock);
+	if (!pending_is_waiting(&stream->read)) {
+		if (offset > 0 && offset < stream->offset &&
+		    stream->offset - offset <= stream->sent)
+			stream->sent -= stream->offset - offset;
+		stream->offset = offset;
+	}
+	pthread_mutex_unlock(&stream->lock);
+}
+
+/* Returns the request, unless its caller was killed during the pull. */
+static fuse_req_t pull_for(struct stream *stream, fuse_req_t request)
+{
+	struct pending pending;
+
+	pending_begin(&pending, request, PENDING_QUERY);
+	serve(stream, true);
+	return pending_take(&pending);
+}
+
+void stream_read(struct stream *stream, fuse_req_t request, uint64_t offset, size_t size,
+		 bool nonblocking)
+{
+	seek(stream, offset);
+	if (nonblocking && !(request = pull_for(stream, request)))
+		return;
+	pthread_mutex_lock(&stream->lock);
+	if (pending_is_waiting(&stream->read) || (nonblocking && !is_ready(stream))) {
+		reply_error(request, nonblocking ? EAGAIN : EBUSY);
+	} else {
+		pending_take(&stream->read); /* ends the last read, if that was interrupted */
+		pending_begin(&stream->read, request, PENDING_ENDLESS);
+		stream->size = size;
+		deliver(stream);
+	}
+	pthread_mutex_unlock(&stream->lock);
+	serve(stream, false);
+}
+
+bool stream_poll(struct stream *stream, struct fuse_pollhandle *waiter)
+{
+	pthread_mutex_lock(&stream->lock);
+	if (waiter && stream->waiter)
+		fuse_pollhandle_destroy(stream->waiter);
+	if (waiter)
+		stream->waiter = waiter;
+	pthread_mutex_unlock(&stream->lock);
+	serve(stream, true);
+	pthread_mutex_lock(&stream->lock);
+	const bool ready = is_ready(stream);
+	pthread_mutex_unlock(&stream->lock);
+	return ready;
+}
+
+void stream_close(struct stream *stream)
+{
+	struct home *home = stream->node.home;
+
+	pthread_mutex_lock(&home->lock);
+	LIST_REMOVE(stream, link);
+	pthread_mutex_unlock(&home->lock);
+	pthread_mutex_lock(&stream->lock);
+	pending_fail(&stream->read, ENODEV);
+	pthread_mutex_unlock(&stream->lock);
+	timer_cancel(&stream->pull_timer);
+	if (stream->waiter)
+		fuse_pollhandle_destroy(stream->waiter);
+	node_type(stream->node)->stream->close(stream->state);
+	text_free(&stream->text);
+	pthread_mutex_destroy(&stream->pull_lock);
+	pthread_mutex_destroy(&stream->lock);
+	free(stream);
+}
+
+void streams_wake(struct home *home)
+{
+	struct stream *stream;
+
+	pthread_mutex_lock(&home->lock);
+	LIST_FOREACH(stream, &home->streams, link)
+		timer_arm(&stream->pull_timer, 0);
+	pthread_mutex_unlock(&home->lock);
+}

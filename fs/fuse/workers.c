@@ -1,0 +1,220 @@
+/*
+ * One worker at a time, the listener, takes requests. It serves quick ones itself, and passes the
+ * role on before a slow one. libfuse's own pool has all of its threads listen, so that they take
+ * turns, and each read of a count costs another context switch.
+ */
+#include "fs/fuse/workers.h"
+
+#include "fs/tree/refusals.h"
+#include "fs/tree/tree.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/thread.h"
+
+#include <linux/fuse.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A request that waits for a slow bank holds a worker, and must not leave other banks none. */
+enum {
+	MAX_WORKERS = 1024,
+	MAX_SPARE_WORKERS = 4
+};
+
+#define RETRY_NS (10 * NS_PER_MS)
+
+static struct fuse_session *served;
+static sigset_t endings; /* and THREAD_NUDGE */
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t role_is_free = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t worker_left = PTHREAD_COND_INITIALIZER;
+static unsigned workers, spare_workers;
+static bool has_listener, is_short;
+static atomic_bool stopping;
+static pthread_t listener, main_thread;
+static int failure;
+static _Thread_local bool listening;
+static _Thread_local uid_t served_uid;
+
+static void *work(void *unused);
+
+static int add_worker(void)
+{
+	pthread_t thread;
+	const int code = workers < MAX_WORKERS ? thread_start(&thread, work, NULL) : EAGAIN;
+
+	if (code == 0) {
+		pthread_detach(thread);
+		workers++;
+	}
+	return code;
+}
+
+static void explain_shortage(int code)
+{
+	const struct node root = { tree_find(""), 0 };
+	struct error err;
+
+	error_set(
+		&err, code,
+		"no thread could be started, so requests wait for one; end some that are slow, or "
+		"raise the daemon's limits on tasks and memory");
+	refusal_record_action(root, served_uid, "serve", &err);
+	home_unref(root.home);
+}
+
+static void step_aside(void)
+{
+	if (!listening)
+		return;
+	pthread_mutex_lock(&lock);
+	listening = has_listener = false;
+	const bool has_spare = spare_workers > 0;
+	const int code = has_spare || stopping ? 0 : add_worker();
+	const bool starts_shortage = code != 0 && !is_short;
+	is_short = code != 0;
+	pthread_mutex_unlock(&lock);
+	if (has_spare)
+		pthread_cond_signal(&role_is_free);
+	if (starts_shortage)
+		explain_shortage(code);
+	if (code != 0)
+		pthread_kill(main_thread, THREAD_NUDGE);
+}
+
+/* The handlers of these say for themselves when they will be slow. */
+static bool may_be_quick(uint32_t opcode)
+{
+	switch (opcode) {
+	case FUSE_LOOKUP:
+	case FUSE_FORGET:
+	case FUSE_BATCH_FORGET:
+	case FUSE_GETATTR:
+	case FUSE_SETATTR:
+	case FUSE_OPEN:
+	case FUSE_READ:
+	case FUSE_WRITE:
+	case FUSE_FLUSH:
+	case FUSE_RELEASE:
+	case FUSE_IOCTL:
+	case FUSE_INTERRUPT:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* Returns EINTR once it has stepped aside or been nudged, 0 after an unmount, or another errno. */
+static int listen_and_serve(struct fuse_buf *request)
+{
+	while (listening && !stopping) {
+		const int size = fuse_session_receive_buf(served, request);
+
+		if (size == -ENOMEM) { /* for this worker's buffer */
+			usleep(1000);
+			continue;
+		}
+		if (size <= 0)
+			return -size;
+		/* Requests are never spliced, so each is in memory. */
+		const struct fuse_in_header *header = request->mem;
+		served_uid = header->uid;
+		if (!may_be_quick(header->opcode))
+			step_aside();
+		fuse_session_process_buf(served, request);
+	}
+	return EINTR;
+}
+
+static bool take_role(void)
+{
+	while (has_listener && !stopping && spare_workers < MAX_SPARE_WORKERS) {
+		spare_workers++;
+		pthread_cond_wait(&role_is_free, &lock);
+		spare_workers--;
+	}
+	if (has_listener || stopping)
+		return false;
+	listener = pthread_self();
+	listening = has_listener = true;
+	return true;
+}
+
+static void *work(void *unused)
+{
+	struct fuse_buf request = { 0 };
+
+	thread_accept_nudges();
+	thread_on_delay(step_aside);
+	pthread_mutex_lock(&lock);
+	while (take_role()) {
+		pthread_mutex_unlock(&lock);
+		const int code = listen_and_serve(&request);
+		pthread_mutex_lock(&lock);
+		if (listening)
+			listening = has_listener = false;
+		if (code != EINTR && !stopping) {
+			failure = code;
+			stopping = true;
+			kill(getpid(), SIGTERM);
+		}
+	}
+	free(request.mem);
+	workers--;
+	pthread_cond_signal(&worker_left);
+	pthread_mutex_unlock(&lock);
+	return unused;
+}
+
+void workers_catch_signals(void)
+{
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGTERM);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGHUP);
+	sigaddset(&endings, THREAD_NUDGE);
+	pthread_sigmask(SIG_BLOCK, &endings, NULL);
+	signal(SIGPIPE, SIG_IGN);
+}
+
+/* Waits for a signal that ends the daemon. Meanwhile it keeps trying to start a missing listener.
+ */
+static void supervise(void)
+{
+	const struct timespec retry = clock_timespec(RETRY_NS);
+
+	for (int signal = THREAD_NUDGE; signal == THREAD_NUDGE || signal < 0;) {
+		const bool lacks = !has_listener && is_short && add_worker() != 0;
+
+		pthread_mutex_unlock(&lock);
+		signal = sigtimedwait(&endings, NULL, lacks ? &retry : NULL);
+		pthread_mutex_lock(&lock);
+	}
+}
+
+int workers_serve(struct fuse_session *session, struct error *err)
+{
+	served = session;
+	main_thread = pthread_self();
+	pthread_mutex_lock(&lock);
+	failure = add_worker();
+	if (failure == 0)
+		supervise();
+	stopping = true;
+	pthread_cond_broadcast(&role_is_free);
+	while (workers > 0) {
+		/* Again and again, because a nudge may come just before the listener's read. */
+		const struct timespec soon = clock_timespec(clock_now_ns() + NS_PER_MS);
+
+		if (has_listener)
+			pthread_kill(listener, THREAD_NUDGE);
+		pthread_cond_clockwait(&worker_left, &lock, CLOCK_MONOTONIC, &soon);
+	}
+	pthread_mutex_unlock(&lock);
+	return failure ? fail(err, failure, "cannot serve requests: %s", strerrordesc_np(failure))
+		       : 0;
+}

@@ -1,1 +1,0 @@
-fs_sources += files('families.c', 'metrics.c')

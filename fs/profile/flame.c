@@ -1,0 +1,217 @@
+/* `flame.svg`: the call tree as a picture that needs nothing else to zoom and search. */
+
+#include "fs/profile/calltree.h"
+#include "fs/profile/flame_page.h"
+#include "fs/profile/samples.h"
+#include "pmc/base/array.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	ROW_HEIGHT = 18,
+	HEADER_HEIGHT = 60,
+	FOOTER_HEIGHT = 32,
+	FINEST_SHARE = 10000, /* a box has at least one in this many samples */
+};
+
+struct flame {
+	struct image image;
+	struct text svg;
+};
+
+struct drawing {
+	const struct calltree *tree;
+	struct text *out;
+	uint64_t max_length; /* drawing stops past this */
+	struct text scratch;
+	uint64_t least; /* the fewest samples that get a box */
+	unsigned rows;
+};
+
+static void add_escaped(struct drawing *drawing, const char *name)
+{
+	text_clear(&drawing->scratch);
+	text_add_printable(&drawing->scratch, name);
+	drawing->out->failed |= drawing->scratch.failed;
+	for (const char *at = drawing->scratch.data; at && *at;) {
+		const size_t run = strcspn(at, "<>&\"");
+
+		text_append(drawing->out, at, run);
+		at += run;
+		if (*at)
+			text_add(drawing->out, *at == '<'   ? "&lt;"
+					       : *at == '>' ? "&gt;"
+					       : *at == '&' ? "&amp;"
+							    : "&quot;");
+		at += *at != '\0';
+	}
+}
+
+/* Counts the boxes of a call and its callees, and the rows that they need. */
+static size_t measure(struct drawing *drawing, uint32_t call, unsigned row)
+{
+	const struct call *calls = drawing->tree->calls;
+	size_t boxes = calls[call].frame_count;
+
+	if (calls[call].total < drawing->least)
+		return 0;
+	row += calls[call].frame_count;
+	if (drawing->rows < row)
+		drawing->rows = row;
+	for (uint32_t child = calls[call].first_child; child; child = calls[child].next_sibling)
+		boxes += measure(drawing, child, row);
+	return boxes;
+}
+
+/* A name keeps its colour from one picture to the next. What is not a function is grey or blue. */
+static void add_colour(struct text *out, const char *name, unsigned row)
+{
+	const uint64_t hash = hash_string(0, name);
+
+	if (row < 2)
+		text_add(out, "#b9d3ec");
+	else if (*name == '[')
+		text_add(out, "#d4d4d4");
+	else
+		text_printf(out, "#%02x%02x%02x", 0xf0 + (unsigned)(hash % 16),
+			    0x88 + (unsigned)((hash >> 8) % 88),
+			    0x48 + (unsigned)((hash >> 24) % 40));
+}
+
+/* Each box is an <svg> of its own, which clips its label at any width. */
+static void draw_box(struct drawing *drawing, uint32_t index, const char *name, uint64_t start,
+		     unsigned row)
+{
+	const struct call *calls = drawing->tree->calls, *call = &calls[index];
+	const double percent = 100.0 / (double)calls[0].total;
+	struct text *out = drawing->out;
+
+	text_printf(out,
+		    "<svg class=\"box\" x=\"%.4f%%\" y=\"%u\" width=\"%.4f%%\" height=\"%d\" "
+		    "data-start=\"%" PRIu64 "\" data-samples=\"%" PRIu64 "\"><title>",
+		    (double)start * percent, (drawing->rows - 1 - row) * ROW_HEIGHT,
+		    (double)call->total * percent, ROW_HEIGHT, start, call->total);
+	add_escaped(drawing, name);
+	text_printf(out,
+		    " (%" PRIu64
+		    " sample%s, %.2f%%)</title><rect width=\"100%%\" height=\"100%%\" fill=\"",
+		    call->total, call->total == 1 ? "" : "s", (double)call->total * percent);
+	if (index && index == drawing->tree->lost_call)
+		text_add(out, "#f08080");
+	else
+		add_colour(out, name, row);
+	text_add(out, "\"/><text x=\"4\" y=\"13\">");
+	add_escaped(drawing, name);
+	text_add(out, "</text></svg>\n");
+}
+
+static void draw(struct drawing *drawing, uint32_t index, uint64_t start, unsigned row)
+{
+	const struct call *calls = drawing->tree->calls, *call = &calls[index];
+
+	if (call->total < drawing->least)
+		return;
+	for (unsigned i = 0; i < call->frame_count && drawing->out->length <= drawing->max_length;
+	     i++)
+		draw_box(drawing, index, calltree_name(drawing->tree, call, i), start, row++);
+	for (uint32_t child = call->first_child; child; child = calls[child].next_sibling) {
+		draw(drawing, child, start, row);
+		start += calls[child].total;
+	}
+}
+
+static void draw_header(struct drawing *drawing, const char *bank)
+{
+	const struct sample_totals *totals = &drawing->tree->totals;
+	struct text *out = drawing->out;
+
+	text_add(out, "<text id=\"heading\" x=\"1%\" y=\"24\">");
+	add_escaped(drawing, bank);
+	if (drawing->tree->events.length) {
+		text_add(out, ": ");
+		add_escaped(drawing, drawing->tree->events.data);
+	}
+	text_printf(out, "</text>\n<text id=\"totals\" x=\"1%%\" y=\"45\">%" PRIu64 " samples",
+		    totals->samples);
+	if (drawing->tree->periods_vary)
+		text_add(out, ", weighted by period");
+	if (totals->lost)
+		text_printf(out, "<tspan class=\"loss\">, %" PRIu64 " lost (%.1f%%)</tspan>",
+			    totals->lost,
+			    100.0 * (double)totals->lost /
+				    (double)(totals->lost + totals->samples));
+	if (totals->throttled)
+		text_printf(out, "<tspan class=\"loss\">, throttled %" PRIu64 " times</tspan>",
+			    totals->throttled);
+	text_add(out, "</text>\n");
+}
+
+static void draw_page(const struct calltree *tree, const char *bank, uint64_t max_length,
+		      struct text *out)
+{
+	const uint64_t total = tree->calls[0].total;
+	struct drawing drawing = { tree, out, max_length,
+				   .least = total ? (total - 1) / FINEST_SHARE + 1 : 1 };
+
+	while (measure(&drawing, 0, 0) > MAX_BOXES) {
+		drawing.least *= 2;
+		drawing.rows = 0;
+	}
+
+	const unsigned bottom = HEADER_HEIGHT + drawing.rows * ROW_HEIGHT;
+	text_printf(out,
+		    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		    "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n%s",
+		    bottom + FOOTER_HEIGHT, flame_style);
+	draw_header(&drawing, bank);
+	text_printf(out, "<svg x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_HEIGHT);
+	draw(&drawing, 0, 0, 0);
+	text_printf(out,
+		    "</svg>\n<text id=\"detail\" x=\"1%%\" y=\"%u\">Click a box to zoom, and the "
+		    "bottom one to go back.</text>\n%s</svg>\n",
+		    bottom + 20, flame_controls);
+	text_free(&drawing.scratch);
+}
+
+static void flame_read(const struct image *image, char *buffer, uint64_t offset, size_t length)
+{
+	memcpy(buffer, CONTAINER_OF(image, struct flame, image)->svg.data + offset, length);
+}
+
+static void flame_destroy(struct image *image)
+{
+	struct flame *flame = CONTAINER_OF(image, struct flame, image);
+
+	text_free(&flame->svg);
+	free(flame);
+}
+
+static struct image *flame_render(const struct view *view, uint64_t max_bytes, struct error *err)
+{
+	struct calltree tree;
+	struct text svg = { 0 };
+	int result = calltree_build(&tree, view, max_bytes, err);
+	const uint64_t other_bytes = calltree_bytes(&tree) + sizeof(struct flame);
+
+	if (result == 0 && other_bytes <= max_bytes)
+		draw_page(&tree, bank_name(view->bank), max_bytes - other_bytes, &svg);
+	if (result == 0)
+		result = svg.failed ? fail_memory(err)
+				    : check_bytes(other_bytes + svg.length, max_bytes, err);
+	calltree_free(&tree);
+
+	struct flame *flame = result == 0 ? allocate(sizeof(*flame), err) : NULL;
+	if (!flame) {
+		text_free(&svg);
+		return NULL;
+	}
+	flame->image = (struct image){ svg.length, flame_read, flame_destroy,
+				       .own_bytes = sizeof(*flame) + svg.length };
+	flame->svg = svg;
+	return &flame->image;
+}
+
+static const struct image_type flame_image = { samples_version, flame_render };
+const struct file_type flame_file = { "flame.svg", FILE_PRIVATE, .image = &flame_image };

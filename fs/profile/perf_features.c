@@ -1,0 +1,132 @@
+#include "fs/profile/perf_features.h"
+
+#include "fs/profile/perf_context.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/cpuset.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/utsname.h>
+
+/* From HEADER_HOSTNAME and the like, in tools/perf/util/header.h. */
+enum feature {
+	FEATURE_HOSTNAME = 3,
+	FEATURE_OSRELEASE = 4,
+	FEATURE_VERSION = 5,
+	FEATURE_ARCH = 6,
+	FEATURE_NRCPUS = 7,
+	FEATURE_CPUDESC = 8,
+	FEATURE_CPUID = 9,
+	FEATURE_CMDLINE = 11,
+	FEATURE_EVENT_DESC = 12,
+	FEATURE_SAMPLE_TIME = 21,
+	FEATURE_CLOCKID = 23,
+	FEATURE_CLOCK_DATA = 29,
+	FEATURE_LIMIT
+};
+
+/* The first CPU's lines in /proc/cpuinfo. Those that the architecture lacks are empty. */
+struct cpuinfo {
+	char vendor[64], family[64], model[64], stepping[64], name[64];
+};
+
+void perf_add_counted_string(struct text *out, const char *string)
+{
+	text_append(out, &(uint32_t){ (uint32_t)perf_string_size(string) }, sizeof(uint32_t));
+	perf_add_string(out, string);
+}
+
+static int read_cpuinfo(struct cpuinfo *cpu, struct error *err)
+{
+	FILE *file = fopen("/proc/cpuinfo", "re");
+	char line[256];
+
+	*cpu = (struct cpuinfo){ 0 };
+	if (!file)
+		return is_shortage(errno) ? fail_errno(err, "cannot read /proc/cpuinfo") : 0;
+	while (!*cpu->stepping && fgets(line, sizeof(line), file) && *line != '\n')
+		(void)(sscanf(line, "vendor_id : %63s", cpu->vendor) ||
+		       sscanf(line, "cpu family : %63s", cpu->family) ||
+		       sscanf(line, "model : %63s", cpu->model) ||
+		       sscanf(line, "model name : %63[^\n]", cpu->name) ||
+		       sscanf(line, "stepping : %63s", cpu->stepping));
+	const int result = ferror(file) ? fail_errno(err, "cannot read /proc/cpuinfo") : 0;
+	fclose(file);
+	return result;
+}
+
+/* perf data convert crashes without any one of these strings, so an unknown one is empty. */
+static int describe_machine(struct text sections[FEATURE_LIMIT], const struct perf_facts *facts,
+			    struct error *err)
+{
+	struct cpuset present, online;
+	struct utsname system;
+	struct cpuinfo cpu;
+	char cpuid[sizeof(cpu)] = "";
+	int last_cpu = facts->last_cpu;
+
+	if (cpuset_present(&present, err) < 0 || cpuset_online(&online, err) < 0 ||
+	    read_cpuinfo(&cpu, err) < 0)
+		return -1;
+	cpuset_for_each(number, &present)
+		last_cpu = MAX(last_cpu, number);
+	text_append(&sections[FEATURE_NRCPUS],
+		    (uint32_t[]){ (uint32_t)last_cpu + 1, cpuset_count(&online) }, 8);
+	uname(&system);
+	/* Another user may be in a UTS namespace that hides it. */
+	perf_add_counted_string(&sections[FEATURE_HOSTNAME],
+				facts->privileged ? system.nodename : "");
+	perf_add_counted_string(&sections[FEATURE_OSRELEASE], system.release);
+	perf_add_counted_string(&sections[FEATURE_ARCH], system.machine);
+	perf_add_counted_string(&sections[FEATURE_CPUDESC], cpu.name);
+	if (*cpu.stepping)
+		snprintf(cpuid, sizeof(cpuid), "%s,%s,%s,%s", cpu.vendor, cpu.family, cpu.model,
+			 cpu.stepping);
+	perf_add_counted_string(&sections[FEATURE_CPUID], cpuid);
+	return 0;
+}
+
+static void describe_recording(struct text sections[FEATURE_LIMIT], const struct perf_facts *facts)
+{
+	const struct {
+		uint32_t version, clock;
+		uint64_t wall_ns, time_ns;
+	} reference = { 1, CLOCK_MONOTONIC, facts->first_ns + facts->wall_offset_ns,
+			facts->first_ns };
+	struct timespec resolution;
+
+	perf_add_counted_string(&sections[FEATURE_VERSION], "pmcfs " PMCFS_VERSION);
+	text_append(&sections[FEATURE_CMDLINE], &(uint32_t){ 2 }, sizeof(uint32_t));
+	perf_add_counted_string(&sections[FEATURE_CMDLINE], "pmcfs");
+	perf_add_counted_string(&sections[FEATURE_CMDLINE], facts->bank);
+	text_slice(&sections[FEATURE_EVENT_DESC], facts->event_desc, 0, SIZE_MAX);
+	text_append(&sections[FEATURE_SAMPLE_TIME], (uint64_t[]){ facts->first_ns, facts->last_ns },
+		    16);
+	clock_getres(CLOCK_MONOTONIC, &resolution);
+	text_append(&sections[FEATURE_CLOCKID], &(uint64_t){ (uint64_t)resolution.tv_nsec },
+		    sizeof(uint64_t));
+	text_append(&sections[FEATURE_CLOCK_DATA], &reference, sizeof(reference));
+}
+
+int perf_features_write(struct text *out, struct perf_file_header *header,
+			const struct perf_facts *facts, struct error *err)
+{
+	struct text sections[FEATURE_LIMIT] = { 0 };
+	struct perf_section place = { .offset = header->data.offset + header->data.size };
+	const int result = describe_machine(sections, facts, err);
+
+	describe_recording(sections, facts);
+	for (size_t i = 0; i < FEATURE_LIMIT; i++)
+		if (sections[i].length) {
+			header->features[0] |= UINT64_C(1) << i;
+			place.offset += sizeof(place);
+		}
+	for (size_t i = 0; i < FEATURE_LIMIT; i++, place.offset += place.size)
+		if ((place.size = sections[i].length))
+			text_append(out, &place, sizeof(place));
+	for (size_t i = 0; i < FEATURE_LIMIT; i++) {
+		text_slice(out, &sections[i], 0, SIZE_MAX);
+		text_free(&sections[i]);
+	}
+	return result == 0 && out->failed ? fail_memory(err) : result;
+}

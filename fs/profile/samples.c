@@ -1,0 +1,48 @@
+#include "fs/profile/samples.h"
+
+#include "pmc/sample/recorder.h"
+
+#include <string.h>
+
+void samples_init(struct samples *samples, const struct view *view, struct name_pool *names)
+{
+	samples->recording = (struct recording){ 0 };
+	reader_init(&samples->reader);
+	symbols_init(&samples->symbols, &view->caller, names);
+}
+
+int samples_load(struct samples *samples, const struct view *view, struct error *err)
+{
+	struct recorder *recorder = bank_recorder(view->bank);
+
+	recording_free(&samples->recording);
+	const int result = recorder_snapshot(recorder, &samples->recording, err);
+	recorder_unref(recorder);
+	if (result < 0)
+		return -1;
+	symbols_use(&samples->symbols, samples->recording.history);
+	return reader_load(&samples->reader, &samples->recording, err);
+}
+
+void samples_free(struct samples *samples)
+{
+	symbols_free(&samples->symbols);
+	reader_free(&samples->reader);
+	recording_free(&samples->recording);
+}
+
+/* An image that lacks names for a reason that may pass is out of date as soon as it is made. */
+uint64_t samples_version(const struct view *view)
+{
+	struct recorder *recorder = bank_recorder(view->bank);
+	uint64_t version = recorder_version(recorder);
+	struct recording recording;
+	struct error ignored; /* without memory, the last image serves once more */
+
+	if (recorder_snapshot(recorder, &recording, &ignored) == 0 && recording.history &&
+	    recording.history->incomplete_loads)
+		version = hash_pair(version, recording.history->incomplete_loads);
+	recording_free(&recording);
+	recorder_unref(recorder);
+	return version;
+}

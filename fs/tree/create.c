@@ -1,0 +1,132 @@
+#include "fs/tree/create.h"
+
+#include "fs/tree/node.h"
+#include "fs/tree/settings.h"
+#include "fs/tree/tree.h"
+#include "gpu/gpu.h"
+#include "pmc/base/number.h"
+#include "pmc/perf/counter.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CLONE_PREFIX "clone."
+
+static struct home *home_create(enum home_kind kind, const char *path, uid_t uid, gid_t gid,
+				struct error *err)
+{
+	struct home *home = home_allocate(node_count(kind), err);
+
+	if (!home)
+		return NULL;
+	home->kind = kind;
+	home->founder_uid = uid;
+	home->founder_gid = gid;
+	home->founded = time(NULL);
+	snprintf(home->path, sizeof(home->path), "%s", path);
+	for (struct node node = { home, 0 }; node.index < node_count(kind); node.index++)
+		home->access[node.index] = node_default_access(node);
+	return home;
+}
+
+static int check_name(const char *name, struct error *err)
+{
+	static const char allowed[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._@-";
+	const char *serial = skip_prefix(name, CLONE_PREFIX);
+	uint64_t number;
+
+	if (strlen(name) > MAX_BANK_NAME)
+		return fail(err, E2BIG, "a bank's name is at most %d bytes", MAX_BANK_NAME);
+	if (!*name || name[strspn(name, allowed)] || !strcmp(name, ".") || !strcmp(name, ".."))
+		return fail(err, EINVAL, "a bank's name is made of A-Z a-z 0-9 . _ @ -");
+	if (strcmp(name, CLONE_NAME) == 0 || (serial && number_parse(serial, 10, &number)))
+		return fail(err, EINVAL, "%s is kept for clones; choose another name", name);
+	return 0;
+}
+
+struct home *home_found(const char *name, const struct caller *founder, struct error *err)
+{
+	static atomic_ullong clones;
+	const struct charge charge = { payer(founder), { [RESOURCE_BANKS] = 1 } };
+	char path[MAX_NODE_PATH];
+
+	if (name && check_name(name, err) < 0)
+		return NULL;
+	if (name)
+		snprintf(path, sizeof(path), NURSERY "/%s", name);
+	else
+		snprintf(path, sizeof(path), NURSERY "/" CLONE_PREFIX "%llu", ++clones);
+	struct home *home =
+		home_create(name ? HOME_NAMED : HOME_CLONE, path,
+			    founder->uid ? founder->uid : settings.owner, founder->gid, err);
+	if (home && quota_take(&charge, err) == 0) {
+		home->charge = charge;
+		home->bank = bank_create(path, &perf_source, NULL, settings.slot_count, err);
+		if (home->bank)
+			return home;
+	}
+	home_unref(home);
+	return NULL;
+}
+
+/* With a source, it is a bank, and takes over the target. */
+static int add_fixed(enum home_kind kind, const char *path, struct source *source,
+		     struct target *target, struct error *err)
+{
+	struct bank *bank = NULL;
+
+	if (source &&
+	    (!target || !(bank = bank_create(path, source, target, settings.slot_count, err))))
+		return -1;
+	struct home *home = home_create(kind, path, settings.owner, getegid(), err);
+	if (home)
+		home->bank = bank;
+	else if (bank)
+		bank_destroy(bank);
+	const int result = home ? tree_add(home, err) : -1;
+	home_unref(home);
+	return result;
+}
+
+static int add_cpus(const char *path, const char *cpus, struct error *err)
+{
+	const struct caller root = { .privileged = true };
+
+	return add_fixed(HOME_FIXED, path, &perf_source, target_cpus(cpus, &root, err), err);
+}
+
+int tree_create(const struct file_index *files, const struct tree_hooks *hooks, struct error *err)
+{
+	struct cpuset present;
+	char path[MAX_FILE_NAME];
+
+	nodes_use(files);
+	tree_hooks = *hooks;
+	if (add_fixed(HOME_ROOT, "", NULL, NULL, err) < 0 ||
+	    add_fixed(HOME_NURSERY, NURSERY, NULL, NULL, err) < 0 ||
+	    cpuset_present(&present, err) < 0)
+		return -1;
+	cpuset_for_each(cpu, &present) {
+		snprintf(path, sizeof(path), "core%04d", cpu);
+		if (add_cpus(path, path + strlen("core"), err) < 0)
+			return -1;
+	}
+	if (add_cpus("all", "all", err) < 0)
+		return -1;
+	const int gpus = gpus_discover(&settings.gpu, err);
+	for (int gpu = 0; gpu < gpus; gpu++) {
+		snprintf(path, sizeof(path), "gpu%04d", gpu);
+		if (add_fixed(HOME_FIXED, path, gpu_source((unsigned)gpu),
+			      target_create(TARGET_DEVICE, err), err) < 0)
+			return -1;
+	}
+	return gpus < 0 ? -1 : 0;
+}
+
+void tree_destroy(void)
+{
+	tree_clear();
+	gpus_finish();
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "fs/tree/dir.h"
+
+/* Makes the root, bank/ and the fixed banks. */
+int tree_create(const struct file_index *files, const struct tree_hooks *hooks, struct error *err);
+void tree_destroy(void);
+/* One reference to a bank for bank/, not yet in the tree, or NULL. A NULL name makes a clone. */
+struct home *home_found(const char *name, const struct caller *founder, struct error *err);

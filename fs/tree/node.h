@@ -1,0 +1,43 @@
+#pragma once
+
+/* A node is a home, or a file in one. */
+
+#include "fs/tree/dir.h"
+
+struct node {
+	struct home *home;
+	unsigned index; /* 0 is the directory itself */
+};
+
+enum {
+	NODE_INDEX_BITS = 10,
+	MAX_FILE_NAME = 32,
+	MAX_NODE_PATH = sizeof(NURSERY "//") + MAX_BANK_NAME + MAX_FILE_NAME,
+};
+
+/* Call before any home exists. */
+void nodes_use(const struct file_index *index);
+
+unsigned node_count(enum home_kind kind);
+/* NULL for the directory. */
+const struct file_type *node_type(struct node node);
+bool node_is_present(struct node node);
+/* Whether the node is ctrNN or ctrNNctl, and if so sets `slot`. */
+bool node_slot(struct node node, unsigned *slot);
+struct node node_of_slot(struct home *home, unsigned slot);
+void node_name(struct node node, char name[MAX_FILE_NAME]);
+/* From the root, which is ".". */
+void node_path(struct node node, char path[MAX_NODE_PATH]);
+/* The index of a file, or 0. */
+unsigned node_find(struct home *home, const char *name);
+uint64_t node_inode(struct node node);
+
+struct access node_access(struct node node);
+/* What it would be, had nobody used chmod or chown on it. */
+struct access node_default_access(struct node node);
+/* -1 leaves a field as it is. */
+void node_change_access(struct node node, struct access change);
+/* `wanted` is R_OK or W_OK. This is for callers whom the kernel has not already checked. */
+bool node_allows(struct node node, const struct caller *caller, unsigned wanted);
+
+#define NO_ACCESS_CHANGE ((struct access){ (mode_t)-1, (uid_t)-1, (gid_t)-1 })

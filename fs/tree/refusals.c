@@ -1,0 +1,102 @@
+#include "fs/tree/refusals.h"
+
+#include "pmc/base/log.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+	FIRST_KERNEL_ERRNO = 512, /* ERESTARTSYS */
+	SHOWN_COMMAND = 200
+};
+
+/* They are not allocated, so that a lack of memory can be among them. */
+static struct refusal {
+	time_t when;
+	uid_t uid;
+	struct error error;
+	bool is_cut;
+	char command[SHOWN_COMMAND + 1];
+	char path[MAX_NODE_PATH];
+} refusals[MAX_REFUSALS];
+static size_t count;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Whoever has a fair share already loses their own oldest line, and cannot flush out others. */
+static void make_room(uid_t newcomer)
+{
+	size_t own = 0, victim = 0;
+
+	for (size_t i = count; i-- > 0;) {
+		if (refusals[i].uid == newcomer) {
+			own++;
+			victim = i;
+		}
+	}
+	if (own < MAX_REFUSALS / 8)
+		victim = 0;
+	count--;
+	memmove(&refusals[victim], &refusals[victim + 1], (count - victim) * sizeof(refusals[0]));
+}
+
+int refusal_record(struct node node, uid_t uid, const char *command, size_t length,
+		   const struct error *err)
+{
+	struct refusal refusal = { .uid = uid, .when = time(NULL), .error = *err };
+
+	node_path(node, refusal.path);
+	snprintf(refusal.command, sizeof(refusal.command), "%.*s",
+		 (int)(length < SHOWN_COMMAND ? length : SHOWN_COMMAND), command);
+	refusal.is_cut = strlen(refusal.command) < length;
+	refusal.error.code = refusal_errno(err->code);
+	log_debug("%s: refused: %s", refusal.path, err->text);
+	pthread_mutex_lock(&lock);
+	if (count == MAX_REFUSALS)
+		make_room(uid);
+	refusals[count++] = refusal;
+	pthread_mutex_unlock(&lock);
+	return err->code;
+}
+
+int refusal_record_action(struct node node, uid_t uid, const char *action, const struct error *err)
+{
+	return refusal_record(node, uid, action, strlen(action), err);
+}
+
+static void print_refusal(const struct refusal *refusal, struct text *out)
+{
+	char when[32];
+	struct tm calendar;
+
+	strftime(when, sizeof(when), "%FT%TZ", gmtime_r(&refusal->when, &calendar));
+	text_printf(out, "%s uid=%u %s: ", when, refusal->uid, refusal->path);
+	text_add_printable(out, refusal->command);
+	text_printf(out, "%s: %s: ", refusal->is_cut ? "..." : "",
+		    strerrorname_np(refusal->error.code));
+	text_add_printable(out, refusal->error.text);
+	text_add(out, "\n");
+}
+
+int refusals_show(const struct view *view, struct text *out, struct error *err)
+{
+	(void)err;
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < count; i++)
+		if (view->caller.privileged || view->caller.uid == refusals[i].uid)
+			print_refusal(&refusals[i], out);
+	pthread_mutex_unlock(&lock);
+	return 0;
+}
+
+/*
+ * The kernel rejects a reply with one of its private errnos, and the caller then waits beyond
+ * SIGKILL. After ENOSYS it never sends that kind of request again, and after ESTALE it repeats the
+ * system call.
+ */
+int refusal_errno(int code)
+{
+	if (code == ENOSYS)
+		return EOPNOTSUPP;
+	return code <= 0 || code >= FIRST_KERNEL_ERRNO || code == ESTALE ? EIO : code;
+}

@@ -1,0 +1,207 @@
+#include "fs/tree/settings.h"
+
+#include "fs/tree/users.h"
+#include "pmc/base/array.h"
+#include "pmc/base/log.h"
+#include "pmc/base/number.h"
+#include "pmc/base/sysfs.h"
+#include "pmc/config.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+	DEFAULT_SLOTS = 16
+};
+
+struct settings settings = { .slot_count = DEFAULT_SLOTS };
+
+static const char usage[] =
+	"usage: pmcfs [-f] [-o OPTION[,OPTION]...] DIR\n"
+	"Serves this machine's performance counters as text files under DIR.\n"
+	"\n"
+	"  -f                 stay in the foreground\n"
+	"  -o counters=N      slots in each bank, from 1 to 100 (16)\n"
+	"  -o uid=USER        the host owner, who may do what root may\n"
+	"  -o gid=GROUP       a group that may read counts\n"
+	"  -o config=PATH     commands to apply at mount, as the root ctl prints them;\n"
+	"                     repeat it for more files, or name a directory of *.conf\n"
+	"  -o sysroot=DIR     look for PMUs and GPUs under DIR/sys and DIR/proc\n"
+	"  -o nvml=LIBRARY    NVIDIA's management library\n"
+	"  -o mmio            poll the rings of old Intel GPUs\n"
+	"  -o oa-metrics=DIR  Intel's OA metric definitions\n"
+	"  -o oa-replay=FILE  serve an i915-perf-recorder file as gpu0000\n"
+	"  -h, --help         print this\n"
+	"  -V, --version      print the version\n"
+	"\n"
+	"See pmcfs(8), and pmcfs(5) for the files.\n";
+
+static struct words {
+	char *counters, *uid, *gid, *sysroot, *nvml, *oa_metrics, *oa_replay;
+	int foreground, mmio, help, version, ignored;
+	unsigned operands;
+	struct error failure;
+} words;
+
+#define WORD(pattern, member)                                                                      \
+	{                                                                                          \
+		pattern, offsetof(struct words, member), 1                                         \
+	}
+
+/* Not left to fuse_opt's %s, which would drop all but the last of each without a word. */
+static const struct {
+	const char *prefix;
+	char **value;
+} single_options[] = {
+	{ "counters=", &words.counters },
+	{ "uid=", &words.uid },
+	{ "gid=", &words.gid },
+	{ "sysroot=", &words.sysroot },
+	{ "nvml=", &words.nvml },
+	{ "oa-metrics=", &words.oa_metrics },
+	{ "oa-replay=", &words.oa_replay },
+};
+
+static const struct fuse_opt options[] = {
+	WORD("mmio", mmio),
+	WORD("-f", foreground),
+	WORD("-h", help),
+	WORD("--help", help),
+	WORD("-V", version),
+	WORD("--version", version),
+	/* mount.fuse3 adds these, and nothing here should be a device or set-id. */
+	WORD("dev", ignored),
+	WORD("suid", ignored),
+	FUSE_OPT_END,
+};
+
+/* These return what a fuse_opt_proc_t does: 0 takes the argument, and 1 leaves it to libfuse. */
+static int replace(char **string, const char *value, struct error *err)
+{
+	free(*string);
+	*string = strdup(value);
+	return *string ? 0 : fail_memory(err);
+}
+
+static int add_config(const char *path, struct error *err)
+{
+	char **configs = array_grow(settings.configs, settings.config_count, sizeof(*configs));
+
+	if (!configs)
+		return fail_memory(err);
+	settings.configs = configs;
+	configs[settings.config_count] = NULL;
+	return replace(&configs[settings.config_count++], path, err);
+}
+
+static int take_option(const char *option, struct error *err)
+{
+	const char *value = skip_prefix(option, "config=");
+
+	if (value)
+		return *value ? add_config(value, err)
+			      : fail(err, EINVAL, "-o config= needs a file or a directory");
+	for (size_t i = 0; i < ARRAY_LEN(single_options); i++) {
+		const char *prefix = single_options[i].prefix;
+		char **earlier = single_options[i].value;
+
+		if (!(value = skip_prefix(option, prefix)))
+			continue;
+		if (*earlier && strcmp(*earlier, value) != 0)
+			log_error("-o %s replaces the earlier %s%s", option, prefix, *earlier);
+		return replace(earlier, value, err);
+	}
+	if ((skip_prefix(option, "fsname=") || skip_prefix(option, "subtype=")) &&
+	    strcmp(strchr(option, '='), "=pmcfs") != 0)
+		log_error("-o %s has no effect, because the mount is always named pmcfs", option);
+	return 1;
+}
+
+/* mount(8) puts a source, such as "pmcfs" or "none", before the directory. */
+static int take_operand(const char *operand, struct error *err)
+{
+	if (++words.operands == 2 && strpbrk(settings.mountpoint, "/."))
+		log_error("%s is taken for mount(8)'s source, and not used; the directory is %s",
+			  settings.mountpoint, operand);
+	return replace(&settings.mountpoint, operand, err);
+}
+
+static int take_argument(void *data, const char *argument, int key, struct fuse_args *rest)
+{
+	(void)data;
+	(void)rest;
+	return (key == FUSE_OPT_KEY_NONOPT ? take_operand : take_option)(argument, &words.failure);
+}
+
+/* The daemon leaves its working directory. */
+static int make_absolute(char **path, const char *option, struct error *err)
+{
+	if (!*path)
+		return 0;
+	char *absolute = realpath(*path, NULL);
+	if (!absolute)
+		return fail_errno(err, "-o %s=%s", option, *path);
+	free(*path);
+	*path = absolute;
+	return 0;
+}
+
+static int take_words(struct error *err)
+{
+	uint64_t slots = DEFAULT_SLOTS;
+
+	if (words.counters &&
+	    (!number_parse(words.counters, 10, &slots) || slots < 1 || slots > MAX_SLOTS))
+		return fail(err, EINVAL, "-o counters takes a number from 1 to %d", MAX_SLOTS);
+	settings.owner = settings.daemon_uid = geteuid();
+	if ((words.uid && user_parse(words.uid, &settings.owner, err) < 0) ||
+	    (words.gid && group_parse(words.gid, &settings.readers, err) < 0) ||
+	    make_absolute(&words.sysroot, "sysroot", err) < 0 ||
+	    make_absolute(&words.oa_metrics, "oa-metrics", err) < 0 ||
+	    make_absolute(&words.oa_replay, "oa-replay", err) < 0 ||
+	    (words.nvml && strchr(words.nvml, '/') && make_absolute(&words.nvml, "nvml", err) < 0))
+		return -1;
+	if (words.sysroot)
+		sysroot_set(words.sysroot);
+	settings.slot_count = (unsigned)slots;
+	settings.has_readers = words.gid;
+	settings.foreground = words.foreground;
+	settings.gpu = (struct gpu_options){ .mmio = words.mmio,
+					     .nvml = words.nvml,
+					     .oa_metrics = words.oa_metrics,
+					     .oa_replay = words.oa_replay };
+	return 0;
+}
+
+int settings_parse(struct fuse_args *args, struct error *err)
+{
+	error_set(&words.failure, EINVAL, "bad arguments; see pmcfs --help");
+	if (fuse_opt_parse(args, &words, options, take_argument) < 0) {
+		*err = words.failure;
+		return -1;
+	}
+	if (words.help || words.version) {
+		fputs(words.help ? usage : "pmcfs " PMCFS_VERSION "\n", stdout);
+		return 1;
+	}
+	if (words.operands < 1 || words.operands > 2)
+		return fail(err, EINVAL, "name one directory to mount on; see pmcfs --help");
+	return take_words(err);
+}
+
+void settings_free(void)
+{
+	for (size_t i = 0; i < ARRAY_LEN(single_options); i++)
+		free(*single_options[i].value);
+	for (size_t i = 0; i < settings.config_count; i++)
+		free(settings.configs[i]);
+	free(settings.configs);
+	free(settings.mountpoint);
+}
+
+bool user_is_privileged(uid_t uid)
+{
+	return uid == 0 || uid == settings.owner || uid == settings.daemon_uid;
+}

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "gpu/card/options.h"
+#include "pmc/base/error.h"
+
+#include <fuse_opt.h>
+#include <sys/types.h>
+
+/* What the command line asked for. It is filled in before any thread starts. */
+struct settings {
+	char *mountpoint;
+	char **configs; /* files and directories, in the order given */
+	size_t config_count;
+	bool foreground;
+	unsigned slot_count;
+	uid_t owner, daemon_uid;
+	gid_t readers; /* the group that may read counts, if `has_readers` */
+	bool has_readers;
+	struct gpu_options gpu;
+};
+
+extern struct settings settings;
+
+/* Leaves libfuse's own options in `args`. Returns 1 after --help or --version. */
+int settings_parse(struct fuse_args *args, struct error *err);
+void settings_free(void);
+
+/* Root, the host owner, or whoever runs the daemon. */
+bool user_is_privileged(uid_t uid);

@@ -1,0 +1,34 @@
+#pragma once
+
+/* Which homes exist. Every home that a function returns comes with a reference. */
+
+#include "fs/tree/node.h"
+
+enum {
+	MAX_BANKS = 10000
+};
+
+/* The root's path is "". Both return NULL for none. */
+struct home *tree_find(const char *path);
+struct home *tree_find_id(uint64_t id);
+/* The oldest home that is newer than `home`, whose reference it drops. NULL starts at the root. */
+struct home *tree_next(struct home *home);
+
+/* Calls `visit` for each bank in the tree's order, holding no lock, until one call fails. */
+typedef int bank_visitor(struct bank *bank, void *context, struct error *err);
+int tree_each_bank(bank_visitor *visit, void *context, struct error *err);
+
+int tree_add(struct home *home, struct error *err);
+/* Takes a home out of the tree at once. Unless it had gone already, call tree_retire next. */
+bool tree_unlink(struct home *home);
+/* Ends the bank's readers and closes its counters, which can be slow. */
+void tree_retire(struct home *home);
+/* Both of those. Returns false if it had gone already. */
+bool tree_remove(struct home *home);
+
+/* How many banks have been retired so far. */
+uint64_t tree_retired(void);
+/* Waits for the banks that are being retired. Returns whether the total has grown from `before`. */
+bool tree_await_retired(uint64_t before);
+/* Removes every home. */
+void tree_clear(void);

@@ -1,0 +1,55 @@
+#include "gpu/card/card.h"
+
+#include "pmc/base/sysfs.h"
+
+#include <stdio.h>
+#include <string.h>
+
+bool card_driver_is(const struct card *card, const char *driver)
+{
+	return strcmp(card->identity.driver, driver) == 0;
+}
+
+enum card_state card_state(const struct card *card, struct error *err)
+{
+	struct identity now;
+	char status[32];
+
+	if (!card->device[0])
+		return CARD_AWAKE;
+	const int result = device_identity(card->device, &now);
+	if (result < 0 && errno != ENOENT && errno != ENODEV) {
+		error_set_errno(err, "cannot read %s/uevent", card->device);
+		return CARD_GONE;
+	}
+	/* A card that comes later may be given the number of one that left. */
+	if (result < 0 || strcmp(now.slot, card->identity.slot) != 0 ||
+	    !card_driver_is(card, now.driver)) {
+		error_set(err, ENODEV, "the card is no longer at %s", card->device);
+		return CARD_GONE;
+	}
+	if (sysfs_read(status, sizeof(status), "%s/power/runtime_status", card->device) < 0) {
+		if (!is_shortage(errno))
+			return CARD_AWAKE;
+		error_set_shortage(err, errno);
+		return CARD_GONE;
+	}
+	if (!skip_prefix(status, "suspend"))
+		return CARD_AWAKE;
+	error_set(err, ENODATA, "the card is asleep, and asking would wake it");
+	return CARD_ASLEEP;
+}
+
+struct event *card_event_create(const char *name, const char *unit, double scale, bool gauge,
+				struct error *err)
+{
+	struct event *event = event_create(name, err);
+
+	if (!event)
+		return NULL;
+	snprintf(event->unit, sizeof(event->unit), "%s", unit);
+	event->scale = scale;
+	event->flags =
+		EVENT_PACKAGE | EVENT_NO_LEVELS | EVENT_NO_SAMPLES | (gauge ? EVENT_GAUGE : 0);
+	return event;
+}

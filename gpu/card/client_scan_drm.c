@@ -1,0 +1,169 @@
+/* Finds a card's clients in /proc/PID/fdinfo. */
+
+#include "gpu/card/client_scan.h"
+
+#include "gpu/card/card.h"
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/sysfs.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+	DRM_MAJOR = 226,
+	MAX_CLOCK_SHIFT = 4
+};
+
+struct walk {
+	struct census *census;
+	struct client_rows *rows;
+	bool timed_clock;
+	pid_t pid;
+	int fd;
+};
+
+/*
+ * Reading every descriptor's fdinfo would be slow, and would wake other cards. The attributes are
+ * the cached ones, so that a process cannot stall us with a file system of its own.
+ */
+static bool may_be_ours(const struct walk *walk)
+{
+	const char *device = walk->census->card->device;
+	char path[PATH_MAX], primary[32], render[32];
+	struct statx file;
+
+	snprintf(path, sizeof(path), "%s/proc/%d/fd/%d", sysroot(), walk->pid, walk->fd);
+	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &file) < 0)
+		return errno == ENOENT; /* a capture has no links */
+	if (!S_ISCHR(file.stx_mode) || file.stx_rdev_major != DRM_MAJOR)
+		return false;
+	snprintf(primary, sizeof(primary), "drm/card%u", file.stx_rdev_minor);
+	snprintf(render, sizeof(render), "drm/renderD%u", file.stx_rdev_minor);
+	return sysfs_has(device, primary) || sysfs_has(device, render) || !sysfs_has(device, "drm");
+}
+
+/* Returns 1 for a client of this card. */
+static int read_client(const struct walk *walk, struct fdinfo *info)
+{
+	const struct card *card = walk->census->card;
+	char text[16384];
+
+	if (sysfs_read(text, sizeof(text), "/proc/%d/fdinfo/%d", walk->pid, walk->fd) < 0)
+		return is_shortage(errno) ? -1 : 0;
+	if (!fdinfo_parse(text, info) || strcmp(info->card.slot, card->identity.slot) != 0)
+		return 0;
+	/* Off PCI, fdinfo names only the driver. */
+	return info->card.slot[0] || card_driver_is(card, info->card.driver);
+}
+
+/* The only one of the clocks that Intel's timestamps have that lies in the range, or 0. */
+static uint64_t find_clock(double lowest_hz, double highest_hz)
+{
+	static const uint64_t crystals_hz[] = { 24000000, 25000000, 38400000 };
+	uint64_t found = 0;
+
+	for (size_t i = 0; i < ARRAY_LEN(crystals_hz); i++)
+		for (unsigned shift = 0; shift <= MAX_CLOCK_SHIFT; shift++) {
+			const uint64_t hz = crystals_hz[i] >> shift;
+
+			if ((double)hz < lowest_hz * 0.995 || (double)hz > highest_hz * 1.005)
+				continue;
+			if (found)
+				return 0;
+			found = hz;
+		}
+	return found;
+}
+
+struct clock_reading {
+	uint64_t before_ns, cycles, after_ns;
+};
+
+static bool read_clock(const struct walk *walk, struct clock_reading *reading)
+{
+	struct fdinfo info;
+
+	reading->before_ns = clock_now_ns();
+	if (read_client(walk, &info) <= 0)
+		return false;
+	reading->after_ns = clock_now_ns();
+	reading->cycles = info.engines[0].total_cycles;
+	return true;
+}
+
+/* xe gives cycles and not their rate, and asking for that would mean opening the card. */
+static void time_clock(struct walk *walk)
+{
+	const struct timespec pause = clock_timespec(50 * NS_PER_MS);
+	struct clock_reading first, second;
+
+	walk->timed_clock = true;
+	if (!read_clock(walk, &first) || nanosleep(&pause, NULL) < 0 || !read_clock(walk, &second))
+		return;
+	const double cycles = (double)(second.cycles - first.cycles) * 1e9;
+	walk->census->clock_hz = find_clock(cycles / (double)(second.after_ns - first.before_ns),
+					    cycles / (double)(second.before_ns - first.after_ns));
+}
+
+static uint64_t busy_ns(struct walk *walk, const struct engine_use *engine)
+{
+	if (engine->has_ns)
+		return engine->ns;
+	if (!engine->has_cycles || !card_driver_is(walk->census->card, "xe"))
+		return CLIENT_UNKNOWN;
+	if (!walk->census->clock_hz && !walk->timed_clock)
+		time_clock(walk);
+
+	const uint64_t hz = walk->census->clock_hz;
+	if (!hz)
+		return CLIENT_UNKNOWN;
+	return engine->cycles / hz * NS_PER_S + engine->cycles % hz * NS_PER_S / hz;
+}
+
+static int visit_descriptor(void *context, const char *name, struct error *err)
+{
+	struct walk *walk = context;
+	struct fdinfo info;
+
+	walk->fd = number_in_name(name, "");
+	const int found = walk->fd >= 0 && may_be_ours(walk) ? read_client(walk, &info) : 0;
+	if (found <= 0)
+		return found < 0 ? fail_errno(err, "cannot read /proc/%d/fdinfo", walk->pid) : 0;
+	for (size_t i = 0; i == 0 || i < info.engine_count; i++) {
+		struct client_row *row = client_rows_add(walk->rows, walk->pid, err);
+
+		if (!row)
+			return -1;
+		row->client = info.client;
+		row->memory = info.has_memory ? info.memory : CLIENT_UNKNOWN;
+		if (info.engine_count == 0)
+			break;
+		memcpy(row->engine, info.engines[i].name, sizeof(row->engine));
+		row->busy_ns = busy_ns(walk, &info.engines[i]);
+		row->capacity = info.engines[i].capacity;
+	}
+	return 0;
+}
+
+static int visit_process(void *context, const char *name, struct error *err)
+{
+	struct walk *walk = context;
+	char directory[32];
+
+	walk->pid = number_in_name(name, "");
+	if (walk->pid < 0)
+		return 0;
+	snprintf(directory, sizeof(directory), "/proc/%d/fdinfo", walk->pid);
+	return sysfs_visit(directory, visit_descriptor, walk, err);
+}
+
+int census_take_drm(struct census *census, struct client_rows *rows, struct error *err)
+{
+	struct walk walk = { .census = census, .rows = rows };
+
+	return sysfs_visit("/proc", visit_process, &walk, err);
+}

@@ -1,0 +1,96 @@
+/* Finds an NVIDIA card's processes. NVML knows their memory, and keeps no total of their time. */
+
+#include "gpu/card/client_scan.h"
+
+#include "gpu/card/card.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	FIRST_ROOM = 64
+};
+
+struct process {
+	unsigned pid;
+	uint64_t bytes; /* all ones if unknown, as in a row */
+	unsigned gpu_instance, compute_instance;
+};
+
+/* Returns how many there are in `*processes`, which the caller frees in any case. */
+static int list_processes(const struct nvml *nvml, const char *function, struct process **processes,
+			  struct error *err)
+{
+	for (unsigned room = FIRST_ROOM; room <= MAX_NVML_PROCESSES; room *= 4) {
+		unsigned count = room;
+
+		free(*processes);
+		*processes = calloc(room, sizeof(**processes));
+		if (!*processes)
+			return fail_memory(err);
+		if (NVML_CALL(nvml, err, function, (void *, unsigned *, void *), nvml->device,
+			      &count, *processes) == 0)
+			return (int)(count < room ? count : room);
+		if (err->code != ENOBUFS)
+			return -1;
+	}
+	return fail(err, E2BIG, "NVML lists more than %d processes", MAX_NVML_PROCESSES);
+}
+
+/* A process may be in both lists, with the same memory, or in one for each MIG instance. */
+static int add_process(struct client_rows *rows, const struct process *process, const char *kind,
+		       struct error *err)
+{
+	for (size_t i = 0; i < rows->count; i++) {
+		struct client_row *row = &rows->rows[i];
+
+		if (row->pid != (pid_t)process->pid)
+			continue;
+		if (strcmp(row->engine, kind) != 0)
+			snprintf(row->engine, sizeof(row->engine), "compute+graphics");
+		else if (__builtin_add_overflow(row->memory, process->bytes, &row->memory))
+			row->memory = CLIENT_UNKNOWN;
+		return 0;
+	}
+
+	struct client_row *row = client_rows_add(rows, (pid_t)(process->pid & INT_MAX), err);
+	if (!row)
+		return -1;
+	snprintf(row->engine, sizeof(row->engine), "%s", kind);
+	row->memory = process->bytes;
+	return 0;
+}
+
+static int add_processes(const struct nvml *nvml, const char *function, const char *kind,
+			 struct client_rows *rows, struct error *err)
+{
+	struct process *processes = NULL;
+	const int count = list_processes(nvml, function, &processes, err);
+	int result = count < 0 ? -1 : 0;
+
+	for (int i = 0; i < count && result == 0; i++)
+		result = add_process(rows, &processes[i], kind, err);
+	free(processes);
+	return result;
+}
+
+int census_take_nvml(struct census *census, struct client_rows *rows, struct error *err)
+{
+	const struct card *card = census->card;
+	struct nvml *nvml = &census->nvml;
+
+	if (nvml_acquire(nvml, &card->options, card->identity.slot, err) < 0)
+		return -1;
+	int result = add_processes(nvml, "nvmlDeviceGetComputeRunningProcesses_v3", "compute", rows,
+				   err);
+	/* A card that cannot draw has no such list. */
+	if (result == 0 &&
+	    add_processes(nvml, "nvmlDeviceGetGraphicsRunningProcesses_v3", "graphics", rows, err) <
+		    0 &&
+	    err->code != EOPNOTSUPP)
+		result = -1;
+	nvml_release(nvml);
+	return result;
+}

@@ -1,0 +1,262 @@
+/* Makes a counter of any meter, and keeps it honest while the card sleeps, resets or is away. */
+
+#include "gpu/card/card.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/timer.h"
+
+#include <stdlib.h>
+
+struct meter_counter {
+	struct counter counter;
+	struct errand start, stop, read, reattach, remind, close;
+	struct timer reminder;
+	/*
+	 * Whether `baseline` may be subtracted from the next sample. Not after a read that gave
+	 * nothing: that may have been for a `reset`, and what came before must not show up later.
+	 */
+	atomic_bool has_baseline;
+	/* The rest is the lane's. A caller may look at it once its call is done. */
+	struct tap tap;
+	bool running;
+	uint64_t baseline;     /* the last sample of a total */
+	uint64_t accounted_ns; /* the time up to which `reading` accounts */
+	struct reading reading;
+	int result;
+	struct error failure;
+};
+
+#define COUNTER_OF(pointer, member) CONTAINER_OF(pointer, struct meter_counter, member)
+
+static bool is_gauge(const struct meter_counter *self)
+{
+	return quantity_is_gauge(self->tap.meter->quantity);
+}
+
+/* Time that no pair of samples spans is time that the total missed. */
+static void account_time(struct meter_counter *self, bool covered)
+{
+	const uint64_t now = clock_now_ns();
+
+	self->reading.enabled_ns += now - self->accounted_ns;
+	if (covered)
+		self->reading.running_ns += now - self->accounted_ns;
+	self->accounted_ns = now;
+}
+
+static void add_sample(struct meter_counter *self, uint64_t value)
+{
+	/* A total that has fallen was reset by its driver. */
+	const bool continues = self->has_baseline && value >= self->baseline;
+
+	if (continues)
+		self->reading.count += (value - self->baseline) * self->tap.meter->factor;
+	account_time(self, continues);
+	self->baseline = value;
+	self->has_baseline = true;
+}
+
+static int take_sample(struct meter_counter *self)
+{
+	const struct meter *meter = self->tap.meter;
+	uint64_t value;
+
+	if (meter->ops->sample(&self->tap, &value, &self->failure) < 0)
+		return -1;
+	if (!is_gauge(self))
+		add_sample(self, value);
+	else if (__builtin_mul_overflow(value, meter->factor, &self->reading.count))
+		return fail(&self->failure, ERANGE, "the driver gave an impossible value");
+	return 0;
+}
+
+/* A failure lets go of the card, so that the next try starts afresh. */
+static int update(struct meter_counter *self, bool wants_sample)
+{
+	const struct meter *meter = self->tap.meter;
+	const enum card_state state = card_state(self->tap.card, &self->failure);
+	const bool leave_asleep =
+		state == CARD_ASLEEP && !meter->ops->lets_sleep && !meter->holds_awake;
+
+	self->reading.state = state == CARD_ASLEEP ? STATE_OFFLINE : STATE_ON;
+	if (!leave_asleep && state != CARD_GONE && tap_attach(&self->tap, &self->failure) == 0 &&
+	    (!wants_sample || take_sample(self) == 0))
+		return 0;
+	self->has_baseline = false;
+	if (!is_gauge(self))
+		account_time(self, false);
+	if (leave_asleep)
+		return 0;
+	tap_detach(&self->tap);
+	return -1;
+}
+
+static void run_start(struct errand *errand)
+{
+	struct meter_counter *self = COUNTER_OF(errand, start);
+	const struct reading before = self->reading;
+
+	self->accounted_ns = clock_now_ns();
+	self->has_baseline = false;
+	self->result = update(self, !is_gauge(self));
+	self->running = self->result == 0;
+	self->reading = before; /* counting starts at the baseline */
+}
+
+static void halt(struct meter_counter *self)
+{
+	if (self->running && !is_gauge(self))
+		update(self, true);
+	tap_detach(&self->tap);
+	self->running = false;
+	self->reading.state = STATE_ON;
+}
+
+static void undo_start(struct errand *errand)
+{
+	halt(COUNTER_OF(errand, start));
+}
+
+static void run_stop(struct errand *errand)
+{
+	halt(COUNTER_OF(errand, stop));
+}
+
+static void run_read(struct errand *errand)
+{
+	struct meter_counter *self = COUNTER_OF(errand, read);
+
+	self->result = self->running ? update(self, true) : 0;
+}
+
+static void run_reattach(struct errand *errand)
+{
+	struct meter_counter *self = COUNTER_OF(errand, reattach);
+
+	if (!self->running)
+		return;
+	update(self, true);
+	tap_detach(&self->tap);
+	self->has_baseline = false;
+	update(self, true);
+}
+
+/* The driver keeps the total, so the value is not needed. */
+static void run_remind(struct errand *errand)
+{
+	struct tap *tap = &COUNTER_OF(errand, remind)->tap;
+	struct error ignored;
+	uint64_t value;
+
+	if (card_state(tap->card, &ignored) == CARD_AWAKE)
+		tap->meter->ops->sample(tap, &value, &ignored);
+}
+
+static void post_remind(struct timer *timer)
+{
+	struct meter_counter *self = COUNTER_OF(timer, reminder);
+
+	lane_post(&self->tap.card->lane, &self->remind, 0);
+	timer_arm(timer, clock_now_ns() + self->tap.meter->remind_ns);
+}
+
+static void run_close(struct errand *errand)
+{
+	struct meter_counter *self = COUNTER_OF(errand, close);
+
+	tap_detach(&self->tap);
+	free(self);
+}
+
+static int call(struct meter_counter *self, struct errand *errand, unsigned limit_s,
+		struct error *err)
+{
+	if (lane_call(&self->tap.card->lane, errand, limit_s, err) < 0) {
+		self->has_baseline = false;
+		return -1;
+	}
+	if (self->result < 0)
+		*err = self->failure;
+	return self->result;
+}
+
+static int counter_start(struct counter *counter, struct error *err)
+{
+	struct meter_counter *self = COUNTER_OF(counter, counter);
+
+	if (call(self, &self->start, LANE_SETUP_LIMIT_S, err) < 0)
+		return -1;
+	if (self->tap.meter->remind_ns)
+		timer_arm(&self->reminder, clock_now_ns() + self->tap.meter->remind_ns);
+	return 0;
+}
+
+static void counter_stop(struct counter *counter)
+{
+	struct meter_counter *self = COUNTER_OF(counter, counter);
+
+	timer_cancel(&self->reminder);
+	/* A last sample that comes late would count what happened after the stop. */
+	if (!lane_post(&self->tap.card->lane, &self->stop, LANE_READ_LIMIT_S))
+		self->has_baseline = false;
+}
+
+static int counter_read(struct counter *counter, int cpu, struct reading *reading,
+			struct error *err)
+{
+	struct meter_counter *self = COUNTER_OF(counter, counter);
+
+	if (cpu != ALL_CPUS)
+		return 1;
+	if (call(self, &self->read, LANE_READ_LIMIT_S, err) < 0)
+		return -1;
+	*reading = self->reading;
+	return 0;
+}
+
+/* i915 moves its events only to a sibling of the CPU that left; without one they go dead. */
+static int counter_refresh(struct counter *counter, int lost_cpu, struct error *err)
+{
+	struct meter_counter *self = COUNTER_OF(counter, counter);
+
+	(void)err;
+	if (lost_cpu >= 0 && self->tap.meter->ops->on_one_cpu)
+		lane_post(&self->tap.card->lane, &self->reattach, 0);
+	return 0;
+}
+
+static void counter_close(struct counter *counter)
+{
+	struct meter_counter *self = COUNTER_OF(counter, counter);
+
+	lane_post(&self->tap.card->lane, &self->close, 0);
+}
+
+struct counter *meter_open(struct card *card, const struct meter *meter, struct error *err)
+{
+	static const struct counter_ops ops = { .start = counter_start,
+						.stop = counter_stop,
+						.read = counter_read,
+						.refresh = counter_refresh,
+						.close = counter_close };
+
+	if (lane_open(&card->lane, err) < 0)
+		return NULL;
+	struct meter_counter *self = allocate(sizeof(*self), err);
+	if (!self)
+		return NULL;
+	*self = (struct meter_counter){
+		.counter = { &ops, .descriptors = meter->config_count },
+		.start = { .run = run_start, .undo = undo_start },
+		.stop = { .run = run_stop },
+		.read = { .run = run_read },
+		.reattach = { .run = run_reattach },
+		.remind = { .run = run_remind },
+		.reminder = { .run = post_remind },
+		.close = { .run = run_close },
+		.tap = { .card = card, .meter = meter },
+		.reading.state = STATE_ON,
+	};
+	return &self->counter;
+}

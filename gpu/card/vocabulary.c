@@ -1,0 +1,79 @@
+#include "gpu/card/vocabulary.h"
+
+#include "pmc/base/array.h"
+
+#include <stdio.h>
+
+const struct word vocabulary[] = {
+	/* Intel's PMUs add the engine classes themselves, as sums over each class. */
+	{ "render busy", true, { "gpu_busy_percent", "utilization.gpu", "mmio:render busy" } },
+	{ "render wait", false, { "mmio:render wait" } },
+	{ "render sema", false, { "mmio:render sema" } },
+	{ "copy busy", true, { "mmio:copy busy" } },
+	{ "copy wait", false, { "mmio:copy wait" } },
+	{ "copy sema", false, { "mmio:copy sema" } },
+	{ "video busy", true, { "vcn_busy_percent", "mmio:video busy" } },
+	{ "video wait", false, { "mmio:video wait" } },
+	{ "video sema", false, { "mmio:video sema" } },
+	{ "enhance busy", true, { NULL } },
+	{ "enhance wait", false, { NULL } },
+	{ "enhance sema", false, { NULL } },
+	{ "compute busy", true, { NULL } },
+	{ "compute wait", false, { NULL } },
+	{ "compute sema", false, { NULL } },
+	{ "rc6",
+	  true,
+	  { "rc6-residency", "rc6-residency-gt0", "gt0.rc6_residency_ms", "rc6_residency_ms",
+	    "gt0.idle_residency_ms" } },
+	{ "frequency",
+	  true,
+	  { "gt0.rps_act_freq_mhz", "gt_act_freq_mhz", "gt0.act_freq", "frequency sclk",
+	    "pp_dpm_sclk", "clocks.graphics" } },
+	{ "requested frequency",
+	  false,
+	  { "gt0.rps_cur_freq_mhz", "gt_cur_freq_mhz", "gt0.cur_freq" } },
+	{ "memory frequency", false, { "frequency mclk", "pp_dpm_mclk", "clocks.memory" } },
+	{ "temperature", true, { "temperature pkg", "temp1_input", "temperature.gpu" } },
+	/* Some xe cards have a first energy channel, for the whole card, that stays at 0. */
+	{ "power",
+	  true,
+	  { "power1_average", "power1_input", "power pkg", "energy1_rate", "power.draw" } },
+	{ "power limit", false, { "power1_cap", "power1_max", "enforced.power.limit" } },
+	{ "energy", true, { "energy pkg", "energy1_input", "energy.total" } },
+	{ "memory used", true, { "mem_info_vram_used", "memory.used" } },
+	{ "memory total", true, { "mem_info_vram_total", "memory.total" } },
+	{ "memory busy", false, { "mem_busy_percent", "utilization.memory" } },
+	{ 0 },
+};
+
+static void add_word(struct catalogue *catalogue, const struct word *word)
+{
+	for (size_t i = 0; i < ARRAY_LEN(word->natives) && word->natives[i]; i++) {
+		const struct meter *native = catalogue_find(catalogue, word->natives[i]);
+
+		if (!native)
+			continue;
+		struct meter model = *native;
+		snprintf(model.description, sizeof(model.description), "%.90s (%s)",
+			 native->description, native->name);
+		if (model.quantity == GAUGE_MILLIPERCENT)
+			model.note =
+				"a present share, since this driver keeps no total of busy time";
+		catalogue_add(catalogue, &model, "%s", word->name);
+		return;
+	}
+}
+
+void vocabulary_add_meters(struct catalogue *catalogue)
+{
+	for (const struct word *word = vocabulary; word->name; word++)
+		add_word(catalogue, word);
+}
+
+bool vocabulary_has(const char *name)
+{
+	for (const struct word *word = vocabulary; word->name; word++)
+		if (meter_names_match(word->name, name))
+			return true;
+	return false;
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+/* The names that mean the same on every vendor's cards. */
+
+#include "gpu/card/catalogue.h"
+
+struct word {
+	const char *name;
+	bool is_default;	/* `preset default` wants it */
+	const char *natives[6]; /* it stands for the first that a card has */
+};
+
+/* In the order of listing. The last has no name. */
+extern const struct word vocabulary[];
+
+bool vocabulary_has(const char *name);
+/* Gives the shared names to the native meters that are already there. */
+void vocabulary_add_meters(struct catalogue *catalogue);

@@ -1,0 +1,301 @@
+/*
+ * Makes a bank match a draft. New counters are opened beside the old, with the bank unlocked, and
+ * then switched in. Up to there everything can be undone, and after it nothing can fail.
+ */
+
+#include "pmc/bank/plan.h"
+#include "pmc/base/clock.h"
+#include "pmc/sample/recorder.h"
+#include "pmc/target/cgroup.h"
+#include "pmc/target/cgroup_watch.h"
+#include "pmc/target/descendants.h"
+
+#include <string.h>
+
+static void commit_slot(struct plan *plan, unsigned index)
+{
+	struct bank *bank = plan->bank;
+	struct slot *slot = &bank->slots[index];
+	struct slot_draft *draft = &plan->draft->slots[index];
+	struct step *step = &plan->steps[index];
+	const struct slot_config old = slot->config;
+	const bool was_starved = slot->starved || step->starved;
+
+	if (step->start || step->stop || draft->forget)
+		slot_keep_time(slot, &bank->clock, plan->switched_ns);
+	if (step->start)
+		slot->queued_ns = slot->enabled_since_ns;
+	if (step->reopen && !step->marked)
+		slot_mark(slot, true);
+	if (step->reopen)
+		slot_swap_counter(slot, &step->next);
+	slot->config = draft->config;
+	draft->config = old;
+	slot->loaded = draft->loaded;
+	if (draft->rewind)
+		slot->was_loaded = draft->loaded || (!draft->forget && slot->enabled_ns);
+
+	slot->starved = was_starved;
+	const bool was_pending = slot->rewind_pending && (step->start || step->reopen);
+	draft->rewind |= was_pending;
+	/* The count is whole again if it starts afresh, and taken as it is on an enable. */
+	if ((step->start && draft->restart) || (draft->rewind && step->reopen)) {
+		if (was_starved)
+			slot_doubt(slot, DOUBT_GAP, slot->enabled_ns - slot->starved_ns);
+		slot->starved = false;
+		slot->starved_ns = 0;
+	}
+	if (draft->forget || was_pending) {
+		slot->enabled_ns = slot->starved_ns = 0;
+		slot->was_enabled = false;
+	}
+	if (draft->rewind)
+		slot->rewind_pending = slot->starved;
+}
+
+/*
+ * Samples must start with the count, and an estimate must not reach back past it. A process's
+ * slots take so long to mark one by one that they start together only if they are stopped first.
+ */
+static bool needs_pause(const struct plan *plan, unsigned index, unsigned running)
+{
+	const struct slot *slot = &plan->bank->slots[index];
+	const struct step *step = &plan->steps[index];
+
+	if (slot_samples(&slot->config) && step->drops_samples)
+		return true;
+	return !step->reopen &&
+	       (slot->config.shared ||
+		(running > 1 && !slot->starved && plan->bank->target->kind == TARGET_PROCESS));
+}
+
+static void rewind_counts(const struct plan *plan, bool marks_fresh)
+{
+	struct bank *bank = plan->bank;
+
+	groups_begin_batch(&bank->groups);
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		if (!plan->draft->slots[i].rewind)
+			continue;
+		if (marks_fresh || !plan->steps[i].reopen)
+			slot_mark(&bank->slots[i], false);
+		slot_rewind(&bank->slots[i]);
+	}
+	groups_end_batch(&bank->groups);
+}
+
+/* Starts or stops the paused slots' counters. If one cannot run again, its slot must say so. */
+static void turn_paused(const struct plan *plan, const bool paused[MAX_SLOTS], bool on)
+{
+	struct bank *bank = plan->bank;
+	struct error ignored;
+
+	groups_begin_batch(&bank->groups);
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		struct slot *slot = &bank->slots[i];
+
+		if (paused[i] && on)
+			slot->starved |= slot->counter->ops->start(slot->counter, &ignored) < 0;
+		else if (paused[i])
+			slot->counter->ops->stop(slot->counter);
+	}
+	groups_end_batch(&bank->groups);
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		struct slot *slot = &bank->slots[i];
+
+		if (paused[i] && counter_settle(slot->counter, &ignored) < 0)
+			slot->starved = true;
+		if (on && plan->draft->slots[i].forget) {
+			slot_keep_time(slot, &bank->clock, clock_now_ns());
+			slot->enabled_ns = 0;
+		}
+	}
+}
+
+/* The history may have gone with the samples. False means that the bank has been retired meanwhile.
+ */
+static bool describe_again(const struct plan *plan)
+{
+	struct bank *bank = plan->bank;
+
+	rewind_counts(plan, false);
+	pthread_mutex_unlock(&bank->lock);
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		if (bank->slots[i].config.enabled)
+			counter_prepare(bank->slots[i].counter);
+	pthread_mutex_lock(&bank->lock);
+	return !bank->retired;
+}
+
+static void rewind_slots(const struct plan *plan)
+{
+	struct bank *bank = plan->bank;
+	const struct slot_draft *drafts = plan->draft->slots;
+	bool paused[MAX_SLOTS], pauses = false, samples = false;
+	unsigned running = 0;
+
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		running += drafts[i].rewind && bank->slots[i].config.enabled;
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		pauses |= drafts[i].rewind && bank->slots[i].config.enabled &&
+			  needs_pause(plan, i, running);
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		const struct slot *slot = &bank->slots[i];
+
+		/* A sampler that has just started must not get ahead of its count either. */
+		paused[i] = pauses && drafts[i].rewind && slot->config.enabled &&
+			    (needs_pause(plan, i, running) || slot_samples(&slot->config));
+	}
+	if (pauses)
+		turn_paused(plan, paused, false);
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		const bool drops =
+			plan->steps[i].drops_samples ||
+			(paused[i] && drafts[i].forget && slot_samples(&bank->slots[i].config));
+
+		if (drops)
+			recorder_reset(bank->recorder, i);
+		samples |= drops || (paused[i] && slot_samples(&bank->slots[i].config));
+	}
+	if (samples && !describe_again(plan))
+		return;
+	rewind_counts(plan, pauses);
+	if (pauses)
+		turn_paused(plan, paused, true);
+}
+
+static void commit(struct plan *plan, uint64_t cgroup)
+{
+	struct bank *bank = plan->bank;
+	struct draft *draft = plan->draft;
+	struct target *old_target = bank->target;
+
+	if (plan->retarget) {
+		bank->cgroup = cgroup;
+		if (cgroup)
+			interest_note_cgroup(draft->target->interest);
+		bank->clock = (struct target_clock){ .stopped_ns = draft->target->cgroup && !cgroup
+									   ? plan->switched_ns
+									   : 0 };
+	}
+	bank->descriptors = 0;
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		commit_slot(plan, i);
+		bank->descriptors +=
+			bank->slots[i].counter ? bank->slots[i].counter->descriptors : 0;
+	}
+	bank->target = draft->target;
+	draft->target = old_target;
+	/* The old counters hold references, so this is not the last. */
+	descendants_unref(bank->descendants);
+	bank->descendants = bank->descriptors ? descendants_ref(plan->descendants) : NULL;
+	bank->options = draft->options;
+	if (!bank->recorder)
+		bank->recorder = recorder_ref(plan->recorder);
+	if (bank->recorder)
+		recorder_set_limit(bank->recorder, bank->options.buffer_bytes);
+	memcpy(bank->charges, plan->charges, (bank->slot_count + 1) * sizeof(struct charge));
+	if (plan->recorder)
+		recorder_expect_restart(plan->recorder, true);
+	rewind_slots(plan);
+	if (plan->recorder)
+		recorder_expect_restart(plan->recorder, false);
+}
+
+/* A device's source relies on the bank's lock, and a plain enable is too quick to need this. */
+static bool opens_unlocked(const struct plan *plan)
+{
+	bool slow = false;
+
+	for (unsigned i = 0; i < plan->bank->slot_count; i++)
+		slow |= plan->steps[i].reopen || (plan->steps[i].start && plan->recorder);
+	return slow && plan->draft->target->kind != TARGET_DEVICE;
+}
+
+static int open_counters(struct plan *plan, struct error *err)
+{
+	struct bank *bank = plan->bank;
+	const uint64_t refreshes = bank->refreshes;
+
+	if (!opens_unlocked(plan))
+		return plan_open(plan, err);
+	pthread_mutex_unlock(&bank->lock);
+	int result = plan_open(plan, err);
+	pthread_mutex_lock(&bank->lock);
+	if (result == 0)
+		result = bank_check_present(bank, err);
+	/* CPUs or cgroups have come or gone meanwhile. */
+	if (bank->refreshes != refreshes)
+		groups_lose_cpu(&bank->groups, ALL_CPUS);
+	for (unsigned i = 0; result == 0 && bank->refreshes != refreshes && i < bank->slot_count;
+	     i++) {
+		struct counter *fresh = plan->steps[i].next.counter;
+
+		if (fresh && fresh->ops->refresh)
+			result = fresh->ops->refresh(fresh, ALL_CPUS, err);
+	}
+	return result;
+}
+
+static int carry_out(struct plan *plan, struct error *err)
+{
+	struct bank *bank = plan->bank;
+	const struct target *target = plan->draft->target;
+	/* Before the opens, so that a change during them is followed afterwards. */
+	const uint64_t cgroup = plan->retarget && target->cgroup ? cgroup_id(target) : 0;
+	int result = open_counters(plan, err);
+
+	if (result == 0) {
+		plan_charges(plan);
+		result = quota_exchange(bank->charges, plan->charges, bank->slot_count + 1, err);
+	}
+	if (result < 0) {
+		plan_abandon(plan);
+		return -1;
+	}
+	if (plan_switch(plan, err) < 0) {
+		quota_restore(bank->charges, plan->charges, bank->slot_count + 1);
+		return -1;
+	}
+	commit(plan, cgroup);
+	return 0;
+}
+
+static int configure_and_carry_out(struct plan *plan, struct error *err)
+{
+	struct source *source = plan->bank->source;
+	struct error ignored;
+
+	if (plan->reconfigure && source->ops->configure(source, &plan->draft->options, err) < 0)
+		return -1;
+	const int result = carry_out(plan, err);
+	if (result < 0 && plan->reconfigure)
+		source->ops->configure(source, &plan->bank->options, &ignored);
+	return result;
+}
+
+int bank_apply_and_unlock(struct bank *bank, struct draft *draft, struct error *err)
+{
+	const bool retarget = draft->target != bank->target;
+	struct plan plan = {
+		bank,
+		draft,
+		retarget,
+		.reconfigure = bank->source->ops->configure &&
+			       (draft->options.interval_ns != bank->options.interval_ns ||
+				strcmp(draft->options.metricset, bank->options.metricset) != 0),
+		.steps = allocate(bank->slot_count * sizeof(struct step), err),
+	};
+
+	if (!plan.steps) {
+		bank_unlock(bank);
+		return -1;
+	}
+	plan.recorder = recorder_ref(bank->recorder);
+	plan.descendants = retarget ? NULL : descendants_ref(bank->descendants);
+	const int result = plan_steps(&plan, err) < 0 ? -1 : configure_and_carry_out(&plan, err);
+	bank_unlock(bank);
+	plan_close(&plan);
+	free(plan.steps);
+	return result;
+}

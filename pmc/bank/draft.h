@@ -1,0 +1,53 @@
+#pragma once
+
+/* Commands edit a draft of a bank, which then takes effect whole or not at all. */
+
+#include "pmc/bank/bank.h"
+
+struct slot_draft {
+	struct slot_config config;
+	bool restart; /* it was told to enable, which a starved slot takes as a retry */
+	bool rewind;  /* the count is to start again from `loaded` */
+	bool forget;  /* and its times and samples from nothing */
+	uint64_t loaded;
+};
+
+struct draft {
+	struct source *source;
+	struct caller caller;
+	struct target *target;
+	bool fixed;
+	bool cgroup_is_away;
+	bool misses_tasks; /* some slot's attach may have */
+	struct bank_options options;
+	struct slot_draft common; /* what draft_fill starts each slot from */
+	unsigned slot_count;
+	struct slot_draft slots[];
+};
+
+typedef int draft_editor(struct draft *draft, void *context, struct error *err);
+
+/* Calls `edit` under the bank's lock, and applies the result. */
+int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit, void *context,
+	      struct error *err);
+/* The bank's configuration, as a draft to read and free. */
+struct draft *bank_draft(struct bank *bank, struct error *err);
+void draft_free(struct draft *draft);
+
+int draft_begin(struct draft *draft, struct error *err);
+/* Puts a slot in use, with the source's default event unless it has one. */
+int draft_use(struct draft *draft, struct slot_draft *slot, struct error *err);
+int draft_target(struct draft *draft, struct target *target, struct error *err);
+/* Fills the slots from the first, and clears the rest. */
+int draft_fill(struct draft *draft, struct event *const *events, size_t count, bool shared,
+	       struct error *err);
+
+void draft_set(struct slot_draft *slot, struct event *event);
+void draft_level(struct slot_draft *slot, enum level level, bool counts);
+/* NULL removes the filter. */
+int draft_filter(struct slot_draft *slot, const char *filter, struct error *err);
+int draft_load(struct slot_draft *slot, uint64_t count, struct error *err);
+void draft_reset(struct slot_draft *slot);
+void draft_clear(struct slot_draft *slot);
+
+void slot_config_free(struct slot_config *config);

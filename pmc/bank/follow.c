@@ -1,0 +1,161 @@
+/* Keeps a bank's counters on its target while CPUs, cgroups and processes come and go. */
+
+#include "pmc/bank/bank_state.h"
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/thread.h"
+#include "pmc/target/cgroup.h"
+#include "pmc/target/cgroup_watch.h"
+#include "pmc/target/monitor.h"
+
+#include <sys/param.h>
+
+#define FIRST_RETRY_NS (20 * NS_PER_MS)
+#define LONGEST_RETRY_NS (500 * NS_PER_MS)
+
+static bank_reporter *reporter;
+
+void banks_report_to(bank_reporter *report)
+{
+	reporter = report;
+}
+
+static void note_trouble(struct bank *bank, const struct error *err)
+{
+	bank->trouble_is_new |= bank->trouble.code != err->code;
+	bank->trouble = *err;
+	bank->retry_ns = MIN(MAX(2 * bank->retry_ns, FIRST_RETRY_NS), LONGEST_RETRY_NS);
+	timer_arm(&bank->retry_timer, bank->trouble_is_new ? 0 : clock_now_ns() + bank->retry_ns);
+}
+
+static bool refresh_counters(struct bank *bank, int lost_cpu)
+{
+	struct error err;
+	bool followed = true;
+
+	thread_expect_delay();
+	groups_lose_cpu(&bank->groups, lost_cpu);
+	bank->refreshes += lost_cpu != SAME_CPUS;
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		struct counter *counter = bank->slots[i].counter;
+
+		if (counter && counter->ops->refresh &&
+		    counter->ops->refresh(counter, lost_cpu, &err) < 0)
+			followed = false;
+	}
+	if (!followed)
+		note_trouble(bank, &err);
+	return followed;
+}
+
+static void run_clock(struct bank *bank, bool runs)
+{
+	const uint64_t now_ns = clock_now_ns();
+
+	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++) {
+		slot_keep_time(slot, &bank->clock, now_ns);
+		slot->enabled_since_ns = now_ns;
+	}
+	bank->clock.stopped_ns = runs ? 0 : now_ns;
+}
+
+static void note_end(struct bank *bank)
+{
+	struct error ignored;
+	struct tally row;
+
+	run_clock(bank, false);
+	bank->clock.ended = true;
+	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
+		if (slot->counter && slot_tally(slot, ALL_CPUS, &bank->clock, &row, &ignored) == 0)
+			slot->count_at_end = row.count;
+}
+
+void bank_catch_up(struct bank *bank)
+{
+	if (!bank->clock.ended && target_has_ended(bank->target))
+		note_end(bank);
+	if (bank->target->kind != TARGET_CGROUP)
+		return;
+	const uint64_t cgroup = cgroup_id(bank->target);
+	if (cgroup == bank->cgroup)
+		return;
+	refresh_counters(bank, NO_CPU);
+	run_clock(bank, cgroup != 0);
+	if (cgroup)
+		interest_note_cgroup(bank->target->interest);
+	bank->cgroup = cgroup;
+}
+
+void bank_follow_cpus(struct bank *bank, int lost_cpu)
+{
+	pthread_mutex_lock(&bank->lock);
+	if (!bank->retired)
+		refresh_counters(bank, lost_cpu);
+	pthread_mutex_unlock(&bank->lock);
+}
+
+static bool follow_cgroup(struct bank *bank)
+{
+	struct error err;
+
+	interest_set_key(bank->target->interest, bank->key);
+	const bool watched = cgroup_monitor(bank->target, &err) == 0;
+	if (!watched)
+		note_trouble(bank, &err);
+	bank_catch_up(bank);
+	const bool unseen = interest_take_unseen(bank->target->interest);
+	for (struct slot *slot = bank->slots; unseen && slot < bank->slots + bank->slot_count;
+	     slot++)
+		if (slot->config.enabled)
+			slot_doubt(slot, DOUBT_LATE, 0);
+	/* Its owner may have changed, and changed back, while the counters were opened in turn. */
+	if (!bank->target->chooser.privileged)
+		refresh_counters(bank, SAME_CPUS);
+	return watched;
+}
+
+static void follow_process(struct bank *bank)
+{
+	bank_catch_up(bank);
+	if (!bank->clock.ended)
+		monitor_key_process(bank->target->pidfd, bank->key);
+}
+
+void bank_follow_target(struct bank *bank, uint64_t key)
+{
+	pthread_mutex_lock(&bank->lock);
+	const enum target_kind kind = bank->retired ? TARGET_NONE : bank->target->kind;
+	bank->key = key;
+	if (kind == TARGET_CGROUP)
+		follow_cgroup(bank);
+	else if (kind == TARGET_PROCESS)
+		follow_process(bank);
+	pthread_mutex_unlock(&bank->lock);
+}
+
+/* ENOSPC is inotify's limit on watches. Anything else has starved the slot until it is enabled. */
+static bool may_pass(int code)
+{
+	return is_shortage(code) || code == ENOSPC;
+}
+
+void bank_retry(struct timer *timer)
+{
+	struct bank *bank = CONTAINER_OF(timer, struct bank, retry_timer);
+
+	pthread_mutex_lock(&bank->lock);
+	const struct error trouble = bank->trouble;
+	const bool reports = bank->trouble_is_new && !bank->retired && reporter;
+	const uid_t chooser = reports ? bank->target->chooser.uid : 0;
+	bank->trouble_is_new = false;
+	if (bank->retired || !may_pass(trouble.code) ||
+	    ((!bank->target->cgroup || !bank->key || follow_cgroup(bank)) &&
+	     refresh_counters(bank, NO_CPU))) {
+		bank->trouble.code = 0;
+		bank->retry_ns = 0;
+	}
+	pthread_mutex_unlock(&bank->lock);
+	if (reports)
+		reporter(bank->name, chooser, &trouble);
+}

@@ -1,0 +1,280 @@
+#include "pmc/bank/plan.h"
+
+#include "pmc/bank/rules.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/thread.h"
+#include "pmc/perf/closer.h"
+#include "pmc/sample/recorder.h"
+#include "pmc/target/descendants.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	MAX_ATTACH_TRIES = 16
+};
+#define MAX_ATTACH_NS (250 * NS_PER_MS)
+
+static bool same_counter(const struct slot_config *a, const struct slot_config *b)
+{
+	return event_same(a->event, b->event) && a->excluded_levels == b->excluded_levels &&
+	       a->shared == b->shared && a->period == b->period && a->frequency == b->frequency &&
+	       (a->stack == b->stack || !slot_samples(a)) &&
+	       strcmp(a->filter ? a->filter : "", b->filter ? b->filter : "") == 0;
+}
+
+/* The same event, by a name that may hold a path of the caller's, and that will be saved. */
+static bool is_respelt(const struct slot_config *config, const struct slot_config *old)
+{
+	return old->event && strcmp(config->event->name, old->event->name) != 0;
+}
+
+static bool is_led(const struct slot_config *config)
+{
+	return config->event && config->event->flags & EVENT_LED;
+}
+
+static bool has_own_counter(const struct slot_config *config)
+{
+	return config->event && config->event->flags & EVENT_HARDWARE && !config->shared &&
+	       !is_led(config);
+}
+
+static bool is_starved(const struct bank *bank, struct slot *slot)
+{
+	struct error ignored;
+	struct tally row;
+
+	return slot_tally(slot, ALL_CPUS, &bank->clock, &row, &ignored) < 0 &&
+	       row.state == STATE_STARVED;
+}
+
+static void plan_step(struct plan *plan, unsigned index)
+{
+	const struct slot_draft *draft = &plan->draft->slots[index];
+	const struct slot_config *config = &draft->config;
+	struct slot *slot = &plan->bank->slots[index];
+	struct step *step = &plan->steps[index];
+	const bool was_enabled = slot->config.enabled;
+	/* A hardware counter can tell that it has been lost only while it runs. */
+	const bool asks =
+		was_enabled &&
+		(config->enabled ? draft->restart : slot->config.event->flags & EVENT_HARDWARE);
+	const bool starved = slot->counter && (step->reopen || draft->rewind || asks) &&
+			     is_starved(plan->bank, slot);
+
+	/* A count that starts afresh is whole, which takes a counter that never was starved. */
+	step->reopen |= starved && draft->rewind && !config->enabled && !plan->bank->clock.ended;
+	step->starved = starved && !slot->config.shared;
+	step->start =
+		config->enabled && (step->reopen || !was_enabled || (draft->restart && starved));
+	step->stop = was_enabled && (step->start || !config->enabled);
+	/* The kernel favours the older of two pinned events, so a latecomer must be the newest. */
+	step->reopen |= step->start && (has_own_counter(config) || starved) &&
+			target_has_cpus(plan->draft->target);
+	step->drops_samples =
+		draft->forget && plan->bank->recorder &&
+		(slot_samples(&slot->config) || recorder_has_slot(plan->bank->recorder, index));
+}
+
+int plan_steps(struct plan *plan, struct error *err)
+{
+	struct draft *draft = plan->draft;
+	bool regroup = false;
+
+	for (unsigned i = 0; i < draft->slot_count; i++) {
+		const struct slot_config *config = &draft->slots[i].config;
+
+		plan->steps[i].reopen = plan->retarget || plan->reconfigure ||
+					!same_counter(&plan->bank->slots[i].config, config);
+		regroup |= plan->steps[i].reopen && is_led(config);
+	}
+	/* A group on a task takes no member once the task has forked, so it is made anew. */
+	regroup &= draft->target->kind == TARGET_PROCESS;
+	for (unsigned i = 0; i < draft->slot_count; i++) {
+		struct slot_config *config = &draft->slots[i].config;
+		const struct slot_config *old = &plan->bank->slots[i].config;
+		struct step *step = &plan->steps[i];
+
+		step->reopen |= regroup && is_led(config);
+		/* A line that gives the same options again takes nothing over from their user. */
+		if (!step->reopen)
+			config->intruder = old->intruder;
+		plan_step(plan, i);
+		if (step->reopen)
+			thread_expect_delay();
+		if (config->event && (step->reopen || step->start || is_respelt(config, old)) &&
+		    (rules_check_sense(draft, config, err) < 0 ||
+		     rules_check_rights(draft, config, err) < 0))
+			return -1;
+	}
+	return 0;
+}
+
+static void close_fresh(struct step *step)
+{
+	if (step->next.counter)
+		step->next.counter->ops->close(step->next.counter);
+	step->next.counter = NULL;
+}
+
+void plan_close(struct plan *plan)
+{
+	for (unsigned i = 0; i < plan->bank->slot_count; i++) {
+		close_fresh(&plan->steps[i]);
+		free(plan->steps[i].next.cpus);
+	}
+	recorder_unref(plan->recorder);
+	descendants_unref(plan->descendants);
+}
+
+static int open_slot(struct plan *plan, struct counter_spec *spec, struct error *err)
+{
+	struct source *source = plan->bank->source;
+	struct slot *next = &plan->steps[spec->slot].next;
+
+	if (spec->config->event->flags & EVENT_TRACEPOINT)
+		closer_throttle(payer(spec->caller));
+	if (slot_samples(spec->config) && !plan->recorder &&
+	    !(plan->recorder = recorder_create(spec->options->buffer_bytes, err)))
+		return -1;
+	spec->recorder = slot_samples(spec->config) ? plan->recorder : NULL;
+	next->cpu_count = target_has_cpus(spec->target) ? spec->target->cpu_limit : 0;
+	if (next->cpu_count &&
+	    !(next->cpus = calloc((size_t)next->cpu_count, sizeof(struct ledger))))
+		return fail_memory(err);
+	if (!(next->counter = source->ops->open(source, spec, err)))
+		return -1;
+	if (next->counter->descriptors > spec->max_descriptors)
+		return quota_refuse(RESOURCE_DESCRIPTORS, err);
+	spec->max_descriptors -= next->counter->descriptors;
+	return 0;
+}
+
+static bool opens(const struct plan *plan, unsigned index)
+{
+	return plan->steps[index].reopen && plan->draft->slots[index].config.event;
+}
+
+static int open_slots(struct plan *plan, struct counter_spec spec, struct error *err)
+{
+	const struct draft *draft = plan->draft;
+
+	spec.groups->attach++;
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		close_fresh(&plan->steps[i]);
+	for (spec.slot = 0; spec.slot < draft->slot_count; spec.slot++) {
+		spec.config = &draft->slots[spec.slot].config;
+		if (opens(plan, spec.slot) && open_slot(plan, &spec, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/*
+ * Only tasks that were listed before the first open are attached, so none can also inherit the
+ * counter and count twice. One that appears meanwhile may or may not have inherited it, so the
+ * attach is tried again until none does.
+ */
+static int open_on_process(struct plan *plan, struct counter_spec spec, struct error *err)
+{
+	const uint64_t deadline_ns = clock_now_ns() + MAX_ATTACH_NS;
+	struct task_list tasks = { 0 };
+	int changed, tries = 0;
+
+	if (target_check_alive(spec.target, err) < 0 ||
+	    (!plan->descendants && descendants_create(&plan->descendants, err) < 0))
+		return -1;
+	spec.tasks = &tasks;
+	spec.descendants = plan->descendants;
+	changed = descendants_scan(spec.descendants, &tasks, spec.target, err);
+	while (changed >= 0 && (tries == 0 || (changed && tries < MAX_ATTACH_TRIES &&
+					       clock_now_ns() < deadline_ns))) {
+		tries++;
+		changed = open_slots(plan, spec, err);
+		if (changed < 0)
+			break;
+		tasks_await_forks(&tasks, spec.caller->thread);
+		changed = descendants_scan(spec.descendants, &tasks, spec.target, err);
+	}
+	tasks_free(&tasks);
+	for (unsigned i = 0; changed > 0 && i < plan->draft->slot_count; i++)
+		if (opens(plan, i))
+			plan->steps[i].next.counter->misses_tasks = true;
+	return changed < 0 ? -1 : 0;
+}
+
+/* What is left of the caller's quota, with what the slots that are replaced give back. */
+static unsigned allowed_descriptors(const struct plan *plan)
+{
+	const uid_t uid = payer(&plan->draft->caller);
+
+	if (uid == 0)
+		return UINT_MAX;
+	uint64_t allowed = quota_left(uid, RESOURCE_DESCRIPTORS);
+	for (unsigned i = 0; i < plan->bank->slot_count; i++)
+		if (plan->steps[i].reopen && plan->bank->charges[i].uid == uid)
+			allowed += plan->bank->charges[i].amounts[RESOURCE_DESCRIPTORS];
+	return (unsigned)allowed;
+}
+
+/* Whoever opens a slot pays for it. The bank's samples are paid for while any are kept. */
+void plan_charges(struct plan *plan)
+{
+	const struct bank *bank = plan->bank;
+	const struct draft *draft = plan->draft;
+	const uid_t uid = payer(&draft->caller);
+	struct charge *samples = &plan->charges[bank->slot_count];
+	bool sampling = false, forgets_all = true;
+
+	memcpy(plan->charges, bank->charges, (bank->slot_count + 1) * sizeof(struct charge));
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		const struct slot_config *config = &draft->slots[i].config;
+		const struct step *step = &plan->steps[i];
+		struct charge *charge = &plan->charges[i];
+
+		sampling |= slot_samples(config);
+		forgets_all &= draft->slots[i].forget;
+		if (step->reopen)
+			*charge = (struct charge){ 0 };
+		if (!step->next.counter)
+			continue;
+		charge->uid = uid;
+		charge->amounts[RESOURCE_DESCRIPTORS] = step->next.counter->descriptors;
+		charge->amounts[RESOURCE_HARDWARE_COUNTERS] = has_own_counter(config);
+		if (slot_samples(config))
+			samples->uid = uid;
+	}
+	if (draft->options.buffer_bytes > bank->options.buffer_bytes)
+		samples->uid = uid;
+	uint64_t *bytes = &samples->amounts[RESOURCE_BUFFER_BYTES];
+	if (forgets_all || !plan->recorder || recorder_is_empty(plan->recorder))
+		*bytes = 0;
+	if (sampling && draft->options.buffer_bytes > *bytes)
+		*bytes = draft->options.buffer_bytes;
+}
+
+int plan_open(struct plan *plan, struct error *err)
+{
+	struct draft *draft = plan->draft;
+	bool any = false;
+
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		any |= opens(plan, i);
+	if (any) {
+		const struct counter_spec spec = { .options = &draft->options,
+						   .target = draft->target,
+						   .caller = &draft->caller,
+						   .max_descriptors = allowed_descriptors(plan),
+						   .groups = &plan->bank->groups };
+
+		if ((spec.target->kind == TARGET_PROCESS ? open_on_process : open_slots)(plan, spec,
+											 err) < 0)
+			return -1;
+	}
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		if (plan->steps[i].start)
+			counter_prepare(plan_counter(plan, i));
+	return 0;
+}

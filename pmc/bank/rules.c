@@ -1,0 +1,61 @@
+#include "pmc/bank/rules.h"
+
+#include "pmc/event/filter.h"
+#include "pmc/target/process.h"
+
+int rules_check_sense(const struct draft *draft, const struct slot_config *config,
+		      struct error *err)
+{
+	const struct event *event = config->event;
+
+	if (config->enabled && draft->target->kind == TARGET_NONE)
+		return fail(err, EINVAL, "this bank has no target; give it cpus, pid or cgroup");
+	if (config->filter && !(event->flags & EVENT_TRACEPOINT))
+		return fail(err, EINVAL, "%s is no tracepoint, so it takes no filter; use nofilter",
+			    event->name);
+	if (slot_samples(config) && event->flags & (EVENT_NO_SAMPLES | EVENT_LED))
+		return fail(err, EOPNOTSUPP, "the PMU behind %s cannot sample; use nosample",
+			    event->name);
+	return 0;
+}
+
+static int check_intruder(const struct caller *caller, const struct target *target,
+			  struct error *err)
+{
+	if (target->kind == TARGET_PROCESS)
+		return task_check_access(&(struct task){ target->pid, target->pid }, target->pidfd,
+					 caller, err);
+	return target->kind == TARGET_NONE ? 0 : fail(err, EPERM, "not a process");
+}
+
+int rules_check_rights(const struct draft *draft, struct slot_config *config, struct error *err)
+{
+	const struct caller *caller = &draft->caller;
+
+	if (!slot_intrudes(config))
+		config->intruder = (struct caller){ 0 };
+	else if (!caller->privileged)
+		config->intruder = *caller;
+	if (config->intruder.uid == 0)
+		return 0;
+	if (config->event->flags & EVENT_ROOT_ONLY)
+		return fail(err, EPERM, "only root may count %s", config->event->name);
+	if (config->filter &&
+	    filter_check(config->event, config->filter, &config->intruder, err) < 0)
+		return -1;
+	if (target_check_alive(draft->target, err) < 0)
+		return -1;
+	if (check_intruder(&config->intruder, draft->target, err) == 0)
+		return 0;
+	if (err->code != EPERM)
+		return -1;
+	/* Root may mean to give a target, but not the samples that a user has asked for. */
+	if (caller->privileged)
+		return fail(err, EPERM,
+			    "user %u set up samples, a filter or a probe here, which work only on "
+			    "that user's processes; clear the slot first",
+			    config->intruder.uid);
+	return fail(err, EPERM,
+		    "samples, filters, uprobes and breakpoints work only on your own processes; "
+		    "target one with pid");
+}

@@ -1,0 +1,272 @@
+#include "pmc/bank/slot.h"
+
+#include "pmc/base/clock.h"
+
+#include <sys/param.h>
+
+/* For this long a shared slot may read 0, so that a script can read it right after enabling it. */
+#define FIRST_TURN_NS (40 * NS_PER_MS)
+#define SLOW_READ_NS (100 * NS_PER_US)
+/* How long to look for a moment between two events, given a few tries. */
+#define MARK_BOTH_NS (2 * NS_PER_MS)
+#define MAX_DOUBTED_COVERAGE 0.999
+
+enum {
+	MIN_MARK_TRIES = 3
+};
+
+static struct reading balance(const struct ledger *ledger, const struct reading *now)
+{
+	const struct reading *banked = &ledger->banked, *mark = &ledger->mark;
+
+	return (struct reading){ banked->count + now->count - mark->count,
+				 banked->enabled_ns + now->enabled_ns - mark->enabled_ns,
+				 banked->running_ns + now->running_ns - mark->running_ns,
+				 now->state };
+}
+
+static void move_mark(struct ledger *ledger, const struct reading *now, bool bank_it)
+{
+	if (bank_it)
+		ledger->banked = balance(ledger, now);
+	ledger->mark = *now;
+}
+
+/* A failed read leaves the last good one in `latest`. */
+static int read_total(struct slot *slot, struct error *err)
+{
+	const uint64_t start_ns = clock_now_ns();
+	struct reading reading;
+
+	if (slot->counter->ops->read(slot->counter, ALL_CPUS, &reading, err) < 0)
+		return -1;
+	slot->slow = clock_now_ns() - start_ns > SLOW_READ_NS;
+	slot->latest = reading;
+	return 0;
+}
+
+void slot_doubt(struct slot *slot, enum doubt doubt, uint64_t unobserved_ns)
+{
+	slot->doubts.reasons |= doubt;
+	slot->doubts.unobserved_ns += unobserved_ns;
+}
+
+/* Why the counter has run for less time than it was enabled. */
+static enum doubt scaling_doubt(const struct slot *slot)
+{
+	const bool multiplexed = slot->config.shared && slot->config.event->flags & EVENT_HARDWARE;
+
+	return multiplexed || slot->doubts.reasons & DOUBT_SHARED ? DOUBT_SHARED : DOUBT_GAP;
+}
+
+static void take_doubts(struct slot *slot, bool keep)
+{
+	struct counter *counter = slot->counter;
+
+	if (!counter->ops->take_doubts)
+		return;
+	const struct doubts doubts = counter->ops->take_doubts(counter);
+	if (!keep)
+		return;
+	slot_doubt(slot, doubts.reasons, doubts.unobserved_ns);
+	/* The cgroup was there for that long before the bank's clock went on. */
+	if (doubts.reasons & DOUBT_LATE)
+		slot->enabled_ns += doubts.unobserved_ns;
+}
+
+/* Where there are CPUs the total comes from their shares, so that the two always agree. */
+static void move_marks(struct slot *slot, bool bank_it)
+{
+	struct ledger sum = { 0 };
+	struct error ignored;
+
+	if (!slot->cpus) {
+		read_total(slot, &ignored);
+		move_mark(&slot->total, &slot->latest, bank_it);
+		return;
+	}
+	for (int cpu = 0; cpu < slot->cpu_count; cpu++) {
+		struct reading share;
+
+		if (slot->counter->ops->read(slot->counter, cpu, &share, &ignored) != 0)
+			continue;
+		move_mark(&slot->cpus[cpu], &share, bank_it);
+		sum.banked = balance(&sum, &share);
+	}
+	move_mark(&slot->total, &sum.banked, bank_it);
+}
+
+void slot_mark(struct slot *slot, bool bank_it)
+{
+	if (!slot->counter)
+		return;
+	move_marks(slot, bank_it);
+	take_doubts(slot, bank_it);
+	/* The slot may be about to stop sharing. */
+	if (bank_it && slot->total.banked.running_ns < slot->total.banked.enabled_ns)
+		slot_doubt(slot, scaling_doubt(slot), 0);
+}
+
+/*
+ * Two counters cannot be read at one instant, so the new one is read before and after the old. If
+ * it has not moved, no event can be in both or in neither. A clock always moves, but evenly.
+ */
+uint64_t slot_mark_both(struct slot *slot, struct slot *next)
+{
+	const uint64_t deadline_ns = clock_now_ns() + MARK_BOTH_NS;
+
+	for (int tries = 1;; tries++) {
+		move_marks(next, false);
+		slot_rewind(next);
+		const uint64_t moment_ns = clock_now_ns();
+		move_marks(slot, true);
+		move_marks(next, true);
+		const uint64_t now_ns = clock_now_ns();
+		const bool moved = next->total.banked.count > 0 && !next->counter->is_clock;
+
+		if (moved && (tries < MIN_MARK_TRIES || now_ns < deadline_ns))
+			continue;
+		if (moved)
+			slot_doubt(slot, DOUBT_GAP, now_ns - moment_ns);
+		if (next->counter->is_clock && !slot->cpus)
+			slot->total.banked.count += next->total.banked.count / 2;
+		for (int cpu = 0; next->counter->is_clock && cpu < slot->cpu_count; cpu++) {
+			slot->cpus[cpu].banked.count += next->cpus[cpu].banked.count / 2;
+			slot->total.banked.count += next->cpus[cpu].banked.count / 2;
+		}
+		take_doubts(slot, true);
+		return moment_ns;
+	}
+}
+
+void slot_swap_counter(struct slot *slot, struct slot *next)
+{
+	const struct slot old = *slot;
+
+	for (int cpu = 0; next->cpu_count == old.cpu_count && cpu < old.cpu_count; cpu++)
+		next->cpus[cpu].banked = old.cpus[cpu].banked;
+	slot->counter = next->counter;
+	slot->cpus = next->cpus;
+	slot->cpu_count = next->cpu_count;
+	slot->latest = slot->total.mark = next->total.mark;
+	slot->latest.state = STATE_ON;
+	next->counter = old.counter;
+	next->cpus = old.cpus;
+}
+
+void slot_rewind(struct slot *slot)
+{
+	slot->total.banked = (struct reading){ .count = slot->loaded };
+	for (int cpu = 0; cpu < slot->cpu_count; cpu++)
+		slot->cpus[cpu].banked = (struct reading){ 0 };
+	slot->doubts = (struct doubts){ 0 };
+	slot->count_at_end = slot->loaded;
+	slot->queued_ns = clock_now_ns();
+	slot->epoch++;
+}
+
+void slot_keep_time(struct slot *slot, const struct target_clock *clock, uint64_t now_ns)
+{
+	if (clock->stopped_ns)
+		now_ns = clock->stopped_ns;
+	if (slot->config.enabled && now_ns > slot->enabled_since_ns)
+		slot->enabled_ns += now_ns - slot->enabled_since_ns;
+	slot->was_enabled |= slot->config.enabled;
+	slot->enabled_since_ns = now_ns;
+}
+
+static enum state slot_state(const struct slot *slot, enum state counter_state, bool ended)
+{
+	if (slot->starved || counter_state == STATE_STARVED)
+		return STATE_STARVED;
+	if (!slot->config.enabled)
+		return STATE_OFF;
+	return counter_state == STATE_ON && ended ? STATE_ENDED : counter_state;
+}
+
+static int check_known(const struct slot *slot, const struct tally *row, struct error *err)
+{
+	const char *name = row->event->name;
+
+	if (row->state == STATE_STARVED)
+		return fail(err, EBUSY,
+			    "%s lost its counter, so the count is short; free one or use share, "
+			    "then enable it again",
+			    name);
+	if (row->event->flags & EVENT_GAUGE && row->state != STATE_ON)
+		return fail(err, ENODATA, "%s is a gauge, and has no value while it is %s", name,
+			    state_name(row->state));
+	if (row->coverage == 0 &&
+	    (row->state != STATE_ON || clock_now_ns() - slot->queued_ns > FIRST_TURN_NS))
+		return fail(err, EBUSY, "%s has not been counted at all yet; count for longer%s",
+			    name, row->shared ? ", or free a counter" : "");
+	return 0;
+}
+
+int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, struct tally *row,
+	       struct error *err)
+{
+	const struct slot_config *config = &slot->config;
+	struct reading reading = { .state = STATE_ON };
+	int result;
+
+	if (cpu == ALL_CPUS) {
+		result = read_total(slot, err);
+		reading = slot->latest;
+	} else if ((result = slot->counter->ops->read(slot->counter, cpu, &reading, err)) > 0) {
+		return result;
+	}
+	if (!(config->event->flags & EVENT_GAUGE))
+		reading = balance(cpu == ALL_CPUS ? &slot->total : &slot->cpus[cpu], &reading);
+	slot_keep_time(slot, clock, clock_now_ns());
+	*row = (struct tally){
+		.cpu = cpu,
+		.event = config->event,
+		.levels = config->event->flags & EVENT_NO_LEVELS
+				  ? LEVEL_BOTH
+				  : LEVEL_BOTH & ~config->excluded_levels,
+		.excludes_level = config->excluded_levels,
+		.loaded = slot->was_loaded,
+		.outlives_clock = clock->ended && reading.count != slot->count_at_end,
+		.state = slot_state(slot, result < 0 ? STATE_OFFLINE : reading.state, clock->ended),
+		.shared = config->shared,
+		.sampling = slot_samples(config),
+		.count = reading.count,
+		.enabled_ns = slot->enabled_ns,
+		.epoch = slot->epoch,
+		.coverage = reading.running_ns < reading.enabled_ns
+				    ? (double)reading.running_ns / (double)reading.enabled_ns
+				    : 1,
+	};
+	if (row->state == STATE_STARVED && !slot->starved_ns)
+		slot->starved_ns = slot->enabled_ns;
+	row->known = result == 0 && check_known(slot, row, err) == 0;
+	return row->known ? 0 : -1;
+}
+
+void slot_update_doubts(struct slot *slot)
+{
+	take_doubts(slot, true);
+}
+
+void slot_add_doubts(const struct slot *slot, const struct target_clock *clock, struct tally *row)
+{
+	row->enabled_ns = slot->enabled_ns;
+	if (row->event->flags & EVENT_GAUGE)
+		row->doubts = row->coverage < 1 ? DOUBT_GAP : 0;
+	else if (row->coverage < 1)
+		row->doubts = slot->doubts.reasons | scaling_doubt(slot);
+	else
+		row->doubts = slot->doubts.reasons & ~(unsigned)DOUBT_SHARED;
+
+	/* Its cgroup has not been there at any time when it was enabled. */
+	if (slot->was_enabled && !slot->enabled_ns && clock->stopped_ns && !clock->ended) {
+		row->doubts |= DOUBT_GAP;
+		row->coverage = 0;
+	} else if (row->doubts && slot->enabled_ns) {
+		row->coverage *= 1 - (double)MIN(slot->doubts.unobserved_ns, slot->enabled_ns) /
+					     (double)slot->enabled_ns;
+	}
+	if (row->doubts)
+		row->coverage = MIN(row->coverage, MAX_DOUBTED_COVERAGE);
+}

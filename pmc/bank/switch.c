@@ -1,0 +1,159 @@
+/*
+ * Stops and starts a plan's counters, all in one batch. A plentiful counter runs on until the one
+ * that replaces it does. A scarce one must make room first, which may leave a gap.
+ */
+
+#include "pmc/bank/plan.h"
+#include "pmc/base/clock.h"
+#include "pmc/sample/recorder.h"
+
+/* Whether the count goes on from a running counter to another. */
+static bool hands_over(const struct plan *plan, unsigned index)
+{
+	const struct step *step = &plan->steps[index];
+
+	return step->stop && step->reopen && step->start && !plan->draft->slots[index].rewind;
+}
+
+static void stop_counter(struct plan *plan, unsigned index)
+{
+	struct counter *counter = plan->bank->slots[index].counter;
+
+	counter->ops->stop(counter);
+	plan->steps[index].stopped = true;
+}
+
+static void settle_stops(const struct plan *plan)
+{
+	struct error ignored;
+
+	for (unsigned i = 0; i < plan->bank->slot_count; i++) {
+		const struct step *step = &plan->steps[i];
+
+		if (step->stopped && (step->reopen || !step->start))
+			counter_settle(plan->bank->slots[i].counter, &ignored);
+	}
+}
+
+static void undo(struct plan *plan, uint64_t began_ns)
+{
+	struct bank *bank = plan->bank;
+	struct error ignored;
+
+	groups_begin_batch(&bank->groups);
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		if (plan->steps[i].started)
+			plan_counter(plan, i)->ops->stop(plan_counter(plan, i));
+	groups_end_batch(&bank->groups);
+	settle_stops(plan);
+	plan_abandon(plan);
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		const struct step *step = &plan->steps[i];
+		struct slot *slot = &bank->slots[i];
+
+		if (step->start && !step->reopen)
+			slot_mark(slot, false);
+		slot->starved |= step->starved;
+		if (!step->stopped)
+			continue;
+		counter_prepare(slot->counter);
+		if (slot->counter->ops->start(slot->counter, &ignored) < 0 ||
+		    counter_settle(slot->counter, &ignored) < 0)
+			slot->starved = true;
+		slot_doubt(slot, DOUBT_GAP, clock_now_ns() - began_ns);
+	}
+}
+
+/* Where a start may fail, plentiful counters are left running until it is known not to have. */
+static int start_counters(struct plan *plan, bool may_fail, struct error *err)
+{
+	struct bank *bank = plan->bank;
+	int result = 0;
+
+	groups_begin_batch(&bank->groups);
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		const struct step *step = &plan->steps[i];
+
+		if (step->stop &&
+		    (!bank->slots[i].counter->is_plentiful || (step->start && !step->reopen) ||
+		     (!may_fail && !hands_over(plan, i))))
+			stop_counter(plan, i);
+	}
+	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++) {
+		struct counter *counter = plan_counter(plan, i);
+
+		if (plan->steps[i].start)
+			result = counter->ops->start(counter, err);
+		plan->steps[i].started = plan->steps[i].start && result == 0;
+	}
+	groups_end_batch(&bank->groups);
+	plan->switched_ns = clock_now_ns();
+	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
+		if (plan->steps[i].start)
+			result = counter_settle(plan_counter(plan, i), err);
+	return result;
+}
+
+static void hand_over(struct plan *plan, unsigned index, uint64_t began_ns)
+{
+	struct slot *slot = &plan->bank->slots[index];
+	struct step *step = &plan->steps[index];
+	struct counter *old = slot->counter, *fresh = step->next.counter;
+
+	if (step->stopped) {
+		if (!fresh->started_idle)
+			slot_doubt(slot, DOUBT_GAP, plan->switched_ns - began_ns);
+		return;
+	}
+	const uint64_t moment_ns = slot_mark_both(slot, &step->next);
+	step->marked = true;
+	if (old->ops->keep_samples) {
+		old->ops->keep_samples(old, 0, moment_ns);
+		fresh->ops->keep_samples(fresh, moment_ns, NEVER);
+	}
+}
+
+int plan_switch(struct plan *plan, struct error *err)
+{
+	struct bank *bank = plan->bank;
+	bool may_fail = false, overlaps = false;
+
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		may_fail |= plan->steps[i].start && !plan_counter(plan, i)->is_plentiful;
+		overlaps |= plan->recorder && hands_over(plan, i);
+	}
+	/* So that an undo can drop what a counter counts from here. */
+	for (unsigned i = 0; may_fail && i < bank->slot_count; i++)
+		if (plan->steps[i].start && !plan->steps[i].reopen)
+			slot_mark(&bank->slots[i], true);
+	if (overlaps)
+		recorder_hold_samples(plan->recorder, true);
+
+	const uint64_t began_ns = clock_now_ns();
+	const int result = start_counters(plan, may_fail, err);
+	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
+		if (hands_over(plan, i))
+			hand_over(plan, i, began_ns);
+	groups_begin_batch(&bank->groups);
+	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
+		if (plan->steps[i].stop && !plan->steps[i].stopped)
+			stop_counter(plan, i);
+	groups_end_batch(&bank->groups);
+
+	if (overlaps)
+		recorder_hold_samples(plan->recorder, false);
+	if (result < 0)
+		undo(plan, began_ns);
+	else
+		settle_stops(plan);
+	return result;
+}
+
+void plan_abandon(const struct plan *plan)
+{
+	struct error ignored;
+
+	for (unsigned i = 0; i < plan->bank->slot_count; i++)
+		if (plan->steps[i].start && plan_counter(plan, i))
+			counter_settle(plan_counter(plan, i), &ignored);
+}

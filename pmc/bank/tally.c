@@ -1,0 +1,171 @@
+/* Reads a bank's slots. */
+#include "pmc/bank/bank_state.h"
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/sample/recorder.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+/* The kernel tells nobody when a count passes a mark, so alarms are polled while somebody waits. */
+#define ALARM_POLL_NS (10 * NS_PER_MS)
+
+enum {
+	ALARM_POLL_DUTY = 50 /* a poll takes at most one part in this many of a CPU */
+};
+
+int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *err)
+{
+	struct tally row;
+	int result = 0;
+
+	if (bank_lock(bank, err) < 0)
+		return -1;
+	row.count = bank->slots[slot].loaded;
+	if (bank->slots[slot].counter)
+		result = slot_tally(&bank->slots[slot], ALL_CPUS, &bank->clock, &row, err);
+	bank_unlock(bank);
+	*count = row.count;
+	return result;
+}
+
+typedef bool row_filter(const struct slot_config *config, const struct tally *row);
+
+static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wanted,
+		   struct tallies *tallies, struct error *err)
+{
+	struct slot *slot = &bank->slots[index];
+	struct tally row;
+
+	if (slot_tally(slot, cpu, &bank->clock, &row, err) > 0 ||
+	    (wanted && !wanted(&slot->config, &row)))
+		return 0;
+	if (tallies->count == 0 || tallies->rows[tallies->count - 1].slot != index)
+		slot_update_doubts(slot);
+	slot_add_doubts(slot, &bank->clock, &row);
+	struct tally *rows = array_grow(tallies->rows, tallies->count, sizeof(*rows));
+	if (!rows)
+		return fail_memory(err);
+	tallies->rows = rows;
+	row.slot = index;
+	if (slot->config.filter && !(row.filter = strdup(slot->config.filter)))
+		return fail_memory(err);
+	if (bank->recorder && cpu == ALL_CPUS) {
+		row.samples = recorder_totals(bank->recorder, index);
+		row.sampling |= row.samples.samples || row.samples.lost;
+	}
+	event_ref(row.event);
+	rows[tallies->count++] = row;
+	return 0;
+}
+
+/* The bank is locked on entry, and not on return. */
+static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct tallies *tallies,
+		   struct error *err)
+{
+	int result = 0;
+
+	tallies->target = target_ref(bank->target);
+	groups_begin_batch(&bank->groups);
+	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++) {
+		const struct slot *slot = &bank->slots[i];
+
+		if (!by_cpu && slot->counter && (!wanted || slot->config.has_alarm))
+			result = add_row(bank, i, ALL_CPUS, wanted, tallies, err);
+		for (int cpu = 0; by_cpu && result == 0 && cpu < slot->cpu_count; cpu++)
+			result = add_row(bank, i, cpu, wanted, tallies, err);
+	}
+	groups_end_batch(&bank->groups);
+	bank_unlock(bank);
+	if (result < 0)
+		tallies_free(tallies);
+	return result;
+}
+
+int bank_tally(struct bank *bank, struct tallies *tallies, struct error *err)
+{
+	*tallies = (struct tallies){ 0 };
+	return bank_lock(bank, err) < 0 ? -1 : collect(bank, false, NULL, tallies, err);
+}
+
+int bank_tally_cpus(struct bank *bank, struct tallies *tallies, struct error *err)
+{
+	*tallies = (struct tallies){ 0 };
+	return bank_lock(bank, err) < 0 ? -1 : collect(bank, true, NULL, tallies, err);
+}
+
+static bool has_reached_alarm(const struct slot_config *config, const struct tally *row)
+{
+	return row->known && row->count >= config->alarm;
+}
+
+static uint64_t thread_cpu_ns(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
+int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *again_ns,
+		      struct error *err)
+{
+	bool armed = false;
+
+	*tallies = (struct tallies){ 0 };
+	*again_ns = NEVER;
+	if (bank_lock(bank, err) < 0)
+		return -1;
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		armed |= bank->slots[i].config.has_alarm && bank->slots[i].config.enabled;
+	const uint64_t cpu_ns = thread_cpu_ns();
+	const int result = collect(bank, false, has_reached_alarm, tallies, err);
+	if (armed)
+		*again_ns = clock_now_ns() +
+			    MAX(ALARM_POLL_NS, (thread_cpu_ns() - cpu_ns) * ALARM_POLL_DUTY);
+	return result;
+}
+
+void tallies_free(struct tallies *tallies)
+{
+	for (size_t i = 0; i < tallies->count; i++) {
+		event_unref(tallies->rows[i].event);
+		free(tallies->rows[i].filter);
+	}
+	free(tallies->rows);
+	target_unref(tallies->target);
+	*tallies = (struct tallies){ 0 };
+}
+
+const char *state_name(enum state state)
+{
+	static const char *const names[] = {
+		[STATE_OFF] = "off",	     [STATE_ON] = "on",	      [STATE_STARVED] = "starved",
+		[STATE_OFFLINE] = "offline", [STATE_ENDED] = "ended",
+	};
+
+	return names[state];
+}
+
+const char *doubt_name(enum doubt doubt)
+{
+	static const char *const names[] = { "shared", "throttled", "missed", "late", "gap" };
+
+	return names[ffs((int)doubt) - 1];
+}
+
+const char *levels_name(unsigned levels)
+{
+	static const char *const names[] = { "none", "user", "os", "both" };
+
+	return names[levels & LEVEL_BOTH];
+}
+
+void slot_name(unsigned slot, char name[SLOT_NAME_SIZE])
+{
+	memcpy(name, "ctr00", SLOT_NAME_SIZE);
+	name[3] = (char)('0' + slot / 10);
+	name[4] = (char)('0' + slot % 10);
+}

@@ -1,0 +1,111 @@
+#include "pmc/base/ring.h"
+
+#include "pmc/base/clock.h"
+#include "pmc/base/syscall.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+	LARGEST_RECORD = 16 << 10 /* a path, or a stack of 2000 frames */
+};
+
+static size_t mapped_size(uint64_t size)
+{
+	return size + (size_t)getpagesize();
+}
+
+struct perf_event_attr ring_idle_event(void)
+{
+	return (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE,
+					 .config = PERF_COUNT_SW_DUMMY,
+					 .disabled = 1,
+					 .exclude_kernel = 1,
+					 .use_clockid = 1,
+					 .clockid = CLOCK_MONOTONIC };
+}
+
+int ring_open(struct ring *ring, struct perf_event_attr attr, pid_t pid, int cpu, uint64_t size,
+	      uint32_t wake_bytes, struct error *err)
+{
+	attr.watermark = 1;
+	attr.wakeup_watermark = wake_bytes;
+	const int fd = perf_open(&attr, pid, cpu, -1, 0);
+	if (fd < 0)
+		return fail_errno(err, "cannot open a sample buffer on CPU %d", cpu);
+	void *page = mmap(NULL, mapped_size(size), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (page == MAP_FAILED) {
+		error_set_errno(err,
+				"cannot lock memory for samples; raise the daemon's `ulimit -l` "
+				"or kernel.perf_event_mlock_kb");
+		close(fd);
+		return -1;
+	}
+	*ring = (struct ring){ .page = page, .fd = fd, .size = size };
+	return 0;
+}
+
+void ring_close(struct ring *ring)
+{
+	if (!ring->page)
+		return;
+	munmap(ring->page, mapped_size(ring->size));
+	close(ring->fd);
+	*ring = (struct ring){ 0 };
+}
+
+int ring_attach(const struct ring *ring, int fd, struct error *err)
+{
+	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
+		return fail_errno(err, "cannot give the event a sample buffer");
+	return 0;
+}
+
+void ring_begin(struct ring *ring)
+{
+	if (ring->page)
+		ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+}
+
+static const void *at(const struct ring *ring, uint64_t position)
+{
+	return (const char *)ring->page + ring->page->data_offset + (position & (ring->size - 1));
+}
+
+const struct perf_event_header *ring_next(struct ring *ring, struct ring_scratch *scratch)
+{
+	if (ring->tail == ring->head)
+		return NULL;
+
+	const struct perf_event_header *record = at(ring, ring->tail);
+	const size_t before_end = ring->size - (ring->tail & (ring->size - 1));
+
+	ring->tail += record->size;
+	if (record->size <= before_end)
+		return record;
+	memcpy(scratch, record, before_end);
+	memcpy((char *)scratch + before_end, at(ring, 0), record->size - before_end);
+	return (const void *)scratch;
+}
+
+uint64_t ring_next_time(const struct ring *ring)
+{
+	if (ring->tail == ring->head)
+		return NEVER;
+
+	const struct perf_event_header *record = at(ring, ring->tail);
+	return *(const uint64_t *)at(ring, ring->tail + record->size - sizeof(uint64_t));
+}
+
+bool ring_end(struct ring *ring)
+{
+	if (!ring->page || ring->page->data_tail == ring->tail)
+		return false;
+
+	const uint64_t old_tail =
+		__atomic_exchange_n(&ring->page->data_tail, ring->tail, __ATOMIC_SEQ_CST);
+	const uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_SEQ_CST);
+	return head - old_tail + LARGEST_RECORD > ring->size;
+}

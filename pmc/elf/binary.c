@@ -1,0 +1,295 @@
+#include "pmc/elf/binary.h"
+
+#include "pmc/elf/eh_frame.h"
+
+#include <errno.h>
+#include <gelf.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+	MAX_SMALL_SECTION = 4 << 10,
+	MAX_SMALL_SECTIONS = 16, /* of each kind */
+	MAX_SECTION_NAMES = 1 << 20,
+	RANK_SIZED = 1 << 14,
+};
+
+/*
+ * libelf gets a private image of the file that is blank but for the parts fetched into it. So a
+ * file that shrinks cannot raise SIGBUS, and what has been checked cannot change.
+ */
+struct elf_file {
+	int fd;
+	char *image;
+	size_t size;
+	Elf *elf;
+	struct symtab *table; /* which is told of failures */
+};
+
+static bool fetch(const struct elf_file *file, uint64_t offset, uint64_t length)
+{
+	if (offset > file->size || length > file->size - offset)
+		return false;
+
+	const ssize_t got = pread(file->fd, file->image + offset, length, (off_t)offset);
+	file->table->unread |= got < 0;
+	return got == (ssize_t)length;
+}
+
+/* Extended numbering is refused: libelf would allocate for as many sections as the file claims. */
+static bool fetch_headers(const struct elf_file *file)
+{
+	Elf64_Ehdr wide;
+	Elf32_Ehdr narrow;
+
+	if (!fetch(file, 0, sizeof(wide)))
+		return false;
+	memcpy(&wide, file->image, sizeof(wide));
+	memcpy(&narrow, file->image, sizeof(narrow));
+
+	const bool is_wide = wide.e_ident[EI_CLASS] == ELFCLASS64;
+	const uint64_t sections = is_wide ? wide.e_shnum : narrow.e_shnum;
+	const uint64_t segments = is_wide ? wide.e_phnum : narrow.e_phnum;
+	const int own_order = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB;
+	const bool fetched =
+		memcmp(wide.e_ident, ELFMAG, SELFMAG) == 0 && wide.e_ident[EI_DATA] == own_order &&
+		sections && segments != PN_XNUM &&
+		(is_wide ? fetch(file, wide.e_shoff, sections * sizeof(Elf64_Shdr)) &&
+				   fetch(file, wide.e_phoff, segments * sizeof(Elf64_Phdr))
+			 : fetch(file, narrow.e_shoff, sections * sizeof(Elf32_Shdr)) &&
+				   fetch(file, narrow.e_phoff, segments * sizeof(Elf32_Phdr)));
+
+	return fetched && memcmp(&wide, file->image, sizeof(wide)) == 0;
+}
+
+/* The contents of a section, unless it is larger than `max_bytes`. */
+static Elf_Data *fetch_section(const struct elf_file *file, Elf_Scn *section, size_t max_bytes)
+{
+	GElf_Shdr header;
+
+	if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS || !header.sh_size ||
+	    header.sh_size > max_bytes || !fetch(file, header.sh_offset, header.sh_size))
+		return NULL;
+	errno = 0;
+	Elf_Data *data = elf_getdata(section, NULL);
+	file->table->failed |= !data && errno == ENOMEM;
+	return data && data->d_buf && data->d_size <= max_bytes ? data : NULL;
+}
+
+static void read_segments(struct binary *binary, const struct elf_file *file)
+{
+	GElf_Phdr header;
+
+	for (int i = 0; i < PN_XNUM && gelf_getphdr(file->elf, i, &header); i++)
+		if (header.p_type == PT_LOAD && (header.p_flags & PF_X) &&
+		    binary->segment_count < MAX_CODE_SEGMENTS)
+			binary->segments[binary->segment_count++] =
+				(struct segment){ header.p_offset, header.p_filesz,
+						  header.p_vaddr };
+}
+
+static void read_build_id(struct binary *binary, Elf_Data *data)
+{
+	GElf_Nhdr note;
+	size_t name, value;
+
+	for (size_t at = 0; data && (at = gelf_getnote(data, at, &note, &name, &value));)
+		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof(ELF_NOTE_GNU) &&
+		    memcmp((char *)data->d_buf + name, ELF_NOTE_GNU, note.n_namesz) == 0 &&
+		    note.n_descsz <= MAX_BUILD_ID) {
+			memcpy(binary->build_id, (char *)data->d_buf + value, note.n_descsz);
+			binary->build_id_size = note.n_descsz;
+		}
+}
+
+/* A file name, padding, and a checksum in the last four bytes. */
+static void read_debug_link(struct binary *binary, const Elf_Data *data)
+{
+	if (!data || data->d_size <= sizeof(binary->debug_crc))
+		return;
+
+	const size_t room = data->d_size - sizeof(binary->debug_crc);
+	const size_t length = strnlen(data->d_buf, room);
+	if (length > NAME_MAX || memchr(data->d_buf, '/', length))
+		return;
+	memcpy(binary->debug_link, data->d_buf, length);
+	binary->debug_link[length] = '\0';
+	memcpy(&binary->debug_crc, (char *)data->d_buf + room, sizeof(binary->debug_crc));
+}
+
+static bool is_named(const Elf_Data *names, const GElf_Shdr *header, const char *name)
+{
+	return names && header->sh_name + strlen(name) < names->d_size &&
+	       strcmp((char *)names->d_buf + header->sh_name, name) == 0;
+}
+
+/* Of several names for one function, this prefers the one that perf does. */
+static uint32_t rank(const GElf_Sym *symbol, const char *name)
+{
+	const uint32_t length = (uint32_t)strnlen(name, 255);
+	uint32_t underscores = 0;
+
+	while (underscores < 15 && name[underscores] == '_')
+		underscores++;
+	return (symbol->st_size ? RANK_SIZED : 0) |
+	       (GELF_ST_BIND(symbol->st_info) != STB_WEAK ? 1U << 13 : 0) |
+	       (GELF_ST_BIND(symbol->st_info) == STB_GLOBAL ? 1U << 12 : 0) |
+	       (15 - underscores) << 8 | length;
+}
+
+/* A function without a size runs to the next one, or to the end of its section. */
+static uint32_t extent(const struct elf_file *file, const GElf_Sym *symbol)
+{
+	GElf_Shdr header;
+	uint64_t size = symbol->st_size;
+
+	if (!size && gelf_getshdr(elf_getscn(file->elf, symbol->st_shndx), &header))
+		size = header.sh_addr + header.sh_size - symbol->st_value;
+	return size < UINT32_MAX ? (uint32_t)size : UINT32_MAX;
+}
+
+/* While they are read, symbols and names are held both in the image and in the table. */
+static void read_symbols(struct symtab *table, const struct elf_file *file, Elf_Scn *section,
+			 size_t budget)
+{
+	GElf_Shdr header;
+	GElf_Sym symbol;
+	Elf_Data *symbols = fetch_section(file, section, budget / 2);
+	const Elf_Data *names = symbols && gelf_getshdr(section, &header)
+					? fetch_section(file, elf_getscn(file->elf, header.sh_link),
+							budget - symbols->d_size)
+					: NULL;
+
+	if (!names)
+		return;
+	table->names = malloc(names->d_size + 1);
+	table->failed |= !table->names;
+	if (table->failed)
+		return;
+	table->names_size = names->d_size;
+	*(char *)mempcpy(table->names, names->d_buf, names->d_size) = '\0';
+	for (int i = 0; !table->failed && gelf_getsym(symbols, i, &symbol); i++) {
+		const unsigned type = GELF_ST_TYPE(symbol.st_info);
+
+		if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
+		    symbol.st_name >= table->names_size || !table->names[symbol.st_name])
+			continue;
+		symtab_add(table,
+			   &(struct symbol){ symbol.st_value, extent(file, &symbol), symbol.st_name,
+					     rank(&symbol, table->names + symbol.st_name) });
+	}
+	symtab_sort(table);
+}
+
+/*
+ * Adds the functions that only the unwind tables know of, which is most of a stripped file's. One
+ * also ends a symbol without a size, which would otherwise run on over it.
+ */
+static void read_unnamed(struct symtab *table, const struct elf_file *file, Elf_Scn *section,
+			 size_t budget)
+{
+	const size_t named_count = table->count;
+	const Elf_Data *data = symtab_bytes(table) < budget
+				       ? fetch_section(file, section, budget - symtab_bytes(table))
+				       : NULL;
+	GElf_Shdr header;
+	uint64_t start, size;
+
+	if (!data || !gelf_getshdr(section, &header))
+		return;
+
+	struct eh_frame frames = { data->d_buf, data->d_size, header.sh_addr,
+				   .is_wide = gelf_getclass(file->elf) == ELFCLASS64 };
+	while (!table->failed && symtab_bytes(table) < budget &&
+	       eh_frame_next(&frames, &start, &size)) {
+		const struct symbol *named = symtab_find(
+			&(struct symtab){ .symbols = table->symbols, .count = named_count }, start);
+
+		if (size <= UINT32_MAX && !(named && named->rank & RANK_SIZED))
+			symtab_add(table, &(struct symbol){ start, (uint32_t)size, NO_NAME, 0 });
+	}
+	if (table->count > named_count)
+		symtab_sort(table);
+}
+
+static void read_sections(struct binary *binary, const struct elf_file *file, size_t budget)
+{
+	Elf_Scn *full = NULL, *exported = NULL, *frames = NULL;
+	const Elf_Data *names = NULL;
+	GElf_Shdr header;
+	size_t index;
+	unsigned notes = 0, links = 0;
+
+	if (elf_getshdrstrndx(file->elf, &index) == 0)
+		names = fetch_section(file, elf_getscn(file->elf, index), MAX_SECTION_NAMES);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		if (!gelf_getshdr(section, &header))
+			break;
+		if (header.sh_type == SHT_SYMTAB)
+			full = section;
+		else if (header.sh_type == SHT_DYNSYM)
+			exported = section;
+		else if (header.sh_type == SHT_NOTE && notes++ < MAX_SMALL_SECTIONS)
+			read_build_id(binary, fetch_section(file, section, MAX_SMALL_SECTION));
+		else if (is_named(names, &header, ".eh_frame"))
+			frames = section;
+		else if (is_named(names, &header, ".gnu_debuglink") && links++ < MAX_SMALL_SECTIONS)
+			read_debug_link(binary, fetch_section(file, section, MAX_SMALL_SECTION));
+	}
+	binary->stripped = !full;
+	if (full || exported)
+		read_symbols(&binary->table, file, full ? full : exported, budget);
+	if (frames)
+		read_unnamed(&binary->table, file, frames, budget);
+}
+
+static void start_libelf(void)
+{
+	elf_version(EV_CURRENT);
+}
+
+void binary_read(struct binary *binary, int fd, size_t budget)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct stat status;
+
+	binary->table.unread = fstat(fd, &status) < 0;
+	if (binary->table.unread || status.st_size <= 0 ||
+	    (uint64_t)status.st_size > MAX_PROGRAM_BYTES)
+		return;
+	struct elf_file file = { .fd = fd,
+				 .size = (size_t)status.st_size,
+				 .table = &binary->table };
+	file.image = mmap(NULL, file.size, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	binary->table.unread = file.image == MAP_FAILED;
+	if (binary->table.unread)
+		return;
+	madvise(file.image, file.size, MADV_NOHUGEPAGE);
+	pthread_once(&once, start_libelf);
+	errno = 0;
+	if (fetch_headers(&file) && (file.elf = elf_memory(file.image, file.size))) {
+		read_segments(binary, &file);
+		read_sections(binary, &file, budget);
+		elf_end(file.elf);
+	} else if (errno == ENOMEM) {
+		binary->table.failed = true;
+	}
+	munmap(file.image, file.size);
+}
+
+const struct symbol *binary_find(const struct binary *binary, uint64_t offset)
+{
+	for (size_t i = 0; i < binary->segment_count; i++) {
+		const struct segment *segment = &binary->segments[i];
+
+		if (offset - segment->offset < segment->size)
+			return symtab_find(&binary->table,
+					   offset - segment->offset + segment->address);
+	}
+	return NULL;
+}

@@ -1,0 +1,53 @@
+/* Each PMU's aliases as names, and their sums over numbered PMUs. */
+
+#include "pmc/event/alias.h"
+#include "pmc/event/pmu.h"
+#include "pmc/event/trial.h"
+#include "pmc/names/syntax.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+
+struct walk {
+	event_visitor *visit;
+	void *context;
+	const char *pmu;
+	char previous[MAX_PMU_NAME + 1];
+	unsigned of_this_kind;
+};
+
+static int visit_alias(const struct alias *alias, void *context, struct error *err)
+{
+	const struct walk *walk = context;
+	char name[MAX_EVENT_NAME + 1];
+	struct event_listing row = { name, "sysfs", "", alias->definition, false };
+
+	(void)err;
+	snprintf(name, sizeof(name), "%s/%s/", walk->pmu, alias->name);
+	walk->visit(&row, walk->context);
+	if (walk->of_this_kind == 2) { /* The second PMU shows that there is a sum. */
+		snprintf(name, sizeof(name), "%.*s/%s/", (int)pmu_kind_length(walk->pmu), walk->pmu,
+			 alias->name);
+		row.description = "The sum over the numbered PMUs";
+		walk->visit(&row, walk->context);
+	}
+	return 0;
+}
+
+static int visit_pmu(const char *pmu, void *context, struct error *err)
+{
+	struct walk *walk = context;
+
+	/* A GPU's bank lists its events, and to try one here would wake the GPU. */
+	if (fnmatch("i915*", pmu, 0) == 0 || fnmatch("xe_*", pmu, 0) == 0)
+		return 0;
+	walk->of_this_kind = pmus_are_of_a_kind(pmu, walk->previous) ? walk->of_this_kind + 1 : 1;
+	walk->pmu = pmu;
+	snprintf(walk->previous, sizeof(walk->previous), "%s", pmu);
+	return aliases_for_each(pmu, visit_alias, walk, err) < 0 && is_shortage(err->code) ? -1 : 0;
+}
+
+int pmu_alias_list(event_visitor *visit, void *context, struct error *err)
+{
+	return pmus_for_each(visit_pmu, &(struct walk){ .visit = visit, .context = context }, err);
+}

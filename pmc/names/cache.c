@@ -1,0 +1,116 @@
+/* perf's cache events: a cache, then an operation and a result in either order. */
+
+#include "pmc/base/array.h"
+#include "pmc/names/generic.h"
+#include "pmc/names/syntax.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+	MAX_SYNONYMS = 5,
+	LOADS = 1 << PERF_COUNT_HW_CACHE_OP_READ,
+	STORES = 1 << PERF_COUNT_HW_CACHE_OP_WRITE,
+	PREFETCHES = 1 << PERF_COUNT_HW_CACHE_OP_PREFETCH,
+};
+
+/* Each table is in the order of the kernel's numbers. */
+struct word {
+	const char *synonyms[MAX_SYNONYMS];
+	const char *description;
+	unsigned operations;
+};
+
+static const struct word caches[] = {
+	{ { "L1-dcache", "l1-d", "l1d", "L1-data" },
+	  "Level 1 data cache",
+	  LOADS | STORES | PREFETCHES },
+	{ { "L1-icache", "l1-i", "l1i", "L1-instruction" },
+	  "Level 1 instruction cache",
+	  LOADS | PREFETCHES },
+	{ { "LLC", "L2" }, "Last-level cache", LOADS | STORES | PREFETCHES },
+	{ { "dTLB", "d-tlb", "Data-TLB" }, "Data TLB", LOADS | STORES | PREFETCHES },
+	{ { "iTLB", "i-tlb", "Instruction-TLB" }, "Instruction TLB", LOADS },
+	{ { "branch", "bpu", "btb", "bpc" }, "Branch predictor", LOADS },
+	{ { "node" }, "Local memory", LOADS | STORES | PREFETCHES },
+};
+
+static const struct word operations[] = {
+	{ .synonyms = { "load", "loads", "read" } },
+	{ .synonyms = { "store", "stores", "write" } },
+	{ .synonyms = { "prefetch", "prefetches", "speculative-read", "speculative-load" } },
+};
+
+static const struct word results[] = {
+	{ .synonyms = { "refs", "Reference", "ops", "access" } },
+	{ .synonyms = { "misses", "miss" } },
+};
+
+/* Steps past one of the words and the dash after it. Returns the word's index, or -1. */
+static int take(const char **at, const struct word *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		for (size_t j = 0; j < MAX_SYNONYMS && words[i].synonyms[j]; j++) {
+			const size_t length = strlen(words[i].synonyms[j]);
+
+			if (strncasecmp(*at, words[i].synonyms[j], length) != 0)
+				continue;
+			const char *end = *at + length;
+			if (*end == '\0' || (*end == '-' && end[1])) {
+				*at = end + (*end == '-');
+				return (int)i;
+			}
+		}
+	return -1;
+}
+
+int cache_encode(struct request *request, struct error *err)
+{
+	const char *at = request->stem;
+	const int cache = take(&at, caches, ARRAY_LEN(caches));
+	int operation = take(&at, operations, ARRAY_LEN(operations));
+	const int result = take(&at, results, ARRAY_LEN(results));
+
+	if (operation < 0)
+		operation = take(&at, operations, ARRAY_LEN(operations));
+	if (cache < 0 || *at)
+		return NOT_MINE;
+	if (operation < 0)
+		operation = PERF_COUNT_HW_CACHE_OP_READ;
+	if (!(caches[cache].operations & 1U << operation))
+		return fail(err, EINVAL, "%s has no %s", caches[cache].synonyms[0],
+			    operations[operation].synonyms[1]);
+	if (strncasecmp(request->stem, "L2", 2) == 0)
+		request->event->note = "as in perf, L2 here means the last-level cache";
+	const int config = cache | operation << 8 | (result < 0 ? 0 : result) << 16;
+	return generic_add(request->event, PERF_TYPE_HW_CACHE, (uint64_t)config, err);
+}
+
+static void visit_one(const struct word *cache, const char *operation, bool misses,
+		      event_visitor *visit, void *context)
+{
+	char name[64], description[64];
+
+	snprintf(name, sizeof(name), "%s-%s%s", cache->synonyms[0], operation,
+		 misses ? "-misses" : "");
+	snprintf(description, sizeof(description), "%s %s%s", cache->description, operation,
+		 misses ? " misses" : "");
+	visit(&(struct event_listing){ .name = name,
+				       .source = "cache",
+				       .description = description },
+	      context);
+}
+
+int cache_list(event_visitor *visit, void *context, struct error *err)
+{
+	(void)err;
+	for (size_t i = 0; i < ARRAY_LEN(caches); i++)
+		for (size_t j = 0; j < ARRAY_LEN(operations); j++)
+			if (caches[i].operations & 1U << j) {
+				visit_one(&caches[i], operations[j].synonyms[1], false, visit,
+					  context);
+				visit_one(&caches[i], operations[j].synonyms[0], true, visit,
+					  context);
+			}
+	return 0;
+}

@@ -1,0 +1,163 @@
+#include "pmc/names/libpfm.h"
+
+#include <perfmon/pfmlib_perf_event.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool started;
+
+/* If it fails to start, each later call fails, and so it knows no names. */
+static void enter(void)
+{
+	pthread_mutex_lock(&lock);
+	if (!started)
+		started = pfm_initialize() == PFM_SUCCESS;
+}
+
+static void leave(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+/*
+ * libpfm4 takes a file that it cannot open for a CPU or PMU that is not there, and carries on.
+ * Only errno shows that it met a shortage.
+ */
+int libpfm_start(struct error *err)
+{
+	errno = 0;
+	enter();
+	leave();
+	return is_shortage(errno) ? fail_shortage(err, errno) : 0;
+}
+
+static enum model_kind kind_of(const pfm_pmu_info_t *info)
+{
+	if (info->pmu == PFM_PMU_INTEL_X86_ARCH)
+		return MODEL_ARCHITECTURAL;
+	return info->type == PFM_PMU_TYPE_CORE	   ? MODEL_CORE
+	       : info->type == PFM_PMU_TYPE_UNCORE ? MODEL_UNCORE
+						   : MODEL_KERNEL;
+}
+
+size_t libpfm_models(struct model models[MAX_MODELS])
+{
+	size_t count = 0;
+
+	enter();
+	for (enum model_kind kind = MODEL_CORE; kind <= MODEL_KERNEL; kind++)
+		for (pfm_pmu_t pmu = PFM_PMU_NONE; pmu < PFM_PMU_MAX && count < MAX_MODELS; pmu++) {
+			pfm_pmu_info_t info = { .size = sizeof(info) };
+
+			if (pfm_get_pmu_info(pmu, &info) == PFM_SUCCESS && info.is_present &&
+			    kind_of(&info) == kind)
+				models[count++] =
+					(struct model){ info.name, kind, info.first_event };
+		}
+	leave();
+	return count;
+}
+
+int libpfm_encode(const struct model *model, const char *name, struct perf_event_attr *attr,
+		  struct error *err)
+{
+	char qualified[2 * MAX_EVENT_NAME];
+	/* libpfm4 may have been built for a longer attribute than this program. */
+	union {
+		struct perf_event_attr attr;
+		char room[512];
+	} padded = { .room = { 0 } };
+	pfm_perf_encode_arg_t argument = { .attr = &padded.attr,
+					   .size = sizeof(argument),
+					   .cpu = -1 };
+
+	snprintf(qualified, sizeof(qualified), "%s::%s", model->name, name);
+	enter();
+	errno = 0;
+	const int code = pfm_get_os_event_encoding(qualified, PFM_PLM0 | PFM_PLM3,
+						   PFM_OS_PERF_EVENT_EXT, &argument);
+	leave();
+	*attr = padded.attr;
+	if (is_shortage(errno)) /* It reads a PMU's type from sysfs each time. */
+		return fail_shortage(err, errno);
+	if (code == PFM_SUCCESS && argument.cpu >= 0)
+		return fail(err, EOPNOTSUPP,
+			    "%.100s: the bank's target chooses the CPU, not cpu=", name);
+	if (code == PFM_SUCCESS || code == PFM_ERR_NOTFOUND)
+		return code == PFM_SUCCESS;
+	if (code == PFM_ERR_NOMEM)
+		return fail_memory(err);
+	return fail(err, code == PFM_ERR_NOTSUPP ? EOPNOTSUPP : EINVAL, "%.100s: %s", name,
+		    pfm_strerror(code));
+}
+
+/* The visitor may come back to encode a name, so the lock is not held while it runs. */
+static void list_event(const pfm_event_info_t *event, event_visitor *visit, void *context)
+{
+	char name[MAX_EVENT_NAME + 1];
+
+	visit(&(struct event_listing){ event->name, "native", "", event->desc, false }, context);
+	for (int i = 0; i < event->nattrs; i++) {
+		pfm_event_attr_info_t mask = { .size = sizeof(mask) };
+
+		enter();
+		const int code = pfm_get_event_attr_info(event->idx, i, PFM_OS_NONE, &mask);
+		leave();
+		if (code != PFM_SUCCESS || mask.type != PFM_ATTR_UMASK)
+			continue;
+		snprintf(name, sizeof(name), "%s:%s", event->name, mask.name);
+		visit(&(struct event_listing){ name, "native", "", mask.desc, false }, context);
+	}
+}
+
+void libpfm_list(const struct model *model, event_visitor *visit, void *context)
+{
+	for (int index = model->first_event; index >= 0;) {
+		pfm_event_info_t event = { .size = sizeof(event) };
+
+		enter();
+		const int code = pfm_get_event_info(index, PFM_OS_NONE, &event);
+		index = pfm_get_event_next(index);
+		leave();
+		if (code == PFM_SUCCESS)
+			list_event(&event, visit, context);
+	}
+}
+
+static bool has_event(const pfm_pmu_info_t *info, const char *name, size_t length)
+{
+	for (int index = info->first_event; index >= 0; index = pfm_get_event_next(index)) {
+		pfm_event_info_t event = { .size = sizeof(event) };
+
+		if (pfm_get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS &&
+		    strncasecmp(event.name, name, length) == 0 && event.name[length] == '\0')
+			return true;
+	}
+	return false;
+}
+
+bool libpfm_knows(const char *name, size_t length)
+{
+	bool known = false;
+
+	for (pfm_pmu_t pmu = PFM_PMU_NONE; pmu < PFM_PMU_MAX && !known; pmu++) {
+		pfm_pmu_info_t info = { .size = sizeof(info) };
+
+		enter();
+		known = pfm_get_pmu_info(pmu, &info) == PFM_SUCCESS &&
+			kind_of(&info) == MODEL_CORE && has_event(&info, name, length);
+		leave();
+	}
+	return known;
+}
+
+void libpfm_finish(void)
+{
+	pthread_mutex_lock(&lock);
+	if (started)
+		pfm_terminate();
+	started = false;
+	pthread_mutex_unlock(&lock);
+}

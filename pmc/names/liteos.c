@@ -1,0 +1,39 @@
+/* LiteOS's software events, as the nearest that Linux has. */
+
+#include "pmc/base/array.h"
+#include "pmc/names/syntax.h"
+
+static const struct liteos_event {
+	const char *name, *linux_name, *filter, *description;
+} liteos_events[] = {
+	{ "task switch", "context-switches", NULL, "Switches from one task to another" },
+	{ "irq response", "irq:irq_handler_entry", NULL, "Calls of a device's interrupt handler" },
+	{ "mem alloc", "kmem:kmalloc", NULL, "Allocations from the kernel's heap" },
+	/* MUTEX | SPIN starts each wait. One that goes on to sleep fires again with MUTEX. */
+	{ "mux pend", "lock:contention_begin", "flags == 33", "Waits on a kernel mutex" },
+};
+
+int liteos_encode(struct request *request, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_LEN(liteos_events); i++) {
+		const struct liteos_event *row = &liteos_events[i];
+
+		if (!names_same_words(request->stem, row->name))
+			continue;
+		request_rename(request, row->name);
+		request->event->filter = row->filter;
+		return request_redirect(request, row->linux_name, err);
+	}
+	return NOT_MINE;
+}
+
+int liteos_list(event_visitor *visit, void *context, struct error *err)
+{
+	(void)err;
+	for (size_t i = 0; i < ARRAY_LEN(liteos_events); i++)
+		visit(&(struct event_listing){ .name = liteos_events[i].name,
+					       .source = "liteos",
+					       .description = liteos_events[i].description },
+		      context);
+	return 0;
+}

@@ -1,0 +1,256 @@
+#include "pmc/names/names.h"
+
+#include "pmc/base/array.h"
+#include "pmc/event/dynamic.h"
+#include "pmc/event/memo.h"
+#include "pmc/event/pmu.h"
+#include "pmc/event/quirk.h"
+#include "pmc/event/trial.h"
+#include "pmc/names/libpfm.h"
+#include "pmc/names/modifier.h"
+#include "pmc/names/syntax.h"
+#include "pmc/names/unknown.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#define BLANKS " \t\r\n"
+
+/* Tables write "task_switch", to keep a name in one column. A native such as ITLB_FLUSH wins. */
+static int underscored_encode(struct request *request, struct error *err)
+{
+	struct request spaced = *request;
+
+	if (!isalpha((unsigned char)spaced.stem[0]))
+		return NOT_MINE;
+	for (char *at = spaced.stem; (at = strchr(at, '_'));)
+		*at = ' ';
+	const int result = liteos_encode(&spaced, err);
+	return result == NOT_MINE ? plan9_encode(&spaced, err) : result;
+}
+
+/* The first to claim a name has it. The commonest need no system call. */
+const struct family families[] = {
+	{ generic_encode, generic_list, false },
+	{ cache_encode, cache_list, false },
+	{ breakpoint_encode, NULL, false },
+	{ uprobe_encode, NULL, false },
+	{ kprobe_encode, NULL, false },
+	{ liteos_encode, liteos_list, false },
+	{ plan9_encode, plan9_list, false },
+	{ pmu_terms_encode, NULL, false },
+	{ pmu_alias_encode, pmu_alias_list, false },
+	{ raw_encode, NULL, false }, /* after the aliases, for "read" is not 0xead */
+	{ tracepoint_encode, tracepoint_list, true },
+	{ native_encode, native_list, false },
+	{ underscored_encode, NULL, false },
+};
+const size_t family_count = ARRAY_LEN(families);
+
+static const struct caller daemon_itself = { .privileged = true };
+static _Atomic(const char *) default_name;
+
+void request_rename(struct request *request, const char *name)
+{
+	snprintf(request->event->name, sizeof(request->event->name), "%s", name);
+}
+
+void request_take_whole(struct request *request)
+{
+	snprintf(request->stem, sizeof(request->stem), "%s", request->name);
+	request->modifiers = "";
+	request_rename(request, request->name);
+}
+
+static int try_families(struct request *request, struct error *err)
+{
+	int result = NOT_MINE;
+
+	for (size_t i = 0; i < family_count && result == NOT_MINE; i++)
+		result = families[i].encode(request, err);
+	return result;
+}
+
+int request_encode_as(struct request *request, const char *name, struct error *err)
+{
+	struct request inner = {
+		.name = name, .modifiers = "", .caller = request->caller, .event = request->event
+	};
+	char own_name[sizeof(request->event->name)];
+
+	memcpy(own_name, request->event->name, sizeof(own_name));
+	snprintf(inner.stem, sizeof(inner.stem), "%s", name);
+	const int result = try_families(&inner, err);
+	request_rename(request, own_name);
+	return result;
+}
+
+int request_redirect(struct request *request, const char *name, struct error *err)
+{
+	const int result = request_encode_as(request, name, err);
+
+	if (result != NOT_MINE)
+		return result;
+	if (unknown_check_tracefs(name, err) < 0)
+		return -1;
+	return fail(err, EOPNOTSUPP, "%.100s needs %.100s, which this machine lacks",
+		    request->event->name, name);
+}
+
+bool names_same_words(const char *name, const char *words)
+{
+	for (; *words; words++) {
+		const size_t blanks = strspn(name, BLANKS);
+
+		if (*words == ' ' ? blanks == 0
+				  : tolower((unsigned char)*name) != tolower((unsigned char)*words))
+			return false;
+		name += *words == ' ' ? blanks : 1;
+	}
+	return *name == '\0';
+}
+
+/* Drops the blanks and the quotation marks that come along when a name is pasted. */
+static int tidy(const char *name, char tidied[MAX_EVENT_NAME + 1], struct error *err)
+{
+	name += strspn(name, BLANKS);
+	size_t length = strlen(name);
+	while (length > 0 && strchr(BLANKS, name[length - 1]))
+		length--;
+	if (length >= 2 && strchr("'\"", name[0]) && name[length - 1] == name[0]) {
+		name++;
+		length -= 2;
+	}
+	if (length > MAX_EVENT_NAME)
+		return fail(err, E2BIG, "an event name is at most %d bytes", MAX_EVENT_NAME);
+	if (length == 0)
+		return fail(err, EINVAL, "an event name is missing; ctrdesc lists them");
+	if (name[0] == '{')
+		return fail(err, EINVAL,
+			    "a slot holds one event; write a list in braces to the bank's ctl");
+	*(char *)mempcpy(tidied, name, length) = '\0';
+	return 0;
+}
+
+static struct event *encode(const char *name, const struct caller *caller, bool explain,
+			    struct error *err)
+{
+	char tidied[MAX_EVENT_NAME + 1];
+	struct request request = { .name = tidied, .caller = caller, .explain = explain };
+
+	if (tidy(name, tidied, err) < 0)
+		return NULL;
+	request.modifiers = modifiers_split(tidied, request.stem);
+	request.event = event_create(request.stem, err);
+	if (!request.event)
+		return NULL;
+	int result = try_families(&request, err);
+	if (result == NOT_MINE)
+		result = unknown_fail(&request, request.stem, err);
+	if (result == ENCODED && modifiers_apply(request.modifiers, request.event, err) == 0 &&
+	    quirks_apply(request.event, err) == 0)
+		return request.event;
+	event_unref(request.event);
+	return NULL;
+}
+
+/* Less its level, perf's EVENT:ue would end in :e, which libpfm4 reads as something else. */
+static int check_reads_back(const struct event *event, struct error *err)
+{
+	char stem[sizeof(event->name)];
+
+	if (!event->levels || !(event->flags & EVENT_HARDWARE) ||
+	    !*modifiers_split(event->name, stem))
+		return 0;
+	struct event *again = encode(event->name, &daemon_itself, false, err);
+	const bool same = event_same(event, again), passing = !again && is_shortage(err->code);
+	event_unref(again);
+	if (same || passing)
+		return same ? 0 : -1;
+	return fail(err, EINVAL,
+		    "the modifiers of %.100s mean one thing to perf and another to libpfm4; set "
+		    "the level with user or os",
+		    event->name);
+}
+
+struct event *names_encode(const char *name, const struct caller *caller, struct error *err)
+{
+	struct event *event = encode(name, caller, true, err);
+
+	if (!event || check_reads_back(event, err) == 0)
+		return event;
+	event_unref(event);
+	return NULL;
+}
+
+static int check_usable(const struct event *event, const struct caller *caller, struct error *err)
+{
+	if ((event->flags & EVENT_ROOT_ONLY) && !caller->privileged)
+		return fail(err, EPERM, "only root may count %.100s", event->name);
+	/* Without a core PMU, generic and raw events are still encoded, for one called "cpu". */
+	const int cores = strcmp(event->parts[0].pmu, "cpu") == 0 ? pmus_count_cores(err) : 1;
+	return cores == 0 ? pmus_fail_no_hardware(event->name, err) : cores;
+}
+
+/* Takes over the reference, which may be NULL. */
+static struct event *if_usable(struct event *event, const struct caller *caller, struct error *err)
+{
+	if (!event || check_usable(event, caller, err) >= 0)
+		return event;
+	event_unref(event);
+	return NULL;
+}
+
+struct event *names_lookup(const char *name, struct error *err)
+{
+	return if_usable(encode(name, &daemon_itself, false, err), &daemon_itself, err);
+}
+
+/* A hypervisor may show a PMU that does not work. */
+static const char *choose_default(struct error *err)
+{
+	if (!default_name) {
+		struct event *cycles = names_lookup("cycles", err);
+		const bool works = cycles && trial_open(cycles, err) == 0;
+
+		event_unref(cycles);
+		if (!works && is_shortage(err->code))
+			return NULL;
+		default_name = works ? "cycles" : "cpu-clock";
+	}
+	return default_name;
+}
+
+struct event *names_resolve(const char *name, const struct caller *caller, struct error *err)
+{
+	if (!name && !(name = choose_default(err)))
+		return NULL;
+	return if_usable(names_encode(name, caller, err), caller, err);
+}
+
+size_t names_first_length(const char *list)
+{
+	const size_t head = strcspn(list, ",/");
+	const char *open = list + head, *colon = memchr(list, ':', head);
+
+	/* The slashes of a uprobe's path and of mem:0x1000/8 start no terms. */
+	const bool has_terms =
+		*open == '/' && !(colon && (colon + 1 == open || isdigit((unsigned char)open[1])));
+	const char *close = has_terms ? strchr(open + 1, '/') : NULL;
+	return (size_t)(strchrnul(close ? close : list, ',') - list);
+}
+
+int names_start(struct error *err)
+{
+	return pmus_count_cores(err) < 0 ? -1 : libpfm_start(err);
+}
+
+void names_finish(void)
+{
+	default_name = NULL;
+	dynamic_finish();
+	libpfm_finish();
+	memos_finish();
+	pmus_finish();
+}

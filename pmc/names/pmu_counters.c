@@ -1,0 +1,80 @@
+/* The PMUs, and how many counters each has. */
+
+#include "pmc/names/pmu_counters.h"
+
+#include "pmc/base/array.h"
+#include "pmc/event/memo.h"
+#include "pmc/event/pmu.h"
+#include "pmc/event/trial.h"
+#include "pmc/names/syntax.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+	MAX_GENERAL_COUNTERS = 40
+};
+
+struct record {
+	char name[MAX_PMU_NAME + 1];
+	unsigned counters;
+};
+
+/* The size of the largest group that the driver takes: cycles, and what has a fixed counter. */
+static int count_counters(const char *pmu, struct error *err)
+{
+	static const char *const names[] = { "cycles", "instructions", "ref-cycles" };
+	struct event *events[ARRAY_LEN(names)] = { 0 };
+	const struct event_part *parts[MAX_GENERAL_COUNTERS + ARRAY_LEN(names)];
+	size_t count = 0;
+	int result = 0;
+
+	for (size_t i = 0; i < ARRAY_LEN(names) && result == 0; i++) {
+		events[i] = names_lookup(names[i], err);
+		if (!events[i] && is_shortage(err->code))
+			result = -1;
+		const struct event_part *part = events[i] ? pmu_find_part(events[i], pmu) : NULL;
+		for (size_t copies = i == 0 ? MAX_GENERAL_COUNTERS : 1; part && copies > 0;
+		     copies--)
+			parts[count++] = part;
+	}
+	if (result == 0)
+		result = trial_group(parts, count, err);
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		event_unref(events[i]);
+	return result;
+}
+
+static int add_record(const char *pmu, void *context, struct error *err)
+{
+	struct record record = { 0 };
+	const int is_core = pmu_is_core(pmu, err);
+	const int counters = is_core > 0 ? count_counters(pmu, err) : is_core;
+
+	if (counters < 0)
+		return -1;
+	snprintf(record.name, sizeof(record.name), "%s", pmu);
+	record.counters = (unsigned)counters;
+	text_append(context, &record, sizeof(record));
+	return 0;
+}
+
+static int build_records(struct text *records, struct error *err)
+{
+	return pmus_for_each(add_record, records, err);
+}
+
+int pmus_list(pmu_visitor *visit, void *context, struct error *err)
+{
+	struct text records = { 0 };
+	const int result = memo_recall(MEMO_PMUS, build_records, &records, err);
+
+	for (size_t at = 0; result == 0 && at < records.length; at += sizeof(struct record)) {
+		struct record record;
+
+		memcpy(&record, records.data + at, sizeof(record));
+		visit(&(struct pmu_listing){ record.name, record.counters }, context);
+	}
+	text_free(&records);
+	return result;
+}

@@ -1,0 +1,304 @@
+/* PMU/TERM,.../, on every PMU that PMU matches, EVENT/TERM,.../, and a PMU's alias by itself. */
+
+#include "pmc/event/alias.h"
+#include "pmc/event/format.h"
+#include "pmc/event/pmu.h"
+#include "pmc/event/trial.h"
+#include "pmc/names/generic.h"
+#include "pmc/names/syntax.h"
+#include "pmc/names/unknown.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <string.h>
+
+struct job {
+	struct event *event;
+	const char *pattern; /* NULL for every PMU */
+	struct terms terms;
+	size_t matched;
+	const char *borrowed_word; /* looked up once, however many PMUs match */
+	struct event *borrowed;
+};
+
+static bool is_named(const char *pmu, const char *pattern)
+{
+	return fnmatch(pattern, pmu, FNM_CASEFOLD) == 0 ||
+	       (strlen(pattern) == pmu_kind_length(pmu) &&
+		strncasecmp(pattern, pmu, strlen(pattern)) == 0);
+}
+
+/* Returns 1 if the PMU is one of those that the job is for. */
+static int matches(const struct job *job, const char *pmu, struct error *err)
+{
+	const char *short_name = skip_prefix(pmu, "uncore_");
+
+	if (!job->pattern || is_named(pmu, job->pattern))
+		return 1;
+	if (short_name)
+		return is_named(short_name, job->pattern);
+	return strcasecmp(job->pattern, "cpu") == 0 ? pmu_is_core(pmu, err) : 0;
+}
+
+static bool is_raw(const struct term *term, uint64_t *config)
+{
+	return !term->value && raw_parse(term->name, config);
+}
+
+/* Whether a term without a value names an event. An alias wins over a code: "read" is not 0xead. */
+static int names_event(const struct term *term, const char *pmu, struct error *err)
+{
+	struct format format;
+	struct alias alias;
+	uint64_t config;
+
+	if (term->value || term_is_perfs_own(term))
+		return 0;
+	if (is_raw(term, &config))
+		return alias_find(&alias, pmu, term->name, err);
+	const int is_field = field_find(&format, pmu, term->name, err);
+	return is_field < 0 ? -1 : !is_field;
+}
+
+/* Takes the term that names an event out of the list. */
+static int take_word(struct terms *terms, const char *pmu, const char **word, struct error *err)
+{
+	for (size_t i = 0; i < terms->count; i++) {
+		const struct term *term = &terms->list[i];
+		const bool by_value = term->value && strcasecmp(term->name, "event") == 0 &&
+				      isalpha((unsigned char)term->value[0]);
+		const int found = by_value ? 1 : names_event(term, pmu, err);
+
+		if (found > 0) {
+			*word = by_value ? term->value : term->name;
+			terms->list[i] = terms->list[--terms->count];
+		}
+		if (found)
+			return found;
+	}
+	return 0;
+}
+
+/* Where two terms give the whole of a config, perf drops the first without a word. */
+static int check_configs(const struct terms *terms, const char *pmu, struct error *err)
+{
+	unsigned given = 0;
+
+	for (size_t i = 0; i < terms->count; i++) {
+		const struct term *term = &terms->list[i];
+		struct format format = { 0 };
+		uint64_t config;
+
+		if (!is_raw(term, &config) && !field_is_config(&format, term->name))
+			continue;
+		if (given & 1U << format.word)
+			return fail(err, EINVAL, "%.60s sets a config of %s that is set already",
+				    term->name, pmu);
+		given |= 1U << format.word;
+	}
+	return 0;
+}
+
+static int set_fields(struct event_part *part, const struct terms *terms, struct error *err)
+{
+	for (size_t i = 0; i < terms->count; i++) {
+		uint64_t config;
+
+		if (is_raw(&terms->list[i], &config))
+			part->attr.config |= config;
+		else if (!term_is_perfs_own(&terms->list[i]) &&
+			 field_set(&part->attr, part->pmu, &terms->list[i], err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* As with an alias, a term replaces the event's own value. */
+static int replace_fields(struct event_part *part, const struct terms *terms, struct error *err)
+{
+	for (size_t i = 0; i < terms->count; i++)
+		if (field_clear(&part->attr, part->pmu, terms->list[i].name, err) < 0)
+			return -1;
+	return set_fields(part, terms, err);
+}
+
+/* For a part that is no alias, and so counts plain occurrences. */
+static struct event_part *add_plain_part(struct event *event, const char *pmu, struct error *err)
+{
+	struct event_part *part = pmu_add_part(event, pmu, err);
+
+	return part && pmu_set_unit(event, 1, "", false, err) == 0 ? part : NULL;
+}
+
+/* Adds this PMU's share of a name from another family, as in cpu_atom/cycles/. */
+static int borrow(struct job *job, const char *pmu, const char *word, const struct terms *terms,
+		  struct error *err)
+{
+	/* The look-up has root's rights, so it must not be given a probe. */
+	if (strchr(word, ':'))
+		return 0;
+	if (word != job->borrowed_word) {
+		event_unref(job->borrowed);
+		job->borrowed = names_lookup(word, err);
+		job->borrowed_word = word;
+		if (!job->borrowed && is_shortage(err->code))
+			return -1;
+	}
+	const struct event_part *share = job->borrowed ? pmu_find_part(job->borrowed, pmu) : NULL;
+	if (!share)
+		return 0;
+	struct event_part *part = add_plain_part(job->event, pmu, err);
+	if (!part)
+		return -1;
+	if (share->attr.type != part->attr.type && terms_have_fields(terms))
+		return fail(err, EINVAL, "%s is a generic event, and takes no fields", word);
+	part->attr = share->attr;
+	return replace_fields(part, terms, err);
+}
+
+static int add_alias(struct event *event, const char *pmu, const struct alias *alias,
+		     const struct terms *terms, struct error *err)
+{
+	struct event_part *part = pmu_add_part(event, pmu, err);
+
+	if (!part || alias_set_fields(&part->attr, pmu, alias, terms, err) < 0 ||
+	    set_fields(part, terms, err) < 0)
+		return -1;
+	return alias_describe(event, alias, err);
+}
+
+static int encode_on(const char *pmu, void *context, struct error *err)
+{
+	struct job *job = context;
+	struct terms terms = job->terms; /* Its pointers still lead into the job's. */
+	const char *word = NULL;
+	struct alias alias;
+	const int wanted = matches(job, pmu, err);
+
+	if (wanted <= 0)
+		return wanted;
+	job->matched++;
+	if (!job->pattern)
+		word = terms.list[--terms.count].name;
+	else if (take_word(&terms, pmu, &word, err) < 0)
+		return -1;
+	if (!word) {
+		struct event_part *part = add_plain_part(job->event, pmu, err);
+
+		return part ? set_fields(part, &terms, err) : -1;
+	}
+	const int found = alias_find(&alias, pmu, word, err);
+	if (found)
+		return found < 0 ? -1 : add_alias(job->event, pmu, &alias, &terms, err);
+	return job->pattern ? borrow(job, pmu, word, &terms, err) : 0;
+}
+
+/* Counts from PMUs of different kinds do not add up to anything. */
+static int check_sum(struct event *event, struct error *err)
+{
+	const char *first = event->parts[0].pmu;
+	const int cores = pmus_count_cores(err);
+
+	if (cores < 0)
+		return -1;
+	const bool on_cores = pmu_is_core(first, err) > 0;
+	for (size_t i = 1; i < event->part_count; i++) {
+		const char *pmu = event->parts[i].pmu;
+
+		if (on_cores ? pmu_is_core(pmu, err) <= 0 : !pmus_are_of_a_kind(first, pmu))
+			return fail(err, EINVAL, "%.100s is on both %s and %s; write PMU/EVENT/",
+				    event->name, first, pmu);
+	}
+	if (on_cores && event->part_count < (size_t)cores)
+		event_add_note(event, "this event counts on one type of core alone");
+	if (strcmp(first, "software") == 0)
+		generic_describe_software(event, event->parts[0].attr.config);
+	return ENCODED;
+}
+
+static int run(struct job *job, struct error *err)
+{
+	const int result = pmus_for_each(encode_on, job, err);
+
+	event_unref(job->borrowed);
+	if (result < 0)
+		return -1;
+	return job->event->part_count > 0 ? check_sum(job->event, err) : NOT_MINE;
+}
+
+/* What seemed a PMU may be the event, as in cycles/period=1000/ and mem-loads/ldlat=30/. */
+static int encode_event_terms(struct request *request, const struct job *job, struct error *err)
+{
+	struct event *event = request->event;
+	const bool has_fields = terms_have_fields(&job->terms);
+	const int result = request_encode_as(request, job->pattern, err);
+
+	if (result == NOT_MINE && !has_fields && job->terms.count > 0)
+		return unknown_fail(request, job->pattern, err);
+	if (result != ENCODED || !has_fields)
+		return result;
+	for (size_t i = 0; i < event->part_count; i++) {
+		struct event_part *part = &event->parts[i];
+
+		/* The config of the kernel's other fixed types is the event's number. */
+		if (part->attr.type < PERF_TYPE_MAX && part->attr.type != PERF_TYPE_RAW)
+			return fail(err, EINVAL,
+				    "%.100s: %.100s takes no fields, only terms such as name=",
+				    request->stem, job->pattern);
+		if (replace_fields(part, &job->terms, err) < 0)
+			return -1;
+	}
+	return ENCODED;
+}
+
+static int encode_without_pmu(struct request *request, const struct job *job, struct error *err)
+{
+	if (strcasecmp(job->pattern, "cpu") == 0)
+		return pmus_fail_no_hardware(request->stem, err);
+	if (pmu_is_real_elsewhere(job->pattern))
+		return fail(err, EOPNOTSUPP,
+			    "this machine has no %.60s PMU; info lists those it has", job->pattern);
+	return encode_event_terms(request, job, err);
+}
+
+int pmu_terms_encode(struct request *request, struct error *err)
+{
+	char pattern[sizeof(request->stem)];
+	struct job job = { .event = request->event, .pattern = pattern };
+	const char *open = strchr(request->stem, '/');
+
+	if (!open)
+		return NOT_MINE;
+	const char *close = strchr(open + 1, '/');
+	if (!close || close[1] || open == request->stem)
+		return fail(err, EINVAL,
+			    "\"%.100s\" is not PMU/TERMS/ with any modifiers after it, as in "
+			    "cpu/event=0x3c/u",
+			    request->name);
+	*(char *)mempcpy(pattern, request->stem, (size_t)(open - request->stem)) = '\0';
+	if (terms_parse(&job.terms, open + 1, (size_t)(close - open - 1), err) < 0)
+		return -1;
+
+	int result = run(&job, err);
+	if (result == NOT_MINE && job.matched == 0)
+		result = encode_without_pmu(request, &job, err);
+	if (result != ENCODED)
+		return result;
+	if (terms_apply_perfs_own(&job.terms, request->event, err) == 0 &&
+	    check_configs(&job.terms, request->event->parts[0].pmu, err) == 0)
+		return ENCODED;
+	if (!request_is_restored(request))
+		return -1;
+	event_add_note(request->event, err->text);
+	return ENCODED;
+}
+
+int pmu_alias_encode(struct request *request, struct error *err)
+{
+	struct job job = { .event = request->event };
+
+	if (strchr(request->stem, ':'))
+		return NOT_MINE;
+	job.terms.list[job.terms.count++].name = request->stem;
+	return run(&job, err);
+}

@@ -1,0 +1,206 @@
+#include "pmc/names/preset.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/sysfs.h"
+#include "pmc/event/memo.h"
+#include "pmc/event/trial.h"
+#include "pmc/names/syntax.h"
+
+#include <string.h>
+
+enum {
+	MAX_MEMBERS = 6
+};
+
+/* Rows of one name are alternatives, and the first that this machine can count is taken. */
+static const struct recipe {
+	const char *name;
+	const char *needed[MAX_MEMBERS];
+	const char *welcome[MAX_MEMBERS];
+} recipes[] = {
+	{ "default",
+	  { "task-clock", "context-switches", "cpu-migrations", "page-faults" },
+	  { "cycles", "instructions", "branches", "branch-misses" } },
+	{ "ipc", { "cycles", "instructions" }, { "task-clock" } },
+	{ "branch", { "branches", "branch-misses" }, { "instructions" } },
+	{ "cache",
+	  { "cache-references", "cache-misses" },
+	  { "L1-dcache-loads", "L1-dcache-load-misses", "LLC-loads", "LLC-load-misses" } },
+	{ "tlb", { "dTLB-loads", "dTLB-load-misses" }, { "iTLB-load-misses", "instructions" } },
+	{ "sched", { "task-clock", "context-switches", "cpu-migrations" }, { NULL } },
+
+	{ "memory", { "uncore_imc/cas_count_read/", "uncore_imc/cas_count_write/" }, { NULL } },
+	{ "memory", { "uncore_imc/data_reads/", "uncore_imc/data_writes/" }, { NULL } },
+	{ "memory",
+	  { "uncore_imc_free_running/data_read/", "uncore_imc_free_running/data_write/" },
+	  { NULL } },
+	{ "memory", { AMD_CAS_READS, AMD_CAS_WRITES }, { NULL } },
+
+	{ "power",
+	  { "power/energy-pkg/" },
+	  { "power/energy-cores/", "power/energy-ram/", "power/energy-gpu/",
+	    "power/energy-psys/" } },
+	{ "power", { "power/energy-psys/" }, { NULL } },
+
+	/* Intel from Ice Lake on, Intel before that, and Zen 4. */
+	{ "topdown",
+	  { "cpu/topdown-retiring/", "cpu/topdown-bad-spec/", "cpu/topdown-fe-bound/",
+	    "cpu/topdown-be-bound/" },
+	  { NULL } },
+	{ "topdown",
+	  { "cpu/topdown-total-slots/", "cpu/topdown-slots-issued/", "cpu/topdown-slots-retired/",
+	    "cpu/topdown-fetch-bubbles/", "cpu/topdown-recovery-bubbles/" },
+	  { NULL } },
+	{ "topdown",
+	  { "cpu/de_no_dispatch_per_slot.no_ops_from_frontend/",
+	    "cpu/de_no_dispatch_per_slot.backend_stalls/",
+	    "cpu/de_no_dispatch_per_slot.smt_contention/", "cpu/de_src_op_disp.all/",
+	    "cpu/ex_ret_ops/", "cpu/ls_not_halted_cyc/" },
+	  { NULL } },
+};
+
+struct members {
+	struct event *events[2 * MAX_MEMBERS];
+	size_t count;
+};
+
+static void members_free(struct members *members)
+{
+	while (members->count > 0)
+		event_unref(members->events[--members->count]);
+}
+
+static int admit(struct members *members, const char *name,
+		 int (*try)(const struct event *event, struct error *err), struct error *err)
+{
+	struct event *event = names_lookup(name, err);
+
+	if (!event || try(event, err) < 0) {
+		event_unref(event);
+		return -1;
+	}
+	members->events[members->count++] = event;
+	return 0;
+}
+
+/* The caller frees the members, whatever the result. */
+static int gather(const struct recipe *recipe, struct members *members, struct error *err)
+{
+	for (size_t i = 0; i < MAX_MEMBERS && recipe->needed[i]; i++)
+		if (admit(members, recipe->needed[i], trial_open_if_real, err) < 0)
+			return is_shortage(err->code)
+				       ? -1
+				       : fail(err, EOPNOTSUPP,
+					      "preset %s needs %s, which this "
+					      "machine cannot count; "
+					      "info lists the presets that work here",
+					      recipe->name, recipe->needed[i]);
+	for (size_t i = 0; i < MAX_MEMBERS && recipe->welcome[i]; i++)
+		if (admit(members, recipe->welcome[i], trial_open, err) < 0 &&
+		    is_shortage(err->code))
+			return -1;
+	return 0;
+}
+
+/* Returns 1 if the core has too few counters for the members and the NMI watchdog together. */
+static int must_share(const struct members *members, struct error *err)
+{
+	const struct event_part *parts[ARRAY_LEN(members->events) + 1];
+	uint64_t watching = 0;
+	size_t count = 0;
+
+	for (size_t i = 0; i < members->count; i++) {
+		const struct event *event = members->events[i];
+
+		if ((event->flags & (EVENT_HARDWARE | EVENT_PACKAGE | EVENT_LED)) == EVENT_HARDWARE)
+			parts[count++] = &event->parts[0];
+	}
+	if (count == 0)
+		return 0;
+	struct event *cycles = NULL;
+	if (sysfs_read_number(&watching, "/proc/sys/kernel/nmi_watchdog") < 0 && is_shortage(errno))
+		return fail_shortage(err, errno);
+	if (watching) {
+		if (!(cycles = names_lookup("cycles", err)))
+			return -1;
+		parts[count++] = &cycles->parts[0];
+	}
+	const int fitted = trial_group(parts, count, err);
+	event_unref(cycles);
+	return fitted < 0 ? -1 : (size_t)fitted < count;
+}
+
+static int cook(const struct recipe *recipe, struct preset *preset, struct error *err)
+{
+	struct members members = { .count = 0 };
+	const int shared = gather(recipe, &members, err) < 0 ? -1 : must_share(&members, err);
+
+	*preset = (struct preset){ .shared = shared > 0 };
+	for (size_t i = 0; shared >= 0 && i < members.count; i++)
+		text_printf(&preset->events, "%s%s", i ? "," : "", members.events[i]->name);
+	members_free(&members);
+	if (!preset->events.failed)
+		return shared < 0 ? -1 : 0;
+	text_free(&preset->events);
+	return fail_memory(err);
+}
+
+static bool starts_a_name(size_t row)
+{
+	return row == 0 || strcmp(recipes[row].name, recipes[row - 1].name) != 0;
+}
+
+static int fail_unknown(const char *name, struct error *err)
+{
+	struct text names = { 0 };
+
+	for (size_t i = 0; i < ARRAY_LEN(recipes); i++)
+		if (starts_a_name(i))
+			text_printf(&names, " %s", recipes[i].name);
+	error_set(err, EINVAL, "unknown preset \"%.60s\"; the presets are%s", name,
+		  names.failed ? " in info" : names.data);
+	text_free(&names);
+	return -1;
+}
+
+int preset_find(const char *name, struct preset *preset, struct error *err)
+{
+	bool known = false;
+
+	for (size_t i = 0; i < ARRAY_LEN(recipes); i++) {
+		struct error reason;
+
+		if (strcasecmp(recipes[i].name, name) != 0)
+			continue;
+		if (cook(&recipes[i], preset, &reason) == 0)
+			return 0;
+		if (!known || is_shortage(reason.code))
+			*err = reason;
+		if (is_shortage(err->code))
+			return -1;
+		known = true;
+	}
+	return known ? -1 : fail_unknown(name, err);
+}
+
+static int build_list(struct text *names, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_LEN(recipes); i++) {
+		struct preset preset;
+
+		if (!starts_a_name(i))
+			continue;
+		if (preset_find(recipes[i].name, &preset, err) == 0) {
+			text_printf(names, " %s", recipes[i].name);
+			text_free(&preset.events);
+		} else if (is_shortage(err->code)) {
+			return -1;
+		}
+	}
+	return 0;
+}
+
+int preset_list(struct text *out, struct error *err)
+{
+	return memo_recall(MEMO_PRESETS, build_list, out, err);
+}

@@ -1,0 +1,256 @@
+/* uprobe:FILE:SYMBOL and kprobe:SYMBOL, with their return forms. */
+
+#include "pmc/base/number.h"
+#include "pmc/base/path.h"
+#include "pmc/elf/function.h"
+#include "pmc/event/dynamic.h"
+#include "pmc/event/terms.h"
+#include "pmc/event/tracefs.h"
+#include "pmc/names/syntax.h"
+#include "pmc/target/path_start.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define RETURN_SUFFIX "%return"
+#define KERNEL_SYMBOL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.:+"
+
+/* The look-up of a uprobe, which runs as the caller. */
+struct lookup {
+	char path[MAX_EVENT_NAME + 1];
+	char symbol[MAX_EVENT_NAME + 1]; /* empty for an offset alone */
+	uint64_t offset;
+	uint64_t inode;		     /* that the file must have, or 0 */
+	char lasting_path[PATH_MAX]; /* what means the same file to the daemon */
+	int file;
+	struct stat identity;
+	struct function_offsets functions;
+};
+
+/* Copies what follows "Xprobe:" or "Xretprobe:", less any %return. False for another name. */
+static bool take_place(const char *name, char letter, char *place, bool *on_return)
+{
+	if (tolower((unsigned char)*name++) != letter)
+		return false;
+	*on_return = strncasecmp(name, "ret", strlen("ret")) == 0;
+	name += *on_return ? strlen("ret") : 0;
+	if (strncasecmp(name, "probe:", strlen("probe:")) != 0)
+		return false;
+	snprintf(place, MAX_EVENT_NAME + 1, "%s", name + strlen("probe:"));
+	char *suffix = strrchr(place, '%');
+	if (suffix && strcasecmp(suffix, RETURN_SUFFIX) == 0) {
+		*suffix = '\0';
+		*on_return = true;
+	}
+	return true;
+}
+
+/* Returns 1 if `path` can stand in a list of events, and leads the daemon to that file. */
+static int names_file(const char *path, int file, struct error *err)
+{
+	for (size_t at = 0, step; path[at]; at += step)
+		if (path[at] == ',' || !(step = printable_length(path + at)))
+			return 0;
+	const int root = root_open(0, err);
+	if (root < 0)
+		return -1;
+	const int handle = path_walk(root, path, RESOLVE_IN_ROOT, err);
+	close(root);
+	if (handle < 0)
+		return is_shortage(err->code) ? -1 : 0;
+	const bool same = files_are_same(handle, file);
+	close(handle);
+	return same;
+}
+
+/* A path through /proc/PID carries the inode, because another process will get that id. */
+static int find_lasting_path(struct lookup *lookup, const struct origin *origin, struct error *err)
+{
+	char *path = lookup->lasting_path;
+	int found = !*origin->name;
+
+	snprintf(path, PATH_MAX, "%s", lookup->path);
+	if (found == 0 && origin->rest == lookup->path)
+		found = names_file(path, lookup->file, err);
+	if (found == 0 && path_of(lookup->file, path) == 0)
+		found = names_file(path, lookup->file, err);
+	if (found == 0)
+		snprintf(path, PATH_MAX, "%s%s@%ju", origin->name, origin->rest,
+			 (uintmax_t)lookup->identity.st_ino);
+	return found < 0 ? -1 : 0;
+}
+
+static int inspect_file(struct lookup *lookup, const struct caller *caller, struct error *err)
+{
+	struct statfs system;
+
+	if (fstatfs(lookup->file, &system) < 0 || fstat(lookup->file, &lookup->identity) < 0)
+		return fail_errno(err, "cannot read %s", lookup->path);
+	if (lookup->inode && lookup->inode != lookup->identity.st_ino)
+		return fail(err, ENOENT, "%.200s is now another file than inode %ju; name it anew",
+			    lookup->path, (uintmax_t)lookup->inode);
+	/* The kernel reads the file with global locks held, which a FUSE server could stall. */
+	if (system.f_type == FUSE_SUPER_MAGIC && !caller->privileged)
+		return fail(err, EPERM, "only root may probe a file on FUSE; copy it elsewhere");
+	lookup->functions.count = 1; /* An offset alone counts from the start of the file. */
+	return *lookup->symbol ? function_find(lookup->file, lookup->path, lookup->symbol,
+					       &lookup->functions, err)
+			       : 0;
+}
+
+static void close_file(void *job)
+{
+	close(((struct lookup *)job)->file);
+}
+
+static int run_lookup(void *job, const struct caller *caller, struct error *err)
+{
+	struct lookup *lookup = job;
+	struct origin origin;
+
+	if (origin_enter(&origin, lookup->path, caller, err) < 0)
+		return -1;
+	lookup->file = origin_open(&origin, origin.rest, S_IFREG, err);
+	close(origin.fd);
+	if (lookup->file < 0)
+		return -1;
+	if (inspect_file(lookup, caller, err) == 0 && find_lasting_path(lookup, &origin, err) == 0)
+		return 0;
+	close_file(lookup); /* Closing can stall too, so it is done under the time limit. */
+	return -1;
+}
+
+/* Splits FILE:SYMBOL, FILE:SYMBOL+OFFSET or FILE:OFFSET, which is in lookup->path. */
+static int parse_uprobe(struct lookup *lookup, const struct request *request, struct error *err)
+{
+	char *colon = strrchr(lookup->path, ':'), *symbol = lookup->symbol;
+
+	if (!colon || !colon[1] || colon[1] == '+')
+		return fail(err, EINVAL, "a uprobe is uprobe:FILE:SYMBOL, with FILE's full path");
+	*colon = '\0';
+	if (lookup->path[0] != '/')
+		return fail(
+			err, EINVAL,
+			"a uprobe needs the full path of %.100s; realpath prints it, or ldd for "
+			"a library, or which for a command",
+			lookup->path);
+	snprintf(symbol, sizeof(lookup->symbol), "%s", colon + 1);
+	char *inode = skip_prefix(lookup->path, "/proc/") ? strrchr(lookup->path, '@') : NULL;
+	if (inode && number_parse(inode + 1, 10, &lookup->inode))
+		*inode = '\0';
+	else
+		lookup->inode = 0;
+
+	char *offset = isdigit((unsigned char)*symbol) ? symbol : strchr(symbol, '+');
+	if (!offset)
+		return 0;
+	const char *end = value_scan(offset + (*offset == '+'), &lookup->offset);
+	if (!end || *end)
+		return fail(err, EINVAL, "\"%.60s\" is not an offset such as 0x1040", offset);
+	*offset = '\0';
+	request->event->flags |= EVENT_ROOT_ONLY;
+	return request->caller->privileged
+		       ? 0
+		       : fail(err, EPERM, "only root may probe at an offset; name a function");
+}
+
+/* The name is read back and saved, and must then mean the same file, whoever writes it. */
+static int rename_uprobe(struct request *request, const char *path, struct error *err)
+{
+	const char *stem = request->stem;
+	char name[MAX_EVENT_NAME + 1];
+	const int length = snprintf(name, sizeof(name), "%.*s:%s%s", (int)strcspn(stem, ":"), stem,
+				    path, strrchr(stem, ':'));
+
+	if ((size_t)length + strlen(request->name) - strlen(stem) > MAX_EVENT_NAME)
+		return fail(
+			err, E2BIG,
+			"an event name is at most %d bytes, and outside your mounts the file is "
+			"%.200s; give it a shorter path",
+			MAX_EVENT_NAME, path);
+	request_rename(request, name);
+	if (skip_prefix(path, "/proc/"))
+		request->event->note = "pmcfs has no other path to this file, so the name can be "
+				       "set again only while that process lives";
+	return 0;
+}
+
+/* The kernel is given the open file, so that the path cannot be swapped for another. */
+static int place_uprobes(struct event *event, const struct lookup *lookup, bool on_return,
+			 struct error *err)
+{
+	struct probe_place places[MAX_PROBE_PLACES];
+
+	for (size_t i = 0; i < lookup->functions.count; i++) {
+		const uintmax_t offset = lookup->functions.list[i] + lookup->offset;
+
+		if (offset >= (uintmax_t)lookup->identity.st_size)
+			return fail(err, EINVAL, "offset %#jx is past the end of %.200s", offset,
+				    lookup->path);
+		places[i].on_return = on_return;
+		places[i].file = lookup->file;
+		places[i].offset = offset;
+		snprintf(places[i].key, sizeof(places[i].key), "%ju %ju %ju",
+			 (uintmax_t)lookup->identity.st_dev, (uintmax_t)lookup->identity.st_ino,
+			 offset);
+		snprintf(places[i].where, sizeof(places[i].where), "/proc/self/fd/%d:0x%jx",
+			 lookup->file, offset);
+	}
+	event->flags |= EVENT_PROBE | EVENT_NO_LEVELS;
+	return dynamic_add_parts(event, places, lookup->functions.count, err);
+}
+
+int uprobe_encode(struct request *request, struct error *err)
+{
+	char place[MAX_EVENT_NAME + 1];
+	bool on_return;
+
+	/* In uprobe:/bin/x:peek, the last word is the symbol, though it looks like modifiers. */
+	if (take_place(request->stem, 'u', place, &on_return) && !strchr(place, ':'))
+		request_take_whole(request);
+	if (!take_place(request->stem, 'u', place, &on_return))
+		return NOT_MINE;
+
+	struct lookup lookup = { .file = -1 };
+	memcpy(lookup.path, place, sizeof(place));
+	if (parse_uprobe(&lookup, request, err) < 0 ||
+	    caller_call(request->caller, run_lookup, close_file, &lookup, sizeof(lookup), err) < 0)
+		return -1;
+	const bool failed = rename_uprobe(request, lookup.lasting_path, err) < 0 ||
+			    place_uprobes(request->event, &lookup, on_return, err) < 0;
+	close_file(&lookup);
+	return failed ? -1 : ENCODED;
+}
+
+int kprobe_encode(struct request *request, struct error *err)
+{
+	struct probe_place place = { .file = -1 };
+	char path[PATH_MAX];
+
+	if (!take_place(request->name, 'k', place.where, &place.on_return))
+		return NOT_MINE;
+	if (!take_place(request->stem, 'k', place.where, &place.on_return))
+		request_take_whole(request);
+	if (!*place.where || place.where[strspn(place.where, KERNEL_SYMBOL)])
+		return fail(err, EINVAL, "a kprobe is kprobe:SYMBOL or kprobe:SYMBOL+OFFSET");
+	if (!request->caller->privileged)
+		return fail(err, EPERM, "only root may probe the kernel");
+	if (tracefs_locate(path, "kprobe_events", err) < 0)
+		return -1;
+	if (access(path, F_OK) < 0)
+		return errno == ENOENT
+			       ? fail(err, EOPNOTSUPP,
+				      "this kernel was built without kprobes; try a tracepoint")
+			       : fail_errno(err, "cannot reach %s", path);
+	memcpy(place.key, place.where, sizeof(place.key));
+	request->event->flags |= EVENT_ROOT_ONLY | EVENT_KERNEL_ONLY;
+	return dynamic_add_parts(request->event, &place, 1, err) < 0 ? -1 : ENCODED;
+}

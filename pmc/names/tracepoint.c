@@ -1,0 +1,158 @@
+/* SYSTEM:NAME, where either may be a pattern. The event's detail is "SYSTEM/NAME", or NULL. */
+
+#include "pmc/event/pmu.h"
+#include "pmc/event/tracefs.h"
+#include "pmc/names/syntax.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WILDCARDS "*?["
+#define NAME_CHARACTERS                                                                            \
+	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-" WILDCARDS "]!"
+
+struct search {
+	const char *pattern;
+	struct event *event;
+	bool hits_only;
+};
+
+struct walk {
+	event_visitor *visit;
+	void *context;
+};
+
+/* Its permissions go with the name that made a probe, so it has no second name. */
+static bool is_private(const char *name)
+{
+	return skip_prefix(name, PROBE_SYSTEM_PREFIX);
+}
+
+static unsigned flags_of(const char *name)
+{
+	/* These fire with the user's registers, and the kernel never excludes the user level. */
+	if (skip_prefix(name, "syscalls:") || skip_prefix(name, "probe_") ||
+	    skip_prefix(name, "uprobes:") || skip_prefix(name, "sdt_"))
+		return EVENT_NO_LEVELS;
+	return EVENT_KERNEL_ONLY | (skip_prefix(name, "ftrace:") ? EVENT_ROOT_ONLY : 0);
+}
+
+/* With __perf_count, each hit of these adds a time to the count. Nothing in tracefs says so. */
+static const char *unit_of(const char *name)
+{
+	return skip_prefix(name, "sched:sched_stat_") ? "ns" : "";
+}
+
+static int add_tracepoint(struct event *event, const char *name, struct error *err)
+{
+	char path[MAX_EVENT_NAME + 1];
+	uint64_t id;
+
+	snprintf(path, sizeof(path), "%s", name);
+	*strchrnul(path, ':') = '/';
+	const int found = is_private(name) ? 0 : tracefs_read_id(path, &id, err);
+	if (found <= 0)
+		return found;
+	if (event->part_count == MAX_TRACEPOINT_MATCHES)
+		return fail(err, E2BIG,
+			    "a pattern sums at most %d tracepoints; raw_syscalls:sys_enter counts "
+			    "every system call",
+			    MAX_TRACEPOINT_MATCHES);
+	if (event->part_count > 0 && ((event->flags ^ flags_of(name)) & EVENT_NO_LEVELS))
+		return fail(err, EINVAL,
+			    "%.100s heeds levels differently from other matches; name one system",
+			    name);
+	if (event->part_count > 0 && strcmp(event->unit, unit_of(name)) != 0)
+		return fail(err, EINVAL,
+			    "%.100s would add the nanoseconds of sched:sched_stat_* to the hits of "
+			    "other tracepoints; narrow the pattern",
+			    event->name);
+	snprintf(event->unit, sizeof(event->unit), "%s", unit_of(name));
+	if (!pmu_add_fixed_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, id, err))
+		return -1;
+	event->flags |= EVENT_TRACEPOINT | flags_of(name);
+	event->release = free;
+	free(event->detail);
+	event->detail = NULL;
+	if (event->part_count == 1 && !(event->detail = strdup(path)))
+		return fail_memory(err);
+	return ENCODED;
+}
+
+static int add_if_matching(char *name, void *context, struct error *err)
+{
+	const struct search *search = context;
+
+	if (fnmatch(search->pattern, name, FNM_CASEFOLD) != 0 ||
+	    (search->hits_only && *unit_of(name)))
+		return 0;
+	if (!strpbrk(search->pattern, WILDCARDS))
+		snprintf(search->event->name, sizeof(search->event->name), "%s", name);
+	return add_tracepoint(search->event, name, err) < 0 ? -1 : 0;
+}
+
+static int add_matches(struct search *search, struct error *err)
+{
+	char system[MAX_EVENT_NAME + 1];
+
+	*(char *)mempcpy(system, search->pattern, strcspn(search->pattern, ":")) = '\0';
+	return tracefs_for_each_event(system, add_if_matching, search, err);
+}
+
+static bool is_well_formed(const char *name)
+{
+	const size_t system = strspn(name, NAME_CHARACTERS);
+
+	return system > 0 && name[system] == ':' && name[system + 1] &&
+	       !name[system + 1 + strspn(name + system + 1, NAME_CHARACTERS)];
+}
+
+int tracepoint_encode(struct request *request, struct error *err)
+{
+	const bool whole = !strchr(request->stem, ':');
+	struct search search = { whole ? request->name : request->stem, request->event,
+				 .hits_only = false };
+
+	if (!is_well_formed(search.pattern))
+		return NOT_MINE;
+	/* Without tracefs there is no telling, and libpfm4's names have the same form. */
+	if (tracefs_check(err) < 0)
+		return err->code == EACCES || err->code == EOPNOTSUPP ? NOT_MINE : -1;
+	int result = add_tracepoint(request->event, search.pattern, err);
+	if (result == NOT_MINE)
+		result = add_matches(&search, err);
+	if (result < 0 && err->code == EINVAL && request_is_restored(request)) {
+		search.hits_only = true;
+		search.event->part_count = search.event->flags = 0;
+		event_add_note(search.event,
+			       "sched:sched_stat_* count nanoseconds, and are left out");
+		result = add_matches(&search, err);
+	}
+	if (result < 0 || request->event->part_count == 0)
+		return result;
+	if (whole)
+		request_take_whole(request);
+	return ENCODED;
+}
+
+static int visit_name(char *name, void *context, struct error *err)
+{
+	const struct walk *walk = context;
+	const struct event_listing row = { name, "tracepoint", unit_of(name), "", false };
+
+	(void)err;
+	if (is_well_formed(name) && !is_private(name))
+		walk->visit(&row, walk->context);
+	return 0;
+}
+
+int tracepoint_list(event_visitor *visit, void *context, struct error *err)
+{
+	struct walk walk = { visit, context };
+
+	if (tracefs_for_each_event("*", visit_name, &walk, err) == 0)
+		return 0;
+	return err->code == EACCES || err->code == EOPNOTSUPP || err->code == ENOENT ? 0 : -1;
+}

@@ -1,0 +1,148 @@
+#include "pmc/sample/proc_scan.h"
+
+#include "pmc/base/access.h"
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/pairmap.h"
+#include "pmc/base/procfs.h"
+#include "pmc/target/tasks.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void mix(struct portrait *portrait, uint64_t number, const char *string)
+{
+	portrait->fingerprint = hash_string(hash_pair(portrait->fingerprint, number), string);
+}
+
+static bool add_region(const struct region *region, void *context)
+{
+	struct portrait *portrait = context;
+
+	if (!region->executable)
+		return true;
+	struct region *regions =
+		array_grow(portrait->regions, portrait->region_count, sizeof(*regions));
+	if (regions)
+		portrait->regions = regions;
+	const char *name = regions ? strdup(region->name) : NULL;
+	if (!name) {
+		portrait->failed = true;
+		return false;
+	}
+	regions[portrait->region_count] = *region;
+	regions[portrait->region_count++].name = name;
+	mix(portrait, hash_pair(region->start, region->end), name);
+	mix(portrait, hash_pair(region->inode ^ region->device << 32, region->offset), "");
+	return true;
+}
+
+/* A name may end in blanks, and a kernel thread's may be longer than perf_event's. */
+static bool read_comm(struct thread_name *thread, DIR *tasks)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "%d/comm", thread->tid);
+	const int fd = openat(dirfd(tasks), path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	const ssize_t length = read(fd, thread->comm, sizeof(thread->comm));
+	close(fd);
+	if (length > 0)
+		thread->comm[length - 1] = '\0';
+	return length > 0;
+}
+
+static void add_thread(struct portrait *portrait, DIR *tasks, pid_t tid)
+{
+	struct thread_name thread = { .tid = tid };
+
+	if (!read_comm(&thread, tasks)) {
+		portrait->failed = is_shortage(errno);
+		return;
+	}
+	struct thread_name *threads =
+		array_grow(portrait->threads, portrait->thread_count, sizeof(*threads));
+	if (!threads) {
+		portrait->failed = true;
+		return;
+	}
+	portrait->threads = threads;
+	threads[portrait->thread_count++] = thread;
+	mix(portrait, (uint64_t)tid, thread.comm);
+	if (!portrait->region_count) {
+		portrait->witness = tid;
+		const int code = regions_visit(tid, add_region, portrait);
+		portrait->failed |= is_shortage(code);
+	}
+}
+
+bool portrait_take(struct portrait *portrait, pid_t pid, const struct caller *caller)
+{
+	struct error err;
+	char path[32];
+
+	*portrait = (struct portrait){ .time_ns = clock_now_ns(), .witness = pid };
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	DIR *tasks = opendir(path);
+	if (tasks) {
+		for (pid_t tid; !portrait->failed && (tid = proc_next_id(tasks));)
+			add_thread(portrait, tasks, tid);
+		closedir(tasks);
+	} else {
+		portrait->failed = is_shortage(errno);
+	}
+	if (!caller->privileged && thread_check_access(portrait->witness, caller, &err) < 0) {
+		const bool failed = portrait->failed || is_shortage(err.code);
+
+		portrait_free(portrait);
+		portrait->failed = failed;
+	}
+	portrait->fingerprint |= 1;
+	return !portrait->failed;
+}
+
+void portrait_free(struct portrait *portrait)
+{
+	for (size_t i = 0; i < portrait->region_count; i++)
+		free((char *)portrait->regions[i].name);
+	free(portrait->regions);
+	free(portrait->threads);
+	*portrait = (struct portrait){ 0 };
+}
+
+static void visit_all(process_visitor *visit, void *context)
+{
+	DIR *processes = opendir("/proc");
+
+	if (!processes)
+		return;
+	for (pid_t pid; (pid = proc_next_id(processes));)
+		visit(pid, context);
+	closedir(processes);
+}
+
+static void visit_tree(const struct target *target, process_visitor *visit, void *context)
+{
+	struct task_list list = { 0 };
+	struct error ignored;
+
+	tasks_scan(&list, target, NULL, 0, &ignored);
+	for (size_t i = 0; i < list.count; i++)
+		if (list.tasks[i].tid == list.tasks[i].pid)
+			visit(list.tasks[i].pid, context);
+	tasks_free(&list);
+}
+
+/* A process that is missed here is described when its first sample is collected. */
+void census_visit(const struct target *target, process_visitor *visit, void *context)
+{
+	if (target->kind == TARGET_PROCESS)
+		visit_tree(target, visit, context);
+	else
+		visit_all(visit, context);
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+/* What /proc says about the processes that exist now. */
+
+#include "pmc/sample/history.h"
+#include "pmc/target/target.h"
+
+struct thread_name {
+	pid_t tid;
+	char comm[COMM_SIZE];
+};
+
+/* A process's threads and executable regions. It has neither if it has gone. */
+struct portrait {
+	uint64_t time_ns;
+	struct thread_name *threads;
+	size_t thread_count;
+	struct region *regions;
+	size_t region_count;
+	pid_t witness;	      /* the thread that showed the regions: the first may have exited */
+	uint64_t fingerprint; /* equal for equal portraits, and never 0 */
+	bool failed;
+};
+
+/* A process that is not the caller's counts as gone. False means a shortage; free it either way. */
+bool portrait_take(struct portrait *portrait, pid_t pid, const struct caller *caller);
+void portrait_free(struct portrait *portrait);
+
+/* Visits a process target and its descendants; for any other target, every process. */
+typedef void process_visitor(pid_t pid, void *context);
+void census_visit(const struct target *target, process_visitor *visit, void *context);

@@ -1,0 +1,175 @@
+#include "pmc/symbol/reader.h"
+
+#include "pmc/base/clock.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* How far a lane has been read. */
+struct cursor {
+	struct place place;
+	uint64_t lost;
+};
+
+/* What a lane offers next. */
+struct head {
+	uint64_t time_ns; /* NEVER for nothing */
+	const struct span *span;
+	struct cursor *cursor;
+};
+
+void reader_init(struct reader *reader)
+{
+	*reader = (struct reader){ .cursors = PAIRMAP_OF(struct cursor) };
+}
+
+void reader_free(struct reader *reader)
+{
+	replay_destroy(reader->replay);
+	pairmap_clear(&reader->cursors);
+	free(reader->heap);
+	reader_init(reader);
+}
+
+void reader_release(struct reader *reader)
+{
+	replay_destroy(reader->replay);
+	reader->replay = NULL;
+}
+
+/* Keeps a cursor for each of the recording's lanes, and none for those that have been reset. */
+static bool renew_cursors(struct reader *reader, const struct recording *recording)
+{
+	struct pairmap cursors = PAIRMAP_OF(struct cursor);
+
+	for (size_t i = 0; i < recording->span_count; i++) {
+		const uint64_t serial = recording->spans[i].lane->serial;
+		const struct cursor *old = pairmap_find(&reader->cursors, serial, 0);
+		struct cursor *cursor = pairmap_add(&cursors, serial, 0);
+
+		if (!cursor) {
+			pairmap_clear(&cursors);
+			return false;
+		}
+		if (old)
+			*cursor = *old;
+	}
+	pairmap_clear(&reader->cursors);
+	reader->cursors = cursors;
+	return true;
+}
+
+static uint64_t next_time(const struct head *head)
+{
+	struct place place = head->cursor->place;
+	const struct sample *sample = span_next(head->span, &place);
+
+	if (sample)
+		return sample->time_ns;
+	return head->cursor->lost < head->span->lost ? head->span->loss_ns : NEVER;
+}
+
+static void sift_down(struct reader *reader, size_t at)
+{
+	struct head *heap = reader->heap;
+	const struct head moving = heap[at];
+
+	for (size_t child; (child = 2 * at + 1) < reader->heap_count; at = child) {
+		if (child + 1 < reader->heap_count && heap[child + 1].time_ns < heap[child].time_ns)
+			child++;
+		if (moving.time_ns <= heap[child].time_ns)
+			break;
+		heap[at] = heap[child];
+	}
+	heap[at] = moving;
+}
+
+int reader_load(struct reader *reader, const struct recording *recording, struct error *err)
+{
+	if (!reader->replay || reader->history != recording->history) {
+		replay_destroy(reader->replay);
+		reader->replay = replay_create(recording->history);
+		reader->history = recording->history;
+	}
+	free(reader->heap);
+	reader->heap = calloc(recording->span_count + 1, sizeof(*reader->heap));
+	reader->heap_count = 0;
+	if (!reader->replay || !reader->heap ||
+	    !replay_extend(reader->replay, recording->note_count) ||
+	    !renew_cursors(reader, recording))
+		return fail_memory(err);
+	reader->heap_count = recording->span_count;
+	for (size_t i = reader->heap_count; i-- > 0;) {
+		struct head *head = &reader->heap[i];
+
+		head->span = &recording->spans[i];
+		head->cursor = pairmap_find(&reader->cursors, head->span->lane->serial, 0);
+		head->time_ns = next_time(head);
+		sift_down(reader, i);
+	}
+	return 0;
+}
+
+static void take(struct reader *reader, struct entry *entry)
+{
+	struct head *head = &reader->heap[0];
+	const struct sample *sample = span_next(head->span, &head->cursor->place);
+
+	*entry = (struct entry){ .lane = head->span->lane, .time_ns = head->time_ns };
+	if (sample && !sample->is_loss) {
+		entry->sample = sample;
+	} else {
+		const uint64_t lost = sample ? sample->frames[0] : head->span->lost;
+
+		entry->lost = lost - head->cursor->lost;
+		head->cursor->lost = lost;
+		/* A loss that goes on is reported bit by bit. */
+		if (entry->time_ns < reader->time_ns)
+			entry->time_ns = reader->time_ns;
+	}
+	reader->time_ns = entry->time_ns;
+	head->time_ns = next_time(head);
+	sift_down(reader, 0);
+}
+
+/* The idle task and unknown ones are named as perf names them. */
+static const char *find_comm(struct reader *reader, pid_t tid)
+{
+	const char *comm = tid ? replay_comm(reader->replay, tid) : "swapper";
+
+	if (comm && *comm)
+		return comm;
+	snprintf(reader->unnamed, sizeof(reader->unnamed), ":%d", tid);
+	return reader->unnamed;
+}
+
+int reader_next(struct reader *reader, uint64_t until_ns, struct entry *entry, struct error *err)
+{
+	do {
+		const uint64_t time_ns = reader->heap_count ? reader->heap[0].time_ns : NEVER;
+
+		if (time_ns == NEVER || time_ns > until_ns)
+			return 0;
+		if (!replay_advance(reader->replay, time_ns))
+			return fail_memory(err);
+		take(reader, entry);
+	} while (!entry->sample && !entry->lost);
+	if (entry->sample) {
+		entry->comm = find_comm(reader, entry->sample->tid);
+		entry->space = replay_space(reader->replay, entry->sample->pid);
+	}
+	return 1;
+}
+
+struct frame reader_frame(struct reader *reader, const struct entry *entry, unsigned index)
+{
+	const struct sample *sample = entry->sample;
+	const uint64_t address = sample_address(sample, index);
+
+	if (index < sample->kernel_depth)
+		return (struct frame){ sample->in_guest ? FRAME_GUEST : FRAME_KERNEL,
+				       address,
+				       { 0 } };
+	return (struct frame){ FRAME_USER, address,
+			       replay_find(reader->replay, entry->space, address) };
+}

@@ -1,0 +1,202 @@
+#include "pmc/symbol/replay.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/pairmap.h"
+#include "pmc/sample/limits.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+	CACHE_ENTRIES = 4096,
+	PAGE_SHIFT = 12,
+};
+
+/* A space is a mapping laid over an earlier space, so that a fork copies nothing. */
+struct layer {
+	const struct mapping *mapping;
+	space_id below;
+};
+
+struct task {
+	const char *comm;
+	space_id space; /* of the process with this id */
+};
+
+struct pending {
+	const struct note *note;
+};
+
+struct replay {
+	struct history *history;
+	struct bookmark bookmark;
+	struct pending *pending; /* latest first */
+	size_t pending_count;
+	struct pairmap tasks;
+	struct layer *layers;
+	space_id layer_count;
+	struct cached {
+		space_id space;
+		uint64_t page;
+		struct piece piece;
+	} cache[CACHE_ENTRIES];
+};
+
+struct replay *replay_create(struct history *history)
+{
+	struct replay *replay = calloc(1, sizeof(*replay));
+
+	if (replay) {
+		replay->history = history_ref(history);
+		replay->tasks = PAIRMAP_OF(struct task);
+	}
+	return replay;
+}
+
+void replay_destroy(struct replay *replay)
+{
+	if (!replay)
+		return;
+	history_unref(replay->history);
+	pairmap_clear(&replay->tasks);
+	free(replay->pending);
+	free(replay->layers);
+	free(replay);
+}
+
+uint64_t replay_bytes(const struct replay *replay)
+{
+	return sizeof(*replay) + pairmap_bytes(&replay->tasks) +
+	       replay->bookmark.index * sizeof(*replay->pending) +
+	       replay->layer_count * sizeof(*replay->layers);
+}
+
+static int latest_first(const void *left, const void *right)
+{
+	const struct note *a = ((const struct pending *)left)->note;
+	const struct note *b = ((const struct pending *)right)->note;
+
+	if (a->time_ns != b->time_ns)
+		return a->time_ns < b->time_ns ? 1 : -1;
+	return a->order < b->order ? 1 : -1;
+}
+
+bool replay_extend(struct replay *replay, size_t note_count)
+{
+	const size_t count = replay->pending_count + note_count - replay->bookmark.index;
+
+	if (count == replay->pending_count)
+		return true;
+	struct pending *pending = reallocarray(replay->pending, count, sizeof(*pending));
+	if (!pending)
+		return false;
+	replay->pending = pending;
+	while (replay->pending_count < count)
+		pending[replay->pending_count++].note =
+			history_next(replay->history, &replay->bookmark);
+	qsort(pending, count, sizeof(*pending), latest_first);
+	return true;
+}
+
+static struct piece newest_overlap(const struct replay *replay, space_id space, uint64_t first,
+				   uint64_t last)
+{
+	uint64_t low = 0, high = UINT64_MAX;
+
+	for (unsigned i = 0; space && i < MAX_MAPPINGS; i++) {
+		const struct mapping *mapping = replay->layers[space - 1].mapping;
+
+		if (mapping->end <= first)
+			low = MAX(low, mapping->end);
+		else if (mapping->start > last)
+			high = MIN(high, mapping->start);
+		else
+			return (struct piece){ mapping, MAX(low, mapping->start),
+					       MIN(high, mapping->end) };
+		space = replay->layers[space - 1].below;
+	}
+	return (struct piece){ 0 };
+}
+
+static bool apply_map(struct replay *replay, struct task *process, const struct mapping *mapping)
+{
+	/* Compilers at run time announce the same memory over and over. */
+	if (mapping->program->kind == PROGRAM_JIT) {
+		const struct mapping *old =
+			newest_overlap(replay, process->space, mapping->start, mapping->end - 1)
+				.mapping;
+
+		if (old && old->program == mapping->program && old->start <= mapping->start &&
+		    old->end >= mapping->end)
+			return true;
+	}
+
+	struct layer *layers = array_grow(replay->layers, replay->layer_count, sizeof(*layers));
+	if (!layers)
+		return false;
+	replay->layers = layers;
+	layers[replay->layer_count++] = (struct layer){ mapping, process->space };
+	process->space = replay->layer_count;
+	return true;
+}
+
+static bool apply(struct replay *replay, const struct note *note)
+{
+	if (note->kind == NOTE_GAP) {
+		pairmap_clear(&replay->tasks);
+		return true;
+	}
+
+	const pid_t id = note->kind == NOTE_MAP ? note->pid : note->tid;
+	struct task *task = pairmap_add(&replay->tasks, (uint64_t)id, 0);
+	if (!task)
+		return false;
+	if (note->kind == NOTE_MAP)
+		return apply_map(replay, task, &note->mapping);
+	if (note->kind == NOTE_FORK)
+		*task = (struct task){ replay_comm(replay, note->parent.tid),
+				       replay_space(replay, note->parent.pid) };
+	else if (note->kind == NOTE_EXEC)
+		*task = (struct task){ *note->comm ? note->comm : NULL, 0 };
+	else
+		task->comm = note->comm;
+	return true;
+}
+
+bool replay_advance(struct replay *replay, uint64_t time_ns)
+{
+	for (; replay->pending_count; replay->pending_count--) {
+		const struct note *note = replay->pending[replay->pending_count - 1].note;
+
+		if (note->time_ns > time_ns)
+			break;
+		if (!apply(replay, note))
+			return false;
+	}
+	return true;
+}
+
+const char *replay_comm(const struct replay *replay, pid_t tid)
+{
+	const struct task *task = pairmap_find(&replay->tasks, (uint64_t)tid, 0);
+
+	return task ? task->comm : NULL;
+}
+
+space_id replay_space(const struct replay *replay, pid_t pid)
+{
+	const struct task *task = pairmap_find(&replay->tasks, (uint64_t)pid, 0);
+
+	return task ? task->space : 0;
+}
+
+struct piece replay_find(struct replay *replay, space_id space, uint64_t address)
+{
+	const uint64_t page = address >> PAGE_SHIFT;
+	struct cached *cached = &replay->cache[hash_pair(space, page) % CACHE_ENTRIES];
+
+	if (cached->space != space || cached->page != page)
+		*cached = (struct cached){ space, page,
+					   newest_overlap(replay, space, address, address) };
+	return cached->piece;
+}

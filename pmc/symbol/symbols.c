@@ -1,0 +1,212 @@
+#include "pmc/symbol/symbols.h"
+
+#include "pmc/elf/demangle.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct table {
+	/* Each symbol's, once asked for, then the fallback. NULL until the table is loaded. */
+	const char **names;
+	struct module module;
+	bool outgrown; /* a JIT map that lacked a name */
+};
+
+size_t symbols_limit(const struct caller *caller)
+{
+	return caller->privileged ? ROOT_SYMBOL_BYTES : USER_SYMBOL_BYTES;
+}
+
+void symbols_init(struct symbols *symbols, const struct caller *caller, struct name_pool *names)
+{
+	*symbols = (struct symbols){ *caller, names, NULL, PAIRMAP_OF(struct table),
+				     symbols_limit(caller) };
+}
+
+static void unload(struct table *table)
+{
+	symtab_free(&table->module.binary.table);
+	free(table->names);
+	*table = (struct table){ 0 };
+}
+
+void symbols_free(struct symbols *symbols)
+{
+	struct table *table;
+
+	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
+		unload(table);
+	pairmap_clear(&symbols->tables);
+	history_unref(symbols->history);
+	symbols_init(symbols, &symbols->caller, symbols->names);
+}
+
+void symbols_use(struct symbols *symbols, struct history *history)
+{
+	if (symbols->history == history)
+		return;
+	symbols_free(symbols);
+	symbols->history = history_ref(history);
+}
+
+void symbols_refresh(struct symbols *symbols)
+{
+	struct table *table;
+
+	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
+		if (table->outgrown || table->module.incomplete) {
+			symbols->budget += symtab_bytes(&table->module.binary.table);
+			unload(table);
+		}
+}
+
+uint64_t symbols_bytes(const struct symbols *symbols)
+{
+	uint64_t bytes = pairmap_bytes(&symbols->tables);
+	const struct table *table;
+
+	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
+		bytes += symtab_bytes(&table->module.binary.table) +
+			 table->module.binary.table.count * sizeof(*table->names);
+	return bytes;
+}
+
+static int load_kernel(struct symtab *table, size_t budget, struct error *err)
+{
+	const int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return is_shortage(errno) ? fail_errno(err, "cannot read the kernel's symbols") : 0;
+	symtab_read_kallsyms(table, fd, budget);
+	close(fd);
+	table->failed |= table->unread; /* seq_file had no memory */
+	return 0;
+}
+
+/* A NULL program is the kernel. */
+static struct table *find_table(struct symbols *symbols, const struct program *program,
+				struct error *err)
+{
+	struct table *table = pairmap_add(&symbols->tables, (uintptr_t)program, 0);
+
+	if (!table) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	if (table->names)
+		return table;
+
+	struct symtab *symtab = &table->module.binary.table;
+	if (program && module_load(&table->module, symbols->history, program, &symbols->caller,
+				   symbols->budget, err) < 0)
+		return NULL;
+	if (!program && symbols->caller.privileged && load_kernel(symtab, symbols->budget, err) < 0)
+		return NULL;
+	table->names = symtab->failed ? NULL : calloc(symtab->count + 1, sizeof(*table->names));
+	if (!table->names) {
+		unload(table);
+		(void)fail_memory(err);
+		return NULL;
+	}
+	symbols->budget -=
+		symtab_bytes(symtab) < symbols->budget ? symtab_bytes(symtab) : symbols->budget;
+	return table;
+}
+
+static const struct symbol *find_symbol(struct table *table, const struct frame *frame)
+{
+	const struct mapping *mapping = frame->piece.mapping;
+	const struct binary *binary = &table->module.binary;
+
+	if (!mapping)
+		return symtab_find(&binary->table, frame->address);
+	if (mapping->program->kind == PROGRAM_JIT) {
+		const struct symbol *symbol = symtab_find(&binary->table, frame->address);
+
+		table->outgrown |= !symbol;
+		return symbol;
+	}
+	if (mapping->wall_ns < table->module.since_ns)
+		return NULL;
+	return binary_find(binary, frame->address - mapping->start + mapping->offset);
+}
+
+/* The symbol is one without a name, or NULL. */
+static void name_place(char name[MAX_SYMBOL_NAME + 1], const struct program *program,
+		       const struct symbol *symbol)
+{
+	const char *slash = program ? strrchr(program->path, '/') : NULL;
+
+	if (slash && symbol)
+		snprintf(name, MAX_SYMBOL_NAME + 1, "[%s+0x%" PRIx64 "]", slash + 1, symbol->start);
+	else if (slash)
+		snprintf(name, MAX_SYMBOL_NAME + 1, "[%s]", slash + 1);
+	else
+		snprintf(name, MAX_SYMBOL_NAME + 1, "%s", program ? program->path : "[kernel]");
+}
+
+static const char *keep_name(struct symbols *symbols, const char *name, struct error *err)
+{
+	name = name_pool_add(symbols->names, name);
+	if (!name)
+		(void)fail_memory(err);
+	return name;
+}
+
+const char *symbols_name(struct symbols *symbols, const struct frame *frame, struct error *err)
+{
+	if (frame->kind == FRAME_GUEST)
+		return keep_name(symbols, "[guest]", err);
+	if (frame->kind == FRAME_USER && !frame->piece.mapping)
+		return keep_name(symbols, "[unknown]", err);
+
+	const struct program *program = frame->piece.mapping ? frame->piece.mapping->program : NULL;
+	struct table *table = find_table(symbols, program, err);
+	if (!table)
+		return NULL;
+
+	const struct symtab *symtab = &table->module.binary.table;
+	const struct symbol *symbol = find_symbol(table, frame);
+	const char **kept =
+		&table->names[symbol ? (size_t)(symbol - symtab->symbols) : symtab->count];
+	if (!*kept) {
+		char name[MAX_SYMBOL_NAME + 1];
+
+		if (symbol && symbol->name != NO_NAME)
+			demangle(name, symtab->names + symbol->name);
+		else
+			name_place(name, program, symbol);
+		*kept = keep_name(symbols, name, err);
+	}
+	return *kept;
+}
+
+int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
+		   const struct binary **binary, struct error *err)
+{
+	const struct table *table = find_table(symbols, mapping->program, err);
+
+	if (!table)
+		return -1;
+	*binary = mapping->wall_ns < table->module.since_ns ? NULL : &table->module.binary;
+	return 0;
+}
+
+int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error *err)
+{
+	const struct table *table = find_table(symbols, NULL, err);
+
+	if (!table)
+		return -1;
+
+	const struct symtab *symtab = &table->module.binary.table;
+	*start = 0;
+	for (size_t i = 0; !*start && i < symtab->count; i++)
+		if (strcmp(symtab->names + symtab->symbols[i].name, "_stext") == 0)
+			*start = symtab->symbols[i].start;
+	return 0;
+}

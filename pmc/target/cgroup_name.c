@@ -1,0 +1,334 @@
+/* From what somebody types after `cgroup` to a path below the daemon's mount of cgroup v2. */
+
+#include "pmc/target/cgroup_name.h"
+
+#include "pmc/base/path.h"
+#include "pmc/target/cgroup.h"
+#include "pmc/target/cgroup_namespace.h"
+#include "pmc/target/path_start.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <fts.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+enum {
+	MAX_UNIT_DEPTH = 5 /* user.slice/user-N.slice/user@N.service/app.slice/UNIT */
+};
+
+struct naming {
+	char typed[MAX_CGROUP_PATH + 1];
+	char root[PATH_MAX];	/* cgroup_root */
+	char path[PATH_MAX];	/* from the caller's origin, or the daemon's root directory */
+	char found[PATH_MAX];	/* the last cgroup on it that exists, in the daemon's mount */
+	char missing[PATH_MAX]; /* the components after that */
+};
+
+/* A look through the cgroups below one, for the one with an inode or for those that match. */
+struct search {
+	const char *pattern;
+	bool is_unit; /* The pattern is a last component, at any depth. */
+	ino_t inode;
+	unsigned count;
+	char first[PATH_MAX], second[PATH_MAX];
+};
+
+static int count_components(const char *path)
+{
+	int count = 1;
+
+	while ((path = strchr(path + 1, '/')))
+		count++;
+	return count;
+}
+
+static bool is_wanted(const struct search *search, const FTSENT *entry, const char *below)
+{
+	if (!search->pattern)
+		return entry->fts_ino == search->inode;
+	if (search->is_unit)
+		return strcmp(search->pattern, entry->fts_name) == 0;
+	/* systemd writes a dash in a unit's name as \x2d. */
+	return fnmatch(search->pattern, below, FNM_PATHNAME | FNM_NOESCAPE) == 0;
+}
+
+static int search_below(char *top, struct search *search, struct error *err)
+{
+	const int depth = !search->pattern  ? MAX_CGROUP_PATH / 2
+			  : search->is_unit ? MAX_UNIT_DEPTH
+					    : count_components(search->pattern);
+	const unsigned enough = search->pattern ? 2 : 1;
+	FTS *tree = fts_open((char *[]){ top, NULL },
+			     FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
+	int code = tree ? 0 : errno;
+
+	while (!is_shortage(code) && tree && search->count < enough) {
+		FTSENT *entry = fts_read(tree);
+
+		code = entry ? entry->fts_errno : errno;
+		if (!entry)
+			break;
+		if (entry->fts_info != FTS_D || entry->fts_level == 0)
+			continue;
+		if (is_wanted(search, entry, entry->fts_path + strlen(top) + 1))
+			snprintf(search->count++ ? search->second : search->first, PATH_MAX, "%s",
+				 entry->fts_path);
+		if (entry->fts_level >= depth)
+			fts_set(tree, entry, FTS_SKIP);
+	}
+	if (tree)
+		fts_close(tree);
+	return is_shortage(code) ? fail_shortage(err, code) : 0;
+}
+
+/* Whether a directory and the first `length` bytes of a name lead to something. */
+static bool exists(const char *directory, const char *name, size_t length, const char *suffix)
+{
+	char path[2 * PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%.*s%s", directory, (int)length, name, suffix);
+	return faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0;
+}
+
+/* A caller's own mount of cgroup v2 may be anywhere, and may start at any cgroup. */
+static int locate(struct naming *naming, int directory, struct error *err)
+{
+	struct search search = { 0 };
+	struct stat wanted, there;
+
+	if (fstat(directory, &wanted) < 0 || path_of(directory, naming->found) < 0)
+		return fail_errno(err, "cannot resolve %s", naming->typed);
+	if (!skip_prefix(naming->found, naming->root) || stat(naming->found, &there) < 0 ||
+	    there.st_dev != wanted.st_dev || there.st_ino != wanted.st_ino ||
+	    !strchr("/", naming->found[strlen(naming->root)])) {
+		search.inode = wanted.st_ino;
+		if (stat(naming->root, &there) == 0 && there.st_ino == wanted.st_ino)
+			memcpy(search.first, naming->root, PATH_MAX);
+		else if (search_below(naming->root, &search, err) < 0)
+			return -1;
+		memcpy(naming->found, search.first, PATH_MAX);
+	}
+	return *naming->found ? 0
+			      : fail(err, ENOENT,
+				     "%.200s is outside pmcfs's own mount of cgroup v2; mount the "
+				     "whole hierarchy for pmcfs",
+				     naming->typed);
+}
+
+/* Copies a path's components, but for empty and dot ones. */
+static int copy_components(char *out, const char *path, struct error *err)
+{
+	char *end = out;
+
+	for (size_t length; *(path += strspn(path, "/")); path += length) {
+		length = strcspn(path, "/");
+		if (length == 2 && strncmp(path, "..", 2) == 0)
+			return fail(err, EINVAL,
+				    "\"..\" cannot follow a cgroup that does not exist");
+		if (length > NAME_MAX)
+			return fail(err, E2BIG, "a cgroup's name is at most %d bytes", NAME_MAX);
+		if (length == 1 && *path == '.')
+			continue;
+		if (end > out)
+			*end++ = '/';
+		end = mempcpy(end, path, length);
+	}
+	*end = '\0';
+	return 0;
+}
+
+/* Walks to the last directory of the path that exists. */
+static int walk(struct naming *naming, const struct origin *origin, struct error *err)
+{
+	struct statfs system = { 0 };
+	char prefix[PATH_MAX];
+	int fd, result;
+
+	snprintf(prefix, sizeof(prefix), "%s", origin->rest);
+	while ((fd = origin_open(origin, prefix, S_IFDIR, err)) < 0 && err->code == ENOENT &&
+	       *prefix)
+		*strrchr(prefix, '/') = '\0';
+	if (fd < 0)
+		return -1;
+	const char *missing = origin->rest + strlen(prefix);
+	if (fstatfs(fd, &system) < 0)
+		result = fail_errno(err, "cannot resolve %s", naming->typed);
+	else if (system.f_type == CGROUP_SUPER_MAGIC)
+		result = fail(err, EINVAL,
+			      "%s is in cgroup v1; name a cgroup v2 directory, under %s",
+			      naming->typed, naming->root);
+	else if (system.f_type != CGROUP2_SUPER_MAGIC)
+		result = fail(err, *missing ? ENOENT : EINVAL,
+			      "%s is not a cgroup; name a directory under %s, or a relative path",
+			      naming->typed, naming->root);
+	else
+		result = locate(naming, fd, err);
+	close(fd);
+	return result < 0 ? -1 : copy_components(naming->missing, missing, err);
+}
+
+/*
+ * /proc/PID/cgroup prints paths that start with a slash, yet start at a cgroup. They are told from
+ * a file's path by their first component, which `path` has below cgroup_root.
+ */
+static bool starts_at_cgroup(const struct naming *naming, const char *typed, const char *path)
+{
+	const size_t top = 1 + strcspn(typed + 1, "/"), after = strlen(typed + top);
+
+	if (top == 1)
+		return !typed[1];
+	return strlen(path) <= after || exists(naming->root, path, strlen(path) - after, "") ||
+	       fnmatch("/*.slice", typed, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+}
+
+/* Returns 1 with the path below cgroup_root, or 0 if what was typed is a file's path. */
+static int from_cgroups(struct naming *naming, const struct caller *caller, char path[PATH_MAX],
+			struct error *err)
+{
+	const char *typed = naming->typed;
+	const bool literal =
+		caller->restoring || exists(naming->root, typed, strcspn(typed, "/"), "");
+
+	if (!literal && strcasecmp(typed, "self") == 0)
+		return cgroup_of_caller(caller, path, err) < 0 ? -1 : 1;
+	if (!literal && fnmatch("[1-9]*:*:/*", typed, 0) == 0)
+		return fail(err, EINVAL,
+			    "that line of /proc/PID/cgroup is for cgroup v1; give the one that "
+			    "starts with 0::");
+	const bool pasted = !literal && skip_prefix(typed, "0::/");
+	typed += pasted ? strlen("0::") : 0;
+	if (!pasted && (skip_prefix(typed, naming->root) || skip_prefix(typed, "/sys/fs/cgroup")))
+		return 0;
+	snprintf(path, PATH_MAX, "%s", typed);
+	const bool certain = pasted || *typed != '/' || !typed[1];
+	if (cgroup_from_namespace(caller, path, err) == 0)
+		return certain || starts_at_cgroup(naming, typed, path);
+	return certain || err->code != EINVAL ? -1 : 0;
+}
+
+static int expand_pattern(struct naming *naming, struct error *err)
+{
+	struct search search = { .pattern = naming->missing };
+	const size_t top = strlen(naming->found) + 1;
+
+	if (search_below(naming->found, &search, err) < 0)
+		return -1;
+	if (search.count == 0)
+		return fail(err, ENOENT,
+			    "no cgroup matches %.200s; a pattern must match one that exists now",
+			    naming->typed);
+	if (search.count > 1)
+		return fail(err, EINVAL,
+			    "%.80s matches both %.100s and %.100s, and a bank has one cgroup; name "
+			    "their parent, or give a bank to each",
+			    naming->typed, search.first + top, search.second + top);
+	memcpy(naming->found, search.first, PATH_MAX);
+	*naming->missing = '\0';
+	return 0;
+}
+
+/* A bank would wait for ever for a cgroup that is missing only because of how it was typed. */
+static int check_missing(struct naming *naming, struct error *err)
+{
+	const char *missing = naming->missing, *found = naming->found;
+	const size_t length = strlen(missing), word = strcspn(missing, " \t,");
+	struct search search = { .pattern = missing, .is_unit = true };
+
+	if (word && word < length && exists(found, missing, word, ""))
+		return fail(err, EINVAL,
+			    "cgroup takes one path, and %.*s is one already; put a ; between "
+			    "commands, and give a bank to each cgroup",
+			    (int)word, missing);
+	if (strpbrk(missing, "*?[{"))
+		return expand_pattern(naming, err);
+	if (exists(found, missing, length, ".service"))
+		return fail(err, ENOENT, "there is no cgroup %.100s; did you mean %.100s.service?",
+			    missing, missing);
+	if (strchr(naming->typed + 1, '/'))
+		return 0;
+	char slice[PATH_MAX + 16];
+	snprintf(slice, sizeof(slice), "%s/system.slice", found);
+	const bool is_service = fnmatch("*.service", missing, 0) == 0;
+	if (fnmatch("*.@(service|scope|slice)", missing, FNM_EXTMATCH) == 0 &&
+	    search_below(naming->found, &search, err) < 0)
+		return -1;
+	if (search.count)
+		return fail(err, ENOENT, "a unit's cgroup is below its slice; did you mean %.200s?",
+			    search.first + strlen(found) + 1);
+	if (exists(slice, missing, is_service ? 0 : length, is_service ? "" : ".service"))
+		return fail(
+			err, ENOENT,
+			"a unit's cgroup is below its slice; did you mean system.slice/%.200s%s?",
+			missing, is_service ? "" : ".service");
+	return 0;
+}
+
+static int find_cgroup(void *job, const struct caller *caller, struct error *err)
+{
+	struct naming *naming = job;
+	struct origin origin;
+	char below[PATH_MAX];
+	const int is_below = from_cgroups(naming, caller, below, err);
+
+	if (is_below < 0)
+		return -1;
+	if (snprintf(naming->path, PATH_MAX, "%s%s", is_below ? naming->root : "",
+		     is_below ? below : naming->typed) >= PATH_MAX)
+		return fail(err, E2BIG, "a cgroup's path is at most %d bytes", MAX_CGROUP_PATH);
+	/* The daemon's mount is not in every caller's mount namespace. */
+	if ((is_below ? origin_enter_own : origin_enter)(&origin, naming->path, caller, err) < 0)
+		return -1;
+	const int result = walk(naming, &origin, err);
+	close(origin.fd);
+	if (result < 0 ||
+	    (*naming->missing && !caller->restoring && check_missing(naming, err) < 0))
+		return -1;
+	errno = caller->absent ? 0 : cgroup_check_owner(AT_FDCWD, naming->found, caller);
+	if (errno == EPERM)
+		return fail(err, EPERM,
+			    "%s/cgroup.procs is not yours; ask root to set this bank's target",
+			    naming->found);
+	return errno ? fail_errno(err, "cannot read %s/cgroup.procs", naming->found) : 0;
+}
+
+static int add_name(const struct naming *naming, struct text *out, struct error *err)
+{
+	const char *found = naming->found + strlen(naming->root);
+
+	text_printf(out, "%s%s%s", found + (*found == '/'), *found && *naming->missing ? "/" : "",
+		    naming->missing);
+	if (out->length > MAX_CGROUP_PATH)
+		return fail(err, E2BIG, "a cgroup's path is at most %d bytes", MAX_CGROUP_PATH);
+	/* A link may lead to a name that no command could spell, and so none could save. */
+	for (size_t at = 0, step; at < out->length; at += step)
+		if (!(step = strchr("\t\n", out->data[at]) ? 1 : printable_length(out->data + at)))
+			return fail(err, EINVAL, "%s has a name that is not text; rename it",
+				    naming->found);
+	text_add(out, out->length ? "" : ".");
+	return out->failed ? fail_memory(err) : 0;
+}
+
+char *cgroup_resolve(const char *path, const struct caller *caller, struct error *err)
+{
+	struct naming naming = { 0 };
+	struct text name = { 0 };
+	const char *root;
+
+	if (strlen(path) > MAX_CGROUP_PATH) {
+		error_set(err, E2BIG, "a cgroup's path is at most %d bytes", MAX_CGROUP_PATH);
+		return NULL;
+	}
+	if ((!caller->restoring && caller_check_seen(caller, "a cgroup's path", err) < 0) ||
+	    !(root = cgroup_root(err)))
+		return NULL;
+	snprintf(naming.typed, sizeof(naming.typed), "%s", path);
+	snprintf(naming.root, sizeof(naming.root), "%s", root);
+	if (caller_call(caller, find_cgroup, NULL, &naming, sizeof(naming), err) < 0 ||
+	    add_name(&naming, &name, err) < 0)
+		text_free(&name);
+	return name.data;
+}

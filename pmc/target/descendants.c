@@ -1,0 +1,378 @@
+#include "pmc/target/descendants.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/number.h"
+#include "pmc/base/sysfs.h"
+#include "pmc/base/thread.h"
+#include "pmc/target/monitor.h"
+#include "pmc/target/task_events.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+enum {
+	BUCKETS = 4096,
+	FIRST_SWEEP = 256,	  /* members */
+	MAX_FOLLOWING_FDS = 1024, /* without the right to watch whole CPUs */
+	PF_EXITING = 0x4,	  /* in the flags of /proc/PID/stat */
+};
+
+/* One process of one target. */
+struct member {
+	struct descendants *of;
+	pid_t pid;
+	enum {
+		MEMBER_RUNNING,
+		MEMBER_EXECED,	/* and has neither forked nor mapped since */
+		MEMBER_SUSPECT, /* exited straight after that, or else escaped */
+		MEMBER_EXITED,
+	} state;
+	bool escaped;
+	bool gone; /* at the last sweep */
+	LIST_ENTRY(member) by_pid, by_target;
+};
+
+struct descendants {
+	unsigned references;
+	LIST_HEAD(, member) members;
+	size_t member_count, sweep_count;
+	atomic_long tasks;
+	uint64_t escape_ns;	   /* of the latest escape */
+	uint64_t escaped_alive_ns; /* the latest time at which an escaped process was alive */
+	uint64_t lost_ns;	   /* when records were last lost */
+	int *fds;		   /* from task_events_follow */
+	size_t fd_count;
+	LIST_ENTRY(descendants) link;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, descendants) targets;
+static LIST_HEAD(, member) buckets[BUCKETS];
+
+/* The members with this pid, one for each target that has it. */
+static struct member *next_with_pid(pid_t pid, struct member *member)
+{
+	member = member ? LIST_NEXT(member, by_pid) : LIST_FIRST(&buckets[pid % BUCKETS]);
+	while (member && member->pid != pid)
+		member = LIST_NEXT(member, by_pid);
+	return member;
+}
+
+static struct member *find_member(const struct descendants *of, pid_t pid)
+{
+	struct member *member = next_with_pid(pid, NULL);
+
+	while (member && member->of != of)
+		member = next_with_pid(pid, member);
+	return member;
+}
+
+static bool add_member(struct descendants *of, pid_t pid, bool escaped)
+{
+	struct member *member = malloc(sizeof(*member));
+
+	if (!member)
+		return false;
+	*member = (struct member){ of, pid, MEMBER_RUNNING, .escaped = escaped };
+	LIST_INSERT_HEAD(&buckets[pid % BUCKETS], member, by_pid);
+	LIST_INSERT_HEAD(&of->members, member, by_target);
+	of->member_count++;
+	return true;
+}
+
+static void remove_member(struct member *member)
+{
+	member->of->member_count--;
+	LIST_REMOVE(member, by_pid);
+	LIST_REMOVE(member, by_target);
+	free(member);
+}
+
+static void escape(struct member *member, uint64_t time_ns)
+{
+	member->escaped = true;
+	member->state = MEMBER_RUNNING;
+	member->of->escape_ns = member->of->escaped_alive_ns = time_ns;
+}
+
+static void note_exit(struct member *member, uint64_t time_ns)
+{
+	if (member->escaped)
+		member->of->escaped_alive_ns = time_ns;
+	/* From a followed thread, a true exec is always followed by a PERF_RECORD_MMAP. */
+	if (member->state == MEMBER_EXECED && !task_events_are_global())
+		escape(member, time_ns);
+	else
+		member->state = member->state == MEMBER_EXECED ? MEMBER_SUSPECT : MEMBER_EXITED;
+}
+
+static void note_own_event(struct member *member, const struct task_event *event)
+{
+	struct descendants *of = member->of;
+
+	if (member->state == MEMBER_SUSPECT)
+		escape(member, event->time_ns);
+	if (event->kind == TASK_EXIT) {
+		of->tasks--;
+		if (event->tid == event->pid)
+			note_exit(member, event->time_ns);
+		return;
+	}
+	member->state = event->kind == TASK_EXEC ? MEMBER_EXECED : MEMBER_RUNNING;
+	of->tasks += event->kind == TASK_FORK;
+	if (event->kind == TASK_FORK && event->pid != event->parent &&
+	    !add_member(of, event->pid, member->escaped))
+		of->lost_ns = event->time_ns;
+}
+
+static void note_event(const struct task_event *event)
+{
+	const pid_t actor = event->kind == TASK_FORK ? event->parent : event->pid;
+	struct descendants *each;
+	struct member *member;
+
+	if (event->kind == TASK_LOST)
+		LIST_FOREACH(each, &targets, link)
+			each->lost_ns = event->time_ns;
+	/* Tasks outside the daemon's PID namespace are 0, and those that are nearly gone -1. */
+	if (event->pid <= 0 || actor < 0)
+		return;
+	/* The pid is being used again. */
+	while (actor != event->pid && (member = next_with_pid(event->pid, NULL)))
+		remove_member(member); /* NOLINT(clang-analyzer-unix.Malloc): it unlinks it */
+	for (member = NULL; (member = next_with_pid(actor, member));)
+		note_own_event(member, event);
+}
+
+/* A process that had gone by the last sweep has no record left in the rings. */
+static void sweep(struct descendants *of)
+{
+	size_t alive = 0;
+
+	for (struct member *member = LIST_FIRST(&of->members), *next; member; member = next) {
+		next = LIST_NEXT(member, by_target);
+		if (member->gone)
+			remove_member(member);
+		else if (!(member->gone = kill(member->pid, 0) < 0 && errno == ESRCH))
+			alive++;
+	}
+	of->sweep_count = of->member_count + alive + FIRST_SWEEP;
+}
+
+static void lock_and_drain(void)
+{
+	thread_lock(&lock);
+	task_events_drain(note_event);
+}
+
+void descendants_drain(void)
+{
+	struct descendants *each;
+
+	lock_and_drain();
+	LIST_FOREACH(each, &targets, link)
+		if (each->member_count > each->sweep_count)
+			sweep(each);
+	pthread_mutex_unlock(&lock);
+}
+
+void descendants_follow_cpus(int lost_cpu)
+{
+	lock_and_drain();
+	task_events_follow_cpus(lost_cpu);
+	pthread_mutex_unlock(&lock);
+}
+
+int descendants_create(struct descendants **descendants, struct error *err)
+{
+	struct descendants *fresh = allocate(sizeof(*fresh), err);
+
+	*descendants = NULL;
+	if (!fresh)
+		return -1;
+	*fresh = (struct descendants){ .references = 1, .sweep_count = FIRST_SWEEP };
+	thread_lock(&lock);
+	if (!LIST_EMPTY(&targets) || task_events_open(monitor_task_events, err) == 0) {
+		LIST_INSERT_HEAD(&targets, fresh, link);
+		*descendants = fresh;
+	}
+	pthread_mutex_unlock(&lock);
+	if (*descendants)
+		return 0;
+	free(fresh);
+	return is_shortage(err->code) ? -1 : 0;
+}
+
+struct descendants *descendants_ref(struct descendants *descendants)
+{
+	if (!descendants)
+		return NULL;
+	thread_lock(&lock);
+	descendants->references++;
+	pthread_mutex_unlock(&lock);
+	return descendants;
+}
+
+void descendants_unref(struct descendants *descendants)
+{
+	if (!descendants)
+		return;
+	thread_lock(&lock);
+	const bool is_last = --descendants->references == 0;
+	if (is_last) {
+		while (!LIST_EMPTY(&descendants->members))
+			/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it unlinks the member */
+			remove_member(LIST_FIRST(&descendants->members));
+		LIST_REMOVE(descendants, link);
+	}
+	if (LIST_EMPTY(&targets))
+		task_events_close();
+	pthread_mutex_unlock(&lock);
+	if (!is_last)
+		return;
+	for (size_t i = 0; i < descendants->fd_count; i++)
+		close(descendants->fds[i]);
+	free(descendants->fds);
+	free(descendants);
+}
+
+/* The members' pids for which `wanted` holds, to be freed, or NULL without memory. */
+static pid_t *list_members(const struct descendants *of, bool (*wanted)(const struct member *),
+			   size_t *count)
+{
+	pid_t *pids = calloc(of->member_count + 1, sizeof(*pids));
+	const struct member *member;
+
+	*count = 0;
+	LIST_FOREACH(member, &of->members, by_target)
+		if (pids && wanted(member))
+			pids[(*count)++] = member->pid;
+	return pids;
+}
+
+/* After a loss, a pid may have passed to a stranger. */
+static bool is_alive(const struct member *member)
+{
+	return member->state <= MEMBER_EXECED && !member->gone && !member->of->lost_ns &&
+	       (!member->escaped || task_events_are_global());
+}
+
+static int follow_threads(struct descendants *of, const struct task_list *list,
+			  const struct target *target, struct error *err)
+{
+	const size_t most = list->count * cpuset_count(&target->cpus);
+
+	if (of->fds || task_events_are_global() || most > MAX_FOLLOWING_FDS)
+		return 0;
+	if (!(of->fds = allocate((most + 1) * sizeof(*of->fds), err)))
+		return -1;
+	for (size_t i = 0; i < list->count; i++)
+		cpuset_for_each(cpu, &target->cpus)
+			if ((of->fds[of->fd_count] = task_events_follow(list->tasks[i].tid, cpu)) >=
+			    0)
+				of->fd_count++;
+	return 0;
+}
+
+int descendants_scan(struct descendants *descendants, struct task_list *list,
+		     const struct target *target, struct error *err)
+{
+	size_t count;
+
+	if (!descendants)
+		return tasks_scan(list, target, NULL, 0, err);
+	lock_and_drain();
+	pid_t *alive = list_members(descendants, is_alive, &count);
+	pthread_mutex_unlock(&lock);
+	int result = alive ? tasks_scan(list, target, alive, count, err) : fail_memory(err);
+	free(alive);
+
+	lock_and_drain();
+	for (size_t i = 0; result >= 0 && i < list->count; i++)
+		if (!find_member(descendants, list->tasks[i].pid) &&
+		    !add_member(descendants, list->tasks[i].pid, false))
+			result = fail_memory(err);
+	descendants->tasks = (long)list->count;
+	if (result >= 0 && follow_threads(descendants, list, target, err) < 0)
+		result = -1;
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
+enum fate {
+	FATE_UNKNOWN,
+	FATE_ALIVE,
+	FATE_GONE,
+};
+
+/* A process that is exiting has yet to give its last record, so its fate is not known. */
+static enum fate find_fate(pid_t pid)
+{
+	char stat[2048];
+	uint64_t flags;
+
+	if (file_read(stat, sizeof(stat), "/proc/%d/stat", pid) < 0)
+		return errno == ENOENT || errno == ESRCH ? FATE_GONE : FATE_UNKNOWN;
+	const char *field = strrchr(stat, ')');
+	if (field && field[2] == 'Z')
+		return FATE_GONE;
+	for (int skipped = 0; field && skipped < 7; skipped++)
+		field = strchr(field + 1, ' ');
+	return field && number_scan(field + 1, 10, &flags) && !(flags & PF_EXITING) ? FATE_ALIVE
+										    : FATE_UNKNOWN;
+}
+
+static bool needs_look(const struct member *member)
+{
+	return member->state == MEMBER_SUSPECT ||
+	       (member->escaped && member->state != MEMBER_EXITED);
+}
+
+/* /proc/PID/stat waits for a process that is in exec, so it is read with the lock dropped. */
+static void look_at(struct descendants *of, pid_t pid)
+{
+	pthread_mutex_unlock(&lock);
+	const enum fate fate = find_fate(pid);
+	lock_and_drain();
+
+	struct member *member = find_member(of, pid);
+	if (!member || !needs_look(member))
+		return;
+	if (member->state == MEMBER_SUSPECT && fate == FATE_ALIVE)
+		escape(member, clock_now_ns());
+	if (member->escaped && member->state != MEMBER_SUSPECT)
+		of->escaped_alive_ns = clock_now_ns();
+	if (fate == FATE_GONE)
+		remove_member(member);
+}
+
+bool descendants_escaped(struct descendants *descendants, uint64_t attached_ns, uint64_t since_ns)
+{
+	size_t count;
+
+	if (!descendants)
+		return false;
+	lock_and_drain();
+	pid_t *pids = list_members(descendants, needs_look, &count);
+	if (count > 0)
+		thread_expect_delay();
+	for (size_t i = 0; i < count; i++)
+		look_at(descendants, pids[i]);
+	const bool escaped =
+		descendants->lost_ns > since_ns ||
+		(descendants->escape_ns > attached_ns && descendants->escaped_alive_ns > since_ns);
+	pthread_mutex_unlock(&lock);
+	free(pids);
+	return escaped;
+}
+
+size_t descendants_count(const struct descendants *descendants)
+{
+	const long tasks = descendants ? descendants->tasks : 0;
+
+	return tasks > 0 ? (size_t)tasks : 0;
+}

@@ -1,0 +1,225 @@
+#include "pmc/target/monitor.h"
+
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/number.h"
+#include "pmc/base/thread.h"
+#include "pmc/target/cgroup_watch.h"
+#include "pmc/target/descendants.h"
+
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+enum news {
+	NEWS_STOP,
+	NEWS_UEVENT,
+	NEWS_CGROUP,
+	NEWS_CLOCK,
+	FEED_COUNT,
+	NEWS_TASKS = FEED_COUNT,
+	NEWS_EXIT /* plus the key */
+};
+
+static const struct monitor_handlers *handle;
+static int poller = -1;
+static int feeds[FEED_COUNT];
+static pthread_t thread;
+static int64_t suspended_ns;
+
+static int subscribe(int fd, enum news news, uint32_t flags)
+{
+	struct epoll_event event = { .events = EPOLLIN | flags, .data.u64 = news };
+
+	return epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event);
+}
+
+static bool names_cpu(const char *uevent, const char *prefix, uint64_t *cpu)
+{
+	const char *number = skip_prefix(uevent, prefix);
+
+	return number && number_parse(number, 10, cpu) && *cpu < MAX_CPUS;
+}
+
+static void cpus_changed(int lost_cpu)
+{
+	descendants_follow_cpus(lost_cpu);
+	handle->cpus_changed(lost_cpu);
+}
+
+static void read_uevent(void)
+{
+	char uevent[128] = "";
+	uint64_t cpu;
+
+	if (recv(feeds[NEWS_UEVENT], uevent, sizeof(uevent) - 1, 0) < 0 && errno == ENOBUFS)
+		cpus_changed(ALL_CPUS);
+	else if (names_cpu(uevent, "offline@/devices/system/cpu/cpu", &cpu))
+		cpus_changed((int)cpu);
+	else if (names_cpu(uevent, "online@/devices/system/cpu/cpu", &cpu))
+		cpus_changed(NO_CPU);
+}
+
+/*
+ * Suspend takes CPUs offline with no uevent. It shows as a jump of the wall clock, which cancels
+ * this timer, and as a wider gap between two other clocks.
+ */
+static bool has_slept(void)
+{
+	const struct itimerspec never = { .it_value = clock_timespec(INT64_MAX) };
+	const int64_t before = suspended_ns;
+	struct timespec boot;
+
+	timerfd_settime(feeds[NEWS_CLOCK], TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never,
+			NULL);
+	clock_gettime(CLOCK_BOOTTIME, &boot);
+	suspended_ns = boot.tv_sec * (int64_t)NS_PER_S + boot.tv_nsec - (int64_t)clock_now_ns();
+	return suspended_ns - before > 100 * (int64_t)NS_PER_MS;
+}
+
+static void hear_of_cgroup(const struct inotify_event *event)
+{
+	if (event->mask & IN_Q_OVERFLOW) {
+		interests_raise(NULL);
+	} else if (!interests_exist()) {
+		/* A bank that has come meanwhile must then watch again. */
+		inotify_rm_watch(feeds[NEWS_CGROUP], event->wd);
+		interests_raise(NULL);
+	} else if (event->len > 0) {
+		if (event->mask & IN_DELETE)
+			interests_note_removal(event->name, event->wd);
+		interests_raise(event->name);
+	}
+}
+
+/* However long a burst is, it costs one look at each bank that it concerns. */
+static void read_cgroup_changes(void)
+{
+	_Alignas(struct inotify_event) char events[1 << 14];
+	const ssize_t size = read(feeds[NEWS_CGROUP], events, sizeof(events));
+
+	for (ssize_t at = 0; at < size;) {
+		const struct inotify_event *event = (const void *)(events + at);
+
+		hear_of_cgroup(event);
+		at += (ssize_t)(sizeof(*event) + event->len);
+	}
+	for (uint64_t key; (key = interests_next());)
+		handle->target_changed(key);
+}
+
+static void *watch(void *unused)
+{
+	for (;;) {
+		struct epoll_event event;
+
+		if (epoll_wait(poller, &event, 1, -1) < 1)
+			continue;
+		const uint64_t news = event.data.u64;
+		if (news == NEWS_STOP)
+			return unused;
+		if (news == NEWS_UEVENT)
+			read_uevent();
+		else if (news == NEWS_CGROUP)
+			read_cgroup_changes();
+		else if (news == NEWS_CLOCK && has_slept())
+			cpus_changed(ALL_CPUS);
+		else if (news == NEWS_TASKS)
+			descendants_drain();
+		else if (news > NEWS_EXIT)
+			handle->target_changed(news - NEWS_EXIT);
+	}
+}
+
+/* Keeps the uevents that start "onli" or "offl", so that other devices wake nobody. */
+static int filter_uevents(int socket)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 'o' << 24 | 'n' << 16 | 'l' << 8 | 'i', 2, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 'o' << 24 | 'f' << 16 | 'f' << 8 | 'l', 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, 0),
+		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+	};
+	const struct sock_fprog program = { ARRAY_LEN(steps), steps };
+
+	return setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
+}
+
+static int open_feeds(void)
+{
+	const struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
+
+	poller = epoll_create1(EPOLL_CLOEXEC);
+	feeds[NEWS_STOP] = eventfd(0, EFD_CLOEXEC);
+	feeds[NEWS_UEVENT] = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+				    NETLINK_KOBJECT_UEVENT);
+	feeds[NEWS_CGROUP] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	feeds[NEWS_CLOCK] = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+	for (enum news news = 0; news < FEED_COUNT; news++)
+		if (poller < 0 || feeds[news] < 0 || subscribe(feeds[news], news, 0) < 0)
+			return -1;
+	has_slept();
+	if (filter_uevents(feeds[NEWS_UEVENT]) < 0)
+		return -1;
+	return bind(feeds[NEWS_UEVENT], (const struct sockaddr *)&kernel, sizeof(kernel));
+}
+
+static void close_feeds(void)
+{
+	for (size_t i = 0; i < ARRAY_LEN(feeds); i++)
+		close(feeds[i]);
+	close(poller);
+	poller = -1;
+}
+
+int monitor_start(const struct monitor_handlers *handlers, struct error *err)
+{
+	handle = handlers;
+	if (open_feeds() == 0 && (errno = thread_start(&thread, watch, NULL)) == 0)
+		return 0;
+	error_set_errno(err, "cannot watch for CPU hotplug and cgroup changes");
+	close_feeds();
+	return -1;
+}
+
+/* The feeds stay open, because banks that are still catching up may add to them. */
+void monitor_stop(void)
+{
+	if (poller < 0)
+		return;
+	eventfd_write(feeds[NEWS_STOP], 1);
+	pthread_join(thread, NULL);
+}
+
+int monitor_directory(const char *path)
+{
+	const uint32_t changes = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR;
+
+	return poller < 0 ? 0 : inotify_add_watch(feeds[NEWS_CGROUP], path, changes);
+}
+
+int monitor_task_events(int fd)
+{
+	return poller < 0 ? 0 : subscribe(fd, NEWS_TASKS, EPOLLET);
+}
+
+int monitor_process(int pidfd)
+{
+	return poller < 0 ? 0 : subscribe(pidfd, NEWS_EXIT, EPOLLONESHOT);
+}
+
+void monitor_key_process(int pidfd, uint64_t key)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT,
+				     .data.u64 = NEWS_EXIT + key };
+
+	if (poller >= 0)
+		epoll_ctl(poller, EPOLL_CTL_MOD, pidfd, &event);
+}

@@ -1,0 +1,152 @@
+/*
+ * The kernel would follow /proc/self to the daemon, and lets the daemon's threads through its own
+ * links. So no walk follows a magic link, and one that starts a path is followed here.
+ */
+
+#include "pmc/target/path_start.h"
+
+#include "pmc/base/access.h"
+#include "pmc/base/number.h"
+#include "pmc/base/path.h"
+#include "pmc/base/procfs.h"
+#include "pmc/base/text.h"
+#include "pmc/target/process.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+struct link {
+	pid_t number; /* 0 for self */
+	char name[64];
+	const char *rest;
+};
+
+static bool parse_link(const char *path, struct link *link)
+{
+	const char *name = skip_prefix(path, "/proc/self"), *end;
+	uint64_t number = 0;
+
+	if (!name && !(name = skip_prefix(path, "/proc/thread-self")) &&
+	    (!(name = number_scan_after(path, "/proc/", &number)) || !number || number > INT_MAX))
+		return false;
+	if (*name++ != '/')
+		return false;
+	if ((end = skip_prefix(name, "fd/")) || (end = skip_prefix(name, "map_files/")))
+		end += strspn(end, "0123456789abcdef-");
+	else if (!(end = skip_prefix(name, "root")) && !(end = skip_prefix(name, "exe")) &&
+		 !(end = skip_prefix(name, "cwd")))
+		return false;
+	link->number = (pid_t)number;
+	link->rest = end;
+	return (!*end || *end == '/') &&
+	       snprintf(link->name, sizeof(link->name), "%.*s", (int)(end - name), name) <
+		       (int)sizeof(link->name);
+}
+
+/* Sets `thread` to the daemon's id for the link's process, or to 0 if the caller has no procfs. */
+static int find_process(int root, const struct link *link, const struct caller *caller,
+			pid_t *thread, struct error *err)
+{
+	const int proc = path_walk(root, "/proc", RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS, err);
+	struct statfs system;
+	int result = 0;
+
+	*thread = 0;
+	if (proc < 0)
+		return is_shortage(err->code) ? -1 : 0;
+	if (fstatfs(proc, &system) == 0 && system.f_type == PROC_SUPER_MAGIC) {
+		*thread = caller->thread ? caller->thread : getpid();
+		if (link->number)
+			result = process_find_in(proc, link->number, caller, thread, err);
+	}
+	close(proc);
+	return result;
+}
+
+static int follow(struct origin *origin, pid_t thread, const struct link *link,
+		  const struct caller *caller, struct error *err)
+{
+	/* The kernel lets anybody through their own links, but for those in map_files. */
+	const bool own = !link->number && caller->credentials.process && !strchr(link->name, '_');
+	const int process = proc_open(thread);
+	int result = 0;
+
+	if (process < 0)
+		return proc_fail(thread, err);
+	if (tgkill(getpid(), thread, 0) == 0)
+		result = fail(err, EINVAL, "that path leads through pmcfs's own process");
+	else if (!own && !caller->privileged)
+		result = thread_check_access(thread, caller, err);
+	if (result == 0 && !own)
+		result = caller_assume(caller, err);
+	if (result == 0 && (origin->fd = openat(process, link->name, O_PATH | O_CLOEXEC)) < 0)
+		result = fail_errno(err, "cannot follow the process's %s", link->name);
+	if (result == 0 && own)
+		result = caller_assume(caller, err);
+	close(process);
+	return result;
+}
+
+int origin_enter_own(struct origin *origin, const char *path, const struct caller *caller,
+		     struct error *err)
+{
+	*origin = (struct origin){ .fd = -1, .is_root = true, .rest = path };
+	if (caller_assume(caller, err) == 0)
+		origin->fd = root_open(0, err);
+	return origin->fd < 0 ? -1 : 0;
+}
+
+int origin_enter(struct origin *origin, const char *path, const struct caller *caller,
+		 struct error *err)
+{
+	struct link link = { .name = "root" };
+	pid_t thread = 0;
+
+	*origin = (struct origin){ .fd = -1, .is_root = true, .rest = path };
+	if (!caller->restoring && caller_check_seen(caller, "a path", err) < 0)
+		return -1;
+	const pid_t viewer = caller->restoring ? 0 : caller->thread;
+	const int root = root_open(viewer, err);
+	if (root < 0)
+		return -1;
+	int result = parse_link(path, &link) ? find_process(root, &link, caller, &thread, err) : 0;
+	if (result == 0 && !thread) {
+		origin->fd = root;
+		if (viewer)
+			snprintf(origin->name, sizeof(origin->name), "/proc/%d/root",
+				 caller->credentials.process ? caller->credentials.process
+							     : caller->thread);
+		result = caller_assume(caller, err);
+	} else {
+		close(root);
+	}
+	if (result == 0 && thread) {
+		origin->is_root = strcmp(link.name, "root") == 0;
+		origin->rest = link.rest;
+		snprintf(origin->name, sizeof(origin->name), "/proc/%d/%s", thread, link.name);
+		result = follow(origin, thread, &link, caller, err);
+	}
+	if (result < 0 && origin->fd >= 0)
+		close(origin->fd);
+	return result;
+}
+
+int origin_open(const struct origin *origin, const char *rest, mode_t type, struct error *err)
+{
+	const char *below = rest + strspn(rest, "/");
+	int handle;
+
+	if (origin->is_root)
+		return path_open(origin->fd, *rest ? rest : "/", type, err);
+	if (*below)
+		handle = path_walk(origin->fd, below, RESOLVE_BENEATH, err);
+	else if ((handle = fcntl(origin->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+		return fail_shortage(err, errno);
+	return path_reopen(handle, *below ? below : origin->name, type, err);
+}

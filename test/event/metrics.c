@@ -1,0 +1,212 @@
+/* Each expected value is worked out from the definition in perf's sources. */
+
+#include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/metric/metric.h"
+#include "pmc/names/names.h"
+#include "test/event/sysroot.h"
+#include "test/support/unit.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	MAX_ROWS = 6
+};
+
+struct sought {
+	const char *name;
+	struct figure figure;
+	unsigned found;
+};
+
+struct input {
+	const char *event;
+	uint64_t count;
+};
+
+#define IPC "instructions per cycle (IPC)"
+#define SHARES                                                                                     \
+	{ "topdown-retiring", 400 }, { "topdown-bad-spec", 100 }, { "topdown-fe-bound", 200 },     \
+		{ "topdown-be-bound", 300 },
+/* With their scales: 2000 slots, 1000 issued, 800 retired, 300 not fetched, 100 in recovery. */
+#define BUBBLES                                                                                    \
+	{ "topdown-total-slots", 1000 }, { "topdown-slots-issued", 1000 },                         \
+		{ "topdown-slots-retired", 800 }, { "topdown-fetch-bubbles", 300 },                \
+		{ "topdown-recovery-bubbles", 50 },
+#define ZEN4                                                                                       \
+	{ "ls_not_halted_cyc", 1000 }, { "ex_ret_ops", 2400 }, { "de_src_op_disp.all", 3000 },     \
+		{ "de_no_dispatch_per_slot.no_ops_from_frontend", 900 },                           \
+		{ "de_no_dispatch_per_slot.backend_stalls", 1800 },                                \
+		{ "de_no_dispatch_per_slot.smt_contention", 300 },
+
+/* Every slot was enabled for two seconds. */
+static const struct {
+	const char *figure;
+	double value;
+	struct input inputs[MAX_ROWS];
+} cases[] = {
+	{ IPC, 1.5, { { "cycles", 200 }, { "instructions", 300 } } },
+	{ IPC, 1.5, { { "r3c", 200 }, { "cpu/instructions/", 300 } } },
+	{ IPC ", user only",
+	  3,
+	  { { "cycles", 200 }, { "cycles:u", 100 }, { "instructions:u", 300 } } },
+	{ "average clock", 2.5, { { "cycles", 2500 }, { "task-clock", 1000 } } },
+	{ "CPUs utilized", 1.5, { { "task-clock", 3000000000 } } },
+	{ "run time per switch", 250, { { "task-clock", 1000000 }, { "cs", 4 } } },
+	{ "migrations per 100 switches", 5, { { "migrations", 2 }, { "cs", 40 } } },
+	{ "frontend cycles idle", 10, { { "cycles", 200 }, { "stalled-cycles-frontend", 20 } } },
+	{ "backend cycles idle", 15, { { "cycles", 200 }, { "stalled-cycles-backend", 30 } } },
+	{ "L1-dcache miss ratio",
+	  5,
+	  { { "L1-dcache-loads", 80 }, { "L1-dcache-load-misses", 4 } } },
+	{ "branch miss ratio", 2.5, { { "branches", 400 }, { "branch-misses", 10 } } },
+	{ "cache miss ratio", 25, { { "cache-references", 40 }, { "cache-misses", 10 } } },
+	{ "LLC miss ratio", 50, { { "LLC-loads", 8 }, { "LLC-load-misses", 4 } } },
+	{ "dTLB miss ratio", 1, { { "dTLB-loads", 300 }, { "dTLB-load-misses", 3 } } },
+	{ "iTLB misses per 1000 instructions",
+	  2,
+	  { { "instructions", 3000 }, { "iTLB-load-misses", 6 } } },
+	{ "package power", 50, { { "power/energy-pkg/", UINT64_C(100) << 32 } } },
+	{ "package power", 50, { { "power/config=2/", UINT64_C(100) << 32 } } },
+	/* Each count is a line of 64 bytes. */
+	{ "memory total",
+	  9.6,
+	  { { "imc/cas_count_read/", 200000000 }, { "imc/cas_count_write/", 100000000 } } },
+	{ "memory total",
+	  9.6,
+	  { { "amd_umc/config=0x10a/", 200000000 }, { "amd_umc/config=0x20a/", 100000000 } } },
+	{ "retiring", 40, { SHARES } },
+	{ "bad speculation", 10, { SHARES } },
+	{ "frontend bound", 20, { SHARES } },
+	{ "backend bound", 30, { SHARES } },
+	{ "retiring", 40, { BUBBLES } },
+	{ "bad speculation", 15, { BUBBLES } },
+	{ "frontend bound", 15, { BUBBLES } },
+	{ "backend bound", 30, { BUBBLES } },
+	{ "retiring", 40, { ZEN4 } },
+	{ "bad speculation", 10, { ZEN4 } },
+	{ "frontend bound", 15, { ZEN4 } },
+	{ "backend bound", 30, { ZEN4 } },
+	{ "SMT contention", 5, { ZEN4 } },
+};
+
+static struct target process = { .kind = TARGET_PROCESS };
+static struct tally rows[MAX_ROWS];
+static struct tallies tallies = { &process, rows, 0 };
+
+/* One machine with every vendor's events. */
+static void make_machine(void)
+{
+	setenv("LIBPFM_FORCE_PMU", "amd64_fam19h_zen4", 1);
+	sysroot_make();
+	sysroot_add_core("cpu", 4);
+	sysroot_add(
+		"cpu/events/topdown-retiring=umask=0x80", "cpu/events/topdown-bad-spec=umask=0x81",
+		"cpu/events/topdown-fe-bound=umask=0x82", "cpu/events/topdown-be-bound=umask=0x83",
+		"cpu/events/topdown-total-slots=event=1", "cpu/events/topdown-total-slots.scale=2",
+		"cpu/events/topdown-slots-issued=event=2",
+		"cpu/events/topdown-slots-retired=event=3",
+		"cpu/events/topdown-fetch-bubbles=event=4",
+		"cpu/events/topdown-recovery-bubbles=event=5",
+		"cpu/events/topdown-recovery-bubbles.scale=2", NULL);
+	sysroot_add("power/type=9", "power/events/energy-pkg=config=2",
+		    "power/events/energy-pkg.scale=2.3283064365386962890625e-10",
+		    "uncore_imc_0/type=17", "uncore_imc_0/events/cas_count_read=config=0x304",
+		    "uncore_imc_0/events/cas_count_read.scale=6.103515625e-5",
+		    "uncore_imc_0/events/cas_count_write=config=0xc04",
+		    "uncore_imc_0/events/cas_count_write.scale=6.103515625e-5", NULL);
+	sysroot_add("amd_umc_0/type=18", "amd_umc_0/format/event=config:0-7",
+		    "amd_umc_0/format/rdwrmask=config:8-9", NULL);
+}
+
+static void fill(const struct input inputs[MAX_ROWS])
+{
+	while (tallies.count > 0)
+		event_unref(rows[--tallies.count].event);
+	for (size_t i = 0; i < MAX_ROWS && inputs[i].event; i++) {
+		struct error err;
+		struct event *event = names_resolve(inputs[i].event,
+						    &(struct caller){ .privileged = true }, &err);
+
+		ck_assert_msg(event, "%s", err.text);
+		rows[tallies.count++] = (struct tally){
+			.event = event,
+			.levels = event->levels ? event->levels : LEVEL_BOTH,
+			.known = true,
+			.count = inputs[i].count,
+			.enabled_ns = 2 * NS_PER_S,
+			.coverage = 1,
+		};
+	}
+}
+
+static void note_figure(const struct figure *figure, void *context)
+{
+	struct sought *sought = context;
+
+	if (strcmp(figure->name, sought->name) == 0) {
+		sought->figure = *figure;
+		sought->found++;
+	}
+}
+
+static struct sought seek(const char *name)
+{
+	struct sought sought = { .name = name };
+
+	figures_derive(&tallies, note_figure, &sought);
+	return sought;
+}
+
+START_TEST(a_figure_follows_its_definition)
+{
+	make_machine();
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		fill(cases[i].inputs);
+		const struct sought sought = seek(cases[i].figure);
+
+		ck_assert_msg(sought.found == 1 && !sought.figure.estimated &&
+				      fabs(sought.figure.value - cases[i].value) < 1e-9,
+			      "%s from %s: found %u, the last %g", cases[i].figure,
+			      cases[i].inputs[0].event, sought.found, sought.figure.value);
+	}
+}
+END_TEST
+
+START_TEST(a_figure_is_true_or_absent)
+{
+	make_machine();
+	fill(cases[0].inputs);
+	const struct tally cycles = rows[0];
+
+	rows[0].coverage = 0.5;
+	ck_assert(seek(IPC).figure.estimated);
+	rows[0].known = false;
+	ck_assert_uint_eq(seek(IPC).found, 0);
+	rows[0] = cycles, rows[0].count = 0;
+	ck_assert_uint_eq(seek(IPC).found, 0);
+	rows[0] = cycles, rows[0].levels = LEVEL_USER;
+	ck_assert_uint_eq(seek(IPC).found + seek(IPC ", user only").found, 0);
+	rows[0] = cycles, rows[0].enabled_ns = NS_PER_S;
+	ck_assert_uint_eq(seek(IPC).found, 0);
+}
+END_TEST
+
+START_TEST(an_idle_cpus_clock_is_not_use)
+{
+	make_machine();
+	fill((struct input[MAX_ROWS]){ { "task-clock", 1000 } });
+	ck_assert_uint_eq(seek("CPUs utilized").found, 1);
+	process.kind = TARGET_CPUS;
+	ck_assert_uint_eq(seek("CPUs utilized").found, 0);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+	tcase_add_test(tests, a_figure_follows_its_definition);
+	tcase_add_test(tests, a_figure_is_true_or_absent);
+	tcase_add_test(tests, an_idle_cpus_clock_is_not_use);
+}
