@@ -27,27 +27,27 @@ enum {
 
 static void follow_cpus(int lost_cpu)
 {
-	for (struct home *home = NULL; (home = tree_next(home));)
-		if (home->bank)
-			bank_follow_cpus(home->bank, lost_cpu);
+	for (struct dir *dir = NULL; (dir = tree_next(dir));)
+		if (dir->bank)
+			bank_follow_cpus(dir->bank, lost_cpu);
 }
 
 static void follow_target(uint64_t id)
 {
-	struct home *home = tree_find_id(id);
+	struct dir *dir = tree_find_id(id);
 
-	if (home)
-		timer_arm(&home->follow_timer, 0);
-	home_unref(home);
+	if (dir)
+		timer_arm(&dir->follow_timer, 0);
+	dir_unref(dir);
 }
 
 static void report_trouble(const char *bank, uid_t chooser, const struct error *err)
 {
-	struct home *home = tree_find(bank);
+	struct dir *dir = tree_find(bank);
 
-	if (home)
-		refusal_record_action((struct node){ home, 0 }, chooser, "follow the target", err);
-	home_unref(home);
+	if (dir)
+		refusal_record_action((struct node){ dir, 0 }, chooser, "follow the target", err);
+	dir_unref(dir);
 }
 
 /* Otherwise one of the daemon's own would get the number, and be logged to or replaced. */
@@ -166,7 +166,7 @@ static int run(struct fuse_args *args, struct error *err)
 	tree_destroy();
 	closer_wait();
 	timers_finish();
-	figures_finish();
+	metrics_finish();
 	names_finish();
 	return result;
 }

@@ -38,8 +38,8 @@ static struct card *add_card(const struct identity *identity, int number, const 
 			       .number = number,
 			       .lock = PTHREAD_MUTEX_INITIALIZER };
 	snprintf(card->device, sizeof(card->device), "%s", device);
-	lane_init(&card->lane);
-	census_init(&card->census, card);
+	workqueue_init(&card->queue);
+	client_scan_init(&card->scan, card);
 	pmu_find(card);
 	cards[card_count++] = card;
 	return card;
@@ -211,7 +211,7 @@ struct source *gpu_source(unsigned index)
 static void destroy_card(struct card *card)
 {
 	/* A thread that is stuck in the driver still uses the card, and ends with the process. */
-	if (!lane_finish(&card->lane) || !census_finish(&card->census))
+	if (!workqueue_finish(&card->queue) || !client_scan_finish(&card->scan))
 		return;
 	oa_destroy(card->oa);
 	nvidia_destroy(card->nvidia);

@@ -38,15 +38,15 @@ struct trial {
 };
 
 /* Leaves the tap attached, if that worked. */
-static int try_meter(struct meter *meter, struct tap *tap, struct error *err)
+static int try_meter(struct meter *meter, struct meter_handle *handle, struct error *err)
 {
 	uint64_t value;
 
-	if (tap_attach(tap, err) == 0 && meter->ops->sample(tap, &value, err) == 0) {
+	if (meter_handle_attach(handle, err) == 0 && meter->ops->sample(handle, &value, err) == 0) {
 		meter->presence = METER_PRESENT;
 		return 0;
 	}
-	if (err->code == EOPNOTSUPP && (tap->state || !meter->ops->needs_library))
+	if (err->code == EOPNOTSUPP && (handle->state || !meter->ops->needs_library))
 		meter->presence = METER_ABSENT;
 	return -1;
 }
@@ -62,23 +62,23 @@ static int run_trial(void *job, struct error *err)
 {
 	const struct trial *trial = job;
 	const struct catalogue *catalogue = &trial->card->catalogue;
-	struct tap kept = { 0 };
+	struct meter_handle kept = { 0 };
 	int result = 0;
 
 	for (size_t i = 0; i < catalogue->count && result == 0; i++) {
 		struct meter *meter = catalogue->meters[i];
-		struct tap tap = { .card = trial->card, .meter = meter };
+		struct meter_handle handle = { .card = trial->card, .meter = meter };
 
-		if (is_wanted(trial, meter) && try_meter(meter, &tap, err) < 0 &&
+		if (is_wanted(trial, meter) && try_meter(meter, &handle, err) < 0 &&
 		    (trial->only || failure_is_transient(err)))
 			result = -1;
 		/* Holding one saves starting the driver's library again for each of the others. */
 		if (kept.state)
-			tap_detach(&tap);
+			meter_handle_detach(&handle);
 		else
-			kept = tap;
+			kept = handle;
 	}
-	tap_detach(&kept);
+	meter_handle_detach(&kept);
 	return result;
 }
 
@@ -89,7 +89,7 @@ static int try_meters(struct card *card, struct meter *only, struct error *err)
 	struct trial trial = { card, only, state == CARD_ASLEEP };
 
 	if (state == CARD_GONE ||
-	    lane_run(&card->lane, run_trial, NULL, &trial, sizeof(trial), err) < 0)
+	    workqueue_run(&card->queue, run_trial, NULL, &trial, sizeof(trial), err) < 0)
 		return -1;
 	return trial.asleep;
 }

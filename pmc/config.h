@@ -19,7 +19,7 @@ struct slot_config {
 	char *filter;
 	uint64_t period, frequency; /* at most one is set; both 0 means no samples */
 	uint64_t alarm;
-	struct caller intruder; /* who made it intrude, if that was not root; else uid 0 */
+	struct caller requester; /* who made it intrude, if that was not root; else uid 0 */
 	unsigned excluded_levels;
 	bool event_chosen, levels_chosen; /* as opposed to left at their defaults */
 	bool enabled, shared, stack, has_alarm;
@@ -39,7 +39,7 @@ static inline bool slot_samples(const struct slot_config *config)
 }
 
 /* Whether the slot shows more of its target than a plain count does. */
-static inline bool slot_intrudes(const struct slot_config *config)
+static inline bool slot_is_restricted(const struct slot_config *config)
 {
 	return slot_samples(config) || config->filter ||
 	       (config->event && (config->event->flags & (EVENT_PROBE | EVENT_ROOT_ONLY)));

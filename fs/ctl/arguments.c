@@ -36,7 +36,7 @@ int parse_period(struct command *command, const struct subject *subject, struct 
 	return 0;
 }
 
-static int parse_amount(struct command *command, const struct unit *units, uint64_t least,
+static int parse_amount(struct command *command, const struct amount_unit *units, uint64_t least,
 			uint64_t most, struct error *err)
 {
 	struct text limit = { 0 };

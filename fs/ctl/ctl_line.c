@@ -19,12 +19,12 @@
 #include <unistd.h>
 
 /* One line, parsed. */
-struct order {
+struct ctl_line {
 	struct caller caller;
 	bool at_root, addressed;
 	struct node node;     /* what is addressed; its home holds a reference */
 	const char *new_name; /* instead, a bank that does not exist yet */
-	bool founds;
+	bool creates;
 	struct command *commands;
 	size_t count;
 };
@@ -45,9 +45,9 @@ static int refuse_address(const char *address, struct error *err)
 }
 
 /* Sets the order's node to a path below it. */
-static int follow_address(struct order *order, char *address, struct error *err)
+static int follow_address(struct ctl_line *parsed, char *address, struct error *err)
 {
-	struct home *here = order->node.home;
+	struct dir *here = parsed->node.dir;
 	char path[MAX_NODE_PATH];
 	unsigned slot;
 
@@ -57,31 +57,31 @@ static int follow_address(struct order *order, char *address, struct error *err)
 		address += 2;
 	if (strcmp(address, ".") == 0)
 		return 0;
-	if (node_slot(order->node, &slot) || strlen(address) >= sizeof(path))
+	if (node_slot(parsed->node, &slot) || strlen(address) >= sizeof(path))
 		return refuse_address(address, err);
 
 	const char *slash = strrchr(address, '/');
 	const char *name = slash ? slash + 1 : address;
-	struct home *home = order->at_root ? tree_find(address) : NULL;
-	if (home) {
-		order->node = (struct node){ home, 0 };
-		home_unref(here);
+	struct dir *dir = parsed->at_root ? tree_find(address) : NULL;
+	if (dir) {
+		parsed->node = (struct node){ dir, 0 };
+		dir_unref(here);
 		return 0;
 	}
 	snprintf(path, sizeof(path), "%.*s", (int)(slash ? slash - address : 0), address);
-	if (slash && (!order->at_root || !*path || !(home = tree_find(path))))
+	if (slash && (!parsed->at_root || !*path || !(dir = tree_find(path))))
 		return refuse_address(address, err);
-	if (home) {
-		order->node.home = home;
-		home_unref(here);
+	if (dir) {
+		parsed->node.dir = dir;
+		dir_unref(here);
 	}
-	order->node.index = node_find(order->node.home, name);
-	if (order->node.index == 0 && order->node.home->kind == HOME_NURSERY)
-		order->new_name = name;
-	return order->node.index || order->new_name ? 0 : refuse_address(address, err);
+	parsed->node.index = node_find(parsed->node.dir, name);
+	if (parsed->node.index == 0 && parsed->node.dir->kind == DIR_BANKS)
+		parsed->new_name = name;
+	return parsed->node.index || parsed->new_name ? 0 : refuse_address(address, err);
 }
 
-static int add_command(struct order *order, const char *name, char *argument, struct error *err)
+static int add_command(struct ctl_line *parsed, const char *name, char *argument, struct error *err)
 {
 	const struct verb *verb = verb_find(name);
 
@@ -96,120 +96,120 @@ static int add_command(struct order *order, const char *name, char *argument, st
 	if (verb->example && !*argument)
 		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,
 			    verb->name, verb->example);
-	struct command *commands = array_grow(order->commands, order->count, sizeof(*commands));
+	struct command *commands = array_grow(parsed->commands, parsed->count, sizeof(*commands));
 	if (!commands)
 		return fail_memory(err);
-	order->commands = commands;
-	commands[order->count++] =
+	parsed->commands = commands;
+	commands[parsed->count++] =
 		(struct command){ .verb = verb, .argument = argument, .access = NO_ACCESS_CHANGE };
 	return 0;
 }
 
-static int split_line(struct order *order, char *line, struct error *err)
+static int split_line(struct ctl_line *parsed, char *line, struct error *err)
 {
 	for (char *command; (command = line_next_command(&line));) {
 		char *word = command_next_word(&command);
 
-		if (order->count == 0 && !order->addressed && !verb_find(word)) {
-			if (follow_address(order, word, err) < 0)
+		if (parsed->count == 0 && !parsed->addressed && !verb_find(word)) {
+			if (follow_address(parsed, word, err) < 0)
 				return -1;
-			order->addressed = true;
+			parsed->addressed = true;
 			if (!*command)
 				return fail(err, EINVAL, "%.100s needs a command after it", word);
 			word = command_next_word(&command);
 		}
-		if (add_command(order, word, command, err) < 0)
+		if (add_command(parsed, word, command, err) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-static int check_scope(const struct order *order, const struct verb *verb, struct error *err)
+static int check_scope(const struct ctl_line *parsed, const struct verb *verb, struct error *err)
 {
-	const struct file_type *type = node_type(order->node);
+	const struct file_type *type = node_type(parsed->node);
 	unsigned slot;
 
 	if (verb->scope >= SCOPE_DEBUG) {
-		if (verb->scope != SCOPE_DEBUG && (!order->at_root || !order->addressed))
+		if (verb->scope != SCOPE_DEBUG && (!parsed->at_root || !parsed->addressed))
 			return fail(err, EINVAL, "%s goes to the root ctl, after a path",
 				    verb->name);
-		if (verb->scope == SCOPE_MKDIR && !order->new_name &&
-		    (order->node.home->kind != HOME_NAMED || type))
+		if (verb->scope == SCOPE_MKDIR && !parsed->new_name &&
+		    (parsed->node.dir->kind != DIR_NAMED || type))
 			return fail(err, EINVAL, "mkdir needs a path such as bank/NAME");
-		return order->caller.privileged
+		return parsed->caller.privileged
 			       ? 0
 			       : fail(err, EPERM, "%s is root's alone", verb->name);
 	}
-	if (!order->node.home->bank || (type && !type->store))
+	if (!parsed->node.dir->bank || (type && !type->store))
 		return fail(err, EINVAL, "%s needs the path of a bank or slot before it",
 			    verb->name);
-	if (node_slot(order->node, &slot) && !verb->edit_slot)
+	if (node_slot(parsed->node, &slot) && !verb->edit_slot)
 		return fail(err, EINVAL, "%s is for a whole bank; write it to the bank's ctl",
 			    verb->name);
 	return 0;
 }
 
 /* The new bank is set up out of sight, and joins the tree only if the whole line works. */
-static int found_bank(struct order *order, const struct access *owner, struct error *err)
+static int create_bank(struct ctl_line *parsed, const struct access *owner, struct error *err)
 {
-	const struct caller founder = {
+	const struct caller creator = {
 		.uid = owner->uid == NO_ACCESS_CHANGE.uid ? settings.owner : owner->uid,
 		.gid = owner->gid == NO_ACCESS_CHANGE.gid ? getegid() : owner->gid,
 		.privileged = true,
 	};
-	struct home *home = order->node.home;
+	struct dir *dir = parsed->node.dir;
 
-	if (home->kind == HOME_NAMED &&
-	    home->founder_uid != (founder.uid ? founder.uid : settings.owner))
+	if (dir->kind == DIR_NAMED &&
+	    dir->creator_uid != (creator.uid ? creator.uid : settings.owner))
 		return fail(err, EEXIST, "user %u has made %s already; rmdir it first",
-			    home->founder_uid, home->path);
-	if (!order->new_name)
+			    dir->creator_uid, dir->path);
+	if (!parsed->new_name)
 		return 0;
-	if (!(home = home_found(order->new_name, &founder, err)))
+	if (!(dir = dir_create_bank(parsed->new_name, &creator, err)))
 		return -1;
-	home_unref(order->node.home);
-	order->node = (struct node){ home, 0 };
-	order->new_name = NULL;
-	order->founds = true;
+	dir_unref(parsed->node.dir);
+	parsed->node = (struct node){ dir, 0 };
+	parsed->new_name = NULL;
+	parsed->creates = true;
 	return 0;
 }
 
-static int act_as(struct order *order, const struct command *command, struct error *err)
+static int act_as(struct ctl_line *parsed, const struct command *command, struct error *err)
 {
 	const struct access *user = &command->access;
 
-	if (command != order->commands || user->uid == NO_ACCESS_CHANGE.uid ||
+	if (command != parsed->commands || user->uid == NO_ACCESS_CHANGE.uid ||
 	    user->gid == NO_ACCESS_CHANGE.gid)
 		return fail(err, EINVAL, "as goes first on its line, with USER:GROUP");
 	/* The rights are the user's, but the names are still the writer's. */
-	order->caller.uid = user->uid;
-	order->caller.gid = user->gid;
-	order->caller.absent = true;
-	order->caller.privileged = user_is_privileged(user->uid);
-	order->caller.credentials = (struct credentials){ 0 };
+	parsed->caller.uid = user->uid;
+	parsed->caller.gid = user->gid;
+	parsed->caller.absent = true;
+	parsed->caller.privileged = user_is_privileged(user->uid);
+	parsed->caller.credentials = (struct credentials){ 0 };
 	return 0;
 }
 
-static int parse_command(struct order *order, struct command *command, struct error *err)
+static int parse_command(struct ctl_line *parsed, struct command *command, struct error *err)
 {
-	const struct bank *bank = order->node.home->bank;
+	const struct bank *bank = parsed->node.dir->bank;
 	const struct verb *verb = command->verb;
 	unsigned slot;
 	const struct subject subject = { .source = bank ? bank_source(bank) : NULL,
-					 .caller = &order->caller,
-					 .one_slot = node_slot(order->node, &slot) };
+					 .caller = &parsed->caller,
+					 .one_slot = node_slot(parsed->node, &slot) };
 
-	if (order->new_name && verb->scope != SCOPE_MKDIR)
-		return fail(err, ENOENT, "there is no " NURSERY "/%.100s; mkdir makes it",
-			    order->new_name);
+	if (parsed->new_name && verb->scope != SCOPE_MKDIR)
+		return fail(err, ENOENT, "there is no " BANKS_PATH "/%.100s; mkdir makes it",
+			    parsed->new_name);
 	if (verb->parse)
 		thread_expect_delay();
-	if (check_scope(order, verb, err) < 0 ||
+	if (check_scope(parsed, verb, err) < 0 ||
 	    (verb->parse && verb->parse(command, &subject, err) < 0))
 		return -1;
 	if (verb->scope == SCOPE_MKDIR)
-		return found_bank(order, &command->access, err);
-	return verb->scope == SCOPE_AS ? act_as(order, command, err) : 0;
+		return create_bank(parsed, &command->access, err);
+	return verb->scope == SCOPE_AS ? act_as(parsed, command, err) : 0;
 }
 
 static int edit_slots(struct draft *draft, const struct command *command, struct error *err)
@@ -262,37 +262,37 @@ static int check_filter(const struct draft *draft, const char *filter, struct er
 
 static int edit_draft(struct draft *draft, void *context, struct error *err)
 {
-	const struct order *order = context;
+	const struct ctl_line *parsed = context;
 
-	for (size_t i = 0; i < order->count; i++)
-		if (edits_bank(&order->commands[i]) &&
-		    edit_one(draft, order->node, &order->commands[i], err) < 0)
+	for (size_t i = 0; i < parsed->count; i++)
+		if (edits_bank(&parsed->commands[i]) &&
+		    edit_one(draft, parsed->node, &parsed->commands[i], err) < 0)
 			return -1;
-	for (size_t i = 0; i < order->count; i++)
-		if (order->commands[i].verb == verb_find("filter") &&
-		    check_filter(draft, order->commands[i].argument, err) < 0)
+	for (size_t i = 0; i < parsed->count; i++)
+		if (parsed->commands[i].verb == verb_find("filter") &&
+		    check_filter(draft, parsed->commands[i].argument, err) < 0)
 			return -1;
 	return 0;
 }
 
-static int carry_out(struct order *order, struct error *err)
+static int carry_out(struct ctl_line *parsed, struct error *err)
 {
 	bool edits = false, retargets = false;
 
-	for (size_t i = 0; i < order->count; i++) {
-		edits |= edits_bank(&order->commands[i]);
-		retargets |= order->commands[i].target != NULL;
+	for (size_t i = 0; i < parsed->count; i++) {
+		edits |= edits_bank(&parsed->commands[i]);
+		retargets |= parsed->commands[i].target != NULL;
 	}
-	if ((edits && home_edit(order->node.home, &order->caller, edit_draft, order, err) < 0) ||
-	    (order->founds && tree_add(order->node.home, err) < 0))
+	if ((edits && dir_edit(parsed->node.dir, &parsed->caller, edit_draft, parsed, err) < 0) ||
+	    (parsed->creates && tree_add(parsed->node.dir, err) < 0))
 		return -1;
 	if (retargets)
-		bank_follow_target(order->node.home->bank, order->node.home->id);
-	for (size_t i = 0; i < order->count; i++) {
-		const struct command *command = &order->commands[i];
+		bank_follow_target(parsed->node.dir->bank, parsed->node.dir->id);
+	for (size_t i = 0; i < parsed->count; i++) {
+		const struct command *command = &parsed->commands[i];
 
 		if (command->verb->scope == SCOPE_ACCESS)
-			node_change_access(order->node, command->access);
+			node_change_access(parsed->node, command->access);
 		else if (command->verb->scope == SCOPE_DEBUG)
 			log_toggle_debug();
 	}
@@ -300,30 +300,31 @@ static int carry_out(struct order *order, struct error *err)
 }
 
 /* A line without arguments names nothing, and so is spared the look into /proc. */
-static int identify_writer(struct order *order, struct error *err)
+static int identify_writer(struct ctl_line *parsed, struct error *err)
 {
-	for (size_t i = 0; i < order->count && !order->caller.is_daemon; i++)
-		if (order->commands[i].verb->parse || order->commands[i].verb->scope == SCOPE_DEBUG)
-			return caller_identify(&order->caller, err);
+	for (size_t i = 0; i < parsed->count && !parsed->caller.is_daemon; i++)
+		if (parsed->commands[i].verb->parse ||
+		    parsed->commands[i].verb->scope == SCOPE_DEBUG)
+			return caller_identify(&parsed->caller, err);
 	return 0;
 }
 
-int order_run(struct node node, const struct caller *caller, char *line, struct error *err)
+int ctl_line_run(struct node node, const struct caller *caller, char *line, struct error *err)
 {
-	struct order order = { .caller = *caller,
-			       .at_root = node.home->kind == HOME_ROOT,
-			       .node = { home_ref(node.home), node.index } };
-	int result = split_line(&order, line, err);
+	struct ctl_line parsed = { .caller = *caller,
+				   .at_root = node.dir->kind == DIR_ROOT,
+				   .node = { dir_ref(node.dir), node.index } };
+	int result = split_line(&parsed, line, err);
 
 	if (result == 0)
-		result = identify_writer(&order, err);
-	order.caller.restoring &= order.at_root && order.caller.privileged;
-	for (size_t i = 0; result == 0 && i < order.count; i++)
-		result = parse_command(&order, &order.commands[i], err);
+		result = identify_writer(&parsed, err);
+	parsed.caller.restoring &= parsed.at_root && parsed.caller.privileged;
+	for (size_t i = 0; result == 0 && i < parsed.count; i++)
+		result = parse_command(&parsed, &parsed.commands[i], err);
 	if (result == 0)
-		result = carry_out(&order, err);
+		result = carry_out(&parsed, err);
 	if (result < 0 && err->code == EPERM && caller->uid != NOBODY &&
-	    order.caller.uid == NOBODY) {
+	    parsed.caller.uid == NOBODY) {
 		const struct error cause = *err;
 
 		error_set(err, EPERM,
@@ -331,9 +332,9 @@ int order_run(struct node node, const struct caller *caller, char *line, struct 
 			  cause.text, caller->uid,
 			  caller->uid ? "" : ", with CAP_PERFMON or CAP_SYS_ADMIN");
 	}
-	for (size_t i = 0; i < order.count; i++)
-		command_free(&order.commands[i]);
-	free(order.commands);
-	home_unref(order.node.home);
+	for (size_t i = 0; i < parsed.count; i++)
+		command_free(&parsed.commands[i]);
+	free(parsed.commands);
+	dir_unref(parsed.node.dir);
 	return result;
 }

@@ -99,7 +99,7 @@ static int apply_line(const char *bytes, size_t length, void *context, struct er
 	loading->line++;
 	const int cleaned = line_clean(line, bytes, length, &why);
 	loading->restoring |= cleaned == 0 && skip_prefix(line, SAVED_HEADING);
-	if (cleaned == 0 && order_run(loading->ctl, &daemon, line, &why) == 0)
+	if (cleaned == 0 && ctl_line_run(loading->ctl, &daemon, line, &why) == 0)
 		return 0;
 	error_set(err, why.code, "%s:%u: %s", loading->path, loading->line, why.text);
 	log_error("%s", err->text);
@@ -109,7 +109,7 @@ static int apply_line(const char *bytes, size_t length, void *context, struct er
 
 void config_apply(const struct config_files *files)
 {
-	struct home *root = tree_find("");
+	struct dir *root = tree_find("");
 
 	for (size_t i = 0; i < files->count; i++) {
 		const struct config_file *file = &files->list[i];
@@ -121,7 +121,7 @@ void config_apply(const struct config_files *files)
 		lines_feed(&tail, file->text.data, file->text.length, true, apply_line, &loading,
 			   &err);
 	}
-	home_unref(root);
+	dir_unref(root);
 }
 
 void config_free(struct config_files *files)

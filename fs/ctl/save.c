@@ -151,19 +151,19 @@ static void print_slots(struct text *out, const struct draft *draft, const char 
 		if (!config->event)
 			continue;
 		text_printf(out, "%s%sctr%02u ", path, *path ? "/" : "", i);
-		if (*path && config->intruder.uid)
-			print_user(out, &config->intruder);
+		if (*path && config->requester.uid)
+			print_user(out, &config->requester);
 		print_slot(out, config, "; ");
 		if (!*path)
 			print_warnings(out, config);
 	}
 }
 
-static void print_access(struct text *out, struct home *home)
+static void print_access(struct text *out, struct dir *dir)
 {
 	char path[MAX_NODE_PATH];
 
-	for (struct node node = { home, 0 }; node.index < node_count(home->kind); node.index++) {
+	for (struct node node = { dir, 0 }; node.index < node_count(dir->kind); node.index++) {
 		const struct access now = node_access(node), usual = node_default_access(node);
 
 		if (memcmp(&now, &usual, sizeof(now)) == 0)
@@ -176,28 +176,28 @@ static void print_access(struct text *out, struct home *home)
 	}
 }
 
-static int print_home(struct text *out, struct home *home, struct error *err)
+static int print_dir(struct text *out, struct dir *dir, struct error *err)
 {
 	char address[MAX_NODE_PATH];
 
-	if (!home->bank) {
-		print_access(out, home);
+	if (!dir->bank) {
+		print_access(out, dir);
 		return 0;
 	}
-	struct draft *draft = bank_draft(home->bank, err);
+	struct draft *draft = bank_draft(dir->bank, err);
 	if (!draft)
 		return err->code == ENODEV ? 0 : -1;
-	if (home->kind != HOME_CLONE && draft->target->kind != TARGET_PROCESS) {
-		snprintf(address, sizeof(address), "%s ", home->path);
-		if (home->kind == HOME_NAMED && home->founder_uid == settings.owner &&
-		    home->founder_gid == getegid())
+	if (dir->kind != DIR_CLONE && draft->target->kind != TARGET_PROCESS) {
+		snprintf(address, sizeof(address), "%s ", dir->path);
+		if (dir->kind == DIR_NAMED && dir->creator_uid == settings.owner &&
+		    dir->creator_gid == getegid())
 			text_printf(out, "%smkdir\n", address);
-		else if (home->kind == HOME_NAMED)
-			text_printf(out, "%smkdir %u:%u\n", address, home->founder_uid,
-				    home->founder_gid);
+		else if (dir->kind == DIR_NAMED)
+			text_printf(out, "%smkdir %u:%u\n", address, dir->creator_uid,
+				    dir->creator_gid);
 		print_options(out, draft, address, &DEFAULT_BANK_OPTIONS);
-		print_slots(out, draft, home->path);
-		print_access(out, home);
+		print_slots(out, draft, dir->path);
+		print_access(out, dir);
 	}
 	draft_free(draft);
 	return 0;
@@ -206,9 +206,9 @@ static int print_home(struct text *out, struct home *home, struct error *err)
 static int print_tree(struct text *out, struct error *err)
 {
 	text_add(out, SAVED_HEADING "1\n");
-	for (struct home *home = NULL; (home = tree_next(home));) {
-		if (print_home(out, home, err) < 0) {
-			home_unref(home);
+	for (struct dir *dir = NULL; (dir = tree_next(dir));) {
+		if (print_dir(out, dir, err) < 0) {
+			dir_unref(dir);
 			return -1;
 		}
 	}

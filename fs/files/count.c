@@ -37,7 +37,7 @@ static int count_store(const struct view *view, char *line, struct error *err)
 			    "a count is a 64-bit number such as 12345 or 0x3039; commands go to "
 			    "ctr%02uctl",
 			    view->slot);
-	return home_edit(view->home, &view->caller, load_draft, &load, err);
+	return dir_edit(view->dir, &view->caller, load_draft, &load, err);
 }
 
 const struct file_type count_file = {

@@ -6,18 +6,18 @@
 
 static int ctl_store(const struct view *view, char *line, struct error *err)
 {
-	return order_run((struct node){ view->home, 0 }, &view->caller, line, err);
+	return ctl_line_run((struct node){ view->dir, 0 }, &view->caller, line, err);
 }
 
 static int slot_ctl_store(const struct view *view, char *line, struct error *err)
 {
-	return order_run(node_of_slot(view->home, view->slot), &view->caller, line, err);
+	return ctl_line_run(node_of_slot(view->dir, view->slot), &view->caller, line, err);
 }
 
 static int clone_show(const struct view *view, struct text *out, struct error *err)
 {
 	(void)err;
-	text_printf(out, "%s\n", home_name(view->home));
+	text_printf(out, "%s\n", dir_name(view->dir));
 	return 0;
 }
 

@@ -114,7 +114,7 @@ static void print_daemon_limits(struct text *out)
 		{ "max_held_files_in_daemon", MAX_HANDLES_IN_DAEMON },
 		{ "max_symbol_bytes", ROOT_SYMBOL_BYTES },
 		{ "max_user_symbol_bytes", USER_SYMBOL_BYTES },
-		{ "max_program_bytes", MAX_PROGRAM_BYTES },
+		{ "max_program_bytes", MAX_DSO_BYTES },
 		{ "max_symbol_name_bytes", MAX_SYMBOL_NAME },
 	};
 

@@ -51,8 +51,8 @@ static void add_facts(struct text *out, const struct gpu_facts *facts)
 }
 
 static const struct limit card_limits[] = {
-	{ "max_read_wait_s", LANE_READ_LIMIT_S },
-	{ "max_setup_wait_s", LANE_SETUP_LIMIT_S },
+	{ "max_read_wait_s", WORKQUEUE_READ_LIMIT_S },
+	{ "max_setup_wait_s", WORKQUEUE_SETUP_LIMIT_S },
 	{ "max_client_engines", MAX_CLIENT_ENGINES },
 	{ "max_nvml_processes", MAX_NVML_PROCESSES },
 };

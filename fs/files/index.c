@@ -5,10 +5,10 @@
 #include "pmc/base/array.h"
 
 static const struct file_type *const root_files[] = {
-	&ctrdesc_file, &events_file, &info_file, &errors_file, &ctl_file, &stat_file, &metrics_file,
+	&ctrdesc_file, &events_file, &info_file, &errors_file, &ctl_file, &stat_file, &prom_file,
 };
 
-static const struct file_type *const nursery_files[] = { &clone_file };
+static const struct file_type *const banks_files[] = { &clone_file };
 
 static const struct file_type *const bank_files[] = {
 	&ctl_file,	&stat_file,	 &percpu_file,	    &report_file,
@@ -21,7 +21,7 @@ static const struct file_type *const slot_files[] = { &count_file, &slot_ctl_fil
 
 const struct file_index file_index = {
 	.root = { root_files, ARRAY_LEN(root_files) },
-	.banks = { nursery_files, ARRAY_LEN(nursery_files) },
+	.banks = { banks_files, ARRAY_LEN(banks_files) },
 	.bank = { bank_files, ARRAY_LEN(bank_files) },
 	.slot = { slot_files, ARRAY_LEN(slot_files) },
 };

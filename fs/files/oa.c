@@ -12,7 +12,7 @@ enum {
 	PULL_BYTES = 64 << 10
 };
 
-struct reader {
+struct oa_reader {
 	struct oa_table *table;
 	bool has_header;
 };
@@ -44,7 +44,7 @@ static int metricsets_show(const struct view *view, struct text *out, struct err
 
 static void *reader_open(const struct view *view, struct error *err)
 {
-	struct reader *reader = allocate(sizeof(*reader), err);
+	struct oa_reader *reader = allocate(sizeof(*reader), err);
 
 	if (!reader)
 		return NULL;
@@ -105,7 +105,7 @@ static void add_row(const struct oa_row *row, size_t width, struct text *out)
 
 static int reader_pull(void *state, struct text *out, uint64_t *again_ns, struct error *err)
 {
-	struct reader *reader = state;
+	struct oa_reader *reader = state;
 	const size_t before = out->length;
 	enum oa_progress progress = OA_ROW;
 	struct oa_row row;
@@ -124,7 +124,7 @@ static int reader_pull(void *state, struct text *out, uint64_t *again_ns, struct
 
 static void reader_close(void *state)
 {
-	struct reader *reader = state;
+	struct oa_reader *reader = state;
 
 	oa_table_close(reader->table);
 	free(reader);

@@ -44,12 +44,12 @@ static void add_label(struct text *labels, const char *name, const char *value)
 }
 
 /* Writes a line up to its value, with one more label than the slot's own. */
-static struct text *begin_line(struct scrape *scrape, enum family_id family, const char *label,
+static struct text *begin_line(struct scrape *scrape, enum prom_family_id family, const char *label,
 			       const char *value)
 {
 	struct text *out = &scrape->lines[family];
 
-	text_add(out, metric_families[family].name);
+	text_add(out, prom_families[family].name);
 	text_add(out, "{");
 	text_append(out, scrape->labels.data, scrape->labels.length);
 	add_label(out, label, value);
@@ -67,7 +67,8 @@ static void end_line(struct text *out, uint64_t count, double scale)
 	text_add(out, "\n");
 }
 
-static void add_line(struct scrape *scrape, enum family_id family, uint64_t count, double scale)
+static void add_line(struct scrape *scrape, enum prom_family_id family, uint64_t count,
+		     double scale)
 {
 	end_line(begin_line(scrape, family, NULL, NULL), count, scale);
 }
@@ -91,7 +92,7 @@ static void label_slot(struct scrape *scrape, const struct bank *bank, const str
 static void add_slot(struct scrape *scrape, const struct tally *row)
 {
 	if (row->known) {
-		const struct conversion to = family_of(row->event);
+		const struct prom_conversion to = prom_family_of(row->event);
 
 		end_line(begin_line(scrape, to.family, "unit", to.unit), row->count, to.scale);
 	}
@@ -127,7 +128,8 @@ static int add_bank(struct bank *bank, void *context, struct error *err)
 	return 0;
 }
 
-static void print_family(struct text *out, const struct family *family, const struct text *lines)
+static void print_family(struct text *out, const struct prom_family *family,
+			 const struct text *lines)
 {
 	out->failed |= lines->failed;
 	if (!lines->length)
@@ -137,7 +139,7 @@ static void print_family(struct text *out, const struct family *family, const st
 	text_append(out, lines->data, lines->length);
 }
 
-static int metrics_show(const struct view *view, struct text *out, struct error *err)
+static int prom_show(const struct view *view, struct text *out, struct error *err)
 {
 	struct scrape scrape = { 0 };
 
@@ -147,7 +149,7 @@ static int metrics_show(const struct view *view, struct text *out, struct error 
 
 	const int result = tree_each_bank(add_bank, &scrape, err);
 	for (size_t i = 0; i < FAMILY_COUNT; i++) {
-		print_family(out, &metric_families[i], &scrape.lines[i]);
+		print_family(out, &prom_families[i], &scrape.lines[i]);
 		text_free(&scrape.lines[i]);
 	}
 	text_free(&scrape.target);
@@ -155,6 +157,6 @@ static int metrics_show(const struct view *view, struct text *out, struct error 
 	return result;
 }
 
-const struct file_type metrics_file = {
-	.name = "metrics.prom", .class = FILE_COUNTS, .always_new = true, .show = metrics_show
+const struct file_type prom_file = {
+	.name = "metrics.prom", .class = FILE_COUNTS, .always_new = true, .show = prom_show
 };

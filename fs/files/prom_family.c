@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Dashboards and alerts depend on these names. pmcfs-metrics(7) lists them. */
-const struct family metric_families[FAMILY_COUNT] = {
+const struct prom_family prom_families[FAMILY_COUNT] = {
 	[FAMILY_EVENTS] = { "pmcfs_events_total", "counter", "Events counted by a slot." },
 	[FAMILY_SECONDS] = { "pmcfs_event_seconds_total", "counter", "Time counted by a slot." },
 	[FAMILY_JOULES] = { "pmcfs_event_joules_total", "counter", "Energy counted by a slot." },
@@ -34,10 +34,10 @@ const struct family metric_families[FAMILY_COUNT] = {
 };
 
 /* As the kernel's drivers, the GPU back ends and Intel's metric sets spell them. */
-static const struct unit {
+static const struct prom_unit {
 	const char *name;
 	double in_base_units;
-	enum family_id total, gauge;
+	enum prom_family_id total, gauge;
 } units[] = {
 	{ "ns", 1e-9, FAMILY_SECONDS, FAMILY_READING_SECONDS },
 	{ "us", 1e-6, FAMILY_SECONDS, FAMILY_READING_SECONDS },
@@ -63,17 +63,18 @@ static const struct unit {
 	{ "RPM", 1, FAMILY_EVENTS, FAMILY_READING_RPM },
 };
 
-struct conversion family_of(const struct event *event)
+struct prom_conversion prom_family_of(const struct event *event)
 {
 	const bool gauge = event->flags & EVENT_GAUGE;
-	const enum family_id unitless = gauge ? FAMILY_READING : FAMILY_EVENTS;
+	const enum prom_family_id unitless = gauge ? FAMILY_READING : FAMILY_EVENTS;
 
 	for (size_t i = 0; *event->unit && i < ARRAY_LEN(units); i++) {
-		const enum family_id family = gauge ? units[i].gauge : units[i].total;
+		const enum prom_family_id family = gauge ? units[i].gauge : units[i].total;
 
 		if (family != unitless && strcasecmp(units[i].name, event->unit) == 0)
-			return (struct conversion){ family, event->scale * units[i].in_base_units,
-						    "" };
+			return (struct prom_conversion){ family,
+							 event->scale * units[i].in_base_units,
+							 "" };
 	}
-	return (struct conversion){ unitless, event->scale, event->unit };
+	return (struct prom_conversion){ unitless, event->scale, event->unit };
 }

@@ -5,7 +5,7 @@
 #include "pmc/event/event.h"
 
 /* In the order in which they are printed. */
-enum family_id {
+enum prom_family_id {
 	FAMILY_EVENTS,
 	FAMILY_SECONDS,
 	FAMILY_JOULES,
@@ -30,16 +30,16 @@ enum family_id {
 	FAMILY_COUNT,
 };
 
-struct family {
+struct prom_family {
 	const char *name, *type, *help;
 };
 
-extern const struct family metric_families[FAMILY_COUNT];
+extern const struct prom_family prom_families[FAMILY_COUNT];
 
-struct conversion {
-	enum family_id family;
+struct prom_conversion {
+	enum prom_family_id family;
 	double scale;	  /* from the count to the family's unit */
 	const char *unit; /* the event's own if the family has none, or else empty */
 };
 
-struct conversion family_of(const struct event *event);
+struct prom_conversion prom_family_of(const struct event *event);

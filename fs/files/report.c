@@ -160,13 +160,13 @@ static void add_paragraph(struct text *out, struct text *paragraph)
 	text_free(paragraph);
 }
 
-static void print_figure(const struct figure *figure, void *out)
+static void print_metric(const struct metric *metric, void *out)
 {
 	char digits[64];
 
-	snprintf(digits, sizeof(digits), "%.3f", figure->value);
-	print_value(out, digits, figure->estimated);
-	text_printf(out, "%-7s %s\n", figure->unit ? figure->unit : "", figure->name);
+	snprintf(digits, sizeof(digits), "%.3f", metric->value);
+	print_value(out, digits, metric->estimated);
+	text_printf(out, "%-7s %s\n", metric->unit ? metric->unit : "", metric->name);
 }
 
 static void print_title(struct text *out, const struct bank *bank, const struct tallies *tallies)
@@ -189,7 +189,7 @@ static void print_title(struct text *out, const struct bank *bank, const struct 
 
 static int report_show(const struct view *view, struct text *out, struct error *err)
 {
-	struct text figures = { 0 }, notes = { 0 };
+	struct text metrics = { 0 }, notes = { 0 };
 	struct tallies tallies;
 	size_t name_width = 0;
 
@@ -206,8 +206,8 @@ static int report_show(const struct view *view, struct text *out, struct error *
 	if (tallies.count == 0)
 		text_add(out, "No slot is in use. Write \"preset default; enable\" to ctl.\n");
 	print_notes(&notes, &tallies);
-	const int shortage = figures_derive(&tallies, print_figure, &figures);
-	add_paragraph(out, &figures);
+	const int shortage = metrics_derive(&tallies, print_metric, &metrics);
+	add_paragraph(out, &metrics);
 	add_paragraph(out, &notes);
 	tallies_free(&tallies);
 	return shortage ? fail_shortage(err, shortage) : 0;

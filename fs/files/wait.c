@@ -4,23 +4,23 @@
 static void *wait_open(const struct view *view, struct error *err)
 {
 	(void)err;
-	view->home->alarm_waiters++;
-	return view->home;
+	view->dir->alarm_waiters++;
+	return view->dir;
 }
 
 static int wait_pull(void *state, struct text *out, uint64_t *again_ns, struct error *err)
 {
-	struct home *home = state;
+	struct dir *dir = state;
 	struct tallies reached;
 
-	if (bank_tally_alarms(home->bank, &reached, again_ns, err) < 0)
+	if (bank_tally_alarms(dir->bank, &reached, again_ns, err) < 0)
 		return -1;
 	const bool any = reached.count > 0;
 	if (any) {
 		table_header(out, 0);
-		table_rows(out, home->bank, &reached, 0);
+		table_rows(out, dir->bank, &reached, 0);
 	} else {
-		timer_arm(&home->alarm_timer, *again_ns);
+		timer_arm(&dir->alarm_timer, *again_ns);
 	}
 	*again_ns = NEVER;
 	tallies_free(&reached);
@@ -29,9 +29,9 @@ static int wait_pull(void *state, struct text *out, uint64_t *again_ns, struct e
 
 static void wait_close(void *state)
 {
-	struct home *home = state;
+	struct dir *dir = state;
 
-	home->alarm_waiters--;
+	dir->alarm_waiters--;
 }
 
 static const struct stream_type wait_stream = { wait_open, wait_pull, wait_close };

@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <string.h>
 
-const struct unit time_units[] = {
+const struct amount_unit time_units[] = {
 	{ "s", NS_PER_S },
 	{ "ms", NS_PER_MS },
 	{ "us", NS_PER_US },
@@ -17,15 +17,15 @@ const struct unit time_units[] = {
 	{ NULL, 0 },
 };
 
-const struct unit size_units[] = {
+const struct amount_unit size_units[] = {
 	{ "G", 1 << 30 },   { "M", 1 << 20 },	{ "K", 1 << 10 },   { "", 1 },
 	{ "GB", 1 << 30 },  { "MB", 1 << 20 },	{ "KB", 1 << 10 },  { "B", 1 },
 	{ "GiB", 1 << 30 }, { "MiB", 1 << 20 }, { "KiB", 1 << 10 }, { NULL, 0 },
 };
 
-const struct unit rate_units[] = { { "", 1 }, { "Hz", 1 }, { "kHz", 1000 }, { NULL, 0 } };
+const struct amount_unit rate_units[] = { { "", 1 }, { "Hz", 1 }, { "kHz", 1000 }, { NULL, 0 } };
 
-bool amount_parse(const char *string, const struct unit *units, uint64_t *amount)
+bool amount_parse(const char *string, const struct amount_unit *units, uint64_t *amount)
 {
 	unsigned __int128 digits = 0, divisor = 1;
 	bool fraction = false, any = false;
@@ -47,7 +47,7 @@ bool amount_parse(const char *string, const struct unit *units, uint64_t *amount
 	return any && units->suffix;
 }
 
-void amount_print(struct text *out, const struct unit *units, uint64_t amount)
+void amount_print(struct text *out, const struct amount_unit *units, uint64_t amount)
 {
 	while (amount % units->factor != 0)
 		units++;

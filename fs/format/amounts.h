@@ -5,14 +5,14 @@
 #include "pmc/base/error.h"
 #include "pmc/base/text.h"
 
-struct unit {
+struct amount_unit {
 	const char *suffix;
 	uint64_t factor;
 };
 
 /* Each list ends with a NULL suffix, and has those for printing first, from the largest. */
-extern const struct unit time_units[], size_units[], rate_units[];
+extern const struct amount_unit time_units[], size_units[], rate_units[];
 
 /* Takes "100ms", "1.5 s" or "16MiB". One too large for 64 bits comes out as UINT64_MAX. */
-bool amount_parse(const char *string, const struct unit *units, uint64_t *amount);
-void amount_print(struct text *out, const struct unit *units, uint64_t amount);
+bool amount_parse(const char *string, const struct amount_unit *units, uint64_t *amount);
+void amount_print(struct text *out, const struct amount_unit *units, uint64_t amount);

@@ -6,18 +6,18 @@
 #include <stdint.h>
 #include <string.h>
 
-struct window {
+struct image_window {
 	char *buffer;
 	uint64_t offset, length; /* the part of the contents that is wanted */
 	uint64_t position;	 /* where the next piece goes */
 };
 
-static inline bool window_is_full(const struct window *window)
+static inline bool window_is_full(const struct image_window *window)
 {
 	return window->position >= window->offset + window->length;
 }
 
-static inline void window_put(struct window *window, const void *piece, uint64_t length)
+static inline void window_put(struct image_window *window, const void *piece, uint64_t length)
 {
 	const uint64_t start = window->position, limit = window->offset + window->length;
 	const uint64_t from = start > window->offset ? start : window->offset;

@@ -26,13 +26,13 @@ static void reply_entry(fuse_req_t request, struct node node)
 		inode_forget(entry.ino);
 }
 
-static struct home *find_child(const struct home *parent, const char *name)
+static struct dir *find_child(const struct dir *parent, const char *name)
 {
 	char path[MAX_NODE_PATH];
 
 	if (parent->bank || strlen(name) > MAX_BANK_NAME)
 		return NULL;
-	snprintf(path, sizeof(path), "%s%s", parent->kind == HOME_ROOT ? "" : NURSERY "/", name);
+	snprintf(path, sizeof(path), "%s%s", parent->kind == DIR_ROOT ? "" : BANKS_PATH "/", name);
 	return tree_find(path);
 }
 
@@ -48,15 +48,15 @@ void directory_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 	}
 	if (!request_node(request, parent, &node))
 		return;
-	struct home *child = find_child(node.home, name);
+	struct dir *child = find_child(node.dir, name);
 	if (child)
 		reply_entry(request, (struct node){ child, 0 });
-	else if ((node.index = node_find(node.home, name)))
+	else if ((node.index = node_find(node.dir, name)))
 		reply_entry(request, node);
 	else
 		reply_error(request, ENOENT);
-	home_unref(child);
-	home_unref(node.home);
+	dir_unref(child);
+	dir_unref(node.dir);
 }
 
 void directory_forget(fuse_req_t request, fuse_ino_t inode, uint64_t lookups)
@@ -85,7 +85,7 @@ void directory_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *attrib
 	if (chosen & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID))
 		node_change_access(node, change);
 	inode_reply_setattr(request, inode, node);
-	home_unref(node.home);
+	dir_unref(node.dir);
 }
 
 /*
@@ -102,10 +102,10 @@ void directory_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_in
 		reply_error(request, ESPIPE);
 	else
 		inode_reply_getattr(request, inode, node);
-	home_unref(node.home);
+	dir_unref(node.dir);
 }
 
-typedef int name_action(fuse_req_t request, struct home *parent, const char *name, mode_t mode,
+typedef int name_action(fuse_req_t request, struct dir *parent, const char *name, mode_t mode,
 			struct error *err);
 
 /* The action answers the request, unless it fails. */
@@ -118,51 +118,51 @@ static void act_on_name(fuse_req_t request, fuse_ino_t parent, const char *verb,
 
 	if (!request_node(request, parent, &node))
 		return;
-	if (act(request, node.home, name, mode, &err) < 0) {
+	if (act(request, node.dir, name, mode, &err) < 0) {
 		snprintf(action, sizeof(action), "%s %s", verb, name);
 		reply_error(request,
 			    refusal_record_action(node, fuse_req_ctx(request)->uid, action, &err));
 	}
-	home_unref(node.home);
+	dir_unref(node.dir);
 }
 
-static int make_bank(fuse_req_t request, struct home *parent, const char *name, mode_t mode,
+static int make_bank(fuse_req_t request, struct dir *parent, const char *name, mode_t mode,
 		     struct error *err)
 {
 	const struct caller caller = request_caller(request);
 
-	if (parent->kind != HOME_NURSERY)
-		return fail(err, EPERM, "banks are made in " NURSERY "/");
-	struct home *home = home_found(name, &caller, err);
-	if (!home)
+	if (parent->kind != DIR_BANKS)
+		return fail(err, EPERM, "banks are made in " BANKS_PATH "/");
+	struct dir *dir = dir_create_bank(name, &caller, err);
+	if (!dir)
 		return -1;
-	home->access[0].mode = mode & (S_ISVTX | ACCESSPERMS);
-	const int result = tree_add(home, err);
+	dir->access[0].mode = mode & (S_ISVTX | ACCESSPERMS);
+	const int result = tree_add(dir, err);
 	if (result == 0)
-		reply_entry(request, (struct node){ home, 0 });
-	home_unref(home);
+		reply_entry(request, (struct node){ dir, 0 });
+	dir_unref(dir);
 	return result;
 }
 
-static int remove_bank(fuse_req_t request, struct home *parent, const char *name, mode_t mode,
+static int remove_bank(fuse_req_t request, struct dir *parent, const char *name, mode_t mode,
 		       struct error *err)
 {
 	(void)mode;
-	if (parent->kind != HOME_NURSERY)
-		return fail(err, EPERM, "only banks in " NURSERY "/ can be removed; use clear");
-	struct home *home = find_child(parent, name);
+	if (parent->kind != DIR_BANKS)
+		return fail(err, EPERM, "only banks in " BANKS_PATH "/ can be removed; use clear");
+	struct dir *dir = find_child(parent, name);
 	/* The kernel holds the lock of bank/ until the answer, and closing counters can be slow. */
-	if (home && tree_unlink(home)) {
+	if (dir && tree_unlink(dir)) {
 		reply_done(request);
-		tree_retire(home);
+		tree_retire(dir);
 	} else {
 		reply_error(request, ENOENT);
 	}
-	home_unref(home);
+	dir_unref(dir);
 	return 0;
 }
 
-static int make_file(fuse_req_t request, struct home *parent, const char *name, mode_t mode,
+static int make_file(fuse_req_t request, struct dir *parent, const char *name, mode_t mode,
 		     struct error *err)
 {
 	(void)request;
@@ -172,7 +172,7 @@ static int make_file(fuse_req_t request, struct home *parent, const char *name, 
 		    name);
 }
 
-static int remove_file(fuse_req_t request, struct home *parent, const char *name, mode_t mode,
+static int remove_file(fuse_req_t request, struct dir *parent, const char *name, mode_t mode,
 		       struct error *err)
 {
 	(void)request;
@@ -215,19 +215,19 @@ static void add_entry(fuse_req_t request, struct text *entries, const char *name
 	text_append(entries, entry, size);
 }
 
-static void list_entries(fuse_req_t request, struct home *home, struct text *entries)
+static void list_entries(fuse_req_t request, struct dir *dir, struct text *entries)
 {
 	char name[MAX_FILE_NAME];
 
-	add_entry(request, entries, "..", (struct node){ home, 0 });
-	for (struct node node = { home, 0 }; node.index < node_count(home->kind); node.index++) {
+	add_entry(request, entries, "..", (struct node){ dir, 0 });
+	for (struct node node = { dir, 0 }; node.index < node_count(dir->kind); node.index++) {
 		node_name(node, name);
 		if (node_is_present(node))
 			add_entry(request, entries, name, node);
 	}
-	for (struct home *child = NULL; !home->bank && (child = tree_next(child));)
-		if (home_is_parent(home, child))
-			add_entry(request, entries, home_name(child), (struct node){ child, 0 });
+	for (struct dir *child = NULL; !dir->bank && (child = tree_next(child));)
+		if (dir_is_parent(dir, child))
+			add_entry(request, entries, dir_name(child), (struct node){ child, 0 });
 }
 
 void directory_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
@@ -242,7 +242,7 @@ void directory_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t off
 	pthread_mutex_lock(&handle->lock);
 	if (offset == 0 || !handle->contents.data) {
 		text_clear(&handle->contents);
-		list_entries(request, handle->view.home, &handle->contents);
+		list_entries(request, handle->view.dir, &handle->contents);
 	}
 	text_slice(&slice, &handle->contents, (uint64_t)offset, size);
 	pthread_mutex_unlock(&handle->lock);

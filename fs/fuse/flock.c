@@ -14,23 +14,23 @@ struct file_lock {
 	LIST_ENTRY(file_lock) link;
 };
 
-static bool has_conflict(const struct home *home, const struct file_lock *wanted)
+static bool has_conflict(const struct dir *dir, const struct file_lock *wanted)
 {
 	const struct file_lock *other;
 
-	LIST_FOREACH(other, &home->file_locks, link)
+	LIST_FOREACH(other, &dir->file_locks, link)
 		if (other->is_held && other->file == wanted->file &&
 		    (other->is_exclusive || wanted->is_exclusive))
 			return true;
 	return false;
 }
 
-static void grant_waiting(struct home *home)
+static void grant_waiting(struct dir *dir)
 {
 	struct file_lock *lock;
 
-	LIST_FOREACH(lock, &home->file_locks, link) {
-		if (!pending_is_waiting(&lock->request) || has_conflict(home, lock))
+	LIST_FOREACH(lock, &dir->file_locks, link) {
+		if (!pending_is_waiting(&lock->request) || has_conflict(dir, lock))
 			continue;
 		fuse_req_t request = pending_take(&lock->request);
 		lock->is_held = request != NULL;
@@ -43,20 +43,20 @@ static struct file_lock *find_or_add(struct handle *handle, struct error *err)
 {
 	if (!handle->file_lock && (handle->file_lock = allocate(sizeof(struct file_lock), err))) {
 		handle->file_lock->file = handle->node.index;
-		LIST_INSERT_HEAD(&handle->node.home->file_locks, handle->file_lock, link);
+		LIST_INSERT_HEAD(&handle->node.dir->file_locks, handle->file_lock, link);
 	}
 	return handle->file_lock;
 }
 
 /* As in the kernel, a lock is dropped before it is converted. */
-static void change(struct home *home, struct file_lock *lock, fuse_req_t request, int operation)
+static void change(struct dir *dir, struct file_lock *lock, fuse_req_t request, int operation)
 {
 	pending_fail(&lock->request, EINTR);
 	lock->is_held = false;
 	lock->is_exclusive = operation & LOCK_EX;
 	if (operation & LOCK_UN) {
 		reply_done(request);
-	} else if (!has_conflict(home, lock)) {
+	} else if (!has_conflict(dir, lock)) {
 		lock->is_held = true;
 		reply_done(request);
 	} else if (operation & LOCK_NB) {
@@ -64,21 +64,21 @@ static void change(struct home *home, struct file_lock *lock, fuse_req_t request
 	} else {
 		pending_begin(&lock->request, request, PENDING_ENDLESS);
 	}
-	grant_waiting(home);
+	grant_waiting(dir);
 }
 
 void flock_request(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info, int operation)
 {
 	struct handle *handle = handle_ref(handle_of(info));
-	struct home *home = handle->node.home;
+	struct dir *dir = handle->node.dir;
 	struct error err;
 
 	(void)inode;
-	pthread_mutex_lock(&home->lock);
+	pthread_mutex_lock(&dir->lock);
 	struct file_lock *lock = find_or_add(handle, &err);
 	if (lock)
-		change(home, lock, request, operation);
-	pthread_mutex_unlock(&home->lock);
+		change(dir, lock, request, operation);
+	pthread_mutex_unlock(&dir->lock);
 	if (!lock)
 		reply_error(request, refusal_record_action(handle->node, handle->view.caller.uid,
 							   "flock", &err));
@@ -87,15 +87,15 @@ void flock_request(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *
 
 void flock_release(struct handle *handle)
 {
-	struct home *home = handle->node.home;
+	struct dir *dir = handle->node.dir;
 
-	pthread_mutex_lock(&home->lock);
+	pthread_mutex_lock(&dir->lock);
 	if (handle->file_lock) {
 		pending_fail(&handle->file_lock->request, ENODEV);
 		LIST_REMOVE(handle->file_lock, link);
 		free(handle->file_lock);
 		handle->file_lock = NULL;
-		grant_waiting(home);
+		grant_waiting(dir);
 	}
-	pthread_mutex_unlock(&home->lock);
+	pthread_mutex_unlock(&dir->lock);
 }

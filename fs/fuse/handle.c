@@ -31,7 +31,7 @@ struct handle *handle_of(const struct fuse_file_info *info)
 
 static void expect_delay_unless_quick(struct node node)
 {
-	if (!node.home->bank || !node.index || !node_type(node)->quick)
+	if (!node.dir->bank || !node.index || !node_type(node)->quick)
 		thread_expect_delay();
 }
 
@@ -44,7 +44,7 @@ static void leave_page_cache(struct handle *handle)
 
 static void handle_free(struct handle *handle)
 {
-	struct home *home = handle->view.home;
+	struct dir *dir = handle->view.dir;
 
 	pthread_mutex_lock(&handles_lock);
 	LIST_REMOVE(handle, link);
@@ -59,14 +59,14 @@ static void handle_free(struct handle *handle)
 	 * The kernel may keep a clone's name, which is never used again, and learns that it has
 	 * gone by asking for its mode. Dropping the name would wait for whoever is using bank/.
 	 */
-	if (home != handle->node.home && tree_remove(home))
-		session_forget_attributes(node_inode((struct node){ home, 0 }));
+	if (dir != handle->node.dir && tree_remove(dir))
+		session_forget_attributes(node_inode((struct node){ dir, 0 }));
 	quota_return(&handle->charge);
 	text_free(&handle->contents);
 	text_free(&handle->tail);
 	pthread_mutex_destroy(&handle->lock);
-	home_unref(home);
-	home_unref(handle->node.home);
+	dir_unref(dir);
+	dir_unref(handle->node.dir);
 	free(handle);
 }
 
@@ -106,14 +106,14 @@ static int charge_handle(struct handle *handle, struct error *err)
 
 static int open_clone(struct handle *handle, struct error *err)
 {
-	struct home *clone = home_found(NULL, &handle->view.caller, err);
+	struct dir *clone = dir_create_bank(NULL, &handle->view.caller, err);
 
 	if (!clone || tree_add(clone, err) < 0) {
-		home_unref(clone);
+		dir_unref(clone);
 		return -1;
 	}
-	home_unref(handle->view.home);
-	handle->view.home = clone;
+	dir_unref(handle->view.dir);
+	handle->view.dir = clone;
 	handle->view.bank = clone->bank;
 	return 0;
 }
@@ -138,7 +138,7 @@ static int open_file(struct handle *handle, const struct pending *pending,
 		return -1;
 	if (!type) {
 		/* Only bank/ ever changes its entries. */
-		info->cache_readdir = info->keep_cache = handle->node.home->kind != HOME_NURSERY;
+		info->cache_readdir = info->keep_cache = handle->node.dir->kind != DIR_BANKS;
 		return 0;
 	}
 	if (handle->writes && !type->store)
@@ -163,12 +163,11 @@ static struct handle *handle_create(struct node node, fuse_ino_t inode, struct c
 	if (!handle)
 		return NULL;
 	handle->references = 1;
-	handle->node = (struct node){ home_ref(node.home), node.index };
+	handle->node = (struct node){ dir_ref(node.dir), node.index };
 	handle->inode = inode_ref(inode);
 	handle->writes = (flags & O_ACCMODE) != O_RDONLY;
-	handle->view = (struct view){ .home = home_ref(node.home),
-				      .bank = node.home->bank,
-				      .caller = caller };
+	handle->view =
+		(struct view){ .dir = dir_ref(node.dir), .bank = node.dir->bank, .caller = caller };
 	node_slot(node, &handle->view.slot);
 	pthread_mutex_init(&handle->lock, NULL);
 	pthread_mutex_lock(&handles_lock);
@@ -198,7 +197,7 @@ void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *in
 	} else if (!(request = pending_take(&pending)) || fuse_reply_open(request, info) != 0) {
 		handle_free(handle);
 	}
-	home_unref(node.home);
+	dir_unref(node.dir);
 }
 
 static int show_contents(struct handle *handle, struct error *err)
@@ -287,7 +286,7 @@ static void read_file(struct handle *handle, fuse_req_t request, uint64_t offset
 	struct error err;
 
 	pending_begin(&pending, request, PENDING_QUERY);
-	if (home_check_present(handle->view.home, &err) < 0 ||
+	if (dir_check_present(handle->view.dir, &err) < 0 ||
 	    (handle->snapshot
 		     ? read_image(snapshot_image(handle->snapshot), offset, size, &slice, &err)
 		     : read_contents(handle, offset, size, &slice, &err)) < 0)
@@ -312,7 +311,7 @@ void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset
 	}
 	expect_delay_unless_quick(handle->node);
 	handle_ref(handle);
-	if (handle->stream && !handle->view.home->gone)
+	if (handle->stream && !handle->view.dir->gone)
 		stream_read(handle->stream, request, (uint64_t)offset, size,
 			    info->flags & O_NONBLOCK);
 	else

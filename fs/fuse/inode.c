@@ -58,16 +58,16 @@ static struct stat describe(struct node node)
 	const struct access access = node_access(node);
 	/* node_exporter passes this on, and alerts take an old time for a stale file. */
 	const time_t changed =
-		node.index && node_type(node)->always_new ? time(NULL) : node.home->founded;
+		node.index && node_type(node)->always_new ? time(NULL) : node.dir->created;
 	struct stat status = {
 		.st_ino = node_inode(node),
 		.st_mode = (node.index ? S_IFREG : S_IFDIR) | access.mode,
 		.st_nlink = 1,
 		.st_uid = access.uid,
 		.st_gid = access.gid,
-		.st_atime = node.home->founded,
+		.st_atime = node.dir->created,
 		.st_mtime = changed,
-		.st_ctime = node.home->founded,
+		.st_ctime = node.dir->created,
 	};
 
 	if (node.index && !node_type(node)->image)

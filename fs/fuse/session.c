@@ -132,9 +132,9 @@ struct caller request_caller(fuse_req_t request)
 bool request_node(fuse_req_t request, fuse_ino_t inode, struct node *node)
 {
 	inode = inode_node(inode) - 1;
-	node->home = tree_find_id(inode >> NODE_INDEX_BITS);
+	node->dir = tree_find_id(inode >> NODE_INDEX_BITS);
 	node->index = inode & ((1U << NODE_INDEX_BITS) - 1);
-	if (!node->home)
+	if (!node->dir)
 		reply_error(request, node->index ? ENODEV : ENOENT);
-	return node->home;
+	return node->dir;
 }

@@ -27,8 +27,8 @@ struct snapshot {
 	struct image *image;
 	struct error refusal; /* if it is done, and has no image */
 	struct charge charge;
-	LIST_ENTRY(snapshot) in_home; /* while it is kept */
-	LIST_ENTRY(snapshot) link;    /* in `charged`, and at last among the unused */
+	LIST_ENTRY(snapshot) in_dir; /* while it is kept */
+	LIST_ENTRY(snapshot) link;   /* in `charged`, and at last among the unused */
 };
 
 LIST_HEAD(snapshot_list, snapshot);
@@ -71,7 +71,7 @@ static void collect_if_unused(struct snapshot *snapshot, struct snapshot_list *u
 static void stop_keeping(struct snapshot *snapshot, struct snapshot_list *unused)
 {
 	if (snapshot->is_kept)
-		LIST_REMOVE(snapshot, in_home);
+		LIST_REMOVE(snapshot, in_dir);
 	snapshot->is_kept = false;
 	collect_if_unused(snapshot, unused);
 }
@@ -94,7 +94,7 @@ static struct snapshot *find_kept(struct node node, const struct readers *reader
 {
 	struct snapshot *snapshot;
 
-	LIST_FOREACH(snapshot, &node.home->snapshots, in_home)
+	LIST_FOREACH(snapshot, &node.dir->snapshots, in_dir)
 		if (snapshot->file == node.index && are_same(&snapshot->readers, readers))
 			break;
 	return snapshot;
@@ -263,14 +263,14 @@ static struct snapshot *join(struct node node, const struct snapshot *wanted,
 	}
 }
 
-static void start(struct snapshot *snapshot, struct home *home)
+static void start(struct snapshot *snapshot, struct dir *dir)
 {
 	snapshot->serial = next_serial++;
 	snapshot->max_bytes = allowance(snapshot->readers.uid);
 	snapshot->references = 1;
-	snapshot->is_kept = !home->gone;
+	snapshot->is_kept = !dir->gone;
 	if (snapshot->is_kept)
-		LIST_INSERT_HEAD(&home->snapshots, snapshot, in_home);
+		LIST_INSERT_HEAD(&dir->snapshots, snapshot, in_dir);
 	if (snapshot->readers.uid)
 		LIST_INSERT_HEAD(&charged, snapshot, link);
 }
@@ -290,7 +290,7 @@ struct snapshot *snapshot_open(struct node node, const struct view *view, struct
 	wanted->serial = next_serial;
 	struct snapshot *snapshot = join(node, wanted, &unused);
 	if (!snapshot)
-		start(wanted, node.home);
+		start(wanted, node.dir);
 	unlock_and_free(&unused);
 	if (snapshot)
 		free(wanted);
@@ -338,7 +338,7 @@ bool snapshot_last_size(struct node node, struct caller caller, uint64_t *size)
 	const struct snapshot *snapshot;
 
 	pthread_mutex_lock(&lock);
-	LIST_FOREACH(snapshot, &node.home->snapshots, in_home) {
+	LIST_FOREACH(snapshot, &node.dir->snapshots, in_dir) {
 		if (snapshot->file == node.index && snapshot->readers.uid == payer(&caller) &&
 		    snapshot->image) {
 			*size = snapshot->image->size;
@@ -349,12 +349,12 @@ bool snapshot_last_size(struct node node, struct caller caller, uint64_t *size)
 	return snapshot;
 }
 
-void snapshots_expire(struct home *home)
+void snapshots_expire(struct dir *dir)
 {
 	struct snapshot_list unused = { 0 };
 
 	pthread_mutex_lock(&lock);
-	while (!LIST_EMPTY(&home->snapshots))
-		stop_keeping(LIST_FIRST(&home->snapshots), &unused);
+	while (!LIST_EMPTY(&dir->snapshots))
+		stop_keeping(LIST_FIRST(&dir->snapshots), &unused);
 	unlock_and_free(&unused);
 }

@@ -21,4 +21,4 @@ bool snapshots_have_same_readers(const struct snapshot *a, const struct snapshot
 bool snapshot_last_size(struct node node, struct caller caller, uint64_t *size);
 
 /* The bank has changed or gone, so its snapshots last only while they are open. */
-void snapshots_expire(struct home *home);
+void snapshots_expire(struct dir *dir);

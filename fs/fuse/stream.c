@@ -77,7 +77,7 @@ static void pull(struct stream *stream)
 	struct text fresh = { 0 };
 	uint64_t again_ns = NEVER;
 	struct error err;
-	int result = home_check_present(stream->node.home, &err);
+	int result = dir_check_present(stream->node.dir, &err);
 
 	if (result == 0)
 		result = type->pull(stream->state, &fresh, &again_ns, &err);
@@ -128,9 +128,9 @@ struct stream *stream_open(struct node node, const struct view *view, struct err
 	stream->pull_timer.run = on_pull_timer;
 	pthread_mutex_init(&stream->pull_lock, NULL);
 	pthread_mutex_init(&stream->lock, NULL);
-	pthread_mutex_lock(&node.home->lock);
-	LIST_INSERT_HEAD(&node.home->streams, stream, link);
-	pthread_mutex_unlock(&node.home->lock);
+	pthread_mutex_lock(&node.dir->lock);
+	LIST_INSERT_HEAD(&node.dir->streams, stream, link);
+	pthread_mutex_unlock(&node.dir->lock);
 	return stream;
 }
 
@@ -193,11 +193,11 @@ bool stream_poll(struct stream *stream, struct fuse_pollhandle *waiter)
 
 void stream_close(struct stream *stream)
 {
-	struct home *home = stream->node.home;
+	struct dir *dir = stream->node.dir;
 
-	pthread_mutex_lock(&home->lock);
+	pthread_mutex_lock(&dir->lock);
 	LIST_REMOVE(stream, link);
-	pthread_mutex_unlock(&home->lock);
+	pthread_mutex_unlock(&dir->lock);
 	pthread_mutex_lock(&stream->lock);
 	pending_fail(&stream->read, ENODEV);
 	pthread_mutex_unlock(&stream->lock);
@@ -211,12 +211,12 @@ void stream_close(struct stream *stream)
 	free(stream);
 }
 
-void streams_wake(struct home *home)
+void streams_wake(struct dir *dir)
 {
 	struct stream *stream;
 
-	pthread_mutex_lock(&home->lock);
-	LIST_FOREACH(stream, &home->streams, link)
+	pthread_mutex_lock(&dir->lock);
+	LIST_FOREACH(stream, &dir->streams, link)
 		timer_arm(&stream->pull_timer, 0);
-	pthread_mutex_unlock(&home->lock);
+	pthread_mutex_unlock(&dir->lock);
 }

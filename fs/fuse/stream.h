@@ -15,4 +15,4 @@ bool stream_poll(struct stream *stream, struct fuse_pollhandle *waiter);
 void stream_close(struct stream *stream);
 
 /* The bank has changed or gone, so its streams may have news. */
-void streams_wake(struct home *home);
+void streams_wake(struct dir *dir);

@@ -64,7 +64,7 @@ static void explain_shortage(int code)
 		"no thread could be started, so requests wait for one; end some that are slow, or "
 		"raise the daemon's limits on tasks and memory");
 	refusal_record_action(root, served_uid, "serve", &err);
-	home_unref(root.home);
+	dir_unref(root.dir);
 }
 
 static void step_aside(void)
@@ -83,7 +83,7 @@ static void step_aside(void)
 	if (starts_shortage)
 		explain_shortage(code);
 	if (code != 0)
-		pthread_kill(main_thread, THREAD_NUDGE);
+		pthread_kill(main_thread, THREAD_KICK);
 }
 
 /* The handlers of these say for themselves when they will be slow. */
@@ -176,7 +176,7 @@ void workers_catch_signals(void)
 	sigaddset(&endings, SIGTERM);
 	sigaddset(&endings, SIGINT);
 	sigaddset(&endings, SIGHUP);
-	sigaddset(&endings, THREAD_NUDGE);
+	sigaddset(&endings, THREAD_KICK);
 	pthread_sigmask(SIG_BLOCK, &endings, NULL);
 	signal(SIGPIPE, SIG_IGN);
 }
@@ -187,7 +187,7 @@ static void supervise(void)
 {
 	const struct timespec retry = clock_timespec(RETRY_NS);
 
-	for (int signal = THREAD_NUDGE; signal == THREAD_NUDGE || signal < 0;) {
+	for (int signal = THREAD_KICK; signal == THREAD_KICK || signal < 0;) {
 		const bool lacks = !has_listener && is_short && add_worker() != 0;
 
 		pthread_mutex_unlock(&lock);
@@ -211,7 +211,7 @@ int workers_serve(struct fuse_session *session, struct error *err)
 		const struct timespec soon = clock_timespec(clock_now_ns() + NS_PER_MS);
 
 		if (has_listener)
-			pthread_kill(listener, THREAD_NUDGE);
+			pthread_kill(listener, THREAD_KICK);
 		pthread_cond_clockwait(&worker_left, &lock, CLOCK_MONOTONIC, &soon);
 	}
 	pthread_mutex_unlock(&lock);

@@ -20,10 +20,10 @@ static int joint_caller(const struct handle *handle, const struct caller *writer
 			struct caller *joint, struct error *err)
 {
 	const struct caller *opener = &handle->view.caller;
-	const bool is_clone = handle->view.home != handle->node.home;
-	const struct node node = is_clone ? (struct node){ handle->view.home,
-							   node_find(handle->view.home, CTL_NAME) }
-					  : handle->node;
+	const bool is_clone = handle->view.dir != handle->node.dir;
+	const struct node node =
+		is_clone ? (struct node){ handle->view.dir, node_find(handle->view.dir, CTL_NAME) }
+			 : handle->node;
 
 	*joint = *writer;
 	if (writer->uid == opener->uid && writer->gid != opener->gid && !writer->privileged)
@@ -61,13 +61,13 @@ static int run_line(const struct writing *writing, const char *bytes, size_t len
 
 	if (writing->pending && !pending_is_waiting(writing->pending))
 		return fail(err, EINTR, "the writer was killed before this line");
-	if (home_check_present(handle->view.home, err) < 0 ||
+	if (dir_check_present(handle->view.dir, err) < 0 ||
 	    line_clean(line, bytes, length, err) < 0 ||
 	    joint_caller(handle, &writing->writer, &view.caller, err) < 0)
 		return -1;
 	handle->restoring |= skip_prefix(line, SAVED_HEADING) != NULL;
 	view.caller.restoring = handle->restoring && !view.bank;
-	log_debug("/%s: uid %u wrote: %s", view.home->path, writing->writer.uid, line);
+	log_debug("/%s: uid %u wrote: %s", view.dir->path, writing->writer.uid, line);
 	return node_type(handle->node)->store(&view, line, err);
 }
 

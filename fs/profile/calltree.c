@@ -66,7 +66,7 @@ static int index_name(struct builder *builder, const char *name, uint32_t *index
 }
 
 /* Stacks repeat few addresses, and finding a symbol costs far more than remembering it. */
-static int name_frame(struct builder *builder, const struct entry *entry, unsigned index,
+static int name_frame(struct builder *builder, const struct reader_entry *entry, unsigned index,
 		      uint32_t *name, struct error *err)
 {
 	const uint64_t address = sample_address(entry->sample, index);
@@ -96,7 +96,7 @@ static uint32_t *find_child(const struct builder *builder, uint32_t parent, uint
 	/* The table's address seeds the hash, because profiled programs choose the keys. */
 	for (size_t i = hash_pair(parent ^ (uintptr_t)builder->children, name);; i++) {
 		uint32_t *entry = &builder->children[i & (builder->child_capacity - 1)];
-		const struct call *call = &tree->calls[*entry];
+		const struct call_node *call = &tree->calls[*entry];
 
 		if (!*entry || (call->parent == parent && tree->frames[call->first_frame] == name))
 			return entry;
@@ -105,7 +105,7 @@ static uint32_t *find_child(const struct builder *builder, uint32_t parent, uint
 
 static void index_call(const struct builder *builder, uint32_t index)
 {
-	const struct call *call = &builder->tree->calls[index];
+	const struct call_node *call = &builder->tree->calls[index];
 
 	*find_child(builder, call->parent, builder->tree->frames[call->first_frame]) = index;
 }
@@ -124,9 +124,9 @@ static int reserve_children(struct builder *builder, struct error *err)
 	return 0;
 }
 
-static int add_call(struct calltree *tree, struct call call, struct error *err)
+static int add_call(struct calltree *tree, struct call_node call, struct error *err)
 {
-	struct call *calls = array_grow(tree->calls, tree->call_count, sizeof(*calls));
+	struct call_node *calls = array_grow(tree->calls, tree->call_count, sizeof(*calls));
 
 	if (!calls)
 		return fail_memory(err);
@@ -140,7 +140,8 @@ static int add_leaf(struct builder *builder, uint32_t parent, const uint32_t *na
 		    struct error *err)
 {
 	struct calltree *tree = builder->tree;
-	const struct call leaf = { parent, .first_frame = tree->frame_count, .frame_count = count };
+	const struct call_node leaf = { parent, .first_frame = tree->frame_count,
+					.frame_count = count };
 
 	if (tree->frame_count + count > MAX_CALLS)
 		return fail(err, E2BIG,
@@ -162,9 +163,9 @@ static int split_call(struct builder *builder, uint32_t *entry, uint16_t count, 
 {
 	struct calltree *tree = builder->tree;
 	const uint32_t lower = *entry;
-	const struct call upper = { tree->calls[lower].parent,
-				    .first_frame = tree->calls[lower].first_frame,
-				    .frame_count = count };
+	const struct call_node upper = { tree->calls[lower].parent,
+					 .first_frame = tree->calls[lower].first_frame,
+					 .frame_count = count };
 
 	if (add_call(tree, upper, err) < 0)
 		return -1;
@@ -193,7 +194,7 @@ static int add_stack(struct builder *builder, const uint32_t *names, uint16_t co
 			break;
 		}
 
-		const struct call *child = &tree->calls[*entry];
+		const struct call_node *child = &tree->calls[*entry];
 		uint16_t shared = 1;
 		while (shared < count && shared < child->frame_count &&
 		       tree->frames[child->first_frame + shared] == names[shared])
@@ -209,11 +210,11 @@ static int add_stack(struct builder *builder, const uint32_t *names, uint16_t co
 			   builder->max_bytes, err);
 }
 
-static int add_sample(struct builder *builder, const struct entry *entry, struct error *err)
+static int add_sample(struct builder *builder, const struct reader_entry *entry, struct error *err)
 {
 	const struct sample *sample = entry->sample;
 	struct calltree *tree = builder->tree;
-	struct slot_sums *slot = &builder->slots[entry->lane->origin.slot];
+	struct slot_sums *slot = &builder->slots[entry->log->source.slot];
 	uint32_t names[MAX_STACK], call;
 	uint16_t count = 1;
 
@@ -230,7 +231,7 @@ static int add_sample(struct builder *builder, const struct entry *entry, struct
 	}
 	if (add_stack(builder, names, count, &call, err) < 0)
 		return -1;
-	tree->calls[call].slot = (uint16_t)entry->lane->origin.slot;
+	tree->calls[call].slot = (uint16_t)entry->log->source.slot;
 	tree->calls[call].self += sample->period;
 	tree->periods_vary |= slot->samples++ && slot->last_period != sample->period;
 	slot->last_period = sample->period;
@@ -244,14 +245,14 @@ static int label_slots(struct builder *builder, struct error *err)
 	struct text *events = &builder->tree->events;
 
 	for (size_t i = 0; i < recording->span_count; i++) {
-		const struct origin *origin = &recording->spans[i].lane->origin;
-		uint32_t *label = &builder->slots[origin->slot].label;
-		char name[sizeof(origin->event) + 32];
+		const struct sample_source *source = &recording->spans[i].log->source;
+		uint32_t *label = &builder->slots[source->slot].label;
+		char name[sizeof(source->event) + 32];
 
 		if (*label)
 			continue;
-		text_printf(events, "%s%s", builder->label_count++ ? ", " : "", origin->event);
-		snprintf(name, sizeof(name), "[ctr%02u %s]", origin->slot, origin->event);
+		text_printf(events, "%s%s", builder->label_count++ ? ", " : "", source->event);
+		snprintf(name, sizeof(name), "[ctr%02u %s]", source->slot, source->event);
 		if (index_name(builder, name_pool_add(&builder->tree->pool, name), label, err) < 0)
 			return -1;
 	}
@@ -261,7 +262,7 @@ static int label_slots(struct builder *builder, struct error *err)
 static int add_samples(struct builder *builder, const struct view *view, struct error *err)
 {
 	struct calltree *tree = builder->tree;
-	struct entry entry;
+	struct reader_entry entry;
 	uint32_t name;
 	int result;
 
@@ -314,7 +315,7 @@ static int link_children(struct calltree *tree, struct error *err)
 	qsort(buckets, tree->name_count, sizeof(*buckets), by_name);
 	for (uint32_t i = tree->name_count; i-- > 0;)
 		for (uint32_t index = buckets[i].first, next; index; index = next) {
-			struct call *call = &tree->calls[index];
+			struct call_node *call = &tree->calls[index];
 
 			next = call->next_sibling;
 			call->next_sibling = tree->calls[call->parent].first_child;
@@ -331,7 +332,7 @@ static int link_children(struct calltree *tree, struct error *err)
  */
 static uint64_t scale_periods(struct builder *builder, uint32_t index)
 {
-	struct call *calls = builder->tree->calls, *call = &calls[index];
+	struct call_node *calls = builder->tree->calls, *call = &calls[index];
 	struct slot_sums *slot = &builder->slots[call->slot];
 
 	if (call->self) {

@@ -14,7 +14,7 @@ enum {
 };
 
 /* A run of frames with no branch. Calls refer to each other by index; 0 is the root, or none. */
-struct call {
+struct call_node {
 	uint32_t parent, first_child, next_sibling; /* siblings are in the order of their names */
 	uint32_t first_frame;
 	uint16_t frame_count;
@@ -24,7 +24,7 @@ struct call {
 };
 
 struct calltree {
-	struct call *calls;
+	struct call_node *calls;
 	uint32_t *frames; /* indexes of names, outermost first */
 	const char **names;
 	uint32_t call_count, frame_count, name_count;
@@ -44,7 +44,7 @@ uint64_t calltree_bytes(const struct calltree *tree);
 /* The call after this one, parents first, or 0 after the last. */
 uint32_t calltree_next(const struct calltree *tree, uint32_t call);
 
-static inline const char *calltree_name(const struct calltree *tree, const struct call *call,
+static inline const char *calltree_name(const struct calltree *tree, const struct call_node *call,
 					unsigned frame)
 {
 	return tree->names[tree->frames[call->first_frame + frame]];

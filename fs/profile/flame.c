@@ -52,7 +52,7 @@ static void add_escaped(struct drawing *drawing, const char *name)
 /* Counts the boxes of a call and its callees, and the rows that they need. */
 static size_t measure(struct drawing *drawing, uint32_t call, unsigned row)
 {
-	const struct call *calls = drawing->tree->calls;
+	const struct call_node *calls = drawing->tree->calls;
 	size_t boxes = calls[call].frame_count;
 
 	if (calls[call].total < drawing->least)
@@ -84,7 +84,7 @@ static void add_colour(struct text *out, const char *name, unsigned row)
 static void draw_box(struct drawing *drawing, uint32_t index, const char *name, uint64_t start,
 		     unsigned row)
 {
-	const struct call *calls = drawing->tree->calls, *call = &calls[index];
+	const struct call_node *calls = drawing->tree->calls, *call = &calls[index];
 	const double percent = 100.0 / (double)calls[0].total;
 	struct text *out = drawing->out;
 
@@ -109,7 +109,7 @@ static void draw_box(struct drawing *drawing, uint32_t index, const char *name, 
 
 static void draw(struct drawing *drawing, uint32_t index, uint64_t start, unsigned row)
 {
-	const struct call *calls = drawing->tree->calls, *call = &calls[index];
+	const struct call_node *calls = drawing->tree->calls, *call = &calls[index];
 
 	if (call->total < drawing->least)
 		return;

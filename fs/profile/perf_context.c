@@ -106,7 +106,7 @@ static int tell_piece(struct context *context, struct piece piece, struct error 
 				      mapping->offset + (piece.start - mapping->start),
 				      .protection = PROT_READ | PROT_EXEC,
 				      .flags = MAP_PRIVATE };
-	const bool is_file = mapping->program->kind == PROGRAM_FILE;
+	const bool is_file = mapping->dso->kind == DSO_FILE;
 	const struct binary *binary = NULL;
 	char path[PATH_MAX + 16];
 
@@ -117,19 +117,19 @@ static int tell_piece(struct context *context, struct piece piece, struct error 
 		body.build_id_size = (uint8_t)binary->build_id_size;
 		memcpy(body.build_id, binary->build_id, binary->build_id_size);
 	}
-	snprintf(path, sizeof(path), "%s%s", mapping->program->path,
+	snprintf(path, sizeof(path), "%s%s", mapping->dso->path,
 		 is_file && !binary ? " (deleted)" : "");
 	add_record(context, header, &body, sizeof(body), path);
 	return 0;
 }
 
-static int tell_sample(struct context *context, const struct entry *entry, struct error *err)
+static int tell_sample(struct context *context, const struct reader_entry *entry, struct error *err)
 {
 	const struct sample *sample = entry->sample;
 
 	context->tail = (struct perf_record_tail){ sample->pid, sample->tid, entry->time_ns,
-						   (uint32_t)entry->lane->cpu,
-						   .id = perf_id_of(entry->lane->origin.slot) };
+						   (uint32_t)entry->log->cpu,
+						   .id = perf_id_of(entry->log->source.slot) };
 	if (sample->kernel_depth && !context->has_kernel && tell_kernel(context, err) < 0)
 		return -1;
 	for (unsigned i = sample->kernel_depth; i < sample->depth; i++) {
@@ -141,17 +141,17 @@ static int tell_sample(struct context *context, const struct entry *entry, struc
 	return tell_comm(context, entry->comm, err);
 }
 
-static void tell_loss(struct context *context, const struct entry *entry)
+static void tell_loss(struct context *context, const struct reader_entry *entry)
 {
 	context->lost += entry->lost;
 	context->tail =
-		(struct perf_record_tail){ -1, -1, entry->time_ns, (uint32_t)entry->lane->cpu,
-					   .id = perf_id_of(entry->lane->origin.slot) };
+		(struct perf_record_tail){ -1, -1, entry->time_ns, (uint32_t)entry->log->cpu,
+					   .id = perf_id_of(entry->log->source.slot) };
 	add_record(context, (struct perf_event_header){ .type = PERF_RECORD_LOST_SAMPLES },
 		   &entry->lost, sizeof(entry->lost), NULL);
 }
 
-static int tell_entry(struct context *context, const struct entry *entry, uint64_t max_bytes,
+static int tell_entry(struct context *context, const struct reader_entry *entry, uint64_t max_bytes,
 		      struct error *err)
 {
 	if (entry->lost)
@@ -169,7 +169,7 @@ int perf_context_write(struct samples *samples, struct text *out, uint64_t max_b
 	struct context context = { samples, out, .comms = PAIRMAP_OF(struct told),
 				   .mappings = PAIRMAP_OF(struct told) };
 	const struct recording *recording = &samples->recording;
-	struct entry entry;
+	struct reader_entry entry;
 	int result = 0;
 
 	while (result >= 0 && (result = reader_next(&samples->reader, NEVER, &entry, err)) > 0)
@@ -177,8 +177,8 @@ int perf_context_write(struct samples *samples, struct text *out, uint64_t max_b
 	/* Samples for which there was no memory to make a lane are in the totals alone. */
 	if (result == 0 && context.lost < recording->totals.lost && recording->span_count)
 		tell_loss(&context,
-			  &(struct entry){ recording->spans[0].lane, context.tail.time_ns,
-					   .lost = recording->totals.lost - context.lost });
+			  &(struct reader_entry){ recording->spans[0].log, context.tail.time_ns,
+						  .lost = recording->totals.lost - context.lost });
 	/* Without any kernel map, perf report warns of kptr_restrict though it needs none. */
 	if (!context.has_kernel && context.tail.id)
 		add_kernel_map(&context, 0, 0);

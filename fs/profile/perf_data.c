@@ -12,26 +12,26 @@
 #include <sys/param.h>
 
 enum {
-	STRETCH_BYTES = 32 << 10
+	CHECKPOINT_BYTES = 32 << 10
 };
 
 /* A point in the file from which translation can start. */
-struct stretch {
+struct checkpoint {
 	uint64_t offset;
 	const struct span *span;
-	struct place place;
+	struct sample_pos pos;
 };
 
 struct perf_data {
 	struct image image;
 	struct recording recording;
 	bool privileged, has_stacks;
-	const struct origin *origins[MAX_SLOTS];
-	uint32_t origin_count;
+	const struct sample_source *sources[MAX_SLOTS];
+	uint32_t source_count;
 	uint64_t first_ns, last_ns; /* 0 without samples */
 	struct text front, back;    /* what comes before and after the samples */
-	struct stretch *stretches;
-	size_t stretch_count;
+	struct checkpoint *checkpoints;
+	size_t checkpoint_count;
 };
 
 /* Other users get one kernel frame, at address 0. */
@@ -54,8 +54,8 @@ static void translate_chain(const struct perf_data *data, const struct sample *s
 	record->header.size = (uint16_t)((char *)chain - (char *)record);
 }
 
-static void put_sample(const struct perf_data *data, const struct lane *lane,
-		       const struct sample *sample, struct window *window)
+static void put_sample(const struct perf_data *data, const struct sample_log *log,
+		       const struct sample *sample, struct image_window *window)
 {
 	const uint16_t mode =
 		sample->kernel_depth ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
@@ -66,14 +66,14 @@ static void put_sample(const struct perf_data *data, const struct lane *lane,
 	record.header =
 		(struct perf_event_header){ PERF_RECORD_SAMPLE, mode,
 					    offsetof(struct perf_sample_record, chain_length) };
-	record.id = perf_id_of(lane->origin.slot);
+	record.id = perf_id_of(log->source.slot);
 	record.address = sample->in_guest || (sample->kernel_depth && !data->privileged)
 				 ? 0
 				 : sample->frames[0];
 	record.pid = sample->pid;
 	record.tid = sample->tid;
 	record.time_ns = sample->time_ns;
-	record.cpu = (uint32_t)lane->cpu;
+	record.cpu = (uint32_t)log->cpu;
 	record.unused = 0;
 	record.period = sample->period;
 	if (data->has_stacks)
@@ -81,29 +81,29 @@ static void put_sample(const struct perf_data *data, const struct lane *lane,
 	window_put(window, &record, record.header.size);
 }
 
-static void put_samples(const struct perf_data *data, struct window *window)
+static void put_samples(const struct perf_data *data, struct image_window *window)
 {
-	const struct stretch *stretch = &data->stretches[window_seek(
-		data->stretches, data->stretch_count, sizeof(*stretch), window->offset)];
+	const struct checkpoint *checkpoint = &data->checkpoints[window_seek(
+		data->checkpoints, data->checkpoint_count, sizeof(*checkpoint), window->offset)];
 	const struct span *end = data->recording.spans + data->recording.span_count;
 	const struct sample *sample;
-	struct place place = stretch->place;
+	struct sample_pos pos = checkpoint->pos;
 
-	window->position = stretch->offset;
-	for (const struct span *span = stretch->span; span < end;
-	     span++, place = (struct place){ 0 })
-		while (!window_is_full(window) && (sample = span_next(span, &place)))
-			put_sample(data, span->lane, sample, window);
+	window->position = checkpoint->offset;
+	for (const struct span *span = checkpoint->span; span < end;
+	     span++, pos = (struct sample_pos){ 0 })
+		while (!window_is_full(window) && (sample = span_next(span, &pos)))
+			put_sample(data, span->log, sample, window);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the window writes to it */
 static void perf_data_read(const struct image *image, char *buffer, uint64_t offset, size_t length)
 {
 	const struct perf_data *data = CONTAINER_OF(image, struct perf_data, image);
-	struct window window = { buffer, offset, length, 0 };
+	struct image_window window = { buffer, offset, length, 0 };
 
 	window_put(&window, data->front.data, data->front.length);
-	if (data->stretch_count)
+	if (data->checkpoint_count)
 		put_samples(data, &window);
 	window.position = image->size - data->back.length;
 	window_put(&window, data->back.data, data->back.length);
@@ -116,37 +116,39 @@ static void perf_data_destroy(struct image *image)
 	recording_free(&data->recording);
 	text_free(&data->front);
 	text_free(&data->back);
-	free(data->stretches);
+	free(data->checkpoints);
 	free(data);
 }
 
 static void survey(struct perf_data *data, const struct recording *recording)
 {
 	/* perf refuses a file without an event. */
-	static const struct origin nothing = {
+	static const struct sample_source nothing = {
 		.event = "none", .attr = { .type = PERF_TYPE_SOFTWARE, .sample_period = 1 }
 	};
-	const struct origin *by_slot[MAX_SLOTS] = { recording->span_count ? NULL : &nothing };
+	const struct sample_source *by_slot[MAX_SLOTS] = { recording->span_count ? NULL
+										 : &nothing };
 
 	for (size_t i = 0; i < recording->span_count; i++) {
 		const struct span *span = &recording->spans[i];
 
-		by_slot[span->lane->origin.slot] = &span->lane->origin;
+		by_slot[span->log->source.slot] = &span->log->source;
 		data->has_stacks |= span->has_stacks;
 	}
-	data->origin_count = 0;
+	data->source_count = 0;
 	for (size_t slot = 0; slot < MAX_SLOTS; slot++)
 		if (by_slot[slot])
-			data->origins[data->origin_count++] = by_slot[slot];
+			data->sources[data->source_count++] = by_slot[slot];
 }
 
 /*
  * The other fields can hold the daemon's addresses, or the kernel's. Tracepoints and probes pass
  * as raw events, since for those types perf wants the fields that these samples do not have.
  */
-static struct perf_event_attr public_attr(const struct perf_data *data, const struct origin *origin)
+static struct perf_event_attr public_attr(const struct perf_data *data,
+					  const struct sample_source *source)
 {
-	const struct perf_event_attr *attr = &origin->attr;
+	const struct perf_event_attr *attr = &source->attr;
 	const bool generic = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_SOFTWARE ||
 			     attr->type == PERF_TYPE_HW_CACHE;
 
@@ -173,14 +175,14 @@ static struct perf_file_header write_attrs(struct perf_data *data)
 					   sizeof(struct perf_file_attr), .features = { 0 } };
 
 	text_append(&data->front, &header, sizeof(header));
-	for (size_t i = 0; i < data->origin_count; i++)
-		text_append(&data->front, &(uint64_t){ perf_id_of(data->origins[i]->slot) },
+	for (size_t i = 0; i < data->source_count; i++)
+		text_append(&data->front, &(uint64_t){ perf_id_of(data->sources[i]->slot) },
 			    sizeof(uint64_t));
 	header.attrs =
-		(struct perf_section){ data->front.length, data->origin_count * header.attr_size };
-	for (size_t i = 0; i < data->origin_count; i++) {
+		(struct perf_section){ data->front.length, data->source_count * header.attr_size };
+	for (size_t i = 0; i < data->source_count; i++) {
 		const struct perf_file_attr attr = {
-			public_attr(data, data->origins[i]),
+			public_attr(data, data->sources[i]),
 			{ sizeof(header) + i * sizeof(uint64_t), sizeof(uint64_t) },
 		};
 
@@ -192,15 +194,15 @@ static struct perf_file_header write_attrs(struct perf_data *data)
 
 static void describe_events(const struct perf_data *data, struct text *out)
 {
-	text_append(out, (uint32_t[]){ data->origin_count, sizeof(struct perf_event_attr) }, 8);
-	for (size_t i = 0; i < data->origin_count; i++) {
-		const struct origin *origin = data->origins[i];
-		const struct perf_event_attr attr = public_attr(data, origin);
+	text_append(out, (uint32_t[]){ data->source_count, sizeof(struct perf_event_attr) }, 8);
+	for (size_t i = 0; i < data->source_count; i++) {
+		const struct sample_source *source = data->sources[i];
+		const struct perf_event_attr attr = public_attr(data, source);
 
 		text_append(out, &attr, sizeof(attr));
 		text_append(out, &(uint32_t){ 1 }, sizeof(uint32_t));
-		perf_add_counted_string(out, origin->event);
-		text_append(out, &(uint64_t){ perf_id_of(origin->slot) }, sizeof(uint64_t));
+		perf_add_counted_string(out, source->event);
+		text_append(out, &(uint64_t){ perf_id_of(source->slot) }, sizeof(uint64_t));
 	}
 }
 
@@ -216,11 +218,11 @@ static int write_features(struct perf_data *data, struct perf_file_header *heade
 				    data->last_ns,
 				    .wall_offset_ns =
 					    recording->span_count
-						    ? recording->spans[0].lane->wall_offset_ns
+						    ? recording->spans[0].log->wall_offset_ns
 						    : clock_wall_offset_ns() };
 
 	for (size_t i = 0; i < recording->span_count; i++)
-		facts.last_cpu = MAX(facts.last_cpu, recording->spans[i].lane->cpu);
+		facts.last_cpu = MAX(facts.last_cpu, recording->spans[i].log->cpu);
 	describe_events(data, &events);
 	const int result = perf_features_write(&data->back, header, &facts, err);
 	text_free(&events);
@@ -235,24 +237,24 @@ static void note_time(struct perf_data *data, const struct sample *sample)
 	data->last_ns = MAX(data->last_ns, sample->time_ns);
 }
 
-static int lay_out_span(struct perf_data *data, const struct span *span, struct window *measure,
-			struct error *err)
+static int lay_out_span(struct perf_data *data, const struct span *span,
+			struct image_window *measure, struct error *err)
 {
-	struct place place = { 0 };
+	struct sample_pos pos = { 0 };
 
-	for (const struct sample *sample = NULL; !place.chunk || sample;) {
-		struct stretch *stretches =
-			array_grow(data->stretches, data->stretch_count, sizeof(*stretches));
-		const uint64_t end = measure->position + STRETCH_BYTES;
+	for (const struct sample *sample = NULL; !pos.chunk || sample;) {
+		struct checkpoint *checkpoints =
+			array_grow(data->checkpoints, data->checkpoint_count, sizeof(*checkpoints));
+		const uint64_t end = measure->position + CHECKPOINT_BYTES;
 
-		if (!stretches)
+		if (!checkpoints)
 			return fail_memory(err);
-		data->stretches = stretches;
-		stretches[data->stretch_count++] =
-			(struct stretch){ measure->position, span, place };
-		while (measure->position < end && (sample = span_next(span, &place))) {
+		data->checkpoints = checkpoints;
+		checkpoints[data->checkpoint_count++] =
+			(struct checkpoint){ measure->position, span, pos };
+		while (measure->position < end && (sample = span_next(span, &pos))) {
 			note_time(data, sample);
-			put_sample(data, span->lane, sample, measure);
+			put_sample(data, span->log, sample, measure);
 		}
 	}
 	return 0;
@@ -276,7 +278,7 @@ static int lay_out(struct perf_data *data, struct samples *samples, const char *
 	history_unref(data->recording.history);
 	data->recording.history = NULL;
 
-	struct window measure = { .position = data->front.length };
+	struct image_window measure = { .position = data->front.length };
 	uint64_t own_bytes = sizeof(*data) + data->front.length, sample_bytes = 0;
 	for (size_t i = 0; i < data->recording.span_count; i++) {
 		struct span *span = &data->recording.spans[i];
@@ -295,7 +297,7 @@ static int lay_out(struct perf_data *data, struct samples *samples, const char *
 	if (write_features(data, &header, bank, err) < 0)
 		return -1;
 	memcpy(data->front.data, &header, sizeof(header));
-	own_bytes += data->stretch_count * sizeof(*data->stretches) + data->back.length;
+	own_bytes += data->checkpoint_count * sizeof(*data->checkpoints) + data->back.length;
 	data->image = (struct image){ measure.position + data->back.length, perf_data_read,
 				      perf_data_destroy, own_bytes, sample_bytes };
 	return check_bytes(own_bytes, max_bytes, err);

@@ -112,18 +112,18 @@ int perf_features_write(struct text *out, struct perf_file_header *header,
 			const struct perf_facts *facts, struct error *err)
 {
 	struct text sections[FEATURE_LIMIT] = { 0 };
-	struct perf_section place = { .offset = header->data.offset + header->data.size };
+	struct perf_section pos = { .offset = header->data.offset + header->data.size };
 	const int result = describe_machine(sections, facts, err);
 
 	describe_recording(sections, facts);
 	for (size_t i = 0; i < FEATURE_LIMIT; i++)
 		if (sections[i].length) {
 			header->features[0] |= UINT64_C(1) << i;
-			place.offset += sizeof(place);
+			pos.offset += sizeof(pos);
 		}
-	for (size_t i = 0; i < FEATURE_LIMIT; i++, place.offset += place.size)
-		if ((place.size = sections[i].length))
-			text_append(out, &place, sizeof(place));
+	for (size_t i = 0; i < FEATURE_LIMIT; i++, pos.offset += pos.size)
+		if ((pos.size = sections[i].length))
+			text_append(out, &pos, sizeof(pos));
 	for (size_t i = 0; i < FEATURE_LIMIT; i++) {
 		text_slice(out, &sections[i], 0, SIZE_MAX);
 		text_free(&sections[i]);

@@ -21,7 +21,8 @@ struct profile {
 	size_t line_count;
 };
 
-static void put_stack(struct window *window, const struct calltree *tree, const struct call *call)
+static void put_stack(struct image_window *window, const struct calltree *tree,
+		      const struct call_node *call)
 {
 	if (call->parent)
 		put_stack(window, tree, &tree->calls[call->parent]);
@@ -34,9 +35,9 @@ static void put_stack(struct window *window, const struct calltree *tree, const 
 	}
 }
 
-static void put_line(struct window *window, const struct calltree *tree, uint32_t index)
+static void put_line(struct image_window *window, const struct calltree *tree, uint32_t index)
 {
-	const struct call *call = &tree->calls[index];
+	const struct call_node *call = &tree->calls[index];
 	char count[24];
 
 	put_stack(window, tree, call);
@@ -49,8 +50,8 @@ static void profile_read(const struct image *image, char *buffer, uint64_t offse
 {
 	const struct profile *profile = CONTAINER_OF(image, struct profile, image);
 	size_t i = window_seek(profile->lines, profile->line_count, sizeof(struct line), offset);
-	struct window window = { buffer, offset, length,
-				 length ? profile->lines[i].offset : offset };
+	struct image_window window = { buffer, offset, length,
+				       length ? profile->lines[i].offset : offset };
 
 	for (; !window_is_full(&window); i++)
 		put_line(&window, &profile->tree, profile->lines[i].call);
@@ -86,7 +87,7 @@ static int escape_names(struct calltree *tree, struct error *err)
 
 static int lay_out(struct profile *profile, uint64_t max_bytes, struct error *err)
 {
-	struct window measure = { 0 };
+	struct image_window measure = { 0 };
 	uint64_t bytes = sizeof(*profile) + calltree_bytes(&profile->tree);
 
 	for (uint32_t call = 0; (call = calltree_next(&profile->tree, call));) {

@@ -9,7 +9,7 @@
 /* Goes through a bank's samples for one caller. It must not move once it is set up. */
 struct samples {
 	struct recording recording;
-	struct reader reader;
+	struct sample_reader reader;
 	struct symbols symbols;
 };
 

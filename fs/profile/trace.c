@@ -127,13 +127,13 @@ static bool is_live(struct bank *bank)
 	return !pause || find_pause(bank) != pause;
 }
 
-static int add_row(struct trace *trace, const struct entry *entry, struct text *out,
+static int add_row(struct trace *trace, const struct reader_entry *entry, struct text *out,
 		   struct error *err)
 {
-	const unsigned slot = entry->lane->origin.slot;
+	const unsigned slot = entry->log->source.slot;
 
 	text_printf(out, "%" PRIu64 ".%09" PRIu64 " %d ", entry->time_ns / NS_PER_S,
-		    entry->time_ns % NS_PER_S, entry->lane->cpu);
+		    entry->time_ns % NS_PER_S, entry->log->cpu);
 	if (entry->lost) {
 		text_printf(out, "- - ctr%02u - - - lost %" PRIu64 "\n", slot, entry->lost);
 		return 0;
@@ -161,7 +161,7 @@ static int add_row(struct trace *trace, const struct entry *entry, struct text *
 static int add_batch(struct trace *trace, uint64_t until_ns, struct text *out, struct error *err)
 {
 	const size_t full = out->length + BATCH_BYTES;
-	struct entry entry;
+	struct reader_entry entry;
 	int result = 1;
 
 	while (out->length < full && !out->failed &&

@@ -13,21 +13,21 @@
 
 #define CLONE_PREFIX "clone."
 
-static struct home *home_create(enum home_kind kind, const char *path, uid_t uid, gid_t gid,
-				struct error *err)
+static struct dir *dir_create(enum dir_kind kind, const char *path, uid_t uid, gid_t gid,
+			      struct error *err)
 {
-	struct home *home = home_allocate(node_count(kind), err);
+	struct dir *dir = dir_allocate(node_count(kind), err);
 
-	if (!home)
+	if (!dir)
 		return NULL;
-	home->kind = kind;
-	home->founder_uid = uid;
-	home->founder_gid = gid;
-	home->founded = time(NULL);
-	snprintf(home->path, sizeof(home->path), "%s", path);
-	for (struct node node = { home, 0 }; node.index < node_count(kind); node.index++)
-		home->access[node.index] = node_default_access(node);
-	return home;
+	dir->kind = kind;
+	dir->creator_uid = uid;
+	dir->creator_gid = gid;
+	dir->created = time(NULL);
+	snprintf(dir->path, sizeof(dir->path), "%s", path);
+	for (struct node node = { dir, 0 }; node.index < node_count(kind); node.index++)
+		dir->access[node.index] = node_default_access(node);
+	return dir;
 }
 
 static int check_name(const char *name, struct error *err)
@@ -46,33 +46,33 @@ static int check_name(const char *name, struct error *err)
 	return 0;
 }
 
-struct home *home_found(const char *name, const struct caller *founder, struct error *err)
+struct dir *dir_create_bank(const char *name, const struct caller *creator, struct error *err)
 {
 	static atomic_ullong clones;
-	const struct charge charge = { payer(founder), { [RESOURCE_BANKS] = 1 } };
+	const struct charge charge = { payer(creator), { [RESOURCE_BANKS] = 1 } };
 	char path[MAX_NODE_PATH];
 
 	if (name && check_name(name, err) < 0)
 		return NULL;
 	if (name)
-		snprintf(path, sizeof(path), NURSERY "/%s", name);
+		snprintf(path, sizeof(path), BANKS_PATH "/%s", name);
 	else
-		snprintf(path, sizeof(path), NURSERY "/" CLONE_PREFIX "%llu", ++clones);
-	struct home *home =
-		home_create(name ? HOME_NAMED : HOME_CLONE, path,
-			    founder->uid ? founder->uid : settings.owner, founder->gid, err);
-	if (home && quota_take(&charge, err) == 0) {
-		home->charge = charge;
-		home->bank = bank_create(path, &perf_source, NULL, settings.slot_count, err);
-		if (home->bank)
-			return home;
+		snprintf(path, sizeof(path), BANKS_PATH "/" CLONE_PREFIX "%llu", ++clones);
+	struct dir *dir =
+		dir_create(name ? DIR_NAMED : DIR_CLONE, path,
+			   creator->uid ? creator->uid : settings.owner, creator->gid, err);
+	if (dir && quota_take(&charge, err) == 0) {
+		dir->charge = charge;
+		dir->bank = bank_create(path, &perf_source, NULL, settings.slot_count, err);
+		if (dir->bank)
+			return dir;
 	}
-	home_unref(home);
+	dir_unref(dir);
 	return NULL;
 }
 
 /* With a source, it is a bank, and takes over the target. */
-static int add_fixed(enum home_kind kind, const char *path, struct source *source,
+static int add_fixed(enum dir_kind kind, const char *path, struct source *source,
 		     struct target *target, struct error *err)
 {
 	struct bank *bank = NULL;
@@ -80,13 +80,13 @@ static int add_fixed(enum home_kind kind, const char *path, struct source *sourc
 	if (source &&
 	    (!target || !(bank = bank_create(path, source, target, settings.slot_count, err))))
 		return -1;
-	struct home *home = home_create(kind, path, settings.owner, getegid(), err);
-	if (home)
-		home->bank = bank;
+	struct dir *dir = dir_create(kind, path, settings.owner, getegid(), err);
+	if (dir)
+		dir->bank = bank;
 	else if (bank)
 		bank_destroy(bank);
-	const int result = home ? tree_add(home, err) : -1;
-	home_unref(home);
+	const int result = dir ? tree_add(dir, err) : -1;
+	dir_unref(dir);
 	return result;
 }
 
@@ -94,7 +94,7 @@ static int add_cpus(const char *path, const char *cpus, struct error *err)
 {
 	const struct caller root = { .privileged = true };
 
-	return add_fixed(HOME_FIXED, path, &perf_source, target_cpus(cpus, &root, err), err);
+	return add_fixed(DIR_FIXED, path, &perf_source, target_cpus(cpus, &root, err), err);
 }
 
 int tree_create(const struct file_index *files, const struct tree_hooks *hooks, struct error *err)
@@ -104,8 +104,8 @@ int tree_create(const struct file_index *files, const struct tree_hooks *hooks, 
 
 	nodes_use(files);
 	tree_hooks = *hooks;
-	if (add_fixed(HOME_ROOT, "", NULL, NULL, err) < 0 ||
-	    add_fixed(HOME_NURSERY, NURSERY, NULL, NULL, err) < 0 ||
+	if (add_fixed(DIR_ROOT, "", NULL, NULL, err) < 0 ||
+	    add_fixed(DIR_BANKS, BANKS_PATH, NULL, NULL, err) < 0 ||
 	    cpuset_present(&present, err) < 0)
 		return -1;
 	cpuset_for_each(cpu, &present) {
@@ -118,7 +118,7 @@ int tree_create(const struct file_index *files, const struct tree_hooks *hooks, 
 	const int gpus = gpus_discover(&settings.gpu, err);
 	for (int gpu = 0; gpu < gpus; gpu++) {
 		snprintf(path, sizeof(path), "gpu%04d", gpu);
-		if (add_fixed(HOME_FIXED, path, gpu_source((unsigned)gpu),
+		if (add_fixed(DIR_FIXED, path, gpu_source((unsigned)gpu),
 			      target_create(TARGET_DEVICE, err), err) < 0)
 			return -1;
 	}

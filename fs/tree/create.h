@@ -6,4 +6,4 @@
 int tree_create(const struct file_index *files, const struct tree_hooks *hooks, struct error *err);
 void tree_destroy(void);
 /* One reference to a bank for bank/, not yet in the tree, or NULL. A NULL name makes a clone. */
-struct home *home_found(const char *name, const struct caller *founder, struct error *err);
+struct dir *dir_create_bank(const char *name, const struct caller *creator, struct error *err);

@@ -10,82 +10,81 @@
 
 struct tree_hooks tree_hooks;
 
-struct home *home_ref(struct home *home)
+struct dir *dir_ref(struct dir *dir)
 {
-	home->references++;
-	return home;
+	dir->references++;
+	return dir;
 }
 
-void home_unref(struct home *home)
+void dir_unref(struct dir *dir)
 {
-	if (!home || --home->references > 0)
+	if (!dir || --dir->references > 0)
 		return;
 	thread_expect_delay();
-	timer_cancel(&home->follow_timer);
-	timer_cancel(&home->alarm_timer);
-	if (home->bank)
-		bank_destroy(home->bank);
-	quota_return(&home->charge);
-	pthread_mutex_destroy(&home->lock);
-	free(home);
+	timer_cancel(&dir->follow_timer);
+	timer_cancel(&dir->alarm_timer);
+	if (dir->bank)
+		bank_destroy(dir->bank);
+	quota_return(&dir->charge);
+	pthread_mutex_destroy(&dir->lock);
+	free(dir);
 }
 
-int home_check_present(const struct home *home, struct error *err)
+int dir_check_present(const struct dir *dir, struct error *err)
 {
-	return home->gone ? fail(err, ENODEV, "%s has been removed", home->path) : 0;
+	return dir->gone ? fail(err, ENODEV, "%s has been removed", dir->path) : 0;
 }
 
-bool home_is_in_nursery(const struct home *home)
+bool dir_is_in_banks(const struct dir *dir)
 {
-	return home->kind == HOME_NAMED || home->kind == HOME_CLONE;
+	return dir->kind == DIR_NAMED || dir->kind == DIR_CLONE;
 }
 
-bool home_is_parent(const struct home *parent, const struct home *child)
+bool dir_is_parent(const struct dir *parent, const struct dir *child)
 {
-	return child != parent &&
-	       parent->kind == (home_is_in_nursery(child) ? HOME_NURSERY : HOME_ROOT);
+	return child != parent && parent->kind == (dir_is_in_banks(child) ? DIR_BANKS : DIR_ROOT);
 }
 
-const char *home_name(const struct home *home)
+const char *dir_name(const struct dir *dir)
 {
-	return home->path + (home_is_in_nursery(home) ? strlen(NURSERY "/") : 0);
+	return dir->path + (dir_is_in_banks(dir) ? strlen(BANKS_PATH "/") : 0);
 }
 
 static void follow_target(struct timer *timer)
 {
-	struct home *home = CONTAINER_OF(timer, struct home, follow_timer);
+	struct dir *dir = CONTAINER_OF(timer, struct dir, follow_timer);
 
-	bank_follow_target(home->bank, home->id);
+	bank_follow_target(dir->bank, dir->id);
 }
 
 /* One timer polls for all of a bank's waiters, however many there are. */
 static void poll_alarms(struct timer *timer)
 {
-	struct home *home = CONTAINER_OF(timer, struct home, alarm_timer);
+	struct dir *dir = CONTAINER_OF(timer, struct dir, alarm_timer);
 	struct tallies reached;
 	struct error ignored;
 	uint64_t again_ns;
 
-	if (home->alarm_waiters == 0)
+	if (dir->alarm_waiters == 0)
 		return;
-	if (bank_tally_alarms(home->bank, &reached, &again_ns, &ignored) < 0 || reached.count > 0)
-		tree_hooks.wake_streams(home);
+	if (bank_tally_alarms(dir->bank, &reached, &again_ns, &ignored) < 0 || reached.count > 0)
+		tree_hooks.wake_streams(dir);
 	else
 		timer_arm(timer, again_ns);
 	tallies_free(&reached);
 }
 
-struct home *home_allocate(unsigned node_count, struct error *err)
+struct dir *dir_allocate(unsigned node_count, struct error *err)
 {
-	struct home *home = allocate(sizeof(*home) + node_count * sizeof(struct access), err);
+	struct dir *dir = allocate(sizeof(*dir) + node_count * sizeof(struct access), err);
 
-	if (!home)
+	if (!dir)
 		return NULL;
-	home->references = 1;
-	home->follow_timer.run = follow_target;
-	home->alarm_timer.run = poll_alarms;
-	pthread_mutex_init(&home->lock, NULL);
-	return home;
+	dir->references = 1;
+	dir->follow_timer.run = follow_target;
+	dir->alarm_timer.run = poll_alarms;
+	pthread_mutex_init(&dir->lock, NULL);
+	return dir;
 }
 
 struct editing {
@@ -104,19 +103,19 @@ static int edit_and_identify(struct draft *draft, void *context, struct error *e
 	if (!caller->thread || caller->absent || caller->credentials.known)
 		return 0;
 	for (unsigned i = 0; i < draft->slot_count; i++)
-		if (draft->slots[i].config.event && slot_intrudes(&draft->slots[i].config))
+		if (draft->slots[i].config.event && slot_is_restricted(&draft->slots[i].config))
 			/* Root can stop such a slot even while descriptors are short. */
 			return caller_identify(caller, err) < 0 && !caller->privileged ? -1 : 0;
 	return 0;
 }
 
-int home_edit(struct home *home, const struct caller *caller, draft_editor *edit, void *context,
-	      struct error *err)
+int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, void *context,
+	     struct error *err)
 {
-	if (bank_edit(home->bank, caller, edit_and_identify, &(struct editing){ edit, context },
+	if (bank_edit(dir->bank, caller, edit_and_identify, &(struct editing){ edit, context },
 		      err) < 0)
 		return -1;
-	tree_hooks.wake_streams(home);
-	tree_hooks.expire_snapshots(home);
+	tree_hooks.wake_streams(dir);
+	tree_hooks.expire_snapshots(dir);
 	return 0;
 }

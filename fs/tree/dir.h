@@ -9,14 +9,14 @@
 
 #include <pthread.h>
 
-#define NURSERY "bank"
+#define BANKS_PATH "bank"
 
-enum home_kind {
-	HOME_ROOT,
-	HOME_NURSERY, /* bank/ */
-	HOME_FIXED,
-	HOME_NAMED,
-	HOME_CLONE,
+enum dir_kind {
+	DIR_ROOT,
+	DIR_BANKS, /* bank/ */
+	DIR_FIXED,
+	DIR_NAMED,
+	DIR_CLONE,
 };
 
 struct access {
@@ -25,15 +25,15 @@ struct access {
 	gid_t gid;
 };
 
-struct home {
+struct dir {
 	atomic_uint references;
 	uint64_t id; /* never reused; the root's is 0 */
-	enum home_kind kind;
-	char path[sizeof(NURSERY "/") + MAX_BANK_NAME];
+	enum dir_kind kind;
+	char path[sizeof(BANKS_PATH "/") + MAX_BANK_NAME];
 	struct bank *bank;
-	uid_t founder_uid;
-	gid_t founder_gid;
-	time_t founded;
+	uid_t creator_uid;
+	gid_t creator_gid;
+	time_t created;
 	struct charge charge;
 	atomic_bool gone;
 	struct timer follow_timer; /* so that a slow bank holds up the news of no other */
@@ -49,24 +49,24 @@ struct home {
 
 /* What the tree asks of the FUSE layer above it. */
 struct tree_hooks {
-	void (*wake_streams)(struct home *home);
-	void (*expire_snapshots)(struct home *home);
+	void (*wake_streams)(struct dir *dir);
+	void (*expire_snapshots)(struct dir *dir);
 	void (*forget_attributes)(uint64_t inode);
 };
 
 extern struct tree_hooks tree_hooks;
 
 /* One reference to a home with room for this many nodes, or NULL. */
-struct home *home_allocate(unsigned node_count, struct error *err);
-struct home *home_ref(struct home *home);
+struct dir *dir_allocate(unsigned node_count, struct error *err);
+struct dir *dir_ref(struct dir *dir);
 /* Accepts NULL. */
-void home_unref(struct home *home);
+void dir_unref(struct dir *dir);
 
-int home_check_present(const struct home *home, struct error *err);
-bool home_is_in_nursery(const struct home *home);
-bool home_is_parent(const struct home *parent, const struct home *child);
+int dir_check_present(const struct dir *dir, struct error *err);
+bool dir_is_in_banks(const struct dir *dir);
+bool dir_is_parent(const struct dir *parent, const struct dir *child);
 /* The last part of its path. */
-const char *home_name(const struct home *home);
+const char *dir_name(const struct dir *dir);
 /* bank_edit, and then tells whoever waits on the bank. */
-int home_edit(struct home *home, const struct caller *caller, draft_editor *edit, void *context,
-	      struct error *err);
+int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, void *context,
+	     struct error *err);

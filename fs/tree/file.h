@@ -8,7 +8,7 @@
 
 /* Which file is being used, and by whom. */
 struct view {
-	struct home *home; /* the directory; the root has one too */
+	struct dir *dir;   /* the directory; the root has one too */
 	struct bank *bank; /* NULL in the root */
 	unsigned slot;
 	struct caller caller; /* who opened it, and for a write also who wrote */

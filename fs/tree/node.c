@@ -14,17 +14,17 @@ void nodes_use(const struct file_index *index)
 	files = *index;
 }
 
-static const struct file_list *own_files(enum home_kind kind)
+static const struct file_list *own_files(enum dir_kind kind)
 {
-	return kind == HOME_ROOT ? &files.root : kind == HOME_NURSERY ? &files.banks : &files.bank;
+	return kind == DIR_ROOT ? &files.root : kind == DIR_BANKS ? &files.banks : &files.bank;
 }
 
-static unsigned first_slot_index(enum home_kind kind)
+static unsigned first_slot_index(enum dir_kind kind)
 {
 	return 1 + own_files(kind)->count;
 }
 
-unsigned node_count(enum home_kind kind)
+unsigned node_count(enum dir_kind kind)
 {
 	const bool has_slots = own_files(kind) == &files.bank;
 
@@ -33,31 +33,31 @@ unsigned node_count(enum home_kind kind)
 
 const struct file_type *node_type(struct node node)
 {
-	const unsigned first = first_slot_index(node.home->kind);
+	const unsigned first = first_slot_index(node.dir->kind);
 
 	if (node.index >= first)
 		return files.slot.types[(node.index - first) % files.slot.count];
-	return node.index ? own_files(node.home->kind)->types[node.index - 1] : NULL;
+	return node.index ? own_files(node.dir->kind)->types[node.index - 1] : NULL;
 }
 
 bool node_is_present(struct node node)
 {
 	const struct file_type *type = node_type(node);
 
-	return !type || !type->present || type->present(node.home->bank);
+	return !type || !type->present || type->present(node.dir->bank);
 }
 
 bool node_slot(struct node node, unsigned *slot)
 {
-	const unsigned first = first_slot_index(node.home->kind);
+	const unsigned first = first_slot_index(node.dir->kind);
 
 	*slot = node.index >= first ? (node.index - first) / files.slot.count : 0;
 	return node.index >= first;
 }
 
-struct node node_of_slot(struct home *home, unsigned slot)
+struct node node_of_slot(struct dir *dir, unsigned slot)
 {
-	return (struct node){ home, first_slot_index(home->kind) + slot * files.slot.count };
+	return (struct node){ dir, first_slot_index(dir->kind) + slot * files.slot.count };
 }
 
 void node_name(struct node node, char name[MAX_FILE_NAME])
@@ -75,15 +75,15 @@ void node_path(struct node node, char path[MAX_NODE_PATH])
 	char name[MAX_FILE_NAME];
 
 	node_name(node, name);
-	if (node.home->kind == HOME_ROOT)
+	if (node.dir->kind == DIR_ROOT)
 		snprintf(path, MAX_NODE_PATH, "%s", name);
 	else
-		snprintf(path, MAX_NODE_PATH, node.index ? "%s/%s" : "%s", node.home->path, name);
+		snprintf(path, MAX_NODE_PATH, node.index ? "%s/%s" : "%s", node.dir->path, name);
 }
 
-unsigned node_find(struct home *home, const char *name)
+unsigned node_find(struct dir *dir, const char *name)
 {
-	unsigned first = 1, end = first_slot_index(home->kind);
+	unsigned first = 1, end = first_slot_index(dir->kind);
 
 	if (strncmp(name, "ctr", 3) == 0 && isdigit((unsigned char)name[3]) &&
 	    isdigit((unsigned char)name[4])) {
@@ -91,8 +91,8 @@ unsigned node_find(struct home *home, const char *name)
 		end = first + files.slot.count;
 		name += strlen("ctrNN");
 	}
-	for (struct node node = { home, first };
-	     node.index < end && node.index < node_count(home->kind); node.index++)
+	for (struct node node = { dir, first };
+	     node.index < end && node.index < node_count(dir->kind); node.index++)
 		if (strcmp(node_type(node)->name, name) == 0 && node_is_present(node))
 			return node.index;
 	return 0;
@@ -100,27 +100,27 @@ unsigned node_find(struct home *home, const char *name)
 
 uint64_t node_inode(struct node node)
 {
-	return (node.home->id << NODE_INDEX_BITS | node.index) + 1;
+	return (node.dir->id << NODE_INDEX_BITS | node.index) + 1;
 }
 
 struct access node_access(struct node node)
 {
-	pthread_mutex_lock(&node.home->lock);
-	const struct access access = node.home->access[node.index];
-	pthread_mutex_unlock(&node.home->lock);
+	pthread_mutex_lock(&node.dir->lock);
+	const struct access access = node.dir->access[node.index];
+	pthread_mutex_unlock(&node.dir->lock);
 	return access;
 }
 
 struct access node_default_access(struct node node)
 {
 	const struct file_type *type = node_type(node);
-	struct access access = { 0600, node.home->founder_uid, node.home->founder_gid };
+	struct access access = { 0600, node.dir->creator_uid, node.dir->creator_gid };
 
 	if (!type) {
 		access.mode = 0755;
 	} else if (type->makes_clone) {
 		/* Whoever may make a bank by mkdir may make one by clone. */
-		access = node_access((struct node){ node.home, 0 });
+		access = node_access((struct node){ node.dir, 0 });
 		access.mode = (access.mode & 0222) | (access.mode & 0222) << 1;
 	} else if (type->class == FILE_DESCRIPTION) {
 		access.mode = 0444;
@@ -133,24 +133,24 @@ struct access node_default_access(struct node node)
 
 static void change_one(struct node node, struct access change)
 {
-	struct access *access = &node.home->access[node.index];
+	struct access *access = &node.dir->access[node.index];
 
-	pthread_mutex_lock(&node.home->lock);
+	pthread_mutex_lock(&node.dir->lock);
 	if (change.mode != NO_ACCESS_CHANGE.mode)
 		access->mode = change.mode & (S_ISVTX | ACCESSPERMS);
 	if (change.uid != NO_ACCESS_CHANGE.uid)
 		access->uid = change.uid;
 	if (change.gid != NO_ACCESS_CHANGE.gid)
 		access->gid = change.gid;
-	pthread_mutex_unlock(&node.home->lock);
+	pthread_mutex_unlock(&node.dir->lock);
 	tree_hooks.forget_attributes(node_inode(node));
 }
 
 void node_change_access(struct node node, struct access change)
 {
 	change_one(node, change);
-	if (node.home->kind == HOME_NURSERY && node.index == 0) {
-		node.index = node_find(node.home, CLONE_NAME);
+	if (node.dir->kind == DIR_BANKS && node.index == 0) {
+		node.index = node_find(node.dir, CLONE_NAME);
 		change_one(node, node_default_access(node));
 	}
 }

@@ -5,31 +5,31 @@
 #include "fs/tree/dir.h"
 
 struct node {
-	struct home *home;
+	struct dir *dir;
 	unsigned index; /* 0 is the directory itself */
 };
 
 enum {
 	NODE_INDEX_BITS = 10,
 	MAX_FILE_NAME = 32,
-	MAX_NODE_PATH = sizeof(NURSERY "//") + MAX_BANK_NAME + MAX_FILE_NAME,
+	MAX_NODE_PATH = sizeof(BANKS_PATH "//") + MAX_BANK_NAME + MAX_FILE_NAME,
 };
 
 /* Call before any home exists. */
 void nodes_use(const struct file_index *index);
 
-unsigned node_count(enum home_kind kind);
+unsigned node_count(enum dir_kind kind);
 /* NULL for the directory. */
 const struct file_type *node_type(struct node node);
 bool node_is_present(struct node node);
 /* Whether the node is ctrNN or ctrNNctl, and if so sets `slot`. */
 bool node_slot(struct node node, unsigned *slot);
-struct node node_of_slot(struct home *home, unsigned slot);
+struct node node_of_slot(struct dir *dir, unsigned slot);
 void node_name(struct node node, char name[MAX_FILE_NAME]);
 /* From the root, which is ".". */
 void node_path(struct node node, char path[MAX_NODE_PATH]);
 /* The index of a file, or 0. */
-unsigned node_find(struct home *home, const char *name);
+unsigned node_find(struct dir *dir, const char *name);
 uint64_t node_inode(struct node node);
 
 struct access node_access(struct node node);

@@ -9,34 +9,34 @@
 #include <unistd.h>
 
 /* The same homes, sorted in two ways. */
-static struct home **by_id, **by_path;
-static size_t home_count, fixed_count;
+static struct dir **by_id, **by_path;
+static size_t dir_count, fixed_count;
 static uint64_t next_id;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t unlinked_count;
 static _Atomic uint64_t retired_count;
 static pthread_cond_t bank_retired = PTHREAD_COND_INITIALIZER;
 
-static bool id_is_below(const struct home *home, const void *id)
+static bool id_is_below(const struct dir *dir, const void *id)
 {
-	return home->id < *(const uint64_t *)id;
+	return dir->id < *(const uint64_t *)id;
 }
 
-static bool path_is_below(const struct home *home, const void *path)
+static bool path_is_below(const struct dir *dir, const void *path)
 {
-	return strcmp(home->path, path) < 0;
+	return strcmp(dir->path, path) < 0;
 }
 
 /* Where the key is, or would go. */
-static size_t position(struct home *const *homes,
-		       bool (*is_below)(const struct home *, const void *), const void *key)
+static size_t position(struct dir *const *dirs, bool (*is_below)(const struct dir *, const void *),
+		       const void *key)
 {
-	size_t low = 0, high = home_count;
+	size_t low = 0, high = dir_count;
 
 	while (low < high) {
 		const size_t middle = low + (high - low) / 2;
 
-		if (is_below(homes[middle], key))
+		if (is_below(dirs[middle], key))
 			low = middle + 1;
 		else
 			high = middle;
@@ -44,35 +44,35 @@ static size_t position(struct home *const *homes,
 	return low;
 }
 
-struct home *tree_find(const char *path)
+struct dir *tree_find(const char *path)
 {
 	pthread_mutex_lock(&lock);
 	const size_t at = position(by_path, path_is_below, path);
-	const bool found = at < home_count && strcmp(by_path[at]->path, path) == 0;
-	struct home *home = found ? home_ref(by_path[at]) : NULL;
+	const bool found = at < dir_count && strcmp(by_path[at]->path, path) == 0;
+	struct dir *dir = found ? dir_ref(by_path[at]) : NULL;
 	pthread_mutex_unlock(&lock);
-	return home;
+	return dir;
 }
 
-static struct home *find_between(uint64_t first, uint64_t last)
+static struct dir *find_between(uint64_t first, uint64_t last)
 {
 	pthread_mutex_lock(&lock);
 	const size_t at = position(by_id, id_is_below, &first);
-	struct home *home = at < home_count && by_id[at]->id <= last ? home_ref(by_id[at]) : NULL;
+	struct dir *dir = at < dir_count && by_id[at]->id <= last ? dir_ref(by_id[at]) : NULL;
 	pthread_mutex_unlock(&lock);
-	return home;
+	return dir;
 }
 
-struct home *tree_find_id(uint64_t id)
+struct dir *tree_find_id(uint64_t id)
 {
 	return find_between(id, id);
 }
 
-struct home *tree_next(struct home *home)
+struct dir *tree_next(struct dir *dir)
 {
-	const uint64_t first = home ? home->id + 1 : 0;
+	const uint64_t first = dir ? dir->id + 1 : 0;
 
-	home_unref(home);
+	dir_unref(dir);
 	return find_between(first, UINT64_MAX);
 }
 
@@ -81,87 +81,87 @@ int tree_each_bank(bank_visitor *visit, void *context, struct error *err)
 	pthread_mutex_lock(&lock);
 	const uint64_t end = next_id;
 	pthread_mutex_unlock(&lock);
-	for (struct home *home = NULL; (home = tree_next(home));) {
+	for (struct dir *dir = NULL; (dir = tree_next(dir));) {
 		/* A bank that comes or goes meanwhile is left out, so that no name comes twice. */
-		if (home->bank && home->id < end && visit(home->bank, context, err) < 0 &&
+		if (dir->bank && dir->id < end && visit(dir->bank, context, err) < 0 &&
 		    err->code != ENODEV) {
-			home_unref(home);
+			dir_unref(dir);
 			return -1;
 		}
 	}
 	return 0;
 }
 
-static int insert(struct home *home, struct error *err)
+static int insert(struct dir *dir, struct error *err)
 {
-	const size_t at = position(by_path, path_is_below, home->path);
-	struct home **grown;
+	const size_t at = position(by_path, path_is_below, dir->path);
+	struct dir **grown;
 
-	if (at < home_count && strcmp(by_path[at]->path, home->path) == 0)
-		return fail(err, EEXIST, "%s exists already", home->path);
-	if (home_is_in_nursery(home) && home_count - fixed_count >= MAX_BANKS)
+	if (at < dir_count && strcmp(by_path[at]->path, dir->path) == 0)
+		return fail(err, EEXIST, "%s exists already", dir->path);
+	if (dir_is_in_banks(dir) && dir_count - fixed_count >= MAX_BANKS)
 		return fail(err, E2BIG, "there are %d banks already; remove some", MAX_BANKS);
-	if (!(grown = array_grow(by_id, home_count, sizeof(struct home *))))
+	if (!(grown = array_grow(by_id, dir_count, sizeof(struct dir *))))
 		return fail_memory(err);
 	by_id = grown;
-	if (!(grown = array_grow(by_path, home_count, sizeof(struct home *))))
+	if (!(grown = array_grow(by_path, dir_count, sizeof(struct dir *))))
 		return fail_memory(err);
 	by_path = grown;
-	memmove(&by_path[at + 1], &by_path[at], (home_count - at) * sizeof(struct home *));
-	home->id = next_id++;
-	by_path[at] = by_id[home_count++] = home_ref(home);
-	fixed_count += !home_is_in_nursery(home);
+	memmove(&by_path[at + 1], &by_path[at], (dir_count - at) * sizeof(struct dir *));
+	dir->id = next_id++;
+	by_path[at] = by_id[dir_count++] = dir_ref(dir);
+	fixed_count += !dir_is_in_banks(dir);
 	return 0;
 }
 
-int tree_add(struct home *home, struct error *err)
+int tree_add(struct dir *dir, struct error *err)
 {
 	pthread_mutex_lock(&lock);
-	const int result = insert(home, err);
+	const int result = insert(dir, err);
 	pthread_mutex_unlock(&lock);
 	return result;
 }
 
-static void remove_at(struct home **homes, size_t at)
+static void remove_at(struct dir **dirs, size_t at)
 {
-	memmove(&homes[at], &homes[at + 1], (home_count - at - 1) * sizeof(struct home *));
+	memmove(&dirs[at], &dirs[at + 1], (dir_count - at - 1) * sizeof(struct dir *));
 }
 
-bool tree_unlink(struct home *home)
+bool tree_unlink(struct dir *dir)
 {
 	pthread_mutex_lock(&lock);
-	const bool present = !atomic_exchange(&home->gone, true);
+	const bool present = !atomic_exchange(&dir->gone, true);
 	if (present) {
-		remove_at(by_id, position(by_id, id_is_below, &home->id));
-		remove_at(by_path, position(by_path, path_is_below, home->path));
-		home_count--;
+		remove_at(by_id, position(by_id, id_is_below, &dir->id));
+		remove_at(by_path, position(by_path, path_is_below, dir->path));
+		dir_count--;
 		unlinked_count++;
-		quota_return(&home->charge);
-		home->charge.uid = 0;
+		quota_return(&dir->charge);
+		dir->charge.uid = 0;
 	}
 	pthread_mutex_unlock(&lock);
 	return present;
 }
 
-void tree_retire(struct home *home)
+void tree_retire(struct dir *dir)
 {
-	tree_hooks.wake_streams(home);
-	if (home->bank)
-		bank_retire(home->bank);
-	tree_hooks.expire_snapshots(home);
+	tree_hooks.wake_streams(dir);
+	if (dir->bank)
+		bank_retire(dir->bank);
+	tree_hooks.expire_snapshots(dir);
 	pthread_mutex_lock(&lock);
 	retired_count++;
 	pthread_cond_broadcast(&bank_retired);
 	pthread_mutex_unlock(&lock);
-	home_unref(home);
+	dir_unref(dir);
 }
 
-bool tree_remove(struct home *home)
+bool tree_remove(struct dir *dir)
 {
-	const bool present = tree_unlink(home);
+	const bool present = tree_unlink(dir);
 
 	if (present)
-		tree_retire(home);
+		tree_retire(dir);
 	return present;
 }
 
@@ -182,8 +182,8 @@ bool tree_await_retired(uint64_t before)
 
 void tree_clear(void)
 {
-	while (home_count > 0)
-		tree_remove(by_id[home_count - 1]);
+	while (dir_count > 0)
+		tree_remove(by_id[dir_count - 1]);
 	free(by_id);
 	free(by_path);
 	by_id = by_path = NULL;

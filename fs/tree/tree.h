@@ -9,22 +9,22 @@ enum {
 };
 
 /* The root's path is "". Both return NULL for none. */
-struct home *tree_find(const char *path);
-struct home *tree_find_id(uint64_t id);
+struct dir *tree_find(const char *path);
+struct dir *tree_find_id(uint64_t id);
 /* The oldest home that is newer than `home`, whose reference it drops. NULL starts at the root. */
-struct home *tree_next(struct home *home);
+struct dir *tree_next(struct dir *dir);
 
 /* Calls `visit` for each bank in the tree's order, holding no lock, until one call fails. */
 typedef int bank_visitor(struct bank *bank, void *context, struct error *err);
 int tree_each_bank(bank_visitor *visit, void *context, struct error *err);
 
-int tree_add(struct home *home, struct error *err);
+int tree_add(struct dir *dir, struct error *err);
 /* Takes a home out of the tree at once. Unless it had gone already, call tree_retire next. */
-bool tree_unlink(struct home *home);
+bool tree_unlink(struct dir *dir);
 /* Ends the bank's readers and closes its counters, which can be slow. */
-void tree_retire(struct home *home);
+void tree_retire(struct dir *dir);
 /* Both of those. Returns false if it had gone already. */
-bool tree_remove(struct home *home);
+bool tree_remove(struct dir *dir);
 
 /* How many banks have been retired so far. */
 uint64_t tree_retired(void);

@@ -14,14 +14,14 @@ enum {
 	MAX_ENTRY_BYTES = 1 << 20 /* A group's entry lists all its members. */
 };
 
-struct account {
+struct account_lookup {
 	bool is_group;
 	char name[LOGIN_NAME_MAX];
 	unsigned id;
 };
 
 /* Looks in `file`, or with NULL asks the name service. Returns 0, ENOENT or another errno. */
-static int find_user(struct account *account, FILE *file, char *buffer)
+static int find_user(struct account_lookup *account, FILE *file, char *buffer)
 {
 	struct passwd entry, *found = NULL;
 	int code;
@@ -36,7 +36,7 @@ static int find_user(struct account *account, FILE *file, char *buffer)
 	return 0;
 }
 
-static int find_group(struct account *account, FILE *file, char *buffer)
+static int find_group(struct account_lookup *account, FILE *file, char *buffer)
 {
 	struct group entry, *found = NULL;
 	int code;
@@ -51,7 +51,7 @@ static int find_group(struct account *account, FILE *file, char *buffer)
 	return 0;
 }
 
-static int find_account(struct account *account, FILE *file, struct error *err)
+static int find_account(struct account_lookup *account, FILE *file, struct error *err)
 {
 	const char *kind = account->is_group ? "group" : "user";
 	char *buffer = malloc(MAX_ENTRY_BYTES);
@@ -68,7 +68,7 @@ static int find_account(struct account *account, FILE *file, struct error *err)
 
 static int find_as_caller(void *job, const struct caller *caller, struct error *err)
 {
-	struct account *account = job;
+	struct account_lookup *account = job;
 	const char *path = account->is_group ? "/etc/group" : "/etc/passwd";
 	const int root = root_open(caller->thread, err);
 	struct stat theirs, own;
@@ -100,7 +100,7 @@ static int find_as_caller(void *job, const struct caller *caller, struct error *
 static int resolve(const char *word, bool is_group, const struct caller *caller, unsigned *id,
 		   struct error *err)
 {
-	struct account account = { .is_group = is_group };
+	struct account_lookup account = { .is_group = is_group };
 	uint64_t number;
 
 	if (number_parse(word, 10, &number) && number <= NOBODY) {

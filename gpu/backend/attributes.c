@@ -34,19 +34,20 @@ int attribute_read(uint64_t *number, const char *directory, const char *name, st
 	return fail(err, EIO, "%s/%s does not hold a number", directory, name);
 }
 
-static int sample_number(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_number(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	return attribute_read(value, DRM_CLASS, tap->meter->path, err);
+	return attribute_read(value, DRM_CLASS, handle->meter->path, err);
 }
 
-static int sample_clock_table(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_clock_table(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
 	char text[4096];
 
-	if (read_text(text, sizeof(text), DRM_CLASS, tap->meter->path, err) < 0)
+	if (read_text(text, sizeof(text), DRM_CLASS, handle->meter->path, err) < 0)
 		return -1;
 	if (!dpm_parse(text, value))
-		return fail(err, ENODATA, "%s marks no level as the present one", tap->meter->path);
+		return fail(err, ENODATA, "%s marks no level as the present one",
+			    handle->meter->path);
 	return 0;
 }
 
@@ -107,7 +108,7 @@ static const struct attribute xe_gt[] = {
 };
 
 /* Files that lie in one directory below the card's. */
-struct group {
+struct attribute_group {
 	const struct attribute *attributes;
 	const struct meter_ops *ops;
 	char directory[32];
@@ -115,7 +116,7 @@ struct group {
 };
 
 static void add_group(const struct card *card, struct catalogue *catalogue,
-		      const struct group *group)
+		      const struct attribute_group *group)
 {
 	for (const struct attribute *file = group->attributes; file->path; file++) {
 		struct meter model = { .ops = group->ops,
@@ -135,7 +136,7 @@ static void add_group(const struct card *card, struct catalogue *catalogue,
 
 static void add_gt(const struct card *card, struct catalogue *catalogue, unsigned gt)
 {
-	struct group group = { .attributes = i915_gt, .ops = &number_ops };
+	struct attribute_group group = { .attributes = i915_gt, .ops = &number_ops };
 
 	snprintf(group.prefix, sizeof(group.prefix), "gt%u.", gt);
 	snprintf(group.directory, sizeof(group.directory), "gt/gt%u/", gt);
@@ -152,11 +153,11 @@ static void add_gt(const struct card *card, struct catalogue *catalogue, unsigne
 
 void attributes_add_meters(const struct card *card, struct catalogue *catalogue)
 {
-	static const struct group amdgpu[] = {
+	static const struct attribute_group amdgpu[] = {
 		{ amdgpu_numbers, &number_ops, "device/", "" },
 		{ amdgpu_clock_tables, &clock_table_ops, "device/", "" },
 	};
-	static const struct group i915 = { i915_card, &number_ops, "", "" };
+	static const struct attribute_group i915 = { i915_card, &number_ops, "", "" };
 
 	for (size_t i = 0; i < ARRAY_LEN(amdgpu) && card_driver_is(card, "amdgpu"); i++)
 		add_group(card, catalogue, &amdgpu[i]);

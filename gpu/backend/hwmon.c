@@ -26,60 +26,60 @@ static int find_directory(const struct card *card, char directory[PATH_MAX])
 	return count > 0 ? 0 : -1;
 }
 
-static int sample_sensor(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_sensor(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
 	char directory[PATH_MAX];
 
-	if (find_directory(tap->card, directory) < 0)
+	if (find_directory(handle->card, directory) < 0)
 		return fail_errno(err, "cannot find the card's sensors");
-	return attribute_read(value, directory, tap->meter->path, err);
+	return attribute_read(value, directory, handle->meter->path, err);
 }
 
-static int sample_energy(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_energy(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	if (sample_sensor(tap, value, err) < 0)
+	if (sample_sensor(handle, value, err) < 0)
 		return -1;
 	if (*value == 0)
 		return fail(err, EOPNOTSUPP, "%s has never left 0: the card does not measure that",
-			    tap->meter->path);
+			    handle->meter->path);
 	return 0;
 }
 
-static int sample_limit(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_limit(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	if (sample_sensor(tap, value, err) < 0)
+	if (sample_sensor(handle, value, err) < 0)
 		return -1;
 	if (*value == 0)
 		return fail(err, ENODATA, "%s is 0, which means that the limit is off",
-			    tap->meter->path);
+			    handle->meter->path);
 	return 0;
 }
 
 /* Intel's cards give no power, only energy. */
 struct energy_rate {
-	struct window window;
+	struct rate_window window;
 	uint64_t microjoules, microwatts;
 };
 
-static int start_window(struct tap *tap, struct error *err)
+static int start_window(struct meter_handle *handle, struct error *err)
 {
-	struct energy_rate *rate = tap->state;
+	struct energy_rate *rate = handle->state;
 
 	rate->window.start_ns = clock_now_ns();
-	return sample_energy(tap, &rate->microjoules, err);
+	return sample_energy(handle, &rate->microjoules, err);
 }
 
-static int sample_rate(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_rate(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	struct energy_rate *rate = tap->state;
+	struct energy_rate *rate = handle->state;
 
 	if (!window_is_fresh(&rate->window)) {
-		if (window_is_stale(&rate->window) && start_window(tap, err) < 0)
+		if (window_is_stale(&rate->window) && start_window(handle, err) < 0)
 			return -1;
 		window_wait(&rate->window);
 
 		const struct energy_rate first = *rate;
-		if (start_window(tap, err) < 0)
+		if (start_window(handle, err) < 0)
 			return -1;
 		const double watts = (double)(rate->microjoules - first.microjoules) * 1e3 /
 				     (double)(rate->window.start_ns - first.window.start_ns);

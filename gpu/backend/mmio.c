@@ -37,7 +37,7 @@ static const uint16_t safe_devices[][14] = {
 	[6] = { 0x0102, 0x0106, 0x010a, 0x0112, 0x0116, 0x0122, 0x0126 },
 };
 
-static const struct ring {
+static const struct command_ring {
 	const char *name;
 	unsigned base, first_generation, last_generation;
 } rings[] = {
@@ -47,7 +47,7 @@ static const struct ring {
 	{ "copy", 0x22030, 6, 6 },
 };
 
-static const struct activity {
+static const struct ring_activity {
 	const char *name, *description;
 	uint32_t control_bit; /* 0 for the ring's not being empty */
 	unsigned first_generation;
@@ -137,38 +137,38 @@ static int map_registers(const struct card *card, struct poller *poller, struct 
 	return result;
 }
 
-static int attach(struct tap *tap, struct error *err)
+static int attach(struct meter_handle *handle, struct error *err)
 {
-	struct poller *poller = tap->state;
-	const unsigned code = tap->meter->code;
+	struct poller *poller = handle->state;
+	const unsigned code = handle->meter->code;
 
 	poller->timer.run = poll_ring;
 	poller->mapping = MAP_FAILED;
 	poller->forcewake = -1;
-	if ((safe_generation(tap->card) == 6 && hold_forcewake(tap->card, poller, err) < 0) ||
-	    map_registers(tap->card, poller, err) < 0)
+	if ((safe_generation(handle->card) == 6 && hold_forcewake(handle->card, poller, err) < 0) ||
+	    map_registers(handle->card, poller, err) < 0)
 		return -1;
 	poller->ring = (const volatile uint32_t *)poller->mapping +
 		       rings[code / ARRAY_LEN(activities)].base / sizeof(uint32_t);
 	poller->control_bit = activities[code % ARRAY_LEN(activities)].control_bit;
 	if (!is_valid(poller->ring[RING_CONTROL]))
-		return fail(err, EOPNOTSUPP, "the ring for %s is not running", tap->meter->name);
+		return fail(err, EOPNOTSUPP, "the ring for %s is not running", handle->meter->name);
 	poller->polled_ns = clock_now_ns();
 	timer_arm(&poller->timer, poller->polled_ns + NS_PER_MS);
 	return 0;
 }
 
-static int sample(struct tap *tap, uint64_t *value, struct error *err)
+static int sample(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	const struct poller *poller = tap->state;
+	const struct poller *poller = handle->state;
 
 	*value = poller->active_ns;
 	return poller->lost ? fail(err, EIO, "the ring was stopped; read again") : 0;
 }
 
-static void detach(struct tap *tap)
+static void detach(struct meter_handle *handle)
 {
-	struct poller *poller = tap->state;
+	struct poller *poller = handle->state;
 
 	timer_cancel(&poller->timer);
 	if (poller->mapping != MAP_FAILED)
@@ -187,8 +187,8 @@ void mmio_add_meters(const struct card *card, struct catalogue *catalogue)
 	const unsigned generation = card->options.mmio ? safe_generation(card) : 0;
 
 	for (unsigned code = 0; code < ARRAY_LEN(rings) * ARRAY_LEN(activities); code++) {
-		const struct ring *ring = &rings[code / ARRAY_LEN(activities)];
-		const struct activity *activity = &activities[code % ARRAY_LEN(activities)];
+		const struct command_ring *ring = &rings[code / ARRAY_LEN(activities)];
+		const struct ring_activity *activity = &activities[code % ARRAY_LEN(activities)];
 		struct meter model = {
 			.ops = &ops,
 			.quantity = TOTAL_NANOSECONDS,

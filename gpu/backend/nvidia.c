@@ -27,7 +27,7 @@ enum shape {
 	GIVES_MEMORY, /* an index, too */
 };
 
-static const struct query {
+static const struct nvml_query {
 	const char *name, *function;
 	enum shape shape;
 	unsigned argument;
@@ -69,7 +69,7 @@ static const struct query {
 };
 
 /* The hardware counters of Hopper and later. */
-static const struct activity {
+static const struct nvml_activity {
 	const char *name;
 	unsigned id;
 	const char *description;
@@ -97,7 +97,7 @@ struct gpm_request {
 /* A card's activities share their samples, so that they describe one stretch of time. */
 struct nvidia {
 	struct nvml nvml;
-	struct window window;
+	struct rate_window window;
 	void *samples[2]; /* the older one first */
 	struct gpm_metric means[ARRAY_LEN(activities)];
 };
@@ -106,10 +106,10 @@ struct hold {
 	bool acquired;
 };
 
-static int attach(struct tap *tap, struct error *err)
+static int attach(struct meter_handle *handle, struct error *err)
 {
-	struct card *card = tap->card;
-	struct hold *hold = tap->state;
+	struct card *card = handle->card;
+	struct hold *hold = handle->state;
 
 	if (!card->nvidia && !(card->nvidia = calloc(1, sizeof(*card->nvidia))))
 		return fail_memory(err);
@@ -129,13 +129,13 @@ static void free_samples(struct nvidia *nvidia)
 					nvidia->samples[i]);
 		nvidia->samples[i] = NULL;
 	}
-	nvidia->window = (struct window){ 0 };
+	nvidia->window = (struct rate_window){ 0 };
 }
 
-static void detach(struct tap *tap)
+static void detach(struct meter_handle *handle)
 {
-	struct nvidia *nvidia = tap->card->nvidia;
-	const struct hold *hold = tap->state;
+	struct nvidia *nvidia = handle->card->nvidia;
+	const struct hold *hold = handle->state;
 
 	if (!hold->acquired)
 		return;
@@ -151,11 +151,11 @@ void nvidia_destroy(struct nvidia *nvidia)
 	free(nvidia);
 }
 
-static int sample_query(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_query(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	const struct query *query = &queries[tap->meter->code];
-	const struct nvml *nvml = &tap->card->nvidia->nvml;
-	const char *function = tap->meter->path;
+	const struct nvml_query *query = &queries[handle->meter->code];
+	const struct nvml *nvml = &handle->card->nvidia->nvml;
+	const char *function = handle->meter->path;
 	unsigned pair[2] = { 0 };
 	struct {
 		unsigned version;
@@ -191,7 +191,7 @@ static int take_gpm_sample(struct nvidia *nvidia, struct error *err)
 	const struct nvml *nvml = &nvidia->nvml;
 	void *sample = nvidia->samples[0];
 
-	nvidia->window = (struct window){ 0 };
+	nvidia->window = (struct rate_window){ 0 };
 	if (!sample && NVML_CALL(nvml, err, "nvmlGpmSampleAlloc", (void **), &sample) < 0)
 		return -1;
 	nvidia->samples[0] = nvidia->samples[1];
@@ -223,16 +223,17 @@ static int measure_activities(struct nvidia *nvidia, struct error *err)
 	return 0;
 }
 
-static int sample_activity(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_activity(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	struct nvidia *nvidia = tap->card->nvidia;
-	const struct gpm_metric *mean = &nvidia->means[tap->meter->code];
+	struct nvidia *nvidia = handle->card->nvidia;
+	const struct gpm_metric *mean = &nvidia->means[handle->meter->code];
 
 	if ((!window_is_fresh(&nvidia->window) && measure_activities(nvidia, err) < 0) ||
-	    nvml_check(&nvidia->nvml, tap->meter->name, mean->status, err) < 0)
+	    nvml_check(&nvidia->nvml, handle->meter->name, mean->status, err) < 0)
 		return -1;
 	if (!(mean->value >= 0 && mean->value < 1000))
-		return fail(err, ENODATA, "NVML gave %g%% for %s", mean->value, tap->meter->name);
+		return fail(err, ENODATA, "NVML gave %g%% for %s", mean->value,
+			    handle->meter->name);
 	*value = (uint64_t)llround(mean->value * 1000);
 	return 0;
 }

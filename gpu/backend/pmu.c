@@ -46,32 +46,33 @@ static ino_t find_registration(const struct card *card)
 	return stat(path, &directory) == 0 ? directory.st_ino : 0;
 }
 
-static int fail_open(const struct tap *tap, struct error *err)
+static int fail_open(const struct meter_handle *handle, struct error *err)
 {
 	if (errno == EACCES || errno == EPERM)
 		return fail(err, EACCES,
 			    "the PMU %s needs CAP_PERFMON; run pmcfs as root, or set "
 			    "kernel.perf_event_paranoid to 0",
-			    tap->card->pmu);
-	return fail_errno(err, "cannot open %s on the PMU %s", tap->meter->name, tap->card->pmu);
+			    handle->card->pmu);
+	return fail_errno(err, "cannot open %s on the PMU %s", handle->meter->name,
+			  handle->card->pmu);
 }
 
-static int attach(struct tap *tap, struct error *err)
+static int attach(struct meter_handle *handle, struct error *err)
 {
-	struct open_events *events = tap->state;
+	struct open_events *events = handle->state;
 	struct cpuset cpus;
 	char mask[256];
 	uint64_t type;
 
-	events->registration = find_registration(tap->card);
-	if (sysfs_read_number(&type, PMUS "/%s/type", tap->card->pmu) < 0 ||
-	    sysfs_read(mask, sizeof(mask), PMUS "/%s/cpumask", tap->card->pmu) < 0)
-		return fail_errno(err, "cannot read the PMU %s", tap->card->pmu);
+	events->registration = find_registration(handle->card);
+	if (sysfs_read_number(&type, PMUS "/%s/type", handle->card->pmu) < 0 ||
+	    sysfs_read(mask, sizeof(mask), PMUS "/%s/cpumask", handle->card->pmu) < 0)
+		return fail_errno(err, "cannot read the PMU %s", handle->card->pmu);
 	if (cpuset_parse(&cpus, mask, err) < 0)
 		return -1;
-	for (unsigned i = 0; i < tap->meter->config_count; i++) {
+	for (unsigned i = 0; i < handle->meter->config_count; i++) {
 		const struct perf_event_attr attr = { .type = (uint32_t)type,
-						      .config = tap->meter->configs[i],
+						      .config = handle->meter->configs[i],
 						      .read_format =
 							      PERF_FORMAT_TOTAL_TIME_ENABLED };
 		const int fd = perf_open(&attr, -1, cpuset_next(&cpus, 0), -1, 0);
@@ -79,40 +80,40 @@ static int attach(struct tap *tap, struct error *err)
 		if (fd >= 0)
 			events->fds[events->count++] = fd;
 		else if (errno != ENOENT) /* which is how xe says that there is no such engine */
-			return fail_open(tap, err);
+			return fail_open(handle, err);
 	}
 	if (events->count == 0)
-		return fail(err, EOPNOTSUPP, "this card has no %s", tap->meter->name);
+		return fail(err, EOPNOTSUPP, "this card has no %s", handle->meter->name);
 	return 0;
 }
 
-static void detach(struct tap *tap)
+static void detach(struct meter_handle *handle)
 {
-	const struct open_events *events = tap->state;
+	const struct open_events *events = handle->state;
 
 	for (unsigned i = 0; i < events->count; i++)
 		close(events->fds[i]);
 }
 
-static int read_all(const struct tap *tap, struct perf_value values[MAX_METER_CONFIGS],
+static int read_all(const struct meter_handle *handle, struct perf_value values[MAX_METER_CONFIGS],
 		    struct error *err)
 {
-	const struct open_events *events = tap->state;
+	const struct open_events *events = handle->state;
 
 	memset(values, 0, MAX_METER_CONFIGS * sizeof(*values));
-	if (find_registration(tap->card) != events->registration)
+	if (find_registration(handle->card) != events->registration)
 		return fail(err, ENODEV, "the card's driver was unbound; read again");
 	for (unsigned i = 0; i < events->count; i++)
 		if (read(events->fds[i], &values[i], sizeof(*values)) != sizeof(*values))
-			return fail(err, EIO, "cannot read the PMU %s", tap->card->pmu);
+			return fail(err, EIO, "cannot read the PMU %s", handle->card->pmu);
 	return 0;
 }
 
-static int sample_sum(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_sum(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
 	struct perf_value values[MAX_METER_CONFIGS];
 
-	if (read_all(tap, values, err) < 0)
+	if (read_all(handle, values, err) < 0)
 		return -1;
 	*value = 0;
 	for (size_t i = 0; i < ARRAY_LEN(values); i++)
@@ -121,13 +122,13 @@ static int sample_sum(struct tap *tap, uint64_t *value, struct error *err)
 }
 
 /* Each engine has two events: the ticks for which it was active, and all ticks. */
-static int sample_ticks(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_ticks(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	struct open_events *events = tap->state;
+	struct open_events *events = handle->state;
 	struct perf_value values[MAX_METER_CONFIGS];
 	uint64_t ns = 0;
 
-	if (read_all(tap, values, err) < 0)
+	if (read_all(handle, values, err) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_LEN(values); i += 2)
 		if (values[i + 1].count)
@@ -141,11 +142,11 @@ static int sample_ticks(struct tap *tap, uint64_t *value, struct error *err)
 }
 
 /* xe adds the present frequency to the count at every read. */
-static int sample_step(struct tap *tap, uint64_t *value, struct error *err)
+static int sample_step(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
 	uint64_t before;
 
-	if (sample_sum(tap, &before, err) < 0 || sample_sum(tap, value, err) < 0)
+	if (sample_sum(handle, &before, err) < 0 || sample_sum(handle, value, err) < 0)
 		return -1;
 	*value -= before;
 	return 0;

@@ -6,17 +6,17 @@
 static const uint64_t shortest_window_ns = 110 * NS_PER_MS;
 static const uint64_t longest_window_ns = 5 * NS_PER_S;
 
-bool window_is_fresh(const struct window *window)
+bool window_is_fresh(const struct rate_window *window)
 {
 	return window->has_mean && clock_now_ns() - window->start_ns < shortest_window_ns;
 }
 
-bool window_is_stale(const struct window *window)
+bool window_is_stale(const struct rate_window *window)
 {
 	return !window->start_ns || clock_now_ns() - window->start_ns > longest_window_ns;
 }
 
-void window_wait(const struct window *window)
+void window_wait(const struct rate_window *window)
 {
 	const struct timespec end = clock_timespec(window->start_ns + shortest_window_ns);
 

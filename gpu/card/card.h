@@ -23,9 +23,9 @@ struct card {
 	bool catalogued;
 	struct catalogue catalogue;
 
-	struct lane lane;
+	struct workqueue queue;
 	struct nvidia *nvidia; /* used on the lane alone; made at first use */
-	struct census census;
+	struct client_scan scan;
 };
 
 enum card_state {

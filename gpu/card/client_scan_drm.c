@@ -18,8 +18,8 @@ enum {
 	MAX_CLOCK_SHIFT = 4
 };
 
-struct walk {
-	struct census *census;
+struct drm_scan {
+	struct client_scan *scan;
 	struct client_rows *rows;
 	bool timed_clock;
 	pid_t pid;
@@ -30,9 +30,9 @@ struct walk {
  * Reading every descriptor's fdinfo would be slow, and would wake other cards. The attributes are
  * the cached ones, so that a process cannot stall us with a file system of its own.
  */
-static bool may_be_ours(const struct walk *walk)
+static bool may_be_ours(const struct drm_scan *walk)
 {
-	const char *device = walk->census->card->device;
+	const char *device = walk->scan->card->device;
 	char path[PATH_MAX], primary[32], render[32];
 	struct statx file;
 
@@ -47,9 +47,9 @@ static bool may_be_ours(const struct walk *walk)
 }
 
 /* Returns 1 for a client of this card. */
-static int read_client(const struct walk *walk, struct fdinfo *info)
+static int read_client(const struct drm_scan *walk, struct fdinfo *info)
 {
-	const struct card *card = walk->census->card;
+	const struct card *card = walk->scan->card;
 	char text[16384];
 
 	if (sysfs_read(text, sizeof(text), "/proc/%d/fdinfo/%d", walk->pid, walk->fd) < 0)
@@ -83,7 +83,7 @@ struct clock_reading {
 	uint64_t before_ns, cycles, after_ns;
 };
 
-static bool read_clock(const struct walk *walk, struct clock_reading *reading)
+static bool read_clock(const struct drm_scan *walk, struct clock_reading *reading)
 {
 	struct fdinfo info;
 
@@ -96,7 +96,7 @@ static bool read_clock(const struct walk *walk, struct clock_reading *reading)
 }
 
 /* xe gives cycles and not their rate, and asking for that would mean opening the card. */
-static void time_clock(struct walk *walk)
+static void time_clock(struct drm_scan *walk)
 {
 	const struct timespec pause = clock_timespec(50 * NS_PER_MS);
 	struct clock_reading first, second;
@@ -105,20 +105,20 @@ static void time_clock(struct walk *walk)
 	if (!read_clock(walk, &first) || nanosleep(&pause, NULL) < 0 || !read_clock(walk, &second))
 		return;
 	const double cycles = (double)(second.cycles - first.cycles) * 1e9;
-	walk->census->clock_hz = find_clock(cycles / (double)(second.after_ns - first.before_ns),
-					    cycles / (double)(second.before_ns - first.after_ns));
+	walk->scan->clock_hz = find_clock(cycles / (double)(second.after_ns - first.before_ns),
+					  cycles / (double)(second.before_ns - first.after_ns));
 }
 
-static uint64_t busy_ns(struct walk *walk, const struct engine_use *engine)
+static uint64_t busy_ns(struct drm_scan *walk, const struct engine_use *engine)
 {
 	if (engine->has_ns)
 		return engine->ns;
-	if (!engine->has_cycles || !card_driver_is(walk->census->card, "xe"))
+	if (!engine->has_cycles || !card_driver_is(walk->scan->card, "xe"))
 		return CLIENT_UNKNOWN;
-	if (!walk->census->clock_hz && !walk->timed_clock)
+	if (!walk->scan->clock_hz && !walk->timed_clock)
 		time_clock(walk);
 
-	const uint64_t hz = walk->census->clock_hz;
+	const uint64_t hz = walk->scan->clock_hz;
 	if (!hz)
 		return CLIENT_UNKNOWN;
 	return engine->cycles / hz * NS_PER_S + engine->cycles % hz * NS_PER_S / hz;
@@ -126,7 +126,7 @@ static uint64_t busy_ns(struct walk *walk, const struct engine_use *engine)
 
 static int visit_descriptor(void *context, const char *name, struct error *err)
 {
-	struct walk *walk = context;
+	struct drm_scan *walk = context;
 	struct fdinfo info;
 
 	walk->fd = number_in_name(name, "");
@@ -151,7 +151,7 @@ static int visit_descriptor(void *context, const char *name, struct error *err)
 
 static int visit_process(void *context, const char *name, struct error *err)
 {
-	struct walk *walk = context;
+	struct drm_scan *walk = context;
 	char directory[32];
 
 	walk->pid = number_in_name(name, "");
@@ -161,9 +161,9 @@ static int visit_process(void *context, const char *name, struct error *err)
 	return sysfs_visit(directory, visit_descriptor, walk, err);
 }
 
-int census_take_drm(struct census *census, struct client_rows *rows, struct error *err)
+int client_scan_take_drm(struct client_scan *scan, struct client_rows *rows, struct error *err)
 {
-	struct walk walk = { .census = census, .rows = rows };
+	struct drm_scan walk = { .scan = scan, .rows = rows };
 
 	return sysfs_visit("/proc", visit_process, &walk, err);
 }

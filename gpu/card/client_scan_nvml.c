@@ -13,15 +13,15 @@ enum {
 	FIRST_ROOM = 64
 };
 
-struct process {
+struct nvml_process {
 	unsigned pid;
 	uint64_t bytes; /* all ones if unknown, as in a row */
 	unsigned gpu_instance, compute_instance;
 };
 
 /* Returns how many there are in `*processes`, which the caller frees in any case. */
-static int list_processes(const struct nvml *nvml, const char *function, struct process **processes,
-			  struct error *err)
+static int list_processes(const struct nvml *nvml, const char *function,
+			  struct nvml_process **processes, struct error *err)
 {
 	for (unsigned room = FIRST_ROOM; room <= MAX_NVML_PROCESSES; room *= 4) {
 		unsigned count = room;
@@ -40,8 +40,8 @@ static int list_processes(const struct nvml *nvml, const char *function, struct 
 }
 
 /* A process may be in both lists, with the same memory, or in one for each MIG instance. */
-static int add_process(struct client_rows *rows, const struct process *process, const char *kind,
-		       struct error *err)
+static int add_process(struct client_rows *rows, const struct nvml_process *process,
+		       const char *kind, struct error *err)
 {
 	for (size_t i = 0; i < rows->count; i++) {
 		struct client_row *row = &rows->rows[i];
@@ -66,7 +66,7 @@ static int add_process(struct client_rows *rows, const struct process *process, 
 static int add_processes(const struct nvml *nvml, const char *function, const char *kind,
 			 struct client_rows *rows, struct error *err)
 {
-	struct process *processes = NULL;
+	struct nvml_process *processes = NULL;
 	const int count = list_processes(nvml, function, &processes, err);
 	int result = count < 0 ? -1 : 0;
 
@@ -76,10 +76,10 @@ static int add_processes(const struct nvml *nvml, const char *function, const ch
 	return result;
 }
 
-int census_take_nvml(struct census *census, struct client_rows *rows, struct error *err)
+int client_scan_take_nvml(struct client_scan *scan, struct client_rows *rows, struct error *err)
 {
-	const struct card *card = census->card;
-	struct nvml *nvml = &census->nvml;
+	const struct card *card = scan->card;
+	struct nvml *nvml = &scan->nvml;
 
 	if (nvml_acquire(nvml, &card->options, card->identity.slot, err) < 0)
 		return -1;

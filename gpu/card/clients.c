@@ -11,24 +11,24 @@
 #include <string.h>
 #include <sys/param.h>
 
-struct request {
-	struct census *census;
+struct clients_request {
+	struct client_scan *scan;
 	struct caller caller;
 	struct client_rows rows;
 };
 
-void census_init(struct census *census, const struct card *card)
+void client_scan_init(struct client_scan *scan, const struct card *card)
 {
-	*census = (struct census){ .card = card };
-	lane_init(&census->lane);
+	*scan = (struct client_scan){ .card = card };
+	workqueue_init(&scan->queue);
 }
 
-bool census_finish(struct census *census)
+bool client_scan_finish(struct client_scan *scan)
 {
-	if (!lane_finish(&census->lane))
+	if (!workqueue_finish(&scan->queue))
 		return false;
-	nvml_unload(&census->nvml);
-	free(census->last.rows);
+	nvml_unload(&scan->nvml);
+	free(scan->last.rows);
 	return true;
 }
 
@@ -106,9 +106,9 @@ static int keep_once(struct client_rows *rows, const struct caller *caller, stru
 }
 
 /* Drivers may let a time step back for a while, and ask readers to keep the larger. */
-static int keep_rising(struct census *census, struct client_rows *rows, struct error *err)
+static int keep_rising(struct client_scan *scan, struct client_rows *rows, struct error *err)
 {
-	struct client_rows *last = &census->last;
+	struct client_rows *last = &scan->last;
 
 	for (size_t i = 0; i < rows->count && last->count; i++) {
 		struct client_row *row = &rows->rows[i];
@@ -141,12 +141,12 @@ static int name_processes(struct client_rows *rows, struct error *err)
 	return 0;
 }
 
-static int take_census(void *job, struct error *err)
+static int scan_clients(void *job, struct error *err)
 {
-	struct request *request = job;
-	struct census *census = request->census;
+	struct clients_request *request = job;
+	struct client_scan *scan = request->scan;
 	struct client_rows *rows = &request->rows;
-	const struct card *card = census->card;
+	const struct card *card = scan->card;
 	const bool is_nvidia = card_driver_is(card, "nvidia");
 	const enum card_state state = card_state(card, err);
 
@@ -156,21 +156,21 @@ static int take_census(void *job, struct error *err)
 		return -1;
 	if (card->options.oa_replay)
 		return 0;
-	if ((is_nvidia ? census_take_nvml : census_take_drm)(census, rows, err) < 0)
+	if ((is_nvidia ? client_scan_take_nvml : client_scan_take_drm)(scan, rows, err) < 0)
 		return -1;
 	if (rows->count == 0) {
-		census->last.count = 0;
+		scan->last.count = 0;
 		return 0;
 	}
 	qsort(rows->rows, rows->count, sizeof(*rows->rows), compare_holders);
-	if (keep_rising(census, rows, err) < 0 || keep_once(rows, &request->caller, err) < 0)
+	if (keep_rising(scan, rows, err) < 0 || keep_once(rows, &request->caller, err) < 0)
 		return -1;
 	return name_processes(rows, err);
 }
 
 static void discard_rows(void *job)
 {
-	struct request *request = job;
+	struct clients_request *request = job;
 
 	free(request->rows.rows);
 }
@@ -178,11 +178,11 @@ static void discard_rows(void *job)
 int gpu_clients(struct source *source, const struct caller *caller, struct client_rows *rows,
 		struct error *err)
 {
-	struct census *census = &CONTAINER_OF(source, struct card, source)->census;
-	struct request request = { .census = census, .caller = *caller };
+	struct client_scan *scan = &CONTAINER_OF(source, struct card, source)->scan;
+	struct clients_request request = { .scan = scan, .caller = *caller };
 
-	if (lane_run(&census->lane, take_census, discard_rows, &request, sizeof(request), err) <
-	    0) {
+	if (workqueue_run(&scan->queue, scan_clients, discard_rows, &request, sizeof(request),
+			  err) < 0) {
 		discard_rows(&request);
 		return -1;
 	}

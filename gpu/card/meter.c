@@ -2,25 +2,25 @@
 
 #include <stdlib.h>
 
-int tap_attach(struct tap *tap, struct error *err)
+int meter_handle_attach(struct meter_handle *handle, struct error *err)
 {
-	const struct meter_ops *ops = tap->meter->ops;
+	const struct meter_ops *ops = handle->meter->ops;
 
-	if (tap->state || !ops->attach)
+	if (handle->state || !ops->attach)
 		return 0;
-	tap->state = calloc(1, ops->state_size);
-	if (!tap->state)
+	handle->state = calloc(1, ops->state_size);
+	if (!handle->state)
 		return fail_memory(err);
-	if (ops->attach(tap, err) == 0)
+	if (ops->attach(handle, err) == 0)
 		return 0;
-	tap_detach(tap);
+	meter_handle_detach(handle);
 	return -1;
 }
 
-void tap_detach(struct tap *tap)
+void meter_handle_detach(struct meter_handle *handle)
 {
-	if (tap->state && tap->meter->ops->detach)
-		tap->meter->ops->detach(tap);
-	free(tap->state);
-	tap->state = NULL;
+	if (handle->state && handle->meter->ops->detach)
+		handle->meter->ops->detach(handle);
+	free(handle->state);
+	handle->state = NULL;
 }

@@ -35,7 +35,7 @@ static inline bool quantity_is_gauge(enum quantity quantity)
 struct card;
 
 /* A meter in use. */
-struct tap {
+struct meter_handle {
 	struct card *card;
 	const struct meter *meter;
 	void *state; /* zeroed before `attach`, and NULL while detached */
@@ -53,10 +53,10 @@ struct meter_ops {
 	bool on_one_cpu;
 	bool needs_trial;
 	bool needs_library; /* `attach` only starts that, and may work once it is installed */
-	int (*attach)(struct tap *tap, struct error *err);
+	int (*attach)(struct meter_handle *handle, struct error *err);
 	/* In the driver's unit. A total may start anywhere, and anew after each `attach`. */
-	int (*sample)(struct tap *tap, uint64_t *value, struct error *err);
-	void (*detach)(struct tap *tap);
+	int (*sample)(struct meter_handle *handle, uint64_t *value, struct error *err);
+	void (*detach)(struct meter_handle *handle);
 };
 
 enum presence {
@@ -87,8 +87,8 @@ struct meter {
 	unsigned config_count;
 };
 
-int tap_attach(struct tap *tap, struct error *err);
-void tap_detach(struct tap *tap);
+int meter_handle_attach(struct meter_handle *handle, struct error *err);
+void meter_handle_detach(struct meter_handle *handle);
 
 /* A stopped counter for the meter, or NULL. */
 struct counter *meter_open(struct card *card, const struct meter *meter, struct error *err);

@@ -10,7 +10,7 @@
 
 struct meter_counter {
 	struct counter counter;
-	struct errand start, stop, read, reattach, remind, close;
+	struct work_item start, stop, read, reattach, remind, close;
 	struct timer reminder;
 	/*
 	 * Whether `baseline` may be subtracted from the next sample. Not after a read that gave
@@ -18,7 +18,7 @@ struct meter_counter {
 	 */
 	atomic_bool has_baseline;
 	/* The rest is the lane's. A caller may look at it once its call is done. */
-	struct tap tap;
+	struct meter_handle handle;
 	bool running;
 	uint64_t baseline;     /* the last sample of a total */
 	uint64_t accounted_ns; /* the time up to which `reading` accounts */
@@ -31,7 +31,7 @@ struct meter_counter {
 
 static bool is_gauge(const struct meter_counter *self)
 {
-	return quantity_is_gauge(self->tap.meter->quantity);
+	return quantity_is_gauge(self->handle.meter->quantity);
 }
 
 /* Time that no pair of samples spans is time that the total missed. */
@@ -51,7 +51,7 @@ static void add_sample(struct meter_counter *self, uint64_t value)
 	const bool continues = self->has_baseline && value >= self->baseline;
 
 	if (continues)
-		self->reading.count += (value - self->baseline) * self->tap.meter->factor;
+		self->reading.count += (value - self->baseline) * self->handle.meter->factor;
 	account_time(self, continues);
 	self->baseline = value;
 	self->has_baseline = true;
@@ -59,10 +59,10 @@ static void add_sample(struct meter_counter *self, uint64_t value)
 
 static int take_sample(struct meter_counter *self)
 {
-	const struct meter *meter = self->tap.meter;
+	const struct meter *meter = self->handle.meter;
 	uint64_t value;
 
-	if (meter->ops->sample(&self->tap, &value, &self->failure) < 0)
+	if (meter->ops->sample(&self->handle, &value, &self->failure) < 0)
 		return -1;
 	if (!is_gauge(self))
 		add_sample(self, value);
@@ -74,13 +74,14 @@ static int take_sample(struct meter_counter *self)
 /* A failure lets go of the card, so that the next try starts afresh. */
 static int update(struct meter_counter *self, bool wants_sample)
 {
-	const struct meter *meter = self->tap.meter;
-	const enum card_state state = card_state(self->tap.card, &self->failure);
+	const struct meter *meter = self->handle.meter;
+	const enum card_state state = card_state(self->handle.card, &self->failure);
 	const bool leave_asleep =
 		state == CARD_ASLEEP && !meter->ops->lets_sleep && !meter->holds_awake;
 
 	self->reading.state = state == CARD_ASLEEP ? STATE_OFFLINE : STATE_ON;
-	if (!leave_asleep && state != CARD_GONE && tap_attach(&self->tap, &self->failure) == 0 &&
+	if (!leave_asleep && state != CARD_GONE &&
+	    meter_handle_attach(&self->handle, &self->failure) == 0 &&
 	    (!wants_sample || take_sample(self) == 0))
 		return 0;
 	self->has_baseline = false;
@@ -88,13 +89,13 @@ static int update(struct meter_counter *self, bool wants_sample)
 		account_time(self, false);
 	if (leave_asleep)
 		return 0;
-	tap_detach(&self->tap);
+	meter_handle_detach(&self->handle);
 	return -1;
 }
 
-static void run_start(struct errand *errand)
+static void run_start(struct work_item *item)
 {
-	struct meter_counter *self = COUNTER_OF(errand, start);
+	struct meter_counter *self = COUNTER_OF(item, start);
 	const struct reading before = self->reading;
 
 	self->accounted_ns = clock_now_ns();
@@ -108,71 +109,71 @@ static void halt(struct meter_counter *self)
 {
 	if (self->running && !is_gauge(self))
 		update(self, true);
-	tap_detach(&self->tap);
+	meter_handle_detach(&self->handle);
 	self->running = false;
 	self->reading.state = STATE_ON;
 }
 
-static void undo_start(struct errand *errand)
+static void undo_start(struct work_item *item)
 {
-	halt(COUNTER_OF(errand, start));
+	halt(COUNTER_OF(item, start));
 }
 
-static void run_stop(struct errand *errand)
+static void run_stop(struct work_item *item)
 {
-	halt(COUNTER_OF(errand, stop));
+	halt(COUNTER_OF(item, stop));
 }
 
-static void run_read(struct errand *errand)
+static void run_read(struct work_item *item)
 {
-	struct meter_counter *self = COUNTER_OF(errand, read);
+	struct meter_counter *self = COUNTER_OF(item, read);
 
 	self->result = self->running ? update(self, true) : 0;
 }
 
-static void run_reattach(struct errand *errand)
+static void run_reattach(struct work_item *item)
 {
-	struct meter_counter *self = COUNTER_OF(errand, reattach);
+	struct meter_counter *self = COUNTER_OF(item, reattach);
 
 	if (!self->running)
 		return;
 	update(self, true);
-	tap_detach(&self->tap);
+	meter_handle_detach(&self->handle);
 	self->has_baseline = false;
 	update(self, true);
 }
 
 /* The driver keeps the total, so the value is not needed. */
-static void run_remind(struct errand *errand)
+static void run_remind(struct work_item *item)
 {
-	struct tap *tap = &COUNTER_OF(errand, remind)->tap;
+	struct meter_handle *handle = &COUNTER_OF(item, remind)->handle;
 	struct error ignored;
 	uint64_t value;
 
-	if (card_state(tap->card, &ignored) == CARD_AWAKE)
-		tap->meter->ops->sample(tap, &value, &ignored);
+	if (card_state(handle->card, &ignored) == CARD_AWAKE)
+		handle->meter->ops->sample(handle, &value, &ignored);
 }
 
 static void post_remind(struct timer *timer)
 {
 	struct meter_counter *self = COUNTER_OF(timer, reminder);
 
-	lane_post(&self->tap.card->lane, &self->remind, 0);
-	timer_arm(timer, clock_now_ns() + self->tap.meter->remind_ns);
+	workqueue_post(&self->handle.card->queue, &self->remind, 0);
+	timer_arm(timer, clock_now_ns() + self->handle.meter->remind_ns);
 }
 
-static void run_close(struct errand *errand)
+static void run_close(struct work_item *item)
 {
-	struct meter_counter *self = COUNTER_OF(errand, close);
+	struct meter_counter *self = COUNTER_OF(item, close);
 
-	tap_detach(&self->tap);
+	meter_handle_detach(&self->handle);
 	free(self);
 }
 
-static int call(struct meter_counter *self, struct errand *errand, unsigned limit_s,
+static int call(struct meter_counter *self, struct work_item *item, unsigned limit_s,
 		struct error *err)
 {
-	if (lane_call(&self->tap.card->lane, errand, limit_s, err) < 0) {
+	if (workqueue_call(&self->handle.card->queue, item, limit_s, err) < 0) {
 		self->has_baseline = false;
 		return -1;
 	}
@@ -185,10 +186,10 @@ static int counter_start(struct counter *counter, struct error *err)
 {
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
-	if (call(self, &self->start, LANE_SETUP_LIMIT_S, err) < 0)
+	if (call(self, &self->start, WORKQUEUE_SETUP_LIMIT_S, err) < 0)
 		return -1;
-	if (self->tap.meter->remind_ns)
-		timer_arm(&self->reminder, clock_now_ns() + self->tap.meter->remind_ns);
+	if (self->handle.meter->remind_ns)
+		timer_arm(&self->reminder, clock_now_ns() + self->handle.meter->remind_ns);
 	return 0;
 }
 
@@ -198,7 +199,7 @@ static void counter_stop(struct counter *counter)
 
 	timer_cancel(&self->reminder);
 	/* A last sample that comes late would count what happened after the stop. */
-	if (!lane_post(&self->tap.card->lane, &self->stop, LANE_READ_LIMIT_S))
+	if (!workqueue_post(&self->handle.card->queue, &self->stop, WORKQUEUE_READ_LIMIT_S))
 		self->has_baseline = false;
 }
 
@@ -209,7 +210,7 @@ static int counter_read(struct counter *counter, int cpu, struct reading *readin
 
 	if (cpu != ALL_CPUS)
 		return 1;
-	if (call(self, &self->read, LANE_READ_LIMIT_S, err) < 0)
+	if (call(self, &self->read, WORKQUEUE_READ_LIMIT_S, err) < 0)
 		return -1;
 	*reading = self->reading;
 	return 0;
@@ -221,8 +222,8 @@ static int counter_refresh(struct counter *counter, int lost_cpu, struct error *
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
 	(void)err;
-	if (lost_cpu >= 0 && self->tap.meter->ops->on_one_cpu)
-		lane_post(&self->tap.card->lane, &self->reattach, 0);
+	if (lost_cpu >= 0 && self->handle.meter->ops->on_one_cpu)
+		workqueue_post(&self->handle.card->queue, &self->reattach, 0);
 	return 0;
 }
 
@@ -230,7 +231,7 @@ static void counter_close(struct counter *counter)
 {
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
-	lane_post(&self->tap.card->lane, &self->close, 0);
+	workqueue_post(&self->handle.card->queue, &self->close, 0);
 }
 
 struct counter *meter_open(struct card *card, const struct meter *meter, struct error *err)
@@ -241,7 +242,7 @@ struct counter *meter_open(struct card *card, const struct meter *meter, struct 
 						.refresh = counter_refresh,
 						.close = counter_close };
 
-	if (lane_open(&card->lane, err) < 0)
+	if (workqueue_open(&card->queue, err) < 0)
 		return NULL;
 	struct meter_counter *self = allocate(sizeof(*self), err);
 	if (!self)
@@ -255,7 +256,7 @@ struct counter *meter_open(struct card *card, const struct meter *meter, struct 
 		.remind = { .run = run_remind },
 		.reminder = { .run = post_remind },
 		.close = { .run = run_close },
-		.tap = { .card = card, .meter = meter },
+		.handle = { .card = card, .meter = meter },
 		.reading.state = STATE_ON,
 	};
 	return &self->counter;

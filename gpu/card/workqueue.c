@@ -14,7 +14,7 @@ enum outcome {
 };
 
 struct copied_job {
-	struct errand errand;
+	struct work_item item;
 	int (*work)(void *job, struct error *err);
 	void (*discard)(void *job);
 	int result;
@@ -22,87 +22,88 @@ struct copied_job {
 	max_align_t job[];
 };
 
-void lane_init(struct lane *lane)
+void workqueue_init(struct workqueue *queue)
 {
-	*lane = (struct lane){ .lock = PTHREAD_MUTEX_INITIALIZER,
-			       .changed = PTHREAD_COND_INITIALIZER };
-	TAILQ_INIT(&lane->queue);
+	*queue = (struct workqueue){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				     .changed = PTHREAD_COND_INITIALIZER };
+	TAILQ_INIT(&queue->queue);
 }
 
-static void dequeue(struct lane *lane, struct errand *errand)
+static void dequeue(struct workqueue *queue, struct work_item *item)
 {
-	if (errand->queued)
-		TAILQ_REMOVE(&lane->queue, errand, link);
-	errand->queued = false;
+	if (item->queued)
+		TAILQ_REMOVE(&queue->queue, item, link);
+	item->queued = false;
 }
 
-static void enqueue(struct lane *lane, struct errand *errand)
+static void enqueue(struct workqueue *queue, struct work_item *item)
 {
-	dequeue(lane, errand);
-	TAILQ_INSERT_TAIL(&lane->queue, errand, link);
-	errand->queued = true;
-	pthread_cond_broadcast(&lane->changed);
+	dequeue(queue, item);
+	TAILQ_INSERT_TAIL(&queue->queue, item, link);
+	item->queued = true;
+	pthread_cond_broadcast(&queue->changed);
 }
 
-static void run_unlocked(struct lane *lane, void (*run)(struct errand *), struct errand *errand)
+static void run_unlocked(struct workqueue *queue, void (*run)(struct work_item *),
+			 struct work_item *item)
 {
-	pthread_mutex_unlock(&lane->lock);
-	run(errand);
-	pthread_mutex_lock(&lane->lock);
+	pthread_mutex_unlock(&queue->lock);
+	run(item);
+	pthread_mutex_lock(&queue->lock);
 }
 
 static void *serve(void *argument)
 {
-	struct lane *lane = argument;
+	struct workqueue *queue = argument;
 
-	pthread_mutex_lock(&lane->lock);
-	while (!lane->finishing) {
-		struct errand *errand = TAILQ_FIRST(&lane->queue);
+	pthread_mutex_lock(&queue->lock);
+	while (!queue->finishing) {
+		struct work_item *item = TAILQ_FIRST(&queue->queue);
 
-		if (!errand) {
-			pthread_cond_wait(&lane->changed, &lane->lock);
+		if (!item) {
+			pthread_cond_wait(&queue->changed, &queue->lock);
 			continue;
 		}
-		dequeue(lane, errand);
-		lane->running = errand;
-		run_unlocked(lane, errand->run, errand);
-		if (lane->unwanted && errand->undo)
-			run_unlocked(lane, errand->undo, errand);
-		lane->running = NULL;
-		lane->overdue = lane->unwanted = false;
-		pthread_cond_broadcast(&lane->changed);
+		dequeue(queue, item);
+		queue->running = item;
+		run_unlocked(queue, item->run, item);
+		if (queue->unwanted && item->undo)
+			run_unlocked(queue, item->undo, item);
+		queue->running = NULL;
+		queue->overdue = queue->unwanted = false;
+		pthread_cond_broadcast(&queue->changed);
 	}
-	pthread_mutex_unlock(&lane->lock);
+	pthread_mutex_unlock(&queue->lock);
 	return NULL;
 }
 
 /* Whether the errand, or every errand for NULL, is still to be finished. */
-static bool is_pending(const struct lane *lane, const struct errand *errand)
+static bool is_pending(const struct workqueue *queue, const struct work_item *item)
 {
-	if (errand)
-		return errand->queued || lane->running == errand;
-	return lane->running || !TAILQ_EMPTY(&lane->queue);
+	if (item)
+		return item->queued || queue->running == item;
+	return queue->running || !TAILQ_EMPTY(&queue->queue);
 }
 
-static bool await(struct lane *lane, const struct errand *errand, unsigned limit_s)
+static bool await(struct workqueue *queue, const struct work_item *item, unsigned limit_s)
 {
 	const struct timespec limit = clock_timespec(clock_now_ns() + limit_s * NS_PER_S);
 
-	while (is_pending(lane, errand) &&
-	       pthread_cond_clockwait(&lane->changed, &lane->lock, CLOCK_MONOTONIC, &limit) == 0)
+	while (is_pending(queue, item) &&
+	       pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &limit) == 0)
 		continue;
-	if (!is_pending(lane, errand))
+	if (!is_pending(queue, item))
 		return true;
-	lane->overdue = lane->running != NULL;
+	queue->overdue = queue->running != NULL;
 	return false;
 }
 
-int lane_open(struct lane *lane, struct error *err)
+int workqueue_open(struct workqueue *queue, struct error *err)
 {
-	pthread_mutex_lock(&lane->lock);
-	const int code = lane->started ? 0 : thread_start(&lane->thread, serve, lane);
-	lane->started = code == 0;
-	pthread_mutex_unlock(&lane->lock);
+	pthread_mutex_lock(&queue->lock);
+	const int code = queue->started ? 0 : thread_start(&queue->thread, serve, queue);
+	queue->started = code == 0;
+	pthread_mutex_unlock(&queue->lock);
 	return code == 0
 		       ? 0
 		       : fail(err, code,
@@ -110,69 +111,70 @@ int lane_open(struct lane *lane, struct error *err)
 			      "(TasksMax=) or on memory");
 }
 
-static enum outcome submit_locked(struct lane *lane, struct errand *errand, unsigned limit_s)
+static enum outcome submit_locked(struct workqueue *queue, struct work_item *item, unsigned limit_s)
 {
-	if (lane->overdue)
+	if (queue->overdue)
 		return REFUSED;
-	enqueue(lane, errand);
-	if (await(lane, errand, limit_s))
+	enqueue(queue, item);
+	if (await(queue, item, limit_s))
 		return DONE;
-	if (errand->queued) {
-		dequeue(lane, errand);
+	if (item->queued) {
+		dequeue(queue, item);
 		return REFUSED;
 	}
-	lane->unwanted = true;
+	queue->unwanted = true;
 	return ABANDONED;
 }
 
-static enum outcome submit(struct lane *lane, struct errand *errand, unsigned limit_s,
+static enum outcome submit(struct workqueue *queue, struct work_item *item, unsigned limit_s,
 			   struct error *err)
 {
-	if (lane_open(lane, err) < 0)
+	if (workqueue_open(queue, err) < 0)
 		return REFUSED;
-	pthread_mutex_lock(&lane->lock);
-	const enum outcome outcome = submit_locked(lane, errand, limit_s);
-	pthread_mutex_unlock(&lane->lock);
+	pthread_mutex_lock(&queue->lock);
+	const enum outcome outcome = submit_locked(queue, item, limit_s);
+	pthread_mutex_unlock(&queue->lock);
 	if (outcome != DONE)
 		error_set(err, ETIMEDOUT, "the card's driver is not answering; try again later");
 	return outcome;
 }
 
-int lane_call(struct lane *lane, struct errand *errand, unsigned limit_s, struct error *err)
+int workqueue_call(struct workqueue *queue, struct work_item *item, unsigned limit_s,
+		   struct error *err)
 {
-	return submit(lane, errand, limit_s, err) == DONE ? 0 : -1;
+	return submit(queue, item, limit_s, err) == DONE ? 0 : -1;
 }
 
-static void run_copy(struct errand *errand)
+static void run_copy(struct work_item *item)
 {
-	struct copied_job *copy = CONTAINER_OF(errand, struct copied_job, errand);
+	struct copied_job *copy = CONTAINER_OF(item, struct copied_job, item);
 
 	copy->result = copy->work(copy->job, &copy->failure);
 }
 
-static void discard_copy(struct errand *errand)
+static void discard_copy(struct work_item *item)
 {
-	struct copied_job *copy = CONTAINER_OF(errand, struct copied_job, errand);
+	struct copied_job *copy = CONTAINER_OF(item, struct copied_job, item);
 
 	if (copy->discard)
 		copy->discard(copy->job);
 	free(copy);
 }
 
-int lane_run(struct lane *lane, int (*work)(void *job, struct error *err),
-	     void (*discard)(void *job), void *job, size_t size, struct error *err)
+int workqueue_run(struct workqueue *queue, int (*work)(void *job, struct error *err),
+		  void (*discard)(void *job), void *job, size_t size, struct error *err)
 {
 	struct copied_job *copy = malloc(sizeof(*copy) + size);
 
 	if (!copy)
 		return fail_memory(err);
-	*copy = (struct copied_job){ .errand = { .run = run_copy, .undo = discard_copy },
+	*copy = (struct copied_job){ .item = { .run = run_copy, .undo = discard_copy },
 				     .work = work,
 				     .discard = discard,
 				     .result = -1 };
 	memcpy(copy->job, job, size);
 
-	const enum outcome outcome = submit(lane, &copy->errand, LANE_SETUP_LIMIT_S, err);
+	const enum outcome outcome = submit(queue, &copy->item, WORKQUEUE_SETUP_LIMIT_S, err);
 	if (outcome == ABANDONED)
 		return -1;
 	const int result = copy->result;
@@ -183,23 +185,23 @@ int lane_run(struct lane *lane, int (*work)(void *job, struct error *err),
 	return result;
 }
 
-bool lane_post(struct lane *lane, struct errand *errand, unsigned limit_s)
+bool workqueue_post(struct workqueue *queue, struct work_item *item, unsigned limit_s)
 {
-	pthread_mutex_lock(&lane->lock);
-	enqueue(lane, errand);
-	const bool done = limit_s && !lane->overdue && await(lane, errand, limit_s);
-	pthread_mutex_unlock(&lane->lock);
+	pthread_mutex_lock(&queue->lock);
+	enqueue(queue, item);
+	const bool done = limit_s && !queue->overdue && await(queue, item, limit_s);
+	pthread_mutex_unlock(&queue->lock);
 	return done;
 }
 
-bool lane_finish(struct lane *lane)
+bool workqueue_finish(struct workqueue *queue)
 {
-	pthread_mutex_lock(&lane->lock);
-	const bool idle = await(lane, NULL, LANE_READ_LIMIT_S);
-	lane->finishing = idle;
-	pthread_cond_broadcast(&lane->changed);
-	pthread_mutex_unlock(&lane->lock);
-	if (idle && lane->started)
-		pthread_join(lane->thread, NULL);
+	pthread_mutex_lock(&queue->lock);
+	const bool idle = await(queue, NULL, WORKQUEUE_READ_LIMIT_S);
+	queue->finishing = idle;
+	pthread_cond_broadcast(&queue->changed);
+	pthread_mutex_unlock(&queue->lock);
+	if (idle && queue->started)
+		pthread_join(queue->thread, NULL);
 	return idle;
 }

@@ -13,8 +13,8 @@
 #include <sys/queue.h>
 
 enum {
-	LANE_READ_LIMIT_S = 1,
-	LANE_SETUP_LIMIT_S = 10, /* NVML takes seconds to bring up a card that nobody uses */
+	WORKQUEUE_READ_LIMIT_S = 1,
+	WORKQUEUE_SETUP_LIMIT_S = 10, /* NVML takes seconds to bring up a card that nobody uses */
 };
 
 /* Whether a failure is the daemon's or the moment's, and so says nothing of what the card has. */
@@ -24,41 +24,42 @@ static inline bool failure_is_transient(const struct error *err)
 }
 
 /* Callers embed this. Set the functions and zero the rest. */
-struct errand {
-	void (*run)(struct errand *errand);
+struct work_item {
+	void (*run)(struct work_item *item);
 	/* Optional: follows a run that its caller gave up on. It may free the errand. */
-	void (*undo)(struct errand *errand);
+	void (*undo)(struct work_item *item);
 	bool queued;
-	TAILQ_ENTRY(errand) link;
+	TAILQ_ENTRY(work_item) link;
 };
 
-struct lane {
+struct workqueue {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	pthread_t thread;
-	TAILQ_HEAD(, errand) queue;
-	const struct errand *running; /* only compared: its run may have freed it */
+	TAILQ_HEAD(, work_item) queue;
+	const struct work_item *running; /* only compared: its run may have freed it */
 	bool started, finishing;
 	bool overdue;  /* the running errand has outlasted a caller's patience */
 	bool unwanted; /* that caller was its own */
 };
 
-void lane_init(struct lane *lane);
+void workqueue_init(struct workqueue *queue);
 /* Starts the thread, unless it is running. A call does this by itself. */
-int lane_open(struct lane *lane, struct error *err);
+int workqueue_open(struct workqueue *queue, struct error *err);
 /* Waits for what is queued and ends the thread. False means that it is stuck: free nothing. */
-bool lane_finish(struct lane *lane);
+bool workqueue_finish(struct workqueue *queue);
 
 /* Runs the errand and waits for it. If it is still running at the limit, `undo` will follow. */
-int lane_call(struct lane *lane, struct errand *errand, unsigned limit_s, struct error *err);
+int workqueue_call(struct workqueue *queue, struct work_item *item, unsigned limit_s,
+		   struct error *err);
 /*
  * For an errand that must run however late, on a lane that is open. Waits up to the limit, which
  * may be 0. With 0, the run may free the errand. Returns whether it has run.
  */
-bool lane_post(struct lane *lane, struct errand *errand, unsigned limit_s);
+bool workqueue_post(struct workqueue *queue, struct work_item *item, unsigned limit_s);
 /*
  * Returns `work(job)`, which runs on a copy of the job that is then copied back. A copy that
  * overruns the setup limit outlives its caller, and goes to `discard` if there is one.
  */
-int lane_run(struct lane *lane, int (*work)(void *job, struct error *err),
-	     void (*discard)(void *job), void *job, size_t size, struct error *err);
+int workqueue_run(struct workqueue *queue, int (*work)(void *job, struct error *err),
+		  void (*discard)(void *job), void *job, size_t size, struct error *err);

@@ -13,7 +13,7 @@ struct parameter {
 	int *value;
 };
 
-struct query {
+struct i915_query {
 	uint32_t count, flags;
 	uint64_t items;
 };
@@ -25,7 +25,7 @@ struct query_item {
 	uint64_t data;
 };
 
-struct config {
+struct i915_config {
 	char uuid[OA_UUID_LENGTH];
 	uint32_t counts[OA_REGISTER_KINDS];
 	uint64_t registers[OA_REGISTER_KINDS];
@@ -38,8 +38,8 @@ struct opening {
 
 #define GET_PARAMETER _IOWR('d', 0x46, struct parameter)
 #define OPEN_STREAM _IOW('d', 0x76, struct opening)
-#define ADD_CONFIG _IOW('d', 0x77, struct config)
-#define QUERY _IOWR('d', 0x79, struct query)
+#define ADD_CONFIG _IOW('d', 0x77, struct i915_config)
+#define QUERY _IOWR('d', 0x79, struct i915_query)
 
 enum {
 	PARAMETER_REVISION = 32,
@@ -65,7 +65,7 @@ static int get_parameter(int drm, int32_t name)
 
 static int query_topology(int drm, struct query_item *item, struct error *err)
 {
-	struct query query = { .count = 1, .items = (uintptr_t)item };
+	struct i915_query query = { .count = 1, .items = (uintptr_t)item };
 
 	if (oa_ioctl(drm, QUERY, &query) == 0) {
 		if (item->length > 0)
@@ -104,7 +104,7 @@ static int describe(int drm, struct oa_device *device, struct error *err)
 
 static int add_config(int drm, const struct oa_wiring *wiring)
 {
-	struct config config;
+	struct i915_config config;
 
 	memcpy(config.uuid, wiring->set->uuid, sizeof(config.uuid));
 	for (size_t kind = 0; kind < OA_REGISTER_KINDS; kind++) {

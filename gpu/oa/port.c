@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 /* It may outlive its caller, so it points only to what lasts as long as the unit. */
-struct request {
-	int (*work)(struct request *request, int drm, struct error *err);
+struct port_request {
+	int (*work)(struct port_request *request, int drm, struct error *err);
 	const struct oa_port *port;
 	struct oa_device device;
 	struct oa_wiring wiring;
@@ -54,7 +54,7 @@ static int read_hz(const struct oa_port *port, const char *file, uint64_t *hz, s
 	return 0;
 }
 
-static int describe(struct request *request, int drm, struct error *err)
+static int describe(struct port_request *request, int drm, struct error *err)
 {
 	const struct oa_port *port = request->port;
 	struct oa_device *device = &request->device;
@@ -70,7 +70,7 @@ static int describe(struct request *request, int drm, struct error *err)
 }
 
 /* Explains errno. */
-static int refused(struct request *request, const char *action, struct error *err)
+static int refused(struct port_request *request, const char *action, struct error *err)
 {
 	const struct oa_port *port = request->port;
 	const char *driver = port->driver->name;
@@ -90,13 +90,13 @@ static int refused(struct request *request, const char *action, struct error *er
 			  request->wiring.set->name);
 }
 
-static bool find_config(struct request *request)
+static bool find_config(struct port_request *request)
 {
 	return sysfs_read_number(&request->config, DRM_CLASS "/card%d/metrics/%s/id",
 				 request->port->card->number, request->wiring.set->uuid) >= 0;
 }
 
-static int load_config(struct request *request, int drm, struct error *err)
+static int load_config(struct port_request *request, int drm, struct error *err)
 {
 	if (find_config(request))
 		return 0;
@@ -109,7 +109,7 @@ static int load_config(struct request *request, int drm, struct error *err)
 	return errno == EADDRINUSE && find_config(request) ? 0 : refused(request, "register", err);
 }
 
-static int open_stream(struct request *request, int drm, struct error *err)
+static int open_stream(struct port_request *request, int drm, struct error *err)
 {
 	if (load_config(request, drm, err) < 0)
 		return -1;
@@ -120,7 +120,7 @@ static int open_stream(struct request *request, int drm, struct error *err)
 
 static int run_request(void *job, struct error *err)
 {
-	struct request *request = job;
+	struct port_request *request = job;
 	const int drm = open_render_node(request->port, err);
 
 	if (drm < 0)
@@ -132,23 +132,23 @@ static int run_request(void *job, struct error *err)
 
 static void discard_stream(void *job)
 {
-	const struct request *request = job;
+	const struct port_request *request = job;
 
 	if (request->stream >= 0)
 		close(request->stream);
 }
 
-static int ask(const struct oa_port *port, struct request *request, struct error *err)
+static int ask(const struct oa_port *port, struct port_request *request, struct error *err)
 {
 	request->port = port;
 	request->stream = -1;
-	return lane_run(&port->card->lane, run_request, discard_stream, request, sizeof(*request),
-			err);
+	return workqueue_run(&port->card->queue, run_request, discard_stream, request,
+			     sizeof(*request), err);
 }
 
 int oa_port_describe(const struct oa_port *port, struct oa_device *device, struct error *err)
 {
-	struct request request = { .work = describe, .device = *device };
+	struct port_request request = { .work = describe, .device = *device };
 
 	if (ask(port, &request, err) < 0)
 		return -1;
@@ -159,23 +159,24 @@ int oa_port_describe(const struct oa_port *port, struct oa_device *device, struc
 int oa_port_register(const struct oa_port *port, const struct oa_program *program,
 		     struct error *err)
 {
-	return ask(port, &(struct request){ .work = load_config, .wiring = program->wiring }, err);
+	return ask(port, &(struct port_request){ .work = load_config, .wiring = program->wiring },
+		   err);
 }
 
 int oa_port_open_stream(const struct oa_port *port, const struct oa_program *program,
 			enum oa_format format, unsigned exponent, struct error *err)
 {
-	struct request request = { .work = open_stream,
-				   .wiring = program->wiring,
-				   .format = format,
-				   .exponent = exponent };
+	struct port_request request = { .work = open_stream,
+					.wiring = program->wiring,
+					.format = format,
+					.exponent = exponent };
 
 	return ask(port, &request, err) < 0 ? -1 : request.stream;
 }
 
-static void run_closing(struct errand *errand)
+static void run_closing(struct work_item *item)
 {
-	close(CONTAINER_OF(errand, struct oa_port, closing)->closing_stream);
+	close(CONTAINER_OF(item, struct oa_port, closing)->closing_stream);
 }
 
 /* Closing waits for the GPU. The lane keeps order, so the next stream cannot come before it. */
@@ -183,5 +184,5 @@ void oa_port_close_stream(struct oa_port *port, int stream)
 {
 	port->closing.run = run_closing;
 	port->closing_stream = stream;
-	lane_post(&port->card->lane, &port->closing, LANE_READ_LIMIT_S);
+	workqueue_post(&port->card->queue, &port->closing, WORKQUEUE_READ_LIMIT_S);
 }

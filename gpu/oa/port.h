@@ -11,7 +11,7 @@
 struct oa_port {
 	const struct oa_driver *driver;
 	struct card *card;
-	struct errand closing;
+	struct work_item closing;
 	int closing_stream;
 };
 

@@ -21,7 +21,7 @@ struct device_record {
 	uint32_t pad;
 };
 
-struct record {
+struct oa_record {
 	uint32_t type;
 	const uint8_t *payload;
 	size_t size;
@@ -49,7 +49,7 @@ static int hold(struct oa_playback *playback, size_t size, struct error *err)
 }
 
 /* Returns 1, 0 at the end, or -1. */
-static int next_record(struct oa_playback *playback, struct record *record, struct error *err)
+static int next_record(struct oa_playback *playback, struct oa_record *record, struct error *err)
 {
 	struct oa_record_header header;
 
@@ -66,8 +66,9 @@ static int next_record(struct oa_playback *playback, struct record *record, stru
 			    (intmax_t)playback->offset, header.size);
 	if (hold(playback, header.size, err) < 0)
 		return -1;
-	*record = (struct record){ header.type, playback->buffer + playback->start + sizeof(header),
-				   header.size - sizeof(header) };
+	*record = (struct oa_record){ header.type,
+				      playback->buffer + playback->start + sizeof(header),
+				      header.size - sizeof(header) };
 	playback->offset += header.size;
 	playback->start += header.size;
 	playback->held -= header.size;
@@ -76,7 +77,7 @@ static int next_record(struct oa_playback *playback, struct record *record, stru
 
 int oa_playback_next(struct oa_playback *playback, struct oa_span *step, struct error *err)
 {
-	struct record record;
+	struct oa_record record;
 	int more;
 
 	playback->decoder.chip = playback->recording->device.chip;
@@ -86,7 +87,7 @@ int oa_playback_next(struct oa_playback *playback, struct oa_span *step, struct 
 	return more < 0 ? -1 : oa_decode_end(&playback->decoder, step);
 }
 
-static int take_version(const struct record *record, struct error *err)
+static int take_version(const struct oa_record *record, struct error *err)
 {
 	uint32_t version = 0;
 
@@ -97,7 +98,7 @@ static int take_version(const struct record *record, struct error *err)
 	return 0;
 }
 
-static int take_device(struct oa_recording *recording, const struct record *record,
+static int take_device(struct oa_recording *recording, const struct oa_record *record,
 		       struct error *err)
 {
 	struct device_record given;
@@ -127,7 +128,7 @@ static int take_device(struct oa_recording *recording, const struct record *reco
 }
 
 static int take_record(struct oa_recording *recording, struct oa_decoder *decoder,
-		       const struct record *record, struct error *err)
+		       const struct oa_record *record, struct error *err)
 {
 	struct oa_span step;
 
@@ -152,7 +153,7 @@ static int take_record(struct oa_recording *recording, struct oa_decoder *decode
 
 static int survey(struct oa_recording *recording, struct oa_playback *playback, struct error *err)
 {
-	struct record record = { 0 };
+	struct oa_record record = { 0 };
 	int more;
 
 	playback->recording = recording;

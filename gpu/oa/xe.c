@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* The parts of the kernel's xe_drm.h that are needed. Debian 12 has no copy of it. */
-struct query {
+struct xe_query {
 	uint64_t extensions;
 	uint32_t name, size;
 	uint64_t data, reserved[2];
@@ -39,7 +39,7 @@ struct observation {
 	uint64_t extensions, type, operation, argument;
 };
 
-struct config {
+struct xe_config {
 	uint64_t extensions;
 	char uuid[OA_UUID_LENGTH];
 	uint32_t count;
@@ -56,7 +56,7 @@ struct status {
 	uint64_t extensions, flags, reserved[3];
 };
 
-#define QUERY _IOWR('d', 0x40, struct query)
+#define QUERY _IOWR('d', 0x40, struct xe_query)
 #define OBSERVE _IOW('d', 0x4b, struct observation)
 #define STREAM_ENABLE _IO('i', 0)
 #define STREAM_DISABLE _IO('i', 1)
@@ -85,7 +85,7 @@ enum {
 /* Returns the answer, to be freed, or NULL with errno set. It has at least `*size` bytes. */
 static void *ask(int drm, uint32_t name, size_t *size)
 {
-	struct query query = { .name = name };
+	struct xe_query query = { .name = name };
 	void *answer;
 
 	if (oa_ioctl(drm, QUERY, &query) < 0)
@@ -168,7 +168,7 @@ static int observe(int drm, uint64_t operation, const void *argument)
 
 static int add_config(int drm, const struct oa_wiring *wiring)
 {
-	struct config config = { 0 };
+	struct xe_config config = { 0 };
 	struct oa_register *registers;
 	size_t count = 0;
 	int id;

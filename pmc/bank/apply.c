@@ -173,7 +173,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	if (plan->retarget) {
 		bank->cgroup = cgroup;
 		if (cgroup)
-			interest_note_cgroup(draft->target->interest);
+			cgroup_watch_note_cgroup(draft->target->watch);
 		bank->clock = (struct target_clock){ .stopped_ns = draft->target->cgroup && !cgroup
 									   ? plan->switched_ns
 									   : 0 };

@@ -83,7 +83,7 @@ void bank_catch_up(struct bank *bank)
 	refresh_counters(bank, NO_CPU);
 	run_clock(bank, cgroup != 0);
 	if (cgroup)
-		interest_note_cgroup(bank->target->interest);
+		cgroup_watch_note_cgroup(bank->target->watch);
 	bank->cgroup = cgroup;
 }
 
@@ -99,12 +99,12 @@ static bool follow_cgroup(struct bank *bank)
 {
 	struct error err;
 
-	interest_set_key(bank->target->interest, bank->key);
+	cgroup_watch_set_key(bank->target->watch, bank->key);
 	const bool watched = cgroup_monitor(bank->target, &err) == 0;
 	if (!watched)
 		note_trouble(bank, &err);
 	bank_catch_up(bank);
-	const bool unseen = interest_take_unseen(bank->target->interest);
+	const bool unseen = cgroup_watch_take_unseen(bank->target->watch);
 	for (struct slot *slot = bank->slots; unseen && slot < bank->slots + bank->slot_count;
 	     slot++)
 		if (slot->config.enabled)

@@ -100,7 +100,7 @@ int plan_steps(struct plan *plan, struct error *err)
 		step->reopen |= regroup && is_led(config);
 		/* A line that gives the same options again takes nothing over from their user. */
 		if (!step->reopen)
-			config->intruder = old->intruder;
+			config->requester = old->requester;
 		plan_step(plan, i);
 		if (step->reopen)
 			thread_expect_delay();
@@ -142,7 +142,7 @@ static int open_slot(struct plan *plan, struct counter_spec *spec, struct error 
 	spec->recorder = slot_samples(spec->config) ? plan->recorder : NULL;
 	next->cpu_count = target_has_cpus(spec->target) ? spec->target->cpu_limit : 0;
 	if (next->cpu_count &&
-	    !(next->cpus = calloc((size_t)next->cpu_count, sizeof(struct ledger))))
+	    !(next->cpus = calloc((size_t)next->cpu_count, sizeof(struct accumulator))))
 		return fail_memory(err);
 	if (!(next->counter = source->ops->open(source, spec, err)))
 		return -1;

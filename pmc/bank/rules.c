@@ -19,8 +19,8 @@ int rules_check_sense(const struct draft *draft, const struct slot_config *confi
 	return 0;
 }
 
-static int check_intruder(const struct caller *caller, const struct target *target,
-			  struct error *err)
+static int check_requester(const struct caller *caller, const struct target *target,
+			   struct error *err)
 {
 	if (target->kind == TARGET_PROCESS)
 		return task_check_access(&(struct task){ target->pid, target->pid }, target->pidfd,
@@ -32,20 +32,20 @@ int rules_check_rights(const struct draft *draft, struct slot_config *config, st
 {
 	const struct caller *caller = &draft->caller;
 
-	if (!slot_intrudes(config))
-		config->intruder = (struct caller){ 0 };
+	if (!slot_is_restricted(config))
+		config->requester = (struct caller){ 0 };
 	else if (!caller->privileged)
-		config->intruder = *caller;
-	if (config->intruder.uid == 0)
+		config->requester = *caller;
+	if (config->requester.uid == 0)
 		return 0;
 	if (config->event->flags & EVENT_ROOT_ONLY)
 		return fail(err, EPERM, "only root may count %s", config->event->name);
 	if (config->filter &&
-	    filter_check(config->event, config->filter, &config->intruder, err) < 0)
+	    filter_check(config->event, config->filter, &config->requester, err) < 0)
 		return -1;
 	if (target_check_alive(draft->target, err) < 0)
 		return -1;
-	if (check_intruder(&config->intruder, draft->target, err) == 0)
+	if (check_requester(&config->requester, draft->target, err) == 0)
 		return 0;
 	if (err->code != EPERM)
 		return -1;
@@ -54,7 +54,7 @@ int rules_check_rights(const struct draft *draft, struct slot_config *config, st
 		return fail(err, EPERM,
 			    "user %u set up samples, a filter or a probe here, which work only on "
 			    "that user's processes; clear the slot first",
-			    config->intruder.uid);
+			    config->requester.uid);
 	return fail(err, EPERM,
 		    "samples, filters, uprobes and breakpoints work only on your own processes; "
 		    "target one with pid");

@@ -15,21 +15,22 @@ enum {
 	MIN_MARK_TRIES = 3
 };
 
-static struct reading balance(const struct ledger *ledger, const struct reading *now)
+static struct reading accumulated_at(const struct accumulator *accumulator,
+				     const struct reading *now)
 {
-	const struct reading *banked = &ledger->banked, *mark = &ledger->mark;
+	const struct reading *accumulated = &accumulator->accumulated, *mark = &accumulator->mark;
 
-	return (struct reading){ banked->count + now->count - mark->count,
-				 banked->enabled_ns + now->enabled_ns - mark->enabled_ns,
-				 banked->running_ns + now->running_ns - mark->running_ns,
+	return (struct reading){ accumulated->count + now->count - mark->count,
+				 accumulated->enabled_ns + now->enabled_ns - mark->enabled_ns,
+				 accumulated->running_ns + now->running_ns - mark->running_ns,
 				 now->state };
 }
 
-static void move_mark(struct ledger *ledger, const struct reading *now, bool bank_it)
+static void move_mark(struct accumulator *accumulator, const struct reading *now, bool accumulate)
 {
-	if (bank_it)
-		ledger->banked = balance(ledger, now);
-	ledger->mark = *now;
+	if (accumulate)
+		accumulator->accumulated = accumulated_at(accumulator, now);
+	accumulator->mark = *now;
 }
 
 /* A failed read leaves the last good one in `latest`. */
@@ -75,14 +76,14 @@ static void take_doubts(struct slot *slot, bool keep)
 }
 
 /* Where there are CPUs the total comes from their shares, so that the two always agree. */
-static void move_marks(struct slot *slot, bool bank_it)
+static void move_marks(struct slot *slot, bool accumulate)
 {
-	struct ledger sum = { 0 };
+	struct accumulator sum = { 0 };
 	struct error ignored;
 
 	if (!slot->cpus) {
 		read_total(slot, &ignored);
-		move_mark(&slot->total, &slot->latest, bank_it);
+		move_mark(&slot->total, &slot->latest, accumulate);
 		return;
 	}
 	for (int cpu = 0; cpu < slot->cpu_count; cpu++) {
@@ -90,20 +91,20 @@ static void move_marks(struct slot *slot, bool bank_it)
 
 		if (slot->counter->ops->read(slot->counter, cpu, &share, &ignored) != 0)
 			continue;
-		move_mark(&slot->cpus[cpu], &share, bank_it);
-		sum.banked = balance(&sum, &share);
+		move_mark(&slot->cpus[cpu], &share, accumulate);
+		sum.accumulated = accumulated_at(&sum, &share);
 	}
-	move_mark(&slot->total, &sum.banked, bank_it);
+	move_mark(&slot->total, &sum.accumulated, accumulate);
 }
 
-void slot_mark(struct slot *slot, bool bank_it)
+void slot_mark(struct slot *slot, bool accumulate)
 {
 	if (!slot->counter)
 		return;
-	move_marks(slot, bank_it);
-	take_doubts(slot, bank_it);
+	move_marks(slot, accumulate);
+	take_doubts(slot, accumulate);
 	/* The slot may be about to stop sharing. */
-	if (bank_it && slot->total.banked.running_ns < slot->total.banked.enabled_ns)
+	if (accumulate && slot->total.accumulated.running_ns < slot->total.accumulated.enabled_ns)
 		slot_doubt(slot, scaling_doubt(slot), 0);
 }
 
@@ -122,17 +123,17 @@ uint64_t slot_mark_both(struct slot *slot, struct slot *next)
 		move_marks(slot, true);
 		move_marks(next, true);
 		const uint64_t now_ns = clock_now_ns();
-		const bool moved = next->total.banked.count > 0 && !next->counter->is_clock;
+		const bool moved = next->total.accumulated.count > 0 && !next->counter->is_clock;
 
 		if (moved && (tries < MIN_MARK_TRIES || now_ns < deadline_ns))
 			continue;
 		if (moved)
 			slot_doubt(slot, DOUBT_GAP, now_ns - moment_ns);
 		if (next->counter->is_clock && !slot->cpus)
-			slot->total.banked.count += next->total.banked.count / 2;
+			slot->total.accumulated.count += next->total.accumulated.count / 2;
 		for (int cpu = 0; next->counter->is_clock && cpu < slot->cpu_count; cpu++) {
-			slot->cpus[cpu].banked.count += next->cpus[cpu].banked.count / 2;
-			slot->total.banked.count += next->cpus[cpu].banked.count / 2;
+			slot->cpus[cpu].accumulated.count += next->cpus[cpu].accumulated.count / 2;
+			slot->total.accumulated.count += next->cpus[cpu].accumulated.count / 2;
 		}
 		take_doubts(slot, true);
 		return moment_ns;
@@ -144,7 +145,7 @@ void slot_swap_counter(struct slot *slot, struct slot *next)
 	const struct slot old = *slot;
 
 	for (int cpu = 0; next->cpu_count == old.cpu_count && cpu < old.cpu_count; cpu++)
-		next->cpus[cpu].banked = old.cpus[cpu].banked;
+		next->cpus[cpu].accumulated = old.cpus[cpu].accumulated;
 	slot->counter = next->counter;
 	slot->cpus = next->cpus;
 	slot->cpu_count = next->cpu_count;
@@ -156,9 +157,9 @@ void slot_swap_counter(struct slot *slot, struct slot *next)
 
 void slot_rewind(struct slot *slot)
 {
-	slot->total.banked = (struct reading){ .count = slot->loaded };
+	slot->total.accumulated = (struct reading){ .count = slot->loaded };
 	for (int cpu = 0; cpu < slot->cpu_count; cpu++)
-		slot->cpus[cpu].banked = (struct reading){ 0 };
+		slot->cpus[cpu].accumulated = (struct reading){ 0 };
 	slot->doubts = (struct doubts){ 0 };
 	slot->count_at_end = slot->loaded;
 	slot->queued_ns = clock_now_ns();
@@ -217,7 +218,8 @@ int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, str
 		return result;
 	}
 	if (!(config->event->flags & EVENT_GAUGE))
-		reading = balance(cpu == ALL_CPUS ? &slot->total : &slot->cpus[cpu], &reading);
+		reading =
+			accumulated_at(cpu == ALL_CPUS ? &slot->total : &slot->cpus[cpu], &reading);
 	slot_keep_time(slot, clock, clock_now_ns());
 	*row = (struct tally){
 		.cpu = cpu,

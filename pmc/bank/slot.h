@@ -5,15 +5,15 @@
 #include "pmc/bank/bank.h"
 
 /* A count is what has been banked, plus how far the counter has come since the mark. */
-struct ledger {
-	struct reading banked, mark;
+struct accumulator {
+	struct reading accumulated, mark;
 };
 
 struct slot {
 	struct slot_config config;
 	struct counter *counter; /* NULL while the slot is not in use */
-	struct ledger total;
-	struct ledger *cpus; /* NULL unless the target has CPUs */
+	struct accumulator total;
+	struct accumulator *cpus; /* NULL unless the target has CPUs */
 	int cpu_count;
 	struct reading latest;
 	struct doubts doubts;
@@ -33,7 +33,7 @@ struct slot {
 };
 
 /* Moves the mark up to the counter. What lies between is banked, or else dropped. */
-void slot_mark(struct slot *slot, bool bank_it);
+void slot_mark(struct slot *slot, bool accumulate);
 /*
  * `next` holds a counter that runs beside the slot's, and is to replace it. Marks both at a moment
  * between two events, which it returns. If there is no such moment, the count has a gap.

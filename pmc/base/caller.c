@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct errand {
+struct caller_job {
 	struct caller caller;
 	void (*work)(void *job);
 	void (*discard)(void *job);
@@ -21,12 +21,12 @@ struct errand {
 	int result;
 	struct error err;
 	bool done, abandoned;
-	LIST_ENTRY(errand) link;
+	LIST_ENTRY(caller_job) link;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t errand_done = PTHREAD_COND_INITIALIZER;
-static LIST_HEAD(, errand) stuck_errands;
+static pthread_cond_t job_done = PTHREAD_COND_INITIALIZER;
+static LIST_HEAD(, caller_job) stuck_jobs;
 
 /* FUSE does not pass supplementary groups, so they come from the thread, if it is the caller's. */
 static ssize_t read_groups(const struct caller *caller, gid_t groups[MAX_CALLER_GROUPS])
@@ -109,80 +109,81 @@ int caller_assume(const struct caller *caller, struct error *err)
 	return 0;
 }
 
-static void *run_errand(void *argument)
+static void *run_job(void *argument)
 {
-	struct errand *errand = argument;
+	struct caller_job *caller_job = argument;
 
-	errand->result = errand->as_daemon ? 0 : caller_assume(&errand->caller, &errand->err);
-	if (errand->result == 0)
-		errand->work(errand->job);
+	caller_job->result =
+		caller_job->as_daemon ? 0 : caller_assume(&caller_job->caller, &caller_job->err);
+	if (caller_job->result == 0)
+		caller_job->work(caller_job->job);
 
 	pthread_mutex_lock(&lock);
-	const bool abandoned = errand->abandoned;
+	const bool abandoned = caller_job->abandoned;
 	if (abandoned)
-		LIST_REMOVE(errand, link);
-	errand->done = true;
-	pthread_cond_broadcast(&errand_done);
+		LIST_REMOVE(caller_job, link);
+	caller_job->done = true;
+	pthread_cond_broadcast(&job_done);
 	pthread_mutex_unlock(&lock);
 	if (abandoned) {
-		errand->discard(errand->job);
-		free(errand);
+		caller_job->discard(caller_job->job);
+		free(caller_job);
 	}
 	return NULL;
 }
 
 static unsigned count_stuck(uid_t uid)
 {
-	const struct errand *errand;
+	const struct caller_job *caller_job;
 	unsigned count = 0;
 
 	pthread_mutex_lock(&lock);
-	LIST_FOREACH(errand, &stuck_errands, link)
-		count += errand->caller.uid == uid;
+	LIST_FOREACH(caller_job, &stuck_jobs, link)
+		count += caller_job->caller.uid == uid;
 	pthread_mutex_unlock(&lock);
 	return count;
 }
 
 /* When this returns false, the errand belongs to its thread. */
-static bool await(struct errand *errand)
+static bool await(struct caller_job *caller_job)
 {
 	const struct timespec limit =
 		clock_timespec(clock_now_ns() + CALLER_TIME_LIMIT_S * NS_PER_S);
 
 	pthread_mutex_lock(&lock);
-	while (!errand->done &&
-	       pthread_cond_clockwait(&errand_done, &lock, CLOCK_MONOTONIC, &limit) == 0)
+	while (!caller_job->done &&
+	       pthread_cond_clockwait(&job_done, &lock, CLOCK_MONOTONIC, &limit) == 0)
 		continue;
-	const bool done = errand->done;
-	errand->abandoned = !done;
+	const bool done = caller_job->done;
+	caller_job->abandoned = !done;
 	if (!done)
-		LIST_INSERT_HEAD(&stuck_errands, errand, link);
+		LIST_INSERT_HEAD(&stuck_jobs, caller_job, link);
 	pthread_mutex_unlock(&lock);
 	return done;
 }
 
-static int start_errand(struct errand *errand, pthread_t *thread, struct error *err)
+static int start_job(struct caller_job *caller_job, pthread_t *thread, struct error *err)
 {
-	if (count_stuck(errand->caller.uid) >= MAX_STUCK_PER_USER)
+	if (count_stuck(caller_job->caller.uid) >= MAX_STUCK_PER_USER)
 		return fail(err, ETIMEDOUT,
 			    "%d earlier paths of user %u have not answered yet; free them first",
-			    MAX_STUCK_PER_USER, errand->caller.uid);
-	if (thread_start(thread, run_errand, errand) != 0)
+			    MAX_STUCK_PER_USER, caller_job->caller.uid);
+	if (thread_start(thread, run_job, caller_job) != 0)
 		return fail(err, ENOMEM,
 			    "pmcfs is short of memory or threads; raise its limit on either");
 	return 0;
 }
 
-static int run(const struct errand *plan, struct error *err)
+static int run(const struct caller_job *plan, struct error *err)
 {
-	struct errand *errand = allocate(sizeof(*errand), err);
+	struct caller_job *caller_job = allocate(sizeof(*caller_job), err);
 	pthread_t thread;
 	int result = -1;
 
-	if (errand)
-		*errand = *plan;
-	if (errand && start_errand(errand, &thread, err) == 0) {
-		if (!await(errand)) {
+	if (caller_job)
+		*caller_job = *plan;
+	if (caller_job && start_job(caller_job, &thread, err) == 0) {
+		if (!await(caller_job)) {
 			pthread_detach(thread);
 			return fail(
 				err, ETIMEDOUT,
@@ -190,10 +191,10 @@ static int run(const struct errand *plan, struct error *err)
 				CALLER_TIME_LIMIT_S);
 		}
 		pthread_join(thread, NULL);
-		if ((result = errand->result) < 0)
-			*err = errand->err;
+		if ((result = caller_job->result) < 0)
+			*err = caller_job->err;
 	}
-	free(errand);
+	free(caller_job);
 	if (result < 0)
 		plan->discard(plan->job);
 	return result;
@@ -202,7 +203,7 @@ static int run(const struct errand *plan, struct error *err)
 int caller_run(const struct caller *caller, void (*work)(void *job), void (*discard)(void *job),
 	       void *job, struct error *err)
 {
-	return run(&(struct errand){ *caller, work, discard, job, .as_daemon = false }, err);
+	return run(&(struct caller_job){ *caller, work, discard, job, .as_daemon = false }, err);
 }
 
 struct call {
@@ -240,7 +241,7 @@ int caller_call(const struct caller *caller, caller_work *work, void (*release)(
 	*call = (struct call){ *caller, work, release, .result = -1 };
 	memcpy(call->job, job, size);
 	thread_expect_delay();
-	if (run(&(struct errand){ *caller, make_call, discard_call, call, .as_daemon = true },
+	if (run(&(struct caller_job){ *caller, make_call, discard_call, call, .as_daemon = true },
 		err) < 0)
 		return -1;
 	const int result = call->result;

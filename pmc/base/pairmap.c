@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct entry {
+struct pairmap_entry {
 	uint64_t a, b;
 	bool used;
 	uint64_t value[];
@@ -12,19 +12,19 @@ struct entry {
 
 static size_t entry_words(const struct pairmap *map)
 {
-	return (sizeof(struct entry) + map->value_size + 7) / 8;
+	return (sizeof(struct pairmap_entry) + map->value_size + 7) / 8;
 }
 
-static struct entry *entry_at(const struct pairmap *map, size_t index)
+static struct pairmap_entry *entry_at(const struct pairmap *map, size_t index)
 {
-	return (struct entry *)(map->entries + index * entry_words(map));
+	return (struct pairmap_entry *)(map->entries + index * entry_words(map));
 }
 
 /* The table's address seeds the hash, because profiled programs choose some of the keys. */
-static struct entry *probe(const struct pairmap *map, uint64_t a, uint64_t b)
+static struct pairmap_entry *probe(const struct pairmap *map, uint64_t a, uint64_t b)
 {
 	for (size_t i = hash_pair(a ^ (uintptr_t)map->entries, b);; i++) {
-		struct entry *entry = entry_at(map, i & (map->capacity - 1));
+		struct pairmap_entry *entry = entry_at(map, i & (map->capacity - 1));
 
 		if (!entry->used || (entry->a == a && entry->b == b))
 			return entry;
@@ -40,7 +40,7 @@ static bool grow(struct pairmap *map)
 	if (!larger.entries)
 		return false;
 	for (size_t i = 0; i < map->capacity; i++) {
-		const struct entry *entry = entry_at(map, i);
+		const struct pairmap_entry *entry = entry_at(map, i);
 
 		if (entry->used)
 			memcpy(probe(&larger, entry->a, entry->b), entry, entry_words(map) * 8);
@@ -52,7 +52,7 @@ static bool grow(struct pairmap *map)
 
 void *pairmap_find(const struct pairmap *map, uint64_t a, uint64_t b)
 {
-	struct entry *entry = map->count ? probe(map, a, b) : NULL;
+	struct pairmap_entry *entry = map->count ? probe(map, a, b) : NULL;
 
 	return entry && entry->used ? entry->value : NULL;
 }
@@ -63,8 +63,8 @@ void *pairmap_add(struct pairmap *map, uint64_t a, uint64_t b)
 
 	if (value || (map->count * 4 >= map->capacity * 3 && !grow(map)))
 		return value;
-	struct entry *entry = probe(map, a, b);
-	*entry = (struct entry){ a, b, .used = true };
+	struct pairmap_entry *entry = probe(map, a, b);
+	*entry = (struct pairmap_entry){ a, b, .used = true };
 	map->count++;
 	return entry->value;
 }
@@ -72,7 +72,7 @@ void *pairmap_add(struct pairmap *map, uint64_t a, uint64_t b)
 void *pairmap_next(const struct pairmap *map, size_t *position)
 {
 	while (*position < map->capacity) {
-		struct entry *entry = entry_at(map, (*position)++);
+		struct pairmap_entry *entry = entry_at(map, (*position)++);
 
 		if (entry->used)
 			return entry->value;

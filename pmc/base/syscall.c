@@ -27,7 +27,7 @@ static int call_on_task(const struct perf_event_attr *attr, pid_t pid, int cpu, 
 {
 	timer_t timer;
 
-	if (thread_nudge_every(NS_PER_S, &timer) < 0)
+	if (thread_kick_every(NS_PER_S, &timer) < 0)
 		return -1;
 	const int fd = call(attr, pid, cpu, group, flags);
 	const int code = errno;

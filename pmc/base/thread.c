@@ -45,21 +45,21 @@ static void ignore(int signal)
 void thread_accept_nudges(void)
 {
 	static _Thread_local bool accepts;
-	sigset_t nudge;
+	sigset_t kick;
 
 	if (accepts)
 		return;
 	accepts = true;
-	sigaction(THREAD_NUDGE, &(struct sigaction){ .sa_handler = ignore }, NULL);
-	sigemptyset(&nudge);
-	sigaddset(&nudge, THREAD_NUDGE);
-	pthread_sigmask(SIG_UNBLOCK, &nudge, NULL);
+	sigaction(THREAD_KICK, &(struct sigaction){ .sa_handler = ignore }, NULL);
+	sigemptyset(&kick);
+	sigaddset(&kick, THREAD_KICK);
+	pthread_sigmask(SIG_UNBLOCK, &kick, NULL);
 }
 
-int thread_nudge_every(uint64_t period_ns, timer_t *timer)
+int thread_kick_every(uint64_t period_ns, timer_t *timer)
 {
 	const struct itimerspec period = { clock_timespec(period_ns), clock_timespec(period_ns) };
-	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = THREAD_NUDGE };
+	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = THREAD_KICK };
 
 	event._sigev_un._tid = gettid();
 	thread_accept_nudges();

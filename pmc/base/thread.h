@@ -15,7 +15,7 @@ void thread_expect_delay(void);
 void thread_lock(pthread_mutex_t *lock);
 
 /* A signal that does nothing but end a system call with EINTR, in threads that accept it. */
-#define THREAD_NUDGE SIGUSR1
+#define THREAD_KICK SIGUSR1
 void thread_accept_nudges(void);
 /* Nudges this thread each `period_ns` until timer_delete. Returns -1 with errno set. */
-int thread_nudge_every(uint64_t period_ns, timer_t *timer);
+int thread_kick_every(uint64_t period_ns, timer_t *timer);

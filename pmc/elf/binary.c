@@ -258,8 +258,7 @@ void binary_read(struct binary *binary, int fd, size_t budget)
 	struct stat status;
 
 	binary->table.unread = fstat(fd, &status) < 0;
-	if (binary->table.unread || status.st_size <= 0 ||
-	    (uint64_t)status.st_size > MAX_PROGRAM_BYTES)
+	if (binary->table.unread || status.st_size <= 0 || (uint64_t)status.st_size > MAX_DSO_BYTES)
 		return;
 	struct elf_file file = { .fd = fd,
 				 .size = (size_t)status.st_size,

@@ -6,7 +6,7 @@
 
 #include <limits.h>
 
-#define MAX_PROGRAM_BYTES (UINT64_C(64) << 30)
+#define MAX_DSO_BYTES (UINT64_C(64) << 30)
 
 enum {
 	MAX_BUILD_ID = 20,

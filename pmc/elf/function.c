@@ -11,7 +11,7 @@ enum {
 	VERSION_HIDDEN = 0x8000
 };
 
-struct search {
+struct function_search {
 	Elf *elf;
 	const char *path, *name;
 	struct function_offsets *offsets;
@@ -81,7 +81,7 @@ static uint64_t offset_of(Elf *elf, const GElf_Sym *symbol)
 	return symbol->st_value - code.sh_addr + code.sh_offset;
 }
 
-static int note_symbol(struct search *search, const GElf_Sym *symbol, struct error *err)
+static int note_symbol(struct function_search *search, const GElf_Sym *symbol, struct error *err)
 {
 	struct function_offsets *offsets = search->offsets;
 	const uint64_t offset = offset_of(search->elf, symbol);
@@ -99,7 +99,7 @@ static int note_symbol(struct search *search, const GElf_Sym *symbol, struct err
 	return 0;
 }
 
-static int search_table(struct search *search, GElf_Word type, struct error *err)
+static int search_table(struct function_search *search, GElf_Word type, struct error *err)
 {
 	const size_t size = strlen(search->name) + 1;
 	GElf_Shdr header, ignored;
@@ -133,7 +133,7 @@ int function_find(int fd, const char *path, const char *name, struct function_of
 		  struct error *err)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct search search = { .path = path, .name = name, .offsets = offsets };
+	struct function_search search = { .path = path, .name = name, .offsets = offsets };
 
 	offsets->count = 0;
 	pthread_once(&once, start_libelf);

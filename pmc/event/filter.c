@@ -14,7 +14,7 @@
 #include <stdio.h>
 #include <string.h>
 
-struct inspection {
+struct filter_inspection {
 	const char *filter;
 	bool fields_are_users; /* a system call's arguments */
 };
@@ -53,7 +53,7 @@ static bool mentions(const char *filter, const char *field)
 /* A line is like "field:const void * ptr; offset:16; size:8; signed:0;". */
 static int check_field(char *line, void *context, struct error *err)
 {
-	const struct inspection *inspection = context;
+	const struct filter_inspection *inspection = context;
 	char *type = strstr(line, "field:"), *end = strchr(line, ';');
 
 	if (!type || !end || end < type)
@@ -99,7 +99,7 @@ int filter_check(const struct event *event, const char *filter, const struct cal
 	/* Their text is the kernel's own, addresses and all. */
 	if (skip_prefix(tracepoint, "printk/") || skip_prefix(tracepoint, "bpf_trace/"))
 		return fail(err, EPERM, "only root may filter the kernel's messages");
-	struct inspection inspection = {
+	struct filter_inspection inspection = {
 		.filter = filter,
 		.fields_are_users = skip_prefix(tracepoint, "syscalls/"),
 	};

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-static struct entry {
+static struct memo_entry {
 	pthread_mutex_t lock;
 	bool known;
 	uint64_t pmus; /* a hash of their names at the time */
@@ -25,7 +25,7 @@ static int hash_name(const char *pmu, void *context, struct error *err)
 	return 0;
 }
 
-static void forget(struct entry *entry)
+static void forget(struct memo_entry *entry)
 {
 	text_free(&entry->text);
 	entry->known = false;
@@ -34,7 +34,7 @@ static void forget(struct entry *entry)
 int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *err),
 		struct text *out, struct error *err)
 {
-	struct entry *entry = &entries[memo];
+	struct memo_entry *entry = &entries[memo];
 	uint64_t pmus = 0;
 	int result = 0;
 

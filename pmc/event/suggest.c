@@ -11,7 +11,7 @@ enum {
 	MAX_EDITS = 4
 };
 
-struct search {
+struct name_search {
 	char folded_name[MAX_COMPARED + 1];
 	unsigned distance; /* of the names so far, which all have the same */
 	char nearest[MAX_SUGGESTIONS][MAX_COMPARED + 1];
@@ -67,7 +67,7 @@ static unsigned distance_to(const char *folded_name, const char *known)
 
 static void consider(const struct event_listing *row, void *context)
 {
-	struct search *search = context;
+	struct name_search *search = context;
 
 	if (strlen(row->name) > MAX_COMPARED)
 		return;
@@ -91,7 +91,7 @@ void suggest_remedy(struct error *err, const char *words)
 bool suggest_among(const char *name, name_lister *list, void *owner, struct error *err)
 {
 	const size_t length = strlen(name);
-	struct search search = { .distance = (unsigned)MIN(1 + length / 4, MAX_EDITS) };
+	struct name_search search = { .distance = (unsigned)MIN(1 + length / 4, MAX_EDITS) };
 
 	if (length <= MAX_COMPARED) {
 		fold(name, search.folded_name);

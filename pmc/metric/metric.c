@@ -229,7 +229,7 @@ static bool add_up(struct working *working, struct input *const addends[MAX_ADDE
 	return true;
 }
 
-static void derive(const struct formula *formula, struct working working, figure_visitor *visit,
+static void derive(const struct formula *formula, struct working working, metric_visitor *visit,
 		   void *context)
 {
 	const unsigned levels = working.levels;
@@ -245,12 +245,12 @@ static void derive(const struct formula *formula, struct working working, figure
 	snprintf(name, sizeof(name), levels == LEVEL_BOTH ? "%s" : "%s, %s only", formula->name,
 		 levels == LEVEL_USER ? "user" : "os");
 	/* A difference of counts that were not read at one instant can dip below zero. */
-	visit(&(struct figure){ name, formula->unit, MAX(above, 0) / below * formula->factor,
+	visit(&(struct metric){ name, formula->unit, MAX(above, 0) / below * formula->factor,
 				working.estimated || above < 0 },
 	      context);
 }
 
-int figures_derive(const struct tallies *tallies, figure_visitor *visit, void *context)
+int metrics_derive(const struct tallies *tallies, metric_visitor *visit, void *context)
 {
 	int shortage = 0;
 	struct working working = { tallies, .shortest_ns = UINT64_MAX, .shortage = &shortage };
@@ -269,7 +269,7 @@ static void forget_meanings(struct input *input)
 	}
 }
 
-void figures_finish(void)
+void metrics_finish(void)
 {
 	pthread_mutex_lock(&lock);
 	for (size_t i = 0; i < ARRAY_LEN(formulas); i++)

@@ -8,7 +8,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-struct walk {
+struct alias_listing {
 	event_visitor *visit;
 	void *context;
 	const char *pmu;
@@ -18,7 +18,7 @@ struct walk {
 
 static int visit_alias(const struct alias *alias, void *context, struct error *err)
 {
-	const struct walk *walk = context;
+	const struct alias_listing *walk = context;
 	char name[MAX_EVENT_NAME + 1];
 	struct event_listing row = { name, "sysfs", "", alias->definition, false };
 
@@ -36,7 +36,7 @@ static int visit_alias(const struct alias *alias, void *context, struct error *e
 
 static int visit_pmu(const char *pmu, void *context, struct error *err)
 {
-	struct walk *walk = context;
+	struct alias_listing *walk = context;
 
 	/* A GPU's bank lists its events, and to try one here would wake the GPU. */
 	if (fnmatch("i915*", pmu, 0) == 0 || fnmatch("xe_*", pmu, 0) == 0)
@@ -49,5 +49,6 @@ static int visit_pmu(const char *pmu, void *context, struct error *err)
 
 int pmu_alias_list(event_visitor *visit, void *context, struct error *err)
 {
-	return pmus_for_each(visit_pmu, &(struct walk){ .visit = visit, .context = context }, err);
+	return pmus_for_each(visit_pmu,
+			     &(struct alias_listing){ .visit = visit, .context = context }, err);
 }

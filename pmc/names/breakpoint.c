@@ -36,17 +36,17 @@ static uint64_t end_of_user_addresses(void)
 	return UINT64_C(1) << (64 - __builtin_clzll(getauxval(AT_RANDOM)));
 }
 
-int breakpoint_encode(struct request *request, struct error *err)
+int breakpoint_encode(struct parse_state *parse, struct error *err)
 {
 	uint64_t address, length = HW_BREAKPOINT_LEN_4;
 	uint32_t access = HW_BREAKPOINT_RW;
 
-	if (strncasecmp(request->stem, PREFIX, strlen(PREFIX)) != 0)
+	if (strncasecmp(parse->stem, PREFIX, strlen(PREFIX)) != 0)
 		return NOT_MINE;
 	/* Where the access belongs, W is a write and not perf's modifier. */
-	if (!strchr(request->stem + strlen(PREFIX), ':') && strchr(request->modifiers, 'W'))
-		request_take_whole(request);
-	const char *at = value_scan(request->stem + strlen(PREFIX), &address);
+	if (!strchr(parse->stem + strlen(PREFIX), ':') && strchr(parse->modifiers, 'W'))
+		parse_take_whole(parse);
+	const char *at = value_scan(parse->stem + strlen(PREFIX), &address);
 	const bool has_length = at && *at == '/';
 	if (has_length)
 		at = value_scan(at + 1, &length);
@@ -62,7 +62,7 @@ int breakpoint_encode(struct request *request, struct error *err)
 	if (access == HW_BREAKPOINT_X && !has_length)
 		length = sizeof(long);
 
-	struct event *event = request->event;
+	struct event *event = parse->event;
 	struct event_part *part =
 		pmu_add_fixed_part(event, "breakpoint", PERF_TYPE_BREAKPOINT, 0, err);
 	if (!part)

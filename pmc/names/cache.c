@@ -15,13 +15,13 @@ enum {
 };
 
 /* Each table is in the order of the kernel's numbers. */
-struct word {
+struct cache_word {
 	const char *synonyms[MAX_SYNONYMS];
 	const char *description;
 	unsigned operations;
 };
 
-static const struct word caches[] = {
+static const struct cache_word caches[] = {
 	{ { "L1-dcache", "l1-d", "l1d", "L1-data" },
 	  "Level 1 data cache",
 	  LOADS | STORES | PREFETCHES },
@@ -35,19 +35,19 @@ static const struct word caches[] = {
 	{ { "node" }, "Local memory", LOADS | STORES | PREFETCHES },
 };
 
-static const struct word operations[] = {
+static const struct cache_word operations[] = {
 	{ .synonyms = { "load", "loads", "read" } },
 	{ .synonyms = { "store", "stores", "write" } },
 	{ .synonyms = { "prefetch", "prefetches", "speculative-read", "speculative-load" } },
 };
 
-static const struct word results[] = {
+static const struct cache_word results[] = {
 	{ .synonyms = { "refs", "Reference", "ops", "access" } },
 	{ .synonyms = { "misses", "miss" } },
 };
 
 /* Steps past one of the words and the dash after it. Returns the word's index, or -1. */
-static int take(const char **at, const struct word *words, size_t count)
+static int take(const char **at, const struct cache_word *words, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		for (size_t j = 0; j < MAX_SYNONYMS && words[i].synonyms[j]; j++) {
@@ -64,9 +64,9 @@ static int take(const char **at, const struct word *words, size_t count)
 	return -1;
 }
 
-int cache_encode(struct request *request, struct error *err)
+int cache_encode(struct parse_state *parse, struct error *err)
 {
-	const char *at = request->stem;
+	const char *at = parse->stem;
 	const int cache = take(&at, caches, ARRAY_LEN(caches));
 	int operation = take(&at, operations, ARRAY_LEN(operations));
 	const int result = take(&at, results, ARRAY_LEN(results));
@@ -80,13 +80,13 @@ int cache_encode(struct request *request, struct error *err)
 	if (!(caches[cache].operations & 1U << operation))
 		return fail(err, EINVAL, "%s has no %s", caches[cache].synonyms[0],
 			    operations[operation].synonyms[1]);
-	if (strncasecmp(request->stem, "L2", 2) == 0)
-		request->event->note = "as in perf, L2 here means the last-level cache";
+	if (strncasecmp(parse->stem, "L2", 2) == 0)
+		parse->event->note = "as in perf, L2 here means the last-level cache";
 	const int config = cache | operation << 8 | (result < 0 ? 0 : result) << 16;
-	return generic_add(request->event, PERF_TYPE_HW_CACHE, (uint64_t)config, err);
+	return generic_add(parse->event, PERF_TYPE_HW_CACHE, (uint64_t)config, err);
 }
 
-static void visit_one(const struct word *cache, const char *operation, bool misses,
+static void visit_one(const struct cache_word *cache, const char *operation, bool misses,
 		      event_visitor *visit, void *context)
 {
 	char name[64], description[64];

@@ -121,17 +121,17 @@ int generic_add(struct event *event, uint32_t type, uint64_t config, struct erro
 	return pmu_add_fixed_part(event, "software", type, config, err) ? ENCODED : -1;
 }
 
-int generic_encode(struct request *request, struct error *err)
+int generic_encode(struct parse_state *parse, struct error *err)
 {
 	const char *spelling;
-	const struct generic *generic = find(request->stem, &spelling);
+	const struct generic *generic = find(parse->stem, &spelling);
 
 	if (generic) {
-		request_rename(request, spelling);
-		return generic_add(request->event, generic->type, generic->config, err);
+		parse_rename(parse, spelling);
+		return generic_add(parse->event, generic->type, generic->config, err);
 	}
 	for (size_t i = 0; i < ARRAY_LEN(tool_events); i++)
-		if (strcasecmp(tool_events[i].name, request->stem) == 0)
+		if (strcasecmp(tool_events[i].name, parse->stem) == 0)
 			return fail(err, EOPNOTSUPP, "%s is a figure of perf's, not a counter; %s",
 				    tool_events[i].name, tool_events[i].instead);
 	return NOT_MINE;
@@ -160,17 +160,17 @@ bool raw_parse(const char *name, uint64_t *config)
 	return tolower((unsigned char)name[0]) == 'r' && number_parse(name + 1, 16, config);
 }
 
-int raw_encode(struct request *request, struct error *err)
+int raw_encode(struct parse_state *parse, struct error *err)
 {
 	uint64_t config;
-	const char *rest = value_scan(request->stem, &config);
+	const char *rest = value_scan(parse->stem, &config);
 
 	if (rest && *rest == ':' && value_scan(rest + 1, &config))
 		return fail(err, EINVAL,
 			    "%.60s is perf's TYPE:CONFIG, and types can change at boot; write "
 			    "PMU/config=%#jx/ with a PMU that info lists",
-			    request->stem, (uintmax_t)config);
-	if (!raw_parse(request->stem, &config))
+			    parse->stem, (uintmax_t)config);
+	if (!raw_parse(parse->stem, &config))
 		return NOT_MINE;
-	return generic_add(request->event, PERF_TYPE_RAW, config, err);
+	return generic_add(parse->event, PERF_TYPE_RAW, config, err);
 }

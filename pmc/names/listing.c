@@ -50,9 +50,9 @@ static int build_rows(struct text *rows, struct error *err)
 	struct sieve sieve = { rows, err, false };
 	const int driver = trial_hold_driver();
 
-	for (size_t i = 0; i < family_count && !sieve.failed; i++)
-		if (families[i].list && !families[i].traced &&
-		    families[i].list(keep_if_countable, &sieve, err) < 0)
+	for (size_t i = 0; i < syntax_count && !sieve.failed; i++)
+		if (event_syntaxes[i].list && !event_syntaxes[i].traced &&
+		    event_syntaxes[i].list(keep_if_countable, &sieve, err) < 0)
 			sieve.failed = true;
 	if (driver >= 0)
 		close(driver);
@@ -75,8 +75,8 @@ int names_list(event_visitor *visit, void *context, struct error *err)
 		visit(&row, context);
 	}
 	text_free(&rows);
-	for (size_t i = 0; i < family_count && result == 0; i++)
-		if (families[i].traced)
-			result = families[i].list(visit, context, err);
+	for (size_t i = 0; i < syntax_count && result == 0; i++)
+		if (event_syntaxes[i].traced)
+			result = event_syntaxes[i].list(visit, context, err);
 	return result;
 }

@@ -13,16 +13,16 @@ static const struct liteos_event {
 	{ "mux pend", "lock:contention_begin", "flags == 33", "Waits on a kernel mutex" },
 };
 
-int liteos_encode(struct request *request, struct error *err)
+int liteos_encode(struct parse_state *parse, struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_LEN(liteos_events); i++) {
 		const struct liteos_event *row = &liteos_events[i];
 
-		if (!names_same_words(request->stem, row->name))
+		if (!names_same_words(parse->stem, row->name))
 			continue;
-		request_rename(request, row->name);
-		request->event->filter = row->filter;
-		return request_redirect(request, row->linux_name, err);
+		parse_rename(parse, row->name);
+		parse->event->filter = row->filter;
+		return parse_redirect(parse, row->linux_name, err);
 	}
 	return NOT_MINE;
 }

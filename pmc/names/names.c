@@ -18,9 +18,9 @@
 #define BLANKS " \t\r\n"
 
 /* Tables write "task_switch", to keep a name in one column. A native such as ITLB_FLUSH wins. */
-static int underscored_encode(struct request *request, struct error *err)
+static int underscored_encode(struct parse_state *parse, struct error *err)
 {
-	struct request spaced = *request;
+	struct parse_state spaced = *parse;
 
 	if (!isalpha((unsigned char)spaced.stem[0]))
 		return NOT_MINE;
@@ -31,7 +31,7 @@ static int underscored_encode(struct request *request, struct error *err)
 }
 
 /* The first to claim a name has it. The commonest need no system call. */
-const struct family families[] = {
+const struct event_syntax event_syntaxes[] = {
 	{ generic_encode, generic_list, false },
 	{ cache_encode, cache_list, false },
 	{ breakpoint_encode, NULL, false },
@@ -46,56 +46,56 @@ const struct family families[] = {
 	{ native_encode, native_list, false },
 	{ underscored_encode, NULL, false },
 };
-const size_t family_count = ARRAY_LEN(families);
+const size_t syntax_count = ARRAY_LEN(event_syntaxes);
 
 static const struct caller daemon_itself = { .privileged = true };
 static _Atomic(const char *) default_name;
 
-void request_rename(struct request *request, const char *name)
+void parse_rename(struct parse_state *parse, const char *name)
 {
-	snprintf(request->event->name, sizeof(request->event->name), "%s", name);
+	snprintf(parse->event->name, sizeof(parse->event->name), "%s", name);
 }
 
-void request_take_whole(struct request *request)
+void parse_take_whole(struct parse_state *parse)
 {
-	snprintf(request->stem, sizeof(request->stem), "%s", request->name);
-	request->modifiers = "";
-	request_rename(request, request->name);
+	snprintf(parse->stem, sizeof(parse->stem), "%s", parse->name);
+	parse->modifiers = "";
+	parse_rename(parse, parse->name);
 }
 
-static int try_families(struct request *request, struct error *err)
+static int try_syntaxes(struct parse_state *parse, struct error *err)
 {
 	int result = NOT_MINE;
 
-	for (size_t i = 0; i < family_count && result == NOT_MINE; i++)
-		result = families[i].encode(request, err);
+	for (size_t i = 0; i < syntax_count && result == NOT_MINE; i++)
+		result = event_syntaxes[i].encode(parse, err);
 	return result;
 }
 
-int request_encode_as(struct request *request, const char *name, struct error *err)
+int parse_encode_as(struct parse_state *parse, const char *name, struct error *err)
 {
-	struct request inner = {
-		.name = name, .modifiers = "", .caller = request->caller, .event = request->event
+	struct parse_state inner = {
+		.name = name, .modifiers = "", .caller = parse->caller, .event = parse->event
 	};
-	char own_name[sizeof(request->event->name)];
+	char own_name[sizeof(parse->event->name)];
 
-	memcpy(own_name, request->event->name, sizeof(own_name));
+	memcpy(own_name, parse->event->name, sizeof(own_name));
 	snprintf(inner.stem, sizeof(inner.stem), "%s", name);
-	const int result = try_families(&inner, err);
-	request_rename(request, own_name);
+	const int result = try_syntaxes(&inner, err);
+	parse_rename(parse, own_name);
 	return result;
 }
 
-int request_redirect(struct request *request, const char *name, struct error *err)
+int parse_redirect(struct parse_state *parse, const char *name, struct error *err)
 {
-	const int result = request_encode_as(request, name, err);
+	const int result = parse_encode_as(parse, name, err);
 
 	if (result != NOT_MINE)
 		return result;
 	if (unknown_check_tracefs(name, err) < 0)
 		return -1;
 	return fail(err, EOPNOTSUPP, "%.100s needs %.100s, which this machine lacks",
-		    request->event->name, name);
+		    parse->event->name, name);
 }
 
 bool names_same_words(const char *name, const char *words)
@@ -137,21 +137,21 @@ static struct event *encode(const char *name, const struct caller *caller, bool 
 			    struct error *err)
 {
 	char tidied[MAX_EVENT_NAME + 1];
-	struct request request = { .name = tidied, .caller = caller, .explain = explain };
+	struct parse_state parse = { .name = tidied, .caller = caller, .explain = explain };
 
 	if (tidy(name, tidied, err) < 0)
 		return NULL;
-	request.modifiers = modifiers_split(tidied, request.stem);
-	request.event = event_create(request.stem, err);
-	if (!request.event)
+	parse.modifiers = modifiers_split(tidied, parse.stem);
+	parse.event = event_create(parse.stem, err);
+	if (!parse.event)
 		return NULL;
-	int result = try_families(&request, err);
+	int result = try_syntaxes(&parse, err);
 	if (result == NOT_MINE)
-		result = unknown_fail(&request, request.stem, err);
-	if (result == ENCODED && modifiers_apply(request.modifiers, request.event, err) == 0 &&
-	    quirks_apply(request.event, err) == 0)
-		return request.event;
-	event_unref(request.event);
+		result = unknown_fail(&parse, parse.stem, err);
+	if (result == ENCODED && modifiers_apply(parse.modifiers, parse.event, err) == 0 &&
+	    quirks_apply(parse.event, err) == 0)
+		return parse.event;
+	event_unref(parse.event);
 	return NULL;
 }
 

@@ -21,7 +21,7 @@ struct type_search {
 	char pmu[MAX_PMU_NAME + 1];
 };
 
-struct walk {
+struct native_listing {
 	event_visitor *visit;
 	void *context;
 	const struct model *earlier, *model;
@@ -204,23 +204,23 @@ static int encode_spelling(struct event *event, const char *name, struct error *
  * In libpfm4, :e asks for edges and :S may be a unit mask. In perf they are modifiers. A dot in
  * the name says that it comes from perf; otherwise libpfm4 has the first go.
  */
-int native_encode(struct request *request, struct error *err)
+int native_encode(struct parse_state *parse, struct error *err)
 {
-	struct event *event = request->event;
-	const bool dotted = strchr(request->stem, '.') && !strchr(request->stem, ':');
+	struct event *event = parse->event;
+	const bool dotted = strchr(parse->stem, '.') && !strchr(parse->stem, ':');
 	int result = NOT_MINE;
 
-	if (strchr(request->name, ','))
+	if (strchr(parse->name, ','))
 		return NOT_MINE;
-	if (*request->modifiers && !dotted) {
-		result = encode_spelling(event, request->name, err);
+	if (*parse->modifiers && !dotted) {
+		result = encode_spelling(event, parse->name, err);
 		if (result == ENCODED)
-			request_take_whole(request);
+			parse_take_whole(parse);
 	}
 	if (result == NOT_MINE || (result < 0 && err->code == EINVAL))
-		result = encode_spelling(event, request->stem, err);
-	if (result < 0 && err->code == EINVAL && request->explain)
-		unknown_suggest(request->stem, err);
+		result = encode_spelling(event, parse->stem, err);
+	if (result < 0 && err->code == EINVAL && parse->explain)
+		unknown_suggest(parse->stem, err);
 	if (result == ENCODED && drop_levels(event->name) && !event->levels)
 		event->levels = LEVEL_BOTH;
 	return result;
@@ -229,7 +229,7 @@ int native_encode(struct request *request, struct error *err)
 /* A name that an earlier model has too means the same event, and has been visited. */
 static void visit_once(const struct event_listing *row, void *context)
 {
-	struct walk *walk = context;
+	struct native_listing *walk = context;
 	struct perf_event_attr attr;
 	struct error why;
 
@@ -255,7 +255,7 @@ int native_list(event_visitor *visit, void *context, struct error *err)
 	if (cores < 0)
 		return -1;
 	const size_t count = cores > 0 ? libpfm_models(models) : 0;
-	struct walk walk = { visit, context, models, models, err, false };
+	struct native_listing walk = { visit, context, models, models, err, false };
 	/* A server has thousands of uncore names on scores of PMUs, which is too many to try. */
 	for (; walk.model < models + count && walk.model->kind < MODEL_UNCORE; walk.model++)
 		libpfm_list(walk.model, visit_once, &walk);

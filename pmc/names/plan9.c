@@ -118,22 +118,22 @@ static enum cpu identify(void)
 	return ANY;
 }
 
-static int encode_row(struct request *request, const struct plan9_event *row, struct error *err)
+static int encode_row(struct parse_state *parse, const struct plan9_event *row, struct error *err)
 {
 	enum cpu cpu = identify();
 
 	if (cpu <= SANDY_BRIDGE)
-		request->event->note = row->notes[cpu];
+		parse->event->note = row->notes[cpu];
 	if (cpu == SANDY_BRIDGE && !row->on[cpu])
 		cpu = INTEL;
 	const char *meaning = row->on[cpu] ? row->on[cpu] : row->on[ANY];
-	if (meaning && request_redirect(request, meaning, err) == ENCODED)
+	if (meaning && parse_redirect(parse, meaning, err) == ENCODED)
 		return ENCODED;
 	if (meaning && err->code != EINVAL)
 		return -1;
 	return fail(err, EOPNOTSUPP,
 		    "this CPU has no event that means Plan 9's \"%s\"; choose one from ctrdesc",
-		    request->event->name);
+		    parse->event->name);
 }
 
 /* Plan 9's ctl files read back as numbers, so its AMD scripts hold K10's. A Zen takes them. */
@@ -154,11 +154,11 @@ static int refuse_k10_code(uint64_t code, uint64_t mask, struct error *err)
 }
 
 /* The numbers are this CPU's own, as they were on Plan 9. */
-static int encode_pair(struct request *request, struct error *err)
+static int encode_pair(struct parse_state *parse, struct error *err)
 {
 	uint64_t code, mask;
 	char terms[64];
-	const char *rest = number_scan(request->stem, 0, &code);
+	const char *rest = number_scan(parse->stem, 0, &code);
 	const size_t blanks = rest ? strspn(rest, " \t") : 0;
 
 	if (blanks == 0 || !number_parse(rest + blanks, 0, &mask))
@@ -167,23 +167,23 @@ static int encode_pair(struct request *request, struct error *err)
 		return -1;
 	snprintf(terms, sizeof(terms), mask ? "cpu/event=%#jx,umask=%#jx/" : "cpu/event=%#jx/",
 		 (uintmax_t)code, (uintmax_t)mask);
-	request->event->note =
+	parse->event->note =
 		"these numbers mean what this CPU's manual says, whatever they did on another";
-	return request_redirect(request, terms, err);
+	return parse_redirect(parse, terms, err);
 }
 
-int plan9_encode(struct request *request, struct error *err)
+int plan9_encode(struct parse_state *parse, struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_LEN(plan9_events); i++)
 		for (size_t j = 0; j < ARRAY_LEN(plan9_events[i].names); j++) {
 			const char *name = plan9_events[i].names[j];
 
-			if (name && names_same_words(request->stem, name)) {
-				request_rename(request, name);
-				return encode_row(request, &plan9_events[i], err);
+			if (name && names_same_words(parse->stem, name)) {
+				parse_rename(parse, name);
+				return encode_row(parse, &plan9_events[i], err);
 			}
 		}
-	return encode_pair(request, err);
+	return encode_pair(parse, err);
 }
 
 int plan9_list(event_visitor *visit, void *context, struct error *err)

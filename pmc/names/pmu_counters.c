@@ -15,7 +15,7 @@ enum {
 	MAX_GENERAL_COUNTERS = 40
 };
 
-struct record {
+struct pmu_record {
 	char name[MAX_PMU_NAME + 1];
 	unsigned counters;
 };
@@ -47,7 +47,7 @@ static int count_counters(const char *pmu, struct error *err)
 
 static int add_record(const char *pmu, void *context, struct error *err)
 {
-	struct record record = { 0 };
+	struct pmu_record record = { 0 };
 	const int is_core = pmu_is_core(pmu, err);
 	const int counters = is_core > 0 ? count_counters(pmu, err) : is_core;
 
@@ -69,8 +69,8 @@ int pmus_list(pmu_visitor *visit, void *context, struct error *err)
 	struct text records = { 0 };
 	const int result = memo_recall(MEMO_PMUS, build_records, &records, err);
 
-	for (size_t at = 0; result == 0 && at < records.length; at += sizeof(struct record)) {
-		struct record record;
+	for (size_t at = 0; result == 0 && at < records.length; at += sizeof(struct pmu_record)) {
+		struct pmu_record record;
 
 		memcpy(&record, records.data + at, sizeof(record));
 		visit(&(struct pmu_listing){ record.name, record.counters }, context);

@@ -12,7 +12,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-struct job {
+struct pmu_search {
 	struct event *event;
 	const char *pattern; /* NULL for every PMU */
 	struct terms terms;
@@ -29,7 +29,7 @@ static bool is_named(const char *pmu, const char *pattern)
 }
 
 /* Returns 1 if the PMU is one of those that the job is for. */
-static int matches(const struct job *job, const char *pmu, struct error *err)
+static int matches(const struct pmu_search *job, const char *pmu, struct error *err)
 {
 	const char *short_name = skip_prefix(pmu, "uncore_");
 
@@ -131,8 +131,8 @@ static struct event_part *add_plain_part(struct event *event, const char *pmu, s
 }
 
 /* Adds this PMU's share of a name from another family, as in cpu_atom/cycles/. */
-static int borrow(struct job *job, const char *pmu, const char *word, const struct terms *terms,
-		  struct error *err)
+static int borrow(struct pmu_search *job, const char *pmu, const char *word,
+		  const struct terms *terms, struct error *err)
 {
 	/* The look-up has root's rights, so it must not be given a probe. */
 	if (strchr(word, ':'))
@@ -169,7 +169,7 @@ static int add_alias(struct event *event, const char *pmu, const struct alias *a
 
 static int encode_on(const char *pmu, void *context, struct error *err)
 {
-	struct job *job = context;
+	struct pmu_search *job = context;
 	struct terms terms = job->terms; /* Its pointers still lead into the job's. */
 	const char *word = NULL;
 	struct alias alias;
@@ -216,7 +216,7 @@ static int check_sum(struct event *event, struct error *err)
 	return ENCODED;
 }
 
-static int run(struct job *job, struct error *err)
+static int run(struct pmu_search *job, struct error *err)
 {
 	const int result = pmus_for_each(encode_on, job, err);
 
@@ -227,14 +227,15 @@ static int run(struct job *job, struct error *err)
 }
 
 /* What seemed a PMU may be the event, as in cycles/period=1000/ and mem-loads/ldlat=30/. */
-static int encode_event_terms(struct request *request, const struct job *job, struct error *err)
+static int encode_event_terms(struct parse_state *parse, const struct pmu_search *job,
+			      struct error *err)
 {
-	struct event *event = request->event;
+	struct event *event = parse->event;
 	const bool has_fields = terms_have_fields(&job->terms);
-	const int result = request_encode_as(request, job->pattern, err);
+	const int result = parse_encode_as(parse, job->pattern, err);
 
 	if (result == NOT_MINE && !has_fields && job->terms.count > 0)
-		return unknown_fail(request, job->pattern, err);
+		return unknown_fail(parse, job->pattern, err);
 	if (result != ENCODED || !has_fields)
 		return result;
 	for (size_t i = 0; i < event->part_count; i++) {
@@ -244,61 +245,62 @@ static int encode_event_terms(struct request *request, const struct job *job, st
 		if (part->attr.type < PERF_TYPE_MAX && part->attr.type != PERF_TYPE_RAW)
 			return fail(err, EINVAL,
 				    "%.100s: %.100s takes no fields, only terms such as name=",
-				    request->stem, job->pattern);
+				    parse->stem, job->pattern);
 		if (replace_fields(part, &job->terms, err) < 0)
 			return -1;
 	}
 	return ENCODED;
 }
 
-static int encode_without_pmu(struct request *request, const struct job *job, struct error *err)
+static int encode_without_pmu(struct parse_state *parse, const struct pmu_search *job,
+			      struct error *err)
 {
 	if (strcasecmp(job->pattern, "cpu") == 0)
-		return pmus_fail_no_hardware(request->stem, err);
+		return pmus_fail_no_hardware(parse->stem, err);
 	if (pmu_is_real_elsewhere(job->pattern))
 		return fail(err, EOPNOTSUPP,
 			    "this machine has no %.60s PMU; info lists those it has", job->pattern);
-	return encode_event_terms(request, job, err);
+	return encode_event_terms(parse, job, err);
 }
 
-int pmu_terms_encode(struct request *request, struct error *err)
+int pmu_terms_encode(struct parse_state *parse, struct error *err)
 {
-	char pattern[sizeof(request->stem)];
-	struct job job = { .event = request->event, .pattern = pattern };
-	const char *open = strchr(request->stem, '/');
+	char pattern[sizeof(parse->stem)];
+	struct pmu_search job = { .event = parse->event, .pattern = pattern };
+	const char *open = strchr(parse->stem, '/');
 
 	if (!open)
 		return NOT_MINE;
 	const char *close = strchr(open + 1, '/');
-	if (!close || close[1] || open == request->stem)
+	if (!close || close[1] || open == parse->stem)
 		return fail(err, EINVAL,
 			    "\"%.100s\" is not PMU/TERMS/ with any modifiers after it, as in "
 			    "cpu/event=0x3c/u",
-			    request->name);
-	*(char *)mempcpy(pattern, request->stem, (size_t)(open - request->stem)) = '\0';
+			    parse->name);
+	*(char *)mempcpy(pattern, parse->stem, (size_t)(open - parse->stem)) = '\0';
 	if (terms_parse(&job.terms, open + 1, (size_t)(close - open - 1), err) < 0)
 		return -1;
 
 	int result = run(&job, err);
 	if (result == NOT_MINE && job.matched == 0)
-		result = encode_without_pmu(request, &job, err);
+		result = encode_without_pmu(parse, &job, err);
 	if (result != ENCODED)
 		return result;
-	if (terms_apply_perfs_own(&job.terms, request->event, err) == 0 &&
-	    check_configs(&job.terms, request->event->parts[0].pmu, err) == 0)
+	if (terms_apply_perfs_own(&job.terms, parse->event, err) == 0 &&
+	    check_configs(&job.terms, parse->event->parts[0].pmu, err) == 0)
 		return ENCODED;
-	if (!request_is_restored(request))
+	if (!parse_is_restored(parse))
 		return -1;
-	event_add_note(request->event, err->text);
+	event_add_note(parse->event, err->text);
 	return ENCODED;
 }
 
-int pmu_alias_encode(struct request *request, struct error *err)
+int pmu_alias_encode(struct parse_state *parse, struct error *err)
 {
-	struct job job = { .event = request->event };
+	struct pmu_search job = { .event = parse->event };
 
-	if (strchr(request->stem, ':'))
+	if (strchr(parse->stem, ':'))
 		return NOT_MINE;
-	job.terms.list[job.terms.count++].name = request->stem;
+	job.terms.list[job.terms.count++].name = parse->stem;
 	return run(&job, err);
 }

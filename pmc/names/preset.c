@@ -13,11 +13,11 @@ enum {
 };
 
 /* Rows of one name are alternatives, and the first that this machine can count is taken. */
-static const struct recipe {
+static const struct preset_def {
 	const char *name;
 	const char *needed[MAX_MEMBERS];
 	const char *welcome[MAX_MEMBERS];
-} recipes[] = {
+} preset_defs[] = {
 	{ "default",
 	  { "task-clock", "context-switches", "cpu-migrations", "page-faults" },
 	  { "cycles", "instructions", "branches", "branch-misses" } },
@@ -84,20 +84,19 @@ static int admit(struct members *members, const char *name,
 }
 
 /* The caller frees the members, whatever the result. */
-static int gather(const struct recipe *recipe, struct members *members, struct error *err)
+static int gather(const struct preset_def *def, struct members *members, struct error *err)
 {
-	for (size_t i = 0; i < MAX_MEMBERS && recipe->needed[i]; i++)
-		if (admit(members, recipe->needed[i], trial_open_if_real, err) < 0)
+	for (size_t i = 0; i < MAX_MEMBERS && def->needed[i]; i++)
+		if (admit(members, def->needed[i], trial_open_if_real, err) < 0)
 			return is_shortage(err->code)
 				       ? -1
 				       : fail(err, EOPNOTSUPP,
 					      "preset %s needs %s, which this "
 					      "machine cannot count; "
 					      "info lists the presets that work here",
-					      recipe->name, recipe->needed[i]);
-	for (size_t i = 0; i < MAX_MEMBERS && recipe->welcome[i]; i++)
-		if (admit(members, recipe->welcome[i], trial_open, err) < 0 &&
-		    is_shortage(err->code))
+					      def->name, def->needed[i]);
+	for (size_t i = 0; i < MAX_MEMBERS && def->welcome[i]; i++)
+		if (admit(members, def->welcome[i], trial_open, err) < 0 && is_shortage(err->code))
 			return -1;
 	return 0;
 }
@@ -130,10 +129,10 @@ static int must_share(const struct members *members, struct error *err)
 	return fitted < 0 ? -1 : (size_t)fitted < count;
 }
 
-static int cook(const struct recipe *recipe, struct preset *preset, struct error *err)
+static int cook(const struct preset_def *def, struct preset *preset, struct error *err)
 {
 	struct members members = { .count = 0 };
-	const int shared = gather(recipe, &members, err) < 0 ? -1 : must_share(&members, err);
+	const int shared = gather(def, &members, err) < 0 ? -1 : must_share(&members, err);
 
 	*preset = (struct preset){ .shared = shared > 0 };
 	for (size_t i = 0; shared >= 0 && i < members.count; i++)
@@ -147,16 +146,16 @@ static int cook(const struct recipe *recipe, struct preset *preset, struct error
 
 static bool starts_a_name(size_t row)
 {
-	return row == 0 || strcmp(recipes[row].name, recipes[row - 1].name) != 0;
+	return row == 0 || strcmp(preset_defs[row].name, preset_defs[row - 1].name) != 0;
 }
 
 static int fail_unknown(const char *name, struct error *err)
 {
 	struct text names = { 0 };
 
-	for (size_t i = 0; i < ARRAY_LEN(recipes); i++)
+	for (size_t i = 0; i < ARRAY_LEN(preset_defs); i++)
 		if (starts_a_name(i))
-			text_printf(&names, " %s", recipes[i].name);
+			text_printf(&names, " %s", preset_defs[i].name);
 	error_set(err, EINVAL, "unknown preset \"%.60s\"; the presets are%s", name,
 		  names.failed ? " in info" : names.data);
 	text_free(&names);
@@ -167,12 +166,12 @@ int preset_find(const char *name, struct preset *preset, struct error *err)
 {
 	bool known = false;
 
-	for (size_t i = 0; i < ARRAY_LEN(recipes); i++) {
+	for (size_t i = 0; i < ARRAY_LEN(preset_defs); i++) {
 		struct error reason;
 
-		if (strcasecmp(recipes[i].name, name) != 0)
+		if (strcasecmp(preset_defs[i].name, name) != 0)
 			continue;
-		if (cook(&recipes[i], preset, &reason) == 0)
+		if (cook(&preset_defs[i], preset, &reason) == 0)
 			return 0;
 		if (!known || is_shortage(reason.code))
 			*err = reason;
@@ -185,13 +184,13 @@ int preset_find(const char *name, struct preset *preset, struct error *err)
 
 static int build_list(struct text *names, struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_LEN(recipes); i++) {
+	for (size_t i = 0; i < ARRAY_LEN(preset_defs); i++) {
 		struct preset preset;
 
 		if (!starts_a_name(i))
 			continue;
-		if (preset_find(recipes[i].name, &preset, err) == 0) {
-			text_printf(names, " %s", recipes[i].name);
+		if (preset_find(preset_defs[i].name, &preset, err) == 0) {
+			text_printf(names, " %s", preset_defs[i].name);
 			text_free(&preset.events);
 		} else if (is_shortage(err->code)) {
 			return -1;

@@ -72,18 +72,19 @@ static int names_file(const char *path, int file, struct error *err)
 }
 
 /* A path through /proc/PID carries the inode, because another process will get that id. */
-static int find_lasting_path(struct lookup *lookup, const struct origin *origin, struct error *err)
+static int find_lasting_path(struct lookup *lookup, const struct path_start *start,
+			     struct error *err)
 {
 	char *path = lookup->lasting_path;
-	int found = !*origin->name;
+	int found = !*start->name;
 
 	snprintf(path, PATH_MAX, "%s", lookup->path);
-	if (found == 0 && origin->rest == lookup->path)
+	if (found == 0 && start->rest == lookup->path)
 		found = names_file(path, lookup->file, err);
 	if (found == 0 && path_of(lookup->file, path) == 0)
 		found = names_file(path, lookup->file, err);
 	if (found == 0)
-		snprintf(path, PATH_MAX, "%s%s@%ju", origin->name, origin->rest,
+		snprintf(path, PATH_MAX, "%s%s@%ju", start->name, start->rest,
 			 (uintmax_t)lookup->identity.st_ino);
 	return found < 0 ? -1 : 0;
 }
@@ -114,22 +115,22 @@ static void close_file(void *job)
 static int run_lookup(void *job, const struct caller *caller, struct error *err)
 {
 	struct lookup *lookup = job;
-	struct origin origin;
+	struct path_start start;
 
-	if (origin_enter(&origin, lookup->path, caller, err) < 0)
+	if (path_start_enter(&start, lookup->path, caller, err) < 0)
 		return -1;
-	lookup->file = origin_open(&origin, origin.rest, S_IFREG, err);
-	close(origin.fd);
+	lookup->file = path_start_open(&start, start.rest, S_IFREG, err);
+	close(start.fd);
 	if (lookup->file < 0)
 		return -1;
-	if (inspect_file(lookup, caller, err) == 0 && find_lasting_path(lookup, &origin, err) == 0)
+	if (inspect_file(lookup, caller, err) == 0 && find_lasting_path(lookup, &start, err) == 0)
 		return 0;
 	close_file(lookup); /* Closing can stall too, so it is done under the time limit. */
 	return -1;
 }
 
 /* Splits FILE:SYMBOL, FILE:SYMBOL+OFFSET or FILE:OFFSET, which is in lookup->path. */
-static int parse_uprobe(struct lookup *lookup, const struct request *request, struct error *err)
+static int parse_uprobe(struct lookup *lookup, const struct parse_state *parse, struct error *err)
 {
 	char *colon = strrchr(lookup->path, ':'), *symbol = lookup->symbol;
 
@@ -156,30 +157,30 @@ static int parse_uprobe(struct lookup *lookup, const struct request *request, st
 	if (!end || *end)
 		return fail(err, EINVAL, "\"%.60s\" is not an offset such as 0x1040", offset);
 	*offset = '\0';
-	request->event->flags |= EVENT_ROOT_ONLY;
-	return request->caller->privileged
+	parse->event->flags |= EVENT_ROOT_ONLY;
+	return parse->caller->privileged
 		       ? 0
 		       : fail(err, EPERM, "only root may probe at an offset; name a function");
 }
 
 /* The name is read back and saved, and must then mean the same file, whoever writes it. */
-static int rename_uprobe(struct request *request, const char *path, struct error *err)
+static int rename_uprobe(struct parse_state *parse, const char *path, struct error *err)
 {
-	const char *stem = request->stem;
+	const char *stem = parse->stem;
 	char name[MAX_EVENT_NAME + 1];
 	const int length = snprintf(name, sizeof(name), "%.*s:%s%s", (int)strcspn(stem, ":"), stem,
 				    path, strrchr(stem, ':'));
 
-	if ((size_t)length + strlen(request->name) - strlen(stem) > MAX_EVENT_NAME)
+	if ((size_t)length + strlen(parse->name) - strlen(stem) > MAX_EVENT_NAME)
 		return fail(
 			err, E2BIG,
 			"an event name is at most %d bytes, and outside your mounts the file is "
 			"%.200s; give it a shorter path",
 			MAX_EVENT_NAME, path);
-	request_rename(request, name);
+	parse_rename(parse, name);
 	if (skip_prefix(path, "/proc/"))
-		request->event->note = "pmcfs has no other path to this file, so the name can be "
-				       "set again only while that process lives";
+		parse->event->note = "pmcfs has no other path to this file, so the name can be "
+				     "set again only while that process lives";
 	return 0;
 }
 
@@ -208,40 +209,40 @@ static int place_uprobes(struct event *event, const struct lookup *lookup, bool 
 	return dynamic_add_parts(event, places, lookup->functions.count, err);
 }
 
-int uprobe_encode(struct request *request, struct error *err)
+int uprobe_encode(struct parse_state *parse, struct error *err)
 {
 	char place[MAX_EVENT_NAME + 1];
 	bool on_return;
 
 	/* In uprobe:/bin/x:peek, the last word is the symbol, though it looks like modifiers. */
-	if (take_place(request->stem, 'u', place, &on_return) && !strchr(place, ':'))
-		request_take_whole(request);
-	if (!take_place(request->stem, 'u', place, &on_return))
+	if (take_place(parse->stem, 'u', place, &on_return) && !strchr(place, ':'))
+		parse_take_whole(parse);
+	if (!take_place(parse->stem, 'u', place, &on_return))
 		return NOT_MINE;
 
 	struct lookup lookup = { .file = -1 };
 	memcpy(lookup.path, place, sizeof(place));
-	if (parse_uprobe(&lookup, request, err) < 0 ||
-	    caller_call(request->caller, run_lookup, close_file, &lookup, sizeof(lookup), err) < 0)
+	if (parse_uprobe(&lookup, parse, err) < 0 ||
+	    caller_call(parse->caller, run_lookup, close_file, &lookup, sizeof(lookup), err) < 0)
 		return -1;
-	const bool failed = rename_uprobe(request, lookup.lasting_path, err) < 0 ||
-			    place_uprobes(request->event, &lookup, on_return, err) < 0;
+	const bool failed = rename_uprobe(parse, lookup.lasting_path, err) < 0 ||
+			    place_uprobes(parse->event, &lookup, on_return, err) < 0;
 	close_file(&lookup);
 	return failed ? -1 : ENCODED;
 }
 
-int kprobe_encode(struct request *request, struct error *err)
+int kprobe_encode(struct parse_state *parse, struct error *err)
 {
 	struct probe_place place = { .file = -1 };
 	char path[PATH_MAX];
 
-	if (!take_place(request->name, 'k', place.where, &place.on_return))
+	if (!take_place(parse->name, 'k', place.where, &place.on_return))
 		return NOT_MINE;
-	if (!take_place(request->stem, 'k', place.where, &place.on_return))
-		request_take_whole(request);
+	if (!take_place(parse->stem, 'k', place.where, &place.on_return))
+		parse_take_whole(parse);
 	if (!*place.where || place.where[strspn(place.where, KERNEL_SYMBOL)])
 		return fail(err, EINVAL, "a kprobe is kprobe:SYMBOL or kprobe:SYMBOL+OFFSET");
-	if (!request->caller->privileged)
+	if (!parse->caller->privileged)
 		return fail(err, EPERM, "only root may probe the kernel");
 	if (tracefs_locate(path, "kprobe_events", err) < 0)
 		return -1;
@@ -251,6 +252,6 @@ int kprobe_encode(struct request *request, struct error *err)
 				      "this kernel was built without kprobes; try a tracepoint")
 			       : fail_errno(err, "cannot reach %s", path);
 	memcpy(place.key, place.where, sizeof(place.key));
-	request->event->flags |= EVENT_ROOT_ONLY | EVENT_KERNEL_ONLY;
-	return dynamic_add_parts(request->event, &place, 1, err) < 0 ? -1 : ENCODED;
+	parse->event->flags |= EVENT_ROOT_ONLY | EVENT_KERNEL_ONLY;
+	return dynamic_add_parts(parse->event, &place, 1, err) < 0 ? -1 : ENCODED;
 }

@@ -5,7 +5,7 @@
 #include "pmc/names/names.h"
 
 /* A name on its way to becoming an event. */
-struct request {
+struct parse_state {
 	const char *name;	       /* all of it */
 	char stem[MAX_EVENT_NAME + 1]; /* less what look like perf's modifiers */
 	const char *modifiers;
@@ -15,9 +15,9 @@ struct request {
 };
 
 /* A saved configuration must load, even with a name that would be refused if it were typed. */
-static inline bool request_is_restored(const struct request *request)
+static inline bool parse_is_restored(const struct parse_state *parse)
 {
-	return request->caller && request->caller->restoring;
+	return parse->caller && parse->caller->restoring;
 }
 
 /* Besides these, a family returns -1 for a name that is its own and cannot be had. */
@@ -26,32 +26,32 @@ enum {
 	ENCODED = 1
 };
 
-typedef int family_encode(struct request *request, struct error *err);
+typedef int syntax_encode(struct parse_state *parse, struct error *err);
 /* Visits the names that may work here. */
-typedef int family_list(event_visitor *visit, void *context, struct error *err);
+typedef int syntax_list(event_visitor *visit, void *context, struct error *err);
 
-struct family {
-	family_encode *encode;
-	family_list *list; /* NULL if the names are without number */
+struct event_syntax {
+	syntax_encode *encode;
+	syntax_list *list; /* NULL if the names are without number */
 	bool traced;	   /* lists only what works, and is too slow to try name by name */
 };
 
-extern const struct family families[];
-extern const size_t family_count;
+extern const struct event_syntax event_syntaxes[];
+extern const size_t syntax_count;
 
-family_encode generic_encode, cache_encode, raw_encode, breakpoint_encode, uprobe_encode,
+syntax_encode generic_encode, cache_encode, raw_encode, breakpoint_encode, uprobe_encode,
 	kprobe_encode, liteos_encode, plan9_encode, pmu_terms_encode, pmu_alias_encode,
 	tracepoint_encode, native_encode;
-family_list generic_list, cache_list, liteos_list, plan9_list, pmu_alias_list, tracepoint_list,
+syntax_list generic_list, cache_list, liteos_list, plan9_list, pmu_alias_list, tracepoint_list,
 	native_list;
 
 /* For a family that finds the supposed modifiers to be the end of the name proper. */
-void request_take_whole(struct request *request);
-void request_rename(struct request *request, const char *name);
+void parse_take_whole(struct parse_state *parse);
+void parse_rename(struct parse_state *parse, const char *name);
 /* Encodes the event that `name` means, and keeps the request's own name. */
-int request_encode_as(struct request *request, const char *name, struct error *err);
+int parse_encode_as(struct parse_state *parse, const char *name, struct error *err);
 /* The same for a name that is known to be real, so that it fails rather than give NOT_MINE. */
-int request_redirect(struct request *request, const char *name, struct error *err);
+int parse_redirect(struct parse_state *parse, const char *name, struct error *err);
 
 /* For the daemon's own use: as names_resolve for root, less the search for similar names. */
 struct event *names_lookup(const char *name, struct error *err);

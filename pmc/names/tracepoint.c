@@ -13,13 +13,13 @@
 #define NAME_CHARACTERS                                                                            \
 	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-" WILDCARDS "]!"
 
-struct search {
+struct tracepoint_search {
 	const char *pattern;
 	struct event *event;
 	bool hits_only;
 };
 
-struct walk {
+struct tracepoint_listing {
 	event_visitor *visit;
 	void *context;
 };
@@ -83,7 +83,7 @@ static int add_tracepoint(struct event *event, const char *name, struct error *e
 
 static int add_if_matching(char *name, void *context, struct error *err)
 {
-	const struct search *search = context;
+	const struct tracepoint_search *search = context;
 
 	if (fnmatch(search->pattern, name, FNM_CASEFOLD) != 0 ||
 	    (search->hits_only && *unit_of(name)))
@@ -93,7 +93,7 @@ static int add_if_matching(char *name, void *context, struct error *err)
 	return add_tracepoint(search->event, name, err) < 0 ? -1 : 0;
 }
 
-static int add_matches(struct search *search, struct error *err)
+static int add_matches(struct tracepoint_search *search, struct error *err)
 {
 	char system[MAX_EVENT_NAME + 1];
 
@@ -109,37 +109,37 @@ static bool is_well_formed(const char *name)
 	       !name[system + 1 + strspn(name + system + 1, NAME_CHARACTERS)];
 }
 
-int tracepoint_encode(struct request *request, struct error *err)
+int tracepoint_encode(struct parse_state *parse, struct error *err)
 {
-	const bool whole = !strchr(request->stem, ':');
-	struct search search = { whole ? request->name : request->stem, request->event,
-				 .hits_only = false };
+	const bool whole = !strchr(parse->stem, ':');
+	struct tracepoint_search search = { whole ? parse->name : parse->stem, parse->event,
+					    .hits_only = false };
 
 	if (!is_well_formed(search.pattern))
 		return NOT_MINE;
 	/* Without tracefs there is no telling, and libpfm4's names have the same form. */
 	if (tracefs_check(err) < 0)
 		return err->code == EACCES || err->code == EOPNOTSUPP ? NOT_MINE : -1;
-	int result = add_tracepoint(request->event, search.pattern, err);
+	int result = add_tracepoint(parse->event, search.pattern, err);
 	if (result == NOT_MINE)
 		result = add_matches(&search, err);
-	if (result < 0 && err->code == EINVAL && request_is_restored(request)) {
+	if (result < 0 && err->code == EINVAL && parse_is_restored(parse)) {
 		search.hits_only = true;
 		search.event->part_count = search.event->flags = 0;
 		event_add_note(search.event,
 			       "sched:sched_stat_* count nanoseconds, and are left out");
 		result = add_matches(&search, err);
 	}
-	if (result < 0 || request->event->part_count == 0)
+	if (result < 0 || parse->event->part_count == 0)
 		return result;
 	if (whole)
-		request_take_whole(request);
+		parse_take_whole(parse);
 	return ENCODED;
 }
 
 static int visit_name(char *name, void *context, struct error *err)
 {
-	const struct walk *walk = context;
+	const struct tracepoint_listing *walk = context;
 	const struct event_listing row = { name, "tracepoint", unit_of(name), "", false };
 
 	(void)err;
@@ -150,7 +150,7 @@ static int visit_name(char *name, void *context, struct error *err)
 
 int tracepoint_list(event_visitor *visit, void *context, struct error *err)
 {
-	struct walk walk = { visit, context };
+	struct tracepoint_listing walk = { visit, context };
 
 	if (tracefs_for_each_event("*", visit_name, &walk, err) == 0)
 		return 0;

@@ -57,19 +57,19 @@ int unknown_check_tracefs(const char *name, struct error *err)
 	return tracefs_check(err);
 }
 
-static void list_families(event_visitor *visit, void *context, void *owner)
+static void list_syntaxes(event_visitor *visit, void *context, void *owner)
 {
 	struct error ignored;
 
 	(void)owner;
-	for (size_t i = 0; i < family_count; i++)
-		if (families[i].list)
-			families[i].list(visit, context, &ignored);
+	for (size_t i = 0; i < syntax_count; i++)
+		if (event_syntaxes[i].list)
+			event_syntaxes[i].list(visit, context, &ignored);
 }
 
 void unknown_suggest(const char *name, struct error *err)
 {
-	if (suggest_among(name, list_families, NULL, err))
+	if (suggest_among(name, list_syntaxes, NULL, err))
 		return;
 	/* perf knows more of the vendors' names. Its `list --details` cuts config1 to 32 bits. */
 	if (strpbrk(name, "._") && !strchr(name, ':') && pmus_have_hardware())
@@ -78,16 +78,16 @@ void unknown_suggest(const char *name, struct error *err)
 			       "write PMU/config=N,config1=N/, where a core's PMU is cpu");
 }
 
-int unknown_fail(const struct request *request, const char *name, struct error *err)
+int unknown_fail(const struct parse_state *parse, const char *name, struct error *err)
 {
-	const bool real = request->explain && name_is_real_elsewhere(name);
+	const bool real = parse->explain && name_is_real_elsewhere(name);
 
-	if (request->explain && !real && unknown_check_tracefs(name, err) < 0)
+	if (parse->explain && !real && unknown_check_tracefs(name, err) < 0)
 		return -1;
 	error_set(err, real ? EOPNOTSUPP : EINVAL,
 		  real ? "no \"%.100s\" is known on this machine" : "unknown event \"%.100s\"",
 		  name);
-	if (request->explain)
+	if (parse->explain)
 		unknown_suggest(name, err);
 	return -1;
 }

@@ -6,7 +6,7 @@
 
 bool pmu_is_real_elsewhere(const char *pmu);
 /* Fails for a name that no family claims. It is at most MAX_EVENT_NAME bytes. */
-int unknown_fail(const struct request *request, const char *name, struct error *err);
+int unknown_fail(const struct parse_state *parse, const char *name, struct error *err);
 /* Fails if the name may be unknown only because tracefs is out of reach. */
 int unknown_check_tracefs(const char *name, struct error *err);
 /* Adds to the reason the nearest names of every family, or where else to look. */

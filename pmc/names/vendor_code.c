@@ -230,7 +230,7 @@ static const struct {
 };
 
 /* Skylake's offcore_response.REQUEST.SUPPLIER.SNOOP is the bits of its three words. */
-static const struct word {
+static const struct code_word {
 	const char *name;
 	uint64_t bits;
 } requests[] = {
@@ -273,7 +273,7 @@ static const char *skip(const char *name, const char *words)
 	return name && strchr(".:", *name) ? name : NULL;
 }
 
-static const char *add_word(const char *name, const struct word *word, uint64_t *bits)
+static const char *add_word(const char *name, const struct code_word *word, uint64_t *bits)
 {
 	while (word->name && !skip(name, word->name))
 		word++;

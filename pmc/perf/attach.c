@@ -9,38 +9,40 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static struct place *add_place(struct places *places, int cpu, const struct event_part *part,
-			       struct error *err)
+static struct subcounter *add_subcounter(struct subcounters *subcounters, int cpu,
+					 const struct event_part *part, struct error *err)
 {
-	size_t *first = cpu < 0 ? NULL : pairmap_add(&places->first_on_cpu, (uint64_t)cpu, 0);
-	struct place *list =
-		cpu < 0 || first ? array_grow(places->list, places->count, sizeof(*list)) : NULL;
+	size_t *first = cpu < 0 ? NULL : pairmap_add(&subcounters->first_on_cpu, (uint64_t)cpu, 0);
+	struct subcounter *list =
+		cpu < 0 || first ? array_grow(subcounters->list, subcounters->count, sizeof(*list))
+				 : NULL;
 
 	if (!list) {
 		(void)fail_memory(err);
 		return NULL;
 	}
-	places->list = list;
-	list[places->count] = (struct place){ .cpu = cpu, .part = part };
+	subcounters->list = list;
+	list[subcounters->count] = (struct subcounter){ .cpu = cpu, .part = part };
 	if (first) {
-		list[places->count].next_on_cpu = *first;
-		*first = places->count + 1;
+		list[subcounters->count].next_on_cpu = *first;
+		*first = subcounters->count + 1;
 	}
-	return &list[places->count++];
+	return &list[subcounters->count++];
 }
 
-struct place *places_next(const struct places *places, int cpu, const struct place *place)
+struct subcounter *subcounters_next(const struct subcounters *subcounters, int cpu,
+				    const struct subcounter *subcounter)
 {
 	const size_t *first;
 	size_t next = 0;
 
 	if (cpu == ALL_CPUS)
-		next = place ? (size_t)(place - places->list) + 2 : 1;
-	else if (place)
-		next = place->next_on_cpu;
-	else if ((first = pairmap_find(&places->first_on_cpu, (uint64_t)cpu, 0)))
+		next = subcounter ? (size_t)(subcounter - subcounters->list) + 2 : 1;
+	else if (subcounter)
+		next = subcounter->next_on_cpu;
+	else if ((first = pairmap_find(&subcounters->first_on_cpu, (uint64_t)cpu, 0)))
 		next = *first;
-	return next > 0 && next <= places->count ? &places->list[next - 1] : NULL;
+	return next > 0 && next <= subcounters->count ? &subcounters->list[next - 1] : NULL;
 }
 
 static bool serves(const struct event_part *part, int cpu)
@@ -48,52 +50,53 @@ static bool serves(const struct event_part *part, int cpu)
 	return cpuset_has(&part->cpus, cpu) || cpuset_next(&part->cpus, 0) < 0;
 }
 
-static int open_task(struct place *place, const struct recipe *recipe,
+static int open_task(struct subcounter *subcounter, const struct fd_config *fd_config,
 		     const struct counter_spec *spec, pid_t tid, struct error *err)
 {
-	const struct event *event = recipe->event;
-	struct spot spot = { .pid = tid, .cpu = -1, .instance = spec->groups->attach };
+	const struct event *event = fd_config->event;
+	struct open_args args = { .pid = tid, .cpu = -1, .instance = spec->groups->attach };
 
 	for (size_t i = 0; i < event->part_count; i++) {
 		const struct event_part *part = &event->parts[i];
 
-		if (!recipe->sampler) {
-			if (place_add_cell(place, recipe, part, &spot, err) < 0)
+		if (!fd_config->sampler) {
+			if (subcounter_add_fd(subcounter, fd_config, part, &args, err) < 0)
 				return -1;
 			continue;
 		}
 		/* The kernel maps no buffer for an inherited event on any CPU. */
 		cpuset_for_each(cpu, &spec->target->cpus) {
-			spot.cpu = cpu;
+			args.cpu = cpu;
 			if (serves(part, cpu) &&
-			    place_add_cell(place, recipe, part, &spot, err) < 0 &&
+			    subcounter_add_fd(subcounter, fd_config, part, &args, err) < 0 &&
 			    err->code != ENODEV)
 				return -1;
 		}
 	}
 	/* One core type of a hybrid CPU rightly runs for only a part of the time. */
 	const bool runs_throughout = event->part_count > 1 || serves(&event->parts[0], -1);
-	if (event->flags & EVENT_HARDWARE && !recipe->multiplexed && runs_throughout)
-		return place_add_clock(place, recipe->groups, &spot, err);
+	if (event->flags & EVENT_HARDWARE && !fd_config->multiplexed && runs_throughout)
+		return subcounter_add_clock(subcounter, fd_config->groups, &args, err);
 	return 0;
 }
 
 /* Ownership is checked after the open, so that a set-id exec or a reused id cannot slip by. */
-static int attach_task(struct places *places, struct place *place, const struct recipe *recipe,
-		       const struct counter_spec *spec, const struct task *task, struct error *err)
+static int attach_task(struct subcounters *subcounters, struct subcounter *subcounter,
+		       const struct fd_config *fd_config, const struct counter_spec *spec,
+		       const struct task *task, struct error *err)
 {
 	const struct caller *chooser = &spec->target->chooser;
-	const struct caller *intruder =
-		spec->config->intruder.uid ? &spec->config->intruder : chooser;
+	const struct caller *requester =
+		spec->config->requester.uid ? &spec->config->requester : chooser;
 	const int pidfd = process_pin(task->pid);
 
 	if (pidfd < 0)
 		return fail_errno(err, "cannot open process %d", task->pid);
-	int result = open_task(place, recipe, spec, task->tid, err);
+	int result = open_task(subcounter, fd_config, spec, task->tid, err);
 	if (result == 0 &&
 	    (task_check_access(task, pidfd, chooser, err) < 0 ||
-	     (intruder != chooser && task_check_access(task, pidfd, intruder, err) < 0))) {
-		places->misses_tasks |= err->code == EPERM;
+	     (requester != chooser && task_check_access(task, pidfd, requester, err) < 0))) {
+		subcounters->misses_tasks |= err->code == EPERM;
 		result = err->code == EPERM ? fail(err, ESRCH, "thread %d is not yours", task->tid)
 					    : -1;
 	}
@@ -101,34 +104,35 @@ static int attach_task(struct places *places, struct place *place, const struct 
 	return result;
 }
 
-int attach_tasks(struct places *places, const struct recipe *recipe,
+int attach_tasks(struct subcounters *subcounters, const struct fd_config *fd_config,
 		 const struct counter_spec *spec, struct error *err)
 {
 	size_t descriptors = 0;
 
 	for (size_t i = 0; i < spec->tasks->count; i++) {
-		struct place *place = add_place(places, -1, NULL, err);
+		struct subcounter *subcounter = add_subcounter(subcounters, -1, NULL, err);
 
-		if (!place)
+		if (!subcounter)
 			return -1;
-		if (attach_task(places, place, recipe, spec, &spec->tasks->tasks[i], err) < 0) {
+		if (attach_task(subcounters, subcounter, fd_config, spec, &spec->tasks->tasks[i],
+				err) < 0) {
 			if (err->code != ESRCH)
 				return -1;
-			place_close(place, recipe);
-			places->count--;
+			subcounter_close(subcounter, fd_config);
+			subcounters->count--;
 			continue;
 		}
-		descriptors += place->cell_count + place->has_clock;
+		descriptors += subcounter->fd_count + subcounter->has_clock;
 		if (descriptors > spec->max_descriptors)
 			return quota_refuse(RESOURCE_DESCRIPTORS, err);
 	}
-	if (places->count > 0)
+	if (subcounters->count > 0)
 		return 0;
 	return fail(err, ESRCH, "process %d has exited, or is no longer yours", spec->target->pid);
 }
 
 /* The CPUs that a part belongs on now. */
-static int find_cpus(const struct recipe *recipe, const struct event_part *part,
+static int find_cpus(const struct fd_config *fd_config, const struct event_part *part,
 		     const struct target *target, struct cpuset *cpus, struct error *err)
 {
 	struct cpuset wanted;
@@ -140,81 +144,82 @@ static int find_cpus(const struct recipe *recipe, const struct event_part *part,
 	*cpus = wanted;
 	if (cpuset_count(&wanted) == 0)
 		return 0;
-	return event_part_cpus(recipe->event, part, &wanted, cpus, err);
+	return event_part_cpus(fd_config->event, part, &wanted, cpus, err);
 }
 
-static int open_cpu(struct places *places, struct place *place, const struct recipe *recipe,
-		    struct spot spot, bool start, struct error *err)
+static int open_cpu(struct subcounters *subcounters, struct subcounter *subcounter,
+		    const struct fd_config *fd_config, struct open_args args, bool start,
+		    struct error *err)
 {
-	spot.cpu = place->cpu;
-	if (place_add_cell(place, recipe, place->part, &spot, err) < 0)
+	args.cpu = subcounter->cpu;
+	if (subcounter_add_fd(subcounter, fd_config, subcounter->part, &args, err) < 0)
 		return err->code == ENODEV ? 0 : -1;
-	places->opens++;
+	subcounters->opens++;
 	if (start)
-		place_start(place);
+		subcounter_start(subcounter);
 	return 0;
 }
 
-static int attach_part(struct places *places, const struct recipe *recipe,
+static int attach_part(struct subcounters *subcounters, const struct fd_config *fd_config,
 		       const struct event_part *part, const struct cpuset *cpus,
-		       const struct spot *spot, bool start, struct error *err)
+		       const struct open_args *args, bool start, struct error *err)
 {
-	struct cpuset placed = { 0 };
+	struct cpuset present = { 0 };
 	int result = 0;
 
-	for (size_t i = 0; i < places->count; i++)
-		if (places->list[i].part == part)
-			cpuset_add(&placed, places->list[i].cpu);
+	for (size_t i = 0; i < subcounters->count; i++)
+		if (subcounters->list[i].part == part)
+			cpuset_add(&present, subcounters->list[i].cpu);
 	cpuset_for_each(cpu, cpus)
-		if (!cpuset_has(&placed, cpu) && !add_place(places, cpu, part, err))
+		if (!cpuset_has(&present, cpu) && !add_subcounter(subcounters, cpu, part, err))
 			return -1;
-	for (size_t i = 0; i < places->count; i++) {
-		struct place *place = &places->list[i];
+	for (size_t i = 0; i < subcounters->count; i++) {
+		struct subcounter *subcounter = &subcounters->list[i];
 
-		if (place->part != part)
+		if (subcounter->part != part)
 			continue;
-		if (!cpuset_has(cpus, place->cpu))
-			place_close(place, recipe);
-		else if (place->cell_count == 0)
-			result |= open_cpu(places, place, recipe, *spot, start, err);
+		if (!cpuset_has(cpus, subcounter->cpu))
+			subcounter_close(subcounter, fd_config);
+		else if (subcounter->fd_count == 0)
+			result |= open_cpu(subcounters, subcounter, fd_config, *args, start, err);
 	}
 	return result;
 }
 
-int attach_cpus(struct places *places, const struct recipe *recipe, const struct target *target,
-		int lost_cpu, bool start, struct error *err)
+int attach_cpus(struct subcounters *subcounters, const struct fd_config *fd_config,
+		const struct target *target, int lost_cpu, bool start, struct error *err)
 {
-	struct spot spot = { .pid = -1 };
+	struct open_args args = { .pid = -1 };
 	int result = 0;
 
 	if (target->kind == TARGET_CGROUP) {
-		spot.flags = PERF_FLAG_PID_CGROUP;
-		spot.pid = cgroup_open(target, &spot.instance, err);
-		if (spot.pid < 0 && err->code != ENOENT)
+		args.flags = PERF_FLAG_PID_CGROUP;
+		args.pid = cgroup_open(target, &args.instance, err);
+		if (args.pid < 0 && err->code != ENOENT)
 			return -1;
 	}
-	if (spot.instance != places->cgroup)
+	if (args.instance != subcounters->cgroup)
 		lost_cpu = ALL_CPUS;
-	places->cgroup = spot.instance;
-	for (size_t i = 0; i < places->count; i++)
-		if (lost_cpu == ALL_CPUS || lost_cpu == places->list[i].cpu)
-			place_close(&places->list[i], recipe);
-	if (target->kind == TARGET_CGROUP && spot.pid < 0)
+	subcounters->cgroup = args.instance;
+	for (size_t i = 0; i < subcounters->count; i++)
+		if (lost_cpu == ALL_CPUS || lost_cpu == subcounters->list[i].cpu)
+			subcounter_close(&subcounters->list[i], fd_config);
+	if (target->kind == TARGET_CGROUP && args.pid < 0)
 		return 0;
 
-	for (size_t i = 0; i < recipe->event->part_count; i++) {
-		const struct event_part *part = &recipe->event->parts[i];
+	for (size_t i = 0; i < fd_config->event->part_count; i++) {
+		const struct event_part *part = &fd_config->event->parts[i];
 		struct cpuset cpus;
 
-		if (find_cpus(recipe, part, target, &cpus, err) < 0 ||
-		    attach_part(places, recipe, part, &cpus, &spot, start, err) < 0)
+		if (find_cpus(fd_config, part, target, &cpus, err) < 0 ||
+		    attach_part(subcounters, fd_config, part, &cpus, &args, start, err) < 0)
 			result = -1;
 	}
-	if (spot.pid < 0)
+	if (args.pid < 0)
 		return result;
-	close(spot.pid);
+	close(args.pid);
 	/* If the cgroup went meanwhile, that is no failure, and the monitor will call again. */
-	return result < 0 && cgroup_id(target) == spot.instance ? -1 : 0;
+	return result < 0 && cgroup_id(target) == args.instance ? -1 : 0;
 }
 
 static bool is_served(const struct event *event, const struct target *target)
@@ -226,41 +231,41 @@ static bool is_served(const struct event *event, const struct target *target)
 	return false;
 }
 
-int attach_probe(const struct recipe *recipe, const struct target *target, size_t part_index,
+int attach_probe(const struct fd_config *fd_config, const struct target *target, size_t part_index,
 		 int *held, struct error *err)
 {
 	struct groups groups;
-	struct recipe plain = *recipe;
-	struct spot spot = { .pid = 0, .cpu = -1 };
+	struct fd_config plain = *fd_config;
+	struct open_args args = { .pid = 0, .cpu = -1 };
 	struct cpuset online, cpus;
-	struct cell cell;
+	struct perf_fd perf_fd;
 
-	if (!is_served(recipe->event, target))
+	if (!is_served(fd_config->event, target))
 		return fail(err, EOPNOTSUPP, "%s does not count on this bank's type of core",
-			    recipe->event->name);
-	const struct event_part *part = &recipe->event->parts[part_index];
-	if (recipe->event->flags & EVENT_PACKAGE) {
+			    fd_config->event->name);
+	const struct event_part *part = &fd_config->event->parts[part_index];
+	if (fd_config->event->flags & EVENT_PACKAGE) {
 		if (cpuset_online(&online, err) < 0 ||
-		    event_part_cpus(recipe->event, part, &online, &cpus, err) < 0)
+		    event_part_cpus(fd_config->event, part, &online, &cpus, err) < 0)
 			return -1;
-		spot = (struct spot){ .pid = -1, .cpu = cpuset_next(&cpus, 0) };
+		args = (struct open_args){ .pid = -1, .cpu = cpuset_next(&cpus, 0) };
 	}
 	groups_init(&groups);
 	plain.groups = &groups;
 	plain.sampler = NULL;
-	if (cell_open(&cell, &plain, part, &spot, err) < 0)
+	if (perf_fd_open(&perf_fd, &plain, part, &args, err) < 0)
 		return -1;
-	if (recipe->event->flags & EVENT_TRACEPOINT)
-		*held = cell.fd;
+	if (fd_config->event->flags & EVENT_TRACEPOINT)
+		*held = perf_fd.fd;
 	else
-		cell_close(&cell, &plain);
+		perf_fd_close(&perf_fd, &plain);
 	return 0;
 }
 
-void places_free(struct places *places, const struct recipe *recipe)
+void subcounters_free(struct subcounters *subcounters, const struct fd_config *fd_config)
 {
-	for (size_t i = 0; i < places->count; i++)
-		place_release(&places->list[i], recipe);
-	free(places->list);
-	pairmap_clear(&places->first_on_cpu);
+	for (size_t i = 0; i < subcounters->count; i++)
+		subcounter_release(&subcounters->list[i], fd_config);
+	free(subcounters->list);
+	pairmap_clear(&subcounters->first_on_cpu);
 }

@@ -19,9 +19,9 @@
 
 struct perf_counter {
 	struct counter counter;
-	struct recipe recipe;
+	struct fd_config fd_config;
 	struct target *target;
-	struct places places;
+	struct subcounters subcounters;
 	int probe; /* see attach_probe, or -1 */
 	bool started;
 	bool stopped;	      /* since it last settled */
@@ -44,15 +44,15 @@ static struct perf_counter *perf_of(struct counter *counter)
 
 static bool needs_own_counter(const struct perf_counter *perf)
 {
-	return perf->recipe.event->flags & EVENT_HARDWARE && !perf->recipe.multiplexed;
+	return perf->fd_config.event->flags & EVENT_HARDWARE && !perf->fd_config.multiplexed;
 }
 
-static bool read_all_places(struct perf_counter *perf)
+static bool read_all_subcounters(struct perf_counter *perf)
 {
 	bool whole = true;
 
-	for (size_t i = 0; i < perf->places.count; i++)
-		whole &= place_read(&perf->places.list[i]);
+	for (size_t i = 0; i < perf->subcounters.count; i++)
+		whole &= subcounter_read(&perf->subcounters.list[i]);
 	return whole;
 }
 
@@ -60,8 +60,8 @@ static void perf_prepare(struct counter *counter)
 {
 	const struct perf_counter *perf = perf_of(counter);
 
-	if (perf->recipe.sampler)
-		sampler_start(perf->recipe.sampler);
+	if (perf->fd_config.sampler)
+		sampler_start(perf->fd_config.sampler);
 }
 
 /* The kernel stops a throttled event, but not its time_running. */
@@ -69,11 +69,11 @@ static void doubt_throttling(struct perf_counter *perf, uint64_t now_ns)
 {
 	uint64_t running_ns = 0, throttled_ns;
 
-	for (size_t i = 0; i < perf->places.count; i++)
-		running_ns += perf->places.list[i].totals.running_ns;
+	for (size_t i = 0; i < perf->subcounters.count; i++)
+		running_ns += perf->subcounters.list[i].totals.running_ns;
 	const uint64_t ran_ns = running_ns - perf->doubted_running_ns;
 	perf->doubted_running_ns = running_ns;
-	if (!sampler_take_throttling(perf->recipe.sampler, &throttled_ns))
+	if (!sampler_take_throttling(perf->fd_config.sampler, &throttled_ns))
 		return;
 	perf->doubts.reasons |= DOUBT_THROTTLED;
 	if (ran_ns > 0)
@@ -90,7 +90,7 @@ static void update_doubts(struct perf_counter *perf)
 	if (perf->counter.misses_tasks ||
 	    descendants_escaped(perf->descendants, perf->attached_ns, perf->doubted_ns))
 		perf->doubts.reasons |= DOUBT_MISSED;
-	if (perf->recipe.sampler && !perf->counter.is_clock)
+	if (perf->fd_config.sampler && !perf->counter.is_clock)
 		doubt_throttling(perf, now_ns);
 	perf->doubted_ns = now_ns;
 }
@@ -118,8 +118,8 @@ static void perf_stop(struct counter *counter)
 
 	if (!perf->started)
 		return;
-	for (size_t i = 0; i < perf->places.count; i++)
-		place_stop(&perf->places.list[i]);
+	for (size_t i = 0; i < perf->subcounters.count; i++)
+		subcounter_stop(&perf->subcounters.list[i]);
 	perf->started = false;
 	perf->stopped = true;
 }
@@ -129,8 +129,8 @@ static int perf_start(struct counter *counter, struct error *err)
 	struct perf_counter *perf = perf_of(counter);
 
 	(void)err;
-	for (size_t i = 0; i < perf->places.count; i++)
-		place_start(&perf->places.list[i]);
+	for (size_t i = 0; i < perf->subcounters.count; i++)
+		subcounter_start(&perf->subcounters.list[i]);
 	if (!perf->stopped)
 		perf->doubted_ns = perf->followed_ns = clock_now_ns();
 	perf->started = true;
@@ -140,10 +140,10 @@ static int perf_start(struct counter *counter, struct error *err)
 
 static void settle_stop(struct perf_counter *perf)
 {
-	if (perf->recipe.multiplexed || perf->recipe.sampler)
-		read_all_places(perf);
-	for (size_t i = 0; perf->recipe.multiplexed && i < perf->places.count; i++)
-		estimate_end_span(&perf->places.list[i].estimate);
+	if (perf->fd_config.multiplexed || perf->fd_config.sampler)
+		read_all_subcounters(perf);
+	for (size_t i = 0; perf->fd_config.multiplexed && i < perf->subcounters.count; i++)
+		estimate_end_span(&perf->subcounters.list[i].estimate);
 	update_doubts(perf);
 	if (perf->shortage && !perf->started)
 		doubt_shortage(perf);
@@ -156,45 +156,46 @@ static int perf_settle(struct counter *counter, struct error *err)
 
 	if (perf->stopped)
 		settle_stop(perf);
-	if (!perf->started && perf->recipe.sampler)
-		sampler_stop(perf->recipe.sampler);
+	if (!perf->started && perf->fd_config.sampler)
+		sampler_stop(perf->fd_config.sampler);
 	if (!perf->started || !needs_own_counter(perf))
 		return 0;
 	counter->started_idle = true;
-	for (size_t i = 0; i < perf->places.count; i++) {
-		struct place *place = &perf->places.list[i];
+	for (size_t i = 0; i < perf->subcounters.count; i++) {
+		struct subcounter *subcounter = &perf->subcounters.list[i];
 
-		place_note_start(place);
-		counter->started_idle &= place->has_clock && place->clock_at_start_ns == 0;
+		subcounter_note_start(subcounter);
+		counter->started_idle &=
+			subcounter->has_clock && subcounter->clock_at_start_ns == 0;
 	}
-	return read_all_places(perf) ? 0 : refuse_busy(perf->recipe.event, err);
+	return read_all_subcounters(perf) ? 0 : refuse_busy(perf->fd_config.event, err);
 }
 
 static void perf_keep_samples(struct counter *counter, uint64_t from_ns, uint64_t until_ns)
 {
 	const struct perf_counter *perf = perf_of(counter);
 
-	if (perf->recipe.sampler)
-		sampler_keep(perf->recipe.sampler, from_ns, until_ns);
+	if (perf->fd_config.sampler)
+		sampler_keep(perf->fd_config.sampler, from_ns, until_ns);
 }
 
-static void add_place(const struct perf_counter *perf, const struct place *place,
-		      struct reading *reading)
+static void add_subcounter(const struct perf_counter *perf, const struct subcounter *subcounter,
+			   struct reading *reading)
 {
-	if (perf->recipe.event->flags & EVENT_GAUGE) {
-		reading->count += place->totals.value - place->closed.value;
-	} else if (perf->recipe.multiplexed) {
-		reading->count += place->estimate.count;
-		reading->enabled_ns += place->totals.enabled_ns;
-		reading->running_ns += place->totals.running_ns;
+	if (perf->fd_config.event->flags & EVENT_GAUGE) {
+		reading->count += subcounter->totals.value - subcounter->closed.value;
+	} else if (perf->fd_config.multiplexed) {
+		reading->count += subcounter->estimate.count;
+		reading->enabled_ns += subcounter->totals.enabled_ns;
+		reading->running_ns += subcounter->totals.running_ns;
 	} else {
 		/* A clock that samples stands still while it is throttled, but its time_running
 		 * does not. */
-		reading->count += perf->counter.is_clock && perf->recipe.sampler
-					  ? place->totals.running_ns
-					  : place->totals.value;
-		reading->enabled_ns += place->totals.running_ns;
-		reading->running_ns += place->totals.running_ns;
+		reading->count += perf->counter.is_clock && perf->fd_config.sampler
+					  ? subcounter->totals.running_ns
+					  : subcounter->totals.value;
+		reading->enabled_ns += subcounter->totals.running_ns;
+		reading->running_ns += subcounter->totals.running_ns;
 	}
 }
 
@@ -206,13 +207,14 @@ static int perf_read(struct counter *counter, int cpu, struct reading *reading, 
 	*reading = (struct reading){ .state = STATE_ON };
 	if (perf->shortage && perf->started && cpu == ALL_CPUS)
 		return fail_shortage(err, perf->shortage);
-	for (struct place *place = NULL; (place = places_next(&perf->places, cpu, place));) {
+	for (struct subcounter *subcounter = NULL;
+	     (subcounter = subcounters_next(&perf->subcounters, cpu, subcounter));) {
 		found = true;
-		open |= place->cell_count > 0;
-		if (!place_read(place) && perf->started)
+		open |= subcounter->fd_count > 0;
+		if (!subcounter_read(subcounter) && perf->started)
 			perf->starved = true;
-		stale |= perf->recipe.multiplexed && estimate_is_stale(&place->estimate);
-		add_place(perf, place, reading);
+		stale |= perf->fd_config.multiplexed && estimate_is_stale(&subcounter->estimate);
+		add_subcounter(perf, subcounter, reading);
 	}
 	if (perf->starved || stale)
 		reading->state = STATE_STARVED;
@@ -224,17 +226,17 @@ static int perf_read(struct counter *counter, int cpu, struct reading *reading, 
 static void release_probe(struct perf_counter *perf)
 {
 	if (perf->probe >= 0)
-		closer_close(perf->probe, perf->recipe.event, perf->recipe.payer);
+		closer_close(perf->probe, perf->fd_config.event, perf->fd_config.payer);
 	perf->probe = -1;
 }
 
 /* Places have been opened while the counter ran, and their CPU or cgroup may have run first. */
-static void doubt_new_places(struct perf_counter *perf, bool reopened, bool new_cgroup)
+static void doubt_new_subcounters(struct perf_counter *perf, bool reopened, bool new_cgroup)
 {
 	uint64_t used_ns = 0;
 
 	if (perf->target->kind == TARGET_CGROUP &&
-	    cgroup_is_unused(perf->target, perf->places.cgroup, &used_ns))
+	    cgroup_is_unused(perf->target, perf->subcounters.cgroup, &used_ns))
 		return;
 	if (perf->shortage) {
 		doubt_shortage(perf);
@@ -249,24 +251,25 @@ static void doubt_new_places(struct perf_counter *perf, bool reopened, bool new_
 static int perf_refresh(struct counter *counter, int lost_cpu, struct error *err)
 {
 	struct perf_counter *perf = perf_of(counter);
-	const uint64_t opens = perf->places.opens, cgroup = perf->places.cgroup;
+	const uint64_t opens = perf->subcounters.opens, cgroup = perf->subcounters.cgroup;
 
 	/* To attach takes a descriptor, and a lack of one must not hide a sound count. */
 	if (!target_has_cpus(perf->target) ||
 	    (lost_cpu == SAME_CPUS && cgroup == cgroup_id(perf->target)))
 		return 0;
-	int result = attach_cpus(&perf->places, &perf->recipe, perf->target, lost_cpu,
+	int result = attach_cpus(&perf->subcounters, &perf->fd_config, perf->target, lost_cpu,
 				 perf->started, err);
-	if (perf->started && perf->places.opens != opens)
-		doubt_new_places(perf, lost_cpu == ALL_CPUS, perf->places.cgroup != cgroup);
-	if (perf->places.opens > 0)
+	if (perf->started && perf->subcounters.opens != opens)
+		doubt_new_subcounters(perf, lost_cpu == ALL_CPUS,
+				      perf->subcounters.cgroup != cgroup);
+	if (perf->subcounters.opens > 0)
 		release_probe(perf);
-	if (!perf->shortage || perf->places.opens != opens)
+	if (!perf->shortage || perf->subcounters.opens != opens)
 		perf->followed_ns = clock_now_ns();
 	perf->shortage = result < 0 && is_shortage(err->code) ? err->code : 0;
 	perf->starved |= result < 0 && !perf->shortage;
-	if (perf->recipe.sampler && sampler_refresh(perf->recipe.sampler, lost_cpu,
-						    result < 0 ? &(struct error){ 0 } : err) < 0)
+	if (perf->fd_config.sampler && sampler_refresh(perf->fd_config.sampler, lost_cpu,
+						       result < 0 ? &(struct error){ 0 } : err) < 0)
 		result = -1;
 	return result;
 }
@@ -275,13 +278,13 @@ static void perf_close(struct counter *counter)
 {
 	struct perf_counter *perf = perf_of(counter);
 
-	places_free(&perf->places, &perf->recipe);
+	subcounters_free(&perf->subcounters, &perf->fd_config);
 	release_probe(perf);
 	descendants_unref(perf->descendants);
-	if (perf->recipe.sampler)
-		sampler_destroy(perf->recipe.sampler);
-	free(perf->recipe.filter);
-	event_unref(perf->recipe.event);
+	if (perf->fd_config.sampler)
+		sampler_destroy(perf->fd_config.sampler);
+	free(perf->fd_config.filter);
+	event_unref(perf->fd_config.event);
 	target_unref(perf->target);
 	free(perf);
 }
@@ -298,27 +301,27 @@ static const struct counter_ops perf_counter_ops = {
 	.close = perf_close,
 };
 
-static int join_filters(struct recipe *recipe, const char *slot_filter, struct error *err)
+static int join_filters(struct fd_config *fd_config, const char *slot_filter, struct error *err)
 {
-	const char *own = recipe->event->filter;
+	const char *own = fd_config->event->filter;
 	struct text filter = { 0 };
 
 	if (own && slot_filter)
 		text_printf(&filter, "(%s) && (%s)", own, slot_filter);
 	else if (own || slot_filter)
 		text_add(&filter, own ? own : slot_filter);
-	recipe->filter = filter.data;
+	fd_config->filter = filter.data;
 	return filter.failed ? fail_memory(err) : 0;
 }
 
 /* The kernel judges an instruction only in a process that maps it, as the daemon does. */
 static int check_uprobes(struct perf_counter *perf, struct error *err)
 {
-	const struct event *event = perf->recipe.event;
+	const struct event *event = perf->fd_config.event;
 	const bool is_uprobe = event->flags & EVENT_PROBE && event->flags & EVENT_TRACEPOINT;
 
 	for (size_t i = 0; is_uprobe && i < event->part_count; i++) {
-		if (attach_probe(&perf->recipe, perf->target, i, &perf->probe, err) < 0)
+		if (attach_probe(&perf->fd_config, perf->target, i, &perf->probe, err) < 0)
 			return -1;
 		release_probe(perf);
 	}
@@ -328,25 +331,27 @@ static int check_uprobes(struct perf_counter *perf, struct error *err)
 static int attach(struct perf_counter *perf, const struct counter_spec *spec, struct error *err)
 {
 	const enum target_kind kind = spec->target->kind;
-	struct recipe *recipe = &perf->recipe;
+	struct fd_config *fd_config = &perf->fd_config;
 
-	if (recipe->event->flags & EVENT_PACKAGE &&
+	if (fd_config->event->flags & EVENT_PACKAGE &&
 	    (kind == TARGET_PROCESS || kind == TARGET_CGROUP))
 		return fail(err, EINVAL,
 			    "%s counts for a whole package, not for a process or cgroup; use all/",
-			    recipe->event->name);
-	if (join_filters(recipe, spec->config->filter, err) < 0)
+			    fd_config->event->name);
+	if (join_filters(fd_config, spec->config->filter, err) < 0)
 		return -1;
-	if (spec->recorder && kind != TARGET_NONE && !(recipe->sampler = sampler_create(spec, err)))
+	if (spec->recorder && kind != TARGET_NONE &&
+	    !(fd_config->sampler = sampler_create(spec, err)))
 		return -1;
-	if (kind == TARGET_PROCESS &&
-	    (attach_tasks(&perf->places, recipe, spec, err) < 0 || check_uprobes(perf, err) < 0))
+	if (kind == TARGET_PROCESS && (attach_tasks(&perf->subcounters, fd_config, spec, err) < 0 ||
+				       check_uprobes(perf, err) < 0))
 		return -1;
 	if (target_has_cpus(perf->target) &&
-	    attach_cpus(&perf->places, recipe, spec->target, NO_CPU, false, err) < 0)
+	    attach_cpus(&perf->subcounters, fd_config, spec->target, NO_CPU, false, err) < 0)
 		return -1;
-	return perf->places.count > 0 ? 0
-				      : attach_probe(recipe, spec->target, 0, &perf->probe, err);
+	return perf->subcounters.count > 0
+		       ? 0
+		       : attach_probe(fd_config, spec->target, 0, &perf->probe, err);
 }
 
 static bool is_clock(const struct event *event)
@@ -368,12 +373,12 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 	perf->counter = (struct counter){ &perf_counter_ops,
 					  .is_plentiful = !(config->event->flags & EVENT_HARDWARE),
 					  .is_clock = is_clock(config->event) };
-	perf->places.first_on_cpu = PAIRMAP_OF(size_t);
+	perf->subcounters.first_on_cpu = PAIRMAP_OF(size_t);
 	perf->probe = -1;
 	perf->descendants = descendants_ref(spec->descendants);
 	perf->attached_ns = clock_now_ns();
 	perf->target = target_ref(spec->target);
-	perf->recipe = (struct recipe){
+	perf->fd_config = (struct fd_config){
 		.event = event_ref(config->event),
 		.excluded_levels = config->excluded_levels,
 		.multiplexed = config->shared && config->event->flags & EVENT_HARDWARE,
@@ -384,15 +389,15 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 		perf_close(&perf->counter);
 		return NULL;
 	}
-	perf->counter.misses_tasks = perf->places.misses_tasks;
-	for (size_t i = 0; i < perf->places.count; i++)
-		perf->counter.descriptors +=
-			(unsigned)perf->places.list[i].cell_count + perf->places.list[i].has_clock;
+	perf->counter.misses_tasks = perf->subcounters.misses_tasks;
+	for (size_t i = 0; i < perf->subcounters.count; i++)
+		perf->counter.descriptors += (unsigned)perf->subcounters.list[i].fd_count +
+					     perf->subcounters.list[i].has_clock;
 	/* A cgroup that is yet to come will need its share. */
-	if (perf->places.count == 0 && target_has_cpus(perf->target))
+	if (perf->subcounters.count == 0 && target_has_cpus(perf->target))
 		perf->counter.descriptors = cpuset_count(&spec->target->cpus);
-	if (perf->recipe.sampler)
-		perf->counter.descriptors += sampler_descriptors(perf->recipe.sampler);
+	if (perf->fd_config.sampler)
+		perf->counter.descriptors += sampler_descriptors(perf->fd_config.sampler);
 	return &perf->counter;
 }
 

@@ -15,7 +15,7 @@ enum {
 };
 
 /* A descriptor under a dummy leader. */
-struct member {
+struct group_member {
 	int fd;
 	bool shares_pmu; /* with the leader; the two clocks have PMUs of their own */
 	bool wanted, enabled;
@@ -30,15 +30,15 @@ struct turn {
 struct group {
 	struct groups *groups;
 	struct perf_event_attr leader;
-	struct spot spot;
+	struct open_args args;
 	bool lost;
 	int fd;
 	unsigned users, started;
 
 	/* The rest is the dummy's only. */
-	int nudge;
+	int kick;
 	bool running, unsettled;
-	struct member *members;
+	struct group_member *members;
 	size_t member_count;
 	uint64_t batch;
 	struct {
@@ -48,7 +48,7 @@ struct group {
 		} members[MAX_BATCH];
 	} values;
 	LIST_ENTRY(group) link;
-	struct group *next_at_spot;
+	struct group *next_with_key;
 };
 
 static const struct perf_event_attr dummy = {
@@ -60,7 +60,7 @@ static const struct perf_event_attr dummy = {
 
 static bool is_dummy(const struct group *group)
 {
-	return group->nudge >= 0;
+	return group->kick >= 0;
 }
 
 static bool in_batch(const struct group *group)
@@ -71,7 +71,7 @@ static bool in_batch(const struct group *group)
 void groups_init(struct groups *groups)
 {
 	*groups = (struct groups){ .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
-				   .by_spot = PAIRMAP_OF(struct group *) };
+				   .by_key = PAIRMAP_OF(struct group *) };
 }
 
 static void turn_now(int fd, bool on)
@@ -119,34 +119,34 @@ void groups_turn(struct groups *groups, int where, int fd, bool on, bool first)
 
 static void turn(const struct group *group, int fd, bool on)
 {
-	groups_turn(group->groups, spot_id(&group->spot), fd, on, false);
+	groups_turn(group->groups, open_args_key(&group->args), fd, on, false);
 }
 
 /* To stop every member it stops the leader alone, which can then start them again as one. */
 static void settle(struct group *group)
 {
 	const bool runs = group->started > 0;
-	bool needs_nudge = false;
+	bool needs_kick = false;
 
 	for (size_t i = 0; runs && i < group->member_count; i++) {
-		struct member *member = &group->members[i];
+		struct group_member *member = &group->members[i];
 
 		if (member->enabled == member->wanted)
 			continue;
 		turn(group, member->fd, member->wanted);
 		member->enabled = member->wanted;
-		needs_nudge |= member->wanted && !member->shares_pmu;
+		needs_kick |= member->wanted && !member->shares_pmu;
 	}
 	if (runs != group->running) {
 		turn(group, group->fd, runs);
-	} else if (needs_nudge) {
+	} else if (needs_kick) {
 		/*
 		 * A member from another PMU than its leader's stays idle until the group is
 		 * scheduled again. Toggling the leader would do that, but the others would miss
 		 * events meanwhile. Enabling one from the leader's PMU does it with interrupts off.
 		 */
-		turn(group, group->nudge, true);
-		turn(group, group->nudge, false);
+		turn(group, group->kick, true);
+		turn(group, group->kick, false);
 	}
 	group->running = runs;
 	group->unsettled = false;
@@ -176,41 +176,41 @@ void groups_lose_cpu(struct groups *groups, int cpu)
 
 	pthread_mutex_lock(&groups->lock);
 	LIST_FOREACH(group, &groups->list, link)
-		group->lost |= cpu == ALL_CPUS || group->spot.cpu == cpu;
+		group->lost |= cpu == ALL_CPUS || group->args.cpu == cpu;
 	pthread_mutex_unlock(&groups->lock);
 }
 
-static bool same_spot(const struct spot *a, const struct spot *b)
+static bool same_args(const struct open_args *a, const struct open_args *b)
 {
 	/* For a cgroup, `pid` is a descriptor that lasts only for the open. */
 	return a->cpu == b->cpu && a->flags == b->flags && a->instance == b->instance &&
 	       (a->flags & PERF_FLAG_PID_CGROUP || a->pid == b->pid);
 }
 
-static int open_leader(struct group *group, bool with_nudge)
+static int open_leader(struct group *group, bool with_kick)
 {
-	const struct spot *spot = &group->spot;
+	const struct open_args *args = &group->args;
 
-	group->nudge = -1;
-	group->fd = perf_open(&group->leader, spot->pid, spot->cpu, -1, spot->flags);
-	if (group->fd < 0 || !with_nudge)
+	group->kick = -1;
+	group->fd = perf_open(&group->leader, args->pid, args->cpu, -1, args->flags);
+	if (group->fd < 0 || !with_kick)
 		return group->fd;
-	group->nudge = perf_open(&dummy, spot->pid, spot->cpu, group->fd, spot->flags);
-	if (group->nudge < 0)
+	group->kick = perf_open(&dummy, args->pid, args->cpu, group->fd, args->flags);
+	if (group->kick < 0)
 		close(group->fd);
-	return group->nudge;
+	return group->kick;
 }
 
 static struct group *find_or_open(struct groups *groups, const struct perf_event_attr *leader,
-				  const struct spot *spot)
+				  const struct open_args *args)
 {
 	const struct perf_event_attr *attr = leader ? leader : &dummy;
-	struct group **first = pairmap_add(&groups->by_spot, (uint64_t)spot_id(spot), 0);
+	struct group **first = pairmap_add(&groups->by_key, (uint64_t)open_args_key(args), 0);
 
 	if (!first)
 		return NULL;
-	for (struct group *group = *first; group; group = group->next_at_spot)
-		if (!group->lost && same_spot(&group->spot, spot) &&
+	for (struct group *group = *first; group; group = group->next_with_key)
+		if (!group->lost && same_args(&group->args, args) &&
 		    memcmp(&group->leader, attr, sizeof(*attr)) == 0)
 			return group;
 
@@ -219,28 +219,28 @@ static struct group *find_or_open(struct groups *groups, const struct perf_event
 		return NULL;
 	group->groups = groups;
 	group->leader = *attr;
-	group->spot = *spot;
+	group->args = *args;
 	if (open_leader(group, !leader) < 0) {
 		free(group);
 		return NULL;
 	}
 	LIST_INSERT_HEAD(&groups->list, group, link);
-	group->next_at_spot = *first;
+	group->next_with_key = *first;
 	return *first = group;
 }
 
 static void unlock_and_trim(struct groups *groups)
 {
 	if (LIST_EMPTY(&groups->list))
-		pairmap_clear(&groups->by_spot);
+		pairmap_clear(&groups->by_key);
 	pthread_mutex_unlock(&groups->lock);
 }
 
 struct group *group_join(struct groups *groups, const struct perf_event_attr *leader,
-			 const struct spot *spot)
+			 const struct open_args *args)
 {
 	pthread_mutex_lock(&groups->lock);
-	struct group *group = find_or_open(groups, leader, spot);
+	struct group *group = find_or_open(groups, leader, args);
 	if (group)
 		group->users++;
 	unlock_and_trim(groups);
@@ -249,13 +249,15 @@ struct group *group_join(struct groups *groups, const struct perf_event_attr *le
 
 int group_add_member(struct group *group, int fd, const struct perf_event_attr *attr)
 {
-	const struct member member = { fd, .shares_pmu = attr->type == PERF_TYPE_SOFTWARE &&
+	const struct group_member member = { fd, .shares_pmu =
+							 attr->type == PERF_TYPE_SOFTWARE &&
 							 attr->config > PERF_COUNT_SW_TASK_CLOCK };
 
 	if (!is_dummy(group))
 		return 0;
 	pthread_mutex_lock(&group->groups->lock);
-	struct member *members = array_grow(group->members, group->member_count, sizeof(*members));
+	struct group_member *members =
+		array_grow(group->members, group->member_count, sizeof(*members));
 	if (members) {
 		group->members = members;
 		members[group->member_count++] = member;
@@ -264,7 +266,7 @@ int group_add_member(struct group *group, int fd, const struct perf_event_attr *
 	return members ? 0 : -1;
 }
 
-static struct member *find_member(const struct group *group, int fd)
+static struct group_member *find_member(const struct group *group, int fd)
 {
 	for (size_t i = 0; i < group->member_count; i++)
 		if (group->members[i].fd == fd)
@@ -275,14 +277,14 @@ static struct member *find_member(const struct group *group, int fd)
 static void close_group(struct group *group)
 {
 	struct group **link =
-		pairmap_find(&group->groups->by_spot, (uint64_t)spot_id(&group->spot), 0);
+		pairmap_find(&group->groups->by_key, (uint64_t)open_args_key(&group->args), 0);
 
 	while (*link != group)
-		link = &(*link)->next_at_spot;
-	*link = group->next_at_spot;
+		link = &(*link)->next_with_key;
+	*link = group->next_with_key;
 	LIST_REMOVE(group, link);
 	if (is_dummy(group))
-		close(group->nudge);
+		close(group->kick);
 	close(group->fd);
 	free(group->members);
 	free(group);
@@ -293,7 +295,7 @@ void group_leave(struct group *group, int fd)
 	struct groups *groups = group->groups;
 
 	pthread_mutex_lock(&groups->lock);
-	struct member *member = find_member(group, fd);
+	struct group_member *member = find_member(group, fd);
 	/* Its close may be put off, and until then it must not run with the others. */
 	if (member && member->enabled)
 		turn_now(fd, false);
@@ -312,7 +314,7 @@ int group_fd(const struct group *group)
 void group_turn_member(struct group *group, int fd, bool on)
 {
 	pthread_mutex_lock(&group->groups->lock);
-	struct member *member = find_member(group, fd);
+	struct group_member *member = find_member(group, fd);
 	group->started = on ? group->started + 1 : group->started - 1;
 	if (member) {
 		member->wanted = on;

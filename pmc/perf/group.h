@@ -23,14 +23,14 @@ struct groups {
 	 */
 	pthread_mutex_t lock;
 	LIST_HEAD(, group) list;
-	struct pairmap by_spot; /* the first of the groups on each CPU or task */
-	uint64_t batch;	    /* counts the start and end of each batch, so it is odd during one */
-	struct turn *turns; /* the batch's ioctls */
+	struct pairmap by_key; /* the first of the groups on each CPU or task */
+	uint64_t batch;	       /* counts the start and end of each batch, so it is odd during one */
+	struct turn *turns;    /* the batch's ioctls */
 	size_t turn_count;
 };
 
 /* Where a descriptor is opened, in perf_event_open's terms. */
-struct spot {
+struct open_args {
 	pid_t pid;
 	int cpu;
 	unsigned long flags;
@@ -38,9 +38,9 @@ struct spot {
 };
 
 /* The task, or else the CPU. */
-static inline int spot_id(const struct spot *spot)
+static inline int open_args_key(const struct open_args *args)
 {
-	return spot->pid > 0 && !(spot->flags & PERF_FLAG_PID_CGROUP) ? spot->pid : spot->cpu;
+	return args->pid > 0 && !(args->flags & PERF_FLAG_PID_CGROUP) ? args->pid : args->cpu;
 }
 
 /* There is nothing to free once each group has been left. */
@@ -59,7 +59,7 @@ void groups_lose_cpu(struct groups *groups, int cpu);
 
 /* `leader` is NULL for the dummy. Returns NULL with errno set. */
 struct group *group_join(struct groups *groups, const struct perf_event_attr *leader,
-			 const struct spot *spot);
+			 const struct open_args *args);
 /* Names the descriptor, still disabled, that was opened after the join. Fails without memory. */
 int group_add_member(struct group *group, int fd, const struct perf_event_attr *attr);
 /* Undoes a join. `fd` is turned off, and still open; or it is -1. */

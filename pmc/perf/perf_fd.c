@@ -12,9 +12,9 @@
 
 #define READ_FORMAT (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 
-static bool is_task(const struct spot *spot)
+static bool is_task(const struct open_args *args)
 {
-	return spot->pid > 0 && !(spot->flags & PERF_FLAG_PID_CGROUP);
+	return args->pid > 0 && !(args->flags & PERF_FLAG_PID_CGROUP);
 }
 
 static bool is_software(const struct perf_event_attr *attr)
@@ -22,106 +22,108 @@ static bool is_software(const struct perf_event_attr *attr)
 	return attr->type == PERF_TYPE_SOFTWARE || attr->type == PERF_TYPE_TRACEPOINT;
 }
 
-static struct perf_event_attr make_attr(const struct recipe *recipe, const struct event_part *part,
-					const struct spot *spot)
+static struct perf_event_attr make_attr(const struct fd_config *fd_config,
+					const struct event_part *part, const struct open_args *args)
 {
 	const unsigned excluded =
-		recipe->event->flags & EVENT_NO_LEVELS ? 0 : recipe->excluded_levels;
+		fd_config->event->flags & EVENT_NO_LEVELS ? 0 : fd_config->excluded_levels;
 	struct perf_event_attr attr = part->attr;
 
 	attr.disabled = 1;
-	attr.pinned = !recipe->multiplexed;
-	attr.inherit = is_task(spot);
+	attr.pinned = !fd_config->multiplexed;
+	attr.inherit = is_task(args);
 	attr.read_format = READ_FORMAT;
 	attr.exclude_user = !!(excluded & LEVEL_USER);
 	attr.exclude_kernel = !!(excluded & LEVEL_OS);
 	attr.exclude_hv |= !!excluded;
 	/* Even where it changes no count, the kernel asks less of a user who leaves it out. */
-	if (is_software(&attr) && recipe->excluded_levels == LEVEL_OS)
+	if (is_software(&attr) && fd_config->excluded_levels == LEVEL_OS)
 		attr.exclude_kernel = 1;
-	if (recipe->sampler)
-		sampler_fill_attr(recipe->sampler, &attr);
+	if (fd_config->sampler)
+		sampler_fill_attr(fd_config->sampler, &attr);
 	else
 		attr.precise_ip = 0;
 	return attr;
 }
 
-static bool reads_in_batches(const struct recipe *recipe, const struct perf_event_attr *attr,
-			     const struct spot *spot)
+static bool reads_in_batches(const struct fd_config *fd_config, const struct perf_event_attr *attr,
+			     const struct open_args *args)
 {
-	return spot->pid == -1 && !recipe->sampler && !attr->exclusive && is_software(attr);
+	return args->pid == -1 && !fd_config->sampler && !attr->exclusive && is_software(attr);
 }
 
 /* Returns -1 with errno set, and perhaps a group to leave. */
-static int open_descriptor(struct cell *cell, const struct recipe *recipe,
+static int open_descriptor(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 			   const struct event_part *part, struct perf_event_attr *attr,
-			   const struct spot *spot)
+			   const struct open_args *args)
 {
-	const bool led = recipe->event->flags & EVENT_LED && part->leader_config;
+	const bool led = fd_config->event->flags & EVENT_LED && part->leader_config;
 
-	if (led || reads_in_batches(recipe, attr, spot)) {
+	if (led || reads_in_batches(fd_config, attr, args)) {
 		struct perf_event_attr leader = *attr;
 
 		leader.config = part->leader_config;
-		leader.pinned = !recipe->multiplexed;
-		if (!cell->group)
-			cell->group = group_join(recipe->groups, led ? &leader : NULL, spot);
-		if (!cell->group)
+		leader.pinned = !fd_config->multiplexed;
+		if (!perf_fd->group)
+			perf_fd->group = group_join(fd_config->groups, led ? &leader : NULL, args);
+		if (!perf_fd->group)
 			return -1;
-		cell->leads = led && attr->config == leader.config;
+		perf_fd->leads = led && attr->config == leader.config;
 		attr->pinned = 0;
 	}
-	if (cell->leads)
-		return fcntl(group_fd(cell->group), F_DUPFD_CLOEXEC, 0);
-	return perf_open(attr, spot->pid, spot->cpu, cell->group ? group_fd(cell->group) : -1,
-			 spot->flags);
+	if (perf_fd->leads)
+		return fcntl(group_fd(perf_fd->group), F_DUPFD_CLOEXEC, 0);
+	return perf_open(attr, args->pid, args->cpu, perf_fd->group ? group_fd(perf_fd->group) : -1,
+			 args->flags);
 }
 
-static int set_up(struct cell *cell, const struct recipe *recipe,
-		  const struct perf_event_attr *attr, const struct spot *spot, struct error *err)
+static int set_up(struct perf_fd *perf_fd, const struct fd_config *fd_config,
+		  const struct perf_event_attr *attr, const struct open_args *args,
+		  struct error *err)
 {
-	if (cell->group && ioctl(cell->fd, PERF_EVENT_IOC_ID, &cell->id) < 0)
-		return fail_errno(err, "cannot identify %s", recipe->event->name);
-	if (cell->group && group_add_member(cell->group, cell->fd, attr) < 0)
+	if (perf_fd->group && ioctl(perf_fd->fd, PERF_EVENT_IOC_ID, &perf_fd->id) < 0)
+		return fail_errno(err, "cannot identify %s", fd_config->event->name);
+	if (perf_fd->group && group_add_member(perf_fd->group, perf_fd->fd, attr) < 0)
 		return fail_memory(err);
-	if (recipe->filter && ioctl(cell->fd, PERF_EVENT_IOC_SET_FILTER, recipe->filter) < 0)
-		return refuse_filter(recipe->event, err);
-	if (!recipe->sampler)
+	if (fd_config->filter &&
+	    ioctl(perf_fd->fd, PERF_EVENT_IOC_SET_FILTER, fd_config->filter) < 0)
+		return refuse_filter(fd_config->event, err);
+	if (!fd_config->sampler)
 		return 0;
-	return sampler_add(recipe->sampler, cell->fd, attr, spot->cpu,
-			   is_task(spot) ? spot->pid : -1, err);
+	return sampler_add(fd_config->sampler, perf_fd->fd, attr, args->cpu,
+			   is_task(args) ? args->pid : -1, err);
 }
 
-static void release(struct cell *cell, const struct recipe *recipe)
+static void release(struct perf_fd *perf_fd, const struct fd_config *fd_config)
 {
-	if (cell->group)
-		group_leave(cell->group, cell->fd);
-	if (cell->fd >= 0)
-		closer_close(cell->fd, recipe->event, recipe->payer);
+	if (perf_fd->group)
+		group_leave(perf_fd->group, perf_fd->fd);
+	if (perf_fd->fd >= 0)
+		closer_close(perf_fd->fd, fd_config->event, fd_config->payer);
 }
 
-int cell_open(struct cell *cell, const struct recipe *recipe, const struct event_part *part,
-	      const struct spot *spot, struct error *err)
+int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
+		 const struct event_part *part, const struct open_args *args, struct error *err)
 {
-	struct perf_event_attr attr = make_attr(recipe, part, spot);
+	struct perf_event_attr attr = make_attr(fd_config, part, args);
 
-	*cell = (struct cell){ .where = spot_id(spot), .groups = recipe->groups };
-	cell->fd = open_descriptor(cell, recipe, part, &attr, spot);
-	if (cell->fd < 0 && (errno == EMFILE || errno == E2BIG)) {
+	*perf_fd = (struct perf_fd){ .where = open_args_key(args), .groups = fd_config->groups };
+	perf_fd->fd = open_descriptor(perf_fd, fd_config, part, &attr, args);
+	if (perf_fd->fd < 0 && (errno == EMFILE || errno == E2BIG)) {
 		/* Descriptors that wait to be closed still fill the process and their group. */
 		closer_wait();
-		cell->fd = open_descriptor(cell, recipe, part, &attr, spot);
+		perf_fd->fd = open_descriptor(perf_fd, fd_config, part, &attr, args);
 	}
-	if (cell->fd < 0)
-		refuse_open(recipe->event, &attr, spot, err);
-	else if (set_up(cell, recipe, &attr, spot, err) == 0)
+	if (perf_fd->fd < 0)
+		refuse_open(fd_config->event, &attr, args, err);
+	else if (set_up(perf_fd, fd_config, &attr, args, err) == 0)
 		return 0;
-	release(cell, recipe);
+	release(perf_fd, fd_config);
 	return -1;
 }
 
-int cell_open_clock(struct cell *cell, struct groups *groups, const struct spot *spot,
-		    struct error *err)
+int perf_fd_open_clock(struct perf_fd *perf_fd, struct groups *groups, const struct open_args *args,
+		       struct error *err)
 {
 	const struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -132,9 +134,9 @@ int cell_open_clock(struct cell *cell, struct groups *groups, const struct spot 
 		.exclude_kernel = 1,
 	};
 
-	*cell = (struct cell){ perf_open(&attr, spot->pid, -1, -1, 0), spot_id(spot),
-			       .is_clock = true, .groups = groups };
-	return cell->fd < 0 ? fail_errno(err, "cannot follow thread %d", spot->pid) : 0;
+	*perf_fd = (struct perf_fd){ perf_open(&attr, args->pid, -1, -1, 0), open_args_key(args),
+				     .is_clock = true, .groups = groups };
+	return perf_fd->fd < 0 ? fail_errno(err, "cannot follow thread %d", args->pid) : 0;
 }
 
 static struct totals subtract(struct totals a, struct totals b)
@@ -143,72 +145,73 @@ static struct totals subtract(struct totals a, struct totals b)
 				a.running_ns - b.running_ns };
 }
 
-static bool read_totals(const struct cell *cell, struct totals *totals)
+static bool read_totals(const struct perf_fd *perf_fd, struct totals *totals)
 {
 	struct {
 		struct totals totals;
 		uint64_t lost; /* only when sampling */
 	} values;
 
-	if (read(cell->fd, &values, sizeof(values)) < (ssize_t)sizeof(values.totals))
+	if (read(perf_fd->fd, &values, sizeof(values)) < (ssize_t)sizeof(values.totals))
 		return false;
 	*totals = values.totals;
 	return true;
 }
 
-static void turn(struct cell *cell, bool on)
+static void turn(struct perf_fd *perf_fd, bool on)
 {
-	log_debug("%s descriptor %d", on ? "enable" : "disable", cell->fd);
-	if (cell->group)
-		group_turn_member(cell->group, cell->leads ? -1 : cell->fd, on);
+	log_debug("%s descriptor %d", on ? "enable" : "disable", perf_fd->fd);
+	if (perf_fd->group)
+		group_turn_member(perf_fd->group, perf_fd->leads ? -1 : perf_fd->fd, on);
 	else
-		groups_turn(cell->groups, cell->where, cell->fd, on, cell->is_clock);
-	cell->started = on;
+		groups_turn(perf_fd->groups, perf_fd->where, perf_fd->fd, on, perf_fd->is_clock);
+	perf_fd->started = on;
 }
 
-void cell_start(struct cell *cell)
+void perf_fd_start(struct perf_fd *perf_fd)
 {
 	struct totals now;
 
-	if (cell->started)
+	if (perf_fd->started)
 		return;
-	turn(cell, true);
-	if (cell->leads && read_totals(cell, &now))
-		cell->skipped = subtract(now, cell->totals);
+	turn(perf_fd, true);
+	if (perf_fd->leads && read_totals(perf_fd, &now))
+		perf_fd->skipped = subtract(now, perf_fd->totals);
 }
 
-void cell_stop(struct cell *cell)
+void perf_fd_stop(struct perf_fd *perf_fd)
 {
-	if (!cell->started)
+	if (!perf_fd->started)
 		return;
-	if (cell->leads)
-		cell_read(cell);
-	turn(cell, false);
+	if (perf_fd->leads)
+		perf_fd_read(perf_fd);
+	turn(perf_fd, false);
 }
 
-bool cell_read(struct cell *cell)
+bool perf_fd_read(struct perf_fd *perf_fd)
 {
 	struct totals now;
 
-	if (cell->leads && !cell->started)
+	if (perf_fd->leads && !perf_fd->started)
 		return true;
-	if (cell->group && group_batch_value(cell->group, cell->id, &cell->totals.value))
+	if (perf_fd->group &&
+	    group_batch_value(perf_fd->group, perf_fd->id, &perf_fd->totals.value))
 		return true;
-	if ((cell->group && cell->started && group_is_starved(cell->group)) ||
-	    !read_totals(cell, &now))
+	if ((perf_fd->group && perf_fd->started && group_is_starved(perf_fd->group)) ||
+	    !read_totals(perf_fd, &now))
 		return false;
-	cell->totals = subtract(now, cell->skipped);
+	perf_fd->totals = subtract(now, perf_fd->skipped);
 	return true;
 }
 
-void cell_close(struct cell *cell, const struct recipe *recipe)
+void perf_fd_close(struct perf_fd *perf_fd, const struct fd_config *fd_config)
 {
-	cell_stop(cell);
-	if (cell->is_clock) {
-		close(cell->fd);
+	perf_fd_stop(perf_fd);
+	if (perf_fd->is_clock) {
+		close(perf_fd->fd);
 		return;
 	}
-	if (recipe->sampler)
-		sampler_remove(recipe->sampler, cell->fd);
-	release(cell, recipe);
+	if (fd_config->sampler)
+		sampler_remove(fd_config->sampler, perf_fd->fd);
+	release(perf_fd, fd_config);
 }

@@ -7,7 +7,7 @@
 #include "pmc/source.h"
 
 /* What all the cells of a counter have in common. */
-struct recipe {
+struct fd_config {
 	struct event *event;
 	char *filter; /* the event's own and the slot's, or NULL */
 	unsigned excluded_levels;
@@ -17,7 +17,7 @@ struct recipe {
 	struct sampler *sampler; /* NULL to count only */
 };
 
-struct cell {
+struct perf_fd {
 	int fd;
 	int where; /* its spot_id */
 	bool is_clock;
@@ -31,13 +31,13 @@ struct cell {
 };
 
 /* A new cell is stopped. ESRCH and ENODEV mean that the task or the CPU has gone. */
-int cell_open(struct cell *cell, const struct recipe *recipe, const struct event_part *part,
-	      const struct spot *spot, struct error *err);
+int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
+		 const struct event_part *part, const struct open_args *args, struct error *err);
 /* A dummy event on a task, whose enabled time is how long the task's tree has run. */
-int cell_open_clock(struct cell *cell, struct groups *groups, const struct spot *spot,
-		    struct error *err);
-void cell_start(struct cell *cell);
-void cell_stop(struct cell *cell);
+int perf_fd_open_clock(struct perf_fd *perf_fd, struct groups *groups, const struct open_args *args,
+		       struct error *err);
+void perf_fd_start(struct perf_fd *perf_fd);
+void perf_fd_stop(struct perf_fd *perf_fd);
 /* Updates `totals`. False means that the cell has lost its counter, and they are as they were. */
-bool cell_read(struct cell *cell);
-void cell_close(struct cell *cell, const struct recipe *recipe);
+bool perf_fd_read(struct perf_fd *perf_fd);
+void perf_fd_close(struct perf_fd *perf_fd, const struct fd_config *fd_config);

@@ -13,9 +13,9 @@ static const struct perf_event_attr dummy = { .type = PERF_TYPE_SOFTWARE,
 					      .config = PERF_COUNT_SW_DUMMY,
 					      .disabled = 1 };
 
-static bool takes_events(const struct spot *spot)
+static bool takes_events(const struct open_args *args)
 {
-	const int fd = perf_open(&dummy, spot->pid, spot->cpu, -1, spot->flags);
+	const int fd = perf_open(&dummy, args->pid, args->cpu, -1, args->flags);
 
 	return fd >= 0 && close(fd) == 0;
 }
@@ -28,7 +28,7 @@ static int refuse_access(const char *what, bool needs_only_user, struct error *e
 		return fail(err, EPERM,
 			    "a seccomp filter blocks perf_event_open; allow that call in the "
 			    "container's or service's profile");
-	if (geteuid() == 0 && takes_events(&(struct spot){ .pid = -1, .cpu = sched_getcpu() }))
+	if (geteuid() == 0 && takes_events(&(struct open_args){ .pid = -1, .cpu = sched_getcpu() }))
 		return fail(err, EACCES,
 			    "the kernel lets not even root count %s here; its lockdown, a security "
 			    "module or the event's own rules forbid it",
@@ -72,13 +72,13 @@ static int refuse_unsupported(const struct event *event, const struct perf_event
 }
 
 int refuse_open(const struct event *event, const struct perf_event_attr *attr,
-		const struct spot *spot, struct error *err)
+		const struct open_args *args, struct error *err)
 {
-	const int code = errno, cpu = spot->cpu;
+	const int code = errno, cpu = args->cpu;
 
 	if (code == ENODEV && !is_online(cpu))
 		return fail(err, ENODEV, "CPU %d is offline", cpu);
-	if (code == ENOENT && spot->flags & PERF_FLAG_PID_CGROUP && !takes_events(spot))
+	if (code == ENOENT && args->flags & PERF_FLAG_PID_CGROUP && !takes_events(args))
 		return is_shortage(errno)
 			       ? fail_shortage(err, errno)
 			       : fail(err, EOPNOTSUPP,
@@ -106,7 +106,7 @@ int refuse_open(const struct event *event, const struct perf_event_attr *attr,
 			"prefix; probe its caller, or another offset",
 			event->name);
 	case EINTR:
-		return fail(err, ETIMEDOUT, "thread %d is held up in exec; try again", spot->pid);
+		return fail(err, ETIMEDOUT, "thread %d is held up in exec; try again", args->pid);
 	case EMFILE:
 	case ENFILE:
 		return fail(

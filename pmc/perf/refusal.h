@@ -6,7 +6,7 @@
 #include "pmc/perf/group.h"
 
 int refuse_open(const struct event *event, const struct perf_event_attr *attr,
-		const struct spot *spot, struct error *err);
+		const struct open_args *args, struct error *err);
 int refuse_filter(const struct event *event, struct error *err);
 int refuse_busy(const struct event *event, struct error *err);
 

@@ -7,72 +7,73 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-int place_add_cell(struct place *place, const struct recipe *recipe, const struct event_part *part,
-		   const struct spot *spot, struct error *err)
+int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_config,
+		      const struct event_part *part, const struct open_args *args,
+		      struct error *err)
 {
-	struct cell *cells = array_grow(place->cells, place->cell_count, sizeof(*cells));
+	struct perf_fd *fds = array_grow(subcounter->fds, subcounter->fd_count, sizeof(*fds));
 
-	if (!cells)
+	if (!fds)
 		return fail_memory(err);
-	place->cells = cells;
-	if (cell_open(&cells[place->cell_count], recipe, part, spot, err) < 0)
+	subcounter->fds = fds;
+	if (perf_fd_open(&fds[subcounter->fd_count], fd_config, part, args, err) < 0)
 		return -1;
-	place->cell_count++;
+	subcounter->fd_count++;
 	return 0;
 }
 
-int place_add_clock(struct place *place, struct groups *groups, const struct spot *spot,
-		    struct error *err)
+int subcounter_add_clock(struct subcounter *subcounter, struct groups *groups,
+			 const struct open_args *args, struct error *err)
 {
-	place->has_clock = cell_open_clock(&place->clock, groups, spot, err) == 0;
-	return place->has_clock ? 0 : -1;
+	subcounter->has_clock = perf_fd_open_clock(&subcounter->clock, groups, args, err) == 0;
+	return subcounter->has_clock ? 0 : -1;
 }
 
-static bool read_cells(struct place *place)
+static bool read_fds(struct subcounter *subcounter)
 {
 	uint64_t enabled_ns = 0;
 	bool whole = true;
 
-	place->totals = place->closed;
-	for (size_t i = 0; i < place->cell_count; i++) {
-		const struct totals *totals = &place->cells[i].totals;
+	subcounter->totals = subcounter->closed;
+	for (size_t i = 0; i < subcounter->fd_count; i++) {
+		const struct totals *totals = &subcounter->fds[i].totals;
 
-		whole &= cell_read(&place->cells[i]);
-		place->totals.value += totals->value;
-		place->totals.running_ns += totals->running_ns;
+		whole &= perf_fd_read(&subcounter->fds[i]);
+		subcounter->totals.value += totals->value;
+		subcounter->totals.running_ns += totals->running_ns;
 		if (totals->enabled_ns > enabled_ns)
 			enabled_ns = totals->enabled_ns;
 	}
-	place->totals.enabled_ns += enabled_ns;
-	estimate_update(&place->estimate, &place->totals);
+	subcounter->totals.enabled_ns += enabled_ns;
+	estimate_update(&subcounter->estimate, &subcounter->totals);
 	return whole;
 }
 
-void place_start(struct place *place)
+void subcounter_start(struct subcounter *subcounter)
 {
-	if (place->has_clock)
-		cell_start(&place->clock);
-	for (size_t i = 0; i < place->cell_count; i++)
-		cell_start(&place->cells[i]);
+	if (subcounter->has_clock)
+		perf_fd_start(&subcounter->clock);
+	for (size_t i = 0; i < subcounter->fd_count; i++)
+		perf_fd_start(&subcounter->fds[i]);
 }
 
 /* The clock is read after the cells here, and stops and is read before them later: it never leads.
  */
-void place_note_start(struct place *place)
+void subcounter_note_start(struct subcounter *subcounter)
 {
-	if (!place->has_clock)
+	if (!subcounter->has_clock)
 		return;
-	read_cells(place);
-	cell_read(&place->clock);
-	place->running_at_start_ns = place->totals.running_ns;
-	place->clock_at_start_ns = place->clock.totals.enabled_ns;
+	read_fds(subcounter);
+	perf_fd_read(&subcounter->clock);
+	subcounter->running_at_start_ns = subcounter->totals.running_ns;
+	subcounter->clock_at_start_ns = subcounter->clock.totals.enabled_ns;
 }
 
-void place_stop(struct place *place)
+void subcounter_stop(struct subcounter *subcounter)
 {
-	cell_stop(&place->clock);
-	for (size_t i = 0; i < place->cell_count; i++)
-		cell_stop(&place->cells[i]);
+	perf_fd_stop(&subcounter->clock);
+	for (size_t i = 0; i < subcounter->fd_count; i++)
+		perf_fd_stop(&subcounter->fds[i]);
 }
 
 /* Before Linux 6.2, hardware and software events each take their own time at a context switch. */
@@ -83,35 +84,35 @@ static bool times_apart(void)
 	return uname(&kernel) < 0 || strverscmp(kernel.release, "6.2") < 0;
 }
 
-bool place_read(struct place *place)
+bool subcounter_read(struct subcounter *subcounter)
 {
-	if (!place->has_clock)
-		return read_cells(place);
-	cell_read(&place->clock);
-	const bool whole = read_cells(place);
-	const uint64_t ran = place->clock.totals.enabled_ns - place->clock_at_start_ns;
-	const uint64_t counted = place->totals.running_ns - place->running_at_start_ns;
+	if (!subcounter->has_clock)
+		return read_fds(subcounter);
+	perf_fd_read(&subcounter->clock);
+	const bool whole = read_fds(subcounter);
+	const uint64_t ran = subcounter->clock.totals.enabled_ns - subcounter->clock_at_start_ns;
+	const uint64_t counted = subcounter->totals.running_ns - subcounter->running_at_start_ns;
 
 	return whole && (counted + NS_PER_MS + ran / 10000 >= ran ||
 			 (counted + NS_PER_MS + ran / 50 >= ran && times_apart()));
 }
 
-void place_close(struct place *place, const struct recipe *recipe)
+void subcounter_close(struct subcounter *subcounter, const struct fd_config *fd_config)
 {
-	place_stop(place);
-	read_cells(place);
-	place->closed = place->totals;
-	place_release(place, recipe);
+	subcounter_stop(subcounter);
+	read_fds(subcounter);
+	subcounter->closed = subcounter->totals;
+	subcounter_release(subcounter, fd_config);
 }
 
-void place_release(struct place *place, const struct recipe *recipe)
+void subcounter_release(struct subcounter *subcounter, const struct fd_config *fd_config)
 {
-	for (size_t i = 0; i < place->cell_count; i++)
-		cell_close(&place->cells[i], recipe);
-	if (place->has_clock)
-		cell_close(&place->clock, recipe);
-	free(place->cells);
-	place->cells = NULL;
-	place->cell_count = 0;
-	place->has_clock = false;
+	for (size_t i = 0; i < subcounter->fd_count; i++)
+		perf_fd_close(&subcounter->fds[i], fd_config);
+	if (subcounter->has_clock)
+		perf_fd_close(&subcounter->clock, fd_config);
+	free(subcounter->fds);
+	subcounter->fds = NULL;
+	subcounter->fd_count = 0;
+	subcounter->has_clock = false;
 }

@@ -7,17 +7,17 @@
 
 #include "pmc/perf/perf_fd.h"
 
-struct place {
+struct subcounter {
 	int cpu; /* -1 for a task */
 	const struct event_part *part;
-	size_t next_on_cpu; /* 1 more than the index of another part's place there, or 0 */
-	struct cell *cells; /* none while the CPU or cgroup is away */
-	size_t cell_count;
+	size_t next_on_cpu;  /* 1 more than the index of another part's place there, or 0 */
+	struct perf_fd *fds; /* none while the CPU or cgroup is away */
+	size_t fd_count;
 	/*
 	 * A task's child loses a pinned counter without a sign, but that its running time falls
 	 * behind this cell's.
 	 */
-	struct cell clock;
+	struct perf_fd clock;
 	bool has_clock;
 	uint64_t clock_at_start_ns, running_at_start_ns;
 	struct totals closed; /* of the cells that were here before */
@@ -25,17 +25,18 @@ struct place {
 	struct estimate estimate;
 };
 
-int place_add_cell(struct place *place, const struct recipe *recipe, const struct event_part *part,
-		   const struct spot *spot, struct error *err);
-int place_add_clock(struct place *place, struct groups *groups, const struct spot *spot,
-		    struct error *err);
-void place_start(struct place *place);
+int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_config,
+		      const struct event_part *part, const struct open_args *args,
+		      struct error *err);
+int subcounter_add_clock(struct subcounter *subcounter, struct groups *groups,
+			 const struct open_args *args, struct error *err);
+void subcounter_start(struct subcounter *subcounter);
 /* Once the cells run, notes where they and the clock stand. */
-void place_note_start(struct place *place);
-void place_stop(struct place *place);
+void subcounter_note_start(struct subcounter *subcounter);
+void subcounter_stop(struct subcounter *subcounter);
 /* Updates the totals and the estimate. False means that an exclusive counter has been lost. */
-bool place_read(struct place *place);
+bool subcounter_read(struct subcounter *subcounter);
 /* Keeps the totals, and can take new cells. */
-void place_close(struct place *place, const struct recipe *recipe);
+void subcounter_close(struct subcounter *subcounter, const struct fd_config *fd_config);
 /* The same, for when the totals are no longer wanted. */
-void place_release(struct place *place, const struct recipe *recipe);
+void subcounter_release(struct subcounter *subcounter, const struct fd_config *fd_config);

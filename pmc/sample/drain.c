@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 /* Where one ring's samples go. */
-struct outlet {
-	struct lane *lane; /* NULL without memory */
+struct destination {
+	struct sample_log *log; /* NULL without memory */
 	uint64_t max_bytes;
 	struct sample_totals *totals;
 };
@@ -19,8 +19,8 @@ static uint64_t stored_bytes(const struct recorder *recorder)
 {
 	uint64_t bytes = 0;
 
-	for (size_t i = 0; i < recorder->lane_count; i++)
-		bytes += recorder->lanes[i]->bytes;
+	for (size_t i = 0; i < recorder->log_count; i++)
+		bytes += recorder->logs[i]->bytes;
 	return bytes;
 }
 
@@ -29,143 +29,145 @@ static uint64_t less(uint64_t a, uint64_t b)
 	return a > b ? a - b : 0;
 }
 
-static struct lane *add_lane(struct recorder *recorder, const struct origin *origin, int cpu)
+static struct sample_log *add_log(struct recorder *recorder, const struct sample_source *source,
+				  int cpu)
 {
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
-	struct lane **lanes = array_grow(recorder->lanes, recorder->lane_count, sizeof(*lanes));
+	struct sample_log **logs = array_grow(recorder->logs, recorder->log_count, sizeof(*logs));
 
-	if (!lanes)
+	if (!logs)
 		return NULL;
-	recorder->lanes = lanes;
-	lanes[recorder->lane_count] = lane_create(origin, cpu);
-	return lanes[recorder->lane_count] ? lanes[recorder->lane_count++] : NULL;
+	recorder->logs = logs;
+	logs[recorder->log_count] = sample_log_create(source, cpu);
+	return logs[recorder->log_count] ? logs[recorder->log_count++] : NULL;
 }
 
-static struct outlet find_outlet(const struct sampler *sampler, int cpu)
+static struct destination find_destination(const struct sampler *sampler, int cpu)
 {
 	struct recorder *recorder = sampler->recorder;
-	struct outlet outlet = { .totals = &recorder->totals[sampler->origin.slot] };
+	struct destination destination = { .totals = &recorder->totals[sampler->source.slot] };
 	uint64_t taken = 0;
 
-	for (size_t i = 0; i < recorder->lane_count; i++) {
-		struct lane *lane = recorder->lanes[i];
+	for (size_t i = 0; i < recorder->log_count; i++) {
+		struct sample_log *log = recorder->logs[i];
 
-		if (lane->cpu == cpu && lane->origin.slot == sampler->origin.slot)
-			outlet.lane = lane;
-		else if (lane->cpu == cpu)
-			taken += lane->bytes;
+		if (log->cpu == cpu && log->source.slot == sampler->source.slot)
+			destination.log = log;
+		else if (log->cpu == cpu)
+			taken += log->bytes;
 	}
-	if (!outlet.lane)
-		outlet.lane = add_lane(recorder, &sampler->origin, cpu);
+	if (!destination.log)
+		destination.log = add_log(recorder, &sampler->source, cpu);
 	if (tracker_is_current(&recorder->tracker)) {
 		taken += less(history_bytes(recorder->tracker.history), FREE_HISTORY_BYTES) /
 			 recorder->cpu_count;
-		outlet.max_bytes = less(recorder->limit, taken);
+		destination.max_bytes = less(recorder->limit, taken);
 	}
 	recorder_changed(recorder);
-	return outlet;
+	return destination;
 }
 
-static void lose(const struct outlet *outlet, uint64_t count, uint64_t time_ns)
+static void lose(const struct destination *destination, uint64_t count, uint64_t time_ns)
 {
-	outlet->totals->lost += count;
-	if (outlet->lane)
-		lane_lose(outlet->lane, count, time_ns);
+	destination->totals->lost += count;
+	if (destination->log)
+		sample_log_lose(destination->log, count, time_ns);
 }
 
 /* The next tick ends a throttle. A task that sleeps first reports that only when it runs again. */
-static void note_throttle(struct sampler *sampler, struct station *station,
+static void note_throttle(struct sampler *sampler, struct cpu_rings *rings,
 			  const struct perf_event_header *record)
 {
 	const uint64_t time_ns = *(const uint64_t *)(const void *)(record + 1);
 	struct timespec tick;
 
-	if (station->throttle_ns && clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0)
+	if (rings->throttle_ns && clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0)
 		sampler->throttled_ns +=
-			MIN(less(time_ns, station->throttle_ns), (uint64_t)tick.tv_nsec);
-	station->throttle_ns = record->type == PERF_RECORD_THROTTLE ? time_ns : 0;
+			MIN(less(time_ns, rings->throttle_ns), (uint64_t)tick.tv_nsec);
+	rings->throttle_ns = record->type == PERF_RECORD_THROTTLE ? time_ns : 0;
 	sampler->throttled |= record->type == PERF_RECORD_THROTTLE || sampler->throttled_ns > 0;
 }
 
-static void drain_samples(struct sampler *sampler, struct station *station,
+static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 			  struct ring_scratch *scratch)
 {
-	const struct outlet outlet = find_outlet(sampler, station->cpu);
+	const struct destination destination = find_destination(sampler, rings->cpu);
 	const struct perf_event_header *record;
 	union sample_buffer buffer;
 	const struct sample *sample = &buffer.sample;
 	pid_t met = 0;
 
-	while ((record = ring_next(&station->samples, scratch))) {
-		outlet.totals->throttled += record->type == PERF_RECORD_THROTTLE;
-		station->overflowed |= record->type == PERF_RECORD_LOST;
+	while ((record = ring_next(&rings->samples, scratch))) {
+		destination.totals->throttled += record->type == PERF_RECORD_THROTTLE;
+		rings->overflowed |= record->type == PERF_RECORD_LOST;
 		if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE)
-			note_throttle(sampler, station, record);
+			note_throttle(sampler, rings, record);
 		if (record->type != PERF_RECORD_SAMPLE)
 			continue;
-		if (station->written_off) {
-			station->written_off--;
+		if (rings->written_off) {
+			rings->written_off--;
 			continue;
 		}
-		station->accounted++;
-		decode_sample(&buffer, record, &sampler->origin.attr);
-		station->sample_ns = sample->time_ns;
+		rings->accounted++;
+		decode_sample(&buffer, record, &sampler->source.attr);
+		rings->sample_ns = sample->time_ns;
 		if (sample->time_ns < sampler->from_ns || sample->time_ns >= sampler->until_ns)
 			continue;
-		if (!outlet.lane || !lane_add(outlet.lane, sample, outlet.max_bytes)) {
-			lose(&outlet, 1, sample->time_ns);
+		if (!destination.log ||
+		    !sample_log_add(destination.log, sample, destination.max_bytes)) {
+			lose(&destination, 1, sample->time_ns);
 			continue;
 		}
-		outlet.totals->samples++;
-		outlet.totals->events += sample->period;
+		destination.totals->samples++;
+		destination.totals->events += sample->period;
 		if (sample->pid != met)
 			tracker_meet(&sampler->recorder->tracker, sample->pid);
 		met = sample->pid;
 	}
-	station->overflowed |= ring_end(&station->samples);
+	rings->overflowed |= ring_end(&rings->samples);
 }
 
-static void lose_unseen(struct sampler *sampler, struct station *station, uint64_t count,
+static void lose_unseen(struct sampler *sampler, struct cpu_rings *rings, uint64_t count,
 			uint64_t time_ns)
 {
 	if (!count)
 		return;
 
-	const struct outlet outlet = find_outlet(sampler, station->cpu);
-	lose(&outlet, count, time_ns);
-	station->accounted += count;
+	const struct destination destination = find_destination(sampler, rings->cpu);
+	lose(&destination, count, time_ns);
+	rings->accounted += count;
 }
 
 /* The ring's own LOST records come only with a later sample, so the descriptor is asked. */
-void sampler_read_tap(struct sampler *sampler, struct tap *tap)
+void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd)
 {
 	uint64_t words[5];
-	const ssize_t length = read(tap->fd, words, sizeof(words));
+	const ssize_t length = read(sample_fd->fd, words, sizeof(words));
 
 	if (length < 16)
 		return;
 
 	const uint64_t count = words[0], lost = words[length / 8 - 1];
-	lose_unseen(sampler, tap->station, lost - tap->lost, tap->station->sample_ns);
+	lose_unseen(sampler, sample_fd->rings, lost - sample_fd->lost, sample_fd->rings->sample_ns);
 	/* What the kernel dropped may have been a PERF_RECORD_THROTTLE. */
-	sampler->throttled |= sampler->on_hardware && lost != tap->lost;
-	tap->station->counted += count - tap->count;
-	tap->count = count;
-	tap->lost = lost;
+	sampler->throttled |= sampler->on_hardware && lost != sample_fd->lost;
+	sample_fd->rings->counted += count - sample_fd->count;
+	sample_fd->count = count;
+	sample_fd->lost = lost;
 }
 
-static void read_taps(struct sampler *sampler, bool all)
+static void read_sample_fds(struct sampler *sampler, bool all)
 {
-	struct tap *tap;
+	struct sample_fd *sample_fd;
 
-	for (size_t i = 0; (tap = pairmap_next(&sampler->taps, &i));)
-		if (tap->open && (all || tap->station->overflowed))
-			sampler_read_tap(sampler, tap);
+	for (size_t i = 0; (sample_fd = pairmap_next(&sampler->sample_fds, &i));)
+		if (sample_fd->open && (all || sample_fd->rings->overflowed))
+			sampler_read_sample_fd(sampler, sample_fd);
 }
 
-void sampler_read_taps(struct sampler *sampler)
+void sampler_read_sample_fds(struct sampler *sampler)
 {
-	read_taps(sampler, true);
+	read_sample_fds(sampler, true);
 }
 
 static bool samples_each_event(const struct perf_event_attr *attr)
@@ -182,39 +184,39 @@ static bool samples_each_event(const struct perf_event_attr *attr)
 void sampler_settle(struct sampler *sampler)
 {
 	recorder_drain(sampler->recorder);
-	sampler_read_taps(sampler);
+	sampler_read_sample_fds(sampler);
 	recorder_drain(sampler->recorder);
-	for (size_t i = 0; i < sampler->station_count; i++) {
-		struct station *station = &sampler->stations[i];
+	for (size_t i = 0; i < sampler->cpu_count; i++) {
+		struct cpu_rings *rings = &sampler->cpus[i];
 
-		station->overflowed = false;
-		station->throttle_ns = 0;
-		if (!samples_each_event(&sampler->origin.attr))
+		rings->overflowed = false;
+		rings->throttle_ns = 0;
+		if (!samples_each_event(&sampler->source.attr))
 			continue;
-		station->written_off = less(station->counted, station->accounted);
-		lose_unseen(sampler, station, station->written_off, clock_now_ns());
+		rings->written_off = less(rings->counted, rings->accounted);
+		lose_unseen(sampler, rings, rings->written_off, clock_now_ns());
 	}
 }
 
-static struct station *earliest_note(const struct recorder *recorder)
+static struct cpu_rings *earliest_sideband(const struct recorder *recorder)
 {
 	const struct sampler *sampler;
-	struct station *earliest = NULL;
+	struct cpu_rings *earliest = NULL;
 	uint64_t earliest_ns = NEVER;
 
 	LIST_FOREACH(sampler, &recorder->samplers, link)
-		for (size_t i = 0; i < sampler->station_count; i++) {
-			const uint64_t time_ns = ring_next_time(&sampler->stations[i].notes);
+		for (size_t i = 0; i < sampler->cpu_count; i++) {
+			const uint64_t time_ns = ring_next_time(&sampler->cpus[i].sidebands);
 
 			if (time_ns < earliest_ns) {
-				earliest = &sampler->stations[i];
+				earliest = &sampler->cpus[i];
 				earliest_ns = time_ns;
 			}
 		}
 	return earliest;
 }
 
-static void drain_notes(struct recorder *recorder, struct ring_scratch *scratch)
+static void drain_sidebands(struct recorder *recorder, struct ring_scratch *scratch)
 {
 	const struct target *target = recorder_target(recorder);
 	struct sampler *sampler;
@@ -223,13 +225,13 @@ static void drain_notes(struct recorder *recorder, struct ring_scratch *scratch)
 		FREE_HISTORY_BYTES +
 		less(recorder->limit * recorder->cpu_count, stored_bytes(recorder));
 	LIST_FOREACH(sampler, &recorder->samplers, link)
-		for (size_t i = 0; i < sampler->station_count; i++)
-			ring_begin(&sampler->stations[i].notes);
-	for (struct station *station; (station = earliest_note(recorder));) {
-		const uint64_t time_ns = ring_next_time(&station->notes);
+		for (size_t i = 0; i < sampler->cpu_count; i++)
+			ring_begin(&sampler->cpus[i].sidebands);
+	for (struct cpu_rings *rings; (rings = earliest_sideband(recorder));) {
+		const uint64_t time_ns = ring_next_time(&rings->sidebands);
 
-		tracker_record(&recorder->tracker, ring_next(&station->notes, scratch));
-		if (ring_next_time(&station->notes) == NEVER && ring_end(&station->notes))
+		tracker_record(&recorder->tracker, ring_next(&rings->sidebands, scratch));
+		if (ring_next_time(&rings->sidebands) == NEVER && ring_end(&rings->sidebands))
 			tracker_lose(&recorder->tracker, time_ns);
 	}
 	if (target)
@@ -240,17 +242,17 @@ static bool drain_sampler(struct sampler *sampler, struct ring_scratch *scratch)
 {
 	bool any = false, overflowed = false;
 
-	for (size_t i = 0; i < sampler->station_count; i++) {
-		struct station *station = &sampler->stations[i];
+	for (size_t i = 0; i < sampler->cpu_count; i++) {
+		struct cpu_rings *rings = &sampler->cpus[i];
 
-		if (station->samples.head != station->samples.tail) {
-			drain_samples(sampler, station, scratch);
+		if (rings->samples.head != rings->samples.tail) {
+			drain_samples(sampler, rings, scratch);
 			any = true;
 		}
-		overflowed |= station->overflowed;
+		overflowed |= rings->overflowed;
 	}
 	if (overflowed)
-		read_taps(sampler, false);
+		read_sample_fds(sampler, false);
 	return any;
 }
 
@@ -262,9 +264,9 @@ bool recorder_drain(struct recorder *recorder)
 	bool any = false;
 
 	LIST_FOREACH(sampler, &recorder->samplers, link)
-		for (size_t i = 0; !recorder->held && i < sampler->station_count; i++)
-			ring_begin(&sampler->stations[i].samples);
-	drain_notes(recorder, &scratch);
+		for (size_t i = 0; !recorder->held && i < sampler->cpu_count; i++)
+			ring_begin(&sampler->cpus[i].samples);
+	drain_sidebands(recorder, &scratch);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		any |= drain_sampler(sampler, &scratch);
 	return any;

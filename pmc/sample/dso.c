@@ -34,28 +34,28 @@ static bool describe(int directory, const char *path, struct statx *file)
  * Returns `fd` if it may be kept, or -1 with errno set. A handle inside pmcfs would keep that from
  * being unmounted.
  */
-static int keep(struct programs *programs, int fd, unsigned limit, struct statx *file)
+static int keep(struct dsos *dsos, int fd, unsigned limit, struct statx *file)
 {
 	if (fd < 0)
 		return -1;
 	errno = EPERM;
-	if (programs->handles >= limit || all_handles >= MAX_HANDLES_IN_DAEMON ||
+	if (dsos->handles >= limit || all_handles >= MAX_HANDLES_IN_DAEMON ||
 	    !describe(fd, "", file) ||
 	    path_device_is_own(makedev(file->stx_dev_major, file->stx_dev_minor))) {
 		close(fd);
 		return -1;
 	}
-	programs->handles++;
+	dsos->handles++;
 	all_handles++;
 	return fd;
 }
 
-static void release(struct programs *programs, int fd)
+static void release(struct dsos *dsos, int fd)
 {
 	if (fd < 0)
 		return;
 	close(fd);
-	programs->handles--;
+	dsos->handles--;
 	all_handles--;
 }
 
@@ -69,27 +69,27 @@ static int open_tmp(int root)
 }
 
 /* NULL sets errno. */
-static const struct root *add_root(struct programs *programs, const char *path)
+static const struct root *add_root(struct dsos *dsos, const char *path)
 {
 	struct statx top, tmp;
-	const int fd = keep(programs, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_ROOTS, &top);
+	const int fd = keep(dsos, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_ROOTS, &top);
 
 	if (fd < 0)
 		return NULL;
 
-	const int tmp_fd = keep(programs, open_tmp(fd), MAX_HANDLES_FOR_ROOTS, &tmp);
+	const int tmp_fd = keep(dsos, open_tmp(fd), MAX_HANDLES_FOR_ROOTS, &tmp);
 	struct root *root = tmp_fd < 0 && is_shortage(errno) ? NULL : malloc(sizeof(*root));
 	if (!root) {
-		release(programs, fd);
-		release(programs, tmp_fd);
+		release(dsos, fd);
+		release(dsos, tmp_fd);
 		return NULL;
 	}
-	*root = (struct root){ programs->roots, top.stx_mnt_id, top.stx_ino, fd, tmp_fd };
-	programs->roots = root;
+	*root = (struct root){ dsos->roots, top.stx_mnt_id, top.stx_ino, fd, tmp_fd };
+	dsos->roots = root;
 	return root;
 }
 
-bool programs_find_root(struct programs *programs, pid_t thread, const struct root **root)
+bool dsos_find_root(struct dsos *dsos, pid_t thread, const struct root **root)
 {
 	struct statx own, theirs;
 	char path[32];
@@ -102,10 +102,10 @@ bool programs_find_root(struct programs *programs, pid_t thread, const struct ro
 		return true;
 	}
 
-	const struct root *found = programs->roots;
+	const struct root *found = dsos->roots;
 	while (found && (found->mount != theirs.stx_mnt_id || found->inode != theirs.stx_ino))
 		found = found->next;
-	if (!found && !(found = add_root(programs, path)))
+	if (!found && !(found = add_root(dsos, path)))
 		return !is_shortage(errno);
 	*root = found;
 	return true;
@@ -117,24 +117,23 @@ static uint64_t timestamp_ns(struct statx_timestamp time)
 }
 
 /* False means a shortage. */
-static bool pin(struct programs *programs, struct program *program, const struct region *region,
-		pid_t thread)
+static bool pin(struct dsos *dsos, struct dso *dso, const struct region *region, pid_t thread)
 {
 	struct statx file;
 	char path[80];
 
 	snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, thread,
 		 region->start, region->end);
-	const int fd = keep(programs, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_FILES, &file);
+	const int fd = keep(dsos, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_FILES, &file);
 	if (fd < 0)
 		return !is_shortage(errno);
-	if (file.stx_ino != program->inode || !S_ISREG(file.stx_mode)) {
-		release(programs, fd);
+	if (file.stx_ino != dso->inode || !S_ISREG(file.stx_mode)) {
+		release(dsos, fd);
 		return true;
 	}
-	program->modified_ns = timestamp_ns(file.stx_mtime);
-	program->changed_ns = timestamp_ns(file.stx_nlink ? file.stx_ctime : file.stx_mtime);
-	program->pin = fd;
+	dso->modified_ns = timestamp_ns(file.stx_mtime);
+	dso->changed_ns = timestamp_ns(file.stx_nlink ? file.stx_ctime : file.stx_mtime);
+	dso->pin = fd;
 	return true;
 }
 
@@ -153,7 +152,7 @@ bool region_is_jit(const struct region *region)
 
 /* If the process has gone, its ids are taken to be the daemon's view and root's. False means a
  * shortage. */
-static bool identify_jit(struct program *key, pid_t pid)
+static bool identify_jit(struct dso *key, pid_t pid)
 {
 	uint64_t pids[33];
 	char *status = status_read(pid);
@@ -163,7 +162,7 @@ static bool identify_jit(struct program *key, pid_t pid)
 
 	const size_t levels = status ? status_numbers(status, "NStgid", 10, pids, 33) : 0;
 
-	key->kind = PROGRAM_JIT;
+	key->kind = DSO_JIT;
 	key->path = "//anon";
 	key->jit_pid = levels ? (pid_t)pids[levels - 1] : pid;
 	key->jit_owner = status ? (uid_t)status_number(status, "Uid", 10) : 0;
@@ -171,9 +170,9 @@ static bool identify_jit(struct program *key, pid_t pid)
 	return true;
 }
 
-static int compare_programs(const void *left, const void *right)
+static int compare_dsos(const void *left, const void *right)
 {
-	const struct program *a = left, *b = right;
+	const struct dso *a = left, *b = right;
 	const uint64_t keys[2][5] = {
 		{ a->inode, a->device, (uintptr_t)a->root, (uint64_t)a->jit_pid, a->jit_owner },
 		{ b->inode, b->device, (uintptr_t)b->root, (uint64_t)b->jit_pid, b->jit_owner },
@@ -183,31 +182,30 @@ static int compare_programs(const void *left, const void *right)
 	return order ? order : strcmp(a->path, b->path);
 }
 
-static struct program *intern(struct programs *programs, const struct program *key)
+static struct dso *intern(struct dsos *dsos, const struct dso *key)
 {
-	struct program **found = tfind(key, &programs->tree, compare_programs);
+	struct dso **found = tfind(key, &dsos->tree, compare_dsos);
 	if (found)
 		return *found;
 
 	const size_t path_size = strlen(key->path) + 1;
-	struct program *program = malloc(sizeof(*program) + path_size);
-	if (!program)
+	struct dso *dso = malloc(sizeof(*dso) + path_size);
+	if (!dso)
 		return NULL;
-	*program = *key;
-	program->path = memcpy(program + 1, key->path, path_size);
-	if (!tsearch(program, &programs->tree, compare_programs)) {
-		free(program);
+	*dso = *key;
+	dso->path = memcpy(dso + 1, key->path, path_size);
+	if (!tsearch(dso, &dsos->tree, compare_dsos)) {
+		free(dso);
 		return NULL;
 	}
-	programs->bytes += sizeof(*program) + path_size;
-	return program;
+	dsos->bytes += sizeof(*dso) + path_size;
+	return dso;
 }
 
-const struct program *programs_add(struct programs *programs, const struct region *region,
-				   const struct mapper *mapper)
+const struct dso *dsos_add(struct dsos *dsos, const struct region *region,
+			   const struct mapper *mapper)
 {
-	struct program key = { PROGRAM_NAMELESS, mapper->root, .chooser = mapper->chooser,
-			       .pin = -1 };
+	struct dso key = { DSO_NAMELESS, mapper->root, .chooser = mapper->chooser, .pin = -1 };
 	char path[PATH_MAX];
 	const char *suffix = strrchr(region->name, ' ');
 	const bool is_deleted = suffix && strcmp(suffix, deleted) == 0;
@@ -219,38 +217,37 @@ const struct program *programs_add(struct programs *programs, const struct regio
 		if (!identify_jit(&key, mapper->thread))
 			return NULL;
 	} else if (*path == '/' && !path_device_is_own(region->device)) {
-		key.kind = PROGRAM_FILE;
+		key.kind = DSO_FILE;
 		key.device = region->device;
 		key.inode = region->inode;
 	}
 
-	struct program *program = intern(programs, &key);
+	struct dso *dso = intern(dsos, &key);
 	const bool needs_pin = mapper->root || is_deleted; /* its path may lead nowhere */
-	if (program && program->kind == PROGRAM_FILE && program->pin < 0 &&
-	    (needs_pin || mapper->always_pin) && !pin(programs, program, region, mapper->thread) &&
-	    needs_pin)
+	if (dso && dso->kind == DSO_FILE && dso->pin < 0 && (needs_pin || mapper->always_pin) &&
+	    !pin(dsos, dso, region, mapper->thread) && needs_pin)
 		return NULL;
-	return program;
+	return dso;
 }
 
-static void free_program(void *item)
+static void free_dso(void *item)
 {
-	struct program *program = item;
+	struct dso *dso = item;
 
-	if (program->pin >= 0)
-		close(program->pin);
-	free(program);
+	if (dso->pin >= 0)
+		close(dso->pin);
+	free(dso);
 }
 
-void programs_free(struct programs *programs)
+void dsos_free(struct dsos *dsos)
 {
-	for (struct root *root = programs->roots, *next; root; root = next) {
+	for (struct root *root = dsos->roots, *next; root; root = next) {
 		next = root->next;
-		release(programs, root->fd);
-		release(programs, root->tmp);
+		release(dsos, root->fd);
+		release(dsos, root->tmp);
 		free(root);
 	}
-	tdestroy(programs->tree, free_program);
-	all_handles -= programs->handles;
-	*programs = (struct programs){ 0 };
+	tdestroy(dsos->tree, free_dso);
+	all_handles -= dsos->handles;
+	*dsos = (struct dsos){ 0 };
 }

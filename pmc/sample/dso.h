@@ -18,14 +18,14 @@ struct root {
 	int tmp; /* its /tmp, or -1 */
 };
 
-enum program_kind {
-	PROGRAM_FILE,
-	PROGRAM_JIT,
-	PROGRAM_NAMELESS, /* has no symbols to read, like [vdso] */
+enum dso_kind {
+	DSO_FILE,
+	DSO_JIT,
+	DSO_NAMELESS, /* has no symbols to read, like [vdso] */
 };
 
-struct program {
-	enum program_kind kind;
+struct dso {
+	enum dso_kind kind;
 	const struct root *root; /* NULL for the daemon's own */
 	const char *path;
 	dev_t device;
@@ -39,7 +39,7 @@ struct program {
 };
 
 /* A set of programs, which never move; all zeroes is an empty one. */
-struct programs {
+struct dsos {
 	void *tree;
 	struct root *roots;
 	unsigned handles;
@@ -55,10 +55,10 @@ struct mapper {
 };
 
 /* Sets `*root` to the thread's, unless that cannot be had. False means a shortage. */
-bool programs_find_root(struct programs *programs, pid_t thread, const struct root **root);
+bool dsos_find_root(struct dsos *dsos, pid_t thread, const struct root **root);
 /* Returns the program behind a region, or NULL if a shortage would cost it its names. */
-const struct program *programs_add(struct programs *programs, const struct region *region,
-				   const struct mapper *mapper);
-void programs_free(struct programs *programs);
+const struct dso *dsos_add(struct dsos *dsos, const struct region *region,
+			   const struct mapper *mapper);
+void dsos_free(struct dsos *dsos);
 
 bool region_is_jit(const struct region *region);

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 enum {
-	BLOCK_NOTES = 512
+	BLOCK_SIDEBANDS = 512
 };
 
-struct note_block {
-	struct note_block *next;
-	struct note notes[BLOCK_NOTES];
+struct sideband_block {
+	struct sideband_block *next;
+	struct sideband sidebands[BLOCK_SIDEBANDS];
 };
 
 struct history *history_create(void)
@@ -29,20 +29,20 @@ void history_unref(struct history *history)
 {
 	if (!history || --history->references)
 		return;
-	for (struct note_block *block = history->first, *next; block; block = next) {
+	for (struct sideband_block *block = history->first, *next; block; block = next) {
 		next = block->next;
 		free(block);
 	}
-	programs_free(&history->programs);
+	dsos_free(&history->dsos);
 	free(history);
 }
 
-bool history_add(struct history *history, const struct note *note)
+bool history_add(struct history *history, const struct sideband *sideband)
 {
-	const size_t index = history->count % BLOCK_NOTES;
+	const size_t index = history->count % BLOCK_SIDEBANDS;
 
 	if (index == 0) {
-		struct note_block *block = malloc(sizeof(*block));
+		struct sideband_block *block = malloc(sizeof(*block));
 
 		if (!block)
 			return false;
@@ -50,21 +50,21 @@ bool history_add(struct history *history, const struct note *note)
 		*(history->last ? &history->last->next : &history->first) = block;
 		history->last = block;
 	}
-	history->last->notes[index] = *note;
-	history->last->notes[index].order = (uint32_t)history->count++;
+	history->last->sidebands[index] = *sideband;
+	history->last->sidebands[index].order = (uint32_t)history->count++;
 	return true;
 }
 
 uint64_t history_bytes(const struct history *history)
 {
-	return history->count * sizeof(struct note) + history->programs.bytes;
+	return history->count * sizeof(struct sideband) + history->dsos.bytes;
 }
 
-const struct note *history_next(const struct history *history, struct bookmark *bookmark)
+const struct sideband *history_next(const struct history *history, struct bookmark *bookmark)
 {
-	const size_t index = bookmark->index++ % BLOCK_NOTES;
+	const size_t index = bookmark->index++ % BLOCK_SIDEBANDS;
 
 	if (index == 0)
 		bookmark->block = bookmark->block ? bookmark->block->next : history->first;
-	return &bookmark->block->notes[index];
+	return &bookmark->block->sidebands[index];
 }

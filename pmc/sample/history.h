@@ -14,21 +14,21 @@ enum {
 struct mapping {
 	uint64_t start, end, offset;
 	uint64_t wall_ns; /* a file that changed after this is not the one that was mapped */
-	const struct program *program;
+	const struct dso *dso;
 };
 
-enum note_kind {
-	NOTE_FORK,
-	NOTE_EXEC, /* a name, and an empty address space */
-	NOTE_COMM,
-	NOTE_MAP,
-	NOTE_GAP, /* notes were lost, so nothing earlier can be trusted */
+enum sideband_kind {
+	SIDEBAND_FORK,
+	SIDEBAND_EXEC, /* a name, and an empty address space */
+	SIDEBAND_COMM,
+	SIDEBAND_MAP,
+	SIDEBAND_GAP, /* notes were lost, so nothing earlier can be trusted */
 };
 
-struct note {
+struct sideband {
 	uint64_t time_ns;
 	uint32_t order; /* in the history */
-	enum note_kind kind;
+	enum sideband_kind kind;
 	pid_t pid, tid;
 	union {
 		struct {
@@ -42,16 +42,16 @@ struct note {
 struct history {
 	atomic_uint references;
 	atomic_uint incomplete_loads; /* of its programs' symbols, by any reader */
-	struct note_block *first;
+	struct sideband_block *first;
 	/* The rest is the writer's alone. */
-	struct note_block *last;
+	struct sideband_block *last;
 	size_t count;
-	struct programs programs;
+	struct dsos dsos;
 };
 
 /* A position in a history; all zeroes is its start. */
 struct bookmark {
-	const struct note_block *block;
+	const struct sideband_block *block;
 	size_t index;
 };
 
@@ -60,7 +60,7 @@ struct history *history_create(void);
 struct history *history_ref(struct history *history);
 void history_unref(struct history *history);
 
-bool history_add(struct history *history, const struct note *note);
+bool history_add(struct history *history, const struct sideband *sideband);
 uint64_t history_bytes(const struct history *history);
 /* The note at the bookmark, which must exist, and which the bookmark moves past. */
-const struct note *history_next(const struct history *history, struct bookmark *bookmark);
+const struct sideband *history_next(const struct history *history, struct bookmark *bookmark);

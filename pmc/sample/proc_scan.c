@@ -14,30 +14,30 @@
 #include <string.h>
 #include <unistd.h>
 
-static void mix(struct portrait *portrait, uint64_t number, const char *string)
+static void mix(struct proc_snapshot *snapshot, uint64_t number, const char *string)
 {
-	portrait->fingerprint = hash_string(hash_pair(portrait->fingerprint, number), string);
+	snapshot->fingerprint = hash_string(hash_pair(snapshot->fingerprint, number), string);
 }
 
 static bool add_region(const struct region *region, void *context)
 {
-	struct portrait *portrait = context;
+	struct proc_snapshot *snapshot = context;
 
 	if (!region->executable)
 		return true;
 	struct region *regions =
-		array_grow(portrait->regions, portrait->region_count, sizeof(*regions));
+		array_grow(snapshot->regions, snapshot->region_count, sizeof(*regions));
 	if (regions)
-		portrait->regions = regions;
+		snapshot->regions = regions;
 	const char *name = regions ? strdup(region->name) : NULL;
 	if (!name) {
-		portrait->failed = true;
+		snapshot->failed = true;
 		return false;
 	}
-	regions[portrait->region_count] = *region;
-	regions[portrait->region_count++].name = name;
-	mix(portrait, hash_pair(region->start, region->end), name);
-	mix(portrait, hash_pair(region->inode ^ region->device << 32, region->offset), "");
+	regions[snapshot->region_count] = *region;
+	regions[snapshot->region_count++].name = name;
+	mix(snapshot, hash_pair(region->start, region->end), name);
+	mix(snapshot, hash_pair(region->inode ^ region->device << 32, region->offset), "");
 	return true;
 }
 
@@ -57,62 +57,62 @@ static bool read_comm(struct thread_name *thread, DIR *tasks)
 	return length > 0;
 }
 
-static void add_thread(struct portrait *portrait, DIR *tasks, pid_t tid)
+static void add_thread(struct proc_snapshot *snapshot, DIR *tasks, pid_t tid)
 {
 	struct thread_name thread = { .tid = tid };
 
 	if (!read_comm(&thread, tasks)) {
-		portrait->failed = is_shortage(errno);
+		snapshot->failed = is_shortage(errno);
 		return;
 	}
 	struct thread_name *threads =
-		array_grow(portrait->threads, portrait->thread_count, sizeof(*threads));
+		array_grow(snapshot->threads, snapshot->thread_count, sizeof(*threads));
 	if (!threads) {
-		portrait->failed = true;
+		snapshot->failed = true;
 		return;
 	}
-	portrait->threads = threads;
-	threads[portrait->thread_count++] = thread;
-	mix(portrait, (uint64_t)tid, thread.comm);
-	if (!portrait->region_count) {
-		portrait->witness = tid;
-		const int code = regions_visit(tid, add_region, portrait);
-		portrait->failed |= is_shortage(code);
+	snapshot->threads = threads;
+	threads[snapshot->thread_count++] = thread;
+	mix(snapshot, (uint64_t)tid, thread.comm);
+	if (!snapshot->region_count) {
+		snapshot->maps_tid = tid;
+		const int code = regions_visit(tid, add_region, snapshot);
+		snapshot->failed |= is_shortage(code);
 	}
 }
 
-bool portrait_take(struct portrait *portrait, pid_t pid, const struct caller *caller)
+bool proc_snapshot_take(struct proc_snapshot *snapshot, pid_t pid, const struct caller *caller)
 {
 	struct error err;
 	char path[32];
 
-	*portrait = (struct portrait){ .time_ns = clock_now_ns(), .witness = pid };
+	*snapshot = (struct proc_snapshot){ .time_ns = clock_now_ns(), .maps_tid = pid };
 	snprintf(path, sizeof(path), "/proc/%d/task", pid);
 	DIR *tasks = opendir(path);
 	if (tasks) {
-		for (pid_t tid; !portrait->failed && (tid = proc_next_id(tasks));)
-			add_thread(portrait, tasks, tid);
+		for (pid_t tid; !snapshot->failed && (tid = proc_next_id(tasks));)
+			add_thread(snapshot, tasks, tid);
 		closedir(tasks);
 	} else {
-		portrait->failed = is_shortage(errno);
+		snapshot->failed = is_shortage(errno);
 	}
-	if (!caller->privileged && thread_check_access(portrait->witness, caller, &err) < 0) {
-		const bool failed = portrait->failed || is_shortage(err.code);
+	if (!caller->privileged && thread_check_access(snapshot->maps_tid, caller, &err) < 0) {
+		const bool failed = snapshot->failed || is_shortage(err.code);
 
-		portrait_free(portrait);
-		portrait->failed = failed;
+		proc_snapshot_free(snapshot);
+		snapshot->failed = failed;
 	}
-	portrait->fingerprint |= 1;
-	return !portrait->failed;
+	snapshot->fingerprint |= 1;
+	return !snapshot->failed;
 }
 
-void portrait_free(struct portrait *portrait)
+void proc_snapshot_free(struct proc_snapshot *snapshot)
 {
-	for (size_t i = 0; i < portrait->region_count; i++)
-		free((char *)portrait->regions[i].name);
-	free(portrait->regions);
-	free(portrait->threads);
-	*portrait = (struct portrait){ 0 };
+	for (size_t i = 0; i < snapshot->region_count; i++)
+		free((char *)snapshot->regions[i].name);
+	free(snapshot->regions);
+	free(snapshot->threads);
+	*snapshot = (struct proc_snapshot){ 0 };
 }
 
 static void visit_all(process_visitor *visit, void *context)
@@ -139,7 +139,7 @@ static void visit_tree(const struct target *target, process_visitor *visit, void
 }
 
 /* A process that is missed here is described when its first sample is collected. */
-void census_visit(const struct target *target, process_visitor *visit, void *context)
+void proc_scan(const struct target *target, process_visitor *visit, void *context)
 {
 	if (target->kind == TARGET_PROCESS)
 		visit_tree(target, visit, context);

@@ -38,9 +38,9 @@ void recorder_unref(struct recorder *recorder)
 {
 	if (!recorder || --recorder->references)
 		return;
-	for (size_t i = 0; i < recorder->lane_count; i++)
-		lane_unref(recorder->lanes[i]);
-	free(recorder->lanes);
+	for (size_t i = 0; i < recorder->log_count; i++)
+		sample_log_unref(recorder->logs[i]);
+	free(recorder->logs);
 	tracker_clear(&recorder->tracker);
 	pthread_mutex_destroy(&recorder->lock);
 	free(recorder);
@@ -59,8 +59,8 @@ static void lock_and_count_losses(struct recorder *recorder, unsigned slot)
 
 	lock_and_drain(recorder);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
-		if (sampler->running && (slot == MAX_SLOTS || slot == sampler->origin.slot))
-			sampler_read_taps(sampler);
+		if (sampler->running && (slot == MAX_SLOTS || slot == sampler->source.slot))
+			sampler_read_sample_fds(sampler);
 }
 
 void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu)
@@ -101,12 +101,12 @@ void recorder_reset(struct recorder *recorder, unsigned slot)
 	size_t kept = 0;
 
 	lock_and_drain(recorder);
-	for (size_t i = 0; i < recorder->lane_count; i++)
-		if (recorder->lanes[i]->origin.slot == slot)
-			lane_unref(recorder->lanes[i]);
+	for (size_t i = 0; i < recorder->log_count; i++)
+		if (recorder->logs[i]->source.slot == slot)
+			sample_log_unref(recorder->logs[i]);
 		else
-			recorder->lanes[kept++] = recorder->lanes[i];
-	recorder->lane_count = kept;
+			recorder->logs[kept++] = recorder->logs[i];
+	recorder->log_count = kept;
 	if (kept == 0)
 		tracker_clear(&recorder->tracker);
 	recorder->totals[slot] = (struct sample_totals){ 0 };
@@ -127,8 +127,8 @@ bool recorder_has_slot(struct recorder *recorder, unsigned slot)
 	bool found = false;
 
 	pthread_mutex_lock(&recorder->lock);
-	for (size_t i = 0; i < recorder->lane_count; i++)
-		found |= recorder->lanes[i]->origin.slot == slot;
+	for (size_t i = 0; i < recorder->log_count; i++)
+		found |= recorder->logs[i]->source.slot == slot;
 	found |= recorder->totals[slot].lost > 0;
 	pthread_mutex_unlock(&recorder->lock);
 	return found;
@@ -137,7 +137,7 @@ bool recorder_has_slot(struct recorder *recorder, unsigned slot)
 bool recorder_is_empty(struct recorder *recorder)
 {
 	pthread_mutex_lock(&recorder->lock);
-	const bool empty = !recorder->lane_count && LIST_EMPTY(&recorder->samplers);
+	const bool empty = !recorder->log_count && LIST_EMPTY(&recorder->samplers);
 	pthread_mutex_unlock(&recorder->lock);
 	return empty;
 }
@@ -155,14 +155,14 @@ uint64_t recorder_version(struct recorder *recorder)
 /* A task's descriptor hangs up when it and all that inherited from it have exited. */
 static bool has_tasks(const struct sampler *sampler)
 {
-	const struct tap *tap;
+	const struct sample_fd *sample_fd;
 
 	if (sampler->target->kind != TARGET_PROCESS || !target_has_ended(sampler->target))
 		return true;
-	for (size_t i = 0; (tap = pairmap_next(&sampler->taps, &i));) {
-		struct pollfd hangup = { .fd = tap->fd };
+	for (size_t i = 0; (sample_fd = pairmap_next(&sampler->sample_fds, &i));) {
+		struct pollfd hangup = { .fd = sample_fd->fd };
 
-		if (tap->open && poll(&hangup, 1, 0) <= 0)
+		if (sample_fd->open && poll(&hangup, 1, 0) <= 0)
 			return true;
 	}
 	return false;
@@ -189,13 +189,13 @@ static int take_snapshot(struct recorder *recorder, struct recording *recording,
 {
 	recording->settled_ns = clock_now_ns() - SETTLING_NS;
 	recorder_drain(recorder);
-	recording->spans = calloc(recorder->lane_count + 1, sizeof(*recording->spans));
+	recording->spans = calloc(recorder->log_count + 1, sizeof(*recording->spans));
 	if (!recording->spans)
 		return fail_memory(err);
-	for (size_t i = 0; i < recorder->lane_count; i++)
-		recording->spans[recording->span_count++] = lane_span(recorder->lanes[i]);
+	for (size_t i = 0; i < recorder->log_count; i++)
+		recording->spans[recording->span_count++] = sample_log_span(recorder->logs[i]);
 	recording->history = history_ref(recorder->tracker.history);
-	recording->note_count = recording->history ? recording->history->count : 0;
+	recording->sideband_count = recording->history ? recording->history->count : 0;
 	for (size_t i = 0; i < MAX_SLOTS; i++) {
 		recording->totals.samples += recorder->totals[i].samples;
 		recording->totals.lost += recorder->totals[i].lost;
@@ -218,7 +218,7 @@ int recorder_snapshot(struct recorder *recorder, struct recording *recording, st
 void recording_free(struct recording *recording)
 {
 	for (size_t i = 0; i < recording->span_count; i++)
-		lane_unref(recording->spans[i].lane);
+		sample_log_unref(recording->spans[i].log);
 	free(recording->spans);
 	history_unref(recording->history);
 	*recording = (struct recording){ 0 };

@@ -9,7 +9,7 @@ struct recording {
 	struct span *spans;
 	size_t span_count;
 	struct history *history;
-	size_t note_count;
+	size_t sideband_count;
 	uint64_t settled_ns; /* no sample from before this is still to come */
 	struct sample_totals totals;
 };

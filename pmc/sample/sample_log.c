@@ -38,28 +38,28 @@ uint64_t clock_wall_offset_ns(void)
 	return wall_ns - now_ns;
 }
 
-struct lane *lane_create(const struct origin *origin, int cpu)
+struct sample_log *sample_log_create(const struct sample_source *source, int cpu)
 {
 	static atomic_uint_least64_t serial;
-	struct lane *lane = malloc(sizeof(*lane));
+	struct sample_log *log = malloc(sizeof(*log));
 
-	if (lane)
-		*lane = (struct lane){
-			1, ++serial, *origin, cpu, clock_wall_offset_ns(), .now.lane = lane
+	if (log)
+		*log = (struct sample_log){
+			1, ++serial, *source, cpu, clock_wall_offset_ns(), .now.log = log
 		};
-	return lane;
+	return log;
 }
 
-void lane_unref(struct lane *lane)
+void sample_log_unref(struct sample_log *log)
 {
-	if (--lane->references)
+	if (--log->references)
 		return;
-	for (struct chunk *chunk = lane->last, *previous; chunk && !--chunk->references;
+	for (struct chunk *chunk = log->last, *previous; chunk && !--chunk->references;
 	     chunk = previous) {
 		previous = chunk->previous;
 		munmap(chunk, CHUNK_BYTES);
 	}
-	free(lane);
+	free(log);
 }
 
 /* Takes over a reference to `previous`. */
@@ -75,107 +75,107 @@ static struct chunk *chunk_create(struct chunk *previous)
 	return chunk;
 }
 
-static bool add_chunk(struct lane *lane)
+static bool add_chunk(struct sample_log *log)
 {
-	struct chunk *chunk = chunk_create(lane->last);
+	struct chunk *chunk = chunk_create(log->last);
 
 	if (!chunk)
 		return false;
-	if (lane->last) {
-		lane->last->used = lane->now.end.offset;
-		lane->last->next = chunk;
+	if (log->last) {
+		log->last->used = log->now.end.offset;
+		log->last->next = chunk;
 	} else {
-		lane->first = chunk;
+		log->first = chunk;
 	}
-	lane->last = chunk;
-	lane->now.end = (struct place){ chunk, 0 };
+	log->last = chunk;
+	log->now.end = (struct sample_pos){ chunk, 0 };
 	return true;
 }
 
-static struct sample *reserve(struct lane *lane, size_t size)
+static struct sample *reserve(struct sample_log *log, size_t size)
 {
 	const bool fits =
-		lane->last && sizeof(struct chunk) + lane->now.end.offset + size <= CHUNK_BYTES;
+		log->last && sizeof(struct chunk) + log->now.end.offset + size <= CHUNK_BYTES;
 
-	if (!fits && !add_chunk(lane))
+	if (!fits && !add_chunk(log))
 		return NULL;
-	lane->bytes += size;
-	lane->now.end.offset += size;
-	return (struct sample *)(void *)(lane->last->data + lane->now.end.offset - size);
+	log->bytes += size;
+	log->now.end.offset += size;
+	return (struct sample *)(void *)(log->last->data + log->now.end.offset - size);
 }
 
-static bool mark_loss(struct lane *lane)
+static bool mark_loss(struct sample_log *log)
 {
-	struct sample *mark = reserve(lane, sample_size(1));
+	struct sample *mark = reserve(log, sample_size(1));
 
 	if (!mark)
 		return false;
-	*mark = (struct sample){ .time_ns = lane->now.loss_ns, .depth = 1, .is_loss = true };
-	mark->frames[0] = lane->marked_lost = lane->now.lost;
+	*mark = (struct sample){ .time_ns = log->now.loss_ns, .depth = 1, .is_loss = true };
+	mark->frames[0] = log->marked_lost = log->now.lost;
 	return true;
 }
 
 /* An interrupt can get its sample in before an earlier one, so times are kept from falling. */
-static uint64_t advance(struct lane *lane, uint64_t time_ns)
+static uint64_t advance(struct sample_log *log, uint64_t time_ns)
 {
-	if (time_ns > lane->last_ns)
-		lane->last_ns = time_ns;
-	return lane->last_ns;
+	if (time_ns > log->last_ns)
+		log->last_ns = time_ns;
+	return log->last_ns;
 }
 
-bool lane_add(struct lane *lane, const struct sample *sample, uint64_t max_bytes)
+bool sample_log_add(struct sample_log *log, const struct sample *sample, uint64_t max_bytes)
 {
-	const bool after_loss = lane->marked_lost != lane->now.lost;
+	const bool after_loss = log->marked_lost != log->now.lost;
 	const size_t size = sample_size(sample->depth);
 
-	if (lane->bytes + size + (after_loss ? sample_size(1) : 0) > max_bytes ||
-	    (after_loss && !mark_loss(lane)))
+	if (log->bytes + size + (after_loss ? sample_size(1) : 0) > max_bytes ||
+	    (after_loss && !mark_loss(log)))
 		return false;
-	struct sample *copy = reserve(lane, size);
+	struct sample *copy = reserve(log, size);
 	if (!copy)
 		return false;
 	memcpy(copy, sample, size);
-	copy->time_ns = advance(lane, sample->time_ns);
-	lane->now.samples++;
-	lane->now.has_stacks |= sample->depth > 1;
+	copy->time_ns = advance(log, sample->time_ns);
+	log->now.samples++;
+	log->now.has_stacks |= sample->depth > 1;
 	return true;
 }
 
-void lane_lose(struct lane *lane, uint64_t count, uint64_t time_ns)
+void sample_log_lose(struct sample_log *log, uint64_t count, uint64_t time_ns)
 {
-	if (lane->marked_lost == lane->now.lost)
-		lane->now.loss_ns = advance(lane, time_ns);
-	lane->now.lost += count;
+	if (log->marked_lost == log->now.lost)
+		log->now.loss_ns = advance(log, time_ns);
+	log->now.lost += count;
 }
 
-struct span lane_span(struct lane *lane)
+struct span sample_log_span(struct sample_log *log)
 {
-	lane->references++;
-	return lane->now;
+	log->references++;
+	return log->now;
 }
 
 bool span_detach(struct span *span, uint64_t *shared_bytes, uint64_t *copied_bytes)
 {
-	struct lane *lane = lane_create(&span->lane->origin, span->lane->cpu);
+	struct sample_log *log = sample_log_create(&span->log->source, span->log->cpu);
 	const struct chunk *end = span->end.chunk;
 
-	if (!lane || (end && !(lane->last = chunk_create(end->previous)))) {
-		free(lane);
+	if (!log || (end && !(log->last = chunk_create(end->previous)))) {
+		free(log);
 		return false;
 	}
 	if (end) {
-		memcpy(lane->last->data, end->data, span->end.offset);
-		lane->first = end->previous ? span->lane->first : lane->last;
+		memcpy(log->last->data, end->data, span->end.offset);
+		log->first = end->previous ? span->log->first : log->last;
 		if (end->previous)
 			end->previous->references++;
 		for (const struct chunk *chunk = end->previous; chunk; chunk = chunk->previous)
 			*shared_bytes += CHUNK_BYTES;
 	}
-	*copied_bytes += sizeof(*lane) + span->end.offset;
-	lane->wall_offset_ns = span->lane->wall_offset_ns;
-	lane_unref(span->lane);
-	span->lane = lane;
-	span->end.chunk = lane->last;
+	*copied_bytes += sizeof(*log) + span->end.offset;
+	log->wall_offset_ns = span->log->wall_offset_ns;
+	sample_log_unref(span->log);
+	span->log = log;
+	span->end.chunk = log->last;
 	return true;
 }
 
@@ -185,18 +185,18 @@ static const struct chunk *chunk_after(const struct span *span, const struct chu
 	return chunk == span->end.chunk->previous ? span->end.chunk : chunk->next;
 }
 
-const struct sample *span_next(const struct span *span, struct place *place)
+const struct sample *span_next(const struct span *span, struct sample_pos *pos)
 {
 	if (!span->end.chunk)
 		return NULL;
-	if (!place->chunk)
-		place->chunk = span->lane->first;
-	if (place->chunk != span->end.chunk && place->offset == place->chunk->used)
-		*place = (struct place){ chunk_after(span, place->chunk), 0 };
-	if (place->chunk == span->end.chunk && place->offset == span->end.offset)
+	if (!pos->chunk)
+		pos->chunk = span->log->first;
+	if (pos->chunk != span->end.chunk && pos->offset == pos->chunk->used)
+		*pos = (struct sample_pos){ chunk_after(span, pos->chunk), 0 };
+	if (pos->chunk == span->end.chunk && pos->offset == span->end.offset)
 		return NULL;
 
-	const struct sample *sample = (const void *)(place->chunk->data + place->offset);
-	place->offset += sample_size(sample->depth);
+	const struct sample *sample = (const void *)(pos->chunk->data + pos->offset);
+	pos->offset += sample_size(sample->depth);
 	return sample;
 }

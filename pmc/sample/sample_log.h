@@ -21,31 +21,31 @@ struct sample {
 };
 
 /* What a lane's samples are samples of. */
-struct origin {
+struct sample_source {
 	unsigned slot;
 	char event[MAX_EVENT_NAME + 1];
 	struct perf_event_attr attr;
 };
 
 /* A position in a lane; all zeroes is its start. */
-struct place {
+struct sample_pos {
 	const struct chunk *chunk;
 	size_t offset;
 };
 
 /* What a lane held at one moment. Reading it takes no lock. */
 struct span {
-	struct lane *lane;
-	struct place end;
+	struct sample_log *log;
+	struct sample_pos end;
 	uint64_t samples, lost;
 	uint64_t loss_ns; /* when the losses after the last record began */
 	bool has_stacks;
 };
 
-struct lane {
+struct sample_log {
 	atomic_uint references;
 	uint64_t serial; /* never used again */
-	struct origin origin;
+	struct sample_source source;
 	int cpu;
 	uint64_t wall_offset_ns; /* clock_wall_offset_ns() when it began */
 	struct chunk *first;
@@ -59,14 +59,14 @@ struct lane {
 /* CLOCK_REALTIME less CLOCK_MONOTONIC, exactly. */
 uint64_t clock_wall_offset_ns(void);
 
-struct lane *lane_create(const struct origin *origin, int cpu);
-void lane_unref(struct lane *lane);
+struct sample_log *sample_log_create(const struct sample_source *source, int cpu);
+void sample_log_unref(struct sample_log *log);
 /* Stores a copy, unless the lane would then exceed `max_bytes`. */
-bool lane_add(struct lane *lane, const struct sample *sample, uint64_t max_bytes);
-void lane_lose(struct lane *lane, uint64_t count, uint64_t time_ns);
+bool sample_log_add(struct sample_log *log, const struct sample *sample, uint64_t max_bytes);
+void sample_log_lose(struct sample_log *log, uint64_t count, uint64_t time_ns);
 
 /* Holds a reference to the lane. */
-struct span lane_span(struct lane *lane);
+struct span sample_log_span(struct sample_log *log);
 /*
  * A span keeps its whole lane from being freed, with all that is added later. This gives it a lane
  * of its own, which shares the full chunks and copies the rest, and adds their sizes to the two
@@ -74,7 +74,7 @@ struct span lane_span(struct lane *lane);
  */
 bool span_detach(struct span *span, uint64_t *shared_bytes, uint64_t *copied_bytes);
 /* The record at `place`, which moves past it, or NULL at the end. */
-const struct sample *span_next(const struct span *span, struct place *place);
+const struct sample *span_next(const struct span *span, struct sample_pos *pos);
 
 /* A return address can lie past the end of the function that made the call, so this is before it.
  */

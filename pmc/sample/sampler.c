@@ -10,13 +10,13 @@
 #include <unistd.h>
 
 enum {
-	NOTE_RING_BYTES = 128 << 10,
+	SIDEBAND_RING_BYTES = 128 << 10,
 	SMALL_RING_BYTES = 256 << 10,
 	LARGE_RINGS_BYTES = 16 << 20, /* over all CPUs */
 };
 
 /* An event that reports forks, execs and mappings. */
-struct watcher {
+struct sideband_fd {
 	bool open;
 	int fd;
 };
@@ -40,29 +40,29 @@ static uint64_t choose_ring_bytes(const struct counter_spec *spec, size_t cpu_co
 	return bytes;
 }
 
-static int compare_cpus(const void *cpu, const void *station)
+static int compare_cpus(const void *cpu, const void *rings)
 {
-	return *(const int *)cpu - ((const struct station *)station)->cpu;
+	return *(const int *)cpu - ((const struct cpu_rings *)rings)->cpu;
 }
 
-static struct station *find_station(const struct sampler *sampler, int cpu)
+static struct cpu_rings *find_rings(const struct sampler *sampler, int cpu)
 {
-	return bsearch(&cpu, sampler->stations, sampler->station_count, sizeof(struct station),
+	return bsearch(&cpu, sampler->cpus, sampler->cpu_count, sizeof(struct cpu_rings),
 		       compare_cpus);
 }
 
 /* Makes `fd` write to one of the station's rings, which is opened for its first writer. */
-static int connect_ring(struct sampler *sampler, struct station *station, struct ring *ring, int fd,
+static int connect_ring(struct sampler *sampler, struct cpu_rings *rings, struct ring *ring, int fd,
 			struct error *err)
 {
 	/* A note is wanted at once, while its process can still be looked at. */
-	const bool notes = ring == &station->notes;
-	const uint64_t size = notes ? NOTE_RING_BYTES : sampler->ring_bytes;
-	const uint32_t wake_bytes = notes ? 1 : (uint32_t)(size / 8);
+	const bool sidebands = ring == &rings->sidebands;
+	const uint64_t size = sidebands ? SIDEBAND_RING_BYTES : sampler->ring_bytes;
+	const uint32_t wake_bytes = sidebands ? 1 : (uint32_t)(size / 8);
 
 	if (!ring->page) {
 		if (ring_open(ring, ring_idle_event(), of_process(sampler) ? getpid() : -1,
-			      station->cpu, size, wake_bytes, err) < 0)
+			      rings->cpu, size, wake_bytes, err) < 0)
 			return -1;
 		if (collector_watch(sampler->collector, ring, err) < 0) {
 			ring_close(ring);
@@ -73,59 +73,60 @@ static int connect_ring(struct sampler *sampler, struct station *station, struct
 	return ring_attach(ring, fd, err);
 }
 
-static void close_watcher(struct sampler *sampler, struct watcher *watcher)
+static void close_sideband_fd(struct sampler *sampler, struct sideband_fd *sideband_fd)
 {
-	if (!watcher || !watcher->open)
+	if (!sideband_fd || !sideband_fd->open)
 		return;
-	close(watcher->fd);
-	watcher->open = false;
+	close(sideband_fd->fd);
+	sideband_fd->open = false;
 	sampler->descriptors--;
 }
 
-static int open_watcher(struct sampler *sampler, struct station *station, pid_t tid,
-			struct error *err)
+static int open_sideband_fd(struct sampler *sampler, struct cpu_rings *rings, pid_t tid,
+			    struct error *err)
 {
 	struct perf_event_attr attr = tracker_event();
-	struct watcher *watcher =
-		pairmap_add(&sampler->watchers, (uint64_t)tid, (uint64_t)station->cpu);
+	struct sideband_fd *sideband_fd =
+		pairmap_add(&sampler->sideband_fds, (uint64_t)tid, (uint64_t)rings->cpu);
 
-	if (!watcher)
+	if (!sideband_fd)
 		return fail_memory(err);
-	if (watcher->open)
+	if (sideband_fd->open)
 		return 0;
 	attr.inherit = tid != -1;
-	watcher->fd = perf_open(&attr, tid, station->cpu, -1, 0);
-	if (watcher->fd < 0 && (errno == ESRCH || errno == ENODEV)) /* it exited, or is offline */
+	sideband_fd->fd = perf_open(&attr, tid, rings->cpu, -1, 0);
+	if (sideband_fd->fd < 0 &&
+	    (errno == ESRCH || errno == ENODEV)) /* it exited, or is offline */
 		return 0;
-	if (watcher->fd < 0)
-		return fail_errno(err, "cannot follow processes on CPU %d", station->cpu);
-	watcher->open = true;
+	if (sideband_fd->fd < 0)
+		return fail_errno(err, "cannot follow processes on CPU %d", rings->cpu);
+	sideband_fd->open = true;
 	sampler->descriptors++;
-	if (connect_ring(sampler, station, &station->notes, watcher->fd, err) < 0) {
-		close_watcher(sampler, watcher);
+	if (connect_ring(sampler, rings, &rings->sidebands, sideband_fd->fd, err) < 0) {
+		close_sideband_fd(sampler, sideband_fd);
 		return -1;
 	}
 	if (sampler->running)
-		ioctl(watcher->fd, PERF_EVENT_IOC_ENABLE, 0);
+		ioctl(sideband_fd->fd, PERF_EVENT_IOC_ENABLE, 0);
 	return 0;
 }
 
 /* Follows a thread, or all for -1, on every CPU: it may exec on one and be sampled on another. */
 static int follow(struct sampler *sampler, pid_t tid, struct error *err)
 {
-	for (size_t i = 0; i < sampler->station_count; i++)
-		if (open_watcher(sampler, &sampler->stations[i], tid, err) < 0)
+	for (size_t i = 0; i < sampler->cpu_count; i++)
+		if (open_sideband_fd(sampler, &sampler->cpus[i], tid, err) < 0)
 			return -1;
 	return 0;
 }
 
-static void switch_watchers(const struct sampler *sampler, unsigned long request)
+static void switch_sideband_fds(const struct sampler *sampler, unsigned long request)
 {
-	const struct watcher *watcher;
+	const struct sideband_fd *sideband_fd;
 
-	for (size_t i = 0; (watcher = pairmap_next(&sampler->watchers, &i));)
-		if (watcher->open)
-			ioctl(watcher->fd, request, 0);
+	for (size_t i = 0; (sideband_fd = pairmap_next(&sampler->sideband_fds, &i));)
+		if (sideband_fd->open)
+			ioctl(sideband_fd->fd, request, 0);
 }
 
 static int set_up(struct sampler *sampler, const struct counter_spec *spec, struct error *err)
@@ -134,11 +135,11 @@ static int set_up(struct sampler *sampler, const struct counter_spec *spec, stru
 
 	if (cpuset_present(&present, err) < 0)
 		return -1;
-	sampler->stations = calloc(cpuset_count(&present), sizeof(*sampler->stations));
-	if (!sampler->stations)
+	sampler->cpus = calloc(cpuset_count(&present), sizeof(*sampler->cpus));
+	if (!sampler->cpus)
 		return fail_memory(err);
 	cpuset_for_each(cpu, &present)
-		sampler->stations[sampler->station_count++].cpu = cpu;
+		sampler->cpus[sampler->cpu_count++].cpu = cpu;
 	sampler->ring_bytes = choose_ring_bytes(spec, cpuset_count(&spec->target->cpus));
 	sampler->collector = collector_create(sampler->recorder, err);
 	if (!sampler->collector)
@@ -157,15 +158,15 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 		return NULL;
 	*sampler = (struct sampler){ .recorder = recorder_ref(recorder),
 				     .target = target_ref(spec->target),
-				     .origin.slot = spec->slot,
+				     .source.slot = spec->slot,
 				     .on_hardware = config->event->flags & EVENT_HARDWARE,
 				     .until_ns = NEVER,
-				     .taps = PAIRMAP_OF(struct tap),
-				     .watchers = PAIRMAP_OF(struct watcher) };
-	snprintf(sampler->origin.event, sizeof(sampler->origin.event), "%s", config->event->name);
-	sampler->origin.attr.freq = config->frequency != 0;
-	sampler->origin.attr.sample_period = config->frequency ? config->frequency : config->period;
-	sampler->origin.attr.sample_type =
+				     .sample_fds = PAIRMAP_OF(struct sample_fd),
+				     .sideband_fds = PAIRMAP_OF(struct sideband_fd) };
+	snprintf(sampler->source.event, sizeof(sampler->source.event), "%s", config->event->name);
+	sampler->source.attr.freq = config->frequency != 0;
+	sampler->source.attr.sample_period = config->frequency ? config->frequency : config->period;
+	sampler->source.attr.sample_type =
 		decode_sample_type(config->frequency != 0, config->stack);
 
 	pthread_mutex_lock(&recorder->lock);
@@ -180,9 +181,9 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 
 void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *attr)
 {
-	attr->freq = sampler->origin.attr.freq;
-	attr->sample_period = sampler->origin.attr.sample_period;
-	attr->sample_type = sampler->origin.attr.sample_type;
+	attr->freq = sampler->source.attr.freq;
+	attr->sample_period = sampler->source.attr.sample_period;
+	attr->sample_type = sampler->source.attr.sample_type;
 	attr->read_format |= PERF_FORMAT_LOST;
 	/* Without this, perf_event_paranoid=2 refuses a stack to a daemon that is not root. */
 	attr->exclude_callchain_kernel = attr->exclude_kernel;
@@ -190,22 +191,22 @@ void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *at
 	attr->clockid = CLOCK_MONOTONIC;
 }
 
-static int add_tap(struct sampler *sampler, int fd, int cpu, pid_t tid, struct error *err)
+static int add_sample_fd(struct sampler *sampler, int fd, int cpu, pid_t tid, struct error *err)
 {
-	struct station *station = find_station(sampler, cpu);
+	struct cpu_rings *rings = find_rings(sampler, cpu);
 
-	if (!station)
+	if (!rings)
 		return fail(err, ENODEV, "CPU %d was not present when sampling was set up", cpu);
 	/* A thread has a descriptor on each CPU, and is followed with the first. */
 	const bool is_new_thread = of_process(sampler) && tid != sampler->latest_tid;
 	sampler->latest_tid = tid;
-	if (connect_ring(sampler, station, &station->samples, fd, err) < 0 ||
+	if (connect_ring(sampler, rings, &rings->samples, fd, err) < 0 ||
 	    (is_new_thread && follow(sampler, tid, err) < 0))
 		return -1;
-	struct tap *tap = pairmap_add(&sampler->taps, (uint64_t)fd, 0);
-	if (!tap)
+	struct sample_fd *sample_fd = pairmap_add(&sampler->sample_fds, (uint64_t)fd, 0);
+	if (!sample_fd)
 		return fail_memory(err);
-	*tap = (struct tap){ .open = true, .fd = fd, .station = station };
+	*sample_fd = (struct sample_fd){ .open = true, .fd = fd, .rings = rings };
 	return 0;
 }
 
@@ -215,8 +216,8 @@ int sampler_add(struct sampler *sampler, int fd, const struct perf_event_attr *a
 	if (attr->read_format & PERF_FORMAT_GROUP)
 		return fail(err, EOPNOTSUPP, "an event that counts only in a group cannot sample");
 	pthread_mutex_lock(&sampler->recorder->lock);
-	sampler->origin.attr = *attr;
-	const int result = add_tap(sampler, fd, cpu, tid, err);
+	sampler->source.attr = *attr;
+	const int result = add_sample_fd(sampler, fd, cpu, tid, err);
 	pthread_mutex_unlock(&sampler->recorder->lock);
 	return result;
 }
@@ -224,13 +225,13 @@ int sampler_add(struct sampler *sampler, int fd, const struct perf_event_attr *a
 void sampler_remove(struct sampler *sampler, int fd)
 {
 	pthread_mutex_lock(&sampler->recorder->lock);
-	struct tap *tap = pairmap_find(&sampler->taps, (uint64_t)fd, 0);
-	if (tap && sampler->running) {
+	struct sample_fd *sample_fd = pairmap_find(&sampler->sample_fds, (uint64_t)fd, 0);
+	if (sample_fd && sampler->running) {
 		recorder_drain(sampler->recorder);
-		sampler_read_tap(sampler, tap);
+		sampler_read_sample_fd(sampler, sample_fd);
 	}
-	if (tap)
-		tap->open = false;
+	if (sample_fd)
+		sample_fd->open = false;
 	pthread_mutex_unlock(&sampler->recorder->lock);
 }
 
@@ -239,16 +240,16 @@ static void describe_process(pid_t pid, void *context)
 	const struct sampler *sampler = context;
 	struct recorder *recorder = sampler->recorder;
 	const struct caller root = { .privileged = true };
-	struct portrait portrait;
+	struct proc_snapshot snapshot;
 
 	/* One that fails is described at its first sample. */
-	if (portrait_take(&portrait, pid,
-			  of_process(sampler) ? &sampler->target->chooser : &root)) {
+	if (proc_snapshot_take(&snapshot, pid,
+			       of_process(sampler) ? &sampler->target->chooser : &root)) {
 		pthread_mutex_lock(&recorder->lock);
-		tracker_describe(&recorder->tracker, pid, &portrait, portrait.time_ns);
+		tracker_describe(&recorder->tracker, pid, &snapshot, snapshot.time_ns);
 		pthread_mutex_unlock(&recorder->lock);
 	}
-	portrait_free(&portrait);
+	proc_snapshot_free(&snapshot);
 }
 
 /* Reads /proc with the recorder unlocked, since every read of the bank's totals needs that lock. */
@@ -260,17 +261,18 @@ static void unlock_and_describe(struct sampler *sampler)
 	tracker->described |= needed;
 	pthread_mutex_unlock(&sampler->recorder->lock);
 	if (needed)
-		census_visit(sampler->target, describe_process, sampler);
+		proc_scan(sampler->target, describe_process, sampler);
 }
 
 /* A CPU's events stay dead once it has been offline. A thread's do not. */
 int sampler_refresh(struct sampler *sampler, int lost_cpu, struct error *err)
 {
 	pthread_mutex_lock(&sampler->recorder->lock);
-	for (size_t i = 0; i < sampler->station_count; i++)
-		if (lost_cpu == ALL_CPUS || lost_cpu == sampler->stations[i].cpu)
-			close_watcher(sampler, pairmap_find(&sampler->watchers, (uint64_t)-1,
-							    (uint64_t)sampler->stations[i].cpu));
+	for (size_t i = 0; i < sampler->cpu_count; i++)
+		if (lost_cpu == ALL_CPUS || lost_cpu == sampler->cpus[i].cpu)
+			close_sideband_fd(sampler,
+					  pairmap_find(&sampler->sideband_fds, (uint64_t)-1,
+						       (uint64_t)sampler->cpus[i].cpu));
 	const unsigned before = sampler->descriptors;
 	const uint64_t now_ns = clock_now_ns();
 	const int result = follow(sampler, -1, err);
@@ -296,9 +298,9 @@ void sampler_start(struct sampler *sampler)
 	if (!sampler->running) {
 		recorder->cpu_count = cpuset_count(&sampler->target->cpus);
 		recorder_drain(recorder);
-		for (size_t i = 0; i < sampler->station_count; i++)
-			sampler->stations[i].written_off = 0;
-		switch_watchers(sampler, PERF_EVENT_IOC_ENABLE);
+		for (size_t i = 0; i < sampler->cpu_count; i++)
+			sampler->cpus[i].written_off = 0;
+		switch_sideband_fds(sampler, PERF_EVENT_IOC_ENABLE);
 		if (recorder_target(recorder) != sampler->target)
 			tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
 		sampler->running = true;
@@ -314,7 +316,7 @@ void sampler_stop(struct sampler *sampler)
 
 	pthread_mutex_lock(&recorder->lock);
 	if (sampler->running) {
-		switch_watchers(sampler, PERF_EVENT_IOC_DISABLE);
+		switch_sideband_fds(sampler, PERF_EVENT_IOC_DISABLE);
 		sampler_settle(sampler);
 	}
 	sampler->running = false;
@@ -348,25 +350,25 @@ bool sampler_take_throttling(struct sampler *sampler, uint64_t *throttled_ns)
 void sampler_destroy(struct sampler *sampler)
 {
 	struct recorder *recorder = sampler->recorder;
-	struct watcher *watcher;
+	struct sideband_fd *sideband_fd;
 
 	collector_destroy(sampler->collector);
 	pthread_mutex_lock(&recorder->lock);
 	LIST_REMOVE(sampler, link);
 	/* Handles on programs are not worth keeping without samples. */
-	if (LIST_EMPTY(&recorder->samplers) && !recorder->lane_count)
+	if (LIST_EMPTY(&recorder->samplers) && !recorder->log_count)
 		tracker_clear(&recorder->tracker);
 	pthread_mutex_unlock(&recorder->lock);
 
-	for (size_t i = 0; (watcher = pairmap_next(&sampler->watchers, &i));)
-		close_watcher(sampler, watcher);
-	for (size_t i = 0; i < sampler->station_count; i++) {
-		ring_close(&sampler->stations[i].samples);
-		ring_close(&sampler->stations[i].notes);
+	for (size_t i = 0; (sideband_fd = pairmap_next(&sampler->sideband_fds, &i));)
+		close_sideband_fd(sampler, sideband_fd);
+	for (size_t i = 0; i < sampler->cpu_count; i++) {
+		ring_close(&sampler->cpus[i].samples);
+		ring_close(&sampler->cpus[i].sidebands);
 	}
-	pairmap_clear(&sampler->watchers);
-	pairmap_clear(&sampler->taps);
-	free(sampler->stations);
+	pairmap_clear(&sampler->sideband_fds);
+	pairmap_clear(&sampler->sample_fds);
+	free(sampler->cpus);
 	target_unref(sampler->target);
 	free(sampler);
 	recorder_unref(recorder);

@@ -11,10 +11,10 @@
 #include <sys/queue.h>
 
 /* One of the counter's descriptors. */
-struct tap {
+struct sample_fd {
 	bool open;
 	int fd;
-	struct station *station;
+	struct cpu_rings *rings;
 	uint64_t count, lost; /* the kernel's totals when last read */
 };
 
@@ -22,9 +22,9 @@ struct tap {
  * A sampler's rings on one CPU. Notes about processes have a ring and events of their own, so a
  * flood of samples cannot cost them, and the kernel's count of losses is of samples alone.
  */
-struct station {
+struct cpu_rings {
 	int cpu;
-	struct ring samples, notes;
+	struct ring samples, sidebands;
 	bool overflowed; /* in this run; only then are the kernel's losses worth reading */
 	uint64_t
 		throttle_ns; /* the time of a PERF_RECORD_THROTTLE that has not been undone, or 0 */
@@ -37,18 +37,18 @@ struct sampler {
 	LIST_ENTRY(sampler) link;
 	struct recorder *recorder;
 	struct target *target;
-	struct origin origin;
+	struct sample_source source;
 	bool running;
 	bool on_hardware;
 	uint64_t from_ns, until_ns;
 	bool throttled;
 	uint64_t throttled_ns;
 	uint64_t ring_bytes;
-	struct station *stations; /* one for each present CPU, in order */
-	size_t station_count;
-	struct pairmap taps;	 /* by descriptor */
-	struct pairmap watchers; /* the tracker's descriptors, by thread and CPU */
-	pid_t latest_tid;	 /* to be added */
+	struct cpu_rings *cpus; /* one for each present CPU, in order */
+	size_t cpu_count;
+	struct pairmap sample_fds;   /* by descriptor */
+	struct pairmap sideband_fds; /* the tracker's descriptors, by thread and CPU */
+	pid_t latest_tid;	     /* to be added */
 	unsigned descriptors;
 	struct collector *collector;
 };
@@ -61,8 +61,8 @@ struct recorder {
 	uint64_t version, starts;
 	bool held, restarting;
 	LIST_HEAD(, sampler) samplers;
-	struct lane **lanes;
-	size_t lane_count;
+	struct sample_log **logs;
+	size_t log_count;
 	struct tracker tracker;
 	struct sample_totals totals[MAX_SLOTS];
 };
@@ -70,9 +70,9 @@ struct recorder {
 /* Moves what the kernel has written into the store. Returns whether there were samples. */
 bool recorder_drain(struct recorder *recorder);
 /* Takes in a descriptor's totals. */
-void sampler_read_tap(struct sampler *sampler, struct tap *tap);
+void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd);
 /* The same for all of them, since a kernel can drop samples with room to spare. */
-void sampler_read_taps(struct sampler *sampler);
+void sampler_read_sample_fds(struct sampler *sampler);
 /* Its descriptors are disabled. Where each event should be a sample, the missing ones are lost. */
 void sampler_settle(struct sampler *sampler);
 /* The target of a running sampler, or NULL if there is none. */

@@ -9,12 +9,12 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
-struct process {
+struct tracked_process {
 	uint64_t began_ns;    /* its latest fork or exec, if that was seen */
 	uint64_t known_ns;    /* from when the history describes it; stale if before since_ns */
 	uint64_t fingerprint; /* of its description from /proc, until it changes */
 	const struct root *root;
-	const struct program *jit;
+	const struct dso *jit;
 };
 
 struct fork_record {
@@ -40,7 +40,7 @@ struct map_record {
 
 void tracker_init(struct tracker *tracker)
 {
-	*tracker = (struct tracker){ .processes = PAIRMAP_OF(struct process) };
+	*tracker = (struct tracker){ .processes = PAIRMAP_OF(struct tracked_process) };
 }
 
 void tracker_clear(struct tracker *tracker)
@@ -77,9 +77,9 @@ static bool has_room(const struct tracker *tracker)
 	return history_bytes(tracker->history) < tracker->max_bytes;
 }
 
-static bool add_note(struct tracker *tracker, const struct note *note)
+static bool add_sideband(struct tracker *tracker, const struct sideband *sideband)
 {
-	return has_room(tracker) && history_add(tracker->history, note);
+	return has_room(tracker) && history_add(tracker->history, sideband);
 }
 
 bool tracker_is_current(struct tracker *tracker)
@@ -89,8 +89,8 @@ bool tracker_is_current(struct tracker *tracker)
 	if (!tracker->gap_ns)
 		return true;
 
-	const struct note gap = { .time_ns = tracker->gap_ns, .kind = NOTE_GAP };
-	if (!add_note(tracker, &gap))
+	const struct sideband gap = { .time_ns = tracker->gap_ns, .kind = SIDEBAND_GAP };
+	if (!add_sideband(tracker, &gap))
 		return false;
 	if (tracker->since_ns < gap.time_ns)
 		tracker->since_ns = gap.time_ns;
@@ -98,12 +98,12 @@ bool tracker_is_current(struct tracker *tracker)
 	return true;
 }
 
-static struct process *find_process(struct tracker *tracker, pid_t pid)
+static struct tracked_process *find_process(struct tracker *tracker, pid_t pid)
 {
 	return pairmap_add(&tracker->processes, (uint64_t)pid, 0);
 }
 
-static bool is_known(const struct tracker *tracker, const struct process *process)
+static bool is_known(const struct tracker *tracker, const struct tracked_process *process)
 {
 	return process->known_ns >= tracker->since_ns;
 }
@@ -118,23 +118,23 @@ static uint64_t wall_time_ns(uint64_t time_ns)
 }
 
 /* The note has its time and thread. */
-static bool note_region(struct tracker *tracker, struct process *process, struct note *note,
-			const struct region *region)
+static bool store_region(struct tracker *tracker, struct tracked_process *process,
+			 struct sideband *sideband, const struct region *region)
 {
 	const bool is_jit = region_is_jit(region);
 	/* A handle keeps its file system busy, which is too much to do to a whole machine. */
-	const struct mapper mapper = { is_jit ? note->pid : note->tid, process->root,
+	const struct mapper mapper = { is_jit ? sideband->pid : sideband->tid, process->root,
 				       tracker->chooser.uid, .always_pin = tracker->of_process };
-	const struct program *program = is_jit ? process->jit : NULL;
+	const struct dso *dso = is_jit ? process->jit : NULL;
 
-	if (!program)
-		program = programs_add(&tracker->history->programs, region, &mapper);
+	if (!dso)
+		dso = dsos_add(&tracker->history->dsos, region, &mapper);
 	if (is_jit)
-		process->jit = program;
-	note->kind = NOTE_MAP;
-	note->mapping = (struct mapping){ region->start, region->end, region->offset,
-					  wall_time_ns(note->time_ns), program };
-	return program != NULL;
+		process->jit = dso;
+	sideband->kind = SIDEBAND_MAP;
+	sideband->mapping = (struct mapping){ region->start, region->end, region->offset,
+					      wall_time_ns(sideband->time_ns), dso };
+	return dso != NULL;
 }
 
 static bool record_map(struct tracker *tracker, const struct map_record *record, uint64_t time_ns)
@@ -145,55 +145,57 @@ static bool record_map(struct tracker *tracker, const struct map_record *record,
 				       .device = makedev(record->major, record->minor),
 				       .inode = record->inode,
 				       .name = record->name };
-	struct note note = { .time_ns = time_ns, .pid = record->pid, .tid = record->tid };
-	struct process *process = find_process(tracker, record->pid);
+	struct sideband sideband = { .time_ns = time_ns, .pid = record->pid, .tid = record->tid };
+	struct tracked_process *process = find_process(tracker, record->pid);
 
 	if (!process)
 		return false;
 	process->fingerprint = 0;
 	if ((!process->jit || !region_is_jit(&region)) &&
-	    !programs_find_root(&tracker->history->programs, record->tid, &process->root))
+	    !dsos_find_root(&tracker->history->dsos, record->tid, &process->root))
 		return false;
-	return note_region(tracker, process, &note, &region) && add_note(tracker, &note);
+	return store_region(tracker, process, &sideband, &region) &&
+	       add_sideband(tracker, &sideband);
 }
 
 static bool record_comm(struct tracker *tracker, const struct comm_record *record, uint64_t time_ns)
 {
-	struct note note = { time_ns, .kind = NOTE_COMM, .pid = record->pid, .tid = record->tid };
-	struct process *process = find_process(tracker, record->pid);
+	struct sideband sideband = { time_ns, .kind = SIDEBAND_COMM, .pid = record->pid,
+				     .tid = record->tid };
+	struct tracked_process *process = find_process(tracker, record->pid);
 
 	if (!process)
 		return false;
 	process->fingerprint = 0;
 	if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
-		note.kind = NOTE_EXEC;
-		*process = (struct process){ time_ns, time_ns, .root = process->root };
+		sideband.kind = SIDEBAND_EXEC;
+		*process = (struct tracked_process){ time_ns, time_ns, .root = process->root };
 	}
-	snprintf(note.comm, sizeof(note.comm), "%s", record->comm);
-	return add_note(tracker, &note);
+	snprintf(sideband.comm, sizeof(sideband.comm), "%s", record->comm);
+	return add_sideband(tracker, &sideband);
 }
 
 static bool record_fork(struct tracker *tracker, const struct fork_record *record, uint64_t time_ns)
 {
-	const struct note note = { time_ns, .kind = NOTE_FORK, .pid = record->pid,
-				   .tid = record->tid,
-				   .parent = { record->parent_pid, record->parent_tid } };
-	struct process *parent = find_process(tracker, record->parent_pid);
+	const struct sideband sideband = { time_ns, .kind = SIDEBAND_FORK, .pid = record->pid,
+					   .tid = record->tid,
+					   .parent = { record->parent_pid, record->parent_tid } };
+	struct tracked_process *parent = find_process(tracker, record->parent_pid);
 
 	if (!parent)
 		return false;
 	if (record->pid == record->parent_pid) {
 		parent->fingerprint = 0;
-		return add_note(tracker, &note);
+		return add_sideband(tracker, &sideband);
 	}
 
 	const bool known = is_known(tracker, parent) && parent->known_ns <= time_ns;
-	const struct process born = { time_ns, known ? time_ns : 0, .root = parent->root };
-	struct process *child = find_process(tracker, record->pid);
+	const struct tracked_process born = { time_ns, known ? time_ns : 0, .root = parent->root };
+	struct tracked_process *child = find_process(tracker, record->pid);
 	/* Its exec can come first, from another CPU. */
 	if (child && child->began_ns < time_ns)
 		*child = born;
-	return child && add_note(tracker, &note);
+	return child && add_sideband(tracker, &sideband);
 }
 
 /* Every process outside the daemon's PID namespace is number 0, so their mappings would mix. */
@@ -209,55 +211,55 @@ void tracker_record(struct tracker *tracker, const struct perf_event_header *rec
 		return;
 
 	const uint64_t time_ns = ((const uint64_t *)(const void *)record)[record->size / 8 - 1];
-	bool noted = tracker_is_current(tracker) && has_room(tracker);
+	bool stored = tracker_is_current(tracker) && has_room(tracker);
 
-	if (noted && record->type == PERF_RECORD_MMAP2)
-		noted = record_map(tracker, (const void *)record, time_ns);
-	else if (noted && record->type == PERF_RECORD_COMM)
-		noted = record_comm(tracker, (const void *)record, time_ns);
-	else if (noted && record->type == PERF_RECORD_FORK)
-		noted = record_fork(tracker, (const void *)record, time_ns);
-	if (!noted)
+	if (stored && record->type == PERF_RECORD_MMAP2)
+		stored = record_map(tracker, (const void *)record, time_ns);
+	else if (stored && record->type == PERF_RECORD_COMM)
+		stored = record_comm(tracker, (const void *)record, time_ns);
+	else if (stored && record->type == PERF_RECORD_FORK)
+		stored = record_fork(tracker, (const void *)record, time_ns);
+	if (!stored)
 		tracker_lose(tracker, time_ns);
 }
 
-static bool note_portrait(struct tracker *tracker, struct process *process,
-			  const struct portrait *portrait, pid_t pid, uint64_t time_ns)
+static bool store_snapshot(struct tracker *tracker, struct tracked_process *process,
+			   const struct proc_snapshot *snapshot, pid_t pid, uint64_t time_ns)
 {
-	struct note note = { time_ns, .kind = NOTE_EXEC, .pid = pid, .tid = pid };
-	bool noted = add_note(tracker, &note);
+	struct sideband sideband = { time_ns, .kind = SIDEBAND_EXEC, .pid = pid, .tid = pid };
+	bool stored = add_sideband(tracker, &sideband);
 
-	note.kind = NOTE_COMM;
-	for (size_t i = 0; noted && i < portrait->thread_count; i++) {
-		note.tid = portrait->threads[i].tid;
-		memcpy(note.comm, portrait->threads[i].comm, sizeof(note.comm));
-		noted = add_note(tracker, &note);
+	sideband.kind = SIDEBAND_COMM;
+	for (size_t i = 0; stored && i < snapshot->thread_count; i++) {
+		sideband.tid = snapshot->threads[i].tid;
+		memcpy(sideband.comm, snapshot->threads[i].comm, sizeof(sideband.comm));
+		stored = add_sideband(tracker, &sideband);
 	}
 
 	process->jit = NULL;
-	if (noted && portrait->region_count)
-		noted = programs_find_root(&tracker->history->programs, portrait->witness,
-					   &process->root);
-	for (size_t i = 0; noted && i < portrait->region_count; i++) {
-		note.time_ns = portrait->time_ns;
-		note.tid = portrait->witness;
-		noted = note_region(tracker, process, &note, &portrait->regions[i]);
-		note.time_ns = time_ns;
-		noted = noted && add_note(tracker, &note);
+	if (stored && snapshot->region_count)
+		stored =
+			dsos_find_root(&tracker->history->dsos, snapshot->maps_tid, &process->root);
+	for (size_t i = 0; stored && i < snapshot->region_count; i++) {
+		sideband.time_ns = snapshot->time_ns;
+		sideband.tid = snapshot->maps_tid;
+		stored = store_region(tracker, process, &sideband, &snapshot->regions[i]);
+		sideband.time_ns = time_ns;
+		stored = stored && add_sideband(tracker, &sideband);
 	}
-	return noted;
+	return stored;
 }
 
-void tracker_describe(struct tracker *tracker, pid_t pid, const struct portrait *portrait,
+void tracker_describe(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
 		      uint64_t time_ns)
 {
-	struct process *process = find_process(tracker, pid);
-	bool noted = process && tracker_is_current(tracker);
+	struct tracked_process *process = find_process(tracker, pid);
+	bool stored = process && tracker_is_current(tracker);
 
-	if (noted && portrait->fingerprint != process->fingerprint)
-		noted = note_portrait(tracker, process, portrait, pid, time_ns);
-	if (noted) {
-		process->fingerprint = portrait->fingerprint;
+	if (stored && snapshot->fingerprint != process->fingerprint)
+		stored = store_snapshot(tracker, process, snapshot, pid, time_ns);
+	if (stored) {
+		process->fingerprint = snapshot->fingerprint;
 		process->known_ns = time_ns;
 	} else {
 		tracker_lose(tracker, time_ns);
@@ -266,19 +268,19 @@ void tracker_describe(struct tracker *tracker, pid_t pid, const struct portrait 
 
 void tracker_meet(struct tracker *tracker, pid_t pid)
 {
-	const struct process *process = pairmap_find(&tracker->processes, (uint64_t)pid, 0);
+	const struct tracked_process *process = pairmap_find(&tracker->processes, (uint64_t)pid, 0);
 
 	if (pid <= 0 || (process && is_known(tracker, process)))
 		return;
 	const bool began_since = process && process->began_ns > tracker->since_ns;
 	const uint64_t time_ns = began_since ? process->began_ns : tracker->since_ns;
-	struct portrait portrait;
+	struct proc_snapshot snapshot;
 
-	portrait_take(&portrait, pid, &tracker->chooser);
+	proc_snapshot_take(&snapshot, pid, &tracker->chooser);
 	/* Its next sample tries again. */
-	if (!portrait.failed)
-		tracker_describe(tracker, pid, &portrait, time_ns);
-	portrait_free(&portrait);
+	if (!snapshot.failed)
+		tracker_describe(tracker, pid, &snapshot, time_ns);
+	proc_snapshot_free(&snapshot);
 }
 
 void tracker_begin(struct tracker *tracker, const struct target *target, uint64_t since_ns)
@@ -302,6 +304,6 @@ void tracker_recover(struct tracker *tracker, const struct target *target)
 	    !tracker_is_current(tracker))
 		return;
 	tracker->forgot = false;
-	census_visit(target, meet, tracker);
+	proc_scan(target, meet, tracker);
 	tracker->recovery_ns = clock_now_ns() + NS_PER_S;
 }

@@ -36,7 +36,7 @@ struct perf_event_attr tracker_event(void);
  * described. */
 void tracker_begin(struct tracker *tracker, const struct target *target, uint64_t since_ns);
 /* Notes a portrait that was taken for `tracker->chooser`, as the truth from `time_ns` on. */
-void tracker_describe(struct tracker *tracker, pid_t pid, const struct portrait *portrait,
+void tracker_describe(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
 		      uint64_t time_ns);
 void tracker_record(struct tracker *tracker, const struct perf_event_header *record);
 /* Records have been lost since then. */

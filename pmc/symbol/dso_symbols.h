@@ -6,7 +6,7 @@
 #include "pmc/elf/binary.h"
 #include "pmc/sample/history.h"
 
-struct module {
+struct dso_symbols {
 	struct binary binary; /* a JIT map uses the table alone */
 	/* Mappings from this wall-clock time on are of this file; NEVER if it was not found. */
 	uint64_t since_ns;
@@ -15,5 +15,6 @@ struct module {
 
 /* Fails only without memory, descriptors or threads: a file that fails has no symbols. Hold no
  * lock. */
-int module_load(struct module *module, struct history *history, const struct program *program,
-		const struct caller *caller, size_t budget, struct error *err);
+int dso_symbols_load(struct dso_symbols *dso_symbols, struct history *history,
+		     const struct dso *dso, const struct caller *caller, size_t budget,
+		     struct error *err);

@@ -7,7 +7,7 @@
 
 /* How far a lane has been read. */
 struct cursor {
-	struct place place;
+	struct sample_pos pos;
 	uint64_t lost;
 };
 
@@ -18,12 +18,12 @@ struct head {
 	struct cursor *cursor;
 };
 
-void reader_init(struct reader *reader)
+void reader_init(struct sample_reader *reader)
 {
-	*reader = (struct reader){ .cursors = PAIRMAP_OF(struct cursor) };
+	*reader = (struct sample_reader){ .cursors = PAIRMAP_OF(struct cursor) };
 }
 
-void reader_free(struct reader *reader)
+void reader_free(struct sample_reader *reader)
 {
 	replay_destroy(reader->replay);
 	pairmap_clear(&reader->cursors);
@@ -31,19 +31,19 @@ void reader_free(struct reader *reader)
 	reader_init(reader);
 }
 
-void reader_release(struct reader *reader)
+void reader_release(struct sample_reader *reader)
 {
 	replay_destroy(reader->replay);
 	reader->replay = NULL;
 }
 
 /* Keeps a cursor for each of the recording's lanes, and none for those that have been reset. */
-static bool renew_cursors(struct reader *reader, const struct recording *recording)
+static bool renew_cursors(struct sample_reader *reader, const struct recording *recording)
 {
 	struct pairmap cursors = PAIRMAP_OF(struct cursor);
 
 	for (size_t i = 0; i < recording->span_count; i++) {
-		const uint64_t serial = recording->spans[i].lane->serial;
+		const uint64_t serial = recording->spans[i].log->serial;
 		const struct cursor *old = pairmap_find(&reader->cursors, serial, 0);
 		struct cursor *cursor = pairmap_add(&cursors, serial, 0);
 
@@ -61,15 +61,15 @@ static bool renew_cursors(struct reader *reader, const struct recording *recordi
 
 static uint64_t next_time(const struct head *head)
 {
-	struct place place = head->cursor->place;
-	const struct sample *sample = span_next(head->span, &place);
+	struct sample_pos pos = head->cursor->pos;
+	const struct sample *sample = span_next(head->span, &pos);
 
 	if (sample)
 		return sample->time_ns;
 	return head->cursor->lost < head->span->lost ? head->span->loss_ns : NEVER;
 }
 
-static void sift_down(struct reader *reader, size_t at)
+static void sift_down(struct sample_reader *reader, size_t at)
 {
 	struct head *heap = reader->heap;
 	const struct head moving = heap[at];
@@ -84,7 +84,7 @@ static void sift_down(struct reader *reader, size_t at)
 	heap[at] = moving;
 }
 
-int reader_load(struct reader *reader, const struct recording *recording, struct error *err)
+int reader_load(struct sample_reader *reader, const struct recording *recording, struct error *err)
 {
 	if (!reader->replay || reader->history != recording->history) {
 		replay_destroy(reader->replay);
@@ -95,7 +95,7 @@ int reader_load(struct reader *reader, const struct recording *recording, struct
 	reader->heap = calloc(recording->span_count + 1, sizeof(*reader->heap));
 	reader->heap_count = 0;
 	if (!reader->replay || !reader->heap ||
-	    !replay_extend(reader->replay, recording->note_count) ||
+	    !replay_extend(reader->replay, recording->sideband_count) ||
 	    !renew_cursors(reader, recording))
 		return fail_memory(err);
 	reader->heap_count = recording->span_count;
@@ -103,19 +103,19 @@ int reader_load(struct reader *reader, const struct recording *recording, struct
 		struct head *head = &reader->heap[i];
 
 		head->span = &recording->spans[i];
-		head->cursor = pairmap_find(&reader->cursors, head->span->lane->serial, 0);
+		head->cursor = pairmap_find(&reader->cursors, head->span->log->serial, 0);
 		head->time_ns = next_time(head);
 		sift_down(reader, i);
 	}
 	return 0;
 }
 
-static void take(struct reader *reader, struct entry *entry)
+static void take(struct sample_reader *reader, struct reader_entry *entry)
 {
 	struct head *head = &reader->heap[0];
-	const struct sample *sample = span_next(head->span, &head->cursor->place);
+	const struct sample *sample = span_next(head->span, &head->cursor->pos);
 
-	*entry = (struct entry){ .lane = head->span->lane, .time_ns = head->time_ns };
+	*entry = (struct reader_entry){ .log = head->span->log, .time_ns = head->time_ns };
 	if (sample && !sample->is_loss) {
 		entry->sample = sample;
 	} else {
@@ -133,7 +133,7 @@ static void take(struct reader *reader, struct entry *entry)
 }
 
 /* The idle task and unknown ones are named as perf names them. */
-static const char *find_comm(struct reader *reader, pid_t tid)
+static const char *find_comm(struct sample_reader *reader, pid_t tid)
 {
 	const char *comm = tid ? replay_comm(reader->replay, tid) : "swapper";
 
@@ -143,7 +143,8 @@ static const char *find_comm(struct reader *reader, pid_t tid)
 	return reader->unnamed;
 }
 
-int reader_next(struct reader *reader, uint64_t until_ns, struct entry *entry, struct error *err)
+int reader_next(struct sample_reader *reader, uint64_t until_ns, struct reader_entry *entry,
+		struct error *err)
 {
 	do {
 		const uint64_t time_ns = reader->heap_count ? reader->heap[0].time_ns : NEVER;
@@ -161,7 +162,8 @@ int reader_next(struct reader *reader, uint64_t until_ns, struct entry *entry, s
 	return 1;
 }
 
-struct frame reader_frame(struct reader *reader, const struct entry *entry, unsigned index)
+struct frame reader_frame(struct sample_reader *reader, const struct reader_entry *entry,
+			  unsigned index)
 {
 	const struct sample *sample = entry->sample;
 	const uint64_t address = sample_address(sample, index);

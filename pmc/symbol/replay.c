@@ -18,19 +18,19 @@ struct layer {
 	space_id below;
 };
 
-struct task {
+struct replay_task {
 	const char *comm;
 	space_id space; /* of the process with this id */
 };
 
-struct pending {
-	const struct note *note;
+struct pending_sideband {
+	const struct sideband *sideband;
 };
 
 struct replay {
 	struct history *history;
 	struct bookmark bookmark;
-	struct pending *pending; /* latest first */
+	struct pending_sideband *pending; /* latest first */
 	size_t pending_count;
 	struct pairmap tasks;
 	struct layer *layers;
@@ -48,7 +48,7 @@ struct replay *replay_create(struct history *history)
 
 	if (replay) {
 		replay->history = history_ref(history);
-		replay->tasks = PAIRMAP_OF(struct task);
+		replay->tasks = PAIRMAP_OF(struct replay_task);
 	}
 	return replay;
 }
@@ -73,26 +73,26 @@ uint64_t replay_bytes(const struct replay *replay)
 
 static int latest_first(const void *left, const void *right)
 {
-	const struct note *a = ((const struct pending *)left)->note;
-	const struct note *b = ((const struct pending *)right)->note;
+	const struct sideband *a = ((const struct pending_sideband *)left)->sideband;
+	const struct sideband *b = ((const struct pending_sideband *)right)->sideband;
 
 	if (a->time_ns != b->time_ns)
 		return a->time_ns < b->time_ns ? 1 : -1;
 	return a->order < b->order ? 1 : -1;
 }
 
-bool replay_extend(struct replay *replay, size_t note_count)
+bool replay_extend(struct replay *replay, size_t sideband_count)
 {
-	const size_t count = replay->pending_count + note_count - replay->bookmark.index;
+	const size_t count = replay->pending_count + sideband_count - replay->bookmark.index;
 
 	if (count == replay->pending_count)
 		return true;
-	struct pending *pending = reallocarray(replay->pending, count, sizeof(*pending));
+	struct pending_sideband *pending = reallocarray(replay->pending, count, sizeof(*pending));
 	if (!pending)
 		return false;
 	replay->pending = pending;
 	while (replay->pending_count < count)
-		pending[replay->pending_count++].note =
+		pending[replay->pending_count++].sideband =
 			history_next(replay->history, &replay->bookmark);
 	qsort(pending, count, sizeof(*pending), latest_first);
 	return true;
@@ -118,15 +118,16 @@ static struct piece newest_overlap(const struct replay *replay, space_id space, 
 	return (struct piece){ 0 };
 }
 
-static bool apply_map(struct replay *replay, struct task *process, const struct mapping *mapping)
+static bool apply_map(struct replay *replay, struct replay_task *process,
+		      const struct mapping *mapping)
 {
 	/* Compilers at run time announce the same memory over and over. */
-	if (mapping->program->kind == PROGRAM_JIT) {
+	if (mapping->dso->kind == DSO_JIT) {
 		const struct mapping *old =
 			newest_overlap(replay, process->space, mapping->start, mapping->end - 1)
 				.mapping;
 
-		if (old && old->program == mapping->program && old->start <= mapping->start &&
+		if (old && old->dso == mapping->dso && old->start <= mapping->start &&
 		    old->end >= mapping->end)
 			return true;
 	}
@@ -140,37 +141,38 @@ static bool apply_map(struct replay *replay, struct task *process, const struct 
 	return true;
 }
 
-static bool apply(struct replay *replay, const struct note *note)
+static bool apply(struct replay *replay, const struct sideband *sideband)
 {
-	if (note->kind == NOTE_GAP) {
+	if (sideband->kind == SIDEBAND_GAP) {
 		pairmap_clear(&replay->tasks);
 		return true;
 	}
 
-	const pid_t id = note->kind == NOTE_MAP ? note->pid : note->tid;
-	struct task *task = pairmap_add(&replay->tasks, (uint64_t)id, 0);
+	const pid_t id = sideband->kind == SIDEBAND_MAP ? sideband->pid : sideband->tid;
+	struct replay_task *task = pairmap_add(&replay->tasks, (uint64_t)id, 0);
 	if (!task)
 		return false;
-	if (note->kind == NOTE_MAP)
-		return apply_map(replay, task, &note->mapping);
-	if (note->kind == NOTE_FORK)
-		*task = (struct task){ replay_comm(replay, note->parent.tid),
-				       replay_space(replay, note->parent.pid) };
-	else if (note->kind == NOTE_EXEC)
-		*task = (struct task){ *note->comm ? note->comm : NULL, 0 };
+	if (sideband->kind == SIDEBAND_MAP)
+		return apply_map(replay, task, &sideband->mapping);
+	if (sideband->kind == SIDEBAND_FORK)
+		*task = (struct replay_task){ replay_comm(replay, sideband->parent.tid),
+					      replay_space(replay, sideband->parent.pid) };
+	else if (sideband->kind == SIDEBAND_EXEC)
+		*task = (struct replay_task){ *sideband->comm ? sideband->comm : NULL, 0 };
 	else
-		task->comm = note->comm;
+		task->comm = sideband->comm;
 	return true;
 }
 
 bool replay_advance(struct replay *replay, uint64_t time_ns)
 {
 	for (; replay->pending_count; replay->pending_count--) {
-		const struct note *note = replay->pending[replay->pending_count - 1].note;
+		const struct sideband *sideband =
+			replay->pending[replay->pending_count - 1].sideband;
 
-		if (note->time_ns > time_ns)
+		if (sideband->time_ns > time_ns)
 			break;
-		if (!apply(replay, note))
+		if (!apply(replay, sideband))
 			return false;
 	}
 	return true;
@@ -178,14 +180,14 @@ bool replay_advance(struct replay *replay, uint64_t time_ns)
 
 const char *replay_comm(const struct replay *replay, pid_t tid)
 {
-	const struct task *task = pairmap_find(&replay->tasks, (uint64_t)tid, 0);
+	const struct replay_task *task = pairmap_find(&replay->tasks, (uint64_t)tid, 0);
 
 	return task ? task->comm : NULL;
 }
 
 space_id replay_space(const struct replay *replay, pid_t pid)
 {
-	const struct task *task = pairmap_find(&replay->tasks, (uint64_t)pid, 0);
+	const struct replay_task *task = pairmap_find(&replay->tasks, (uint64_t)pid, 0);
 
 	return task ? task->space : 0;
 }

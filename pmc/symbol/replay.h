@@ -20,7 +20,7 @@ void replay_destroy(struct replay *replay);
 uint64_t replay_bytes(const struct replay *replay);
 
 /* The history now has this many notes. */
-bool replay_extend(struct replay *replay, size_t note_count);
+bool replay_extend(struct replay *replay, size_t sideband_count);
 bool replay_advance(struct replay *replay, uint64_t time_ns);
 
 /* NULL if it is not known. Names and mappings last as long as the history. */

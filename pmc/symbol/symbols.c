@@ -12,7 +12,7 @@
 struct table {
 	/* Each symbol's, once asked for, then the fallback. NULL until the table is loaded. */
 	const char **names;
-	struct module module;
+	struct dso_symbols dso_symbols;
 	bool outgrown; /* a JIT map that lacked a name */
 };
 
@@ -29,7 +29,7 @@ void symbols_init(struct symbols *symbols, const struct caller *caller, struct n
 
 static void unload(struct table *table)
 {
-	symtab_free(&table->module.binary.table);
+	symtab_free(&table->dso_symbols.binary.table);
 	free(table->names);
 	*table = (struct table){ 0 };
 }
@@ -58,8 +58,8 @@ void symbols_refresh(struct symbols *symbols)
 	struct table *table;
 
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
-		if (table->outgrown || table->module.incomplete) {
-			symbols->budget += symtab_bytes(&table->module.binary.table);
+		if (table->outgrown || table->dso_symbols.incomplete) {
+			symbols->budget += symtab_bytes(&table->dso_symbols.binary.table);
 			unload(table);
 		}
 }
@@ -70,8 +70,8 @@ uint64_t symbols_bytes(const struct symbols *symbols)
 	const struct table *table;
 
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
-		bytes += symtab_bytes(&table->module.binary.table) +
-			 table->module.binary.table.count * sizeof(*table->names);
+		bytes += symtab_bytes(&table->dso_symbols.binary.table) +
+			 table->dso_symbols.binary.table.count * sizeof(*table->names);
 	return bytes;
 }
 
@@ -88,10 +88,9 @@ static int load_kernel(struct symtab *table, size_t budget, struct error *err)
 }
 
 /* A NULL program is the kernel. */
-static struct table *find_table(struct symbols *symbols, const struct program *program,
-				struct error *err)
+static struct table *find_table(struct symbols *symbols, const struct dso *dso, struct error *err)
 {
-	struct table *table = pairmap_add(&symbols->tables, (uintptr_t)program, 0);
+	struct table *table = pairmap_add(&symbols->tables, (uintptr_t)dso, 0);
 
 	if (!table) {
 		(void)fail_memory(err);
@@ -100,11 +99,11 @@ static struct table *find_table(struct symbols *symbols, const struct program *p
 	if (table->names)
 		return table;
 
-	struct symtab *symtab = &table->module.binary.table;
-	if (program && module_load(&table->module, symbols->history, program, &symbols->caller,
-				   symbols->budget, err) < 0)
+	struct symtab *symtab = &table->dso_symbols.binary.table;
+	if (dso && dso_symbols_load(&table->dso_symbols, symbols->history, dso, &symbols->caller,
+				    symbols->budget, err) < 0)
 		return NULL;
-	if (!program && symbols->caller.privileged && load_kernel(symtab, symbols->budget, err) < 0)
+	if (!dso && symbols->caller.privileged && load_kernel(symtab, symbols->budget, err) < 0)
 		return NULL;
 	table->names = symtab->failed ? NULL : calloc(symtab->count + 1, sizeof(*table->names));
 	if (!table->names) {
@@ -120,33 +119,33 @@ static struct table *find_table(struct symbols *symbols, const struct program *p
 static const struct symbol *find_symbol(struct table *table, const struct frame *frame)
 {
 	const struct mapping *mapping = frame->piece.mapping;
-	const struct binary *binary = &table->module.binary;
+	const struct binary *binary = &table->dso_symbols.binary;
 
 	if (!mapping)
 		return symtab_find(&binary->table, frame->address);
-	if (mapping->program->kind == PROGRAM_JIT) {
+	if (mapping->dso->kind == DSO_JIT) {
 		const struct symbol *symbol = symtab_find(&binary->table, frame->address);
 
 		table->outgrown |= !symbol;
 		return symbol;
 	}
-	if (mapping->wall_ns < table->module.since_ns)
+	if (mapping->wall_ns < table->dso_symbols.since_ns)
 		return NULL;
 	return binary_find(binary, frame->address - mapping->start + mapping->offset);
 }
 
 /* The symbol is one without a name, or NULL. */
-static void name_place(char name[MAX_SYMBOL_NAME + 1], const struct program *program,
+static void name_place(char name[MAX_SYMBOL_NAME + 1], const struct dso *dso,
 		       const struct symbol *symbol)
 {
-	const char *slash = program ? strrchr(program->path, '/') : NULL;
+	const char *slash = dso ? strrchr(dso->path, '/') : NULL;
 
 	if (slash && symbol)
 		snprintf(name, MAX_SYMBOL_NAME + 1, "[%s+0x%" PRIx64 "]", slash + 1, symbol->start);
 	else if (slash)
 		snprintf(name, MAX_SYMBOL_NAME + 1, "[%s]", slash + 1);
 	else
-		snprintf(name, MAX_SYMBOL_NAME + 1, "%s", program ? program->path : "[kernel]");
+		snprintf(name, MAX_SYMBOL_NAME + 1, "%s", dso ? dso->path : "[kernel]");
 }
 
 static const char *keep_name(struct symbols *symbols, const char *name, struct error *err)
@@ -164,12 +163,12 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 	if (frame->kind == FRAME_USER && !frame->piece.mapping)
 		return keep_name(symbols, "[unknown]", err);
 
-	const struct program *program = frame->piece.mapping ? frame->piece.mapping->program : NULL;
-	struct table *table = find_table(symbols, program, err);
+	const struct dso *dso = frame->piece.mapping ? frame->piece.mapping->dso : NULL;
+	struct table *table = find_table(symbols, dso, err);
 	if (!table)
 		return NULL;
 
-	const struct symtab *symtab = &table->module.binary.table;
+	const struct symtab *symtab = &table->dso_symbols.binary.table;
 	const struct symbol *symbol = find_symbol(table, frame);
 	const char **kept =
 		&table->names[symbol ? (size_t)(symbol - symtab->symbols) : symtab->count];
@@ -179,7 +178,7 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 		if (symbol && symbol->name != NO_NAME)
 			demangle(name, symtab->names + symbol->name);
 		else
-			name_place(name, program, symbol);
+			name_place(name, dso, symbol);
 		*kept = keep_name(symbols, name, err);
 	}
 	return *kept;
@@ -188,11 +187,12 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
 		   const struct binary **binary, struct error *err)
 {
-	const struct table *table = find_table(symbols, mapping->program, err);
+	const struct table *table = find_table(symbols, mapping->dso, err);
 
 	if (!table)
 		return -1;
-	*binary = mapping->wall_ns < table->module.since_ns ? NULL : &table->module.binary;
+	*binary =
+		mapping->wall_ns < table->dso_symbols.since_ns ? NULL : &table->dso_symbols.binary;
 	return 0;
 }
 
@@ -203,7 +203,7 @@ int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error 
 	if (!table)
 		return -1;
 
-	const struct symtab *symtab = &table->module.binary.table;
+	const struct symtab *symtab = &table->dso_symbols.binary.table;
 	*start = 0;
 	for (size_t i = 0; !*start && i < symtab->count; i++)
 		if (strcmp(symtab->names + symtab->symbols[i].name, "_stext") == 0)

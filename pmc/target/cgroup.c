@@ -115,9 +115,10 @@ uint64_t cgroup_id(const struct target *target)
 	return directory.st_ino;
 }
 
-struct interest *cgroup_interest(const struct target *target, struct error *err)
+struct cgroup_watch *cgroup_make_watch(const struct target *target, struct error *err)
 {
-	return interest_create(target->cgroup, target->chooser.privileged ? NULL : OWNER_FILE, err);
+	return cgroup_watch_create(target->cgroup, target->chooser.privileged ? NULL : OWNER_FILE,
+				   err);
 }
 
 static int fail_watch(const char *path, struct error *err)

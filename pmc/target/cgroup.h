@@ -17,4 +17,4 @@ uint64_t cgroup_id(const struct target *target);
 /* Has the monitor report changes along the path. Call again after each. */
 int cgroup_monitor(const struct target *target, struct error *err);
 /* In the names whose change may change what cgroup_open finds. */
-struct interest *cgroup_interest(const struct target *target, struct error *err);
+struct cgroup_watch *cgroup_make_watch(const struct target *target, struct error *err);

@@ -29,7 +29,7 @@ struct naming {
 };
 
 /* A look through the cgroups below one, for the one with an inode or for those that match. */
-struct search {
+struct cgroup_search {
 	const char *pattern;
 	bool is_unit; /* The pattern is a last component, at any depth. */
 	ino_t inode;
@@ -46,7 +46,7 @@ static int count_components(const char *path)
 	return count;
 }
 
-static bool is_wanted(const struct search *search, const FTSENT *entry, const char *below)
+static bool is_wanted(const struct cgroup_search *search, const FTSENT *entry, const char *below)
 {
 	if (!search->pattern)
 		return entry->fts_ino == search->inode;
@@ -56,7 +56,7 @@ static bool is_wanted(const struct search *search, const FTSENT *entry, const ch
 	return fnmatch(search->pattern, below, FNM_PATHNAME | FNM_NOESCAPE) == 0;
 }
 
-static int search_below(char *top, struct search *search, struct error *err)
+static int search_below(char *top, struct cgroup_search *search, struct error *err)
 {
 	const int depth = !search->pattern  ? MAX_CGROUP_PATH / 2
 			  : search->is_unit ? MAX_UNIT_DEPTH
@@ -97,7 +97,7 @@ static bool exists(const char *directory, const char *name, size_t length, const
 /* A caller's own mount of cgroup v2 may be anywhere, and may start at any cgroup. */
 static int locate(struct naming *naming, int directory, struct error *err)
 {
-	struct search search = { 0 };
+	struct cgroup_search search = { 0 };
 	struct stat wanted, there;
 
 	if (fstat(directory, &wanted) < 0 || path_of(directory, naming->found) < 0)
@@ -142,19 +142,19 @@ static int copy_components(char *out, const char *path, struct error *err)
 }
 
 /* Walks to the last directory of the path that exists. */
-static int walk(struct naming *naming, const struct origin *origin, struct error *err)
+static int walk(struct naming *naming, const struct path_start *start, struct error *err)
 {
 	struct statfs system = { 0 };
 	char prefix[PATH_MAX];
 	int fd, result;
 
-	snprintf(prefix, sizeof(prefix), "%s", origin->rest);
-	while ((fd = origin_open(origin, prefix, S_IFDIR, err)) < 0 && err->code == ENOENT &&
+	snprintf(prefix, sizeof(prefix), "%s", start->rest);
+	while ((fd = path_start_open(start, prefix, S_IFDIR, err)) < 0 && err->code == ENOENT &&
 	       *prefix)
 		*strrchr(prefix, '/') = '\0';
 	if (fd < 0)
 		return -1;
-	const char *missing = origin->rest + strlen(prefix);
+	const char *missing = start->rest + strlen(prefix);
 	if (fstatfs(fd, &system) < 0)
 		result = fail_errno(err, "cannot resolve %s", naming->typed);
 	else if (system.f_type == CGROUP_SUPER_MAGIC)
@@ -212,7 +212,7 @@ static int from_cgroups(struct naming *naming, const struct caller *caller, char
 
 static int expand_pattern(struct naming *naming, struct error *err)
 {
-	struct search search = { .pattern = naming->missing };
+	struct cgroup_search search = { .pattern = naming->missing };
 	const size_t top = strlen(naming->found) + 1;
 
 	if (search_below(naming->found, &search, err) < 0)
@@ -236,7 +236,7 @@ static int check_missing(struct naming *naming, struct error *err)
 {
 	const char *missing = naming->missing, *found = naming->found;
 	const size_t length = strlen(missing), word = strcspn(missing, " \t,");
-	struct search search = { .pattern = missing, .is_unit = true };
+	struct cgroup_search search = { .pattern = missing, .is_unit = true };
 
 	if (word && word < length && exists(found, missing, word, ""))
 		return fail(err, EINVAL,
@@ -270,7 +270,7 @@ static int check_missing(struct naming *naming, struct error *err)
 static int find_cgroup(void *job, const struct caller *caller, struct error *err)
 {
 	struct naming *naming = job;
-	struct origin origin;
+	struct path_start start;
 	char below[PATH_MAX];
 	const int is_below = from_cgroups(naming, caller, below, err);
 
@@ -280,10 +280,11 @@ static int find_cgroup(void *job, const struct caller *caller, struct error *err
 		     is_below ? below : naming->typed) >= PATH_MAX)
 		return fail(err, E2BIG, "a cgroup's path is at most %d bytes", MAX_CGROUP_PATH);
 	/* The daemon's mount is not in every caller's mount namespace. */
-	if ((is_below ? origin_enter_own : origin_enter)(&origin, naming->path, caller, err) < 0)
+	if ((is_below ? path_start_enter_own : path_start_enter)(&start, naming->path, caller,
+								 err) < 0)
 		return -1;
-	const int result = walk(naming, &origin, err);
-	close(origin.fd);
+	const int result = walk(naming, &start, err);
+	close(start.fd);
 	if (result < 0 ||
 	    (*naming->missing && !caller->restoring && check_missing(naming, err) < 0))
 		return -1;

@@ -11,23 +11,23 @@ enum {
 
 struct name {
 	uint32_t hash;
-	int watch;
+	int wd;
 	int seen; /* directories of this name that were looked into, less those that were removed */
-	struct interest *interest;
+	struct cgroup_watch *watch;
 	LIST_ENTRY(name) link;
 };
 
-struct interest {
+struct cgroup_watch {
 	uint64_t key;
 	bool queued;
-	LIST_ENTRY(interest) link;
+	LIST_ENTRY(cgroup_watch) link;
 	size_t count, depth; /* of all names, and of those on the path */
 	struct name names[];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, name) buckets[BUCKETS];
-static LIST_HEAD(, interest) queue;
+static LIST_HEAD(, cgroup_watch) queue;
 static size_t keyed;
 
 static uint32_t hash(const char *name)
@@ -35,81 +35,80 @@ static uint32_t hash(const char *name)
 	return (uint32_t)crc32_z(0, (const Bytef *)name, strcspn(name, "/"));
 }
 
-static void add_name(struct interest *interest, const char *name)
+static void add_name(struct cgroup_watch *watch, const char *name)
 {
-	interest->names[interest->count++] = (struct name){ hash(name), .interest = interest };
+	watch->names[watch->count++] = (struct name){ hash(name), .watch = watch };
 }
 
-struct interest *interest_create(const char *path, const char *file, struct error *err)
+struct cgroup_watch *cgroup_watch_create(const char *path, const char *file, struct error *err)
 {
 	size_t count = 1 + (file != NULL);
 
 	for (const char *at = path; (at = strchr(at, '/')); at++)
 		count++;
-	struct interest *interest = allocate(sizeof(*interest) + count * sizeof(struct name), err);
-	if (!interest)
+	struct cgroup_watch *watch = allocate(sizeof(*watch) + count * sizeof(struct name), err);
+	if (!watch)
 		return NULL;
-	add_name(interest, path);
+	add_name(watch, path);
 	for (const char *at = path; (at = strchr(at, '/')); at++)
-		add_name(interest, at + 1);
-	interest->depth = interest->count;
+		add_name(watch, at + 1);
+	watch->depth = watch->count;
 	if (file)
-		add_name(interest, file);
-	return interest;
+		add_name(watch, file);
+	return watch;
 }
 
-void interest_set_key(struct interest *interest, uint64_t key)
+void cgroup_watch_set_key(struct cgroup_watch *watch, uint64_t key)
 {
 	pthread_mutex_lock(&lock);
-	for (size_t i = 0; !interest->key && i < interest->count; i++) {
-		struct name *name = &interest->names[i];
+	for (size_t i = 0; !watch->key && i < watch->count; i++) {
+		struct name *name = &watch->names[i];
 
 		LIST_INSERT_HEAD(&buckets[name->hash % BUCKETS], name, link);
 	}
-	keyed += !interest->key;
-	interest->key = key;
+	keyed += !watch->key;
+	watch->key = key;
 	pthread_mutex_unlock(&lock);
 }
 
-void interest_destroy(struct interest *interest)
+void cgroup_watch_destroy(struct cgroup_watch *watch)
 {
-	if (!interest)
+	if (!watch)
 		return;
 	pthread_mutex_lock(&lock);
-	for (size_t i = 0; interest->key && i < interest->count; i++)
-		LIST_REMOVE(&interest->names[i], link);
-	if (interest->queued)
-		LIST_REMOVE(interest, link);
-	keyed -= interest->key != 0;
+	for (size_t i = 0; watch->key && i < watch->count; i++)
+		LIST_REMOVE(&watch->names[i], link);
+	if (watch->queued)
+		LIST_REMOVE(watch, link);
+	keyed -= watch->key != 0;
 	pthread_mutex_unlock(&lock);
-	free(interest);
+	free(watch);
 }
 
-void interest_set_watch(struct interest *interest, size_t depth, int watch)
+void cgroup_watch_set_wd(struct cgroup_watch *watch, size_t depth, int wd)
 {
 	pthread_mutex_lock(&lock);
-	if (depth < interest->depth && interest->names[depth].watch != watch) {
-		interest->names[depth].watch = watch;
+	if (depth < watch->depth && watch->names[depth].wd != wd) {
+		watch->names[depth].wd = wd;
 		if (depth > 0)
-			interest->names[depth - 1].seen++;
+			watch->names[depth - 1].seen++;
 	}
 	pthread_mutex_unlock(&lock);
 }
 
-void interest_note_cgroup(struct interest *interest)
+void cgroup_watch_note_cgroup(struct cgroup_watch *watch)
 {
 	pthread_mutex_lock(&lock);
-	interest->names[interest->depth - 1].seen++;
+	watch->names[watch->depth - 1].seen++;
 	pthread_mutex_unlock(&lock);
 }
 
-bool interest_take_unseen(struct interest *interest)
+bool cgroup_watch_take_unseen(struct cgroup_watch *watch)
 {
 	bool unseen = false;
 
 	pthread_mutex_lock(&lock);
-	for (struct name *name = interest->names; name < interest->names + interest->depth;
-	     name++) {
+	for (struct name *name = watch->names; name < watch->names + watch->depth; name++) {
 		unseen |= name->seen < 0;
 		name->seen = name->seen < 0 ? 0 : name->seen;
 	}
@@ -117,25 +116,25 @@ bool interest_take_unseen(struct interest *interest)
 	return unseen;
 }
 
-void interests_note_removal(const char *name, int watch)
+void cgroup_watches_note_removal(const char *name, int wd)
 {
 	const uint32_t wanted = hash(name);
 	struct name *each;
 
 	pthread_mutex_lock(&lock);
 	LIST_FOREACH(each, &buckets[wanted % BUCKETS], link)
-		each->seen -= each->hash == wanted && each->watch == watch;
+		each->seen -= each->hash == wanted && each->wd == wd;
 	pthread_mutex_unlock(&lock);
 }
 
-static void enqueue(struct interest *interest)
+static void enqueue(struct cgroup_watch *watch)
 {
-	if (!interest->queued)
-		LIST_INSERT_HEAD(&queue, interest, link);
-	interest->queued = true;
+	if (!watch->queued)
+		LIST_INSERT_HEAD(&queue, watch, link);
+	watch->queued = true;
 }
 
-void interests_raise(const char *name)
+void cgroup_watches_raise(const char *name)
 {
 	const uint32_t wanted = name ? hash(name) : 0;
 	const size_t first = wanted % BUCKETS, end = name ? first + 1 : BUCKETS;
@@ -145,26 +144,26 @@ void interests_raise(const char *name)
 	for (size_t i = first; i < end; i++)
 		LIST_FOREACH(each, &buckets[i], link)
 			if (!name || each->hash == wanted)
-				enqueue(each->interest);
+				enqueue(each->watch);
 	pthread_mutex_unlock(&lock);
 }
 
-uint64_t interests_next(void)
+uint64_t cgroup_watches_next(void)
 {
 	uint64_t key = 0;
 
 	pthread_mutex_lock(&lock);
-	struct interest *interest = LIST_FIRST(&queue);
-	if (interest) {
-		LIST_REMOVE(interest, link);
-		interest->queued = false;
-		key = interest->key;
+	struct cgroup_watch *watch = LIST_FIRST(&queue);
+	if (watch) {
+		LIST_REMOVE(watch, link);
+		watch->queued = false;
+		key = watch->key;
 	}
 	pthread_mutex_unlock(&lock);
 	return key;
 }
 
-bool interests_exist(void)
+bool cgroup_watches_exist(void)
 {
 	pthread_mutex_lock(&lock);
 	const bool any = keyed > 0;

@@ -22,7 +22,7 @@ enum {
 };
 
 /* One process of one target. */
-struct member {
+struct descendant {
 	struct descendants *of;
 	pid_t pid;
 	enum {
@@ -33,12 +33,12 @@ struct member {
 	} state;
 	bool escaped;
 	bool gone; /* at the last sweep */
-	LIST_ENTRY(member) by_pid, by_target;
+	LIST_ENTRY(descendant) by_pid, by_target;
 };
 
 struct descendants {
 	unsigned references;
-	LIST_HEAD(, member) members;
+	LIST_HEAD(, descendant) members;
 	size_t member_count, sweep_count;
 	atomic_long tasks;
 	uint64_t escape_ns;	   /* of the latest escape */
@@ -51,10 +51,10 @@ struct descendants {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, descendants) targets;
-static LIST_HEAD(, member) buckets[BUCKETS];
+static LIST_HEAD(, descendant) buckets[BUCKETS];
 
 /* The members with this pid, one for each target that has it. */
-static struct member *next_with_pid(pid_t pid, struct member *member)
+static struct descendant *next_with_pid(pid_t pid, struct descendant *member)
 {
 	member = member ? LIST_NEXT(member, by_pid) : LIST_FIRST(&buckets[pid % BUCKETS]);
 	while (member && member->pid != pid)
@@ -62,9 +62,9 @@ static struct member *next_with_pid(pid_t pid, struct member *member)
 	return member;
 }
 
-static struct member *find_member(const struct descendants *of, pid_t pid)
+static struct descendant *find_member(const struct descendants *of, pid_t pid)
 {
-	struct member *member = next_with_pid(pid, NULL);
+	struct descendant *member = next_with_pid(pid, NULL);
 
 	while (member && member->of != of)
 		member = next_with_pid(pid, member);
@@ -73,18 +73,18 @@ static struct member *find_member(const struct descendants *of, pid_t pid)
 
 static bool add_member(struct descendants *of, pid_t pid, bool escaped)
 {
-	struct member *member = malloc(sizeof(*member));
+	struct descendant *member = malloc(sizeof(*member));
 
 	if (!member)
 		return false;
-	*member = (struct member){ of, pid, MEMBER_RUNNING, .escaped = escaped };
+	*member = (struct descendant){ of, pid, MEMBER_RUNNING, .escaped = escaped };
 	LIST_INSERT_HEAD(&buckets[pid % BUCKETS], member, by_pid);
 	LIST_INSERT_HEAD(&of->members, member, by_target);
 	of->member_count++;
 	return true;
 }
 
-static void remove_member(struct member *member)
+static void remove_member(struct descendant *member)
 {
 	member->of->member_count--;
 	LIST_REMOVE(member, by_pid);
@@ -92,14 +92,14 @@ static void remove_member(struct member *member)
 	free(member);
 }
 
-static void escape(struct member *member, uint64_t time_ns)
+static void escape(struct descendant *member, uint64_t time_ns)
 {
 	member->escaped = true;
 	member->state = MEMBER_RUNNING;
 	member->of->escape_ns = member->of->escaped_alive_ns = time_ns;
 }
 
-static void note_exit(struct member *member, uint64_t time_ns)
+static void note_exit(struct descendant *member, uint64_t time_ns)
 {
 	if (member->escaped)
 		member->of->escaped_alive_ns = time_ns;
@@ -110,7 +110,7 @@ static void note_exit(struct member *member, uint64_t time_ns)
 		member->state = member->state == MEMBER_EXECED ? MEMBER_SUSPECT : MEMBER_EXITED;
 }
 
-static void note_own_event(struct member *member, const struct task_event *event)
+static void note_own_event(struct descendant *member, const struct task_event *event)
 {
 	struct descendants *of = member->of;
 
@@ -133,7 +133,7 @@ static void note_event(const struct task_event *event)
 {
 	const pid_t actor = event->kind == TASK_FORK ? event->parent : event->pid;
 	struct descendants *each;
-	struct member *member;
+	struct descendant *member;
 
 	if (event->kind == TASK_LOST)
 		LIST_FOREACH(each, &targets, link)
@@ -153,7 +153,7 @@ static void sweep(struct descendants *of)
 {
 	size_t alive = 0;
 
-	for (struct member *member = LIST_FIRST(&of->members), *next; member; member = next) {
+	for (struct descendant *member = LIST_FIRST(&of->members), *next; member; member = next) {
 		next = LIST_NEXT(member, by_target);
 		if (member->gone)
 			remove_member(member);
@@ -241,11 +241,11 @@ void descendants_unref(struct descendants *descendants)
 }
 
 /* The members' pids for which `wanted` holds, to be freed, or NULL without memory. */
-static pid_t *list_members(const struct descendants *of, bool (*wanted)(const struct member *),
+static pid_t *list_members(const struct descendants *of, bool (*wanted)(const struct descendant *),
 			   size_t *count)
 {
 	pid_t *pids = calloc(of->member_count + 1, sizeof(*pids));
-	const struct member *member;
+	const struct descendant *member;
 
 	*count = 0;
 	LIST_FOREACH(member, &of->members, by_target)
@@ -255,7 +255,7 @@ static pid_t *list_members(const struct descendants *of, bool (*wanted)(const st
 }
 
 /* After a loss, a pid may have passed to a stranger. */
-static bool is_alive(const struct member *member)
+static bool is_alive(const struct descendant *member)
 {
 	return member->state <= MEMBER_EXECED && !member->gone && !member->of->lost_ns &&
 	       (!member->escaped || task_events_are_global());
@@ -326,7 +326,7 @@ static enum fate find_fate(pid_t pid)
 										    : FATE_UNKNOWN;
 }
 
-static bool needs_look(const struct member *member)
+static bool needs_look(const struct descendant *member)
 {
 	return member->state == MEMBER_SUSPECT ||
 	       (member->escaped && member->state != MEMBER_EXITED);
@@ -339,7 +339,7 @@ static void look_at(struct descendants *of, pid_t pid)
 	const enum fate fate = find_fate(pid);
 	lock_and_drain();
 
-	struct member *member = find_member(of, pid);
+	struct descendant *member = find_member(of, pid);
 	if (!member || !needs_look(member))
 		return;
 	if (member->state == MEMBER_SUSPECT && fate == FATE_ALIVE)

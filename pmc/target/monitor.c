@@ -17,14 +17,14 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum news {
-	NEWS_STOP,
-	NEWS_UEVENT,
-	NEWS_CGROUP,
-	NEWS_CLOCK,
+enum feed {
+	FEED_STOP,
+	FEED_UEVENT,
+	FEED_CGROUP,
+	FEED_CLOCK,
 	FEED_COUNT,
-	NEWS_TASKS = FEED_COUNT,
-	NEWS_EXIT /* plus the key */
+	FEED_TASKS = FEED_COUNT,
+	FEED_EXIT /* plus the key */
 };
 
 static const struct monitor_handlers *handle;
@@ -33,9 +33,9 @@ static int feeds[FEED_COUNT];
 static pthread_t thread;
 static int64_t suspended_ns;
 
-static int subscribe(int fd, enum news news, uint32_t flags)
+static int subscribe(int fd, enum feed feed, uint32_t flags)
 {
-	struct epoll_event event = { .events = EPOLLIN | flags, .data.u64 = news };
+	struct epoll_event event = { .events = EPOLLIN | flags, .data.u64 = feed };
 
 	return epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event);
 }
@@ -58,7 +58,7 @@ static void read_uevent(void)
 	char uevent[128] = "";
 	uint64_t cpu;
 
-	if (recv(feeds[NEWS_UEVENT], uevent, sizeof(uevent) - 1, 0) < 0 && errno == ENOBUFS)
+	if (recv(feeds[FEED_UEVENT], uevent, sizeof(uevent) - 1, 0) < 0 && errno == ENOBUFS)
 		cpus_changed(ALL_CPUS);
 	else if (names_cpu(uevent, "offline@/devices/system/cpu/cpu", &cpu))
 		cpus_changed((int)cpu);
@@ -76,25 +76,25 @@ static bool has_slept(void)
 	const int64_t before = suspended_ns;
 	struct timespec boot;
 
-	timerfd_settime(feeds[NEWS_CLOCK], TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never,
+	timerfd_settime(feeds[FEED_CLOCK], TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never,
 			NULL);
 	clock_gettime(CLOCK_BOOTTIME, &boot);
 	suspended_ns = boot.tv_sec * (int64_t)NS_PER_S + boot.tv_nsec - (int64_t)clock_now_ns();
 	return suspended_ns - before > 100 * (int64_t)NS_PER_MS;
 }
 
-static void hear_of_cgroup(const struct inotify_event *event)
+static void handle_cgroup_event(const struct inotify_event *event)
 {
 	if (event->mask & IN_Q_OVERFLOW) {
-		interests_raise(NULL);
-	} else if (!interests_exist()) {
+		cgroup_watches_raise(NULL);
+	} else if (!cgroup_watches_exist()) {
 		/* A bank that has come meanwhile must then watch again. */
-		inotify_rm_watch(feeds[NEWS_CGROUP], event->wd);
-		interests_raise(NULL);
+		inotify_rm_watch(feeds[FEED_CGROUP], event->wd);
+		cgroup_watches_raise(NULL);
 	} else if (event->len > 0) {
 		if (event->mask & IN_DELETE)
-			interests_note_removal(event->name, event->wd);
-		interests_raise(event->name);
+			cgroup_watches_note_removal(event->name, event->wd);
+		cgroup_watches_raise(event->name);
 	}
 }
 
@@ -102,15 +102,15 @@ static void hear_of_cgroup(const struct inotify_event *event)
 static void read_cgroup_changes(void)
 {
 	_Alignas(struct inotify_event) char events[1 << 14];
-	const ssize_t size = read(feeds[NEWS_CGROUP], events, sizeof(events));
+	const ssize_t size = read(feeds[FEED_CGROUP], events, sizeof(events));
 
 	for (ssize_t at = 0; at < size;) {
 		const struct inotify_event *event = (const void *)(events + at);
 
-		hear_of_cgroup(event);
+		handle_cgroup_event(event);
 		at += (ssize_t)(sizeof(*event) + event->len);
 	}
-	for (uint64_t key; (key = interests_next());)
+	for (uint64_t key; (key = cgroup_watches_next());)
 		handle->target_changed(key);
 }
 
@@ -121,19 +121,19 @@ static void *watch(void *unused)
 
 		if (epoll_wait(poller, &event, 1, -1) < 1)
 			continue;
-		const uint64_t news = event.data.u64;
-		if (news == NEWS_STOP)
+		const uint64_t feed = event.data.u64;
+		if (feed == FEED_STOP)
 			return unused;
-		if (news == NEWS_UEVENT)
+		if (feed == FEED_UEVENT)
 			read_uevent();
-		else if (news == NEWS_CGROUP)
+		else if (feed == FEED_CGROUP)
 			read_cgroup_changes();
-		else if (news == NEWS_CLOCK && has_slept())
+		else if (feed == FEED_CLOCK && has_slept())
 			cpus_changed(ALL_CPUS);
-		else if (news == NEWS_TASKS)
+		else if (feed == FEED_TASKS)
 			descendants_drain();
-		else if (news > NEWS_EXIT)
-			handle->target_changed(news - NEWS_EXIT);
+		else if (feed > FEED_EXIT)
+			handle->target_changed(feed - FEED_EXIT);
 	}
 }
 
@@ -157,18 +157,18 @@ static int open_feeds(void)
 	const struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
 
 	poller = epoll_create1(EPOLL_CLOEXEC);
-	feeds[NEWS_STOP] = eventfd(0, EFD_CLOEXEC);
-	feeds[NEWS_UEVENT] = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+	feeds[FEED_STOP] = eventfd(0, EFD_CLOEXEC);
+	feeds[FEED_UEVENT] = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
 				    NETLINK_KOBJECT_UEVENT);
-	feeds[NEWS_CGROUP] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-	feeds[NEWS_CLOCK] = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
-	for (enum news news = 0; news < FEED_COUNT; news++)
-		if (poller < 0 || feeds[news] < 0 || subscribe(feeds[news], news, 0) < 0)
+	feeds[FEED_CGROUP] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	feeds[FEED_CLOCK] = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+	for (enum feed feed = 0; feed < FEED_COUNT; feed++)
+		if (poller < 0 || feeds[feed] < 0 || subscribe(feeds[feed], feed, 0) < 0)
 			return -1;
 	has_slept();
-	if (filter_uevents(feeds[NEWS_UEVENT]) < 0)
+	if (filter_uevents(feeds[FEED_UEVENT]) < 0)
 		return -1;
-	return bind(feeds[NEWS_UEVENT], (const struct sockaddr *)&kernel, sizeof(kernel));
+	return bind(feeds[FEED_UEVENT], (const struct sockaddr *)&kernel, sizeof(kernel));
 }
 
 static void close_feeds(void)
@@ -194,7 +194,7 @@ void monitor_stop(void)
 {
 	if (poller < 0)
 		return;
-	eventfd_write(feeds[NEWS_STOP], 1);
+	eventfd_write(feeds[FEED_STOP], 1);
 	pthread_join(thread, NULL);
 }
 
@@ -202,23 +202,23 @@ int monitor_directory(const char *path)
 {
 	const uint32_t changes = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR;
 
-	return poller < 0 ? 0 : inotify_add_watch(feeds[NEWS_CGROUP], path, changes);
+	return poller < 0 ? 0 : inotify_add_watch(feeds[FEED_CGROUP], path, changes);
 }
 
 int monitor_task_events(int fd)
 {
-	return poller < 0 ? 0 : subscribe(fd, NEWS_TASKS, EPOLLET);
+	return poller < 0 ? 0 : subscribe(fd, FEED_TASKS, EPOLLET);
 }
 
 int monitor_process(int pidfd)
 {
-	return poller < 0 ? 0 : subscribe(pidfd, NEWS_EXIT, EPOLLONESHOT);
+	return poller < 0 ? 0 : subscribe(pidfd, FEED_EXIT, EPOLLONESHOT);
 }
 
 void monitor_key_process(int pidfd, uint64_t key)
 {
 	struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT,
-				     .data.u64 = NEWS_EXIT + key };
+				     .data.u64 = FEED_EXIT + key };
 
 	if (poller >= 0)
 		epoll_ctl(poller, EPOLL_CTL_MOD, pidfd, &event);

@@ -69,7 +69,7 @@ static int find_process(int root, const struct link *link, const struct caller *
 	return result;
 }
 
-static int follow(struct origin *origin, pid_t thread, const struct link *link,
+static int follow(struct path_start *start, pid_t thread, const struct link *link,
 		  const struct caller *caller, struct error *err)
 {
 	/* The kernel lets anybody through their own links, but for those in map_files. */
@@ -85,7 +85,7 @@ static int follow(struct origin *origin, pid_t thread, const struct link *link,
 		result = thread_check_access(thread, caller, err);
 	if (result == 0 && !own)
 		result = caller_assume(caller, err);
-	if (result == 0 && (origin->fd = openat(process, link->name, O_PATH | O_CLOEXEC)) < 0)
+	if (result == 0 && (start->fd = openat(process, link->name, O_PATH | O_CLOEXEC)) < 0)
 		result = fail_errno(err, "cannot follow the process's %s", link->name);
 	if (result == 0 && own)
 		result = caller_assume(caller, err);
@@ -93,22 +93,22 @@ static int follow(struct origin *origin, pid_t thread, const struct link *link,
 	return result;
 }
 
-int origin_enter_own(struct origin *origin, const char *path, const struct caller *caller,
-		     struct error *err)
+int path_start_enter_own(struct path_start *start, const char *path, const struct caller *caller,
+			 struct error *err)
 {
-	*origin = (struct origin){ .fd = -1, .is_root = true, .rest = path };
+	*start = (struct path_start){ .fd = -1, .is_root = true, .rest = path };
 	if (caller_assume(caller, err) == 0)
-		origin->fd = root_open(0, err);
-	return origin->fd < 0 ? -1 : 0;
+		start->fd = root_open(0, err);
+	return start->fd < 0 ? -1 : 0;
 }
 
-int origin_enter(struct origin *origin, const char *path, const struct caller *caller,
-		 struct error *err)
+int path_start_enter(struct path_start *start, const char *path, const struct caller *caller,
+		     struct error *err)
 {
 	struct link link = { .name = "root" };
 	pid_t thread = 0;
 
-	*origin = (struct origin){ .fd = -1, .is_root = true, .rest = path };
+	*start = (struct path_start){ .fd = -1, .is_root = true, .rest = path };
 	if (!caller->restoring && caller_check_seen(caller, "a path", err) < 0)
 		return -1;
 	const pid_t viewer = caller->restoring ? 0 : caller->thread;
@@ -117,9 +117,9 @@ int origin_enter(struct origin *origin, const char *path, const struct caller *c
 		return -1;
 	int result = parse_link(path, &link) ? find_process(root, &link, caller, &thread, err) : 0;
 	if (result == 0 && !thread) {
-		origin->fd = root;
+		start->fd = root;
 		if (viewer)
-			snprintf(origin->name, sizeof(origin->name), "/proc/%d/root",
+			snprintf(start->name, sizeof(start->name), "/proc/%d/root",
 				 caller->credentials.process ? caller->credentials.process
 							     : caller->thread);
 		result = caller_assume(caller, err);
@@ -127,26 +127,27 @@ int origin_enter(struct origin *origin, const char *path, const struct caller *c
 		close(root);
 	}
 	if (result == 0 && thread) {
-		origin->is_root = strcmp(link.name, "root") == 0;
-		origin->rest = link.rest;
-		snprintf(origin->name, sizeof(origin->name), "/proc/%d/%s", thread, link.name);
-		result = follow(origin, thread, &link, caller, err);
+		start->is_root = strcmp(link.name, "root") == 0;
+		start->rest = link.rest;
+		snprintf(start->name, sizeof(start->name), "/proc/%d/%s", thread, link.name);
+		result = follow(start, thread, &link, caller, err);
 	}
-	if (result < 0 && origin->fd >= 0)
-		close(origin->fd);
+	if (result < 0 && start->fd >= 0)
+		close(start->fd);
 	return result;
 }
 
-int origin_open(const struct origin *origin, const char *rest, mode_t type, struct error *err)
+int path_start_open(const struct path_start *start, const char *rest, mode_t type,
+		    struct error *err)
 {
 	const char *below = rest + strspn(rest, "/");
 	int handle;
 
-	if (origin->is_root)
-		return path_open(origin->fd, *rest ? rest : "/", type, err);
+	if (start->is_root)
+		return path_open(start->fd, *rest ? rest : "/", type, err);
 	if (*below)
-		handle = path_walk(origin->fd, below, RESOLVE_BENEATH, err);
-	else if ((handle = fcntl(origin->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+		handle = path_walk(start->fd, below, RESOLVE_BENEATH, err);
+	else if ((handle = fcntl(start->fd, F_DUPFD_CLOEXEC, 0)) < 0)
 		return fail_shortage(err, errno);
-	return path_reopen(handle, *below ? below : origin->name, type, err);
+	return path_reopen(handle, *below ? below : start->name, type, err);
 }

@@ -4,7 +4,7 @@
 
 #include "pmc/base/caller.h"
 
-struct origin {
+struct path_start {
 	int fd;
 	bool is_root;	  /* of some process, so that absolute symbolic links start there too */
 	const char *rest; /* of the path; empty, or with a slash first */
@@ -12,10 +12,11 @@ struct origin {
 };
 
 /* For caller_call's work, which has only the caller's credentials from then on. */
-int origin_enter(struct origin *origin, const char *path, const struct caller *caller,
-		 struct error *err);
-/* The same, from the daemon's root directory. */
-int origin_enter_own(struct origin *origin, const char *path, const struct caller *caller,
+int path_start_enter(struct path_start *start, const char *path, const struct caller *caller,
 		     struct error *err);
+/* The same, from the daemon's root directory. */
+int path_start_enter_own(struct path_start *start, const char *path, const struct caller *caller,
+			 struct error *err);
 /* As path_open, for `rest` or the start of it. */
-int origin_open(const struct origin *origin, const char *rest, mode_t type, struct error *err);
+int path_start_open(const struct path_start *start, const char *rest, mode_t type,
+		    struct error *err);

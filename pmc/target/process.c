@@ -57,7 +57,7 @@ static ino_t pid_namespace(int proc, pid_t task, int levels)
 	return namespace.st_ino;
 }
 
-struct search {
+struct pid_search {
 	pid_t number, found;
 	int depth; /* of the caller's namespace; the daemon's is 1 */
 };
@@ -65,7 +65,7 @@ struct search {
 /* A process has an id in its own namespace, and in each one above that. */
 static int search_processes(void *job, const struct caller *caller, struct error *err)
 {
-	struct search *search = job;
+	struct pid_search *search = job;
 	const ino_t wanted = pid_namespace(AT_FDCWD, caller->thread, 0);
 	uint64_t ids[MAX_NESTED_NAMESPACES];
 	int result = 0;
@@ -106,7 +106,7 @@ static int caller_depth(const struct caller *caller, struct error *err)
 
 int process_find(pid_t number, const struct caller *caller, pid_t *pid, struct error *err)
 {
-	struct search search = { .number = number, .depth = caller_depth(caller, err) };
+	struct pid_search search = { .number = number, .depth = caller_depth(caller, err) };
 
 	if (search.depth < 0 || (search.depth > 1 && caller_call(caller, search_processes, NULL,
 								 &search, sizeof(search), err) < 0))

@@ -100,8 +100,8 @@ static int choose_process(struct target *target, const char *word, struct error 
 static int choose_cgroup(struct target *target, const char *path, struct error *err)
 {
 	target->cgroup = cgroup_resolve(path, &target->chooser, err);
-	target->interest = target->cgroup ? cgroup_interest(target, err) : NULL;
-	return target->interest ? cgroup_monitor(target, err) : -1;
+	target->watch = target->cgroup ? cgroup_make_watch(target, err) : NULL;
+	return target->watch ? cgroup_monitor(target, err) : -1;
 }
 
 static struct target *make(enum target_kind kind, chooser *choose, const char *argument,
@@ -146,7 +146,7 @@ void target_unref(struct target *target)
 		return;
 	if (target->pidfd >= 0)
 		close(target->pidfd);
-	interest_destroy(target->interest);
+	cgroup_watch_destroy(target->watch);
 	free(target->cgroup);
 	free(target);
 }

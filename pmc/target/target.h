@@ -28,7 +28,7 @@ struct target {
 	pid_t pid;
 	int pidfd;
 	char *cgroup; /* relative to the cgroup root, and "." for that */
-	struct interest *interest;
+	struct cgroup_watch *watch;
 };
 
 /* Each returns one reference, or NULL with `err` set. They may block, so hold no lock. */

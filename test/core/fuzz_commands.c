@@ -39,7 +39,7 @@ __attribute__((constructor)) static void know_few_events(void)
 	perf_source.ops = &ops;
 }
 
-static int run_line(const char *bytes, size_t length, void *home, struct error *err)
+static int run_line(const char *bytes, size_t length, void *dir, struct error *err)
 {
 	char line[MAX_LINE + 1];
 
@@ -48,7 +48,7 @@ static int run_line(const char *bytes, size_t length, void *home, struct error *
 	/* Other people's processes are not the fuzzer's to touch. */
 	if (strcasestr(line, "pid"))
 		return 0;
-	return order_run((struct node){ home, 0 }, &root, line, err);
+	return ctl_line_run((struct node){ dir, 0 }, &root, line, err);
 }
 
 static int build_and_save(const char *lines, size_t size, struct text *saved, struct error *err)
@@ -57,13 +57,13 @@ static int build_and_save(const char *lines, size_t size, struct text *saved, st
 
 	if (tree_create(&file_index, &session_hooks, err) < 0)
 		abort();
-	struct home *home = tree_find("");
-	const int result = lines_feed(&tail, lines, size, true, run_line, home, err);
-	if (ctl_file.show(&(struct view){ .home = home, .caller = root }, saved, err) < 0)
+	struct dir *dir = tree_find("");
+	const int result = lines_feed(&tail, lines, size, true, run_line, dir, err);
+	if (ctl_file.show(&(struct view){ .dir = dir, .caller = root }, saved, err) < 0)
 		abort();
 	if (log_is_debugging())
 		log_toggle_debug();
-	home_unref(home);
+	dir_unref(dir);
 	tree_destroy();
 	return result;
 }

@@ -129,7 +129,7 @@ START_TEST(quoted_arguments_come_back_whole)
 END_TEST
 
 static const struct {
-	const struct unit *units;
+	const struct amount_unit *units;
 	const char *typed, *printed;
 } amounts[] = {
 	{ time_units, "100ms", "100ms" },

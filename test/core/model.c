@@ -98,7 +98,7 @@ static bool model_command(struct model *model, const char *command)
 	return true;
 }
 
-static void write_random_line(struct home *home, unsigned slot, struct model *model, unsigned *seed)
+static void write_random_line(struct dir *dir, unsigned slot, struct model *model, unsigned *seed)
 {
 	struct model next = *model;
 	struct text line = { 0 };
@@ -113,7 +113,7 @@ static void write_random_line(struct home *home, unsigned slot, struct model *mo
 	}
 	valid &= next.call || !next.filtered;
 	char *copy = strdup(line.data);
-	const int result = order_run(node_of_slot(home, slot), &root, copy, &err);
+	const int result = ctl_line_run(node_of_slot(dir, slot), &root, copy, &err);
 	ck_assert_msg((result == 0) == valid, "%s: %s", line.data, err.text);
 	if (valid)
 		*model = next;
@@ -121,13 +121,14 @@ static void write_random_line(struct home *home, unsigned slot, struct model *mo
 	text_free(&line);
 }
 
-static void switch_bank(struct home *home, struct model models[SLOTS], bool enable)
+static void switch_bank(struct dir *dir, struct model models[SLOTS], bool enable)
 {
 	struct error err = { 0 };
 	char line[16];
 
 	snprintf(line, sizeof(line), enable ? "enable" : "disable");
-	ck_assert_msg(order_run((struct node){ home, 0 }, &root, line, &err) == 0, "%s", err.text);
+	ck_assert_msg(ctl_line_run((struct node){ dir, 0 }, &root, line, &err) == 0, "%s",
+		      err.text);
 	for (struct model *model = models; model < models + SLOTS; model++)
 		model->enabled = enable && model->used;
 }
@@ -176,20 +177,20 @@ static void compare(const struct view *view, struct model *model)
 }
 
 /* Keeps both tracepoints open in other slots, because their last close is slow. */
-static struct home *open_bank(const char *target)
+static struct dir *open_bank(const char *target)
 {
 	struct error err = { 0 };
 	char lines[][80] = { "", "ctr14 set syscalls:sys_enter_getsid",
 			     "ctr15 set syscalls:sys_enter_getpgid" };
 
 	ck_assert_int_eq(tree_create(&file_index, &session_hooks, &err), 0);
-	struct home *home = home_found("model", &root, &err);
-	ck_assert_ptr_nonnull(home);
+	struct dir *dir = dir_create_bank("model", &root, &err);
+	ck_assert_ptr_nonnull(dir);
 	snprintf(lines[0], sizeof(lines[0]), "%s", target);
 	for (size_t i = 0; i < ARRAY_LEN(lines); i++)
-		ck_assert_msg(order_run((struct node){ home, 0 }, &root, lines[i], &err) == 0, "%s",
-			      err.text);
-	return home;
+		ck_assert_msg(ctl_line_run((struct node){ dir, 0 }, &root, lines[i], &err) == 0,
+			      "%s", err.text);
+	return dir;
 }
 
 static void aim_at_own_cpu(char *target, size_t size)
@@ -214,8 +215,8 @@ START_TEST(slots_follow_the_model)
 	snprintf(target, sizeof(target), "pid %d", getpid());
 	if (_i % 2)
 		aim_at_own_cpu(target, sizeof(target));
-	struct home *home = open_bank(target);
-	struct view view = { .home = home, .bank = home->bank, .caller = root };
+	struct dir *dir = open_bank(target);
+	struct view view = { .dir = dir, .bank = dir->bank, .caller = root };
 	for (int step = 0; step < STEPS; step++) {
 		const int choice = rand_r(&seed) % 12;
 
@@ -223,15 +224,15 @@ START_TEST(slots_follow_the_model)
 		if (choice == 0)
 			load(&view, &models[view.slot], (uint64_t)rand_r(&seed) << 31 | (step & 1));
 		else if (choice < 5)
-			write_random_line(home, view.slot, &models[view.slot], &seed);
+			write_random_line(dir, view.slot, &models[view.slot], &seed);
 		else if (choice < 7)
-			switch_bank(home, models, choice == 5);
+			switch_bank(dir, models, choice == 5);
 		else
 			work(models, choice % 2 ? SYS_getsid : SYS_getpgid, rand_r(&seed) % 20);
 		for (view.slot = 0; view.slot < SLOTS; view.slot++)
 			compare(&view, &models[view.slot]);
 	}
-	home_unref(home);
+	dir_unref(dir);
 	tree_destroy();
 	closer_wait();
 	timers_finish();

@@ -17,7 +17,7 @@ enum {
 
 struct sought {
 	const char *name;
-	struct figure figure;
+	struct metric metric;
 	unsigned found;
 };
 
@@ -43,7 +43,7 @@ struct input {
 
 /* Every slot was enabled for two seconds. */
 static const struct {
-	const char *figure;
+	const char *metric;
 	double value;
 	struct input inputs[MAX_ROWS];
 } cases[] = {
@@ -142,12 +142,12 @@ static void fill(const struct input inputs[MAX_ROWS])
 	}
 }
 
-static void note_figure(const struct figure *figure, void *context)
+static void note_metric(const struct metric *metric, void *context)
 {
 	struct sought *sought = context;
 
-	if (strcmp(figure->name, sought->name) == 0) {
-		sought->figure = *figure;
+	if (strcmp(metric->name, sought->name) == 0) {
+		sought->metric = *metric;
 		sought->found++;
 	}
 }
@@ -156,33 +156,33 @@ static struct sought seek(const char *name)
 {
 	struct sought sought = { .name = name };
 
-	figures_derive(&tallies, note_figure, &sought);
+	metrics_derive(&tallies, note_metric, &sought);
 	return sought;
 }
 
-START_TEST(a_figure_follows_its_definition)
+START_TEST(a_metric_follows_its_definition)
 {
 	make_machine();
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		fill(cases[i].inputs);
-		const struct sought sought = seek(cases[i].figure);
+		const struct sought sought = seek(cases[i].metric);
 
-		ck_assert_msg(sought.found == 1 && !sought.figure.estimated &&
-				      fabs(sought.figure.value - cases[i].value) < 1e-9,
-			      "%s from %s: found %u, the last %g", cases[i].figure,
-			      cases[i].inputs[0].event, sought.found, sought.figure.value);
+		ck_assert_msg(sought.found == 1 && !sought.metric.estimated &&
+				      fabs(sought.metric.value - cases[i].value) < 1e-9,
+			      "%s from %s: found %u, the last %g", cases[i].metric,
+			      cases[i].inputs[0].event, sought.found, sought.metric.value);
 	}
 }
 END_TEST
 
-START_TEST(a_figure_is_true_or_absent)
+START_TEST(a_metric_is_true_or_absent)
 {
 	make_machine();
 	fill(cases[0].inputs);
 	const struct tally cycles = rows[0];
 
 	rows[0].coverage = 0.5;
-	ck_assert(seek(IPC).figure.estimated);
+	ck_assert(seek(IPC).metric.estimated);
 	rows[0].known = false;
 	ck_assert_uint_eq(seek(IPC).found, 0);
 	rows[0] = cycles, rows[0].count = 0;
@@ -206,7 +206,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-	tcase_add_test(tests, a_figure_follows_its_definition);
-	tcase_add_test(tests, a_figure_is_true_or_absent);
+	tcase_add_test(tests, a_metric_follows_its_definition);
+	tcase_add_test(tests, a_metric_is_true_or_absent);
 	tcase_add_test(tests, an_idle_cpus_clock_is_not_use);
 }

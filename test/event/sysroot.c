@@ -25,7 +25,7 @@ static int remove_entry(const char *path, const struct stat *stat, int type, str
 
 static void remove_root(void)
 {
-	figures_finish();
+	metrics_finish();
 	names_finish();
 	nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }

@@ -194,9 +194,9 @@ END_TEST
 
 static atomic_uint samples;
 
-static int count_sample(struct tap *tap, uint64_t *value, struct error *err)
+static int count_sample(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	(void)tap;
+	(void)handle;
 	(void)err;
 	*value = ++samples;
 	return 0;

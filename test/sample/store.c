@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 enum {
-	LANES = 5,
+	LOGS = 5,
 	EVENTS = 30000,
 	PIDS = 6,
 	PAGES = 12,
-	NOTES = 2000,
+	SIDEBANDS = 2000,
 };
 
 static unsigned draw(unsigned *seed, unsigned below)
@@ -30,7 +30,8 @@ struct tally_model {
 };
 
 /* Each sample's frames repeat its time, so that a torn or misplaced one shows. */
-static void offer(struct lane *lane, uint64_t time_ns, unsigned *seed, struct tally_model *written)
+static void offer(struct sample_log *log, uint64_t time_ns, unsigned *seed,
+		  struct tally_model *written)
 {
 	const unsigned depth = 1 + draw(seed, 40);
 	struct sample *sample = calloc(1, sample_size(depth));
@@ -39,26 +40,26 @@ static void offer(struct lane *lane, uint64_t time_ns, unsigned *seed, struct ta
 	*sample = (struct sample){ .time_ns = time_ns, .tid = 7, .depth = depth };
 	for (unsigned i = 0; i < depth; i++)
 		sample->frames[i] = time_ns;
-	if (lane_add(lane, sample, draw(seed, 10) ? UINT64_MAX : lane->bytes)) {
+	if (sample_log_add(log, sample, draw(seed, 10) ? UINT64_MAX : log->bytes)) {
 		written->samples++;
 	} else {
-		lane_lose(lane, 1, time_ns);
+		sample_log_lose(log, 1, time_ns);
 		written->lost++;
 	}
 	free(sample);
 }
 
-static void read_some(struct reader *reader, struct lane **lanes, unsigned most,
+static void read_some(struct sample_reader *reader, struct sample_log **logs, unsigned most,
 		      struct tally_model *seen)
 {
-	struct span spans[LANES];
-	const struct recording recording = { .spans = spans, .span_count = LANES };
-	struct entry entry;
+	struct span spans[LOGS];
+	const struct recording recording = { .spans = spans, .span_count = LOGS };
+	struct reader_entry entry;
 	struct error err;
 	bool sound = true;
 
-	for (size_t i = 0; i < LANES; i++)
-		spans[i] = lane_span(lanes[i]);
+	for (size_t i = 0; i < LOGS; i++)
+		spans[i] = sample_log_span(logs[i]);
 	ck_assert_int_eq(reader_load(reader, &recording, &err), 0);
 	while (most-- && reader_next(reader, NEVER, &entry, &err) == 1) {
 		sound &= entry.time_ns >= seen->time_ns;
@@ -68,32 +69,32 @@ static void read_some(struct reader *reader, struct lane **lanes, unsigned most,
 					      entry.time_ns };
 	}
 	ck_assert(sound);
-	for (size_t i = 0; i < LANES; i++)
-		lane_unref(lanes[i]);
+	for (size_t i = 0; i < LOGS; i++)
+		sample_log_unref(logs[i]);
 }
 
 START_TEST(a_reader_sees_each_sample_and_loss_once_in_order)
 {
 	unsigned seed = (unsigned)_i;
 	struct tally_model written = { 0 }, seen = { 0 };
-	struct lane *lanes[LANES];
-	struct reader reader;
+	struct sample_log *logs[LOGS];
+	struct sample_reader reader;
 
 	reader_init(&reader);
-	for (int cpu = 0; cpu < LANES; cpu++)
-		lanes[cpu] = lane_create(&(struct origin){ 0 }, cpu);
+	for (int cpu = 0; cpu < LOGS; cpu++)
+		logs[cpu] = sample_log_create(&(struct sample_source){ 0 }, cpu);
 	for (uint64_t time_ns = 1; time_ns <= EVENTS; time_ns++) {
-		offer(lanes[draw(&seed, LANES)], time_ns, &seed, &written);
+		offer(logs[draw(&seed, LOGS)], time_ns, &seed, &written);
 		if (draw(&seed, 100) == 0)
-			read_some(&reader, lanes, draw(&seed, 300), &seen);
+			read_some(&reader, logs, draw(&seed, 300), &seen);
 	}
-	read_some(&reader, lanes, 2 * EVENTS, &seen);
+	read_some(&reader, logs, 2 * EVENTS, &seen);
 	ck_assert_uint_eq(seen.samples, written.samples);
 	ck_assert_uint_eq(seen.lost, written.lost);
 	ck_assert_uint_gt(seen.lost, 0);
 	reader_free(&reader);
-	for (size_t i = 0; i < LANES; i++)
-		lane_unref(lanes[i]);
+	for (size_t i = 0; i < LOGS; i++)
+		sample_log_unref(logs[i]);
 }
 END_TEST
 
@@ -102,28 +103,28 @@ START_TEST(a_detached_span_keeps_its_samples_and_no_later_ones)
 	static const uint64_t counts[] = { 0, 1, EVENTS / 3 };
 	unsigned seed = 1;
 	struct tally_model written = { 0 };
-	struct lane *lane = lane_create(&(struct origin){ 0 }, 0);
+	struct sample_log *log = sample_log_create(&(struct sample_source){ 0 }, 0);
 	uint64_t shared = 0, copied = 0, time_ns = 1, seen = 0;
 
 	while (time_ns <= counts[_i])
-		offer(lane, time_ns++, &seed, &written);
-	const uint64_t samples = written.samples, bytes = lane->bytes;
-	struct span span = lane_span(lane);
+		offer(log, time_ns++, &seed, &written);
+	const uint64_t samples = written.samples, bytes = log->bytes;
+	struct span span = sample_log_span(log);
 	ck_assert(span_detach(&span, &shared, &copied));
 	ck_assert_uint_ge(shared + copied, bytes);
-	ck_assert_uint_le(shared + copied, bytes + bytes / 100 + sizeof(*lane));
+	ck_assert_uint_le(shared + copied, bytes + bytes / 100 + sizeof(*log));
 	while (time_ns <= EVENTS)
-		offer(lane, time_ns++, &seed, &written);
-	void *later = (void *)lane->now.end.chunk;
-	lane_unref(lane);
+		offer(log, time_ns++, &seed, &written);
+	void *later = (void *)log->now.end.chunk;
+	sample_log_unref(log);
 	ck_assert_msg(msync(later, 1, MS_ASYNC) < 0, "the later samples are still mapped");
 
-	struct place place = { 0 };
-	for (const struct sample *sample; (sample = span_next(&span, &place));)
+	struct sample_pos pos = { 0 };
+	for (const struct sample *sample; (sample = span_next(&span, &pos));)
 		seen += !sample->is_loss && sample->frames[sample->depth - 1] == sample->time_ns;
 	ck_assert_uint_eq(seen, samples);
-	void *first = span.lane->first;
-	lane_unref(span.lane);
+	void *first = span.log->first;
+	sample_log_unref(span.log);
 	ck_assert(!first || msync(first, 1, MS_ASYNC) < 0);
 }
 END_TEST
@@ -131,37 +132,39 @@ END_TEST
 /* For each process and page, the time of the note that mapped it, or 0. */
 typedef uint64_t page_model[PIDS][PAGES];
 
-static struct note random_note(unsigned *seed, uint64_t time_ns)
+static struct sideband random_sideband(unsigned *seed, uint64_t time_ns)
 {
-	static const struct program program = { .kind = PROGRAM_FILE };
+	static const struct dso dso = { .kind = DSO_FILE };
 	const pid_t pid = (pid_t)draw(seed, PIDS),
 		    other = (pid + 1 + (pid_t)draw(seed, PIDS - 1)) % PIDS;
 	const uint64_t first = draw(seed, PAGES),
 		       end = first + 1 + draw(seed, PAGES - (unsigned)first);
 	const unsigned kind = draw(seed, 100);
-	struct note note = { time_ns, .kind = kind ? NOTE_EXEC : NOTE_GAP, .pid = pid, .tid = pid };
+	struct sideband sideband = { time_ns, .kind = kind ? SIDEBAND_EXEC : SIDEBAND_GAP,
+				     .pid = pid, .tid = pid };
 
 	if (kind > 30) {
-		note.kind = NOTE_MAP;
-		note.mapping = (struct mapping){ first << 12, end << 12, time_ns, 0, &program };
+		sideband.kind = SIDEBAND_MAP;
+		sideband.mapping = (struct mapping){ first << 12, end << 12, time_ns, 0, &dso };
 	} else if (kind > 10) {
-		note.kind = NOTE_FORK;
-		note.parent.pid = note.parent.tid = other;
+		sideband.kind = SIDEBAND_FORK;
+		sideband.parent.pid = sideband.parent.tid = other;
 	}
-	return note;
+	return sideband;
 }
 
-static void apply_to_model(page_model pages, const struct note *note)
+static void apply_to_model(page_model pages, const struct sideband *sideband)
 {
-	if (note->kind == NOTE_GAP)
+	if (sideband->kind == SIDEBAND_GAP)
 		memset(pages, 0, sizeof(page_model));
-	else if (note->kind == NOTE_EXEC)
-		memset(pages[note->pid], 0, sizeof(*pages));
-	else if (note->kind == NOTE_FORK)
-		memcpy(pages[note->pid], pages[note->parent.pid], sizeof(*pages));
+	else if (sideband->kind == SIDEBAND_EXEC)
+		memset(pages[sideband->pid], 0, sizeof(*pages));
+	else if (sideband->kind == SIDEBAND_FORK)
+		memcpy(pages[sideband->pid], pages[sideband->parent.pid], sizeof(*pages));
 	else
-		for (uint64_t at = note->mapping.start; at < note->mapping.end; at += 1 << 12)
-			pages[note->pid][at >> 12] = note->time_ns;
+		for (uint64_t at = sideband->mapping.start; at < sideband->mapping.end;
+		     at += 1 << 12)
+			pages[sideband->pid][at >> 12] = sideband->time_ns;
 }
 
 static bool agrees(struct replay *replay, page_model pages)
@@ -178,21 +181,21 @@ static bool agrees(struct replay *replay, page_model pages)
 	return true;
 }
 
-START_TEST(a_replay_knows_each_page_at_each_time_whatever_the_order_of_notes)
+START_TEST(a_replay_knows_each_page_at_each_time_whatever_the_order_of_sidebands)
 {
-	static struct note notes[NOTES];
+	static struct sideband sidebands[SIDEBANDS];
 	unsigned seed = (unsigned)_i;
 	struct history *history = history_create();
 	struct replay *replay = replay_create(history);
 	page_model pages = { 0 };
 
-	for (size_t i = 0; i < NOTES; i++)
-		notes[i] = random_note(&seed, i + 1);
-	for (size_t i = 0; i < NOTES; i++)
-		ck_assert(history_add(history, &notes[i * 7 % NOTES]));
-	ck_assert(replay_extend(replay, NOTES / 3) && replay_extend(replay, NOTES));
-	for (size_t i = 0; i < NOTES; i++) {
-		apply_to_model(pages, &notes[i]);
+	for (size_t i = 0; i < SIDEBANDS; i++)
+		sidebands[i] = random_sideband(&seed, i + 1);
+	for (size_t i = 0; i < SIDEBANDS; i++)
+		ck_assert(history_add(history, &sidebands[i * 7 % SIDEBANDS]));
+	ck_assert(replay_extend(replay, SIDEBANDS / 3) && replay_extend(replay, SIDEBANDS));
+	for (size_t i = 0; i < SIDEBANDS; i++) {
+		apply_to_model(pages, &sidebands[i]);
 		ck_assert(replay_advance(replay, i + 1) && agrees(replay, pages));
 	}
 	replay_destroy(replay);
@@ -243,7 +246,7 @@ START_TEST(a_full_history_stops_growing_and_vouches_for_nothing_after_that)
 	for (uint64_t time_ns = 1; time_ns <= 1000; time_ns++)
 		track_mapping(&tracker, getpid(), time_ns);
 	const size_t kept = tracker.history->count;
-	ck_assert_uint_le(kept, 4096 / sizeof(struct note));
+	ck_assert_uint_le(kept, 4096 / sizeof(struct sideband));
 	ck_assert(!tracker_is_current(&tracker));
 
 	tracker.max_bytes *= 2;
@@ -262,12 +265,12 @@ START_TEST(a_process_is_described_to_its_owner_alone)
 {
 	const bool is_owner = _i == 0;
 	const struct caller caller = { .uid = getuid() + !is_owner, .gid = getgid() };
-	struct portrait portrait;
+	struct proc_snapshot snapshot;
 
-	ck_assert(portrait_take(&portrait, getpid(), &caller));
-	ck_assert_int_eq(portrait.thread_count > 0, is_owner);
-	ck_assert_int_eq(portrait.region_count > 0, is_owner);
-	portrait_free(&portrait);
+	ck_assert(proc_snapshot_take(&snapshot, getpid(), &caller));
+	ck_assert_int_eq(snapshot.thread_count > 0, is_owner);
+	ck_assert_int_eq(snapshot.region_count > 0, is_owner);
+	proc_snapshot_free(&snapshot);
 }
 END_TEST
 
@@ -316,7 +319,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_reader_sees_each_sample_and_loss_once_in_order, 0, 3);
 	tcase_add_loop_test(tests, a_detached_span_keeps_its_samples_and_no_later_ones, 0, 3);
 	tcase_add_loop_test(
-		tests, a_replay_knows_each_page_at_each_time_whatever_the_order_of_notes, 0, 3);
+		tests, a_replay_knows_each_page_at_each_time_whatever_the_order_of_sidebands, 0, 3);
 	tcase_add_loop_test(tests, only_a_process_with_a_number_has_mappings, -1, 2);
 	tcase_add_test(tests, a_full_history_stops_growing_and_vouches_for_nothing_after_that);
 	tcase_add_loop_test(tests, a_process_is_described_to_its_owner_alone, 0, 2);

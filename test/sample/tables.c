@@ -100,11 +100,10 @@ END_TEST
 
 START_TEST(a_jit_map_that_lacked_a_name_is_read_again)
 {
-	const struct program program = { PROGRAM_JIT, .path = "//anon", .jit_pid = getpid(),
-					 .pin = -1 };
+	const struct dso dso = { DSO_JIT, .path = "//anon", .jit_pid = getpid(), .pin = -1 };
 	const struct frame frame = { FRAME_USER,
 				     0x10,
-				     { .mapping = &(struct mapping){ .program = &program } } };
+				     { .mapping = &(struct mapping){ .dso = &dso } } };
 	struct name_pool names = { 0 };
 	struct symbols symbols;
 	struct error err;
@@ -232,22 +231,20 @@ END_TEST
 
 START_TEST(a_process_is_not_described_wrongly_for_want_of_descriptors)
 {
-	struct programs programs = { 0 };
+	struct dsos dsos = { 0 };
 	const struct mapper mapper = { .thread = getpid() };
 	const struct region jit = { .name = "" }, gone = { .name = "/a (deleted)", .device = 1 };
 	struct rlimit usual;
 
 	ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
 	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
-	const bool added =
-		programs_add(&programs, &jit, &mapper) || programs_add(&programs, &gone, &mapper);
+	const bool added = dsos_add(&dsos, &jit, &mapper) || dsos_add(&dsos, &gone, &mapper);
 	const int code = regions_visit(0, NULL, NULL);
 	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &usual), 0);
 	ck_assert(!added);
 	ck_assert_int_eq(code, EMFILE);
-	ck_assert(programs_add(&programs, &jit, &mapper) &&
-		  programs_add(&programs, &gone, &mapper));
-	programs_free(&programs);
+	ck_assert(dsos_add(&dsos, &jit, &mapper) && dsos_add(&dsos, &gone, &mapper));
+	dsos_free(&dsos);
 }
 END_TEST
 

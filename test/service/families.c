@@ -43,9 +43,9 @@ START_TEST(a_unit_decides_the_metric)
 
 	snprintf(event.unit, sizeof(event.unit), "%s", example->unit);
 
-	const struct conversion to = family_of(&event);
-	ck_assert_str_eq(metric_families[to.family].name, example->family);
-	ck_assert_str_eq(metric_families[to.family].type, example->flags ? "gauge" : "counter");
+	const struct prom_conversion to = prom_family_of(&event);
+	ck_assert_str_eq(prom_families[to.family].name, example->family);
+	ck_assert_str_eq(prom_families[to.family].type, example->flags ? "gauge" : "counter");
 	ck_assert_double_eq_tol(to.scale / example->base_scale, 1, 1e-12);
 	ck_assert_str_eq(to.unit, example->label);
 }
