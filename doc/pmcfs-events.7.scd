@@ -91,7 +91,9 @@ perf's own terms work on any event but a probe or breakpoint:
 
 [[ *term*
 :[ *effect*
-|  name, metric-id
+|  name
+:  Names the slot, as the command *name* in *pmcfs*(5) does, and stays in the event's name
+|  metric-id
 :  Stays in the event's name
 |  inherit, no-overwrite
 :  Is always so

@@ -59,6 +59,7 @@ void event_unref(struct event *event)
 		return;
 	if (event->release)
 		event->release(event->detail);
+	free(event->label);
 	free(event->parts);
 	free(event);
 }

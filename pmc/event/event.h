@@ -47,6 +47,7 @@ struct event_part {
 struct event {
 	atomic_uint references;
 	char name[MAX_EVENT_NAME + 1]; /* resolves to the same event again; has no level suffix */
+	char *label;		       /* the value of the last name= term, unquoted, or NULL */
 	char unit[32];		       /* of count times scale; empty for plain occurrences */
 	double scale;
 	unsigned flags;

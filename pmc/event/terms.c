@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 const char *value_scan(const char *string, uint64_t *value)
@@ -141,6 +142,23 @@ int terms_apply_perfs_own(const struct terms *terms, struct event *event, struct
 		if (term_is_perfs_own(&terms->list[i]) &&
 		    apply_perf_term(&terms->list[i], event, err) < 0)
 			return -1;
+	return 0;
+}
+
+int terms_set_label(const struct terms *terms, struct event *event, struct error *err)
+{
+	for (size_t i = terms->count; i-- > 0;) {
+		const char *value = terms->list[i].value;
+
+		if (!value || strcasecmp(terms->list[i].name, "name") != 0)
+			continue;
+		const size_t length = strlen(value);
+		const bool quoted =
+			length >= 2 && strchr("'\"", *value) && value[length - 1] == *value;
+		free(event->label);
+		event->label = quoted ? strndup(value + 1, length - 2) : strdup(value);
+		return event->label ? 0 : fail_memory(err);
+	}
 	return 0;
 }
 

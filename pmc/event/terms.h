@@ -33,3 +33,5 @@ bool term_is_perfs_own(const struct term *term);
 int terms_apply_perfs_own(const struct terms *terms, struct event *event, struct error *err);
 /* Whether any term is not one of those. */
 bool terms_have_fields(const struct terms *terms);
+/* Sets event->label from the last name= term, if there is one. */
+int terms_set_label(const struct terms *terms, struct event *event, struct error *err);

@@ -286,6 +286,8 @@ int pmu_terms_encode(struct parse_state *parse, struct error *err)
 		result = encode_without_pmu(parse, &job, err);
 	if (result != ENCODED)
 		return result;
+	if (terms_set_label(&job.terms, parse->event, err) < 0)
+		return -1;
 	if (terms_apply_perfs_own(&job.terms, parse->event, err) == 0 &&
 	    check_configs(&job.terms, parse->event->parts[0].pmu, err) == 0)
 		return ENCODED;

@@ -133,6 +133,31 @@ START_TEST(a_name_has_its_flags_and_reads_back)
 }
 END_TEST
 
+START_TEST(the_name_term_gives_the_label)
+{
+	static const struct {
+		const char *name, *label;
+	} cases[] = {
+		{ "cpu/event=0x3c,name=mine/", "mine" },
+		{ "cs/name='a,b=c'/", "a,b=c" },
+		{ "cs/ Name = \"a b\" /", "a b" },
+		{ "cs/name=first,period=9,name=last/", "last" },
+		{ "cs/metric-id=a/", NULL },
+		{ "cs/name/", NULL },
+		{ "cs", NULL },
+	};
+
+	make_server();
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		struct event *event = resolve(cases[i].name);
+
+		ck_assert_pstr_eq(event->label, cases[i].label);
+		ck_assert_str_eq(event->name, cases[i].name);
+		event_unref(event);
+	}
+}
+END_TEST
+
 static void assert_note(const char *name, const char *words)
 {
 	struct event *event = resolve(name);
@@ -461,6 +486,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_name_has_its_flags_and_reads_back);
+	tcase_add_test(tests, the_name_term_gives_the_label);
 	tcase_add_test(tests, a_name_that_may_mislead_has_a_warning);
 	tcase_add_test(tests, a_refusal_gives_its_reason);
 	tcase_add_test(tests, counts_of_different_scales_are_not_summed);
