@@ -104,6 +104,10 @@ In names, control characters and bytes that are not UTF-8 are written as
 	many samples that cost. A slot that the kernel throttled has the doubt
 	*throttled* (*pmcfs*(5)) where its count is short.
 
+Events that a slot did not count are neither samples nor *lost*. If a slot that samples,
+or still has samples, has the doubt *missed*, *late* or *gap* (*pmcfs*(5)), the
+picture's totals end with those reasons: *in doubt: missed, gap*.
+
 *report* says how much of the count the samples stand for, with the remedy when
 that is low.
 

@@ -4,6 +4,7 @@
 #include "fs/profile/flame_page.h"
 #include "fs/profile/samples.h"
 #include "pmc/base/array.h"
+#include "pmc/base/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,6 +15,7 @@ enum {
 	HEADER_HEIGHT = 60,
 	FOOTER_HEIGHT = 32,
 	FINEST_SHARE = 10000, /* a box has at least one in this many samples */
+	SHOWN_DOUBTS = DOUBT_MISSED | DOUBT_LATE | DOUBT_GAP,
 };
 
 struct flame {
@@ -122,7 +124,19 @@ static void draw(struct drawing *drawing, uint32_t index, uint64_t start, unsign
 	}
 }
 
-static void draw_header(struct drawing *drawing, const char *bank)
+static void add_doubts(struct text *out, unsigned doubts)
+{
+	if (!doubts)
+		return;
+	text_add(out, "<tspan class=\"loss\">, in doubt: ");
+	for (unsigned doubt = 1; doubt <= doubts; doubt <<= 1)
+		if (doubts & doubt)
+			text_printf(out, "%s%s", doubts & (doubt - 1) ? ", " : "",
+				    doubt_name(doubt));
+	text_add(out, "</tspan>");
+}
+
+static void draw_header(struct drawing *drawing, const char *bank, unsigned doubts)
 {
 	const struct sample_totals *totals = &drawing->tree->totals;
 	struct text *out = drawing->out;
@@ -145,11 +159,12 @@ static void draw_header(struct drawing *drawing, const char *bank)
 	if (totals->throttled)
 		text_printf(out, "<tspan class=\"loss\">, throttled %" PRIu64 " times</tspan>",
 			    totals->throttled);
+	add_doubts(out, doubts);
 	text_add(out, "</text>\n");
 }
 
-static void draw_page(const struct calltree *tree, const char *bank, uint64_t max_length,
-		      struct text *out)
+static void draw_page(const struct calltree *tree, const char *bank, unsigned doubts,
+		      uint64_t max_length, struct text *out)
 {
 	const uint64_t total = tree->calls[0].total;
 	struct drawing drawing = { tree, out, max_length,
@@ -165,7 +180,7 @@ static void draw_page(const struct calltree *tree, const char *bank, uint64_t ma
 		    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		    "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n%s",
 		    bottom + FOOTER_HEIGHT, flame_style);
-	draw_header(&drawing, bank);
+	draw_header(&drawing, bank, doubts);
 	text_printf(out, "<svg x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_HEIGHT);
 	draw(&drawing, 0, 0, 0);
 	text_printf(out,
@@ -188,15 +203,49 @@ static void flame_destroy(struct image *image)
 	free(flame);
 }
 
+/* The SHOWN_DOUBTS of all the slots that sample or still have samples. */
+static int read_doubts(struct bank *bank, unsigned *doubts, struct error *err)
+{
+	struct recorder *recorder = bank_recorder(bank);
+	struct tallies tallies;
+
+	*doubts = 0;
+	/* Only a bank that has sampled is read, since reading a GPU's counters can block. */
+	if (!recorder)
+		return 0;
+	recorder_unref(recorder);
+	if (bank_tally(bank, &tallies, err) < 0)
+		return -1;
+	for (size_t i = 0; i < tallies.count; i++)
+		if (tallies.rows[i].sampling)
+			*doubts |= tallies.rows[i].doubts & SHOWN_DOUBTS;
+	tallies_free(&tallies);
+	return 0;
+}
+
+/* A doubt can arise without a new sample. If the doubts are unknown, no cached image matches. */
+static uint64_t flame_version(const struct view *view)
+{
+	struct error ignored;
+	unsigned doubts;
+
+	if (read_doubts(view->bank, &doubts, &ignored) < 0)
+		return clock_now_ns();
+	return hash_pair(samples_version(view), doubts);
+}
+
 static struct image *flame_render(const struct view *view, uint64_t max_bytes, struct error *err)
 {
 	struct calltree tree;
 	struct text svg = { 0 };
+	unsigned doubts;
 	int result = calltree_build(&tree, view, max_bytes, err);
 	const uint64_t other_bytes = calltree_bytes(&tree) + sizeof(struct flame);
 
+	if (result == 0)
+		result = read_doubts(view->bank, &doubts, err);
 	if (result == 0 && other_bytes <= max_bytes)
-		draw_page(&tree, bank_name(view->bank), max_bytes - other_bytes, &svg);
+		draw_page(&tree, bank_name(view->bank), doubts, max_bytes - other_bytes, &svg);
 	if (result == 0)
 		result = svg.failed ? fail_memory(err)
 				    : check_bytes(other_bytes + svg.length, max_bytes, err);
@@ -213,5 +262,5 @@ static struct image *flame_render(const struct view *view, uint64_t max_bytes, s
 	return &flame->image;
 }
 
-static const struct image_type flame_image = { samples_version, flame_render };
+static const struct image_type flame_image = { flame_version, flame_render };
 const struct file_type flame_file = { "flame.svg", FILE_PRIVATE, .image = &flame_image };

@@ -2,6 +2,11 @@
 
 load sampling
 
+# totals_are TEXT: flame.svg's line of totals, with its markup.
+totals_are() {
+	equal "$(sed -n 's|^<text id="totals"[^>]*>\(.*\)</text>$|\1|p' flame.svg)" "$1"
+}
+
 @test "a process's events split exactly 3:1, and none is lost" {
 	enter_bank
 	record '' "$SUBJECT" split 5000
@@ -276,6 +281,43 @@ load sampling
 	between "$(total throttled)" 1 100000
 	accounts_for "$(total count)"
 	matches "$(cat flame.svg)" "throttled $(total throttled) times"
+}
+
+@test "the picture says when a set-id program escaped a sampling slot, and not another slot" {
+	enter_bank
+	! findmnt -n -o OPTIONS -T "$WORK" | grep -q nosuid || skip 'needs set-id programs in /tmp'
+	install -m 4755 -o 4002 "$SUBJECT" "$WORK/set-id"
+	mkfifo "$WORK"/{subject,set-id}.gate
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn sh -c 'for run in "$@"; do read -r _ <"$run.gate"; "$run" split 1; done; exec sleep 1000' \
+		sh "$WORK"/{subject,set-id}
+	printf '%s\n' "pid $PID; set $CALL,$CALL" 'ctr00 period 1' enable >ctl
+	echo >"$WORK/subject.gate"
+	wait_for totals_are '4 samples'
+	# Neither a new sample nor a write to ctl outdates the cached picture.
+	echo >"$WORK/set-id.gate"
+	wait_for grep -qx sleep "/proc/$PID/comm"
+	totals_are '4 samples<tspan class="loss">, in doubt: missed</tspan>'
+	echo nosample >ctr00ctl
+	totals_are '4 samples<tspan class="loss">, in doubt: missed</tspan>'
+	echo 'period 1; reset' >ctr00ctl
+	equal "$(cell stat doubt | xargs)" '- missed'
+	totals_are '0 samples'
+}
+
+@test "the picture lists a late cgroup and a gap" {
+	enter_bank
+	make_cgroup
+	echo "cgroup $CGROUP_NAME/web; set $CALL; period 1; enable" >ctl
+	totals_are '0 samples<tspan class="loss">, in doubt: gap</tspan>'
+	cd /
+	kill -STOP "$DAEMON"
+	{ mkdir "$CGROUP/web" && in_cgroup "$CGROUP/web" "$SUBJECT" split 1; } || true
+	kill -CONT "$DAEMON"
+	cd "$MNT/bank/b"
+	wait_for totals_are '0 samples<tspan class="loss">, in doubt: late</tspan>'
+	echo reset >ctl
+	totals_are '0 samples'
 }
 
 @test "the daemon sleeps once sampling stops" {
