@@ -110,6 +110,8 @@ static void print_row(struct text *out, const struct tally *row, size_t name_wid
 
 static const char *sampling_remedy(const struct tally *row, const struct target *target)
 {
+	if (row->partly_sampled)
+		return "it also counted without sampling, so reset it";
 	if (row->samples.lost)
 		return "raise buffer, or sample less often";
 	if (row->samples.throttled)
@@ -119,7 +121,7 @@ static const char *sampling_remedy(const struct tally *row, const struct target 
 	if (target->kind == TARGET_PROCESS)
 		return "a task that exits within a period has none, so sample more often or target "
 		       "a cgroup";
-	return "sample more often, or reset if the slot counted before it sampled";
+	return "sample more often, or for longer";
 }
 
 static void print_sampled_share(struct text *out, const struct tally *row,

@@ -25,8 +25,14 @@ static void commit_slot(struct plan *plan, unsigned index)
 		slot_keep_time(slot, &bank->clock, plan->switched_ns);
 	if (step->start)
 		slot->queued_ns = slot->enabled_since_ns;
-	if (step->reopen && !step->marked)
+	if (step->marked)
+		slot_update_doubts(slot);
+	else if (step->reopen)
 		slot_mark(slot, true);
+	slot->partly_sampled =
+		!draft->forget &&
+		(slot->partly_sampled ||
+		 (slot->enabled_ns && slot_samples(&old) != slot_samples(&draft->config)));
 	if (step->reopen)
 		slot_swap_counter(slot, &step->next);
 	slot->config = draft->config;
@@ -66,7 +72,8 @@ static bool needs_pause(const struct plan *plan, unsigned index, unsigned runnin
 		return true;
 	return !step->reopen &&
 	       (slot->config.shared ||
-		(running > 1 && !slot->starved && plan->bank->target->kind == TARGET_PROCESS));
+		(running > 1 && !slot->starved && plan->bank->target->kind == TARGET_PROCESS &&
+		 plan->bank->descriptors > MAX_QUICK_COUNTERS));
 }
 
 static void rewind_counts(const struct plan *plan, bool marks_fresh)
@@ -99,7 +106,7 @@ static void turn_paused(const struct plan *plan, const bool paused[MAX_SLOTS], b
 		else if (paused[i])
 			slot->counter->ops->stop(slot->counter);
 	}
-	groups_end_batch(&bank->groups);
+	plan_end_batch(plan);
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		struct slot *slot = &bank->slots[i];
 

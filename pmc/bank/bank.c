@@ -9,11 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With more descriptors, or tasks that have inherited them, any work on a bank is slow. */
-enum {
-	MAX_QUICK_COUNTERS = 128
-};
-
 static void close_counters(struct bank *bank)
 {
 	struct error ignored;

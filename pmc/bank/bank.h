@@ -21,6 +21,7 @@ struct tally {
 	enum state state;
 	bool known; /* if not, `count` must not be shown */
 	bool shared, sampling;
+	bool partly_sampled; /* it has also counted without sampling */
 	bool loaded;	     /* so the count is not what happened in `enabled_ns` */
 	bool outlives_clock; /* descendants have counted on since the process ended */
 	uint64_t count;

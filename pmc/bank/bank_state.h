@@ -10,6 +10,11 @@
 
 #include <pthread.h>
 
+/* With more descriptors, or tasks that have inherited them, any work on a bank is slow. */
+enum {
+	MAX_QUICK_COUNTERS = 128
+};
+
 struct bank {
 	char name[sizeof("bank/") + MAX_BANK_NAME];
 	struct source *source;

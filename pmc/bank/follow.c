@@ -82,7 +82,8 @@ void bank_catch_up(struct bank *bank)
 		return;
 	refresh_counters(bank, NO_CPU);
 	run_clock(bank, cgroup != 0);
-	if (cgroup)
+	/* A cgroup that was removed during the opens may have no counters. */
+	if (cgroup && cgroup_id(bank->target) == cgroup)
 		cgroup_watch_note_cgroup(bank->target->watch);
 	bank->cgroup = cgroup;
 }

@@ -199,8 +199,10 @@ static int open_on_process(struct plan *plan, struct counter_spec spec, struct e
 		changed = descendants_scan(spec.descendants, &tasks, spec.target, err);
 	}
 	tasks_free(&tasks);
-	for (unsigned i = 0; changed > 0 && i < plan->draft->slot_count; i++)
-		if (opens(plan, i))
+	const bool may_lack_orphans = descendants_are_incomplete(spec.descendants);
+	for (unsigned i = 0; changed >= 0 && i < plan->draft->slot_count; i++)
+		if (opens(plan, i) &&
+		    (changed || (may_lack_orphans && !plan->draft->slots[i].forget)))
 			plan->steps[i].next.counter->misses_tasks = true;
 	return changed < 0 ? -1 : 0;
 }

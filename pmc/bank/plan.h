@@ -34,6 +34,8 @@ int plan_open(struct plan *plan, struct error *err);
 void plan_charges(struct plan *plan);
 /* Stops the old counters and starts the new. If it fails, the old ones run again. */
 int plan_switch(struct plan *plan, struct error *err);
+/* groups_end_batch, for a batch that starts or stops counters. */
+void plan_end_batch(const struct plan *plan);
 /* Undoes the preparations, in place of a switch. */
 void plan_abandon(const struct plan *plan);
 /* Closes whichever counters the steps hold. It needs no lock. */

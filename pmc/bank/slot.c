@@ -233,6 +233,7 @@ int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, str
 		.state = slot_state(slot, result < 0 ? STATE_OFFLINE : reading.state, clock->ended),
 		.shared = config->shared,
 		.sampling = slot_samples(config),
+		.partly_sampled = slot->partly_sampled,
 		.count = reading.count,
 		.enabled_ns = slot->enabled_ns,
 		.epoch = slot->epoch,

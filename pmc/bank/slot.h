@@ -30,6 +30,7 @@ struct slot {
 	uint64_t queued_ns;    /* when it began to wait for a first turn, if it is shared */
 	uint64_t count_at_end; /* when the target process exited */
 	bool was_loaded;
+	bool partly_sampled;
 };
 
 /* Moves the mark up to the counter. What lies between is banked, or else dropped. */

@@ -6,6 +6,29 @@
 #include "pmc/bank/plan.h"
 #include "pmc/base/clock.h"
 #include "pmc/sample/recorder.h"
+#include "pmc/target/descendants.h"
+
+enum {
+	MAX_PASSES = 5
+};
+
+/*
+ * inherit_event reads an event's state before it joins the list that PERF_EVENT_IOC_ENABLE and
+ * DISABLE walk, so a task that is forked meanwhile keeps the old state. Each further pass repairs
+ * such tasks, and can go wrong only if one of them is forking again just then.
+ */
+void plan_end_batch(const struct plan *plan)
+{
+	struct groups *groups = &plan->bank->groups;
+	uint64_t pass_ns;
+	int passes = 0;
+
+	do
+		pass_ns = clock_now_ns();
+	while (groups_run_batch(groups) && plan->descendants && ++passes < MAX_PASSES &&
+	       descendants_forked_since(plan->descendants, pass_ns, plan->draft->caller.thread));
+	groups_drop_batch(groups);
+}
 
 /* Whether the count goes on from a running counter to another. */
 static bool hands_over(const struct plan *plan, unsigned index)
@@ -44,7 +67,7 @@ static void undo(struct plan *plan, uint64_t began_ns)
 	for (unsigned i = 0; i < bank->slot_count; i++)
 		if (plan->steps[i].started)
 			plan_counter(plan, i)->ops->stop(plan_counter(plan, i));
-	groups_end_batch(&bank->groups);
+	plan_end_batch(plan);
 	settle_stops(plan);
 	plan_abandon(plan);
 	for (unsigned i = 0; i < bank->slot_count; i++) {
@@ -86,7 +109,7 @@ static int start_counters(struct plan *plan, bool may_fail, struct error *err)
 			result = counter->ops->start(counter, err);
 		plan->steps[i].started = plan->steps[i].start && result == 0;
 	}
-	groups_end_batch(&bank->groups);
+	plan_end_batch(plan);
 	plan->switched_ns = clock_now_ns();
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
 		if (plan->steps[i].start)
@@ -138,7 +161,7 @@ int plan_switch(struct plan *plan, struct error *err)
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
 		if (plan->steps[i].stop && !plan->steps[i].stopped)
 			stop_counter(plan, i);
-	groups_end_batch(&bank->groups);
+	plan_end_batch(plan);
 
 	if (overlaps)
 		recorder_hold_samples(plan->recorder, false);

@@ -194,7 +194,7 @@ static void add_subcounter(const struct perf_counter *perf, const struct subcoun
 		reading->count += perf->counter.is_clock && perf->fd_config.sampler
 					  ? subcounter->totals.running_ns
 					  : subcounter->totals.value;
-		reading->enabled_ns += subcounter->totals.running_ns;
+		reading->enabled_ns += subcounter->totals.running_ns + subcounter->missed_ns;
 		reading->running_ns += subcounter->totals.running_ns;
 	}
 }

@@ -94,6 +94,10 @@ static void run_turns(struct groups *groups)
 		qsort(groups->turns, groups->turn_count, sizeof(struct turn), compare_turns);
 	for (size_t i = 0; i < groups->turn_count; i++)
 		turn_now(groups->turns[i].fd, groups->turns[i].on);
+}
+
+static void forget_turns(struct groups *groups)
+{
 	free(groups->turns);
 	groups->turns = NULL;
 	groups->turn_count = 0;
@@ -112,6 +116,7 @@ void groups_turn(struct groups *groups, int where, int fd, bool on, bool first)
 		groups->turn_count++;
 	} else {
 		run_turns(groups);
+		forget_turns(groups);
 		turn_now(fd, on);
 	}
 	pthread_mutex_unlock(&groups->lock);
@@ -158,7 +163,7 @@ void groups_begin_batch(struct groups *groups)
 	groups->batch++;
 }
 
-void groups_end_batch(struct groups *groups)
+bool groups_run_batch(struct groups *groups)
 {
 	struct group *group;
 
@@ -166,8 +171,20 @@ void groups_end_batch(struct groups *groups)
 		if (group->unsettled)
 			settle(group);
 	run_turns(groups);
+	return groups->turn_count > 0;
+}
+
+void groups_drop_batch(struct groups *groups)
+{
+	forget_turns(groups);
 	groups->batch++;
 	pthread_mutex_unlock(&groups->lock);
+}
+
+void groups_end_batch(struct groups *groups)
+{
+	groups_run_batch(groups);
+	groups_drop_batch(groups);
 }
 
 void groups_lose_cpu(struct groups *groups, int cpu)

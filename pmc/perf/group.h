@@ -51,6 +51,10 @@ void groups_init(struct groups *groups);
  */
 void groups_begin_batch(struct groups *groups);
 void groups_end_batch(struct groups *groups);
+/* The two halves of groups_end_batch. The first may be repeated, and returns whether it did
+ * anything. */
+bool groups_run_batch(struct groups *groups);
+void groups_drop_batch(struct groups *groups);
 /* For a descriptor in no group. `where` is its spot_id, and `first` puts it ahead of others there.
  */
 void groups_turn(struct groups *groups, int where, int fd, bool on, bool first);

@@ -5,7 +5,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/utsname.h>
+
+#define SKEW_NS (20 * NS_PER_US)
+#define STARVED_NS NS_PER_MS
 
 int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_config,
 		      const struct event_part *part, const struct open_args *args,
@@ -65,6 +69,7 @@ void subcounter_note_start(struct subcounter *subcounter)
 		return;
 	read_fds(subcounter);
 	perf_fd_read(&subcounter->clock);
+	subcounter->missed_at_start_ns = subcounter->missed_ns;
 	subcounter->running_at_start_ns = subcounter->totals.running_ns;
 	subcounter->clock_at_start_ns = subcounter->clock.totals.enabled_ns;
 }
@@ -92,9 +97,14 @@ bool subcounter_read(struct subcounter *subcounter)
 	const bool whole = read_fds(subcounter);
 	const uint64_t ran = subcounter->clock.totals.enabled_ns - subcounter->clock_at_start_ns;
 	const uint64_t counted = subcounter->totals.running_ns - subcounter->running_at_start_ns;
+	const uint64_t behind = ran > counted ? ran - counted : 0;
+	const uint64_t skew = behind > SKEW_NS && times_apart() ? ran / 50 : ran / 10000;
 
-	return whole && (counted + NS_PER_MS + ran / 10000 >= ran ||
-			 (counted + NS_PER_MS + ran / 50 >= ran && times_apart()));
+	/* Too little to be sure that a counter was lost is still enough for a doubt. */
+	if (behind > skew + (counted ? SKEW_NS : 0))
+		subcounter->missed_ns =
+			MAX(subcounter->missed_ns, subcounter->missed_at_start_ns + behind);
+	return whole && behind <= skew + STARVED_NS;
 }
 
 void subcounter_close(struct subcounter *subcounter, const struct fd_config *fd_config)

@@ -19,6 +19,7 @@ struct subcounter {
 	 */
 	struct perf_fd clock;
 	bool has_clock;
+	uint64_t missed_ns, missed_at_start_ns; /* by which the clock is ahead, beyond any skew */
 	uint64_t clock_at_start_ns, running_at_start_ns;
 	struct totals closed; /* of the cells that were here before */
 	struct totals totals;

@@ -133,14 +133,17 @@ static int fail_watch(const char *path, struct error *err)
 int cgroup_monitor(const struct target *target, struct error *err)
 {
 	char path[PATH_MAX];
+	size_t depth = 0;
 
 	/* The cgroup itself is watched only for its owner, which does not matter to root. */
 	snprintf(path, sizeof(path), "%s/%s%s", root_path, target->cgroup,
 		 target->chooser.privileged ? "" : "/");
 	for (char *end = path + strlen(root_path); end; end = strchr(end + 1, '/')) {
 		*end = '\0';
-		if (monitor_directory(path) < 0)
+		const int wd = monitor_directory(path);
+		if (wd < 0)
 			return errno == ENOENT ? 0 : fail_watch(path, err);
+		cgroup_watch_set_wd(target->watch, depth++, wd);
 		*end = '/';
 	}
 	return 0;

@@ -16,10 +16,13 @@
 
 enum {
 	BUCKETS = 4096,
+	MAX_FORKERS = 64,
 	FIRST_SWEEP = 256,	  /* members */
 	MAX_FOLLOWING_FDS = 1024, /* without the right to watch whole CPUs */
 	PF_EXITING = 0x4,	  /* in the flags of /proc/PID/stat */
 };
+
+#define RECENT_NS NS_PER_S
 
 /* One process of one target. */
 struct descendant {
@@ -32,7 +35,9 @@ struct descendant {
 		MEMBER_EXITED,
 	} state;
 	bool escaped;
-	bool gone; /* at the last sweep */
+	pid_t forker;	    /* the thread that forked last, or else the first */
+	uint64_t active_ns; /* when the process was forked, or last forked or execed */
+	bool gone;	    /* at the last sweep */
 	LIST_ENTRY(descendant) by_pid, by_target;
 };
 
@@ -41,6 +46,7 @@ struct descendants {
 	LIST_HEAD(, descendant) members;
 	size_t member_count, sweep_count;
 	atomic_long tasks;
+	uint64_t fork_ns;	   /* of the latest fork */
 	uint64_t escape_ns;	   /* of the latest escape */
 	uint64_t escaped_alive_ns; /* the latest time at which an escaped process was alive */
 	uint64_t lost_ns;	   /* when records were last lost */
@@ -77,7 +83,8 @@ static bool add_member(struct descendants *of, pid_t pid, bool escaped)
 
 	if (!member)
 		return false;
-	*member = (struct descendant){ of, pid, MEMBER_RUNNING, .escaped = escaped };
+	*member = (struct descendant){ of,	pid,	       MEMBER_RUNNING,
+				       escaped, .forker = pid, .active_ns = clock_now_ns() };
 	LIST_INSERT_HEAD(&buckets[pid % BUCKETS], member, by_pid);
 	LIST_INSERT_HEAD(&of->members, member, by_target);
 	of->member_count++;
@@ -123,9 +130,13 @@ static void note_own_event(struct descendant *member, const struct task_event *e
 		return;
 	}
 	member->state = event->kind == TASK_EXEC ? MEMBER_EXECED : MEMBER_RUNNING;
-	of->tasks += event->kind == TASK_FORK;
-	if (event->kind == TASK_FORK && event->pid != event->parent &&
-	    !add_member(of, event->pid, member->escaped))
+	member->active_ns = event->time_ns;
+	if (event->kind != TASK_FORK)
+		return;
+	member->forker = event->parent_tid;
+	of->fork_ns = event->time_ns;
+	of->tasks++;
+	if (event->pid != event->parent && !add_member(of, event->pid, member->escaped))
 		of->lost_ns = event->time_ns;
 }
 
@@ -254,11 +265,11 @@ static pid_t *list_members(const struct descendants *of, bool (*wanted)(const st
 	return pids;
 }
 
-/* After a loss, a pid may have passed to a stranger. */
-static bool is_alive(const struct descendant *member)
+/* A pid's reuse shows as a PERF_RECORD_FORK, but only while all CPUs are watched without loss. */
+static bool is_still_ours(const struct descendant *member)
 {
-	return member->state <= MEMBER_EXECED && !member->gone && !member->of->lost_ns &&
-	       (!member->escaped || task_events_are_global());
+	return !member->gone && !member->of->lost_ns &&
+	       (task_events_are_global() || (member->state <= MEMBER_EXECED && !member->escaped));
 }
 
 static int follow_threads(struct descendants *of, const struct task_list *list,
@@ -286,7 +297,7 @@ int descendants_scan(struct descendants *descendants, struct task_list *list,
 	if (!descendants)
 		return tasks_scan(list, target, NULL, 0, err);
 	lock_and_drain();
-	pid_t *alive = list_members(descendants, is_alive, &count);
+	pid_t *alive = list_members(descendants, is_still_ours, &count);
 	pthread_mutex_unlock(&lock);
 	int result = alive ? tasks_scan(list, target, alive, count, err) : fail_memory(err);
 	free(alive);
@@ -368,6 +379,39 @@ bool descendants_escaped(struct descendants *descendants, uint64_t attached_ns, 
 	pthread_mutex_unlock(&lock);
 	free(pids);
 	return escaped;
+}
+
+bool descendants_are_incomplete(struct descendants *descendants)
+{
+	if (!descendants)
+		return false;
+	lock_and_drain();
+	const bool incomplete = descendants->lost_ns;
+	pthread_mutex_unlock(&lock);
+	return incomplete;
+}
+
+/* To look at every task would be slow, so it waits only for those that have been forking lately. */
+bool descendants_forked_since(struct descendants *descendants, uint64_t since_ns, pid_t writer)
+{
+	struct task forkers[MAX_FORKERS];
+	struct task_list list = { .tasks = forkers };
+	const struct descendant *member;
+
+	lock_and_drain();
+	LIST_FOREACH(member, &descendants->members, by_target)
+		if (list.count < MAX_FORKERS && member->state <= MEMBER_EXECED &&
+		    member->active_ns + RECENT_NS > since_ns && member->forker != writer)
+			forkers[list.count++] = (struct task){ member->pid, member->forker };
+	if (list.count > 0) {
+		pthread_mutex_unlock(&lock);
+		thread_expect_delay();
+		tasks_await_forks(&list, writer);
+		lock_and_drain();
+	}
+	const bool forked = descendants->fork_ns >= since_ns;
+	pthread_mutex_unlock(&lock);
+	return forked;
 }
 
 size_t descendants_count(const struct descendants *descendants)

@@ -12,7 +12,7 @@ struct descendants;
 
 /* Sets one reference, or NULL if the kernel does not let the daemon follow forks. */
 int descendants_create(struct descendants **descendants, struct error *err);
-/* These and the next three accept NULL. */
+/* These and the rest accept NULL. */
 struct descendants *descendants_ref(struct descendants *descendants);
 void descendants_unref(struct descendants *descendants);
 
@@ -21,6 +21,10 @@ int descendants_scan(struct descendants *descendants, struct task_list *list,
 		     const struct target *target, struct error *err);
 /* Whether a process that escaped after `attached_ns` may have run after `since_ns`. */
 bool descendants_escaped(struct descendants *descendants, uint64_t attached_ns, uint64_t since_ns);
+/* Whether records have been lost, so that a scan may leave out orphans. */
+bool descendants_are_incomplete(struct descendants *descendants);
+/* Whether a task has forked since then, once any fork that is under way has ended. Not for NULL. */
+bool descendants_forked_since(struct descendants *descendants, uint64_t since_ns, pid_t writer);
 /* About how many tasks there are, and so how many counters each descriptor stands for. */
 size_t descendants_count(const struct descendants *descendants);
 

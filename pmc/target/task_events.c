@@ -16,7 +16,8 @@ enum {
 
 struct task_record {
 	struct perf_event_header header;
-	pid_t pid, second, tid; /* `second` is the thread in COMM and MMAP, else the parent */
+	pid_t pid, second, tid,
+		parent_tid; /* `second` is the thread in COMM and MMAP, else the parent */
 };
 
 static struct ring *rings; /* by CPU */
@@ -128,7 +129,11 @@ static void decode(const struct task_record *record, uint64_t time_ns,
 
 	if (type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT)
 		event = (struct task_event){ type == PERF_RECORD_FORK ? TASK_FORK : TASK_EXIT,
-					     record->pid, record->tid, record->second, time_ns };
+					     record->pid,
+					     record->tid,
+					     record->parent_tid,
+					     record->second,
+					     time_ns };
 	else if (type == PERF_RECORD_COMM && record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
 		event.kind = TASK_EXEC;
 	else if (type != PERF_RECORD_MMAP)

@@ -19,6 +19,7 @@ struct task_event {
 		TASK_LOST, /* some records have been */
 	} kind;
 	pid_t pid, tid;
+	pid_t parent_tid;
 	pid_t parent; /* the process that forked; `pid` for a new thread */
 	uint64_t time_ns;
 };

@@ -46,6 +46,11 @@ random_lines() {
 	random_lines "$CGROUP"
 }
 
+@test "enable, disable and reset reach threads that are being forked at that moment" {
+	make_bank b "set $CALLS,$CALLS"
+	"$BUILD/test/core/fork_race" bank/b 600
+}
+
 @test "where sampling changes under a running slot, no event is sampled twice" {
 	local line
 	spawn workload nap 99999999
@@ -245,6 +250,27 @@ come_and_go() {
 	is_doubted busy gap
 }
 
+@test "a new counter does not hide what a shortage cost the old one" {
+	make_cgroup
+	make_bank b "cgroup $CGROUP_NAME/web; set $CALLS; enable"
+	prlimit --pid "$DAEMON" --nofile=3:
+	live_in "$CGROUP/web"
+	sleep 0.7 # so that the next retry is unlikely to come first
+	prlimit --pid "$DAEMON" "--nofile=$(ulimit -Hn):"
+	echo 'freq 99' >bank/b/ctl
+	is_doubted b gap
+}
+
+@test "a counter that is opened after the daemon has lost track of forks is doubted" {
+	make_bank b "pid $BASHPID; set $CALLS; enable"
+	unseen sh -c 'for _ in $(seq 30); do workload -c 0 -t 300 getsid 0; done'
+	is_doubted b missed
+	echo reset >bank/b/ctl
+	is_whole b 0
+	echo 'filter pid == 0' >bank/b/ctl
+	is_doubted b missed
+}
+
 @test "one line starts and stops the slots of many threads together" {
 	local line counts
 	spawn sh -c 'workload -t 1000 -w "$0" getpgid 1 & workload getpgid 99999999999' "$WORK/ready"
@@ -268,5 +294,10 @@ come_and_go() {
 	(echo 'pid self; set faults; period 1000; enable' >bank/short/ctl && seq 50 | xargs -n 1 true)
 	(echo 'pid self; set faults; period 100; enable' >bank/long/ctl && exec workload -c 0 fault 20000)
 	matches "$(cat bank/short/report)" 'stand for [0-9]?[0-9]% of its count: a task that exits.*cgroup'
+	make_bank late "pid $BASHPID; set $CALLS; enable"
+	calls 90
+	echo 'period 1' >bank/late/ctl
+	calls 10
+	matches "$(cat bank/late/report)" 'stand for 10% of its count: it also counted without sampling'
 	matches "$(cat bank/long/report)" 'stand for (9[89]|100)% of its count\.$'
 }

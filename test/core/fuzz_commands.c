@@ -15,7 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct caller root = { .privileged = true };
+static const struct caller root = { .is_daemon = true, .privileged = true };
 
 /* Event names have a target of their own, and a search for the nearest takes most of the time. */
 static struct event *resolve_few(struct source *source, const char *name,

@@ -10,17 +10,20 @@ foreach name : ['readme', 'streams']
   test(name, bats, args: files(name + '.bats'), kwargs: bats_test, suite: 'core')
 endforeach
 
-random_lines = executable(
-  'random_lines',
-  'random_lines.c',
-  dependencies: dependency('threads'),
-  include_directories: top,
-  override_options: uninstrumented,
-)
+drivers = []
+foreach name : ['fork_race', 'random_lines']
+  drivers += executable(
+    name,
+    name + '.c',
+    dependencies: dependency('threads'),
+    include_directories: top,
+    override_options: uninstrumented,
+  )
+endforeach
 test(
   'doubt',
   bats,
   args: files('doubt.bats'),
-  kwargs: bats_test + {'depends': [test_programs, random_lines]},
+  kwargs: bats_test + {'depends': [test_programs, drivers]},
   suite: ['core', 'threads'],
 )

@@ -30,7 +30,7 @@ struct model {
 };
 
 static const struct model fresh = { .user = true, .os = true, .exact = true };
-static const struct caller root = { .privileged = true };
+static const struct caller root = { .is_daemon = true, .privileged = true };
 
 static const char *const commands[] = {
 	"enable",

@@ -34,6 +34,7 @@ enum pace {
 	BURSTS,
 	FLAT_OUT,
 	THREADS,
+	THREAD_CHURN,
 	CHILDREN,
 	PACES
 };
@@ -104,12 +105,13 @@ static _Noreturn void work(void)
 		shared->present = pace;
 		if (pace == BURSTS || pace == FLAT_OUT)
 			burst(NULL);
-		else if (pace == THREADS && pthread_create(&thread, NULL, burst, NULL) == 0)
+		else if ((pace == THREADS || pace == THREAD_CHURN) &&
+			 pthread_create(&thread, NULL, burst, NULL) == 0)
 			pthread_join(thread, NULL);
 		else if (pace == CHILDREN && fork() == 0)
 			_exit(burst(NULL) != NULL);
 		wait(NULL);
-		if (pace != FLAT_OUT)
+		if (pace != FLAT_OUT && pace != THREAD_CHURN)
 			usleep(200);
 	}
 }

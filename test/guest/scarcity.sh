@@ -218,6 +218,17 @@ replaced_when_full() {
 	equal "$(cell core0000/stat slot doubt=- | wc -l)" 5
 }
 
+short_process_starves() {
+	mkdir bank/b
+	start_workload -c 0 -l -p 1 spin 1
+	fill core0001 6 "$COUNT"
+	echo "pid $WORKLOAD; $COUNT" >bank/b/ctl
+	fill core0000 6 "$COUNT"
+	go
+	cell_is - bank/b/stat count
+}
+
+check 'a process that ends at once, without ever having a counter, gives no number' short_process_starves
 check 'a replaced counter leaves a gap, unless its process slept' replaced_when_full
 check 'a user has a quota of counters, and may share beyond it' quota
 check 'a refused enable leaves the counts of every CPU as they were' refusal_keeps_percpu
