@@ -146,7 +146,7 @@ static struct event *resolve_name(struct card *card, const char *name, struct er
 				  quantities[quantity].scale, quantity_is_gauge(quantity), err);
 	if (!event)
 		return NULL;
-	event->note = meter->note;
+	event->warning = meter->note;
 	event->detail = meter;
 	return event;
 }

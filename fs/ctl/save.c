@@ -70,7 +70,7 @@ static void print_warning(struct text *out, const struct event *event, const cha
 static void print_warnings(struct text *out, const struct slot_config *config)
 {
 	print_warning(out, config->event, level_warning(config));
-	print_warning(out, config->event, config->event->note);
+	print_warning(out, config->event, config->event->warning);
 }
 
 static void print_attach_warning(struct text *out, const struct draft *draft)

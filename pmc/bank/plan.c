@@ -32,7 +32,7 @@ static bool is_respelt(const struct slot_config *config, const struct slot_confi
 
 static bool is_led(const struct slot_config *config)
 {
-	return config->event && config->event->flags & EVENT_LED;
+	return config->event && config->event->flags & EVENT_NEEDS_LEADER;
 }
 
 static bool has_own_counter(const struct slot_config *config)

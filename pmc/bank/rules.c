@@ -13,7 +13,7 @@ int rules_check_sense(const struct draft *draft, const struct slot_config *confi
 	if (config->filter && !(event->flags & EVENT_TRACEPOINT))
 		return fail(err, EINVAL, "%s is no tracepoint, so it takes no filter; use nofilter",
 			    event->name);
-	if (slot_samples(config) && event->flags & (EVENT_NO_SAMPLES | EVENT_LED))
+	if (slot_samples(config) && event->flags & (EVENT_NO_SAMPLES | EVENT_NEEDS_LEADER))
 		return fail(err, EOPNOTSUPP, "the PMU behind %s cannot sample; use nosample",
 			    event->name);
 	return 0;

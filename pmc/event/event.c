@@ -35,15 +35,15 @@ struct event_part *event_add_part(struct event *event, struct error *err)
 	return memset(&parts[event->part_count++], 0, sizeof(*parts));
 }
 
-void event_add_note(struct event *event, const char *note)
+void event_add_warning(struct event *event, const char *warning)
 {
-	const char *earlier = event->note ? event->note : "";
-	char joined[sizeof(event->notes)];
+	const char *earlier = event->warning ? event->warning : "";
+	char joined[sizeof(event->warnings)];
 
-	if (strstr(earlier, note))
+	if (strstr(earlier, warning))
 		return;
-	snprintf(joined, sizeof(joined), "%s%s%s", earlier, *earlier ? "; " : "", note);
-	event->note = memcpy(event->notes, joined, sizeof(joined));
+	snprintf(joined, sizeof(joined), "%s%s%s", earlier, *earlier ? "; " : "", warning);
+	event->warning = memcpy(event->warnings, joined, sizeof(joined));
 }
 
 struct event *event_ref(struct event *event)

@@ -26,7 +26,7 @@ enum event_flag {
 	EVENT_PROBE = 1 << 7,	    /* looks inside a program: a uprobe or a breakpoint */
 	EVENT_ROOT_ONLY = 1 << 8,   /* names a kernel address or an offset in a file */
 	EVENT_NO_SAMPLES = 1 << 9,
-	EVENT_LED = 1 << 10, /* runs only in a group under its part's `leader_config` */
+	EVENT_NEEDS_LEADER = 1 << 10, /* runs only in a group under its part's `leader_config` */
 };
 
 /* What one PMU contributes to an event. */
@@ -51,10 +51,10 @@ struct event {
 	char unit[32];		       /* of count times scale; empty for plain occurrences */
 	double scale;
 	unsigned flags;
-	unsigned levels;    /* what a suffix such as :u asked for, or 0 */
-	const char *filter; /* a static tracepoint filter that is part of the meaning, or NULL */
-	const char *note;   /* a warning for the slot's ctl, static or in `notes`, or NULL */
-	char notes[400];
+	unsigned levels;     /* what a suffix such as :u asked for, or 0 */
+	const char *filter;  /* a static tracepoint filter that is part of the meaning, or NULL */
+	const char *warning; /* a warning for the slot's ctl, static or in `warnings`, or NULL */
+	char warnings[400];
 	struct event_part *parts;
 	size_t part_count;
 	void *detail; /* the source's own */
@@ -74,7 +74,7 @@ struct event *event_create(const char *name, struct error *err);
 /* Adds a zeroed part. The pointer is valid until the next call. */
 struct event_part *event_add_part(struct event *event, struct error *err);
 /* Adds a warning to those that the event has. */
-void event_add_note(struct event *event, const char *note);
+void event_add_warning(struct event *event, const char *warning);
 /* Both accept NULL. */
 struct event *event_ref(struct event *event);
 void event_unref(struct event *event);

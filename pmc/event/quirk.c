@@ -36,7 +36,7 @@ static int find_leader(struct event *event, struct event_part *part, struct erro
 			slots = member.config;
 		if (member.config == part->attr.config) {
 			part->leader_config = slots;
-			event->flags |= EVENT_LED | EVENT_NO_SAMPLES;
+			event->flags |= EVENT_NEEDS_LEADER | EVENT_NO_SAMPLES;
 		}
 	}
 	return 0;

@@ -132,7 +132,7 @@ static int apply_perf_term(const struct term *term, struct event *event, struct 
 		return fail(err, EOPNOTSUPP, "perf's term %.60s%s cannot apply: %s; leave it out",
 			    term->name, on ? "" : "=0", meaning->refusal);
 	if (meaning->note)
-		event_add_note(event, meaning->note);
+		event_add_warning(event, meaning->note);
 	return 0;
 }
 

@@ -81,7 +81,7 @@ int cache_encode(struct parse_state *parse, struct error *err)
 		return fail(err, EINVAL, "%s has no %s", caches[cache].synonyms[0],
 			    operations[operation].synonyms[1]);
 	if (strncasecmp(parse->stem, "L2", 2) == 0)
-		parse->event->note = "as in perf, L2 here means the last-level cache";
+		parse->event->warning = "as in perf, L2 here means the last-level cache";
 	const int config = cache | operation << 8 | (result < 0 ? 0 : result) << 16;
 	return generic_add(parse->event, PERF_TYPE_HW_CACHE, (uint64_t)config, err);
 }

@@ -108,7 +108,7 @@ void generic_describe_software(struct event *event, uint64_t config)
 		break;
 	case PERF_COUNT_SW_DUMMY:
 	case PERF_COUNT_SW_BPF_OUTPUT:
-		event->note = "this event is a placeholder, and stays at zero";
+		event->warning = "this event is a placeholder, and stays at zero";
 		break;
 	}
 }

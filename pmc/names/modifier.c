@@ -115,13 +115,13 @@ int modifiers_apply(const char *modifiers, struct event *event, struct error *er
 		return fail(err, EOPNOTSUPP,
 			    "the hypervisor (:h) is not a level of its own here; use :u or :k");
 	if (strchr(modifiers, 'G') && !strchr(modifiers, 'H') && !(event->flags & EVENT_HARDWARE))
-		event_add_note(event, "this event ignores :G, and counts in the host");
+		event_add_warning(event, "this event ignores :G, and counts in the host");
 	if (strchr(modifiers, 'D'))
-		event_add_note(event, ":D is ignored; a slot is pinned unless it has share");
+		event_add_warning(event, ":D is ignored; a slot is pinned unless it has share");
 	if (strchr(modifiers, 'S'))
-		event_add_note(event, ":S is ignored, as samples hold no counts");
+		event_add_warning(event, ":S is ignored, as samples hold no counts");
 	if (strchr(modifiers, 'b'))
-		event_add_note(event, ":b is ignored, as the count is the same without BPF");
+		event_add_warning(event, ":b is ignored, as the count is the same without BPF");
 	event->levels |= levels;
 	for (size_t i = 0; i < event->part_count; i++)
 		if (modify_part(modifiers, &event->parts[i], err) < 0)

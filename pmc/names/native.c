@@ -142,7 +142,7 @@ static int encode_on(struct event *event, const struct model *model, const char 
 	if (attr.exclude_user || attr.exclude_kernel)
 		event->levels = attr.exclude_user ? LEVEL_OS : LEVEL_USER;
 	if (attr.sample_period)
-		event_add_note(event, PERIOD_IS_IGNORED);
+		event_add_warning(event, PERIOD_IS_IGNORED);
 	return ENCODED;
 }
 

@@ -123,7 +123,7 @@ static int encode_row(struct parse_state *parse, const struct plan9_event *row, 
 	enum cpu cpu = identify();
 
 	if (cpu <= SANDY_BRIDGE)
-		parse->event->note = row->notes[cpu];
+		parse->event->warning = row->notes[cpu];
 	if (cpu == SANDY_BRIDGE && !row->on[cpu])
 		cpu = INTEL;
 	const char *meaning = row->on[cpu] ? row->on[cpu] : row->on[ANY];
@@ -167,7 +167,7 @@ static int encode_pair(struct parse_state *parse, struct error *err)
 		return -1;
 	snprintf(terms, sizeof(terms), mask ? "cpu/event=%#jx,umask=%#jx/" : "cpu/event=%#jx/",
 		 (uintmax_t)code, (uintmax_t)mask);
-	parse->event->note =
+	parse->event->warning =
 		"these numbers mean what this CPU's manual says, whatever they did on another";
 	return parse_redirect(parse, terms, err);
 }

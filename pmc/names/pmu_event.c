@@ -210,7 +210,7 @@ static int check_sum(struct event *event, struct error *err)
 				    event->name, first, pmu);
 	}
 	if (on_cores && event->part_count < (size_t)cores)
-		event_add_note(event, "this event counts on one type of core alone");
+		event_add_warning(event, "this event counts on one type of core alone");
 	if (strcmp(first, "software") == 0)
 		generic_describe_software(event, event->parts[0].attr.config);
 	return ENCODED;
@@ -293,7 +293,7 @@ int pmu_terms_encode(struct parse_state *parse, struct error *err)
 		return ENCODED;
 	if (!parse_is_restored(parse))
 		return -1;
-	event_add_note(parse->event, err->text);
+	event_add_warning(parse->event, err->text);
 	return ENCODED;
 }
 

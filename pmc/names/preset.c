@@ -111,7 +111,8 @@ static int must_share(const struct members *members, struct error *err)
 	for (size_t i = 0; i < members->count; i++) {
 		const struct event *event = members->events[i];
 
-		if ((event->flags & (EVENT_HARDWARE | EVENT_PACKAGE | EVENT_LED)) == EVENT_HARDWARE)
+		if ((event->flags & (EVENT_HARDWARE | EVENT_PACKAGE | EVENT_NEEDS_LEADER)) ==
+		    EVENT_HARDWARE)
 			parts[count++] = &event->parts[0];
 	}
 	if (count == 0)

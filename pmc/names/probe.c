@@ -179,8 +179,8 @@ static int rename_uprobe(struct parse_state *parse, const char *path, struct err
 			MAX_EVENT_NAME, path);
 	parse_rename(parse, name);
 	if (skip_prefix(path, "/proc/"))
-		parse->event->note = "pmcfs has no other path to this file, so the name can be "
-				     "set again only while that process lives";
+		parse->event->warning = "pmcfs has no other path to this file, so the name can be "
+					"set again only while that process lives";
 	return 0;
 }
 

@@ -126,8 +126,8 @@ int tracepoint_encode(struct parse_state *parse, struct error *err)
 	if (result < 0 && err->code == EINVAL && parse_is_restored(parse)) {
 		search.hits_only = true;
 		search.event->part_count = search.event->flags = 0;
-		event_add_note(search.event,
-			       "sched:sched_stat_* count nanoseconds, and are left out");
+		event_add_warning(search.event,
+				  "sched:sched_stat_* count nanoseconds, and are left out");
 		result = add_matches(&search, err);
 	}
 	if (result < 0 || parse->event->part_count == 0)

@@ -57,7 +57,7 @@ static int open_descriptor(struct perf_fd *perf_fd, const struct fd_config *fd_c
 			   const struct event_part *part, struct perf_event_attr *attr,
 			   const struct open_args *args)
 {
-	const bool led = fd_config->event->flags & EVENT_LED && part->leader_config;
+	const bool led = fd_config->event->flags & EVENT_NEEDS_LEADER && part->leader_config;
 
 	if (led || reads_in_batches(fd_config, attr, args)) {
 		struct perf_event_attr leader = *attr;

@@ -91,8 +91,8 @@ static const struct meaning {
 	{ "CPU/Event=0x3C, Edge/:uH", "CPU/Event=0x3C, Edge/H", LEVEL_USER, EVENT_HARDWARE, 1 },
 	{ "cpu/event=0x3c,any/", "cpu/event=0x3c,any/", 0, EVENT_HARDWARE | EVENT_ROOT_ONLY, 1 },
 	{ "r20003c", "r20003c", 0, EVENT_HARDWARE | EVENT_ROOT_ONLY, 1 },
-	{ "r8000", "r8000", 0, EVENT_HARDWARE | EVENT_LED | EVENT_NO_SAMPLES, 1 },
-	{ "slots", "slots", 0, EVENT_HARDWARE | EVENT_LED | EVENT_NO_SAMPLES, 1 },
+	{ "r8000", "r8000", 0, EVENT_HARDWARE | EVENT_NEEDS_LEADER | EVENT_NO_SAMPLES, 1 },
+	{ "slots", "slots", 0, EVENT_HARDWARE | EVENT_NEEDS_LEADER | EVENT_NO_SAMPLES, 1 },
 	{ "INST_RETIRED:ANY_P:u:c=2", "INST_RETIRED:ANY_P:c=2", LEVEL_USER, EVENT_HARDWARE, 1 },
 	{ "INST_RETIRED:ANY_P:u=1:k=1", "INST_RETIRED:ANY_P", LEVEL_BOTH, EVENT_HARDWARE, 1 },
 	{ "INST_RETIRED:ANY_P:upp", "INST_RETIRED:ANY_P:pp", LEVEL_USER, EVENT_HARDWARE, 1 },
@@ -162,7 +162,7 @@ static void assert_note(const char *name, const char *words)
 {
 	struct event *event = resolve(name);
 
-	ck_assert_msg(event->note && strstr(event->note, words), "%s has no warning", name);
+	ck_assert_msg(event->warning && strstr(event->warning, words), "%s has no warning", name);
 	event_unref(event);
 }
 
