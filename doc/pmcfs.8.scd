@@ -100,6 +100,13 @@ CAP_SYS_ADMIN, and a seccomp profile that allows *perf_event_open*(2). Without a
 hardware PMU, as in most virtual machines, software events and tracepoints still
 count.
 
+The daemon looks in /proc/_pid_ to learn what a writer's paths, cgroups, pids and
+user names mean. Without CAP_SYS_PTRACE, as in a default container, it does so
+with the writer's ids. That fails for a writer that is not dumpable, or that has
+a capability which the daemon lacks, such as root from outside the container.
+The write is then refused, and *errors* names CAP_SYS_PTRACE. *cgroup self* needs
+no such access.
+
 # SEE ALSO
 
 *pmcfs*(5), *pmcfs-events*(7), *pmcfs-sampling*(7), *pmcfs-gpu*(7),

@@ -141,10 +141,10 @@ static int open_namespace(pid_t thread, struct error *err)
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/%d/ns/user", thread);
-	const int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0 && errno == EACCES)
-		return fail(err, EPERM, "the kernel does not let you inspect process %d", thread);
-	return fd < 0 ? proc_fail(thread, err) : fd;
+	const int fd = caller_open_link(AT_FDCWD, path, O_RDONLY);
+	if (fd < 0 && proc_fail(thread, err) < 0 && err->code == EACCES)
+		err->code = EPERM;
+	return fd;
 }
 
 static ino_t inode_of(int fd)
@@ -215,8 +215,13 @@ struct question {
 static int ask_kernel(void *job, const struct caller *caller, struct error *err)
 {
 	const struct question *question = job;
-	const int fd = caller_assume(caller, err) < 0 ? -1 : open_namespace(question->thread, err);
 
+	if (caller_assume(caller, err) < 0)
+		return -1;
+	const int fd = open_namespace(question->thread, err);
+	if (fd < 0 && err->code == EPERM)
+		return fail(err, EPERM, "the kernel does not let you inspect process %d",
+			    question->thread);
 	return fd < 0 ? -1 : close(fd);
 }
 

@@ -4,6 +4,7 @@
 #include "pmc/base/procfs.h"
 #include "pmc/base/thread.h"
 
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -27,6 +28,8 @@ struct caller_job {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t job_done = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, caller_job) stuck_jobs;
+/* The caller of this thread's job, until caller_assume. */
+static _Thread_local const struct caller *job_caller;
 
 /* FUSE does not pass supplementary groups, so they come from the thread, if it is the caller's. */
 static ssize_t read_groups(const struct caller *caller, gid_t groups[MAX_CALLER_GROUPS])
@@ -69,20 +72,28 @@ int caller_check_seen(const struct caller *caller, const char *what, struct erro
 		    what);
 }
 
-/* Raw system calls, because libc's change every thread. */
+/*
+ * A raw system call, because libc's wrappers change every thread. The real and saved ids stay the
+ * daemon's, so the caller cannot signal this thread.
+ */
+static int set_effective_ids(uid_t uid, gid_t gid)
+{
+	return syscall(SYS_setresgid, -1, gid, -1) < 0 ? -1
+						       : (int)syscall(SYS_setresuid, -1, uid, -1);
+}
+
 static int take_ids(const struct caller *caller)
 {
 	gid_t groups[MAX_CALLER_GROUPS];
 	const ssize_t count = read_groups(caller, groups);
 
-	/* The real and saved ids stay, so that the caller cannot signal this thread. */
-	if (count < 0 || syscall(SYS_setgroups, count, groups) < 0 ||
-	    syscall(SYS_setresgid, -1, caller_gid(caller), -1) < 0)
+	if (count < 0 || syscall(SYS_setgroups, count, groups) < 0)
 		return -1;
-	return (int)syscall(SYS_setresuid, -1, caller_uid(caller), -1);
+	return set_effective_ids(caller_uid(caller), caller_gid(caller));
 }
 
-static int limit_capabilities(uint64_t kept)
+/* Drops this thread's permitted capabilities outside `kept`, and makes the rest effective. */
+static int keep_capabilities(uint64_t kept)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
@@ -90,8 +101,35 @@ static int limit_capabilities(uint64_t kept)
 	if (syscall(SYS_capget, &header, sets) < 0)
 		return -1;
 	for (size_t i = 0; i < _LINUX_CAPABILITY_U32S_3; i++)
-		sets[i].permitted = sets[i].effective &= (uint32_t)(kept >> 32 * i);
+		sets[i].effective = sets[i].permitted &= (uint32_t)(kept >> 32 * i);
 	return (int)syscall(SYS_capset, &header, sets);
+}
+
+/*
+ * Without CAP_SYS_PTRACE, ptrace_may_access wants the target's ids and each capability that it has.
+ * Leaving euid 0 clears the effective set, so that is raised again.
+ */
+int caller_open_link(int directory, const char *path, int flags)
+{
+	int fd = openat(directory, path, flags | O_CLOEXEC), code = EACCES;
+
+	if (fd >= 0 || errno != EACCES || !job_caller)
+		return fd;
+	const uid_t uid = geteuid();
+	const gid_t gid = getegid();
+	if (set_effective_ids(caller_uid(job_caller), caller_gid(job_caller)) == 0 &&
+	    keep_capabilities(UINT64_MAX) == 0) {
+		fd = openat(directory, path, flags | O_CLOEXEC);
+		code = errno;
+	}
+	if (set_effective_ids(uid, gid) < 0) {
+		code = errno;
+		if (fd >= 0)
+			close(fd);
+		fd = -1;
+	}
+	errno = code;
+	return fd;
 }
 
 int caller_assume(const struct caller *caller, struct error *err)
@@ -100,11 +138,12 @@ int caller_assume(const struct caller *caller, struct error *err)
 	const uid_t uid = caller_uid(caller);
 	const bool same_user = uid == geteuid() || uid == 0;
 
+	job_caller = NULL;
 	if (same_user && !own->known)
 		return 0;
 	/* With SECBIT_NO_SETUID_FIXUP, a change of ids alone would leave the capabilities. */
 	if ((!same_user && take_ids(caller) < 0) ||
-	    limit_capabilities(same_user && !own->user_namespace ? own->effective : 0) < 0)
+	    keep_capabilities(same_user && !own->user_namespace ? own->effective : 0) < 0)
 		return fail_errno(err, "cannot act as user %u", uid);
 	return 0;
 }
@@ -113,6 +152,7 @@ static void *run_job(void *argument)
 {
 	struct caller_job *caller_job = argument;
 
+	job_caller = &caller_job->caller;
 	caller_job->result =
 		caller_job->as_daemon ? 0 : caller_assume(&caller_job->caller, &caller_job->err);
 	if (caller_job->result == 0)

@@ -71,6 +71,11 @@ int caller_call(const struct caller *caller, caller_work *work, void (*release)(
 		void *job, size_t size, struct error *err);
 /* Gives up the daemon's credentials for the caller's, in this thread and for good. */
 int caller_assume(const struct caller *caller, struct error *err);
+/*
+ * openat, for a link in /proc/PID. In a job before caller_assume, EACCES is retried with the
+ * caller's ids, so a daemon without CAP_SYS_PTRACE still reaches the caller's own processes.
+ */
+int caller_open_link(int directory, const char *path, int flags);
 
 /* Fails if the caller is unseen. `what` is the kind of name that they gave, as in "a path". */
 int caller_check_seen(const struct caller *caller, const char *what, struct error *err);

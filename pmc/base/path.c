@@ -1,5 +1,8 @@
 #include "pmc/base/path.h"
 
+#include "pmc/base/caller.h"
+#include "pmc/base/procfs.h"
+
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
@@ -18,7 +21,9 @@ int root_open(pid_t thread, struct error *err)
 
 	if (thread)
 		snprintf(path, sizeof(path), "/proc/%d/root", thread);
-	const int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const int fd = caller_open_link(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+	if (fd < 0 && thread && errno == EACCES)
+		return proc_fail(thread, err);
 	return fd < 0 ? fail_errno(err, "cannot open %s", path) : fd;
 }
 

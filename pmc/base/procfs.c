@@ -66,6 +66,11 @@ int proc_fail(pid_t thread, struct error *err)
 {
 	if (errno == ENOENT || errno == ESRCH)
 		return fail(err, ESRCH, "process %d has exited", thread);
+	if (errno == EACCES)
+		return fail(err, EACCES,
+			    "the kernel does not let pmcfs inspect process %d; run pmcfs with "
+			    "CAP_SYS_PTRACE",
+			    thread);
 	return fail_errno(err, "cannot inspect process %d", thread);
 }
 

@@ -90,7 +90,7 @@ static int find_root(pid_t thread, char root[PATH_MAX], struct error *err)
 	const int own = open("/proc/self/ns/cgroup", O_RDONLY | O_CLOEXEC);
 	if (own < 0)
 		return fail_errno(err, "cannot open /proc/self/ns/cgroup");
-	const int theirs = open(path, O_RDONLY | O_CLOEXEC);
+	const int theirs = caller_open_link(AT_FDCWD, path, O_RDONLY);
 	int result = theirs < 0 ? proc_fail(thread, err) : !files_are_same(own, theirs);
 	if (result > 0 && read_root(thread, theirs, own, root, err) < 0)
 		result = -1;

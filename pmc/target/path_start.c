@@ -85,7 +85,7 @@ static int follow(struct path_start *start, pid_t thread, const struct link *lin
 		result = thread_check_access(thread, caller, err);
 	if (result == 0 && !own)
 		result = caller_assume(caller, err);
-	if (result == 0 && (start->fd = openat(process, link->name, O_PATH | O_CLOEXEC)) < 0)
+	if (result == 0 && (start->fd = caller_open_link(process, link->name, O_PATH)) < 0)
 		result = fail_errno(err, "cannot follow the process's %s", link->name);
 	if (result == 0 && own)
 		result = caller_assume(caller, err);

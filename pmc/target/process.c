@@ -43,7 +43,7 @@ static ino_t pid_namespace(int proc, pid_t task, int levels)
 	struct stat namespace = { 0 };
 
 	snprintf(path, sizeof(path), "%s%d/ns/pid", proc == AT_FDCWD ? "/proc/" : "", task);
-	int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
+	int fd = caller_open_link(proc, path, O_RDONLY);
 	for (; fd >= 0 && levels > 0; levels--) {
 		const int child = fd;
 

@@ -215,6 +215,71 @@ in_cgroup_namespace() {
 	exec unshare --cgroup "$@"
 }
 
+make_alices_cgroup() {
+	make_cgroup
+	mkdir -p "$CGROUP/box/job"
+	chown $ALICE "$CGROUP/box/job/cgroup.procs"
+}
+
+# targets_job BANK LINE COMMAND...: LINE, written under COMMAND, reads back and is saved as box/job.
+targets_job() {
+	echo 'clear; cpus 0' >"bank/$1/ctl"
+	answers ok . "bank/$1/ctl" "${@:2}"
+	matches "$(cat "bank/$1/ctl")" "^cgroup $CGROUP_NAME/box/job\$"
+	matches "$(cat ctl)" "^bank/$1 (as $ALICE:$ALICE; )?cgroup $CGROUP_NAME/box/job\$"
+}
+
+@test "cgroup self is the writer's cgroup, and reads back and is saved as its path" {
+	make_alices_cgroup
+	local job=(in_cgroup "$CGROUP/box/job")
+	targets_job root 'cgroup self' "${job[@]}" unshare --cgroup
+	targets_job alice 'cgroup self' "${job[@]}" unshare --cgroup "${AS_ALICE[@]}"
+	targets_job root "cgroup self; set $CALLS; enable" "${job[@]}"
+	targets_job alice "cgroup self; set $CALLS; enable" "${job[@]}" "${AS_ALICE[@]}"
+	answers EPERM 'not yours' bank/alice/ctl 'cgroup self' in_cgroup "$CGROUP/box" "${AS_ALICE[@]}"
+	cat ctl >"$WORK/saved"
+	mount_pmcfs -o "config=$WORK/saved"
+	diff "$WORK/saved" ctl
+	"${job[@]}" workload getpgid 6
+	in_cgroup "$CGROUP/box" workload getpgid 70
+	count_is bank/root/ctr00 6
+	count_is bank/alice/ctr00 6
+}
+
+mount_without_ptrace() {
+	WRAPPER=(setpriv --bounding-set=-sys_ptrace)
+	mount_pmcfs
+	printf '%s\n' "bank/alice mkdir $ALICE:$ALICE" 'bank/root mkdir' >ctl
+	make_alices_cgroup
+}
+
+@test "without CAP_SYS_PTRACE, the daemon resolves a user's names with that user's ids" {
+	local path
+	mount_without_ptrace
+	for path in "$CGROUP_NAME/box/job" "$CGROUP/box/job"; do
+		targets_job alice "cgroup $path" "${AS_ALICE[@]}"
+		targets_job alice "cgroup $path" "${AS_ALICE[@]}" "${AMBIENT[@]}"
+		targets_job root "cgroup $path" "${WRAPPER[@]}"
+	done
+	targets_job alice 'cgroup job' in_cgroup "$CGROUP/box" unshare --cgroup "${AS_ALICE[@]}"
+	answers ok . bank/alice/ctl 'pid 1' unshare --pid --fork "${AS_ALICE[@]}"
+	answers ok . bank/alice/ctl 'pid self; set uprobe:/proc/self/exe:main' "${AS_ALICE[@]}"
+	install -m 700 "$WORK/bin/workload" "$WORK/secret"
+	answers EACCES secret bank/alice/ctl "set uprobe:$WORK/secret:main" "${AS_ALICE[@]}"
+	need_user_namespaces
+	targets_job alice "cgroup $CGROUP/box/job" "${AS_ALICE[@]}" unshare -Ur
+}
+
+@test "without CAP_SYS_PTRACE, a writer who has it is told that the daemon needs it" {
+	local line
+	setpriv --dump | grep -q 'bounding set:.*sys_ptrace' || skip 'needs CAP_SYS_PTRACE'
+	mount_without_ptrace
+	for line in "cgroup $CGROUP_NAME" "cgroup $CGROUP" 'chown nobody'; do
+		answers EACCES 'with CAP_SYS_PTRACE' ctl "bank/root $line"
+	done
+	targets_job root 'cgroup self' in_cgroup "$CGROUP/box/job"
+}
+
 @test "a uprobe in another mount namespace is saved as that file, and never as a namesake" {
 	mkdir "$WORK/app"
 	cp "$WORK/bin/workload" "$WORK/app"
