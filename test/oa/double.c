@@ -54,6 +54,9 @@ __attribute__((format(printf, 2, 3))) static void append(const char *name, const
 	const int fd = open(path(name), O_WRONLY | O_APPEND | O_CREAT, 0644);
 	va_list arguments;
 
+	/* After an injected EMFILE. glibc's vdprintf leaks its buffer on a bad descriptor. */
+	if (fd < 0)
+		return;
 	va_start(arguments, format);
 	vdprintf(fd, format, arguments);
 	va_end(arguments);
