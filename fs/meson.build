@@ -20,6 +20,7 @@ fs_sources = files(
   'files/watch.c',
   'format/amounts.c',
   'format/lines.c',
+  'format/table.c',
   'fuse/directory.c',
   'fuse/flock.c',
   'fuse/freezer.c',

@@ -2,8 +2,8 @@
 #include "fs/ctl/load.h"
 #include "fs/ctl/verbs.h"
 #include "fs/files/files.h"
-#include "fs/files/slot_table.h"
 #include "fs/format/lines.h"
+#include "fs/format/table.h"
 #include "fs/profile/calltree.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/settings.h"
@@ -25,12 +25,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static int list_events(const struct view *view, event_visitor *visit, struct text *out,
+static int list_events(const struct view *view, event_visitor *visit, void *context,
 		       struct error *err)
 {
 	struct source *source = view->bank ? bank_source(view->bank) : &perf_source;
 
-	return source->ops->list(source, visit, out, err);
+	return source->ops->list(source, visit, context, err);
 }
 
 static void print_name(const struct event_listing *event, void *out)
@@ -44,28 +44,35 @@ int ctrdesc_show(const struct view *view, struct text *out, struct error *err)
 	return list_events(view, print_name, out, err);
 }
 
-static void print_listing(const struct event_listing *event, void *out)
+static void event_columns(struct table *table, const void *row)
 {
-	table_cell(out, event->name, 40);
-	table_cell(out, event->source, 10);
-	table_cell(out, event->gauge ? "gauge" : "counter", 7);
-	table_cell(out, event->unit, 7);
-	text_add_printable(out,
-			   event->description && *event->description ? event->description : "-");
-	text_add(out, "\n");
+	const struct event_listing *event = row;
+
+	table_string(table, "name", 40, event->name, BLANKS_TO_UNDERSCORES);
+	table_string(table, "source", 10, event->source, BLANKS_TO_UNDERSCORES);
+	table_string(table, "kind", 7, event->gauge ? "gauge" : "counter", BLANKS_KEPT);
+	table_string(table, "unit", 7, event->unit, BLANKS_TO_UNDERSCORES);
+	table_string(table, "description", 0, event->description, BLANKS_KEPT);
+}
+
+static void print_event(const struct event_listing *event, void *table)
+{
+	table_row(table, event);
 }
 
 int events_show(const struct view *view, struct text *out, struct error *err)
 {
-	text_printf(out, "%-40s %-10s %-7s %-7s description\n", "name", "source", "kind", "unit");
-	return list_events(view, print_listing, out, err);
+	struct table table = { event_columns, .out = out };
+
+	table_header(&table, &(struct event_listing){ 0 });
+	return list_events(view, print_event, &table, err);
 }
 
 static void print_pmu(const struct pmu_listing *pmu, void *out)
 {
 	text_add(out, "pmu ");
-	table_cell(out, pmu->name, 0);
-	text_printf(out, pmu->counters ? "%u\n" : "-\n", pmu->counters);
+	text_add_field(out, pmu->name, ' ');
+	text_printf(out, pmu->counters ? " %u\n" : " -\n", pmu->counters);
 }
 
 void limits_print(struct text *out, const struct limit *limits, size_t count)

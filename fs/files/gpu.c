@@ -2,6 +2,7 @@
 
 #include "gpu/gpu.h"
 #include "fs/files/files.h"
+#include "fs/format/table.h"
 #include "gpu/card/card.h"
 #include "gpu/card/clients.h"
 #include "gpu/card/workqueue.h"
@@ -17,15 +18,10 @@ static bool is_gpu(const struct bank *bank)
 	return source_is_gpu(bank_source(bank));
 }
 
-static void add_word(struct text *out, const char *word)
-{
-	text_add_printable(out, *word ? word : "-");
-}
-
 static void add_fact(struct text *out, const char *key, const char *value)
 {
 	text_printf(out, "%s ", key);
-	add_word(out, value);
+	text_add_printable(out, *value ? value : "-");
 	text_add(out, "\n");
 }
 
@@ -80,35 +76,29 @@ static int info_show(const struct view *view, struct text *out, struct error *er
 	return 0;
 }
 
-static void add_number(struct text *out, uint64_t number)
+static void client_columns(struct table *table, const void *data)
 {
-	if (number == CLIENT_UNKNOWN)
-		text_add(out, "-");
-	else
-		text_add_decimal(out, number);
-	text_add(out, " ");
+	const struct client_row *row = data;
+
+	table_integer(table, "pid", 0, true, (uint64_t)row->pid);
+	table_integer(table, "client", 0, row->client != CLIENT_UNKNOWN, row->client);
+	table_string(table, "engine", 0, row->engine, BLANKS_KEPT);
+	table_integer(table, "busy_ns", 0, row->busy_ns != CLIENT_UNKNOWN, row->busy_ns);
+	table_integer(table, "capacity", 0, row->capacity != CLIENT_UNKNOWN, row->capacity);
+	table_integer(table, "memory", 0, row->memory != CLIENT_UNKNOWN, row->memory);
+	table_string(table, "comm", 0, row->comm, BLANKS_KEPT);
 }
 
 static int clients_show(const struct view *view, struct text *out, struct error *err)
 {
+	struct table table = { client_columns, .out = out };
 	struct client_rows clients;
 
 	if (gpu_clients(bank_source(view->bank), &view->caller, &clients, err) < 0)
 		return -1;
-	text_add(out, "pid client engine busy_ns capacity memory comm\n");
-	for (size_t i = 0; i < clients.count; i++) {
-		const struct client_row *row = &clients.rows[i];
-
-		add_number(out, (uint64_t)row->pid);
-		add_number(out, row->client);
-		add_word(out, row->engine);
-		text_add(out, " ");
-		add_number(out, row->busy_ns);
-		add_number(out, row->capacity);
-		add_number(out, row->memory);
-		add_word(out, row->comm);
-		text_add(out, "\n");
-	}
+	table_header(&table, &(struct client_row){ 0 });
+	for (size_t i = 0; i < clients.count; i++)
+		table_row(&table, &clients.rows[i]);
 	free(clients.rows);
 	return 0;
 }

@@ -1,8 +1,10 @@
 /* `metricsets` and `oa`, in the bank of an Intel GPU. */
 
 #include "fs/files/files.h"
+#include "fs/format/table.h"
 #include "gpu/gpu.h"
 #include "gpu/oa/table.h"
+#include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 
 #include <inttypes.h>
@@ -13,7 +15,8 @@ enum {
 };
 
 struct oa_reader {
-	struct oa_table *table;
+	struct table table;
+	struct oa_table *rows;
 	bool has_header;
 };
 
@@ -27,19 +30,27 @@ static bool has_unit(const struct bank *bank)
 	return unit_of(bank) != NULL;
 }
 
-static void add_set(const struct oa_set_listing *set, void *context)
+static void set_columns(struct table *table, const void *row)
 {
-	struct text *out = context;
+	const struct oa_set_listing *set = row;
 
-	text_printf(out, "%-24s %-6s %s ", set->name, set->chosen ? "yes" : "no", set->uuid);
-	text_add_printable(out, *set->description ? set->description : "-");
-	text_add(out, "\n");
+	table_string(table, "name", 24, set->name, BLANKS_KEPT);
+	table_string(table, "chosen", 6, set->chosen ? "yes" : "no", BLANKS_KEPT);
+	table_string(table, "uuid", 36, set->uuid, BLANKS_KEPT);
+	table_string(table, "description", 0, set->description, BLANKS_KEPT);
+}
+
+static void print_set(const struct oa_set_listing *set, void *table)
+{
+	table_row(table, set);
 }
 
 static int metricsets_show(const struct view *view, struct text *out, struct error *err)
 {
-	text_printf(out, "%-24s %-6s %-36s %s\n", "name", "chosen", "uuid", "description");
-	return oa_list_sets(unit_of(view->bank), add_set, out, err);
+	struct table table = { set_columns, .out = out };
+
+	table_header(&table, &(struct oa_set_listing){ 0 });
+	return oa_list_sets(unit_of(view->bank), print_set, &table, err);
 }
 
 static void *reader_open(const struct view *view, struct error *err)
@@ -48,59 +59,45 @@ static void *reader_open(const struct view *view, struct error *err)
 
 	if (!reader)
 		return NULL;
-	reader->table = oa_table_open(unit_of(view->bank), err);
-	if (reader->table)
+	reader->rows = oa_table_open(unit_of(view->bank), err);
+	if (reader->rows)
 		return reader;
 	free(reader);
 	return NULL;
 }
 
-static void add_header(const struct oa_table *table, struct text *out)
+/* The same as "%.6f", which is slow enough to take most of a row's time, and so is left the ties.
+ */
+static void real_cell(struct table *table, const char *name, double number)
 {
-	text_add(out, "time context lost");
-	for (size_t i = 0; i < oa_table_width(table); i++)
-		text_printf(out, " %s", oa_table_column(table, i));
-	text_add(out, "\n");
+	const double rounded = number > 0 && number < 1e6 ? number * 1e6 + 0.5 : 0;
+	const double excess = rounded - (double)(uint64_t)rounded;
+
+	if (excess >= 0.001 && excess <= 0.999)
+		table_fixed(table, name, 0, true, (uint64_t)rounded, 6);
+	else if (table_number(table, name, 0, true))
+		text_printf(table->out, "%.6f", number);
 }
 
-/* The same as "%.6f", which would take most of a row's time. Near ties are left to that. */
-static void add_fraction(struct text *out, double number)
+static void oa_columns(struct table *table, const void *data)
 {
-	const bool small = number > 0 && number < 1e6;
-	const double rounded = small ? number * 1e6 + 0.5 : 0;
-	uint64_t millionths = (uint64_t)rounded;
-	const double excess = rounded - (double)millionths;
-	char decimals[7] = ".";
+	const struct oa_table *rows = CONTAINER_OF(table, struct oa_reader, table)->rows;
+	const struct oa_row *row = data;
+	const size_t width = oa_table_width(rows);
 
-	if (excess < 0.001 || excess > 0.999) {
-		text_printf(out, "%.6f", number);
-		return;
-	}
-	for (size_t i = 6; i > 0; i--, millionths /= 10)
-		decimals[i] = (char)('0' + millionths % 10);
-	text_add_decimal(out, millionths);
-	text_append(out, decimals, sizeof(decimals));
-}
-
-static void add_row(const struct oa_row *row, size_t width, struct text *out)
-{
-	text_printf(out, "%" PRIu64 ".%06" PRIu64, row->time_ns / NS_PER_S,
-		    row->time_ns % NS_PER_S / NS_PER_US);
-	if (row->values)
-		text_printf(out, " 0x%" PRIx32 " ", row->context);
-	else
-		text_add(out, " - ");
-	text_add_decimal(out, row->lost);
+	table_fixed(table, "time", 0, true, row->time_ns / NS_PER_US, 6);
+	if (table_number(table, "context", 0, row->values))
+		text_printf(table->out, "0x%" PRIx32, row->context);
+	table_integer(table, "lost", 0, true, row->lost);
 	for (size_t i = 0; i < width; i++) {
-		text_append(out, " ", 1);
-		if (!row->values)
-			text_add(out, "-");
-		else if (row->values[i].is_real)
-			add_fraction(out, row->values[i].real);
+		const struct oa_number *value = row->values ? &row->values[i] : NULL;
+
+		if (value && value->is_real)
+			real_cell(table, oa_table_column(rows, i), value->real);
 		else
-			text_add_decimal(out, (uint64_t)row->values[i].integer);
+			table_integer(table, oa_table_column(rows, i), 0, value,
+				      value ? (uint64_t)value->integer : 0);
 	}
-	text_add(out, "\n");
 }
 
 static int reader_pull(void *state, struct text *out, uint64_t *again_ns, struct error *err)
@@ -108,14 +105,15 @@ static int reader_pull(void *state, struct text *out, uint64_t *again_ns, struct
 	struct oa_reader *reader = state;
 	const size_t before = out->length;
 	enum oa_progress progress = OA_ROW;
-	struct oa_row row;
+	struct oa_row row = { 0 };
 
+	reader->table = (struct table){ oa_columns, .out = out };
 	if (!reader->has_header)
-		add_header(reader->table, out);
+		table_header(&reader->table, &row);
 	reader->has_header = true;
 	while (out->length - before < PULL_BYTES && !out->failed &&
-	       (progress = oa_table_next(reader->table, &row, again_ns, err)) == OA_ROW)
-		add_row(&row, oa_table_width(reader->table), out);
+	       (progress = oa_table_next(reader->rows, &row, again_ns, err)) == OA_ROW)
+		table_row(&reader->table, &row);
 	/* The rows before a failure are good, and the next pull will meet it again. */
 	if (progress == OA_FAILED && out->length == before)
 		return -1;
@@ -126,7 +124,7 @@ static void reader_close(void *state)
 {
 	struct oa_reader *reader = state;
 
-	oa_table_close(reader->table);
+	oa_table_close(reader->rows);
 	free(reader);
 }
 

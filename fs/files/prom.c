@@ -73,15 +73,14 @@ static void add_line(struct scrape *scrape, enum prom_family_id family, uint64_t
 	end_line(begin_line(scrape, family, NULL, NULL), count, scale);
 }
 
-static void label_slot(struct scrape *scrape, const struct bank *bank, const struct tally *row)
+static void label_slot(struct scrape *scrape, const struct tally *row)
 {
 	struct text *labels = &scrape->labels;
 	char slot[SLOT_NAME_SIZE];
 
-	slot_name(row->slot, slot);
 	text_clear(labels);
-	add_label(labels, "bank", bank_name(bank));
-	add_label(labels, "slot", slot);
+	add_label(labels, "bank", row->bank);
+	add_label(labels, "slot", slot_name(row->slot, slot));
 	add_label(labels, "event", row->event->name);
 	add_label(labels, "levels", levels_name(row->levels));
 	add_label(labels, "target", scrape->target.data);
@@ -121,7 +120,7 @@ static int add_bank(struct bank *bank, void *context, struct error *err)
 	if (tallies.count)
 		target_describe(tallies.target, &scrape->target);
 	for (size_t i = 0; i < tallies.count; i++) {
-		label_slot(scrape, bank, &tallies.rows[i]);
+		label_slot(scrape, &tallies.rows[i]);
 		add_slot(scrape, &tallies.rows[i]);
 	}
 	tallies_free(&tallies);

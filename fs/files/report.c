@@ -1,6 +1,5 @@
 /* `report` is for people, so its layout may change; scripts read `stat`. */
 #include "fs/files/files.h"
-#include "fs/files/slot_table.h"
 #include "pmc/base/array.h"
 #include "pmc/metric/metric.h"
 
@@ -56,6 +55,9 @@ static void print_rate(struct text *out, double rate, const char *unit, bool est
 
 static void print_remarks(struct text *out, const struct tally *row)
 {
+	const double thousandths = floor(row->coverage * 1000);
+	char doubts[DOUBTS_NAME_SIZE];
+
 	if (row->levels != LEVEL_BOTH)
 		text_printf(out, "  (levels: %s)", levels_name(row->levels));
 	if (row->loaded)
@@ -64,15 +66,12 @@ static void print_remarks(struct text *out, const struct tally *row)
 		text_add(out, "  (with descendants that ran on)");
 	if (row->filter)
 		text_add(out, "  (filtered)");
-	if (row->state != STATE_STARVED && row->doubts) {
-		text_add(out, "  (");
-		doubts_print(out, row->doubts);
-		if (row->doubts == DOUBT_SHARED)
-			text_printf(out, ": an estimate, counted %.1f%% of the time)",
-				    floor(row->coverage * 1000) / 10);
-		else
-			text_printf(out, ": coverage %.3f)", floor(row->coverage * 1000) / 1000);
-	}
+	if (row->state != STATE_STARVED && row->doubts == DOUBT_SHARED)
+		text_printf(out, "  (shared: an estimate, counted %.1f%% of the time)",
+			    thousandths / 10);
+	else if (row->state != STATE_STARVED && row->doubts)
+		text_printf(out, "  (%s: coverage %.3f)", doubts_name(row->doubts, doubts),
+			    thousandths / 1000);
 	if (row->sampling)
 		text_printf(out, "  (%ju samples, %ju lost)", (uintmax_t)row->samples.samples,
 			    (uintmax_t)row->samples.lost);
@@ -132,8 +131,8 @@ static void print_sampled_share(struct text *out, const struct tally *row,
 	if (!row->sampling || !row->known || row->loaded || !row->count)
 		return;
 	const double percent = fmin(100, 100.0 * (double)row->samples.events / (double)row->count);
-	slot_name(row->slot, slot);
-	text_printf(out, "The samples of %s stand for %.0f%% of its count", slot, floor(percent));
+	text_printf(out, "The samples of %s stand for %.0f%% of its count",
+		    slot_name(row->slot, slot), floor(percent));
 	if (percent < LOW_SAMPLED_PERCENT)
 		text_printf(out, ": %s", sampling_remedy(row, target));
 	text_add(out, ".\n");

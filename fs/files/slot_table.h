@@ -1,29 +1,23 @@
 #pragma once
 
-/* Tables have one header line and blank-separated columns, with - for none and free text last. */
+/* The table of slots that stat, percpu, watch and wait share. */
 
-#include "pmc/bank/bank.h"
+#include "fs/format/table.h"
+#include "fs/tree/file.h"
 
-/* Adds one word, padded to `width` and followed by a blank. Blanks within it become _. */
-void table_cell(struct text *out, const char *word, size_t width);
-
-/* Adds the reasons, joined by commas. */
-void doubts_print(struct text *out, unsigned doubts);
-
-/* The columns that only some tables of slots have. */
-enum extra_columns {
-	COLUMN_CPU = 1,
-	COLUMN_TIME = 2, /* and delta */
+enum slot_columns {
+	COLUMNS_USUAL,
+	COLUMNS_WITH_CPU,
+	COLUMNS_WITH_TIME, /* and delta */
 };
 
-struct row_extras {
-	enum extra_columns columns;
+struct slot_table {
+	struct table table;
+	enum slot_columns columns;
 	uint64_t time_ns;
-	const struct tally *earlier; /* what delta is from; NULL for none */
+	const struct tallies *earlier; /* what delta is the change from */
 };
 
-void table_header(struct text *out, enum extra_columns columns);
-void table_row(struct text *out, const struct bank *bank, const struct tally *row,
-	       const struct row_extras *extras);
-void table_rows(struct text *out, const struct bank *bank, const struct tallies *tallies,
-		enum extra_columns columns);
+struct slot_table slot_table_for(struct text *out, enum slot_columns columns);
+void slot_table_header(struct slot_table *table);
+void slot_table_rows(struct slot_table *table, const struct tallies *tallies);

@@ -1,32 +1,38 @@
+/* `stat` and `percpu`: a row for each slot in use, or for each of its CPUs. */
+
 #include "fs/files/files.h"
 #include "fs/files/slot_table.h"
 #include "fs/tree/tree.h"
 
-static int print_bank(struct bank *bank, void *out, struct error *err)
+static int print_bank(struct bank *bank, void *table, struct error *err)
 {
 	struct tallies tallies;
 
 	if (bank_tally(bank, &tallies, err) < 0)
 		return -1;
-	table_rows(out, bank, &tallies, 0);
+	slot_table_rows(table, &tallies);
 	tallies_free(&tallies);
 	return 0;
 }
 
 static int stat_show(const struct view *view, struct text *out, struct error *err)
 {
-	table_header(out, 0);
-	return view->bank ? print_bank(view->bank, out, err) : tree_each_bank(print_bank, out, err);
+	struct slot_table table = slot_table_for(out, COLUMNS_USUAL);
+
+	slot_table_header(&table);
+	return view->bank ? print_bank(view->bank, &table, err)
+			  : tree_each_bank(print_bank, &table, err);
 }
 
 static int percpu_show(const struct view *view, struct text *out, struct error *err)
 {
+	struct slot_table table = slot_table_for(out, COLUMNS_WITH_CPU);
 	struct tallies tallies;
 
 	if (bank_tally_cpus(view->bank, &tallies, err) < 0)
 		return -1;
-	table_header(out, COLUMN_CPU);
-	table_rows(out, view->bank, &tallies, COLUMN_CPU);
+	slot_table_header(&table);
+	slot_table_rows(&table, &tallies);
 	tallies_free(&tallies);
 	return 0;
 }

@@ -1,3 +1,6 @@
+/* `wait`: blocks until an alarm is reached. The directory's alarm_timer polls for all its readers.
+ */
+
 #include "fs/files/files.h"
 #include "fs/files/slot_table.h"
 
@@ -11,14 +14,15 @@ static void *wait_open(const struct view *view, struct error *err)
 static int wait_pull(void *state, struct text *out, uint64_t *again_ns, struct error *err)
 {
 	struct dir *dir = state;
+	struct slot_table table = slot_table_for(out, COLUMNS_USUAL);
 	struct tallies reached;
 
 	if (bank_tally_alarms(dir->bank, &reached, again_ns, err) < 0)
 		return -1;
 	const bool any = reached.count > 0;
 	if (any) {
-		table_header(out, 0);
-		table_rows(out, dir->bank, &reached, 0);
+		slot_table_header(&table);
+		slot_table_rows(&table, &reached);
 	} else {
 		timer_arm(&dir->alarm_timer, *again_ns);
 	}

@@ -1,3 +1,5 @@
+/* `watch`: a block of rows each interval. */
+
 #include "fs/files/files.h"
 #include "fs/files/slot_table.h"
 
@@ -6,7 +8,7 @@
 struct watch {
 	struct bank *bank;
 	uint64_t opened_ns;
-	uint64_t beat_ns; /* when the last block was due; counting from there keeps out drift */
+	uint64_t due_ns; /* of the last block; the next is timed from this, so that none drifts */
 	bool has_header;
 	struct tallies earlier;
 };
@@ -18,18 +20,10 @@ static void *watch_open(const struct view *view, struct error *err)
 	if (!watch)
 		return NULL;
 	watch->bank = view->bank;
-	watch->opened_ns = watch->beat_ns = clock_now_ns();
+	watch->opened_ns = watch->due_ns = clock_now_ns();
 	if (bank_tally(view->bank, &watch->earlier, err) == 0)
 		return watch;
 	free(watch);
-	return NULL;
-}
-
-static const struct tally *find_slot(const struct tallies *tallies, unsigned slot)
-{
-	for (size_t i = 0; i < tallies->count; i++)
-		if (tallies->rows[i].slot == slot)
-			return &tallies->rows[i];
 	return NULL;
 }
 
@@ -38,25 +32,24 @@ static int watch_pull(void *state, struct text *out, uint64_t *again_ns, struct 
 	struct watch *watch = state;
 	const uint64_t interval = bank_options(watch->bank).interval_ns;
 	const uint64_t now = clock_now_ns();
-	struct row_extras extras = { .columns = COLUMN_TIME, .time_ns = now - watch->opened_ns };
+	struct slot_table table = slot_table_for(out, COLUMNS_WITH_TIME);
 	struct tallies tallies;
 
 	if (!watch->has_header)
-		table_header(out, COLUMN_TIME);
+		slot_table_header(&table);
 	watch->has_header = true;
-	if (now - watch->beat_ns >= interval) {
+	if (now - watch->due_ns >= interval) {
 		if (bank_tally(watch->bank, &tallies, err) < 0)
 			return -1;
-		for (size_t i = 0; i < tallies.count; i++) {
-			extras.earlier = find_slot(&watch->earlier, tallies.rows[i].slot);
-			table_row(out, watch->bank, &tallies.rows[i], &extras);
-		}
+		table.time_ns = now - watch->opened_ns;
+		table.earlier = &watch->earlier;
+		slot_table_rows(&table, &tallies);
 		tallies_free(&watch->earlier);
 		watch->earlier = tallies;
-		/* A slow reader skips beats, and its next delta covers them. */
-		watch->beat_ns = now - (now - watch->beat_ns) % interval;
+		/* A slow reader skips blocks, and its next delta covers them. */
+		watch->due_ns = now - (now - watch->due_ns) % interval;
 	}
-	*again_ns = watch->beat_ns + interval;
+	*again_ns = watch->due_ns + interval;
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 /* `trace`: a row for each sample and each loss, from the oldest kept until sampling stops. */
 
+#include "fs/format/table.h"
 #include "fs/profile/samples.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
@@ -8,6 +9,7 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define PACE_NS (100 * NS_PER_MS)
@@ -110,50 +112,70 @@ static void trace_close(void *state)
 	free(trace);
 }
 
-static uint64_t find_pause(struct bank *bank)
-{
-	struct recorder *recorder = bank_recorder(bank);
-	const uint64_t pause = recorder_pause(recorder);
-
-	recorder_unref(recorder);
-	return pause;
-}
-
-/* A line can stop a slot and start it again. Taking the bank's lock once more waits that out. */
 static bool is_live(struct bank *bank)
 {
-	const uint64_t pause = find_pause(bank);
+	struct recorder *recorder = bank_recorder(bank);
+	const bool live = recorder_pause(recorder) == 0;
 
-	return !pause || find_pause(bank) != pause;
+	recorder_unref(recorder);
+	return live;
+}
+
+/* A sample, or else a loss, which has no `sample`. */
+struct trace_row {
+	struct reader_entry entry;
+	int cpu;
+	unsigned slot;
+	bool has_address;
+	uint64_t address;
+	const char *symbol;
+};
+
+/* The kernel gives -1 for a task that has been reaped. */
+static void id_cell(struct table *table, const char *name, const pid_t *id)
+{
+	if (!table_number(table, name, 0, id))
+		return;
+	text_add(table->out, *id < 0 ? "-" : "");
+	text_add_decimal(table->out, (uint64_t)labs(*id));
+}
+
+static void trace_columns(struct table *table, const void *data)
+{
+	const struct trace_row *row = data;
+	const struct sample *sample = row->entry.sample;
+	char slot[SLOT_NAME_SIZE];
+
+	table_fixed(table, "time", 0, true, row->entry.time_ns, 9);
+	table_integer(table, "cpu", 0, true, (uint64_t)row->cpu);
+	id_cell(table, "pid", sample ? &sample->pid : NULL);
+	id_cell(table, "tid", sample ? &sample->tid : NULL);
+	table_string(table, "slot", 0, slot_name(row->slot, slot), BLANKS_KEPT);
+	if (table_number(table, "address", 0, row->has_address))
+		text_printf(table->out, "0x%" PRIx64, row->address);
+	table_string(table, "comm", 0, sample ? row->entry.comm : NULL, BLANKS_ESCAPED);
+	table_integer(table, "period", 0, sample, sample ? sample->period : 0);
+	table_string(table, "symbol", 0, row->symbol, BLANKS_KEPT);
 }
 
 static int add_row(struct trace *trace, const struct reader_entry *entry, struct text *out,
 		   struct error *err)
 {
-	const unsigned slot = entry->log->source.slot;
+	struct trace_row row = { *entry, entry->log->cpu, .slot = entry->log->source.slot };
+	char loss[sizeof("lost 18446744073709551615")];
 
-	text_printf(out, "%" PRIu64 ".%09" PRIu64 " %d ", entry->time_ns / NS_PER_S,
-		    entry->time_ns % NS_PER_S, entry->log->cpu);
 	if (entry->lost) {
-		text_printf(out, "- - ctr%02u - - - lost %" PRIu64 "\n", slot, entry->lost);
-		return 0;
-	}
+		snprintf(loss, sizeof(loss), "lost %" PRIu64, entry->lost);
+		row.symbol = loss;
+	} else {
+		const struct frame frame = reader_frame(&trace->samples.reader, entry, 0);
 
-	const struct frame frame = reader_frame(&trace->samples.reader, entry, 0);
-	const char *name = symbols_name(&trace->samples.symbols, &frame, err);
-	if (!name)
-		return -1;
-	text_printf(out, "%d %d ctr%02u ", entry->sample->pid, entry->sample->tid, slot);
-	if (frame.kind == FRAME_USER || trace->view->caller.privileged)
-		text_printf(out, "0x%" PRIx64 " ", frame.address);
-	else
-		text_add(out, "- ");
-	text_add_field(out, entry->comm, ' ');
-	text_add(out, " ");
-	text_add_decimal(out, entry->sample->period);
-	text_add(out, " ");
-	text_add_printable(out, name);
-	text_add(out, "\n");
+		row.has_address = frame.kind == FRAME_USER || trace->view->caller.privileged;
+		row.address = frame.address;
+		if (!(row.symbol = symbols_name(&trace->samples.symbols, &frame, err)))
+			return -1;
+	}
+	table_row(&(struct table){ trace_columns, .out = out }, &row);
 	return 0;
 }
 
@@ -204,7 +226,8 @@ static int trace_pull(void *state, struct text *out, uint64_t *again_ns, struct 
 	if (live && now_ns < trace->resume_ns)
 		return 0;
 	if (!trace->has_header)
-		text_add(out, "time cpu pid tid slot address comm period symbol\n");
+		table_header(&(struct table){ trace_columns, .out = out },
+			     &(struct trace_row){ 0 });
 	trace->has_header = true;
 
 	pthread_mutex_lock(&trace->lock);

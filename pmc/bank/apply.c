@@ -202,11 +202,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	if (bank->recorder)
 		recorder_set_limit(bank->recorder, bank->options.buffer_bytes);
 	memcpy(bank->charges, plan->charges, (bank->slot_count + 1) * sizeof(struct charge));
-	if (plan->recorder)
-		recorder_expect_restart(plan->recorder, true);
 	rewind_slots(plan);
-	if (plan->recorder)
-		recorder_expect_restart(plan->recorder, false);
 }
 
 /* A device's source relies on the bank's lock, and a plain enable is too quick to need this. */
@@ -260,12 +256,16 @@ static int carry_out(struct plan *plan, struct error *err)
 		plan_abandon(plan);
 		return -1;
 	}
-	if (plan_switch(plan, err) < 0) {
+	if (plan->recorder)
+		recorder_expect_restart(plan->recorder, true);
+	result = plan_switch(plan, err);
+	if (result == 0)
+		commit(plan, cgroup);
+	else
 		quota_restore(bank->charges, plan->charges, bank->slot_count + 1);
-		return -1;
-	}
-	commit(plan, cgroup);
-	return 0;
+	if (plan->recorder)
+		recorder_expect_restart(plan->recorder, false);
+	return result;
 }
 
 static int configure_and_carry_out(struct plan *plan, struct error *err)

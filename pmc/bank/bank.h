@@ -8,11 +8,13 @@
 
 enum {
 	MAX_BANK_NAME = 255,
+	DOUBTS_NAME_SIZE = sizeof("shared,throttled,missed,late,gap"),
 	SLOT_NAME_SIZE = sizeof("ctrNN"),
 };
 
 /* A slot at one moment. */
 struct tally {
+	const char *bank; /* its name */
 	unsigned slot;
 	int cpu;	     /* ALL_CPUS, except from bank_tally_cpus */
 	struct event *event; /* NULL for a slot that is not in use */
@@ -75,7 +77,9 @@ void bank_follow_cpus(struct bank *bank, int lost_cpu);
 /* Call after giving the bank a target, and whenever the monitor reports `key`, which is not 0. */
 void bank_follow_target(struct bank *bank, uint64_t key);
 
-void slot_name(unsigned slot, char name[SLOT_NAME_SIZE]);
+/* These two return `name`. Doubts are joined by commas. */
+const char *doubts_name(unsigned doubts, char name[DOUBTS_NAME_SIZE]);
+const char *slot_name(unsigned slot, char name[SLOT_NAME_SIZE]);
 const char *state_name(enum state state);
 const char *doubt_name(enum doubt doubt);
 /* "user", "os", "both" or "none". */

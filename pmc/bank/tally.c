@@ -49,6 +49,7 @@ static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wante
 	if (!rows)
 		return fail_memory(err);
 	tallies->rows = rows;
+	row.bank = bank->name;
 	row.slot = index;
 	if (slot->config.filter && !(row.filter = strdup(slot->config.filter)))
 		return fail_memory(err);
@@ -156,6 +157,16 @@ const char *doubt_name(enum doubt doubt)
 	return names[ffs((int)doubt) - 1];
 }
 
+const char *doubts_name(unsigned doubts, char name[DOUBTS_NAME_SIZE])
+{
+	char *end = stpcpy(name, "");
+
+	for (unsigned doubt = 1; doubt <= doubts; doubt <<= 1)
+		if (doubts & doubt)
+			end = stpcpy(stpcpy(end, end > name ? "," : ""), doubt_name(doubt));
+	return name;
+}
+
 const char *levels_name(unsigned levels)
 {
 	static const char *const names[] = { "none", "user", "os", "both" };
@@ -163,9 +174,10 @@ const char *levels_name(unsigned levels)
 	return names[levels & LEVEL_BOTH];
 }
 
-void slot_name(unsigned slot, char name[SLOT_NAME_SIZE])
+const char *slot_name(unsigned slot, char name[SLOT_NAME_SIZE])
 {
 	memcpy(name, "ctr00", SLOT_NAME_SIZE);
 	name[3] = (char)('0' + slot / 10);
 	name[4] = (char)('0' + slot % 10);
+	return name;
 }

@@ -1,0 +1,40 @@
+#pragma once
+
+/*
+ * Writes a table a row at a time. One function declares the columns: it calls a cell function for
+ * each, with the column's name, its least width and the row's value.
+ */
+
+#include "pmc/base/text.h"
+
+struct table {
+	void (*columns)(struct table *table, const void *row);
+	struct text *out;
+
+	bool in_header;
+	unsigned column;
+	size_t cell_start,
+		cell_width; /* of the previous cell, which is padded when the next begins */
+};
+
+/* `blank` is a row that `columns` can be run on. Its values are not used. */
+void table_header(struct table *table, const void *blank);
+void table_row(struct table *table, const void *row);
+
+/* What becomes of a blank in a string, since blanks separate the columns. */
+enum table_blanks {
+	BLANKS_KEPT, /* for the last column, and for strings that have none */
+	BLANKS_TO_UNDERSCORES,
+	BLANKS_ESCAPED,
+};
+
+/* NULL or an empty string is no value. */
+void table_string(struct table *table, const char *name, size_t width, const char *string,
+		  enum table_blanks blanks);
+void table_integer(struct table *table, const char *name, size_t width, bool known,
+		   uint64_t number);
+/* `number` is in units of the last of its `decimals`, of which there are at most 9. */
+void table_fixed(struct table *table, const char *name, size_t width, bool known, uint64_t number,
+		 unsigned decimals);
+/* Begins a cell for a number in some other notation. Returns whether to append that to `out`. */
+bool table_number(struct table *table, const char *name, size_t width, bool known);
