@@ -262,5 +262,5 @@ static struct image *flame_render(const struct view *view, uint64_t max_bytes, s
 	return &flame->image;
 }
 
-static const struct image_type flame_image = { flame_version, flame_render };
+static const struct image_type flame_image = { flame_version, flame_render, NULL };
 const struct file_type flame_file = { "flame.svg", FILE_PRIVATE, .image = &flame_image };

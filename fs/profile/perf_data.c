@@ -322,5 +322,5 @@ static struct image *perf_data_render(const struct view *view, uint64_t max_byte
 	return NULL;
 }
 
-static const struct image_type perf_data_image = { samples_version, perf_data_render };
+static const struct image_type perf_data_image = { samples_version, perf_data_render, NULL };
 const struct file_type perf_data_file = { "perf.data", FILE_PRIVATE, .image = &perf_data_image };

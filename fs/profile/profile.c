@@ -123,5 +123,6 @@ static struct image *profile_render(const struct view *view, uint64_t max_bytes,
 	return NULL;
 }
 
-static const struct image_type profile_image = { samples_version, profile_render };
+static const struct image_type profile_image = { samples_version, profile_render,
+						 samples_are_empty };
 const struct file_type profile_file = { "profile", FILE_PRIVATE, .image = &profile_image };

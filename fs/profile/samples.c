@@ -46,3 +46,16 @@ uint64_t samples_version(const struct view *view)
 	recorder_unref(recorder);
 	return version;
 }
+
+bool samples_are_empty(const struct view *view)
+{
+	struct recorder *recorder = bank_recorder(view->bank);
+	struct recording recording;
+	struct error ignored;
+	const bool empty = recorder_snapshot(recorder, &recording, &ignored) == 0 &&
+			   !recording.totals.samples && !recording.totals.lost;
+
+	recording_free(&recording);
+	recorder_unref(recorder);
+	return empty;
+}

@@ -19,6 +19,8 @@ int samples_load(struct samples *samples, const struct view *view, struct error 
 void samples_free(struct samples *samples);
 
 uint64_t samples_version(const struct view *view);
+/* Whether the bank has neither stored nor lost a sample. */
+bool samples_are_empty(const struct view *view);
 
 /* For an image, as it grows. */
 static inline int check_bytes(uint64_t bytes, uint64_t max_bytes, struct error *err)

@@ -43,6 +43,8 @@ struct image_type {
 	uint64_t (*version)(const struct view *view);
 	/* Fails with EDQUOT as soon as `own_bytes` would pass `max_bytes`. */
 	struct image *(*render)(const struct view *view, uint64_t max_bytes, struct error *err);
+	/* Optional: whether it would have no bytes. It renders nothing, so stat can ask. */
+	bool (*is_empty)(const struct view *view);
 };
 
 /* Decides the first mode: 0444, or 0600 with group read for counts under -o gid. */
