@@ -17,9 +17,9 @@ enum {
 static const char lost_name[] = "[lost]";
 
 struct slot_sums {
-	uint32_t label; /* different events must not add up, so several slots get a frame each */
+	uint32_t label; /* the frame [ctrNN event], which keeps different events from adding up */
 	uint64_t samples, periods, last_period;
-	uint64_t scaled_periods, scaled_samples; /* how far scale_periods has come */
+	uint64_t scaled_periods, scaled_samples; /* running sums of scale_periods */
 };
 
 struct builder {
@@ -44,7 +44,7 @@ uint64_t calltree_bytes(const struct calltree *tree)
 	       tree->name_count * sizeof(*tree->names) + tree->pool.bytes + tree->events.length;
 }
 
-/* Takes a string that lasts as long as the tree; NULL is one that there was no memory for. */
+/* Finds or adds `name`, which must outlive the tree. NULL is a failed name_pool_add. */
 static int index_name(struct builder *builder, const char *name, uint32_t *index, struct error *err)
 {
 	struct calltree *tree = builder->tree;
@@ -65,12 +65,12 @@ static int index_name(struct builder *builder, const char *name, uint32_t *index
 	return 0;
 }
 
-/* Stacks repeat few addresses, and finding a symbol costs far more than remembering it. */
+/* Names are cached by address, since stacks repeat few addresses and symbol lookup is slow. */
 static int name_frame(struct builder *builder, const struct reader_entry *entry, unsigned index,
 		      uint32_t *name, struct error *err)
 {
 	const uint64_t address = sample_address(entry->sample, index);
-	/* No process has the two highest spaces. */
+	/* The two highest ids, which no process has, stand for the guest and the kernel. */
 	const space_id space = index >= entry->sample->kernel_depth ? entry->space
 			       : entry->sample->in_guest	    ? UINT32_MAX - 1
 								    : UINT32_MAX;
@@ -88,7 +88,7 @@ static int name_frame(struct builder *builder, const struct reader_entry *entry,
 	return 0;
 }
 
-/* The entry that holds the child that starts with this name, or the free one where it belongs. */
+/* The hash table entry of the child whose first frame is `name`, or the empty one to put it in. */
 static uint32_t *find_child(const struct builder *builder, uint32_t parent, uint32_t name)
 {
 	const struct calltree *tree = builder->tree;
@@ -135,7 +135,7 @@ static int add_call(struct calltree *tree, struct call_node call, struct error *
 	return 0;
 }
 
-/* The new call is the tree's last. */
+/* Appends a call with these frames, so its index is call_count - 1. */
 static int add_leaf(struct builder *builder, uint32_t parent, const uint32_t *names, uint16_t count,
 		    struct error *err)
 {
@@ -158,7 +158,7 @@ static int add_leaf(struct builder *builder, uint32_t parent, const uint32_t *na
 	return add_call(tree, leaf, err);
 }
 
-/* Moves the first frames of the call in this entry of the hash table to a new parent. */
+/* Splits the call in hash table `entry`: its first `count` frames become its new parent. */
 static int split_call(struct builder *builder, uint32_t *entry, uint16_t count, struct error *err)
 {
 	struct calltree *tree = builder->tree;
@@ -176,7 +176,7 @@ static int split_call(struct builder *builder, uint32_t *entry, uint16_t count, 
 	return 0;
 }
 
-/* Sets `*call` to the one at which this stack ends. */
+/* Inserts a stack, and sets `*call` to the node at which it ends. */
 static int add_stack(struct builder *builder, const uint32_t *names, uint16_t count, uint32_t *call,
 		     struct error *err)
 {
@@ -223,7 +223,7 @@ static int add_sample(struct builder *builder, const struct reader_entry *entry,
 	if (builder->label_count > 1)
 		names[count++] = slot->label;
 	for (unsigned i = sample->depth; i-- > 0;) {
-		/* To other users, the kernel is one frame. */
+		/* An unprivileged reader sees the whole kernel stack as one frame. */
 		if (i && i < sample->kernel_depth && !builder->samples.symbols.caller.privileged)
 			continue;
 		if (name_frame(builder, entry, i, &names[count++], err) < 0)
@@ -297,7 +297,7 @@ static int by_name(const void *left, const void *right)
 						: strcmp(a, b);
 }
 
-/* There are far fewer names than calls, so the names are sorted. */
+/* Links siblings in name order. It sorts the names, which are far fewer than the calls. */
 static int link_children(struct calltree *tree, struct error *err)
 {
 	struct bucket *buckets = allocate(tree->name_count * sizeof(*buckets), err);
@@ -326,9 +326,9 @@ static int link_children(struct calltree *tree, struct error *err)
 }
 
 /*
- * Turns the periods of a call and its callees into samples, and returns their total. It is each
- * slot's running sum that is rounded, so every call's share is right to within one sample, with or
- * without its callees, and the slot's is exact.
+ * Converts the periods of a call and its callees to samples, and returns their total. Rounding each
+ * slot's running sum, not each term, keeps `self` and `total` within one sample of the true share,
+ * and makes the slot's sum exact.
  */
 static uint64_t scale_periods(struct builder *builder, uint32_t index)
 {

@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * A bank's samples, merged by stack into a radix tree. The root's children begin with the threads'
- * names, and the last is [lost] if any samples were.
+ * A bank's samples, merged by stack into a radix tree. Each child of the root starts with a comm,
+ * except that the last is [lost] if any samples were lost.
  */
 
 #include "fs/tree/file.h"
@@ -13,7 +13,7 @@ enum {
 	MAX_BOXES = 30000,   /* the most frames that flame.svg draws */
 };
 
-/* A run of frames with no branch. Calls refer to each other by index; 0 is the root, or none. */
+/* A chain of frames without a branch. Links are indexes of `calls`; 0 is the root, or none. */
 struct call_node {
 	uint32_t parent, first_child, next_sibling; /* siblings are in the order of their names */
 	uint32_t first_frame;
@@ -30,18 +30,18 @@ struct calltree {
 	uint32_t call_count, frame_count, name_count;
 	uint32_t lost_call; /* 0 if nothing was lost */
 	struct name_pool pool;
-	struct text events; /* what was sampled, for people */
+	struct text events; /* the sampled events' names, joined by commas */
 	struct sample_totals totals;
 	bool periods_vary; /* within a slot */
 };
 
-/* Free the tree whether or not this succeeds. It fails as soon as it needs over `max_bytes`. */
+/* Fails with EDQUOT once it needs over `max_bytes`. Call calltree_free even on failure. */
 int calltree_build(struct calltree *tree, const struct view *view, uint64_t max_bytes,
 		   struct error *err);
 void calltree_free(struct calltree *tree);
 uint64_t calltree_bytes(const struct calltree *tree);
 
-/* The call after this one, parents first, or 0 after the last. */
+/* The next call in pre-order, or 0 after the last. */
 uint32_t calltree_next(const struct calltree *tree, uint32_t call);
 
 static inline const char *calltree_name(const struct calltree *tree, const struct call_node *call,

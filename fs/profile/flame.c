@@ -1,4 +1,4 @@
-/* `flame.svg`: the call tree as a picture that needs nothing else to zoom and search. */
+/* `flame.svg`: the call tree as a self-contained flame graph, with zoom and search. */
 
 #include "fs/profile/calltree.h"
 #include "fs/profile/flame_page.h"
@@ -14,7 +14,7 @@ enum {
 	ROW_HEIGHT = 18,
 	HEADER_HEIGHT = 60,
 	FOOTER_HEIGHT = 32,
-	FINEST_SHARE = 10000, /* a box has at least one in this many samples */
+	FINEST_SHARE = 10000, /* frames with under 1 in this many samples get no box */
 	SHOWN_DOUBTS = DOUBT_MISSED | DOUBT_LATE | DOUBT_GAP,
 };
 
@@ -28,7 +28,7 @@ struct drawing {
 	struct text *out;
 	uint64_t max_length; /* drawing stops past this */
 	struct text scratch;
-	uint64_t least; /* the fewest samples that get a box */
+	uint64_t min_samples; /* the fewest samples that get a box */
 	unsigned rows;
 };
 
@@ -57,7 +57,7 @@ static size_t measure(struct drawing *drawing, uint32_t call, unsigned row)
 	const struct call_node *calls = drawing->tree->calls;
 	size_t boxes = calls[call].frame_count;
 
-	if (calls[call].total < drawing->least)
+	if (calls[call].total < drawing->min_samples)
 		return 0;
 	row += calls[call].frame_count;
 	if (drawing->rows < row)
@@ -67,7 +67,7 @@ static size_t measure(struct drawing *drawing, uint32_t call, unsigned row)
 	return boxes;
 }
 
-/* A name keeps its colour from one picture to the next. What is not a function is grey or blue. */
+/* The colour is a hash of the name, so it is stable. Root and comm are blue, [names] grey. */
 static void add_colour(struct text *out, const char *name, unsigned row)
 {
 	const uint64_t hash = hash_string(0, name);
@@ -113,7 +113,7 @@ static void draw(struct drawing *drawing, uint32_t index, uint64_t start, unsign
 {
 	const struct call_node *calls = drawing->tree->calls, *call = &calls[index];
 
-	if (call->total < drawing->least)
+	if (call->total < drawing->min_samples)
 		return;
 	for (unsigned i = 0; i < call->frame_count && drawing->out->length <= drawing->max_length;
 	     i++)
@@ -168,10 +168,10 @@ static void draw_page(const struct calltree *tree, const char *bank, unsigned do
 {
 	const uint64_t total = tree->calls[0].total;
 	struct drawing drawing = { tree, out, max_length,
-				   .least = total ? (total - 1) / FINEST_SHARE + 1 : 1 };
+				   .min_samples = total ? (total - 1) / FINEST_SHARE + 1 : 1 };
 
 	while (measure(&drawing, 0, 0) > MAX_BOXES) {
-		drawing.least *= 2;
+		drawing.min_samples *= 2;
 		drawing.rows = 0;
 	}
 

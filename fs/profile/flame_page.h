@@ -15,7 +15,7 @@ static const char flame_style[] = "<style>\n"
 				  "</style>\n"
 				  "<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n";
 
-/* Boxes come parents first, so each match either lies within the last one or after it. */
+/* Boxes are in pre-order, so search() can skip a match that is nested in the previous one. */
 static const char flame_controls[] =
 	"<foreignObject x=\"79%\" y=\"6\" width=\"20%\" height=\"26\">"
 	"<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" placeholder=\"Search\"/>"

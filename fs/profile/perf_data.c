@@ -1,11 +1,12 @@
 /*
- * `perf.data`: a header, the records that give samples their context, the samples, and the
- * feature sections. The samples are translated from the store as they are read. perf sorts by time.
+ * `perf.data`: the header and attrs, the synthesized records, the samples, and the feature
+ * sections. Each read translates its samples from the logs, one log after another; perf sorts them
+ * by time.
  */
 
 #include "fs/format/window.h"
-#include "fs/profile/perf_context.h"
 #include "fs/profile/perf_features.h"
+#include "fs/profile/perf_synth.h"
 #include "pmc/base/array.h"
 
 #include <stdlib.h>
@@ -25,16 +26,14 @@ struct checkpoint {
 struct perf_data {
 	struct image image;
 	struct recording recording;
-	bool privileged, has_stacks;
-	const struct sample_source *sources[MAX_SLOTS];
-	uint32_t source_count;
-	uint64_t first_ns, last_ns; /* 0 without samples */
-	struct text front, back;    /* what comes before and after the samples */
+	struct perf_file_info info;
+	bool has_stacks;
+	struct text front, back; /* what comes before and after the samples */
 	struct checkpoint *checkpoints;
 	size_t checkpoint_count;
 };
 
-/* Other users get one kernel frame, at address 0. */
+/* An unprivileged reader gets one kernel frame, at address 0. */
 static void translate_chain(const struct perf_data *data, const struct sample *sample,
 			    struct perf_sample_record *record)
 {
@@ -44,7 +43,7 @@ static void translate_chain(const struct perf_data *data, const struct sample *s
 		*chain++ = (uint64_t)PERF_CONTEXT_KERNEL;
 		*chain++ = record->address;
 	}
-	for (unsigned i = 1; i < sample->kernel_depth && data->privileged; i++)
+	for (unsigned i = 1; i < sample->kernel_depth && data->info.privileged; i++)
 		*chain++ = sample->frames[i];
 	if (sample->kernel_depth < sample->depth)
 		*chain++ = (uint64_t)PERF_CONTEXT_USER;
@@ -67,7 +66,7 @@ static void put_sample(const struct perf_data *data, const struct sample_log *lo
 		(struct perf_event_header){ PERF_RECORD_SAMPLE, mode,
 					    offsetof(struct perf_sample_record, chain_length) };
 	record.id = perf_id_of(log->source.slot);
-	record.address = sample->in_guest || (sample->kernel_depth && !data->privileged)
+	record.address = sample->in_guest || (sample->kernel_depth && !data->info.privileged)
 				 ? 0
 				 : sample->frames[0];
 	record.pid = sample->pid;
@@ -114,36 +113,42 @@ static void perf_data_destroy(struct image *image)
 	struct perf_data *data = CONTAINER_OF(image, struct perf_data, image);
 
 	recording_free(&data->recording);
+	text_free(&data->info.event_desc);
 	text_free(&data->front);
 	text_free(&data->back);
 	free(data->checkpoints);
 	free(data);
 }
 
-static void survey(struct perf_data *data, const struct recording *recording)
+/* Lists the slots that have samples, in order, and returns how many there are. */
+static uint32_t list_sources(struct perf_data *data, const struct recording *recording,
+			     const struct sample_source *sources[MAX_SLOTS])
 {
 	/* perf refuses a file without an event. */
 	static const struct sample_source nothing = {
 		.event = "none", .attr = { .type = PERF_TYPE_SOFTWARE, .sample_period = 1 }
 	};
-	const struct sample_source *by_slot[MAX_SLOTS] = { recording->span_count ? NULL
-										 : &nothing };
+	const struct sample_source *by_slot[MAX_SLOTS] = { 0 };
+	uint32_t count = 0;
 
 	for (size_t i = 0; i < recording->span_count; i++) {
 		const struct span *span = &recording->spans[i];
 
 		by_slot[span->log->source.slot] = &span->log->source;
 		data->has_stacks |= span->has_stacks;
+		data->info.last_cpu = MAX(data->info.last_cpu, span->log->cpu);
 	}
-	data->source_count = 0;
 	for (size_t slot = 0; slot < MAX_SLOTS; slot++)
 		if (by_slot[slot])
-			data->sources[data->source_count++] = by_slot[slot];
+			sources[count++] = by_slot[slot];
+	if (!count)
+		sources[count++] = &nothing;
+	return count;
 }
 
 /*
- * The other fields can hold the daemon's addresses, or the kernel's. Tracepoints and probes pass
- * as raw events, since for those types perf wants the fields that these samples do not have.
+ * Copies only the fields that cannot hold a daemon or kernel address. Tracepoints and probes become
+ * PERF_TYPE_RAW, since for their types perf expects PERF_SAMPLE_RAW and tracing data.
  */
 static struct perf_event_attr public_attr(const struct perf_data *data,
 					  const struct sample_source *source)
@@ -168,75 +173,48 @@ static struct perf_event_attr public_attr(const struct perf_data *data,
 	};
 }
 
-/* Leaves the header blank, and returns it as far as it is known. */
-static struct perf_file_header write_attrs(struct perf_data *data)
+/* Writes room for the header, the ids, the attrs and HEADER_EVENT_DESC. Returns the header so far.
+ */
+static struct perf_file_header write_events(struct perf_data *data,
+					    const struct recording *recording)
 {
+	const struct sample_source *sources[MAX_SLOTS];
+	const uint32_t count = list_sources(data, recording, sources);
+	struct text *desc = &data->info.event_desc;
 	struct perf_file_header header = { PERF_FILE_MAGIC, sizeof(header),
 					   sizeof(struct perf_file_attr), .features = { 0 } };
 
 	text_append(&data->front, &header, sizeof(header));
-	for (size_t i = 0; i < data->source_count; i++)
-		text_append(&data->front, &(uint64_t){ perf_id_of(data->sources[i]->slot) },
+	for (size_t i = 0; i < count; i++)
+		text_append(&data->front, &(uint64_t){ perf_id_of(sources[i]->slot) },
 			    sizeof(uint64_t));
-	header.attrs =
-		(struct perf_section){ data->front.length, data->source_count * header.attr_size };
-	for (size_t i = 0; i < data->source_count; i++) {
-		const struct perf_file_attr attr = {
-			public_attr(data, data->sources[i]),
+	header.attrs = (struct perf_section){ data->front.length, count * header.attr_size };
+	text_append(desc, (uint32_t[]){ count, sizeof(struct perf_event_attr) }, 8);
+	for (size_t i = 0; i < count; i++) {
+		const struct perf_file_attr entry = {
+			public_attr(data, sources[i]),
 			{ sizeof(header) + i * sizeof(uint64_t), sizeof(uint64_t) },
 		};
 
-		text_append(&data->front, &attr, sizeof(attr));
+		text_append(&data->front, &entry, sizeof(entry));
+		text_append(desc, &entry.attr, sizeof(entry.attr));
+		text_append(desc, &(uint32_t){ 1 }, sizeof(uint32_t)); /* the number of ids */
+		perf_add_counted_string(desc, sources[i]->event);
+		text_append(desc, &(uint64_t){ perf_id_of(sources[i]->slot) }, sizeof(uint64_t));
 	}
 	header.data.offset = data->front.length;
 	return header;
 }
 
-static void describe_events(const struct perf_data *data, struct text *out)
-{
-	text_append(out, (uint32_t[]){ data->source_count, sizeof(struct perf_event_attr) }, 8);
-	for (size_t i = 0; i < data->source_count; i++) {
-		const struct sample_source *source = data->sources[i];
-		const struct perf_event_attr attr = public_attr(data, source);
-
-		text_append(out, &attr, sizeof(attr));
-		text_append(out, &(uint32_t){ 1 }, sizeof(uint32_t));
-		perf_add_counted_string(out, source->event);
-		text_append(out, &(uint64_t){ perf_id_of(source->slot) }, sizeof(uint64_t));
-	}
-}
-
-static int write_features(struct perf_data *data, struct perf_file_header *header, const char *bank,
-			  struct error *err)
-{
-	const struct recording *recording = &data->recording;
-	struct text events = { 0 };
-	struct perf_facts facts = { bank,
-				    data->privileged,
-				    &events,
-				    data->first_ns,
-				    data->last_ns,
-				    .wall_offset_ns =
-					    recording->span_count
-						    ? recording->spans[0].log->wall_offset_ns
-						    : clock_wall_offset_ns() };
-
-	for (size_t i = 0; i < recording->span_count; i++)
-		facts.last_cpu = MAX(facts.last_cpu, recording->spans[i].log->cpu);
-	describe_events(data, &events);
-	const int result = perf_features_write(&data->back, header, &facts, err);
-	text_free(&events);
-	return result;
-}
-
-static void note_time(struct perf_data *data, const struct sample *sample)
+static void extend_time_range(struct perf_file_info *info, const struct sample *sample)
 {
 	if (sample->is_loss)
 		return;
-	data->first_ns = data->first_ns ? MIN(data->first_ns, sample->time_ns) : sample->time_ns;
-	data->last_ns = MAX(data->last_ns, sample->time_ns);
+	info->first_ns = info->first_ns ? MIN(info->first_ns, sample->time_ns) : sample->time_ns;
+	info->last_ns = MAX(info->last_ns, sample->time_ns);
 }
 
+/* Measures the span's part of the file, and adds a checkpoint every CHECKPOINT_BYTES. */
 static int lay_out_span(struct perf_data *data, const struct span *span,
 			struct image_window *measure, struct error *err)
 {
@@ -253,24 +231,23 @@ static int lay_out_span(struct perf_data *data, const struct span *span,
 		checkpoints[data->checkpoint_count++] =
 			(struct checkpoint){ measure->position, span, pos };
 		while (measure->position < end && (sample = span_next(span, &pos))) {
-			note_time(data, sample);
+			extend_time_range(&data->info, sample);
 			put_sample(data, span->log, sample, measure);
 		}
 	}
 	return 0;
 }
 
-static int lay_out(struct perf_data *data, struct samples *samples, const char *bank,
-		   uint64_t max_bytes, struct error *err)
+static int lay_out(struct perf_data *data, struct samples *samples, uint64_t max_bytes,
+		   struct error *err)
 {
 	/* perf takes a file without records for a recording that was cut short. */
 	static const struct perf_event_header new_round = { PERF_RECORD_FINISHED_ROUND, 0,
 							    sizeof(new_round) };
 
-	survey(data, &samples->recording);
-	struct perf_file_header header = write_attrs(data);
+	struct perf_file_header header = write_events(data, &samples->recording);
 	text_append(&data->front, &new_round, sizeof(new_round));
-	if (perf_context_write(samples, &data->front, max_bytes, err) < 0)
+	if (perf_synthesize(samples, &data->front, max_bytes, err) < 0)
 		return -1;
 	data->recording = samples->recording;
 	samples->recording = (struct recording){ 0 };
@@ -289,15 +266,17 @@ static int lay_out(struct perf_data *data, struct samples *samples, const char *
 		    (span->samples && lay_out_span(data, span, &measure, err) < 0))
 			return -1;
 	}
-	/* The origins were in the lanes that the spans have left. */
-	survey(data, &data->recording);
 	if (data->front.failed)
 		return fail_memory(err);
 	header.data.size = measure.position - header.data.offset;
-	if (write_features(data, &header, bank, err) < 0)
+	data->info.wall_offset_ns = data->recording.span_count
+					    ? data->recording.spans[0].log->wall_offset_ns
+					    : clock_wall_offset_ns();
+	if (perf_features_write(&data->back, &header, &data->info, err) < 0)
 		return -1;
 	memcpy(data->front.data, &header, sizeof(header));
-	own_bytes += data->checkpoint_count * sizeof(*data->checkpoints) + data->back.length;
+	own_bytes += data->checkpoint_count * sizeof(*data->checkpoints) + data->back.length +
+		     data->info.event_desc.length;
 	data->image = (struct image){ measure.position + data->back.length, perf_data_read,
 				      perf_data_destroy, own_bytes, sample_bytes };
 	return check_bytes(own_bytes, max_bytes, err);
@@ -311,10 +290,11 @@ static struct image *perf_data_render(const struct view *view, uint64_t max_byte
 
 	if (!data)
 		return NULL;
-	data->privileged = view->caller.privileged;
+	data->info.bank = bank_name(view->bank);
+	data->info.privileged = view->caller.privileged;
 	samples_init(&samples, view, NULL);
 	const bool made = samples_load(&samples, view, err) == 0 &&
-			  lay_out(data, &samples, bank_name(view->bank), max_bytes, err) == 0;
+			  lay_out(data, &samples, max_bytes, err) == 0;
 	samples_free(&samples);
 	if (made)
 		return &data->image;

@@ -1,6 +1,5 @@
 #include "fs/profile/perf_features.h"
 
-#include "fs/profile/perf_context.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/cpuset.h"
 
@@ -56,14 +55,14 @@ static int read_cpuinfo(struct cpuinfo *cpu, struct error *err)
 }
 
 /* perf data convert crashes without any one of these strings, so an unknown one is empty. */
-static int describe_machine(struct text sections[FEATURE_LIMIT], const struct perf_facts *facts,
+static int describe_machine(struct text sections[FEATURE_LIMIT], const struct perf_file_info *info,
 			    struct error *err)
 {
 	struct cpuset present, online;
 	struct utsname system;
 	struct cpuinfo cpu;
 	char cpuid[sizeof(cpu)] = "";
-	int last_cpu = facts->last_cpu;
+	int last_cpu = info->last_cpu;
 
 	if (cpuset_present(&present, err) < 0 || cpuset_online(&online, err) < 0 ||
 	    read_cpuinfo(&cpu, err) < 0)
@@ -73,9 +72,9 @@ static int describe_machine(struct text sections[FEATURE_LIMIT], const struct pe
 	text_append(&sections[FEATURE_NRCPUS],
 		    (uint32_t[]){ (uint32_t)last_cpu + 1, cpuset_count(&online) }, 8);
 	uname(&system);
-	/* Another user may be in a UTS namespace that hides it. */
+	/* An unprivileged reader may be in a UTS namespace that hides the host's name. */
 	perf_add_counted_string(&sections[FEATURE_HOSTNAME],
-				facts->privileged ? system.nodename : "");
+				info->privileged ? system.nodename : "");
 	perf_add_counted_string(&sections[FEATURE_OSRELEASE], system.release);
 	perf_add_counted_string(&sections[FEATURE_ARCH], system.machine);
 	perf_add_counted_string(&sections[FEATURE_CPUDESC], cpu.name);
@@ -86,21 +85,21 @@ static int describe_machine(struct text sections[FEATURE_LIMIT], const struct pe
 	return 0;
 }
 
-static void describe_recording(struct text sections[FEATURE_LIMIT], const struct perf_facts *facts)
+static void describe_recording(struct text sections[FEATURE_LIMIT],
+			       const struct perf_file_info *info)
 {
 	const struct {
 		uint32_t version, clock;
 		uint64_t wall_ns, time_ns;
-	} reference = { 1, CLOCK_MONOTONIC, facts->first_ns + facts->wall_offset_ns,
-			facts->first_ns };
+	} reference = { 1, CLOCK_MONOTONIC, info->first_ns + info->wall_offset_ns, info->first_ns };
 	struct timespec resolution;
 
 	perf_add_counted_string(&sections[FEATURE_VERSION], "pmcfs " PMCFS_VERSION);
 	text_append(&sections[FEATURE_CMDLINE], &(uint32_t){ 2 }, sizeof(uint32_t));
 	perf_add_counted_string(&sections[FEATURE_CMDLINE], "pmcfs");
-	perf_add_counted_string(&sections[FEATURE_CMDLINE], facts->bank);
-	text_slice(&sections[FEATURE_EVENT_DESC], facts->event_desc, 0, SIZE_MAX);
-	text_append(&sections[FEATURE_SAMPLE_TIME], (uint64_t[]){ facts->first_ns, facts->last_ns },
+	perf_add_counted_string(&sections[FEATURE_CMDLINE], info->bank);
+	text_slice(&sections[FEATURE_EVENT_DESC], &info->event_desc, 0, SIZE_MAX);
+	text_append(&sections[FEATURE_SAMPLE_TIME], (uint64_t[]){ info->first_ns, info->last_ns },
 		    16);
 	clock_getres(CLOCK_MONOTONIC, &resolution);
 	text_append(&sections[FEATURE_CLOCKID], &(uint64_t){ (uint64_t)resolution.tv_nsec },
@@ -109,21 +108,21 @@ static void describe_recording(struct text sections[FEATURE_LIMIT], const struct
 }
 
 int perf_features_write(struct text *out, struct perf_file_header *header,
-			const struct perf_facts *facts, struct error *err)
+			const struct perf_file_info *info, struct error *err)
 {
 	struct text sections[FEATURE_LIMIT] = { 0 };
-	struct perf_section pos = { .offset = header->data.offset + header->data.size };
-	const int result = describe_machine(sections, facts, err);
+	struct perf_section section = { .offset = header->data.offset + header->data.size };
+	const int result = describe_machine(sections, info, err);
 
-	describe_recording(sections, facts);
+	describe_recording(sections, info);
 	for (size_t i = 0; i < FEATURE_LIMIT; i++)
 		if (sections[i].length) {
 			header->features[0] |= UINT64_C(1) << i;
-			pos.offset += sizeof(pos);
+			section.offset += sizeof(section);
 		}
-	for (size_t i = 0; i < FEATURE_LIMIT; i++, pos.offset += pos.size)
-		if ((pos.size = sections[i].length))
-			text_append(out, &pos, sizeof(pos));
+	for (size_t i = 0; i < FEATURE_LIMIT; i++, section.offset += section.size)
+		if ((section.size = sections[i].length))
+			text_append(out, &section, sizeof(section));
 	for (size_t i = 0; i < FEATURE_LIMIT; i++) {
 		text_slice(out, &sections[i], 0, SIZE_MAX);
 		text_free(&sections[i]);

@@ -5,6 +5,7 @@
  * tools/perf/Documentation/perf.data-file-format.txt and linux/perf_event.h.
  */
 
+#include "pmc/base/text.h"
 #include "pmc/elf/binary.h"
 #include "pmc/sample/sample_log.h"
 
@@ -44,20 +45,20 @@ struct perf_sample_record {
 	uint64_t chain[MAX_DEPTH + 2];
 };
 
-/* Ends every other record. */
-struct perf_record_tail {
+/* The trailer that sample_id_all adds to every record except PERF_RECORD_SAMPLE. */
+struct perf_sample_id {
 	pid_t pid, tid;
 	uint64_t time_ns;
 	uint32_t cpu, unused;
 	uint64_t id;
 };
 
-/* A name follows each of these. */
+/* PERF_RECORD_COMM and PERF_RECORD_MMAP2, between the header and the name. */
 struct perf_comm_body {
 	pid_t pid, tid;
 };
 
-struct perf_map_body {
+struct perf_mmap2_body {
 	pid_t pid, tid;
 	uint64_t start, length, offset;
 	uint8_t build_id_size, unused[3];
@@ -68,4 +69,16 @@ struct perf_map_body {
 static inline uint64_t perf_id_of(unsigned slot)
 {
 	return slot + 1;
+}
+
+/* A string is padded with at least one NUL to a multiple of 8 bytes. */
+static inline size_t perf_string_size(const char *string)
+{
+	return strlen(string) / 8 * 8 + 8;
+}
+
+static inline void perf_add_string(struct text *out, const char *string)
+{
+	text_add(out, string);
+	text_append(out, &(uint64_t){ 0 }, perf_string_size(string) - strlen(string));
 }

@@ -1,4 +1,6 @@
-/* `profile`: folded stacks. Lines repeat their callers, so they are made as they are read. */
+/*
+ * `profile`: folded stacks. The text is far larger than the tree, so each read generates its part.
+ */
 
 #include "fs/format/window.h"
 #include "fs/profile/calltree.h"

@@ -1,12 +1,12 @@
 #pragma once
 
-/* What the files of samples have in common. */
+/* Shared by trace, profile, flame.svg and perf.data: reading a bank's samples for one caller. */
 
 #include "fs/tree/file.h"
 #include "pmc/base/quota.h"
 #include "pmc/symbol/symbols.h"
 
-/* Goes through a bank's samples for one caller. It must not move once it is set up. */
+/* Must not be moved or copied after samples_init. */
 struct samples {
 	struct recording recording;
 	struct sample_reader reader;
@@ -14,7 +14,7 @@ struct samples {
 };
 
 void samples_init(struct samples *samples, const struct view *view, struct name_pool *names);
-/* Takes a new recording, and goes on from where the reader is. */
+/* Takes a new snapshot of the recorder. The reader keeps its position. */
 int samples_load(struct samples *samples, const struct view *view, struct error *err);
 void samples_free(struct samples *samples);
 
@@ -22,7 +22,7 @@ uint64_t samples_version(const struct view *view);
 /* Whether the bank has neither stored nor lost a sample. */
 bool samples_are_empty(const struct view *view);
 
-/* For an image, as it grows. */
+/* Fails with EDQUOT if a growing image has passed its limit. */
 static inline int check_bytes(uint64_t bytes, uint64_t max_bytes, struct error *err)
 {
 	return bytes > max_bytes ? quota_refuse(RESOURCE_SNAPSHOT_BYTES, err) : 0;

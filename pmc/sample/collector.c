@@ -9,7 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* While samples trickle in, this is how soon a process that was never described gets to be. */
+/* The poll interval while samples arrive, so a new process's /proc is read before it exits. */
 enum {
 	BUSY_TIMEOUT_MS = 250
 };
@@ -43,7 +43,7 @@ static int watch(const struct collector *collector, int fd)
 			 &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
 }
 
-static void release(struct collector *collector)
+static void free_collector(struct collector *collector)
 {
 	if (collector->epoll >= 0)
 		close(collector->epoll);
@@ -65,7 +65,7 @@ struct collector *collector_create(struct recorder *recorder, struct error *err)
 	    (errno = thread_start(&collector->thread, collect, collector)) == 0)
 		return collector;
 	error_set_errno(err, "cannot start collecting samples");
-	release(collector);
+	free_collector(collector);
 	return NULL;
 }
 
@@ -86,5 +86,5 @@ void collector_destroy(struct collector *collector)
 	collector->quit = true;
 	collector_alert(collector);
 	pthread_join(collector->thread, NULL);
-	release(collector);
+	free_collector(collector);
 }

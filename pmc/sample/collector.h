@@ -1,6 +1,8 @@
 #pragma once
 
-/* A thread that drains a recorder when a ring asks for it, and sleeps otherwise. */
+/*
+ * A sampler's thread. It sleeps in epoll, and drains the recorder when a ring passes its watermark.
+ */
 
 #include "pmc/base/ring.h"
 
@@ -12,7 +14,7 @@ struct recorder;
 
 struct collector *collector_create(struct recorder *recorder, struct error *err);
 int collector_watch(struct collector *collector, const struct ring *ring, struct error *err);
-/* Samples are about to come. */
+/* Wakes the thread when sampling starts, so that it polls for samples below the watermark. */
 void collector_alert(struct collector *collector);
-/* Accepts NULL. Hold no recorder's lock. */
+/* Joins the thread, so the recorder's lock must not be held. Accepts NULL. */
 void collector_destroy(struct collector *collector);

@@ -15,7 +15,7 @@ static void add_frame(struct sample *sample, uint64_t address, bool in_kernel)
 {
 	if (sample->depth == MAX_DEPTH)
 		return;
-	/* The kernel's frames come first, so that they can be hidden together. */
+	/* Kernel frames must precede user frames, so that kernel_depth can hide them all. */
 	if (in_kernel && sample->kernel_depth < sample->depth)
 		return;
 	sample->frames[sample->depth++] = address;
@@ -33,7 +33,7 @@ static void add_chain(struct sample *sample, const uint64_t *chain, uint64_t len
 			context = chain[i];
 			continue;
 		}
-		/* The chain usually repeats the sample's address. */
+		/* The first entry of PERF_SAMPLE_CALLCHAIN usually repeats PERF_SAMPLE_IP. */
 		if (!first || chain[i] != sample->frames[0])
 			add_frame(sample, chain[i], context != (uint64_t)PERF_CONTEXT_USER);
 		first = false;
@@ -66,7 +66,7 @@ void decode_sample(union sample_buffer *buffer, const struct perf_event_header *
 				   .period = MIN(period, MAX_PERIOD) & MAX_PERIOD,
 				   .in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
 					       mode == PERF_RECORD_MISC_GUEST_USER };
-	/* A late interrupt can put a kernel address in a user's sample. */
+	/* Skid can put a kernel address in a PERF_RECORD_MISC_USER sample. */
 	add_frame(sample, body->address, mode != PERF_RECORD_MISC_USER || body->address >> 63);
 	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN && !sample->in_guest)
 		add_chain(sample, rest + 1, rest[0]);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The kernel's record of a sample: which fields are asked for, and how they are read. */
+/* PERF_RECORD_SAMPLE: the sample_type that is requested, and decoding into struct sample. */
 
 #include "pmc/sample/sample_log.h"
 
@@ -10,6 +10,6 @@ union sample_buffer {
 };
 
 uint64_t decode_sample_type(bool at_frequency, bool stack);
-/* The record comes from an event with this attribute, whose sample_type is from above. */
+/* `attr` is the sampled event's, with a sample_type from decode_sample_type. */
 void decode_sample(union sample_buffer *buffer, const struct perf_event_header *record,
 		   const struct perf_event_attr *attr);

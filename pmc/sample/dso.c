@@ -1,7 +1,6 @@
 #include "pmc/sample/dso.h"
 
 #include "pmc/base/array.h"
-#include "pmc/base/caller.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/path.h"
 #include "pmc/base/procfs.h"
@@ -24,23 +23,23 @@
 static const char deleted[] = " (deleted)";
 static atomic_uint all_handles;
 
-static bool describe(int directory, const char *path, struct statx *file)
+static bool statx_cached(int directory, const char *path, struct statx *file)
 {
 	return statx(directory, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
 		     STATX_BASIC_STATS | STATX_MNT_ID, file) == 0;
 }
 
 /*
- * Returns `fd` if it may be kept, or -1 with errno set. A handle inside pmcfs would keep that from
- * being unmounted.
+ * Counts `fd` against the limits and returns it, or closes it and returns -1 with errno set. A
+ * descriptor inside pmcfs is refused, since it would make umount fail.
  */
-static int keep(struct dsos *dsos, int fd, unsigned limit, struct statx *file)
+static int hold_fd(struct dsos *dsos, int fd, unsigned limit, struct statx *file)
 {
 	if (fd < 0)
 		return -1;
 	errno = EPERM;
 	if (dsos->handles >= limit || all_handles >= MAX_HANDLES_IN_DAEMON ||
-	    !describe(fd, "", file) ||
+	    !statx_cached(fd, "", file) ||
 	    path_device_is_own(makedev(file->stx_dev_major, file->stx_dev_minor))) {
 		close(fd);
 		return -1;
@@ -50,7 +49,7 @@ static int keep(struct dsos *dsos, int fd, unsigned limit, struct statx *file)
 	return fd;
 }
 
-static void release(struct dsos *dsos, int fd)
+static void release_fd(struct dsos *dsos, int fd)
 {
 	if (fd < 0)
 		return;
@@ -59,7 +58,7 @@ static void release(struct dsos *dsos, int fd)
 	all_handles--;
 }
 
-/* A namespace's mounts come apart when its last process exits, so /tmp needs its own handle. */
+/* A mount namespace is torn down when its last process exits, so /tmp needs its own handle. */
 static int open_tmp(int root)
 {
 	const struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
@@ -68,41 +67,41 @@ static int open_tmp(int root)
 	return (int)syscall(SYS_openat2, root, "tmp", &how, sizeof(how));
 }
 
-/* NULL sets errno. */
-static const struct root *add_root(struct dsos *dsos, const char *path)
+/* Returns NULL with errno set on failure. */
+static const struct process_root *add_root(struct dsos *dsos, const char *path)
 {
 	struct statx top, tmp;
-	const int fd = keep(dsos, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_ROOTS, &top);
+	const int fd = hold_fd(dsos, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_ROOTS, &top);
 
 	if (fd < 0)
 		return NULL;
 
-	const int tmp_fd = keep(dsos, open_tmp(fd), MAX_HANDLES_FOR_ROOTS, &tmp);
-	struct root *root = tmp_fd < 0 && is_shortage(errno) ? NULL : malloc(sizeof(*root));
+	const int tmp_fd = hold_fd(dsos, open_tmp(fd), MAX_HANDLES_FOR_ROOTS, &tmp);
+	struct process_root *root = tmp_fd < 0 && is_shortage(errno) ? NULL : malloc(sizeof(*root));
 	if (!root) {
-		release(dsos, fd);
-		release(dsos, tmp_fd);
+		release_fd(dsos, fd);
+		release_fd(dsos, tmp_fd);
 		return NULL;
 	}
-	*root = (struct root){ dsos->roots, top.stx_mnt_id, top.stx_ino, fd, tmp_fd };
+	*root = (struct process_root){ dsos->roots, top.stx_mnt_id, top.stx_ino, fd, tmp_fd };
 	dsos->roots = root;
 	return root;
 }
 
-bool dsos_find_root(struct dsos *dsos, pid_t thread, const struct root **root)
+bool dsos_find_root(struct dsos *dsos, pid_t thread, const struct process_root **root)
 {
 	struct statx own, theirs;
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/%d/root", thread);
-	if (!describe(AT_FDCWD, path, &theirs) || !describe(AT_FDCWD, "/", &own))
+	if (!statx_cached(AT_FDCWD, path, &theirs) || !statx_cached(AT_FDCWD, "/", &own))
 		return !is_shortage(errno);
 	if (theirs.stx_mnt_id == own.stx_mnt_id && theirs.stx_ino == own.stx_ino) {
 		*root = NULL;
 		return true;
 	}
 
-	const struct root *found = dsos->roots;
+	const struct process_root *found = dsos->roots;
 	while (found && (found->mount != theirs.stx_mnt_id || found->inode != theirs.stx_ino))
 		found = found->next;
 	if (!found && !(found = add_root(dsos, path)))
@@ -116,7 +115,7 @@ static uint64_t timestamp_ns(struct statx_timestamp time)
 	return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-/* False means a shortage. */
+/* Holds the mapped file open through /proc/PID/map_files, if possible. False if is_shortage. */
 static bool pin(struct dsos *dsos, struct dso *dso, const struct region *region, pid_t thread)
 {
 	struct statx file;
@@ -124,11 +123,11 @@ static bool pin(struct dsos *dsos, struct dso *dso, const struct region *region,
 
 	snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, thread,
 		 region->start, region->end);
-	const int fd = keep(dsos, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_FILES, &file);
+	const int fd = hold_fd(dsos, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_FILES, &file);
 	if (fd < 0)
 		return !is_shortage(errno);
 	if (file.stx_ino != dso->inode || !S_ISREG(file.stx_mode)) {
-		release(dsos, fd);
+		release_fd(dsos, fd);
 		return true;
 	}
 	dso->modified_ns = timestamp_ns(file.stx_mtime);
@@ -150,8 +149,10 @@ bool region_is_jit(const struct region *region)
 	return *region->name == '\0';
 }
 
-/* If the process has gone, its ids are taken to be the daemon's view and root's. False means a
- * shortage. */
+/*
+ * Finds the PID in the name of /tmp/perf-PID.map, and the file's expected owner. For a process that
+ * has exited, they are `pid` and root. False if is_shortage.
+ */
 static bool identify_jit(struct dso *key, pid_t pid)
 {
 	uint64_t pids[33];
@@ -203,9 +204,9 @@ static struct dso *intern(struct dsos *dsos, const struct dso *key)
 }
 
 const struct dso *dsos_add(struct dsos *dsos, const struct region *region,
-			   const struct mapper *mapper)
+			   const struct mapping_task *task)
 {
-	struct dso key = { DSO_NAMELESS, mapper->root, .chooser = mapper->chooser, .pin = -1 };
+	struct dso key = { DSO_NAMELESS, task->root, .chooser = task->chooser, .pin = -1 };
 	char path[PATH_MAX];
 	const char *suffix = strrchr(region->name, ' ');
 	const bool is_deleted = suffix && strcmp(suffix, deleted) == 0;
@@ -214,7 +215,7 @@ const struct dso *dsos_add(struct dsos *dsos, const struct region *region,
 		 region->name);
 	key.path = path;
 	if (region_is_jit(region)) {
-		if (!identify_jit(&key, mapper->thread))
+		if (!identify_jit(&key, task->thread))
 			return NULL;
 	} else if (*path == '/' && !path_device_is_own(region->device)) {
 		key.kind = DSO_FILE;
@@ -223,9 +224,9 @@ const struct dso *dsos_add(struct dsos *dsos, const struct region *region,
 	}
 
 	struct dso *dso = intern(dsos, &key);
-	const bool needs_pin = mapper->root || is_deleted; /* its path may lead nowhere */
-	if (dso && dso->kind == DSO_FILE && dso->pin < 0 && (needs_pin || mapper->always_pin) &&
-	    !pin(dsos, dso, region, mapper->thread) && needs_pin)
+	const bool needs_pin = task->root || is_deleted; /* the path may not find it later */
+	if (dso && dso->kind == DSO_FILE && dso->pin < 0 && (needs_pin || task->always_pin) &&
+	    !pin(dsos, dso, region, task->thread) && needs_pin)
 		return NULL;
 	return dso;
 }
@@ -241,10 +242,10 @@ static void free_dso(void *item)
 
 void dsos_free(struct dsos *dsos)
 {
-	for (struct root *root = dsos->roots, *next; root; root = next) {
+	for (struct process_root *root = dsos->roots, *next; root; root = next) {
 		next = root->next;
-		release(dsos, root->fd);
-		release(dsos, root->tmp);
+		release_fd(dsos, root->fd);
+		release_fd(dsos, root->tmp);
 		free(root);
 	}
 	tdestroy(dsos->tree, free_dso);

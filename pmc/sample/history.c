@@ -13,9 +13,7 @@ struct sideband_block {
 
 struct history *history_create(void)
 {
-	struct history *history = calloc(1, sizeof(*history));
-
-	return history_ref(history);
+	return history_ref(calloc(1, sizeof(struct history)));
 }
 
 struct history *history_ref(struct history *history)
@@ -60,11 +58,11 @@ uint64_t history_bytes(const struct history *history)
 	return history->count * sizeof(struct sideband) + history->dsos.bytes;
 }
 
-const struct sideband *history_next(const struct history *history, struct bookmark *bookmark)
+const struct sideband *history_next(const struct history *history, struct history_pos *pos)
 {
-	const size_t index = bookmark->index++ % BLOCK_SIDEBANDS;
+	const size_t index = pos->index++ % BLOCK_SIDEBANDS;
 
 	if (index == 0)
-		bookmark->block = bookmark->block ? bookmark->block->next : history->first;
-	return &bookmark->block->sidebands[index];
+		pos->block = pos->block ? pos->block->next : history->first;
+	return &pos->block->sidebands[index];
 }

@@ -1,8 +1,9 @@
 #pragma once
 
 /*
- * What processes did while a bank sampled, as notes in roughly time order. It only ever grows, so
- * a reader that knows how many there were needs no lock.
+ * The sideband records (fork, exec, comm, mmap) from while a bank sampled, in rough time order. It
+ * is append-only, so a reader that took the count under the recorder's lock needs no lock
+ * afterwards.
  */
 
 #include "pmc/sample/dso.h"
@@ -13,21 +14,21 @@ enum {
 
 struct mapping {
 	uint64_t start, end, offset;
-	uint64_t wall_ns; /* a file that changed after this is not the one that was mapped */
+	uint64_t wall_ns; /* CLOCK_REALTIME; a file that changed later is not the mapped one */
 	const struct dso *dso;
 };
 
 enum sideband_kind {
 	SIDEBAND_FORK,
-	SIDEBAND_EXEC, /* a name, and an empty address space */
+	SIDEBAND_EXEC, /* a new comm, and an empty address space */
 	SIDEBAND_COMM,
 	SIDEBAND_MAP,
-	SIDEBAND_GAP, /* notes were lost, so nothing earlier can be trusted */
+	SIDEBAND_GAP, /* records were lost, so all earlier state is invalid */
 };
 
 struct sideband {
 	uint64_t time_ns;
-	uint32_t order; /* in the history */
+	uint32_t order; /* the index in the history, which breaks ties in time */
 	enum sideband_kind kind;
 	pid_t pid, tid;
 	union {
@@ -41,16 +42,16 @@ struct sideband {
 
 struct history {
 	atomic_uint references;
-	atomic_uint incomplete_loads; /* of its programs' symbols, by any reader */
+	atomic_uint incomplete_loads; /* symbol loads worth a retry, by any reader */
 	struct sideband_block *first;
-	/* The rest is the writer's alone. */
+	/* The rest is guarded by the recorder's lock. */
 	struct sideband_block *last;
 	size_t count;
 	struct dsos dsos;
 };
 
 /* A position in a history; all zeroes is its start. */
-struct bookmark {
+struct history_pos {
 	const struct sideband_block *block;
 	size_t index;
 };
@@ -62,5 +63,5 @@ void history_unref(struct history *history);
 
 bool history_add(struct history *history, const struct sideband *sideband);
 uint64_t history_bytes(const struct history *history);
-/* The note at the bookmark, which must exist, and which the bookmark moves past. */
-const struct sideband *history_next(const struct history *history, struct bookmark *bookmark);
+/* Returns the record at `pos`, which must exist, and advances `pos`. */
+const struct sideband *history_next(const struct history *history, struct history_pos *pos);

@@ -4,10 +4,13 @@
 
 enum {
 	MAX_DEPTH = 1023,
-	FREE_HISTORY_BYTES = 16 << 20, /* any more comes out of the buffers */
+	FREE_HISTORY_BYTES = 16 << 20, /* any excess is charged to the sample buffers */
 	MAX_MAPPINGS = 16384,	       /* of a process, newest first; older ones go unnamed */
 
-	/* Past these, files are found by path alone. A root serves many, so roots go on longer. */
+	/*
+	 * Limits on O_PATH descriptors, past which files are found by path. A root directory serves
+	 * many files, so a bank may still add roots when it may add no files.
+	 */
 	MAX_HANDLES_FOR_FILES = 256,
 	MAX_HANDLES_FOR_ROOTS = 512,
 	MAX_HANDLES_IN_DAEMON = 4096,

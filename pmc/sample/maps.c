@@ -47,7 +47,7 @@ int regions_visit(pid_t thread, bool (*visit)(const struct region *region, void 
 	if (!file)
 		return errno;
 	while (fgets(line, sizeof(line), file)) {
-		/* The rest of an overlong path must not pass for a line. */
+		/* The tail of an overlong path must not be parsed as a new line. */
 		const bool at_end = strchr(line, '\n') != NULL;
 
 		if (at_start && region_parse(&region, line) && !visit(&region, context))

@@ -1,10 +1,12 @@
 #pragma once
 
+/* Reads /proc/PID/maps. */
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-/* A range of a process's memory, as the kernel describes it. */
+/* A VMA, from /proc/PID/maps or PERF_RECORD_MMAP2. */
 struct region {
 	uint64_t start, end, offset;
 	dev_t device;
@@ -15,9 +17,6 @@ struct region {
 
 /* Parses a line of /proc/PID/maps. The name points into the line, whose newline is cut off. */
 bool region_parse(struct region *region, char *line);
-/*
- * Visits each region of a thread, or of the daemon for 0, while `visit` returns true. Returns 0, or
- * the errno with which they could not be read.
- */
+/* Visits each region of a thread (0 is the daemon) while `visit` is true. Returns 0 or an errno. */
 int regions_visit(pid_t thread, bool (*visit)(const struct region *region, void *context),
 		  void *context);

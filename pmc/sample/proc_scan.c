@@ -14,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static void mix(struct proc_snapshot *snapshot, uint64_t number, const char *string)
+static void add_to_fingerprint(struct proc_snapshot *snapshot, uint64_t number, const char *string)
 {
 	snapshot->fingerprint = hash_string(hash_pair(snapshot->fingerprint, number), string);
 }
@@ -36,12 +36,13 @@ static bool add_region(const struct region *region, void *context)
 	}
 	regions[snapshot->region_count] = *region;
 	regions[snapshot->region_count++].name = name;
-	mix(snapshot, hash_pair(region->start, region->end), name);
-	mix(snapshot, hash_pair(region->inode ^ region->device << 32, region->offset), "");
+	add_to_fingerprint(snapshot, hash_pair(region->start, region->end), name);
+	add_to_fingerprint(snapshot,
+			   hash_pair(region->inode ^ region->device << 32, region->offset), "");
 	return true;
 }
 
-/* A name may end in blanks, and a kernel thread's may be longer than perf_event's. */
+/* Strips only the newline, since a comm may end in blanks. A kthread's is cut to COMM_SIZE. */
 static bool read_comm(struct thread_name *thread, DIR *tasks)
 {
 	char path[32];
@@ -73,7 +74,7 @@ static void add_thread(struct proc_snapshot *snapshot, DIR *tasks, pid_t tid)
 	}
 	snapshot->threads = threads;
 	threads[snapshot->thread_count++] = thread;
-	mix(snapshot, (uint64_t)tid, thread.comm);
+	add_to_fingerprint(snapshot, (uint64_t)tid, thread.comm);
 	if (!snapshot->region_count) {
 		snapshot->maps_tid = tid;
 		const int code = regions_visit(tid, add_region, snapshot);
@@ -138,7 +139,7 @@ static void visit_tree(const struct target *target, process_visitor *visit, void
 	tasks_free(&list);
 }
 
-/* A process that is missed here is described when its first sample is collected. */
+/* Errors are ignored, since a process that is missed here is read at its first sample. */
 void proc_scan(const struct target *target, process_visitor *visit, void *context)
 {
 	if (target->kind == TARGET_PROCESS)

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What /proc says about the processes that exist now. */
+/* Reads from /proc the threads and mappings for which there are no sideband records. */
 
 #include "pmc/sample/history.h"
 #include "pmc/target/target.h"
@@ -10,19 +10,19 @@ struct thread_name {
 	char comm[COMM_SIZE];
 };
 
-/* A process's threads and executable regions. It has neither if it has gone. */
+/* A process's threads and executable regions. Both are empty if it has exited. */
 struct proc_snapshot {
 	uint64_t time_ns;
 	struct thread_name *threads;
 	size_t thread_count;
 	struct region *regions;
 	size_t region_count;
-	pid_t maps_tid;	      /* the thread that showed the regions: the first may have exited */
-	uint64_t fingerprint; /* equal for equal portraits, and never 0 */
+	pid_t maps_tid;	      /* whose maps were read; an exited leader's are empty */
+	uint64_t fingerprint; /* a hash of the threads and regions, never 0 */
 	bool failed;
 };
 
-/* A process that is not the caller's counts as gone. False means a shortage; free it either way. */
+/* Empty if the caller may not inspect the process. False if is_shortage. Free it in every case. */
 bool proc_snapshot_take(struct proc_snapshot *snapshot, pid_t pid, const struct caller *caller);
 void proc_snapshot_free(struct proc_snapshot *snapshot);
 

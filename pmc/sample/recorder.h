@@ -1,6 +1,9 @@
 #pragma once
 
-/* A recorder keeps one bank's samples. It has a lock of its own, taken after the bank's. */
+/*
+ * A recorder stores one bank's samples, and a sampler feeds it from one counter. The recorder's
+ * lock guards both, and is taken after the bank's.
+ */
 
 #include "pmc/source.h"
 
@@ -14,14 +17,16 @@ struct recorder *recorder_create(uint64_t bytes_per_cpu, struct error *err);
 struct recorder *recorder_ref(struct recorder *recorder);
 void recorder_unref(struct recorder *recorder);
 
-/* These cannot fail, because they come after the point at which a line can be undone. */
+/* These two cannot fail, because they run after a ctl line has been committed. */
 void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu);
-/* Forgets one slot's samples and totals. They match the count if the counter is stopped. */
+/*
+ * Discards one slot's samples and totals. Stop the counter first, or they will not match its count.
+ */
 void recorder_reset(struct recorder *recorder, unsigned slot);
 
-/* While they are held, samples stay in the kernel's rings, for sampler_keep to apply to them. */
+/* While `held`, samples stay in the rings, so that a later sampler_keep still applies to them. */
 void recorder_hold_samples(struct recorder *recorder, bool held);
-/* While this is expected, a reader does not take stopped samplers for the end of a run. */
+/* While `expected`, stopped samplers do not end `trace`, since a ctl line will restart them. */
 void recorder_expect_restart(struct recorder *recorder, bool expected);
 
 struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot);
@@ -30,19 +35,16 @@ bool recorder_has_slot(struct recorder *recorder, unsigned slot);
 /* Whether it has neither samples nor samplers, and so holds no memory that a quota counts. */
 bool recorder_is_empty(struct recorder *recorder);
 
-/*
- * A sampler joins one counter's descriptors to the recorder. While a line is being applied, a
- * slot can have two, and both may run for a moment.
- */
+/* While a ctl line is being applied, a slot can have two samplers, and both may briefly run. */
 struct sampler *sampler_create(const struct counter_spec *spec, struct error *err);
-/* Adds what sampling needs to an attribute. Of read_format, it may add PERF_FORMAT_LOST alone. */
+/* Sets the sampling fields of `attr`. The only read_format bit that it adds is PERF_FORMAT_LOST. */
 void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *attr);
-/* The descriptor is disabled, bound to `cpu`, and stays the counter's. `tid` may be -1. */
+/* `fd` must be disabled and bound to `cpu`. The counter still owns it. `tid` may be -1. */
 int sampler_add(struct sampler *sampler, int fd, const struct perf_event_attr *attr, int cpu,
 		pid_t tid, struct error *err);
 /* Called before a descriptor is closed. */
 void sampler_remove(struct sampler *sampler, int fd);
-/* CPUs may have come or gone. `lost_cpu` went offline, unless it is -1. */
+/* Call after CPU hotplug. `lost_cpu` is as for counter_ops.refresh. */
 int sampler_refresh(struct sampler *sampler, int lost_cpu, struct error *err);
 /* How many descriptors it holds besides the counter's. */
 unsigned sampler_descriptors(const struct sampler *sampler);
@@ -50,9 +52,11 @@ unsigned sampler_descriptors(const struct sampler *sampler);
 void sampler_start(struct sampler *sampler);
 /* Called after they are disabled. */
 void sampler_stop(struct sampler *sampler);
-/* Samples from outside these times are dropped, and not lost: another sampler has taken them. */
+/*
+ * Drops samples outside this interval without counting a loss: the slot's other sampler has them.
+ */
 void sampler_keep(struct sampler *sampler, uint64_t from_ns, uint64_t until_ns);
 /* Whether it may have been throttled since the last call, and for how long over all CPUs. */
 bool sampler_take_throttling(struct sampler *sampler, uint64_t *throttled_ns);
-/* It is stopped, and has no descriptors left. */
+/* The sampler must be stopped, and all of its descriptors removed. */
 void sampler_destroy(struct sampler *sampler);

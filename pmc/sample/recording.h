@@ -4,13 +4,13 @@
 #include "pmc/sample/recorder.h"
 #include "pmc/sample/sample_log.h"
 
-/* A bank's samples at one moment. It copies none, and outlives a reset. All zeroes is empty. */
+/* A snapshot of a recorder. It refers to the logs, so it outlives a reset. All zeroes is empty. */
 struct recording {
 	struct span *spans;
 	size_t span_count;
 	struct history *history;
 	size_t sideband_count;
-	uint64_t settled_ns; /* no sample from before this is still to come */
+	uint64_t settled_ns; /* every sample from before this time has arrived */
 	struct sample_totals totals;
 };
 
@@ -18,7 +18,7 @@ struct recording {
 int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err);
 /* Differs whenever the samples do. */
 uint64_t recorder_version(struct recorder *recorder);
-/* 0 while more samples can come. Otherwise a number that stays the same until they can again. */
+/* 0 while samples can still arrive. Otherwise a number that changes only with sampler_start. */
 uint64_t recorder_pause(struct recorder *recorder);
 
 void recording_free(struct recording *recording);

@@ -5,14 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
-/* Chunks are mapped, so that they cost only what is filled and go back to the system. */
+/* Chunks come from mmap, so untouched pages cost nothing and freeing returns them to the kernel. */
 enum {
 	CHUNK_BYTES = 256 << 10
 };
 
 struct chunk {
-	atomic_uint references; /* from the chunks after it, or the lane that it ends */
+	atomic_uint references; /* from following chunks, and from the log that ends here */
 	struct chunk *previous, *next;
 	size_t used; /* set with `next` */
 	_Alignas(struct sample) char data[];
@@ -26,7 +27,8 @@ static uint64_t read_clock_ns(clockid_t clock)
 	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
-/* The coarse clocks move together, at each tick. */
+/* Both coarse clocks clamp_time only at a tick, so their difference is exact if none came between.
+ */
 uint64_t clock_wall_offset_ns(void)
 {
 	uint64_t now_ns, wall_ns;
@@ -115,11 +117,10 @@ static bool mark_loss(struct sample_log *log)
 	return true;
 }
 
-/* An interrupt can get its sample in before an earlier one, so times are kept from falling. */
-static uint64_t advance(struct sample_log *log, uint64_t time_ns)
+/* A nested interrupt can write its sample before an earlier one, so times are clamped to rise. */
+static uint64_t clamp_time(struct sample_log *log, uint64_t time_ns)
 {
-	if (time_ns > log->last_ns)
-		log->last_ns = time_ns;
+	log->last_ns = MAX(log->last_ns, time_ns);
 	return log->last_ns;
 }
 
@@ -135,7 +136,7 @@ bool sample_log_add(struct sample_log *log, const struct sample *sample, uint64_
 	if (!copy)
 		return false;
 	memcpy(copy, sample, size);
-	copy->time_ns = advance(log, sample->time_ns);
+	copy->time_ns = clamp_time(log, sample->time_ns);
 	log->now.samples++;
 	log->now.has_stacks |= sample->depth > 1;
 	return true;
@@ -144,7 +145,7 @@ bool sample_log_add(struct sample_log *log, const struct sample *sample, uint64_
 void sample_log_lose(struct sample_log *log, uint64_t count, uint64_t time_ns)
 {
 	if (log->marked_lost == log->now.lost)
-		log->now.loss_ns = advance(log, time_ns);
+		log->now.loss_ns = clamp_time(log, time_ns);
 	log->now.lost += count;
 }
 
@@ -179,7 +180,7 @@ bool span_detach(struct span *span, uint64_t *shared_bytes, uint64_t *copied_byt
 	return true;
 }
 
-/* The chunk at the end of a detached span is a copy, to which no `next` leads. */
+/* A detached span's last chunk is a copy, which the previous chunk's `next` does not point to. */
 static const struct chunk *chunk_after(const struct span *span, const struct chunk *chunk)
 {
 	return chunk == span->end.chunk->previous ? span->end.chunk : chunk->next;

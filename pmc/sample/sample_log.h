@@ -1,6 +1,6 @@
 #pragma once
 
-/* A lane holds one slot's samples from one CPU, in time order. It only ever grows. */
+/* A sample log holds one slot's samples from one CPU, in time order. It is append-only. */
 
 #include "pmc/event/event.h"
 #include "pmc/sample/limits.h"
@@ -14,26 +14,26 @@ struct sample {
 	pid_t pid, tid;
 	uint64_t period : 42;
 	uint64_t depth : 10;	    /* at least 1 */
-	uint64_t kernel_depth : 10; /* how many of the frames are not the process's own */
+	uint64_t kernel_depth : 10; /* how many leading frames are kernel or guest */
 	uint64_t in_guest : 1;
-	uint64_t is_loss : 1; /* not a sample: frames[0] is how many the lane had lost by then */
+	uint64_t is_loss : 1; /* a loss record: frames[0] is the log's total of losses so far */
 	uint64_t frames[];    /* innermost first */
 };
 
-/* What a lane's samples are samples of. */
+/* The slot and event that a log's samples come from. */
 struct sample_source {
 	unsigned slot;
 	char event[MAX_EVENT_NAME + 1];
 	struct perf_event_attr attr;
 };
 
-/* A position in a lane; all zeroes is its start. */
+/* A position in a log; all zeroes is its start. */
 struct sample_pos {
 	const struct chunk *chunk;
 	size_t offset;
 };
 
-/* What a lane held at one moment. Reading it takes no lock. */
+/* A log's contents at one moment. Reading them needs no lock. */
 struct span {
 	struct sample_log *log;
 	struct sample_pos end;
@@ -44,40 +44,39 @@ struct span {
 
 struct sample_log {
 	atomic_uint references;
-	uint64_t serial; /* never used again */
+	uint64_t serial; /* unique in the daemon's lifetime */
 	struct sample_source source;
 	int cpu;
-	uint64_t wall_offset_ns; /* clock_wall_offset_ns() when it began */
+	uint64_t wall_offset_ns; /* clock_wall_offset_ns() at creation */
 	struct chunk *first;
-	/* The rest is the writer's alone. */
+	/* The rest is guarded by the recorder's lock. */
 	struct chunk *last;
 	struct span now;
 	uint64_t bytes, last_ns;
-	uint64_t marked_lost; /* what the latest loss record says */
+	uint64_t marked_lost; /* the total in the latest loss record */
 };
 
-/* CLOCK_REALTIME less CLOCK_MONOTONIC, exactly. */
+/* CLOCK_REALTIME minus CLOCK_MONOTONIC, exactly. */
 uint64_t clock_wall_offset_ns(void);
 
 struct sample_log *sample_log_create(const struct sample_source *source, int cpu);
 void sample_log_unref(struct sample_log *log);
-/* Stores a copy, unless the lane would then exceed `max_bytes`. */
+/* Appends a copy. False if the log would exceed `max_bytes`, or without memory. */
 bool sample_log_add(struct sample_log *log, const struct sample *sample, uint64_t max_bytes);
 void sample_log_lose(struct sample_log *log, uint64_t count, uint64_t time_ns);
 
-/* Holds a reference to the lane. */
+/* The span holds a reference to the log. */
 struct span sample_log_span(struct sample_log *log);
 /*
- * A span keeps its whole lane from being freed, with all that is added later. This gives it a lane
- * of its own, which shares the full chunks and copies the rest, and adds their sizes to the two
- * sums. False means no memory.
+ * A span keeps its whole log alive, including later samples. This moves it to a private log that
+ * shares the full chunks and copies the last one, and adds those sizes to the two sums. False means
+ * no memory.
  */
 bool span_detach(struct span *span, uint64_t *shared_bytes, uint64_t *copied_bytes);
-/* The record at `place`, which moves past it, or NULL at the end. */
+/* Returns the record at `pos` and advances `pos`, or returns NULL at the end. */
 const struct sample *span_next(const struct span *span, struct sample_pos *pos);
 
-/* A return address can lie past the end of the function that made the call, so this is before it.
- */
+/* Subtracts 1 from a return address, which can lie past the end of the calling function. */
 static inline uint64_t sample_address(const struct sample *sample, unsigned index)
 {
 	return sample->frames[index] - (index != 0 && index != sample->kernel_depth);

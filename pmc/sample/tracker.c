@@ -2,18 +2,19 @@
 
 #include "pmc/base/clock.h"
 #include "pmc/base/ring.h"
-#include "pmc/sample/proc_scan.h"
+#include "pmc/sample/sample_log.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/sysmacros.h>
 
 struct tracked_process {
-	uint64_t began_ns;    /* its latest fork or exec, if that was seen */
-	uint64_t known_ns;    /* from when the history describes it; stale if before since_ns */
-	uint64_t fingerprint; /* of its description from /proc, until it changes */
-	const struct root *root;
+	uint64_t began_ns;    /* the time of its latest fork or exec record, or 0 */
+	uint64_t known_ns;    /* the history covers it from then; stale if before since_ns */
+	uint64_t fingerprint; /* of its last proc_snapshot, or 0 if it has changed since */
+	const struct process_root *root;
 	const struct dso *jit;
 };
 
@@ -28,7 +29,7 @@ struct comm_record {
 	char comm[];
 };
 
-struct map_record {
+struct mmap2_record {
 	struct perf_event_header header;
 	pid_t pid, tid;
 	uint64_t start, length, offset;
@@ -53,7 +54,9 @@ void tracker_clear(struct tracker *tracker)
 	pairmap_clear(&tracker->processes);
 }
 
-/* Build ids are not asked for, since some kernels then spoil other profilers' records. */
+/*
+ * attr.build_id stays 0: some kernels then set PERF_RECORD_MISC_MMAP_BUILD_ID for other events too.
+ */
 struct perf_event_attr tracker_event(void)
 {
 	struct perf_event_attr attr = ring_idle_event();
@@ -67,7 +70,7 @@ struct perf_event_attr tracker_event(void)
 void tracker_lose(struct tracker *tracker, uint64_t time_ns)
 {
 	if (!tracker->gap_ns)
-		tracker->gap_ns = time_ns > tracker->since_ns ? time_ns : tracker->since_ns;
+		tracker->gap_ns = MAX(time_ns, tracker->since_ns);
 	tracker->forgot = true;
 	pairmap_clear(&tracker->processes);
 }
@@ -92,8 +95,7 @@ bool tracker_is_current(struct tracker *tracker)
 	const struct sideband gap = { .time_ns = tracker->gap_ns, .kind = SIDEBAND_GAP };
 	if (!add_sideband(tracker, &gap))
 		return false;
-	if (tracker->since_ns < gap.time_ns)
-		tracker->since_ns = gap.time_ns;
+	tracker->since_ns = MAX(tracker->since_ns, gap.time_ns);
 	tracker->gap_ns = 0;
 	return true;
 }
@@ -108,36 +110,28 @@ static bool is_known(const struct tracker *tracker, const struct tracked_process
 	return process->known_ns >= tracker->since_ns;
 }
 
-static uint64_t wall_time_ns(uint64_t time_ns)
-{
-	const uint64_t age_ns = clock_now_ns() - time_ns;
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec - age_ns;
-}
-
-/* The note has its time and thread. */
+/* Adds a SIDEBAND_MAP with the time, pid and tid of `sideband`. The region existed at `seen_ns`. */
 static bool store_region(struct tracker *tracker, struct tracked_process *process,
-			 struct sideband *sideband, const struct region *region)
+			 struct sideband *sideband, const struct region *region, uint64_t seen_ns)
 {
 	const bool is_jit = region_is_jit(region);
-	/* A handle keeps its file system busy, which is too much to do to a whole machine. */
-	const struct mapper mapper = { is_jit ? sideband->pid : sideband->tid, process->root,
-				       tracker->chooser.uid, .always_pin = tracker->of_process };
+	/* A held file keeps its file system busy, so only a process target pins every file. */
+	const struct mapping_task task = { is_jit ? sideband->pid : sideband->tid, process->root,
+					   tracker->chooser.uid,
+					   .always_pin = tracker->of_process };
 	const struct dso *dso = is_jit ? process->jit : NULL;
 
 	if (!dso)
-		dso = dsos_add(&tracker->history->dsos, region, &mapper);
+		dso = dsos_add(&tracker->history->dsos, region, &task);
 	if (is_jit)
 		process->jit = dso;
 	sideband->kind = SIDEBAND_MAP;
 	sideband->mapping = (struct mapping){ region->start, region->end, region->offset,
-					      wall_time_ns(sideband->time_ns), dso };
-	return dso != NULL;
+					      seen_ns + clock_wall_offset_ns(), dso };
+	return dso && add_sideband(tracker, sideband);
 }
 
-static bool record_map(struct tracker *tracker, const struct map_record *record, uint64_t time_ns)
+static bool record_map(struct tracker *tracker, const struct mmap2_record *record, uint64_t time_ns)
 {
 	const struct region region = { .start = record->start,
 				       .end = record->start + record->length,
@@ -154,8 +148,7 @@ static bool record_map(struct tracker *tracker, const struct map_record *record,
 	if ((!process->jit || !region_is_jit(&region)) &&
 	    !dsos_find_root(&tracker->history->dsos, record->tid, &process->root))
 		return false;
-	return store_region(tracker, process, &sideband, &region) &&
-	       add_sideband(tracker, &sideband);
+	return store_region(tracker, process, &sideband, &region, time_ns);
 }
 
 static bool record_comm(struct tracker *tracker, const struct comm_record *record, uint64_t time_ns)
@@ -190,19 +183,20 @@ static bool record_fork(struct tracker *tracker, const struct fork_record *recor
 	}
 
 	const bool known = is_known(tracker, parent) && parent->known_ns <= time_ns;
-	const struct tracked_process born = { time_ns, known ? time_ns : 0, .root = parent->root };
+	const struct tracked_process forked = { time_ns, known ? time_ns : 0,
+						.root = parent->root };
 	struct tracked_process *child = find_process(tracker, record->pid);
-	/* Its exec can come first, from another CPU. */
+	/* The child's exec record can arrive first, from another CPU's ring. */
 	if (child && child->began_ns < time_ns)
-		*child = born;
+		*child = forked;
 	return child && add_sideband(tracker, &sideband);
 }
 
-/* Every process outside the daemon's PID namespace is number 0, so their mappings would mix. */
+/* Every process outside the daemon's PID namespace has pid 0, so their mappings would mix. */
 static bool is_foreign(const struct perf_event_header *record)
 {
 	return record->type == PERF_RECORD_MMAP2 &&
-	       ((const struct map_record *)(const void *)record)->pid <= 0;
+	       ((const struct mmap2_record *)(const void *)record)->pid <= 0;
 }
 
 void tracker_record(struct tracker *tracker, const struct perf_event_header *record)
@@ -240,13 +234,10 @@ static bool store_snapshot(struct tracker *tracker, struct tracked_process *proc
 	if (stored && snapshot->region_count)
 		stored =
 			dsos_find_root(&tracker->history->dsos, snapshot->maps_tid, &process->root);
-	for (size_t i = 0; stored && i < snapshot->region_count; i++) {
-		sideband.time_ns = snapshot->time_ns;
-		sideband.tid = snapshot->maps_tid;
-		stored = store_region(tracker, process, &sideband, &snapshot->regions[i]);
-		sideband.time_ns = time_ns;
-		stored = stored && add_sideband(tracker, &sideband);
-	}
+	sideband.tid = snapshot->maps_tid;
+	for (size_t i = 0; stored && i < snapshot->region_count; i++)
+		stored = store_region(tracker, process, &sideband, &snapshot->regions[i],
+				      snapshot->time_ns);
 	return stored;
 }
 
@@ -272,13 +263,11 @@ void tracker_meet(struct tracker *tracker, pid_t pid)
 
 	if (pid <= 0 || (process && is_known(tracker, process)))
 		return;
-	const bool began_since = process && process->began_ns > tracker->since_ns;
-	const uint64_t time_ns = began_since ? process->began_ns : tracker->since_ns;
+	const uint64_t time_ns = MAX(process ? process->began_ns : 0, tracker->since_ns);
 	struct proc_snapshot snapshot;
 
-	proc_snapshot_take(&snapshot, pid, &tracker->chooser);
-	/* Its next sample tries again. */
-	if (!snapshot.failed)
+	/* After a failure, the process's next sample retries. */
+	if (proc_snapshot_take(&snapshot, pid, &tracker->chooser))
 		tracker_describe(tracker, pid, &snapshot, time_ns);
 	proc_snapshot_free(&snapshot);
 }

@@ -1,49 +1,49 @@
 #pragma once
 
 /*
- * The tracker writes a history. The kernel tells it of changes while a bank samples, and /proc of
- * what processes had done before.
+ * The tracker writes a history: from the kernel's sideband records while a bank samples, and from
+ * /proc for processes that were already running or whose records were lost.
  */
 
 #include "pmc/base/pairmap.h"
-#include "pmc/sample/history.h"
 #include "pmc/sample/proc_scan.h"
-#include "pmc/target/target.h"
 
 #include <linux/perf_event.h>
 
 struct tracker {
-	struct history *history; /* NULL until there is something to note */
+	struct history *history; /* created on first use */
 	uint64_t max_bytes;
 	struct pairmap processes;
-	const struct target *target; /* only compared */
-	struct caller chooser;	     /* of a process target; privileged for the others */
-	uint64_t since_ns;	     /* changes have been followed from then on */
-	uint64_t gap_ns;	     /* when notes were lost, until the history says so; else 0 */
-	uint64_t recovery_ns;	     /* the earliest time for the next recovery */
+	const struct target *target; /* never dereferenced */
+	struct caller chooser;	     /* who set a process target; otherwise privileged */
+	uint64_t since_ns;	     /* sideband records are complete from this time on */
+	uint64_t gap_ns;	     /* the time of a loss that has no SIDEBAND_GAP yet, or 0 */
+	uint64_t recovery_ns;	     /* the earliest time for the next rescan */
 	bool of_process;
-	bool described; /* somebody has set out to describe the target's processes */
-	bool forgot;	/* a loss has made it forget the processes */
+	bool described; /* the first scan of /proc has been started */
+	bool forgot;	/* a loss has emptied `processes` */
 };
 
 void tracker_init(struct tracker *tracker);
 /* Starts a new history. */
 void tracker_clear(struct tracker *tracker);
 
-/* The event that gives the records below. */
+/* The dummy event that produces the records for tracker_record. */
 struct perf_event_attr tracker_event(void);
-/* Such events have been on since `since_ns`. The target's present processes are yet to be
- * described. */
+/* Those events have been enabled since `since_ns`. The caller then scans /proc. */
 void tracker_begin(struct tracker *tracker, const struct target *target, uint64_t since_ns);
-/* Notes a portrait that was taken for `tracker->chooser`, as the truth from `time_ns` on. */
+/* Adds a snapshot that was taken as `tracker->chooser`, valid from `time_ns` on. */
 void tracker_describe(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
 		      uint64_t time_ns);
 void tracker_record(struct tracker *tracker, const struct perf_event_header *record);
-/* Records have been lost since then. */
+/* Sideband records were lost, from `time_ns` on. */
 void tracker_lose(struct tracker *tracker, uint64_t time_ns);
-/* After a loss, describes the present processes again, but not over and over in a flood. */
+/* Scans /proc again after a loss, at most once a second. */
 void tracker_recover(struct tracker *tracker, const struct target *target);
-/* Describes a process that was sampled, if that has not been done. */
+/* Reads a sampled process from /proc, unless the history already covers it. */
 void tracker_meet(struct tracker *tracker, pid_t pid);
-/* False while there is no room for notes, so that samples could be given wrong names. */
+/*
+ * Creates the history, and adds any pending SIDEBAND_GAP. False while there is no room for that,
+ * when new samples could get wrong names.
+ */
 bool tracker_is_current(struct tracker *tracker);

@@ -19,16 +19,16 @@ enum {
 	MAX_CHECKSUMMED_BYTES = 1 << 30
 };
 
-/* It may outlive the reader, if a file system hangs. */
+/* The argument of caller_run. It outlives the read if a file system hangs. */
 struct symbols_job {
 	struct history *history;
 	const struct dso *dso;
 	struct caller reader;
 	size_t budget;
-	int roots[2]; /* the process's, or -1, and the daemon's */
+	int roots[2]; /* root directories: the process's (or -1), then the daemon's */
 	int shortage; /* an errno, or 0 */
-	struct dso_symbols dso_symbols;
-	uint64_t overdue_ns;
+	struct dso_symbols result;
+	uint64_t deadline_ns;
 	LIST_ENTRY(symbols_job) link;
 };
 
@@ -41,30 +41,30 @@ struct mapping_check {
 	bool matches;
 };
 
-/* Only some errnos say that there is nothing for this reader. Any other may pass. */
-static void note_failure(struct symbols_job *job, int code)
+/* A permanent errno means that this reader has no such file. Any other is worth a retry. */
+static void record_errno(struct symbols_job *job, int code)
 {
-	static const int answers[] = { 0,      ENOENT, ENOTDIR, EACCES,	      EPERM,
-				       EINVAL, ELOOP,  EXDEV,	ENAMETOOLONG, ENODEV };
+	static const int permanent[] = { 0,	 ENOENT, ENOTDIR, EACCES,	EPERM,
+					 EINVAL, ELOOP,	 EXDEV,	  ENAMETOOLONG, ENODEV };
 
-	for (size_t i = 0; i < ARRAY_LEN(answers); i++)
-		if (code == answers[i])
+	for (size_t i = 0; i < ARRAY_LEN(permanent); i++)
+		if (code == permanent[i])
 			return;
 	if (is_shortage(code))
 		job->shortage = code;
-	job->dso_symbols.incomplete = true;
+	job->result.incomplete = true;
 }
 
 static int check_open(struct symbols_job *job, int fd, int code)
 {
 	if (fd < 0)
-		note_failure(job, code);
+		record_errno(job, code);
 	return fd;
 }
 
 static bool check_stat(struct symbols_job *job, int fd, struct stat *file)
 {
-	return fstat(fd, file) == 0 || (note_failure(job, errno), false);
+	return fstat(fd, file) == 0 || (record_errno(job, errno), false);
 }
 
 static int try_open(struct symbols_job *job, int root, const char *path)
@@ -75,7 +75,9 @@ static int try_open(struct symbols_job *job, int root, const char *path)
 	return check_open(job, fd, err.code);
 }
 
-/* A handle leads past directories and namespaces that may be closed to the reader. */
+/*
+ * The held O_PATH descriptors bypass directories and namespaces that may be closed to the reader.
+ */
 static bool may_use_handles(const struct symbols_job *job)
 {
 	return job->reader.privileged || job->reader.uid == job->dso->chooser;
@@ -86,31 +88,37 @@ static uint64_t timespec_ns(struct timespec time)
 	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
 }
 
-static bool check_probe(const struct region *region, void *context)
+static bool check_region(const struct region *region, void *context)
 {
-	struct mapping_check *probe = context;
+	struct mapping_check *check = context;
 
-	probe->matches = region->start == probe->address && region->device == probe->dso->device &&
-			 region->inode == probe->dso->inode;
-	return !probe->matches;
+	check->matches = region->start == check->address && region->device == check->dso->device &&
+			 region->inode == check->dso->inode;
+	return !check->matches;
 }
 
-/* On btrfs and overlayfs, stat and mappings give a file different numbers. So this maps it. */
-static bool maps_as(struct symbols_job *job, int fd)
+/*
+ * On btrfs and overlayfs, stat and /proc/PID/maps give different device and inode numbers. So map
+ * the file and compare what /proc/PID/maps shows for it.
+ */
+static bool mapping_matches(struct symbols_job *job, int fd)
 {
 	void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
-	struct mapping_check probe = { (uintptr_t)page, job->dso, false };
+	struct mapping_check check = { (uintptr_t)page, job->dso, false };
 
 	if (page == MAP_FAILED) {
-		note_failure(job, errno);
+		record_errno(job, errno);
 		return false;
 	}
-	note_failure(job, regions_visit(0, check_probe, &probe));
+	record_errno(job, regions_visit(0, check_region, &check));
 	munmap(page, 1);
-	return probe.matches;
+	return check.matches;
 }
 
-/* Inode numbers are used again and files are rewritten, so the time of the last change counts. */
+/*
+ * Reads `fd` if it is the mapped file, and closes it. Inode numbers are reused and files are
+ * rewritten, so since_ns records the last change.
+ */
 static void read_if_same(struct symbols_job *job, int fd, bool pinned)
 {
 	const struct dso *dso = job->dso;
@@ -120,10 +128,10 @@ static void read_if_same(struct symbols_job *job, int fd, bool pinned)
 		return;
 	if (check_stat(job, fd, &file) &&
 	    (pinned || (file.st_dev == dso->device && file.st_ino == dso->inode) ||
-	     maps_as(job, fd))) {
-		binary_read(&job->dso_symbols.binary, fd, job->budget);
+	     mapping_matches(job, fd))) {
+		binary_read(&job->result.binary, fd, job->budget);
 		if (check_stat(job, fd, &file))
-			job->dso_symbols.since_ns =
+			job->result.since_ns =
 				pinned && timespec_ns(file.st_mtim) == dso->modified_ns
 					? dso->changed_ns
 					: timespec_ns(file.st_ctim);
@@ -142,7 +150,7 @@ static void read_dso(struct symbols_job *job)
 
 		read_if_same(job, check_open(job, fd, errno), true);
 	}
-	for (size_t i = 0; i < 2 && job->dso_symbols.since_ns == NEVER; i++)
+	for (size_t i = 0; i < 2 && job->result.since_ns == NEVER; i++)
 		read_if_same(job, try_open(job, job->roots[i], job->dso->path), false);
 }
 
@@ -157,13 +165,13 @@ static uint32_t checksum(struct symbols_job *job, int fd)
 	     at += length)
 		crc = crc32(crc, block, (uInt)length);
 	if (length < 0)
-		note_failure(job, errno);
+		record_errno(job, errno);
 	return (uint32_t)crc;
 }
 
-static bool belongs(struct symbols_job *job, const struct binary *debug, int fd)
+static bool debug_file_matches(struct symbols_job *job, const struct binary *debug, int fd)
 {
-	const struct binary *binary = &job->dso_symbols.binary;
+	const struct binary *binary = &job->result.binary;
 
 	if (!binary->build_id_size)
 		return checksum(job, fd) == binary->debug_crc;
@@ -173,7 +181,7 @@ static bool belongs(struct symbols_job *job, const struct binary *debug, int fd)
 
 static void try_debug_file(struct symbols_job *job, const char *path)
 {
-	struct binary *binary = &job->dso_symbols.binary;
+	struct binary *binary = &job->result.binary;
 
 	for (size_t i = 0; i < 2 && binary->stripped && !binary->table.failed; i++) {
 		struct binary debug = { 0 };
@@ -182,9 +190,9 @@ static void try_debug_file(struct symbols_job *job, const char *path)
 		if (fd < 0)
 			continue;
 		binary_read(&debug, fd, job->budget);
-		job->dso_symbols.incomplete |= debug.table.unread;
+		job->result.incomplete |= debug.table.unread;
 		if (debug.table.failed ||
-		    (!debug.stripped && debug.table.count && belongs(job, &debug, fd))) {
+		    (!debug.stripped && debug.table.count && debug_file_matches(job, &debug, fd))) {
 			symtab_free(&binary->table);
 			binary->table = debug.table;
 			binary->stripped = false;
@@ -195,13 +203,13 @@ static void try_debug_file(struct symbols_job *job, const char *path)
 	}
 }
 
-/* The places are those that GDB looks in. */
+/* Looks where GDB does: by build id, then by .gnu_debuglink. */
 static void read_debug_file(struct symbols_job *job)
 {
-	static const char *const around[][2] = { { "", "" },
-						 { "", "/.debug" },
-						 { "/usr/lib/debug", "" } };
-	const struct binary *binary = &job->dso_symbols.binary;
+	static const char *const directories[][2] = { { "", "" },
+						      { "", "/.debug" },
+						      { "/usr/lib/debug", "" } };
+	const struct binary *binary = &job->result.binary;
 	const char *file = job->dso->path;
 	char path[PATH_MAX + NAME_MAX + 32], hex[2 * MAX_BUILD_ID + 1];
 
@@ -213,8 +221,9 @@ static void read_debug_file(struct symbols_job *job)
 		try_debug_file(job, path);
 	}
 	for (size_t i = 0; i < 3 && *binary->debug_link; i++) {
-		snprintf(path, sizeof(path), "%s%.*s%s/%s", around[i][0],
-			 (int)(strrchr(file, '/') - file), file, around[i][1], binary->debug_link);
+		snprintf(path, sizeof(path), "%s%.*s%s/%s", directories[i][0],
+			 (int)(strrchr(file, '/') - file), file, directories[i][1],
+			 binary->debug_link);
 		try_debug_file(job, path);
 	}
 }
@@ -234,13 +243,13 @@ static void read_jit_map(struct symbols_job *job)
 		return;
 	if (check_stat(job, fd, &file) &&
 	    (file.st_uid == dso->jit_owner || file.st_uid == 0 || file.st_uid == job->reader.uid)) {
-		symtab_read_jit_map(&job->dso_symbols.binary.table, fd, job->budget);
-		job->dso_symbols.since_ns = 0;
+		symtab_read_jit_map(&job->result.binary.table, fd, job->budget);
+		job->result.since_ns = 0;
 	}
 	close(fd);
 }
 
-static void load(void *argument)
+static void load_symbols(void *argument)
 {
 	struct symbols_job *job = argument;
 	struct error err = { 0 };
@@ -254,24 +263,24 @@ static void load(void *argument)
 		read_dso(job);
 		read_debug_file(job);
 	}
-	job->dso_symbols.incomplete |= job->dso_symbols.binary.table.unread;
+	job->result.incomplete |= job->result.binary.table.unread;
 	if (job->roots[1] >= 0)
 		close(job->roots[1]);
 }
 
-static void discard(void *argument)
+static void free_job(void *argument)
 {
 	struct symbols_job *job = argument;
 
 	pthread_mutex_lock(&jobs_lock);
 	LIST_REMOVE(job, link);
 	pthread_mutex_unlock(&jobs_lock);
-	symtab_free(&job->dso_symbols.binary.table);
+	symtab_free(&job->result.binary.table);
 	history_unref(job->history);
 	free(job);
 }
 
-/* Waiting for the same file again would only use up the reader's time and threads. */
+/* Whether this user's earlier job for the dso is overdue. Another would hang in the same way. */
 static bool is_stuck(const struct dso *dso, uid_t uid)
 {
 	const uint64_t now_ns = clock_now_ns();
@@ -280,52 +289,51 @@ static bool is_stuck(const struct dso *dso, uid_t uid)
 
 	pthread_mutex_lock(&jobs_lock);
 	LIST_FOREACH(job, &jobs, link)
-		stuck |= job->dso == dso && job->reader.uid == uid && job->overdue_ns <= now_ns;
+		stuck |= job->dso == dso && job->reader.uid == uid && job->deadline_ns <= now_ns;
 	pthread_mutex_unlock(&jobs_lock);
 	return stuck;
 }
 
-/* Leaves `module` as it is if the job overruns. */
-static int run_job(struct dso_symbols *dso_symbols, struct history *history, const struct dso *dso,
+/* A job that times out is no failure, and leaves `symbols` unchanged. */
+static int run_job(struct dso_symbols *symbols, struct history *history, const struct dso *dso,
 		   const struct caller *caller, size_t budget, struct error *err)
 {
-	const uint64_t overdue_ns = clock_now_ns() + CALLER_TIME_LIMIT_S * NS_PER_S;
+	const uint64_t deadline_ns = clock_now_ns() + CALLER_TIME_LIMIT_S * NS_PER_S;
 	struct symbols_job *job = allocate(sizeof(*job), err);
 
 	if (!job)
 		return -1;
 	*job = (struct symbols_job){
-		history_ref(history),	 dso, *caller, budget, .dso_symbols.since_ns = NEVER,
-		.overdue_ns = overdue_ns
+		history_ref(history),	   dso, *caller, budget, .result.since_ns = NEVER,
+		.deadline_ns = deadline_ns
 	};
 	pthread_mutex_lock(&jobs_lock);
 	LIST_INSERT_HEAD(&jobs, job, link);
 	pthread_mutex_unlock(&jobs_lock);
-	/* A reader with too many stuck threads gets ETIMEDOUT at once, and would get no names. */
-	if (caller_run(caller, load, discard, job, err) < 0)
-		return err->code == ETIMEDOUT && clock_now_ns() >= overdue_ns ? 0 : -1;
+	/* ETIMEDOUT before the deadline means MAX_STUCK_PER_USER, which the reader must see. */
+	if (caller_run(caller, load_symbols, free_job, job, err) < 0)
+		return err->code == ETIMEDOUT && clock_now_ns() >= deadline_ns ? 0 : -1;
 
-	const int code = job->dso_symbols.binary.table.failed ? ENOMEM : job->shortage;
+	const int code = job->result.binary.table.failed ? ENOMEM : job->shortage;
 	if (!code) {
-		*dso_symbols = job->dso_symbols;
-		job->dso_symbols.binary.table = (struct symtab){ 0 };
+		*symbols = job->result;
+		job->result.binary.table = (struct symtab){ 0 };
 	}
-	discard(job);
+	free_job(job);
 	errno = code;
 	return code ? fail_errno(err, "cannot read symbols") : 0;
 }
 
-int dso_symbols_load(struct dso_symbols *dso_symbols, struct history *history,
-		     const struct dso *dso, const struct caller *caller, size_t budget,
-		     struct error *err)
+int dso_symbols_load(struct dso_symbols *symbols, struct history *history, const struct dso *dso,
+		     const struct caller *caller, size_t budget, struct error *err)
 {
 	const bool has_symbols = dso->kind != DSO_NAMELESS;
 
-	*dso_symbols = (struct dso_symbols){ .since_ns = NEVER, .incomplete = has_symbols };
+	*symbols = (struct dso_symbols){ .since_ns = NEVER, .incomplete = has_symbols };
 	if (has_symbols && !is_stuck(dso, caller->uid) &&
-	    run_job(dso_symbols, history, dso, caller, budget, err) < 0)
+	    run_job(symbols, history, dso, caller, budget, err) < 0)
 		return -1;
-	if (dso_symbols->incomplete && history)
+	if (symbols->incomplete && history)
 		history->incomplete_loads++;
 	return 0;
 }

@@ -1,20 +1,23 @@
 #pragma once
 
-/* A module is a program's symbols, found and read with a reader's own credentials. */
+/* Finds and reads a dso's symbols, with the credentials of the user who reads the samples. */
 
 #include "pmc/base/caller.h"
 #include "pmc/elf/binary.h"
 #include "pmc/sample/history.h"
 
 struct dso_symbols {
-	struct binary binary; /* a JIT map uses the table alone */
-	/* Mappings from this wall-clock time on are of this file; NEVER if it was not found. */
+	struct binary binary; /* a JIT map fills only `table` */
+	/*
+	 * CLOCK_REALTIME of the file's last change, or NEVER. Older mappings get no names from it.
+	 */
 	uint64_t since_ns;
-	bool incomplete; /* a file failed or did not answer, so another try may find more */
+	bool incomplete; /* an I/O error or a timeout occurred, so a retry may find more */
 };
 
-/* Fails only without memory, descriptors or threads: a file that fails has no symbols. Hold no
- * lock. */
-int dso_symbols_load(struct dso_symbols *dso_symbols, struct history *history,
-		     const struct dso *dso, const struct caller *caller, size_t budget,
-		     struct error *err);
+/*
+ * Hold no lock. An unreadable file has no symbols; only a lack of memory, descriptors or threads is
+ * a failure.
+ */
+int dso_symbols_load(struct dso_symbols *symbols, struct history *history, const struct dso *dso,
+		     const struct caller *caller, size_t budget, struct error *err);

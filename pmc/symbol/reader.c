@@ -4,23 +4,24 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
-/* How far a lane has been read. */
-struct cursor {
+/* How far a log has been read, and how many of its losses were reported. */
+struct log_cursor {
 	struct sample_pos pos;
 	uint64_t lost;
 };
 
-/* What a lane offers next. */
-struct head {
-	uint64_t time_ns; /* NEVER for nothing */
+/* A log in the heap, keyed by the time of its next entry. */
+struct log_head {
+	uint64_t time_ns; /* NEVER at the end */
 	const struct span *span;
-	struct cursor *cursor;
+	struct log_cursor *cursor;
 };
 
 void reader_init(struct sample_reader *reader)
 {
-	*reader = (struct sample_reader){ .cursors = PAIRMAP_OF(struct cursor) };
+	*reader = (struct sample_reader){ .cursors = PAIRMAP_OF(struct log_cursor) };
 }
 
 void reader_free(struct sample_reader *reader)
@@ -28,7 +29,6 @@ void reader_free(struct sample_reader *reader)
 	replay_destroy(reader->replay);
 	pairmap_clear(&reader->cursors);
 	free(reader->heap);
-	reader_init(reader);
 }
 
 void reader_release(struct sample_reader *reader)
@@ -37,15 +37,15 @@ void reader_release(struct sample_reader *reader)
 	reader->replay = NULL;
 }
 
-/* Keeps a cursor for each of the recording's lanes, and none for those that have been reset. */
+/* Keeps a cursor for each of the recording's logs, and drops those of logs that a reset freed. */
 static bool renew_cursors(struct sample_reader *reader, const struct recording *recording)
 {
-	struct pairmap cursors = PAIRMAP_OF(struct cursor);
+	struct pairmap cursors = PAIRMAP_OF(struct log_cursor);
 
 	for (size_t i = 0; i < recording->span_count; i++) {
 		const uint64_t serial = recording->spans[i].log->serial;
-		const struct cursor *old = pairmap_find(&reader->cursors, serial, 0);
-		struct cursor *cursor = pairmap_add(&cursors, serial, 0);
+		const struct log_cursor *old = pairmap_find(&reader->cursors, serial, 0);
+		struct log_cursor *cursor = pairmap_add(&cursors, serial, 0);
 
 		if (!cursor) {
 			pairmap_clear(&cursors);
@@ -59,7 +59,7 @@ static bool renew_cursors(struct sample_reader *reader, const struct recording *
 	return true;
 }
 
-static uint64_t next_time(const struct head *head)
+static uint64_t next_time(const struct log_head *head)
 {
 	struct sample_pos pos = head->cursor->pos;
 	const struct sample *sample = span_next(head->span, &pos);
@@ -71,8 +71,8 @@ static uint64_t next_time(const struct head *head)
 
 static void sift_down(struct sample_reader *reader, size_t at)
 {
-	struct head *heap = reader->heap;
-	const struct head moving = heap[at];
+	struct log_head *heap = reader->heap;
+	const struct log_head moving = heap[at];
 
 	for (size_t child; (child = 2 * at + 1) < reader->heap_count; at = child) {
 		if (child + 1 < reader->heap_count && heap[child + 1].time_ns < heap[child].time_ns)
@@ -100,7 +100,7 @@ int reader_load(struct sample_reader *reader, const struct recording *recording,
 		return fail_memory(err);
 	reader->heap_count = recording->span_count;
 	for (size_t i = reader->heap_count; i-- > 0;) {
-		struct head *head = &reader->heap[i];
+		struct log_head *head = &reader->heap[i];
 
 		head->span = &recording->spans[i];
 		head->cursor = pairmap_find(&reader->cursors, head->span->log->serial, 0);
@@ -110,9 +110,9 @@ int reader_load(struct sample_reader *reader, const struct recording *recording,
 	return 0;
 }
 
-static void take(struct sample_reader *reader, struct reader_entry *entry)
+static void pop_entry(struct sample_reader *reader, struct reader_entry *entry)
 {
-	struct head *head = &reader->heap[0];
+	struct log_head *head = &reader->heap[0];
 	const struct sample *sample = span_next(head->span, &head->cursor->pos);
 
 	*entry = (struct reader_entry){ .log = head->span->log, .time_ns = head->time_ns };
@@ -123,9 +123,8 @@ static void take(struct sample_reader *reader, struct reader_entry *entry)
 
 		entry->lost = lost - head->cursor->lost;
 		head->cursor->lost = lost;
-		/* A loss that goes on is reported bit by bit. */
-		if (entry->time_ns < reader->time_ns)
-			entry->time_ns = reader->time_ns;
+		/* A continuing loss keeps its start time, but entries must stay in time order. */
+		entry->time_ns = MAX(entry->time_ns, reader->time_ns);
 	}
 	reader->time_ns = entry->time_ns;
 	head->time_ns = next_time(head);
@@ -153,7 +152,7 @@ int reader_next(struct sample_reader *reader, uint64_t until_ns, struct reader_e
 			return 0;
 		if (!replay_advance(reader->replay, time_ns))
 			return fail_memory(err);
-		take(reader, entry);
+		pop_entry(reader, entry);
 	} while (!entry->sample && !entry->lost);
 	if (entry->sample) {
 		entry->comm = find_comm(reader, entry->sample->tid);
@@ -170,8 +169,7 @@ struct frame reader_frame(struct sample_reader *reader, const struct reader_entr
 
 	if (index < sample->kernel_depth)
 		return (struct frame){ sample->in_guest ? FRAME_GUEST : FRAME_KERNEL,
-				       address,
-				       { 0 } };
+				       .address = address };
 	return (struct frame){ FRAME_USER, address,
 			       replay_find(reader->replay, entry->space, address) };
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Reads a recording's lanes as one sequence in time order. Readers share nothing that changes. */
+/* Merges a recording's sample logs into time order. Readers share no mutable state. */
 
 #include "pmc/base/pairmap.h"
 #include "pmc/sample/recording.h"
@@ -23,15 +23,15 @@ struct frame {
 		FRAME_KERNEL,
 		FRAME_GUEST,
 	} kind;
-	uint64_t address;   /* within the instruction, or the call, that was running */
-	struct piece piece; /* of a user's frame */
+	uint64_t address;	/* inside the sampled instruction, or a caller's call */
+	struct map_range range; /* for FRAME_USER */
 };
 
 struct sample_reader {
 	const struct history *history;
 	struct replay *replay;
-	struct pairmap cursors; /* by the lane's serial */
-	struct head *heap;
+	struct pairmap cursors; /* by sample_log.serial */
+	struct log_head *heap;	/* a min-heap by time */
 	size_t heap_count;
 	uint64_t time_ns;
 	char unnamed[COMM_SIZE];
@@ -39,14 +39,14 @@ struct sample_reader {
 
 void reader_init(struct sample_reader *reader);
 void reader_free(struct sample_reader *reader);
-/* Lets go of the history, and keeps its place in the lanes for the next load. */
+/* Drops the reference to the history, but keeps the cursors for the next reader_load. */
 void reader_release(struct sample_reader *reader);
 /*
- * Goes on in a newer recording of the same bank, or starts again if its history is another.
- * The recording must last until the last call of reader_next before the next load.
+ * Continues in a newer recording of the same bank, with a new replay if the history was replaced.
+ * The recording must stay valid while reader_next is called on it.
  */
 int reader_load(struct sample_reader *reader, const struct recording *recording, struct error *err);
-/* Returns 1, or 0 if nothing is left from `until_ns` or earlier. */
+/* Returns 1, 0 if no entry is left up to `until_ns`, or -1. */
 int reader_next(struct sample_reader *reader, uint64_t until_ns, struct reader_entry *entry,
 		struct error *err);
 struct frame reader_frame(struct sample_reader *reader, const struct reader_entry *entry,

@@ -12,10 +12,10 @@ enum {
 	PAGE_SHIFT = 12,
 };
 
-/* A space is a mapping laid over an earlier space, so that a fork copies nothing. */
-struct layer {
+/* An address space is a linked list of mappings, newest first, so a fork copies nothing. */
+struct map_node {
 	const struct mapping *mapping;
-	space_id below;
+	space_id older;
 };
 
 struct replay_task {
@@ -23,22 +23,18 @@ struct replay_task {
 	space_id space; /* of the process with this id */
 };
 
-struct pending_sideband {
-	const struct sideband *sideband;
-};
-
 struct replay {
 	struct history *history;
-	struct bookmark bookmark;
-	struct pending_sideband *pending; /* latest first */
+	struct history_pos pos;
+	const struct sideband **pending; /* latest first */
 	size_t pending_count;
 	struct pairmap tasks;
-	struct layer *layers;
-	space_id layer_count;
-	struct cached {
+	struct map_node *nodes;
+	space_id node_count;
+	struct cached_range {
 		space_id space;
 		uint64_t page;
-		struct piece piece;
+		struct map_range range;
 	} cache[CACHE_ENTRIES];
 };
 
@@ -60,21 +56,20 @@ void replay_destroy(struct replay *replay)
 	history_unref(replay->history);
 	pairmap_clear(&replay->tasks);
 	free(replay->pending);
-	free(replay->layers);
+	free(replay->nodes);
 	free(replay);
 }
 
 uint64_t replay_bytes(const struct replay *replay)
 {
 	return sizeof(*replay) + pairmap_bytes(&replay->tasks) +
-	       replay->bookmark.index * sizeof(*replay->pending) +
-	       replay->layer_count * sizeof(*replay->layers);
+	       replay->pos.index * sizeof(void *) + replay->node_count * sizeof(*replay->nodes);
 }
 
 static int latest_first(const void *left, const void *right)
 {
-	const struct sideband *a = ((const struct pending_sideband *)left)->sideband;
-	const struct sideband *b = ((const struct pending_sideband *)right)->sideband;
+	const struct sideband *a = *(const struct sideband *const *)left;
+	const struct sideband *b = *(const struct sideband *const *)right;
 
 	if (a->time_ns != b->time_ns)
 		return a->time_ns < b->time_ns ? 1 : -1;
@@ -83,45 +78,47 @@ static int latest_first(const void *left, const void *right)
 
 bool replay_extend(struct replay *replay, size_t sideband_count)
 {
-	const size_t count = replay->pending_count + sideband_count - replay->bookmark.index;
+	const size_t count = replay->pending_count + sideband_count - replay->pos.index;
 
 	if (count == replay->pending_count)
 		return true;
-	struct pending_sideband *pending = reallocarray(replay->pending, count, sizeof(*pending));
+	const struct sideband **pending = reallocarray(replay->pending, count, sizeof(void *));
 	if (!pending)
 		return false;
 	replay->pending = pending;
 	while (replay->pending_count < count)
-		pending[replay->pending_count++].sideband =
-			history_next(replay->history, &replay->bookmark);
-	qsort(pending, count, sizeof(*pending), latest_first);
+		pending[replay->pending_count++] = history_next(replay->history, &replay->pos);
+	qsort(pending, count, sizeof(void *), latest_first);
 	return true;
 }
 
-static struct piece newest_overlap(const struct replay *replay, space_id space, uint64_t first,
-				   uint64_t last)
+static struct map_range newest_overlap(const struct replay *replay, space_id space, uint64_t first,
+				       uint64_t last)
 {
 	uint64_t low = 0, high = UINT64_MAX;
 
 	for (unsigned i = 0; space && i < MAX_MAPPINGS; i++) {
-		const struct mapping *mapping = replay->layers[space - 1].mapping;
+		const struct mapping *mapping = replay->nodes[space - 1].mapping;
 
 		if (mapping->end <= first)
 			low = MAX(low, mapping->end);
 		else if (mapping->start > last)
 			high = MIN(high, mapping->start);
 		else
-			return (struct piece){ mapping, MAX(low, mapping->start),
-					       MIN(high, mapping->end) };
-		space = replay->layers[space - 1].below;
+			return (struct map_range){ mapping, MAX(low, mapping->start),
+						   MIN(high, mapping->end) };
+		space = replay->nodes[space - 1].older;
 	}
-	return (struct piece){ 0 };
+	return (struct map_range){ 0 };
 }
 
 static bool apply_map(struct replay *replay, struct replay_task *process,
 		      const struct mapping *mapping)
 {
-	/* Compilers at run time announce the same memory over and over. */
+	/*
+	 * JIT compilers mprotect the same memory again and again, with a PERF_RECORD_MMAP2 each
+	 * time.
+	 */
 	if (mapping->dso->kind == DSO_JIT) {
 		const struct mapping *old =
 			newest_overlap(replay, process->space, mapping->start, mapping->end - 1)
@@ -132,12 +129,12 @@ static bool apply_map(struct replay *replay, struct replay_task *process,
 			return true;
 	}
 
-	struct layer *layers = array_grow(replay->layers, replay->layer_count, sizeof(*layers));
-	if (!layers)
+	struct map_node *nodes = array_grow(replay->nodes, replay->node_count, sizeof(*nodes));
+	if (!nodes)
 		return false;
-	replay->layers = layers;
-	layers[replay->layer_count++] = (struct layer){ mapping, process->space };
-	process->space = replay->layer_count;
+	replay->nodes = nodes;
+	nodes[replay->node_count++] = (struct map_node){ mapping, process->space };
+	process->space = replay->node_count;
 	return true;
 }
 
@@ -167,8 +164,7 @@ static bool apply(struct replay *replay, const struct sideband *sideband)
 bool replay_advance(struct replay *replay, uint64_t time_ns)
 {
 	for (; replay->pending_count; replay->pending_count--) {
-		const struct sideband *sideband =
-			replay->pending[replay->pending_count - 1].sideband;
+		const struct sideband *sideband = replay->pending[replay->pending_count - 1];
 
 		if (sideband->time_ns > time_ns)
 			break;
@@ -192,13 +188,13 @@ space_id replay_space(const struct replay *replay, pid_t pid)
 	return task ? task->space : 0;
 }
 
-struct piece replay_find(struct replay *replay, space_id space, uint64_t address)
+struct map_range replay_find(struct replay *replay, space_id space, uint64_t address)
 {
 	const uint64_t page = address >> PAGE_SHIFT;
-	struct cached *cached = &replay->cache[hash_pair(space, page) % CACHE_ENTRIES];
+	struct cached_range *cached = &replay->cache[hash_pair(space, page) % CACHE_ENTRIES];
 
 	if (cached->space != space || cached->page != page)
-		*cached = (struct cached){ space, page,
-					   newest_overlap(replay, space, address, address) };
-	return cached->piece;
+		*cached = (struct cached_range){ space, page,
+						 newest_overlap(replay, space, address, address) };
+	return cached->range;
 }

@@ -7,13 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-struct table {
-	/* Each symbol's, once asked for, then the fallback. NULL until the table is loaded. */
+struct dso_table {
+	/* Cached display names: one for each symbol, then the fallback. NULL until loaded. */
 	const char **names;
-	struct dso_symbols dso_symbols;
-	bool outgrown; /* a JIT map that lacked a name */
+	struct dso_symbols loaded;
+	bool stale; /* a JIT map lacked an address, and may have grown since */
 };
 
 size_t symbols_limit(const struct caller *caller)
@@ -23,20 +24,20 @@ size_t symbols_limit(const struct caller *caller)
 
 void symbols_init(struct symbols *symbols, const struct caller *caller, struct name_pool *names)
 {
-	*symbols = (struct symbols){ *caller, names, NULL, PAIRMAP_OF(struct table),
+	*symbols = (struct symbols){ *caller, names, NULL, PAIRMAP_OF(struct dso_table),
 				     symbols_limit(caller) };
 }
 
-static void unload(struct table *table)
+static void unload(struct dso_table *table)
 {
-	symtab_free(&table->dso_symbols.binary.table);
+	symtab_free(&table->loaded.binary.table);
 	free(table->names);
-	*table = (struct table){ 0 };
+	*table = (struct dso_table){ 0 };
 }
 
 void symbols_free(struct symbols *symbols)
 {
-	struct table *table;
+	struct dso_table *table;
 
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
 		unload(table);
@@ -55,11 +56,11 @@ void symbols_use(struct symbols *symbols, struct history *history)
 
 void symbols_refresh(struct symbols *symbols)
 {
-	struct table *table;
+	struct dso_table *table;
 
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
-		if (table->outgrown || table->dso_symbols.incomplete) {
-			symbols->budget += symtab_bytes(&table->dso_symbols.binary.table);
+		if (table->stale || table->loaded.incomplete) {
+			symbols->budget += symtab_bytes(&table->loaded.binary.table);
 			unload(table);
 		}
 }
@@ -67,11 +68,11 @@ void symbols_refresh(struct symbols *symbols)
 uint64_t symbols_bytes(const struct symbols *symbols)
 {
 	uint64_t bytes = pairmap_bytes(&symbols->tables);
-	const struct table *table;
+	const struct dso_table *table;
 
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
-		bytes += symtab_bytes(&table->dso_symbols.binary.table) +
-			 table->dso_symbols.binary.table.count * sizeof(*table->names);
+		bytes += symtab_bytes(&table->loaded.binary.table) +
+			 table->loaded.binary.table.count * sizeof(*table->names);
 	return bytes;
 }
 
@@ -87,10 +88,11 @@ static int load_kernel(struct symtab *table, size_t budget, struct error *err)
 	return 0;
 }
 
-/* A NULL program is the kernel. */
-static struct table *find_table(struct symbols *symbols, const struct dso *dso, struct error *err)
+/* Loads the table on first use. A NULL dso is the kernel. */
+static struct dso_table *find_table(struct symbols *symbols, const struct dso *dso,
+				    struct error *err)
 {
-	struct table *table = pairmap_add(&symbols->tables, (uintptr_t)dso, 0);
+	struct dso_table *table = pairmap_add(&symbols->tables, (uintptr_t)dso, 0);
 
 	if (!table) {
 		(void)fail_memory(err);
@@ -99,8 +101,8 @@ static struct table *find_table(struct symbols *symbols, const struct dso *dso, 
 	if (table->names)
 		return table;
 
-	struct symtab *symtab = &table->dso_symbols.binary.table;
-	if (dso && dso_symbols_load(&table->dso_symbols, symbols->history, dso, &symbols->caller,
+	struct symtab *symtab = &table->loaded.binary.table;
+	if (dso && dso_symbols_load(&table->loaded, symbols->history, dso, &symbols->caller,
 				    symbols->budget, err) < 0)
 		return NULL;
 	if (!dso && symbols->caller.privileged && load_kernel(symtab, symbols->budget, err) < 0)
@@ -111,32 +113,29 @@ static struct table *find_table(struct symbols *symbols, const struct dso *dso, 
 		(void)fail_memory(err);
 		return NULL;
 	}
-	symbols->budget -=
-		symtab_bytes(symtab) < symbols->budget ? symtab_bytes(symtab) : symbols->budget;
+	symbols->budget -= MIN(symtab_bytes(symtab), symbols->budget);
 	return table;
 }
 
-static const struct symbol *find_symbol(struct table *table, const struct frame *frame)
+static const struct symbol *find_symbol(struct dso_table *table, const struct frame *frame)
 {
-	const struct mapping *mapping = frame->piece.mapping;
-	const struct binary *binary = &table->dso_symbols.binary;
+	const struct mapping *mapping = frame->range.mapping;
+	const struct binary *binary = &table->loaded.binary;
 
-	if (!mapping)
-		return symtab_find(&binary->table, frame->address);
-	if (mapping->dso->kind == DSO_JIT) {
+	if (!mapping || mapping->dso->kind == DSO_JIT) {
 		const struct symbol *symbol = symtab_find(&binary->table, frame->address);
 
-		table->outgrown |= !symbol;
+		table->stale |= mapping && !symbol;
 		return symbol;
 	}
-	if (mapping->wall_ns < table->dso_symbols.since_ns)
+	if (mapping->wall_ns < table->loaded.since_ns)
 		return NULL;
 	return binary_find(binary, frame->address - mapping->start + mapping->offset);
 }
 
-/* The symbol is one without a name, or NULL. */
-static void name_place(char name[MAX_SYMBOL_NAME + 1], const struct dso *dso,
-		       const struct symbol *symbol)
+/* Names a frame by its file. `symbol` is a nameless one from .eh_frame, or NULL. */
+static void fallback_name(char name[MAX_SYMBOL_NAME + 1], const struct dso *dso,
+			  const struct symbol *symbol)
 {
 	const char *slash = dso ? strrchr(dso->path, '/') : NULL;
 
@@ -148,7 +147,7 @@ static void name_place(char name[MAX_SYMBOL_NAME + 1], const struct dso *dso,
 		snprintf(name, MAX_SYMBOL_NAME + 1, "%s", dso ? dso->path : "[kernel]");
 }
 
-static const char *keep_name(struct symbols *symbols, const char *name, struct error *err)
+static const char *intern_name(struct symbols *symbols, const char *name, struct error *err)
 {
 	name = name_pool_add(symbols->names, name);
 	if (!name)
@@ -159,51 +158,50 @@ static const char *keep_name(struct symbols *symbols, const char *name, struct e
 const char *symbols_name(struct symbols *symbols, const struct frame *frame, struct error *err)
 {
 	if (frame->kind == FRAME_GUEST)
-		return keep_name(symbols, "[guest]", err);
-	if (frame->kind == FRAME_USER && !frame->piece.mapping)
-		return keep_name(symbols, "[unknown]", err);
+		return intern_name(symbols, "[guest]", err);
+	if (frame->kind == FRAME_USER && !frame->range.mapping)
+		return intern_name(symbols, "[unknown]", err);
 
-	const struct dso *dso = frame->piece.mapping ? frame->piece.mapping->dso : NULL;
-	struct table *table = find_table(symbols, dso, err);
+	const struct dso *dso = frame->range.mapping ? frame->range.mapping->dso : NULL;
+	struct dso_table *table = find_table(symbols, dso, err);
 	if (!table)
 		return NULL;
 
-	const struct symtab *symtab = &table->dso_symbols.binary.table;
+	const struct symtab *symtab = &table->loaded.binary.table;
 	const struct symbol *symbol = find_symbol(table, frame);
-	const char **kept =
+	const char **cached =
 		&table->names[symbol ? (size_t)(symbol - symtab->symbols) : symtab->count];
-	if (!*kept) {
+	if (!*cached) {
 		char name[MAX_SYMBOL_NAME + 1];
 
 		if (symbol && symbol->name != NO_NAME)
 			demangle(name, symtab->names + symbol->name);
 		else
-			name_place(name, dso, symbol);
-		*kept = keep_name(symbols, name, err);
+			fallback_name(name, dso, symbol);
+		*cached = intern_name(symbols, name, err);
 	}
-	return *kept;
+	return *cached;
 }
 
 int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
 		   const struct binary **binary, struct error *err)
 {
-	const struct table *table = find_table(symbols, mapping->dso, err);
+	const struct dso_table *table = find_table(symbols, mapping->dso, err);
 
 	if (!table)
 		return -1;
-	*binary =
-		mapping->wall_ns < table->dso_symbols.since_ns ? NULL : &table->dso_symbols.binary;
+	*binary = mapping->wall_ns < table->loaded.since_ns ? NULL : &table->loaded.binary;
 	return 0;
 }
 
 int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error *err)
 {
-	const struct table *table = find_table(symbols, NULL, err);
+	const struct dso_table *table = find_table(symbols, NULL, err);
 
 	if (!table)
 		return -1;
 
-	const struct symtab *symtab = &table->dso_symbols.binary.table;
+	const struct symtab *symtab = &table->loaded.binary.table;
 	*start = 0;
 	for (size_t i = 0; !*start && i < symtab->count; i++)
 		if (strcmp(symtab->names + symtab->symbols[i].name, "_stext") == 0)

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Names frames for one reader, who learns only what it could read itself. Hold no lock. */
+/* Names frames for one caller, using only files that the caller may read. Hold no lock. */
 
 #include "pmc/base/name_pool.h"
 #include "pmc/symbol/dso_symbols.h"
@@ -10,8 +10,8 @@ struct symbols {
 	struct caller caller;
 	struct name_pool *names;
 	struct history *history;
-	struct pairmap tables; /* by program; the kernel's is under NULL */
-	size_t budget;	       /* what is left for more */
+	struct pairmap tables; /* by dso; the kernel's key is NULL */
+	size_t budget;	       /* bytes left for further tables */
 };
 
 /* The most bytes that one reader's tables may take. */
@@ -19,17 +19,16 @@ size_t symbols_limit(const struct caller *caller);
 /* The names that are returned live in `names`. */
 void symbols_init(struct symbols *symbols, const struct caller *caller, struct name_pool *names);
 void symbols_free(struct symbols *symbols);
-/* Frames now come from this history. */
+/* Switches to this history. If it is a different one, all tables are dropped. */
 void symbols_use(struct symbols *symbols, struct history *history);
-/* Has files that failed read again, and JIT maps that lacked a name, since they grow. */
+/* Drops the tables worth reloading: incomplete ones, and JIT maps that lacked an address. */
 void symbols_refresh(struct symbols *symbols);
 uint64_t symbols_bytes(const struct symbols *symbols);
 
-/* The function, or else "[FILE+0xSTART]", "[FILE]", "[kernel]", "[unknown]" and the like. NULL on
- * failure. */
+/* The function's name, or a fallback such as [FILE+0xSTART] or [kernel]. NULL on failure. */
 const char *symbols_name(struct symbols *symbols, const struct frame *frame, struct error *err);
-/* Sets `*binary` until the next call, to NULL if the mapped file is no longer to be had. */
+/* `*binary` is valid until the next call. It is NULL if the mapped file is gone or has changed. */
 int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
 		   const struct binary **binary, struct error *err);
-/* Finds the address of the kernel's first instruction, or 0 if the reader may not know. */
+/* Finds the address of _stext, or 0 if the caller may not see kernel addresses. */
 int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error *err);

@@ -36,7 +36,7 @@ totals_are() {
 	matches "$(cat flame.svg)" 'data-start="128" data-samples="99872"><title>\[lost\] \('
 }
 
-# Some kernels drop a few of a fast clock's samples, and say so only when asked.
+# Some kernels drop a few of a fast clock's samples, and report that only through PERF_FORMAT_LOST.
 @test "losses show while sampling goes on, even if no ring was full" {
 	enter_bank
 	start_workload getsid 300000
@@ -45,7 +45,7 @@ totals_are() {
 	stop
 }
 
-@test "what the kernel drops while the daemon stands still is counted, and shown in place" {
+@test "what the kernel drops while the daemon is stopped is counted, and shown in place" {
 	enter_bank
 	# Four times this is more than one CPU's share of the kernel's rings holds.
 	rounds=$(((16 << 20) / $(nproc) / 32 / 4 + 5000))
@@ -229,7 +229,7 @@ totals_are() {
 	equal "$(cell "$WORK/live" comm | uniq -c | xargs)" '4 subject 8 later'
 }
 
-@test "a trace that nobody reads lets go of what a reset has freed, and then goes on" {
+@test "a trace that nobody reads releases the old history after a reset, and can still be read" {
 	enter_bank
 	record '' "$SUBJECT" split 1000
 	exec 5<trace
@@ -242,7 +242,7 @@ totals_are() {
 	exec 5<&-
 }
 
-@test "a trace that has been idle goes on from its place, with the same names" {
+@test "a trace that has been idle resumes at its position, with the same names" {
 	enter_bank
 	record '' "$SUBJECT" split 1000
 	cat trace >"$WORK/whole"
@@ -271,10 +271,10 @@ totals_are() {
 	matches "$(cat flame.svg)" '>0 samples<'
 }
 
-@test "throttling is counted, and what it cost a tracepoint is lost" {
+@test "throttling is counted, and a tracepoint's unsampled events count as lost" {
 	enter_bank
 	start_workload nap 3
-	# It counts nanoseconds, so the kernel would take millions of samples at a time.
+	# The event counts nanoseconds, so the kernel would take millions of samples at a time.
 	echo "pid $WORKLOAD; set sched:sched_stat_runtime; period 1; buffer 64K; enable" >ctl
 	go
 	echo disable >ctl

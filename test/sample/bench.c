@@ -1,4 +1,4 @@
-/* Sampling beside perf record and perf script. */
+/* Compares the cost of sampling with perf record, and of reading with perf script. */
 #include "test/support/bench.h"
 #include "pmc/base/clock.h"
 
@@ -10,14 +10,13 @@
 #include <unistd.h>
 
 #define CALL "syscalls:sys_enter_sched_get_priority_min"
-/* Prints the milliseconds that the subject takes for 4 * $N calls, leaving out the profiler's
- * start. */
+/* Prints the subject's milliseconds for 4 * $N calls, without the profiler's start-up. */
 #define TIMED "bash -c 'TIMEFORMAT=%%3R; time $BUILD/test/sample/subject split $N' 2>&1 | tr -d ."
 #define STAT(column) "awk 'NR == 1 { while ($++i != \"" column "\"); next } { print $i }' stat"
 
 enum {
-	WAYS = 3,
-	ROUNDS = 12, /* each order of the ways, twice */
+	PROFILERS = 3,
+	ROUNDS = 12, /* each order of the profilers, twice */
 	SETTLE_US = 200000,
 	READING_ROUNDS = 3,
 	SAMPLES = 2000000,
@@ -46,7 +45,7 @@ static double sample_with_pmcfs(const char *options)
 			   options);
 }
 
-/* What one way of running the workload cost and kept, in each round. */
+/* The time and the samples of one profiler, in each round. */
 struct rounds {
 	double ms[ROUNDS];
 	double fewest, lost;
@@ -85,23 +84,24 @@ static double run_alone(struct rounds *rounds)
 	return number_from(TIMED);
 }
 
-/* The ways take turns in an order that changes, so that none always follows the same one. */
+/* The order of the profilers varies, so that none always follows the same one. */
 static void compare_recording(void)
 {
-	static double (*const run[WAYS])(struct rounds *) = { run_with_pmcfs, run_with_perf,
-							      run_alone };
-	struct rounds ways[WAYS] = { { .fewest = SAMPLES }, { .fewest = SAMPLES } };
-	struct rounds *ours = &ways[0], *theirs = &ways[1], *alone = &ways[2];
+	static double (*const run[PROFILERS])(struct rounds *) = { run_with_pmcfs, run_with_perf,
+								   run_alone };
+	struct rounds profilers[PROFILERS] = { { .fewest = SAMPLES }, { .fewest = SAMPLES } };
+	struct rounds *ours = &profilers[0], *theirs = &profilers[1], *alone = &profilers[2];
 
 	setenv("N", "500000", 1);
 	for (size_t round = 0; round < ROUNDS; round++)
-		for (size_t turn = 0; turn < WAYS; turn++) {
-			const size_t way = (round + (round % 2 ? WAYS - turn : turn)) % WAYS;
+		for (size_t turn = 0; turn < PROFILERS; turn++) {
+			const size_t which =
+				(round + (round % 2 ? PROFILERS - turn : turn)) % PROFILERS;
 
-			/* The kernel is still taking the last run's tracepoint down. */
+			/* The kernel is still unregistering the last run's tracepoint. */
 			usleep(SETTLE_US);
-			ways[way].ms[round] = run[way](&ways[way]);
-			if (ways[way].ms[round] <= 0)
+			profilers[which].ms[round] = run[which](&profilers[which]);
+			if (profilers[which].ms[round] <= 0)
 				errx(1, "the workload was not timed");
 		}
 	bench_at_least("samples kept of 2 million", ours->fewest, "", SAMPLES);
@@ -159,7 +159,7 @@ static void measure_memory(void)
 
 static void remove_recording(void)
 {
-	if (chdir("/") == 0) /* the mount that it was in has gone */
+	if (chdir("/") == 0) /* the old working directory has been unmounted */
 		bench_shell("rm -rf \"$SCRATCH\"");
 }
 

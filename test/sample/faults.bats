@@ -1,4 +1,4 @@
-# One allocation or descriptor fails at a time, and a file of samples fails or is whole.
+# Fails each allocation or descriptor in turn. Reading a sample file must then fail or be complete.
 
 load sampling
 

@@ -1,4 +1,4 @@
-# Each reader learns only what they could find out for themselves.
+# A reader gets only the addresses and symbols that their own credentials give access to.
 
 load sampling
 
@@ -7,7 +7,7 @@ load sampling
 	enter_bank
 	spawn "$SUBJECT" split 1000000000
 	echo "pid $PID; set cpu-clock; freq 999; stack; enable" >ctl
-	# Each read of the kernel's symbols is slow, so there are samples before the first.
+	# Reading /proc/kallsyms is slow, so wait for samples before reading profile.
 	in_kernel() {
 		[ "$(total samples)" -ge 100 ] &&
 			[ "$(weight '^subject;.*heavy;.*(do_syscall_64|el0_svc)')" -ge 10 ]
@@ -24,7 +24,7 @@ load sampling
 	matches "$(cat "$WORK/profile")" ';heavy;\[kernel\] [0-9]+$'
 	matches "$(cat "$WORK/trace")" ' ctr00 - subject 1001001 \[kernel\]$'
 	not grep -E 'do_syscall_64|el0_svc|0xffff' "$WORK"/{trace,profile,flame.svg}
-	# Apart from the markers within stacks.
+	# PERF_CONTEXT_* markers are not addresses.
 	kernel_words() { od -An -v -tx8 -w8 "$1" | grep '^ ffff' | grep -vc '^ fffffffffffff'; }
 	between "$(kernel_words perf.data)" 1 1000000
 	equal "$(kernel_words "$WORK/perf.data")" 0

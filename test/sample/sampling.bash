@@ -30,8 +30,8 @@ start() {
 	wait_for test -e "$READY"
 }
 
-# Stops sampling. That books any event which is neither a sample nor a loss as lost, which would
-# make every sum come out right. So this fails if there was one.
+# Stops sampling. `disable` counts any event that is neither a sample nor a loss as lost, which would
+# hide an accounting error. So this fails if it changes the totals.
 stop() {
 	local before
 	before=$(totals)

@@ -1,4 +1,6 @@
-/* Lanes, the reader and the replay against simple models, and records that are hard to cause. */
+/*
+ * Sample logs, the reader and the replay against simple models, and records that are hard to cause.
+ */
 #include "pmc/base/clock.h"
 #include "pmc/sample/decode.h"
 #include "pmc/sample/proc_scan.h"
@@ -19,28 +21,28 @@ enum {
 	SIDEBANDS = 2000,
 };
 
-static unsigned draw(unsigned *seed, unsigned below)
+static unsigned random_below(unsigned *seed, unsigned below)
 {
-	return (unsigned)rand_r(seed) %
-	       below; /* NOLINT(cert-msc30-c,cert-msc50-cpp): it is seeded */
+	/* NOLINTNEXTLINE(cert-msc30-c,cert-msc50-cpp): it is seeded */
+	return (unsigned)rand_r(seed) % below;
 }
 
-struct tally_model {
+struct log_totals {
 	uint64_t samples, lost, time_ns;
 };
 
 /* Each sample's frames repeat its time, so that a torn or misplaced one shows. */
-static void offer(struct sample_log *log, uint64_t time_ns, unsigned *seed,
-		  struct tally_model *written)
+static void add_or_lose(struct sample_log *log, uint64_t time_ns, unsigned *seed,
+			struct log_totals *written)
 {
-	const unsigned depth = 1 + draw(seed, 40);
+	const unsigned depth = 1 + random_below(seed, 40);
 	struct sample *sample = calloc(1, sample_size(depth));
 
 	ck_assert_ptr_nonnull(sample);
 	*sample = (struct sample){ .time_ns = time_ns, .tid = 7, .depth = depth };
 	for (unsigned i = 0; i < depth; i++)
 		sample->frames[i] = time_ns;
-	if (sample_log_add(log, sample, draw(seed, 10) ? UINT64_MAX : log->bytes)) {
+	if (sample_log_add(log, sample, random_below(seed, 10) ? UINT64_MAX : log->bytes)) {
 		written->samples++;
 	} else {
 		sample_log_lose(log, 1, time_ns);
@@ -50,25 +52,25 @@ static void offer(struct sample_log *log, uint64_t time_ns, unsigned *seed,
 }
 
 static void read_some(struct sample_reader *reader, struct sample_log **logs, unsigned most,
-		      struct tally_model *seen)
+		      struct log_totals *seen)
 {
 	struct span spans[LOGS];
 	const struct recording recording = { .spans = spans, .span_count = LOGS };
 	struct reader_entry entry;
 	struct error err;
-	bool sound = true;
+	bool valid = true;
 
 	for (size_t i = 0; i < LOGS; i++)
 		spans[i] = sample_log_span(logs[i]);
 	ck_assert_int_eq(reader_load(reader, &recording, &err), 0);
 	while (most-- && reader_next(reader, NEVER, &entry, &err) == 1) {
-		sound &= entry.time_ns >= seen->time_ns;
-		sound &= !entry.sample ||
+		valid &= entry.time_ns >= seen->time_ns;
+		valid &= !entry.sample ||
 			 entry.sample->frames[entry.sample->depth - 1] == entry.time_ns;
-		*seen = (struct tally_model){ seen->samples + !entry.lost, seen->lost + entry.lost,
-					      entry.time_ns };
+		*seen = (struct log_totals){ seen->samples + !entry.lost, seen->lost + entry.lost,
+					     entry.time_ns };
 	}
-	ck_assert(sound);
+	ck_assert(valid);
 	for (size_t i = 0; i < LOGS; i++)
 		sample_log_unref(logs[i]);
 }
@@ -76,7 +78,7 @@ static void read_some(struct sample_reader *reader, struct sample_log **logs, un
 START_TEST(a_reader_sees_each_sample_and_loss_once_in_order)
 {
 	unsigned seed = (unsigned)_i;
-	struct tally_model written = { 0 }, seen = { 0 };
+	struct log_totals written = { 0 }, seen = { 0 };
 	struct sample_log *logs[LOGS];
 	struct sample_reader reader;
 
@@ -84,9 +86,9 @@ START_TEST(a_reader_sees_each_sample_and_loss_once_in_order)
 	for (int cpu = 0; cpu < LOGS; cpu++)
 		logs[cpu] = sample_log_create(&(struct sample_source){ 0 }, cpu);
 	for (uint64_t time_ns = 1; time_ns <= EVENTS; time_ns++) {
-		offer(logs[draw(&seed, LOGS)], time_ns, &seed, &written);
-		if (draw(&seed, 100) == 0)
-			read_some(&reader, logs, draw(&seed, 300), &seen);
+		add_or_lose(logs[random_below(&seed, LOGS)], time_ns, &seed, &written);
+		if (random_below(&seed, 100) == 0)
+			read_some(&reader, logs, random_below(&seed, 300), &seen);
 	}
 	read_some(&reader, logs, 2 * EVENTS, &seen);
 	ck_assert_uint_eq(seen.samples, written.samples);
@@ -102,19 +104,19 @@ START_TEST(a_detached_span_keeps_its_samples_and_no_later_ones)
 {
 	static const uint64_t counts[] = { 0, 1, EVENTS / 3 };
 	unsigned seed = 1;
-	struct tally_model written = { 0 };
+	struct log_totals written = { 0 };
 	struct sample_log *log = sample_log_create(&(struct sample_source){ 0 }, 0);
 	uint64_t shared = 0, copied = 0, time_ns = 1, seen = 0;
 
 	while (time_ns <= counts[_i])
-		offer(log, time_ns++, &seed, &written);
+		add_or_lose(log, time_ns++, &seed, &written);
 	const uint64_t samples = written.samples, bytes = log->bytes;
 	struct span span = sample_log_span(log);
 	ck_assert(span_detach(&span, &shared, &copied));
 	ck_assert_uint_ge(shared + copied, bytes);
 	ck_assert_uint_le(shared + copied, bytes + bytes / 100 + sizeof(*log));
 	while (time_ns <= EVENTS)
-		offer(log, time_ns++, &seed, &written);
+		add_or_lose(log, time_ns++, &seed, &written);
 	void *later = (void *)log->now.end.chunk;
 	sample_log_unref(log);
 	ck_assert_msg(msync(later, 1, MS_ASYNC) < 0, "the later samples are still mapped");
@@ -129,17 +131,17 @@ START_TEST(a_detached_span_keeps_its_samples_and_no_later_ones)
 }
 END_TEST
 
-/* For each process and page, the time of the note that mapped it, or 0. */
+/* For each process and page, the time of the sideband record that mapped it, or 0. */
 typedef uint64_t page_model[PIDS][PAGES];
 
 static struct sideband random_sideband(unsigned *seed, uint64_t time_ns)
 {
 	static const struct dso dso = { .kind = DSO_FILE };
-	const pid_t pid = (pid_t)draw(seed, PIDS),
-		    other = (pid + 1 + (pid_t)draw(seed, PIDS - 1)) % PIDS;
-	const uint64_t first = draw(seed, PAGES),
-		       end = first + 1 + draw(seed, PAGES - (unsigned)first);
-	const unsigned kind = draw(seed, 100);
+	const pid_t pid = (pid_t)random_below(seed, PIDS),
+		    other = (pid + 1 + (pid_t)random_below(seed, PIDS - 1)) % PIDS;
+	const uint64_t first = random_below(seed, PAGES),
+		       end = first + 1 + random_below(seed, PAGES - (unsigned)first);
+	const unsigned kind = random_below(seed, 100);
 	struct sideband sideband = { time_ns, .kind = kind ? SIDEBAND_EXEC : SIDEBAND_GAP,
 				     .pid = pid, .tid = pid };
 
@@ -223,8 +225,8 @@ static void track_mapping(struct tracker *tracker, pid_t pid, uint64_t time_ns)
 	tracker_record(tracker, &record.header);
 }
 
-/* The kernel gives the number 0 to every process that the daemon's PID namespace lacks. */
-START_TEST(only_a_process_with_a_number_has_mappings)
+/* The kernel reports pid 0 for every process outside the daemon's PID namespace. */
+START_TEST(only_a_process_with_a_positive_pid_has_mappings)
 {
 	struct tracker tracker;
 
@@ -237,7 +239,7 @@ START_TEST(only_a_process_with_a_number_has_mappings)
 }
 END_TEST
 
-START_TEST(a_full_history_stops_growing_and_vouches_for_nothing_after_that)
+START_TEST(a_full_history_stops_growing_and_records_a_gap)
 {
 	struct tracker tracker;
 
@@ -261,7 +263,7 @@ START_TEST(a_full_history_stops_growing_and_vouches_for_nothing_after_that)
 }
 END_TEST
 
-START_TEST(a_process_is_described_to_its_owner_alone)
+START_TEST(a_proc_snapshot_is_empty_for_another_user)
 {
 	const bool is_owner = _i == 0;
 	const struct caller caller = { .uid = getuid() + !is_owner, .gid = getgid() };
@@ -295,7 +297,7 @@ static const struct sample *decode_stack(uint16_t mode, uint64_t address, uint64
 	return &buffer.sample;
 }
 
-START_TEST(a_foreign_address_is_marked_for_hiding)
+START_TEST(skid_and_guest_addresses_count_as_kernel_frames)
 {
 	const struct sample *late = decode_stack(PERF_RECORD_MISC_USER, KERNEL_ADDRESS, 2);
 
@@ -320,9 +322,9 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_detached_span_keeps_its_samples_and_no_later_ones, 0, 3);
 	tcase_add_loop_test(
 		tests, a_replay_knows_each_page_at_each_time_whatever_the_order_of_sidebands, 0, 3);
-	tcase_add_loop_test(tests, only_a_process_with_a_number_has_mappings, -1, 2);
-	tcase_add_test(tests, a_full_history_stops_growing_and_vouches_for_nothing_after_that);
-	tcase_add_loop_test(tests, a_process_is_described_to_its_owner_alone, 0, 2);
-	tcase_add_test(tests, a_foreign_address_is_marked_for_hiding);
+	tcase_add_loop_test(tests, only_a_process_with_a_positive_pid_has_mappings, -1, 2);
+	tcase_add_test(tests, a_full_history_stops_growing_and_records_a_gap);
+	tcase_add_loop_test(tests, a_proc_snapshot_is_empty_for_another_user, 0, 2);
+	tcase_add_test(tests, skid_and_guest_addresses_count_as_kernel_frames);
 	tcase_add_test(tests, a_deep_stack_keeps_its_innermost_frames);
 }

@@ -98,7 +98,7 @@ static void one(uint64_t path, unsigned depth)
 		LIGHT(1);
 }
 
-/* Each call has a stack of its own, which spells its number in `depth` binary digits. */
+/* Each call has a different stack, which encodes its number in `depth` binary digits. */
 static void branch(uint64_t count)
 {
 	while (count--)
@@ -225,7 +225,7 @@ static void *read_shared_file(void *count)
 	return NULL;
 }
 
-/* A mutex in the kernel guards the position of a file that threads share. */
+/* Threads that share a file contend for the kernel's f_pos_lock mutex. */
 static void contend(uint64_t count)
 {
 	pthread_t threads[THREADS];

@@ -4,8 +4,8 @@
 #include <sys/syscall.h>
 
 /*
- * Makes a system call that nothing else does, from within the calling function itself, so that
- * samples of its tracepoint land there.
+ * Makes a system call that no other process uses. It is inlined, so the samples of its tracepoint
+ * land in the calling function.
  */
 static inline __attribute__((always_inline)) void call_kernel(uint64_t count)
 {

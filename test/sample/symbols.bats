@@ -6,7 +6,7 @@ sample_all() {
 	echo "cpus all; set $CALL; period 1; enable" >ctl
 }
 
-# Samples a subject that nothing holds on to: one of the whole machine's, found by its path.
+# Samples a subject in a CPU bank, which does not hold its file open and must find it by path.
 record_by_path() {
 	sample_all
 	"$@"
@@ -83,7 +83,7 @@ signal.pause()' "$WORK/names"
 	wait_for weighs ';heavy$' 3
 }
 
-@test "a file system that hangs holds up one read, and names come back when it answers" {
+@test "a file system that hangs delays one read, and names come back when it answers" {
 	mount_pmcfs
 	stopped=$DAEMON through=$MNT
 	enter_bank
@@ -172,7 +172,7 @@ signal.pause()' "$WORK/names"
 	equal "$(held)" 0
 }
 
-@test "another file at the same path never lends its names" {
+@test "another file at the same path never supplies the names" {
 	enter_bank
 	for how in --remove-destination --force --preserve=timestamps; do
 		for recorder in record_by_path 'record nostack'; do
@@ -196,7 +196,7 @@ signal.pause()' "$WORK/names"
 	# shellcheck disable=SC2016 # for the inner shell
 	start unshare -m sh -c 'mount -t tmpfs none "$0/private" && cp "$0/subject" "$0/private" &&
 		exec "$0/private/subject" "$@"' "$WORK" split 1
-	total samples # the daemon has now seen it
+	total samples # reading stat drains the sideband records
 	go
 	equal "$(xargs <profile)" 'subject;heavy 3 subject;light 1'
 }
@@ -228,7 +228,7 @@ signal.pause()' "$WORK/names"
 	weighs '^subject;heavy$' 3
 }
 
-@test "a JIT map names generated code, unless a stranger planted it" {
+@test "a JIT map names generated code, unless another user owns it" {
 	enter_bank
 	record_jit 5
 	weighs ';main;jit;JS:hot <loop>\\x3b app.js:1$' 5
@@ -237,7 +237,7 @@ signal.pause()' "$WORK/names"
 	equal "$(cell trace symbol | uniq)" '[anon]'
 }
 
-@test "a JIT map is found in a container, under the process's own number" {
+@test "a JIT map is found in a container, under the PID of its namespace" {
 	need_program unshare
 	enter_bank
 	# shellcheck disable=SC2016 # for the inner shell
@@ -264,7 +264,7 @@ signal.pause()' "$WORK/names"
 	equal "$(cat profile)" 'subject;[subject] 4'
 }
 
-@test "a debug link into pmcfs or to a pipe is passed over" {
+@test "a debug link into pmcfs or to a pipe is ignored" {
 	enter_bank
 	split_off_names
 	ln -sf "$PWD/profile" "$WORK/names"

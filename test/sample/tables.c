@@ -1,4 +1,4 @@
-/* Symbol tables from sound, sloppy and damaged files. */
+/* Symbol tables from valid, untidy and damaged files. */
 #include "pmc/base/text.h"
 #include "pmc/elf/binary.h"
 #include "pmc/elf/demangle.h"
@@ -68,7 +68,7 @@ START_TEST(recompiled_code_replaces_what_it_overlaps)
 }
 END_TEST
 
-START_TEST(an_endless_map_is_cut_at_its_budget)
+START_TEST(a_huge_jit_map_is_cut_at_its_budget)
 {
 	struct symtab table = { 0 };
 	const int fd = memory_file("10 10 f\n", 8);
@@ -124,7 +124,7 @@ START_TEST(a_jit_map_that_lacked_a_name_is_read_again)
 }
 END_TEST
 
-START_TEST(kallsyms_gives_code_alone)
+START_TEST(kallsyms_gives_only_text_symbols)
 {
 	struct symtab table = parse(symtab_read_kallsyms,
 				    "0000000000000000 T hidden\nffffffff81000000 T core\n"
@@ -164,13 +164,13 @@ static size_t read_seed(const char *name, char *bytes, size_t room)
 	return (size_t)size;
 }
 
-static size_t count_symbols(const char *bytes, size_t size, off_t stretched, size_t budget)
+static size_t count_symbols(const char *bytes, size_t size, off_t file_size, size_t budget)
 {
 	struct binary binary = { 0 };
 	const int fd = memory_file(bytes, size);
 
-	if (stretched)
-		ck_assert_int_eq(ftruncate(fd, stretched), 0);
+	if (file_size)
+		ck_assert_int_eq(ftruncate(fd, file_size), 0);
 	binary_read(&binary, fd, budget);
 
 	const size_t count = binary.table.count;
@@ -229,21 +229,21 @@ START_TEST(unwind_tables_bound_the_functions_that_have_no_name)
 }
 END_TEST
 
-START_TEST(a_process_is_not_described_wrongly_for_want_of_descriptors)
+START_TEST(a_dso_is_not_added_wrongly_without_descriptors)
 {
 	struct dsos dsos = { 0 };
-	const struct mapper mapper = { .thread = getpid() };
+	const struct mapping_task task = { .thread = getpid() };
 	const struct region jit = { .name = "" }, gone = { .name = "/a (deleted)", .device = 1 };
 	struct rlimit usual;
 
 	ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
 	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
-	const bool added = dsos_add(&dsos, &jit, &mapper) || dsos_add(&dsos, &gone, &mapper);
+	const bool added = dsos_add(&dsos, &jit, &task) || dsos_add(&dsos, &gone, &task);
 	const int code = regions_visit(0, NULL, NULL);
 	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &usual), 0);
 	ck_assert(!added);
 	ck_assert_int_eq(code, EMFILE);
-	ck_assert(dsos_add(&dsos, &jit, &mapper) && dsos_add(&dsos, &gone, &mapper));
+	ck_assert(dsos_add(&dsos, &jit, &task) && dsos_add(&dsos, &gone, &task));
 	dsos_free(&dsos);
 }
 END_TEST
@@ -263,7 +263,7 @@ START_TEST(a_sparse_file_cannot_claim_millions_of_sections)
 }
 END_TEST
 
-START_TEST(a_short_symbol_cannot_spell_an_endless_name)
+START_TEST(a_demangled_name_is_cut_at_the_limit)
 {
 	struct text bomb = { 0 };
 	char name[MAX_SYMBOL_NAME + 1];
@@ -289,14 +289,14 @@ void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_jit_map_may_be_sloppy);
 	tcase_add_test(tests, recompiled_code_replaces_what_it_overlaps);
-	tcase_add_test(tests, an_endless_map_is_cut_at_its_budget);
+	tcase_add_test(tests, a_huge_jit_map_is_cut_at_its_budget);
 	tcase_add_test(tests, a_map_is_cut_between_lines);
 	tcase_add_test(tests, a_jit_map_that_lacked_a_name_is_read_again);
-	tcase_add_test(tests, kallsyms_gives_code_alone);
+	tcase_add_test(tests, kallsyms_gives_only_text_symbols);
 	tcase_add_test(tests, a_region_keeps_the_blanks_in_its_path);
 	tcase_add_loop_test(tests, an_elf_file_may_be_cut_or_damaged_anywhere, 0, 2);
 	tcase_add_loop_test(tests, unwind_tables_bound_the_functions_that_have_no_name, 0, 2);
-	tcase_add_test(tests, a_process_is_not_described_wrongly_for_want_of_descriptors);
+	tcase_add_test(tests, a_dso_is_not_added_wrongly_without_descriptors);
 	tcase_add_test(tests, a_sparse_file_cannot_claim_millions_of_sections);
-	tcase_add_test(tests, a_short_symbol_cannot_spell_an_endless_name);
+	tcase_add_test(tests, a_demangled_name_is_cut_at_the_limit);
 }

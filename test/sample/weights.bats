@@ -44,7 +44,7 @@ box() {
 		'fine ctr00 '{'heavy 165','light 55'} 'fine ctr01 '{'heavy 300','light 100'})"
 }
 
-@test "shares that are not whole samples still add up, and one of none has no line" {
+@test "shares that are not whole samples still add up, and a share of 0 has no line" {
 	enter_bank
 	make_cgroup
 	echo "cgroup $CGROUP_NAME; set $CALL; period 1; enable" >ctl
