@@ -37,11 +37,15 @@ struct holding {
 	struct probe *probes[];
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, probe) probes;
+/* Held across tracefs writes, which the kernel serialises anyway. Covers these variables. */
+static pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
 static int control = -1;
 static bool swept;
 static uint64_t own_number, probes_made;
+
+/* Covers the list and the use counts. Taken after control_lock, and never across a system call. */
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(probe_list, probe) probes;
 
 static struct flock byte(uint64_t number)
 {
@@ -157,21 +161,37 @@ static void probe_free(struct probe *probe)
 	free(probe);
 }
 
-static struct probe *acquire(const struct probe_place *place, const char *name, struct error *err)
+static void link_probe(struct probe *probe)
+{
+	pthread_mutex_lock(&list_lock);
+	LIST_INSERT_HEAD(&probes, probe, link);
+	pthread_mutex_unlock(&list_lock);
+}
+
+/* Returns the existing probe at `place` with one more user, or NULL. */
+static struct probe *share_probe(const struct probe_place *place)
 {
 	struct probe *probe;
 
+	pthread_mutex_lock(&list_lock);
 	LIST_FOREACH(probe, &probes, link)
 		if (probe->place.on_return == place->on_return &&
 		    strcmp(probe->place.key, place->key) == 0) {
 			probe->users++;
-			return probe;
+			break;
 		}
+	pthread_mutex_unlock(&list_lock);
+	return probe;
+}
+
+static struct probe *create_probe(const struct probe_place *place, const char *name,
+				  struct error *err)
+{
 	if (control < 0 && open_control(err) < 0)
 		return NULL;
 	if (!swept)
 		sweep_orphans();
-	probe = allocate(sizeof(*probe), err);
+	struct probe *probe = allocate(sizeof(*probe), err);
 	if (!probe)
 		return NULL;
 	*probe = (struct probe){ .place = *place, .users = 1 };
@@ -179,32 +199,63 @@ static struct probe *acquire(const struct probe_place *place, const char *name, 
 		probe_free(probe);
 		return NULL;
 	}
-	LIST_INSERT_HEAD(&probes, probe, link);
+	link_probe(probe);
 	return probe;
 }
 
-/* One that somebody else has open stays, to be used again or tried again. */
-static void remove_unused(bool forget_anyway)
+static struct probe *acquire(const struct probe_place *place, const char *name, struct error *err)
 {
-	for (struct probe *probe = LIST_FIRST(&probes), *next; probe; probe = next) {
+	struct probe *probe = share_probe(place);
+
+	if (probe)
+		return probe;
+	pthread_mutex_lock(&control_lock);
+	probe = share_probe(place); /* Another thread may have created it meanwhile. */
+	if (!probe)
+		probe = create_probe(place, name, err);
+	pthread_mutex_unlock(&control_lock);
+	return probe;
+}
+
+/* A probe that another program has open stays in the list, to be reused or removed later. */
+static void remove_unused(bool free_if_busy)
+{
+	struct probe_list unused = LIST_HEAD_INITIALIZER(unused);
+	struct probe *probe, *next;
+
+	pthread_mutex_lock(&list_lock);
+	for (probe = LIST_FIRST(&probes); probe; probe = next) {
 		next = LIST_NEXT(probe, link);
-		if (probe->users == 0 && (remove_tracepoint(probe->tracepoint) || forget_anyway)) {
+		if (probe->users == 0) {
 			LIST_REMOVE(probe, link);
-			probe_free(probe);
+			LIST_INSERT_HEAD(&unused, probe, link);
 		}
+	}
+	pthread_mutex_unlock(&list_lock);
+	for (probe = LIST_FIRST(&unused); probe; probe = next) {
+		next = LIST_NEXT(probe, link);
+		if (remove_tracepoint(probe->tracepoint) || free_if_busy)
+			probe_free(probe);
+		else
+			link_probe(probe);
 	}
 }
 
 static void release(void *detail)
 {
 	struct holding *holding = detail;
+	bool was_last = false;
 
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&list_lock);
 	for (size_t i = 0; i < holding->count; i++)
-		holding->probes[i]->users--;
-	remove_unused(false);
-	pthread_mutex_unlock(&lock);
+		was_last |= --holding->probes[i]->users == 0;
+	pthread_mutex_unlock(&list_lock);
 	free(holding);
+	if (!was_last)
+		return;
+	pthread_mutex_lock(&control_lock);
+	remove_unused(false);
+	pthread_mutex_unlock(&control_lock);
 }
 
 int dynamic_add_parts(struct event *event, const struct probe_place *places, size_t count,
@@ -218,9 +269,8 @@ int dynamic_add_parts(struct event *event, const struct probe_place *places, siz
 	event->release = release;
 	event->flags |= EVENT_TRACEPOINT;
 	for (size_t i = 0; i < count; i++) {
-		pthread_mutex_lock(&lock);
 		struct probe *probe = acquire(&places[i], event->name, err);
-		pthread_mutex_unlock(&lock);
+
 		if (!probe)
 			return -1;
 		holding->probes[holding->count++] = probe;
@@ -232,11 +282,11 @@ int dynamic_add_parts(struct event *event, const struct probe_place *places, siz
 
 void dynamic_finish(void)
 {
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&control_lock);
 	if (control >= 0) {
 		remove_unused(true);
 		close(control);
 		control = -1;
 	}
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&control_lock);
 }

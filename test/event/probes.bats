@@ -311,3 +311,25 @@ list_while_sched_gives() {
 	equal "$status" 1
 	matches "$(tail -n 1 errors)" 'cannot read .*/events/sched'
 }
+
+is_writing_a_probe() {
+	grep -q 'write(' "$WORK/trace"
+}
+
+@test "an existing probe can be shared and released while the kernel adds another" {
+	need_program strace
+	echo "set uprobe:$SUBJECT:counted" >all/ctr00ctl
+	mkdir bank/slow bank/quick
+	spawn strace -qfp "$DAEMON" -o "$WORK/trace" -P "$(tracefs)/dynamic_events" \
+		-e trace=write -e inject=write:delay_enter=20s
+	local tracer=$PID
+	wait_for is_traced
+	spawn sh -c 'echo "$1" >bank/slow/ctr00ctl' - "set uprobe:$SUBJECT:peek"
+	wait_for is_writing_a_probe
+	echo "set uprobe:$SUBJECT:counted" >bank/quick/ctr00ctl
+	echo clear >bank/quick/ctr00ctl
+	not grep DELAYED "$WORK/trace"
+	kill "$tracer"
+	wait "$PID"
+	grep -F :peek bank/slow/ctr00ctl
+}
