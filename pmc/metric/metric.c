@@ -23,10 +23,7 @@ enum {
 /* A slot supplies an input if it counts the same as one of its spellings. */
 struct input {
 	const char *spellings[MAX_SPELLINGS];
-	struct meaning {
-		bool known;
-		struct event *event; /* NULL if this machine has none */
-	} meanings[MAX_SPELLINGS];
+	_Atomic(struct event *) events[MAX_SPELLINGS]; /* each NULL until it is looked up */
 };
 
 #define INPUT(name, ...) static struct input name = { .spellings = { __VA_ARGS__ } }
@@ -159,28 +156,37 @@ struct working {
 	int *shortage;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the inputs' meanings */
+/* Cached for a spelling that this machine lacks. Its scale is 0. */
+static struct event absent;
 
-/* Returns the input's scale, which a raw code does not bring along, or 0 for another event. */
+/* Takes no lock, since a lookup reads sysfs. Of two threads that race, the first result is kept. */
+static const struct event *resolve(struct input *input, size_t spelling, int *shortage)
+{
+	struct event *cached = input->events[spelling];
+	struct error err;
+
+	if (cached)
+		return cached;
+	struct event *event = names_lookup(input->spellings[spelling], &err);
+	if (!event && is_shortage(err.code))
+		*shortage = err.code;
+	else if (!atomic_compare_exchange_strong(&input->events[spelling], &cached,
+						 event ? event : &absent))
+		event_unref(event);
+	cached = input->events[spelling];
+	return cached ? cached : &absent;
+}
+
+/* Returns the input's scale, which a raw code lacks, or 0 if `event` counts something else. */
 static double scale_as(const struct event *event, struct input *input, int *shortage)
 {
-	double scale = 0;
+	for (size_t i = 0; i < MAX_SPELLINGS && input->spellings[i]; i++) {
+		const struct event *known = resolve(input, i, shortage);
 
-	pthread_mutex_lock(&lock);
-	for (size_t i = 0; i < MAX_SPELLINGS && input->spellings[i] && scale == 0; i++) {
-		struct meaning *meaning = &input->meanings[i];
-		struct error err;
-
-		if (!meaning->known) {
-			meaning->event = names_lookup(input->spellings[i], &err);
-			meaning->known = meaning->event || !is_shortage(err.code);
-			*shortage = meaning->known ? *shortage : err.code;
-		}
-		if (meaning->event && event_same(event, meaning->event))
-			scale = meaning->event->scale;
+		if (event_same(event, known))
+			return known->scale;
 	}
-	pthread_mutex_unlock(&lock);
-	return scale;
+	return 0;
 }
 
 static bool read_input(struct working *working, struct input *input, double *value)
@@ -261,21 +267,21 @@ int metrics_derive(const struct tallies *tallies, metric_visitor *visit, void *c
 	return shortage;
 }
 
-static void forget_meanings(struct input *input)
+static void free_events(struct input *input)
 {
 	for (size_t i = 0; input && i < MAX_SPELLINGS; i++) {
-		event_unref(input->meanings[i].event);
-		input->meanings[i] = (struct meaning){ 0 };
+		struct event *event = atomic_exchange(&input->events[i], NULL);
+
+		if (event != &absent)
+			event_unref(event);
 	}
 }
 
 void metrics_finish(void)
 {
-	pthread_mutex_lock(&lock);
 	for (size_t i = 0; i < ARRAY_LEN(formulas); i++)
 		for (size_t j = 0; j < MAX_ADDENDS; j++) {
-			forget_meanings(formulas[i].above[j]);
-			forget_meanings(formulas[i].below[j]);
+			free_events(formulas[i].above[j]);
+			free_events(formulas[i].below[j]);
 		}
-	pthread_mutex_unlock(&lock);
 }

@@ -204,9 +204,34 @@ START_TEST(an_idle_cpus_clock_is_not_use)
 }
 END_TEST
 
+static void *seek_ipc(void *result)
+{
+	*(struct sought *)result = seek(IPC);
+	return NULL;
+}
+
+START_TEST(threads_that_race_to_look_up_the_inputs_agree)
+{
+	pthread_t threads[8];
+	struct sought results[ARRAY_LEN(threads)];
+
+	make_machine();
+	fill(cases[0].inputs);
+	for (size_t i = 0; i < ARRAY_LEN(threads); i++)
+		ck_assert_int_eq(pthread_create(&threads[i], NULL, seek_ipc, &results[i]), 0);
+	for (size_t i = 0; i < ARRAY_LEN(threads); i++) {
+		ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
+		ck_assert_uint_eq(results[i].found, 1);
+		ck_assert_double_eq_tol(results[i].metric.value, cases[0].value, 1e-9);
+	}
+	metrics_finish();
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_metric_follows_its_definition);
 	tcase_add_test(tests, a_metric_is_true_or_absent);
 	tcase_add_test(tests, an_idle_cpus_clock_is_not_use);
+	tcase_add_test(tests, threads_that_race_to_look_up_the_inputs_agree);
 }
