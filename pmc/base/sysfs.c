@@ -135,16 +135,23 @@ bool sysfs_has(const char *directory, const char *name)
 	       access(path, F_OK) == 0;
 }
 
-int sysfs_visit(const char *directory, entry_visitor *visit, void *context, struct error *err)
+int entries_visit(struct dirent **entries, int count, entry_visitor *visit, void *context,
+		  struct error *err)
 {
-	struct dirent **entries;
-	const int count = sysfs_list(&entries, "%s", directory);
 	int result = 0;
 
-	if (count < 0 && is_shortage(errno))
-		return fail_errno(err, "cannot list %s", directory);
 	for (int i = 0; i < count && result == 0; i++)
 		result = visit(context, entries[i]->d_name, err);
 	sysfs_list_free(entries, count);
 	return result;
+}
+
+int sysfs_visit(const char *directory, entry_visitor *visit, void *context, struct error *err)
+{
+	struct dirent **entries;
+	const int count = sysfs_list(&entries, "%s", directory);
+
+	if (count < 0 && is_shortage(errno))
+		return fail_errno(err, "cannot list %s", directory);
+	return entries_visit(entries, count, visit, context, err);
 }

@@ -29,32 +29,37 @@ static int read_alias(struct alias *alias, const char *pmu, const char *name, st
 			name);
 }
 
-/* Visits every alias, or those that are `only` in some letter case. */
-static int walk(const char *pmu, const char *only, alias_visitor *visit, void *context,
-		struct error *err)
+struct alias_walk {
+	const char *pmu;
+	const char *only; /* the name to look for in any letter case, or NULL for all */
+	alias_visitor *visit;
+	void *context;
+};
+
+static int visit_if_alias(void *context, const char *name, struct error *err)
+{
+	const struct alias_walk *walk = context;
+	struct alias alias;
+
+	if (!is_alias_name(name) || (walk->only && strcasecmp(name, walk->only) != 0))
+		return 0;
+	const int found = read_alias(&alias, walk->pmu, name, err);
+	return found > 0 ? walk->visit(&alias, walk->context, err) : found;
+}
+
+static int walk_aliases(struct alias_walk walk, struct error *err)
 {
 	struct dirent **entries;
-	struct alias alias;
-	const int count = sysfs_list(&entries, PMU_DIRECTORY "/%s/events", pmu);
-	int result = 0;
+	const int count = sysfs_list(&entries, PMU_DIRECTORY "/%s/events", walk.pmu);
 
-	if (count < 0)
-		return sysfs_was_absent() ? 0
-					  : fail_errno(err, "cannot list the events of %s", pmu);
-	for (int i = 0; i < count && result == 0; i++) {
-		const char *name = entries[i]->d_name;
-
-		if (is_alias_name(name) && (!only || strcasecmp(name, only) == 0) &&
-		    (result = read_alias(&alias, pmu, name, err)) > 0)
-			result = visit(&alias, context, err);
-	}
-	sysfs_list_free(entries, count);
-	return result;
+	if (count < 0 && !sysfs_was_absent())
+		return fail_errno(err, "cannot list the events of %s", walk.pmu);
+	return entries_visit(entries, count, visit_if_alias, &walk, err);
 }
 
 int aliases_for_each(const char *pmu, alias_visitor *visit, void *context, struct error *err)
 {
-	return walk(pmu, NULL, visit, context, err);
+	return walk_aliases((struct alias_walk){ pmu, NULL, visit, context }, err);
 }
 
 static int copy_alias(const struct alias *alias, void *context, struct error *err)
@@ -69,7 +74,8 @@ int alias_find(struct alias *alias, const char *pmu, const char *name, struct er
 	if (!is_alias_name(name))
 		return 0;
 	const int found = read_alias(alias, pmu, name, err);
-	return found ? found : walk(pmu, name, copy_alias, alias, err);
+	return found ? found
+		     : walk_aliases((struct alias_walk){ pmu, name, copy_alias, alias }, err);
 }
 
 int alias_set_fields(struct perf_event_attr *attr, const char *pmu, const struct alias *alias,

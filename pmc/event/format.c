@@ -90,19 +90,22 @@ int field_find(struct format *format, const char *pmu, const char *name, struct 
 	return 1;
 }
 
+static int append_name(void *text, const char *name, struct error *err)
+{
+	(void)err;
+	text_printf(text, " %s", name);
+	return 0;
+}
+
 static int fail_no_field(const char *pmu, const char *name, struct error *err)
 {
-	struct dirent **entries;
+	char directory[PATH_MAX];
 	struct text fields = { 0 };
-	const int count = sysfs_list(&entries, PMU_DIRECTORY "/%s/format", pmu);
 
-	if (count < 0 && is_shortage(errno))
-		return fail_shortage(err, errno);
-	for (int i = 0; i < count; i++)
-		text_printf(&fields, " %s", entries[i]->d_name);
-	sysfs_list_free(entries, count);
-	error_set(err, EINVAL, "%s has no field \"%.60s\"; it has config%s", pmu, name,
-		  fields.data ? fields.data : "");
+	snprintf(directory, sizeof(directory), PMU_DIRECTORY "/%s/format", pmu);
+	if (sysfs_visit(directory, append_name, &fields, err) == 0)
+		error_set(err, EINVAL, "%s has no field \"%.60s\"; it has config%s", pmu, name,
+			  fields.data ? fields.data : "");
 	text_free(&fields);
 	return -1;
 }

@@ -15,7 +15,7 @@ static struct memo_entry {
 	[MEMO_PRESETS] = { .lock = PTHREAD_MUTEX_INITIALIZER },
 };
 
-static int hash_name(const char *pmu, void *context, struct error *err)
+static int hash_name(void *context, const char *pmu, struct error *err)
 {
 	uint64_t *hash = context;
 

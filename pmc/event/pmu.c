@@ -79,23 +79,30 @@ int pmu_read_cpus(const char *pmu, const char *file, struct cpuset *cpus, struct
 	return found > 0 && cpuset_parse(cpus, list, err) < 0 ? -1 : found;
 }
 
-int pmus_for_each(int (*visit)(const char *pmu, void *context, struct error *err), void *context,
-		  struct error *err)
-{
-	struct dirent **entries;
-	const int count = sysfs_list(&entries, PMU_DIRECTORY);
-	int result = 0;
+struct pmu_walk {
+	entry_visitor *visit;
+	void *context;
+};
 
-	if (count < 0)
-		return sysfs_was_absent() ? 0 : fail_errno(err, "cannot list " PMU_DIRECTORY);
-	for (int i = 0; i < count && result == 0; i++)
-		if (strlen(entries[i]->d_name) <= MAX_PMU_NAME)
-			result = visit(entries[i]->d_name, context, err);
-	sysfs_list_free(entries, count);
-	return result;
+static int visit_if_name_fits(void *context, const char *pmu, struct error *err)
+{
+	const struct pmu_walk *walk = context;
+
+	return strlen(pmu) <= MAX_PMU_NAME ? walk->visit(walk->context, pmu, err) : 0;
 }
 
-static int note_core(const char *pmu, void *context, struct error *err)
+int pmus_for_each(entry_visitor *visit, void *context, struct error *err)
+{
+	struct pmu_walk walk = { visit, context };
+	struct dirent **entries;
+	const int count = sysfs_list(&entries, PMU_DIRECTORY);
+
+	if (count < 0 && !sysfs_was_absent())
+		return fail_errno(err, "cannot list " PMU_DIRECTORY);
+	return entries_visit(entries, count, visit_if_name_fits, &walk, err);
+}
+
+static int note_core(void *context, const char *pmu, struct error *err)
 {
 	struct cpuset cpus;
 	const int is_core = strcmp(pmu, "cpu") == 0 ? 1 : pmu_read_cpus(pmu, "cpus", &cpus, err);

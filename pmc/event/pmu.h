@@ -2,6 +2,7 @@
 
 /* The PMUs that sysfs describes. */
 
+#include "pmc/base/sysfs.h"
 #include "pmc/event/event.h"
 
 #define PMU_DIRECTORY "/sys/bus/event_source/devices"
@@ -17,8 +18,7 @@ int pmu_read_number(const char *pmu, const char *file, uint64_t *number, struct 
 int pmu_read_cpus(const char *pmu, const char *file, struct cpuset *cpus, struct error *err);
 
 /* Stops at the first result other than 0, and returns it. */
-int pmus_for_each(int (*visit)(const char *pmu, void *context, struct error *err), void *context,
-		  struct error *err);
+int pmus_for_each(entry_visitor *visit, void *context, struct error *err);
 bool pmus_have_hardware(void);
 /* The CPUs themselves have no PMU, one, or one for each core type. */
 int pmus_count_cores(struct error *err);

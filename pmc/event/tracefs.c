@@ -1,7 +1,6 @@
 #include "pmc/event/tracefs.h"
 
 #include "pmc/base/number.h"
-#include "pmc/base/sysfs.h"
 
 #include <fnmatch.h>
 #include <pthread.h>
@@ -75,47 +74,52 @@ static int is_subdirectory(const struct dirent *entry)
 	return entry->d_type == DT_DIR && entry->d_name[0] != '.';
 }
 
-static int visit_system(const char *events, const char *system, line_visitor *visit, void *context,
-			struct error *err)
-{
-	char path[PATH_MAX + NAME_MAX + 1], name[2 * (NAME_MAX + 1)];
-	struct dirent **entries;
-	int result = 0;
+struct event_walk {
+	char events[PATH_MAX];
+	const char *pattern, *system;
+	entry_visitor *visit;
+	void *context;
+};
 
-	snprintf(path, sizeof(path), "%s/%s", events, system);
+static int visit_event(void *context, const char *event, struct error *err)
+{
+	const struct event_walk *walk = context;
+	char name[2 * (NAME_MAX + 1)];
+
+	snprintf(name, sizeof(name), "%s:%s", walk->system, event);
+	return walk->visit(walk->context, name, err);
+}
+
+static int visit_system(void *context, const char *system, struct error *err)
+{
+	struct event_walk *walk = context;
+	char path[PATH_MAX + NAME_MAX + 1];
+	struct dirent **entries;
+
+	/* The ftrace system holds the tracers' own record types. */
+	if (fnmatch(walk->pattern, system, FNM_CASEFOLD) != 0 || strcmp(system, "ftrace") == 0)
+		return 0;
+	walk->system = system;
+	snprintf(path, sizeof(path), "%s/%s", walk->events, system);
 	const int count = scandir(path, &entries, is_subdirectory, NULL);
 	if (count < 0)
 		return has_gone() ? 0 : fail_errno(err, "cannot read %s", path);
-	for (int i = 0; i < count && result == 0; i++) {
-		snprintf(name, sizeof(name), "%s:%s", system, entries[i]->d_name);
-		result = visit(name, context, err);
-	}
-	sysfs_list_free(entries, count);
-	return result;
+	return entries_visit(entries, count, visit_event, walk, err);
 }
 
-/* Not by available_events, which skips or repeats a line if anybody's probe comes or goes. */
-int tracefs_for_each_event(const char *systems, line_visitor *visit, void *context,
+/* available_events skips or repeats a line if a probe is added or removed during the read. */
+int tracefs_for_each_event(const char *systems, entry_visitor *visit, void *context,
 			   struct error *err)
 {
-	char path[PATH_MAX];
+	struct event_walk walk = { .pattern = systems, .visit = visit, .context = context };
 	struct dirent **entries;
-	int result = 0;
 
-	if (tracefs_locate(path, "events", err) < 0)
+	if (tracefs_locate(walk.events, "events", err) < 0)
 		return -1;
-	const int count = scandir(path, &entries, is_subdirectory, NULL);
+	const int count = scandir(walk.events, &entries, is_subdirectory, NULL);
 	if (count < 0)
-		return fail_errno(err, "cannot read %s", path);
-	for (int i = 0; i < count && result == 0; i++) {
-		const char *system = entries[i]->d_name;
-
-		/* ftrace's events are the tracers' own records. */
-		if (fnmatch(systems, system, FNM_CASEFOLD) == 0 && strcmp(system, "ftrace") != 0)
-			result = visit_system(path, system, visit, context, err);
-	}
-	sysfs_list_free(entries, count);
-	return result;
+		return fail_errno(err, "cannot read %s", walk.events);
+	return entries_visit(entries, count, visit_system, &walk, err);
 }
 
 int tracefs_read_id(const char *tracepoint, uint64_t *id, struct error *err)

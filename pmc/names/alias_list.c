@@ -34,7 +34,7 @@ static int visit_alias(const struct alias *alias, void *context, struct error *e
 	return 0;
 }
 
-static int visit_pmu(const char *pmu, void *context, struct error *err)
+static int visit_pmu(void *context, const char *pmu, struct error *err)
 {
 	struct alias_listing *walk = context;
 

@@ -29,7 +29,7 @@ struct native_listing {
 	bool failed;
 };
 
-static int match_type(const char *pmu, void *context, struct error *err)
+static int match_type(void *context, const char *pmu, struct error *err)
 {
 	struct type_search *search = context;
 	uint64_t type;

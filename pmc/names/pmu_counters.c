@@ -45,7 +45,7 @@ static int count_counters(const char *pmu, struct error *err)
 	return result;
 }
 
-static int add_record(const char *pmu, void *context, struct error *err)
+static int add_record(void *context, const char *pmu, struct error *err)
 {
 	struct pmu_record record = { 0 };
 	const int is_core = pmu_is_core(pmu, err);

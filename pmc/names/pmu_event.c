@@ -167,7 +167,7 @@ static int add_alias(struct event *event, const char *pmu, const struct alias *a
 	return alias_describe(event, alias, err);
 }
 
-static int encode_on(const char *pmu, void *context, struct error *err)
+static int encode_on(void *context, const char *pmu, struct error *err)
 {
 	struct pmu_search *job = context;
 	struct terms terms = job->terms; /* Its pointers still lead into the job's. */

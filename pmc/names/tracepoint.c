@@ -81,7 +81,7 @@ static int add_tracepoint(struct event *event, const char *name, struct error *e
 	return ENCODED;
 }
 
-static int add_if_matching(char *name, void *context, struct error *err)
+static int add_if_matching(void *context, const char *name, struct error *err)
 {
 	const struct tracepoint_search *search = context;
 
@@ -137,7 +137,7 @@ int tracepoint_encode(struct parse_state *parse, struct error *err)
 	return ENCODED;
 }
 
-static int visit_name(char *name, void *context, struct error *err)
+static int visit_name(void *context, const char *name, struct error *err)
 {
 	const struct tracepoint_listing *walk = context;
 	const struct event_listing row = { name, "tracepoint", unit_of(name), "", false };
