@@ -54,7 +54,7 @@ static bool is_known(const char *slot)
 }
 
 /* A server's management chip and the firmware's framebuffer are cards too, with no render node. */
-static int only_displays(const struct identity *identity, const char *device, struct error *err)
+static int is_display_only(const struct identity *identity, const char *device, struct error *err)
 {
 	static const char *const gpu_drivers[] = { "i915", "xe", "amdgpu", "nvidia" };
 
@@ -72,7 +72,7 @@ static int add_device(const char *device, int number, struct error *err)
 
 	if (device_identity(device, &identity) < 0)
 		return is_shortage(errno) ? fail_errno(err, "cannot read %s", device) : 0;
-	const int unwanted = is_known(identity.slot) ? 1 : only_displays(&identity, device, err);
+	const int unwanted = is_known(identity.slot) ? 1 : is_display_only(&identity, device, err);
 	if (unwanted)
 		return unwanted < 0 ? -1 : 0;
 

@@ -1,9 +1,9 @@
 /* A card as a source: its catalogue's meters become events, beside those of its OA unit. */
 
 #include "gpu/backend/backend.h"
-#include "gpu/card/vocabulary.h"
+#include "gpu/card/common_names.h"
 #include "gpu/oa/oa.h"
-#include "gpu/survey.h"
+#include "gpu/probe.h"
 
 #include "gpu/gpu.h"
 #include "pmc/base/array.h"
@@ -42,8 +42,8 @@ static bool is_offered(const struct meter *meter, bool asleep)
 	const enum presence presence = meter->presence;
 
 	return presence == METER_PRESENT ||
-	       (presence == METER_UNTRIED && asleep && !meter->ops->lets_sleep &&
-		vocabulary_has(meter->name));
+	       (presence == METER_UNPROBED && asleep && !meter->ops->never_wakes &&
+		is_common_name(meter->name));
 }
 
 static void visit_meter(const struct meter *meter, event_visitor *visit, void *context)
@@ -73,7 +73,7 @@ static int refuse_name(struct card *card, const char *name, struct error *err)
 {
 	if (mmio_explain_absence(card, name, err))
 		return -1;
-	if (vocabulary_has(name))
+	if (is_common_name(name))
 		return fail(err, EOPNOTSUPP,
 			    "the %s driver gives no \"%s\" for this card; ctrdesc in the card's "
 			    "directory lists what it does give",
@@ -89,7 +89,7 @@ static struct meter *find_meter(struct card *card, const char *name, struct erro
 	const size_t length = strlen(name), prefix = strlen(card->pmu);
 	char bare[MAX_METER_NAME + 1];
 
-	if (survey_names(card, err) < 0)
+	if (card_fill_catalogue(card, err) < 0)
 		return NULL;
 	struct meter *meter = catalogue_find(&card->catalogue, name);
 	if (!meter && prefix && strncasecmp(name, card->pmu, prefix) == 0 && name[prefix] == '/' &&
@@ -99,7 +99,7 @@ static struct meter *find_meter(struct card *card, const char *name, struct erro
 	}
 	if (!meter)
 		refuse_name(card, name, err);
-	else if (survey_meter(card, meter, err) < 0)
+	else if (card_probe_meter(card, meter, err) < 0)
 		return NULL;
 	return meter;
 }
@@ -107,17 +107,17 @@ static struct meter *find_meter(struct card *card, const char *name, struct erro
 /* Meters that keep the card awake are left for those who ask for them by name. */
 static int list_defaults(struct card *card, struct text *names, struct error *err)
 {
-	const int asleep = survey_all(card, err);
+	const int asleep = card_probe_all(card, err);
 
 	if (asleep < 0)
 		return -1;
 	if (card->options.oa_replay)
 		text_add(names, "oa:GpuTime,oa:GpuCoreClocks,oa:GpuBusy");
-	for (const struct word *word = vocabulary; word->name; word++) {
-		const struct meter *meter = catalogue_find(&card->catalogue, word->name);
+	for (const struct common_name *common = common_names; common->name; common++) {
+		const struct meter *meter = catalogue_find(&card->catalogue, common->name);
 
-		if (word->is_default && meter && is_offered(meter, asleep) && !meter->holds_awake)
-			text_printf(names, "%s%s", names->length ? "," : "", word->name);
+		if (common->is_default && meter && is_offered(meter, asleep) && !meter->keeps_awake)
+			text_printf(names, "%s%s", names->length ? "," : "", common->name);
 	}
 	if (!names->length && !names->failed) {
 		/* Asking for one of them tells why there is none. */
@@ -130,9 +130,9 @@ static int list_defaults(struct card *card, struct text *names, struct error *er
 
 static struct event *resolve_name(struct card *card, const char *name, struct error *err)
 {
-	if (oa_owns(name) && card->oa)
+	if (oa_is_event_name(name) && card->oa)
 		return oa_resolve(card->oa, name, err);
-	if (oa_owns(name)) {
+	if (oa_is_event_name(name)) {
 		error_set(err, EOPNOTSUPP, "%s", no_oa);
 		return NULL;
 	}
@@ -171,12 +171,12 @@ static struct event *resolve(struct source *source, const char *name, const stru
 static int list(struct source *source, event_visitor *visit, void *context, struct error *err)
 {
 	struct card *card = card_of(source);
-	const int asleep = survey_all(card, err);
+	const int asleep = card_probe_all(card, err);
 
 	if (asleep < 0)
 		return -1;
-	for (const struct word *word = vocabulary; word->name; word++) {
-		const struct meter *meter = catalogue_find(&card->catalogue, word->name);
+	for (const struct common_name *common = common_names; common->name; common++) {
+		const struct meter *meter = catalogue_find(&card->catalogue, common->name);
 
 		if (meter && is_offered(meter, asleep))
 			visit_meter(meter, visit, context);
@@ -184,7 +184,7 @@ static int list(struct source *source, event_visitor *visit, void *context, stru
 	for (size_t i = 0; i < card->catalogue.count; i++) {
 		const struct meter *meter = card->catalogue.meters[i];
 
-		if (!vocabulary_has(meter->name) && is_offered(meter, asleep))
+		if (!is_common_name(meter->name) && is_offered(meter, asleep))
 			visit_meter(meter, visit, context);
 	}
 	return card->oa ? oa_list(card->oa, visit, context, err) : 0;
@@ -219,7 +219,7 @@ static struct counter *open_counter(struct source *source, const struct counter_
 	struct card *card = card_of(source);
 	const struct event *event = spec->config->event;
 
-	if (oa_owns(event->name))
+	if (oa_is_event_name(event->name))
 		return oa_open(card->oa, spec, err);
 	return meter_open(card, event->detail, err);
 }

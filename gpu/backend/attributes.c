@@ -124,7 +124,7 @@ static void add_group(const struct card *card, struct catalogue *catalogue,
 				       .factor = file->factor };
 		const char *slash = strrchr(file->path, '/');
 
-		model.remind_ns = quantity_is_gauge(file->quantity) ? 0 : REGISTER_REMIND_NS;
+		model.poll_ns = quantity_is_gauge(file->quantity) ? 0 : WRAP_POLL_NS;
 		snprintf(model.path, sizeof(model.path), "card%d/%s%s", card->number,
 			 group->directory, file->path);
 		snprintf(model.description, sizeof(model.description), "%s", file->description);

@@ -95,7 +95,7 @@ static int sample_rate(struct meter_handle *handle, uint64_t *value, struct erro
 static const struct meter_ops sensor_ops = { .source = "hwmon", .sample = sample_sensor };
 static const struct meter_ops limit_ops = { .source = "hwmon", .sample = sample_limit };
 static const struct meter_ops energy_ops = { .source = "hwmon",
-					     .needs_trial = true,
+					     .needs_probe = true,
 					     .sample = sample_energy };
 static const struct meter_ops rate_ops = { .source = "hwmon",
 					   .state_size = sizeof(struct energy_rate),
@@ -153,12 +153,12 @@ static void add_channel(struct catalogue *catalogue, const char *directory,
 	    !is_plain(label))
 		label[0] = '\0';
 	snprintf(model.path, sizeof(model.path), "%s%u%s", sensor->prefix, channel, sensor->suffix);
-	model.remind_ns = sensor->ops == &energy_ops ? REGISTER_REMIND_NS : 0;
+	model.poll_ns = sensor->ops == &energy_ops ? WRAP_POLL_NS : 0;
 	add_names(catalogue, &model, model.path, sensor, label);
 	if (sensor->ops != &energy_ops)
 		return;
 	model.ops = &rate_ops;
-	model.remind_ns = 0;
+	model.poll_ns = 0;
 	model.quantity = GAUGE_MICROWATTS;
 	snprintf(name, sizeof(name), "energy%u_rate", channel);
 	add_names(catalogue, &model, name, &rate, label);

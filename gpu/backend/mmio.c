@@ -194,7 +194,7 @@ void mmio_add_meters(const struct card *card, struct catalogue *catalogue)
 			.quantity = TOTAL_NANOSECONDS,
 			.factor = 1,
 			.note = "an estimate from polling at 1 kHz, which keeps the card awake",
-			.holds_awake = true,
+			.keeps_awake = true,
 			.code = code,
 		};
 

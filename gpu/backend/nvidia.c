@@ -18,53 +18,54 @@ enum {
 };
 
 /* What a function takes after the device, and so what `argument` means. */
-enum shape {
-	GIVES_32,
-	GIVES_64,
-	PICKS_32,     /* the argument is passed */
-	GIVES_PAIR,   /* the argument is an index into the result */
-	GIVES_PERIOD, /* a value and its sampling period */
-	GIVES_MEMORY, /* an index, too */
+enum signature {
+	OUT_U32,
+	OUT_U64,
+	IN_OUT_U32,	 /* the argument is passed */
+	OUT_PAIR,	 /* the argument is an index into the result */
+	OUT_WITH_PERIOD, /* a value and its sampling period */
+	OUT_MEMORY,	 /* an index, too */
 };
 
 static const struct nvml_query {
 	const char *name, *function;
-	enum shape shape;
+	enum signature signature;
 	unsigned argument;
 	enum quantity quantity;
 	uint64_t factor;
 	const char *description;
 } queries[] = {
-	{ "utilization.gpu", "UtilizationRates", GIVES_PAIR, 0, GAUGE_MILLIPERCENT, 1000,
+	{ "utilization.gpu", "UtilizationRates", OUT_PAIR, 0, GAUGE_MILLIPERCENT, 1000,
 	  "share of recent time with a kernel running" },
-	{ "utilization.memory", "UtilizationRates", GIVES_PAIR, 1, GAUGE_MILLIPERCENT, 1000,
+	{ "utilization.memory", "UtilizationRates", OUT_PAIR, 1, GAUGE_MILLIPERCENT, 1000,
 	  "share of recent time with memory being read or written" },
-	{ "utilization.encoder", "EncoderUtilization", GIVES_PERIOD, 0, GAUGE_MILLIPERCENT, 1000,
+	{ "utilization.encoder", "EncoderUtilization", OUT_WITH_PERIOD, 0, GAUGE_MILLIPERCENT, 1000,
 	  "how busy the video encoder is" },
-	{ "utilization.decoder", "DecoderUtilization", GIVES_PERIOD, 0, GAUGE_MILLIPERCENT, 1000,
+	{ "utilization.decoder", "DecoderUtilization", OUT_WITH_PERIOD, 0, GAUGE_MILLIPERCENT, 1000,
 	  "how busy the video decoder is" },
-	{ "memory.total", "MemoryInfo_v2", GIVES_MEMORY, 0, GAUGE_BYTES, 1, "video memory" },
-	{ "memory.reserved", "MemoryInfo_v2", GIVES_MEMORY, 1, GAUGE_BYTES, 1,
+	{ "memory.total", "MemoryInfo_v2", OUT_MEMORY, 0, GAUGE_BYTES, 1, "video memory" },
+	{ "memory.reserved", "MemoryInfo_v2", OUT_MEMORY, 1, GAUGE_BYTES, 1,
 	  "video memory that the driver keeps" },
-	{ "memory.free", "MemoryInfo_v2", GIVES_MEMORY, 2, GAUGE_BYTES, 1, "free video memory" },
-	{ "memory.used", "MemoryInfo_v2", GIVES_MEMORY, 3, GAUGE_BYTES, 1, "video memory in use" },
-	{ "temperature.gpu", "Temperature", PICKS_32, 0, GAUGE_MILLICELSIUS, 1000,
+	{ "memory.free", "MemoryInfo_v2", OUT_MEMORY, 2, GAUGE_BYTES, 1, "free video memory" },
+	{ "memory.used", "MemoryInfo_v2", OUT_MEMORY, 3, GAUGE_BYTES, 1, "video memory in use" },
+	{ "temperature.gpu", "Temperature", IN_OUT_U32, 0, GAUGE_MILLICELSIUS, 1000,
 	  "temperature of the die" },
-	{ "power.draw", "PowerUsage", GIVES_32, 0, GAUGE_MICROWATTS, 1000, "power" },
-	{ "enforced.power.limit", "EnforcedPowerLimit", GIVES_32, 0, GAUGE_MICROWATTS, 1000,
+	{ "power.draw", "PowerUsage", OUT_U32, 0, GAUGE_MICROWATTS, 1000, "power" },
+	{ "enforced.power.limit", "EnforcedPowerLimit", OUT_U32, 0, GAUGE_MICROWATTS, 1000,
 	  "power limit" },
-	{ "energy.total", "TotalEnergyConsumption", GIVES_64, 0, TOTAL_MICROJOULES, 1000,
+	{ "energy.total", "TotalEnergyConsumption", OUT_U64, 0, TOTAL_MICROJOULES, 1000,
 	  "energy used" },
-	{ "clocks.graphics", "ClockInfo", PICKS_32, 0, GAUGE_HERTZ, HZ_PER_MHZ, "graphics clock" },
-	{ "clocks.sm", "ClockInfo", PICKS_32, 1, GAUGE_HERTZ, HZ_PER_MHZ,
+	{ "clocks.graphics", "ClockInfo", IN_OUT_U32, 0, GAUGE_HERTZ, HZ_PER_MHZ,
+	  "graphics clock" },
+	{ "clocks.sm", "ClockInfo", IN_OUT_U32, 1, GAUGE_HERTZ, HZ_PER_MHZ,
 	  "multiprocessors' clock" },
-	{ "clocks.memory", "ClockInfo", PICKS_32, 2, GAUGE_HERTZ, HZ_PER_MHZ, "memory clock" },
-	{ "clocks.video", "ClockInfo", PICKS_32, 3, GAUGE_HERTZ, HZ_PER_MHZ, "video clock" },
-	{ "fan.speed", "FanSpeed", GIVES_32, 0, GAUGE_MILLIPERCENT, 1000,
+	{ "clocks.memory", "ClockInfo", IN_OUT_U32, 2, GAUGE_HERTZ, HZ_PER_MHZ, "memory clock" },
+	{ "clocks.video", "ClockInfo", IN_OUT_U32, 3, GAUGE_HERTZ, HZ_PER_MHZ, "video clock" },
+	{ "fan.speed", "FanSpeed", OUT_U32, 0, GAUGE_MILLIPERCENT, 1000,
 	  "speed that the fan is set to" },
-	{ "pcie.tx", "PcieThroughput", PICKS_32, 0, GAUGE_BYTES_PER_S, 1024,
+	{ "pcie.tx", "PcieThroughput", IN_OUT_U32, 0, GAUGE_BYTES_PER_S, 1024,
 	  "PCIe traffic from the card, over 20 ms" },
-	{ "pcie.rx", "PcieThroughput", PICKS_32, 1, GAUGE_BYTES_PER_S, 1024,
+	{ "pcie.rx", "PcieThroughput", IN_OUT_U32, 1, GAUGE_BYTES_PER_S, 1024,
 	  "PCIe traffic to the card, over 20 ms" },
 };
 
@@ -163,25 +164,25 @@ static int sample_query(struct meter_handle *handle, uint64_t *value, struct err
 	} memory = { .version = MEMORY_VERSION };
 	int result;
 
-	switch (query->shape) {
-	case GIVES_64:
+	switch (query->signature) {
+	case OUT_U64:
 		return NVML_CALL(nvml, err, function, (void *, uint64_t *), nvml->device, value);
-	case GIVES_MEMORY:
+	case OUT_MEMORY:
 		result = NVML_CALL(nvml, err, function, (void *, void *), nvml->device, &memory);
 		*value = memory.bytes[query->argument];
 		return result;
-	case PICKS_32:
+	case IN_OUT_U32:
 		result = NVML_CALL(nvml, err, function, (void *, unsigned, unsigned *),
 				   nvml->device, query->argument, pair);
 		break;
-	case GIVES_PERIOD:
+	case OUT_WITH_PERIOD:
 		result = NVML_CALL(nvml, err, function, (void *, unsigned *, unsigned *),
 				   nvml->device, &pair[0], &pair[1]);
 		break;
 	default:
 		result = NVML_CALL(nvml, err, function, (void *, unsigned *), nvml->device, pair);
 	}
-	*value = pair[query->shape == GIVES_PAIR ? query->argument : 0];
+	*value = pair[query->signature == OUT_PAIR ? query->argument : 0];
 	return result;
 }
 

@@ -28,7 +28,7 @@ static const struct engine_class {
 struct open_events {
 	int fds[MAX_METER_CONFIGS];
 	unsigned count;
-	ino_t registration;
+	ino_t pmu_inode;
 	uint64_t last;
 };
 
@@ -37,7 +37,7 @@ struct perf_value {
 };
 
 /* Events outlive their driver's binding, frozen. Its next PMU is another directory. */
-static ino_t find_registration(const struct card *card)
+static ino_t pmu_inode(const struct card *card)
 {
 	char path[PATH_MAX];
 	struct stat directory;
@@ -64,7 +64,7 @@ static int attach(struct meter_handle *handle, struct error *err)
 	char mask[256];
 	uint64_t type;
 
-	events->registration = find_registration(handle->card);
+	events->pmu_inode = pmu_inode(handle->card);
 	if (sysfs_read_number(&type, PMUS "/%s/type", handle->card->pmu) < 0 ||
 	    sysfs_read(mask, sizeof(mask), PMUS "/%s/cpumask", handle->card->pmu) < 0)
 		return fail_errno(err, "cannot read the PMU %s", handle->card->pmu);
@@ -101,7 +101,7 @@ static int read_all(const struct meter_handle *handle, struct perf_value values[
 	const struct open_events *events = handle->state;
 
 	memset(values, 0, MAX_METER_CONFIGS * sizeof(*values));
-	if (find_registration(handle->card) != events->registration)
+	if (pmu_inode(handle->card) != events->pmu_inode)
 		return fail(err, ENODEV, "the card's driver was unbound; read again");
 	for (unsigned i = 0; i < events->count; i++)
 		if (read(events->fds[i], &values[i], sizeof(*values)) != sizeof(*values))
@@ -155,8 +155,8 @@ static int sample_step(struct meter_handle *handle, uint64_t *value, struct erro
 #define PMU_OPS(driver, sampler, sleeps)                                                           \
 	{                                                                                          \
 		.source = (driver), .state_size = sizeof(struct open_events),                      \
-		.lets_sleep = (sleeps), .on_one_cpu = true, .attach = attach, .sample = (sampler), \
-		.detach = detach                                                                   \
+		.never_wakes = (sleeps), .is_cpu_bound = true, .attach = attach,                   \
+		.sample = (sampler), .detach = detach                                              \
 	}
 
 static const struct meter_ops i915_ops = PMU_OPS("i915", sample_sum, true);
@@ -240,7 +240,7 @@ static void add_i915_class(const struct card *card, struct catalogue *catalogue,
 	}
 }
 
-struct gt_event {
+struct gpu_pmu_event {
 	const char *name;
 	const struct meter_ops *ops;
 	enum quantity quantity;
@@ -248,22 +248,22 @@ struct gt_event {
 	const char *description;
 };
 
-static struct meter make_model(const struct gt_event *event)
+static struct meter make_model(const struct gpu_pmu_event *event)
 {
 	struct meter model = { .ops = event->ops,
 			       .quantity = event->quantity,
 			       .factor = event->factor,
-			       .holds_awake = !event->ops->lets_sleep };
+			       .keeps_awake = !event->ops->never_wakes };
 
-	if (model.holds_awake)
+	if (model.keeps_awake)
 		model.note = "xe keeps the card awake while this is enabled";
 	snprintf(model.description, sizeof(model.description), "%s%s", event->description,
-		 model.holds_awake ? " (keeps the card awake)" : "");
+		 model.keeps_awake ? " (keeps the card awake)" : "");
 	return model;
 }
 
 static void add_i915_event(const struct card *card, struct catalogue *catalogue,
-			   const struct gt_event *event)
+			   const struct gpu_pmu_event *event)
 {
 	for (int gt = -1; gt < MAX_GTS; gt++) {
 		struct meter model = make_model(event);
@@ -280,7 +280,7 @@ static void add_i915_event(const struct card *card, struct catalogue *catalogue,
 
 static void add_i915(const struct card *card, struct catalogue *catalogue)
 {
-	static const struct gt_event events[] = {
+	static const struct gpu_pmu_event events[] = {
 		{ "actual-frequency", &i915_ops, TOTAL_OCCURRENCES, HZ_PER_MHZ,
 		  "clock cycles while awake; their rate is the mean frequency" },
 		{ "requested-frequency", &i915_ops, TOTAL_OCCURRENCES, HZ_PER_MHZ,
@@ -301,8 +301,8 @@ static void add_i915(const struct card *card, struct catalogue *catalogue)
 static void add_xe_class(const struct card *card, struct catalogue *catalogue, size_t class,
 			 bool has_media_gt)
 {
-	static const struct gt_event busy = { "busy", &xe_ticks_ops, TOTAL_NANOSECONDS, 1,
-					      "time spent working" };
+	static const struct gpu_pmu_event busy = { "busy", &xe_ticks_ops, TOTAL_NANOSECONDS, 1,
+						   "time spent working" };
 	struct meter sum = make_model(&busy);
 
 	for (unsigned instance = 0; instance < MAX_CLASS_ENGINES; instance++) {
@@ -321,7 +321,7 @@ static void add_xe_class(const struct card *card, struct catalogue *catalogue, s
 
 static void add_xe(const struct card *card, struct catalogue *catalogue)
 {
-	static const struct gt_event events[] = {
+	static const struct gpu_pmu_event events[] = {
 		{ "gt-c6-residency", &xe_total_ops, TOTAL_NANOSECONDS, NS_PER_MS,
 		  "time in the idle state C6" },
 		{ "gt-actual-frequency", &xe_step_ops, GAUGE_HERTZ, HZ_PER_MHZ,

@@ -57,7 +57,7 @@ void catalogue_add(struct catalogue *catalogue, const struct meter *model, const
 	*meter = *model;
 	memcpy(meter->name, name, (size_t)length + 1);
 	meter->presence =
-		meter->ops->attach || meter->ops->needs_trial ? METER_UNTRIED : METER_PRESENT;
+		meter->ops->attach || meter->ops->needs_probe ? METER_UNPROBED : METER_PRESENT;
 	meters[catalogue->count++] = meter;
 }
 

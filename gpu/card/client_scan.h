@@ -22,5 +22,5 @@ bool client_scan_finish(struct client_scan *scan);
 struct client_row *client_rows_add(struct client_rows *rows, pid_t pid, struct error *err);
 
 /* Both run on the lane. A client appears once for each descriptor that leads to it. */
-int client_scan_take_drm(struct client_scan *scan, struct client_rows *rows, struct error *err);
-int client_scan_take_nvml(struct client_scan *scan, struct client_rows *rows, struct error *err);
+int client_scan_drm(struct client_scan *scan, struct client_rows *rows, struct error *err);
+int client_scan_nvml(struct client_scan *scan, struct client_rows *rows, struct error *err);

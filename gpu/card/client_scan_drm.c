@@ -21,7 +21,7 @@ enum {
 struct drm_scan {
 	struct client_scan *scan;
 	struct client_rows *rows;
-	bool timed_clock;
+	bool calibrated;
 	pid_t pid;
 	int fd;
 };
@@ -96,12 +96,12 @@ static bool read_clock(const struct drm_scan *walk, struct clock_reading *readin
 }
 
 /* xe gives cycles and not their rate, and asking for that would mean opening the card. */
-static void time_clock(struct drm_scan *walk)
+static void calibrate_clock(struct drm_scan *walk)
 {
 	const struct timespec pause = clock_timespec(50 * NS_PER_MS);
 	struct clock_reading first, second;
 
-	walk->timed_clock = true;
+	walk->calibrated = true;
 	if (!read_clock(walk, &first) || nanosleep(&pause, NULL) < 0 || !read_clock(walk, &second))
 		return;
 	const double cycles = (double)(second.cycles - first.cycles) * 1e9;
@@ -115,8 +115,8 @@ static uint64_t busy_ns(struct drm_scan *walk, const struct engine_use *engine)
 		return engine->ns;
 	if (!engine->has_cycles || !card_driver_is(walk->scan->card, "xe"))
 		return CLIENT_UNKNOWN;
-	if (!walk->scan->clock_hz && !walk->timed_clock)
-		time_clock(walk);
+	if (!walk->scan->clock_hz && !walk->calibrated)
+		calibrate_clock(walk);
 
 	const uint64_t hz = walk->scan->clock_hz;
 	if (!hz)
@@ -161,7 +161,7 @@ static int visit_process(void *context, const char *name, struct error *err)
 	return sysfs_visit(directory, visit_descriptor, walk, err);
 }
 
-int client_scan_take_drm(struct client_scan *scan, struct client_rows *rows, struct error *err)
+int client_scan_drm(struct client_scan *scan, struct client_rows *rows, struct error *err)
 {
 	struct drm_scan walk = { .scan = scan, .rows = rows };
 

@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum {
-	FIRST_ROOM = 64
+	FIRST_CAPACITY = 64
 };
 
 struct nvml_process {
@@ -23,16 +23,16 @@ struct nvml_process {
 static int list_processes(const struct nvml *nvml, const char *function,
 			  struct nvml_process **processes, struct error *err)
 {
-	for (unsigned room = FIRST_ROOM; room <= MAX_NVML_PROCESSES; room *= 4) {
-		unsigned count = room;
+	for (unsigned capacity = FIRST_CAPACITY; capacity <= MAX_NVML_PROCESSES; capacity *= 4) {
+		unsigned count = capacity;
 
 		free(*processes);
-		*processes = calloc(room, sizeof(**processes));
+		*processes = calloc(capacity, sizeof(**processes));
 		if (!*processes)
 			return fail_memory(err);
 		if (NVML_CALL(nvml, err, function, (void *, unsigned *, void *), nvml->device,
 			      &count, *processes) == 0)
-			return (int)(count < room ? count : room);
+			return (int)(count < capacity ? count : capacity);
 		if (err->code != ENOBUFS)
 			return -1;
 	}
@@ -76,7 +76,7 @@ static int add_processes(const struct nvml *nvml, const char *function, const ch
 	return result;
 }
 
-int client_scan_take_nvml(struct client_scan *scan, struct client_rows *rows, struct error *err)
+int client_scan_nvml(struct client_scan *scan, struct client_rows *rows, struct error *err)
 {
 	const struct card *card = scan->card;
 	struct nvml *nvml = &scan->nvml;

@@ -82,7 +82,7 @@ static int may_see(const struct caller *caller, pid_t pid, struct error *err)
 }
 
 /* Keeps each client's rows once, under the lowest pid that the caller, if any, may see. */
-static int keep_once(struct client_rows *rows, const struct caller *caller, struct error *err)
+static int deduplicate(struct client_rows *rows, const struct caller *caller, struct error *err)
 {
 	size_t kept = 0;
 
@@ -106,7 +106,7 @@ static int keep_once(struct client_rows *rows, const struct caller *caller, stru
 }
 
 /* Drivers may let a time step back for a while, and ask readers to keep the larger. */
-static int keep_rising(struct client_scan *scan, struct client_rows *rows, struct error *err)
+static int keep_monotonic(struct client_scan *scan, struct client_rows *rows, struct error *err)
 {
 	struct client_rows *last = &scan->last;
 
@@ -124,10 +124,10 @@ static int keep_rising(struct client_scan *scan, struct client_rows *rows, struc
 		return fail_memory(err);
 	*last = (struct client_rows){ memcpy(copy, rows->rows, rows->count * sizeof(*copy)),
 				      rows->count };
-	return keep_once(last, NULL, err);
+	return deduplicate(last, NULL, err);
 }
 
-static int name_processes(struct client_rows *rows, struct error *err)
+static int read_comms(struct client_rows *rows, struct error *err)
 {
 	for (size_t i = 0; i < rows->count; i++) {
 		struct client_row *row = &rows->rows[i];
@@ -156,16 +156,16 @@ static int scan_clients(void *job, struct error *err)
 		return -1;
 	if (card->options.oa_replay)
 		return 0;
-	if ((is_nvidia ? client_scan_take_nvml : client_scan_take_drm)(scan, rows, err) < 0)
+	if ((is_nvidia ? client_scan_nvml : client_scan_drm)(scan, rows, err) < 0)
 		return -1;
 	if (rows->count == 0) {
 		scan->last.count = 0;
 		return 0;
 	}
 	qsort(rows->rows, rows->count, sizeof(*rows->rows), compare_holders);
-	if (keep_rising(scan, rows, err) < 0 || keep_once(rows, &request->caller, err) < 0)
+	if (keep_monotonic(scan, rows, err) < 0 || deduplicate(rows, &request->caller, err) < 0)
 		return -1;
-	return name_processes(rows, err);
+	return read_comms(rows, err);
 }
 
 static void discard_rows(void *job)

@@ -49,9 +49,9 @@ struct meter_handle {
 struct meter_ops {
 	const char *source; /* for the `events` table */
 	size_t state_size;
-	bool lets_sleep; /* using it does not wake the card */
-	bool on_one_cpu;
-	bool needs_trial;
+	bool never_wakes; /* using it does not wake the card */
+	bool is_cpu_bound;
+	bool needs_probe;
 	bool needs_library; /* `attach` only starts that, and may work once it is installed */
 	int (*attach)(struct meter_handle *handle, struct error *err);
 	/* In the driver's unit. A total may start anywhere, and anew after each `attach`. */
@@ -60,13 +60,13 @@ struct meter_ops {
 };
 
 enum presence {
-	METER_UNTRIED,
+	METER_UNPROBED,
 	METER_PRESENT,
 	METER_ABSENT,
 };
 
 /* Intel's drivers notice a register's wrap only when it is read. The shortest lap is 15 minutes. */
-#define REGISTER_REMIND_NS (120 * NS_PER_S)
+#define WRAP_POLL_NS (120 * NS_PER_S)
 
 /* Only `presence` changes once the catalogue is complete. */
 struct meter {
@@ -76,9 +76,9 @@ struct meter {
 	enum quantity quantity;
 	uint64_t factor;  /* counts for each of the driver's units */
 	const char *note; /* a static warning for the slot's ctl, or NULL */
-	bool holds_awake;
+	bool keeps_awake;
 	/* If set, it has no `attach`, and is sampled this often while enabled. */
-	uint64_t remind_ns;
+	uint64_t poll_ns;
 	_Atomic enum presence presence;
 	/* The rest is the back end's own. Each config takes one descriptor. */
 	char path[96];

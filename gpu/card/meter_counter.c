@@ -10,8 +10,8 @@
 
 struct meter_counter {
 	struct counter counter;
-	struct work_item start, stop, read, reattach, remind, close;
-	struct timer reminder;
+	struct work_item start, stop, read, reattach, poll, close;
+	struct timer poll_timer;
 	/*
 	 * Whether `baseline` may be subtracted from the next sample. Not after a read that gave
 	 * nothing: that may have been for a `reset`, and what came before must not show up later.
@@ -77,7 +77,7 @@ static int update(struct meter_counter *self, bool wants_sample)
 	const struct meter *meter = self->handle.meter;
 	const enum card_state state = card_state(self->handle.card, &self->failure);
 	const bool leave_asleep =
-		state == CARD_ASLEEP && !meter->ops->lets_sleep && !meter->holds_awake;
+		state == CARD_ASLEEP && !meter->ops->never_wakes && !meter->keeps_awake;
 
 	self->reading.state = state == CARD_ASLEEP ? STATE_OFFLINE : STATE_ON;
 	if (!leave_asleep && state != CARD_GONE &&
@@ -105,7 +105,7 @@ static void run_start(struct work_item *item)
 	self->reading = before; /* counting starts at the baseline */
 }
 
-static void halt(struct meter_counter *self)
+static void stop_counting(struct meter_counter *self)
 {
 	if (self->running && !is_gauge(self))
 		update(self, true);
@@ -116,12 +116,12 @@ static void halt(struct meter_counter *self)
 
 static void undo_start(struct work_item *item)
 {
-	halt(COUNTER_OF(item, start));
+	stop_counting(COUNTER_OF(item, start));
 }
 
 static void run_stop(struct work_item *item)
 {
-	halt(COUNTER_OF(item, stop));
+	stop_counting(COUNTER_OF(item, stop));
 }
 
 static void run_read(struct work_item *item)
@@ -144,9 +144,9 @@ static void run_reattach(struct work_item *item)
 }
 
 /* The driver keeps the total, so the value is not needed. */
-static void run_remind(struct work_item *item)
+static void run_poll(struct work_item *item)
 {
-	struct meter_handle *handle = &COUNTER_OF(item, remind)->handle;
+	struct meter_handle *handle = &COUNTER_OF(item, poll)->handle;
 	struct error ignored;
 	uint64_t value;
 
@@ -154,12 +154,12 @@ static void run_remind(struct work_item *item)
 		handle->meter->ops->sample(handle, &value, &ignored);
 }
 
-static void post_remind(struct timer *timer)
+static void post_poll(struct timer *timer)
 {
-	struct meter_counter *self = COUNTER_OF(timer, reminder);
+	struct meter_counter *self = COUNTER_OF(timer, poll_timer);
 
-	workqueue_post(&self->handle.card->queue, &self->remind, 0);
-	timer_arm(timer, clock_now_ns() + self->handle.meter->remind_ns);
+	workqueue_post(&self->handle.card->queue, &self->poll, 0);
+	timer_arm(timer, clock_now_ns() + self->handle.meter->poll_ns);
 }
 
 static void run_close(struct work_item *item)
@@ -188,8 +188,8 @@ static int counter_start(struct counter *counter, struct error *err)
 
 	if (call(self, &self->start, WORKQUEUE_SETUP_LIMIT_S, err) < 0)
 		return -1;
-	if (self->handle.meter->remind_ns)
-		timer_arm(&self->reminder, clock_now_ns() + self->handle.meter->remind_ns);
+	if (self->handle.meter->poll_ns)
+		timer_arm(&self->poll_timer, clock_now_ns() + self->handle.meter->poll_ns);
 	return 0;
 }
 
@@ -197,7 +197,7 @@ static void counter_stop(struct counter *counter)
 {
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
-	timer_cancel(&self->reminder);
+	timer_cancel(&self->poll_timer);
 	/* A last sample that comes late would count what happened after the stop. */
 	if (!workqueue_post(&self->handle.card->queue, &self->stop, WORKQUEUE_READ_LIMIT_S))
 		self->has_baseline = false;
@@ -222,7 +222,7 @@ static int counter_refresh(struct counter *counter, int lost_cpu, struct error *
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
 	(void)err;
-	if (lost_cpu >= 0 && self->handle.meter->ops->on_one_cpu)
+	if (lost_cpu >= 0 && self->handle.meter->ops->is_cpu_bound)
 		workqueue_post(&self->handle.card->queue, &self->reattach, 0);
 	return 0;
 }
@@ -242,7 +242,7 @@ struct counter *meter_open(struct card *card, const struct meter *meter, struct 
 						.refresh = counter_refresh,
 						.close = counter_close };
 
-	if (workqueue_open(&card->queue, err) < 0)
+	if (workqueue_start(&card->queue, err) < 0)
 		return NULL;
 	struct meter_counter *self = allocate(sizeof(*self), err);
 	if (!self)
@@ -253,8 +253,8 @@ struct counter *meter_open(struct card *card, const struct meter *meter, struct 
 		.stop = { .run = run_stop },
 		.read = { .run = run_read },
 		.reattach = { .run = run_reattach },
-		.remind = { .run = run_remind },
-		.reminder = { .run = post_remind },
+		.poll = { .run = run_poll },
+		.poll_timer = { .run = post_poll },
 		.close = { .run = run_close },
 		.handle = { .card = card, .meter = meter },
 		.reading.state = STATE_ON,

@@ -52,7 +52,7 @@ static void run_unlocked(struct workqueue *queue, void (*run)(struct work_item *
 	pthread_mutex_lock(&queue->lock);
 }
 
-static void *serve(void *argument)
+static void *worker(void *argument)
 {
 	struct workqueue *queue = argument;
 
@@ -67,10 +67,10 @@ static void *serve(void *argument)
 		dequeue(queue, item);
 		queue->running = item;
 		run_unlocked(queue, item->run, item);
-		if (queue->unwanted && item->undo)
+		if (queue->abandoned && item->undo)
 			run_unlocked(queue, item->undo, item);
 		queue->running = NULL;
-		queue->overdue = queue->unwanted = false;
+		queue->overdue = queue->abandoned = false;
 		pthread_cond_broadcast(&queue->changed);
 	}
 	pthread_mutex_unlock(&queue->lock);
@@ -98,10 +98,10 @@ static bool await(struct workqueue *queue, const struct work_item *item, unsigne
 	return false;
 }
 
-int workqueue_open(struct workqueue *queue, struct error *err)
+int workqueue_start(struct workqueue *queue, struct error *err)
 {
 	pthread_mutex_lock(&queue->lock);
-	const int code = queue->started ? 0 : thread_start(&queue->thread, serve, queue);
+	const int code = queue->started ? 0 : thread_start(&queue->thread, worker, queue);
 	queue->started = code == 0;
 	pthread_mutex_unlock(&queue->lock);
 	return code == 0
@@ -122,14 +122,14 @@ static enum outcome submit_locked(struct workqueue *queue, struct work_item *ite
 		dequeue(queue, item);
 		return REFUSED;
 	}
-	queue->unwanted = true;
+	queue->abandoned = true;
 	return ABANDONED;
 }
 
 static enum outcome submit(struct workqueue *queue, struct work_item *item, unsigned limit_s,
 			   struct error *err)
 {
-	if (workqueue_open(queue, err) < 0)
+	if (workqueue_start(queue, err) < 0)
 		return REFUSED;
 	pthread_mutex_lock(&queue->lock);
 	const enum outcome outcome = submit_locked(queue, item, limit_s);

@@ -39,13 +39,13 @@ struct workqueue {
 	TAILQ_HEAD(, work_item) queue;
 	const struct work_item *running; /* only compared: its run may have freed it */
 	bool started, finishing;
-	bool overdue;  /* the running errand has outlasted a caller's patience */
-	bool unwanted; /* that caller was its own */
+	bool overdue;	/* the running errand has outlasted a caller's patience */
+	bool abandoned; /* that caller was its own */
 };
 
 void workqueue_init(struct workqueue *queue);
 /* Starts the thread, unless it is running. A call does this by itself. */
-int workqueue_open(struct workqueue *queue, struct error *err);
+int workqueue_start(struct workqueue *queue, struct error *err);
 /* Waits for what is queued and ends the thread. False means that it is stuck: free nothing. */
 bool workqueue_finish(struct workqueue *queue);
 

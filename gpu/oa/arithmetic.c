@@ -176,9 +176,10 @@ void oa_number_convert(struct oa_number *number, bool to_real, enum oa_arithmeti
 		number->integer = UINT64_MAX;
 }
 
-enum oa_shape oa_operator_shape(const struct oa_operator *op, enum oa_shape a, enum oa_shape b)
+enum oa_value_kind oa_operator_kind(const struct oa_operator *op, enum oa_value_kind a,
+				    enum oa_value_kind b)
 {
-	const enum oa_shape worse = MAX(a, b);
+	const enum oa_value_kind worse = MAX(a, b);
 
 	if (worse != OA_ADDITIVE)
 		return worse;

@@ -21,7 +21,7 @@ struct oa_number {
 };
 
 /* How a value depends on the counters, from the simplest to the least. */
-enum oa_shape {
+enum oa_value_kind {
 	OA_CONSTANT,
 	OA_ADDITIVE, /* its values over two spans add up to that over both */
 	OA_RATIO,
@@ -35,7 +35,8 @@ const struct oa_operator *oa_operator_find(const char *name);
 /* Leaves the result in `a`. */
 void oa_operator_apply(const struct oa_operator *op, struct oa_number *a, const struct oa_number *b,
 		       enum oa_arithmetic arithmetic);
-enum oa_shape oa_operator_shape(const struct oa_operator *op, enum oa_shape a, enum oa_shape b);
+enum oa_value_kind oa_operator_kind(const struct oa_operator *op, enum oa_value_kind a,
+				    enum oa_value_kind b);
 
 /* Makes the number a double or an integer of 64 bits. */
 void oa_number_convert(struct oa_number *number, bool to_real, enum oa_arithmetic arithmetic);

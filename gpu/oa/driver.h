@@ -14,11 +14,11 @@ struct oa_driver {
 	const char *sysctl;	       /* opens the unit to everybody when it is 0 */
 	const char *min_mhz, *max_mhz; /* files in the card's sysfs directory */
 	/* Fills in the revision, the timestamp frequency and the topology. */
-	int (*describe)(int drm, struct oa_device *device, struct error *err);
+	int (*query_device)(int fd, struct oa_device *device, struct error *err);
 	/* The rest fail with errno set. This returns the id of the new configuration. */
-	int (*add_config)(int drm, const struct oa_wiring *wiring);
+	int (*add_config)(int fd, const struct oa_config *config);
 	/* Returns a running stream whose reads do not block. */
-	int (*open_stream)(int drm, enum oa_format format, uint64_t config, unsigned exponent);
+	int (*open_stream)(int fd, enum oa_format format, uint64_t config_id, unsigned exponent);
 	/* Visits the records that one read gives. Fails with EAGAIN when there are none. */
 	int (*read_stream)(int stream, uint8_t *buffer, size_t size, oa_record_visitor *visit,
 			   void *context);

@@ -59,12 +59,12 @@ static int parse_read(struct compiler *compiler, const struct counter_bank *bank
 static int parse_variable(const struct compiler *compiler, const char *name,
 			  struct oa_instruction *instruction, struct error *err)
 {
-	const struct oa_definition *metric;
+	const struct oa_metric_def *metric;
 
 	instruction->opcode = PUSH_CONSTANT;
 	if (oa_device_variable(compiler->device, name, &instruction->operand))
 		return 0;
-	metric = compiler->set ? oa_set_metric(compiler->set, name) : NULL;
+	metric = compiler->set ? oa_metric_find(compiler->set, name) : NULL;
 	if (!metric)
 		return fail(err, EINVAL, "unknown variable $%.64s", name);
 	instruction->opcode = PUSH_METRIC;
@@ -157,22 +157,23 @@ bool oa_equation_needs_only(const struct oa_equation *equation, const bool *metr
 }
 
 /* NOLINTBEGIN(clang-analyzer-core.*): parse has proved that the stack holds what is popped. */
-enum oa_shape oa_equation_shape(const struct oa_equation *equation, const enum oa_shape *metrics)
+enum oa_value_kind oa_equation_kind(const struct oa_equation *equation,
+				    const enum oa_value_kind *metrics)
 {
-	static const enum oa_shape pushed[] = {
+	static const enum oa_value_kind pushed[] = {
 		[PUSH_CONSTANT] = OA_CONSTANT,
 		[PUSH_SUM] = OA_ADDITIVE,
 		[PUSH_UNSAMPLED] = OA_UNSAMPLED,
 	};
-	enum oa_shape stack[OA_MAX_DEPTH] = { OA_CONSTANT };
-	enum oa_shape *next = stack;
+	enum oa_value_kind stack[OA_MAX_DEPTH] = { OA_CONSTANT };
+	enum oa_value_kind *next = stack;
 
 	for (size_t i = 0; i < equation->count; i++) {
 		const struct oa_instruction *instruction = &equation->instructions[i];
 
 		if (instruction->opcode == APPLY) {
 			next--;
-			next[-1] = oa_operator_shape(instruction->op, next[-1], next[0]);
+			next[-1] = oa_operator_kind(instruction->op, next[-1], next[0]);
 		} else if (instruction->opcode == PUSH_METRIC) {
 			*next++ = metrics[instruction->operand];
 		} else {

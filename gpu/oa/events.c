@@ -6,13 +6,13 @@
 #include <stdio.h>
 #include <string.h>
 
-bool oa_owns(const char *event_name)
+bool oa_is_event_name(const char *event_name)
 {
 	return strncasecmp(event_name, OA_PREFIX, strlen(OA_PREFIX)) == 0;
 }
 
 /* A unit must fit in a table's column. The wordy ones belong to plain ratios. */
-static const char *unit_of(const struct oa_definition *definition)
+static const char *unit_of(const struct oa_metric_def *definition)
 {
 	const char *unit = definition->unit;
 
@@ -33,7 +33,7 @@ static bool is_gauge(const struct oa_unit *unit, const struct oa_metric *metric)
 	return metric->gauge || unit->recording;
 }
 
-static struct event *make_event(const struct oa_definition *definition, bool gauge,
+static struct event *make_event(const struct oa_metric_def *definition, bool gauge,
 				struct error *err)
 {
 	char name[sizeof(OA_PREFIX) + OA_MAX_NAME];
@@ -70,11 +70,11 @@ static const struct oa_set *set_with(struct oa_unit *unit, const char *metric, s
 	if (oa_unit_load(unit, err) < 0)
 		return NULL;
 	set = oa_unit_set(unit, err);
-	if (set && oa_set_metric(set, metric))
+	if (set && oa_metric_find(set, metric))
 		return set;
 	for (size_t i = 0; i < unit->sets.count; i++) {
 		set = &unit->sets.items[i];
-		if (oa_unit_offers(unit, set) && oa_set_metric(set, metric))
+		if (oa_unit_offers(unit, set) && oa_metric_find(set, metric))
 			return set;
 	}
 	error_set(err, EINVAL, "no metric set has \"%.128s\"", metric);
@@ -86,12 +86,12 @@ static struct event *resolve(struct oa_unit *unit, const char *metric, struct er
 {
 	const struct oa_set *set = set_with(unit, metric, err);
 	struct oa_program *program = set ? oa_unit_compile(unit, set, err) : NULL;
-	const struct oa_definition *definition;
+	const struct oa_metric_def *definition;
 	bool gauge;
 
 	if (!program)
 		return NULL;
-	definition = oa_set_metric(set, metric);
+	definition = oa_metric_find(set, metric);
 	gauge = is_gauge(unit, &program->metrics[definition - set->metrics]);
 	oa_program_free(program);
 	return make_event(definition, gauge, err);
@@ -107,10 +107,10 @@ struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *e
 	return event;
 }
 
-static const struct oa_definition *find(struct oa_unit *unit, const struct oa_set *set,
+static const struct oa_metric_def *find(struct oa_unit *unit, const struct oa_set *set,
 					const char *metric, struct error *err)
 {
-	const struct oa_definition *definition = oa_set_metric(set, metric);
+	const struct oa_metric_def *definition = oa_metric_find(set, metric);
 	const struct oa_set *other = definition ? NULL : set_with(unit, metric, err);
 
 	if (other)
@@ -122,11 +122,11 @@ static const struct oa_definition *find(struct oa_unit *unit, const struct oa_se
 	return definition;
 }
 
-int oa_event_metric(struct oa_unit *unit, const struct oa_program *program,
-		    const struct event *event, struct error *err)
+int oa_metric_of_event(struct oa_unit *unit, const struct oa_program *program,
+		       const struct event *event, struct error *err)
 {
 	const struct oa_set *set = program->set;
-	const struct oa_definition *definition =
+	const struct oa_metric_def *definition =
 		find(unit, set, event->name + strlen(OA_PREFIX), err);
 	const struct oa_metric *metric;
 
@@ -153,7 +153,7 @@ static struct oa_program *compile_for_list(struct oa_unit *unit, struct error *e
 
 	if (!set)
 		return NULL;
-	if (!oa_unit_knows_device(unit) && card_state(unit->port.card, err) == CARD_ASLEEP)
+	if (!oa_unit_knows_device(unit) && card_state(unit->drm.card, err) == CARD_ASLEEP)
 		return oa_program_compile(set, &unit->device, err);
 	return oa_unit_compile(unit, set, err);
 }
@@ -168,7 +168,7 @@ int oa_list(struct oa_unit *unit, event_visitor *visit, void *context, struct er
 	if (!program)
 		return failure_is_transient(err) ? -1 : 0;
 	for (size_t i = 0; i < program->set->metric_count; i++) {
-		const struct oa_definition *definition = &program->set->metrics[i];
+		const struct oa_metric_def *definition = &program->set->metrics[i];
 		char name[sizeof(OA_PREFIX) + OA_MAX_NAME];
 		const struct event_listing listing = { name, "oa", unit_of(definition),
 						       definition->description,

@@ -8,66 +8,66 @@
 #include <unistd.h>
 
 /* The parts of the kernel's i915_drm.h that are needed. Distributions' copies lack some. */
-struct parameter {
+struct drm_i915_getparam {
 	int32_t name;
 	int *value;
 };
 
-struct i915_query {
+struct drm_i915_query {
 	uint32_t count, flags;
 	uint64_t items;
 };
 
-struct query_item {
+struct drm_i915_query_item {
 	uint64_t name;
 	int32_t length; /* or a negative errno */
 	uint32_t flags;
 	uint64_t data;
 };
 
-struct i915_config {
+struct drm_i915_perf_oa_config {
 	char uuid[OA_UUID_LENGTH];
 	uint32_t counts[OA_REGISTER_KINDS];
 	uint64_t registers[OA_REGISTER_KINDS];
 };
 
-struct opening {
+struct drm_i915_perf_open_param {
 	uint32_t flags, count;
 	uint64_t properties;
 };
 
-#define GET_PARAMETER _IOWR('d', 0x46, struct parameter)
-#define OPEN_STREAM _IOW('d', 0x76, struct opening)
-#define ADD_CONFIG _IOW('d', 0x77, struct i915_config)
-#define QUERY _IOWR('d', 0x79, struct i915_query)
+#define DRM_IOCTL_I915_GETPARAM _IOWR('d', 0x46, struct drm_i915_getparam)
+#define DRM_IOCTL_I915_PERF_OPEN _IOW('d', 0x76, struct drm_i915_perf_open_param)
+#define DRM_IOCTL_I915_PERF_ADD_CONFIG _IOW('d', 0x77, struct drm_i915_perf_oa_config)
+#define DRM_IOCTL_I915_QUERY _IOWR('d', 0x79, struct drm_i915_query)
 
 enum {
-	PARAMETER_REVISION = 32,
-	PARAMETER_ENGINE_HZ = 51,
-	PARAMETER_OA_HZ = 57,
-	QUERY_TOPOLOGY = 1,
-	OPEN_CLOEXEC = 1,
-	OPEN_NONBLOCK = 2,
-	PROPERTY_SAMPLE = 2,
-	PROPERTY_CONFIG = 3,
-	PROPERTY_FORMAT = 4,
-	PROPERTY_EXPONENT = 5,
+	I915_PARAM_REVISION = 32,
+	I915_PARAM_CS_TIMESTAMP_FREQUENCY = 51,
+	I915_PARAM_OA_TIMESTAMP_FREQUENCY = 57,
+	DRM_I915_QUERY_TOPOLOGY_INFO = 1,
+	I915_PERF_FLAG_FD_CLOEXEC = 1,
+	I915_PERF_FLAG_FD_NONBLOCK = 2,
+	DRM_I915_PERF_PROP_SAMPLE_OA = 2,
+	DRM_I915_PERF_PROP_OA_METRICS_SET = 3,
+	DRM_I915_PERF_PROP_OA_FORMAT = 4,
+	DRM_I915_PERF_PROP_OA_EXPONENT = 5,
 };
 
 /* All of these are positive or zero, so -1 is failure. */
-static int get_parameter(int drm, int32_t name)
+static int get_parameter(int fd, int32_t name)
 {
 	int value = 0;
-	struct parameter parameter = { name, &value };
+	struct drm_i915_getparam param = { name, &value };
 
-	return oa_ioctl(drm, GET_PARAMETER, &parameter) < 0 ? -1 : value;
+	return oa_ioctl(fd, DRM_IOCTL_I915_GETPARAM, &param) < 0 ? -1 : value;
 }
 
-static int query_topology(int drm, struct query_item *item, struct error *err)
+static int query_topology(int fd, struct drm_i915_query_item *item, struct error *err)
 {
-	struct i915_query query = { .count = 1, .items = (uintptr_t)item };
+	struct drm_i915_query query = { .count = 1, .items = (uintptr_t)item };
 
-	if (oa_ioctl(drm, QUERY, &query) == 0) {
+	if (oa_ioctl(fd, DRM_IOCTL_I915_QUERY, &query) == 0) {
 		if (item->length > 0)
 			return 0;
 		errno = item->length ? -item->length : ENODATA;
@@ -75,57 +75,58 @@ static int query_topology(int drm, struct query_item *item, struct error *err)
 	return fail_errno(err, "i915 does not give the GPU's topology");
 }
 
-static int describe(int drm, struct oa_device *device, struct error *err)
+static int query_device(int fd, struct oa_device *device, struct error *err)
 {
-	struct query_item item = { .name = QUERY_TOPOLOGY };
-	const int revision = get_parameter(drm, PARAMETER_REVISION);
-	int hz = get_parameter(drm, PARAMETER_OA_HZ), result;
+	struct drm_i915_query_item item = { .name = DRM_I915_QUERY_TOPOLOGY_INFO };
+	const int revision = get_parameter(fd, I915_PARAM_REVISION);
+	int hz = get_parameter(fd, I915_PARAM_OA_TIMESTAMP_FREQUENCY), result;
 	uint8_t *topology;
 
 	/* The two clocks differ only on chips that older kernels do not sample. */
 	if (hz < 0)
-		hz = get_parameter(drm, PARAMETER_ENGINE_HZ);
+		hz = get_parameter(fd, I915_PARAM_CS_TIMESTAMP_FREQUENCY);
 	if (revision < 0 || hz < 0)
 		return fail_errno(err, "i915 does not give the GPU's revision and clock");
 	device->revision = (unsigned)revision;
 	device->timestamp_hz = (unsigned)hz;
-	if (query_topology(drm, &item, err) < 0)
+	if (query_topology(fd, &item, err) < 0)
 		return -1;
 	topology = calloc(1, (size_t)item.length);
 	if (!topology)
 		return fail_memory(err);
 	item.data = (uintptr_t)topology;
-	result = query_topology(drm, &item, err);
+	result = query_topology(fd, &item, err);
 	if (result == 0)
 		result = oa_device_set_topology(device, topology, (size_t)item.length, err);
 	free(topology);
 	return result;
 }
 
-static int add_config(int drm, const struct oa_wiring *wiring)
+static int add_config(int fd, const struct oa_config *config)
 {
-	struct i915_config config;
+	struct drm_i915_perf_oa_config args;
 
-	memcpy(config.uuid, wiring->set->uuid, sizeof(config.uuid));
+	memcpy(args.uuid, config->set->uuid, sizeof(args.uuid));
 	for (size_t kind = 0; kind < OA_REGISTER_KINDS; kind++) {
-		config.counts[kind] = (uint32_t)wiring->blocks[kind]->count;
-		config.registers[kind] = (uintptr_t)wiring->blocks[kind]->registers;
+		args.counts[kind] = (uint32_t)config->blocks[kind]->count;
+		args.registers[kind] = (uintptr_t)config->blocks[kind]->registers;
 	}
-	return oa_ioctl(drm, ADD_CONFIG, &config);
+	return oa_ioctl(fd, DRM_IOCTL_I915_PERF_ADD_CONFIG, &args);
 }
 
-static int open_stream(int drm, enum oa_format format, uint64_t config, unsigned exponent)
+static int open_stream(int fd, enum oa_format format, uint64_t config_id, unsigned exponent)
 {
 	const uint64_t properties[][2] = {
-		{ PROPERTY_SAMPLE, true },
-		{ PROPERTY_CONFIG, config },
-		{ PROPERTY_FORMAT, format },
-		{ PROPERTY_EXPONENT, exponent },
+		{ DRM_I915_PERF_PROP_SAMPLE_OA, true },
+		{ DRM_I915_PERF_PROP_OA_METRICS_SET, config_id },
+		{ DRM_I915_PERF_PROP_OA_FORMAT, format },
+		{ DRM_I915_PERF_PROP_OA_EXPONENT, exponent },
 	};
-	struct opening opening = { OPEN_CLOEXEC | OPEN_NONBLOCK, ARRAY_LEN(properties),
-				   (uintptr_t)properties };
+	struct drm_i915_perf_open_param param = { I915_PERF_FLAG_FD_CLOEXEC |
+							  I915_PERF_FLAG_FD_NONBLOCK,
+						  ARRAY_LEN(properties), (uintptr_t)properties };
 
-	return oa_ioctl(drm, OPEN_STREAM, &opening);
+	return oa_ioctl(fd, DRM_IOCTL_I915_PERF_OPEN, &param);
 }
 
 static bool is_whole(const struct oa_record_header *header, size_t left)
@@ -162,7 +163,7 @@ const struct oa_driver oa_i915 = {
 	.sysctl = "dev.i915.perf_stream_paranoid",
 	.min_mhz = "gt_min_freq_mhz",
 	.max_mhz = "gt_max_freq_mhz",
-	.describe = describe,
+	.query_device = query_device,
 	.add_config = add_config,
 	.open_stream = open_stream,
 	.read_stream = read_stream,

@@ -23,7 +23,7 @@ void oa_destroy(struct oa_unit *unit);
 unsigned oa_pci_device(const struct oa_unit *unit);
 
 /* Whether a name, as typed or as an event holds it, is for the functions below. */
-bool oa_owns(const char *event_name);
+bool oa_is_event_name(const char *event_name);
 
 /* As in source_ops. Without the XML, oa_list lists nothing and oa_resolve says where to get it. */
 struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *err);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static int blame(struct error *err, const char *part, const char *name, const struct oa_set *set)
+static int fail_xml(struct error *err, const char *part, const char *name, const struct oa_set *set)
 {
 	const struct error cause = *err;
 
@@ -18,16 +18,16 @@ static int compile_metrics(struct oa_program *program, const struct oa_device *d
 	const struct oa_set *set = program->set;
 
 	for (size_t i = 0; i < set->metric_count; i++) {
-		const struct oa_definition *definition = &set->metrics[i];
+		const struct oa_metric_def *definition = &set->metrics[i];
 		struct oa_metric *metric = &program->metrics[i];
 		const int holds = oa_condition_holds(definition->availability, device, err);
 
 		if (holds < 0)
-			return blame(err, "availability", definition->name, set);
+			return fail_xml(err, "availability", definition->name, set);
 		metric->available = holds;
 		if (oa_equation_compile(&metric->equation, definition->equation, device, set, err) <
 		    0)
-			return blame(err, "equation", definition->name, set);
+			return fail_xml(err, "equation", definition->name, set);
 	}
 	return 0;
 }
@@ -52,7 +52,7 @@ static int order_metrics(struct oa_program *program, struct error *err)
 	for (size_t i = 0; i < set->metric_count; i++) {
 		if (!placed[i]) {
 			error_set(err, EINVAL, "its references go round in a circle");
-			return blame(err, "equation", set->metrics[i].name, set);
+			return fail_xml(err, "equation", set->metrics[i].name, set);
 		}
 	}
 	return 0;
@@ -60,15 +60,15 @@ static int order_metrics(struct oa_program *program, struct error *err)
 
 static void classify_metrics(struct oa_program *program)
 {
-	enum oa_shape shapes[OA_MAX_METRICS] = { OA_CONSTANT };
+	enum oa_value_kind kinds[OA_MAX_METRICS] = { OA_CONSTANT };
 
 	for (size_t n = 0; n < program->set->metric_count; n++) {
 		const size_t i = program->order[n];
 		struct oa_metric *metric = &program->metrics[i];
 
-		shapes[i] = oa_equation_shape(&metric->equation, shapes);
-		metric->gauge = shapes[i] != OA_ADDITIVE;
-		metric->available &= shapes[i] != OA_UNSAMPLED;
+		kinds[i] = oa_equation_kind(&metric->equation, kinds);
+		metric->gauge = kinds[i] != OA_ADDITIVE;
+		metric->available &= kinds[i] != OA_UNSAMPLED;
 	}
 }
 
@@ -76,18 +76,18 @@ static void classify_metrics(struct oa_program *program)
 static int choose_blocks(struct oa_program *program, const struct oa_device *device,
 			 struct error *err)
 {
-	static const struct oa_block empty;
+	static const struct oa_register_block empty;
 	const struct oa_set *set = program->set;
 
 	for (size_t kind = 0; kind < OA_REGISTER_KINDS; kind++)
-		program->wiring.blocks[kind] = &empty;
+		program->config.blocks[kind] = &empty;
 	for (size_t i = 0; i < set->block_count; i++) {
 		const int holds = oa_condition_holds(set->blocks[i].availability, device, err);
 
 		if (holds < 0)
-			return blame(err, "availability", "a register_config", set);
+			return fail_xml(err, "availability", "a register_config", set);
 		if (holds)
-			program->wiring.blocks[set->blocks[i].kind] = &set->blocks[i];
+			program->config.blocks[set->blocks[i].kind] = &set->blocks[i];
 	}
 	return 0;
 }
@@ -99,7 +99,7 @@ struct oa_program *oa_program_compile(const struct oa_set *set, const struct oa_
 
 	if (!program)
 		return NULL;
-	program->set = program->wiring.set = set;
+	program->set = program->config.set = set;
 	if (compile_metrics(program, device, err) < 0 || order_metrics(program, err) < 0 ||
 	    choose_blocks(program, device, err) < 0) {
 		oa_program_free(program);

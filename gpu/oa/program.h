@@ -11,16 +11,17 @@ struct oa_metric {
 };
 
 /* What a driver needs to know of a set. */
-struct oa_wiring {
+struct oa_config {
 	const struct oa_set *set;
-	const struct oa_block *blocks[OA_REGISTER_KINDS]; /* those for this device; never NULL */
+	const struct oa_register_block
+		*blocks[OA_REGISTER_KINDS]; /* those for this device; never NULL */
 };
 
 struct oa_program {
 	const struct oa_set *set;
 	struct oa_metric metrics[OA_MAX_METRICS]; /* in the set's order */
 	uint16_t order[OA_MAX_METRICS];		  /* each after those that it needs */
-	struct oa_wiring wiring;
+	struct oa_config config;
 };
 
 /* The set outlives the program. */

@@ -28,63 +28,63 @@ struct oa_record {
 };
 
 /* Makes sure that the buffer holds the first `size` bytes of the next record. */
-static int hold(struct oa_playback *playback, size_t size, struct error *err)
+static int fill_buffer(struct oa_recording_reader *reader, size_t size, struct error *err)
 {
-	const struct oa_recording *recording = playback->recording;
-	const size_t left = (size_t)(recording->size - playback->offset);
+	const struct oa_recording *recording = reader->recording;
+	const size_t left = (size_t)(recording->size - reader->offset);
 	ssize_t length;
 
-	if (playback->held >= size)
+	if (reader->held >= size)
 		return 0;
-	length = pread(recording->fd, playback->buffer, MIN(left, sizeof(playback->buffer)),
-		       playback->offset);
+	length = pread(recording->fd, reader->buffer, MIN(left, sizeof(reader->buffer)),
+		       reader->offset);
 	if (length < 0)
 		return fail_errno(err, "cannot read the recording");
-	playback->start = 0;
-	playback->held = (size_t)length;
-	if (playback->held < size)
+	reader->start = 0;
+	reader->held = (size_t)length;
+	if (reader->held < size)
 		return fail(err, EINVAL, "the recording is truncated in the record at byte %jd",
-			    (intmax_t)playback->offset);
+			    (intmax_t)reader->offset);
 	return 0;
 }
 
 /* Returns 1, 0 at the end, or -1. */
-static int next_record(struct oa_playback *playback, struct oa_record *record, struct error *err)
+static int next_record(struct oa_recording_reader *reader, struct oa_record *record,
+		       struct error *err)
 {
 	struct oa_record_header header;
 
-	if (playback->offset == playback->recording->size)
+	if (reader->offset == reader->recording->size)
 		return 0;
-	if (hold(playback, sizeof(header), err) < 0)
+	if (fill_buffer(reader, sizeof(header), err) < 0)
 		return -1;
-	memcpy(&header, playback->buffer + playback->start, sizeof(header));
-	if (playback->offset == 0 && header.type != RECORD_VERSION)
+	memcpy(&header, reader->buffer + reader->start, sizeof(header));
+	if (reader->offset == 0 && header.type != RECORD_VERSION)
 		return fail(err, EINVAL, "this is not a file from i915-perf-recorder");
 	if (header.size < sizeof(header) ||
 	    (header.type == OA_RECORD_REPORT && header.size != sizeof(header) + OA_REPORT_BYTES))
 		return fail(err, EINVAL, "the record at byte %jd cannot have a size of %u",
-			    (intmax_t)playback->offset, header.size);
-	if (hold(playback, header.size, err) < 0)
+			    (intmax_t)reader->offset, header.size);
+	if (fill_buffer(reader, header.size, err) < 0)
 		return -1;
-	*record = (struct oa_record){ header.type,
-				      playback->buffer + playback->start + sizeof(header),
+	*record = (struct oa_record){ header.type, reader->buffer + reader->start + sizeof(header),
 				      header.size - sizeof(header) };
-	playback->offset += header.size;
-	playback->start += header.size;
-	playback->held -= header.size;
+	reader->offset += header.size;
+	reader->start += header.size;
+	reader->held -= header.size;
 	return 1;
 }
 
-int oa_playback_next(struct oa_playback *playback, struct oa_span *step, struct error *err)
+int oa_recording_next(struct oa_recording_reader *reader, struct oa_span *delta, struct error *err)
 {
 	struct oa_record record;
 	int more;
 
-	playback->decoder.chip = playback->recording->device.chip;
-	while ((more = next_record(playback, &record, err)) > 0)
-		if (oa_decode(&playback->decoder, record.type, record.payload, step))
+	reader->decoder.chip = reader->recording->device.chip;
+	while ((more = next_record(reader, &record, err)) > 0)
+		if (oa_decode(&reader->decoder, record.type, record.payload, delta))
 			return 1;
-	return more < 0 ? -1 : oa_decode_end(&playback->decoder, step);
+	return more < 0 ? -1 : oa_decode_end(&reader->decoder, delta);
 }
 
 static int take_version(const struct oa_record *record, struct error *err)
@@ -130,7 +130,7 @@ static int take_device(struct oa_recording *recording, const struct oa_record *r
 static int take_record(struct oa_recording *recording, struct oa_decoder *decoder,
 		       const struct oa_record *record, struct error *err)
 {
-	struct oa_span step;
+	struct oa_span delta;
 
 	if (record->type == RECORD_VERSION)
 		return take_version(record, err);
@@ -142,23 +142,24 @@ static int take_record(struct oa_recording *recording, struct oa_decoder *decode
 		return oa_device_set_topology(&recording->device, record->payload, record->size,
 					      err);
 	decoder->chip = recording->device.chip;
-	if (!oa_decode(decoder, record->type, record->payload, &step))
+	if (!oa_decode(decoder, record->type, record->payload, &delta))
 		return 0;
-	if (step.gap)
-		recording->gap_ticks += step.sums[OA_TIME];
+	if (delta.gap)
+		recording->gap_ticks += delta.sums[OA_TIME];
 	else
-		oa_span_extend(&recording->whole, &step);
+		oa_span_extend(&recording->whole, &delta);
 	return 0;
 }
 
-static int survey(struct oa_recording *recording, struct oa_playback *playback, struct error *err)
+static int scan_recording(struct oa_recording *recording, struct oa_recording_reader *reader,
+			  struct error *err)
 {
 	struct oa_record record = { 0 };
 	int more;
 
-	playback->recording = recording;
-	while ((more = next_record(playback, &record, err)) > 0)
-		if (take_record(recording, &playback->decoder, &record, err) < 0)
+	reader->recording = recording;
+	while ((more = next_record(reader, &record, err)) > 0)
+		if (take_record(recording, &reader->decoder, &record, err) < 0)
 			return -1;
 	if (more < 0)
 		return -1;
@@ -176,7 +177,7 @@ static int survey(struct oa_recording *recording, struct oa_playback *playback, 
 
 static int load(struct oa_recording *recording, const char *path, struct error *err)
 {
-	struct oa_playback *playback;
+	struct oa_recording_reader *reader;
 	struct stat status;
 	int result;
 
@@ -186,11 +187,11 @@ static int load(struct oa_recording *recording, const char *path, struct error *
 	if (!S_ISREG(status.st_mode))
 		return fail(err, EINVAL, "a recording must be a plain file");
 	recording->size = status.st_size;
-	playback = calloc(1, sizeof(*playback));
-	if (!playback)
+	reader = calloc(1, sizeof(*reader));
+	if (!reader)
 		return fail_memory(err);
-	result = survey(recording, playback, err);
-	free(playback);
+	result = scan_recording(recording, reader, err);
+	free(reader);
 	return result;
 }
 

@@ -18,7 +18,7 @@ struct oa_recording {
 };
 
 /* A place in a recording. Set `recording` and zero the rest. */
-struct oa_playback {
+struct oa_recording_reader {
 	const struct oa_recording *recording;
 	struct oa_decoder decoder;
 	off_t offset;	    /* of the next record */
@@ -33,4 +33,4 @@ void oa_recording_close(struct oa_recording *recording);
 /* Report ticks in the unit that i915-perf-reader divides by the recorded frequency. */
 uint64_t oa_recording_ticks(const struct oa_recording *recording, uint64_t ticks);
 /* Returns 1 with the next step, 0 at the end, or -1. */
-int oa_playback_next(struct oa_playback *playback, struct oa_span *step, struct error *err);
+int oa_recording_next(struct oa_recording_reader *reader, struct oa_span *delta, struct error *err);

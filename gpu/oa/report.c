@@ -33,7 +33,7 @@ static uint32_t word(const uint8_t *report, size_t index)
 	return le32toh(value);
 }
 
-static uint32_t rise(const uint8_t *from, const uint8_t *to, size_t index)
+static uint32_t delta32(const uint8_t *from, const uint8_t *to, size_t index)
 {
 	return word(to, index) - word(from, index);
 }
@@ -59,7 +59,7 @@ unsigned oa_a_counters(const struct oa_chip *chip)
 }
 
 /* Haswell sums 40 EUs at 1.3 GHz in 32 bits. Later chips' narrow counters tick with the clock. */
-uint64_t oa_shortest_lap_ns(const struct oa_chip *chip)
+uint64_t oa_min_wrap_ns(const struct oa_chip *chip)
 {
 	return (chip->format == OA_FORMAT_HASWELL ? 80 : 1000) * NS_PER_MS;
 }
@@ -87,31 +87,31 @@ static void subtract(const struct oa_chip *chip, const uint8_t *from, const uint
 	const size_t a_counters = oa_a_counters(chip);
 
 	if (chip->format != OA_FORMAT_HASWELL)
-		sums[OA_CLOCK] = rise(from, to, WORD_CLOCK);
+		sums[OA_CLOCK] = delta32(from, to, WORD_CLOCK);
 	for (size_t i = 0; i < a_counters; i++)
 		sums[OA_A + i] = wide >> i & 1 ? (wide_a(to, i) - wide_a(from, i)) & MASK_40_BITS
-					       : rise(from, to, a_word(chip, i));
+					       : delta32(from, to, a_word(chip, i));
 	for (size_t i = 0; i < OA_SUMS - OA_B; i++)
-		sums[OA_B + i] = rise(from, to, WORD_B + i);
+		sums[OA_B + i] = delta32(from, to, WORD_B + i);
 }
 
-static void measure(const struct oa_decoder *decoder, const uint8_t *report, struct oa_span *step)
+static void measure(const struct oa_decoder *decoder, const uint8_t *report, struct oa_span *delta)
 {
-	const uint32_t ticks = rise(decoder->previous, report, WORD_TIME);
+	const uint32_t ticks = delta32(decoder->previous, report, WORD_TIME);
 
-	step->sums[OA_TIME] = ticks;
+	delta->sums[OA_TIME] = ticks;
 	if (decoder->in_gap || (decoder->longest_ticks && ticks > decoder->longest_ticks)) {
-		step->gap = true;
-		step->lost += !step->lost;
+		delta->gap = true;
+		delta->lost += !delta->lost;
 		return;
 	}
-	step->context = context_of(decoder->chip, decoder->previous);
-	step->context_ends = context_of(decoder->chip, report) != step->context;
-	subtract(decoder->chip, decoder->previous, report, step->sums);
+	delta->context = context_of(decoder->chip, decoder->previous);
+	delta->context_ends = context_of(decoder->chip, report) != delta->context;
+	subtract(decoder->chip, decoder->previous, report, delta->sums);
 }
 
 bool oa_decode(struct oa_decoder *decoder, uint32_t type, const uint8_t *payload,
-	       struct oa_span *step)
+	       struct oa_span *delta)
 {
 	if (type != OA_RECORD_REPORT) {
 		decoder->lost += type == OA_RECORD_REPORT_LOST || type == OA_RECORD_BUFFER_LOST;
@@ -120,9 +120,9 @@ bool oa_decode(struct oa_decoder *decoder, uint32_t type, const uint8_t *payload
 	}
 	const bool completes = decoder->has_previous || decoder->lost;
 
-	*step = (struct oa_span){ .lost = decoder->lost, .gap = !decoder->has_previous };
+	*delta = (struct oa_span){ .lost = decoder->lost, .gap = !decoder->has_previous };
 	if (decoder->has_previous)
-		measure(decoder, payload, step);
+		measure(decoder, payload, delta);
 	memcpy(decoder->previous, payload, OA_REPORT_BYTES);
 	decoder->has_previous = true;
 	decoder->in_gap = false;
@@ -130,22 +130,22 @@ bool oa_decode(struct oa_decoder *decoder, uint32_t type, const uint8_t *payload
 	return completes;
 }
 
-bool oa_decode_end(struct oa_decoder *decoder, struct oa_span *step)
+bool oa_decode_end(struct oa_decoder *decoder, struct oa_span *delta)
 {
-	*step = (struct oa_span){ .lost = decoder->lost, .gap = true };
+	*delta = (struct oa_span){ .lost = decoder->lost, .gap = true };
 	decoder->lost = 0;
-	return step->lost > 0;
+	return delta->lost > 0;
 }
 
-void oa_span_extend(struct oa_span *span, const struct oa_span *step)
+void oa_span_extend(struct oa_span *span, const struct oa_span *delta)
 {
 	for (size_t i = 0; i < OA_SUMS; i++)
-		span->sums[i] += step->sums[i];
-	span->lost += step->lost;
-	span->context = step->context;
+		span->sums[i] += delta->sums[i];
+	span->lost += delta->lost;
+	span->context = delta->context;
 }
 
-bool oa_span_laps(const struct oa_span *span, const struct oa_chip *chip)
+bool oa_span_wraps(const struct oa_span *span, const struct oa_chip *chip)
 {
 	const uint64_t wide = wide_counters(chip) << OA_A;
 

@@ -58,13 +58,13 @@ struct oa_decoder {
  * completes a step: the span since the report before.
  */
 bool oa_decode(struct oa_decoder *decoder, uint32_t type, const uint8_t *payload,
-	       struct oa_span *step);
+	       struct oa_span *delta);
 /* Returns whether losses followed the last report, as a gap of no length. */
-bool oa_decode_end(struct oa_decoder *decoder, struct oa_span *step);
+bool oa_decode_end(struct oa_decoder *decoder, struct oa_span *delta);
 
-void oa_span_extend(struct oa_span *span, const struct oa_span *step);
+void oa_span_extend(struct oa_span *span, const struct oa_span *delta);
 /* Whether any counter went all the way round, so that the span's two ends would not tell it. */
-bool oa_span_laps(const struct oa_span *span, const struct oa_chip *chip);
+bool oa_span_wraps(const struct oa_span *span, const struct oa_chip *chip);
 unsigned oa_a_counters(const struct oa_chip *chip);
 /* A time within which none of the chip's counters can go all the way round. */
-uint64_t oa_shortest_lap_ns(const struct oa_chip *chip);
+uint64_t oa_min_wrap_ns(const struct oa_chip *chip);

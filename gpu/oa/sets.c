@@ -23,8 +23,8 @@ enum {
 struct loader {
 	XML_Parser parser;
 	struct oa_sets *sets;
-	struct oa_set *set;	/* the one being read, unless it is left out */
-	struct oa_block *block; /* likewise */
+	struct oa_set *set;		 /* the one being read, unless it is left out */
+	struct oa_register_block *block; /* likewise */
 	unsigned depth;
 	struct error refusal;
 };
@@ -86,13 +86,13 @@ static int start_set(struct loader *loader, const char **attributes, struct erro
 static int add_metric(struct oa_set *set, const char **attributes, struct error *err)
 {
 	const char *type = attribute(attributes, "data_type");
-	struct oa_definition *metrics, *metric;
+	struct oa_metric_def *metrics, *metric;
 
 	if (strcmp(type, "uint64") != 0 && strcmp(type, "float") != 0)
 		return fail(err, EINVAL, "a counter's data_type must be uint64 or float");
 	if (set->metric_count == OA_MAX_METRICS)
 		return fail(err, E2BIG, "%s has more than %d counters", set->name, OA_MAX_METRICS);
-	if (oa_set_metric(set, attribute(attributes, "symbol_name")))
+	if (oa_metric_find(set, attribute(attributes, "symbol_name")))
 		return fail(err, EINVAL, "%s has two counters named %s", set->name,
 			    attribute(attributes, "symbol_name"));
 	metrics = array_grow(set->metrics, set->metric_count, sizeof(*metrics));
@@ -100,7 +100,7 @@ static int add_metric(struct oa_set *set, const char **attributes, struct error 
 		return fail_memory(err);
 	set->metrics = metrics;
 	metric = &metrics[set->metric_count++];
-	*metric = (struct oa_definition){ .is_float = strcmp(type, "float") == 0 };
+	*metric = (struct oa_metric_def){ .is_float = strcmp(type, "float") == 0 };
 	if (copy_name(&metric->name, attributes, err) < 0 ||
 	    copy(&metric->description, attributes, "description", err) < 0 ||
 	    copy(&metric->unit, attributes, "units", err) < 0 ||
@@ -116,7 +116,7 @@ static int start_block(struct loader *loader, const char **attributes, struct er
 	};
 	struct oa_set *set = loader->set;
 	enum oa_register_kind kind = OA_MUX;
-	struct oa_block *blocks;
+	struct oa_register_block *blocks;
 
 	while (strcmp(types[kind], attribute(attributes, "type")) != 0)
 		if (++kind == OA_REGISTER_KINDS)
@@ -127,11 +127,11 @@ static int start_block(struct loader *loader, const char **attributes, struct er
 		return fail_memory(err);
 	set->blocks = blocks;
 	loader->block = &blocks[set->block_count++];
-	*loader->block = (struct oa_block){ .kind = kind };
+	*loader->block = (struct oa_register_block){ .kind = kind };
 	return copy(&loader->block->availability, attributes, "availability", err);
 }
 
-static int add_register(struct oa_block *block, const char **attributes, struct error *err)
+static int add_register(struct oa_register_block *block, const char **attributes, struct error *err)
 {
 	struct oa_register *registers;
 	uint64_t address, value;
@@ -297,7 +297,7 @@ const struct oa_set *oa_sets_find(const struct oa_sets *sets, const char *name)
 	return NULL;
 }
 
-const struct oa_definition *oa_set_metric(const struct oa_set *set, const char *name)
+const struct oa_metric_def *oa_metric_find(const struct oa_set *set, const char *name)
 {
 	for (size_t i = 0; i < set->metric_count; i++)
 		if (strcasecmp(set->metrics[i].name, name) == 0)

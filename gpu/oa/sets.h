@@ -16,7 +16,7 @@ enum {
 	OA_MAX_METRICS = 256, /* in a set */
 };
 
-struct oa_definition {
+struct oa_metric_def {
 	char *name, *description, *unit, *equation;
 	char *availability; /* empty means always */
 	bool is_float;
@@ -34,7 +34,7 @@ struct oa_register {
 	uint32_t address, value;
 };
 
-struct oa_block {
+struct oa_register_block {
 	enum oa_register_kind kind;
 	char *availability;
 	struct oa_register *registers;
@@ -43,9 +43,9 @@ struct oa_block {
 
 struct oa_set {
 	char *name, *description, *uuid;
-	struct oa_definition *metrics;
+	struct oa_metric_def *metrics;
 	size_t metric_count;
-	struct oa_block *blocks;
+	struct oa_register_block *blocks;
 	size_t block_count;
 };
 
@@ -61,4 +61,4 @@ void oa_sets_free(struct oa_sets *sets);
 
 /* Both ignore letter case, and return NULL if there is none. */
 const struct oa_set *oa_sets_find(const struct oa_sets *sets, const char *name);
-const struct oa_definition *oa_set_metric(const struct oa_set *set, const char *name);
+const struct oa_metric_def *oa_metric_find(const struct oa_set *set, const char *name);

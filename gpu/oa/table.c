@@ -1,16 +1,16 @@
 #include "gpu/oa/table.h"
 
-#include "gpu/oa/feed.h"
+#include "gpu/oa/stream.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 
 #include <stdlib.h>
 
 struct oa_table {
-	struct oa_listener listener;
+	struct oa_subscriber subscriber;
 	struct oa_unit *unit;
 	struct oa_program *program;
-	struct oa_playback *playback; /* for a recording */
+	struct oa_recording_reader *reader; /* for a recording */
 	size_t columns[OA_MAX_METRICS], width;
 	struct oa_number values[OA_MAX_METRICS];
 	uint64_t elapsed_ticks;
@@ -45,18 +45,19 @@ static void end_row(struct oa_table *table)
 	table->has_open = false;
 }
 
-static void take(struct oa_listener *listener, const struct oa_span *step)
+static void consume(struct oa_subscriber *subscriber, const struct oa_span *delta)
 {
-	struct oa_table *table = CONTAINER_OF(listener, struct oa_table, listener);
+	struct oa_table *table = CONTAINER_OF(subscriber, struct oa_table, subscriber);
 
-	if (step->gap) {
+	if (delta->gap) {
 		end_row(table);
-		enqueue(table, step);
+		enqueue(table, delta);
 		return;
 	}
-	oa_span_extend(&table->open, step);
+	oa_span_extend(&table->open, delta);
 	table->has_open = true;
-	if (step->context_ends || (!table->playback && oa_unit_is_due(table->unit, &table->open)))
+	if (delta->context_ends ||
+	    (!table->reader && oa_unit_interval_elapsed(table->unit, &table->open)))
 		end_row(table);
 }
 
@@ -70,20 +71,21 @@ static int attach(struct oa_table *table, struct error *err)
 	for (size_t i = 0; i < table->program->set->metric_count; i++)
 		if (table->program->metrics[i].available)
 			table->columns[table->width++] = i;
-	table->listener = (struct oa_listener){ .set = table->program->set, .take = take };
+	table->subscriber =
+		(struct oa_subscriber){ .set = table->program->set, .consume = consume };
 	if (!unit->recording)
-		return oa_feed_join(unit, &table->listener, err);
-	table->playback = calloc(1, sizeof(*table->playback));
-	if (!table->playback)
+		return oa_stream_subscribe(unit, &table->subscriber, err);
+	table->reader = calloc(1, sizeof(*table->reader));
+	if (!table->reader)
 		return fail_memory(err);
-	table->playback->recording = unit->recording;
+	table->reader->recording = unit->recording;
 	return 0;
 }
 
 static void destroy(struct oa_table *table)
 {
 	oa_program_free(table->program);
-	free(table->playback);
+	free(table->reader);
 	free(table);
 }
 
@@ -106,9 +108,9 @@ struct oa_table *oa_table_open(struct oa_unit *unit, struct error *err)
 
 void oa_table_close(struct oa_table *table)
 {
-	if (!table->playback) {
+	if (!table->reader) {
 		pthread_mutex_lock(&table->unit->lock);
-		oa_feed_leave(table->unit, &table->listener);
+		oa_stream_unsubscribe(table->unit, &table->subscriber);
 		pthread_mutex_unlock(&table->unit->lock);
 	}
 	destroy(table);
@@ -140,8 +142,8 @@ static enum oa_progress next_recorded(struct oa_table *table, struct oa_span *sp
 {
 	int more = 1;
 
-	while (!table->count && (more = oa_playback_next(table->playback, span, err)) > 0)
-		take(&table->listener, span);
+	while (!table->count && (more = oa_recording_next(table->reader, span, err)) > 0)
+		consume(&table->subscriber, span);
 	if (more == 0)
 		end_row(table);
 	return dequeue(table, span, more < 0 ? OA_FAILED : OA_ENDED);
@@ -154,15 +156,15 @@ static enum oa_progress next_live(struct oa_table *table, struct oa_span *span, 
 	enum oa_progress progress = OA_LATER;
 
 	pthread_mutex_lock(&unit->lock);
-	if (unit->feed.set != table->listener.set)
+	if (unit->stream.set != table->subscriber.set)
 		progress = OA_ENDED;
-	else if (!table->count && oa_feed_drain(unit, err) < 0)
+	else if (!table->count && oa_stream_drain(unit, err) < 0)
 		progress = OA_FAILED;
 	if (progress != OA_LATER)
 		end_row(table);
 	progress = dequeue(table, span, progress);
 	if (progress == OA_LATER)
-		*again_ns = clock_now_ns() + oa_feed_pace_ns(unit);
+		*again_ns = clock_now_ns() + oa_stream_poll_ns(unit);
 	pthread_mutex_unlock(&unit->lock);
 	return progress;
 }
@@ -170,7 +172,7 @@ static enum oa_progress next_live(struct oa_table *table, struct oa_span *span, 
 /* A recording gives what i915-perf-reader gives, for each span whose two ends tell that enough. */
 static void evaluate(struct oa_table *table, const struct oa_span *span)
 {
-	const bool wrapping = table->playback && !oa_span_laps(span, table->unit->device.chip);
+	const bool wrapping = table->reader && !oa_span_wraps(span, table->unit->device.chip);
 
 	oa_program_run(table->program, span->sums, wrapping ? OA_WRAPPING : OA_EXACT,
 		       table->values);
@@ -182,12 +184,12 @@ enum oa_progress oa_table_next(struct oa_table *table, struct oa_row *row, uint6
 			       struct error *err)
 {
 	struct oa_span span;
-	const enum oa_progress progress = table->playback ? next_recorded(table, &span, err)
-							  : next_live(table, &span, again_ns, err);
+	const enum oa_progress progress = table->reader ? next_recorded(table, &span, err)
+							: next_live(table, &span, again_ns, err);
 
 	if (progress != OA_ROW)
 		return progress;
-	if (table->playback)
+	if (table->reader)
 		span.sums[OA_TIME] = oa_recording_ticks(table->unit->recording, span.sums[OA_TIME]);
 	if (!span.gap)
 		evaluate(table, &span);

@@ -1,6 +1,6 @@
 #include "gpu/oa/unit.h"
 
-#include "gpu/oa/feed.h"
+#include "gpu/oa/stream.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/log.h"
 
@@ -23,7 +23,7 @@ static struct oa_unit *create(const char *metrics_directory, struct error *err)
 	pthread_mutex_init(&unit->lock, NULL);
 	unit->metrics_directory = metrics_directory;
 	unit->options.interval_ns = NS_PER_S;
-	oa_feed_init(&unit->feed);
+	oa_stream_init(&unit->stream);
 	return unit;
 }
 
@@ -33,8 +33,8 @@ struct oa_unit *oa_for_card(struct card *card, struct error *err)
 	const unsigned id = card->identity.device;
 
 	if (unit) {
-		unit->port = (struct oa_port){ .driver = oa_driver_find(card->identity.driver),
-					       .card = card };
+		unit->drm = (struct oa_drm){ .driver = oa_driver_find(card->identity.driver),
+					     .card = card };
 		unit->device = (struct oa_device){ .chip = oa_chip_find(id), .id = id };
 	}
 	return unit;
@@ -75,7 +75,7 @@ void oa_destroy(struct oa_unit *unit)
 {
 	if (!unit)
 		return;
-	timer_cancel(&unit->feed.timer);
+	timer_cancel(&unit->stream.timer);
 	oa_recording_close(unit->recording);
 	oa_sets_free(&unit->sets);
 	pthread_mutex_destroy(&unit->lock);
@@ -114,7 +114,7 @@ const struct oa_set *oa_unit_set(struct oa_unit *unit, struct error *err)
 struct oa_program *oa_unit_compile(struct oa_unit *unit, const struct oa_set *set,
 				   struct error *err)
 {
-	if (!oa_unit_knows_device(unit) && oa_port_describe(&unit->port, &unit->device, err) < 0)
+	if (!oa_unit_knows_device(unit) && oa_drm_query_device(&unit->drm, &unit->device, err) < 0)
 		return NULL;
 	return oa_program_compile(set, &unit->device, err);
 }
@@ -136,7 +136,7 @@ bool oa_unit_offers(const struct oa_unit *unit, const struct oa_set *set)
 	return !unit->recording || strcasecmp(set->name, unit->recording->set) == 0;
 }
 
-bool oa_unit_is_due(const struct oa_unit *unit, const struct oa_span *span)
+bool oa_unit_interval_elapsed(const struct oa_unit *unit, const struct oa_span *span)
 {
 	return span->sums[OA_TIME] >= oa_device_ticks(&unit->device, unit->options.interval_ns);
 }
@@ -172,7 +172,7 @@ static int adopt_set(struct oa_unit *unit, struct error *err)
 		result = fail(err, EOPNOTSUPP, "the recording holds only the metric set %s",
 			      unit->recording->set);
 	else if (!unit->recording)
-		result = oa_port_register(&unit->port, program, err);
+		result = oa_drm_add_config(&unit->drm, program, err);
 	oa_program_free(program);
 	return result;
 }
@@ -189,10 +189,10 @@ int oa_configure(struct oa_unit *unit, const struct bank_options *options, struc
 	if (*options->metricset && strcmp(options->metricset, before.metricset) != 0)
 		result = adopt_set(unit, err);
 	if (result == 0)
-		result = oa_feed_retune(unit, err);
+		result = oa_stream_reconfigure(unit, err);
 	if (result < 0) {
 		unit->options = before;
-		oa_feed_retune(unit, &ignored);
+		oa_stream_reconfigure(unit, &ignored);
 	}
 	pthread_mutex_unlock(&unit->lock);
 	return result;

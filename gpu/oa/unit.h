@@ -5,8 +5,8 @@
  * and those here and in feed.h need it held.
  */
 
+#include "gpu/oa/drm.h"
 #include "gpu/oa/oa.h"
-#include "gpu/oa/port.h"
 #include "gpu/oa/recording.h"
 #include "pmc/base/timer.h"
 
@@ -15,22 +15,22 @@
 #define OA_PREFIX "oa:"
 
 /* A started slot or a reader. It hears nothing while the card samples another set than its own. */
-struct oa_listener {
+struct oa_subscriber {
 	const struct oa_set *set;
-	void (*take)(struct oa_listener *listener, const struct oa_span *step);
+	void (*consume)(struct oa_subscriber *subscriber, const struct oa_span *delta);
 	uint64_t interval_ns; /* that a slot was opened with; 0 for a reader */
-	LIST_ENTRY(oa_listener) link;
+	LIST_ENTRY(oa_subscriber) link;
 };
 
 /* A card's one stream, which is open only while it has listeners. */
-struct oa_feed {
-	LIST_HEAD(, oa_listener) listeners;
-	int stream;	      /* -1 while there are listeners means that it has failed */
+struct oa_stream {
+	LIST_HEAD(, oa_subscriber) subscribers;
+	int fd;		      /* -1 while there are listeners means that it has failed */
 	struct error failure; /* and this is why */
 	const struct oa_set *set;
 	unsigned exponent;
-	uint64_t changed_ns; /* when it was opened or closed */
-	uint64_t heard_ns;   /* when it was opened or last gave records */
+	uint64_t changed_ns;   /* when it was opened or closed */
+	uint64_t last_read_ns; /* when it was opened or last gave records */
 	struct oa_decoder decoder;
 	struct timer timer;
 	uint8_t *buffer;
@@ -42,8 +42,8 @@ struct oa_unit {
 	struct oa_sets sets;		/* empty until it is first needed */
 	struct oa_device device;	/* likewise, but for the chip and id */
 	struct oa_recording *recording; /* if so, the rest is unused but for the options */
-	struct oa_port port;
-	struct oa_feed feed;
+	struct oa_drm drm;
+	struct oa_stream stream;
 	struct bank_options options;
 };
 
@@ -59,8 +59,8 @@ bool oa_unit_knows_device(const struct oa_unit *unit);
 /* A card offers every set in its XML, and a recording the one that it holds. */
 bool oa_unit_offers(const struct oa_unit *unit, const struct oa_set *set);
 /* Whether a span is as long as the bank's interval. */
-bool oa_unit_is_due(const struct oa_unit *unit, const struct oa_span *span);
+bool oa_unit_interval_elapsed(const struct oa_unit *unit, const struct oa_span *span);
 
 /* Which of the program's metrics an event is, or -1 if it cannot be counted with that set. */
-int oa_event_metric(struct oa_unit *unit, const struct oa_program *program,
-		    const struct event *event, struct error *err);
+int oa_metric_of_event(struct oa_unit *unit, const struct oa_program *program,
+		       const struct event *event, struct error *err);

@@ -213,9 +213,9 @@ START_TEST(a_register_that_wraps_is_sampled_while_nobody_reads)
 	struct event *energy = source->ops->resolve(source, "energy2_input", &root, &err);
 	ck_assert_ptr_nonnull(energy);
 	struct meter *meter = energy->detail;
-	ck_assert_uint_eq(meter->remind_ns, REGISTER_REMIND_NS);
+	ck_assert_uint_eq(meter->poll_ns, WRAP_POLL_NS);
 	meter->ops = &ops;
-	meter->remind_ns = NS_PER_MS;
+	meter->poll_ns = NS_PER_MS;
 	event_unref(energy);
 
 	struct counter *counter = start("energy2_input", &err);

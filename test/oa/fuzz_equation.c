@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					  .timestamp_hz = 12000000,
 					  .subslices = 0x37,
 					  .eu_count = 24 };
-	struct oa_definition metrics[METRICS];
+	struct oa_metric_def metrics[METRICS];
 	struct oa_set set = { .name = names[0], .metrics = metrics };
 	char *text = strndup(size ? (const char *)data : "", size), *rest = text;
 	struct oa_program *program;
@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	for (size_t i = 0; i < METRICS && rest && *rest; i++)
 		metrics[set.metric_count++] =
-			(struct oa_definition){ .name = names[i],
+			(struct oa_metric_def){ .name = names[i],
 						.equation = strsep(&rest, "\n"),
 						.availability = always,
 						.is_float = i % 2 };

@@ -11,12 +11,12 @@
 
 static void play(const struct oa_recording *recording)
 {
-	struct oa_playback playback = { .recording = recording };
+	struct oa_recording_reader reader = { .recording = recording };
 	struct oa_span step, whole = { 0 };
 	struct error err;
 	int more;
 
-	while ((more = oa_playback_next(&playback, &step, &err)) > 0)
+	while ((more = oa_recording_next(&reader, &step, &err)) > 0)
 		if (!step.gap)
 			oa_span_extend(&whole, &step);
 	if (more < 0 || memcmp(whole.sums, recording->whole.sums, sizeof(whole.sums)) != 0)

@@ -8,8 +8,8 @@
 #include "gpu/card/card.h"
 
 /* Fills the catalogue, and tries nothing. */
-int survey_names(struct card *card, struct error *err);
+int card_fill_catalogue(struct card *card, struct error *err);
 /* Fails, with the reason, for a meter that is tried and does not work. */
-int survey_meter(struct card *card, struct meter *meter, struct error *err);
+int card_probe_meter(struct card *card, struct meter *meter, struct error *err);
 /* Fills the catalogue and tries its meters. Returns 1 if some could not be, as the card sleeps. */
-int survey_all(struct card *card, struct error *err);
+int card_probe_all(struct card *card, struct error *err);

@@ -1,6 +1,6 @@
 /* A slot that holds one metric. */
 
-#include "gpu/oa/feed.h"
+#include "gpu/oa/stream.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 
@@ -9,12 +9,12 @@
 
 struct oa_counter {
 	struct counter counter;
-	struct oa_listener listener;
+	struct oa_subscriber subscriber;
 	struct oa_unit *unit;
 	struct oa_program *program;
 	size_t metric;
 	double scale;
-	bool gauge, listening;
+	bool gauge, subscribed;
 	struct oa_span open;   /* a count's whole life, or a gauge's interval so far */
 	struct oa_span closed; /* a gauge's last whole interval */
 	uint64_t gap_ticks;
@@ -27,22 +27,22 @@ static struct oa_counter *counter_of(struct counter *counter)
 	return CONTAINER_OF(counter, struct oa_counter, counter);
 }
 
-static void forget(struct oa_counter *self)
+static void reset_gauge(struct oa_counter *self)
 {
 	if (self->gauge)
 		self->open = self->closed = (struct oa_span){ 0 };
 }
 
-static void take(struct oa_listener *listener, const struct oa_span *step)
+static void consume(struct oa_subscriber *subscriber, const struct oa_span *delta)
 {
-	struct oa_counter *self = CONTAINER_OF(listener, struct oa_counter, listener);
+	struct oa_counter *self = CONTAINER_OF(subscriber, struct oa_counter, subscriber);
 
-	if (step->gap) {
-		self->gap_ticks += step->sums[OA_TIME];
+	if (delta->gap) {
+		self->gap_ticks += delta->sums[OA_TIME];
 		return;
 	}
-	oa_span_extend(&self->open, step);
-	if (self->gauge && oa_unit_is_due(self->unit, &self->open)) {
+	oa_span_extend(&self->open, delta);
+	if (self->gauge && oa_unit_interval_elapsed(self->unit, &self->open)) {
 		self->closed = self->open;
 		self->open = (struct oa_span){ 0 };
 	}
@@ -54,11 +54,11 @@ static int start(struct counter *counter, struct error *err)
 	int result = 0;
 
 	pthread_mutex_lock(&self->unit->lock);
-	if (!self->unit->recording && !self->listening) {
-		result = oa_feed_join(self->unit, &self->listener, err);
-		self->listening = result == 0;
+	if (!self->unit->recording && !self->subscribed) {
+		result = oa_stream_subscribe(self->unit, &self->subscriber, err);
+		self->subscribed = result == 0;
 		self->started_ns = clock_now_ns();
-		forget(self);
+		reset_gauge(self);
 	}
 	pthread_mutex_unlock(&self->unit->lock);
 	return result;
@@ -69,27 +69,28 @@ static void stop(struct counter *counter)
 	struct oa_counter *self = counter_of(counter);
 
 	pthread_mutex_lock(&self->unit->lock);
-	if (self->listening)
-		oa_feed_leave(self->unit, &self->listener);
-	self->listening = false;
+	if (self->subscribed)
+		oa_stream_unsubscribe(self->unit, &self->subscriber);
+	self->subscribed = false;
 	pthread_mutex_unlock(&self->unit->lock);
 }
 
-static const struct oa_span *shown(const struct oa_counter *self)
+static const struct oa_span *current_span(const struct oa_counter *self)
 {
 	return self->closed.sums[OA_TIME] ? &self->closed : &self->open;
 }
 
 /* A gauge has no value before two reports, which are soon to come. */
-static int catch_up(struct oa_counter *self, struct reading *reading, struct error *err)
+static int drain_reports(struct oa_counter *self, struct reading *reading, struct error *err)
 {
-	while (oa_feed_drain(self->unit, err) == 0 && oa_feed_check_pulse(self->unit, err) == 0) {
-		if (!self->gauge || shown(self)->sums[OA_TIME])
+	while (oa_stream_drain(self->unit, err) == 0 &&
+	       oa_stream_check_alive(self->unit, err) == 0) {
+		if (!self->gauge || current_span(self)->sums[OA_TIME])
 			return 0;
-		if (!oa_feed_await(self->unit, self->started_ns))
+		if (!oa_stream_wait(self->unit, self->started_ns))
 			return fail(err, ENODATA, "the OA unit has not reported yet; read again");
 	}
-	forget(self);
+	reset_gauge(self);
 	reading->state = STATE_OFFLINE;
 	return self->gauge ? -1 : 0;
 }
@@ -99,7 +100,7 @@ static uint64_t evaluate(const struct oa_counter *self)
 	struct oa_number values[OA_MAX_METRICS];
 	struct oa_number *value = &values[self->metric];
 
-	oa_program_run(self->program, shown(self)->sums, OA_EXACT, values);
+	oa_program_run(self->program, current_span(self)->sums, OA_EXACT, values);
 	if (self->scale != 1)
 		*value = (struct oa_number){ .real = oa_number_real(value) / self->scale + 0.5,
 					     .is_real = true };
@@ -112,7 +113,7 @@ static int measure(struct oa_counter *self, struct reading *reading, struct erro
 	const struct oa_device *device = &self->unit->device;
 
 	*reading = (struct reading){ .state = STATE_ON };
-	if (self->listening && catch_up(self, reading, err) < 0)
+	if (self->subscribed && drain_reports(self, reading, err) < 0)
 		return -1;
 	reading->count = evaluate(self);
 	/* The difference of two counters can dip while one of them is ahead. */
@@ -153,13 +154,13 @@ static int bind_metric(struct oa_counter *self, const struct event *event, struc
 	int metric;
 
 	self->program = oa_unit_program(self->unit, err);
-	metric = self->program ? oa_event_metric(self->unit, self->program, event, err) : -1;
+	metric = self->program ? oa_metric_of_event(self->unit, self->program, event, err) : -1;
 	if (metric < 0)
 		return -1;
 	self->metric = (size_t)metric;
-	self->listener = (struct oa_listener){ .set = self->program->set,
-					       .take = take,
-					       .interval_ns = self->unit->options.interval_ns };
+	self->subscriber = (struct oa_subscriber){ .set = self->program->set,
+						   .consume = consume,
+						   .interval_ns = self->unit->options.interval_ns };
 	self->gauge = event->flags & EVENT_GAUGE;
 	self->scale = event->scale;
 	if (recording) {

@@ -1,7 +1,7 @@
-#include "gpu/survey.h"
+#include "gpu/probe.h"
 
 #include "gpu/backend/backend.h"
-#include "gpu/card/vocabulary.h"
+#include "gpu/card/common_names.h"
 
 static int fill_catalogue(struct card *card, struct error *err)
 {
@@ -14,7 +14,7 @@ static int fill_catalogue(struct card *card, struct error *err)
 	hwmon_add_meters(card, catalogue);
 	mmio_add_meters(card, catalogue);
 	nvidia_add_meters(card, catalogue);
-	vocabulary_add_meters(catalogue);
+	common_names_add_meters(catalogue);
 	if (!catalogue->failure.code)
 		return 0;
 	*err = catalogue->failure;
@@ -22,7 +22,7 @@ static int fill_catalogue(struct card *card, struct error *err)
 	return -1;
 }
 
-int survey_names(struct card *card, struct error *err)
+int card_fill_catalogue(struct card *card, struct error *err)
 {
 	pthread_mutex_lock(&card->lock);
 	card->catalogued = card->catalogued || fill_catalogue(card, err) == 0;
@@ -31,14 +31,14 @@ int survey_names(struct card *card, struct error *err)
 	return catalogued ? 0 : -1;
 }
 
-struct trial {
+struct probe {
 	struct card *card;
 	struct meter *only; /* NULL for every untried one */
 	bool asleep;
 };
 
 /* Leaves the tap attached, if that worked. */
-static int try_meter(struct meter *meter, struct meter_handle *handle, struct error *err)
+static int probe_meter(struct meter *meter, struct meter_handle *handle, struct error *err)
 {
 	uint64_t value;
 
@@ -51,26 +51,26 @@ static int try_meter(struct meter *meter, struct meter_handle *handle, struct er
 	return -1;
 }
 
-static bool is_wanted(const struct trial *trial, const struct meter *meter)
+static bool is_wanted(const struct probe *probe, const struct meter *meter)
 {
-	if (trial->asleep && !meter->ops->lets_sleep)
+	if (probe->asleep && !meter->ops->never_wakes)
 		return false;
-	return trial->only ? meter == trial->only : meter->presence == METER_UNTRIED;
+	return probe->only ? meter == probe->only : meter->presence == METER_UNPROBED;
 }
 
-static int run_trial(void *job, struct error *err)
+static int run_probe(void *job, struct error *err)
 {
-	const struct trial *trial = job;
-	const struct catalogue *catalogue = &trial->card->catalogue;
+	const struct probe *probe = job;
+	const struct catalogue *catalogue = &probe->card->catalogue;
 	struct meter_handle kept = { 0 };
 	int result = 0;
 
 	for (size_t i = 0; i < catalogue->count && result == 0; i++) {
 		struct meter *meter = catalogue->meters[i];
-		struct meter_handle handle = { .card = trial->card, .meter = meter };
+		struct meter_handle handle = { .card = probe->card, .meter = meter };
 
-		if (is_wanted(trial, meter) && try_meter(meter, &handle, err) < 0 &&
-		    (trial->only || failure_is_transient(err)))
+		if (is_wanted(probe, meter) && probe_meter(meter, &handle, err) < 0 &&
+		    (probe->only || failure_is_transient(err)))
 			result = -1;
 		/* Holding one saves starting the driver's library again for each of the others. */
 		if (kept.state)
@@ -83,28 +83,28 @@ static int run_trial(void *job, struct error *err)
 }
 
 /* Returns 1 if the card is asleep. Fails if `only` was tried and does not work. */
-static int try_meters(struct card *card, struct meter *only, struct error *err)
+static int probe_meters(struct card *card, struct meter *only, struct error *err)
 {
 	const enum card_state state = card_state(card, err);
-	struct trial trial = { card, only, state == CARD_ASLEEP };
+	struct probe probe = { card, only, state == CARD_ASLEEP };
 
 	if (state == CARD_GONE ||
-	    workqueue_run(&card->queue, run_trial, NULL, &trial, sizeof(trial), err) < 0)
+	    workqueue_run(&card->queue, run_probe, NULL, &probe, sizeof(probe), err) < 0)
 		return -1;
-	return trial.asleep;
+	return probe.asleep;
 }
 
-int survey_meter(struct card *card, struct meter *meter, struct error *err)
+int card_probe_meter(struct card *card, struct meter *meter, struct error *err)
 {
-	return meter->presence == METER_PRESENT ? 0 : try_meters(card, meter, err);
+	return meter->presence == METER_PRESENT ? 0 : probe_meters(card, meter, err);
 }
 
-int survey_all(struct card *card, struct error *err)
+int card_probe_all(struct card *card, struct error *err)
 {
-	if (survey_names(card, err) < 0)
+	if (card_fill_catalogue(card, err) < 0)
 		return -1;
 	for (size_t i = 0; i < card->catalogue.count; i++)
-		if (card->catalogue.meters[i]->presence == METER_UNTRIED)
-			return try_meters(card, NULL, err);
+		if (card->catalogue.meters[i]->presence == METER_UNPROBED)
+			return probe_meters(card, NULL, err);
 	return 0;
 }

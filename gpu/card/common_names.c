@@ -1,10 +1,10 @@
-#include "gpu/card/vocabulary.h"
+#include "gpu/card/common_names.h"
 
 #include "pmc/base/array.h"
 
 #include <stdio.h>
 
-const struct word vocabulary[] = {
+const struct common_name common_names[] = {
 	/* Intel's PMUs add the engine classes themselves, as sums over each class. */
 	{ "render busy", true, { "gpu_busy_percent", "utilization.gpu", "mmio:render busy" } },
 	{ "render wait", false, { "mmio:render wait" } },
@@ -46,10 +46,10 @@ const struct word vocabulary[] = {
 	{ 0 },
 };
 
-static void add_word(struct catalogue *catalogue, const struct word *word)
+static void add_common_name(struct catalogue *catalogue, const struct common_name *common)
 {
-	for (size_t i = 0; i < ARRAY_LEN(word->natives) && word->natives[i]; i++) {
-		const struct meter *native = catalogue_find(catalogue, word->natives[i]);
+	for (size_t i = 0; i < ARRAY_LEN(common->natives) && common->natives[i]; i++) {
+		const struct meter *native = catalogue_find(catalogue, common->natives[i]);
 
 		if (!native)
 			continue;
@@ -59,21 +59,21 @@ static void add_word(struct catalogue *catalogue, const struct word *word)
 		if (model.quantity == GAUGE_MILLIPERCENT)
 			model.note =
 				"a present share, since this driver keeps no total of busy time";
-		catalogue_add(catalogue, &model, "%s", word->name);
+		catalogue_add(catalogue, &model, "%s", common->name);
 		return;
 	}
 }
 
-void vocabulary_add_meters(struct catalogue *catalogue)
+void common_names_add_meters(struct catalogue *catalogue)
 {
-	for (const struct word *word = vocabulary; word->name; word++)
-		add_word(catalogue, word);
+	for (const struct common_name *common = common_names; common->name; common++)
+		add_common_name(catalogue, common);
 }
 
-bool vocabulary_has(const char *name)
+bool is_common_name(const char *name)
 {
-	for (const struct word *word = vocabulary; word->name; word++)
-		if (meter_names_match(word->name, name))
+	for (const struct common_name *common = common_names; common->name; common++)
+		if (meter_names_match(common->name, name))
 			return true;
 	return false;
 }
