@@ -3,7 +3,6 @@
 #include "gpu/gpu.h"
 
 #include "gpu/backend/backend.h"
-#include "gpu/card/nvml.h"
 #include "gpu/oa/oa.h"
 
 #include "pmc/base/array.h"
@@ -20,18 +19,16 @@ static struct gpu_options mount_options;
 static struct card **cards;
 static size_t card_count;
 
-static struct card *add_card(const struct identity *identity, int number, const char *device,
-			     struct error *err)
+static int add_card(const struct identity *identity, int number, const char *device,
+		    struct error *err)
 {
 	struct card **grown = array_grow(cards, card_count, sizeof(struct card *));
 
 	if (grown)
 		cards = grown;
 	struct card *card = grown ? malloc(sizeof(*card)) : NULL;
-	if (!card) {
-		(void)fail_memory(err);
-		return NULL;
-	}
+	if (!card)
+		return fail_memory(err);
 	*card = (struct card){ .source.ops = &card_source_ops,
 			       .identity = *identity,
 			       .options = mount_options,
@@ -39,10 +36,10 @@ static struct card *add_card(const struct identity *identity, int number, const 
 			       .lock = PTHREAD_MUTEX_INITIALIZER };
 	snprintf(card->device, sizeof(card->device), "%s", device);
 	workqueue_init(&card->queue);
-	client_scan_init(&card->scan, card);
+	workqueue_init(&card->scan.queue);
 	pmu_find(card);
 	cards[card_count++] = card;
-	return card;
+	return oa_create(card, err);
 }
 
 static bool is_known(const char *slot)
@@ -75,12 +72,7 @@ static int add_device(const char *device, int number, struct error *err)
 	const int unwanted = is_known(identity.slot) ? 1 : is_display_only(&identity, device, err);
 	if (unwanted)
 		return unwanted < 0 ? -1 : 0;
-
-	struct card *card = add_card(&identity, number, device, err);
-	if (!card || !oa_exists(identity.driver, identity.device))
-		return card ? 0 : -1;
-	card->oa = oa_for_card(card, err);
-	return card->oa ? 0 : -1;
+	return add_card(&identity, number, device, err);
 }
 
 /* Connectors, such as card1-DP-1, lie beside the cards. */
@@ -130,7 +122,7 @@ static int add_nvml_device(const struct nvml *nvml, unsigned index, struct error
 		 pci.device);
 	identity.vendor = pci.id & 0xffff;
 	identity.device = pci.id >> 16;
-	return add_card(&identity, -1, "", err) ? 0 : -1;
+	return add_card(&identity, -1, "", err);
 }
 
 /* For a sandbox whose sysfs hides the cards. This wakes them, so only -o nvml asks for it. */
@@ -156,22 +148,12 @@ static int add_nvml_devices(struct error *err)
 	return 0;
 }
 
-static int add_replay(struct error *err)
-{
-	static const struct identity replay = { .driver = "replay", .vendor = VENDOR_INTEL };
-	struct card *card = add_card(&replay, -1, "", err);
-
-	if (!card ||
-	    !(card->oa = oa_for_recording(mount_options.oa_replay, mount_options.oa_metrics, err)))
-		return -1;
-	card->identity.device = oa_pci_device(card->oa);
-	return 0;
-}
-
 static int add_cards(struct error *err)
 {
+	static const struct identity replay = { .driver = "replay", .vendor = VENDOR_INTEL };
+
 	if (mount_options.oa_replay)
-		return add_replay(err);
+		return add_card(&replay, -1, "", err);
 	if (sysfs_visit(DRM_CLASS, add_drm_entry, NULL, err) < 0 ||
 	    sysfs_visit(NVIDIA_DRIVER, add_nvidia_entry, NULL, err) < 0)
 		return -1;
@@ -211,8 +193,10 @@ struct source *gpu_source(unsigned index)
 static void destroy_card(struct card *card)
 {
 	/* A thread that is stuck in the driver still uses the card, and ends with the process. */
-	if (!workqueue_finish(&card->queue) || !client_scan_finish(&card->scan))
+	if (!workqueue_finish(&card->queue) || !workqueue_finish(&card->scan.queue))
 		return;
+	nvml_unload(&card->scan.nvml);
+	free(card->scan.last.rows);
 	oa_destroy(card->oa);
 	nvidia_destroy(card->nvidia);
 	catalogue_free(&card->catalogue);

@@ -2,7 +2,6 @@
 
 #include "gpu/backend/backend.h"
 
-#include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
@@ -52,117 +51,93 @@ static int sample_clock_table(struct meter_handle *handle, uint64_t *value, stru
 }
 
 static const struct meter_ops number_ops = { .source = "sysfs", .sample = sample_number };
-static const struct meter_ops clock_table_ops = { .source = "sysfs", .sample = sample_clock_table };
+static const struct meter_ops dpm_ops = { .source = "sysfs", .sample = sample_clock_table };
 
-struct attribute {
-	const char *path; /* its last part names the meter */
-	enum quantity quantity;
-	uint64_t factor;
-	const char *description;
-};
-
-static const struct attribute amdgpu_numbers[] = {
-	{ "gpu_busy_percent", GAUGE_MILLIPERCENT, 1000, "how busy the graphics engine is" },
-	{ "mem_busy_percent", GAUGE_MILLIPERCENT, 1000, "how busy the card's memory is" },
-	{ "vcn_busy_percent", GAUGE_MILLIPERCENT, 1000, "how busy the video engine is" },
-	{ "mem_info_vram_used", GAUGE_BYTES, 1, "video memory in use" },
-	{ "mem_info_vram_total", GAUGE_BYTES, 1, "video memory" },
-	{ "mem_info_vis_vram_used", GAUGE_BYTES, 1, "video memory in use that the CPU can reach" },
-	{ "mem_info_vis_vram_total", GAUGE_BYTES, 1, "video memory that the CPU can reach" },
-	{ "mem_info_gtt_used", GAUGE_BYTES, 1, "system memory in use by the card" },
-	{ "mem_info_gtt_total", GAUGE_BYTES, 1, "system memory that the card may use" },
+/* In these tables `name` is a path, whose last component names the meter. */
+static const struct meter_def amdgpu[] = {
+	{ "gpu_busy_percent", &number_ops, GAUGE_MILLIPERCENT, 1000,
+	  "how busy the graphics engine is" },
+	{ "mem_busy_percent", &number_ops, GAUGE_MILLIPERCENT, 1000,
+	  "how busy the card's memory is" },
+	{ "vcn_busy_percent", &number_ops, GAUGE_MILLIPERCENT, 1000,
+	  "how busy the video engine is" },
+	{ "mem_info_vram_used", &number_ops, GAUGE_BYTES, 1, "video memory in use" },
+	{ "mem_info_vram_total", &number_ops, GAUGE_BYTES, 1, "video memory" },
+	{ "mem_info_vis_vram_used", &number_ops, GAUGE_BYTES, 1,
+	  "video memory in use that the CPU can reach" },
+	{ "mem_info_vis_vram_total", &number_ops, GAUGE_BYTES, 1,
+	  "video memory that the CPU can reach" },
+	{ "mem_info_gtt_used", &number_ops, GAUGE_BYTES, 1, "system memory in use by the card" },
+	{ "mem_info_gtt_total", &number_ops, GAUGE_BYTES, 1,
+	  "system memory that the card may use" },
+	{ "pp_dpm_sclk", &dpm_ops, GAUGE_HERTZ, HZ_PER_MHZ, "present level of the graphics clock" },
+	{ "pp_dpm_mclk", &dpm_ops, GAUGE_HERTZ, HZ_PER_MHZ, "present level of the memory clock" },
 	{ 0 },
 };
 
-static const struct attribute amdgpu_clock_tables[] = {
-	{ "pp_dpm_sclk", GAUGE_HERTZ, HZ_PER_MHZ, "present level of the graphics clock" },
-	{ "pp_dpm_mclk", GAUGE_HERTZ, HZ_PER_MHZ, "present level of the memory clock" },
+static const struct meter_def i915_card[] = {
+	{ "gt_act_freq_mhz", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "actual frequency" },
+	{ "gt_cur_freq_mhz", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "requested frequency" },
+	{ "gt_min_freq_mhz", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "lowest frequency allowed" },
+	{ "gt_max_freq_mhz", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "highest frequency allowed" },
+	{ "power/rc6_residency_ms", &number_ops, TOTAL_NANOSECONDS, NS_PER_MS,
+	  "time in the idle state RC6" },
 	{ 0 },
 };
 
-static const struct attribute i915_card[] = {
-	{ "gt_act_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "actual frequency" },
-	{ "gt_cur_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "requested frequency" },
-	{ "gt_min_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "lowest frequency allowed" },
-	{ "gt_max_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "highest frequency allowed" },
-	{ "power/rc6_residency_ms", TOTAL_NANOSECONDS, NS_PER_MS, "time in the idle state RC6" },
+static const struct meter_def i915_gt[] = {
+	{ "rps_act_freq_mhz", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "actual frequency" },
+	{ "rps_cur_freq_mhz", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "requested frequency" },
+	{ "rps_min_freq_mhz", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "lowest frequency allowed" },
+	{ "rps_max_freq_mhz", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "highest frequency allowed" },
+	{ "rc6_residency_ms", &number_ops, TOTAL_NANOSECONDS, NS_PER_MS,
+	  "time in the idle state RC6" },
 	{ 0 },
 };
 
-static const struct attribute i915_gt[] = {
-	{ "rps_act_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "actual frequency" },
-	{ "rps_cur_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "requested frequency" },
-	{ "rps_min_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "lowest frequency allowed" },
-	{ "rps_max_freq_mhz", GAUGE_HERTZ, HZ_PER_MHZ, "highest frequency allowed" },
-	{ "rc6_residency_ms", TOTAL_NANOSECONDS, NS_PER_MS, "time in the idle state RC6" },
+static const struct meter_def xe_gt[] = {
+	{ "freq0/act_freq", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ,
+	  "actual frequency, which is 0 while idle" },
+	{ "freq0/cur_freq", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "requested frequency" },
+	{ "freq0/min_freq", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "lowest frequency allowed" },
+	{ "freq0/max_freq", &number_ops, GAUGE_HERTZ, HZ_PER_MHZ, "highest frequency allowed" },
+	{ "gtidle/idle_residency_ms", &number_ops, TOTAL_NANOSECONDS, NS_PER_MS,
+	  "time in the idle state C6" },
 	{ 0 },
 };
 
-static const struct attribute xe_gt[] = {
-	{ "freq0/act_freq", GAUGE_HERTZ, HZ_PER_MHZ, "actual frequency, which is 0 while idle" },
-	{ "freq0/cur_freq", GAUGE_HERTZ, HZ_PER_MHZ, "requested frequency" },
-	{ "freq0/min_freq", GAUGE_HERTZ, HZ_PER_MHZ, "lowest frequency allowed" },
-	{ "freq0/max_freq", GAUGE_HERTZ, HZ_PER_MHZ, "highest frequency allowed" },
-	{ "gtidle/idle_residency_ms", TOTAL_NANOSECONDS, NS_PER_MS, "time in the idle state C6" },
-	{ 0 },
-};
-
-/* Files that lie in one directory below the card's. */
-struct attribute_group {
-	const struct attribute *attributes;
-	const struct meter_ops *ops;
-	char directory[32];
-	char prefix[16]; /* of the meters' names */
-};
-
-static void add_group(const struct card *card, struct catalogue *catalogue,
-		      const struct attribute_group *group)
+/* `directory` is below the card's, and `prefix` goes before each meter's name. */
+static void add_files(const struct card *card, struct catalogue *catalogue,
+		      const struct meter_def *files, const char *directory, const char *prefix)
 {
-	for (const struct attribute *file = group->attributes; file->path; file++) {
-		struct meter model = { .ops = group->ops,
-				       .quantity = file->quantity,
-				       .factor = file->factor };
-		const char *slash = strrchr(file->path, '/');
+	for (const struct meter_def *file = files; file->name; file++) {
+		struct meter model = meter_from_def(file);
 
 		model.poll_ns = quantity_is_gauge(file->quantity) ? 0 : WRAP_POLL_NS;
-		snprintf(model.path, sizeof(model.path), "card%d/%s%s", card->number,
-			 group->directory, file->path);
-		snprintf(model.description, sizeof(model.description), "%s", file->description);
+		snprintf(model.path, sizeof(model.path), "card%d/%s%s", card->number, directory,
+			 file->name);
 		if (sysfs_has(DRM_CLASS, model.path))
-			catalogue_add(catalogue, &model, "%s%s", group->prefix,
-				      slash ? slash + 1 : file->path);
-	}
-}
-
-static void add_gt(const struct card *card, struct catalogue *catalogue, unsigned gt)
-{
-	struct attribute_group group = { .attributes = i915_gt, .ops = &number_ops };
-
-	snprintf(group.prefix, sizeof(group.prefix), "gt%u.", gt);
-	snprintf(group.directory, sizeof(group.directory), "gt/gt%u/", gt);
-	if (card_driver_is(card, "i915"))
-		add_group(card, catalogue, &group);
-
-	/* GTs are numbered across tiles. */
-	group.attributes = xe_gt;
-	for (unsigned tile = 0; tile <= gt && card_driver_is(card, "xe"); tile++) {
-		snprintf(group.directory, sizeof(group.directory), "device/tile%u/gt%u/", tile, gt);
-		add_group(card, catalogue, &group);
+			catalogue_add(catalogue, &model, "%s%s", prefix, basename(file->name));
 	}
 }
 
 void attributes_add_meters(const struct card *card, struct catalogue *catalogue)
 {
-	static const struct attribute_group amdgpu[] = {
-		{ amdgpu_numbers, &number_ops, "device/", "" },
-		{ amdgpu_clock_tables, &clock_table_ops, "device/", "" },
-	};
-	static const struct attribute_group i915 = { i915_card, &number_ops, "", "" };
+	char directory[32], prefix[16];
 
-	for (size_t i = 0; i < ARRAY_LEN(amdgpu) && card_driver_is(card, "amdgpu"); i++)
-		add_group(card, catalogue, &amdgpu[i]);
+	if (card_driver_is(card, "amdgpu"))
+		add_files(card, catalogue, amdgpu, "device/", "");
 	if (card_driver_is(card, "i915"))
-		add_group(card, catalogue, &i915);
-	for (unsigned gt = 0; gt < MAX_GTS; gt++)
-		add_gt(card, catalogue, gt);
+		add_files(card, catalogue, i915_card, "", "");
+	for (unsigned gt = 0; gt < MAX_GTS; gt++) {
+		snprintf(prefix, sizeof(prefix), "gt%u.", gt);
+		snprintf(directory, sizeof(directory), "gt/gt%u/", gt);
+		if (card_driver_is(card, "i915"))
+			add_files(card, catalogue, i915_gt, directory, prefix);
+		/* xe numbers its GTs across tiles. */
+		for (unsigned tile = 0; tile <= gt && card_driver_is(card, "xe"); tile++) {
+			snprintf(directory, sizeof(directory), "device/tile%u/gt%u/", tile, gt);
+			add_files(card, catalogue, xe_gt, directory, prefix);
+		}
+	}
 }

@@ -55,16 +55,18 @@ static int sample_limit(struct meter_handle *handle, uint64_t *value, struct err
 	return 0;
 }
 
-/* Intel's cards give no power, only energy. */
+/* Intel's drivers report energy but not power, so power is derived from two samples. */
 struct energy_rate {
 	struct rate_window window;
-	uint64_t microjoules, microwatts;
+	uint64_t previous_ns, previous_microjoules, microjoules, microwatts;
 };
 
-static int start_window(struct meter_handle *handle, struct error *err)
+static int take_energy_sample(struct meter_handle *handle, struct error *err)
 {
 	struct energy_rate *rate = handle->state;
 
+	rate->previous_ns = rate->window.start_ns;
+	rate->previous_microjoules = rate->microjoules;
 	rate->window.start_ns = clock_now_ns();
 	return sample_energy(handle, &rate->microjoules, err);
 }
@@ -72,18 +74,15 @@ static int start_window(struct meter_handle *handle, struct error *err)
 static int sample_rate(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
 	struct energy_rate *rate = handle->state;
+	const int advanced = window_advance(&rate->window, take_energy_sample, handle, err);
 
-	if (!window_is_fresh(&rate->window)) {
-		if (window_is_stale(&rate->window) && start_window(handle, err) < 0)
-			return -1;
-		window_wait(&rate->window);
+	if (advanced < 0)
+		return -1;
+	if (advanced) {
+		const double watts = (double)(rate->microjoules - rate->previous_microjoules) *
+				     1e3 / (double)(rate->window.start_ns - rate->previous_ns);
 
-		const struct energy_rate first = *rate;
-		if (start_window(handle, err) < 0)
-			return -1;
-		const double watts = (double)(rate->microjoules - first.microjoules) * 1e3 /
-				     (double)(rate->window.start_ns - first.window.start_ns);
-		if (rate->microjoules < first.microjoules || watts > 1e9)
+		if (rate->microjoules < rate->previous_microjoules || watts > 1e9)
 			return fail(err, ENODATA, "the card's energy count was reset; read again");
 		rate->microwatts = (uint64_t)(watts * 1e6);
 		rate->window.has_mean = true;
@@ -99,10 +98,10 @@ static const struct meter_ops energy_ops = { .source = "hwmon",
 					     .sample = sample_energy };
 static const struct meter_ops rate_ops = { .source = "hwmon",
 					   .state_size = sizeof(struct energy_rate),
-					   .attach = start_window,
+					   .attach = take_energy_sample,
 					   .sample = sample_rate };
 
-/* hwmon's units are those of the counts. */
+/* hwmon already uses the units of enum quantity, so every factor is 1. */
 static const struct sensor {
 	const char *prefix, *suffix; /* around the channel's number */
 	enum quantity quantity;
@@ -130,38 +129,42 @@ static bool is_plain(const char *label)
 	return !label[strspn(label, plain)];
 }
 
-static void add_names(struct catalogue *catalogue, struct meter *model, const char *native,
-		      const struct sensor *sensor, const char *label)
+/* Adds a meter by its hwmon name, and by its label if it has one. `file` is what it reads. */
+static void add_sensor(struct catalogue *catalogue, const struct sensor *sensor, unsigned channel,
+		       const char *file, const char *label)
 {
-	snprintf(model->description, sizeof(model->description), "%s%s%s", sensor->description,
+	char description[160];
+	struct meter model = { .description = description,
+			       .ops = sensor->ops,
+			       .quantity = sensor->quantity,
+			       .factor = 1,
+			       .poll_ns = sensor->ops == &energy_ops ? WRAP_POLL_NS : 0 };
+
+	snprintf(description, sizeof(description), "%s%s%s", sensor->description,
 		 *label ? ": " : "", label);
-	catalogue_add(catalogue, model, "%s", native);
+	snprintf(model.path, sizeof(model.path), "%s", file);
+	catalogue_add(catalogue, &model, "%s%u%s", sensor->prefix, channel, sensor->suffix);
 	if (*label)
-		catalogue_add(catalogue, model, "%s %s", sensor->kind, label);
+		catalogue_add(catalogue, &model, "%s %s", sensor->kind, label);
 }
 
 static void add_channel(struct catalogue *catalogue, const char *directory,
 			const struct sensor *sensor, unsigned channel)
 {
-	static const struct sensor rate = { .kind = "power",
-					    .description = "mean power, from the energy used" };
-	struct meter model = { .ops = sensor->ops, .quantity = sensor->quantity, .factor = 1 };
-	char label[32], name[32];
+	static const struct sensor rate = {
+		"energy",  "_rate", GAUGE_MICROWATTS,
+		&rate_ops, "power", "mean power, from the energy used"
+	};
+	char label[32], file[32];
 
 	if (catalogue_check(catalogue, sysfs_read(label, sizeof(label), "%s/%s%u_label", directory,
 						  sensor->prefix, channel)) < 0 ||
 	    !is_plain(label))
 		label[0] = '\0';
-	snprintf(model.path, sizeof(model.path), "%s%u%s", sensor->prefix, channel, sensor->suffix);
-	model.poll_ns = sensor->ops == &energy_ops ? WRAP_POLL_NS : 0;
-	add_names(catalogue, &model, model.path, sensor, label);
-	if (sensor->ops != &energy_ops)
-		return;
-	model.ops = &rate_ops;
-	model.poll_ns = 0;
-	model.quantity = GAUGE_MICROWATTS;
-	snprintf(name, sizeof(name), "energy%u_rate", channel);
-	add_names(catalogue, &model, name, &rate, label);
+	snprintf(file, sizeof(file), "%s%u%s", sensor->prefix, channel, sensor->suffix);
+	add_sensor(catalogue, sensor, channel, file, label);
+	if (sensor->ops == &energy_ops)
+		add_sensor(catalogue, &rate, channel, file, label);
 }
 
 static bool is_channel(const char *file, const struct sensor *sensor, uint64_t *channel)

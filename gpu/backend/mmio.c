@@ -52,9 +52,9 @@ static const struct ring_activity {
 	uint32_t control_bit; /* 0 for the ring's not being empty */
 	unsigned first_generation;
 } activities[] = {
-	{ "busy", "time with work in the ring", 0, 2 },
-	{ "wait", "time spent waiting for an event", CONTROL_WAITING, 3 },
-	{ "sema", "time spent waiting on a semaphore", CONTROL_SEMAPHORE, 6 },
+	{ "busy", "time with work in the ring, polled at 1 kHz", 0, 2 },
+	{ "wait", "time spent waiting for an event, polled at 1 kHz", CONTROL_WAITING, 3 },
+	{ "sema", "time spent waiting on a semaphore, polled at 1 kHz", CONTROL_SEMAPHORE, 6 },
 };
 
 /* 0 for a card that must not be polled. */
@@ -190,6 +190,7 @@ void mmio_add_meters(const struct card *card, struct catalogue *catalogue)
 		const struct command_ring *ring = &rings[code / ARRAY_LEN(activities)];
 		const struct ring_activity *activity = &activities[code % ARRAY_LEN(activities)];
 		struct meter model = {
+			.description = activity->description,
 			.ops = &ops,
 			.quantity = TOTAL_NANOSECONDS,
 			.factor = 1,
@@ -198,8 +199,6 @@ void mmio_add_meters(const struct card *card, struct catalogue *catalogue)
 			.code = code,
 		};
 
-		snprintf(model.description, sizeof(model.description), "%s, polled at 1 kHz",
-			 activity->description);
 		if (generation >= ring->first_generation && generation <= ring->last_generation &&
 		    generation >= activity->first_generation)
 			catalogue_add(catalogue, &model, "mmio:%s %s", ring->name, activity->name);

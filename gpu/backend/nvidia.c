@@ -10,6 +10,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
 	MEMORY_VERSION = 0x02000028,
@@ -103,20 +104,16 @@ struct nvidia {
 	struct gpm_metric means[ARRAY_LEN(activities)];
 };
 
-struct hold {
-	bool acquired;
-};
-
 static int attach(struct meter_handle *handle, struct error *err)
 {
 	struct card *card = handle->card;
-	struct hold *hold = handle->state;
+	bool *acquired = handle->state;
 
 	if (!card->nvidia && !(card->nvidia = calloc(1, sizeof(*card->nvidia))))
 		return fail_memory(err);
 	if (nvml_acquire(&card->nvidia->nvml, &card->options, card->identity.slot, err) < 0)
 		return -1;
-	hold->acquired = true;
+	*acquired = true;
 	return 0;
 }
 
@@ -136,9 +133,9 @@ static void free_samples(struct nvidia *nvidia)
 static void detach(struct meter_handle *handle)
 {
 	struct nvidia *nvidia = handle->card->nvidia;
-	const struct hold *hold = handle->state;
+	const bool *acquired = handle->state;
 
-	if (!hold->acquired)
+	if (!*acquired)
 		return;
 	if (nvidia->nvml.users == 1)
 		free_samples(nvidia);
@@ -187,8 +184,9 @@ static int sample_query(struct meter_handle *handle, uint64_t *value, struct err
 }
 
 /* Takes a sample in place of the older one. */
-static int take_gpm_sample(struct nvidia *nvidia, struct error *err)
+static int take_gpm_sample(struct meter_handle *handle, struct error *err)
 {
+	struct nvidia *nvidia = handle->card->nvidia;
 	const struct nvml *nvml = &nvidia->nvml;
 	void *sample = nvidia->samples[0];
 
@@ -205,21 +203,16 @@ static int take_gpm_sample(struct nvidia *nvidia, struct error *err)
 
 static int measure_activities(struct nvidia *nvidia, struct error *err)
 {
-	struct gpm_request request = { .version = GPM_VERSION, .count = ARRAY_LEN(activities) };
+	struct gpm_request request = { .version = GPM_VERSION,
+				       .count = ARRAY_LEN(activities),
+				       .first = nvidia->samples[0],
+				       .second = nvidia->samples[1] };
 
-	if (window_is_stale(&nvidia->window) && take_gpm_sample(nvidia, err) < 0)
-		return -1;
-	window_wait(&nvidia->window);
-	if (take_gpm_sample(nvidia, err) < 0)
-		return -1;
-	request.first = nvidia->samples[0];
-	request.second = nvidia->samples[1];
 	for (size_t i = 0; i < ARRAY_LEN(activities); i++)
 		request.metrics[i].id = activities[i].id;
 	if (NVML_CALL(&nvidia->nvml, err, "nvmlGpmMetricsGet", (void *), &request) < 0)
 		return -1;
-	for (size_t i = 0; i < ARRAY_LEN(activities); i++)
-		nvidia->means[i] = request.metrics[i];
+	memcpy(nvidia->means, request.metrics, sizeof(nvidia->means));
 	nvidia->window.has_mean = true;
 	return 0;
 }
@@ -228,8 +221,9 @@ static int sample_activity(struct meter_handle *handle, uint64_t *value, struct 
 {
 	struct nvidia *nvidia = handle->card->nvidia;
 	const struct gpm_metric *mean = &nvidia->means[handle->meter->code];
+	const int advanced = window_advance(&nvidia->window, take_gpm_sample, handle, err);
 
-	if ((!window_is_fresh(&nvidia->window) && measure_activities(nvidia, err) < 0) ||
+	if (advanced < 0 || (advanced && measure_activities(nvidia, err) < 0) ||
 	    nvml_check(&nvidia->nvml, handle->meter->name, mean->status, err) < 0)
 		return -1;
 	if (!(mean->value >= 0 && mean->value < 1000))
@@ -241,7 +235,7 @@ static int sample_activity(struct meter_handle *handle, uint64_t *value, struct 
 
 #define NVML_OPS(sampler)                                                                          \
 	{                                                                                          \
-		.source = "nvml", .needs_library = true, .state_size = sizeof(struct hold),        \
+		.source = "nvml", .needs_library = true, .state_size = sizeof(bool),               \
 		.attach = attach, .sample = (sampler), .detach = detach                            \
 	}
 
@@ -253,23 +247,22 @@ void nvidia_add_meters(const struct card *card, struct catalogue *catalogue)
 	if (!card_driver_is(card, "nvidia"))
 		return;
 	for (unsigned i = 0; i < ARRAY_LEN(queries); i++) {
-		struct meter model = { .ops = &query_ops,
+		struct meter model = { .description = queries[i].description,
+				       .ops = &query_ops,
 				       .quantity = queries[i].quantity,
 				       .factor = queries[i].factor,
 				       .code = i };
 
 		snprintf(model.path, sizeof(model.path), "nvmlDeviceGet%s", queries[i].function);
-		snprintf(model.description, sizeof(model.description), "%s",
-			 queries[i].description);
 		catalogue_add(catalogue, &model, "%s", queries[i].name);
 	}
 	for (unsigned i = 0; i < ARRAY_LEN(activities); i++) {
-		struct meter model = {
-			.ops = &activity_ops, .quantity = GAUGE_MILLIPERCENT, .factor = 1, .code = i
-		};
+		const struct meter model = { .description = activities[i].description,
+					     .ops = &activity_ops,
+					     .quantity = GAUGE_MILLIPERCENT,
+					     .factor = 1,
+					     .code = i };
 
-		snprintf(model.description, sizeof(model.description), "%s",
-			 activities[i].description);
 		catalogue_add(catalogue, &model, "%s", activities[i].name);
 	}
 }

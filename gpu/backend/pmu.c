@@ -184,27 +184,6 @@ static bool add_config(const struct card *card, struct catalogue *catalogue, str
 	return true;
 }
 
-/* Adds one engine's meter, and makes it a part of its class's. */
-static void add_engine(struct catalogue *catalogue, struct meter *engine, struct meter *sum,
-		       const char *name)
-{
-	snprintf(engine->description, sizeof(engine->description), "%.140s", sum->description);
-	catalogue_add(catalogue, engine, "%s", name);
-	for (unsigned i = 0; i < engine->config_count; i++)
-		sum->configs[sum->config_count++] = engine->configs[i];
-}
-
-static void add_class(struct catalogue *catalogue, struct meter *sum,
-		      const struct engine_class *class, const char *activity)
-{
-	const size_t used = strlen(sum->description);
-
-	snprintf(sum->description + used, sizeof(sum->description) - used,
-		 ", summed over the %s engines", class->native);
-	if (sum->config_count)
-		catalogue_add(catalogue, sum, "%s %s", class->common, activity);
-}
-
 static bool pmu_lists(const struct card *card, const char *event)
 {
 	char path[160];
@@ -213,57 +192,68 @@ static bool pmu_lists(const struct card *card, const char *event)
 	return sysfs_has(PMUS, path);
 }
 
-static void add_i915_class(const struct card *card, struct catalogue *catalogue,
-			   const struct engine_class *class)
+static bool add_listed_config(const struct card *card, struct catalogue *catalogue,
+			      struct meter *meter, const char *event, const char *terms)
 {
-	static const char *const activities[][2] = {
-		{ "busy", "time spent working" },
-		{ "wait", "time spent waiting for an event, sampled at 200 Hz" },
-		{ "sema", "time spent waiting on a semaphore, sampled at 200 Hz" },
-	};
-	const struct meter model = { .ops = &i915_ops, .quantity = TOTAL_NANOSECONDS, .factor = 1 };
-
-	for (size_t kind = 0; kind < ARRAY_LEN(activities); kind++) {
-		struct meter sum = model;
-
-		snprintf(sum.description, sizeof(sum.description), "%s", activities[kind][1]);
-		for (unsigned instance = 0; instance < MAX_CLASS_ENGINES; instance++) {
-			struct meter engine = model;
-			char name[32];
-
-			snprintf(name, sizeof(name), "%s%u-%s", class->native, instance,
-				 activities[kind][0]);
-			if (pmu_lists(card, name) && add_config(card, catalogue, &engine, name, ""))
-				add_engine(catalogue, &engine, &sum, name);
-		}
-		add_class(catalogue, &sum, class, activities[kind][0]);
-	}
+	return pmu_lists(card, event) && add_config(card, catalogue, meter, event, terms);
 }
 
-struct gpu_pmu_event {
-	const char *name;
-	const struct meter_ops *ops;
-	enum quantity quantity;
-	uint64_t factor;
-	const char *description;
-};
-
-static struct meter make_model(const struct gpu_pmu_event *event)
+static struct meter make_model(const struct meter_def *def)
 {
-	struct meter model = { .ops = event->ops,
-			       .quantity = event->quantity,
-			       .factor = event->factor,
-			       .keeps_awake = !event->ops->never_wakes };
+	struct meter model = meter_from_def(def);
 
+	model.keeps_awake = !def->ops->never_wakes;
 	if (model.keeps_awake)
 		model.note = "xe keeps the card awake while this is enabled";
-	snprintf(model.description, sizeof(model.description), "%s%s", event->description,
-		 model.keeps_awake ? " (keeps the card awake)" : "");
 	return model;
 }
 
+static bool has_media_gt(const struct card *card)
+{
+	return sysfs_has(card->device, "tile0/gt1");
+}
+
+/* xe does not list its engines, so each is only a candidate until it is probed. */
+static bool add_xe_engine(const struct card *card, struct catalogue *catalogue, struct meter *meter,
+			  size_t class, unsigned instance)
+{
+	char terms[80];
+
+	snprintf(terms, sizeof(terms), ",gt=%d,engine_class=%zu,engine_instance=%u",
+		 classes[class].is_media && has_media_gt(card), class, instance);
+	return add_config(card, catalogue, meter, "engine-active-ticks", terms) &&
+	       add_config(card, catalogue, meter, "engine-total-ticks", terms);
+}
+
+/* Adds a meter for each engine of the class, and one for their sum. */
+static void add_class(const struct card *card, struct catalogue *catalogue, size_t class,
+		      const struct meter_def *activity)
+{
+	struct meter sum = make_model(activity);
+	char name[32], description[160];
+
+	for (unsigned instance = 0; instance < MAX_CLASS_ENGINES; instance++) {
+		struct meter engine = make_model(activity);
+
+		snprintf(name, sizeof(name), "%s%u-%s", classes[class].native, instance,
+			 activity->name);
+		if (card_driver_is(card, "xe")
+			    ? !add_xe_engine(card, catalogue, &engine, class, instance)
+			    : !add_listed_config(card, catalogue, &engine, name, ""))
+			continue;
+		catalogue_add(catalogue, &engine, "%s", name);
+		for (unsigned i = 0; i < engine.config_count; i++)
+			sum.configs[sum.config_count++] = engine.configs[i];
+	}
+	snprintf(description, sizeof(description), "%s, summed over the %s engines",
+		 activity->description, classes[class].native);
+	sum.description = description;
+	if (sum.config_count)
+		catalogue_add(catalogue, &sum, "%s %s", classes[class].common, activity->name);
+}
+
 static void add_i915_event(const struct card *card, struct catalogue *catalogue,
-			   const struct gpu_pmu_event *event)
+			   const struct meter_def *event)
 {
 	for (int gt = -1; gt < MAX_GTS; gt++) {
 		struct meter model = make_model(event);
@@ -273,14 +263,21 @@ static void add_i915_event(const struct card *card, struct catalogue *catalogue,
 			snprintf(name, sizeof(name), "%s", event->name);
 		else
 			snprintf(name, sizeof(name), "%s-gt%d", event->name, gt);
-		if (pmu_lists(card, name) && add_config(card, catalogue, &model, name, ""))
+		if (add_listed_config(card, catalogue, &model, name, ""))
 			catalogue_add(catalogue, &model, "%s", name);
 	}
 }
 
 static void add_i915(const struct card *card, struct catalogue *catalogue)
 {
-	static const struct gpu_pmu_event events[] = {
+	static const struct meter_def activities[] = {
+		{ "busy", &i915_ops, TOTAL_NANOSECONDS, 1, "time spent working" },
+		{ "wait", &i915_ops, TOTAL_NANOSECONDS, 1,
+		  "time spent waiting for an event, sampled at 200 Hz" },
+		{ "sema", &i915_ops, TOTAL_NANOSECONDS, 1,
+		  "time spent waiting on a semaphore, sampled at 200 Hz" },
+	};
+	static const struct meter_def events[] = {
 		{ "actual-frequency", &i915_ops, TOTAL_OCCURRENCES, HZ_PER_MHZ,
 		  "clock cycles while awake; their rate is the mean frequency" },
 		{ "requested-frequency", &i915_ops, TOTAL_OCCURRENCES, HZ_PER_MHZ,
@@ -291,54 +288,34 @@ static void add_i915(const struct card *card, struct catalogue *catalogue)
 		  "time for which the driver held the card awake" },
 	};
 
-	for (size_t i = 0; i < ARRAY_LEN(classes); i++)
-		add_i915_class(card, catalogue, &classes[i]);
+	for (size_t n = 0; n < ARRAY_LEN(classes); n++)
+		for (size_t i = 0; i < ARRAY_LEN(activities); i++)
+			add_class(card, catalogue, n, &activities[i]);
 	for (size_t i = 0; i < ARRAY_LEN(events); i++)
 		add_i915_event(card, catalogue, &events[i]);
 }
 
-/* xe does not list its engines, so these are only candidates until they are tried. */
-static void add_xe_class(const struct card *card, struct catalogue *catalogue, size_t class,
-			 bool has_media_gt)
-{
-	static const struct gpu_pmu_event busy = { "busy", &xe_ticks_ops, TOTAL_NANOSECONDS, 1,
-						   "time spent working" };
-	struct meter sum = make_model(&busy);
-
-	for (unsigned instance = 0; instance < MAX_CLASS_ENGINES; instance++) {
-		struct meter engine = make_model(&busy);
-		char terms[80], name[32];
-
-		snprintf(terms, sizeof(terms), ",gt=%d,engine_class=%zu,engine_instance=%u",
-			 has_media_gt && classes[class].is_media, class, instance);
-		snprintf(name, sizeof(name), "%s%u-busy", classes[class].native, instance);
-		if (add_config(card, catalogue, &engine, "engine-active-ticks", terms) &&
-		    add_config(card, catalogue, &engine, "engine-total-ticks", terms))
-			add_engine(catalogue, &engine, &sum, name);
-	}
-	add_class(catalogue, &sum, &classes[class], busy.name);
-}
-
 static void add_xe(const struct card *card, struct catalogue *catalogue)
 {
-	static const struct gpu_pmu_event events[] = {
+	static const struct meter_def busy = { "busy", &xe_ticks_ops, TOTAL_NANOSECONDS, 1,
+					       "time spent working (keeps the card awake)" };
+	static const struct meter_def events[] = {
 		{ "gt-c6-residency", &xe_total_ops, TOTAL_NANOSECONDS, NS_PER_MS,
-		  "time in the idle state C6" },
+		  "time in the idle state C6 (keeps the card awake)" },
 		{ "gt-actual-frequency", &xe_step_ops, GAUGE_HERTZ, HZ_PER_MHZ,
-		  "actual frequency" },
+		  "actual frequency (keeps the card awake)" },
 		{ "gt-requested-frequency", &xe_step_ops, GAUGE_HERTZ, HZ_PER_MHZ,
-		  "requested frequency" },
+		  "requested frequency (keeps the card awake)" },
 	};
-	const bool has_media_gt = sysfs_has(card->device, "tile0/gt1");
 
 	for (size_t i = 0; i < ARRAY_LEN(classes) && pmu_lists(card, "engine-active-ticks"); i++)
-		add_xe_class(card, catalogue, i, has_media_gt);
+		add_class(card, catalogue, i, &busy);
 	for (size_t i = 0; i < ARRAY_LEN(events); i++)
-		for (int gt = 0; gt <= has_media_gt && pmu_lists(card, events[i].name); gt++) {
+		for (int gt = 0; gt <= has_media_gt(card); gt++) {
 			struct meter model = make_model(&events[i]);
 
-			if (add_config(card, catalogue, &model, events[i].name,
-				       gt ? ",gt=1" : ",gt=0"))
+			if (add_listed_config(card, catalogue, &model, events[i].name,
+					      gt ? ",gt=1" : ",gt=0"))
 				catalogue_add(catalogue, &model, "%s%s", events[i].name,
 					      gt ? "-gt1" : "");
 		}

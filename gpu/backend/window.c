@@ -6,19 +6,17 @@
 static const uint64_t shortest_window_ns = 110 * NS_PER_MS;
 static const uint64_t longest_window_ns = 5 * NS_PER_S;
 
-bool window_is_fresh(const struct rate_window *window)
+int window_advance(const struct rate_window *window,
+		   int (*sample)(struct meter_handle *handle, struct error *err),
+		   struct meter_handle *handle, struct error *err)
 {
-	return window->has_mean && clock_now_ns() - window->start_ns < shortest_window_ns;
-}
+	const uint64_t age_ns = clock_now_ns() - window->start_ns;
 
-bool window_is_stale(const struct rate_window *window)
-{
-	return !window->start_ns || clock_now_ns() - window->start_ns > longest_window_ns;
-}
-
-void window_wait(const struct rate_window *window)
-{
+	if (window->has_mean && age_ns < shortest_window_ns)
+		return 0;
+	if ((!window->start_ns || age_ns > longest_window_ns) && sample(handle, err) < 0)
+		return -1;
 	const struct timespec end = clock_timespec(window->start_ns + shortest_window_ns);
-
 	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL);
+	return sample(handle, err) < 0 ? -1 : 1;
 }

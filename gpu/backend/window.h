@@ -1,17 +1,19 @@
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+/* Timing for a gauge that is the mean between two samples of a counter. */
 
-/* A gauge that is a mean between two samples. */
+#include "gpu/card/meter.h"
+
 struct rate_window {
-	uint64_t start_ns; /* of the first sample; 0 if there is none */
-	bool has_mean;
+	uint64_t start_ns; /* of the latest sample; 0 if there is none */
+	bool has_mean;	   /* set by the caller */
 };
 
-/* Whether the last mean is so young that a new one would be noise. */
-bool window_is_fresh(const struct rate_window *window);
-/* Whether the first sample is too old for a mean from there to be a present value. */
-bool window_is_stale(const struct rate_window *window);
-/* Sleeps until the second sample may be taken. */
-void window_wait(const struct rate_window *window);
+/*
+ * Returns 0 if the last mean is so recent that a new one would be noise. Otherwise it calls
+ * `sample` once or twice, so that the last two samples are 110 ms to 5 s apart, and returns 1.
+ * `sample` must set `start_ns`.
+ */
+int window_advance(const struct rate_window *window,
+		   int (*sample)(struct meter_handle *handle, struct error *err),
+		   struct meter_handle *handle, struct error *err);

@@ -3,8 +3,7 @@
 /* One GPU: what it is, what it can measure, and the threads that ask it. */
 
 #include "gpu/card/catalogue.h"
-#include "gpu/card/client_scan.h"
-#include "gpu/card/device.h"
+#include "gpu/card/clients.h"
 #include "gpu/card/options.h"
 #include "gpu/card/workqueue.h"
 
@@ -27,6 +26,11 @@ struct card {
 	struct nvidia *nvidia; /* used on the lane alone; made at first use */
 	struct client_scan scan;
 };
+
+/* Both take a device's sysfs directory. They fail with errno, ENODEV if it has no such thing. */
+int device_identity(const char *device, struct identity *identity);
+/* Returns N of renderDN. */
+int device_render_node(const char *device);
 
 enum card_state {
 	CARD_AWAKE,

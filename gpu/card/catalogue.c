@@ -1,6 +1,5 @@
 #include "gpu/card/catalogue.h"
 
-#include "gpu/card/device.h"
 #include "pmc/base/array.h"
 
 #include <ctype.h>
@@ -45,16 +44,18 @@ void catalogue_add(struct catalogue *catalogue, const struct meter *model, const
 	if (catalogue->failure.code || length > MAX_METER_NAME || catalogue_find(catalogue, name))
 		return;
 
+	const size_t size = strlen(model->description) + 1;
 	struct meter **meters =
 		array_grow(catalogue->meters, catalogue->count, sizeof(struct meter *));
 	if (meters)
 		catalogue->meters = meters;
-	struct meter *meter = meters ? malloc(sizeof(*meter)) : NULL;
+	struct meter *meter = meters ? malloc(sizeof(*meter) + size) : NULL;
 	if (!meter) {
 		(void)fail_memory(&catalogue->failure);
 		return;
 	}
 	*meter = *model;
+	meter->description = memcpy(meter + 1, model->description, size);
 	memcpy(meter->name, name, (size_t)length + 1);
 	meter->presence =
 		meter->ops->attach || meter->ops->needs_probe ? METER_UNPROBED : METER_PRESENT;

@@ -1,7 +1,5 @@
 /* Finds a card's clients in /proc/PID/fdinfo. */
 
-#include "gpu/card/client_scan.h"
-
 #include "gpu/card/card.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
@@ -19,7 +17,7 @@ enum {
 };
 
 struct drm_scan {
-	struct client_scan *scan;
+	struct card *card;
 	struct client_rows *rows;
 	bool calibrated;
 	pid_t pid;
@@ -32,7 +30,7 @@ struct drm_scan {
  */
 static bool may_be_ours(const struct drm_scan *walk)
 {
-	const char *device = walk->scan->card->device;
+	const char *device = walk->card->device;
 	char path[PATH_MAX], primary[32], render[32];
 	struct statx file;
 
@@ -49,7 +47,7 @@ static bool may_be_ours(const struct drm_scan *walk)
 /* Returns 1 for a client of this card. */
 static int read_client(const struct drm_scan *walk, struct fdinfo *info)
 {
-	const struct card *card = walk->scan->card;
+	const struct card *card = walk->card;
 	char text[16384];
 
 	if (sysfs_read(text, sizeof(text), "/proc/%d/fdinfo/%d", walk->pid, walk->fd) < 0)
@@ -105,20 +103,21 @@ static void calibrate_clock(struct drm_scan *walk)
 	if (!read_clock(walk, &first) || nanosleep(&pause, NULL) < 0 || !read_clock(walk, &second))
 		return;
 	const double cycles = (double)(second.cycles - first.cycles) * 1e9;
-	walk->scan->clock_hz = find_clock(cycles / (double)(second.after_ns - first.before_ns),
-					  cycles / (double)(second.before_ns - first.after_ns));
+	walk->card->scan.clock_hz =
+		find_clock(cycles / (double)(second.after_ns - first.before_ns),
+			   cycles / (double)(second.before_ns - first.after_ns));
 }
 
 static uint64_t busy_ns(struct drm_scan *walk, const struct engine_use *engine)
 {
 	if (engine->has_ns)
 		return engine->ns;
-	if (!engine->has_cycles || !card_driver_is(walk->scan->card, "xe"))
+	if (!engine->has_cycles || !card_driver_is(walk->card, "xe"))
 		return CLIENT_UNKNOWN;
-	if (!walk->scan->clock_hz && !walk->calibrated)
+	if (!walk->card->scan.clock_hz && !walk->calibrated)
 		calibrate_clock(walk);
 
-	const uint64_t hz = walk->scan->clock_hz;
+	const uint64_t hz = walk->card->scan.clock_hz;
 	if (!hz)
 		return CLIENT_UNKNOWN;
 	return engine->cycles / hz * NS_PER_S + engine->cycles % hz * NS_PER_S / hz;
@@ -161,9 +160,9 @@ static int visit_process(void *context, const char *name, struct error *err)
 	return sysfs_visit(directory, visit_descriptor, walk, err);
 }
 
-int client_scan_drm(struct client_scan *scan, struct client_rows *rows, struct error *err)
+int client_scan_drm(struct card *card, struct client_rows *rows, struct error *err)
 {
-	struct drm_scan walk = { .scan = scan, .rows = rows };
+	struct drm_scan walk = { .card = card, .rows = rows };
 
 	return sysfs_visit("/proc", visit_process, &walk, err);
 }

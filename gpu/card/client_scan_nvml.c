@@ -1,7 +1,5 @@
 /* Finds an NVIDIA card's processes. NVML knows their memory, and keeps no total of their time. */
 
-#include "gpu/card/client_scan.h"
-
 #include "gpu/card/card.h"
 
 #include <limits.h>
@@ -76,10 +74,9 @@ static int add_processes(const struct nvml *nvml, const char *function, const ch
 	return result;
 }
 
-int client_scan_nvml(struct client_scan *scan, struct client_rows *rows, struct error *err)
+int client_scan_nvml(struct card *card, struct client_rows *rows, struct error *err)
 {
-	const struct card *card = scan->card;
-	struct nvml *nvml = &scan->nvml;
+	struct nvml *nvml = &card->scan.nvml;
 
 	if (nvml_acquire(nvml, &card->options, card->identity.slot, err) < 0)
 		return -1;

@@ -1,7 +1,5 @@
 /* Makes one row for each client and engine of what census_drm.c or census_nvml.c finds. */
 
-#include "gpu/card/client_scan.h"
-
 #include "gpu/card/card.h"
 #include "pmc/base/array.h"
 #include "pmc/base/procfs.h"
@@ -12,57 +10,21 @@
 #include <sys/param.h>
 
 struct clients_request {
-	struct client_scan *scan;
+	struct card *card;
 	struct caller caller;
 	struct client_rows rows;
 };
 
-void client_scan_init(struct client_scan *scan, const struct card *card)
-{
-	*scan = (struct client_scan){ .card = card };
-	workqueue_init(&scan->queue);
-}
-
-bool client_scan_finish(struct client_scan *scan)
-{
-	if (!workqueue_finish(&scan->queue))
-		return false;
-	nvml_unload(&scan->nvml);
-	free(scan->last.rows);
-	return true;
-}
-
-struct client_row *client_rows_add(struct client_rows *rows, pid_t pid, struct error *err)
-{
-	struct client_row *grown = array_grow(rows->rows, rows->count, sizeof(*grown));
-
-	if (!grown) {
-		(void)fail_memory(err);
-		return NULL;
-	}
-	rows->rows = grown;
-	grown[rows->count] = (struct client_row){ .pid = pid,
-						  .client = CLIENT_UNKNOWN,
-						  .busy_ns = CLIENT_UNKNOWN,
-						  .capacity = CLIENT_UNKNOWN,
-						  .memory = CLIENT_UNKNOWN };
-	return &grown[rows->count++];
-}
-
-/* NVML has no client numbers: there, a process is a client. */
-static int compare_clients(const struct client_row *a, const struct client_row *b)
-{
-	if (a->client != b->client)
-		return a->client < b->client ? -1 : 1;
-	return a->client == CLIENT_UNKNOWN ? a->pid - b->pid : 0;
-}
-
 static int compare_engines(const void *left, const void *right)
 {
 	const struct client_row *a = left, *b = right;
-	const int order = compare_clients(a, b);
 
-	return order ? order : strcmp(a->engine, b->engine);
+	if (a->client != b->client)
+		return a->client < b->client ? -1 : 1;
+	/* NVML has no client ids, so there the pid identifies the client. */
+	if (a->client == CLIENT_UNKNOWN && a->pid != b->pid)
+		return a->pid - b->pid;
+	return strcmp(a->engine, b->engine);
 }
 
 static int compare_holders(const void *left, const void *right)
@@ -106,9 +68,8 @@ static int deduplicate(struct client_rows *rows, const struct caller *caller, st
 }
 
 /* Drivers may let a time step back for a while, and ask readers to keep the larger. */
-static int keep_monotonic(struct client_scan *scan, struct client_rows *rows, struct error *err)
+static int keep_monotonic(struct client_rows *last, struct client_rows *rows, struct error *err)
 {
-	struct client_rows *last = &scan->last;
 
 	for (size_t i = 0; i < rows->count && last->count; i++) {
 		struct client_row *row = &rows->rows[i];
@@ -144,9 +105,8 @@ static int read_comms(struct client_rows *rows, struct error *err)
 static int scan_clients(void *job, struct error *err)
 {
 	struct clients_request *request = job;
-	struct client_scan *scan = request->scan;
 	struct client_rows *rows = &request->rows;
-	const struct card *card = scan->card;
+	struct card *card = request->card;
 	const bool is_nvidia = card_driver_is(card, "nvidia");
 	const enum card_state state = card_state(card, err);
 
@@ -156,32 +116,31 @@ static int scan_clients(void *job, struct error *err)
 		return -1;
 	if (card->options.oa_replay)
 		return 0;
-	if ((is_nvidia ? client_scan_nvml : client_scan_drm)(scan, rows, err) < 0)
+	if ((is_nvidia ? client_scan_nvml : client_scan_drm)(card, rows, err) < 0)
 		return -1;
 	if (rows->count == 0) {
-		scan->last.count = 0;
+		card->scan.last.count = 0;
 		return 0;
 	}
 	qsort(rows->rows, rows->count, sizeof(*rows->rows), compare_holders);
-	if (keep_monotonic(scan, rows, err) < 0 || deduplicate(rows, &request->caller, err) < 0)
+	if (keep_monotonic(&card->scan.last, rows, err) < 0 ||
+	    deduplicate(rows, &request->caller, err) < 0)
 		return -1;
 	return read_comms(rows, err);
 }
 
 static void discard_rows(void *job)
 {
-	struct clients_request *request = job;
-
-	free(request->rows.rows);
+	free(((struct clients_request *)job)->rows.rows);
 }
 
 int gpu_clients(struct source *source, const struct caller *caller, struct client_rows *rows,
 		struct error *err)
 {
-	struct client_scan *scan = &CONTAINER_OF(source, struct card, source)->scan;
-	struct clients_request request = { .scan = scan, .caller = *caller };
+	struct card *card = CONTAINER_OF(source, struct card, source);
+	struct clients_request request = { .card = card, .caller = *caller };
 
-	if (workqueue_run(&scan->queue, scan_clients, discard_rows, &request, sizeof(request),
+	if (workqueue_run(&card->scan.queue, scan_clients, discard_rows, &request, sizeof(request),
 			  err) < 0) {
 		discard_rows(&request);
 		return -1;

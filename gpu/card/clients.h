@@ -3,6 +3,9 @@
 /* Who is using a GPU. */
 
 #include "gpu/card/formats.h"
+#include "gpu/card/nvml.h"
+#include "gpu/card/workqueue.h"
+#include "pmc/base/array.h"
 #include "pmc/source.h"
 
 #define CLIENT_UNKNOWN UINT64_MAX
@@ -29,3 +32,36 @@ struct client_rows {
 /* The clients that the caller may see, each once, by client and engine. May block. */
 int gpu_clients(struct source *source, const struct caller *caller, struct client_rows *rows,
 		struct error *err);
+
+/* What a card remembers between two looks at its clients. */
+struct client_scan {
+	struct workqueue queue; /* separate, so that a walk through /proc delays no counter */
+	struct nvml nvml;
+	struct client_rows last; /* in order, with each row once */
+	uint64_t clock_hz;	 /* of xe's cycles; 0 until it has been measured */
+};
+
+struct card;
+
+/* Adds a row with only the pid known. The pointer is valid until the next call. */
+static inline struct client_row *client_rows_add(struct client_rows *rows, pid_t pid,
+						 struct error *err)
+{
+	struct client_row *grown = array_grow(rows->rows, rows->count, sizeof(*grown));
+
+	if (!grown) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	rows->rows = grown;
+	grown[rows->count] = (struct client_row){ .pid = pid,
+						  .client = CLIENT_UNKNOWN,
+						  .busy_ns = CLIENT_UNKNOWN,
+						  .capacity = CLIENT_UNKNOWN,
+						  .memory = CLIENT_UNKNOWN };
+	return &grown[rows->count++];
+}
+
+/* Both run on the lane. A client appears once for each descriptor that leads to it. */
+int client_scan_drm(struct card *card, struct client_rows *rows, struct error *err);
+int client_scan_nvml(struct card *card, struct client_rows *rows, struct error *err);

@@ -54,8 +54,11 @@ static void add_common_name(struct catalogue *catalogue, const struct common_nam
 		if (!native)
 			continue;
 		struct meter model = *native;
-		snprintf(model.description, sizeof(model.description), "%.90s (%s)",
-			 native->description, native->name);
+		char description[160];
+
+		snprintf(description, sizeof(description), "%.90s (%s)", native->description,
+			 native->name);
+		model.description = description;
 		if (model.quantity == GAUGE_MILLIPERCENT)
 			model.note =
 				"a present share, since this driver keeps no total of busy time";

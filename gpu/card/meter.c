@@ -2,6 +2,14 @@
 
 #include <stdlib.h>
 
+struct meter meter_from_def(const struct meter_def *def)
+{
+	return (struct meter){ .description = def->description,
+			       .ops = def->ops,
+			       .quantity = def->quantity,
+			       .factor = def->factor };
+}
+
 int meter_handle_attach(struct meter_handle *handle, struct error *err)
 {
 	const struct meter_ops *ops = handle->meter->ops;

@@ -71,7 +71,7 @@ enum presence {
 /* Only `presence` changes once the catalogue is complete. */
 struct meter {
 	char name[MAX_METER_NAME + 1];
-	char description[160];
+	const char *description;
 	const struct meter_ops *ops;
 	enum quantity quantity;
 	uint64_t factor;  /* counts for each of the driver's units */
@@ -87,6 +87,16 @@ struct meter {
 	unsigned config_count;
 };
 
+/* A row in a back end's table of meters. */
+struct meter_def {
+	const char *name;
+	const struct meter_ops *ops;
+	enum quantity quantity;
+	uint64_t factor;
+	const char *description;
+};
+
+struct meter meter_from_def(const struct meter_def *def);
 int meter_handle_attach(struct meter_handle *handle, struct error *err);
 void meter_handle_detach(struct meter_handle *handle);
 

@@ -105,8 +105,10 @@ static void run_start(struct work_item *item)
 	self->reading = before; /* counting starts at the baseline */
 }
 
-static void stop_counting(struct meter_counter *self)
+static void run_stop(struct work_item *item)
 {
+	struct meter_counter *self = COUNTER_OF(item, stop);
+
 	if (self->running && !is_gauge(self))
 		update(self, true);
 	meter_handle_detach(&self->handle);
@@ -116,12 +118,7 @@ static void stop_counting(struct meter_counter *self)
 
 static void undo_start(struct work_item *item)
 {
-	stop_counting(COUNTER_OF(item, start));
-}
-
-static void run_stop(struct work_item *item)
-{
-	stop_counting(COUNTER_OF(item, stop));
+	run_stop(&COUNTER_OF(item, start)->stop);
 }
 
 static void run_read(struct work_item *item)

@@ -1,5 +1,7 @@
 #include "gpu/card/nvml.h"
 
+#include "pmc/base/array.h"
+
 #include <dlfcn.h>
 #include <string.h>
 
@@ -16,22 +18,14 @@ int nvml_find(const struct nvml *nvml, const char *name, void *function, struct 
 
 static int errno_for(int code)
 {
-	switch (code) {
-	case NVML_UNSUPPORTED:
-	case NVML_NO_FUNCTION:
-		return EOPNOTSUPP;
-	case NVML_NO_PERMISSION:
-		return EACCES;
-	case NVML_NOT_FOUND:
-	case NVML_GPU_LOST:
-		return ENODEV;
-	case NVML_TOO_SMALL:
-		return ENOBUFS;
-	case NVML_TIMEOUT:
-		return ETIMEDOUT;
-	default:
-		return EIO;
-	}
+	static const int errnos[] = {
+		[NVML_UNSUPPORTED] = EOPNOTSUPP, [NVML_NO_FUNCTION] = EOPNOTSUPP,
+		[NVML_NO_PERMISSION] = EACCES,	 [NVML_NOT_FOUND] = ENODEV,
+		[NVML_GPU_LOST] = ENODEV,	 [NVML_TOO_SMALL] = ENOBUFS,
+		[NVML_TIMEOUT] = ETIMEDOUT,
+	};
+
+	return (size_t)code < ARRAY_LEN(errnos) && errnos[code] ? errnos[code] : EIO;
 }
 
 int nvml_check(const struct nvml *nvml, const char *name, int code, struct error *err)

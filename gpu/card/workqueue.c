@@ -104,11 +104,11 @@ int workqueue_start(struct workqueue *queue, struct error *err)
 	const int code = queue->started ? 0 : thread_start(&queue->thread, worker, queue);
 	queue->started = code == 0;
 	pthread_mutex_unlock(&queue->lock);
-	return code == 0
-		       ? 0
-		       : fail(err, code,
-			      "pmcfs cannot start a thread for the card; raise its limit on tasks "
-			      "(TasksMax=) or on memory");
+	if (code == 0)
+		return 0;
+	return fail(err, code,
+		    "pmcfs cannot start a thread for the card; raise its limit on tasks "
+		    "(TasksMax=) or on memory");
 }
 
 static enum outcome submit_locked(struct workqueue *queue, struct work_item *item, unsigned limit_s)

@@ -25,7 +25,8 @@ enum oa_value_kind {
 	OA_CONSTANT,
 	OA_ADDITIVE, /* its values over two spans add up to that over both */
 	OA_RATIO,
-	OA_UNSAMPLED, /* needs a register that reports do not hold */
+	OA_UNSAMPLED,  /* needs a register that reports do not hold */
+	OA_UNRESOLVED, /* refers to a metric whose kind is not known yet */
 };
 
 struct oa_operator;

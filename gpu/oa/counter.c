@@ -130,12 +130,11 @@ static int read_counter(struct counter *counter, int cpu, struct reading *readin
 			struct error *err)
 {
 	struct oa_counter *self = counter_of(counter);
-	int result;
 
 	if (cpu != ALL_CPUS)
 		return 1;
 	pthread_mutex_lock(&self->unit->lock);
-	result = measure(self, reading, err);
+	const int result = measure(self, reading, err);
 	pthread_mutex_unlock(&self->unit->lock);
 	return result;
 }
@@ -151,10 +150,9 @@ static void close_counter(struct counter *counter)
 static int bind_metric(struct oa_counter *self, const struct event *event, struct error *err)
 {
 	const struct oa_recording *recording = self->unit->recording;
-	int metric;
 
 	self->program = oa_unit_program(self->unit, err);
-	metric = self->program ? oa_metric_of_event(self->unit, self->program, event, err) : -1;
+	int metric = self->program ? oa_metric_of_event(self->unit, self->program, event, err) : -1;
 	if (metric < 0)
 		return -1;
 	self->metric = (size_t)metric;
@@ -177,14 +175,13 @@ struct counter *oa_open(struct oa_unit *unit, const struct counter_spec *spec, s
 		.start = start, .stop = stop, .read = read_counter, .close = close_counter
 	};
 	struct oa_counter *self = allocate(sizeof(*self), err);
-	int result;
 
 	if (!self)
 		return NULL;
 	self->counter.ops = &ops;
 	self->unit = unit;
 	pthread_mutex_lock(&unit->lock);
-	result = bind_metric(self, spec->config->event, err);
+	const int result = bind_metric(self, spec->config->event, err);
 	pthread_mutex_unlock(&unit->lock);
 	if (result == 0)
 		return &self->counter;

@@ -71,7 +71,6 @@ int oa_device_set_topology(struct oa_device *device, const uint8_t *topology, si
 			   struct error *err)
 {
 	struct topology_header header;
-	struct bitmaps bitmaps;
 
 	if (size < sizeof(header))
 		return fail(err, EINVAL, "the GPU's topology is cut short");
@@ -79,7 +78,8 @@ int oa_device_set_topology(struct oa_device *device, const uint8_t *topology, si
 	if (header.max_slices > MASK_BITS || header.max_subslices > MASK_BITS ||
 	    header.max_eus > MAX_EUS_PER_SUBSLICE)
 		return fail(err, EINVAL, "the GPU's topology is larger than any known GPU's");
-	bitmaps = (struct bitmaps){ topology + sizeof(header), size - sizeof(header), false };
+	struct bitmaps bitmaps =
+		(struct bitmaps){ topology + sizeof(header), size - sizeof(header), false };
 	device->slices = device->subslices = 0;
 	device->eu_count = 0;
 	device->max_subslices = header.max_subslices;
@@ -103,7 +103,6 @@ static bool part_variable(const struct oa_device *device, const char *name, uint
 	const unsigned width = flat ? XE_CORES_PER_SLICE : slice_width(device->chip);
 	uint64_t slice, core, cores = 0;
 	const char *rest = number_scan_after(name, "GtSlice", &slice);
-	const char *end;
 
 	if (!rest)
 		return false;
@@ -113,7 +112,7 @@ static bool part_variable(const struct oa_device *device, const char *name, uint
 		*value = cores != 0;
 		return true;
 	}
-	end = number_scan_after(rest, "XeCore", &core);
+	const char *end = number_scan_after(rest, "XeCore", &core);
 	if (!end)
 		end = number_scan_after(rest, "DualSubslice", &core);
 	if (!end || *end)

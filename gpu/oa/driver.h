@@ -5,12 +5,11 @@
 #include "gpu/oa/program.h"
 #include "gpu/oa/report.h"
 
-#include <sys/types.h>
+#include <sys/ioctl.h>
 
 typedef void oa_record_visitor(void *context, uint32_t type, const uint8_t *payload);
 
 struct oa_driver {
-	const char *name;
 	const char *sysctl;	       /* opens the unit to everybody when it is 0 */
 	const char *min_mhz, *max_mhz; /* files in the card's sysfs directory */
 	/* Fills in the revision, the timestamp frequency and the topology. */
@@ -26,7 +25,13 @@ struct oa_driver {
 
 extern const struct oa_driver oa_i915, oa_xe;
 
-/* NULL for a driver that has no OA interface. */
-const struct oa_driver *oa_driver_find(const char *name);
-/* An ioctl that is repeated when the driver asks for that. */
-int oa_ioctl(int fd, unsigned long request, void *argument);
+/* Retries on EINTR and EAGAIN, like libdrm's drmIoctl, but at most 100 times. */
+static inline int oa_ioctl(int fd, unsigned long request, void *argument)
+{
+	int result, tries = 0;
+
+	do
+		result = ioctl(fd, request, argument);
+	while (result < 0 && (errno == EINTR || errno == EAGAIN) && ++tries < 100);
+	return result;
+}

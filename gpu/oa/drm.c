@@ -62,8 +62,8 @@ static int query_device(struct oa_drm_request *request, int fd, struct error *er
 	if (drm->driver->query_device(fd, device, err) < 0)
 		return -1;
 	if (!device->timestamp_hz || !device->eu_count)
-		return fail(err, EOPNOTSUPP, "%s offers no OA unit on card%d", drm->driver->name,
-			    drm->card->number);
+		return fail(err, EOPNOTSUPP, "%s offers no OA unit on card%d",
+			    drm->card->identity.driver, drm->card->number);
 	if (read_hz(drm, drm->driver->min_mhz, &device->min_hz, err) < 0)
 		return -1;
 	return read_hz(drm, drm->driver->max_mhz, &device->max_hz, err);
@@ -73,7 +73,7 @@ static int query_device(struct oa_drm_request *request, int fd, struct error *er
 static int explain_errno(struct oa_drm_request *request, const char *action, struct error *err)
 {
 	const struct oa_drm *drm = request->drm;
-	const char *driver = drm->driver->name;
+	const char *driver = drm->card->identity.driver;
 
 	if (errno == EACCES)
 		return fail(err, EACCES, "OA metrics need root, CAP_PERFMON or the sysctl %s=0",

@@ -59,12 +59,11 @@ static int parse_read(struct compiler *compiler, const struct counter_bank *bank
 static int parse_variable(const struct compiler *compiler, const char *name,
 			  struct oa_instruction *instruction, struct error *err)
 {
-	const struct oa_metric_def *metric;
-
 	instruction->opcode = PUSH_CONSTANT;
 	if (oa_device_variable(compiler->device, name, &instruction->operand))
 		return 0;
-	metric = compiler->set ? oa_metric_find(compiler->set, name) : NULL;
+	const struct oa_metric_def *metric =
+		compiler->set ? oa_metric_find(compiler->set, name) : NULL;
 	if (!metric)
 		return fail(err, EINVAL, "unknown variable $%.64s", name);
 	instruction->opcode = PUSH_METRIC;
@@ -145,17 +144,6 @@ void oa_equation_free(struct oa_equation *equation)
 	*equation = (struct oa_equation){ 0 };
 }
 
-bool oa_equation_needs_only(const struct oa_equation *equation, const bool *metrics)
-{
-	for (size_t i = 0; i < equation->count; i++) {
-		const struct oa_instruction *instruction = &equation->instructions[i];
-
-		if (instruction->opcode == PUSH_METRIC && !metrics[instruction->operand])
-			return false;
-	}
-	return true;
-}
-
 /* NOLINTBEGIN(clang-analyzer-core.*): parse has proved that the stack holds what is popped. */
 enum oa_value_kind oa_equation_kind(const struct oa_equation *equation,
 				    const enum oa_value_kind *metrics)
@@ -213,13 +201,12 @@ int oa_condition_holds(const char *text, const struct oa_device *device, struct 
 {
 	static const uint64_t no_sums[OA_SUMS];
 	struct oa_equation equation;
-	struct oa_number result;
 
 	if (!*text)
 		return 1;
 	if (oa_equation_compile(&equation, text, device, NULL, err) < 0)
 		return -1;
-	result = oa_equation_evaluate(&equation, no_sums, NULL, OA_EXACT);
+	struct oa_number result = oa_equation_evaluate(&equation, no_sums, NULL, OA_EXACT);
 	oa_equation_free(&equation);
 	return oa_number_real(&result) != 0;
 }

@@ -23,7 +23,6 @@ int oa_equation_compile(struct oa_equation *equation, const char *text,
 void oa_equation_free(struct oa_equation *equation);
 
 /* The arrays that these take have an item for each of the set's metrics. */
-bool oa_equation_needs_only(const struct oa_equation *equation, const bool *metrics);
 enum oa_value_kind oa_equation_kind(const struct oa_equation *equation,
 				    const enum oa_value_kind *metrics);
 struct oa_number oa_equation_evaluate(const struct oa_equation *equation, const uint64_t *sums,

@@ -12,9 +12,9 @@ bool oa_is_event_name(const char *event_name)
 }
 
 /* A unit must fit in a table's column. The wordy ones belong to plain ratios. */
-static const char *unit_of(const struct oa_metric_def *definition)
+static const char *unit_of(const struct oa_metric_def *def)
 {
-	const char *unit = definition->unit;
+	const char *unit = def->unit;
 
 	if (strcmp(unit, "percent") == 0)
 		return "%";
@@ -31,16 +31,6 @@ static const char *unit_of(const struct oa_metric_def *definition)
 static bool is_gauge(const struct oa_unit *unit, const struct oa_metric *metric)
 {
 	return metric->gauge || unit->recording;
-}
-
-static struct event *make_event(const struct oa_metric_def *definition, bool gauge,
-				struct error *err)
-{
-	char name[sizeof(OA_PREFIX) + OA_MAX_NAME];
-
-	snprintf(name, sizeof(name), OA_PREFIX "%s", definition->name);
-	return card_event_create(name, unit_of(definition),
-				 gauge && definition->is_float ? 1e-6 : 1, gauge, err);
 }
 
 static void list_names(event_visitor *visit, void *context, void *unit)
@@ -65,11 +55,9 @@ void oa_list_names(struct oa_unit *unit, event_visitor *visit, void *context)
 /* The same line may yet choose another set, so any set will do. Opening the counter checks. */
 static const struct oa_set *set_with(struct oa_unit *unit, const char *metric, struct error *err)
 {
-	const struct oa_set *set;
-
 	if (oa_unit_load(unit, err) < 0)
 		return NULL;
-	set = oa_unit_set(unit, err);
+	const struct oa_set *set = oa_unit_set(unit, err);
 	if (set && oa_metric_find(set, metric))
 		return set;
 	for (size_t i = 0; i < unit->sets.count; i++) {
@@ -86,64 +74,53 @@ static struct event *resolve(struct oa_unit *unit, const char *metric, struct er
 {
 	const struct oa_set *set = set_with(unit, metric, err);
 	struct oa_program *program = set ? oa_unit_compile(unit, set, err) : NULL;
-	const struct oa_metric_def *definition;
-	bool gauge;
+	char name[sizeof(OA_PREFIX) + OA_MAX_NAME];
 
 	if (!program)
 		return NULL;
-	definition = oa_metric_find(set, metric);
-	gauge = is_gauge(unit, &program->metrics[definition - set->metrics]);
+	const struct oa_metric_def *def = oa_metric_find(set, metric);
+	const bool gauge = is_gauge(unit, &program->metrics[def - set->metrics]);
+
 	oa_program_free(program);
-	return make_event(definition, gauge, err);
+	snprintf(name, sizeof(name), OA_PREFIX "%s", def->name);
+	return card_event_create(name, unit_of(def), gauge && def->is_float ? 1e-6 : 1, gauge, err);
 }
 
 struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *err)
 {
-	struct event *event;
-
 	pthread_mutex_lock(&unit->lock);
-	event = resolve(unit, name + strlen(OA_PREFIX), err);
+	struct event *event = resolve(unit, name + strlen(OA_PREFIX), err);
 	pthread_mutex_unlock(&unit->lock);
 	return event;
-}
-
-static const struct oa_metric_def *find(struct oa_unit *unit, const struct oa_set *set,
-					const char *metric, struct error *err)
-{
-	const struct oa_metric_def *definition = oa_metric_find(set, metric);
-	const struct oa_set *other = definition ? NULL : set_with(unit, metric, err);
-
-	if (other)
-		error_set(
-			err, EINVAL,
-			"%s is in the metric set %s and not in %s, and a GPU samples one set at a "
-			"time; use \"metricset %s\", or clear the slot",
-			metric, other->name, set->name, other->name);
-	return definition;
 }
 
 int oa_metric_of_event(struct oa_unit *unit, const struct oa_program *program,
 		       const struct event *event, struct error *err)
 {
 	const struct oa_set *set = program->set;
-	const struct oa_metric_def *definition =
-		find(unit, set, event->name + strlen(OA_PREFIX), err);
+	const char *name = event->name + strlen(OA_PREFIX);
+	const struct oa_metric_def *def = oa_metric_find(set, name);
+	const struct oa_set *other = def ? NULL : set_with(unit, name, err);
 	const struct oa_metric *metric;
 
-	if (!definition)
+	if (other)
+		return fail(err, EINVAL,
+			    "%s is in the metric set %s and not in %s, and a GPU samples one set "
+			    "at a time; use \"metricset %s\", or clear the slot",
+			    name, other->name, set->name, other->name);
+	if (!def)
 		return -1;
-	metric = &program->metrics[definition - set->metrics];
+	metric = &program->metrics[def - set->metrics];
 	if (!metric->available)
 		return fail(err, EOPNOTSUPP,
-			    "%s needs a part that this GPU lacks or does not sample",
-			    definition->name);
+			    "%s needs a part that this GPU lacks or does not sample", def->name);
 	if (is_gauge(unit, metric) != !!(event->flags & EVENT_GAUGE) ||
-	    strcmp(unit_of(definition), event->unit) != 0)
+	    strcmp(unit_of(def), event->unit) != 0)
 		return fail(err, EINVAL,
 			    "%s means something else in %s; clear the slot, choose the metric set, "
 			    "and then set the event",
-			    definition->name, set->name);
-	return (int)(definition - set->metrics);
+			    def->name, set->name);
+	return (int)(def - set->metrics);
 }
 
 /* A card is not woken to be asked which of the optional metrics it has. */
@@ -160,21 +137,18 @@ static struct oa_program *compile_for_list(struct oa_unit *unit, struct error *e
 
 int oa_list(struct oa_unit *unit, event_visitor *visit, void *context, struct error *err)
 {
-	struct oa_program *program;
-
 	pthread_mutex_lock(&unit->lock);
-	program = compile_for_list(unit, err);
+	struct oa_program *program = compile_for_list(unit, err);
 	pthread_mutex_unlock(&unit->lock);
 	if (!program)
 		return failure_is_transient(err) ? -1 : 0;
 	for (size_t i = 0; i < program->set->metric_count; i++) {
-		const struct oa_metric_def *definition = &program->set->metrics[i];
+		const struct oa_metric_def *def = &program->set->metrics[i];
 		char name[sizeof(OA_PREFIX) + OA_MAX_NAME];
-		const struct event_listing listing = { name, "oa", unit_of(definition),
-						       definition->description,
+		const struct event_listing listing = { name, "oa", unit_of(def), def->description,
 						       is_gauge(unit, &program->metrics[i]) };
 
-		snprintf(name, sizeof(name), OA_PREFIX "%s", definition->name);
+		snprintf(name, sizeof(name), OA_PREFIX "%s", def->name);
 		if (program->metrics[i].available)
 			visit(&listing, context);
 	}

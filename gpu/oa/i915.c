@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 /* The parts of the kernel's i915_drm.h that are needed. Distributions' copies lack some. */
@@ -79,8 +78,7 @@ static int query_device(int fd, struct oa_device *device, struct error *err)
 {
 	struct drm_i915_query_item item = { .name = DRM_I915_QUERY_TOPOLOGY_INFO };
 	const int revision = get_parameter(fd, I915_PARAM_REVISION);
-	int hz = get_parameter(fd, I915_PARAM_OA_TIMESTAMP_FREQUENCY), result;
-	uint8_t *topology;
+	int hz = get_parameter(fd, I915_PARAM_OA_TIMESTAMP_FREQUENCY);
 
 	/* The two clocks differ only on chips that older kernels do not sample. */
 	if (hz < 0)
@@ -91,11 +89,11 @@ static int query_device(int fd, struct oa_device *device, struct error *err)
 	device->timestamp_hz = (unsigned)hz;
 	if (query_topology(fd, &item, err) < 0)
 		return -1;
-	topology = calloc(1, (size_t)item.length);
+	uint8_t *topology = calloc(1, (size_t)item.length);
 	if (!topology)
 		return fail_memory(err);
 	item.data = (uintptr_t)topology;
-	result = query_topology(fd, &item, err);
+	int result = query_topology(fd, &item, err);
 	if (result == 0)
 		result = oa_device_set_topology(device, topology, (size_t)item.length, err);
 	free(topology);
@@ -159,7 +157,6 @@ static int read_stream(int stream, uint8_t *buffer, size_t size, oa_record_visit
 }
 
 const struct oa_driver oa_i915 = {
-	.name = "i915",
 	.sysctl = "dev.i915.perf_stream_paranoid",
 	.min_mhz = "gt_min_freq_mhz",
 	.max_mhz = "gt_max_freq_mhz",

@@ -10,17 +10,13 @@
 struct card;
 struct oa_unit;
 
-/* Whether a card has a unit. `device` is the PCI device id, without the vendor's. */
-bool oa_exists(const char *driver, unsigned device);
-/* Touches neither the device nor the XML. The card outlives the unit. */
-struct oa_unit *oa_for_card(struct card *card, struct error *err);
-/* Checks the whole of an i915-perf-recorder file, and finds its metric set. */
-struct oa_unit *oa_for_recording(const char *path, const char *metrics_directory,
-				 struct error *err);
+/*
+ * Sets `card->oa` if the card has a unit, without touching the device or the XML. With
+ * -o oa-replay it checks the whole recording instead, and takes the card's PCI id from it.
+ */
+int oa_create(struct card *card, struct error *err);
 /* Accepts NULL. Every counter and reader has been closed. */
 void oa_destroy(struct oa_unit *unit);
-
-unsigned oa_pci_device(const struct oa_unit *unit);
 
 /* Whether a name, as typed or as an event holds it, is for the functions below. */
 bool oa_is_event_name(const char *event_name);

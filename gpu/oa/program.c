@@ -18,58 +18,47 @@ static int compile_metrics(struct oa_program *program, const struct oa_device *d
 	const struct oa_set *set = program->set;
 
 	for (size_t i = 0; i < set->metric_count; i++) {
-		const struct oa_metric_def *definition = &set->metrics[i];
+		const struct oa_metric_def *def = &set->metrics[i];
 		struct oa_metric *metric = &program->metrics[i];
-		const int holds = oa_condition_holds(definition->availability, device, err);
+		const int holds = oa_condition_holds(def->availability, device, err);
 
 		if (holds < 0)
-			return fail_xml(err, "availability", definition->name, set);
+			return fail_xml(err, "availability", def->name, set);
 		metric->available = holds;
-		if (oa_equation_compile(&metric->equation, definition->equation, device, set, err) <
-		    0)
-			return fail_xml(err, "equation", definition->name, set);
+		if (oa_equation_compile(&metric->equation, def->equation, device, set, err) < 0)
+			return fail_xml(err, "equation", def->name, set);
 	}
 	return 0;
 }
 
-/* Equations refer to later metrics as well as to earlier ones. */
+/* Equations may refer to later metrics, so find an order of evaluation, and each metric's kind. */
 static int order_metrics(struct oa_program *program, struct error *err)
 {
 	const struct oa_set *set = program->set;
-	bool placed[OA_MAX_METRICS] = { false };
+	enum oa_value_kind kinds[OA_MAX_METRICS];
 	size_t count = 0, before;
 
+	for (size_t i = 0; i < OA_MAX_METRICS; i++)
+		kinds[i] = OA_UNRESOLVED;
 	do {
 		before = count;
 		for (size_t i = 0; i < set->metric_count; i++) {
-			if (placed[i] ||
-			    !oa_equation_needs_only(&program->metrics[i].equation, placed))
+			if (kinds[i] != OA_UNRESOLVED)
 				continue;
-			placed[i] = true;
-			program->order[count++] = (uint16_t)i;
+			kinds[i] = oa_equation_kind(&program->metrics[i].equation, kinds);
+			if (kinds[i] != OA_UNRESOLVED)
+				program->order[count++] = (uint16_t)i;
 		}
 	} while (count > before);
 	for (size_t i = 0; i < set->metric_count; i++) {
-		if (!placed[i]) {
+		if (kinds[i] == OA_UNRESOLVED) {
 			error_set(err, EINVAL, "its references go round in a circle");
 			return fail_xml(err, "equation", set->metrics[i].name, set);
 		}
+		program->metrics[i].gauge = kinds[i] != OA_ADDITIVE;
+		program->metrics[i].available &= kinds[i] != OA_UNSAMPLED;
 	}
 	return 0;
-}
-
-static void classify_metrics(struct oa_program *program)
-{
-	enum oa_value_kind kinds[OA_MAX_METRICS] = { OA_CONSTANT };
-
-	for (size_t n = 0; n < program->set->metric_count; n++) {
-		const size_t i = program->order[n];
-		struct oa_metric *metric = &program->metrics[i];
-
-		kinds[i] = oa_equation_kind(&metric->equation, kinds);
-		metric->gauge = kinds[i] != OA_ADDITIVE;
-		metric->available &= kinds[i] != OA_UNSAMPLED;
-	}
 }
 
 /* The last block of each kind that suits the device wins. */
@@ -105,7 +94,6 @@ struct oa_program *oa_program_compile(const struct oa_set *set, const struct oa_
 		oa_program_free(program);
 		return NULL;
 	}
-	classify_metrics(program);
 	return program;
 }
 

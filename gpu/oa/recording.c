@@ -32,12 +32,11 @@ static int fill_buffer(struct oa_recording_reader *reader, size_t size, struct e
 {
 	const struct oa_recording *recording = reader->recording;
 	const size_t left = (size_t)(recording->size - reader->offset);
-	ssize_t length;
 
 	if (reader->held >= size)
 		return 0;
-	length = pread(recording->fd, reader->buffer, MIN(left, sizeof(reader->buffer)),
-		       reader->offset);
+	const ssize_t length = pread(recording->fd, reader->buffer,
+				     MIN(left, sizeof(reader->buffer)), reader->offset);
 	if (length < 0)
 		return fail_errno(err, "cannot read the recording");
 	reader->start = 0;
@@ -102,12 +101,11 @@ static int take_device(struct oa_recording *recording, const struct oa_record *r
 		       struct error *err)
 {
 	struct device_record given;
-	const struct oa_chip *chip;
 
 	if (recording->device.chip || record->size != sizeof(given))
 		return fail(err, EINVAL, "the recording's device record is repeated or misshapen");
 	memcpy(&given, record->payload, sizeof(given));
-	chip = oa_chip_find(given.id);
+	const struct oa_chip *chip = oa_chip_find(given.id);
 	if (!chip)
 		return fail(err, EOPNOTSUPP, "no OA metrics are known for device 0x%04x", given.id);
 	if (given.format != chip->format)
@@ -151,15 +149,14 @@ static int take_record(struct oa_recording *recording, struct oa_decoder *decode
 	return 0;
 }
 
-static int scan_recording(struct oa_recording *recording, struct oa_recording_reader *reader,
-			  struct error *err)
+static int scan_recording(struct oa_recording *recording, struct error *err)
 {
+	struct oa_recording_reader reader = { .recording = recording };
 	struct oa_record record = { 0 };
 	int more;
 
-	reader->recording = recording;
-	while ((more = next_record(reader, &record, err)) > 0)
-		if (take_record(recording, &reader->decoder, &record, err) < 0)
+	while ((more = next_record(&reader, &record, err)) > 0)
+		if (take_record(recording, &reader.decoder, &record, err) < 0)
 			return -1;
 	if (more < 0)
 		return -1;
@@ -177,9 +174,7 @@ static int scan_recording(struct oa_recording *recording, struct oa_recording_re
 
 static int load(struct oa_recording *recording, const char *path, struct error *err)
 {
-	struct oa_recording_reader *reader;
 	struct stat status;
-	int result;
 
 	recording->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (recording->fd < 0 || fstat(recording->fd, &status) < 0)
@@ -187,12 +182,7 @@ static int load(struct oa_recording *recording, const char *path, struct error *
 	if (!S_ISREG(status.st_mode))
 		return fail(err, EINVAL, "a recording must be a plain file");
 	recording->size = status.st_size;
-	reader = calloc(1, sizeof(*reader));
-	if (!reader)
-		return fail_memory(err);
-	result = scan_recording(recording, reader, err);
-	free(reader);
-	return result;
+	return scan_recording(recording, err);
 }
 
 struct oa_recording *oa_recording_open(const char *path, struct error *err)

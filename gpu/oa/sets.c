@@ -65,17 +65,16 @@ static int start_set(struct loader *loader, const char **attributes, struct erro
 	struct oa_sets *sets = loader->sets;
 	const char *format = attribute(attributes, "oa_format");
 	const char *uuid = attribute(attributes, "hw_config_guid");
-	struct oa_set *items, *set;
 
 	if (*format && strcmp(format, "256B_GENERIC_NOA16") != 0)
 		return 0;
 	if (strlen(uuid) != OA_UUID_LENGTH || !consists_of(uuid, "0123456789abcdefABCDEF-"))
 		return fail(err, EINVAL, "a set's hw_config_guid must be a UUID");
-	items = array_grow(sets->items, sets->count, sizeof(*items));
+	struct oa_set *items = array_grow(sets->items, sets->count, sizeof(*items));
 	if (!items)
 		return fail_memory(err);
 	sets->items = items;
-	loader->set = set = &items[sets->count++];
+	struct oa_set *set = loader->set = &items[sets->count++];
 	*set = (struct oa_set){ 0 };
 	if (copy_name(&set->name, attributes, err) < 0 ||
 	    copy(&set->description, attributes, "name", err) < 0)
@@ -86,7 +85,6 @@ static int start_set(struct loader *loader, const char **attributes, struct erro
 static int add_metric(struct oa_set *set, const char **attributes, struct error *err)
 {
 	const char *type = attribute(attributes, "data_type");
-	struct oa_metric_def *metrics, *metric;
 
 	if (strcmp(type, "uint64") != 0 && strcmp(type, "float") != 0)
 		return fail(err, EINVAL, "a counter's data_type must be uint64 or float");
@@ -95,11 +93,12 @@ static int add_metric(struct oa_set *set, const char **attributes, struct error 
 	if (oa_metric_find(set, attribute(attributes, "symbol_name")))
 		return fail(err, EINVAL, "%s has two counters named %s", set->name,
 			    attribute(attributes, "symbol_name"));
-	metrics = array_grow(set->metrics, set->metric_count, sizeof(*metrics));
+	struct oa_metric_def *metrics =
+		array_grow(set->metrics, set->metric_count, sizeof(*metrics));
 	if (!metrics)
 		return fail_memory(err);
 	set->metrics = metrics;
-	metric = &metrics[set->metric_count++];
+	struct oa_metric_def *metric = &metrics[set->metric_count++];
 	*metric = (struct oa_metric_def){ .is_float = strcmp(type, "float") == 0 };
 	if (copy_name(&metric->name, attributes, err) < 0 ||
 	    copy(&metric->description, attributes, "description", err) < 0 ||
@@ -116,13 +115,13 @@ static int start_block(struct loader *loader, const char **attributes, struct er
 	};
 	struct oa_set *set = loader->set;
 	enum oa_register_kind kind = OA_MUX;
-	struct oa_register_block *blocks;
 
 	while (strcmp(types[kind], attribute(attributes, "type")) != 0)
 		if (++kind == OA_REGISTER_KINDS)
 			return fail(err, EINVAL,
 				    "a register_config's type must be NOA, OA or FLEX");
-	blocks = array_grow(set->blocks, set->block_count, sizeof(*blocks));
+	struct oa_register_block *blocks =
+		array_grow(set->blocks, set->block_count, sizeof(*blocks));
 	if (!blocks)
 		return fail_memory(err);
 	set->blocks = blocks;
@@ -133,14 +132,14 @@ static int start_block(struct loader *loader, const char **attributes, struct er
 
 static int add_register(struct oa_register_block *block, const char **attributes, struct error *err)
 {
-	struct oa_register *registers;
 	uint64_t address, value;
 
 	if (!number_parse(attribute(attributes, "address"), 0, &address) ||
 	    !number_parse(attribute(attributes, "value"), 0, &value) ||
 	    (address | value) > UINT32_MAX)
 		return fail(err, EINVAL, "a register needs an address and a value of 32 bits");
-	registers = array_grow(block->registers, block->count, sizeof(*registers));
+	struct oa_register *registers =
+		array_grow(block->registers, block->count, sizeof(*registers));
 	if (!registers)
 		return fail_memory(err);
 	block->registers = registers;
@@ -220,7 +219,6 @@ static int parse(struct oa_sets *sets, int fd, const char *path, struct error *e
 {
 	struct loader loader = { .sets = sets };
 	struct stat status;
-	int result;
 
 	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
 		return fail(err, EINVAL, "%s is not a plain file", path);
@@ -231,7 +229,7 @@ static int parse(struct oa_sets *sets, int fd, const char *path, struct error *e
 		return fail_memory(err);
 	XML_SetUserData(loader.parser, &loader);
 	XML_SetElementHandler(loader.parser, start_element, end_element);
-	result = parse_chunks(&loader, fd, path, err);
+	const int result = parse_chunks(&loader, fd, path, err);
 	XML_ParserFree(loader.parser);
 	return result;
 }
@@ -240,7 +238,6 @@ int oa_sets_load(struct oa_sets *sets, const char *directory, const struct oa_ch
 		 struct error *err)
 {
 	char path[PATH_MAX + 32];
-	int fd, result;
 
 	*sets = (struct oa_sets){ 0 };
 	if (!directory)
@@ -249,12 +246,12 @@ int oa_sets_load(struct oa_sets *sets, const char *directory, const struct oa_ch
 			    " into a directory, and mount with -o oa-metrics=DIR",
 			    chip->name);
 	snprintf(path, sizeof(path), "%s/oa-%s.xml", directory, chip->name);
-	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0 && errno == ENOENT)
 		return fail(err, ENOENT, "there is no %s; " WHERE_TO_GET, path);
 	if (fd < 0)
 		return fail_errno(err, "cannot open %s", path);
-	result = parse(sets, fd, path, err);
+	const int result = parse(sets, fd, path, err);
 	close(fd);
 	if (result < 0)
 		oa_sets_free(sets);

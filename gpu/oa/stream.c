@@ -3,7 +3,6 @@
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
@@ -62,48 +61,35 @@ static void close_stream(struct oa_unit *unit)
 	oa_drm_close_stream(&unit->drm, stream->fd);
 	stream->fd = -1;
 	stream->changed_ns = clock_now_ns();
-	free(stream->buffer);
-	stream->buffer = NULL;
 }
 
-static int start_sampling(struct oa_unit *unit, const struct oa_program *program, struct error *err)
+/* Existing subscribers get a gap for the time without a stream. */
+static int open_stream(struct oa_unit *unit, struct error *err)
 {
 	struct oa_stream *stream = &unit->stream;
 	const struct oa_chip *chip = unit->device.chip;
-	uint8_t *buffer = malloc(BUFFER_BYTES);
+	struct oa_program *program = oa_unit_program(unit, err);
 
-	if (!buffer)
-		return fail_memory(err);
-	stream->exponent = suitable_exponent(unit);
-	stream->fd = oa_drm_open_stream(&unit->drm, program, chip->format, stream->exponent, err);
+	if (program) {
+		stream->exponent = suitable_exponent(unit);
+		stream->fd = oa_drm_open_stream(&unit->drm, program, chip->format, stream->exponent,
+						err);
+		if (stream->fd >= 0)
+			stream->set = program->set;
+		oa_program_free(program);
+	}
 	if (stream->fd < 0) {
-		free(buffer);
+		stream->failure = *err;
 		return -1;
 	}
-	stream->buffer = buffer;
-	stream->set = program->set;
+	const uint64_t now = clock_now_ns();
+	struct oa_span gap = { .gap = true, .lost = 1 };
+
+	gap.sums[OA_TIME] = oa_device_ticks(&unit->device, now - stream->changed_ns);
 	stream->decoder = (struct oa_decoder){
 		.chip = chip,
 		.longest_ticks = oa_device_ticks(&unit->device, oa_min_wrap_ns(chip)),
 	};
-	return 0;
-}
-
-/* Whoever was listening already is told of the time without a stream. */
-static int open_stream(struct oa_unit *unit, struct error *err)
-{
-	struct oa_stream *stream = &unit->stream;
-	struct oa_program *program = oa_unit_program(unit, err);
-	const int result = program ? start_sampling(unit, program, err) : -1;
-	const uint64_t now = clock_now_ns();
-	struct oa_span gap = { .gap = true, .lost = 1 };
-
-	oa_program_free(program);
-	if (result < 0) {
-		stream->failure = *err;
-		return -1;
-	}
-	gap.sums[OA_TIME] = oa_device_ticks(&unit->device, now - stream->changed_ns);
 	stream->changed_ns = stream->last_read_ns = now;
 	deliver(stream, &gap);
 	return 0;
@@ -112,10 +98,11 @@ static int open_stream(struct oa_unit *unit, struct error *err)
 static void drain(struct oa_unit *unit)
 {
 	struct oa_stream *stream = &unit->stream;
+	uint8_t buffer[BUFFER_BYTES];
 
 	for (unsigned reads = 0; stream->fd >= 0 && reads < MAX_READS; reads++) {
-		if (unit->drm.driver->read_stream(stream->fd, stream->buffer, BUFFER_BYTES,
-						  take_record, stream) == 0) {
+		if (unit->drm.driver->read_stream(stream->fd, buffer, sizeof(buffer), take_record,
+						  stream) == 0) {
 			stream->last_read_ns = clock_now_ns();
 			continue;
 		}

@@ -10,7 +10,6 @@ struct oa_table {
 	struct oa_subscriber subscriber;
 	struct oa_unit *unit;
 	struct oa_program *program;
-	struct oa_recording_reader *reader; /* for a recording */
 	size_t columns[OA_MAX_METRICS], width;
 	struct oa_number values[OA_MAX_METRICS];
 	uint64_t elapsed_ticks;
@@ -19,18 +18,18 @@ struct oa_table {
 	size_t first, count;
 	/* A ring, whose pages are touched only if needed. */
 	struct oa_span waiting[OA_MAX_WAITING_ROWS];
+	struct oa_recording_reader reader;
 };
 
 /* When the ring is full, its last row becomes a gap that swallows the rest. */
 static void enqueue(struct oa_table *table, const struct oa_span *span)
 {
-	struct oa_span *last;
-
 	if (table->count < OA_MAX_WAITING_ROWS) {
 		table->waiting[(table->first + table->count++) % OA_MAX_WAITING_ROWS] = *span;
 		return;
 	}
-	last = &table->waiting[(table->first + table->count - 1) % OA_MAX_WAITING_ROWS];
+	struct oa_span *last =
+		&table->waiting[(table->first + table->count - 1) % OA_MAX_WAITING_ROWS];
 	last->lost += (unsigned)!last->gap + !span->gap + span->lost;
 	last->sums[OA_TIME] += span->sums[OA_TIME];
 	last->gap = true;
@@ -57,7 +56,7 @@ static void consume(struct oa_subscriber *subscriber, const struct oa_span *delt
 	oa_span_extend(&table->open, delta);
 	table->has_open = true;
 	if (delta->context_ends ||
-	    (!table->reader && oa_unit_interval_elapsed(table->unit, &table->open)))
+	    (!table->unit->recording && oa_unit_interval_elapsed(table->unit, &table->open)))
 		end_row(table);
 }
 
@@ -73,47 +72,36 @@ static int attach(struct oa_table *table, struct error *err)
 			table->columns[table->width++] = i;
 	table->subscriber =
 		(struct oa_subscriber){ .set = table->program->set, .consume = consume };
-	if (!unit->recording)
-		return oa_stream_subscribe(unit, &table->subscriber, err);
-	table->reader = calloc(1, sizeof(*table->reader));
-	if (!table->reader)
-		return fail_memory(err);
-	table->reader->recording = unit->recording;
-	return 0;
-}
-
-static void destroy(struct oa_table *table)
-{
-	oa_program_free(table->program);
-	free(table->reader);
-	free(table);
+	table->reader.recording = unit->recording;
+	return unit->recording ? 0 : oa_stream_subscribe(unit, &table->subscriber, err);
 }
 
 struct oa_table *oa_table_open(struct oa_unit *unit, struct error *err)
 {
 	struct oa_table *table = allocate(sizeof(*table), err);
-	int result;
 
 	if (!table)
 		return NULL;
 	table->unit = unit;
 	pthread_mutex_lock(&unit->lock);
-	result = attach(table, err);
+	const int result = attach(table, err);
 	pthread_mutex_unlock(&unit->lock);
 	if (result == 0)
 		return table;
-	destroy(table);
+	oa_program_free(table->program);
+	free(table);
 	return NULL;
 }
 
 void oa_table_close(struct oa_table *table)
 {
-	if (!table->reader) {
+	if (!table->unit->recording) {
 		pthread_mutex_lock(&table->unit->lock);
 		oa_stream_unsubscribe(table->unit, &table->subscriber);
 		pthread_mutex_unlock(&table->unit->lock);
 	}
-	destroy(table);
+	oa_program_free(table->program);
+	free(table);
 }
 
 size_t oa_table_width(const struct oa_table *table)
@@ -142,7 +130,7 @@ static enum oa_progress next_recorded(struct oa_table *table, struct oa_span *sp
 {
 	int more = 1;
 
-	while (!table->count && (more = oa_recording_next(table->reader, span, err)) > 0)
+	while (!table->count && (more = oa_recording_next(&table->reader, span, err)) > 0)
 		consume(&table->subscriber, span);
 	if (more == 0)
 		end_row(table);
@@ -172,7 +160,8 @@ static enum oa_progress next_live(struct oa_table *table, struct oa_span *span, 
 /* A recording gives what i915-perf-reader gives, for each span whose two ends tell that enough. */
 static void evaluate(struct oa_table *table, const struct oa_span *span)
 {
-	const bool wrapping = table->reader && !oa_span_wraps(span, table->unit->device.chip);
+	const bool wrapping =
+		table->unit->recording && !oa_span_wraps(span, table->unit->device.chip);
 
 	oa_program_run(table->program, span->sums, wrapping ? OA_WRAPPING : OA_EXACT,
 		       table->values);
@@ -184,12 +173,13 @@ enum oa_progress oa_table_next(struct oa_table *table, struct oa_row *row, uint6
 			       struct error *err)
 {
 	struct oa_span span;
-	const enum oa_progress progress = table->reader ? next_recorded(table, &span, err)
-							: next_live(table, &span, again_ns, err);
+	const enum oa_progress progress = table->unit->recording
+						  ? next_recorded(table, &span, err)
+						  : next_live(table, &span, again_ns, err);
 
 	if (progress != OA_ROW)
 		return progress;
-	if (table->reader)
+	if (table->unit->recording)
 		span.sums[OA_TIME] = oa_recording_ticks(table->unit->recording, span.sums[OA_TIME]);
 	if (!span.gap)
 		evaluate(table, &span);

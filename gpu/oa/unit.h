@@ -33,12 +33,10 @@ struct oa_stream {
 	uint64_t last_read_ns; /* when it was opened or last gave records */
 	struct oa_decoder decoder;
 	struct timer timer;
-	uint8_t *buffer;
 };
 
 struct oa_unit {
 	pthread_mutex_t lock;
-	const char *metrics_directory;
 	struct oa_sets sets;		/* empty until it is first needed */
 	struct oa_device device;	/* likewise, but for the chip and id */
 	struct oa_recording *recording; /* if so, the rest is unused but for the options */

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -86,12 +85,11 @@ enum {
 static void *query_alloc(int fd, uint32_t name, size_t *size)
 {
 	struct drm_xe_device_query query = { .name = name };
-	void *answer;
 
 	if (oa_ioctl(fd, DRM_IOCTL_XE_DEVICE_QUERY, &query) < 0)
 		return NULL;
 	*size = MAX(*size, query.size);
-	answer = calloc(1, *size);
+	void *answer = calloc(1, *size);
 	query.data = (uintptr_t)answer;
 	if (!answer || oa_ioctl(fd, DRM_IOCTL_XE_DEVICE_QUERY, &query) == 0)
 		return answer;
@@ -143,13 +141,12 @@ static int query_device(int fd, struct oa_device *device, struct error *err)
 	struct drm_xe_query_config config;
 	struct drm_xe_query_oa_units units;
 	size_t size = sizeof(struct drm_xe_query_topology_mask);
-	uint8_t *masks;
 
 	if (query_prefix(fd, DRM_XE_DEVICE_QUERY_CONFIG, &config, sizeof(config)) < 0)
 		return fail_errno(err, "xe does not give the GPU's revision");
 	if (query_prefix(fd, DRM_XE_DEVICE_QUERY_OA_UNITS, &units, sizeof(units)) < 0)
 		return fail_errno(err, "xe lists no OA units, which it does from Linux 6.11 on");
-	masks = query_alloc(fd, DRM_XE_DEVICE_QUERY_GT_TOPOLOGY, &size);
+	uint8_t *masks = query_alloc(fd, DRM_XE_DEVICE_QUERY_GT_TOPOLOGY, &size);
 	if (!masks)
 		return fail_errno(err, "xe does not give the GPU's topology");
 	parse_topology(device, masks, size);
@@ -170,13 +167,11 @@ static int observe(int fd, uint64_t operation, const void *argument)
 static int add_config(int fd, const struct oa_config *config)
 {
 	struct drm_xe_oa_config args = { 0 };
-	struct oa_register *registers;
 	size_t count = 0;
-	int id;
 
 	for (size_t kind = 0; kind < OA_REGISTER_KINDS; kind++)
 		count += config->blocks[kind]->count;
-	registers = calloc(count + 1, sizeof(*registers));
+	struct oa_register *registers = calloc(count + 1, sizeof(*registers));
 	if (!registers)
 		return -1;
 	for (size_t kind = 0; kind < OA_REGISTER_KINDS; kind++)
@@ -184,7 +179,7 @@ static int add_config(int fd, const struct oa_config *config)
 			registers[args.count++] = config->blocks[kind]->registers[i];
 	memcpy(args.uuid, config->set->uuid, sizeof(args.uuid));
 	args.registers = (uintptr_t)registers;
-	id = observe(fd, DRM_XE_OBSERVATION_OP_ADD_CONFIG, &args);
+	const int id = observe(fd, DRM_XE_OBSERVATION_OP_ADD_CONFIG, &args);
 	free(registers);
 	return id;
 }
@@ -198,12 +193,11 @@ static int open_stream(int fd, enum oa_format format, uint64_t config_id, unsign
 		{ .name = DRM_XE_OA_PROPERTY_OA_FORMAT, .value = FORMAT_256_BYTES },
 		{ .name = DRM_XE_OA_PROPERTY_OA_PERIOD_EXPONENT, .value = exponent },
 	};
-	int stream;
 
 	(void)format; /* xe has one number for both layouts */
 	for (size_t i = 1; i < ARRAY_LEN(properties); i++)
 		properties[i - 1].next = (uintptr_t)&properties[i];
-	stream = observe(fd, DRM_XE_OBSERVATION_OP_STREAM_OPEN, properties);
+	const int stream = observe(fd, DRM_XE_OBSERVATION_OP_STREAM_OPEN, properties);
 	if (stream >= 0) {
 		fcntl(stream, F_SETFD, FD_CLOEXEC);
 		fcntl(stream, F_SETFL, O_NONBLOCK);
@@ -245,7 +239,6 @@ static int read_stream(int stream, uint8_t *buffer, size_t size, oa_record_visit
 }
 
 const struct oa_driver oa_xe = {
-	.name = "xe",
 	.sysctl = "dev.xe.observation_paranoid",
 	.min_mhz = "device/tile0/gt0/freq0/min_freq",
 	.max_mhz = "device/tile0/gt0/freq0/max_freq",
