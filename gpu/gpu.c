@@ -1,4 +1,4 @@
-/* Finds the machine's cards, and owns them. */
+/* Finds the machine's GPUs in sysfs, and owns a struct card for each. */
 
 #include "gpu/gpu.h"
 
@@ -50,7 +50,7 @@ static bool is_known(const char *slot)
 	return false;
 }
 
-/* A server's management chip and the firmware's framebuffer are cards too, with no render node. */
+/* A BMC or a firmware framebuffer is a DRM card too, but has no render node. */
 static int is_display_only(const struct identity *identity, const char *device, struct error *err)
 {
 	static const char *const gpu_drivers[] = { "i915", "xe", "amdgpu", "nvidia" };
@@ -75,7 +75,7 @@ static int add_device(const char *device, int number, struct error *err)
 	return add_card(&identity, number, device, err);
 }
 
-/* Connectors, such as card1-DP-1, lie beside the cards. */
+/* /sys/class/drm also holds connectors, such as card1-DP-1. */
 static int add_drm_entry(void *context, const char *name, struct error *err)
 {
 	const int number = number_in_name(name, "card");
@@ -125,7 +125,7 @@ static int add_nvml_device(const struct nvml *nvml, unsigned index, struct error
 	return add_card(&identity, -1, "", err);
 }
 
-/* For a sandbox whose sysfs hides the cards. This wakes them, so only -o nvml asks for it. */
+/* For a sandbox whose sysfs hides the cards. NVML wakes them, so this needs -o nvml. */
 static int add_nvml_devices(struct error *err)
 {
 	struct nvml nvml = { 0 };
@@ -160,7 +160,7 @@ static int add_cards(struct error *err)
 	return mount_options.nvml ? add_nvml_devices(err) : 0;
 }
 
-/* A longer slot has a larger domain. Cards that are not on PCI come last. */
+/* A longer PCI address has a larger domain. Cards that are not on PCI come last. */
 static int compare_cards(const void *left, const void *right)
 {
 	const struct card *a = *(struct card *const *)left, *b = *(struct card *const *)right;
@@ -192,7 +192,7 @@ struct source *gpu_source(unsigned index)
 
 static void destroy_card(struct card *card)
 {
-	/* A thread that is stuck in the driver still uses the card, and ends with the process. */
+	/* A worker that is stuck in the driver still uses the card, so leak it until exit. */
 	if (!workqueue_finish(&card->queue) || !workqueue_finish(&card->scan.queue))
 		return;
 	nvml_unload(&card->scan.nvml);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The machine's GPUs, each a source of counters. Any thread may use one. */
+/* The machine's GPUs, each a source of counters. The sources are thread-safe. */
 
 #include "gpu/card/card.h"
 #include "pmc/source.h"
@@ -8,7 +8,7 @@
 /* Finds the cards, in PCI order, without waking them. Returns how many, or -1. */
 int gpus_discover(const struct gpu_options *options, struct error *err);
 struct source *gpu_source(unsigned index);
-/* Every counter and stream has been closed. */
+/* Call after every counter and stream has been closed. */
 void gpus_finish(void);
 
 extern const struct source_ops card_source_ops;
@@ -19,7 +19,7 @@ struct oa_unit;
 /* The OA unit of an Intel card or of a replay. NULL for any other source, GPU or not. */
 struct oa_unit *gpu_oa_unit(const struct source *source);
 
-/* What is known of a GPU without asking its driver. */
+/* What can be said of a GPU without calling its driver. */
 struct gpu_facts {
 	struct identity identity;
 	int number;	 /* N of /sys/class/drm/cardN, or -1 */

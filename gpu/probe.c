@@ -33,11 +33,11 @@ int card_fill_catalogue(struct card *card, struct error *err)
 
 struct probe {
 	struct card *card;
-	struct meter *only; /* NULL for every untried one */
+	struct meter *only; /* NULL for every unprobed meter */
 	bool asleep;
 };
 
-/* Leaves the tap attached, if that worked. */
+/* Leaves the handle attached if attaching worked. */
 static int probe_meter(struct meter *meter, struct meter_handle *handle, struct error *err)
 {
 	uint64_t value;
@@ -72,7 +72,9 @@ static int run_probe(void *job, struct error *err)
 		if (is_wanted(probe, meter) && probe_meter(meter, &handle, err) < 0 &&
 		    (probe->only || failure_is_transient(err)))
 			result = -1;
-		/* Holding one saves starting the driver's library again for each of the others. */
+		/*
+		 * Keep one handle attached, so that NVML is not initialised again for each meter.
+		 */
 		if (kept.state)
 			meter_handle_detach(&handle);
 		else
@@ -82,7 +84,7 @@ static int run_probe(void *job, struct error *err)
 	return result;
 }
 
-/* Returns 1 if the card is asleep. Fails if `only` was tried and does not work. */
+/* Returns 1 if the card is asleep. Fails if `only` was probed and does not work. */
 static int probe_meters(struct card *card, struct meter *only, struct error *err)
 {
 	const enum card_state state = card_state(card, err);

@@ -1,15 +1,15 @@
 #pragma once
 
 /*
- * Finds out what a card can measure, when that is first asked. A meter that the card would have to
- * wake for stays untried. These may block, so hold no lock.
+ * Finds out, on first use, what a card can measure. A meter that would wake a sleeping card stays
+ * METER_UNPROBED. These functions may block, so call them with no lock held.
  */
 
 #include "gpu/card/card.h"
 
-/* Fills the catalogue, and tries nothing. */
+/* Lists the card's meters without probing them. */
 int card_fill_catalogue(struct card *card, struct error *err);
-/* Fails, with the reason, for a meter that is tried and does not work. */
+/* Fails, with the reason, if the meter was probed and does not work. */
 int card_probe_meter(struct card *card, struct meter *meter, struct error *err);
-/* Fills the catalogue and tries its meters. Returns 1 if some could not be, as the card sleeps. */
+/* Lists and probes every meter. Returns 1 if some were skipped because the card is asleep. */
 int card_probe_all(struct card *card, struct error *err);

@@ -1,4 +1,4 @@
-/* A card as a source: its catalogue's meters become events, beside those of its OA unit. */
+/* source_ops for a card. Its events are its catalogue's meters and its OA metrics. */
 
 #include "gpu/backend/backend.h"
 #include "gpu/card/common_names.h"
@@ -36,7 +36,7 @@ static struct card *card_of(struct source *source)
 	return CONTAINER_OF(source, struct card, source);
 }
 
-/* A card that sleeps is trusted to have the common events. */
+/* A sleeping card cannot be probed, so assume that it has the meters with common names. */
 static bool is_offered(const struct meter *meter, bool asleep)
 {
 	const enum presence presence = meter->presence;
@@ -56,7 +56,7 @@ static void visit_meter(const struct meter *meter, event_visitor *visit, void *c
 	      context);
 }
 
-/* Tries nothing, so that a misspelt name costs nothing. */
+/* For spelling suggestions. Probes nothing, so a misspelt name causes no driver call. */
 static void list_candidates(event_visitor *visit, void *context, void *owner)
 {
 	const struct card *card = owner;
@@ -83,7 +83,7 @@ static int refuse_name(struct card *card, const char *name, struct error *err)
 	return -1;
 }
 
-/* Takes perf's spelling too, which is PMU/NAME/. */
+/* Also accepts perf's spelling, PMU/NAME/. */
 static struct meter *find_meter(struct card *card, const char *name, struct error *err)
 {
 	const size_t length = strlen(name), prefix = strlen(card->pmu);
@@ -104,7 +104,7 @@ static struct meter *find_meter(struct card *card, const char *name, struct erro
 	return meter;
 }
 
-/* Meters that keep the card awake are left for those who ask for them by name. */
+/* Leaves out meters that keep the card awake; those must be asked for by name. */
 static int list_defaults(struct card *card, struct text *names, struct error *err)
 {
 	const int asleep = card_probe_all(card, err);
@@ -120,7 +120,7 @@ static int list_defaults(struct card *card, struct text *names, struct error *er
 			text_printf(names, "%s%s", names->length ? "," : "", common->name);
 	}
 	if (!names->length && !names->failed) {
-		/* Asking for one of them tells why there is none. */
+		/* No default is offered. Looking one up gives the error that explains why. */
 		if (!find_meter(card, "frequency", err))
 			return -1;
 		text_add(names, "frequency");
@@ -146,7 +146,7 @@ static struct event *resolve_name(struct card *card, const char *name, struct er
 				  quantities[quantity].scale, quantity_is_gauge(quantity), err);
 	if (!event)
 		return NULL;
-	event->warning = meter->note;
+	event->warning = meter->warning;
 	event->detail = meter;
 	return event;
 }

@@ -1,4 +1,4 @@
-/* Meters that are files in a driver's own part of sysfs. */
+/* Meters that read the sysfs attributes of amdgpu, i915 and xe. */
 
 #include "gpu/backend/backend.h"
 
@@ -14,7 +14,7 @@ static int read_text(char *text, size_t size, const char *directory, const char 
 {
 	if (sysfs_read(text, size, "%s/%s", directory, name) == 0)
 		return 0;
-	/* amdgpu says either while it resets or suspends the card. */
+	/* amdgpu returns EPERM or EBUSY while it resets or suspends the card. */
 	if (errno == EPERM || errno == EBUSY)
 		return fail(err, EBUSY, "the card is being reset or suspended; try again later");
 	return fail_errno(err, "cannot read %s/%s", directory, name);

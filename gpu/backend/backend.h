@@ -1,21 +1,21 @@
 #pragma once
 
-/* Each back end is a way to measure a card, and adds nothing for a card of another kind. */
+/* The ways to measure a card. Each adds its meters only to the cards that it supports. */
 
 #include "gpu/card/card.h"
 
 enum {
-	MAX_GTS = 4 /* the parts of an Intel GPU that have their own clocks */
+	MAX_GTS = 4 /* a GT is a part of an Intel GPU with its own clock */
 };
 
 void attributes_add_meters(const struct card *card, struct catalogue *catalogue);
-/* Reads one of the driver's numbers, and explains a failure. */
+/* Reads a sysfs attribute that holds one unsigned number. */
 int attribute_read(uint64_t *number, const char *directory, const char *name, struct error *err);
 
 void hwmon_add_meters(const struct card *card, struct catalogue *catalogue);
 
 void mmio_add_meters(const struct card *card, struct catalogue *catalogue);
-/* Sets `err` if the name is one of MMIO's, to say why this card has no such meter. */
+/* For an "mmio:" name on a card that is not polled, sets `err` to the reason and returns true. */
 bool mmio_explain_absence(const struct card *card, const char *name, struct error *err);
 
 void nvidia_add_meters(const struct card *card, struct catalogue *catalogue);

@@ -1,4 +1,7 @@
-/* Polls the ring registers of old Intel GPUs. On later ones that can hang the machine. */
+/*
+ * Estimates engine time on Intel generations 2 to 6 by polling the ring registers. On later
+ * generations that can hang the machine.
+ */
 
 #include "gpu/backend/backend.h"
 
@@ -16,7 +19,7 @@
 #include <unistd.h>
 
 enum {
-	MAPPED_BYTES = 512 << 10, /* the smallest generation's registers, which hold every ring */
+	MAPPED_BYTES = 512 << 10, /* the smallest register BAR; it covers every ring */
 	/* A ring's registers, in words from its base. */
 	RING_TAIL = 0,
 	RING_HEAD = 1,
@@ -49,7 +52,7 @@ static const struct command_ring {
 
 static const struct ring_activity {
 	const char *name, *description;
-	uint32_t control_bit; /* 0 for the ring's not being empty */
+	uint32_t control_bit; /* 0 tests for head != tail instead */
 	unsigned first_generation;
 } activities[] = {
 	{ "busy", "time with work in the ring, polled at 1 kHz", 0, 2 },
@@ -103,7 +106,7 @@ static void poll_ring(struct timer *timer)
 	timer_arm(timer, now + NS_PER_MS);
 }
 
-/* Generation 6 reads as zeroes while it dozes, unless this file is held open. */
+/* Generation 6's registers read as 0 in RC6. Holding this file open keeps it out of RC6. */
 static int hold_forcewake(const struct card *card, struct poller *poller, struct error *err)
 {
 	char path[PATH_MAX];
@@ -194,7 +197,7 @@ void mmio_add_meters(const struct card *card, struct catalogue *catalogue)
 			.ops = &ops,
 			.quantity = TOTAL_NANOSECONDS,
 			.factor = 1,
-			.note = "an estimate from polling at 1 kHz, which keeps the card awake",
+			.warning = "an estimate from polling at 1 kHz, which keeps the card awake",
 			.keeps_awake = true,
 			.code = code,
 		};

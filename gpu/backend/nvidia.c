@@ -18,14 +18,14 @@ enum {
 	GPM_ENTRIES = 333,
 };
 
-/* What a function takes after the device, and so what `argument` means. */
+/* An NVML function's parameters after the device. This decides what `argument` means. */
 enum signature {
 	OUT_U32,
 	OUT_U64,
-	IN_OUT_U32,	 /* the argument is passed */
-	OUT_PAIR,	 /* the argument is an index into the result */
+	IN_OUT_U32,	 /* `argument` is passed in */
+	OUT_PAIR,	 /* `argument` indexes the result */
 	OUT_WITH_PERIOD, /* a value and its sampling period */
-	OUT_MEMORY,	 /* an index, too */
+	OUT_MEMORY,	 /* `argument` indexes nvmlMemory_v2_t's sizes */
 };
 
 static const struct nvml_query {
@@ -70,7 +70,7 @@ static const struct nvml_query {
 	  "PCIe traffic to the card, over 20 ms" },
 };
 
-/* The hardware counters of Hopper and later. */
+/* GPU Performance Monitoring (GPM) metrics, on Hopper and later. */
 static const struct nvml_activity {
 	const char *name;
 	unsigned id;
@@ -96,7 +96,7 @@ struct gpm_request {
 	} metrics[GPM_ENTRIES];
 };
 
-/* A card's activities share their samples, so that they describe one stretch of time. */
+/* A card's GPM metrics share one pair of samples, so they all cover the same period. */
 struct nvidia {
 	struct nvml nvml;
 	struct rate_window window;
@@ -183,7 +183,7 @@ static int sample_query(struct meter_handle *handle, uint64_t *value, struct err
 	return result;
 }
 
-/* Takes a sample in place of the older one. */
+/* Takes a GPM sample, reusing the older one's buffer. */
 static int take_gpm_sample(struct meter_handle *handle, struct error *err)
 {
 	struct nvidia *nvidia = handle->card->nvidia;

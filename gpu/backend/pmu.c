@@ -36,7 +36,10 @@ struct perf_value {
 	uint64_t count, enabled_ns;
 };
 
-/* Events outlive their driver's binding, frozen. Its next PMU is another directory. */
+/*
+ * After a driver is unbound, its perf events stay open but stop counting. Binding it again creates
+ * a new sysfs directory for the PMU, so a changed inode reveals this.
+ */
 static ino_t pmu_inode(const struct card *card)
 {
 	char path[PATH_MAX];
@@ -79,7 +82,7 @@ static int attach(struct meter_handle *handle, struct error *err)
 
 		if (fd >= 0)
 			events->fds[events->count++] = fd;
-		else if (errno != ENOENT) /* which is how xe says that there is no such engine */
+		else if (errno != ENOENT) /* xe gives ENOENT for an absent engine */
 			return fail_open(handle, err);
 	}
 	if (events->count == 0)
@@ -121,7 +124,7 @@ static int sample_sum(struct meter_handle *handle, uint64_t *value, struct error
 	return 0;
 }
 
-/* Each engine has two events: the ticks for which it was active, and all ticks. */
+/* Each xe engine has two events: engine-active-ticks and engine-total-ticks. */
 static int sample_ticks(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
 	struct open_events *events = handle->state;
@@ -134,7 +137,7 @@ static int sample_ticks(struct meter_handle *handle, uint64_t *value, struct err
 		if (values[i + 1].count)
 			ns += (uint64_t)((long double)values[i].count * values[i + 1].enabled_ns /
 					 values[i + 1].count);
-	/* The two are not read at one instant, so their ratio jitters. */
+	/* The two events are read separately, so their ratio jitters. Keep the total monotonic. */
 	if (ns > events->last)
 		events->last = ns;
 	*value = events->last;
@@ -204,7 +207,7 @@ static struct meter make_model(const struct meter_def *def)
 
 	model.keeps_awake = !def->ops->never_wakes;
 	if (model.keeps_awake)
-		model.note = "xe keeps the card awake while this is enabled";
+		model.warning = "xe keeps the card awake while this is enabled";
 	return model;
 }
 

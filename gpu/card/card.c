@@ -47,7 +47,7 @@ enum card_state card_state(const struct card *card, struct error *err)
 		error_set_errno(err, "cannot read %s/uevent", card->device);
 		return CARD_GONE;
 	}
-	/* A card that comes later may be given the number of one that left. */
+	/* DRM reuses card numbers, so check that this is still the same device. */
 	if (result < 0 || strcmp(now.slot, card->identity.slot) != 0 ||
 	    !card_driver_is(card, now.driver)) {
 		error_set(err, ENODEV, "the card is no longer at %s", card->device);

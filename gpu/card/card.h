@@ -1,6 +1,6 @@
 #pragma once
 
-/* One GPU: what it is, what it can measure, and the threads that ask it. */
+/* One GPU: its identity, its meters, and the workqueues that call its driver. */
 
 #include "gpu/card/catalogue.h"
 #include "gpu/card/clients.h"
@@ -23,7 +23,7 @@ struct card {
 	struct catalogue catalogue;
 
 	struct workqueue queue;
-	struct nvidia *nvidia; /* used on the lane alone; made at first use */
+	struct nvidia *nvidia; /* used only on `queue`; allocated at first use */
 	struct client_scan scan;
 };
 
@@ -39,12 +39,12 @@ enum card_state {
 };
 
 /*
- * Asks the kernel's power management, not the driver. Sets `err` unless the card is awake. A
- * failure to ask gives CARD_GONE too, with another code than ENODEV.
+ * Reads power/runtime_status, which does not wake the card. Sets `err` unless the card is awake. A
+ * failed read also gives CARD_GONE, but with a code other than ENODEV.
  */
 enum card_state card_state(const struct card *card, struct error *err);
 bool card_driver_is(const struct card *card, const char *driver);
 
-/* An event as every GPU has them: of the whole card, with no levels and no samples. */
+/* Creates a GPU event. These count the whole card, ignore privilege levels and cannot sample. */
 struct event *card_event_create(const char *name, const char *unit, double scale, bool gauge,
 				struct error *err);

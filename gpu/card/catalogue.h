@@ -1,23 +1,25 @@
 #pragma once
 
+/*
+ * The list of a card's meters. Filling it reads only names and labels, so the card is not woken. As
+ * in struct text, the first failure is kept and later additions are ignored, so back ends need not
+ * check.
+ */
+
 #include "gpu/card/meter.h"
 
-/*
- * A card's meters. Filling it reads only names and labels, which wakes nothing. As with text, the
- * first failure is kept and the rest is ignored, so back ends need not check.
- */
 struct catalogue {
 	struct meter **meters;
 	size_t count;
 	struct error failure; /* code 0 if there has been none */
 };
 
-/* Adds a copy under this name, unless the name is taken. */
+/* Adds a copy of the meter and its description under this name, unless the name is taken. */
 void catalogue_add(struct catalogue *catalogue, const struct meter *model, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 /* Letter case does not matter, and any run of blanks, '-' and '_' equals any other. */
 struct meter *catalogue_find(const struct catalogue *catalogue, const char *name);
-/* Passes on the result of a sysfs call, and keeps a shortage as the failure. */
+/* Returns `result`, that of a sysfs call. Records the failure if errno is a shortage. */
 int catalogue_check(struct catalogue *catalogue, int result);
 void catalogue_free(struct catalogue *catalogue);
 

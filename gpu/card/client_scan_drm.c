@@ -25,8 +25,8 @@ struct drm_scan {
 };
 
 /*
- * Reading every descriptor's fdinfo would be slow, and would wake other cards. The attributes are
- * the cached ones, so that a process cannot stall us with a file system of its own.
+ * Reading every descriptor's fdinfo would be slow, and would wake other cards. AT_STATX_DONT_SYNC
+ * stops a process from stalling the scan with a FUSE file system of its own.
  */
 static bool may_be_ours(const struct drm_scan *walk)
 {
@@ -36,7 +36,7 @@ static bool may_be_ours(const struct drm_scan *walk)
 
 	snprintf(path, sizeof(path), "%s/proc/%d/fd/%d", sysroot(), walk->pid, walk->fd);
 	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &file) < 0)
-		return errno == ENOENT; /* a capture has no links */
+		return errno == ENOENT; /* a captured /proc has no fd/ */
 	if (!S_ISCHR(file.stx_mode) || file.stx_rdev_major != DRM_MAJOR)
 		return false;
 	snprintf(primary, sizeof(primary), "drm/card%u", file.stx_rdev_minor);
@@ -54,11 +54,11 @@ static int read_client(const struct drm_scan *walk, struct fdinfo *info)
 		return is_shortage(errno) ? -1 : 0;
 	if (!fdinfo_parse(text, info) || strcmp(info->card.slot, card->identity.slot) != 0)
 		return 0;
-	/* Off PCI, fdinfo names only the driver. */
+	/* Without PCI there is no drm-pdev, so only the driver can be compared. */
 	return info->card.slot[0] || card_driver_is(card, info->card.driver);
 }
 
-/* The only one of the clocks that Intel's timestamps have that lies in the range, or 0. */
+/* The Intel timestamp frequency that lies in the range, or 0 if none or several do. */
 static uint64_t find_clock(double lowest_hz, double highest_hz)
 {
 	static const uint64_t crystals_hz[] = { 24000000, 25000000, 38400000 };
@@ -93,7 +93,10 @@ static bool read_clock(const struct drm_scan *walk, struct clock_reading *readin
 	return true;
 }
 
-/* xe gives cycles and not their rate, and asking for that would mean opening the card. */
+/*
+ * xe's fdinfo gives cycles but not their frequency. Querying that means opening the card, so time
+ * it.
+ */
 static void calibrate_clock(struct drm_scan *walk)
 {
 	const struct timespec pause = clock_timespec(50 * NS_PER_MS);

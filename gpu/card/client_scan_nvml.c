@@ -1,4 +1,4 @@
-/* Finds an NVIDIA card's processes. NVML knows their memory, and keeps no total of their time. */
+/* Finds an NVIDIA card's processes. NVML reports their memory, but no busy time. */
 
 #include "gpu/card/card.h"
 
@@ -13,11 +13,11 @@ enum {
 
 struct nvml_process {
 	unsigned pid;
-	uint64_t bytes; /* all ones if unknown, as in a row */
+	uint64_t bytes; /* CLIENT_UNKNOWN if NVML cannot tell */
 	unsigned gpu_instance, compute_instance;
 };
 
-/* Returns how many there are in `*processes`, which the caller frees in any case. */
+/* Returns the number of processes. The caller frees `*processes`, even on failure. */
 static int list_processes(const struct nvml *nvml, const char *function,
 			  struct nvml_process **processes, struct error *err)
 {
@@ -37,7 +37,7 @@ static int list_processes(const struct nvml *nvml, const char *function,
 	return fail(err, E2BIG, "NVML lists more than %d processes", MAX_NVML_PROCESSES);
 }
 
-/* A process may be in both lists, with the same memory, or in one for each MIG instance. */
+/* A process may be in both lists with the same memory, or in one list once per MIG instance. */
 static int add_process(struct client_rows *rows, const struct nvml_process *process,
 		       const char *kind, struct error *err)
 {
@@ -82,7 +82,7 @@ int client_scan_nvml(struct card *card, struct client_rows *rows, struct error *
 		return -1;
 	int result = add_processes(nvml, "nvmlDeviceGetComputeRunningProcesses_v3", "compute", rows,
 				   err);
-	/* A card that cannot draw has no such list. */
+	/* A compute-only card has no list of graphics processes. */
 	if (result == 0 &&
 	    add_processes(nvml, "nvmlDeviceGetGraphicsRunningProcesses_v3", "graphics", rows, err) <
 		    0 &&

@@ -1,4 +1,4 @@
-/* Makes one row for each client and engine of what census_drm.c or census_nvml.c finds. */
+/* Sorts, deduplicates and filters the rows from client_scan_drm.c or client_scan_nvml.c. */
 
 #include "gpu/card/card.h"
 #include "pmc/base/array.h"
@@ -43,7 +43,7 @@ static int may_see(const struct caller *caller, pid_t pid, struct error *err)
 	return is_shortage(errno) ? fail_shortage(err, errno) : 0;
 }
 
-/* Keeps each client's rows once, under the lowest pid that the caller, if any, may see. */
+/* Keeps one row per client and engine, with the lowest pid that `caller` (NULL: root) may see. */
 static int deduplicate(struct client_rows *rows, const struct caller *caller, struct error *err)
 {
 	size_t kept = 0;
@@ -52,7 +52,7 @@ static int deduplicate(struct client_rows *rows, const struct caller *caller, st
 		const struct client_row *row = &rows->rows[i];
 		struct client_row *first = kept ? &rows->rows[kept - 1] : NULL;
 
-		/* Each holder is asked at another moment. */
+		/* Each descriptor's fdinfo was read at a different time. */
 		if (first && compare_engines(first, row) == 0) {
 			first->busy_ns = MAX(first->busy_ns, row->busy_ns);
 			continue;
@@ -67,7 +67,9 @@ static int deduplicate(struct client_rows *rows, const struct caller *caller, st
 	return 0;
 }
 
-/* Drivers may let a time step back for a while, and ask readers to keep the larger. */
+/*
+ * drm-usage-stats.rst lets drm-engine-* fall briefly, and tells readers to keep the larger value.
+ */
 static int keep_monotonic(struct client_rows *last, struct client_rows *rows, struct error *err)
 {
 
@@ -110,7 +112,7 @@ static int scan_clients(void *job, struct error *err)
 	const bool is_nvidia = card_driver_is(card, "nvidia");
 	const enum card_state state = card_state(card, err);
 
-	/* Other drivers answer from their own books. */
+	/* NVML and xe's fdinfo would wake the card. Other drivers only report software counters. */
 	if (state == CARD_GONE ||
 	    (state == CARD_ASLEEP && (is_nvidia || card_driver_is(card, "xe"))))
 		return -1;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Who is using a GPU. */
+/* The processes that use a GPU, from DRM's fdinfo or from NVML. */
 
 #include "gpu/card/formats.h"
 #include "gpu/card/nvml.h"
@@ -29,15 +29,15 @@ struct client_rows {
 	size_t count;
 };
 
-/* The clients that the caller may see, each once, by client and engine. May block. */
+/* Lists the clients that the caller may see, sorted by client and engine. May block. */
 int gpu_clients(struct source *source, const struct caller *caller, struct client_rows *rows,
 		struct error *err);
 
-/* What a card remembers between two looks at its clients. */
+/* State kept between two scans of a card's clients. */
 struct client_scan {
 	struct workqueue queue; /* separate, so that a walk through /proc delays no counter */
 	struct nvml nvml;
-	struct client_rows last; /* in order, with each row once */
+	struct client_rows last; /* the previous scan, sorted and without duplicates */
 	uint64_t clock_hz;	 /* of xe's cycles; 0 until it has been measured */
 };
 
@@ -62,6 +62,6 @@ static inline struct client_row *client_rows_add(struct client_rows *rows, pid_t
 	return &grown[rows->count++];
 }
 
-/* Both run on the lane. A client appears once for each descriptor that leads to it. */
+/* Both run on the scan's workqueue. A DRM client appears once for each descriptor of it. */
 int client_scan_drm(struct card *card, struct client_rows *rows, struct error *err);
 int client_scan_nvml(struct card *card, struct client_rows *rows, struct error *err);

@@ -60,7 +60,7 @@ static void add_common_name(struct catalogue *catalogue, const struct common_nam
 			 native->name);
 		model.description = description;
 		if (model.quantity == GAUGE_MILLIPERCENT)
-			model.note =
+			model.warning =
 				"a present share, since this driver keeps no total of busy time";
 		catalogue_add(catalogue, &model, "%s", common->name);
 		return;

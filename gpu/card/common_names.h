@@ -1,18 +1,18 @@
 #pragma once
 
-/* The names that mean the same on every vendor's cards. */
+/* Event names that mean the same on every vendor's cards, such as "render busy". */
 
 #include "gpu/card/catalogue.h"
 
 struct common_name {
 	const char *name;
-	bool is_default;	/* `preset default` wants it */
-	const char *natives[6]; /* it stands for the first that a card has */
+	bool is_default;	/* part of `preset default` */
+	const char *natives[6]; /* an alias for the first of these that the card has */
 };
 
-/* In the order of listing. The last has no name. */
+/* In listing order, ended by a NULL name. */
 extern const struct common_name common_names[];
 
 bool is_common_name(const char *name);
-/* Gives the shared names to the native meters that are already there. */
+/* Adds the aliases. Call after the back ends have added their meters. */
 void common_names_add_meters(struct catalogue *catalogue);

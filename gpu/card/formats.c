@@ -17,7 +17,7 @@ int number_in_name(const char *name, const char *prefix)
 	return rest && !*rest && number <= INT_MAX ? (int)number : -1;
 }
 
-/* Cuts the next line that has the separator into a key and a value. */
+/* Splits the next line that contains the separator. Returns the key, or NULL at the end. */
 static char *next_pair(char **text, char separator, char **value)
 {
 	for (char *line; (line = strsep(text, "\n"));) {
@@ -137,7 +137,7 @@ static void parse_engine_key(struct fdinfo *info, const char *key, const char *v
 		TOTAL_CYCLES,
 		KINDS
 	};
-	/* The first must come before the second, which is a prefix of it. */
+	/* "drm-engine-" comes second because it is a prefix of "drm-engine-capacity-". */
 	static const char *const prefixes[KINDS] = { "drm-engine-capacity-", "drm-engine-",
 						     "drm-cycles-", "drm-total-cycles-" };
 	unsigned kind = 0;
@@ -178,7 +178,7 @@ bool fdinfo_parse(char *text, struct fdinfo *info)
 		else
 			parse_engine_key(info, key, value);
 	}
-	/* amdgpu may give the same memory under both keys. */
+	/* amdgpu may report the same memory as both drm-resident-* and drm-memory-*. */
 	const struct memory_sum *memory = resident.seen ? &resident : &legacy;
 	info->memory = memory->bytes;
 	info->has_memory = memory->seen && !memory->bad;

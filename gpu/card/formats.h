@@ -1,6 +1,6 @@
 #pragma once
 
-/* The text that GPU drivers put in sysfs and in /proc/PID/fdinfo. */
+/* Parsers for the text that GPU drivers put in sysfs and in /proc/PID/fdinfo. */
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -15,7 +15,7 @@ enum {
 /* The number in a name such as "card1", or -1 if the name is anything else. */
 int number_in_name(const char *name, const char *prefix);
 
-/* From a device's `uevent`. One that is not on PCI has only a driver. */
+/* From a device's `uevent`. A device that is not on PCI has only `driver`. */
 struct identity {
 	char driver[MAX_DRM_NAME + 1];
 	char slot[MAX_DRM_NAME + 1];
@@ -25,7 +25,7 @@ struct identity {
 /* False if no driver is bound. Overwrites the text. */
 bool uevent_parse(char *text, struct identity *identity);
 
-/* The starred line of one of amdgpu's clock tables. */
+/* Parses the current level, marked with '*', of an amdgpu pp_dpm_* file. */
 bool dpm_parse(const char *text, uint64_t *megahertz);
 
 struct engine_use {

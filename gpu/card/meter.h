@@ -12,7 +12,7 @@ enum {
 	HZ_PER_MHZ = 1000000,
 };
 
-/* Each has one unit of count, whatever the vendor. */
+/* What a meter measures. The unit of its count is the same for every vendor. */
 enum quantity {
 	TOTAL_OCCURRENCES,
 	TOTAL_NANOSECONDS,
@@ -42,19 +42,21 @@ struct meter_handle {
 };
 
 /*
- * All are called on the card's lane, and fail with EOPNOTSUPP for what this card lacks. A meter
- * with `attach` or `needs_trial` is tried before it is offered. `detach` also follows an `attach`
- * that failed.
+ * All run on the card's workqueue, and fail with EOPNOTSUPP if the card lacks the meter. A meter
+ * with `attach` or `needs_probe` is probed before it is listed. `detach` is also called after a
+ * failed `attach`.
  */
 struct meter_ops {
 	const char *source; /* for the `events` table */
 	size_t state_size;
-	bool never_wakes; /* using it does not wake the card */
-	bool is_cpu_bound;
+	bool never_wakes;
+	bool is_cpu_bound; /* reattach it when a CPU goes offline */
 	bool needs_probe;
-	bool needs_library; /* `attach` only starts that, and may work once it is installed */
+	bool needs_library; /* a failed `attach` is retried: NVML may be installed later */
 	int (*attach)(struct meter_handle *handle, struct error *err);
-	/* In the driver's unit. A total may start anywhere, and anew after each `attach`. */
+	/*
+	 * Gives the driver's unit. A total has an arbitrary origin, which each `attach` may move.
+	 */
 	int (*sample)(struct meter_handle *handle, uint64_t *value, struct error *err);
 	void (*detach)(struct meter_handle *handle);
 };
@@ -65,7 +67,7 @@ enum presence {
 	METER_ABSENT,
 };
 
-/* Intel's drivers notice a register's wrap only when it is read. The shortest lap is 15 minutes. */
+/* Intel's drivers notice a register wrap only when it is read. The fastest takes 15 minutes. */
 #define WRAP_POLL_NS (120 * NS_PER_S)
 
 /* Only `presence` changes once the catalogue is complete. */
@@ -74,13 +76,13 @@ struct meter {
 	const char *description;
 	const struct meter_ops *ops;
 	enum quantity quantity;
-	uint64_t factor;  /* counts for each of the driver's units */
-	const char *note; /* a static warning for the slot's ctl, or NULL */
+	uint64_t factor;     /* counts per unit of `sample` */
+	const char *warning; /* static text for the slot's ctl, or NULL */
 	bool keeps_awake;
-	/* If set, it has no `attach`, and is sampled this often while enabled. */
+	/* If not 0, the period of extra samples while enabled. Such a meter has no `attach`. */
 	uint64_t poll_ns;
 	_Atomic enum presence presence;
-	/* The rest is the back end's own. Each config takes one descriptor. */
+	/* Private to the back end. Each of `configs` opens one perf_event descriptor. */
 	char path[96];
 	unsigned code;
 	uint64_t configs[MAX_METER_CONFIGS];

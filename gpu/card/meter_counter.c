@@ -1,4 +1,7 @@
-/* Makes a counter of any meter, and keeps it honest while the card sleeps, resets or is away. */
+/*
+ * counter_ops for any meter. Time in which the card is asleep, resetting or gone is left out of
+ * running_ns, so it shows as lower coverage.
+ */
 
 #include "gpu/card/card.h"
 
@@ -13,15 +16,16 @@ struct meter_counter {
 	struct work_item start, stop, read, reattach, poll, close;
 	struct timer poll_timer;
 	/*
-	 * Whether `baseline` may be subtracted from the next sample. Not after a read that gave
-	 * nothing: that may have been for a `reset`, and what came before must not show up later.
+	 * Whether `baseline` may be subtracted from the next sample. Cleared when a read gets no
+	 * sample: that read may have been for a `reset`, and earlier counts must not appear after
+	 * it.
 	 */
 	atomic_bool has_baseline;
-	/* The rest is the lane's. A caller may look at it once its call is done. */
+	/* The rest belongs to the workqueue. A caller may read it after its work item is done. */
 	struct meter_handle handle;
 	bool running;
 	uint64_t baseline;     /* the last sample of a total */
-	uint64_t accounted_ns; /* the time up to which `reading` accounts */
+	uint64_t accounted_ns; /* `reading` covers the time until this */
 	struct reading reading;
 	int result;
 	struct error failure;
@@ -34,7 +38,7 @@ static bool is_gauge(const struct meter_counter *self)
 	return quantity_is_gauge(self->handle.meter->quantity);
 }
 
-/* Time that no pair of samples spans is time that the total missed. */
+/* Time counts as running only if it lies between two good samples. */
 static void account_time(struct meter_counter *self, bool covered)
 {
 	const uint64_t now = clock_now_ns();
@@ -71,7 +75,7 @@ static int take_sample(struct meter_counter *self)
 	return 0;
 }
 
-/* A failure lets go of the card, so that the next try starts afresh. */
+/* Detaches on failure, so that the next call attaches again. */
 static int update(struct meter_counter *self, bool wants_sample)
 {
 	const struct meter *meter = self->handle.meter;
@@ -140,7 +144,7 @@ static void run_reattach(struct work_item *item)
 	update(self, true);
 }
 
-/* The driver keeps the total, so the value is not needed. */
+/* Lets the driver see a register wrap (WRAP_POLL_NS). The value is not needed. */
 static void run_poll(struct work_item *item)
 {
 	struct meter_handle *handle = &COUNTER_OF(item, poll)->handle;
@@ -195,7 +199,7 @@ static void counter_stop(struct counter *counter)
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
 	timer_cancel(&self->poll_timer);
-	/* A last sample that comes late would count what happened after the stop. */
+	/* If the final sample is late, it would include events from after the stop. */
 	if (!workqueue_post(&self->handle.card->queue, &self->stop, WORKQUEUE_READ_LIMIT_S))
 		self->has_baseline = false;
 }
@@ -213,7 +217,9 @@ static int counter_read(struct counter *counter, int cpu, struct reading *readin
 	return 0;
 }
 
-/* i915 moves its events only to a sibling of the CPU that left; without one they go dead. */
+/*
+ * On CPU hotplug i915 migrates its events only to a sibling thread. Otherwise they stop counting.
+ */
 static int counter_refresh(struct counter *counter, int lost_cpu, struct error *err)
 {
 	struct meter_counter *self = COUNTER_OF(counter, counter);

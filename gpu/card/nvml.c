@@ -34,7 +34,7 @@ int nvml_check(const struct nvml *nvml, const char *name, int code, struct error
 
 	if (code == NVML_OK)
 		return 0;
-	/* NVML has no code for a lack of descriptors, and blames the driver. */
+	/* NVML has no code for EMFILE, and reports it as a driver failure. */
 	if (code == NVML_NO_MEMORY || is_shortage(errno))
 		return fail_shortage(err, code == NVML_NO_MEMORY ? ENOMEM : errno);
 	const char *text =
@@ -45,7 +45,7 @@ int nvml_check(const struct nvml *nvml, const char *name, int code, struct error
 
 static int load(struct nvml *nvml, const struct gpu_options *options, struct error *err)
 {
-	/* It leaves threads and exit handlers behind, so its code has to stay. */
+	/* RTLD_NODELETE, because NVML leaves threads and exit handlers behind. */
 	if (!nvml->library)
 		nvml->library = dlopen(options->nvml ? options->nvml : "libnvidia-ml.so.1",
 				       RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);

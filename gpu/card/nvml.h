@@ -1,6 +1,6 @@
 #pragma once
 
-/* NVIDIA's management library, loaded at run time. The layouts are those of its API 13. */
+/* NVIDIA's management library, loaded with dlopen. Structure layouts are those of NVML API 13. */
 
 #include "gpu/card/options.h"
 #include "pmc/base/error.h"
@@ -17,22 +17,24 @@ enum {
 	NVML_NO_MEMORY = 20,
 };
 
-/* One thread's use of the library, for one card. All zeroes is a new one. */
+/* One thread's reference to the library, for one card. Initialise it with zeroes. */
 struct nvml {
 	void *library;
 	unsigned users;
 	void *device; /* valid while there are users */
 };
 
-/* The first user starts the library, which wakes the card. A NULL slot asks for no card. */
+/*
+ * The first user calls nvmlInit, which wakes the card. With a NULL PCI slot, `device` is not set.
+ */
 int nvml_acquire(struct nvml *nvml, const struct gpu_options *options, const char *slot,
 		 struct error *err);
 void nvml_release(struct nvml *nvml);
 void nvml_unload(struct nvml *nvml);
 
-/* Sets `*function` to the library's and clears errno, or fails with EOPNOTSUPP. */
+/* Looks up a symbol into `*function` and clears errno, or fails with EOPNOTSUPP. */
 int nvml_find(const struct nvml *nvml, const char *name, void *function, struct error *err);
-/* Turns what a function returned, and left in errno, into 0 or a failure. */
+/* Converts an nvmlReturn_t, and the errno that the call left, into 0 or a failure. */
 int nvml_check(const struct nvml *nvml, const char *name, int code, struct error *err);
 
 /* Calls `int name(types)` with the remaining arguments, and checks what it returns. */

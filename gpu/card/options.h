@@ -1,8 +1,9 @@
 #pragma once
 
+/* The GPUs' mount options. Each string is NULL or an absolute path that outlives the GPUs. */
+
 #include <stdbool.h>
 
-/* From the mount options. The strings may be NULL, are absolute paths, and outlive the GPUs. */
 struct gpu_options {
 	bool mmio;
 	const char *nvml;

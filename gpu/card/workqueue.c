@@ -9,8 +9,8 @@
 
 enum outcome {
 	DONE,
-	REFUSED,   /* the errand did not run, and is the caller's again */
-	ABANDONED, /* it is still running, and `undo` will follow */
+	REFUSED,   /* the item did not run, and belongs to the caller again */
+	ABANDONED, /* the item is still running, and `undo` will follow */
 };
 
 struct copied_job {
@@ -77,7 +77,7 @@ static void *worker(void *argument)
 	return NULL;
 }
 
-/* Whether the errand, or every errand for NULL, is still to be finished. */
+/* Whether the item, or any item for NULL, is queued or running. */
 static bool is_pending(const struct workqueue *queue, const struct work_item *item)
 {
 	if (item)

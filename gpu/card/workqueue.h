@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * A thread that makes one card's driver calls, one at a time and in order, so that a call that
- * hangs costs its caller a time limit and everyone after it nothing.
+ * A thread that makes one card's driver calls, in order. The caller of a call that hangs gets
+ * ETIMEDOUT at its time limit, and later callers get it at once, until the call returns.
  */
 
 #include "pmc/base/error.h"
@@ -14,10 +14,10 @@
 
 enum {
 	WORKQUEUE_READ_LIMIT_S = 1,
-	WORKQUEUE_SETUP_LIMIT_S = 10, /* NVML takes seconds to bring up a card that nobody uses */
+	WORKQUEUE_SETUP_LIMIT_S = 10, /* NVML takes seconds to initialise an idle card */
 };
 
-/* Whether a failure is the daemon's or the moment's, and so says nothing of what the card has. */
+/* Whether a failure may not recur, and so does not show that the card lacks something. */
 static inline bool failure_is_transient(const struct error *err)
 {
 	return is_shortage(err->code) || err->code == EAGAIN || err->code == ETIMEDOUT;
@@ -26,7 +26,7 @@ static inline bool failure_is_transient(const struct error *err)
 /* Callers embed this. Set the functions and zero the rest. */
 struct work_item {
 	void (*run)(struct work_item *item);
-	/* Optional: follows a run that its caller gave up on. It may free the errand. */
+	/* Optional: called after `run` if the caller timed out. It may free the item. */
 	void (*undo)(struct work_item *item);
 	bool queued;
 	TAILQ_ENTRY(work_item) link;
@@ -37,29 +37,30 @@ struct workqueue {
 	pthread_cond_t changed;
 	pthread_t thread;
 	TAILQ_HEAD(, work_item) queue;
-	const struct work_item *running; /* only compared: its run may have freed it */
+	const struct work_item *running; /* only compared, since `run` may have freed it */
 	bool started, finishing;
-	bool overdue;	/* the running errand has outlasted a caller's patience */
-	bool abandoned; /* that caller was its own */
+	bool overdue;	/* some caller has timed out during the running item */
+	bool abandoned; /* the running item's own caller has */
 };
 
 void workqueue_init(struct workqueue *queue);
-/* Starts the thread, unless it is running. A call does this by itself. */
+/* Starts the thread if it is not running. workqueue_call and workqueue_run do this too. */
 int workqueue_start(struct workqueue *queue, struct error *err);
-/* Waits for what is queued and ends the thread. False means that it is stuck: free nothing. */
+/* Drains the queue and joins the thread. False means that it is stuck: free nothing it uses. */
 bool workqueue_finish(struct workqueue *queue);
 
-/* Runs the errand and waits for it. If it is still running at the limit, `undo` will follow. */
+/* Runs the item and waits for it. If it is still running at the limit, `undo` will follow. */
 int workqueue_call(struct workqueue *queue, struct work_item *item, unsigned limit_s,
 		   struct error *err);
 /*
- * For an errand that must run however late, on a lane that is open. Waits up to the limit, which
- * may be 0. With 0, the run may free the errand. Returns whether it has run.
+ * Queues an item that must run however late, on a started queue. Waits up to `limit_s`, and returns
+ * whether the item has run. With a limit of 0, `run` may free the item.
  */
 bool workqueue_post(struct workqueue *queue, struct work_item *item, unsigned limit_s);
 /*
- * Returns `work(job)`, which runs on a copy of the job that is then copied back. A copy that
- * overruns the setup limit outlives its caller, and goes to `discard` if there is one.
+ * Runs `work` on a copy of `job`, copies it back, and returns the result. After
+ * WORKQUEUE_SETUP_LIMIT_S the call fails; if `work` is running, the copy later goes to `discard`,
+ * which may be NULL.
  */
 int workqueue_run(struct workqueue *queue, int (*work)(void *job, struct error *err),
 		  void (*discard)(void *job), void *job, size_t size, struct error *err);

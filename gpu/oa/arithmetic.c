@@ -26,7 +26,7 @@ struct oa_operator {
 	const char *name;
 	enum operation operation;
 	bool gives_real;
-	/* When it computes in doubles. The result is converted afterwards. */
+	/* Whether the operation is done in doubles. `gives_real` is applied afterwards. */
 	enum {
 		NEVER_REAL,
 		REAL_IF_EITHER_IS,
@@ -76,7 +76,7 @@ static __uint128_t integer_of(const struct oa_number *number, enum oa_arithmetic
 		return number->integer;
 	if (arithmetic == OA_EXACT)
 		return number->real > 0 ? (__uint128_t)MIN(number->real, 0x1p127) : 0;
-	/* C leaves a double that is out of range undefined. This is what IGT gets on x86-64. */
+	/* Converting an out-of-range double is undefined in C. This matches IGT on x86-64. */
 	if (number->real < 0 && number->real > -0x1p63)
 		return (uint64_t)(int64_t)number->real;
 	return number->real > 0 && number->real < 0x1p64 ? (uint64_t)number->real : 0;

@@ -6,9 +6,9 @@
 #include <stdint.h>
 
 enum oa_arithmetic {
-	/* Products have room to spare, and an unsigned difference stops at zero. */
+	/* Integers have 128 bits, and an unsigned difference stops at zero. */
 	OA_EXACT,
-	/* Integers wrap at 64 bits, as they do in the C that IGT makes from the equations. */
+	/* Integers wrap at 64 bits, as in the C code that IGT generates from the equations. */
 	OA_WRAPPING,
 };
 
@@ -20,12 +20,12 @@ struct oa_number {
 	bool is_real;
 };
 
-/* How a value depends on the counters, from the simplest to the least. */
+/* How a value depends on the counters. When two kinds are combined, the later one dominates. */
 enum oa_value_kind {
 	OA_CONSTANT,
-	OA_ADDITIVE, /* its values over two spans add up to that over both */
+	OA_ADDITIVE, /* a count: its values for adjacent spans can be added */
 	OA_RATIO,
-	OA_UNSAMPLED,  /* needs a register that reports do not hold */
+	OA_UNSAMPLED,  /* needs a PERFCNT register, which reports do not hold */
 	OA_UNRESOLVED, /* refers to a metric whose kind is not known yet */
 };
 

@@ -1,8 +1,8 @@
 #pragma once
 
-/* What a PCI id says about an OA unit. */
+/* The Intel GPUs that have an OA unit, by PCI id. */
 
-/* Layouts of a report, by i915's numbers. */
+/* Report layouts, numbered as in enum drm_i915_oa_format. */
 enum oa_format {
 	OA_FORMAT_HASWELL = 5,
 	OA_FORMAT_BROADWELL = 10,

@@ -1,4 +1,4 @@
-/* A slot that holds one metric. */
+/* counter_ops for one OA metric. */
 
 #include "gpu/oa/stream.h"
 #include "pmc/base/array.h"
@@ -15,8 +15,8 @@ struct oa_counter {
 	size_t metric;
 	double scale;
 	bool gauge, subscribed;
-	struct oa_span open;   /* a count's whole life, or a gauge's interval so far */
-	struct oa_span closed; /* a gauge's last whole interval */
+	struct oa_span open;   /* all of a count, or a gauge's current interval */
+	struct oa_span closed; /* a gauge's last complete interval */
 	uint64_t gap_ticks;
 	uint64_t highest;
 	uint64_t started_ns;
@@ -80,7 +80,7 @@ static const struct oa_span *current_span(const struct oa_counter *self)
 	return self->closed.sums[OA_TIME] ? &self->closed : &self->open;
 }
 
-/* A gauge has no value before two reports, which are soon to come. */
+/* A gauge needs two reports, so wait briefly for them after a start. */
 static int drain_reports(struct oa_counter *self, struct reading *reading, struct error *err)
 {
 	while (oa_stream_drain(self->unit, err) == 0 &&
@@ -116,7 +116,7 @@ static int measure(struct oa_counter *self, struct reading *reading, struct erro
 	if (self->subscribed && drain_reports(self, reading, err) < 0)
 		return -1;
 	reading->count = evaluate(self);
-	/* The difference of two counters can dip while one of them is ahead. */
+	/* A metric that subtracts two counters can fall briefly. Keep the count monotonic. */
 	if (!self->gauge)
 		reading->count = self->highest = MAX(self->highest, reading->count);
 	if (self->gauge && !self->unit->recording)

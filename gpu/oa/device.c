@@ -12,7 +12,7 @@ enum {
 	XE_CORES_PER_SLICE = 4,
 };
 
-/* Three bitmaps follow it: of slices, of each one's subslices, and of each of those's EUs. */
+/* struct drm_i915_query_topology_info. Bitmaps of the slices, subslices and EUs follow it. */
 struct topology_header {
 	uint16_t flags, max_slices, max_subslices, max_eus;
 	uint16_t subslice_offset, subslice_stride, eu_offset, eu_stride;
@@ -94,8 +94,8 @@ int oa_device_set_topology(struct oa_device *device, const uint8_t *topology, si
 }
 
 /*
- * GtSlice2, GtSlice2XeCore0 and GtSlice2DualSubslice0. From Alchemist on, the kernel reports one
- * slice that holds every core, so the real ones are found as Mesa finds them, four cores apiece.
+ * Variables such as GtSlice2, GtSlice2XeCore0 and GtSlice2DualSubslice0. From Alchemist on, the
+ * kernel reports one slice with every core, so split it into slices of four cores, as Mesa does.
  */
 static bool part_variable(const struct oa_device *device, const char *name, uint64_t *value)
 {

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The facts about one GPU that equations refer to, from its driver or from a recording. */
+/* The properties of one GPU that equations refer to, from its driver or from a recording. */
 
 #include "gpu/oa/chip.h"
 #include "pmc/base/error.h"
@@ -18,10 +18,10 @@ struct oa_device {
 	unsigned eu_count;
 };
 
-/* Takes the masks and counts from i915's topology structure. The chip is already set. */
+/* Sets the masks and counts from a struct drm_i915_query_topology_info. Set `chip` first. */
 int oa_device_set_topology(struct oa_device *device, const uint8_t *topology, size_t size,
 			   struct error *err);
-/* The value of an equation's $NAME, if that is a fact about the device. */
+/* Looks up an equation's $NAME among the device's properties. */
 bool oa_device_variable(const struct oa_device *device, const char *name, uint64_t *value);
 
 uint64_t oa_device_ticks(const struct oa_device *device, uint64_t ns);

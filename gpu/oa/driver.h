@@ -1,6 +1,6 @@
 #pragma once
 
-/* What differs between i915 and xe. `drm` is a descriptor for the card's render node. */
+/* The OA interface of i915 and of xe. `fd` is a descriptor for the card's render node. */
 
 #include "gpu/oa/program.h"
 #include "gpu/oa/report.h"
@@ -10,15 +10,15 @@
 typedef void oa_record_visitor(void *context, uint32_t type, const uint8_t *payload);
 
 struct oa_driver {
-	const char *sysctl;	       /* opens the unit to everybody when it is 0 */
+	const char *sysctl;	       /* at 0, it allows unprivileged use */
 	const char *min_mhz, *max_mhz; /* files in the card's sysfs directory */
 	/* Fills in the revision, the timestamp frequency and the topology. */
 	int (*query_device)(int fd, struct oa_device *device, struct error *err);
-	/* The rest fail with errno set. This returns the id of the new configuration. */
+	/* The remaining functions fail with errno. This one returns the new configuration's id. */
 	int (*add_config)(int fd, const struct oa_config *config);
-	/* Returns a running stream whose reads do not block. */
+	/* Returns the descriptor of an enabled, non-blocking stream. */
 	int (*open_stream)(int fd, enum oa_format format, uint64_t config_id, unsigned exponent);
-	/* Visits the records that one read gives. Fails with EAGAIN when there are none. */
+	/* Visits the records from one read(). Fails with EAGAIN if there are none. */
 	int (*read_stream)(int stream, uint8_t *buffer, size_t size, oa_record_visitor *visit,
 			   void *context);
 };

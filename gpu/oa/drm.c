@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* It may outlive its caller, so it points only to what lasts as long as the unit. */
+/* A request that times out outlives its caller, so it may point only to data of the unit. */
 struct oa_drm_request {
 	int (*work)(struct oa_drm_request *request, int fd, struct error *err);
 	const struct oa_drm *drm;
@@ -20,13 +20,13 @@ struct oa_drm_request {
 	int stream;
 };
 
-/* Not the primary node: whoever opens that first becomes the master of the display. */
+/* Not the primary node, because the first process to open that becomes DRM master. */
 static int open_render_node(const struct oa_drm *drm, struct error *err)
 {
 	const struct card *card = drm->card;
 	char path[PATH_MAX];
 
-	/* Another driver's card may have taken the number, and would misread the ioctls. */
+	/* Another driver's card may have taken the number, and would misread these ioctls. */
 	if (card_state(card, err) == CARD_GONE)
 		return -1;
 	const int node = device_render_node(card->device);
@@ -69,7 +69,6 @@ static int query_device(struct oa_drm_request *request, int fd, struct error *er
 	return read_hz(drm, drm->driver->max_mhz, &device->max_hz, err);
 }
 
-/* Explains errno. */
 static int explain_errno(struct oa_drm_request *request, const char *action, struct error *err)
 {
 	const struct oa_drm *drm = request->drm;
@@ -181,7 +180,7 @@ static void run_closing(struct work_item *item)
 	close(CONTAINER_OF(item, struct oa_drm, closing)->closing_stream);
 }
 
-/* Closing waits for the GPU. The lane keeps order, so the next stream cannot come before it. */
+/* close() waits for the GPU. The workqueue is ordered, so it ends before the next stream opens. */
 void oa_drm_close_stream(struct oa_drm *drm, int stream)
 {
 	drm->closing.run = run_closing;

@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * Reaching a card through its driver. Each call holds the device only as long as it lasts, and is
- * made on the card's lane, so it fails if the driver takes too long.
+ * OA ioctls on a card's render node, which is open only during each call. They run on the card's
+ * workqueue, and so fail with ETIMEDOUT if the driver hangs.
  */
 
 #include "gpu/card/card.h"
@@ -15,12 +15,14 @@ struct oa_drm {
 	int closing_stream;
 };
 
-/* Completes a device whose chip and id are set. */
+/* Fills in the rest of a device whose `chip` and `id` are set. */
 int oa_drm_query_device(const struct oa_drm *drm, struct oa_device *device, struct error *err);
-/* Gives the kernel the set's registers, unless it has them. They stay for others, as Mesa's do. */
+/*
+ * Adds the set's registers as an OA config, unless the kernel has it. Like Mesa, never removes it.
+ */
 int oa_drm_add_config(const struct oa_drm *drm, const struct oa_program *program,
 		      struct error *err);
-/* Registers the set and returns a stream, which keeps the card awake until it is closed. */
+/* Adds the config and opens a stream, which keeps the card awake until it is closed. */
 int oa_drm_open_stream(const struct oa_drm *drm, const struct oa_program *program,
 		       enum oa_format format, unsigned exponent, struct error *err);
 void oa_drm_close_stream(struct oa_drm *drm, int stream);

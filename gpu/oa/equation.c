@@ -40,7 +40,7 @@ static char *next_word(struct compiler *compiler)
 	return strtok_r(NULL, BLANKS, &compiler->rest);
 }
 
-/* The two words that follow a bank's name, as in "A 7 READ". */
+/* Parses the two words after a counter bank's name, as in "A 7 READ". */
 static int parse_read(struct compiler *compiler, const struct counter_bank *bank,
 		      struct oa_instruction *instruction, struct error *err)
 {

@@ -22,12 +22,12 @@ int oa_equation_compile(struct oa_equation *equation, const char *text,
 			struct error *err);
 void oa_equation_free(struct oa_equation *equation);
 
-/* The arrays that these take have an item for each of the set's metrics. */
+/* In both, `metrics` has an element for each metric of the set. */
 enum oa_value_kind oa_equation_kind(const struct oa_equation *equation,
 				    const enum oa_value_kind *metrics);
 struct oa_number oa_equation_evaluate(const struct oa_equation *equation, const uint64_t *sums,
 				      const struct oa_number *metrics,
 				      enum oa_arithmetic arithmetic);
 
-/* Whether an `availability` holds on the device: 1, 0, or -1 if it is malformed. */
+/* Evaluates an `availability` attribute for the device: 1, 0, or -1 if it is malformed. */
 int oa_condition_holds(const char *text, const struct oa_device *device, struct error *err);

@@ -1,4 +1,4 @@
-/* Metrics as the events "oa:NAME". */
+/* Lists and resolves OA metrics as the events "oa:NAME". */
 
 #include "gpu/oa/unit.h"
 #include "pmc/event/suggest.h"
@@ -11,7 +11,7 @@ bool oa_is_event_name(const char *event_name)
 	return strncasecmp(event_name, OA_PREFIX, strlen(OA_PREFIX)) == 0;
 }
 
-/* A unit must fit in a table's column. The wordy ones belong to plain ratios. */
+/* A unit must be one word in a table. Intel's longer units all belong to plain ratios. */
 static const char *unit_of(const struct oa_metric_def *def)
 {
 	const char *unit = def->unit;
@@ -27,7 +27,7 @@ static const char *unit_of(const struct oa_metric_def *def)
 	return unit;
 }
 
-/* A recording is over, so even its counts are present values. */
+/* A recording's totals never change, so they are gauges too. */
 static bool is_gauge(const struct oa_unit *unit, const struct oa_metric *metric)
 {
 	return metric->gauge || unit->recording;
@@ -52,7 +52,7 @@ void oa_list_names(struct oa_unit *unit, event_visitor *visit, void *context)
 	pthread_mutex_unlock(&unit->lock);
 }
 
-/* The same line may yet choose another set, so any set will do. Opening the counter checks. */
+/* The same ctl line may also change the set, so search them all. oa_open checks the chosen one. */
 static const struct oa_set *set_with(struct oa_unit *unit, const char *metric, struct error *err)
 {
 	if (oa_unit_load(unit, err) < 0)
@@ -123,7 +123,7 @@ int oa_metric_of_event(struct oa_unit *unit, const struct oa_program *program,
 	return (int)(def - set->metrics);
 }
 
-/* A card is not woken to be asked which of the optional metrics it has. */
+/* Does not wake a card for its topology, so metrics that depend on it may be left out. */
 static struct oa_program *compile_for_list(struct oa_unit *unit, struct error *err)
 {
 	const struct oa_set *set = oa_unit_set(unit, err);

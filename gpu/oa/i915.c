@@ -1,3 +1,5 @@
+/* The OA interface of the i915 driver. */
+
 #include "gpu/oa/driver.h"
 
 #include "pmc/base/array.h"
@@ -6,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The parts of the kernel's i915_drm.h that are needed. Distributions' copies lack some. */
+/* From the kernel's i915_drm.h, since distributions' copies lack some of these. */
 struct drm_i915_getparam {
 	int32_t name;
 	int *value;
@@ -53,7 +55,7 @@ enum {
 	DRM_I915_PERF_PROP_OA_EXPONENT = 5,
 };
 
-/* All of these are positive or zero, so -1 is failure. */
+/* These parameters are never negative, so -1 means failure. */
 static int get_parameter(int fd, int32_t name)
 {
 	int value = 0;
@@ -80,7 +82,7 @@ static int query_device(int fd, struct oa_device *device, struct error *err)
 	const int revision = get_parameter(fd, I915_PARAM_REVISION);
 	int hz = get_parameter(fd, I915_PARAM_OA_TIMESTAMP_FREQUENCY);
 
-	/* The two clocks differ only on chips that older kernels do not sample. */
+	/* Older kernels lack the OA frequency. On the chips they support, it equals the CS one. */
 	if (hz < 0)
 		hz = get_parameter(fd, I915_PARAM_CS_TIMESTAMP_FREQUENCY);
 	if (revision < 0 || hz < 0)

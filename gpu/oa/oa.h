@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * The Observation Architecture unit of an Intel GPU, or a recording of one. A card's source hands
- * it the events named "oa:METRIC". Any thread may call these.
+ * The Observation Architecture (OA) unit of an Intel GPU, or a recording of one. It provides the
+ * card's events named "oa:METRIC". These functions are thread-safe.
  */
 
 #include "pmc/source.h"
@@ -15,10 +15,10 @@ struct oa_unit;
  * -o oa-replay it checks the whole recording instead, and takes the card's PCI id from it.
  */
 int oa_create(struct card *card, struct error *err);
-/* Accepts NULL. Every counter and reader has been closed. */
+/* Accepts NULL. Call after every counter and table has been closed. */
 void oa_destroy(struct oa_unit *unit);
 
-/* Whether a name, as typed or as an event holds it, is for the functions below. */
+/* Whether the name starts with "oa:", in either case. */
 bool oa_is_event_name(const char *event_name);
 
 /* As in source_ops. Without the XML, oa_list lists nothing and oa_resolve says where to get it. */
@@ -26,7 +26,7 @@ struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *e
 int oa_list(struct oa_unit *unit, event_visitor *visit, void *context, struct error *err);
 int oa_configure(struct oa_unit *unit, const struct bank_options *options, struct error *err);
 struct counter *oa_open(struct oa_unit *unit, const struct counter_spec *spec, struct error *err);
-/* Visits the chosen set's events with only their names, which needs nothing of the card. */
+/* Visits only the names of the chosen set's events, without calling the driver. */
 void oa_list_names(struct oa_unit *unit, event_visitor *visit, void *context);
 
 struct oa_set_listing {

@@ -6,21 +6,20 @@
 
 struct oa_metric {
 	struct oa_equation equation;
-	bool available; /* one that is not is still evaluated, because others refer to it */
+	bool available; /* if false it is still evaluated, as others may refer to it */
 	bool gauge;	/* a ratio or a rate, as opposed to a count */
 };
 
-/* What a driver needs to know of a set. */
+/* A set's registers for one device: what the kernel calls an OA config. */
 struct oa_config {
 	const struct oa_set *set;
-	const struct oa_register_block
-		*blocks[OA_REGISTER_KINDS]; /* those for this device; never NULL */
+	const struct oa_register_block *blocks[OA_REGISTER_KINDS]; /* never NULL */
 };
 
 struct oa_program {
 	const struct oa_set *set;
 	struct oa_metric metrics[OA_MAX_METRICS]; /* in the set's order */
-	uint16_t order[OA_MAX_METRICS];		  /* each after those that it needs */
+	uint16_t order[OA_MAX_METRICS];		  /* of evaluation: each after those it refers to */
 	struct oa_config config;
 };
 
@@ -29,6 +28,6 @@ struct oa_program *oa_program_compile(const struct oa_set *set, const struct oa_
 				      struct error *err);
 /* Accepts NULL. */
 void oa_program_free(struct oa_program *program);
-/* Gives each metric's value, in the set's order, for a span's sums. */
+/* Evaluates every metric from a span's sums. `values` is in the set's order. */
 void oa_program_run(const struct oa_program *program, const uint64_t *sums,
 		    enum oa_arithmetic arithmetic, struct oa_number *values);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Turns the hardware's reports, which hold counters that wrap, into what happened between them. */
+/* Decodes OA reports, whose counters wrap, into the deltas between consecutive reports. */
 
 #include "gpu/oa/chip.h"
 
@@ -12,7 +12,7 @@ enum {
 	OA_REPORT_BYTES = 256
 };
 
-/* Where each of a report's counters is among a span's sums. */
+/* Indices into a span's `sums`. */
 enum {
 	OA_TIME,
 	OA_CLOCK,
@@ -22,7 +22,7 @@ enum {
 	OA_SUMS = OA_C + 8,
 };
 
-/* i915's streams and recordings are made of records that start with this. */
+/* struct drm_i915_perf_record_header, which starts each record of a stream or recording. */
 struct oa_record_header {
 	uint32_t type;
 	uint16_t pad;
@@ -31,17 +31,17 @@ struct oa_record_header {
 
 enum oa_record_type {
 	OA_RECORD_REPORT = 1,
-	OA_RECORD_REPORT_LOST = 2, /* the counters ran on, so the next report makes up for it */
+	OA_RECORD_REPORT_LOST = 2, /* the counters kept running, so no counts are lost */
 	OA_RECORD_BUFFER_LOST = 3,
 };
 
-/* A stretch of the GPU's time. */
+/* The counter deltas over a period of GPU time. */
 struct oa_span {
 	uint64_t sums[OA_SUMS];
-	uint64_t lost; /* how often reports were lost in it */
+	uint64_t lost; /* the number of loss records in it */
 	uint32_t context;
 	bool context_ends; /* another context follows */
-	bool gap;	   /* nothing is known of it but its length, sums[OA_TIME] */
+	bool gap;	   /* only its length, sums[OA_TIME], is known */
 };
 
 /* Set `chip` and zero the rest. */
@@ -54,17 +54,17 @@ struct oa_decoder {
 };
 
 /*
- * Takes the next record, whose payload matters only if it is a report. Returns whether that
- * completes a step: the span since the report before.
+ * Decodes the next record; `payload` is read only for OA_RECORD_REPORT. Returns true if it has set
+ * `delta` to the span since the previous report.
  */
 bool oa_decode(struct oa_decoder *decoder, uint32_t type, const uint8_t *payload,
 	       struct oa_span *delta);
-/* Returns whether losses followed the last report, as a gap of no length. */
+/* Returns true, with a gap of zero length, if loss records followed the last report. */
 bool oa_decode_end(struct oa_decoder *decoder, struct oa_span *delta);
 
 void oa_span_extend(struct oa_span *span, const struct oa_span *delta);
-/* Whether any counter went all the way round, so that the span's two ends would not tell it. */
+/* Whether any sum exceeds its counter's width, so that last minus first report would be wrong. */
 bool oa_span_wraps(const struct oa_span *span, const struct oa_chip *chip);
 unsigned oa_a_counters(const struct oa_chip *chip);
-/* A time within which none of the chip's counters can go all the way round. */
+/* A lower bound on the time that any of the chip's counters takes to wrap. */
 uint64_t oa_min_wrap_ns(const struct oa_chip *chip);

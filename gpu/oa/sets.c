@@ -23,8 +23,8 @@ enum {
 struct loader {
 	XML_Parser parser;
 	struct oa_sets *sets;
-	struct oa_set *set;		 /* the one being read, unless it is left out */
-	struct oa_register_block *block; /* likewise */
+	struct oa_set *set;		 /* the open <set>, or NULL if it is skipped */
+	struct oa_register_block *block; /* the open <register_config>, or NULL */
 	unsigned depth;
 	struct error refusal;
 };

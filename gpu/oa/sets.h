@@ -22,7 +22,7 @@ struct oa_metric_def {
 	bool is_float;
 };
 
-/* In the order that drivers want them. */
+/* In the order of struct drm_i915_perf_oa_config. */
 enum oa_register_kind {
 	OA_MUX,
 	OA_BOOLEAN,
@@ -54,7 +54,7 @@ struct oa_sets {
 	size_t count;
 };
 
-/* Reads the chip's file, less the sets of the media units. `directory` may be NULL. */
+/* Loads the chip's file, without the media units' sets. A NULL directory fails with advice. */
 int oa_sets_load(struct oa_sets *sets, const char *directory, const struct oa_chip *chip,
 		 struct error *err);
 void oa_sets_free(struct oa_sets *sets);

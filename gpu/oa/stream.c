@@ -16,7 +16,9 @@ enum {
 #define SILENCE_NS (5 * NS_PER_S)
 #define POLL_NS (5 * NS_PER_MS)
 
-/* Reports come every 2 << exponent ticks: at least once an interval, and twice a lap. */
+/*
+ * The OA period is 2 << exponent ticks. It must fit in the interval and in half a counter's wrap.
+ */
 static unsigned suitable_exponent(const struct oa_unit *unit)
 {
 	const uint64_t half_wrap_ns = oa_min_wrap_ns(unit->device.chip) / 2;
@@ -123,7 +125,7 @@ int oa_stream_drain(struct oa_unit *unit, struct error *err)
 	return -1;
 }
 
-/* Makes sure of a stream that suits the options. */
+/* Opens the stream, or reopens it if the set or the exponent has changed. */
 static int ensure_open(struct oa_unit *unit, struct error *err)
 {
 	struct oa_stream *stream = &unit->stream;
@@ -136,7 +138,7 @@ static int ensure_open(struct oa_unit *unit, struct error *err)
 	return open_stream(unit, err);
 }
 
-/* Keeps the kernel's buffer from filling while nobody reads, and brings a failed stream back. */
+/* Drains the kernel's buffer while nobody reads, and reopens a failed stream. */
 static void poll_stream(struct timer *timer)
 {
 	struct oa_unit *unit = CONTAINER_OF(timer, struct oa_unit, stream.timer);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Shares a card's stream among its listeners. */
+/* Shares a card's one OA stream among its subscribers. Hold the unit's lock. */
 
 #include "gpu/oa/unit.h"
 
@@ -8,15 +8,15 @@ void oa_stream_init(struct oa_stream *stream);
 int oa_stream_subscribe(struct oa_unit *unit, struct oa_subscriber *subscriber, struct error *err);
 void oa_stream_unsubscribe(struct oa_unit *unit, struct oa_subscriber *subscriber);
 /*
- * Follows a change of the unit's options. Running slots keep their stream until they are stopped
- * to be opened anew, so that they lose nothing to a line that is refused before then.
+ * Applies the unit's new options. While a slot opened with the old ones is running, the stream is
+ * left alone, so the slot loses nothing if the ctl line then fails.
  */
 int oa_stream_reconfigure(struct oa_unit *unit, struct error *err);
-/* Hands the listeners what the card has reported so far. Fails while the stream is down. */
+/* Delivers the pending reports to the subscribers. Fails while the stream is down. */
 int oa_stream_drain(struct oa_unit *unit, struct error *err);
-/* Fails if an open stream has been silent for so long that its last values are not present ones. */
+/* Fails if the stream has given no report for 5 s, which makes its gauges stale. */
 int oa_stream_check_alive(const struct oa_unit *unit, struct error *err);
-/* Sleeps a little, unless two reports should have come since then. Returns whether it did. */
+/* Sleeps 5 ms and returns true, unless two reports were due since `since_ns`. */
 bool oa_stream_wait(const struct oa_unit *unit, uint64_t since_ns);
-/* How long it is worth waiting before the next drain. */
+/* The time to wait between drains. */
 uint64_t oa_stream_poll_ns(const struct oa_unit *unit);

@@ -21,7 +21,7 @@ struct oa_table {
 	struct oa_recording_reader reader;
 };
 
-/* When the ring is full, its last row becomes a gap that swallows the rest. */
+/* When the ring is full, its last row becomes a gap that covers all further spans. */
 static void enqueue(struct oa_table *table, const struct oa_span *span)
 {
 	if (table->count < OA_MAX_WAITING_ROWS) {
@@ -114,7 +114,7 @@ const char *oa_table_column(const struct oa_table *table, size_t column)
 	return table->program->set->metrics[table->columns[column]].name;
 }
 
-/* Gives the oldest row, if there is one. */
+/* Pops the oldest row, or returns `otherwise` if there is none. */
 static enum oa_progress dequeue(struct oa_table *table, struct oa_span *span,
 				enum oa_progress otherwise)
 {
@@ -157,7 +157,7 @@ static enum oa_progress next_live(struct oa_table *table, struct oa_span *span, 
 	return progress;
 }
 
-/* A recording gives what i915-perf-reader gives, for each span whose two ends tell that enough. */
+/* Recordings use i915-perf-reader's arithmetic, except in spans where a counter wrapped fully. */
 static void evaluate(struct oa_table *table, const struct oa_span *span)
 {
 	const bool wrapping =

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Every metric of the chosen set, as time goes by. */
+/* The rows of the file `oa`: every metric of the chosen set, over time. */
 
 #include "gpu/oa/arithmetic.h"
 #include "gpu/oa/oa.h"
@@ -9,12 +9,12 @@ enum {
 	OA_MAX_WAITING_ROWS = 4096
 };
 
-/* One context's turn on the GPU. A card's rows are also cut at each interval. */
+/* One context's time on the GPU. Rows from a live card also end at each interval. */
 struct oa_row {
 	uint64_t time_ns; /* from the start of the first row to that of this one */
-	uint64_t lost; /* how often reports were lost, plus rows that the reader was too slow for */
+	uint64_t lost;	  /* loss records, plus rows dropped for a slow reader */
 	uint32_t context;
-	/* One for each column, until the next row. NULL for a gap, which has no context either. */
+	/* One per column, valid until the next row. NULL for a gap, which has no context either. */
 	const struct oa_number *values;
 };
 
@@ -25,7 +25,7 @@ enum oa_progress {
 	OA_ENDED, /* the recording is over, or another set has been chosen */
 };
 
-/* One reader's rows. It keeps a card sampling until it is closed. */
+/* Each reader has its own table, which keeps the stream open until it is closed. */
 struct oa_table *oa_table_open(struct oa_unit *unit, struct error *err);
 void oa_table_close(struct oa_table *table);
 size_t oa_table_width(const struct oa_table *table);

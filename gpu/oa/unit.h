@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * What the files of this directory share. The functions of oa.h and table.h take the unit's lock,
- * and those here and in feed.h need it held.
+ * The state of an OA unit, private to this directory. The functions in oa.h and table.h take the
+ * unit's lock. Those here and in stream.h need it held.
  */
 
 #include "gpu/oa/drm.h"
@@ -14,19 +14,19 @@
 
 #define OA_PREFIX "oa:"
 
-/* A started slot or a reader. It hears nothing while the card samples another set than its own. */
+/* A started counter or a table. It gets no deltas while the stream samples another set. */
 struct oa_subscriber {
 	const struct oa_set *set;
 	void (*consume)(struct oa_subscriber *subscriber, const struct oa_span *delta);
-	uint64_t interval_ns; /* that a slot was opened with; 0 for a reader */
+	uint64_t interval_ns; /* a counter's, at its open; 0 for a table */
 	LIST_ENTRY(oa_subscriber) link;
 };
 
-/* A card's one stream, which is open only while it has listeners. */
+/* A card's one stream, which is open only while it has subscribers. */
 struct oa_stream {
 	LIST_HEAD(, oa_subscriber) subscribers;
-	int fd;		      /* -1 while there are listeners means that it has failed */
-	struct error failure; /* and this is why */
+	int fd;		      /* -1 while there are subscribers means that it failed */
+	struct error failure; /* why it failed */
 	const struct oa_set *set;
 	unsigned exponent;
 	uint64_t changed_ns;   /* when it was opened or closed */
@@ -38,14 +38,14 @@ struct oa_stream {
 struct oa_unit {
 	pthread_mutex_t lock;
 	struct oa_sets sets;		/* empty until it is first needed */
-	struct oa_device device;	/* likewise, but for the chip and id */
-	struct oa_recording *recording; /* if so, the rest is unused but for the options */
+	struct oa_device device;	/* only `chip` and `id` are set until first needed */
+	struct oa_recording *recording; /* if set, the driver and the stream are unused */
 	struct oa_drm drm;
 	struct oa_stream stream;
 	struct bank_options options;
 };
 
-/* These read the XML and ask the card about itself, if that is still to do. */
+/* These load the XML and query the device on first use. */
 int oa_unit_load(struct oa_unit *unit, struct error *err);
 const struct oa_set *oa_unit_set(struct oa_unit *unit, struct error *err);
 struct oa_program *oa_unit_compile(struct oa_unit *unit, const struct oa_set *set,
@@ -59,6 +59,6 @@ bool oa_unit_offers(const struct oa_unit *unit, const struct oa_set *set);
 /* Whether a span is as long as the bank's interval. */
 bool oa_unit_interval_elapsed(const struct oa_unit *unit, const struct oa_span *span);
 
-/* Which of the program's metrics an event is, or -1 if it cannot be counted with that set. */
+/* The event's index among the program's metrics, or -1 if that set cannot count it. */
 int oa_metric_of_event(struct oa_unit *unit, const struct oa_program *program,
 		       const struct event *event, struct error *err);

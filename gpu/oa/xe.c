@@ -1,3 +1,5 @@
+/* The OA interface of the xe driver. */
+
 #include "gpu/oa/driver.h"
 
 #include "pmc/base/array.h"
@@ -8,7 +10,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* The parts of the kernel's xe_drm.h that are needed. Debian 12 has no copy of it. */
+/* From the kernel's xe_drm.h, which Debian 12 lacks. Query results are cut to what is used. */
 struct drm_xe_device_query {
 	uint64_t extensions;
 	uint32_t name, size;
@@ -20,7 +22,7 @@ struct drm_xe_query_config {
 	uint64_t revision_and_id;
 };
 
-/* The first unit is the one that observes rendering and compute. */
+/* With the start of the first struct drm_xe_oa_unit, which observes render and compute. */
 struct drm_xe_query_oa_units {
 	uint64_t extensions;
 	uint32_t count, pad;
@@ -81,7 +83,7 @@ enum {
 	MAX_CORES = 32, /* of the largest chip that has such reports */
 };
 
-/* Returns the answer, to be freed, or NULL with errno set. It has at least `*size` bytes. */
+/* Returns a query's result, to be freed, or NULL with errno set. It has at least `*size` bytes. */
 static void *query_alloc(int fd, uint32_t name, size_t *size)
 {
 	struct drm_xe_device_query query = { .name = name };
@@ -194,7 +196,7 @@ static int open_stream(int fd, enum oa_format format, uint64_t config_id, unsign
 		{ .name = DRM_XE_OA_PROPERTY_OA_PERIOD_EXPONENT, .value = exponent },
 	};
 
-	(void)format; /* xe has one number for both layouts */
+	(void)format; /* DRM_XE_OA_FMT_TYPE_OAG with counter select 5 covers both layouts */
 	for (size_t i = 1; i < ARRAY_LEN(properties); i++)
 		properties[i - 1].next = (uintptr_t)&properties[i];
 	const int stream = observe(fd, DRM_XE_OBSERVATION_OP_STREAM_OPEN, properties);
@@ -215,7 +217,9 @@ static int read_status(int stream, oa_record_visitor *visit, void *context)
 		visit(context, OA_RECORD_REPORT_LOST, NULL);
 	if (!(status.flags & DRM_XE_OASTATUS_BUFFER_OVERFLOW))
 		return 0;
-	/* New reports are overwriting unread ones. Unlike i915, xe leaves the restart to us. */
+	/*
+	 * The ring has overflowed. i915 restarts the unit itself, but xe needs DISABLE and ENABLE.
+	 */
 	visit(context, OA_RECORD_BUFFER_LOST, NULL);
 	return oa_ioctl(stream, DRM_XE_OBSERVATION_IOCTL_DISABLE, NULL) < 0
 		       ? -1

@@ -178,7 +178,7 @@ make_energy_card() {
 	matches "$(cell gpu0000/stat coverage event=energy)" '^0\.'
 }
 
-@test "what a card used before it slept does not outlive a reset" {
+@test "energy used before a sleep does not reappear after a reset" {
 	make_energy_card
 	mount_root
 	use energy

@@ -40,7 +40,7 @@ mount_i915() {
 	equal "$(grep fragment gpu0003/clients)" "4 14 fragment 1846584880 1 $((36496 * 1024)) panfrost"
 }
 
-@test "a client is listed once, never steps back, and goes when it ends" {
+@test "a client is listed once, its time never falls, and it goes when it ends" {
 	make_client 100 3 7 500
 	make_client 100 4 7 500
 	make_client 99 9 7 500

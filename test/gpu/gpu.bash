@@ -9,7 +9,7 @@ setup() {
 	mkdir -p "$ROOT/sys/class/drm" "$ROOT/proc"
 }
 
-# store FILE LINE...: once there is a daemon that may be reading it, replaces it at one stroke.
+# store FILE LINE...: once there is a daemon that may be reading it, replaces it atomically.
 store() {
 	[ -d "${1%/*}" ] || mkdir -p "${1%/*}"
 	if [ -z "${DAEMON:-}" ]; then

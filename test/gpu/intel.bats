@@ -113,7 +113,7 @@ make_xe() {
 	count_is gpu0000/ctr00 15
 }
 
-@test "xe: engines are found by trying, and ticks become time" {
+@test "xe: engines are found by probing, and ticks become time" {
 	make_xe
 	mount_root
 	equal "$(grep busy gpu0000/ctrdesc | paste -sd,)" \
@@ -235,7 +235,7 @@ has_passed() {
 	refuses EOPNOTSUPP gpu0000/ctr01ctl 'set mmio:render busy; enable' 'too small'
 }
 
-@test "mmio: it is never used unasked, nor on a generation where it is unsafe" {
+@test "mmio: it is never used without the option, nor on a generation where it is unsafe" {
 	local bank
 	make_old_card 0042 resource0
 	mount_root

@@ -190,7 +190,7 @@ mount_capture() {
 	shows temperature 41 Celsius
 }
 
-@test "a library that fails, or does not know the card, is let go" {
+@test "a library that fails, or does not know the card, is shut down" {
 	answer Init error 9
 	mount_nvml
 	equal "$(echo gpu*)" 'gpu*'

@@ -17,7 +17,7 @@ arm() {
 	printf %b "$count" 1<>"$FAULT_FILE"
 }
 
-# first_use COMMAND...: fails ever later until it works, since a success would be remembered.
+# first_use COMMAND...: fails each allocation in turn until COMMAND works, as its result is cached.
 first_use() {
 	local nth
 	for ((nth = 1; nth < 1000; nth++)); do
@@ -55,7 +55,7 @@ survives_faults() {
 	survives_faults
 }
 
-@test "so does one on xe" {
+@test "a line on xe applies whole or not at all, and leaves no stream behind" {
 	mount_card xe 9A49 10
 	survives_faults
 }

@@ -1,4 +1,4 @@
-/* A recording that is accepted must play to its end, and add up to what its survey found. */
+/* An accepted recording must read to its end, and add up to the totals found at its open. */
 
 #include "gpu/oa/recording.h"
 #include "test/fuzz/fuzz.h"

@@ -259,7 +259,7 @@ enable"
 	refuses ENODEV ctr01ctl 'set oa:Pixels; enable' 'no render node'
 }
 
-@test "a unit that falls silent is offline, and its gauges are not left standing" {
+@test "a unit that stops reporting is offline, and its gauges have no value" {
 	skylake
 	echo 'interval 20ms; set oa:GpuBusy,oa:GpuCoreClocks; enable' >ctl
 	report 0-2:1

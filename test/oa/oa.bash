@@ -39,7 +39,7 @@ skylake() {
 	mount_card i915 1912 10 "$@"
 }
 
-# report ITEM...: the card reports, in the words of oa-record.
+# report ITEM...: appends records to the stream. The items are those of oa-record.
 report() {
 	"$RECORD" 0 "$FORMAT" - - "$@" >>"$ROOT/records"
 }

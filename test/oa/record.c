@@ -24,7 +24,7 @@ static uint64_t next_random(uint64_t *state)
 	return *state >> 20;
 }
 
-/* Small enough that no counter goes right round, which i915-perf-reader would miss. */
+/* Small enough that no counter wraps fully, which i915-perf-reader would miss. */
 static uint64_t random_rise(uint64_t *state, bool wide)
 {
 	const unsigned bits = (wide ? 35 : 27) - next_random(state) % 8;

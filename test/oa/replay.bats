@@ -149,7 +149,7 @@ time context lost GpuBusy GpuTime GpuCoreClocks AvgGpuCoreFrequency Pixels Eus
 0.050000 0x35 0 75.000000 20000000 20000000 1000000000 17179869184 24"
 }
 
-@test "a turn too long for its two ends or for 64-bit products is still right" {
+@test "a row in which a counter wraps fully, or a product overflows 64 bits, is still right" {
 	steady 0-3000:0x11
 	columns_are "30000000000 1000000000 $((3000 << 33))" gpu0000/oa \
 		GpuCoreClocks AvgGpuCoreFrequency Pixels
