@@ -14,18 +14,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static void reply_entry(fuse_req_t request, struct node node)
-{
-	struct fuse_entry_param entry;
-	struct error err;
-
-	if (inode_look_up(node, &entry, &err) < 0)
-		reply_error(request, refusal_record_action(node, fuse_req_ctx(request)->uid,
-							   "lookup", &err));
-	else if (fuse_reply_entry(request, &entry) != 0)
-		inode_forget(entry.ino);
-}
-
 static struct dir *find_child(const struct dir *parent, const char *name)
 {
 	char path[MAX_NODE_PATH];
@@ -39,6 +27,7 @@ static struct dir *find_child(const struct dir *parent, const char *name)
 void directory_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
 	const pid_t thread = fuse_req_ctx(request)->pid;
+	struct error err;
 	struct node node;
 
 	/* One of the daemon's own threads is following a caller's path; see path_open. */
@@ -49,21 +38,15 @@ void directory_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 	if (!request_node(request, parent, &node))
 		return;
 	struct dir *child = find_child(node.dir, name);
-	if (child)
-		reply_entry(request, (struct node){ child, 0 });
-	else if ((node.index = node_find(node.dir, name)))
-		reply_entry(request, node);
-	else
+	const struct node found = { child ? child : node.dir,
+				    child ? 0 : node_find(node.dir, name) };
+	if (!child && !found.index)
 		reply_error(request, ENOENT);
+	else if (inode_reply_entry(request, found, &err) < 0)
+		reply_error(request, refusal_record_action(found, fuse_req_ctx(request)->uid,
+							   "lookup", &err));
 	dir_unref(child);
 	dir_unref(node.dir);
-}
-
-void directory_forget(fuse_req_t request, fuse_ino_t inode, uint64_t lookups)
-{
-	(void)lookups;
-	inode_forget(inode);
-	fuse_reply_none(request);
 }
 
 /* Sizes and times mean nothing here, so that O_TRUNC and touch are harmless. */
@@ -101,7 +84,7 @@ void directory_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_in
 	if (info && !node_type(node)->image && !handle_of(info)->writes)
 		reply_error(request, ESPIPE);
 	else
-		inode_reply_getattr(request, inode, node);
+		inode_reply_getattr(request, inode, node, request_caller(request));
 	dir_unref(node.dir);
 }
 
@@ -137,9 +120,9 @@ static int make_bank(fuse_req_t request, struct dir *parent, const char *name, m
 	if (!dir)
 		return -1;
 	dir->access[0].mode = mode & (S_ISVTX | ACCESSPERMS);
-	const int result = tree_add(dir, err);
-	if (result == 0)
-		reply_entry(request, (struct node){ dir, 0 });
+	const int result = tree_add(dir, err) < 0
+				   ? -1
+				   : inode_reply_entry(request, (struct node){ dir, 0 }, err);
 	dir_unref(dir);
 	return result;
 }

@@ -5,7 +5,6 @@
 #include <fuse_lowlevel.h>
 
 void directory_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
-void directory_forget(fuse_req_t request, fuse_ino_t inode, uint64_t lookups);
 void directory_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info);
 void directory_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *attributes, int chosen,
 		       struct fuse_file_info *info);

@@ -35,13 +35,6 @@ static void expect_delay_unless_quick(struct node node)
 		thread_expect_delay();
 }
 
-static void leave_page_cache(struct handle *handle)
-{
-	if (handle->is_in_page_cache)
-		inode_close_image(handle->inode);
-	handle->is_in_page_cache = false;
-}
-
 static void handle_free(struct handle *handle)
 {
 	struct dir *dir = handle->view.dir;
@@ -52,15 +45,13 @@ static void handle_free(struct handle *handle)
 	if (handle->stream)
 		stream_close(handle->stream);
 	flock_release(handle);
-	leave_page_cache(handle);
 	snapshot_unref(handle->snapshot);
-	inode_unref(handle->inode);
 	/*
 	 * The kernel may keep a clone's name, which is never used again, and learns that it has
 	 * gone by asking for its mode. Dropping the name would wait for whoever is using bank/.
 	 */
 	if (dir != handle->node.dir && tree_remove(dir))
-		session_forget_attributes(node_inode((struct node){ dir, 0 }));
+		inodes_forget_attributes(node_inode((struct node){ dir, 0 }));
 	quota_return(&handle->charge);
 	text_free(&handle->contents);
 	text_free(&handle->tail);
@@ -123,10 +114,8 @@ static int open_image(struct handle *handle, const struct pending *pending, stru
 	handle->snapshot = snapshot_open(handle->node, &handle->view, err);
 	if (!handle->snapshot)
 		return -1;
-	if (!pending_is_waiting(pending))
-		return 0;
-	handle->is_in_page_cache = inode_open_image(handle->inode, &handle->snapshot, err) == 0;
-	return handle->is_in_page_cache ? 0 : -1;
+	return pending_is_waiting(pending) ? inode_set_image(handle->inode, &handle->snapshot, err)
+					   : 0;
 }
 
 static int open_file(struct handle *handle, const struct pending *pending,
@@ -146,16 +135,18 @@ static int open_file(struct handle *handle, const struct pending *pending,
 	info->direct_io = !type->image;
 	info->keep_cache = !type->image;
 	info->noflush = !handle->writes;
+	if (type->image)
+		return open_image(handle, pending, err);
+	if ((info->flags & O_ACCMODE) != O_WRONLY && inode_extend(handle->inode, err) < 0)
+		return -1;
 	if (type->stream) {
 		handle->stream = stream_open(handle->node, &handle->view, err);
 		return handle->stream ? 0 : -1;
 	}
-	if (type->image)
-		return open_image(handle, pending, err);
 	return type->makes_clone ? open_clone(handle, err) : 0;
 }
 
-static struct handle *handle_create(struct node node, fuse_ino_t inode, struct caller caller,
+static struct handle *handle_create(struct node node, struct inode *inode, struct caller caller,
 				    int flags, struct error *err)
 {
 	struct handle *handle = allocate(sizeof(*handle), err);
@@ -164,7 +155,7 @@ static struct handle *handle_create(struct node node, fuse_ino_t inode, struct c
 		return NULL;
 	handle->references = 1;
 	handle->node = (struct node){ dir_ref(node.dir), node.index };
-	handle->inode = inode_ref(inode);
+	handle->inode = inode;
 	handle->writes = (flags & O_ACCMODE) != O_RDONLY;
 	handle->view =
 		(struct view){ .dir = dir_ref(node.dir), .bank = node.dir->bank, .caller = caller };
@@ -176,25 +167,33 @@ static struct handle *handle_create(struct node node, fuse_ino_t inode, struct c
 	return handle;
 }
 
-void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
+void handle_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	const struct caller caller = request_caller(request);
 	struct pending pending;
+	struct inode *inode;
 	struct error err;
 	struct node node;
 
-	if (!request_node(request, inode, &node))
+	if (!request_node(request, id, &node))
 		return;
+	if (!inode_open(id, caller.thread, &inode)) {
+		reply_retry(request);
+		dir_unref(node.dir);
+		return;
+	}
 	expect_delay_unless_quick(node);
 	struct handle *handle = handle_create(node, inode, caller, info->flags, &err);
 	info->fh = (uintptr_t)handle;
 	pending_begin(&pending, request, PENDING_QUERY);
 	if (!handle || open_file(handle, &pending, info, &err) < 0) {
 		refusal_record_action(node, caller.uid, "open", &err);
+		inode_close(inode);
 		if (handle)
 			handle_free(handle);
 		pending_fail(&pending, err.code);
 	} else if (!(request = pending_take(&pending)) || fuse_reply_open(request, info) != 0) {
+		inode_close(inode);
 		handle_free(handle);
 	}
 	dir_unref(node.dir);
@@ -211,9 +210,9 @@ static int show_contents(struct handle *handle, struct error *err)
 }
 
 /* Whether the read's range comes from a st_size that was only nominal. */
-static bool ends_at_nominal_size(const struct handle *handle, uint64_t offset, size_t size)
+static bool ends_at_nominal_size(uint64_t offset, size_t size)
 {
-	return offset > 0 && offset + size == NOMINAL_SIZE && inode_is_shared(handle->node);
+	return offset > 0 && offset + size == NOMINAL_SIZE;
 }
 
 /*
@@ -227,7 +226,7 @@ static int take_contents(struct handle *handle, uint64_t offset, size_t size, st
 	handle->has_contents = show_contents(handle, err) == 0;
 	if (handle->has_written)
 		handle->contents_offset = offset;
-	else if (ends_at_nominal_size(handle, offset, size))
+	else if (!handle->inode && ends_at_nominal_size(offset, size))
 		handle->contents_offset = NOMINAL_SIZE - MIN(handle->contents.length, NOMINAL_SIZE);
 	else
 		handle->contents_offset = 0;
@@ -239,7 +238,7 @@ static int take_contents(struct handle *handle, uint64_t offset, size_t size, st
 static int check_progress(struct handle *handle, uint64_t offset, size_t size, size_t got,
 			  struct error *err)
 {
-	const bool is_futile = got == 0 && ends_at_nominal_size(handle, offset, size);
+	const bool is_futile = got == 0 && ends_at_nominal_size(offset, size);
 
 	handle->futile_reads = is_futile ? handle->futile_reads + 1 : 0;
 	if (handle->futile_reads > MAX_FUTILE_READS)
@@ -343,14 +342,16 @@ void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
 	struct handle *handle = handle_of(info);
 
 	(void)inode;
-	leave_page_cache(handle);
+	inode_close(handle->inode);
 	reply_done(request);
 	handle_unref(handle);
 }
 
 void handles_close_all(void)
 {
-	while (!LIST_EMPTY(&handles))
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it unlinks the handle */
-		handle_free(LIST_FIRST(&handles));
+	for (struct handle *handle = LIST_FIRST(&handles), *next; handle; handle = next) {
+		next = LIST_NEXT(handle, link);
+		inode_close(handle->inode);
+		handle_free(handle);
+	}
 }

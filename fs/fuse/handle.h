@@ -9,13 +9,12 @@
 struct handle {
 	atomic_uint references; /* work goes on after its caller is killed and the file is closed */
 	struct node node;
-	struct inode *inode;
+	struct inode *inode; /* valid until FUSE_RELEASE */
 	bool writes;
 	struct view view; /* its home holds a reference; for bank/clone, that is the new bank */
 	struct charge charge;
 	struct stream *stream;
 	struct snapshot *snapshot;
-	bool is_in_page_cache; /* the snapshot is */
 	struct file_lock *file_lock;
 	LIST_ENTRY(handle) link;
 
@@ -38,7 +37,7 @@ struct handle *handle_of(const struct fuse_file_info *info);
 struct handle *handle_ref(struct handle *handle);
 void handle_unref(struct handle *handle);
 
-void handle_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info);
+void handle_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
 void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
 		 struct fuse_file_info *info);
 void handle_poll(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info,

@@ -1,236 +1,369 @@
+/*
+ * Programs trust st_size unless it is 0, so a live file shows 0. But many kernels since 6.5 serve
+ * splice and sendfile from the page cache even for FOPEN_DIRECT_IO, and return end of file at
+ * i_size without asking. So i_size is raised while a live file is open: splice then sends a read,
+ * handle_read refuses it, and the caller falls back to read(2).
+ *
+ * stat still shows 0 meanwhile. The kernel passes a FUSE_GETATTR reply on to stat, but stores none
+ * of it if the inode was invalidated after the request was sent (attr_version).
+ */
 #include "fs/fuse/inode.h"
 
-#include "fs/fuse/session.h"
+#include "pmc/base/thread.h"
 
-/* Whatever changes a name or a mode tells the kernel, so it may keep them for long. */
+/* Every change to a name or a mode is notified, so the kernel may cache them for long. */
 #define CACHE_SECONDS 86400.0
-/* A private inode's number is this bit and its address. */
-#define PRIVATE_BIT (UINT64_C(1) << 63)
-/*
- * Many kernels since 6.5 serve splice and sendfile from the page cache even for FOPEN_DIRECT_IO,
- * and give end of file at i_size without asking. Below i_size they send a read, which handle_read
- * refuses, and the caller falls back to read(2).
- */
-#define ENDLESS_SIZE (INT64_C(1) << 40)
+/* The node id of a struct inode is this bit and its address. */
+#define ADDRESS_BIT (UINT64_C(1) << 63)
+#define ENDLESS_SIZE (UINT64_C(1) << 40)
+
+enum {
+	WRITABLE_SIZE = 64 << 10, /* small, since O_APPEND checks i_size against RLIMIT_FSIZE */
+	BUCKETS = 4093,
+};
+
+/* After a chmod or chown, the kernel must store one reply, or it would go on with the old mode. */
+enum mode_state {
+	MODE_STORED,
+	MODE_CHANGED,
+	MODE_SENT, /* the next FUSE_OPEN shows that the reply has been stored */
+};
 
 struct inode {
 	uint64_t node;
-	struct access access; /* at the lookup */
-	LIST_ENTRY(inode) link;
+	const struct file_type *type;
 
 	/* Under `lock`. */
-	unsigned references;
-	bool is_plain;		   /* stat shows i_size itself; see inode_reply_getattr */
-	struct snapshot *snapshot; /* in the page cache; the open files hold the references */
-	unsigned image_opens;
+	LIST_ENTRY(inode) link;
+	uint64_t lookups;
+	unsigned opens;
+	pid_t last_lookup; /* the thread */
+	bool is_reusable;  /* by another lookup */
+	enum mode_state mode;
+	struct snapshot *snapshot; /* that is in the page cache; a reference */
 };
 
-static LIST_HEAD(, inode) inodes;
+static struct fuse_session *session;
+static LIST_HEAD(, inode) inodes[BUCKETS]; /* by node */
+static pid_t retrying[BUCKETS];		   /* by thread: those whose last open got ESTALE */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static struct inode *private_inode(fuse_ino_t number)
+static struct inode *inode_of(fuse_ino_t id)
 {
-	return number & PRIVATE_BIT ? (struct inode *)(uintptr_t)(number & ~PRIVATE_BIT) : NULL;
+	return id & ADDRESS_BIT ? (struct inode *)(uintptr_t)(id & ~ADDRESS_BIT) : NULL;
 }
 
-static fuse_ino_t number_of(const struct inode *inode)
+static fuse_ino_t id_of(const struct inode *inode)
 {
-	return (uintptr_t)inode | PRIVATE_BIT;
+	return (uintptr_t)inode | ADDRESS_BIT;
 }
 
-bool inode_is_shared(struct node node)
+uint64_t inode_node(fuse_ino_t id)
 {
-	unsigned slot;
-
-	return node.index == 0 || node_slot(node, &slot);
+	return inode_of(id) ? inode_of(id)->node : id;
 }
 
-static void set_size(struct stat *status, uint64_t size)
+static bool is_private(const struct file_type *type)
 {
-	status->st_size = (off_t)size;
-	/* With fewer blocks, cp would look for holes. */
-	status->st_blocks = (blkcnt_t)((size + S_BLKSIZE - 1) / S_BLKSIZE);
+	return type->store || type->image;
 }
 
-/* The size is what the kernel is to keep as i_size, while no image is open. */
-static struct stat describe(struct node node)
+/* Threads outside the daemon's PID namespace are all 0, so each is treated as retrying. */
+static bool is_retrying(pid_t thread)
+{
+	return thread == 0 || retrying[thread % BUCKETS] == thread;
+}
+
+static void invalidate(fuse_ino_t id)
+{
+	if (session)
+		fuse_lowlevel_notify_inval_inode(session, id, -1, 0);
+}
+
+void inodes_forget_attributes(uint64_t node)
+{
+	struct inode *inode;
+
+	invalidate(node);
+	pthread_mutex_lock(&lock);
+	LIST_FOREACH(inode, &inodes[node % BUCKETS], link) {
+		if (inode->node == node) {
+			inode->mode = MODE_CHANGED;
+			invalidate(id_of(inode));
+		}
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+static struct stat describe(struct node node, uint64_t size)
 {
 	const struct access access = node_access(node);
-	/* node_exporter passes this on, and alerts take an old time for a stale file. */
-	const time_t changed =
-		node.index && node_type(node)->always_new ? time(NULL) : node.dir->created;
-	struct stat status = {
+	const bool always_new = node.index && node_type(node)->always_new;
+
+	return (struct stat){
 		.st_ino = node_inode(node),
 		.st_mode = (node.index ? S_IFREG : S_IFDIR) | access.mode,
 		.st_nlink = 1,
 		.st_uid = access.uid,
 		.st_gid = access.gid,
+		.st_size = (off_t)size,
+		/* With fewer blocks, cp would look for holes. */
+		.st_blocks = (blkcnt_t)((size + S_BLKSIZE - 1) / S_BLKSIZE),
 		.st_atime = node.dir->created,
-		.st_mtime = changed,
+		.st_mtime = always_new ? time(NULL) : node.dir->created,
 		.st_ctime = node.dir->created,
 	};
-
-	if (node.index && !node_type(node)->image)
-		set_size(&status, inode_is_shared(node) ? NOMINAL_SIZE : ENDLESS_SIZE);
-	return status;
 }
 
-static struct access access_of(const struct stat *status)
+static struct stat describe_fixed(struct node node)
 {
-	return (struct access){ status->st_mode, status->st_uid, status->st_gid };
+	return describe(node, node.index ? NOMINAL_SIZE : 0);
 }
 
-int inode_look_up(struct node node, struct fuse_entry_param *entry, struct error *err)
+/* The i_size of an inode that is open. An image's needs the lock. */
+static uint64_t open_size(const struct inode *inode)
 {
-	*entry = (struct fuse_entry_param){ .ino = node_inode(node), .attr = describe(node) };
-	if (inode_is_shared(node)) {
-		entry->attr_timeout = entry->entry_timeout = CACHE_SECONDS;
-		return 0;
+	if (inode->type->image)
+		return inode->snapshot ? snapshot_image(inode->snapshot)->size : 0;
+	return inode->type->store ? WRITABLE_SIZE : ENDLESS_SIZE;
+}
+
+/* Notes that a reply will carry the mode, and returns how long the kernel may cache it. */
+static double send_mode(struct inode *inode)
+{
+	if (inode->mode == MODE_CHANGED)
+		inode->mode = MODE_SENT;
+	return inode->opens || inode->type->image || inode->type->always_new ? 0 : CACHE_SECONDS;
+}
+
+static struct inode *find_or_add(struct node node, pid_t thread, struct error *err)
+{
+	const uint64_t key = node_inode(node);
+	const struct file_type *type = node_type(node);
+	const bool is_reusable = !is_private(type) || !is_retrying(thread);
+	struct inode *inode;
+
+	LIST_FOREACH(inode, &inodes[key % BUCKETS], link) {
+		if (inode->node != key || !inode->is_reusable || !is_reusable)
+			continue;
+		if (!is_private(type) || !inode->opens)
+			return inode;
+		inode->is_reusable = false;
 	}
-	struct inode *inode = allocate(sizeof(*inode), err);
-	if (!inode)
-		return -1;
-	*inode = (struct inode){ entry->ino, access_of(&entry->attr), .references = 1 };
-	pthread_mutex_lock(&lock);
-	LIST_INSERT_HEAD(&inodes, inode, link);
-	pthread_mutex_unlock(&lock);
-	entry->ino = number_of(inode);
-	return 0;
-}
-
-void inode_forget(fuse_ino_t number)
-{
-	inode_unref(private_inode(number));
-}
-
-uint64_t inode_node(fuse_ino_t number)
-{
-	const struct inode *inode = private_inode(number);
-
-	return inode ? inode->node : number;
-}
-
-/* Returns whether the kernel needs nothing from these attributes. */
-static bool describe_private(struct inode *inode, struct stat *status)
-{
-	const struct access access = access_of(status);
-
-	pthread_mutex_lock(&lock);
-	inode->is_plain |= memcmp(&access, &inode->access, sizeof(access)) != 0;
-	if (inode->snapshot)
-		set_size(status, snapshot_image(inode->snapshot)->size);
-	const bool is_plain = inode->is_plain;
-	pthread_mutex_unlock(&lock);
-	return !is_plain;
-}
-
-/*
- * Programs trust st_size unless it is 0, so stat must not show a live file's i_size. The kernel
- * passes an answer on to stat, but keeps none of it if the inode was invalidated meanwhile
- * (attr_version). After a chmod or chown it does have to keep it, and an inode that lasts so long
- * goes on with the nominal size.
- */
-void inode_reply_getattr(fuse_req_t request, fuse_ino_t number, struct node node)
-{
-	struct inode *inode = private_inode(number);
-	struct stat status = describe(node);
-
-	if (inode && describe_private(inode, &status)) {
-		uint64_t size = 0;
-
-		if (node_type(node)->image &&
-		    !snapshot_last_size(node, request_caller(request), &size))
-			size = NOMINAL_SIZE;
-		set_size(&status, size);
-		session_forget_attributes(number);
-	} else if (status.st_size == ENDLESS_SIZE && !node_type(node)->image) {
-		set_size(&status, NOMINAL_SIZE);
-	}
-	fuse_reply_attr(request, &status, inode ? 0 : CACHE_SECONDS);
-}
-
-void inode_reply_setattr(fuse_req_t request, fuse_ino_t number, struct node node)
-{
-	struct inode *inode = private_inode(number);
-	struct stat status = describe(node);
-
-	if (inode)
-		describe_private(inode, &status);
-	fuse_reply_attr(request, &status, inode ? 0 : CACHE_SECONDS);
-}
-
-struct inode *inode_ref(fuse_ino_t number)
-{
-	struct inode *inode = private_inode(number);
-
-	if (inode) {
-		pthread_mutex_lock(&lock);
-		inode->references++;
-		pthread_mutex_unlock(&lock);
+	if ((inode = allocate(sizeof(*inode), err))) {
+		*inode = (struct inode){ key, type, .is_reusable = is_reusable };
+		LIST_INSERT_HEAD(&inodes[key % BUCKETS], inode, link);
 	}
 	return inode;
 }
 
-void inode_unref(struct inode *inode)
+static void put(struct inode *inode, uint64_t lookups, unsigned opens)
 {
+	struct snapshot *closed = NULL;
+
 	if (!inode)
 		return;
 	pthread_mutex_lock(&lock);
-	if (--inode->references == 0) {
+	inode->lookups -= lookups;
+	inode->opens -= opens;
+	if (!inode->opens) {
+		closed = inode->snapshot;
+		inode->snapshot = NULL;
+	}
+	if (!inode->opens && !inode->lookups) {
 		LIST_REMOVE(inode, link);
 		free(inode);
 	}
 	pthread_mutex_unlock(&lock);
+	snapshot_unref(closed);
 }
 
-/* The answer to FUSE_OPEN has no size, and splice never asks. Storing a byte extends i_size. */
-static int extend(const struct inode *inode, const struct image *image, struct error *err)
+int inode_reply_entry(fuse_req_t request, struct node node, struct error *err)
 {
-	char last;
+	const pid_t thread = fuse_req_ctx(request)->pid;
+	struct fuse_entry_param entry = { .ino = node_inode(node),
+					  .attr_timeout = CACHE_SECONDS,
+					  .entry_timeout = CACHE_SECONDS };
+	unsigned slot;
 
-	if (image->size == 0)
+	if (!node.index || node_slot(node, &slot)) {
+		entry.attr = describe_fixed(node);
+		fuse_reply_entry(request, &entry);
 		return 0;
-	image->read(image, &last, image->size - 1, 1);
-	return session_store(number_of(inode), image->size - 1, &last, 1, err);
+	}
+	pthread_mutex_lock(&lock);
+	struct inode *inode = find_or_add(node, thread, err);
+	if (!inode) {
+		pthread_mutex_unlock(&lock);
+		return -1;
+	}
+	inode->lookups++;
+	inode->last_lookup = thread;
+	entry.attr_timeout = send_mode(inode);
+	const uint64_t size = inode->opens ? open_size(inode) : 0;
+	pthread_mutex_unlock(&lock);
+	entry.ino = id_of(inode);
+	entry.attr = describe(node, size);
+	if (is_private(inode->type))
+		entry.entry_timeout = 0;
+	if (fuse_reply_entry(request, &entry) != 0)
+		put(inode, 1, 0);
+	return 0;
 }
 
-int inode_open_image(struct inode *inode, struct snapshot **snapshot, struct error *err)
+void inode_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
 {
-	struct snapshot *own = *snapshot;
+	put(inode_of(id), lookups, 0);
+	fuse_reply_none(request);
+}
+
+static uint64_t image_size(struct inode *inode, struct node node, struct caller caller)
+{
+	const struct view view = { node.dir, node.dir->bank, .caller = caller };
+	const struct image_type *type = inode->type->image;
+
+	thread_expect_delay();
+	pthread_mutex_lock(&lock);
+	const bool is_open = inode->snapshot;
+	uint64_t size = open_size(inode);
+	pthread_mutex_unlock(&lock);
+	if (is_open || snapshot_current_size(node, &view, &size))
+		return size;
+	return type->is_empty && type->is_empty(&view) ? 0 : NOMINAL_SIZE;
+}
+
+void inode_reply_getattr(fuse_req_t request, fuse_ino_t id, struct node node, struct caller caller)
+{
+	struct inode *inode = inode_of(id);
+	double timeout = CACHE_SECONDS;
+	struct stat status;
+
+	if (!inode) {
+		status = describe_fixed(node);
+	} else if (inode->type->image) {
+		status = describe(node, image_size(inode, node, caller));
+		timeout = 0;
+	} else {
+		pthread_mutex_lock(&lock);
+		const bool is_open = inode->opens, must_store = inode->mode != MODE_STORED;
+		timeout = send_mode(inode);
+		if (is_open && !must_store)
+			invalidate(id);
+		pthread_mutex_unlock(&lock);
+		status = describe(node, is_open && must_store ? NOMINAL_SIZE : 0);
+	}
+	fuse_reply_attr(request, &status, timeout);
+}
+
+/* The kernel always stores this reply, and a FUSE_OPEN may overtake it. */
+void inode_reply_setattr(fuse_req_t request, fuse_ino_t id, struct node node)
+{
+	struct inode *inode = inode_of(id);
+	struct stat status;
+
+	if (inode) {
+		pthread_mutex_lock(&lock);
+		const uint64_t size = open_size(inode);
+		inode->mode = MODE_STORED;
+		pthread_mutex_unlock(&lock);
+		status = describe(node, size);
+	} else {
+		status = describe_fixed(node);
+	}
+	fuse_reply_attr(request, &status, inode ? 0 : CACHE_SECONDS);
+}
+
+/*
+ * Two threads can look up the same private inode before either opens it. The second gets ESTALE,
+ * and the kernel then repeats its open once, with a lookup that returns a new inode. A thread that
+ * comes back to an open inode is using a bind mount or /proc/PID/fd, and has to share it.
+ */
+bool inode_open(fuse_ino_t id, pid_t thread, struct inode **opened)
+{
+	struct inode *inode = *opened = inode_of(id);
+
+	if (!inode)
+		return true;
+	pthread_mutex_lock(&lock);
+	const bool is_retry = is_retrying(thread);
+	const bool must_retry = is_private(inode->type) && inode->opens && !is_retry;
+	if (must_retry || is_retry)
+		retrying[thread % BUCKETS] = must_retry ? thread : 0;
+	inode->opens += !must_retry;
+	if (inode->mode == MODE_SENT)
+		inode->mode = MODE_STORED;
+	/* Leave an image's inode to its bind mount, whose readers would get a path reader's bytes.
+	 */
+	if (inode->type->image && inode->last_lookup != thread)
+		inode->is_reusable = false;
+	pthread_mutex_unlock(&lock);
+	return !must_retry;
+}
+
+void inode_close(struct inode *inode)
+{
+	put(inode, 0, 1);
+}
+
+/*
+ * The reply to FUSE_OPEN has no size, but storing a byte extends i_size. The invalidation keeps an
+ * earlier FUSE_GETATTR reply from undoing that. The kernel corrects an i_size that is too large at
+ * the first short read.
+ */
+static int store_last_byte(const struct inode *inode, uint64_t size, char byte, struct error *err)
+{
+	struct fuse_bufvec data = FUSE_BUFVEC_INIT(1);
+
+	invalidate(id_of(inode));
+	if (size == 0)
+		return 0;
+	data.buf[0].mem = &byte;
+	errno = -fuse_lowlevel_notify_store(session, id_of(inode), (off_t)size - 1, &data, 0);
+	return errno ? fail_errno(err, "cannot fill the page cache") : 0;
+}
+
+int inode_extend(struct inode *inode, struct error *err)
+{
+	if (!inode)
+		return 0;
+	pthread_mutex_lock(&lock);
+	const bool is_shared = inode->opens > 1;
+	pthread_mutex_unlock(&lock);
+	/* Another reader may have the page locked, until the listener takes its FUSE_READ. */
+	if (is_shared)
+		thread_expect_delay();
+	return store_last_byte(inode, open_size(inode), 0, err);
+}
+
+int inode_set_image(struct inode *inode, struct snapshot **snapshot, struct error *err)
+{
+	char last = 0;
 
 	pthread_mutex_lock(&lock);
-	if (inode->snapshot && !snapshots_have_same_readers(inode->snapshot, own)) {
-		pthread_mutex_unlock(&lock);
+	if (!inode->snapshot)
+		inode->snapshot = snapshot_ref(*snapshot);
+	struct snapshot *cached = inode->snapshot;
+	pthread_mutex_unlock(&lock);
+	if (!snapshots_have_same_readers(cached, *snapshot))
 		return fail(err, EBUSY,
 			    "another user has this open through the same descriptor or bind mount; "
 			    "open it by its own path");
-	}
-	if (!inode->snapshot)
-		inode->snapshot = own;
-	inode->image_opens++;
-	inode->is_plain = true;
-	*snapshot = snapshot_ref(inode->snapshot);
-	pthread_mutex_unlock(&lock);
-	snapshot_unref(own);
-	if (extend(inode, snapshot_image(*snapshot), err) == 0)
-		return 0;
-	inode_close_image(inode);
-	return -1;
+	snapshot_unref(*snapshot);
+	*snapshot = snapshot_ref(cached);
+	const struct image *image = snapshot_image(cached);
+	if (image->size)
+		image->read(image, &last, image->size - 1, 1);
+	return store_last_byte(inode, image->size, last, err);
 }
 
-void inode_close_image(struct inode *inode)
+void inodes_use(struct fuse_session *new_session)
 {
-	pthread_mutex_lock(&lock);
-	if (--inode->image_opens == 0)
-		inode->snapshot = NULL;
-	pthread_mutex_unlock(&lock);
-}
-
-void inodes_free(void)
-{
-	for (struct inode *inode = LIST_FIRST(&inodes), *next; inode; inode = next) {
-		next = LIST_NEXT(inode, link);
-		free(inode);
+	session = new_session;
+	for (size_t i = 0; !session && i < BUCKETS; i++) {
+		for (struct inode *inode = LIST_FIRST(&inodes[i]), *next; inode; inode = next) {
+			next = LIST_NEXT(inode, link);
+			free(inode);
+		}
+		LIST_INIT(&inodes[i]);
 	}
-	LIST_INIT(&inodes);
 }

@@ -1,45 +1,51 @@
 #pragma once
 
 /*
- * The kernel keeps a size, a page cache and a lock for each inode, and shares them among all who
- * have it open. A file here differs from one reader to the next, and one writer may be slow. So
- * each lookup of a file gets a private inode, which in effect belongs to one open file. They all
- * show the same st_ino. Directories and the files of slots have one shared inode each, because a
- * lookup at each open would double the cost of reading a count.
+ * The kernel's inodes, and the attributes that it is told.
+ *
+ * The kernel keeps one i_size, page cache and i_rwsem for all who have an inode open. So a file
+ * that can be written, or is an image, gives each open file an inode of its own, and they all show
+ * the same st_ino. A lookup returns the last one again while that is not open, because a new node
+ * id unhashes the dentry, and mount(2) cannot bind an unhashed dentry. Other files have one inode.
+ * So do a slot's, because a lookup at each open would double the cost of reading a count.
  */
 
 #include "fs/fuse/snapshot.h"
 
 #include <fuse_lowlevel.h>
 
-/* What a file on a shared inode gives as its size, as in sysfs. Its text is always shorter. */
+/* The size of a slot's files, as in sysfs, and of an image that has not been rendered. */
 enum {
 	NOMINAL_SIZE = 4096
 };
 
+/* Directories and a slot's files have no struct inode, and their node id is node_inode(). */
 struct inode;
 
-bool inode_is_shared(struct node node);
-/* Fills in the answer to a lookup, which inode_forget undoes. */
-int inode_look_up(struct node node, struct fuse_entry_param *entry, struct error *err);
-void inode_forget(fuse_ino_t number);
-/* The node_inode behind any inode number. */
-uint64_t inode_node(fuse_ino_t number);
+/* Sets the session that notifications go to. NULL frees the inodes that were not forgotten. */
+void inodes_use(struct fuse_session *session);
+/* The node_inode() behind any node id. */
+uint64_t inode_node(fuse_ino_t id);
+/* Has the kernel ask again for the attributes of each inode of a node. */
+void inodes_forget_attributes(uint64_t node);
 
-/* Answer FUSE_GETATTR and FUSE_SETATTR. */
-void inode_reply_getattr(fuse_req_t request, fuse_ino_t number, struct node node);
-void inode_reply_setattr(fuse_req_t request, fuse_ino_t number, struct node node);
-
-/* Keeps a private inode after the kernel has forgotten it. NULL stands for a shared one. */
-struct inode *inode_ref(fuse_ino_t number);
-void inode_unref(struct inode *inode);
+/* Answers FUSE_LOOKUP or FUSE_MKDIR, unless it fails. */
+int inode_reply_entry(fuse_req_t request, struct node node, struct error *err);
+void inode_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups);
+void inode_reply_getattr(fuse_req_t request, fuse_ino_t id, struct node node, struct caller caller);
+void inode_reply_setattr(fuse_req_t request, fuse_ino_t id, struct node node);
 
 /*
- * Has the inode's page cache and size be those of `*snapshot`, until inode_close_image. If it is
- * open already, as it can be through a bind mount or /proc/PID/fd, that snapshot replaces yours.
+ * Counts an open file until inode_close, and sets `*inode` if there is one. Call it before
+ * thread_expect_delay. Returns false if the opener should look the path up again (ESTALE).
  */
-int inode_open_image(struct inode *inode, struct snapshot **snapshot, struct error *err);
-void inode_close_image(struct inode *inode);
-
-/* For the end, when the kernel forgets everything without a word. */
-void inodes_free(void);
+bool inode_open(fuse_ino_t id, pid_t thread, struct inode **inode);
+/* These two accept NULL. */
+void inode_close(struct inode *inode);
+/* Raises i_size, so that splice and sendfile do not take a live file for an empty one. */
+int inode_extend(struct inode *inode, struct error *err);
+/*
+ * Gives the inode the size and page cache of `*snapshot`. If it has another already, as it can
+ * through a bind mount or /proc/PID/fd, that one replaces `*snapshot`.
+ */
+int inode_set_image(struct inode *inode, struct snapshot **snapshot, struct error *err);

@@ -8,6 +8,11 @@ void reply_error(fuse_req_t request, int code)
 	fuse_reply_err(request, refusal_errno(code));
 }
 
+void reply_retry(fuse_req_t request)
+{
+	fuse_reply_err(request, ESTALE);
+}
+
 void reply_done(fuse_req_t request)
 {
 	fuse_reply_err(request, 0);

@@ -20,7 +20,7 @@
 static struct fuse_session *session;
 
 const struct tree_hooks session_hooks = { streams_wake, snapshots_expire,
-					  session_forget_attributes };
+					  inodes_forget_attributes };
 
 static void negotiate(void *unused, struct fuse_conn_info *connection)
 {
@@ -34,7 +34,7 @@ static void negotiate(void *unused, struct fuse_conn_info *connection)
 static const struct fuse_lowlevel_ops operations = {
 	.init = negotiate,
 	.lookup = directory_lookup,
-	.forget = directory_forget,
+	.forget = inode_forget,
 	.getattr = directory_getattr,
 	.setattr = directory_setattr,
 	.mkdir = directory_mkdir,
@@ -61,6 +61,7 @@ static int create_and_mount(struct fuse_args *args, struct error *err)
 	session = fuse_session_new(args, &operations, sizeof(operations), NULL);
 	if (!session)
 		return fail(err, EINVAL, "bad options; see pmcfs --help");
+	inodes_use(session);
 	workers_catch_signals();
 	return mountpoint_mount(session, &settings.mountpoint, err);
 }
@@ -96,25 +97,10 @@ void session_close(void)
 	if (!session)
 		return;
 	handles_close_all();
-	inodes_free();
+	inodes_use(NULL);
 	fuse_session_unmount(session);
 	fuse_session_destroy(session);
 	session = NULL;
-}
-
-void session_forget_attributes(fuse_ino_t inode)
-{
-	if (session)
-		fuse_lowlevel_notify_inval_inode(session, inode, -1, 0);
-}
-
-int session_store(fuse_ino_t inode, uint64_t offset, char *bytes, size_t size, struct error *err)
-{
-	struct fuse_bufvec data = FUSE_BUFVEC_INIT(size);
-
-	data.buf[0].mem = bytes;
-	errno = -fuse_lowlevel_notify_store(session, inode, (off_t)offset, &data, 0);
-	return errno ? fail_errno(err, "cannot fill the page cache") : 0;
 }
 
 struct caller request_caller(fuse_req_t request)

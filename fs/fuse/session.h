@@ -14,11 +14,6 @@ int session_open(struct fuse_args *args, struct error *err);
 int session_serve(struct error *err);
 void session_close(void);
 
-/* Has the kernel ask for them again. Without a session it does nothing. */
-void session_forget_attributes(fuse_ino_t inode);
-/* Puts bytes in an inode's page cache. */
-int session_store(fuse_ino_t inode, uint64_t offset, char *bytes, size_t size, struct error *err);
-
 struct caller request_caller(fuse_req_t request);
 /* Sets `node`, with a reference to its home, or answers that it has gone. */
 bool request_node(fuse_req_t request, fuse_ino_t inode, struct node *node);

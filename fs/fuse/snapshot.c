@@ -333,14 +333,15 @@ bool snapshots_have_same_readers(const struct snapshot *a, const struct snapshot
 	return are_same(&a->readers, &b->readers);
 }
 
-bool snapshot_last_size(struct node node, struct caller caller, uint64_t *size)
+bool snapshot_current_size(struct node node, const struct view *view, uint64_t *size)
 {
+	const uint64_t version = node_type(node)->image->version(view);
 	const struct snapshot *snapshot;
 
 	pthread_mutex_lock(&lock);
 	LIST_FOREACH(snapshot, &node.dir->snapshots, in_dir) {
-		if (snapshot->file == node.index && snapshot->readers.uid == payer(&caller) &&
-		    snapshot->image) {
+		if (snapshot->file == node.index && snapshot->readers.uid == payer(&view->caller) &&
+		    snapshot->image && snapshot->version == version) {
 			*size = snapshot->image->size;
 			break;
 		}

@@ -17,8 +17,8 @@ void snapshot_unref(struct snapshot *snapshot);
 
 const struct image *snapshot_image(const struct snapshot *snapshot);
 bool snapshots_have_same_readers(const struct snapshot *a, const struct snapshot *b);
-/* The size of the one that is kept for this user, if there is one. It renders nothing. */
-bool snapshot_last_size(struct node node, struct caller caller, uint64_t *size);
+/* The size of this user's cached snapshot, if it is up to date. Renders nothing. */
+bool snapshot_current_size(struct node node, const struct view *view, uint64_t *size);
 
 /* The bank has changed or gone, so its snapshots last only while they are open. */
 void snapshots_expire(struct dir *dir);

@@ -29,6 +29,53 @@ sample_behind_stuck_directory() {
 	wait_for prints 1 held_up
 }
 
+@test "stat says whether a profile has anything in it, also through a bind mount" {
+	mount_pmcfs
+	enter_own_bank
+	touch "$WORK/bound"
+	mount --bind profile "$WORK/bound"
+	echo "set $CALLS; period 1; enable" >ctl
+	equal "$(stat -c %s profile "$WORK/bound" | xargs)" '0 0'
+	equal "$(cat profile "$WORK/bound")" ''
+	calls 10
+	equal "$(stat -c %s profile "$WORK/bound" | xargs)" '4096 4096'
+	echo disable >ctl
+	busybox cat "$WORK/bound" >"$WORK/copy"
+	cmp profile "$WORK/copy"
+	local size
+	size=$(wc -c <"$WORK/copy")
+	between "$size" 1 4095
+	equal "$(stat -c %s profile "$WORK/bound" | xargs)" "$size $size"
+	echo reset >ctl
+	[ ! -s profile ]
+	equal "$(busybox cat "$WORK/bound")" ''
+}
+
+@test "a reader of a profile's path does not hold back those of its bind mount" {
+	mount_pmcfs
+	enter_own_bank
+	touch "$WORK/bound"
+	mount --bind profile "$WORK/bound"
+	echo "set $CALLS; period 1; enable" >ctl
+	equal "$(cat "$WORK/bound")" ''
+	exec 4<profile
+	calls 10
+	matches "$(cat "$WORK/bound")" ' 10$'
+}
+
+@test "two users who open an image at the same time each get their own" {
+	mount_pmcfs
+	make_bank a "pid $BASHPID; set cs; period 1; stack; enable"
+	workload nap 10
+	echo disable >bank/a/ctl
+	chmod 644 bank/a/profile
+	local reader='IFS= read -r first <bank/a/profile
+		for _ in $(seq 1500); do IFS= read -r line <bank/a/profile; [ "$line" = "$first" ]; done'
+	spawn exec_as_user $ALICE bash -ec "$reader"
+	bash -ec "$reader"
+	exits_with 0 "$PID"
+}
+
 @test "readers join one render, which delays nobody else and outlives one that is killed" {
 	local readers=() n
 	sample_behind_stuck_directory

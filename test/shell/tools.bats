@@ -107,6 +107,49 @@ same_as_copy() {
 	fails_with 'Permission denied' as_user 54321 cat "$WORK/bound"
 }
 
+@test "a bind-mounted file keeps size 0 after a chmod, whether or not it is open" {
+	touch "$WORK/bound"
+	mount --bind ctrdesc "$WORK/bound"
+	cat ctrdesc >"$WORK/copy"
+	local change
+	for change in 'chmod 440 ctrdesc' 'echo ctrdesc chmod 444 >ctl' 'exec 4<ctrdesc; chmod 440 ctrdesc' \
+		'echo ctrdesc chmod 444 >ctl'; do
+		eval "$change"
+		equal "$(stat -c %s - <"$WORK/bound") $(stat -c %s "$WORK/bound")" '0 0'
+		{ dd bs=4500 count=1 status=none && busybox cat; } <"$WORK/bound" | cmp - "$WORK/copy"
+	done
+	as_user 54321 cmp "$WORK/bound" "$WORK/copy"
+	echo 'ctrdesc chmod 400' >ctl
+	fails_with 'Permission denied' as_user 54321 cat "$WORK/bound"
+	fails_with 'Permission denied' as_user 54321 cat ctrdesc
+}
+
+@test "a file can be bound through a bind mount or O_PATH after others have used its path" {
+	touch "$WORK"/{first,second,third}
+	local file
+	for file in all/{stat,ctl,profile,ctr00}; do
+		mount --bind "$file" "$WORK/first"
+		cat "$file" >"$WORK/copy"
+		mount --bind "$WORK/first" "$WORK/second"
+		python3 -ISc 'if True:
+			import os, sys
+			os.dup2(os.open(sys.argv[1], os.O_PATH), 9)
+			os.stat(sys.argv[1])
+			os.execvp("mount", ["mount", "-c", "--bind", "/proc/self/fd/9", sys.argv[2]])' \
+			"$file" "$WORK/third"
+		cmp "$WORK/second" "$WORK/copy"
+		cmp "$WORK/third" "$WORK/copy"
+		umount "$WORK"/{third,second,first}
+	done
+}
+
+@test "a writer with a file size limit can append to a ctl" {
+	exec 4<all/ctl
+	prlimit --fsize=1000 dash -c 'echo "set page-faults" >>all/ctl; echo "all interval 7s" >>ctl'
+	matches "$(cat all/ctl)" 'set page-faults'
+	matches "$(cat all/ctl)" 'interval 7s'
+}
+
 @test "flock excludes other openers of a file, and waits for them" {
 	exec 4<all/ctl
 	flock 4
