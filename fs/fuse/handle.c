@@ -1,7 +1,7 @@
 #include "fs/fuse/handle.h"
 
-#include "fs/fuse/flock.h"
 #include "fs/fuse/inode.h"
+#include "fs/fuse/locks.h"
 #include "fs/fuse/pending.h"
 #include "fs/fuse/reply.h"
 #include "fs/fuse/session.h"
@@ -44,7 +44,6 @@ static void handle_free(struct handle *handle)
 	pthread_mutex_unlock(&handles_lock);
 	if (handle->stream)
 		stream_close(handle->stream);
-	flock_release(handle);
 	snapshot_unref(handle->snapshot);
 	/*
 	 * The kernel may keep a clone's name, which is never used again, and learns that it has
@@ -342,6 +341,7 @@ void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
 	struct handle *handle = handle_of(info);
 
 	(void)inode;
+	locks_release(handle);
 	inode_close(handle->inode);
 	reply_done(request);
 	handle_unref(handle);
@@ -351,6 +351,7 @@ void handles_close_all(void)
 {
 	for (struct handle *handle = LIST_FIRST(&handles), *next; handle; handle = next) {
 		next = LIST_NEXT(handle, link);
+		locks_release(handle);
 		inode_close(handle->inode);
 		handle_free(handle);
 	}

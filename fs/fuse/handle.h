@@ -15,7 +15,6 @@ struct handle {
 	struct charge charge;
 	struct stream *stream;
 	struct snapshot *snapshot;
-	struct file_lock *file_lock;
 	LIST_ENTRY(handle) link;
 
 	atomic_bool has_tail; /* so that a close need not wait for a slow write */

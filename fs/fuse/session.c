@@ -1,9 +1,9 @@
 #include "fs/fuse/session.h"
 
 #include "fs/fuse/directory.h"
-#include "fs/fuse/flock.h"
 #include "fs/fuse/handle.h"
 #include "fs/fuse/inode.h"
+#include "fs/fuse/locks.h"
 #include "fs/fuse/mountpoint.h"
 #include "fs/fuse/reply.h"
 #include "fs/fuse/snapshot.h"
@@ -48,7 +48,9 @@ static const struct fuse_lowlevel_ops operations = {
 	.read = handle_read,
 	.write = writing_write,
 	.flush = writing_flush,
-	.flock = flock_request,
+	.flock = locks_flock,
+	.getlk = locks_getlk,
+	.setlk = locks_setlk,
 	.poll = handle_poll,
 	.release = handle_release,
 };

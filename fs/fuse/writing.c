@@ -1,6 +1,7 @@
 #include "fs/fuse/writing.h"
 
 #include "fs/format/lines.h"
+#include "fs/fuse/locks.h"
 #include "fs/fuse/pending.h"
 #include "fs/fuse/reply.h"
 #include "fs/fuse/session.h"
@@ -167,6 +168,7 @@ void writing_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *
 
 	(void)inode;
 	if (!handle->has_tail) {
+		locks_flush(handle, info->lock_owner);
 		reply_done(request);
 		return;
 	}
@@ -176,6 +178,7 @@ void writing_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *
 	const bool failed =
 		info->lock_owner == handle->tail_owner && writing_finish(handle, &err) < 0;
 	pthread_mutex_unlock(&handle->lock);
+	locks_flush(handle, info->lock_owner);
 	if (failed)
 		pending_fail(&pending, err.code);
 	else if ((request = pending_take(&pending)))

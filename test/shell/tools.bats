@@ -164,3 +164,40 @@ same_as_copy() {
 	exec 4<&-
 	exits_with 0 "$PID"
 }
+
+@test "fcntl locks exclude other processes, name their holder, and end at close" {
+	local file
+	for file in all/ctl all/ctr00; do
+		python3 -ISc 'if True:
+			import fcntl, os, struct, sys
+			def in_child(job):
+				child = os.fork()
+				if child == 0:
+					try:
+						job(os.open(sys.argv[1], os.O_RDWR))
+					except BlockingIOError:
+						os._exit(11)
+					os._exit(0)
+				return child
+			def status(child):
+				return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+			def attempt(kind):
+				return status(in_child(lambda fd: fcntl.lockf(fd, kind | fcntl.LOCK_NB)))
+			def check_holder(fd):
+				asked = struct.pack("hhqqi", fcntl.F_RDLCK, 0, 0, 0, 0)
+				kind, *_, pid = struct.unpack("hhqqi", fcntl.fcntl(fd, fcntl.F_GETLK, asked))
+				os._exit((kind, pid) != (fcntl.F_WRLCK, os.getppid()))
+			held = os.open(sys.argv[1], os.O_RDWR)
+			fcntl.lockf(held, fcntl.LOCK_EX)
+			assert (attempt(fcntl.LOCK_EX), attempt(fcntl.LOCK_SH)) == (11, 11)
+			assert status(in_child(check_holder)) == 0
+			assert status(in_child(lambda fd: fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB))) == 0
+			fcntl.lockf(held, fcntl.LOCK_SH)
+			assert (attempt(fcntl.LOCK_EX), attempt(fcntl.LOCK_SH)) == (11, 0)
+			waiter = in_child(lambda fd: fcntl.lockf(fd, fcntl.LOCK_EX))
+			while "request" not in open(f"/proc/{waiter}/wchan").read():
+				assert os.waitpid(waiter, os.WNOHANG)[0] == 0
+			os.close(held) # which the waiter has too
+			assert status(waiter) == 0' "$file"
+	done
+}

@@ -1,0 +1,160 @@
+#include "fs/fuse/locks.h"
+
+#include "fs/fuse/pending.h"
+#include "fs/fuse/reply.h"
+#include "fs/tree/refusals.h"
+
+#include <sys/file.h>
+
+/* A lock that is held or awaited. It is in its directory's list, under that directory's lock. */
+struct file_lock {
+	const struct handle *handle;
+	bool is_flock;	/* flock and fcntl locks ignore each other */
+	uint64_t owner; /* the kernel's lock_owner, or the handle for flock */
+	short type;	/* F_RDLCK, F_WRLCK or F_UNLCK */
+	pid_t pid;
+	bool is_held;
+	struct pending request;
+	LIST_ENTRY(file_lock) link;
+};
+
+static struct dir *dir_of(const struct file_lock *lock)
+{
+	return lock->handle->node.dir;
+}
+
+/* The lock that the same owner holds on the file if `own`, and otherwise one that conflicts. */
+static struct file_lock *find_held(const struct file_lock *wanted, bool own)
+{
+	struct file_lock *lock;
+
+	LIST_FOREACH(lock, &dir_of(wanted)->file_locks, link)
+		if (lock->is_held && lock->handle->node.index == wanted->handle->node.index &&
+		    lock->is_flock == wanted->is_flock && (lock->owner == wanted->owner) == own &&
+		    (own || lock->type == F_WRLCK || wanted->type == F_WRLCK))
+			break;
+	return lock;
+}
+
+static void drop(struct file_lock *lock)
+{
+	if (!lock)
+		return;
+	pending_fail(&lock->request, ENODEV);
+	LIST_REMOVE(lock, link);
+	free(lock);
+}
+
+/* Grants one lock that no longer conflicts, or frees one whose caller has left. */
+static bool serve_waiter(struct dir *dir)
+{
+	struct file_lock *lock;
+
+	LIST_FOREACH(lock, &dir->file_locks, link) {
+		if (lock->is_held || (pending_is_waiting(&lock->request) && find_held(lock, false)))
+			continue;
+		fuse_req_t request = pending_take(&lock->request);
+		drop(request ? find_held(lock, true) : lock);
+		if (request) {
+			lock->is_held = true;
+			reply_done(request);
+		}
+		return true;
+	}
+	return false;
+}
+
+static void serve_waiters_and_unlock(struct dir *dir)
+{
+	while (serve_waiter(dir))
+		continue;
+	pthread_mutex_unlock(&dir->lock);
+}
+
+static void change(fuse_req_t request, struct handle *handle, struct file_lock wanted,
+		   bool may_wait)
+{
+	struct dir *dir = handle->node.dir;
+	struct file_lock *lock = NULL;
+	struct error err;
+
+	wanted.handle = handle_ref(handle);
+	if (wanted.type != F_UNLCK && !(lock = allocate(sizeof(*lock), &err))) {
+		reply_error(request, refusal_record_action(handle->node, handle->view.caller.uid,
+							   "flock", &err));
+		handle_unref(handle);
+		return;
+	}
+	pthread_mutex_lock(&dir->lock);
+	/* As in the kernel, flock drops a lock before it converts it, and fcntl does not. */
+	if (!lock || wanted.is_flock)
+		drop(find_held(&wanted, true));
+	if (!lock) {
+		reply_done(request);
+	} else if (!may_wait && find_held(&wanted, false)) {
+		reply_error(request, EAGAIN);
+		free(lock);
+	} else {
+		*lock = wanted;
+		LIST_INSERT_HEAD(&dir->file_locks, lock, link);
+		pending_begin(&lock->request, request, PENDING_ENDLESS);
+	}
+	serve_waiters_and_unlock(dir);
+	handle_unref(handle);
+}
+
+void locks_flock(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info, int operation)
+{
+	const short type = operation & LOCK_UN ? F_UNLCK : operation & LOCK_EX ? F_WRLCK : F_RDLCK;
+
+	(void)id;
+	change(request, handle_of(info),
+	       (struct file_lock){ .is_flock = true, .owner = info->fh, .type = type },
+	       !(operation & LOCK_NB));
+}
+
+void locks_setlk(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
+		 struct flock *range, int may_wait)
+{
+	const struct file_lock wanted = { .owner = info->lock_owner,
+					  .type = range->l_type,
+					  .pid = range->l_pid };
+
+	(void)id;
+	change(request, handle_of(info), wanted, may_wait);
+}
+
+void locks_getlk(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
+		 struct flock *range)
+{
+	const struct file_lock wanted = { handle_of(info), .owner = info->lock_owner,
+					  .type = range->l_type };
+
+	(void)id;
+	pthread_mutex_lock(&dir_of(&wanted)->lock);
+	const struct file_lock *other = find_held(&wanted, false);
+	*range = other ? (struct flock){ .l_type = other->type, .l_pid = other->pid }
+		       : (struct flock){ .l_type = F_UNLCK };
+	pthread_mutex_unlock(&dir_of(&wanted)->lock);
+	fuse_reply_lock(request, range);
+}
+
+void locks_flush(struct handle *handle, uint64_t owner)
+{
+	pthread_mutex_lock(&handle->node.dir->lock);
+	drop(find_held(&(struct file_lock){ handle, .owner = owner }, true));
+	serve_waiters_and_unlock(handle->node.dir);
+}
+
+void locks_release(struct handle *handle)
+{
+	struct dir *dir = handle->node.dir;
+
+	pthread_mutex_lock(&dir->lock);
+	for (struct file_lock *lock = LIST_FIRST(&dir->file_locks), *next; lock; lock = next) {
+		next = LIST_NEXT(lock, link);
+		if (lock->handle == handle)
+			drop(lock);
+	}
+	serve_waiters_and_unlock(dir);
+}
