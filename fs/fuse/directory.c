@@ -220,20 +220,20 @@ void directory_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t off
 	const uid_t uid = fuse_req_ctx(request)->uid;
 	struct text slice = { 0 };
 	struct error err;
+	int result = 0;
 
 	(void)inode;
 	pthread_mutex_lock(&handle->lock);
 	if (offset == 0 || !handle->contents.data) {
 		text_clear(&handle->contents);
 		list_entries(request, handle->view.dir, &handle->contents);
+		result = handle_charge(handle, &err);
 	}
 	text_slice(&slice, &handle->contents, (uint64_t)offset, size);
 	pthread_mutex_unlock(&handle->lock);
-	if (slice.failed) {
-		(void)fail_memory(&err);
+	if (result < 0 || (slice.failed && fail_memory(&err) < 0))
 		reply_error(request, refusal_record_action(handle->node, uid, "list", &err));
-	} else {
+	else
 		fuse_reply_buf(request, slice.data, slice.length);
-	}
 	text_free(&slice);
 }

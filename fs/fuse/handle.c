@@ -77,21 +77,24 @@ void handle_unref(struct handle *handle)
 	handle_free(handle);
 }
 
-/* `errors` is where a user learns that they are at a quota. */
-static int charge_handle(struct handle *handle, struct error *err)
+int handle_charge(struct handle *handle, struct error *err)
 {
 	const struct charge charge = {
 		payer(&handle->view.caller),
 		{ [RESOURCE_OPEN_FILES] = 1,
 		  [RESOURCE_SNAPSHOT_BYTES] = handle->contents.capacity },
 	};
+	const bool may_overdraw = handle->node.index && node_type(handle->node)->over_quota;
+	int result = handle->contents.failed ? fail_memory(err) : 0;
 
-	if (charge.uid && (handle->node.index && node_type(handle->node)->over_quota
-				   ? quota_overdraw(&handle->charge, &charge, err)
-				   : quota_exchange(&handle->charge, &charge, 1, err)) < 0)
-		return -1;
-	handle->charge = charge;
-	return 0;
+	if (result == 0 && charge.uid)
+		result = may_overdraw ? quota_overdraw(&handle->charge, &charge, err)
+				      : quota_exchange(&handle->charge, &charge, 1, err);
+	if (result == 0)
+		handle->charge = charge;
+	else
+		text_free(&handle->contents);
+	return result;
 }
 
 static int open_clone(struct handle *handle, struct error *err)
@@ -122,7 +125,7 @@ static int open_file(struct handle *handle, const struct pending *pending,
 {
 	const struct file_type *type = node_type(handle->node);
 
-	if (charge_handle(handle, err) < 0)
+	if (handle_charge(handle, err) < 0)
 		return -1;
 	if (!type) {
 		/* Only bank/ ever changes its entries. */
@@ -201,9 +204,8 @@ void handle_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 static int show_contents(struct handle *handle, struct error *err)
 {
 	text_clear(&handle->contents);
-	if (node_type(handle->node)->show(&handle->view, &handle->contents, err) == 0 &&
-	    (handle->contents.failed ? fail_memory(err) : charge_handle(handle, err)) == 0)
-		return 0;
+	if (node_type(handle->node)->show(&handle->view, &handle->contents, err) == 0)
+		return handle_charge(handle, err);
 	text_free(&handle->contents);
 	return -1;
 }

@@ -35,6 +35,8 @@ struct handle *handle_of(const struct fuse_file_info *info);
 /* Take the reference before anything can answer the request. */
 struct handle *handle_ref(struct handle *handle);
 void handle_unref(struct handle *handle);
+/* Charges its opener for the open file and for `contents`, which it frees if it fails. */
+int handle_charge(struct handle *handle, struct error *err);
 
 void handle_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
 void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,

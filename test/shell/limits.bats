@@ -75,3 +75,15 @@ cap_daemon() {
 	fails_with 'is over 64 MiB' prlimit --cpu=5 pmcfs -f -o config=/dev/zero "$WORK"
 	not is_mounted "$WORK"
 }
+
+@test "a user's open directory listings count towards snapshot_bytes" {
+	mount_pmcfs -o counters=1
+	seq -f "bank/$(repeated b 240)%g mkdir" 2000 >ctl
+	# Each listing takes over 500 kB.
+	# shellcheck disable=SC2016 # for perl
+	fails_with 'quota exceeded' as_user 54321 perl -e 'for (1 .. $ARGV[0] / 500000) {
+		opendir($open[$_], "bank") && defined readdir($open[$_]) or die "$!\n" }' \
+		"$(info quota_snapshot_bytes)"
+	matches "$(tail -n 1 errors)" 'bank: list: EDQUOT.*snapshot_bytes'
+	wait_for prints 2001 as_user 54321 dash -c 'ls bank | wc -l'
+}
