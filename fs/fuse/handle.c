@@ -21,6 +21,8 @@ enum {
 	MAX_FUTILE_READS = 8
 };
 
+bool splice_uses_page_cache;
+
 static LIST_HEAD(, handle) handles;
 static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -217,9 +219,20 @@ static bool ends_at_nominal_size(uint64_t offset, size_t size)
 }
 
 /*
- * Writes move the file's offset too, so a read that follows one starts afresh wherever it is.
- * busybox's `tail -c` seeks back from the nominal size, and gets the end of the text there.
+ * busybox's `tail -c N` seeks to N bytes before the nominal size, which the daemon is not told, and
+ * calls sendfile. A refused read for the page cache gives that away. Where sendfile reads directly,
+ * all that shows is a read beyond the text that ends at that size, and is not one of dd's blocks.
  */
+static bool wants_end_of_text(const struct handle *handle, uint64_t offset, size_t size)
+{
+	if (handle->inode || !ends_at_nominal_size(offset, size))
+		return false;
+	if (splice_uses_page_cache)
+		return handle->was_spliced;
+	return offset >= handle->contents.length && (size < DEV_BSIZE || offset % size != 0);
+}
+
+/* Writes move the file's offset too, so a read that follows one starts afresh wherever it is. */
 static int take_contents(struct handle *handle, uint64_t offset, size_t size, struct error *err)
 {
 	if (handle->has_contents && offset > handle->contents_offset)
@@ -227,7 +240,7 @@ static int take_contents(struct handle *handle, uint64_t offset, size_t size, st
 	handle->has_contents = show_contents(handle, err) == 0;
 	if (handle->has_written)
 		handle->contents_offset = offset;
-	else if (!handle->inode && ends_at_nominal_size(offset, size))
+	else if (wants_end_of_text(handle, offset, size))
 		handle->contents_offset = NOMINAL_SIZE - MIN(handle->contents.length, NOMINAL_SIZE);
 	else
 		handle->contents_offset = 0;
@@ -306,6 +319,7 @@ void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset
 	/* Only a read for the page cache lacks a lock owner. EINVAL sends splice's caller to read.
 	 */
 	if (!handle->snapshot && !info->lock_owner) {
+		handle->was_spliced = true;
 		reply_error(request, EINVAL);
 		return;
 	}

@@ -17,6 +17,7 @@ struct handle {
 	struct snapshot *snapshot;
 	LIST_ENTRY(handle) link;
 
+	atomic_bool was_spliced;
 	atomic_bool has_tail; /* so that a close need not wait for a slow write */
 
 	pthread_mutex_t lock; /* for what follows */
@@ -30,6 +31,9 @@ struct handle {
 	uint64_t tail_owner;
 	int cut_line_error; /* of a failed write that ended in the middle of a line */
 };
+
+/* Set at FUSE_INIT; see inode.c. */
+extern bool splice_uses_page_cache;
 
 struct handle *handle_of(const struct fuse_file_info *info);
 /* Take the reference before anything can answer the request. */

@@ -25,6 +25,7 @@ const struct tree_hooks session_hooks = { streams_wake, snapshots_expire,
 static void negotiate(void *unused, struct fuse_conn_info *connection)
 {
 	(void)unused;
+	splice_uses_page_cache = connection->proto_minor >= 39; /* Linux 6.6 */
 	/* Contents never change under a page cache, and replies are too small to splice. */
 	connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
 	/* With this the kernel would zero i_size at O_TRUNC, and splice would find nothing. */

@@ -78,6 +78,13 @@ same_as_copy() {
 	matches "$(tail -n 1 errors)" 'shorter than stat says'
 }
 
+@test "a read of a count that happens to end at its st_size gets the bytes at its offset" {
+	echo 0x3039 >all/ctr00
+	equal "$(python3 -ISc 'import os; print(os.pread(0, 4094, 2))' <all/ctr00)" "b'3039\n'"
+	equal "$(dd if=all/ctr00 bs=2048 skip=1 status=none)" ''
+	equal "$(busybox tail -c 3 all/ctr00)" 39
+}
+
 @test "a truncation or a refused write leaves a count readable by sendfile" {
 	echo 5 >all/ctr00
 	: >all/ctr00
