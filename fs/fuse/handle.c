@@ -10,6 +10,7 @@
 #include "fs/tree/create.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
+#include "pmc/base/access.h"
 #include "pmc/base/thread.h"
 
 #include <poll.h>
@@ -122,12 +123,26 @@ static int open_image(struct handle *handle, const struct pending *pending, stru
 					   : 0;
 }
 
+/*
+ * FUSE passes on a uid, but no capabilities or user namespace. Counts and ctls are the same for all
+ * readers, so only other files pay for a look at /proc. During a shortage `errors` must still open,
+ * and then shows root only its own lines.
+ */
+static int identify_opener(const struct file_type *type, struct caller *caller, struct error *err)
+{
+	if (!type || !caller->privileged || type->class == FILE_COUNTS || type->store ||
+	    caller_identify(caller, err) == 0)
+		return 0;
+	caller->privileged = false;
+	return type->class == FILE_DESCRIPTION ? 0 : -1;
+}
+
 static int open_file(struct handle *handle, const struct pending *pending,
 		     struct fuse_file_info *info, struct error *err)
 {
 	const struct file_type *type = node_type(handle->node);
 
-	if (handle_charge(handle, err) < 0)
+	if (identify_opener(type, &handle->view.caller, err) < 0 || handle_charge(handle, err) < 0)
 		return -1;
 	if (!type) {
 		/* Only bank/ ever changes its entries. */
@@ -303,8 +318,9 @@ static void read_file(struct handle *handle, fuse_req_t request, uint64_t offset
 	    (handle->snapshot
 		     ? read_image(snapshot_image(handle->snapshot), offset, size, &slice, &err)
 		     : read_contents(handle, offset, size, &slice, &err)) < 0)
-		pending_fail(&pending, refusal_record_action(handle->node, handle->view.caller.uid,
-							     "read", &err));
+		pending_fail(&pending,
+			     refusal_record_action(handle->node, caller_uid(&handle->view.caller),
+						   "read", &err));
 	else if ((request = pending_take(&pending)))
 		fuse_reply_buf(request, slice.data, slice.length);
 	text_free(&slice);

@@ -86,8 +86,8 @@ static void pull(struct stream *stream)
 		result = fail_memory(&err);
 	stream->ended = result != 0;
 	if (result < 0)
-		stream->error =
-			refusal_record_action(stream->node, stream->view->caller.uid, "read", &err);
+		stream->error = refusal_record_action(
+			stream->node, caller_uid(&stream->view->caller), "read", &err);
 	if (!is_ready(stream))
 		timer_arm(&stream->pull_timer, again_ns);
 	deliver(stream);

@@ -83,7 +83,7 @@ int refusals_show(const struct view *view, struct text *out, struct error *err)
 	(void)err;
 	pthread_mutex_lock(&lock);
 	for (size_t i = 0; i < count; i++)
-		if (view->caller.privileged || view->caller.uid == refusals[i].uid)
+		if (view->caller.privileged || caller_uid(&view->caller) == refusals[i].uid)
 			print_refusal(&refusals[i], out);
 	pthread_mutex_unlock(&lock);
 	return 0;

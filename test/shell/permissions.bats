@@ -546,3 +546,24 @@ daemon_is_opening() {
 	in_cgroup "$CGROUP/web" workload getpgid 20
 	count_is bank/alice/ctr00 21
 }
+
+@test "root without CAP_PERFMON, or in another user namespace, reads what a user would" {
+	mount_pmcfs
+	chmod 666 all/ctl
+	not as_user 54321 dash -c 'echo secret >all/ctl'
+	refuses EINVAL all/ctl mine
+	make_bank a "pid $BASHPID; set cs; period 1; stack; enable"
+	workload nap 10
+	echo disable >bank/a/ctl
+	matches "$(cat errors)" secret
+	local confine file
+	for confine in 'setpriv --bounding-set -perfmon,-sys_admin' 'unshare --map-root-user'; do
+		matches "$($confine cat errors)" mine
+		not matches "$($confine cat errors)" secret
+		for file in trace profile; do
+			matches "$(cat bank/a/$file)" schedule
+			matches "$($confine cat bank/a/$file)" workload
+			not matches "$($confine cat bank/a/$file)" schedule
+		done
+	done
+}
