@@ -31,7 +31,7 @@ int card_fill_catalogue(struct card *card, struct error *err)
 	return catalogued ? 0 : -1;
 }
 
-struct probe {
+struct meter_probe {
 	struct card *card;
 	struct meter *only; /* NULL for every unprobed meter */
 	bool asleep;
@@ -51,7 +51,7 @@ static int probe_meter(struct meter *meter, struct meter_handle *handle, struct 
 	return -1;
 }
 
-static bool is_wanted(const struct probe *probe, const struct meter *meter)
+static bool is_wanted(const struct meter_probe *probe, const struct meter *meter)
 {
 	if (probe->asleep && !meter->ops->never_wakes)
 		return false;
@@ -60,7 +60,7 @@ static bool is_wanted(const struct probe *probe, const struct meter *meter)
 
 static int run_probe(void *job, struct error *err)
 {
-	const struct probe *probe = job;
+	const struct meter_probe *probe = job;
 	const struct catalogue *catalogue = &probe->card->catalogue;
 	struct meter_handle kept = { 0 };
 	int result = 0;
@@ -88,7 +88,7 @@ static int run_probe(void *job, struct error *err)
 static int probe_meters(struct card *card, struct meter *only, struct error *err)
 {
 	const enum card_state state = card_state(card, err);
-	struct probe probe = { card, only, state == CARD_ASLEEP };
+	struct meter_probe probe = { card, only, state == CARD_ASLEEP };
 
 	if (state == CARD_GONE ||
 	    workqueue_run(&card->queue, run_probe, NULL, &probe, sizeof(probe), err) < 0)
