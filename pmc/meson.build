@@ -29,6 +29,7 @@ pmc_sources = files(
   'elf/binary.c',
   'elf/demangle.c',
   'elf/eh_frame.c',
+  'elf/elf_file.c',
   'elf/function.c',
   'elf/symtab.c',
   'event/alias.c',

@@ -2,14 +2,8 @@
 
 #include "pmc/elf/eh_frame.h"
 
-#include <errno.h>
-#include <gelf.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
 	MAX_SMALL_SECTION = 4 << 10,
@@ -17,68 +11,6 @@ enum {
 	MAX_SECTION_NAMES = 1 << 20,
 	RANK_SIZED = 1 << 14,
 };
-
-/*
- * libelf gets a private image of the file that is blank but for the parts fetched into it. So a
- * file that shrinks cannot raise SIGBUS, and what has been checked cannot change.
- */
-struct elf_file {
-	int fd;
-	char *image;
-	size_t size;
-	Elf *elf;
-	struct symtab *table; /* which is told of failures */
-};
-
-static bool fetch(const struct elf_file *file, uint64_t offset, uint64_t length)
-{
-	if (offset > file->size || length > file->size - offset)
-		return false;
-
-	const ssize_t got = pread(file->fd, file->image + offset, length, (off_t)offset);
-	file->table->unread |= got < 0;
-	return got == (ssize_t)length;
-}
-
-/* Extended numbering is refused: libelf would allocate for as many sections as the file claims. */
-static bool fetch_headers(const struct elf_file *file)
-{
-	Elf64_Ehdr wide;
-	Elf32_Ehdr narrow;
-
-	if (!fetch(file, 0, sizeof(wide)))
-		return false;
-	memcpy(&wide, file->image, sizeof(wide));
-	memcpy(&narrow, file->image, sizeof(narrow));
-
-	const bool is_wide = wide.e_ident[EI_CLASS] == ELFCLASS64;
-	const uint64_t sections = is_wide ? wide.e_shnum : narrow.e_shnum;
-	const uint64_t segments = is_wide ? wide.e_phnum : narrow.e_phnum;
-	const int own_order = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB;
-	const bool fetched =
-		memcmp(wide.e_ident, ELFMAG, SELFMAG) == 0 && wide.e_ident[EI_DATA] == own_order &&
-		sections && segments != PN_XNUM &&
-		(is_wide ? fetch(file, wide.e_shoff, sections * sizeof(Elf64_Shdr)) &&
-				   fetch(file, wide.e_phoff, segments * sizeof(Elf64_Phdr))
-			 : fetch(file, narrow.e_shoff, sections * sizeof(Elf32_Shdr)) &&
-				   fetch(file, narrow.e_phoff, segments * sizeof(Elf32_Phdr)));
-
-	return fetched && memcmp(&wide, file->image, sizeof(wide)) == 0;
-}
-
-/* The contents of a section, unless it is larger than `max_bytes`. */
-static Elf_Data *fetch_section(const struct elf_file *file, Elf_Scn *section, size_t max_bytes)
-{
-	GElf_Shdr header;
-
-	if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS || !header.sh_size ||
-	    header.sh_size > max_bytes || !fetch(file, header.sh_offset, header.sh_size))
-		return NULL;
-	errno = 0;
-	Elf_Data *data = elf_getdata(section, NULL);
-	file->table->failed |= !data && errno == ENOMEM;
-	return data && data->d_buf && data->d_size <= max_bytes ? data : NULL;
-}
 
 static void read_segments(struct binary *binary, const struct elf_file *file)
 {
@@ -106,7 +38,7 @@ static void read_build_id(struct binary *binary, Elf_Data *data)
 		}
 }
 
-/* A file name, padding, and a checksum in the last four bytes. */
+/* .gnu_debuglink holds a file name, padding, and a CRC-32 in its last four bytes. */
 static void read_debug_link(struct binary *binary, const Elf_Data *data)
 {
 	if (!data || data->d_size <= sizeof(binary->debug_crc))
@@ -127,7 +59,7 @@ static bool is_named(const Elf_Data *names, const GElf_Shdr *header, const char 
 	       strcmp((char *)names->d_buf + header->sh_name, name) == 0;
 }
 
-/* Of several names for one function, this prefers the one that perf does. */
+/* Ranks the aliases of a function as perf's choose_best_symbol does. */
 static uint32_t rank(const GElf_Sym *symbol, const char *name)
 {
 	const uint32_t length = (uint32_t)strnlen(name, 255);
@@ -152,15 +84,15 @@ static uint32_t extent(const struct elf_file *file, const GElf_Sym *symbol)
 	return size < UINT32_MAX ? (uint32_t)size : UINT32_MAX;
 }
 
-/* While they are read, symbols and names are held both in the image and in the table. */
-static void read_symbols(struct symtab *table, const struct elf_file *file, Elf_Scn *section,
+/* Symbols count twice against `budget`, being in both the image and the table. */
+static void read_symbols(struct symtab *table, struct elf_file *file, Elf_Scn *section,
 			 size_t budget)
 {
 	GElf_Shdr header;
 	GElf_Sym symbol;
-	Elf_Data *symbols = fetch_section(file, section, budget / 2);
+	Elf_Data *symbols = elf_file_read(file, section, budget / 2);
 	const Elf_Data *names = symbols && gelf_getshdr(section, &header)
-					? fetch_section(file, elf_getscn(file->elf, header.sh_link),
+					? elf_file_read(file, elf_getscn(file->elf, header.sh_link),
 							budget - symbols->d_size)
 					: NULL;
 
@@ -186,15 +118,15 @@ static void read_symbols(struct symtab *table, const struct elf_file *file, Elf_
 }
 
 /*
- * Adds the functions that only the unwind tables know of, which is most of a stripped file's. One
- * also ends a symbol without a size, which would otherwise run on over it.
+ * Adds the functions that only .eh_frame lists, which is most of a stripped file's. Each also ends
+ * any symbol without a size that precedes it.
  */
-static void read_unnamed(struct symtab *table, const struct elf_file *file, Elf_Scn *section,
+static void read_unnamed(struct symtab *table, struct elf_file *file, Elf_Scn *section,
 			 size_t budget)
 {
 	const size_t named_count = table->count;
 	const Elf_Data *data = symtab_bytes(table) < budget
-				       ? fetch_section(file, section, budget - symtab_bytes(table))
+				       ? elf_file_read(file, section, budget - symtab_bytes(table))
 				       : NULL;
 	GElf_Shdr header;
 	uint64_t start, size;
@@ -216,7 +148,7 @@ static void read_unnamed(struct symtab *table, const struct elf_file *file, Elf_
 		symtab_sort(table);
 }
 
-static void read_sections(struct binary *binary, const struct elf_file *file, size_t budget)
+static void read_sections(struct binary *binary, struct elf_file *file, size_t budget)
 {
 	Elf_Scn *full = NULL, *exported = NULL, *frames = NULL;
 	const Elf_Data *names = NULL;
@@ -225,7 +157,7 @@ static void read_sections(struct binary *binary, const struct elf_file *file, si
 	unsigned notes = 0, links = 0;
 
 	if (elf_getshdrstrndx(file->elf, &index) == 0)
-		names = fetch_section(file, elf_getscn(file->elf, index), MAX_SECTION_NAMES);
+		names = elf_file_read(file, elf_getscn(file->elf, index), MAX_SECTION_NAMES);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
 		if (!gelf_getshdr(section, &header))
 			break;
@@ -234,11 +166,11 @@ static void read_sections(struct binary *binary, const struct elf_file *file, si
 		else if (header.sh_type == SHT_DYNSYM)
 			exported = section;
 		else if (header.sh_type == SHT_NOTE && notes++ < MAX_SMALL_SECTIONS)
-			read_build_id(binary, fetch_section(file, section, MAX_SMALL_SECTION));
+			read_build_id(binary, elf_file_read(file, section, MAX_SMALL_SECTION));
 		else if (is_named(names, &header, ".eh_frame"))
 			frames = section;
 		else if (is_named(names, &header, ".gnu_debuglink") && links++ < MAX_SMALL_SECTIONS)
-			read_debug_link(binary, fetch_section(file, section, MAX_SMALL_SECTION));
+			read_debug_link(binary, elf_file_read(file, section, MAX_SMALL_SECTION));
 	}
 	binary->stripped = !full;
 	if (full || exported)
@@ -247,38 +179,17 @@ static void read_sections(struct binary *binary, const struct elf_file *file, si
 		read_unnamed(&binary->table, file, frames, budget);
 }
 
-static void start_libelf(void)
-{
-	elf_version(EV_CURRENT);
-}
-
 void binary_read(struct binary *binary, int fd, size_t budget)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct stat status;
+	struct elf_file file;
 
-	binary->table.unread = fstat(fd, &status) < 0;
-	if (binary->table.unread || status.st_size <= 0 || (uint64_t)status.st_size > MAX_DSO_BYTES)
-		return;
-	struct elf_file file = { .fd = fd,
-				 .size = (size_t)status.st_size,
-				 .table = &binary->table };
-	file.image = mmap(NULL, file.size, PROT_READ | PROT_WRITE,
-			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	binary->table.unread = file.image == MAP_FAILED;
-	if (binary->table.unread)
-		return;
-	madvise(file.image, file.size, MADV_NOHUGEPAGE);
-	pthread_once(&once, start_libelf);
-	errno = 0;
-	if (fetch_headers(&file) && (file.elf = elf_memory(file.image, file.size))) {
+	if (elf_file_open(&file, fd)) {
 		read_segments(binary, &file);
 		read_sections(binary, &file, budget);
-		elf_end(file.elf);
-	} else if (errno == ENOMEM) {
-		binary->table.failed = true;
 	}
-	munmap(file.image, file.size);
+	binary->table.unread = file.read_failed;
+	binary->table.failed |= file.out_of_memory;
+	elf_file_close(&file);
 }
 
 const struct symbol *binary_find(const struct binary *binary, uint64_t offset)

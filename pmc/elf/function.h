@@ -1,5 +1,7 @@
 #pragma once
 
+/* Finds the file offsets of a uprobe's function. */
+
 #include "pmc/base/error.h"
 
 #include <stdint.h>
@@ -10,12 +12,12 @@ enum {
 	MAX_PROBE_TABLE_BYTES = 256 << 20
 };
 
-/* Where in an ELF file the functions of one name start. Static ones can share a name. */
+/* Static functions can share a name, so there may be several. */
 struct function_offsets {
 	uint64_t list[MAX_PROBE_PLACES];
 	size_t count;
 };
 
-/* Finds at least one, or fails. `path` is for the reason alone. */
+/* Finds at least one, or fails. `path` is only for error messages. */
 int function_find(int fd, const char *path, const char *name, struct function_offsets *offsets,
 		  struct error *err);
