@@ -7,7 +7,6 @@
 #include <linux/capability.h>
 #include <linux/nsfs.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -17,12 +16,12 @@
 #define CAPABILITY(number) (UINT64_C(1) << (number))
 #define UNKNOWN_NAMESPACE ((ino_t)-1)
 
-/* What /proc/TID tells without waiting for a process that is held up in exec, as ns/user would. */
-struct inspection {
-	struct credentials credentials; /* the ids are those for file access */
-	uid_t owner;			/* of the files */
-	bool has_memory;		/* which goes first in an exit */
-	bool ids_agree;			/* real, effective, saved and for file access */
+/* The parts of /proc/TID that can be read during an exec, which would block an open of ns/user. */
+struct thread_status {
+	struct credentials credentials; /* with the fsuid and fsgid */
+	uid_t owner;			/* of the files in /proc/TID */
+	bool has_memory;		/* false once an exiting thread has dropped its mm */
+	bool ids_agree;			/* the real, effective, saved and fs ids are equal */
 };
 
 static bool read_ids(const char *status, const char *key, unsigned *last)
@@ -34,7 +33,7 @@ static bool read_ids(const char *status, const char *key, unsigned *last)
 	return count == 4 && ids[0] == ids[3] && ids[1] == ids[3] && ids[2] == ids[3];
 }
 
-/* A line of an id map is "INNER OUTER COUNT". */
+/* The outer id that a map gives to id 0. Its lines are "INNER OUTER COUNT". */
 static uint64_t outer_root(const char *map)
 {
 	uint64_t fields[3];
@@ -45,20 +44,20 @@ static uint64_t outer_root(const char *map)
 	return UINT64_MAX;
 }
 
-/* The daemon's own never change, and are read once. */
+/* The daemon's own maps never change, and are read once. */
 static struct id_map {
-	const char *name;
+	const char *name, *own_path;
 	_Atomic(char *) own;
-} uid_map = { .name = "uid_map" }, projid_map = { .name = "projid_map" };
+} uid_map = { "uid_map", "/proc/self/uid_map", NULL },
+  projid_map = { "projid_map", "/proc/self/projid_map", NULL };
 
 static const char *own_map(struct id_map *map)
 {
-	char path[32], *none = NULL;
+	char *none = NULL;
 
 	if (map->own)
 		return map->own;
-	snprintf(path, sizeof(path), "/proc/self/%s", map->name);
-	char *text = proc_read(AT_FDCWD, path, NULL);
+	char *text = proc_read(AT_FDCWD, map->own_path, NULL);
 	if (!text)
 		return NULL;
 	if (!atomic_compare_exchange_strong(&map->own, &none, text))
@@ -81,7 +80,7 @@ static int compare_map(int thread, struct id_map *map, uint64_t *root)
 	return result;
 }
 
-/* Root can give a new namespace its parent's uid_map, but has no use for its projid_map. */
+/* Root can copy the parent's uid_map to a new namespace, so compare the rarely set projid_map. */
 static int read_namespace(int thread, struct credentials *credentials)
 {
 	uint64_t root = 0;
@@ -106,7 +105,7 @@ static int read_label(int thread, uint32_t *checksum)
 	return 0;
 }
 
-static int inspect(pid_t id, bool with_label, struct inspection *found, struct error *err)
+static int read_status(pid_t id, bool with_label, struct thread_status *found, struct error *err)
 {
 	struct credentials *credentials = &found->credentials;
 	const int thread = proc_open(id);
@@ -126,7 +125,7 @@ static int inspect(pid_t id, bool with_label, struct inspection *found, struct e
 	int result = 0;
 	if (!status || read_namespace(thread, credentials) < 0 ||
 	    (with_label && read_label(thread, &credentials->label) < 0)) {
-		/* The maps of a thread that has gone are EINVAL. */
+		/* Opening an id map of an exited thread gives EINVAL. */
 		errno = errno == EINVAL ? ESRCH : errno;
 		result = proc_fail(id, err);
 	}
@@ -138,10 +137,8 @@ static int inspect(pid_t id, bool with_label, struct inspection *found, struct e
 
 static int open_namespace(pid_t thread, struct error *err)
 {
-	char path[32];
+	const int fd = caller_open_link(AT_FDCWD, PROC_PATH(thread, "ns/user"), O_RDONLY);
 
-	snprintf(path, sizeof(path), "/proc/%d/ns/user", thread);
-	const int fd = caller_open_link(AT_FDCWD, path, O_RDONLY);
 	if (fd < 0 && proc_fail(thread, err) < 0 && err->code == EACCES)
 		err->code = EPERM;
 	return fd;
@@ -154,20 +151,20 @@ static ino_t inode_of(int fd)
 	return fstat(fd, &file) == 0 ? file.st_ino : UNKNOWN_NAMESPACE;
 }
 
-static int name_namespace(void *job, const struct caller *caller, struct error *err)
+static int identify_namespace(void *data, const struct caller *caller, struct error *err)
 {
 	const int fd = open_namespace(caller->thread, err);
 
 	if (fd < 0)
 		return -1;
-	*(ino_t *)job = inode_of(fd);
+	*(ino_t *)data = inode_of(fd);
 	return close(fd);
 }
 
 int caller_identify(struct caller *caller, struct error *err)
 {
 	struct credentials *own = &caller->credentials;
-	struct inspection found = { 0 };
+	struct thread_status found = { 0 };
 
 	if (!caller->thread || !proc_is_own(AT_FDCWD, "/proc/self")) {
 		caller->thread = 0;
@@ -175,18 +172,18 @@ int caller_identify(struct caller *caller, struct error *err)
 		return 0;
 	}
 	ino_t *namespace = &found.credentials.user_namespace;
-	if (inspect(caller->thread, true, &found, err) < 0 ||
+	if (read_status(caller->thread, true, &found, err) < 0 ||
 	    (*namespace &&
-	     caller_call(caller, name_namespace, NULL, namespace, sizeof(*namespace), err) < 0))
+	     caller_call(caller, identify_namespace, NULL, namespace, sizeof(*namespace), err) < 0))
 		return -1;
 	*own = found.credentials;
-	/* Somebody else opened the file, and only what both have counts. */
+	/* Another user opened the file, so the writer's capabilities do not count. */
 	if (own->uid != caller->uid)
 		*own = (struct credentials){ .known = true,
 					     .is_namespace_root = *namespace != 0,
 					     .label = own->label,
 					     .user_namespace = *namespace };
-	/* Its user may have tricked a program with file capabilities into writing. */
+	/* A writer that is not dumpable may have file capabilities that its user lacks. */
 	if (found.owner != own->uid && own->uid != 0)
 		own->permitted = own->effective = 0;
 	own->uid = caller->uid;
@@ -207,33 +204,33 @@ static int check_capabilities(pid_t thread, uint64_t permitted, const struct cre
 	return 0;
 }
 
-struct question {
+struct access_query {
 	pid_t thread;
 	uint64_t permitted;
 };
 
-static int ask_kernel(void *job, const struct caller *caller, struct error *err)
+static int check_as_caller(void *data, const struct caller *caller, struct error *err)
 {
-	const struct question *question = job;
+	const struct access_query *query = data;
 
 	if (caller_assume(caller, err) < 0)
 		return -1;
-	const int fd = open_namespace(question->thread, err);
+	const int fd = open_namespace(query->thread, err);
 	if (fd < 0 && err->code == EPERM)
 		return fail(err, EPERM, "the kernel does not let you inspect process %d",
-			    question->thread);
+			    query->thread);
 	return fd < 0 ? -1 : close(fd);
 }
 
 /*
  * No thread of the daemon can enter the caller's user namespace to ask from there, so this follows
- * cap_ptrace_access_check. In a namespace that they made, a user has every capability.
+ * cap_ptrace_access_check. A user has every capability in a namespace that the user owns.
  */
-static int climb_namespaces(void *job, const struct caller *caller, struct error *err)
+static int check_namespace_ancestry(void *data, const struct caller *caller, struct error *err)
 {
-	const struct question *question = job;
+	const struct access_query *query = data;
 	const struct credentials *own = &caller->credentials;
-	int fd = open_namespace(question->thread, err);
+	int fd = open_namespace(query->thread, err);
 	bool nested = false;
 	uid_t owner = NOBODY;
 
@@ -249,46 +246,47 @@ static int climb_namespaces(void *job, const struct caller *caller, struct error
 			return is_shortage(code) ? fail_shortage(err, code)
 						 : fail(err, EPERM,
 							"process %d is outside your user namespace",
-							question->thread);
+							query->thread);
 	}
 	close(fd);
 	if (!nested)
-		return check_capabilities(question->thread, question->permitted, own, err);
+		return check_capabilities(query->thread, query->permitted, own, err);
 	if (owner == own->uid || own->effective & CAPABILITY(CAP_SYS_PTRACE))
 		return 0;
-	return fail(err, EPERM, "process %d is in somebody else's user namespace",
-		    question->thread);
+	return fail(err, EPERM, "process %d is in somebody else's user namespace", query->thread);
 }
 
 int thread_check_access(pid_t thread, const struct caller *caller, struct error *err)
 {
 	const struct credentials *own = &caller->credentials;
-	struct inspection found = { 0 };
-	const struct credentials *its = &found.credentials;
+	struct thread_status found = { 0 };
+	const struct credentials *target = &found.credentials;
 
-	if (inspect(thread, own->label != 0, &found, err) < 0)
+	if (read_status(thread, own->label != 0, &found, err) < 0)
 		return -1;
-	if (!found.ids_agree || its->uid != caller_uid(caller) || its->gid != caller_gid(caller))
+	if (!found.ids_agree || target->uid != caller_uid(caller) ||
+	    target->gid != caller_gid(caller))
 		return fail(err, EPERM, "process %d is not wholly yours", thread);
-	/* The kernel cannot be asked about the daemon. It is open to its user, but not to NOBODY.
-	 */
-	if (its->process == getpid())
-		return caller->uid == its->uid ? 0
-					       : fail(err, EPERM, "process %d is pmcfs", thread);
+	/* ptrace_may_access always admits the daemon's threads to the daemon, so decide here. */
+	if (target->process == getpid())
+		return caller->uid == target->uid ? 0
+						  : fail(err, EPERM, "process %d is pmcfs", thread);
 	if (!found.has_memory)
 		return fail(err, ESRCH, "process %d has exited", thread);
-	/* task_dump_owner gives the files of a process that is not dumpable to its namespace's
-	 * root. */
-	if (found.owner != its->uid)
+	/* task_dump_owner makes the namespace's root own the files of an undumpable process. */
+	if (found.owner != target->uid)
 		return fail(err, EPERM, "process %d is not dumpable", thread);
-	if (own->label && its->label != own->label)
+	if (own->label && target->label != own->label)
 		return fail(err, EPERM, "process %d has another security label than yours", thread);
 
-	/* So the owner tells nothing to that root, but the kernel lets it inspect itself. */
-	const bool dumpable = !own->is_namespace_root || its->process == own->process ||
+	/*
+	 * A namespace's root owns those files whether or not the process is dumpable. The kernel
+	 * ignores dumpability only for the process itself, and with CAP_SYS_PTRACE.
+	 */
+	const bool dumpable = !own->is_namespace_root || target->process == own->process ||
 			      own->effective & CAPABILITY(CAP_SYS_PTRACE);
-	if (!own->user_namespace && !its->user_namespace) {
-		if (check_capabilities(thread, its->permitted, own, err) < 0)
+	if (!own->user_namespace && !target->user_namespace) {
+		if (check_capabilities(thread, target->permitted, own, err) < 0)
 			return -1;
 		if (dumpable)
 			return 0;
@@ -298,9 +296,9 @@ int thread_check_access(pid_t thread, const struct caller *caller, struct error 
 			    "as root of a user namespace, you need CAP_SYS_PTRACE in it to target "
 			    "process %d",
 			    thread);
-	struct question question = { thread, its->permitted };
-	return caller_call(caller, own->user_namespace ? climb_namespaces : ask_kernel, NULL,
-			   &question, sizeof(question), err);
+	struct access_query query = { thread, target->permitted };
+	return caller_call(caller, own->user_namespace ? check_namespace_ancestry : check_as_caller,
+			   NULL, &query, sizeof(query), err);
 }
 
 bool thread_belongs_to(pid_t thread, uid_t uid, gid_t gid)

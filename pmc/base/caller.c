@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <stdalign.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <sys/syscall.h>
@@ -15,14 +14,15 @@
 
 struct caller_job {
 	struct caller caller;
-	void (*work)(void *job);
-	void (*discard)(void *job);
-	void *job;
-	bool as_daemon;
+	caller_work *call;	 /* for caller_call */
+	void (*run)(void *data); /* or for caller_run */
+	void (*release)(void *data);
+	void *data;
 	int result;
 	struct error err;
 	bool done, abandoned;
 	LIST_ENTRY(caller_job) link;
+	alignas(max_align_t) char copy[]; /* caller_call's data */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,7 +31,7 @@ static LIST_HEAD(, caller_job) stuck_jobs;
 /* The caller of this thread's job, until caller_assume. */
 static _Thread_local const struct caller *job_caller;
 
-/* FUSE does not pass supplementary groups, so they come from the thread, if it is the caller's. */
+/* FUSE omits supplementary groups. Read them from /proc, if the thread has the caller's fsuid. */
 static ssize_t read_groups(const struct caller *caller, gid_t groups[MAX_CALLER_GROUPS])
 {
 	uint64_t ids[MAX_CALLER_GROUPS];
@@ -148,146 +148,126 @@ int caller_assume(const struct caller *caller, struct error *err)
 	return 0;
 }
 
-static void *run_job(void *argument)
+/* Frees a job whose result will not be used. */
+static void discard_job(struct caller_job *job)
 {
-	struct caller_job *caller_job = argument;
+	if (job->release && (job->run || job->result >= 0))
+		job->release(job->data);
+	free(job);
+}
 
-	job_caller = &caller_job->caller;
-	caller_job->result =
-		caller_job->as_daemon ? 0 : caller_assume(&caller_job->caller, &caller_job->err);
-	if (caller_job->result == 0)
-		caller_job->work(caller_job->job);
+static void *job_thread(void *argument)
+{
+	struct caller_job *job = argument;
+
+	job_caller = &job->caller;
+	if (job->call)
+		job->result = job->call(job->data, &job->caller, &job->err);
+	else if ((job->result = caller_assume(&job->caller, &job->err)) == 0)
+		job->run(job->data);
 
 	pthread_mutex_lock(&lock);
-	const bool abandoned = caller_job->abandoned;
+	const bool abandoned = job->abandoned;
 	if (abandoned)
-		LIST_REMOVE(caller_job, link);
-	caller_job->done = true;
+		LIST_REMOVE(job, link);
+	job->done = true;
 	pthread_cond_broadcast(&job_done);
 	pthread_mutex_unlock(&lock);
-	if (abandoned) {
-		caller_job->discard(caller_job->job);
-		free(caller_job);
-	}
+	if (abandoned)
+		discard_job(job);
 	return NULL;
 }
 
 static unsigned count_stuck(uid_t uid)
 {
-	const struct caller_job *caller_job;
+	const struct caller_job *job;
 	unsigned count = 0;
 
 	pthread_mutex_lock(&lock);
-	LIST_FOREACH(caller_job, &stuck_jobs, link)
-		count += caller_job->caller.uid == uid;
+	LIST_FOREACH(job, &stuck_jobs, link)
+		count += job->caller.uid == uid;
 	pthread_mutex_unlock(&lock);
 	return count;
 }
 
-/* When this returns false, the errand belongs to its thread. */
-static bool await(struct caller_job *caller_job)
+/* Returns false at the time limit. The job's thread then frees the job. */
+static bool await(struct caller_job *job)
 {
 	const struct timespec limit =
 		clock_timespec(clock_now_ns() + CALLER_TIME_LIMIT_S * NS_PER_S);
 
 	pthread_mutex_lock(&lock);
-	while (!caller_job->done &&
-	       pthread_cond_clockwait(&job_done, &lock, CLOCK_MONOTONIC, &limit) == 0)
+	while (!job->done && pthread_cond_clockwait(&job_done, &lock, CLOCK_MONOTONIC, &limit) == 0)
 		continue;
-	const bool done = caller_job->done;
-	caller_job->abandoned = !done;
+	const bool done = job->done;
+	job->abandoned = !done;
 	if (!done)
-		LIST_INSERT_HEAD(&stuck_jobs, caller_job, link);
+		LIST_INSERT_HEAD(&stuck_jobs, job, link);
 	pthread_mutex_unlock(&lock);
 	return done;
 }
 
-static int start_job(struct caller_job *caller_job, pthread_t *thread, struct error *err)
+static int start_job(struct caller_job *job, pthread_t *thread, struct error *err)
 {
-	if (count_stuck(caller_job->caller.uid) >= MAX_STUCK_PER_USER)
+	if (count_stuck(job->caller.uid) >= MAX_STUCK_PER_USER)
 		return fail(err, ETIMEDOUT,
 			    "%d earlier paths of user %u have not answered yet; free them first",
-			    MAX_STUCK_PER_USER, caller_job->caller.uid);
-	if (thread_start(thread, run_job, caller_job) != 0)
+			    MAX_STUCK_PER_USER, job->caller.uid);
+	if (thread_start(thread, job_thread, job) != 0)
 		return fail(err, ENOMEM,
 			    "pmcfs is short of memory or threads; raise its limit on either");
 	return 0;
 }
 
-static int run(const struct caller_job *plan, struct error *err)
+/* Consumes the job. If the work ends in time, copies `size` bytes of its data to `result_data`. */
+static int run_job(struct caller_job *job, void *result_data, size_t size, struct error *err)
 {
-	struct caller_job *caller_job = allocate(sizeof(*caller_job), err);
 	pthread_t thread;
-	int result = -1;
 
-	if (caller_job)
-		*caller_job = *plan;
-	if (caller_job && start_job(caller_job, &thread, err) == 0) {
-		if (!await(caller_job)) {
-			pthread_detach(thread);
-			return fail(
-				err, ETIMEDOUT,
-				"a path, or a process held up in exec, did not answer within %d s",
-				CALLER_TIME_LIMIT_S);
-		}
-		pthread_join(thread, NULL);
-		if ((result = caller_job->result) < 0)
-			*err = caller_job->err;
+	if (start_job(job, &thread, err) < 0) {
+		discard_job(job);
+		return -1;
 	}
-	free(caller_job);
-	if (result < 0)
-		plan->discard(plan->job);
+	if (!await(job)) {
+		pthread_detach(thread);
+		return fail(err, ETIMEDOUT,
+			    "a path, or a process held up in exec, did not answer within %d s",
+			    CALLER_TIME_LIMIT_S);
+	}
+	pthread_join(thread, NULL);
+	memcpy(result_data, job->copy, size);
+	const int result = job->result;
+	if (result < 0) {
+		*err = job->err;
+		discard_job(job);
+	} else {
+		free(job);
+	}
 	return result;
 }
 
-int caller_run(const struct caller *caller, void (*work)(void *job), void (*discard)(void *job),
-	       void *job, struct error *err)
+int caller_run(const struct caller *caller, void (*work)(void *data), void (*discard)(void *data),
+	       void *data, struct error *err)
 {
-	return run(&(struct caller_job){ *caller, work, discard, job, .as_daemon = false }, err);
-}
+	struct caller_job *job = allocate(sizeof(*job), err);
 
-struct call {
-	struct caller caller;
-	caller_work *work;
-	void (*release)(void *job);
-	int result;
-	struct error err;
-	alignas(max_align_t) char job[];
-};
-
-static void make_call(void *argument)
-{
-	struct call *call = argument;
-
-	call->result = call->work(call->job, &call->caller, &call->err);
-}
-
-static void discard_call(void *argument)
-{
-	struct call *call = argument;
-
-	if (call->result >= 0 && call->release)
-		call->release(call->job);
-	free(call);
-}
-
-int caller_call(const struct caller *caller, caller_work *work, void (*release)(void *job),
-		void *job, size_t size, struct error *err)
-{
-	struct call *call = allocate(sizeof(*call) + size, err);
-
-	if (!call)
+	if (!job) {
+		discard(data);
 		return -1;
-	*call = (struct call){ *caller, work, release, .result = -1 };
-	memcpy(call->job, job, size);
+	}
+	*job = (struct caller_job){ *caller, .run = work, .release = discard, .data = data };
+	return run_job(job, data, 0, err);
+}
+
+int caller_call(const struct caller *caller, caller_work *work, void (*release)(void *data),
+		void *data, size_t size, struct error *err)
+{
+	struct caller_job *job = allocate(sizeof(*job) + size, err);
+
+	if (!job)
+		return -1;
+	*job = (struct caller_job){ *caller, work, .release = release, .result = -1 };
+	job->data = memcpy(job->copy, data, size);
 	thread_expect_delay();
-	if (run(&(struct caller_job){ *caller, make_call, discard_call, call, .as_daemon = true },
-		err) < 0)
-		return -1;
-	const int result = call->result;
-	memcpy(job, call->job, size);
-	if (result < 0)
-		*err = call->err;
-	free(call);
-	return result;
+	return run_job(job, data, size, err);
 }

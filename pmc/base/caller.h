@@ -1,12 +1,14 @@
 #pragma once
 
+/* The user behind a request, and threads that act with that user's credentials. */
+
 #include "pmc/base/error.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Stands for two different users acting together, who have only what everybody has. */
+/* The uid of a caller with no rights of its own, as when a file's opener and writer differ. */
 #define NOBODY ((uid_t)-2)
 
 enum {
@@ -15,11 +17,11 @@ enum {
 	MAX_CALLER_GROUPS = 256,
 };
 
-/* What the kernel knows of a writer and FUSE does not pass on; see caller_identify. */
+/* The credentials that a FUSE request omits. caller_identify reads them from /proc. */
 struct credentials {
 	bool known; /* if not, the rest is zero: a user without capabilities or confinement */
 	bool is_namespace_root;
-	uid_t uid; /* these two stay when the caller's become NOBODY */
+	uid_t uid; /* with gid, kept when the caller's ids become NOBODY */
 	gid_t gid;
 	pid_t process;
 	uint32_t label;	      /* a checksum of the security module's label, or 0 if unconfined */
@@ -27,20 +29,19 @@ struct credentials {
 	uint64_t permitted, effective; /* capabilities in that namespace */
 };
 
-/* On whose behalf the daemon acts. */
 struct caller {
 	uid_t uid;
 	gid_t gid;
-	pid_t thread;	 /* whose namespaces give names their meaning; 0 for the daemon's */
-	bool unseen;	 /* outside the daemon's PID namespace, so that those are not known */
+	pid_t thread;	 /* names resolve in its namespaces; 0 means the daemon's */
+	bool unseen;	 /* outside the daemon's PID namespace, so `thread` is unknown */
 	bool is_daemon;	 /* the line is from -o config, and has no writer */
-	bool absent;	 /* root speaks for this user, from a saved configuration */
-	bool restoring;	 /* the names are as the daemon saved them, and so are the daemon's */
+	bool absent;	 /* root wrote `as USER` for this user, so `thread` is root's */
+	bool restoring;	 /* names are from a saved file, and in the daemon's namespaces */
 	bool privileged; /* root or the host owner */
 	struct credentials credentials;
 };
 
-/* The ids that the kernel would judge the caller by. */
+/* The ids for the kernel's permission checks. */
 static inline uid_t caller_uid(const struct caller *caller)
 {
 	return caller->credentials.known ? caller->credentials.uid : caller->uid;
@@ -52,24 +53,21 @@ static inline gid_t caller_gid(const struct caller *caller)
 }
 
 /*
- * Runs `work(job)` on a thread that has the caller's credentials and no others, for whatever
- * touches a path that the caller chose. Hold no lock. On success the job is done and yours
- * again. On failure it is no longer yours: `discard(job)` frees it, if need be after the work
- * has overrun the time limit.
+ * Runs `work` on a new thread and waits up to CALLER_TIME_LIMIT_S, since a caller's path can hang,
+ * and so can a link in /proc/PID during exec. Hold no lock. The thread has the daemon's credentials
+ * until it calls caller_assume. It may outlive the call, so it gets a copy of `data`, which must
+ * hold no pointers. `release`, if not NULL, gets that copy if the work succeeds too late.
  */
-int caller_run(const struct caller *caller, void (*work)(void *job), void (*discard)(void *job),
-	       void *job, struct error *err);
-
+typedef int caller_work(void *data, const struct caller *caller, struct error *err);
+int caller_call(const struct caller *caller, caller_work *work, void (*release)(void *data),
+		void *data, size_t size, struct error *err);
 /*
- * Runs `work` under the same time limit, but with the daemon's credentials until it calls
- * caller_assume. That also serves for the links in /proc/PID, which wait for as long as the process
- * is held up in exec. The work has a copy of the job, so that must hold no pointers. `release`, if
- * any, is for a copy whose work succeeded too late.
+ * The same for heap data, which is not copied, and with caller_assume already done. On failure the
+ * data is no longer yours: `discard` frees it, at once or when the work ends.
  */
-typedef int caller_work(void *job, const struct caller *caller, struct error *err);
-int caller_call(const struct caller *caller, caller_work *work, void (*release)(void *job),
-		void *job, size_t size, struct error *err);
-/* Gives up the daemon's credentials for the caller's, in this thread and for good. */
+int caller_run(const struct caller *caller, void (*work)(void *data), void (*discard)(void *data),
+	       void *data, struct error *err);
+/* Irreversibly switches this thread to the caller's ids, groups and capabilities. */
 int caller_assume(const struct caller *caller, struct error *err);
 /*
  * openat, for a link in /proc/PID. In a job before caller_assume, EACCES is retried with the
@@ -79,5 +77,5 @@ int caller_open_link(int directory, const char *path, int flags);
 
 /* Fails if the caller is unseen. `what` is the kind of name that they gave, as in "a path". */
 int caller_check_seen(const struct caller *caller, const char *what, struct error *err);
-/* If a shortage kept it from finding out, it is false with that in errno. */
+/* Also false, with errno set, if the daemon lacks the memory or descriptors to tell. */
 bool caller_in_group(const struct caller *caller, gid_t group);

@@ -1,5 +1,7 @@
 #pragma once
 
+/* Time, in nanoseconds of CLOCK_MONOTONIC. */
+
 #include <stdint.h>
 #include <time.h>
 

@@ -4,8 +4,6 @@
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
 
-#include <string.h>
-
 void cpuset_add(struct cpuset *set, int cpu)
 {
 	set->words[cpu / 64] |= UINT64_C(1) << (cpu % 64);
@@ -36,28 +34,23 @@ unsigned cpuset_count(const struct cpuset *set)
 	return count;
 }
 
-static const char *skip_blanks(const char *at)
-{
-	return at ? at + strspn(at, " \t") : NULL;
-}
-
 int cpuset_parse(struct cpuset *set, const char *list, struct error *err)
 {
 	*set = (struct cpuset){ 0 };
-	for (const char *at = skip_blanks(list); *at;) {
+	for (const char *at = after_blanks(list); *at;) {
 		uint64_t first = 0;
 
-		at = skip_blanks(number_scan(at, 10, &first));
+		at = after_blanks(number_scan(at, 10, &first));
 		uint64_t last = first;
 		if (at && *at == '-')
-			at = skip_blanks(number_scan(skip_blanks(at + 1), 10, &last));
+			at = after_blanks(number_scan(after_blanks(at + 1), 10, &last));
 		if (!at || last < first)
 			return fail(err, EINVAL, "\"%.60s\" is not a CPU list such as 0-3,8", list);
 		if (last >= MAX_CPUS)
 			return fail(err, EINVAL, "there is no CPU %ju", (uintmax_t)last);
 		for (uint64_t cpu = first; cpu <= last; cpu++)
 			cpuset_add(set, (int)cpu);
-		at = skip_blanks(at + (*at == ','));
+		at = after_blanks(at + (*at == ','));
 	}
 	return 0;
 }

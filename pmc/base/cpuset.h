@@ -1,5 +1,7 @@
 #pragma once
 
+/* Sets of CPUs. */
+
 #include "pmc/base/error.h"
 #include "pmc/base/text.h"
 
@@ -7,11 +9,11 @@ enum {
 	MAX_CPUS = 4096
 };
 
-/* In place of the number of a CPU. */
+/* Special values of a CPU number. */
 enum {
 	ALL_CPUS = -1,
 	NO_CPU = -2,
-	SAME_CPUS = -3, /* none has gone, and none has come */
+	SAME_CPUS = -3, /* the set of CPUs has not changed */
 };
 
 struct cpuset {
@@ -31,6 +33,6 @@ unsigned cpuset_count(const struct cpuset *set);
 int cpuset_parse(struct cpuset *set, const char *list, struct error *err);
 void cpuset_print(const struct cpuset *set, struct text *out);
 
-/* A sysroot that lists no CPUs gets the real ones. */
+/* If the sysroot has no CPU lists, these read the real machine's. */
 int cpuset_present(struct cpuset *set, struct error *err);
 int cpuset_online(struct cpuset *set, struct error *err);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* FUSE drops a reply with a private errno, and its caller then waits beyond SIGKILL. */
+/* FUSE rejects a reply with an errno of 512 or more, which leaves the caller waiting unkillably. */
 static int public_code(int code)
 {
 	if (code == ENOTSUPP)

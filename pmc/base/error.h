@@ -4,8 +4,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-/* From the kernel's private range, which starts at 512. Some system calls return it all the same.
- */
+/* A kernel-internal errno, which some system calls return anyway. */
 enum {
 	ENOTSUPP = 524
 };
@@ -19,7 +18,7 @@ struct error {
 /* A code that user space has no name for becomes EOPNOTSUPP if it is ENOTSUPP, or else EIO. */
 void error_set(struct error *err, int code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
-/* For a code that is_shortage: says what the daemon lacks, and the remedy. */
+/* For ENOMEM, EMFILE or ENFILE: says what the daemon lacks, and the remedy. */
 void error_set_shortage(struct error *err, int code);
 /* Takes the code from errno, and adds its text after the sentence. A shortage replaces both. */
 void error_set_errno(struct error *err, const char *format, ...)
@@ -41,7 +40,7 @@ static inline void *allocate(size_t size, struct error *err)
 	return memory;
 }
 
-/* Whether an errno is the daemon's own lack, and so says nothing of what it was trying. */
+/* Whether the daemon ran out of memory or descriptors, which says nothing about the request. */
 static inline bool is_shortage(int code)
 {
 	return code == ENOMEM || code == EMFILE || code == ENFILE;

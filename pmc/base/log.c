@@ -11,17 +11,19 @@
 static atomic_bool use_syslog;
 static atomic_uint debug_toggles;
 
-__attribute__((format(printf, 2, 0))) static void log_line(int priority, const char *format,
-							   va_list args)
+void log_write(bool is_error, const char *format, ...)
 {
 	const int saved = errno;
 	struct text line = { 0 };
 	char raw[1024];
+	va_list args;
 
+	va_start(args, format);
 	vsnprintf(raw, sizeof(raw), format, args);
+	va_end(args);
 	text_add_printable(&line, raw);
 	if (line.data && use_syslog)
-		syslog(LOG_DAEMON | priority, "%s", line.data);
+		syslog(LOG_DAEMON | (is_error ? LOG_ERR : LOG_INFO), "%s", line.data);
 	else if (line.data)
 		fprintf(stderr, "pmcfs: %s\n", line.data);
 	text_free(&line);
@@ -31,26 +33,6 @@ __attribute__((format(printf, 2, 0))) static void log_line(int priority, const c
 void log_to_syslog(void)
 {
 	use_syslog = true;
-}
-
-void log_error(const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	log_line(LOG_ERR, format, args);
-	va_end(args);
-}
-
-void log_debug(const char *format, ...)
-{
-	va_list args;
-
-	if (!log_is_debugging())
-		return;
-	va_start(args, format);
-	log_line(LOG_INFO, format, args);
-	va_end(args);
 }
 
 void log_toggle_debug(void)

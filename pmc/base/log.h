@@ -2,10 +2,10 @@
 
 #include <stdbool.h>
 
-/* Lines go to standard error until this is called, and to syslog afterwards. */
+/* The daemon's log. It goes to standard error until log_to_syslog. Logging keeps errno. */
+#define log_error(...) log_write(true, __VA_ARGS__)
+#define log_debug(...) (log_is_debugging() ? log_write(false, __VA_ARGS__) : (void)0)
+void log_write(bool is_error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void log_to_syslog(void);
-void log_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* Logs only while debugging is on. Keeps errno. */
-void log_debug(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void log_toggle_debug(void);
 bool log_is_debugging(void);

@@ -2,12 +2,12 @@
 
 #include <stdint.h>
 
-/* A set of strings, so that equal ones are one pointer. All zeroes is an empty one. */
+/* Interned strings: equal strings share one pointer. Zero-initialize it. */
 struct name_pool {
 	void *tree;
 	uint64_t bytes;
 };
 
-/* Returns the set's copy, or NULL without memory. */
+/* Returns the set's copy, or NULL if memory runs out. */
 const char *name_pool_add(struct name_pool *names, const char *name);
 void name_pool_free(struct name_pool *names);

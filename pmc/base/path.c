@@ -17,11 +17,9 @@ static dev_t own_device;
 
 int root_open(pid_t thread, struct error *err)
 {
-	char path[32] = "/";
-
-	if (thread)
-		snprintf(path, sizeof(path), "/proc/%d/root", thread);
+	const char *path = thread ? PROC_PATH(thread, "root") : "/";
 	const int fd = caller_open_link(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+
 	if (fd < 0 && thread && errno == EACCES)
 		return proc_fail(thread, err);
 	return fd < 0 ? fail_errno(err, "cannot open %s", path) : fd;
@@ -62,12 +60,12 @@ int path_walk(int directory, const char *path, uint64_t resolve, struct error *e
 				      .resolve = resolve | RESOLVE_NO_MAGICLINKS };
 	int handle, tries = 0;
 
-	do /* A rename anywhere on the machine can disturb a walk through "..". */
+	do /* A rename or mount anywhere makes a confined walk through ".." give EAGAIN. */
 		handle = (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
 	while (handle < 0 && errno == EAGAIN && ++tries < 10);
 	if (handle >= 0)
 		return handle;
-	if (errno == EDEADLK) /* That is pmcfs's answer to its own threads' look-ups. */
+	if (errno == EDEADLK) /* pmcfs answers a lookup by one of its own threads with EDEADLK. */
 		return fail_own_mount(path, err);
 	if (errno == ELOOP || errno == EXDEV)
 		return fail(err, errno,
@@ -87,7 +85,7 @@ int path_reopen(int handle, const char *path, mode_t type, struct error *err)
 	int fd = check_type(handle, path, type, err);
 	if (fd == 0 && type == S_IFDIR)
 		return handle;
-	/* The kernel would let any thread of the daemon read the daemon's own files there. */
+	/* procfs lets any thread of the daemon read the daemon's files, whatever its ids. */
 	if (fd == 0 && fstatfs(handle, &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
 		fd = fail(err, EINVAL, "%s is one of /proc's own files", path);
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);

@@ -11,16 +11,16 @@
 /* An O_PATH descriptor for the root directory that `thread` sees; the daemon's own for 0. */
 int root_open(pid_t thread, struct error *err);
 /*
- * For use in caller_run's work: opens an absolute path under `root`. `type` is S_IFREG, to read a
- * file, or S_IFDIR, for an O_PATH descriptor. A path into pmcfs itself is EINVAL.
+ * For caller_call and caller_run jobs: opens an absolute path under `root`. `type` is S_IFREG, to
+ * read a file, or S_IFDIR, for an O_PATH descriptor. A path into pmcfs itself is EINVAL.
  */
 int path_open(int root, const char *path, mode_t type, struct error *err);
-/* Its two steps. The first gives an O_PATH descriptor. The second takes that over, or -1. */
+/* path_open's steps. path_walk gives an O_PATH handle or -1, and path_reopen consumes either. */
 int path_walk(int directory, const char *path, uint64_t resolve, struct error *err);
 int path_reopen(int handle, const char *path, mode_t type, struct error *err);
-/* The kernel's name for an open file. In another mount namespace, that may name another here. */
+/* Reads /proc/self/fd/FD. For another mount namespace's file, the path may not lead to it. */
 int path_of(int fd, char path[PATH_MAX]);
 bool files_are_same(int a, int b);
-/* Names the daemon's own mount. Call before any thread starts. */
+/* Records the device of the daemon's own mount. Call before any thread starts. */
 void path_forbid_device(dev_t device);
 bool path_device_is_own(dev_t device);

@@ -3,11 +3,8 @@
 #include "pmc/base/number.h"
 #include "pmc/base/text.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,13 +13,10 @@ char *proc_read(int directory, const char *path, uid_t *owner)
 	const int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
 	struct text text = { 0 };
 	struct stat file;
-	ssize_t got = -1;
 
 	if (fd < 0)
 		return NULL;
-	while (text_reserve(&text, 2048) && (got = read(fd, text.data + text.length, 2048)) > 0)
-		text.length += (size_t)got;
-	if (text.failed || got < 0 || (owner && fstat(fd, &file) < 0)) {
+	if (!text_read(&text, fd, SIZE_MAX) || text.failed || (owner && fstat(fd, &file) < 0)) {
 		const int code = text.failed ? ENOMEM : errno;
 
 		text_free(&text);
@@ -33,24 +27,23 @@ char *proc_read(int directory, const char *path, uid_t *owner)
 	close(fd);
 	if (owner)
 		*owner = file.st_uid;
-	text.data[text.length] = '\0';
 	return text.data;
+}
+
+const char *proc_format_path(char path[PROC_PATH_SIZE], pid_t thread, const char *name)
+{
+	snprintf(path, PROC_PATH_SIZE, "/proc/%d/%s", thread, name);
+	return path;
 }
 
 int proc_open(pid_t thread)
 {
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d", thread);
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return open(PROC_PATH(thread, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 char *status_read(pid_t thread)
 {
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/status", thread);
-	return proc_read(AT_FDCWD, path, NULL);
+	return proc_read(AT_FDCWD, PROC_PATH(thread, "status"), NULL);
 }
 
 bool proc_is_own(int proc, const char *self)
@@ -79,7 +72,7 @@ size_t status_numbers(const char *status, const char *key, int base, uint64_t *n
 	char label[32];
 	size_t count = 0;
 
-	/* The kernel escapes newlines in the name, so that cannot forge a line. */
+	/* The kernel escapes newlines in Name:, so a comm cannot forge a line. */
 	snprintf(label, sizeof(label), "\n%s:", key);
 	const char *at = strstr(status, label);
 	if (!at)

@@ -1,5 +1,7 @@
 #pragma once
 
+/* Reads /proc/PID. Unlike sysfs.h, it ignores the sysroot. */
+
 #include "pmc/base/error.h"
 
 #include <dirent.h>
@@ -8,13 +10,17 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* An O_PATH descriptor for /proc/THREAD, which no later thread of that id answers through. */
+/* "/proc/THREAD/NAME", in a buffer that lasts to the end of the enclosing block. */
+#define PROC_PATH(thread, name) proc_format_path((char[PROC_PATH_SIZE]){ 0 }, thread, name)
+#define PROC_PATH_SIZE 48
+const char *proc_format_path(char path[PROC_PATH_SIZE], pid_t thread, const char *name);
+/* An O_PATH descriptor for /proc/THREAD. It never refers to a later thread with the same id. */
 int proc_open(pid_t thread);
 /* A file's text, to be freed, or NULL with errno set. `owner` may be NULL. */
 char *proc_read(int directory, const char *path, uid_t *owner);
-/* Whether a procfs numbers processes as the daemon does, going by its link `self`. */
+/* Whether a procfs is of the daemon's PID namespace, judging by its link `self`. */
 bool proc_is_own(int proc, const char *self);
-/* Explains errno after a look into /proc/THREAD. It is ESRCH if the thread has gone. */
+/* Reports errno from an access to /proc/THREAD, as ESRCH if the thread has exited. */
 int proc_fail(pid_t thread, struct error *err);
 
 /* The text of /proc/THREAD/status, to be freed, or NULL with errno set. */
@@ -23,7 +29,7 @@ char *status_read(pid_t thread);
 size_t status_numbers(const char *status, const char *key, int base, uint64_t *numbers, size_t max);
 /* The first number of such a line, or 0. */
 uint64_t status_number(const char *status, const char *key, int base);
-/* thread_check_access, for a plain user. False if it cannot tell, with the reason in errno. */
+/* thread_check_access, for a plain user. When false, errno has the reason. */
 bool thread_belongs_to(pid_t thread, uid_t uid, gid_t gid);
 
 /* The next entry of a /proc directory that is a number, or 0. */

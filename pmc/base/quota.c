@@ -1,8 +1,8 @@
 #include "pmc/base/quota.h"
 
+#include "pmc/base/pairmap.h"
+
 #include <pthread.h>
-#include <stdlib.h>
-#include <sys/queue.h>
 
 const struct quota quotas[RESOURCE_COUNT] = {
 	[RESOURCE_BANKS] = { "banks", 32, "remove one of yours" },
@@ -16,47 +16,26 @@ const struct quota quotas[RESOURCE_COUNT] = {
 	[RESOURCE_HARDWARE_COUNTERS] = { "hardware_counters", 4, "use share, or clear a slot" },
 };
 
-/* An account outlives its charges, so that giving back never needs memory. */
-struct account {
-	struct charge total;
-	SLIST_ENTRY(account) link;
-};
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static SLIST_HEAD(, account) accounts;
+/* Each uid's totals. Entries are never removed, so returning a charge never allocates. */
+static struct pairmap accounts = { .value_size = sizeof(uint64_t[RESOURCE_COUNT]) };
 
-static struct account *find_account(uid_t uid)
+static uint64_t *find_totals(uid_t uid)
 {
-	struct account *account = SLIST_FIRST(&accounts);
-
-	while (account && account->total.uid != uid)
-		account = SLIST_NEXT(account, link);
-	return account;
-}
-
-static int open_account(uid_t uid, struct error *err)
-{
-	if (uid == 0 || find_account(uid))
-		return 0;
-	struct account *account = calloc(1, sizeof(*account));
-	if (!account)
-		return fail_memory(err);
-	account->total.uid = uid;
-	SLIST_INSERT_HEAD(&accounts, account, link);
-	return 0;
+	return pairmap_find(&accounts, uid, 0);
 }
 
 static void move(const struct charge *from, const struct charge *to, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		struct account *old = find_account(from[i].uid);
-		struct account *new = find_account(to[i].uid);
+		uint64_t *old = find_totals(from[i].uid);
+		uint64_t *new = find_totals(to[i].uid);
 
 		for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
 			if (old)
-				old->total.amounts[resource] -= from[i].amounts[resource];
+				old[resource] -= from[i].amounts[resource];
 			if (new)
-				new->total.amounts[resource] += to[i].amounts[resource];
+				new[resource] += to[i].amounts[resource];
 		}
 	}
 }
@@ -64,8 +43,8 @@ static void move(const struct charge *from, const struct charge *to, size_t coun
 uint64_t quota_left(uid_t uid, enum resource resource)
 {
 	pthread_mutex_lock(&lock);
-	const struct account *account = find_account(uid);
-	const uint64_t used = account ? account->total.amounts[resource] : 0;
+	const uint64_t *totals = find_totals(uid);
+	const uint64_t used = totals ? totals[resource] : 0;
 	pthread_mutex_unlock(&lock);
 	return used < quotas[resource].limit ? quotas[resource].limit - used : 0;
 }
@@ -81,14 +60,14 @@ int quota_refuse(enum resource resource, struct error *err)
 static int check_growth(const struct charge *old, const struct charge *new, bool overdraws,
 			struct error *err)
 {
-	const struct account *account = find_account(new->uid);
+	const uint64_t *totals = find_totals(new->uid);
 
-	for (enum resource resource = 0; account && resource < RESOURCE_COUNT; resource++) {
+	for (enum resource resource = 0; totals && resource < RESOURCE_COUNT; resource++) {
 		const uint64_t before = old->uid == new->uid ? old->amounts[resource] : 0;
 		const uint64_t limit = quotas[resource].limit;
 
 		if (new->amounts[resource] > before &&
-		    account->total.amounts[resource] > limit + (overdraws ? limit / 32 : 0))
+		    totals[resource] > limit + (overdraws ? limit / 32 : 0))
 			return quota_refuse(resource, err);
 	}
 	return 0;
@@ -101,7 +80,8 @@ static int exchange(const struct charge *old, const struct charge *new, size_t c
 
 	pthread_mutex_lock(&lock);
 	for (size_t i = 0; result == 0 && i < count; i++)
-		result = open_account(new[i].uid, err);
+		if (new[i].uid && !pairmap_add(&accounts, new[i].uid, 0))
+			result = fail_memory(err);
 	if (result == 0) {
 		move(old, new, count);
 		for (size_t i = 0; result == 0 && i < count; i++)

@@ -1,10 +1,8 @@
 #pragma once
 
-/* What each caller other than root and the host owner may hold at once. */
+/* Limits on the resources that each user holds at once. Root and the host owner have none. */
 
 #include "pmc/base/caller.h"
-
-#include <stdint.h>
 
 enum resource {
 	RESOURCE_BANKS,
@@ -25,7 +23,7 @@ struct quota {
 
 extern const struct quota quotas[RESOURCE_COUNT];
 
-/* All zeroes is no charge. uid 0 never pays. */
+/* Resources held by one user. uid 0 is never charged. */
 struct charge {
 	uid_t uid;
 	uint64_t amounts[RESOURCE_COUNT];
@@ -40,10 +38,10 @@ static inline uid_t payer(const struct caller *caller)
 int quota_take(const struct charge *charge, struct error *err);
 int quota_exchange(const struct charge *old, const struct charge *new, size_t count,
 		   struct error *err);
-/* An exchange that may pass each limit by a 32nd, so that a user can still learn what is wrong. */
+/* May exceed each limit by 1/32, so that a user at a limit can still read the reason. */
 int quota_overdraw(const struct charge *old, const struct charge *new, struct error *err);
 void quota_return(const struct charge *charge);
-/* Undoes an exchange, whatever has been taken since. */
+/* Undoes an exchange without checking the limits. */
 void quota_restore(const struct charge *old, const struct charge *new, size_t count);
 uint64_t quota_left(uid_t uid, enum resource resource);
 int quota_refuse(enum resource resource, struct error *err);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A kernel ring buffer on one CPU. If an idle event owns it, its writers can come and go. */
+/* A perf_event ring buffer on one CPU. If a dummy event owns it, it outlives its writers. */
 
 #include "pmc/base/error.h"
 
@@ -16,25 +16,25 @@ struct ring {
 	uint64_t head, tail; /* what is left of the current batch */
 };
 
-/* Room for any record, for one that wraps around. */
+/* Holds a copy of a record that wraps around the end of the ring. */
 struct ring_scratch {
 	uint64_t words[(UINT16_MAX + 1) / 8];
 };
 
-/* An event that counts nothing, is disabled, and has the clock that rings demand. */
+/* A disabled PERF_COUNT_SW_DUMMY on CLOCK_MONOTONIC. A ring's writers must share its clock. */
 struct perf_event_attr ring_idle_event(void);
-/* `pid` is any that the daemon may watch. `fd` wakes after each `wake_bytes`. */
+/* `pid` is -1 or any task that the daemon may open. `ring->fd` wakes every `wake_bytes`. */
 int ring_open(struct ring *ring, struct perf_event_attr attr, pid_t pid, int cpu, uint64_t size,
 	      uint32_t wake_bytes, struct error *err);
 void ring_close(struct ring *ring);
-/* Makes an event on the same CPU write here. */
+/* Redirects an event on the same CPU to this ring, with PERF_EVENT_IOC_SET_OUTPUT. */
 int ring_attach(const struct ring *ring, int fd, struct error *err);
 
-/* Takes what has been written so far as a batch. */
+/* Starts a batch, of the records up to data_head. */
 void ring_begin(struct ring *ring);
 /* The batch's next record, or NULL. */
 const struct perf_event_header *ring_next(struct ring *ring, struct ring_scratch *scratch);
-/* The last word of that record, which is the time of all but samples; NEVER if there is none. */
+/* The next record's last word, its sample_id time unless it is a sample. NEVER at the end. */
 uint64_t ring_next_time(const struct ring *ring);
-/* Gives the room back. Returns whether the ring got so full that records may have been lost. */
+/* Advances data_tail. Returns whether the ring got so full that records may have been lost. */
 bool ring_end(struct ring *ring);

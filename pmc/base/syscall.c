@@ -11,39 +11,25 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static int call(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
-		unsigned long flags)
-{
-	return (int)syscall(SYS_perf_event_open, attr, pid, cpu, group,
-			    flags | PERF_FLAG_FD_CLOEXEC);
-}
-
-/*
- * The kernel waits for a task that is in exec. On older ones that task may be waiting for us, to
- * close its copy of the very file that is being written, so the wait is cut short with EINTR.
- */
-static int call_on_task(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
-			unsigned long flags)
-{
-	timer_t timer;
-
-	if (thread_kick_every(NS_PER_S, &timer) < 0)
-		return -1;
-	const int fd = call(attr, pid, cpu, group, flags);
-	const int code = errno;
-	timer_delete(timer);
-	errno = code;
-	return fd;
-}
-
 int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
 	      unsigned long flags)
 {
+	const bool on_task = pid > 0 && !(flags & PERF_FLAG_PID_CGROUP);
 	struct perf_event_attr sized = *attr;
+	timer_t timer;
 
 	sized.size = sizeof(sized);
-	const bool on_task = pid > 0 && !(flags & PERF_FLAG_PID_CGROUP);
-	const int fd = (on_task ? call_on_task : call)(&sized, pid, cpu, group, flags);
+	/*
+	 * perf_event_open waits for the task's exec_update_lock. On older kernels a task in exec
+	 * holds that lock while it closes its copy of the file being written, and so waits for the
+	 * daemon. The kick ends that deadlock with EINTR.
+	 */
+	if (on_task && thread_kick_every(NS_PER_S, &timer) < 0)
+		return -1;
+	const int fd = (int)syscall(SYS_perf_event_open, &sized, pid, cpu, group,
+				    flags | PERF_FLAG_FD_CLOEXEC);
+	if (on_task)
+		timer_delete(timer); /* cannot fail, and so keeps errno */
 	log_debug("perf_event_open type=%u config=0x%llx config1=0x%llx config2=0x%llx "
 		  "exclude_user=%d exclude_kernel=%d pid=%d cpu=%d group=%d: %s",
 		  attr->type, attr->config, attr->config1, attr->config2, (int)attr->exclude_user,

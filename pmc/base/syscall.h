@@ -4,8 +4,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* perf_event_open, close-on-exec and logged. The only way in, so tests can make it fail. */
+/* perf_event_open, close-on-exec and logged. Every open uses it, so tests can inject faults. */
 int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
 	      unsigned long flags);
-/* The kernel's limit on samples a second, as it is now. */
+/* kernel.perf_event_max_sample_rate, read each time because the kernel lowers it under load. */
 uint64_t max_sample_rate(void);

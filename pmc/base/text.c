@@ -3,7 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 #include <unistr.h>
 
 bool text_reserve(struct text *text, size_t extra)
@@ -24,6 +25,19 @@ bool text_reserve(struct text *text, size_t extra)
 	text->data = data;
 	text->capacity = capacity;
 	return true;
+}
+
+bool text_read(struct text *text, int fd, size_t limit)
+{
+	ssize_t got = 1;
+
+	while (got > 0 && text->length < limit && text_reserve(text, 2048)) {
+		got = read(fd, text->data + text->length,
+			   MIN(text->capacity - text->length - 1, limit - text->length));
+		text->length += got > 0 ? (size_t)got : 0;
+		text->data[text->length] = '\0';
+	}
+	return got >= 0;
 }
 
 void text_add_decimal(struct text *text, uint64_t number)

@@ -18,9 +18,9 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 
 static _Thread_local void (*on_delay)(void);
 
-void thread_on_delay(void (*step_aside)(void))
+void thread_on_delay(void (*hook)(void))
 {
-	on_delay = step_aside;
+	on_delay = hook;
 }
 
 void thread_expect_delay(void)

@@ -1,21 +1,23 @@
 #pragma once
 
+/* Starting threads, and dealing with calls that block them. */
+
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <time.h>
 
-/* Starts a thread that takes no signals, which are the main loop's. Returns 0 or an errno. */
+/* Starts a thread with all signals blocked, for the main loop to take. Returns 0 or an errno. */
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
-/* For a thread that others queue behind: `step_aside` is called before it does anything slow. */
-void thread_on_delay(void (*step_aside)(void));
+/* Sets this thread's hook for thread_expect_delay, which code calls before it may block. */
+void thread_on_delay(void (*hook)(void));
 void thread_expect_delay(void);
-/* Takes a lock that may be held for long. */
+/* Locks a mutex, calling thread_expect_delay first if it is contended. */
 void thread_lock(pthread_mutex_t *lock);
 
 /* A signal that does nothing but end a system call with EINTR, in threads that accept it. */
 #define THREAD_KICK SIGUSR1
 void thread_accept_nudges(void);
-/* Nudges this thread each `period_ns` until timer_delete. Returns -1 with errno set. */
+/* Kicks this thread every `period_ns` until timer_delete. Returns -1 with errno set. */
 int thread_kick_every(uint64_t period_ns, timer_t *timer);

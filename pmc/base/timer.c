@@ -15,7 +15,7 @@ struct worker {
 		WORKER_ALIVE,
 		WORKER_EXITED
 	} state;
-	const struct timer *running; /* only compared: its run may have freed it */
+	const struct timer *running; /* never dereferenced: the callback may have freed it */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -46,7 +46,7 @@ static struct timer *next_timer(void)
 	return timer;
 }
 
-/* If no thread can be had, the timer waits for a busy worker or for the next call. */
+/* If no thread can be started, the timer waits for a busy worker or for the next call. */
 static void find_worker(void)
 {
 	for (size_t i = 0; i < MAX_WORKERS && !idle_workers && !finishing; i++) {

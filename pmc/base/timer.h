@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 /*
- * Work for later, on a pool of threads that grows while one is slow and sleeps while nothing is
+ * Deferred work, run by a pool of threads that grows while all are busy and sleeps while nothing is
  * due. Set `run` and zero the rest. A timer never runs twice at once, and `run` may free it.
  */
 struct timer {
@@ -15,7 +15,7 @@ struct timer {
 	TAILQ_ENTRY(timer) link;
 };
 
-/* Runs the timer at `due_ns` on clock_now_ns, unless it is armed for earlier. 0 is at once. */
+/* Runs the timer at `due_ns` on clock_now_ns, unless it is armed for earlier. 0 means now. */
 void timer_arm(struct timer *timer, uint64_t due_ns);
 /* Disarms the timer and waits for a run in progress, so hold no lock that `run` takes. */
 void timer_cancel(struct timer *timer);

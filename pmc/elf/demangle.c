@@ -5,11 +5,9 @@
 #include <ctype.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
-#include <stdbool.h>
 #include <stdio.h>
-#include <string.h>
 
-/* The callback interfaces are used because the others abort without memory. */
+/* The callback interfaces are used because the others abort when malloc fails. */
 typedef int demangler(const char *symbol, int options, demangle_callbackref emit, void *context);
 
 struct output {
@@ -18,7 +16,7 @@ struct output {
 	jmp_buf full;
 };
 
-/* Back references let a short symbol spell an endless name, and jumping is the only way to stop. */
+/* Back references can expand a short symbol hugely, and only longjmp can stop the demangler. */
 static void emit(const char *piece, size_t length, void *context)
 {
 	struct output *output = context;
@@ -56,7 +54,7 @@ void demangle(char name[MAX_SYMBOL_NAME + 1], const char *symbol)
 	struct output output = { .name = name };
 	const bool is_short = strnlen(symbol, 4096) < 4096;
 	const bool is_rust = skip_prefix(symbol, "_R") && is_short && !binds_many_lifetimes(symbol);
-	/* Rust's older names look like C++'s. */
+	/* Rust's legacy mangling also starts with _Z. */
 	const bool is_either = skip_prefix(symbol, "_Z") && is_short;
 
 	if ((is_rust || is_either) && try(rust_demangle_callback, &output, symbol))

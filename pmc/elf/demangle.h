@@ -4,5 +4,5 @@ enum {
 	MAX_SYMBOL_NAME = 1023
 };
 
-/* A C++ or Rust function's name without its parameters; any other as it is. Long ones are cut. */
+/* Demangles a C++ or Rust symbol, without parameters, and copies any other. Truncates. */
 void demangle(char name[MAX_SYMBOL_NAME + 1], const char *symbol);

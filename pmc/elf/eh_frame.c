@@ -14,7 +14,7 @@ enum {
 	DW_EH_PE_pcrel = 0x10,
 	PE_SIZE_MASK = 0x07,
 	PE_FORMAT_MASK = 0x0f,
-	/* Every FDE reads its CIE again, so only this much of one counts. */
+	/* Every FDE reads its CIE again, so this bounds the work for each. */
 	MAX_CIE_BYTES = 64,
 };
 
@@ -24,7 +24,7 @@ struct scanner {
 	size_t at, end;
 };
 
-static bool is_sound(const struct scanner *scanner)
+static bool in_bounds(const struct scanner *scanner)
 {
 	return scanner->at <= scanner->end;
 }
@@ -54,7 +54,7 @@ static void skip_leb128(struct scanner *scanner)
 		continue;
 }
 
-/* Linkers need pointers of a fixed size, so the LEB128 formats are failures. */
+/* Linkers need pointers of a fixed size, so the LEB128 encodings are refused. */
 static uint64_t scan_encoded(struct scanner *scanner, uint64_t encoding)
 {
 	const size_t sizes[PE_SIZE_MASK + 1] = { [DW_EH_PE_absptr] =
@@ -69,7 +69,7 @@ static uint64_t scan_encoded(struct scanner *scanner, uint64_t encoding)
 	return (scan_number(scanner, size) ^ sign) - sign;
 }
 
-/* The body of the record at `offset`. The 64-bit length, 0xffffffff, is a failure. */
+/* The body of the record at `offset`. The 64-bit length, 0xffffffff, is refused. */
 static struct scanner open_record(const struct eh_frame *section, size_t offset)
 {
 	struct scanner scanner = { section, offset, section->size };
@@ -93,19 +93,19 @@ static bool read_cie(const struct eh_frame *section, size_t offset, uint64_t *en
 	while (scan_number(&cie, 1))
 		continue;
 	*encoding = DW_EH_PE_absptr;
-	if (id != 0 || (version != 1 && version != 3) || !is_sound(&cie))
+	if (id != 0 || (version != 1 && version != 3) || !in_bounds(&cie))
 		return false;
 
 	uint64_t letter = scan_number(&augmentation, 1);
 	if (letter != 'z')
 		return !letter;
-	skip_leb128(&cie); /* the alignment of code */
-	skip_leb128(&cie); /* and of data */
-	if (version == 1)  /* the register with the return address */
+	skip_leb128(&cie); /* code alignment factor */
+	skip_leb128(&cie); /* data alignment factor */
+	if (version == 1)  /* return address register */
 		scan_number(&cie, 1);
 	else
 		skip_leb128(&cie);
-	skip_leb128(&cie); /* the size of the letters' data */
+	skip_leb128(&cie); /* augmentation data length */
 	while ((letter = scan_number(&augmentation, 1)) && letter != 'R')
 		if (letter == 'P')
 			scan_encoded(&cie, scan_number(&cie, 1));
@@ -115,7 +115,7 @@ static bool read_cie(const struct eh_frame *section, size_t offset, uint64_t *en
 			return false;
 	if (letter)
 		*encoding = scan_number(&cie, 1);
-	return is_sound(&cie);
+	return in_bounds(&cie);
 }
 
 static bool read_fde(struct scanner fde, uint64_t *start, uint64_t *size)
@@ -133,7 +133,7 @@ static bool read_fde(struct scanner fde, uint64_t *start, uint64_t *size)
 	*start += scan_encoded(&fde, encoding);
 	*start &= section->is_wide ? UINT64_MAX : UINT32_MAX;
 	*size = scan_encoded(&fde, encoding);
-	return is_sound(&fde) && *size && (!relation || relation == DW_EH_PE_pcrel);
+	return in_bounds(&fde) && *size && (!relation || relation == DW_EH_PE_pcrel);
 }
 
 bool eh_frame_next(struct eh_frame *section, uint64_t *start, uint64_t *size)
@@ -141,7 +141,7 @@ bool eh_frame_next(struct eh_frame *section, uint64_t *start, uint64_t *size)
 	for (;;) {
 		const struct scanner record = open_record(section, section->next);
 
-		if (!is_sound(&record))
+		if (!in_bounds(&record))
 			return false;
 		section->next = record.end;
 		if (read_fde(record, start, size))

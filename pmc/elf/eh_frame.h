@@ -1,6 +1,6 @@
 #pragma once
 
-/* Where an .eh_frame section says that functions start and end. Nothing in it is trusted. */
+/* Lists the address ranges of functions from an untrusted .eh_frame section. */
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -9,7 +9,7 @@
 struct eh_frame {
 	const uint8_t *bytes;
 	size_t size;
-	uint64_t address; /* the section's own */
+	uint64_t address; /* sh_addr */
 	bool is_wide;	  /* ELFCLASS64 */
 	size_t next;	  /* the offset of the next record; 0 at first */
 };

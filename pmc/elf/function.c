@@ -103,12 +103,12 @@ int function_find(int fd, const char *path, const char *name, struct function_of
 	struct function_search search = { .path = path, .name = name, .offsets = offsets };
 
 	offsets->count = 0;
-	const bool failed =
-		(!elf_file_open(&search.file, fd) && fail_unreadable(&search, err) < 0) ||
-		search_table(&search, SHT_SYMTAB, err) < 0 ||
-		search_table(&search, SHT_DYNSYM, err) < 0;
+	int result = elf_file_open(&search.file, fd) ? search_table(&search, SHT_SYMTAB, err)
+						     : fail_unreadable(&search, err);
+	if (result == 0)
+		result = search_table(&search, SHT_DYNSYM, err);
 	elf_file_close(&search.file);
-	if (failed)
+	if (result < 0)
 		return -1;
 	if (search.saw_indirect)
 		return fail(

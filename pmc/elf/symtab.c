@@ -5,8 +5,6 @@
 #include "pmc/base/text.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 enum {
 	MAX_KERNEL_FUNCTION = 256 << 10 /* kallsyms gives no sizes */
@@ -78,14 +76,9 @@ void symtab_free(struct symtab *table)
 static void read_names(struct symtab *table, int fd, size_t budget)
 {
 	struct text text = { 0 };
-	char block[16 << 10];
-	ssize_t length = 0;
 
-	while (text.length < budget && !text.failed &&
-	       (length = read(fd, block, sizeof(block))) > 0)
-		text_append(&text, block, (size_t)length);
-	table->unread = length < 0;
-	/* The rest was not read, and half a line would give a wrong name. */
+	table->unread = !text_read(&text, fd, budget);
+	/* After a partial read, drop the last line, which could give a truncated name. */
 	if (text.length >= budget || table->unread)
 		while (text.length && text.data[text.length - 1] != '\n')
 			text.data[--text.length] = '\0';
@@ -117,16 +110,11 @@ static void read_lines(struct symtab *table, int fd, size_t budget, line_parser 
 	symtab_sort(table);
 }
 
-static const char *skip_blanks(const char *at)
-{
-	return at + strspn(at, " \t");
-}
-
-/* Reads a number that a blank follows, and returns the next word. NULL is an earlier failure. */
+/* Reads a number that a blank follows, and returns the next word. Passes NULL through. */
 static const char *hex_word(const char *at, uint64_t *number)
 {
-	at = at ? number_scan(skip_blanks(at), 16, number) : NULL;
-	return at && skip_blanks(at) != at ? skip_blanks(at) : NULL;
+	at = at ? number_scan(after_blanks(at), 16, number) : NULL;
+	return at && after_blanks(at) != at ? after_blanks(at) : NULL;
 }
 
 /* "ffffffff81000000 T name", where a tab and "[module]" may follow. */
@@ -137,7 +125,7 @@ static const char *parse_kallsyms(const char *line, struct symbol *symbol)
 	if (!type || !symbol->start || !*type || !strchr("tTwW", *type))
 		return NULL;
 	symbol->size = MAX_KERNEL_FUNCTION;
-	return skip_blanks(type + 1);
+	return after_blanks(type + 1);
 }
 
 void symtab_read_kallsyms(struct symtab *table, int fd, size_t budget)

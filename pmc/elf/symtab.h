@@ -12,16 +12,16 @@ struct symbol {
 	uint64_t start;
 	uint32_t size;
 	uint32_t name; /* an offset into the table's names, or NO_NAME */
-	uint32_t rank; /* of symbols that start together, the highest wins */
+	uint32_t rank; /* among symbols at one address, the highest rank wins */
 };
 
-/* All zeroes is an empty table. `failed` means that memory ran out. */
+/* Zero-initialize it. */
 struct symtab {
 	struct symbol *symbols;
 	size_t count;
 	char *names;
 	size_t names_size;
-	bool failed;
+	bool failed; /* memory ran out */
 	bool unread; /* a read of the file failed, so symbols may be missing */
 };
 
@@ -34,5 +34,5 @@ void symtab_free(struct symtab *table);
 
 /* These fill an empty table from as much of a file as fits in about `budget` bytes. */
 void symtab_read_kallsyms(struct symtab *table, int fd, size_t budget);
-/* Lines of "START SIZE NAME" in hex. A later one replaces those that it overlaps. */
+/* Lines of "START SIZE NAME" in hex. A later line replaces those that it overlaps. */
 void symtab_read_jit_map(struct symtab *table, int fd, size_t budget);

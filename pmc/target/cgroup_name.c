@@ -1,4 +1,4 @@
-/* From what somebody types after `cgroup` to a path below the daemon's mount of cgroup v2. */
+/* Resolves the argument of `cgroup` to a path below the daemon's mount of cgroup v2. */
 
 #include "pmc/target/cgroup_name.h"
 
@@ -20,15 +20,14 @@ enum {
 	MAX_UNIT_DEPTH = 5 /* user.slice/user-N.slice/user@N.service/app.slice/UNIT */
 };
 
-struct naming {
+struct cgroup_lookup {
 	char typed[MAX_CGROUP_PATH + 1];
 	char root[PATH_MAX];	/* cgroup_root */
-	char path[PATH_MAX];	/* from the caller's origin, or the daemon's root directory */
-	char found[PATH_MAX];	/* the last cgroup on it that exists, in the daemon's mount */
+	char found[PATH_MAX];	/* the path's deepest existing cgroup, in the daemon's mount */
 	char missing[PATH_MAX]; /* the components after that */
 };
 
-/* A look through the cgroups below one, for the one with an inode or for those that match. */
+/* A search of a subtree of cgroups, by pattern, or by inode if `pattern` is NULL. */
 struct cgroup_search {
 	const char *pattern;
 	bool is_unit; /* The pattern is a last component, at any depth. */
@@ -85,7 +84,7 @@ static int search_below(char *top, struct cgroup_search *search, struct error *e
 	return is_shortage(code) ? fail_shortage(err, code) : 0;
 }
 
-/* Whether a directory and the first `length` bytes of a name lead to something. */
+/* Whether DIRECTORY/NAME exists, with NAME cut to `length` bytes and `suffix` added. */
 static bool exists(const char *directory, const char *name, size_t length, const char *suffix)
 {
 	char path[2 * PATH_MAX];
@@ -94,32 +93,32 @@ static bool exists(const char *directory, const char *name, size_t length, const
 	return faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0;
 }
 
-/* A caller's own mount of cgroup v2 may be anywhere, and may start at any cgroup. */
-static int locate(struct naming *naming, int directory, struct error *err)
+/* Finds `directory` in the daemon's mount. The caller's may be elsewhere, or of a subtree. */
+static int locate(struct cgroup_lookup *lookup, int directory, struct error *err)
 {
 	struct cgroup_search search = { 0 };
 	struct stat wanted, there;
 
-	if (fstat(directory, &wanted) < 0 || path_of(directory, naming->found) < 0)
-		return fail_errno(err, "cannot resolve %s", naming->typed);
-	if (!skip_prefix(naming->found, naming->root) || stat(naming->found, &there) < 0 ||
+	if (fstat(directory, &wanted) < 0 || path_of(directory, lookup->found) < 0)
+		return fail_errno(err, "cannot resolve %s", lookup->typed);
+	if (!skip_prefix(lookup->found, lookup->root) || stat(lookup->found, &there) < 0 ||
 	    there.st_dev != wanted.st_dev || there.st_ino != wanted.st_ino ||
-	    !strchr("/", naming->found[strlen(naming->root)])) {
+	    !strchr("/", lookup->found[strlen(lookup->root)])) {
 		search.inode = wanted.st_ino;
-		if (stat(naming->root, &there) == 0 && there.st_ino == wanted.st_ino)
-			memcpy(search.first, naming->root, PATH_MAX);
-		else if (search_below(naming->root, &search, err) < 0)
+		if (stat(lookup->root, &there) == 0 && there.st_ino == wanted.st_ino)
+			memcpy(search.first, lookup->root, PATH_MAX);
+		else if (search_below(lookup->root, &search, err) < 0)
 			return -1;
-		memcpy(naming->found, search.first, PATH_MAX);
+		memcpy(lookup->found, search.first, PATH_MAX);
 	}
-	return *naming->found ? 0
+	return *lookup->found ? 0
 			      : fail(err, ENOENT,
 				     "%.200s is outside pmcfs's own mount of cgroup v2; mount the "
 				     "whole hierarchy for pmcfs",
-				     naming->typed);
+				     lookup->typed);
 }
 
-/* Copies a path's components, but for empty and dot ones. */
+/* Copies a path's components, except empty ones and ".". */
 static int copy_components(char *out, const char *path, struct error *err)
 {
 	char *end = out;
@@ -142,7 +141,7 @@ static int copy_components(char *out, const char *path, struct error *err)
 }
 
 /* Walks to the last directory of the path that exists. */
-static int walk(struct naming *naming, const struct path_start *start, struct error *err)
+static int walk(struct cgroup_lookup *lookup, const struct path_start *start, struct error *err)
 {
 	struct statfs system = { 0 };
 	char prefix[PATH_MAX];
@@ -156,42 +155,43 @@ static int walk(struct naming *naming, const struct path_start *start, struct er
 		return -1;
 	const char *missing = start->rest + strlen(prefix);
 	if (fstatfs(fd, &system) < 0)
-		result = fail_errno(err, "cannot resolve %s", naming->typed);
+		result = fail_errno(err, "cannot resolve %s", lookup->typed);
 	else if (system.f_type == CGROUP_SUPER_MAGIC)
 		result = fail(err, EINVAL,
 			      "%s is in cgroup v1; name a cgroup v2 directory, under %s",
-			      naming->typed, naming->root);
+			      lookup->typed, lookup->root);
 	else if (system.f_type != CGROUP2_SUPER_MAGIC)
 		result = fail(err, *missing ? ENOENT : EINVAL,
 			      "%s is not a cgroup; name a directory under %s, or a relative path",
-			      naming->typed, naming->root);
+			      lookup->typed, lookup->root);
 	else
-		result = locate(naming, fd, err);
+		result = locate(lookup, fd, err);
 	close(fd);
-	return result < 0 ? -1 : copy_components(naming->missing, missing, err);
+	return result < 0 ? -1 : copy_components(lookup->missing, missing, err);
 }
 
 /*
- * /proc/PID/cgroup prints paths that start with a slash, yet start at a cgroup. They are told from
- * a file's path by their first component, which `path` has below cgroup_root.
+ * Tells a path as /proc/PID/cgroup prints it from a file system path. Both start with a slash, but
+ * the former's first component is a cgroup or a slice. `path` is `typed`, relative to cgroup_root.
  */
-static bool starts_at_cgroup(const struct naming *naming, const char *typed, const char *path)
+static bool is_proc_cgroup_path(const struct cgroup_lookup *lookup, const char *typed,
+				const char *path)
 {
 	const size_t top = 1 + strcspn(typed + 1, "/"), after = strlen(typed + top);
 
 	if (top == 1)
 		return !typed[1];
-	return strlen(path) <= after || exists(naming->root, path, strlen(path) - after, "") ||
+	return strlen(path) <= after || exists(lookup->root, path, strlen(path) - after, "") ||
 	       fnmatch("/*.slice", typed, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
 }
 
-/* Returns 1 with the path below cgroup_root, or 0 if what was typed is a file's path. */
-static int from_cgroups(struct naming *naming, const struct caller *caller, char path[PATH_MAX],
-			struct error *err)
+/* Returns 1 with the path below cgroup_root, or 0 if a file system path was typed. */
+static int to_cgroup_path(struct cgroup_lookup *lookup, const struct caller *caller,
+			  char path[PATH_MAX], struct error *err)
 {
-	const char *typed = naming->typed;
+	const char *typed = lookup->typed;
 	const bool literal =
-		caller->restoring || exists(naming->root, typed, strcspn(typed, "/"), "");
+		caller->restoring || exists(lookup->root, typed, strcspn(typed, "/"), "");
 
 	if (!literal && strcasecmp(typed, "self") == 0)
 		return cgroup_of_caller(caller, path, err) < 0 ? -1 : 1;
@@ -201,40 +201,40 @@ static int from_cgroups(struct naming *naming, const struct caller *caller, char
 			    "starts with 0::");
 	const bool pasted = !literal && skip_prefix(typed, "0::/");
 	typed += pasted ? strlen("0::") : 0;
-	if (!pasted && (skip_prefix(typed, naming->root) || skip_prefix(typed, "/sys/fs/cgroup")))
+	if (!pasted && (skip_prefix(typed, lookup->root) || skip_prefix(typed, "/sys/fs/cgroup")))
 		return 0;
 	snprintf(path, PATH_MAX, "%s", typed);
 	const bool certain = pasted || *typed != '/' || !typed[1];
 	if (cgroup_from_namespace(caller, path, err) == 0)
-		return certain || starts_at_cgroup(naming, typed, path);
+		return certain || is_proc_cgroup_path(lookup, typed, path);
 	return certain || err->code != EINVAL ? -1 : 0;
 }
 
-static int expand_pattern(struct naming *naming, struct error *err)
+static int expand_pattern(struct cgroup_lookup *lookup, struct error *err)
 {
-	struct cgroup_search search = { .pattern = naming->missing };
-	const size_t top = strlen(naming->found) + 1;
+	struct cgroup_search search = { .pattern = lookup->missing };
+	const size_t top = strlen(lookup->found) + 1;
 
-	if (search_below(naming->found, &search, err) < 0)
+	if (search_below(lookup->found, &search, err) < 0)
 		return -1;
 	if (search.count == 0)
 		return fail(err, ENOENT,
 			    "no cgroup matches %.200s; a pattern must match one that exists now",
-			    naming->typed);
+			    lookup->typed);
 	if (search.count > 1)
 		return fail(err, EINVAL,
 			    "%.80s matches both %.100s and %.100s, and a bank has one cgroup; name "
 			    "their parent, or give a bank to each",
-			    naming->typed, search.first + top, search.second + top);
-	memcpy(naming->found, search.first, PATH_MAX);
-	*naming->missing = '\0';
+			    lookup->typed, search.first + top, search.second + top);
+	memcpy(lookup->found, search.first, PATH_MAX);
+	*lookup->missing = '\0';
 	return 0;
 }
 
-/* A bank would wait for ever for a cgroup that is missing only because of how it was typed. */
-static int check_missing(struct naming *naming, struct error *err)
+/* A bank waits for a missing cgroup to appear, so expand patterns and refuse likely typos. */
+static int check_missing(struct cgroup_lookup *lookup, struct error *err)
 {
-	const char *missing = naming->missing, *found = naming->found;
+	const char *missing = lookup->missing, *found = lookup->found;
 	const size_t length = strlen(missing), word = strcspn(missing, " \t,");
 	struct cgroup_search search = { .pattern = missing, .is_unit = true };
 
@@ -244,17 +244,17 @@ static int check_missing(struct naming *naming, struct error *err)
 			    "commands, and give a bank to each cgroup",
 			    (int)word, missing);
 	if (strpbrk(missing, "*?[{"))
-		return expand_pattern(naming, err);
+		return expand_pattern(lookup, err);
 	if (exists(found, missing, length, ".service"))
 		return fail(err, ENOENT, "there is no cgroup %.100s; did you mean %.100s.service?",
 			    missing, missing);
-	if (strchr(naming->typed + 1, '/'))
+	if (strchr(lookup->typed + 1, '/'))
 		return 0;
 	char slice[PATH_MAX + 16];
 	snprintf(slice, sizeof(slice), "%s/system.slice", found);
 	const bool is_service = fnmatch("*.service", missing, 0) == 0;
 	if (fnmatch("*.@(service|scope|slice)", missing, FNM_EXTMATCH) == 0 &&
-	    search_below(naming->found, &search, err) < 0)
+	    search_below(lookup->found, &search, err) < 0)
 		return -1;
 	if (search.count)
 		return fail(err, ENOENT, "a unit's cgroup is below its slice; did you mean %.200s?",
@@ -267,55 +267,56 @@ static int check_missing(struct naming *naming, struct error *err)
 	return 0;
 }
 
-static int find_cgroup(void *job, const struct caller *caller, struct error *err)
+static int find_cgroup(void *data, const struct caller *caller, struct error *err)
 {
-	struct naming *naming = job;
+	struct cgroup_lookup *lookup = data;
 	struct path_start start;
-	char below[PATH_MAX];
-	const int is_below = from_cgroups(naming, caller, below, err);
+	struct caller opener = *caller;
+	char below[PATH_MAX], path[PATH_MAX];
+	const int is_below = to_cgroup_path(lookup, caller, below, err);
 
 	if (is_below < 0)
 		return -1;
-	if (snprintf(naming->path, PATH_MAX, "%s%s", is_below ? naming->root : "",
-		     is_below ? below : naming->typed) >= PATH_MAX)
+	if (snprintf(path, PATH_MAX, "%s%s", is_below ? lookup->root : "",
+		     is_below ? below : lookup->typed) >= PATH_MAX)
 		return fail(err, E2BIG, "a cgroup's path is at most %d bytes", MAX_CGROUP_PATH);
-	/* The daemon's mount is not in every caller's mount namespace. */
-	if ((is_below ? path_start_enter_own : path_start_enter)(&start, naming->path, caller,
-								 err) < 0)
+	/* The caller's mount namespace may lack cgroup_root, so start at the daemon's root. */
+	opener.restoring |= is_below;
+	if (path_start_enter(&start, path, &opener, err) < 0)
 		return -1;
-	const int result = walk(naming, &start, err);
+	const int result = walk(lookup, &start, err);
 	close(start.fd);
 	if (result < 0 ||
-	    (*naming->missing && !caller->restoring && check_missing(naming, err) < 0))
+	    (*lookup->missing && !caller->restoring && check_missing(lookup, err) < 0))
 		return -1;
-	errno = caller->absent ? 0 : cgroup_check_owner(AT_FDCWD, naming->found, caller);
+	errno = caller->absent ? 0 : cgroup_check_owner(AT_FDCWD, lookup->found, caller);
 	if (errno == EPERM)
 		return fail(err, EPERM,
 			    "%s/cgroup.procs is not yours; ask root to set this bank's target",
-			    naming->found);
-	return errno ? fail_errno(err, "cannot read %s/cgroup.procs", naming->found) : 0;
+			    lookup->found);
+	return errno ? fail_errno(err, "cannot read %s/cgroup.procs", lookup->found) : 0;
 }
 
-static int add_name(const struct naming *naming, struct text *out, struct error *err)
+static int add_name(const struct cgroup_lookup *lookup, struct text *out, struct error *err)
 {
-	const char *found = naming->found + strlen(naming->root);
+	const char *found = lookup->found + strlen(lookup->root);
 
-	text_printf(out, "%s%s%s", found + (*found == '/'), *found && *naming->missing ? "/" : "",
-		    naming->missing);
+	text_printf(out, "%s%s%s", found + (*found == '/'), *found && *lookup->missing ? "/" : "",
+		    lookup->missing);
 	if (out->length > MAX_CGROUP_PATH)
 		return fail(err, E2BIG, "a cgroup's path is at most %d bytes", MAX_CGROUP_PATH);
-	/* A link may lead to a name that no command could spell, and so none could save. */
+	/* A symbolic link can lead to a name with control characters, which cannot be saved. */
 	for (size_t at = 0, step; at < out->length; at += step)
 		if (!(step = strchr("\t\n", out->data[at]) ? 1 : printable_length(out->data + at)))
 			return fail(err, EINVAL, "%s has a name that is not text; rename it",
-				    naming->found);
+				    lookup->found);
 	text_add(out, out->length ? "" : ".");
 	return out->failed ? fail_memory(err) : 0;
 }
 
 char *cgroup_resolve(const char *path, const struct caller *caller, struct error *err)
 {
-	struct naming naming = { 0 };
+	struct cgroup_lookup lookup = { 0 };
 	struct text name = { 0 };
 	const char *root;
 
@@ -326,10 +327,10 @@ char *cgroup_resolve(const char *path, const struct caller *caller, struct error
 	if ((!caller->restoring && caller_check_seen(caller, "a cgroup's path", err) < 0) ||
 	    !(root = cgroup_root(err)))
 		return NULL;
-	snprintf(naming.typed, sizeof(naming.typed), "%s", path);
-	snprintf(naming.root, sizeof(naming.root), "%s", root);
-	if (caller_call(caller, find_cgroup, NULL, &naming, sizeof(naming), err) < 0 ||
-	    add_name(&naming, &name, err) < 0)
+	snprintf(lookup.typed, sizeof(lookup.typed), "%s", path);
+	snprintf(lookup.root, sizeof(lookup.root), "%s", root);
+	if (caller_call(caller, find_cgroup, NULL, &lookup, sizeof(lookup), err) < 0 ||
+	    add_name(&lookup, &name, err) < 0)
 		text_free(&name);
 	return name.data;
 }

@@ -11,11 +11,11 @@
 
 #define REMEDY "give the cgroup's full path, under your own mount of cgroup v2"
 
-/* The kernel prints it from the root of the reader's namespace, here without a last slash. */
+/* The thread's v2 cgroup, relative to the reader's cgroup namespace. The root is "". */
 static int read_cgroup(pid_t thread, char path[PATH_MAX], struct error *err)
 {
-	snprintf(path, PATH_MAX, "/proc/%d/cgroup", thread);
-	char *lines = proc_read(AT_FDCWD, path, NULL);
+	char *lines = proc_read(AT_FDCWD, PROC_PATH(thread, "cgroup"), NULL);
+
 	if (!lines)
 		return proc_fail(thread, err);
 	const char *line = skip_prefix(lines, "0::") ? lines : strstr(lines, "\n0::");
@@ -26,8 +26,8 @@ static int read_cgroup(pid_t thread, char path[PATH_MAX], struct error *err)
 	return 0;
 }
 
-/* A container may be given a part of the hierarchy. Field 4 of mountinfo tells which. */
-static int place_in_mount(char path[PATH_MAX], struct error *err)
+/* The daemon's mount may be of a subtree, whose root is field 4 of mountinfo. Strips that. */
+static int strip_mount_root(char path[PATH_MAX], struct error *err)
 {
 	char *mounts = proc_read(AT_FDCWD, "/proc/self/mountinfo", NULL);
 
@@ -52,10 +52,10 @@ int cgroup_of_caller(const struct caller *caller, char path[PATH_MAX], struct er
 {
 	return read_cgroup(caller->thread ? caller->thread : getpid(), path, err) < 0
 		       ? -1
-		       : place_in_mount(path, err);
+		       : strip_mount_root(path, err);
 }
 
-/* The namespace's root is the thread's cgroup as seen from outside, less that as seen inside. */
+/* The namespace's root is the thread's cgroup as seen from outside, less the suffix seen inside. */
 static int read_root(pid_t thread, int theirs, int own, char root[PATH_MAX], struct error *err)
 {
 	char inside[PATH_MAX], again[PATH_MAX];
@@ -84,13 +84,11 @@ static int read_root(pid_t thread, int theirs, int own, char root[PATH_MAX], str
 /* Returns 1 and its root if the thread has another cgroup namespace than the daemon. */
 static int find_root(pid_t thread, char root[PATH_MAX], struct error *err)
 {
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/ns/cgroup", thread);
 	const int own = open("/proc/self/ns/cgroup", O_RDONLY | O_CLOEXEC);
+
 	if (own < 0)
 		return fail_errno(err, "cannot open /proc/self/ns/cgroup");
-	const int theirs = caller_open_link(AT_FDCWD, path, O_RDONLY);
+	const int theirs = caller_open_link(AT_FDCWD, PROC_PATH(thread, "ns/cgroup"), O_RDONLY);
 	int result = theirs < 0 ? proc_fail(thread, err) : !files_are_same(own, theirs);
 	if (result > 0 && read_root(thread, theirs, own, root, err) < 0)
 		result = -1;
@@ -114,5 +112,5 @@ int cgroup_from_namespace(const struct caller *caller, char path[PATH_MAX], stru
 			     path) >= PATH_MAX - length)
 		return fail(err, E2BIG, "the root of your cgroup namespace has too long a path");
 	memcpy(path, whole, PATH_MAX);
-	return foreign || !relative ? place_in_mount(path, err) : 0;
+	return foreign || !relative ? strip_mount_root(path, err) : 0;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * Where a caller is among the cgroups. These are for caller_call's work, before caller_assume.
- * Their paths start at cgroup_root, and are empty or have a slash first.
+ * Translates cgroup paths from a caller's cgroup namespace. For caller_call jobs, before
+ * caller_assume. Results are relative to cgroup_root, and are empty or start with a slash.
  */
 
 #include "pmc/base/caller.h"
@@ -11,7 +11,7 @@
 
 int cgroup_of_caller(const struct caller *caller, char path[PATH_MAX], struct error *err);
 /*
- * Turns a path below the root of the caller's cgroup namespace, in place. One without a slash
- * first, from a caller in the daemon's namespace, starts at cgroup_root as it does when read back.
+ * Translates `path` in place. A relative path from a caller in the daemon's namespace is already
+ * relative to cgroup_root, as ctl prints it.
  */
 int cgroup_from_namespace(const struct caller *caller, char path[PATH_MAX], struct error *err);

@@ -1,6 +1,7 @@
 /*
- * The kernel would follow /proc/self to the daemon, and lets the daemon's threads through its own
- * links. So no walk follows a magic link, and one that starts a path is followed here.
+ * The kernel resolves /proc/self to the daemon, and lets the daemon's threads follow the daemon's
+ * magic links whatever their ids. So walks use RESOLVE_NO_MAGICLINKS, and a magic link at the start
+ * of a path is checked and followed here.
  */
 
 #include "pmc/target/path_start.h"
@@ -21,13 +22,13 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-struct link {
+struct magic_link {
 	pid_t number; /* 0 for self */
 	char name[64];
 	const char *rest;
 };
 
-static bool parse_link(const char *path, struct link *link)
+static bool parse_link(const char *path, struct magic_link *link)
 {
 	const char *name = skip_prefix(path, "/proc/self"), *end;
 	uint64_t number = 0;
@@ -50,7 +51,7 @@ static bool parse_link(const char *path, struct link *link)
 }
 
 /* Sets `thread` to the daemon's id for the link's process, or to 0 if the caller has no procfs. */
-static int find_process(int root, const struct link *link, const struct caller *caller,
+static int find_process(int root, const struct magic_link *link, const struct caller *caller,
 			pid_t *thread, struct error *err)
 {
 	const int proc = path_walk(root, "/proc", RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS, err);
@@ -69,10 +70,10 @@ static int find_process(int root, const struct link *link, const struct caller *
 	return result;
 }
 
-static int follow(struct path_start *start, pid_t thread, const struct link *link,
+static int follow(struct path_start *start, pid_t thread, const struct magic_link *link,
 		  const struct caller *caller, struct error *err)
 {
-	/* The kernel lets anybody through their own links, but for those in map_files. */
+	/* A process may follow its own links, except that map_files needs a capability. */
 	const bool own = !link->number && caller->credentials.process && !strchr(link->name, '_');
 	const int process = proc_open(thread);
 	int result = 0;
@@ -93,19 +94,10 @@ static int follow(struct path_start *start, pid_t thread, const struct link *lin
 	return result;
 }
 
-int path_start_enter_own(struct path_start *start, const char *path, const struct caller *caller,
-			 struct error *err)
-{
-	*start = (struct path_start){ .fd = -1, .is_root = true, .rest = path };
-	if (caller_assume(caller, err) == 0)
-		start->fd = root_open(0, err);
-	return start->fd < 0 ? -1 : 0;
-}
-
 int path_start_enter(struct path_start *start, const char *path, const struct caller *caller,
 		     struct error *err)
 {
-	struct link link = { .name = "root" };
+	struct magic_link link = { .name = "root" };
 	pid_t thread = 0;
 
 	*start = (struct path_start){ .fd = -1, .is_root = true, .rest = path };

@@ -6,17 +6,14 @@
 
 struct path_start {
 	int fd;
-	bool is_root;	  /* of some process, so that absolute symbolic links start there too */
-	const char *rest; /* of the path; empty, or with a slash first */
-	char name[96]; /* what the daemon calls it, such as /proc/7/root; empty for its own root */
+	bool is_root;	  /* a process's root, where absolute symbolic links also start */
+	const char *rest; /* the remaining path: empty, or starting with a slash */
+	char name[96];	  /* the daemon's path to `fd`, such as /proc/7/root; empty for / */
 };
 
-/* For caller_call's work, which has only the caller's credentials from then on. */
+/* Opens the start of `path`. For caller_call jobs; it calls caller_assume. */
 int path_start_enter(struct path_start *start, const char *path, const struct caller *caller,
 		     struct error *err);
-/* The same, from the daemon's root directory. */
-int path_start_enter_own(struct path_start *start, const char *path, const struct caller *caller,
-			 struct error *err);
-/* As path_open, for `rest` or the start of it. */
+/* As path_open, for `start->rest` or a prefix of it. */
 int path_start_open(const struct path_start *start, const char *rest, mode_t type,
 		    struct error *err);

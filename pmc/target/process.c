@@ -8,7 +8,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
@@ -20,7 +19,7 @@ enum {
 	MAX_NESTED_NAMESPACES = 33
 };
 
-/* Returns how many ids the task has, from the outermost namespace of its procfs inwards, or -1. */
+/* Reads NSpid: the task's ids, from the namespace of `proc` inwards. Returns how many, or -1. */
 static int read_ids(int proc, pid_t task, uint64_t ids[MAX_NESTED_NAMESPACES], struct error *err)
 {
 	char path[32];
@@ -62,10 +61,10 @@ struct pid_search {
 	int depth; /* of the caller's namespace; the daemon's is 1 */
 };
 
-/* A process has an id in its own namespace, and in each one above that. */
-static int search_processes(void *job, const struct caller *caller, struct error *err)
+/* Scans /proc for the process whose NSpid, at the caller's depth and namespace, is `number`. */
+static int search_processes(void *data, const struct caller *caller, struct error *err)
 {
-	struct pid_search *search = job;
+	struct pid_search *search = data;
 	const ino_t wanted = pid_namespace(AT_FDCWD, caller->thread, 0);
 	uint64_t ids[MAX_NESTED_NAMESPACES];
 	int result = 0;

@@ -9,11 +9,10 @@
 #include "pmc/target/process.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
-typedef int chooser(struct target *target, const char *argument, struct error *err);
+typedef int target_parser(struct target *target, const char *argument, struct error *err);
 
 struct target *target_create(enum target_kind kind, struct error *err)
 {
@@ -33,7 +32,7 @@ struct target *target_create(enum target_kind kind, struct error *err)
 	return target;
 }
 
-static int choose_cpus(struct target *target, const char *list, struct error *err)
+static int parse_cpus(struct target *target, const char *list, struct error *err)
 {
 	const struct cpuset present = target->cpus;
 
@@ -72,7 +71,7 @@ static int find_thread(const char *word, const struct caller *caller, pid_t *thr
 	return process_find((pid_t)number, caller, thread, err);
 }
 
-static int choose_process(struct target *target, const char *word, struct error *err)
+static int parse_process(struct target *target, const char *word, struct error *err)
 {
 	pid_t thread;
 
@@ -97,22 +96,23 @@ static int choose_process(struct target *target, const char *word, struct error 
 						  : 0;
 }
 
-static int choose_cgroup(struct target *target, const char *path, struct error *err)
+static int parse_cgroup(struct target *target, const char *path, struct error *err)
 {
 	target->cgroup = cgroup_resolve(path, &target->chooser, err);
 	target->watch = target->cgroup ? cgroup_make_watch(target, err) : NULL;
 	return target->watch ? cgroup_monitor(target, err) : -1;
 }
 
-static struct target *make(enum target_kind kind, chooser *choose, const char *argument,
-			   const struct caller *caller, struct error *err)
+static struct target *target_parse(enum target_kind kind, target_parser *parse,
+				   const char *argument, const struct caller *caller,
+				   struct error *err)
 {
 	struct target *target = target_create(kind, err);
 
 	if (!target)
 		return NULL;
 	target->chooser = *caller;
-	if (choose(target, argument, err) == 0)
+	if (parse(target, argument, err) == 0)
 		return target;
 	target_unref(target);
 	return NULL;
@@ -120,17 +120,17 @@ static struct target *make(enum target_kind kind, chooser *choose, const char *a
 
 struct target *target_cpus(const char *list, const struct caller *caller, struct error *err)
 {
-	return make(TARGET_CPUS, choose_cpus, list, caller, err);
+	return target_parse(TARGET_CPUS, parse_cpus, list, caller, err);
 }
 
 struct target *target_process(const char *pid, const struct caller *caller, struct error *err)
 {
-	return make(TARGET_PROCESS, choose_process, pid, caller, err);
+	return target_parse(TARGET_PROCESS, parse_process, pid, caller, err);
 }
 
 struct target *target_cgroup(const char *path, const struct caller *caller, struct error *err)
 {
-	return make(TARGET_CGROUP, choose_cgroup, path, caller, err);
+	return target_parse(TARGET_CGROUP, parse_cgroup, path, caller, err);
 }
 
 struct target *target_ref(struct target *target)

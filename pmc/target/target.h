@@ -14,20 +14,20 @@ enum target_kind {
 	TARGET_CPUS,
 	TARGET_PROCESS,
 	TARGET_CGROUP,
-	TARGET_DEVICE, /* whatever the bank's source stands for */
+	TARGET_DEVICE, /* the device of the bank's source, such as a GPU */
 };
 
 /* What a bank measures. It does not change once made. */
 struct target {
 	atomic_uint references;
 	enum target_kind kind;
-	struct caller chooser; /* whose rights each attach is checked against */
+	struct caller chooser; /* who set the target; each attach checks their rights */
 	struct cpuset cpus;    /* every present CPU, unless the kind is TARGET_CPUS */
 	bool all_cpus;
 	int cpu_limit; /* one more than the highest present CPU */
 	pid_t pid;
 	int pidfd;
-	char *cgroup; /* relative to the cgroup root, and "." for that */
+	char *cgroup; /* relative to the cgroup root, which is itself "." */
 	struct cgroup_watch *watch;
 };
 

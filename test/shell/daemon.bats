@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The daemon's manners: options, starting, stopping, and machines that lack something.
+# The daemon's options, starting, stopping, and machines that lack something.
 # shellcheck disable=SC2016,SC2034 # for the inner shells; mount_pmcfs reads $WRAPPER
 
 load shell
@@ -86,7 +86,7 @@ need_fuse() {
 	need_fuse
 	local pid
 	cd "$WORK"
-	# Reading its output to the end shows that the daemon let go of that too.
+	# Reading its output to the end shows that the daemon closed that too.
 	run -0 pmcfs mount 3>&-
 	echo 'set cs; enable' >mount/all/ctr00ctl
 	pid=$(MNT=$DIR info pid)

@@ -73,7 +73,7 @@ setup() {
 	done
 }
 
-# The byte on which a writer's buffer ends falls in each part of a line in turn.
+# Lines of varying length, so that a writer's buffer ends at many positions within a line.
 long_text() {
 	awk 'BEGIN { for (n = 1; n <= 3000; n++)
 		printf "all/ctr%02d set page-faults; alarm %d\n", n % 16, n * 1001 }'

@@ -30,21 +30,21 @@ start() {
 	wait_for test -e "$WORK/ready"
 }
 
-# answer FILE LINE COMMAND...: prints ok or the errno, for a write made under COMMAND.
-answer() {
+# write_result FILE LINE COMMAND...: prints ok or the errno, for a write made under COMMAND.
+write_result() {
 	printf '%s\n' "$2" | "${@:3}" put "$1" && echo ok
 }
 
-# answers ERRNO REGEX FILE LINE COMMAND...
-answers() {
-	equal "$(answer "${@:3}")" "$1" || fail "$4: $(tail -n 1 "$MNT/errors")" || return
+# write_is ok|ERRNO REGEX FILE LINE COMMAND...: checks that result, and the reason in errors.
+write_is() {
+	equal "$(write_result "${@:3}")" "$1" || fail "$4: $(tail -n 1 "$MNT/errors")" || return
 	[ "$1" = ok ] || matches "$(tail -n 1 "$MNT/errors")" "$2"
 }
 
-# both_say ok|EPERM REGEX BANK COMMAND...: of $PID, to a writer under COMMAND.
-both_say() {
+# access_is ok|EPERM REGEX BANK COMMAND...: the kernel and pmcfs agree on COMMAND's access to $PID.
+access_is() {
 	equal "$("${@:4}" cat "/proc/$PID/maps" &>/dev/null && echo ok || echo EPERM)" "$1"
-	answers "$1" "$2" "bank/$3/ctl" "pid $PID; set $CALLS; period 1; enable" "${@:4}"
+	write_is "$1" "$2" "bank/$3/ctl" "pid $PID; set $CALLS; period 1; enable" "${@:4}"
 }
 
 # map_ids LINE: gives the user namespace of $PID its maps.
@@ -65,9 +65,9 @@ start_mapped() {
 
 @test "a process with capabilities is open only to a user who has them too" {
 	start "${AS_ALICE[@]}" "${AMBIENT[@]}"
-	both_say EPERM 'capabilities that you lack' alice "${AS_ALICE[@]}"
-	answers EPERM capabilities ctl "bank/alice as $ALICE:$ALICE; pid $PID"
-	both_say ok . alice "${AS_ALICE[@]}" "${AMBIENT[@]}"
+	access_is EPERM 'capabilities that you lack' alice "${AS_ALICE[@]}"
+	write_is EPERM capabilities ctl "bank/alice as $ALICE:$ALICE; pid $PID"
+	access_is ok . alice "${AS_ALICE[@]}" "${AMBIENT[@]}"
 	go "$PID"
 	count_is bank/alice/ctr00 7
 }
@@ -75,20 +75,20 @@ start_mapped() {
 @test "a user's process is closed to her in a user namespace that root made" {
 	need_user_namespaces
 	start_mapped "5 $ALICE 1" 5
-	both_say EPERM 'does not let you' alice "${AS_ALICE[@]}"
-	both_say ok . alice nsenter -U -t "$PID" -S 5 -G 5
+	access_is EPERM 'does not let you' alice "${AS_ALICE[@]}"
+	access_is ok . alice nsenter -U -t "$PID" -S 5 -G 5
 	start_mapped '0 0 4294967295' $ALICE
-	both_say EPERM 'does not let you' alice "${AS_ALICE[@]}"
+	access_is EPERM 'does not let you' alice "${AS_ALICE[@]}"
 }
 
 @test "a user sees into her user namespace, but not out of it or across" {
 	need_user_namespaces
 	start "${AS_ALICE[@]}"
-	both_say EPERM 'outside your user namespace' alice "${AS_ALICE[@]}" unshare -Ur
+	access_is EPERM 'outside your user namespace' alice "${AS_ALICE[@]}" unshare -Ur
 	start "${AS_ALICE[@]}" unshare -Ur
-	both_say EPERM 'outside your user namespace' alice "${AS_ALICE[@]}" unshare -Ur
-	both_say ok . alice "${AS_ALICE[@]}" nsenter -U --preserve-credentials -t "$PID"
-	both_say ok . alice "${AS_ALICE[@]}"
+	access_is EPERM 'outside your user namespace' alice "${AS_ALICE[@]}" unshare -Ur
+	access_is ok . alice "${AS_ALICE[@]}" nsenter -U --preserve-credentials -t "$PID"
+	access_is ok . alice "${AS_ALICE[@]}"
 	go "$PID"
 	count_is bank/alice/ctr00 7
 }
@@ -98,9 +98,9 @@ start_mapped() {
 	spawn "${AS_ALICE[@]}" unshare -Ur "${NO_CAPABILITIES[@]}" client undumpable "$WORK/ready"
 	wait_for test -e "$WORK/ready"
 	local inside=("${AS_ALICE[@]}" nsenter -U --preserve-credentials -t "$PID")
-	both_say EPERM CAP_SYS_PTRACE alice "${inside[@]}" "${NO_CAPABILITIES[@]}"
-	answers ok . bank/alice/ctl 'pid self' "${inside[@]}" "${NO_CAPABILITIES[@]}"
-	both_say ok . alice "${inside[@]}"
+	access_is EPERM CAP_SYS_PTRACE alice "${inside[@]}" "${NO_CAPABILITIES[@]}"
+	write_is ok . bank/alice/ctl 'pid self' "${inside[@]}" "${NO_CAPABILITIES[@]}"
+	access_is ok . alice "${inside[@]}"
 }
 
 @test "uid 0 in a user namespace, or without capabilities, is not root" {
@@ -110,15 +110,15 @@ start_mapped() {
 	start env
 	for wrapper in 'unshare -Ur' "${NO_CAPABILITIES[*]}"; do
 		read -ra wrapper <<<"$wrapper"
-		both_say EPERM "uid 0 has root's rights only" root "${wrapper[@]}"
-		answers EPERM 'is pmcfs' bank/root/ctl "pid $DAEMON" "${wrapper[@]}"
-		answers EPERM 'only root' bank/root/ctl 'cpus all' "${wrapper[@]}"
-		answers EPERM 'not yours' bank/root/ctl "cgroup $CGROUP_NAME" "${wrapper[@]}"
-		answers EPERM 'your own' all/ctl 'set cpu-clock; freq 9' "${wrapper[@]}"
-		answers EPERM 'alone' ctl 'all/stat chmod 666' "${wrapper[@]}"
+		access_is EPERM "uid 0 has root's rights only" root "${wrapper[@]}"
+		write_is EPERM 'is pmcfs' bank/root/ctl "pid $DAEMON" "${wrapper[@]}"
+		write_is EPERM 'only root' bank/root/ctl 'cpus all' "${wrapper[@]}"
+		write_is EPERM 'not yours' bank/root/ctl "cgroup $CGROUP_NAME" "${wrapper[@]}"
+		write_is EPERM 'your own' all/ctl 'set cpu-clock; freq 9' "${wrapper[@]}"
+		write_is EPERM 'alone' ctl 'all/stat chmod 666' "${wrapper[@]}"
 		echo 'set cpu-clock; freq 9' >core0000/ctr00ctl
-		answers EPERM 'your own' core0000/ctr00ctl enable "${wrapper[@]}"
-		answers ok . all/ctl 'set cs; enable' "${wrapper[@]}"
+		write_is EPERM 'your own' core0000/ctr00ctl enable "${wrapper[@]}"
+		write_is ok . all/ctl 'set cs; enable' "${wrapper[@]}"
 		"${wrapper[@]}" dash -c 'echo "pid self; set $0; period 1; enable" >bank/root/ctl &&
 			exec workload getpgid 3' "$CALLS"
 		count_is bank/root/ctr00 3
@@ -130,20 +130,20 @@ start_mapped() {
 	need_user_namespaces
 	mount_pmcfs -o uid=$ALICE
 	as_user $ALICE mkdir bank/b
-	answers ok . bank/b/ctl 'cpus all' "${AS_ALICE[@]}"
-	answers EPERM 'user namespace' bank/b/ctl 'cpus 0' "${AS_ALICE[@]}" unshare -Ur
+	write_is ok . bank/b/ctl 'cpus all' "${AS_ALICE[@]}"
+	write_is EPERM 'user namespace' bank/b/ctl 'cpus 0' "${AS_ALICE[@]}" unshare -Ur
 }
 
 @test "a path is opened with no capability that its writer lacks" {
 	install -m 700 -o 61002 "$WORK/bin/workload" "$WORK/secret"
 	local line="set uprobe:$WORK/secret:main"
-	answers EACCES secret bank/root/ctl "$line" setpriv --bounding-set=-dac_override,-dac_read_search
-	answers ok . bank/root/ctl "$line"
+	write_is EACCES secret bank/root/ctl "$line" setpriv --bounding-set=-dac_override,-dac_read_search
+	write_is ok . bank/root/ctl "$line"
 	# shellcheck disable=SC2034 # for mount_pmcfs
 	WRAPPER=(setpriv --securebits +no_setuid_fixup)
 	mount_pmcfs
 	echo "bank/alice mkdir $ALICE:$ALICE" >ctl
-	answers EACCES secret bank/alice/ctl "$line" "${AS_ALICE[@]}"
+	write_is EACCES secret bank/alice/ctl "$line" "${AS_ALICE[@]}"
 }
 
 @test "pid N reaches a process in a PID namespace below the writer's" {
@@ -158,10 +158,10 @@ start_mapped() {
 
 @test "a filter on a pid is refused where the kernel would count another process" {
 	local nested=(unshare --pid --fork)
-	answers EINVAL 'initial PID namespace' all/ctl "set $CALLS; filter common_pid == 1" "${nested[@]}"
-	answers EINVAL 'filter on comm' all/ctl 'filter next_pid==7; set sched:sched_switch' "${nested[@]}"
-	answers ok . all/ctl 'set sched:sched_switch; filter next_pid != 0' "${nested[@]}"
-	answers ok . all/ctl "set $CALLS; filter pid == 1 || comm == \"common_pid == 1\"" "${nested[@]}"
+	write_is EINVAL 'initial PID namespace' all/ctl "set $CALLS; filter common_pid == 1" "${nested[@]}"
+	write_is EINVAL 'filter on comm' all/ctl 'filter next_pid==7; set sched:sched_switch' "${nested[@]}"
+	write_is ok . all/ctl 'set sched:sched_switch; filter next_pid != 0' "${nested[@]}"
+	write_is ok . all/ctl "set $CALLS; filter pid == 1 || comm == \"common_pid == 1\"" "${nested[@]}"
 }
 
 @test "a writer whom the daemon cannot see is refused each name, and can still restore" {
@@ -176,7 +176,7 @@ start_mapped() {
 	mkdir "$inner/bank/b"
 	for line in 'pid 1' 'pid self' "cgroup $CGROUP_NAME" "set uprobe:$WORK/bin/workload:main" \
 		'chown root' "set $CALLS; filter common_pid == 1"; do
-		MNT=$inner answers ESRCH 'cannot see' "$inner/ctl" "bank/b $line"
+		MNT=$inner write_is ESRCH 'cannot see' "$inner/ctl" "bank/b $line"
 	done
 	echo 'cpus all; set cs; enable' >"$inner/bank/b/ctl"
 	rmdir "$inner/bank/b"
@@ -207,7 +207,7 @@ in_container() {
 		count_is bank/root/ctr00 4
 	done
 	start in_cgroup_namespace
-	answers EINVAL 'outside the root' bank/root/ctl 'cgroup job' nsenter --cgroup -t "$PID"
+	write_is EINVAL 'outside the root' bank/root/ctl 'cgroup job' nsenter --cgroup -t "$PID"
 }
 
 in_cgroup_namespace() {
@@ -224,7 +224,7 @@ make_alices_cgroup() {
 # targets_job BANK LINE COMMAND...: LINE, written under COMMAND, reads back and is saved as box/job.
 targets_job() {
 	echo 'clear; cpus 0' >"bank/$1/ctl"
-	answers ok . "bank/$1/ctl" "${@:2}"
+	write_is ok . "bank/$1/ctl" "${@:2}"
 	matches "$(cat "bank/$1/ctl")" "^cgroup $CGROUP_NAME/box/job\$"
 	matches "$(cat ctl)" "^bank/$1 (as $ALICE:$ALICE; )?cgroup $CGROUP_NAME/box/job\$"
 }
@@ -236,7 +236,7 @@ targets_job() {
 	targets_job alice 'cgroup self' "${job[@]}" unshare --cgroup "${AS_ALICE[@]}"
 	targets_job root "cgroup self; set $CALLS; enable" "${job[@]}"
 	targets_job alice "cgroup self; set $CALLS; enable" "${job[@]}" "${AS_ALICE[@]}"
-	answers EPERM 'not yours' bank/alice/ctl 'cgroup self' in_cgroup "$CGROUP/box" "${AS_ALICE[@]}"
+	write_is EPERM 'not yours' bank/alice/ctl 'cgroup self' in_cgroup "$CGROUP/box" "${AS_ALICE[@]}"
 	cat ctl >"$WORK/saved"
 	mount_pmcfs -o "config=$WORK/saved"
 	diff "$WORK/saved" ctl
@@ -262,10 +262,10 @@ mount_without_ptrace() {
 		targets_job root "cgroup $path" "${WRAPPER[@]}"
 	done
 	targets_job alice 'cgroup job' in_cgroup "$CGROUP/box" unshare --cgroup "${AS_ALICE[@]}"
-	answers ok . bank/alice/ctl 'pid 1' unshare --pid --fork "${AS_ALICE[@]}"
-	answers ok . bank/alice/ctl 'pid self; set uprobe:/proc/self/exe:main' "${AS_ALICE[@]}"
+	write_is ok . bank/alice/ctl 'pid 1' unshare --pid --fork "${AS_ALICE[@]}"
+	write_is ok . bank/alice/ctl 'pid self; set uprobe:/proc/self/exe:main' "${AS_ALICE[@]}"
 	install -m 700 "$WORK/bin/workload" "$WORK/secret"
-	answers EACCES secret bank/alice/ctl "set uprobe:$WORK/secret:main" "${AS_ALICE[@]}"
+	write_is EACCES secret bank/alice/ctl "set uprobe:$WORK/secret:main" "${AS_ALICE[@]}"
 	need_user_namespaces
 	targets_job alice "cgroup $CGROUP/box/job" "${AS_ALICE[@]}" unshare -Ur
 }
@@ -275,7 +275,7 @@ mount_without_ptrace() {
 	setpriv --dump | grep -q 'bounding set:.*sys_ptrace' || skip 'needs CAP_SYS_PTRACE'
 	mount_without_ptrace
 	for line in "cgroup $CGROUP_NAME" "cgroup $CGROUP" 'chown nobody'; do
-		answers EACCES 'with CAP_SYS_PTRACE' ctl "bank/root $line"
+		write_is EACCES 'with CAP_SYS_PTRACE' ctl "bank/root $line"
 	done
 	targets_job root 'cgroup self' in_cgroup "$CGROUP/box/job"
 }
@@ -293,7 +293,7 @@ mount_without_ptrace() {
 	"/proc/$PID/root$WORK/app/workload" -t 4 getpgid 1
 	"$WORK/app/workload" -t 60 getpgid 1
 	count_is all/ctr00 4
-	# As if the pid had gone to a process outside.
+	# As if a process outside the namespace had reused the pid.
 	refuses ENOENT ctl "$(grep '^all/ctr00' "$WORK/saved" | sed "s,/proc/$PID/,/proc/$$/,")" \
 		'another file'
 }
@@ -321,10 +321,10 @@ mount_without_ptrace() {
 @test "a link in /proc is followed with the writer's rights, and never into the daemon" {
 	need_user_namespaces
 	start env
-	answers EPERM 'not wholly yours' bank/alice/ctl "set uprobe:/proc/$PID/exe:main" "${AS_ALICE[@]}"
+	write_is EPERM 'not wholly yours' bank/alice/ctl "set uprobe:/proc/$PID/exe:main" "${AS_ALICE[@]}"
 	start "${AS_ALICE[@]}"
-	answers ok . bank/alice/ctl "set uprobe:/proc/$PID/exe:main" "${AS_ALICE[@]}"
-	answers EPERM outside bank/alice/ctl "set uprobe:/proc/$PID/exe:main" "${AS_ALICE[@]}" unshare -Ur
+	write_is ok . bank/alice/ctl "set uprobe:/proc/$PID/exe:main" "${AS_ALICE[@]}"
+	write_is EPERM outside bank/alice/ctl "set uprobe:/proc/$PID/exe:main" "${AS_ALICE[@]}" unshare -Ur
 	refuses EINVAL all/ctl "set uprobe:/proc/$DAEMON/exe:main" "pmcfs's own process"
 	refuses EINVAL all/ctl 'set uprobe:/proc/self/mem:0x10' "/proc's own files"
 	ln -s /proc/self/exe "$WORK/link"
@@ -337,9 +337,9 @@ guest:x:4321:1::/:' >"$WORK/passwd"
 	echo 'guests:x:8765:' >"$WORK/group"
 	local inside=(unshare --mount dash -ec 'mount --bind "$0/passwd" /etc/passwd
 		mount --bind "$0/group" /etc/group; exec "$@"' "$WORK")
-	answers ok . ctl 'all/stat chown guest:guests' "${inside[@]}"
+	write_is ok . ctl 'all/stat chown guest:guests' "${inside[@]}"
 	equal "$(stat -c %u:%g all/stat)" 4321:8765
-	answers EINVAL 'no user' ctl 'all/stat chown nobody' "${inside[@]}"
+	write_is EINVAL 'no user' ctl 'all/stat chown nobody' "${inside[@]}"
 }
 
 @test "at each limit on descriptors, a name is resolved or the shortage is explained" {
@@ -354,8 +354,8 @@ guest:x:4321:1::/:' >"$WORK/passwd"
 		for ((limit = 3; limit < used + 20; limit = limit < used - 2 ? used - 2 : limit + 1)); do
 			prlimit --pid "$DAEMON" "--nofile=$limit:"
 			case $line in
-			all/*) said=$(answer ctl "$line") || true ;;
-			*) said=$(answer bank/alice/ctl "$line" "${AS_ALICE[@]}") || true ;;
+			all/*) said=$(write_result ctl "$line") || true ;;
+			*) said=$(write_result bank/alice/ctl "$line" "${AS_ALICE[@]}") || true ;;
 			esac
 			[ "$said" != ok ] || break
 			matches "$(tail -n 1 errors)" 'EMFILE: .*descriptors.*raise its.* limit'

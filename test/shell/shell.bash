@@ -19,7 +19,7 @@ make_bank() {
 	echo "$2" >"$MNT/bank/$1/ctl"
 }
 
-# Enters a bank over this shell and what it starts, whose counts nothing else on the machine moves.
+# Makes and enters a bank that targets this shell, so other processes cannot disturb its counts.
 enter_own_bank() {
 	make_bank own "pid $BASHPID"
 	cd "$MNT/bank/own" || return
@@ -56,7 +56,7 @@ perf_descriptors() {
 	find "/proc/$DAEMON/fd" -lname '*perf_event*' 2>/dev/null | wc -l
 }
 
-# Prints how many directories that exist the daemon watches.
+# Prints how many existing cgroup directories the daemon has inotify watches on.
 watched_directories() {
 	local inode
 	cat "/proc/$DAEMON"/fdinfo/* 2>/dev/null | sed -n 's/^inotify wd:[^ ]* ino:\([^ ]*\).*/\1/p' |

@@ -243,7 +243,7 @@ setup() {
 	END
 }
 
-@test "each no-word undoes its command" {
+@test "each no- verb undoes its command" {
 	echo 'set cpu-clock' >all/ctr00ctl
 	echo 'set cpu-clock; share; alarm 5; period 1000000; stack' >all/ctr01ctl
 	echo 'noshare; noalarm; nosample; nostack' >all/ctr01ctl

@@ -44,7 +44,7 @@ setup() {
 	echo reset >ctl
 	count_is ctr00 0
 
-	# These need new events, and so must find the tree again.
+	# These commands reopen the events, and so must scan the process tree again.
 	start_workload -t 1 -p 1 getpgid 10
 	printf '%s\n' 'ctr00 filter pid == 0' "ctr01 set $CALLS; enable" >ctl
 	go
@@ -150,7 +150,7 @@ setup() {
 	mkdir "$CGROUP/web"
 	start_workload getpgid 20
 	echo "$WORKLOAD" >"$CGROUP/web/cgroup.procs"
-	# Looking at the bank could be what makes it follow, so only time can be allowed.
+	# Sleep rather than poll: a read of the bank could itself trigger the reattach.
 	sleep 0.5
 	go
 	count_is bank/web/ctr00 21
@@ -202,7 +202,7 @@ perf_count() {
 	wait_for not grep -q 'does not exist' bank/web/ctl
 }
 
-@test "a cgroup bank counts on after a brief lack of descriptors" {
+@test "a cgroup bank counts on after a brief shortage of descriptors" {
 	make_cgroup
 	make_bank web "cgroup $CGROUP_NAME; set $CALLS; enable"
 	in_cgroup "$CGROUP" workload getpgid 1
@@ -257,7 +257,7 @@ perf_count() {
 	start_workload getpgid 1
 	make_bank job "pid $WORKLOAD; set $CALLS; enable"
 	go
-	# Looking at the bank would stop the clock too, so only time can be allowed.
+	# Sleep rather than poll: a read of the bank would also stop the clock.
 	local lived=$((${EPOCHREALTIME//[.,]/} - start))
 	sleep 1
 	between "$(cell bank/job/stat enabled_ns)" 1 $((lived * 1000 + 900000000))
@@ -276,7 +276,7 @@ perf_count() {
 	matches "$(cat bank/web/ctl)" "^cgroup $CGROUP_NAME/soon/web\$"
 }
 
-@test "a cgroup that comes after the kernel's queue of changes has overflowed is followed" {
+@test "a cgroup that comes after the inotify queue has overflowed is followed" {
 	local limit
 	limit=$(</proc/sys/fs/inotify/max_queued_events)
 	[ "$limit" -le 100000 ] || skip 'needs a short inotify queue'
@@ -307,7 +307,7 @@ cgroup_is() {
 	refuses ENOENT bank/web/ctl "cgroup $CGROUP_NAME/z*" 'no cgroup matches'
 	refuses ENOENT bank/web/ctl "cgroup $CGROUP_NAME/{ab,ac}" 'no cgroup matches'
 
-	# What was saved is no pattern, though that cgroup is away and others would match.
+	# A saved name is literal, even when that cgroup is gone and others match it as a pattern.
 	cat ctl >"$WORK/saved"
 	rmdir "$CGROUP"/{'a*',ac} bank/web
 	cat "$WORK/saved" >ctl
