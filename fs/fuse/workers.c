@@ -148,7 +148,7 @@ static void *work(void *unused)
 {
 	struct fuse_buf request = { 0 };
 
-	thread_accept_nudges();
+	thread_accept_kicks();
 	thread_on_delay(step_aside);
 	pthread_mutex_lock(&lock);
 	while (take_role()) {

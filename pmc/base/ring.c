@@ -17,7 +17,7 @@ static size_t mapped_size(uint64_t size)
 	return size + (size_t)getpagesize();
 }
 
-struct perf_event_attr ring_idle_event(void)
+struct perf_event_attr ring_dummy_attr(void)
 {
 	return (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE,
 					 .config = PERF_COUNT_SW_DUMMY,

@@ -22,7 +22,7 @@ struct ring_scratch {
 };
 
 /* A disabled PERF_COUNT_SW_DUMMY on CLOCK_MONOTONIC. A ring's writers must share its clock. */
-struct perf_event_attr ring_idle_event(void);
+struct perf_event_attr ring_dummy_attr(void);
 /* `pid` is -1 or any task that the daemon may open. `ring->fd` wakes every `wake_bytes`. */
 int ring_open(struct ring *ring, struct perf_event_attr attr, pid_t pid, int cpu, uint64_t size,
 	      uint32_t wake_bytes, struct error *err);

@@ -42,7 +42,7 @@ static void ignore(int signal)
 	(void)signal;
 }
 
-void thread_accept_nudges(void)
+void thread_accept_kicks(void)
 {
 	static _Thread_local bool accepts;
 	sigset_t kick;
@@ -62,7 +62,7 @@ int thread_kick_every(uint64_t period_ns, timer_t *timer)
 	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = THREAD_KICK };
 
 	event._sigev_un._tid = gettid();
-	thread_accept_nudges();
+	thread_accept_kicks();
 	if (timer_create(CLOCK_MONOTONIC, &event, timer) < 0)
 		return -1;
 	return timer_settime(*timer, 0, &period, NULL);

@@ -18,6 +18,6 @@ void thread_lock(pthread_mutex_t *lock);
 
 /* A signal that does nothing but end a system call with EINTR, in threads that accept it. */
 #define THREAD_KICK SIGUSR1
-void thread_accept_nudges(void);
+void thread_accept_kicks(void);
 /* Kicks this thread every `period_ns` until timer_delete. Returns -1 with errno set. */
 int thread_kick_every(uint64_t period_ns, timer_t *timer);

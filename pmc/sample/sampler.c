@@ -61,7 +61,7 @@ static int connect_ring(struct sampler *sampler, struct cpu_rings *rings, struct
 	const uint32_t wake_bytes = sidebands ? 1 : (uint32_t)(size / 8);
 
 	if (!ring->page) {
-		if (ring_open(ring, ring_idle_event(), of_process(sampler) ? getpid() : -1,
+		if (ring_open(ring, ring_dummy_attr(), of_process(sampler) ? getpid() : -1,
 			      rings->cpu, size, wake_bytes, err) < 0)
 			return -1;
 		if (collector_watch(sampler->collector, ring, err) < 0) {

@@ -59,7 +59,7 @@ void tracker_clear(struct tracker *tracker)
  */
 struct perf_event_attr tracker_event(void)
 {
-	struct perf_event_attr attr = ring_idle_event();
+	struct perf_event_attr attr = ring_dummy_attr();
 
 	attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
 	attr.sample_id_all = 1;

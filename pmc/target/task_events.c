@@ -28,7 +28,7 @@ static int (*watch_ring)(int fd);
 
 static struct perf_event_attr task_attr(void)
 {
-	struct perf_event_attr attr = ring_idle_event();
+	struct perf_event_attr attr = ring_dummy_attr();
 
 	attr.disabled = 0;
 	attr.comm = attr.comm_exec = attr.task = attr.sample_id_all = 1;
@@ -44,7 +44,7 @@ static int open_rings(struct error *err)
 
 		if (ring->page)
 			continue;
-		if (ring_open(ring, global ? task_attr() : ring_idle_event(),
+		if (ring_open(ring, global ? task_attr() : ring_dummy_attr(),
 			      global ? -1 : getpid(), cpu, ring_bytes, (uint32_t)(ring_bytes / 8),
 			      err) < 0) {
 			if (err->code != ENODEV && err->code != EINVAL)
