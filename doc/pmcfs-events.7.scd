@@ -258,13 +258,13 @@ counters, the slots are shared.
 *topdown*
 	Level 1 of the top-down method, on Intel and Zen 4
 
-# FIGURES
+# METRICS
 
-_report_ gives each figure whose events are in the bank, whether or not a preset put them there.
+_report_ gives each metric whose events are in the bank, whether or not a preset put them there.
 The slots must count the same levels and have been enabled for the same time, within 1% plus 0.2 ms;
-otherwise the figure is left out. Where perf has the same figure, the definition is the same.
+otherwise the metric is left out. Where perf has the same metric, the definition is the same.
 
-[[ *figure*
+[[ *metric*
 :[ *definition*
 |  IPC
 :  instructions / cycles

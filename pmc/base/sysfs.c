@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A copy, because a thread that is stuck in a driver may outlive everything else. */
+/* Static storage, because a thread blocked in a GPU driver may outlive main. */
 static char root[PATH_MAX];
 
 void sysroot_set(const char *directory)

@@ -13,11 +13,11 @@
 
 static bool is_alias_name(const char *name)
 {
-	static const char *const companions[] = { ".scale", ".unit", ".snapshot", ".per-pkg" };
+	static const char *const suffixes[] = { ".scale", ".unit", ".snapshot", ".per-pkg" };
 	const char *suffix = strrchr(name, '.');
 
-	for (size_t i = 0; suffix && i < ARRAY_LEN(companions); i++)
-		if (strcasecmp(suffix, companions[i]) == 0)
+	for (size_t i = 0; suffix && i < ARRAY_LEN(suffixes); i++)
+		if (strcasecmp(suffix, suffixes[i]) == 0)
 			return false;
 	return name[0] && name[0] != '.' && !strchr(name, '/') && strlen(name) <= NAME_MAX;
 }
@@ -88,7 +88,7 @@ int alias_set_fields(struct perf_event_attr *attr, const char *pmu, const struct
 	for (size_t i = 0; i < terms.count; i++) {
 		const struct term *term = &terms.list[i];
 
-		if ((given && terms_find(given, term->name)) || term_is_perfs_own(term))
+		if ((given && terms_find(given, term->name)) || term_is_tool_term(term))
 			continue;
 		if (term->value && strcmp(term->value, "?") == 0)
 			return fail(err, EINVAL, "%s needs a value for %s, as in %s/%s,%s=1/",
@@ -121,8 +121,8 @@ int alias_find_config(struct alias *alias, const struct event_part *part, struct
 }
 
 /* Leaves `value` as it is when there is no such file. */
-static int read_companion(char *value, size_t size, const char *pmu, const struct alias *alias,
-			  const char *suffix, struct error *err)
+static int read_property(char *value, size_t size, const char *pmu, const struct alias *alias,
+			 const char *suffix, struct error *err)
 {
 	return pmu_read(value, size, err, "%s/events/%s.%s", pmu, alias->name, suffix);
 }
@@ -133,16 +133,16 @@ int alias_describe(struct event *event, const struct alias *alias, struct error 
 	char digits[128] = "1", unit[sizeof(event->unit)] = "", snapshot[8] = "0", per_pkg[8] = "0";
 	char *end;
 
-	if (read_companion(digits, sizeof(digits), part->pmu, alias, "scale", err) < 0 ||
-	    read_companion(unit, sizeof(unit), part->pmu, alias, "unit", err) < 0 ||
-	    read_companion(snapshot, sizeof(snapshot), part->pmu, alias, "snapshot", err) < 0 ||
-	    read_companion(per_pkg, sizeof(per_pkg), part->pmu, alias, "per-pkg", err) < 0)
+	if (read_property(digits, sizeof(digits), part->pmu, alias, "scale", err) < 0 ||
+	    read_property(unit, sizeof(unit), part->pmu, alias, "unit", err) < 0 ||
+	    read_property(snapshot, sizeof(snapshot), part->pmu, alias, "snapshot", err) < 0 ||
+	    read_property(per_pkg, sizeof(per_pkg), part->pmu, alias, "per-pkg", err) < 0)
 		return -1;
 	const double scale = strtod(digits, &end);
 	if (*end || !isfinite(scale) || scale <= 0)
 		return fail(err, EOPNOTSUPP, "%s/%s/ has the unknown scale \"%s\"", part->pmu,
 			    alias->name, digits);
-	for (char *at = unit; *at; at++) /* A unit is one column of a table. */
+	for (char *at = unit; *at; at++) /* Tables separate columns with blanks. */
 		*at = isgraph((unsigned char)*at) ? *at : '_';
 	if (pmu_set_unit(event, scale, unit, strcmp(snapshot, "0") != 0, err) < 0)
 		return -1;

@@ -1,6 +1,7 @@
 /*
- * A daemon's probes are in the system pmcfs_N, and it locks byte N of dynamic_events while it
- * lives. So an unlocked N marks what a crash has left, whatever namespace the daemon was in.
+ * A daemon's probes are in the trace system pmcfs_N, and the daemon holds an OFD lock on byte N of
+ * dynamic_events. Probes with an unlocked N were left by a crash. Unlike a pid, this works across
+ * namespaces.
  */
 
 #include "pmc/event/dynamic.h"
@@ -26,13 +27,13 @@ struct probe {
 	struct probe_place place;
 	char tracepoint[64]; /* SYSTEM/NAME */
 	uint64_t id;
-	void *page; /* see map_place, or NULL */
+	void *page; /* see map_probed_page, or NULL */
 	unsigned users;
 	LIST_ENTRY(probe) link;
 };
 
-/* An event's detail. */
-struct holding {
+/* The probes that an event uses, kept in event->detail. */
+struct probe_refs {
 	size_t count;
 	struct probe *probes[];
 };
@@ -40,19 +41,19 @@ struct holding {
 /* Held across tracefs writes, which the kernel serialises anyway. Covers these variables. */
 static pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
 static int control = -1;
-static bool swept;
-static uint64_t own_number, probes_made;
+static bool orphans_removed;
+static uint64_t system_number, probes_made;
 
 /* Covers the list and the use counts. Taken after control_lock, and never across a system call. */
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(probe_list, probe) probes;
 
-static struct flock byte(uint64_t number)
+static struct flock byte_lock(uint64_t number)
 {
 	return (struct flock){ .l_type = F_WRLCK, .l_start = (off_t)number, .l_len = 1 };
 }
 
-/* The kernel refuses while the tracepoint is open. */
+/* Fails with EBUSY while any perf event or tracer has the tracepoint open. */
 static bool remove_tracepoint(const char *tracepoint)
 {
 	char line[256];
@@ -62,7 +63,7 @@ static bool remove_tracepoint(const char *tracepoint)
 }
 
 /* A line is like "p:pmcfs_7/probe_1 /bin/sh:0x1000". */
-static int note_if_orphan(char *line, void *context, struct error *err)
+static int collect_orphan(char *line, void *context, struct error *err)
 {
 	char *tracepoint = strchr(line, ':');
 	uint64_t number;
@@ -70,22 +71,23 @@ static int note_if_orphan(char *line, void *context, struct error *err)
 	(void)err;
 	const char *end =
 		tracepoint ? number_scan_after(++tracepoint, PROBE_SYSTEM_PREFIX, &number) : NULL;
-	if (!end || *end != '/' || number == own_number)
+	if (!end || *end != '/' || number == system_number)
 		return 0;
-	struct flock held = byte(number);
+	struct flock held = byte_lock(number);
 	*strchrnul(tracepoint, ' ') = '\0';
 	if (fcntl(control, F_OFD_GETLK, &held) == 0 && held.l_type == F_UNLCK)
 		text_append(context, tracepoint, strlen(tracepoint) + 1);
 	return 0;
 }
 
-/* What cannot be removed now is left for the next daemon. A failure to look is tried again. */
-static void sweep_orphans(void)
+/* A busy orphan is left for the next daemon. A failed read is retried with the next probe. */
+static void remove_orphans(void)
 {
 	struct text orphans = { 0 };
 	struct error ignored;
 
-	swept = tracefs_for_each_line(CONTROL_FILE, note_if_orphan, &orphans, &ignored) == 0 &&
+	orphans_removed =
+		tracefs_for_each_line(CONTROL_FILE, collect_orphan, &orphans, &ignored) == 0 &&
 		!orphans.failed;
 	for (size_t at = 0; at < orphans.length; at += strlen(orphans.data + at) + 1)
 		remove_tracepoint(orphans.data + at);
@@ -98,29 +100,29 @@ static int open_control(struct error *err)
 
 	if (tracefs_locate(path, CONTROL_FILE, err) < 0)
 		return -1;
-	/* O_TRUNC would remove everybody's probes. */
+	/* O_TRUNC would remove every probe on the machine. */
 	control = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 	if (control < 0)
 		return errno == ENOENT
 			       ? fail(err, EOPNOTSUPP, "this kernel was built without probes")
 			       : fail_errno(err, "cannot make probes in %s", path);
-	own_number = clock_now_ns();
-	struct flock own = byte(own_number);
+	system_number = clock_now_ns();
+	struct flock own = byte_lock(system_number);
 	if (fcntl(control, F_OFD_SETLK, &own) < 0) {
 		error_set_errno(err, "cannot lock %s", path);
 		close(control);
 		return control = -1;
 	}
-	swept = false;
+	orphans_removed = false;
 	return 0;
 }
 
-static int define(struct probe *probe, const char *name, struct error *err)
+static int add_tracepoint(struct probe *probe, const char *name, struct error *err)
 {
 	char line[MAX_PROBE_KEY + 128];
 
 	snprintf(probe->tracepoint, sizeof(probe->tracepoint), PROBE_SYSTEM_PREFIX "%ju/probe_%ju",
-		 (uintmax_t)own_number, (uintmax_t)++probes_made);
+		 (uintmax_t)system_number, (uintmax_t)++probes_made);
 	const int length =
 		snprintf(line, sizeof(line), "%c:%s %s\n", probe->place.on_return ? 'r' : 'p',
 			 probe->tracepoint, probe->place.where);
@@ -138,10 +140,10 @@ static int define(struct probe *probe, const char *name, struct error *err)
 }
 
 /*
- * The kernel decodes a uprobe's instruction only where the file is mapped. If that fails at a later
- * mmap, it tells nobody and the count stays 0. This mapping has perf_event_open fail instead.
+ * The kernel decodes a uprobe's instruction only once the file is mapped. A failure at a later mmap
+ * is silent, and the count stays 0. Mapping the page here makes perf_event_open fail instead.
  */
-static int map_place(struct probe *probe, const char *name, struct error *err)
+static int map_probed_page(struct probe *probe, const char *name, struct error *err)
 {
 	const uint64_t offset = probe->place.offset - probe->place.offset % (uint64_t)getpagesize();
 
@@ -189,13 +191,13 @@ static struct probe *create_probe(const struct probe_place *place, const char *n
 {
 	if (control < 0 && open_control(err) < 0)
 		return NULL;
-	if (!swept)
-		sweep_orphans();
+	if (!orphans_removed)
+		remove_orphans();
 	struct probe *probe = allocate(sizeof(*probe), err);
 	if (!probe)
 		return NULL;
 	*probe = (struct probe){ .place = *place, .users = 1 };
-	if (map_place(probe, name, err) < 0 || define(probe, name, err) < 0) {
+	if (map_probed_page(probe, name, err) < 0 || add_tracepoint(probe, name, err) < 0) {
 		probe_free(probe);
 		return NULL;
 	}
@@ -243,14 +245,14 @@ static void remove_unused(bool free_if_busy)
 
 static void release(void *detail)
 {
-	struct holding *holding = detail;
+	struct probe_refs *refs = detail;
 	bool was_last = false;
 
 	pthread_mutex_lock(&list_lock);
-	for (size_t i = 0; i < holding->count; i++)
-		was_last |= --holding->probes[i]->users == 0;
+	for (size_t i = 0; i < refs->count; i++)
+		was_last |= --refs->probes[i]->users == 0;
 	pthread_mutex_unlock(&list_lock);
-	free(holding);
+	free(refs);
 	if (!was_last)
 		return;
 	pthread_mutex_lock(&control_lock);
@@ -261,11 +263,11 @@ static void release(void *detail)
 int dynamic_add_parts(struct event *event, const struct probe_place *places, size_t count,
 		      struct error *err)
 {
-	struct holding *holding = calloc(1, sizeof(*holding) + count * sizeof(struct probe *));
+	struct probe_refs *refs = calloc(1, sizeof(*refs) + count * sizeof(struct probe *));
 
-	if (!holding)
+	if (!refs)
 		return fail_memory(err);
-	event->detail = holding;
+	event->detail = refs;
 	event->release = release;
 	event->flags |= EVENT_TRACEPOINT;
 	for (size_t i = 0; i < count; i++) {
@@ -273,7 +275,7 @@ int dynamic_add_parts(struct event *event, const struct probe_place *places, siz
 
 		if (!probe)
 			return -1;
-		holding->probes[holding->count++] = probe;
+		refs->probes[refs->count++] = probe;
 		if (!pmu_add_fixed_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, probe->id, err))
 			return -1;
 	}

@@ -1,8 +1,9 @@
 #pragma once
 
 /*
- * Probes, made as tracepoints in tracefs. The uprobe and kprobe PMUs will not do: their attribute
- * points into the daemon's memory, and the kernel follows it again in each task that forks.
+ * Creates uprobes and kprobes as tracepoints, through dynamic_events. The uprobe and kprobe PMUs
+ * are unusable: attr.config1 points into the daemon's memory, and the kernel dereferences it again
+ * in each task that forks.
  */
 
 #include "pmc/event/event.h"
@@ -13,13 +14,13 @@ enum {
 
 struct probe_place {
 	bool on_return;
-	int file;		   /* of a uprobe, or -1 */
-	uint64_t offset;	   /* in that */
+	int file;		   /* a uprobe's open file, or -1 */
+	uint64_t offset;	   /* in that file */
 	char key[MAX_PROBE_KEY];   /* equal for the same place, however it was named */
-	char where[MAX_PROBE_KEY]; /* as the kernel takes it */
+	char where[MAX_PROBE_KEY]; /* in the syntax of dynamic_events */
 };
 
-/* Adds a part for each place. The probes go when the last event that has them does. */
+/* Adds a part for each place. A probe is removed when the last event that uses it is freed. */
 int dynamic_add_parts(struct event *event, const struct probe_place *places, size_t count,
 		      struct error *err);
 void dynamic_finish(void);

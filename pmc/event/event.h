@@ -1,5 +1,7 @@
 #pragma once
 
+/* A parsed event name: the perf_event_attr for each PMU, with flags, unit and scale. */
+
 #include "pmc/base/cpuset.h"
 
 #include <linux/perf_event.h>
@@ -18,32 +20,32 @@ enum level {
 enum event_flag {
 	EVENT_HARDWARE = 1 << 0,    /* competes for a limited number of counters */
 	EVENT_PACKAGE = 1 << 1,	    /* counts for a package or a device, never for a task */
-	EVENT_GAUGE = 1 << 2,	    /* reads as a present value, not as a total */
+	EVENT_GAUGE = 1 << 2,	    /* reads as a current value, not as a total */
 	EVENT_NO_LEVELS = 1 << 3,   /* counts the same at every level */
 	EVENT_KERNEL_ONLY = 1 << 4, /* stays at zero under `user` */
 	EVENT_USER_ONLY = 1 << 5,   /* stays at zero under `os` */
 	EVENT_TRACEPOINT = 1 << 6,  /* takes a filter, and is slow to close */
-	EVENT_PROBE = 1 << 7,	    /* looks inside a program: a uprobe or a breakpoint */
-	EVENT_ROOT_ONLY = 1 << 8,   /* names a kernel address or an offset in a file */
+	EVENT_PROBE = 1 << 7,	    /* a uprobe or a breakpoint */
+	EVENT_ROOT_ONLY = 1 << 8,   /* such as a kernel address or a file offset */
 	EVENT_NO_SAMPLES = 1 << 9,
-	EVENT_NEEDS_LEADER = 1 << 10, /* runs only in a group under its part's `leader_config` */
+	EVENT_NEEDS_LEADER = 1 << 10, /* opens only in a group under leader_config */
 };
 
-/* What one PMU contributes to an event. */
+/* The event on one PMU, or one tracepoint or probe of several. The parts' counts are summed. */
 struct event_part {
 	char pmu[64];
-	/* Only what the name decides: type, configs and modifiers other than the levels. */
+	/* Only the type, the configs and the modifiers other than the levels are set. */
 	struct perf_event_attr attr;
 	/*
-	 * Where it counts, in the bank's terms; empty means on every CPU. A hybrid core PMU has its
-	 * own CPUs here. For EVENT_PACKAGE, see event_part_cpus.
+	 * The CPUs of a hybrid core PMU; empty means every CPU. For EVENT_PACKAGE, see
+	 * event_part_cpus.
 	 */
 	struct cpuset cpus;
 	uint64_t leader_config; /* 0 if this part needs no leader */
 	bool per_package;
 };
 
-/* What a name means on this machine. It does not change once its source has returned it. */
+/* Immutable once its source has returned it. */
 struct event {
 	atomic_uint references;
 	char name[MAX_EVENT_NAME + 1]; /* resolves to the same event again; has no level suffix */
@@ -57,7 +59,7 @@ struct event {
 	char warnings[400];
 	struct event_part *parts;
 	size_t part_count;
-	void *detail; /* the source's own */
+	void *detail; /* private to the source, and passed to `release` */
 	void (*release)(void *detail);
 };
 
@@ -73,10 +75,10 @@ typedef void event_visitor(const struct event_listing *event, void *context);
 struct event *event_create(const char *name, struct error *err);
 /* Adds a zeroed part. The pointer is valid until the next call. */
 struct event_part *event_add_part(struct event *event, struct error *err);
-/* Adds a warning to those that the event has. */
+/* Appends to event->warning, unless that already has the text. */
 void event_add_warning(struct event *event, const char *warning);
 /* Both accept NULL. */
 struct event *event_ref(struct event *event);
 void event_unref(struct event *event);
-/* Whether two events count the same thing, however they were spelt. */
+/* Whether two events count the same thing, whatever their names. */
 bool event_same(const struct event *a, const struct event *b);

@@ -1,6 +1,7 @@
 /*
- * The kernel parses filters. A filter that compares an address gives it away bit by bit, and one
- * that follows a pointer reads memory, so this looks for any mention of such a field.
+ * Checks tracepoint filters, which the kernel parses. Comparing a field that holds a kernel address
+ * leaks the address bit by bit, and following a pointer reads memory, so only root may mention such
+ * a field.
  */
 
 #include "pmc/event/filter.h"
@@ -14,12 +15,12 @@
 #include <stdio.h>
 #include <string.h>
 
-struct filter_inspection {
+struct field_check {
 	const char *filter;
-	bool fields_are_users; /* a system call's arguments */
+	bool is_system_call; /* a system call's arguments are user addresses */
 };
 
-/* A filter is joined to the event's own, and must not reach out of its brackets. */
+/* The filter is parenthesised and joined to event->filter, so it must not close that bracket. */
 static bool is_balanced(const char *filter)
 {
 	int depth = 0;
@@ -37,7 +38,7 @@ static bool is_identifier(char c)
 	return isalnum((unsigned char)c) || c == '_';
 }
 
-/* An operator follows a field, so a word just before a quotation mark is only text. */
+/* An operator follows a field, so a word just before a quotation mark is inside a string. */
 static bool mentions(const char *filter, const char *field)
 {
 	for (const char *at = filter; *field && (at = strstr(at, field)); at++) {
@@ -53,7 +54,7 @@ static bool mentions(const char *filter, const char *field)
 /* A line is like "field:const void * ptr; offset:16; size:8; signed:0;". */
 static int check_field(char *line, void *context, struct error *err)
 {
-	const struct filter_inspection *inspection = context;
+	const struct field_check *check = context;
 	char *type = strstr(line, "field:"), *end = strchr(line, ';');
 
 	if (!type || !end || end < type)
@@ -67,8 +68,8 @@ static int check_field(char *line, void *context, struct error *err)
 	const bool length_or_text = strstr(type, "size_t ") || strstr(type, "char ");
 	field += strspn(field, " *");
 	field[strcspn(field, "[")] = '\0';
-	if ((pointer || (wide && !length_or_text && !inspection->fields_are_users)) &&
-	    mentions(inspection->filter, field))
+	if ((pointer || (wide && !length_or_text && !check->is_system_call)) &&
+	    mentions(check->filter, field))
 		return fail(err, EPERM, "only root may filter on %s, which can hold an address",
 			    field);
 	return 0;
@@ -96,18 +97,21 @@ int filter_check(const struct event *event, const char *filter, const struct cal
 			    event->name);
 
 	const char *tracepoint = event->detail;
-	/* Their text is the kernel's own, addresses and all. */
+	/* These carry kernel log messages, which can contain addresses. */
 	if (skip_prefix(tracepoint, "printk/") || skip_prefix(tracepoint, "bpf_trace/"))
 		return fail(err, EPERM, "only root may filter the kernel's messages");
-	struct filter_inspection inspection = {
+	struct field_check check = {
 		.filter = filter,
-		.fields_are_users = skip_prefix(tracepoint, "syscalls/"),
+		.is_system_call = skip_prefix(tracepoint, "syscalls/"),
 	};
 	snprintf(format, sizeof(format), "events/%s/format", tracepoint);
-	return tracefs_for_each_line(format, check_field, &inspection, err);
+	return tracefs_for_each_line(format, check_field, &check, err);
 }
 
-/* A system call's arguments are in its caller's own terms, and 0 is the same in every namespace. */
+/*
+ * A system call's arguments are pids in the calling task's namespace, and 0 is the same in every
+ * namespace.
+ */
 static bool compares_pid(const char *at, size_t length, bool is_system_call)
 {
 	char field[64];

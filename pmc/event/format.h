@@ -1,6 +1,6 @@
 #pragma once
 
-/* A PMU's fields, which its format directory places in the attribute: "config:0-7,21". */
+/* A PMU's fields, whose bits in perf_event_attr its format directory gives: "config:0-7,21". */
 
 #include "pmc/event/terms.h"
 
@@ -11,10 +11,10 @@ struct format {
 };
 
 bool format_parse(struct format *format, const char *text);
-/* Sets the value's bits, and clears none, because fields overlap. False if it does not fit. */
+/* ORs the value in, because fields can overlap. False if it does not fit. */
 bool format_deposit(const struct format *format, uint64_t value, struct perf_event_attr *attr);
 
-/* Every PMU has the whole of config, config1 and so on as fields. Finds those alone. */
+/* Matches config, config1 and so on, which every PMU accepts as 64-bit fields. */
 bool field_is_config(struct format *format, const char *name);
 /* Returns 1, or 0 if the PMU has no such field. Letter case does not matter. */
 int field_find(struct format *format, const char *pmu, const char *name, struct error *err);

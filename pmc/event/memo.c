@@ -6,8 +6,8 @@
 
 static struct memo_entry {
 	pthread_mutex_t lock;
-	bool known;
-	uint64_t pmus; /* a hash of their names at the time */
+	bool valid;
+	uint64_t pmus; /* a hash of the PMUs' names when the text was built */
 	struct text text;
 } entries[MEMO_COUNT] = {
 	[MEMO_EVENTS] = { .lock = PTHREAD_MUTEX_INITIALIZER },
@@ -25,10 +25,10 @@ static int hash_name(void *context, const char *pmu, struct error *err)
 	return 0;
 }
 
-static void forget(struct memo_entry *entry)
+static void invalidate(struct memo_entry *entry)
 {
 	text_free(&entry->text);
-	entry->known = false;
+	entry->valid = false;
 }
 
 int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *err),
@@ -41,12 +41,12 @@ int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *er
 	if (pmus_for_each(hash_name, &pmus, err) < 0)
 		return -1;
 	pthread_mutex_lock(&entry->lock);
-	if (!entry->known || entry->pmus != pmus) {
-		forget(entry);
+	if (!entry->valid || entry->pmus != pmus) {
+		invalidate(entry);
 		result = build(&entry->text, err);
 		if (result == 0 && entry->text.failed)
 			result = fail_memory(err);
-		entry->known = result == 0;
+		entry->valid = result == 0;
 		entry->pmus = pmus;
 	}
 	if (result == 0)
@@ -59,7 +59,7 @@ void memos_finish(void)
 {
 	for (size_t i = 0; i < MEMO_COUNT; i++) {
 		pthread_mutex_lock(&entries[i].lock);
-		forget(&entries[i]);
+		invalidate(&entries[i]);
 		pthread_mutex_unlock(&entries[i].lock);
 	}
 }

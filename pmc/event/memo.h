@@ -1,9 +1,10 @@
 #pragma once
 
+/* Caches listings that take many calls of perf_event_open, until the set of PMUs changes. */
+
 #include "pmc/base/error.h"
 #include "pmc/base/text.h"
 
-/* Texts that take many trials to work out. They are kept until a PMU comes or goes. */
 enum memo {
 	MEMO_EVENTS,
 	MEMO_PMUS,
@@ -11,7 +12,7 @@ enum memo {
 	MEMO_COUNT
 };
 
-/* Adds the text to `out`, first calling `build` for it if it is not known. */
+/* Appends the cached text to `out`, first calling `build` if there is none or it is stale. */
 int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *err),
 		struct text *out, struct error *err);
 void memos_finish(void);

@@ -1,5 +1,3 @@
-/* Which CPUs to open a part on. */
-
 #include "pmc/event/placement.h"
 
 #include "pmc/base/array.h"
@@ -8,7 +6,7 @@
 
 #define CPU_DIRECTORY "/sys/devices/system/cpu"
 
-/* What a CPU of a cpumask may stand for, below a package and widest first. */
+/* The topology domains below a package that a CPU in a cpumask can represent, widest first. */
 static const char *const domain_files[] = {
 	"topology/die_cpus_list",
 	"cache/index3/shared_cpu_list",
@@ -25,7 +23,7 @@ static unsigned count_common(const struct cpuset *a, const struct cpuset *b)
 	return count;
 }
 
-/* A CPU whose package is not given, as when it is offline, is in package -1. */
+/* A CPU with no physical_package_id, such as an offline one, gets package -1. */
 static int read_packages(const struct cpuset *cpus, int packages[MAX_CPUS], struct error *err)
 {
 	cpuset_for_each(cpu, cpus) {
@@ -52,8 +50,8 @@ static unsigned count_in_package(const struct cpuset *cpus, const int packages[M
 }
 
 /*
- * A cpumask with several CPUs in a package has one for each die, cache or core. Each stands for
- * the widest of those that it shares with no other. Returns whether that touches `wanted`.
+ * A cpumask with several CPUs in a package has one for each die, cache or core. Finds the widest
+ * domain in which `cpu` is the mask's only CPU, and returns whether that domain overlaps `wanted`.
  */
 static int domain_is_wanted(int cpu, const struct cpuset *mask, const struct cpuset *wanted,
 			    struct error *err)
@@ -102,7 +100,7 @@ static int choose_from_mask(const struct cpuset *mask, const struct cpuset *want
 	return 0;
 }
 
-/* Both files are read afresh, because they change as CPUs come and go. */
+/* cpumask and cpus are read each time, because CPU hotplug changes them. */
 int event_part_cpus(const struct event *event, const struct event_part *part,
 		    const struct cpuset *wanted, struct cpuset *cpus, struct error *err)
 {

@@ -22,7 +22,7 @@ static const struct pmu_kind {
 	const char *refusal;
 } kinds[] = {
 	{ "software", 0, NULL },
-	/* Their configs are addresses and numbers that would get round the rules for names. */
+	/* A raw config for these would bypass the permission checks on names. */
 	{ "tracepoint", 0, "is reached by name, as in sched:sched_switch" },
 	{ "breakpoint", 0, "is reached by name, as in mem:0x1000:w" },
 	{ "uprobe", 0, "is reached by name, as in uprobe:FILE:SYMBOL" },
@@ -45,7 +45,7 @@ struct core {
 	char pmu[MAX_PMU_NAME + 1];
 };
 
-/* Once the cores are known they do not change, and are read without the lock. */
+/* The lock covers discovery. After that the cores do not change, and are read without it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct core *cores;
 static size_t core_count;
@@ -102,7 +102,7 @@ int pmus_for_each(entry_visitor *visit, void *context, struct error *err)
 	return entries_visit(entries, count, visit_if_name_fits, &walk, err);
 }
 
-static int note_core(void *context, const char *pmu, struct error *err)
+static int add_if_core(void *context, const char *pmu, struct error *err)
 {
 	struct cpuset cpus;
 	const int is_core = strcmp(pmu, "cpu") == 0 ? 1 : pmu_read_cpus(pmu, "cpus", &cpus, err);
@@ -123,7 +123,7 @@ int pmus_count_cores(struct error *err)
 	pthread_mutex_lock(&lock);
 	if (!cores_are_known) {
 		core_count = 0;
-		cores_are_known = pmus_for_each(note_core, NULL, err) == 0;
+		cores_are_known = pmus_for_each(add_if_core, NULL, err) == 0;
 	}
 	const int count = cores_are_known ? (int)core_count : -1;
 	pthread_mutex_unlock(&lock);
@@ -155,7 +155,7 @@ int pmus_fail_no_hardware(const char *name, struct error *err)
 		    name);
 }
 
-/* The number is decimal, or an address in hex, which a short word such as "df" is not. */
+/* The suffix is decimal or a hex address. A short word such as the "df" of amd_df is neither. */
 size_t pmu_kind_length(const char *pmu)
 {
 	const char *number = strrchr(pmu, '_');
@@ -210,7 +210,7 @@ int pmu_set_unit(struct event *event, double scale, const char *unit, bool gauge
 	return 0;
 }
 
-static int describe_other(struct event *event, const char *pmu, struct error *err)
+static int describe_noncore(struct event *event, const char *pmu, struct error *err)
 {
 	const struct pmu_kind *kind = kinds;
 	struct cpuset mask;
@@ -224,7 +224,7 @@ static int describe_other(struct event *event, const char *pmu, struct error *er
 	return has_mask;
 }
 
-static int describe(struct event *event, struct event_part *part, struct error *err)
+static int describe_part(struct event *event, struct event_part *part, struct error *err)
 {
 	uint64_t type;
 	const int found = pmu_read_number(part->pmu, "type", &type, err);
@@ -235,7 +235,7 @@ static int describe(struct event *event, struct event_part *part, struct error *
 	part->attr.type = (uint32_t)type;
 	const int is_core = pmu_is_core(part->pmu, err);
 	if (is_core <= 0)
-		return is_core ? -1 : describe_other(event, part->pmu, err);
+		return is_core ? -1 : describe_noncore(event, part->pmu, err);
 	event->flags |= EVENT_HARDWARE;
 	return core_count > 1 ? pmu_read_cpus(part->pmu, "cpus", &part->cpus, err) : 0;
 }
@@ -244,7 +244,7 @@ struct event_part *pmu_add_part(struct event *event, const char *pmu, struct err
 {
 	struct event_part *part = pmu_add_fixed_part(event, pmu, 0, 0, err);
 
-	return part && describe(event, part, err) >= 0 ? part : NULL;
+	return part && describe_part(event, part, err) >= 0 ? part : NULL;
 }
 
 int pmus_add_core_parts(struct event *event, uint32_t type, uint64_t config, struct error *err)

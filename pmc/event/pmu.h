@@ -20,9 +20,9 @@ int pmu_read_cpus(const char *pmu, const char *file, struct cpuset *cpus, struct
 /* Stops at the first result other than 0, and returns it. */
 int pmus_for_each(entry_visitor *visit, void *context, struct error *err);
 bool pmus_have_hardware(void);
-/* The CPUs themselves have no PMU, one, or one for each core type. */
+/* The number of core PMUs: none, one, or one for each core type of a hybrid CPU. */
 int pmus_count_cores(struct error *err);
-/* Returns 1 for one of those, and 0 for another. */
+/* Returns 1 for a core PMU, and 0 for any other. */
 int pmu_is_core(const char *pmu, struct error *err);
 /* The length of "uncore_imc" in "uncore_imc_3". */
 size_t pmu_kind_length(const char *pmu);
@@ -34,10 +34,12 @@ const struct event_part *pmu_find_part(const struct event *event, const char *pm
 struct event_part *pmu_add_part(struct event *event, const char *pmu, struct error *err);
 /* Adds a part on each core PMU for a generic, cache or raw event. */
 int pmus_add_core_parts(struct event *event, uint32_t type, uint64_t config, struct error *err);
-/* Adds a part for a PMU that is part of the kernel, and so has a fixed type. */
+/* Adds a part with a given type, such as PERF_TYPE_SOFTWARE, without reading sysfs. */
 struct event_part *pmu_add_fixed_part(struct event *event, const char *pmu, uint32_t type,
 				      uint64_t config, struct error *err);
-/* Says what the event's newest part measures. That must be the same for all, which are summed. */
+/*
+ * Sets the unit for the event's last part. Fails if earlier parts differ, since parts are summed.
+ */
 int pmu_set_unit(struct event *event, double scale, const char *unit, bool gauge,
 		 struct error *err);
 

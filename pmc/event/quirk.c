@@ -5,7 +5,7 @@
 #include "pmc/event/format.h"
 #include "pmc/event/pmu.h"
 
-/* From Ice Lake on, these are shares of `slots`, and open only in a group that it leads. */
+/* From Ice Lake on, these are fractions of `slots`, which must be their group leader. */
 static const char *const topdown_group[] = {
 	"slots",
 	"topdown-retiring",
@@ -42,8 +42,9 @@ static int find_leader(struct event *event, struct event_part *part, struct erro
 	return 0;
 }
 
-/* With any=1 a counter also sees the core's other thread, whoever runs there. */
-static int guard_sibling(struct event *event, const struct event_part *part, struct error *err)
+/* With any=1 a counter also counts the SMT sibling, which may run another user's task. */
+static int restrict_any_thread(struct event *event, const struct event_part *part,
+			       struct error *err)
 {
 	struct format any;
 	const int found = field_find(&any, part->pmu, "any", err);
@@ -69,7 +70,7 @@ int quirks_apply(struct event *event, struct error *err)
 {
 	if (describe_energy(event, err) < 0)
 		return -1;
-	/* To have the PMU alone is to take every counter, whatever the quota. */
+	/* attr.exclusive takes every counter of the PMU, which would defeat the quota. */
 	if (event->parts[0].attr.exclusive)
 		event->flags |= EVENT_ROOT_ONLY;
 	for (size_t i = 0; i < event->part_count && (event->flags & EVENT_HARDWARE); i++) {
@@ -79,7 +80,7 @@ int quirks_apply(struct event *event, struct error *err)
 			continue;
 		const int is_core = pmu_is_core(part->pmu, err);
 		if (is_core < 0 || (is_core && (find_leader(event, part, err) < 0 ||
-						guard_sibling(event, part, err) < 0)))
+						restrict_any_thread(event, part, err) < 0)))
 			return -1;
 	}
 	return 0;

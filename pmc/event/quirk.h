@@ -1,6 +1,8 @@
 #pragma once
 
+/* Special cases: top-down groups, the any and exclusive bits, and the scale of RAPL. */
+
 #include "pmc/event/event.h"
 
-/* Gives certain codes their group leader, or keeps them for root, however they were spelt. */
+/* Applies them to a parsed event. They go by its config, so its spelling does not matter. */
 int quirks_apply(struct event *event, struct error *err);

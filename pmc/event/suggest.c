@@ -13,12 +13,12 @@ enum {
 
 struct name_search {
 	char folded_name[MAX_COMPARED + 1];
-	unsigned distance; /* of the names so far, which all have the same */
+	unsigned distance; /* of every name in `nearest` */
 	char nearest[MAX_SUGGESTIONS][MAX_COMPARED + 1];
 	size_t count;
 };
 
-/* Letter case and the choice of separator are not worth an edit. */
+/* Letter case and the choice of separator do not count as edits. */
 static void fold(const char *name, char *folded)
 {
 	for (; *name; name++)
@@ -26,7 +26,7 @@ static void fold(const char *name, char *folded)
 	*folded = '\0';
 }
 
-/* The insertions, deletions, changes and swaps of neighbours that turn one into the other. */
+/* The Damerau-Levenshtein distance (optimal string alignment). */
 static unsigned count_edits(const char *a, size_t a_length, const char *b, size_t b_length)
 {
 	if (a_length > b_length + MAX_EDITS || b_length > a_length + MAX_EDITS)
@@ -50,7 +50,7 @@ static unsigned count_edits(const char *a, size_t a_length, const char *b, size_
 	return rows[a_length % 3][b_length];
 }
 
-/* People also leave out the system or the PMU, as in sched_switch. */
+/* Also tries `known` without its system or PMU, as in sched_switch, for one more edit. */
 static unsigned distance_to(const char *folded_name, const char *known)
 {
 	const size_t length = strlen(folded_name), head = strcspn(known, ":/");

@@ -1,10 +1,14 @@
 #pragma once
 
+/* "Did you mean" suggestions for a misspelt event name. */
+
 #include "pmc/event/event.h"
 
 typedef void name_lister(event_visitor *visit, void *context, void *owner);
 
-/* Adds to the reason the known names nearest to a misspelt one. False if it says where to look. */
+/*
+ * Appends the nearest names to err->text. If there are none, points to ctrdesc and returns false.
+ */
 bool suggest_among(const char *name, name_lister *list, void *owner, struct error *err);
-/* Adds words to the end of the reason. */
+/* Appends to err->text. */
 void suggest_remedy(struct error *err, const char *words);

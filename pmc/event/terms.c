@@ -35,7 +35,7 @@ static char *cut_term(char *at)
 	return at + 1;
 }
 
-/* A term's name becomes the name of a file. */
+/* A term's name is used as a file name in sysfs, so it must not leave the directory. */
 static bool is_term_name(const char *name)
 {
 	return (isalnum((unsigned char)*name) || *name == '_' || *name == '@') &&
@@ -74,23 +74,23 @@ const struct term *terms_find(const struct terms *terms, const char *name)
 	return NULL;
 }
 
-/* The words that perf's parse-events.l keeps for itself, but for the configs. */
-static const struct perf_term {
+/* The terms that perf's parse-events.l reserves, other than config, config1 and so on. */
+static const struct tool_term {
 	const char *pattern;
-	const char *note;    /* for one that is accepted, and leaves the count as it is in perf */
-	const char *refusal; /* why not, for the others */
-} perf_terms[] = {
-	{ .pattern = "name" }, /* These two are labels, and stay in the event's name. */
+	const char *warning; /* for a term that is accepted and ignored */
+	const char *refusal; /* for a term that is refused */
+} tool_terms[] = {
+	{ .pattern = "name" }, /* See terms_set_label. */
 	{ .pattern = "metric-id" },
 	{ .pattern = "inherit" },
-	{ "percore", .note = "percore changes no total, and percpu keeps a row for each CPU" },
-	{ "period", .note = PERIOD_IS_IGNORED },
-	{ "freq", .note = PERIOD_IS_IGNORED },
-	{ "time", .note = "time is ignored, as every sample has its time" },
-	{ "call-graph", .note = "call-graph is ignored; use the command stack" },
-	{ "stack-size", .note = "stack-size is ignored, as samples copy no stack memory" },
-	{ "max-stack", .note = "max-stack is ignored; info gives the limit" },
-	{ "overwrite", .note = "overwrite is ignored; a full buffer loses the newest samples" },
+	{ "percore", .warning = "percore changes no total, and percpu keeps a row for each CPU" },
+	{ "period", .warning = PERIOD_IS_IGNORED },
+	{ "freq", .warning = PERIOD_IS_IGNORED },
+	{ "time", .warning = "time is ignored, as every sample has its time" },
+	{ "call-graph", .warning = "call-graph is ignored; use the command stack" },
+	{ "stack-size", .warning = "stack-size is ignored, as samples copy no stack memory" },
+	{ "max-stack", .warning = "max-stack is ignored; info gives the limit" },
+	{ "overwrite", .warning = "overwrite is ignored; a full buffer loses the newest samples" },
 	{ .pattern = "no-overwrite" },
 	{ "no-inherit", .refusal = "a process bank always counts descendants" },
 	{ "nr", .refusal = "samples are limited by the command buffer" },
@@ -99,20 +99,20 @@ static const struct perf_term {
 	{ "@*", .refusal = "pmcfs passes no terms to a tracing driver" },
 };
 
-static const struct perf_term *find_perf_term(const char *name)
+static const struct tool_term *find_tool_term(const char *name)
 {
-	for (size_t i = 0; i < ARRAY_LEN(perf_terms); i++)
-		if (fnmatch(perf_terms[i].pattern, name, FNM_CASEFOLD) == 0)
-			return &perf_terms[i];
+	for (size_t i = 0; i < ARRAY_LEN(tool_terms); i++)
+		if (fnmatch(tool_terms[i].pattern, name, FNM_CASEFOLD) == 0)
+			return &tool_terms[i];
 	return NULL;
 }
 
-bool term_is_perfs_own(const struct term *term)
+bool term_is_tool_term(const struct term *term)
 {
-	return find_perf_term(term->name);
+	return find_tool_term(term->name);
 }
 
-static int apply_perf_term(const struct term *term, struct event *event, struct error *err)
+static int check_tool_term(const struct term *term, struct event *event, struct error *err)
 {
 	const bool inherit = strcasecmp(term->name, "inherit") == 0;
 	uint64_t on = 1;
@@ -127,20 +127,20 @@ static int apply_perf_term(const struct term *term, struct event *event, struct 
 	}
 	if (!on && !inherit)
 		return 0;
-	const struct perf_term *meaning = find_perf_term(on ? term->name : "no-inherit");
+	const struct tool_term *meaning = find_tool_term(on ? term->name : "no-inherit");
 	if (meaning->refusal)
 		return fail(err, EOPNOTSUPP, "perf's term %.60s%s cannot apply: %s; leave it out",
 			    term->name, on ? "" : "=0", meaning->refusal);
-	if (meaning->note)
-		event_add_warning(event, meaning->note);
+	if (meaning->warning)
+		event_add_warning(event, meaning->warning);
 	return 0;
 }
 
-int terms_apply_perfs_own(const struct terms *terms, struct event *event, struct error *err)
+int terms_check_tool_terms(const struct terms *terms, struct event *event, struct error *err)
 {
 	for (size_t i = 0; i < terms->count; i++)
-		if (term_is_perfs_own(&terms->list[i]) &&
-		    apply_perf_term(&terms->list[i], event, err) < 0)
+		if (term_is_tool_term(&terms->list[i]) &&
+		    check_tool_term(&terms->list[i], event, err) < 0)
 			return -1;
 	return 0;
 }
@@ -165,7 +165,7 @@ int terms_set_label(const struct terms *terms, struct event *event, struct error
 bool terms_have_fields(const struct terms *terms)
 {
 	for (size_t i = 0; i < terms->count; i++)
-		if (!term_is_perfs_own(&terms->list[i]))
+		if (!term_is_tool_term(&terms->list[i]))
 			return true;
 	return false;
 }

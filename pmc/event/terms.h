@@ -1,6 +1,6 @@
 #pragma once
 
-/* Lists such as "event=0x3c,edge", which both event names and a PMU's aliases are made of. */
+/* Parses lists of terms such as "event=0x3c,edge", which occur in event names and in aliases. */
 
 #include "pmc/event/event.h"
 
@@ -27,11 +27,11 @@ const char *value_scan(const char *string, uint64_t *value);
 
 int terms_parse(struct terms *terms, const char *text, size_t length, struct error *err);
 const struct term *terms_find(const struct terms *terms, const char *name);
-/* Whether the term steers perf itself, as name= and period= do, and is no part of the event. */
-bool term_is_perfs_own(const struct term *term);
-/* Refuses those of them that would change the count, and warns of those that have no effect. */
-int terms_apply_perfs_own(const struct terms *terms, struct event *event, struct error *err);
-/* Whether any term is not one of those. */
+/* Whether the term is an option of the perf tool, such as name= or period=, not a PMU field. */
+bool term_is_tool_term(const struct term *term);
+/* Refuses the tool terms that would change the count, and warns of those that are ignored. */
+int terms_check_tool_terms(const struct terms *terms, struct event *event, struct error *err);
+/* Whether any term is not a tool term. */
 bool terms_have_fields(const struct terms *terms);
 /* Sets event->label from the last name= term, if there is one. */
 int terms_set_label(const struct terms *terms, struct event *event, struct error *err);

@@ -63,8 +63,8 @@ int tracefs_for_each_line(const char *file, line_visitor *visit, void *context, 
 	return result;
 }
 
-/* What goes while it is open gives EINVAL if it is a directory, and may give ENODEV if a file. */
-static bool has_gone(void)
+/* If removed while open, a tracefs directory gives EINVAL, and a file may give ENODEV. */
+static bool was_removed(void)
 {
 	return sysfs_was_absent() || errno == EINVAL || errno == ENODEV;
 }
@@ -103,7 +103,7 @@ static int visit_system(void *context, const char *system, struct error *err)
 	snprintf(path, sizeof(path), "%s/%s", walk->events, system);
 	const int count = scandir(path, &entries, is_subdirectory, NULL);
 	if (count < 0)
-		return has_gone() ? 0 : fail_errno(err, "cannot read %s", path);
+		return was_removed() ? 0 : fail_errno(err, "cannot read %s", path);
 	return entries_visit(entries, count, visit_event, walk, err);
 }
 
@@ -129,6 +129,6 @@ int tracefs_read_id(const char *tracepoint, uint64_t *id, struct error *err)
 	if (tracefs_locate(events, "events", err) < 0)
 		return -1;
 	if (file_read(digits, sizeof(digits), "%s/%s/id", events, tracepoint) < 0)
-		return has_gone() ? 0 : fail_errno(err, "cannot read tracepoint %s", tracepoint);
+		return was_removed() ? 0 : fail_errno(err, "cannot read tracepoint %s", tracepoint);
 	return number_parse(digits, 10, id);
 }

@@ -10,8 +10,11 @@ enum {
 	MAX_GROUP = 64
 };
 
-/* A leader that waits for an exec never runs, yet drivers count it when they check the group. */
-static int open_idle(struct perf_event_attr attr, int cpu, int leader)
+/*
+ * Opens an event that never runs. The leader has enable_on_exec, because Arm's validate_event
+ * otherwise leaves a disabled event out when it checks that the group fits.
+ */
+static int open_disabled(struct perf_event_attr attr, int cpu, int leader)
 {
 	const pid_t thread = cpu < 0 ? 0 : -1;
 
@@ -40,9 +43,9 @@ static int open_part(const struct event_part *part, int cpu)
 					       .config = part->leader_config };
 
 	if (!part->leader_config || part->leader_config == part->attr.config)
-		return open_idle(part->attr, cpu, -1);
-	const int leader = open_idle(slots, cpu, -1);
-	const int fd = leader < 0 ? -1 : open_idle(part->attr, cpu, leader);
+		return open_disabled(part->attr, cpu, -1);
+	const int leader = open_disabled(slots, cpu, -1);
+	const int fd = leader < 0 ? -1 : open_disabled(part->attr, cpu, leader);
 	close_keeping_errno(leader);
 	return fd;
 }
@@ -85,7 +88,7 @@ int trial_group(const struct event_part *const *parts, size_t count, struct erro
 	bool failed = false;
 
 	for (size_t i = 0; i < count && opened < MAX_GROUP && !failed; i++) {
-		fds[opened] = open_idle(parts[i]->attr, -1, opened ? fds[0] : -1);
+		fds[opened] = open_disabled(parts[i]->attr, -1, opened ? fds[0] : -1);
 		if (fds[opened] >= 0) {
 			opened++;
 			continue;
@@ -100,5 +103,5 @@ int trial_group(const struct event_part *const *parts, size_t count, struct erro
 
 int trial_hold_driver(void)
 {
-	return open_idle((struct perf_event_attr){ .type = PERF_TYPE_HARDWARE }, -1, -1);
+	return open_disabled((struct perf_event_attr){ .type = PERF_TYPE_HARDWARE }, -1, -1);
 }

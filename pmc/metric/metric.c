@@ -1,12 +1,11 @@
-/* Each figure is one weighted sum of values divided by another. */
+/* The built-in metrics. Each is one sum of counts divided by another, times a factor. */
 
 #include "pmc/metric/metric.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
-#include "pmc/event/trial.h"
+#include "pmc/names/names.h"
 #include "pmc/names/preset.h"
-#include "pmc/names/syntax.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -15,7 +14,7 @@ enum {
 	MAX_SPELLINGS = 4,
 	MAX_ADDENDS = 5,
 	ZEN4_WIDTH = 6,
-	/* Slots that were enabled for times further apart than this did not see the same work. */
+	/* Slots whose enabled times differ by more than this did not measure the same work. */
 	WINDOW_SLACK_PERCENT = 1,
 	WINDOW_SLACK_US = 200
 };
@@ -75,9 +74,9 @@ INPUT(zen_dispatched, "cpu/de_src_op_disp.all/");
 INPUT(zen_retired, "cpu/ex_ret_ops/");
 INPUT(zen_cycles, "amd64_fam19h_zen4::CYCLES_NOT_IN_HALT");
 
-/* These have no spellings. */
-static struct input run_time; /* clock_ns, for tasks alone, as a CPU's runs while it is idle */
-static struct input seconds;  /* for which the figure's other inputs were enabled */
+/* Pseudo-inputs, which have no spellings. */
+static struct input run_time; /* clock_ns, but not of a CPU, where it includes idle time */
+static struct input seconds;  /* the time for which the metric's other inputs were enabled */
 static struct input minus;    /* subtracts the inputs that follow it in a sum */
 
 #define PERCENT "%", 100
@@ -90,7 +89,7 @@ static struct input minus;    /* subtracts the inputs that follow it in a sum */
 static const struct formula {
 	const char *name, *unit;
 	double factor;
-	struct input *above[MAX_ADDENDS], *below[MAX_ADDENDS];
+	struct input *numerator[MAX_ADDENDS], *denominator[MAX_ADDENDS];
 } formulas[] = {
 	{ "CPUs utilized", "", 1e-9, { &run_time }, { &seconds } },
 	{ "run time per switch", "us", 1e-3, { &run_time }, { &switches } },
@@ -147,8 +146,8 @@ static const struct formula {
 	{ "SMT contention", ZEN_PERCENT, { &zen_sibling }, { &zen_cycles } },
 };
 
-/* The rows that one figure is being worked out from. */
-struct working {
+/* The state of evaluating one formula at one set of levels. */
+struct evaluation {
 	const struct tallies *tallies;
 	unsigned levels;
 	uint64_t shortest_ns, longest_ns;
@@ -189,38 +188,38 @@ static double scale_as(const struct event *event, struct input *input, int *shor
 	return 0;
 }
 
-static bool read_input(struct working *working, struct input *input, double *value)
+static bool read_input(struct evaluation *eval, struct input *input, double *value)
 {
-	const struct target *target = working->tallies->target;
+	const struct target *target = eval->tallies->target;
 
 	if (input == &run_time)
-		return target && target->kind != TARGET_CPUS &&
-		       read_input(working, &clock_ns, value);
+		return target && target->kind != TARGET_CPUS && read_input(eval, &clock_ns, value);
 	if (input == &seconds) {
-		*value = (double)working->longest_ns / (double)NS_PER_S;
+		*value = (double)eval->longest_ns / (double)NS_PER_S;
 		return true;
 	}
-	for (size_t i = 0; i < working->tallies->count; i++) {
-		const struct tally *row = &working->tallies->rows[i];
+	for (size_t i = 0; i < eval->tallies->count; i++) {
+		const struct tally *row = &eval->tallies->rows[i];
 
 		if (!row->event || !row->known || row->loaded ||
 		    (row->event->flags & EVENT_NO_LEVELS ? LEVEL_BOTH : row->levels) !=
-			    working->levels)
+			    eval->levels)
 			continue;
-		const double scale = scale_as(row->event, input, working->shortage);
+		const double scale = scale_as(row->event, input, eval->shortage);
 		if (scale == 0)
 			continue;
 		const uint64_t enabled_ns = row->outlives_clock ? 0 : row->enabled_ns;
 		*value = (double)row->count * scale;
-		working->shortest_ns = MIN(working->shortest_ns, enabled_ns);
-		working->longest_ns = MAX(working->longest_ns, enabled_ns);
-		working->estimated |= row->coverage < 1;
+		eval->shortest_ns = MIN(eval->shortest_ns, enabled_ns);
+		eval->longest_ns = MAX(eval->longest_ns, enabled_ns);
+		eval->estimated |= row->coverage < 1;
 		return true;
 	}
 	return false;
 }
 
-static bool add_up(struct working *working, struct input *const addends[MAX_ADDENDS], double *sum)
+static bool sum_inputs(struct evaluation *eval, struct input *const addends[MAX_ADDENDS],
+		       double *sum)
 {
 	double sign = 1, value;
 
@@ -228,42 +227,43 @@ static bool add_up(struct working *working, struct input *const addends[MAX_ADDE
 	for (size_t i = 0; i < MAX_ADDENDS && addends[i]; i++)
 		if (addends[i] == &minus)
 			sign = -1;
-		else if (read_input(working, addends[i], &value))
+		else if (read_input(eval, addends[i], &value))
 			*sum += sign * value;
 		else
 			return false;
 	return true;
 }
 
-static void derive(const struct formula *formula, struct working working, metric_visitor *visit,
+static void derive(const struct formula *formula, struct evaluation eval, metric_visitor *visit,
 		   void *context)
 {
-	const unsigned levels = working.levels;
-	double above, below;
+	const unsigned levels = eval.levels;
+	double numerator, denominator;
 	char name[64];
 
-	if (!add_up(&working, formula->above, &above) ||
-	    !add_up(&working, formula->below, &below) || below <= 0)
+	if (!sum_inputs(&eval, formula->numerator, &numerator) ||
+	    !sum_inputs(&eval, formula->denominator, &denominator) || denominator <= 0)
 		return;
-	if (working.longest_ns - working.shortest_ns >
-	    working.longest_ns / 100 * WINDOW_SLACK_PERCENT + WINDOW_SLACK_US * NS_PER_US)
+	if (eval.longest_ns - eval.shortest_ns >
+	    eval.longest_ns / 100 * WINDOW_SLACK_PERCENT + WINDOW_SLACK_US * NS_PER_US)
 		return;
 	snprintf(name, sizeof(name), levels == LEVEL_BOTH ? "%s" : "%s, %s only", formula->name,
 		 levels == LEVEL_USER ? "user" : "os");
-	/* A difference of counts that were not read at one instant can dip below zero. */
-	visit(&(struct metric){ name, formula->unit, MAX(above, 0) / below * formula->factor,
-				working.estimated || above < 0 },
+	/* A difference of counts that were read at different instants can be negative. */
+	visit(&(struct metric){ name, formula->unit,
+				MAX(numerator, 0) / denominator * formula->factor,
+				eval.estimated || numerator < 0 },
 	      context);
 }
 
 int metrics_derive(const struct tallies *tallies, metric_visitor *visit, void *context)
 {
 	int shortage = 0;
-	struct working working = { tallies, .shortest_ns = UINT64_MAX, .shortage = &shortage };
+	struct evaluation eval = { tallies, .shortest_ns = UINT64_MAX, .shortage = &shortage };
 
-	for (working.levels = LEVEL_BOTH; working.levels > 0; working.levels--)
+	for (eval.levels = LEVEL_BOTH; eval.levels > 0; eval.levels--)
 		for (size_t i = 0; i < ARRAY_LEN(formulas); i++)
-			derive(&formulas[i], working, visit, context);
+			derive(&formulas[i], eval, visit, context);
 	return shortage;
 }
 
@@ -281,7 +281,7 @@ void metrics_finish(void)
 {
 	for (size_t i = 0; i < ARRAY_LEN(formulas); i++)
 		for (size_t j = 0; j < MAX_ADDENDS; j++) {
-			free_events(formulas[i].above[j]);
-			free_events(formulas[i].below[j]);
+			free_events(formulas[i].numerator[j]);
+			free_events(formulas[i].denominator[j]);
 		}
 }

@@ -1,8 +1,9 @@
 #pragma once
 
+/* Metrics: numbers derived from several counts, such as instructions per cycle. */
+
 #include "pmc/bank/bank.h"
 
-/* A number that is worked out from several counts, such as instructions per cycle. */
 struct metric {
 	const char *name, *unit;
 	double value;
@@ -10,8 +11,10 @@ struct metric {
 };
 
 typedef void metric_visitor(const struct metric *metric, void *context);
-/* Visits each figure whose events are all among the rows, however those were set. Returns 0, or the
- * errno of a shortage that may have hidden some. */
+/*
+ * Visits each metric whose events are all among the rows, whatever their names. Returns 0, or an
+ * errno for which is_shortage holds, in which case some metrics may be missing.
+ */
 int metrics_derive(const struct tallies *tallies, metric_visitor *visit, void *context);
-/* Frees the events that figures_derive has looked up. */
+/* Frees the events that metrics_derive has looked up. No other thread may be deriving. */
 void metrics_finish(void);

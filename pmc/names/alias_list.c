@@ -1,4 +1,4 @@
-/* Each PMU's aliases as names, and their sums over numbered PMUs. */
+/* Lists each PMU's aliases, and their sums over numbered PMUs such as uncore_imc_N. */
 
 #include "pmc/event/alias.h"
 #include "pmc/event/pmu.h"
@@ -25,7 +25,7 @@ static int visit_alias(const struct alias *alias, void *context, struct error *e
 	(void)err;
 	snprintf(name, sizeof(name), "%s/%s/", walk->pmu, alias->name);
 	walk->visit(&row, walk->context);
-	if (walk->of_this_kind == 2) { /* The second PMU shows that there is a sum. */
+	if (walk->of_this_kind == 2) { /* List the sum once, at the second PMU. */
 		snprintf(name, sizeof(name), "%.*s/%s/", (int)pmu_kind_length(walk->pmu), walk->pmu,
 			 alias->name);
 		row.description = "The sum over the numbered PMUs";
@@ -38,7 +38,7 @@ static int visit_pmu(void *context, const char *pmu, struct error *err)
 {
 	struct alias_listing *walk = context;
 
-	/* A GPU's bank lists its events, and to try one here would wake the GPU. */
+	/* A GPU's bank lists these events, and a trial open here would wake the GPU. */
 	if (fnmatch("i915*", pmu, 0) == 0 || fnmatch("xe_*", pmu, 0) == 0)
 		return 0;
 	walk->of_this_kind = pmus_are_of_a_kind(pmu, walk->previous) ? walk->of_this_kind + 1 : 1;

@@ -1,4 +1,4 @@
-/* mem:ADDRESS[/LENGTH][:ACCESS] */
+/* Hardware breakpoints: mem:ADDRESS[/LENGTH][:ACCESS]. */
 
 #include "pmc/event/pmu.h"
 #include "pmc/event/terms.h"
@@ -30,7 +30,10 @@ static uint32_t parse_access(const char *letters)
 	return access;
 }
 
-/* The power of two above the first stack. Past it, a CPU may ignore bits and match the kernel. */
+/*
+ * The power of two above the initial stack, where AT_RANDOM points. A CPU may ignore higher address
+ * bits, so that a larger address matches the kernel's.
+ */
 static uint64_t end_of_user_addresses(void)
 {
 	return UINT64_C(1) << (64 - __builtin_clzll(getauxval(AT_RANDOM)));
@@ -42,10 +45,10 @@ int breakpoint_encode(struct parse_state *parse, struct error *err)
 	uint32_t access = HW_BREAKPOINT_RW;
 
 	if (strncasecmp(parse->stem, PREFIX, strlen(PREFIX)) != 0)
-		return NOT_MINE;
-	/* Where the access belongs, W is a write and not perf's modifier. */
+		return NO_MATCH;
+	/* In the position of ACCESS, W means write, not perf's weak-group modifier. */
 	if (!strchr(parse->stem + strlen(PREFIX), ':') && strchr(parse->modifiers, 'W'))
-		parse_take_whole(parse);
+		parse_keep_suffix(parse);
 	const char *at = value_scan(parse->stem + strlen(PREFIX), &address);
 	const bool has_length = at && *at == '/';
 	if (has_length)

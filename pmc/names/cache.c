@@ -14,7 +14,7 @@ enum {
 	PREFETCHES = 1 << PERF_COUNT_HW_CACHE_OP_PREFETCH,
 };
 
-/* Each table is in the order of the kernel's numbers. */
+/* The tables are indexed by perf_hw_cache_id, perf_hw_cache_op_id and its result id. */
 struct cache_word {
 	const char *synonyms[MAX_SYNONYMS];
 	const char *description;
@@ -47,7 +47,7 @@ static const struct cache_word results[] = {
 };
 
 /* Steps past one of the words and the dash after it. Returns the word's index, or -1. */
-static int take(const char **at, const struct cache_word *words, size_t count)
+static int take_word(const char **at, const struct cache_word *words, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		for (size_t j = 0; j < MAX_SYNONYMS && words[i].synonyms[j]; j++) {
@@ -67,14 +67,14 @@ static int take(const char **at, const struct cache_word *words, size_t count)
 int cache_encode(struct parse_state *parse, struct error *err)
 {
 	const char *at = parse->stem;
-	const int cache = take(&at, caches, ARRAY_LEN(caches));
-	int operation = take(&at, operations, ARRAY_LEN(operations));
-	const int result = take(&at, results, ARRAY_LEN(results));
+	const int cache = take_word(&at, caches, ARRAY_LEN(caches));
+	int operation = take_word(&at, operations, ARRAY_LEN(operations));
+	const int result = take_word(&at, results, ARRAY_LEN(results));
 
 	if (operation < 0)
-		operation = take(&at, operations, ARRAY_LEN(operations));
+		operation = take_word(&at, operations, ARRAY_LEN(operations));
 	if (cache < 0 || *at)
-		return NOT_MINE;
+		return NO_MATCH;
 	if (operation < 0)
 		operation = PERF_COUNT_HW_CACHE_OP_READ;
 	if (!(caches[cache].operations & 1U << operation))
@@ -86,8 +86,8 @@ int cache_encode(struct parse_state *parse, struct error *err)
 	return generic_add(parse->event, PERF_TYPE_HW_CACHE, (uint64_t)config, err);
 }
 
-static void visit_one(const struct cache_word *cache, const char *operation, bool misses,
-		      event_visitor *visit, void *context)
+static void visit_name(const struct cache_word *cache, const char *operation, bool misses,
+		       event_visitor *visit, void *context)
 {
 	char name[64], description[64];
 
@@ -107,10 +107,10 @@ int cache_list(event_visitor *visit, void *context, struct error *err)
 	for (size_t i = 0; i < ARRAY_LEN(caches); i++)
 		for (size_t j = 0; j < ARRAY_LEN(operations); j++)
 			if (caches[i].operations & 1U << j) {
-				visit_one(&caches[i], operations[j].synonyms[1], false, visit,
-					  context);
-				visit_one(&caches[i], operations[j].synonyms[0], true, visit,
-					  context);
+				visit_name(&caches[i], operations[j].synonyms[1], false, visit,
+					   context);
+				visit_name(&caches[i], operations[j].synonyms[0], true, visit,
+					   context);
 			}
 	return 0;
 }

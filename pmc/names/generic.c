@@ -1,4 +1,4 @@
-/* The events that the kernel names itself, and raw codes. */
+/* The kernel's generic hardware and software events, and raw codes. */
 
 #include "pmc/names/generic.h"
 
@@ -65,7 +65,7 @@ static const struct generic {
 	{ SOFTWARE(BPF_OUTPUT), { "bpf-output" }, NULL },
 };
 
-/* perf works these out for itself. */
+/* perf's tool events, which it computes in user space. */
 static const struct {
 	const char *name, *instead;
 } tool_events[] = {
@@ -134,7 +134,7 @@ int generic_encode(struct parse_state *parse, struct error *err)
 		if (strcasecmp(tool_events[i].name, parse->stem) == 0)
 			return fail(err, EOPNOTSUPP, "%s is a figure of perf's, not a counter; %s",
 				    tool_events[i].name, tool_events[i].instead);
-	return NOT_MINE;
+	return NO_MATCH;
 }
 
 int generic_list(event_visitor *visit, void *context, struct error *err)
@@ -171,6 +171,6 @@ int raw_encode(struct parse_state *parse, struct error *err)
 			    "PMU/config=%#jx/ with a PMU that info lists",
 			    parse->stem, (uintmax_t)config);
 	if (!raw_parse(parse->stem, &config))
-		return NOT_MINE;
+		return NO_MATCH;
 	return generic_add(parse->event, PERF_TYPE_RAW, config, err);
 }

@@ -1,8 +1,10 @@
 #pragma once
 
+/* Generic and raw events, for the other syntaxes that resolve to them. */
+
 #include "pmc/event/event.h"
 
-/* Adds the parts of a hardware, cache, raw or software event, with what is known about it. */
+/* Adds the parts and flags of a hardware, cache, raw or software event. Returns ENCODED or -1. */
 int generic_add(struct event *event, uint32_t type, uint64_t config, struct error *err);
 /* Gives an event the flags, unit and warning of the software event with this config. */
 void generic_describe_software(struct event *event, uint64_t config);

@@ -6,30 +6,30 @@
 #include <string.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool started;
+static bool initialized;
 
-/* If it fails to start, each later call fails, and so it knows no names. */
-static void enter(void)
+/* If pfm_initialize fails, so does every other call, and no native name is found. */
+static void lock_libpfm(void)
 {
 	pthread_mutex_lock(&lock);
-	if (!started)
-		started = pfm_initialize() == PFM_SUCCESS;
+	if (!initialized)
+		initialized = pfm_initialize() == PFM_SUCCESS;
 }
 
-static void leave(void)
+static void unlock_libpfm(void)
 {
 	pthread_mutex_unlock(&lock);
 }
 
 /*
- * libpfm4 takes a file that it cannot open for a CPU or PMU that is not there, and carries on.
- * Only errno shows that it met a shortage.
+ * libpfm4 treats a file that it cannot open as an absent CPU or PMU, and reports success. Only
+ * errno shows that it ran out of memory or descriptors.
  */
 int libpfm_start(struct error *err)
 {
 	errno = 0;
-	enter();
-	leave();
+	lock_libpfm();
+	unlock_libpfm();
 	return is_shortage(errno) ? fail_shortage(err, errno) : 0;
 }
 
@@ -46,7 +46,7 @@ size_t libpfm_models(struct model models[MAX_MODELS])
 {
 	size_t count = 0;
 
-	enter();
+	lock_libpfm();
 	for (enum model_kind kind = MODEL_CORE; kind <= MODEL_KERNEL; kind++)
 		for (pfm_pmu_t pmu = PFM_PMU_NONE; pmu < PFM_PMU_MAX && count < MAX_MODELS; pmu++) {
 			pfm_pmu_info_t info = { .size = sizeof(info) };
@@ -56,7 +56,7 @@ size_t libpfm_models(struct model models[MAX_MODELS])
 				models[count++] =
 					(struct model){ info.name, kind, info.first_event };
 		}
-	leave();
+	unlock_libpfm();
 	return count;
 }
 
@@ -64,7 +64,7 @@ int libpfm_encode(const struct model *model, const char *name, struct perf_event
 		  struct error *err)
 {
 	char qualified[2 * MAX_EVENT_NAME];
-	/* libpfm4 may have been built for a longer attribute than this program. */
+	/* libpfm4 may have been built with a larger perf_event_attr than this program. */
 	union {
 		struct perf_event_attr attr;
 		char room[512];
@@ -74,13 +74,13 @@ int libpfm_encode(const struct model *model, const char *name, struct perf_event
 					   .cpu = -1 };
 
 	snprintf(qualified, sizeof(qualified), "%s::%s", model->name, name);
-	enter();
+	lock_libpfm();
 	errno = 0;
 	const int code = pfm_get_os_event_encoding(qualified, PFM_PLM0 | PFM_PLM3,
 						   PFM_OS_PERF_EVENT_EXT, &argument);
-	leave();
+	unlock_libpfm();
 	*attr = padded.attr;
-	if (is_shortage(errno)) /* It reads a PMU's type from sysfs each time. */
+	if (is_shortage(errno)) /* libpfm4 reads the PMU's type from sysfs each time. */
 		return fail_shortage(err, errno);
 	if (code == PFM_SUCCESS && argument.cpu >= 0)
 		return fail(err, EOPNOTSUPP,
@@ -93,7 +93,7 @@ int libpfm_encode(const struct model *model, const char *name, struct perf_event
 		    pfm_strerror(code));
 }
 
-/* The visitor may come back to encode a name, so the lock is not held while it runs. */
+/* The lock is dropped around `visit`, which may call libpfm_encode. */
 static void list_event(const pfm_event_info_t *event, event_visitor *visit, void *context)
 {
 	char name[MAX_EVENT_NAME + 1];
@@ -102,9 +102,9 @@ static void list_event(const pfm_event_info_t *event, event_visitor *visit, void
 	for (int i = 0; i < event->nattrs; i++) {
 		pfm_event_attr_info_t mask = { .size = sizeof(mask) };
 
-		enter();
+		lock_libpfm();
 		const int code = pfm_get_event_attr_info(event->idx, i, PFM_OS_NONE, &mask);
-		leave();
+		unlock_libpfm();
 		if (code != PFM_SUCCESS || mask.type != PFM_ATTR_UMASK)
 			continue;
 		snprintf(name, sizeof(name), "%s:%s", event->name, mask.name);
@@ -117,10 +117,10 @@ void libpfm_list(const struct model *model, event_visitor *visit, void *context)
 	for (int index = model->first_event; index >= 0;) {
 		pfm_event_info_t event = { .size = sizeof(event) };
 
-		enter();
+		lock_libpfm();
 		const int code = pfm_get_event_info(index, PFM_OS_NONE, &event);
 		index = pfm_get_event_next(index);
-		leave();
+		unlock_libpfm();
 		if (code == PFM_SUCCESS)
 			list_event(&event, visit, context);
 	}
@@ -145,10 +145,10 @@ bool libpfm_knows(const char *name, size_t length)
 	for (pfm_pmu_t pmu = PFM_PMU_NONE; pmu < PFM_PMU_MAX && !known; pmu++) {
 		pfm_pmu_info_t info = { .size = sizeof(info) };
 
-		enter();
+		lock_libpfm();
 		known = pfm_get_pmu_info(pmu, &info) == PFM_SUCCESS &&
 			kind_of(&info) == MODEL_CORE && has_event(&info, name, length);
-		leave();
+		unlock_libpfm();
 	}
 	return known;
 }
@@ -156,8 +156,8 @@ bool libpfm_knows(const char *name, size_t length)
 void libpfm_finish(void)
 {
 	pthread_mutex_lock(&lock);
-	if (started)
+	if (initialized)
 		pfm_terminate();
-	started = false;
+	initialized = false;
 	pthread_mutex_unlock(&lock);
 }

@@ -1,4 +1,4 @@
-/* What this machine can count: each family offers names, and the kernel has the last word. */
+/* Lists what this machine can count: the names of each syntax that pass a trial open. */
 
 #include "pmc/event/memo.h"
 #include "pmc/event/trial.h"
@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-struct sieve {
-	struct text *rows; /* five strings each */
+struct list_builder {
+	struct text *rows; /* five NUL-terminated strings for each event */
 	struct error *err;
 	bool failed;
 };
@@ -28,35 +28,35 @@ static const char *take_string(const char **at)
 
 static void keep_if_countable(const struct event_listing *row, void *context)
 {
-	struct sieve *sieve = context;
+	struct list_builder *builder = context;
 
-	if (sieve->failed)
+	if (builder->failed)
 		return;
-	struct event *event = names_lookup(row->name, sieve->err);
-	if (event && trial_open_if_real(event, sieve->err) == 0) {
-		add_string(sieve->rows, row->name);
-		add_string(sieve->rows, row->source);
-		add_string(sieve->rows, event->unit);
-		add_string(sieve->rows, row->description);
-		add_string(sieve->rows, event->flags & EVENT_GAUGE ? "gauge" : "");
+	struct event *event = names_lookup(row->name, builder->err);
+	if (event && trial_open_if_real(event, builder->err) == 0) {
+		add_string(builder->rows, row->name);
+		add_string(builder->rows, row->source);
+		add_string(builder->rows, event->unit);
+		add_string(builder->rows, row->description);
+		add_string(builder->rows, event->flags & EVENT_GAUGE ? "gauge" : "");
 	} else {
-		sieve->failed = is_shortage(sieve->err->code);
+		builder->failed = is_shortage(builder->err->code);
 	}
 	event_unref(event);
 }
 
 static int build_rows(struct text *rows, struct error *err)
 {
-	struct sieve sieve = { rows, err, false };
+	struct list_builder builder = { rows, err, false };
 	const int driver = trial_hold_driver();
 
-	for (size_t i = 0; i < syntax_count && !sieve.failed; i++)
-		if (event_syntaxes[i].list && !event_syntaxes[i].traced &&
-		    event_syntaxes[i].list(keep_if_countable, &sieve, err) < 0)
-			sieve.failed = true;
+	for (size_t i = 0; i < syntax_count && !builder.failed; i++)
+		if (event_syntaxes[i].list && !event_syntaxes[i].uncached &&
+		    event_syntaxes[i].list(keep_if_countable, &builder, err) < 0)
+			builder.failed = true;
 	if (driver >= 0)
 		close(driver);
-	return sieve.failed ? -1 : 0;
+	return builder.failed ? -1 : 0;
 }
 
 int names_list(event_visitor *visit, void *context, struct error *err)
@@ -76,7 +76,7 @@ int names_list(event_visitor *visit, void *context, struct error *err)
 	}
 	text_free(&rows);
 	for (size_t i = 0; i < syntax_count && result == 0; i++)
-		if (event_syntaxes[i].traced)
+		if (event_syntaxes[i].uncached)
 			result = event_syntaxes[i].list(visit, context, err);
 	return result;
 }

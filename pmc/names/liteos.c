@@ -1,4 +1,4 @@
-/* LiteOS's software events, as the nearest that Linux has. */
+/* LiteOS's software events, mapped to the nearest Linux events. */
 
 #include "pmc/base/array.h"
 #include "pmc/names/syntax.h"
@@ -9,7 +9,9 @@ static const struct liteos_event {
 	{ "task switch", "context-switches", NULL, "Switches from one task to another" },
 	{ "irq response", "irq:irq_handler_entry", NULL, "Calls of a device's interrupt handler" },
 	{ "mem alloc", "kmem:kmalloc", NULL, "Allocations from the kernel's heap" },
-	/* MUTEX | SPIN starts each wait. One that goes on to sleep fires again with MUTEX. */
+	/*
+	 * 33 is LCB_F_MUTEX | LCB_F_SPIN, which starts a wait. Sleeping fires again without SPIN.
+	 */
 	{ "mux pend", "lock:contention_begin", "flags == 33", "Waits on a kernel mutex" },
 };
 
@@ -24,7 +26,7 @@ int liteos_encode(struct parse_state *parse, struct error *err)
 		parse->event->filter = row->filter;
 		return parse_redirect(parse, row->linux_name, err);
 	}
-	return NOT_MINE;
+	return NO_MATCH;
 }
 
 int liteos_list(event_visitor *visit, void *context, struct error *err)

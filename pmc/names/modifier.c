@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define LEVEL_LETTERS "ukhUK"
-/* S, W and b steer perf's own grouping and reading, and leave the event as it is. */
+/* S, W and b control how the perf tool groups and reads, and change no attribute here. */
 #define OTHER_LETTERS "pPGHIDeSWb"
 
 enum {
@@ -42,9 +42,9 @@ void modifiers_join(struct text *name, const char *group)
 	const char *letters = group + (*group == ':');
 	/* These may also be libpfm4's edge modifier, its unit masks, or a breakpoint's access. */
 	const bool ambiguous = strpbrk(own, "eISW") && strpbrk(stem, "_:") && !strchr(stem, '.');
-	const bool are_perfs = own[-1] == '/' || (*own && !ambiguous);
+	const bool has_perf_modifiers = own[-1] == '/' || (*own && !ambiguous);
 
-	if (!are_perfs || !are_modifiers(letters)) {
+	if (!has_perf_modifiers || !are_modifiers(letters)) {
 		text_add(name, ":");
 		text_add(name, letters);
 		return;
@@ -75,7 +75,9 @@ static int modify_part(const char *modifiers, struct event_part *part, struct er
 		return -1;
 	if (precision)
 		attr->precise_ip = precision & MAX_PRECISION;
-	/* Precise samples are written to the host's memory, which a guest cannot reach. */
+	/*
+	 * As perf does, exclude guests when precise: PEBS writes to the host's virtual addresses.
+	 */
 	if (guest || host || precision) {
 		attr->exclude_guest = !guest;
 		attr->exclude_host = guest && !host;
@@ -86,7 +88,7 @@ static int modify_part(const char *modifiers, struct event_part *part, struct er
 	return 0;
 }
 
-/* The name is no longer than it was as written. */
+/* Cannot overflow, since the result is no longer than the name as written. */
 static void append_to_name(const char *modifiers, char *name)
 {
 	char *end = strchr(name, '\0');

@@ -4,9 +4,9 @@
 
 #include "pmc/event/event.h"
 
-/* Copies the name less its modifiers to `stem`, which is as large, and returns the modifiers. */
+/* Copies the name without its modifiers to `stem`, which must hold `name`, and returns them. */
 const char *modifiers_split(const char *name, char *stem);
 /* Adds a group's modifiers, such as ":u", to a name that is not empty and may have its own. */
 void modifiers_join(struct text *name, const char *group);
-/* The levels go to event->levels, and the others into each part and back onto the name. */
+/* Sets event->levels from u and k. Other letters go into each attr, and onto event->name. */
 int modifiers_apply(const char *modifiers, struct event *event, struct error *err);

@@ -17,20 +17,20 @@
 
 #define BLANKS " \t\r\n"
 
-/* Tables write "task_switch", to keep a name in one column. A native such as ITLB_FLUSH wins. */
+/* Accepts "task_switch", as tables print it. Tried last, so a native such as ITLB_FLUSH wins. */
 static int underscored_encode(struct parse_state *parse, struct error *err)
 {
 	struct parse_state spaced = *parse;
 
 	if (!isalpha((unsigned char)spaced.stem[0]))
-		return NOT_MINE;
+		return NO_MATCH;
 	for (char *at = spaced.stem; (at = strchr(at, '_'));)
 		*at = ' ';
 	const int result = liteos_encode(&spaced, err);
-	return result == NOT_MINE ? plan9_encode(&spaced, err) : result;
+	return result == NO_MATCH ? plan9_encode(&spaced, err) : result;
 }
 
-/* The first to claim a name has it. The commonest need no system call. */
+/* The first syntax that matches wins. The commonest come first, and need no system call. */
 const struct event_syntax event_syntaxes[] = {
 	{ generic_encode, generic_list, false },
 	{ cache_encode, cache_list, false },
@@ -56,7 +56,7 @@ void parse_rename(struct parse_state *parse, const char *name)
 	snprintf(parse->event->name, sizeof(parse->event->name), "%s", name);
 }
 
-void parse_take_whole(struct parse_state *parse)
+void parse_keep_suffix(struct parse_state *parse)
 {
 	snprintf(parse->stem, sizeof(parse->stem), "%s", parse->name);
 	parse->modifiers = "";
@@ -65,9 +65,9 @@ void parse_take_whole(struct parse_state *parse)
 
 static int try_syntaxes(struct parse_state *parse, struct error *err)
 {
-	int result = NOT_MINE;
+	int result = NO_MATCH;
 
-	for (size_t i = 0; i < syntax_count && result == NOT_MINE; i++)
+	for (size_t i = 0; i < syntax_count && result == NO_MATCH; i++)
 		result = event_syntaxes[i].encode(parse, err);
 	return result;
 }
@@ -90,7 +90,7 @@ int parse_redirect(struct parse_state *parse, const char *name, struct error *er
 {
 	const int result = parse_encode_as(parse, name, err);
 
-	if (result != NOT_MINE)
+	if (result != NO_MATCH)
 		return result;
 	if (unknown_check_tracefs(name, err) < 0)
 		return -1;
@@ -111,8 +111,8 @@ bool names_same_words(const char *name, const char *words)
 	return *name == '\0';
 }
 
-/* Drops the blanks and the quotation marks that come along when a name is pasted. */
-static int tidy(const char *name, char tidied[MAX_EVENT_NAME + 1], struct error *err)
+/* Strips the white space and the quotation marks around a pasted name. */
+static int strip_name(const char *name, char stripped[MAX_EVENT_NAME + 1], struct error *err)
 {
 	name += strspn(name, BLANKS);
 	size_t length = strlen(name);
@@ -129,24 +129,24 @@ static int tidy(const char *name, char tidied[MAX_EVENT_NAME + 1], struct error 
 	if (name[0] == '{')
 		return fail(err, EINVAL,
 			    "a slot holds one event; write a list in braces to the bank's ctl");
-	*(char *)mempcpy(tidied, name, length) = '\0';
+	*(char *)mempcpy(stripped, name, length) = '\0';
 	return 0;
 }
 
 static struct event *encode(const char *name, const struct caller *caller, bool explain,
 			    struct error *err)
 {
-	char tidied[MAX_EVENT_NAME + 1];
-	struct parse_state parse = { .name = tidied, .caller = caller, .explain = explain };
+	char stripped[MAX_EVENT_NAME + 1];
+	struct parse_state parse = { .name = stripped, .caller = caller, .explain = explain };
 
-	if (tidy(name, tidied, err) < 0)
+	if (strip_name(name, stripped, err) < 0)
 		return NULL;
-	parse.modifiers = modifiers_split(tidied, parse.stem);
+	parse.modifiers = modifiers_split(stripped, parse.stem);
 	parse.event = event_create(parse.stem, err);
 	if (!parse.event)
 		return NULL;
 	int result = try_syntaxes(&parse, err);
-	if (result == NOT_MINE)
+	if (result == NO_MATCH)
 		result = unknown_fail(&parse, parse.stem, err);
 	if (result == ENCODED && modifiers_apply(parse.modifiers, parse.event, err) == 0 &&
 	    quirks_apply(parse.event, err) == 0)
@@ -155,8 +155,11 @@ static struct event *encode(const char *name, const struct caller *caller, bool 
 	return NULL;
 }
 
-/* Less its level, perf's EVENT:ue would end in :e, which libpfm4 reads as something else. */
-static int check_reads_back(const struct event *event, struct error *err)
+/*
+ * event->name must resolve to the same event. Without its level, perf's EVENT:ue ends in :e, which
+ * libpfm4 reads as edge detection.
+ */
+static int check_round_trip(const struct event *event, struct error *err)
 {
 	char stem[sizeof(event->name)];
 
@@ -164,9 +167,9 @@ static int check_reads_back(const struct event *event, struct error *err)
 	    !*modifiers_split(event->name, stem))
 		return 0;
 	struct event *again = encode(event->name, &daemon_itself, false, err);
-	const bool same = event_same(event, again), passing = !again && is_shortage(err->code);
+	const bool same = event_same(event, again), transient = !again && is_shortage(err->code);
 	event_unref(again);
-	if (same || passing)
+	if (same || transient)
 		return same ? 0 : -1;
 	return fail(err, EINVAL,
 		    "the modifiers of %.100s mean one thing to perf and another to libpfm4; set "
@@ -178,7 +181,7 @@ struct event *names_encode(const char *name, const struct caller *caller, struct
 {
 	struct event *event = encode(name, caller, true, err);
 
-	if (!event || check_reads_back(event, err) == 0)
+	if (!event || check_round_trip(event, err) == 0)
 		return event;
 	event_unref(event);
 	return NULL;
@@ -207,7 +210,7 @@ struct event *names_lookup(const char *name, struct error *err)
 	return if_usable(encode(name, &daemon_itself, false, err), &daemon_itself, err);
 }
 
-/* A hypervisor may show a PMU that does not work. */
+/* A hypervisor may advertise a PMU that does not work, so try to open cycles. */
 static const char *choose_default(struct error *err)
 {
 	if (!default_name) {

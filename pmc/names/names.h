@@ -1,6 +1,6 @@
 #pragma once
 
-/* Event names for the perf_event source, as the rest of pmcfs sees them. Any thread may call. */
+/* Resolves and lists event names for the perf_event source. Thread-safe. */
 
 #include "pmc/source.h"
 
@@ -9,18 +9,20 @@ enum {
 };
 
 /*
- * Learns what stays the same until the daemon ends. Left to the first name that needs it, that
- * would hold up the others, and could meet a shortage.
+ * Finds the core PMUs and initialises libpfm4. Left to the first lookup, that would block other
+ * lookups, and could fail for lack of memory or descriptors.
  */
 int names_start(struct error *err);
 
-/* What the name means, without asking the kernel whether it can count that. */
+/* Parses a name, without checking that this machine or this caller can count the event. */
 struct event *names_encode(const char *name, const struct caller *caller, struct error *err);
 /*
- * As source_ops.resolve. It also refuses, with EOPNOTSUPP, an event whose PMU this machine lacks,
- * and with EPERM one that is root's alone.
+ * As source_ops.resolve. Fails with EOPNOTSUPP if this machine lacks the PMU, and with EPERM for
+ * EVENT_ROOT_ONLY and an unprivileged caller.
  */
 struct event *names_resolve(const char *name, const struct caller *caller, struct error *err);
+/* As names_resolve for root, without suggestions. For names that the daemon itself supplies. */
+struct event *names_lookup(const char *name, struct error *err);
 /* As source_ops.list. */
 int names_list(event_visitor *visit, void *context, struct error *err);
 /* The length of the first name in a list such as "cpu/event=1,umask=2/,cs". */

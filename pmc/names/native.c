@@ -1,4 +1,4 @@
-/* libpfm4's [MODEL::]EVENT[:MASK][:MODIFIER], and the vendors' EVENT.MASK. */
+/* Native events: libpfm4's [MODEL::]EVENT[:MASK][:MODIFIER], and the vendors' EVENT.MASK. */
 
 #include "pmc/event/alias.h"
 #include "pmc/event/pmu.h"
@@ -13,7 +13,7 @@
 
 #define X86_CODE UINT64_C(0xffff) /* the event and its unit mask */
 #define X86_CMASK UINT64_C(0xff000000)
-/* Arm's common events, of which a core says in sysfs which it has. */
+/* Arm's common event numbers. A core has a sysfs alias for each that it implements. */
 #define ARM_COMMON_BITS UINT64_C(0x403f)
 
 struct type_search {
@@ -41,7 +41,7 @@ static int match_type(void *context, const char *pmu, struct error *err)
 	return type == search->type;
 }
 
-/* An Arm core opens an event that it lacks, and counts nothing. */
+/* On Arm, perf_event_open accepts an unimplemented event, which then counts nothing. */
 static int check_implemented(const struct event *event, const struct event_part *part,
 			     struct error *err)
 {
@@ -54,7 +54,7 @@ static int check_implemented(const struct event *event, const struct event_part 
 		     : fail(err, EOPNOTSUPP, "this core does not count %.100s", event->name);
 }
 
-/* A model's parts go on the PMU of its type, unless an earlier model has one there. */
+/* Adds a part on the PMU that has attr->type, unless an earlier model has added one there. */
 static int add_parts(struct event *event, const struct model *model,
 		     const struct perf_event_attr *attr, struct error *err)
 {
@@ -83,7 +83,7 @@ static int add_parts(struct event *event, const struct model *model,
 	return 0;
 }
 
-/* libpfm4 leaves guests out unless told otherwise; here it takes :mh to do that. */
+/* libpfm4 sets exclude_guest by default. Keep that only with :mg, :mh or precise_ip. */
 static void copy_settings(struct perf_event_attr *to, const struct perf_event_attr *from,
 			  const char *name)
 {
@@ -98,22 +98,25 @@ static void copy_settings(struct perf_event_attr *to, const struct perf_event_at
 	}
 }
 
-/* A corrected event has its modifiers read as those of a plain one, and then takes its place. */
+/*
+ * For an event in vendor_code.c, libpfm4 parses the modifiers on a stand-in event, whose code is
+ * then replaced.
+ */
 static int encode_corrected(const struct model *model, const char *name,
 			    struct perf_event_attr *attr, struct error *err)
 {
 	struct vendor_code code;
 	const char *modifiers = vendor_code(model->name, name, &code);
-	char plain[2 * MAX_EVENT_NAME];
+	char stand_in[2 * MAX_EVENT_NAME];
 
 	if (!modifiers)
 		return libpfm_encode(model, name, attr, err);
-	snprintf(plain, sizeof(plain), "%s%s",
+	snprintf(stand_in, sizeof(stand_in), "%s%s",
 		 model->kind == MODEL_ARCHITECTURAL ? "INSTRUCTION_RETIRED"
 		 : strstr(model->name, "amd64")	    ? "RETIRED_INSTRUCTIONS"
 						    : "INST_RETIRED:ANY_P",
 		 modifiers);
-	const int found = libpfm_encode(model, plain, attr, err);
+	const int found = libpfm_encode(model, stand_in, attr, err);
 	const uint64_t overridden = attr->config & X86_CMASK ? X86_CMASK : 0;
 	attr->config = (attr->config & ~X86_CODE) | (code.config & ~overridden);
 	attr->config1 = code.config1;
@@ -153,7 +156,7 @@ static int encode_on_models(struct event *event, const char *name, struct error 
 	const size_t count = libpfm_models(models);
 	const char *separator = strstr(name, "::");
 	const size_t prefix = separator ? (size_t)(separator - name) : 0;
-	int result = NOT_MINE;
+	int result = NO_MATCH;
 
 	for (size_t i = 0; i < count && result >= 0; i++) {
 		if (result == ENCODED && models[i].kind != models[i - 1].kind)
@@ -201,23 +204,23 @@ static int encode_spelling(struct event *event, const char *name, struct error *
 }
 
 /*
- * In libpfm4, :e asks for edges and :S may be a unit mask. In perf they are modifiers. A dot in
- * the name says that it comes from perf; otherwise libpfm4 has the first go.
+ * In libpfm4, :e is edge detection and :S may be a unit mask; in perf both are modifiers. A name
+ * with a dot is taken as perf's. Any other is first tried whole with libpfm4.
  */
 int native_encode(struct parse_state *parse, struct error *err)
 {
 	struct event *event = parse->event;
 	const bool dotted = strchr(parse->stem, '.') && !strchr(parse->stem, ':');
-	int result = NOT_MINE;
+	int result = NO_MATCH;
 
 	if (strchr(parse->name, ','))
-		return NOT_MINE;
+		return NO_MATCH;
 	if (*parse->modifiers && !dotted) {
 		result = encode_spelling(event, parse->name, err);
 		if (result == ENCODED)
-			parse_take_whole(parse);
+			parse_keep_suffix(parse);
 	}
-	if (result == NOT_MINE || (result < 0 && err->code == EINVAL))
+	if (result == NO_MATCH || (result < 0 && err->code == EINVAL))
 		result = encode_spelling(event, parse->stem, err);
 	if (result < 0 && err->code == EINVAL && parse->explain)
 		unknown_suggest(parse->stem, err);
@@ -226,7 +229,7 @@ int native_encode(struct parse_state *parse, struct error *err)
 	return result;
 }
 
-/* A name that an earlier model has too means the same event, and has been visited. */
+/* Skips a name that an earlier model has, since that has been listed. */
 static void visit_once(const struct event_listing *row, void *context)
 {
 	struct native_listing *walk = context;

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Plan 9's tables were for the first two. Sandy Bridge is an Intel too, and any CPU is ANY. */
+/* Plan 9's tables cover the first two. SANDY_BRIDGE falls back to INTEL, and all to ANY. */
 enum cpu {
 	K10,
 	SANDY_BRIDGE,
@@ -24,11 +24,11 @@ enum cpu {
 #define REFILLS "this is Plan 9's code, which counts refills"
 #define STORES "on Sandy Bridge this is Plan 9's code, which counts only requests for ownership"
 
-/* An entry is there only if it counts what the name says, or is the very code that Plan 9 used. */
+/* A CPU has an entry only if that counts what the name says, or is the code that Plan 9 used. */
 static const struct plan9_event {
 	const char *names[2];
 	const char *on[CPU_KINDS];
-	const char *notes[SANDY_BRIDGE + 1];
+	const char *warnings[SANDY_BRIDGE + 1];
 } plan9_events[] = {
 	{ { "locked instr" }, .on = { [K10] = "r124" } },
 	{ { "locked cycles nonspec", "locked cycles nonspecul" }, .on = { [K10] = "r424" } },
@@ -36,7 +36,7 @@ static const struct plan9_event {
 	{ { "DC access", "data access" }, .on = { [K10] = "r40", [ANY] = "L1-dcache-loads" } },
 	{ { "DC miss", "data miss" }, .on = { [K10] = "r41" } },
 	{ { "DC refills" }, .on = { [K10] = "r1f42", [ARM] = "L1D_CACHE_REFILL" } },
-	{ { "DC evicted" }, .on = { [K10] = "r3f42" }, .notes = { [K10] = REFILLS } },
+	{ { "DC evicted" }, .on = { [K10] = "r3f42" }, .warnings = { [K10] = REFILLS } },
 	{ { "L1 DTLB miss" }, .on = { [K10] = "r745" } },
 	{ { "L2 DTLB miss" }, .on = { [K10] = "r746", [ANY] = "dTLB-load-misses" } },
 	{ { "L1 DTLB hit" }, .on = { [K10] = "r34d" } },
@@ -45,14 +45,14 @@ static const struct plan9_event {
 	  .on = { [K10] = "r3f7d",
 		  [SANDY_BRIDGE] = "r424",
 		  [ZEN] = "l2_cache_req_stat.ic_dc_hit_in_l2" },
-	  .notes = { REQUESTS, STORES } },
+	  .warnings = { REQUESTS, STORES } },
 	{ { "L2 miss" },
 	  .on = { [K10] = "rf7e",
 		  [SANDY_BRIDGE] = "r824",
 		  [ZEN] = "l2_cache_req_stat.ic_dc_miss_in_l2",
 		  [INTEL] = "L2_RQSTS:MISS",
 		  [ARM] = "L2D_CACHE_REFILL" },
-	  .notes = { [SANDY_BRIDGE] = STORES } },
+	  .warnings = { [SANDY_BRIDGE] = STORES } },
 	{ { "IC miss", "instr miss" }, .on = { [K10] = "r81", [ANY] = "L1-icache-load-misses" } },
 	{ { "IC refill from L2" }, .on = { [K10] = "r82", [ZEN] = "ic_cache_fill_l2" } },
 	{ { "IC refill from system" }, .on = { [K10] = "r83", [ZEN] = "ic_cache_fill_sys" } },
@@ -79,8 +79,8 @@ static const struct plan9_event {
 	  .on = { [SANDY_BRIDGE] = "r208", [INTEL] = "DTLB_LOAD_MISSES:WALK_COMPLETED" } },
 	{ { "DTLB hit" },
 	  .on = { [SANDY_BRIDGE] = "r408" },
-	  .notes = { [SANDY_BRIDGE] =
-			     "this is Plan 9's code, which counts cycles of page walks" } },
+	  .warnings = { [SANDY_BRIDGE] =
+				"this is Plan 9's code, which counts cycles of page walks" } },
 	{ { "IL2 hit" }, .on = { [SANDY_BRIDGE] = "r1024", [INTEL] = "L2_RQSTS:CODE_RD_HIT" } },
 	{ { "IL2 miss" }, .on = { [SANDY_BRIDGE] = "r2024", [INTEL] = "L2_RQSTS:CODE_RD_MISS" } },
 	{ { "ITLB miss" },
@@ -94,7 +94,7 @@ static const struct plan9_event {
 	{ { "mem ops" }, .on = { [SANDY_BRIDGE] = "rf3d0" } },
 };
 
-/* By libpfm4's name for the core. What follows these in its list is from Intel. */
+/* Keyed by libpfm4's core model. The first match applies, and any other x86 is Intel. */
 static const struct {
 	const char *pattern;
 	enum cpu cpu;
@@ -106,7 +106,7 @@ static const struct {
 #endif
 };
 
-static enum cpu identify(void)
+static enum cpu identify_cpu(void)
 {
 	struct model models[MAX_MODELS];
 
@@ -120,10 +120,10 @@ static enum cpu identify(void)
 
 static int encode_row(struct parse_state *parse, const struct plan9_event *row, struct error *err)
 {
-	enum cpu cpu = identify();
+	enum cpu cpu = identify_cpu();
 
 	if (cpu <= SANDY_BRIDGE)
-		parse->event->warning = row->notes[cpu];
+		parse->event->warning = row->warnings[cpu];
 	if (cpu == SANDY_BRIDGE && !row->on[cpu])
 		cpu = INTEL;
 	const char *meaning = row->on[cpu] ? row->on[cpu] : row->on[ANY];
@@ -136,7 +136,10 @@ static int encode_row(struct parse_state *parse, const struct plan9_event *row, 
 		    parse->event->name);
 }
 
-/* Plan 9's ctl files read back as numbers, so its AMD scripts hold K10's. A Zen takes them. */
+/*
+ * Plan 9's ctl files read back as numbers, so its AMD scripts contain K10 codes. A Zen would accept
+ * those and count something else.
+ */
 static int refuse_k10_code(uint64_t code, uint64_t mask, struct error *err)
 {
 	char raw[32];
@@ -153,7 +156,7 @@ static int refuse_k10_code(uint64_t code, uint64_t mask, struct error *err)
 	return 0;
 }
 
-/* The numbers are this CPU's own, as they were on Plan 9. */
+/* As on Plan 9, the numbers are a raw code for the CPU at hand. */
 static int encode_pair(struct parse_state *parse, struct error *err)
 {
 	uint64_t code, mask;
@@ -162,8 +165,8 @@ static int encode_pair(struct parse_state *parse, struct error *err)
 	const size_t blanks = rest ? strspn(rest, " \t") : 0;
 
 	if (blanks == 0 || !number_parse(rest + blanks, 0, &mask))
-		return NOT_MINE;
-	if (identify() == ZEN && refuse_k10_code(code, mask, err) < 0)
+		return NO_MATCH;
+	if (identify_cpu() == ZEN && refuse_k10_code(code, mask, err) < 0)
 		return -1;
 	snprintf(terms, sizeof(terms), mask ? "cpu/event=%#jx,umask=%#jx/" : "cpu/event=%#jx/",
 		 (uintmax_t)code, (uintmax_t)mask);

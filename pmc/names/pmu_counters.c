@@ -1,12 +1,10 @@
-/* The PMUs, and how many counters each has. */
-
 #include "pmc/names/pmu_counters.h"
 
 #include "pmc/base/array.h"
 #include "pmc/event/memo.h"
 #include "pmc/event/pmu.h"
 #include "pmc/event/trial.h"
-#include "pmc/names/syntax.h"
+#include "pmc/names/names.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -20,7 +18,7 @@ struct pmu_record {
 	unsigned counters;
 };
 
-/* The size of the largest group that the driver takes: cycles, and what has a fixed counter. */
+/* The largest group that opens, of copies of cycles and the events with fixed counters. */
 static int count_counters(const char *pmu, struct error *err)
 {
 	static const char *const names[] = { "cycles", "instructions", "ref-cycles" };

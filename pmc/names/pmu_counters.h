@@ -1,5 +1,7 @@
 #pragma once
 
+/* Lists the PMUs, and how many counters each has. */
+
 #include "pmc/base/error.h"
 
 struct pmu_listing {

@@ -1,4 +1,4 @@
-/* PMU/TERM,.../, on every PMU that PMU matches, EVENT/TERM,.../, and a PMU's alias by itself. */
+/* Events of sysfs PMUs: PMU/TERM,.../ on each matching PMU, EVENT/TERM,.../, and a bare alias. */
 
 #include "pmc/event/alias.h"
 #include "pmc/event/format.h"
@@ -17,8 +17,8 @@ struct pmu_search {
 	const char *pattern; /* NULL for every PMU */
 	struct terms terms;
 	size_t matched;
-	const char *borrowed_word; /* looked up once, however many PMUs match */
-	struct event *borrowed;
+	const char *inner_name; /* the name of `inner`, looked up once for all PMUs */
+	struct event *inner;
 };
 
 static bool is_named(const char *pmu, const char *pattern)
@@ -28,16 +28,16 @@ static bool is_named(const char *pmu, const char *pattern)
 		strncasecmp(pattern, pmu, strlen(pattern)) == 0);
 }
 
-/* Returns 1 if the PMU is one of those that the job is for. */
-static int matches(const struct pmu_search *job, const char *pmu, struct error *err)
+/* Returns 1 if the PMU matches search->pattern. */
+static int pmu_matches(const struct pmu_search *search, const char *pmu, struct error *err)
 {
 	const char *short_name = skip_prefix(pmu, "uncore_");
 
-	if (!job->pattern || is_named(pmu, job->pattern))
+	if (!search->pattern || is_named(pmu, search->pattern))
 		return 1;
 	if (short_name)
-		return is_named(short_name, job->pattern);
-	return strcasecmp(job->pattern, "cpu") == 0 ? pmu_is_core(pmu, err) : 0;
+		return is_named(short_name, search->pattern);
+	return strcasecmp(search->pattern, "cpu") == 0 ? pmu_is_core(pmu, err) : 0;
 }
 
 static bool is_raw(const struct term *term, uint64_t *config)
@@ -52,7 +52,7 @@ static int names_event(const struct term *term, const char *pmu, struct error *e
 	struct alias alias;
 	uint64_t config;
 
-	if (term->value || term_is_perfs_own(term))
+	if (term->value || term_is_tool_term(term))
 		return 0;
 	if (is_raw(term, &config))
 		return alias_find(&alias, pmu, term->name, err);
@@ -61,7 +61,8 @@ static int names_event(const struct term *term, const char *pmu, struct error *e
 }
 
 /* Takes the term that names an event out of the list. */
-static int take_word(struct terms *terms, const char *pmu, const char **word, struct error *err)
+static int take_event_term(struct terms *terms, const char *pmu, const char **word,
+			   struct error *err)
 {
 	for (size_t i = 0; i < terms->count; i++) {
 		const struct term *term = &terms->list[i];
@@ -79,7 +80,7 @@ static int take_word(struct terms *terms, const char *pmu, const char **word, st
 	return 0;
 }
 
-/* Where two terms give the whole of a config, perf drops the first without a word. */
+/* Refuses two terms that each set a whole config. perf silently drops the first. */
 static int check_configs(const struct terms *terms, const char *pmu, struct error *err)
 {
 	unsigned given = 0;
@@ -106,7 +107,7 @@ static int set_fields(struct event_part *part, const struct terms *terms, struct
 
 		if (is_raw(&terms->list[i], &config))
 			part->attr.config |= config;
-		else if (!term_is_perfs_own(&terms->list[i]) &&
+		else if (!term_is_tool_term(&terms->list[i]) &&
 			 field_set(&part->attr, part->pmu, &terms->list[i], err) < 0)
 			return -1;
 	}
@@ -122,7 +123,7 @@ static int replace_fields(struct event_part *part, const struct terms *terms, st
 	return set_fields(part, terms, err);
 }
 
-/* For a part that is no alias, and so counts plain occurrences. */
+/* Adds a part that has no alias, and so has scale 1 and no unit. */
 static struct event_part *add_plain_part(struct event *event, const char *pmu, struct error *err)
 {
 	struct event_part *part = pmu_add_part(event, pmu, err);
@@ -130,29 +131,29 @@ static struct event_part *add_plain_part(struct event *event, const char *pmu, s
 	return part && pmu_set_unit(event, 1, "", false, err) == 0 ? part : NULL;
 }
 
-/* Adds this PMU's share of a name from another family, as in cpu_atom/cycles/. */
-static int borrow(struct pmu_search *job, const char *pmu, const char *word,
-		  const struct terms *terms, struct error *err)
+/* Adds this PMU's part of an event in another syntax, as in cpu_atom/cycles/. */
+static int add_inner_part(struct pmu_search *search, const char *pmu, const char *word,
+			  const struct terms *terms, struct error *err)
 {
-	/* The look-up has root's rights, so it must not be given a probe. */
+	/* names_lookup is privileged, so it must not see a probe or a tracepoint. */
 	if (strchr(word, ':'))
 		return 0;
-	if (word != job->borrowed_word) {
-		event_unref(job->borrowed);
-		job->borrowed = names_lookup(word, err);
-		job->borrowed_word = word;
-		if (!job->borrowed && is_shortage(err->code))
+	if (word != search->inner_name) {
+		event_unref(search->inner);
+		search->inner = names_lookup(word, err);
+		search->inner_name = word;
+		if (!search->inner && is_shortage(err->code))
 			return -1;
 	}
-	const struct event_part *share = job->borrowed ? pmu_find_part(job->borrowed, pmu) : NULL;
-	if (!share)
+	const struct event_part *found = search->inner ? pmu_find_part(search->inner, pmu) : NULL;
+	if (!found)
 		return 0;
-	struct event_part *part = add_plain_part(job->event, pmu, err);
+	struct event_part *part = add_plain_part(search->event, pmu, err);
 	if (!part)
 		return -1;
-	if (share->attr.type != part->attr.type && terms_have_fields(terms))
+	if (found->attr.type != part->attr.type && terms_have_fields(terms))
 		return fail(err, EINVAL, "%s is a generic event, and takes no fields", word);
-	part->attr = share->attr;
+	part->attr = found->attr;
 	return replace_fields(part, terms, err);
 }
 
@@ -169,31 +170,31 @@ static int add_alias(struct event *event, const char *pmu, const struct alias *a
 
 static int encode_on(void *context, const char *pmu, struct error *err)
 {
-	struct pmu_search *job = context;
-	struct terms terms = job->terms; /* Its pointers still lead into the job's. */
+	struct pmu_search *search = context;
+	struct terms terms = search->terms; /* A copy to edit, whose strings stay in search. */
 	const char *word = NULL;
 	struct alias alias;
-	const int wanted = matches(job, pmu, err);
+	const int wanted = pmu_matches(search, pmu, err);
 
 	if (wanted <= 0)
 		return wanted;
-	job->matched++;
-	if (!job->pattern)
+	search->matched++;
+	if (!search->pattern)
 		word = terms.list[--terms.count].name;
-	else if (take_word(&terms, pmu, &word, err) < 0)
+	else if (take_event_term(&terms, pmu, &word, err) < 0)
 		return -1;
 	if (!word) {
-		struct event_part *part = add_plain_part(job->event, pmu, err);
+		struct event_part *part = add_plain_part(search->event, pmu, err);
 
 		return part ? set_fields(part, &terms, err) : -1;
 	}
 	const int found = alias_find(&alias, pmu, word, err);
 	if (found)
-		return found < 0 ? -1 : add_alias(job->event, pmu, &alias, &terms, err);
-	return job->pattern ? borrow(job, pmu, word, &terms, err) : 0;
+		return found < 0 ? -1 : add_alias(search->event, pmu, &alias, &terms, err);
+	return search->pattern ? add_inner_part(search, pmu, word, &terms, err) : 0;
 }
 
-/* Counts from PMUs of different kinds do not add up to anything. */
+/* A sum over PMUs of different kinds would be meaningless. */
 static int check_sum(struct event *event, struct error *err)
 {
 	const char *first = event->parts[0].pmu;
@@ -216,61 +217,62 @@ static int check_sum(struct event *event, struct error *err)
 	return ENCODED;
 }
 
-static int run(struct pmu_search *job, struct error *err)
+static int search_pmus(struct pmu_search *search, struct error *err)
 {
-	const int result = pmus_for_each(encode_on, job, err);
+	const int result = pmus_for_each(encode_on, search, err);
 
-	event_unref(job->borrowed);
+	event_unref(search->inner);
 	if (result < 0)
 		return -1;
-	return job->event->part_count > 0 ? check_sum(job->event, err) : NOT_MINE;
+	return search->event->part_count > 0 ? check_sum(search->event, err) : NO_MATCH;
 }
 
-/* What seemed a PMU may be the event, as in cycles/period=1000/ and mem-loads/ldlat=30/. */
-static int encode_event_terms(struct parse_state *parse, const struct pmu_search *job,
+/* The word before the slash may be an event, as in cycles/period=1000/ or mem-loads/ldlat=30/. */
+static int encode_event_terms(struct parse_state *parse, const struct pmu_search *search,
 			      struct error *err)
 {
 	struct event *event = parse->event;
-	const bool has_fields = terms_have_fields(&job->terms);
-	const int result = parse_encode_as(parse, job->pattern, err);
+	const bool has_fields = terms_have_fields(&search->terms);
+	const int result = parse_encode_as(parse, search->pattern, err);
 
-	if (result == NOT_MINE && !has_fields && job->terms.count > 0)
-		return unknown_fail(parse, job->pattern, err);
+	if (result == NO_MATCH && !has_fields && search->terms.count > 0)
+		return unknown_fail(parse, search->pattern, err);
 	if (result != ENCODED || !has_fields)
 		return result;
 	for (size_t i = 0; i < event->part_count; i++) {
 		struct event_part *part = &event->parts[i];
 
-		/* The config of the kernel's other fixed types is the event's number. */
+		/* In the fixed types other than PERF_TYPE_RAW, config is an id without fields. */
 		if (part->attr.type < PERF_TYPE_MAX && part->attr.type != PERF_TYPE_RAW)
 			return fail(err, EINVAL,
 				    "%.100s: %.100s takes no fields, only terms such as name=",
-				    parse->stem, job->pattern);
-		if (replace_fields(part, &job->terms, err) < 0)
+				    parse->stem, search->pattern);
+		if (replace_fields(part, &search->terms, err) < 0)
 			return -1;
 	}
 	return ENCODED;
 }
 
-static int encode_without_pmu(struct parse_state *parse, const struct pmu_search *job,
+static int encode_without_pmu(struct parse_state *parse, const struct pmu_search *search,
 			      struct error *err)
 {
-	if (strcasecmp(job->pattern, "cpu") == 0)
+	if (strcasecmp(search->pattern, "cpu") == 0)
 		return pmus_fail_no_hardware(parse->stem, err);
-	if (pmu_is_real_elsewhere(job->pattern))
+	if (pmu_is_real_elsewhere(search->pattern))
 		return fail(err, EOPNOTSUPP,
-			    "this machine has no %.60s PMU; info lists those it has", job->pattern);
-	return encode_event_terms(parse, job, err);
+			    "this machine has no %.60s PMU; info lists those it has",
+			    search->pattern);
+	return encode_event_terms(parse, search, err);
 }
 
 int pmu_terms_encode(struct parse_state *parse, struct error *err)
 {
 	char pattern[sizeof(parse->stem)];
-	struct pmu_search job = { .event = parse->event, .pattern = pattern };
+	struct pmu_search search = { .event = parse->event, .pattern = pattern };
 	const char *open = strchr(parse->stem, '/');
 
 	if (!open)
-		return NOT_MINE;
+		return NO_MATCH;
 	const char *close = strchr(open + 1, '/');
 	if (!close || close[1] || open == parse->stem)
 		return fail(err, EINVAL,
@@ -278,18 +280,18 @@ int pmu_terms_encode(struct parse_state *parse, struct error *err)
 			    "cpu/event=0x3c/u",
 			    parse->name);
 	*(char *)mempcpy(pattern, parse->stem, (size_t)(open - parse->stem)) = '\0';
-	if (terms_parse(&job.terms, open + 1, (size_t)(close - open - 1), err) < 0)
+	if (terms_parse(&search.terms, open + 1, (size_t)(close - open - 1), err) < 0)
 		return -1;
 
-	int result = run(&job, err);
-	if (result == NOT_MINE && job.matched == 0)
-		result = encode_without_pmu(parse, &job, err);
+	int result = search_pmus(&search, err);
+	if (result == NO_MATCH && search.matched == 0)
+		result = encode_without_pmu(parse, &search, err);
 	if (result != ENCODED)
 		return result;
-	if (terms_set_label(&job.terms, parse->event, err) < 0)
+	if (terms_set_label(&search.terms, parse->event, err) < 0)
 		return -1;
-	if (terms_apply_perfs_own(&job.terms, parse->event, err) == 0 &&
-	    check_configs(&job.terms, parse->event->parts[0].pmu, err) == 0)
+	if (terms_check_tool_terms(&search.terms, parse->event, err) == 0 &&
+	    check_configs(&search.terms, parse->event->parts[0].pmu, err) == 0)
 		return ENCODED;
 	if (!parse_is_restored(parse))
 		return -1;
@@ -299,10 +301,10 @@ int pmu_terms_encode(struct parse_state *parse, struct error *err)
 
 int pmu_alias_encode(struct parse_state *parse, struct error *err)
 {
-	struct pmu_search job = { .event = parse->event };
+	struct pmu_search search = { .event = parse->event };
 
 	if (strchr(parse->stem, ':'))
-		return NOT_MINE;
-	job.terms.list[job.terms.count++].name = parse->stem;
-	return run(&job, err);
+		return NO_MATCH;
+	search.terms.list[search.terms.count++].name = parse->stem;
+	return search_pmus(&search, err);
 }

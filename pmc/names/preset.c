@@ -4,7 +4,7 @@
 #include "pmc/base/sysfs.h"
 #include "pmc/event/memo.h"
 #include "pmc/event/trial.h"
-#include "pmc/names/syntax.h"
+#include "pmc/names/names.h"
 
 #include <string.h>
 
@@ -15,8 +15,8 @@ enum {
 /* Rows of one name are alternatives, and the first that this machine can count is taken. */
 static const struct preset_def {
 	const char *name;
-	const char *needed[MAX_MEMBERS];
-	const char *welcome[MAX_MEMBERS];
+	const char *required[MAX_MEMBERS];
+	const char *optional[MAX_MEMBERS];
 } preset_defs[] = {
 	{ "default",
 	  { "task-clock", "context-switches", "cpu-migrations", "page-faults" },
@@ -70,8 +70,8 @@ static void members_free(struct members *members)
 		event_unref(members->events[--members->count]);
 }
 
-static int admit(struct members *members, const char *name,
-		 int (*try)(const struct event *event, struct error *err), struct error *err)
+static int add_member(struct members *members, const char *name,
+		      int (*try)(const struct event *event, struct error *err), struct error *err)
 {
 	struct event *event = names_lookup(name, err);
 
@@ -84,19 +84,20 @@ static int admit(struct members *members, const char *name,
 }
 
 /* The caller frees the members, whatever the result. */
-static int gather(const struct preset_def *def, struct members *members, struct error *err)
+static int resolve_members(const struct preset_def *def, struct members *members, struct error *err)
 {
-	for (size_t i = 0; i < MAX_MEMBERS && def->needed[i]; i++)
-		if (admit(members, def->needed[i], trial_open_if_real, err) < 0)
+	for (size_t i = 0; i < MAX_MEMBERS && def->required[i]; i++)
+		if (add_member(members, def->required[i], trial_open_if_real, err) < 0)
 			return is_shortage(err->code)
 				       ? -1
 				       : fail(err, EOPNOTSUPP,
 					      "preset %s needs %s, which this "
 					      "machine cannot count; "
 					      "info lists the presets that work here",
-					      def->name, def->needed[i]);
-	for (size_t i = 0; i < MAX_MEMBERS && def->welcome[i]; i++)
-		if (admit(members, def->welcome[i], trial_open, err) < 0 && is_shortage(err->code))
+					      def->name, def->required[i]);
+	for (size_t i = 0; i < MAX_MEMBERS && def->optional[i]; i++)
+		if (add_member(members, def->optional[i], trial_open, err) < 0 &&
+		    is_shortage(err->code))
 			return -1;
 	return 0;
 }
@@ -105,7 +106,7 @@ static int gather(const struct preset_def *def, struct members *members, struct 
 static int must_share(const struct members *members, struct error *err)
 {
 	const struct event_part *parts[ARRAY_LEN(members->events) + 1];
-	uint64_t watching = 0;
+	uint64_t watchdog = 0;
 	size_t count = 0;
 
 	for (size_t i = 0; i < members->count; i++) {
@@ -118,9 +119,9 @@ static int must_share(const struct members *members, struct error *err)
 	if (count == 0)
 		return 0;
 	struct event *cycles = NULL;
-	if (sysfs_read_number(&watching, "/proc/sys/kernel/nmi_watchdog") < 0 && is_shortage(errno))
+	if (sysfs_read_number(&watchdog, "/proc/sys/kernel/nmi_watchdog") < 0 && is_shortage(errno))
 		return fail_shortage(err, errno);
-	if (watching) {
+	if (watchdog) {
 		if (!(cycles = names_lookup("cycles", err)))
 			return -1;
 		parts[count++] = &cycles->parts[0];
@@ -130,10 +131,10 @@ static int must_share(const struct members *members, struct error *err)
 	return fitted < 0 ? -1 : (size_t)fitted < count;
 }
 
-static int cook(const struct preset_def *def, struct preset *preset, struct error *err)
+static int build_preset(const struct preset_def *def, struct preset *preset, struct error *err)
 {
 	struct members members = { .count = 0 };
-	const int shared = gather(def, &members, err) < 0 ? -1 : must_share(&members, err);
+	const int shared = resolve_members(def, &members, err) < 0 ? -1 : must_share(&members, err);
 
 	*preset = (struct preset){ .shared = shared > 0 };
 	for (size_t i = 0; shared >= 0 && i < members.count; i++)
@@ -145,7 +146,7 @@ static int cook(const struct preset_def *def, struct preset *preset, struct erro
 	return fail_memory(err);
 }
 
-static bool starts_a_name(size_t row)
+static bool is_first_alternative(size_t row)
 {
 	return row == 0 || strcmp(preset_defs[row].name, preset_defs[row - 1].name) != 0;
 }
@@ -155,7 +156,7 @@ static int fail_unknown(const char *name, struct error *err)
 	struct text names = { 0 };
 
 	for (size_t i = 0; i < ARRAY_LEN(preset_defs); i++)
-		if (starts_a_name(i))
+		if (is_first_alternative(i))
 			text_printf(&names, " %s", preset_defs[i].name);
 	error_set(err, EINVAL, "unknown preset \"%.60s\"; the presets are%s", name,
 		  names.failed ? " in info" : names.data);
@@ -172,7 +173,7 @@ int preset_find(const char *name, struct preset *preset, struct error *err)
 
 		if (strcasecmp(preset_defs[i].name, name) != 0)
 			continue;
-		if (cook(&preset_defs[i], preset, &reason) == 0)
+		if (build_preset(&preset_defs[i], preset, &reason) == 0)
 			return 0;
 		if (!known || is_shortage(reason.code))
 			*err = reason;
@@ -188,7 +189,7 @@ static int build_list(struct text *names, struct error *err)
 	for (size_t i = 0; i < ARRAY_LEN(preset_defs); i++) {
 		struct preset preset;
 
-		if (!starts_a_name(i))
+		if (!is_first_alternative(i))
 			continue;
 		if (preset_find(preset_defs[i].name, &preset, err) == 0) {
 			text_printf(names, " %s", preset_defs[i].name);

@@ -1,5 +1,7 @@
 #pragma once
 
+/* Presets: named sets of events, each with alternatives for different machines. */
+
 #include "pmc/source.h"
 
 /* perf's umc_cas_cmd.rd and .wr, from Zen 4 on. Each moves 64 bytes. */

@@ -23,20 +23,20 @@
 #define RETURN_SUFFIX "%return"
 #define KERNEL_SYMBOL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.:+"
 
-/* The look-up of a uprobe, which runs as the caller. */
-struct lookup {
+/* The lookup of a uprobe's file and symbol, which runs with the caller's credentials. */
+struct uprobe_lookup {
 	char path[MAX_EVENT_NAME + 1];
 	char symbol[MAX_EVENT_NAME + 1]; /* empty for an offset alone */
 	uint64_t offset;
-	uint64_t inode;		     /* that the file must have, or 0 */
-	char lasting_path[PATH_MAX]; /* what means the same file to the daemon */
+	uint64_t inode;		    /* from PATH@INODE, or 0 */
+	char daemon_path[PATH_MAX]; /* the file's path in the daemon's namespace */
 	int file;
-	struct stat identity;
+	struct stat status;
 	struct function_offsets functions;
 };
 
 /* Copies what follows "Xprobe:" or "Xretprobe:", less any %return. False for another name. */
-static bool take_place(const char *name, char letter, char *place, bool *on_return)
+static bool parse_probe_prefix(const char *name, char letter, char *place, bool *on_return)
 {
 	if (tolower((unsigned char)*name++) != letter)
 		return false;
@@ -53,8 +53,8 @@ static bool take_place(const char *name, char letter, char *place, bool *on_retu
 	return true;
 }
 
-/* Returns 1 if `path` can stand in a list of events, and leads the daemon to that file. */
-static int names_file(const char *path, int file, struct error *err)
+/* Returns 1 if `path` is printable, has no comma, and resolves to `file` for the daemon. */
+static int path_names_file(const char *path, int file, struct error *err)
 {
 	for (size_t at = 0, step; path[at]; at += step)
 		if (path[at] == ',' || !(step = printable_length(path + at)))
@@ -71,34 +71,35 @@ static int names_file(const char *path, int file, struct error *err)
 	return same;
 }
 
-/* A path through /proc/PID carries the inode, because another process will get that id. */
-static int find_lasting_path(struct lookup *lookup, const struct path_start *start,
-			     struct error *err)
+/* A path through /proc/PID gets @INODE appended, because the pid can be reused. */
+static int find_daemon_path(struct uprobe_lookup *lookup, const struct path_start *start,
+			    struct error *err)
 {
-	char *path = lookup->lasting_path;
+	char *path = lookup->daemon_path;
 	int found = !*start->name;
 
 	snprintf(path, PATH_MAX, "%s", lookup->path);
 	if (found == 0 && start->rest == lookup->path)
-		found = names_file(path, lookup->file, err);
+		found = path_names_file(path, lookup->file, err);
 	if (found == 0 && path_of(lookup->file, path) == 0)
-		found = names_file(path, lookup->file, err);
+		found = path_names_file(path, lookup->file, err);
 	if (found == 0)
 		snprintf(path, PATH_MAX, "%s%s@%ju", start->name, start->rest,
-			 (uintmax_t)lookup->identity.st_ino);
+			 (uintmax_t)lookup->status.st_ino);
 	return found < 0 ? -1 : 0;
 }
 
-static int inspect_file(struct lookup *lookup, const struct caller *caller, struct error *err)
+static int inspect_file(struct uprobe_lookup *lookup, const struct caller *caller,
+			struct error *err)
 {
 	struct statfs system;
 
-	if (fstatfs(lookup->file, &system) < 0 || fstat(lookup->file, &lookup->identity) < 0)
+	if (fstatfs(lookup->file, &system) < 0 || fstat(lookup->file, &lookup->status) < 0)
 		return fail_errno(err, "cannot read %s", lookup->path);
-	if (lookup->inode && lookup->inode != lookup->identity.st_ino)
+	if (lookup->inode && lookup->inode != lookup->status.st_ino)
 		return fail(err, ENOENT, "%.200s is now another file than inode %ju; name it anew",
 			    lookup->path, (uintmax_t)lookup->inode);
-	/* The kernel reads the file with global locks held, which a FUSE server could stall. */
+	/* uprobe_register reads the file with event_mutex held, so a FUSE server could stall it. */
 	if (system.f_type == FUSE_SUPER_MAGIC && !caller->privileged)
 		return fail(err, EPERM, "only root may probe a file on FUSE; copy it elsewhere");
 	lookup->functions.count = 1; /* An offset alone counts from the start of the file. */
@@ -109,12 +110,12 @@ static int inspect_file(struct lookup *lookup, const struct caller *caller, stru
 
 static void close_file(void *job)
 {
-	close(((struct lookup *)job)->file);
+	close(((struct uprobe_lookup *)job)->file);
 }
 
 static int run_lookup(void *job, const struct caller *caller, struct error *err)
 {
-	struct lookup *lookup = job;
+	struct uprobe_lookup *lookup = job;
 	struct path_start start;
 
 	if (path_start_enter(&start, lookup->path, caller, err) < 0)
@@ -123,14 +124,15 @@ static int run_lookup(void *job, const struct caller *caller, struct error *err)
 	close(start.fd);
 	if (lookup->file < 0)
 		return -1;
-	if (inspect_file(lookup, caller, err) == 0 && find_lasting_path(lookup, &start, err) == 0)
+	if (inspect_file(lookup, caller, err) == 0 && find_daemon_path(lookup, &start, err) == 0)
 		return 0;
-	close_file(lookup); /* Closing can stall too, so it is done under the time limit. */
+	close_file(lookup); /* close can block too, so do it within caller_call's time limit. */
 	return -1;
 }
 
 /* Splits FILE:SYMBOL, FILE:SYMBOL+OFFSET or FILE:OFFSET, which is in lookup->path. */
-static int parse_uprobe(struct lookup *lookup, const struct parse_state *parse, struct error *err)
+static int parse_uprobe(struct uprobe_lookup *lookup, const struct parse_state *parse,
+			struct error *err)
 {
 	char *colon = strrchr(lookup->path, ':'), *symbol = lookup->symbol;
 
@@ -163,7 +165,7 @@ static int parse_uprobe(struct lookup *lookup, const struct parse_state *parse, 
 		       : fail(err, EPERM, "only root may probe at an offset; name a function");
 }
 
-/* The name is read back and saved, and must then mean the same file, whoever writes it. */
+/* event->name is saved, so it must name the same file in any mount namespace. */
 static int rename_uprobe(struct parse_state *parse, const char *path, struct error *err)
 {
 	const char *stem = parse->stem;
@@ -184,8 +186,8 @@ static int rename_uprobe(struct parse_state *parse, const char *path, struct err
 	return 0;
 }
 
-/* The kernel is given the open file, so that the path cannot be swapped for another. */
-static int place_uprobes(struct event *event, const struct lookup *lookup, bool on_return,
+/* The kernel gets /proc/self/fd/N, so the file cannot be swapped after the checks. */
+static int place_uprobes(struct event *event, const struct uprobe_lookup *lookup, bool on_return,
 			 struct error *err)
 {
 	struct probe_place places[MAX_PROBE_PLACES];
@@ -193,14 +195,14 @@ static int place_uprobes(struct event *event, const struct lookup *lookup, bool 
 	for (size_t i = 0; i < lookup->functions.count; i++) {
 		const uintmax_t offset = lookup->functions.list[i] + lookup->offset;
 
-		if (offset >= (uintmax_t)lookup->identity.st_size)
+		if (offset >= (uintmax_t)lookup->status.st_size)
 			return fail(err, EINVAL, "offset %#jx is past the end of %.200s", offset,
 				    lookup->path);
 		places[i].on_return = on_return;
 		places[i].file = lookup->file;
 		places[i].offset = offset;
 		snprintf(places[i].key, sizeof(places[i].key), "%ju %ju %ju",
-			 (uintmax_t)lookup->identity.st_dev, (uintmax_t)lookup->identity.st_ino,
+			 (uintmax_t)lookup->status.st_dev, (uintmax_t)lookup->status.st_ino,
 			 offset);
 		snprintf(places[i].where, sizeof(places[i].where), "/proc/self/fd/%d:0x%jx",
 			 lookup->file, offset);
@@ -215,17 +217,17 @@ int uprobe_encode(struct parse_state *parse, struct error *err)
 	bool on_return;
 
 	/* In uprobe:/bin/x:peek, the last word is the symbol, though it looks like modifiers. */
-	if (take_place(parse->stem, 'u', place, &on_return) && !strchr(place, ':'))
-		parse_take_whole(parse);
-	if (!take_place(parse->stem, 'u', place, &on_return))
-		return NOT_MINE;
+	if (parse_probe_prefix(parse->stem, 'u', place, &on_return) && !strchr(place, ':'))
+		parse_keep_suffix(parse);
+	if (!parse_probe_prefix(parse->stem, 'u', place, &on_return))
+		return NO_MATCH;
 
-	struct lookup lookup = { .file = -1 };
+	struct uprobe_lookup lookup = { .file = -1 };
 	memcpy(lookup.path, place, sizeof(place));
 	if (parse_uprobe(&lookup, parse, err) < 0 ||
 	    caller_call(parse->caller, run_lookup, close_file, &lookup, sizeof(lookup), err) < 0)
 		return -1;
-	const bool failed = rename_uprobe(parse, lookup.lasting_path, err) < 0 ||
+	const bool failed = rename_uprobe(parse, lookup.daemon_path, err) < 0 ||
 			    place_uprobes(parse->event, &lookup, on_return, err) < 0;
 	close_file(&lookup);
 	return failed ? -1 : ENCODED;
@@ -236,10 +238,10 @@ int kprobe_encode(struct parse_state *parse, struct error *err)
 	struct probe_place place = { .file = -1 };
 	char path[PATH_MAX];
 
-	if (!take_place(parse->name, 'k', place.where, &place.on_return))
-		return NOT_MINE;
-	if (!take_place(parse->stem, 'k', place.where, &place.on_return))
-		parse_take_whole(parse);
+	if (!parse_probe_prefix(parse->name, 'k', place.where, &place.on_return))
+		return NO_MATCH;
+	if (!parse_probe_prefix(parse->stem, 'k', place.where, &place.on_return))
+		parse_keep_suffix(parse);
 	if (!*place.where || place.where[strspn(place.where, KERNEL_SYMBOL)])
 		return fail(err, EINVAL, "a kprobe is kprobe:SYMBOL or kprobe:SYMBOL+OFFSET");
 	if (!parse->caller->privileged)

@@ -1,17 +1,16 @@
 #pragma once
 
-/* A family is one way of spelling events. Each is a row of the table in names.c. */
+/* A syntax is one way of spelling events, and a row of event_syntaxes in names.c. */
 
 #include "pmc/names/names.h"
 
-/* A name on its way to becoming an event. */
 struct parse_state {
-	const char *name;	       /* all of it */
-	char stem[MAX_EVENT_NAME + 1]; /* less what look like perf's modifiers */
+	const char *name;	       /* as written */
+	char stem[MAX_EVENT_NAME + 1]; /* without a suffix that looks like perf's modifiers */
 	const char *modifiers;
 	const struct caller *caller;
-	bool explain;	     /* somebody will read the reason, so it is worth a search */
-	struct event *event; /* named after the stem; a family may tidy that name */
+	bool explain;	     /* a user will see the error, so search for similar names */
+	struct event *event; /* named after the stem, until a syntax renames it */
 };
 
 /* A saved configuration must load, even with a name that would be refused if it were typed. */
@@ -20,9 +19,9 @@ static inline bool parse_is_restored(const struct parse_state *parse)
 	return parse->caller && parse->caller->restoring;
 }
 
-/* Besides these, a family returns -1 for a name that is its own and cannot be had. */
+/* Results of syntax_encode, which returns -1 if it recognises the name but cannot encode it. */
 enum {
-	NOT_MINE = 0,
+	NO_MATCH = 0,
 	ENCODED = 1
 };
 
@@ -32,8 +31,8 @@ typedef int syntax_list(event_visitor *visit, void *context, struct error *err);
 
 struct event_syntax {
 	syntax_encode *encode;
-	syntax_list *list; /* NULL if the names are without number */
-	bool traced;	   /* lists only what works, and is too slow to try name by name */
+	syntax_list *list; /* NULL if the names cannot be enumerated */
+	bool uncached;	   /* the list is neither checked by trial opens nor cached */
 };
 
 extern const struct event_syntax event_syntaxes[];
@@ -45,15 +44,13 @@ syntax_encode generic_encode, cache_encode, raw_encode, breakpoint_encode, uprob
 syntax_list generic_list, cache_list, liteos_list, plan9_list, pmu_alias_list, tracepoint_list,
 	native_list;
 
-/* For a family that finds the supposed modifiers to be the end of the name proper. */
-void parse_take_whole(struct parse_state *parse);
+/* Puts the suffix back on the stem, when it turns out not to be modifiers. */
+void parse_keep_suffix(struct parse_state *parse);
 void parse_rename(struct parse_state *parse, const char *name);
-/* Encodes the event that `name` means, and keeps the request's own name. */
+/* Encodes `name` into parse->event, which keeps its own name. */
 int parse_encode_as(struct parse_state *parse, const char *name, struct error *err);
-/* The same for a name that is known to be real, so that it fails rather than give NOT_MINE. */
+/* The same, but fails with EOPNOTSUPP in place of returning NO_MATCH. */
 int parse_redirect(struct parse_state *parse, const char *name, struct error *err);
 
-/* For the daemon's own use: as names_resolve for root, less the search for similar names. */
-struct event *names_lookup(const char *name, struct error *err);
 /* Whether a name is these words, in any letter case and with any blanks between them. */
 bool names_same_words(const char *name, const char *words);

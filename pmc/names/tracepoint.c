@@ -1,4 +1,7 @@
-/* SYSTEM:NAME, where either may be a pattern. The event's detail is "SYSTEM/NAME", or NULL. */
+/*
+ * Tracepoints: SYSTEM:NAME, where either may be a glob. event->detail is "SYSTEM/NAME" if there is
+ * a single match, and otherwise NULL.
+ */
 
 #include "pmc/event/pmu.h"
 #include "pmc/event/tracefs.h"
@@ -24,22 +27,22 @@ struct tracepoint_listing {
 	void *context;
 };
 
-/* Its permissions go with the name that made a probe, so it has no second name. */
-static bool is_private(const char *name)
+/* Hides the probes of pmcfs, since their tracepoint names would bypass probe.c's checks. */
+static bool is_pmcfs_probe(const char *name)
 {
 	return skip_prefix(name, PROBE_SYSTEM_PREFIX);
 }
 
 static unsigned flags_of(const char *name)
 {
-	/* These fire with the user's registers, and the kernel never excludes the user level. */
+	/* These fire with user registers, and perf_tp_event_match ignores exclude_user. */
 	if (skip_prefix(name, "syscalls:") || skip_prefix(name, "probe_") ||
 	    skip_prefix(name, "uprobes:") || skip_prefix(name, "sdt_"))
 		return EVENT_NO_LEVELS;
 	return EVENT_KERNEL_ONLY | (skip_prefix(name, "ftrace:") ? EVENT_ROOT_ONLY : 0);
 }
 
-/* With __perf_count, each hit of these adds a time to the count. Nothing in tracefs says so. */
+/* These use __perf_count to add nanoseconds for each hit, which tracefs does not show. */
 static const char *unit_of(const char *name)
 {
 	return skip_prefix(name, "sched:sched_stat_") ? "ns" : "";
@@ -52,7 +55,7 @@ static int add_tracepoint(struct event *event, const char *name, struct error *e
 
 	snprintf(path, sizeof(path), "%s", name);
 	*strchrnul(path, ':') = '/';
-	const int found = is_private(name) ? 0 : tracefs_read_id(path, &id, err);
+	const int found = is_pmcfs_probe(name) ? 0 : tracefs_read_id(path, &id, err);
 	if (found <= 0)
 		return found;
 	if (event->part_count == MAX_TRACEPOINT_MATCHES)
@@ -116,12 +119,12 @@ int tracepoint_encode(struct parse_state *parse, struct error *err)
 					    .hits_only = false };
 
 	if (!is_well_formed(search.pattern))
-		return NOT_MINE;
-	/* Without tracefs there is no telling, and libpfm4's names have the same form. */
+		return NO_MATCH;
+	/* libpfm4's names have the same form, so without tracefs let the next syntax try. */
 	if (tracefs_check(err) < 0)
-		return err->code == EACCES || err->code == EOPNOTSUPP ? NOT_MINE : -1;
+		return err->code == EACCES || err->code == EOPNOTSUPP ? NO_MATCH : -1;
 	int result = add_tracepoint(parse->event, search.pattern, err);
-	if (result == NOT_MINE)
+	if (result == NO_MATCH)
 		result = add_matches(&search, err);
 	if (result < 0 && err->code == EINVAL && parse_is_restored(parse)) {
 		search.hits_only = true;
@@ -133,7 +136,7 @@ int tracepoint_encode(struct parse_state *parse, struct error *err)
 	if (result < 0 || parse->event->part_count == 0)
 		return result;
 	if (whole)
-		parse_take_whole(parse);
+		parse_keep_suffix(parse);
 	return ENCODED;
 }
 
@@ -143,7 +146,7 @@ static int visit_name(void *context, const char *name, struct error *err)
 	const struct event_listing row = { name, "tracepoint", unit_of(name), "", false };
 
 	(void)err;
-	if (is_well_formed(name) && !is_private(name))
+	if (is_well_formed(name) && !is_pmcfs_probe(name))
 		walk->visit(&row, walk->context);
 	return 0;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Where libpfm4 and the vendors' own lists, which perf follows, part ways. */
+/* Differences between libpfm4 and the vendors' event lists, which perf follows. */
 
 #include <stdbool.h>
 #include <stddef.h>

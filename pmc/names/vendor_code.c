@@ -229,7 +229,7 @@ static const struct {
 	{ ZEN3, "sse_avx_stalls", 0xe0e, 0 },
 };
 
-/* Skylake's offcore_response.REQUEST.SUPPLIER.SNOOP is the bits of its three words. */
+/* On Skylake, config1 of offcore_response.REQUEST.SUPPLIER.SNOOP is the OR of the three words. */
 static const struct code_word {
 	const char *name;
 	uint64_t bits;
@@ -264,7 +264,7 @@ static const struct code_word {
 	{ NULL, 0 },
 };
 
-/* What follows the words in the name, where a colon is as good as a dot. NULL if they differ. */
+/* Returns what follows `words` in `name`, where a colon matches a dot, or NULL. */
 static const char *skip(const char *name, const char *words)
 {
 	for (; name && *words; name++, words++)

@@ -9,7 +9,7 @@
 
 #define ZEN_L2 "CORE_TO_L2_CACHEABLE_REQUEST_ACCESS_STATUS"
 
-/* The first row that matches applies. One that ends in . or _ keeps what follows. */
+/* The first match applies. A name that ends in . or _ is a prefix, and the rest is kept. */
 static const struct synonym {
 	const char *vendor, *libpfm;
 } synonyms[] = {

@@ -35,7 +35,7 @@ mount_faulty() {
 	sweeps 'preset power'
 }
 
-@test "nor does it leave a probe half made" {
+@test "a fault never leaves a probe half made" {
 	mount_faulty
 	sweeps "set uprobe:$BUILD/test/event/subject:counted"
 }

@@ -22,7 +22,9 @@ static void make_machine(void)
 		    "uncore_imc_0/format/core=config1:0-3,8", "uncore_imc_1/type=21", NULL);
 }
 
-/* The search for near names is slow, so one name alone gets it. Root would really make a probe. */
+/*
+ * Suggestions are slow, so only one name gets them. A privileged caller would create real probes.
+ */
 static struct event *encode(const char *name, struct error *err)
 {
 	if (fnmatch("[uk]probe:*", name, 0) == 0 || fnmatch("[uk]retprobe:*", name, 0) == 0 ||

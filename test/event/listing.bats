@@ -5,7 +5,7 @@ load machines
 @test "set accepts what ctrdesc lists, and events has a row for each" {
 	local name
 	mount_pmcfs
-	# Each tracepoint takes the kernel long to close, so one in a hundred stands for them.
+	# Tracepoints are slow to close, so try one in a hundred.
 	while read -r name; do
 		echo "set $name" >core0000/ctr00ctl
 	done < <(awk '!/^[a-z0-9_]+:[a-z]/ || NR % 100 == 0' ctrdesc)
@@ -62,7 +62,7 @@ load machines
 	matches "$(cat info)" '^presets .* memory power topdown$'
 }
 
-@test "each machine gets its own recipe" {
+@test "each machine gets its own alternative of a preset" {
 	machine sapphire-rapids
 	matches "$(describe -p topdown)" '^cpu/topdown-retiring/,'
 	machine zen4

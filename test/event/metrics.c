@@ -15,7 +15,7 @@ enum {
 	MAX_ROWS = 6
 };
 
-struct sought {
+struct metric_search {
 	const char *name;
 	struct metric metric;
 	unsigned found;
@@ -142,22 +142,22 @@ static void fill(const struct input inputs[MAX_ROWS])
 	}
 }
 
-static void note_metric(const struct metric *metric, void *context)
+static void record_metric(const struct metric *metric, void *context)
 {
-	struct sought *sought = context;
+	struct metric_search *search = context;
 
-	if (strcmp(metric->name, sought->name) == 0) {
-		sought->metric = *metric;
-		sought->found++;
+	if (strcmp(metric->name, search->name) == 0) {
+		search->metric = *metric;
+		search->found++;
 	}
 }
 
-static struct sought seek(const char *name)
+static struct metric_search find_metric(const char *name)
 {
-	struct sought sought = { .name = name };
+	struct metric_search search = { .name = name };
 
-	metrics_derive(&tallies, note_metric, &sought);
-	return sought;
+	metrics_derive(&tallies, record_metric, &search);
+	return search;
 }
 
 START_TEST(a_metric_follows_its_definition)
@@ -165,60 +165,60 @@ START_TEST(a_metric_follows_its_definition)
 	make_machine();
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		fill(cases[i].inputs);
-		const struct sought sought = seek(cases[i].metric);
+		const struct metric_search search = find_metric(cases[i].metric);
 
-		ck_assert_msg(sought.found == 1 && !sought.metric.estimated &&
-				      fabs(sought.metric.value - cases[i].value) < 1e-9,
+		ck_assert_msg(search.found == 1 && !search.metric.estimated &&
+				      fabs(search.metric.value - cases[i].value) < 1e-9,
 			      "%s from %s: found %u, the last %g", cases[i].metric,
-			      cases[i].inputs[0].event, sought.found, sought.metric.value);
+			      cases[i].inputs[0].event, search.found, search.metric.value);
 	}
 }
 END_TEST
 
-START_TEST(a_metric_is_true_or_absent)
+START_TEST(a_metric_with_unusable_counts_is_left_out)
 {
 	make_machine();
 	fill(cases[0].inputs);
 	const struct tally cycles = rows[0];
 
 	rows[0].coverage = 0.5;
-	ck_assert(seek(IPC).metric.estimated);
+	ck_assert(find_metric(IPC).metric.estimated);
 	rows[0].known = false;
-	ck_assert_uint_eq(seek(IPC).found, 0);
+	ck_assert_uint_eq(find_metric(IPC).found, 0);
 	rows[0] = cycles, rows[0].count = 0;
-	ck_assert_uint_eq(seek(IPC).found, 0);
+	ck_assert_uint_eq(find_metric(IPC).found, 0);
 	rows[0] = cycles, rows[0].levels = LEVEL_USER;
-	ck_assert_uint_eq(seek(IPC).found + seek(IPC ", user only").found, 0);
+	ck_assert_uint_eq(find_metric(IPC).found + find_metric(IPC ", user only").found, 0);
 	rows[0] = cycles, rows[0].enabled_ns = NS_PER_S;
-	ck_assert_uint_eq(seek(IPC).found, 0);
+	ck_assert_uint_eq(find_metric(IPC).found, 0);
 }
 END_TEST
 
-START_TEST(an_idle_cpus_clock_is_not_use)
+START_TEST(a_cpu_bank_has_no_cpus_utilized)
 {
 	make_machine();
 	fill((struct input[MAX_ROWS]){ { "task-clock", 1000 } });
-	ck_assert_uint_eq(seek("CPUs utilized").found, 1);
+	ck_assert_uint_eq(find_metric("CPUs utilized").found, 1);
 	process.kind = TARGET_CPUS;
-	ck_assert_uint_eq(seek("CPUs utilized").found, 0);
+	ck_assert_uint_eq(find_metric("CPUs utilized").found, 0);
 }
 END_TEST
 
-static void *seek_ipc(void *result)
+static void *find_ipc(void *result)
 {
-	*(struct sought *)result = seek(IPC);
+	*(struct metric_search *)result = find_metric(IPC);
 	return NULL;
 }
 
 START_TEST(threads_that_race_to_look_up_the_inputs_agree)
 {
 	pthread_t threads[8];
-	struct sought results[ARRAY_LEN(threads)];
+	struct metric_search results[ARRAY_LEN(threads)];
 
 	make_machine();
 	fill(cases[0].inputs);
 	for (size_t i = 0; i < ARRAY_LEN(threads); i++)
-		ck_assert_int_eq(pthread_create(&threads[i], NULL, seek_ipc, &results[i]), 0);
+		ck_assert_int_eq(pthread_create(&threads[i], NULL, find_ipc, &results[i]), 0);
 	for (size_t i = 0; i < ARRAY_LEN(threads); i++) {
 		ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
 		ck_assert_uint_eq(results[i].found, 1);
@@ -231,7 +231,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_metric_follows_its_definition);
-	tcase_add_test(tests, a_metric_is_true_or_absent);
-	tcase_add_test(tests, an_idle_cpus_clock_is_not_use);
+	tcase_add_test(tests, a_metric_with_unusable_counts_is_left_out);
+	tcase_add_test(tests, a_cpu_bank_has_no_cpus_utilized);
 	tcase_add_test(tests, threads_that_race_to_look_up_the_inputs_agree);
 }

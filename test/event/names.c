@@ -1,4 +1,4 @@
-/* What perf cannot vouch for: flags, refusals, placement, filters and the names that read back. */
+/* What perf is no oracle for: flags, errors, placement, filters and names that read back. */
 
 #include "pmc/names/names.h"
 #include "pmc/base/array.h"
@@ -158,7 +158,7 @@ START_TEST(the_name_term_gives_the_label)
 }
 END_TEST
 
-static void assert_note(const char *name, const char *words)
+static void assert_warning(const char *name, const char *words)
 {
 	struct event *event = resolve(name);
 
@@ -169,15 +169,15 @@ static void assert_note(const char *name, const char *words)
 START_TEST(a_name_that_may_mislead_has_a_warning)
 {
 	make_server();
-	assert_note("cpu/event=0x3c,freq=9/", "is ignored");
-	assert_note("INST_RETIRED:ANY_P:period=9", "is ignored");
-	assert_note("cs/call-graph=fp,percore/S", "call-graph is ignored");
-	assert_note("cs/call-graph=fp,percore/S", "percore");
-	assert_note("cs/call-graph=fp,percore/S", ":S is ignored");
-	assert_note("L2-loads/period=9/", "last-level");
-	assert_note("L2-loads", "last-level");
-	assert_note("dummy", "stays at zero");
-	assert_note("dummy:G", "stays at zero");
+	assert_warning("cpu/event=0x3c,freq=9/", "is ignored");
+	assert_warning("INST_RETIRED:ANY_P:period=9", "is ignored");
+	assert_warning("cs/call-graph=fp,percore/S", "call-graph is ignored");
+	assert_warning("cs/call-graph=fp,percore/S", "percore");
+	assert_warning("cs/call-graph=fp,percore/S", ":S is ignored");
+	assert_warning("L2-loads/period=9/", "last-level");
+	assert_warning("L2-loads", "last-level");
+	assert_warning("dummy", "stays at zero");
+	assert_warning("dummy:G", "stays at zero");
 }
 END_TEST
 

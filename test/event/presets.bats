@@ -1,10 +1,10 @@
-# Presets and figures through a mount. In a double, a PMU has the software PMU's type, so that its
+# Presets and metrics through a mount. Each fake PMU has the software PMU's type, so that its
 # events are really counted: event 0 is cpu-clock, 1 task-clock, 2 page-faults, 5 minor-faults.
 load ../support/pmcfs
 load machines
 
-# figure_is BANK NAME LOW HIGH
-figure_is() {
+# metric_is BANK NAME LOW HIGH
+metric_is() {
 	awk -v name=" $2" -v low="$3" -v high="$4" '
 		index($0, name) { found = $1 >= low && $1 <= high }
 		END { exit !found }' "$1/report" || fail "expected $2 from $3 to $4 in: $(cat "$1/report")"
@@ -18,7 +18,7 @@ has_counted() {
 	mount_pmcfs
 	measure a 'preset default' workload spin 20000000
 	between "$(count bank/a/ctr03)" 10 10000
-	figure_is bank/a 'CPUs utilized' 0.001 1.01
+	metric_is bank/a 'CPUs utilized' 0.001 1.01
 }
 
 @test "power is in watts, once for the package" {
@@ -28,7 +28,7 @@ has_counted() {
 	mount_pmcfs -o sysroot="$SYSROOT"
 	echo 'preset power; enable' >all/ctl
 	wait_for has_counted all/ctr00 300000000
-	figure_is all 'package power' 38 46
+	metric_is all 'package power' 38 46
 	cell_is Joules all/stat unit slot=ctr00
 	mkdir bank/a
 	refuses EINVAL bank/a/ctl 'pid self; preset power; enable' 'package'
@@ -46,8 +46,8 @@ has_counted() {
 	echo 'preset memory; enable' >all/ctl
 	wait_for has_counted all/ctr00 900000000
 	# Three controllers at 1000 MiB/s are 3.146 GB/s.
-	figure_is all 'memory read' 2.85 3.45
-	figure_is all 'memory write' 0 0
+	metric_is all 'memory read' 2.85 3.45
+	metric_is all 'memory write' 0 0
 }
 
 @test "topdown counts in the group that slots leads, and its shares add up" {
@@ -58,9 +58,9 @@ has_counted() {
 	mount_pmcfs -o sysroot="$SYSROOT"
 	measure a 'preset topdown' workload fault 5000
 	between "$(count bank/a/ctr00)" 5000 6000
-	figure_is bank/a retiring 49 51
-	figure_is bank/a 'frontend bound' 49 51
-	figure_is bank/a 'backend bound' 0 0
+	metric_is bank/a retiring 49 51
+	metric_is bank/a 'frontend bound' 49 51
+	metric_is bank/a 'backend bound' 0 0
 }
 
 @test "IPC comes from the events however they were spelt" {
@@ -68,7 +68,7 @@ has_counted() {
 	pmu cpu type=1 format/event=config:0-7 events/cpu-cycles=event=2 events/instructions=event=5
 	mount_pmcfs -o sysroot="$SYSROOT"
 	measure a 'set r2,cpu/event=5/' workload fault 5000
-	figure_is bank/a '(IPC)' 0.98 1.02
+	metric_is bank/a '(IPC)' 0.98 1.02
 }
 
 @test "a hybrid's name counts on both core types, each on its own CPUs" {

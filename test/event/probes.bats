@@ -23,7 +23,7 @@ new_probes() {
 	grep pmcfs_ "$(tracefs)/dynamic_events" | cut -d ' ' -f 1 | grep -vxFf "$WORK/before" || true
 }
 
-note_probes() {
+save_probes() {
 	cat ctrdesc >/dev/null # This mounts tracefs.
 	cut -d ' ' -f 1 "$(tracefs)/dynamic_events" >"$WORK/before"
 }
@@ -43,7 +43,7 @@ add_functions() {
 	objcopy "${options[@]}" "$SUBJECT"
 }
 
-# Writes a copy of the subject whose names of symbols claim 512 MiB, and have room for them.
+# Writes a copy of the subject whose .strtab is 512 MiB long.
 inflate_symbols() {
 	local headers index
 	headers=$(readelf -h "$SUBJECT" | awk '/Start of section headers/ { print $5 }')
@@ -89,7 +89,7 @@ device_interrupts() {
 	count_is bank/a/ctr00 70
 	refuses EOPNOTSUPP all/ctr00ctl "set uprobe:$libc:memcpy" 'picks a function'
 	equal "$(nm -D "$libc" | awk '$3 ~ /^glob@/ && !seen[$1]++' | wc -l)" 2
-	note_probes
+	save_probes
 	echo "set uprobe:$libc:glob" >all/ctr00ctl
 	probes_are 1
 }
@@ -123,7 +123,7 @@ device_interrupts() {
 	local halt
 	halt=$(objdump -d --disassemble=_start "$SUBJECT" | awk '$NF == "hlt" { print "0x" $1 }')
 	add_functions halt "${halt%:}"
-	# No process has the file mapped, so the kernel would otherwise never say.
+	# No process has the file mapped, so only the daemon's own mapping reveals the failure.
 	refuses EOPNOTSUPP all/ctr00ctl "set uprobe:$SUBJECT:halt; enable" ': EOPNOTSUPP: .*halt'
 	mkdir bank/later
 	refuses EOPNOTSUPP bank/later/ctl "pid $BASHPID; set uprobe:$SUBJECT:halt" 'cannot probe the instruction'
@@ -131,7 +131,7 @@ device_interrupts() {
 }
 
 @test "a probe is shared, has no second name, and goes with its last slot" {
-	note_probes
+	save_probes
 	echo "set uprobe:$SUBJECT:counted; enable" | tee all/ctr00ctl >all/ctr01ctl
 	probes_are 1
 	not grep pmcfs_ ctrdesc
@@ -144,7 +144,7 @@ device_interrupts() {
 
 @test "a daemon sweeps up after a crashed one, and leaves a live one's probes" {
 	local live=$MNT
-	note_probes
+	save_probes
 	echo "set uprobe:$SUBJECT:counted" >all/ctr00ctl
 	mount_pmcfs
 	echo "set uprobe:$SUBJECT:peek; enable" >all/ctr00ctl
@@ -227,7 +227,7 @@ device_interrupts() {
 	matches "$(cat bank/a/ctr02ctl)" '^#.*zero'
 }
 
-@test "so is the warning about guests" {
+@test "the warning about guests is true" {
 	measure a 'set page-faults:G' workload fault 100
 	between "$(count bank/a/ctr00)" 100 100000
 	matches "$(cat bank/a/ctr00ctl)" '^#.*ignores :G'
@@ -300,9 +300,9 @@ list_while_sched_gives() {
 	wait "$PID" || true
 }
 
-@test "a system that goes while it is listed is passed over, and any other failure is reported" {
+@test "a system that is removed during a listing is skipped, and any other failure is reported" {
 	need_program strace
-	note_probes
+	save_probes
 	list_while_sched_gives EINVAL
 	equal "$status" 0
 	matches "$output" '^syscalls:sys_enter_read$'

@@ -6,7 +6,7 @@ attempt() {
 	if [[ $1 != *' '* ]]; then
 		cat "$file"
 	else
-		# shellcheck disable=SC2005 # a builtin, whose complaint has the errno
+		# shellcheck disable=SC2005 # a builtin, whose error message has the errno
 		echo "${1#* }" >"$file" || return
 		cat "$file"
 	fi 2>&1 | sed '/^\(pid\|max_descriptors\) [0-9]*$/d'
@@ -43,7 +43,7 @@ with_failed_open() {
 	exec {said}< <(exec strace -f -p "$DAEMON" -o /dev/null -e trace=openat ${4:+-P "$4"} \
 		-e "inject=openat:error=EMFILE:when=$1" 2>&1 3>&-)
 	tracer=$!
-	read -r -u "$said" _ # that it has attached
+	read -r -u "$said" _ # strace says that it has attached
 	right_or_short "$2" "$3" "at open $1" || status=1
 	kill "$tracer"
 	cat <&"$said" >/dev/null

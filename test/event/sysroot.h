@@ -2,7 +2,7 @@
 
 /* A made-up machine in a scratch directory, which is removed at exit. */
 
-/* Makes an empty one, and takes it as the sysroot. */
+/* Creates the directory, and calls sysroot_set. */
 void sysroot_make(void);
 /* Takes "PMU/FILE=TEXT" strings, up to a NULL. */
 void sysroot_add(const char *entry, ...) __attribute__((sentinel));
