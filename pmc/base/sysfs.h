@@ -30,10 +30,7 @@ bool sysfs_was_absent(void);
 bool sysfs_has(const char *directory, const char *name);
 
 typedef int entry_visitor(void *context, const char *name, struct error *err);
-/*
- * Visits and frees the entries from sysfs_list or scandir. Stops at the first result other than 0,
- * and returns it.
- */
+/* Visits and frees scandir's entries. Stops at the first result other than 0, and returns it. */
 int entries_visit(struct dirent **entries, int count, entry_visitor *visit, void *context,
 		  struct error *err);
 /* Lists a directory and visits it. Any failure to list but is_shortage means no entries. */

@@ -29,9 +29,11 @@ static int read_alias(struct alias *alias, const char *pmu, const char *name, st
 			name);
 }
 
+/* Stops with 1 at the first alias that has `name` or the config of `part`, or else visits all. */
 struct alias_walk {
-	const char *pmu;
-	const char *only; /* the name to look for in any letter case, or NULL for all */
+	struct alias *alias; /* receives each in turn */
+	const char *pmu, *name;
+	const struct event_part *part;
 	alias_visitor *visit;
 	void *context;
 };
@@ -39,12 +41,18 @@ struct alias_walk {
 static int visit_if_alias(void *context, const char *name, struct error *err)
 {
 	const struct alias_walk *walk = context;
-	struct alias alias;
+	struct perf_event_attr attr = { 0 };
 
-	if (!is_alias_name(name) || (walk->only && strcasecmp(name, walk->only) != 0))
+	if (!is_alias_name(name) || (walk->name && strcasecmp(name, walk->name) != 0))
 		return 0;
-	const int found = read_alias(&alias, walk->pmu, name, err);
-	return found > 0 ? walk->visit(&alias, walk->context, err) : found;
+	const int found = read_alias(walk->alias, walk->pmu, name, err);
+	if (found <= 0 || walk->name)
+		return found;
+	if (walk->visit)
+		return walk->visit(walk->alias, walk->context, err);
+	if (alias_set_fields(&attr, walk->pmu, walk->alias, NULL, err) < 0)
+		return -1;
+	return attr.config == walk->part->attr.config;
 }
 
 static int walk_aliases(struct alias_walk walk, struct error *err)
@@ -59,14 +67,10 @@ static int walk_aliases(struct alias_walk walk, struct error *err)
 
 int aliases_for_each(const char *pmu, alias_visitor *visit, void *context, struct error *err)
 {
-	return walk_aliases((struct alias_walk){ pmu, NULL, visit, context }, err);
-}
+	struct alias alias;
 
-static int copy_alias(const struct alias *alias, void *context, struct error *err)
-{
-	(void)err;
-	*(struct alias *)context = *alias;
-	return 1;
+	return walk_aliases((struct alias_walk){ &alias, pmu, .visit = visit, .context = context },
+			    err);
 }
 
 int alias_find(struct alias *alias, const char *pmu, const char *name, struct error *err)
@@ -74,8 +78,12 @@ int alias_find(struct alias *alias, const char *pmu, const char *name, struct er
 	if (!is_alias_name(name))
 		return 0;
 	const int found = read_alias(alias, pmu, name, err);
-	return found ? found
-		     : walk_aliases((struct alias_walk){ pmu, name, copy_alias, alias }, err);
+	return found ? found : walk_aliases((struct alias_walk){ alias, pmu, .name = name }, err);
+}
+
+int alias_find_config(struct alias *alias, const struct event_part *part, struct error *err)
+{
+	return walk_aliases((struct alias_walk){ alias, part->pmu, .part = part }, err);
 }
 
 int alias_set_fields(struct perf_event_attr *attr, const char *pmu, const struct alias *alias,
@@ -97,27 +105,6 @@ int alias_set_fields(struct perf_event_attr *attr, const char *pmu, const struct
 			return -1;
 	}
 	return 0;
-}
-
-struct config_search {
-	const struct event_part *part;
-	struct alias *alias;
-};
-
-static int match_config(const struct alias *alias, void *context, struct error *err)
-{
-	const struct config_search *search = context;
-	struct perf_event_attr attr = { 0 };
-
-	if (alias_set_fields(&attr, search->part->pmu, alias, NULL, err) < 0)
-		return -1;
-	return attr.config == search->part->attr.config ? copy_alias(alias, search->alias, err) : 0;
-}
-
-int alias_find_config(struct alias *alias, const struct event_part *part, struct error *err)
-{
-	return aliases_for_each(part->pmu, match_config, &(struct config_search){ part, alias },
-				err);
 }
 
 /* Leaves `value` as it is when there is no such file. */

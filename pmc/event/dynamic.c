@@ -1,7 +1,6 @@
 /*
- * A daemon's probes are in the trace system pmcfs_N, and the daemon holds an OFD lock on byte N of
- * dynamic_events. Probes with an unlocked N were left by a crash. Unlike a pid, this works across
- * namespaces.
+ * A daemon's probes are in the trace system pmcfs_N, and it holds an OFD lock on byte N of
+ * dynamic_events. So an unlocked N was left by a crash, in whatever PID namespace.
  */
 
 #include "pmc/event/dynamic.h"
@@ -32,21 +31,15 @@ struct probe {
 	LIST_ENTRY(probe) link;
 };
 
-/* The probes that an event uses, kept in event->detail. */
-struct probe_refs {
-	size_t count;
-	struct probe *probes[];
-};
-
 /* Held across tracefs writes, which the kernel serialises anyway. Covers these variables. */
 static pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
 static int control = -1;
 static bool orphans_removed;
 static uint64_t system_number, probes_made;
 
-/* Covers the list and the use counts. Taken after control_lock, and never across a system call. */
+/* Covers `users`. To change the list take control_lock, then this; to read it, either. */
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(probe_list, probe) probes;
+static LIST_HEAD(, probe) probes;
 
 static struct flock byte_lock(uint64_t number)
 {
@@ -222,37 +215,30 @@ static struct probe *acquire(const struct probe_place *place, const char *name, 
 /* A probe that another program has open stays in the list, to be reused or removed later. */
 static void remove_unused(bool free_if_busy)
 {
-	struct probe_list unused = LIST_HEAD_INITIALIZER(unused);
-	struct probe *probe, *next;
-
-	pthread_mutex_lock(&list_lock);
-	for (probe = LIST_FIRST(&probes); probe; probe = next) {
+	for (struct probe *probe = LIST_FIRST(&probes), *next; probe; probe = next) {
 		next = LIST_NEXT(probe, link);
-		if (probe->users == 0) {
+		pthread_mutex_lock(&list_lock);
+		const bool unused = probe->users == 0;
+		if (unused)
 			LIST_REMOVE(probe, link);
-			LIST_INSERT_HEAD(&unused, probe, link);
-		}
-	}
-	pthread_mutex_unlock(&list_lock);
-	for (probe = LIST_FIRST(&unused); probe; probe = next) {
-		next = LIST_NEXT(probe, link);
-		if (remove_tracepoint(probe->tracepoint) || free_if_busy)
+		pthread_mutex_unlock(&list_lock);
+		if (unused && (remove_tracepoint(probe->tracepoint) || free_if_busy))
 			probe_free(probe);
-		else
+		else if (unused)
 			link_probe(probe);
 	}
 }
 
+/* event->detail is a NULL-terminated array of the probes that the event uses. */
 static void release(void *detail)
 {
-	struct probe_refs *refs = detail;
 	bool was_last = false;
 
 	pthread_mutex_lock(&list_lock);
-	for (size_t i = 0; i < refs->count; i++)
-		was_last |= --refs->probes[i]->users == 0;
+	for (struct probe **probe = detail; *probe; probe++)
+		was_last |= --(*probe)->users == 0;
 	pthread_mutex_unlock(&list_lock);
-	free(refs);
+	free(detail);
 	if (!was_last)
 		return;
 	pthread_mutex_lock(&control_lock);
@@ -263,20 +249,17 @@ static void release(void *detail)
 int dynamic_add_parts(struct event *event, const struct probe_place *places, size_t count,
 		      struct error *err)
 {
-	struct probe_refs *refs = calloc(1, sizeof(*refs) + count * sizeof(struct probe *));
+	struct probe **used = allocate((count + 1) * sizeof(struct probe *), err);
 
-	if (!refs)
-		return fail_memory(err);
-	event->detail = refs;
+	if (!used)
+		return -1;
+	event->detail = used;
 	event->release = release;
 	event->flags |= EVENT_TRACEPOINT;
 	for (size_t i = 0; i < count; i++) {
-		struct probe *probe = acquire(&places[i], event->name, err);
-
-		if (!probe)
-			return -1;
-		refs->probes[refs->count++] = probe;
-		if (!pmu_add_fixed_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, probe->id, err))
+		used[i] = acquire(&places[i], event->name, err);
+		if (!used[i] ||
+		    !event_add_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, used[i]->id, err))
 			return -1;
 	}
 	return 0;

@@ -23,7 +23,8 @@ struct event *event_create(const char *name, struct error *err)
 	return event;
 }
 
-struct event_part *event_add_part(struct event *event, struct error *err)
+struct event_part *event_add_part(struct event *event, const char *pmu, uint32_t type,
+				  uint64_t config, struct error *err)
 {
 	struct event_part *parts = array_grow(event->parts, event->part_count, sizeof(*parts));
 
@@ -32,7 +33,11 @@ struct event_part *event_add_part(struct event *event, struct error *err)
 		return NULL;
 	}
 	event->parts = parts;
-	return memset(&parts[event->part_count++], 0, sizeof(*parts));
+	struct event_part *part = memset(&parts[event->part_count++], 0, sizeof(*parts));
+	snprintf(part->pmu, sizeof(part->pmu), "%s", pmu);
+	part->attr.type = type;
+	part->attr.config = config;
+	return part;
 }
 
 void event_add_warning(struct event *event, const char *warning)

@@ -36,10 +36,7 @@ struct event_part {
 	char pmu[64];
 	/* Only the type, the configs and the modifiers other than the levels are set. */
 	struct perf_event_attr attr;
-	/*
-	 * The CPUs of a hybrid core PMU; empty means every CPU. For EVENT_PACKAGE, see
-	 * event_part_cpus.
-	 */
+	/* A hybrid core PMU's CPUs, or empty for all. For EVENT_PACKAGE, see event_part_cpus. */
 	struct cpuset cpus;
 	uint64_t leader_config; /* 0 if this part needs no leader */
 	bool per_package;
@@ -73,8 +70,9 @@ typedef void event_visitor(const struct event_listing *event, void *context);
 
 /* An event with scale 1, one reference and no parts, or NULL with `err` set. */
 struct event *event_create(const char *name, struct error *err);
-/* Adds a zeroed part. The pointer is valid until the next call. */
-struct event_part *event_add_part(struct event *event, struct error *err);
+/* Adds a part, without consulting sysfs. The pointer is valid until the next call. */
+struct event_part *event_add_part(struct event *event, const char *pmu, uint32_t type,
+				  uint64_t config, struct error *err);
 /* Appends to event->warning, unless that already has the text. */
 void event_add_warning(struct event *event, const char *warning);
 /* Both accept NULL. */

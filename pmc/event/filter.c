@@ -1,7 +1,6 @@
 /*
- * Checks tracepoint filters, which the kernel parses. Comparing a field that holds a kernel address
- * leaks the address bit by bit, and following a pointer reads memory, so only root may mention such
- * a field.
+ * The kernel parses filters. Comparing a field that holds a kernel address leaks it bit by bit, and
+ * following a pointer reads memory, so only root may mention such a field.
  */
 
 #include "pmc/event/filter.h"
@@ -108,10 +107,7 @@ int filter_check(const struct event *event, const char *filter, const struct cal
 	return tracefs_for_each_line(format, check_field, &check, err);
 }
 
-/*
- * A system call's arguments are pids in the calling task's namespace, and 0 is the same in every
- * namespace.
- */
+/* System call arguments are in the task's own PID namespace, and 0 is the same in all of them. */
 static bool compares_pid(const char *at, size_t length, bool is_system_call)
 {
 	char field[64];

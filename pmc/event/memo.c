@@ -9,11 +9,7 @@ static struct memo_entry {
 	bool valid;
 	uint64_t pmus; /* a hash of the PMUs' names when the text was built */
 	struct text text;
-} entries[MEMO_COUNT] = {
-	[MEMO_EVENTS] = { .lock = PTHREAD_MUTEX_INITIALIZER },
-	[MEMO_PMUS] = { .lock = PTHREAD_MUTEX_INITIALIZER },
-	[MEMO_PRESETS] = { .lock = PTHREAD_MUTEX_INITIALIZER },
-};
+} entries[MEMO_COUNT] = { [0 ... MEMO_COUNT - 1].lock = PTHREAD_MUTEX_INITIALIZER };
 
 static int hash_name(void *context, const char *pmu, struct error *err)
 {
@@ -23,12 +19,6 @@ static int hash_name(void *context, const char *pmu, struct error *err)
 	for (; *pmu; pmu++)
 		*hash = *hash * 131 + (unsigned char)*pmu;
 	return 0;
-}
-
-static void invalidate(struct memo_entry *entry)
-{
-	text_free(&entry->text);
-	entry->valid = false;
 }
 
 int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *err),
@@ -42,7 +32,7 @@ int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *er
 		return -1;
 	pthread_mutex_lock(&entry->lock);
 	if (!entry->valid || entry->pmus != pmus) {
-		invalidate(entry);
+		text_free(&entry->text);
 		result = build(&entry->text, err);
 		if (result == 0 && entry->text.failed)
 			result = fail_memory(err);
@@ -59,7 +49,8 @@ void memos_finish(void)
 {
 	for (size_t i = 0; i < MEMO_COUNT; i++) {
 		pthread_mutex_lock(&entries[i].lock);
-		invalidate(&entries[i]);
+		text_free(&entries[i].text);
+		entries[i].valid = false;
 		pthread_mutex_unlock(&entries[i].lock);
 	}
 }

@@ -41,13 +41,9 @@ static const struct pmu_kind {
 	{ "*", EVENT_HARDWARE | FREE_RUNNING, NULL },
 };
 
-struct core {
-	char pmu[MAX_PMU_NAME + 1];
-};
-
 /* The lock covers discovery. After that the cores do not change, and are read without it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct core *cores;
+static char (*cores)[MAX_PMU_NAME + 1];
 static size_t core_count;
 static bool cores_are_known;
 
@@ -110,11 +106,11 @@ static int add_if_core(void *context, const char *pmu, struct error *err)
 	(void)context;
 	if (is_core <= 0)
 		return is_core;
-	struct core *grown = array_grow(cores, core_count, sizeof(*cores));
+	void *grown = array_grow(cores, core_count, sizeof(*cores));
 	if (!grown)
 		return fail_memory(err);
 	cores = grown;
-	snprintf(cores[core_count++].pmu, sizeof(cores->pmu), "%s", pmu);
+	snprintf(cores[core_count++], sizeof(*cores), "%s", pmu);
 	return 0;
 }
 
@@ -135,7 +131,7 @@ int pmu_is_core(const char *pmu, struct error *err)
 	const int count = pmus_count_cores(err);
 
 	for (int i = 0; i < count; i++)
-		if (strcmp(cores[i].pmu, pmu) == 0)
+		if (strcmp(cores[i], pmu) == 0)
 			return 1;
 	return count < 0 ? -1 : 0;
 }
@@ -180,19 +176,6 @@ const struct event_part *pmu_find_part(const struct event *event, const char *pm
 		if (strcmp(event->parts[i].pmu, pmu) == 0)
 			return &event->parts[i];
 	return NULL;
-}
-
-struct event_part *pmu_add_fixed_part(struct event *event, const char *pmu, uint32_t type,
-				      uint64_t config, struct error *err)
-{
-	struct event_part *part = event_add_part(event, err);
-
-	if (part) {
-		snprintf(part->pmu, sizeof(part->pmu), "%s", pmu);
-		part->attr.type = type;
-		part->attr.config = config;
-	}
-	return part;
 }
 
 int pmu_set_unit(struct event *event, double scale, const char *unit, bool gauge, struct error *err)
@@ -242,7 +225,7 @@ static int describe_part(struct event *event, struct event_part *part, struct er
 
 struct event_part *pmu_add_part(struct event *event, const char *pmu, struct error *err)
 {
-	struct event_part *part = pmu_add_fixed_part(event, pmu, 0, 0, err);
+	struct event_part *part = event_add_part(event, pmu, 0, 0, err);
 
 	return part && describe_part(event, part, err) >= 0 ? part : NULL;
 }
@@ -253,11 +236,11 @@ int pmus_add_core_parts(struct event *event, uint32_t type, uint64_t config, str
 		return -1;
 	event->flags |= EVENT_HARDWARE;
 	if (core_count == 0)
-		return pmu_add_fixed_part(event, "cpu", type, config, err) ? 0 : -1;
+		return event_add_part(event, "cpu", type, config, err) ? 0 : -1;
 	if (core_count == 1 && type != PERF_TYPE_RAW)
-		return pmu_add_fixed_part(event, cores[0].pmu, type, config, err) ? 0 : -1;
+		return event_add_part(event, cores[0], type, config, err) ? 0 : -1;
 	for (size_t i = 0; i < core_count; i++) {
-		struct event_part *part = pmu_add_part(event, cores[i].pmu, err);
+		struct event_part *part = pmu_add_part(event, cores[i], err);
 
 		if (!part)
 			return -1;

@@ -34,12 +34,7 @@ const struct event_part *pmu_find_part(const struct event *event, const char *pm
 struct event_part *pmu_add_part(struct event *event, const char *pmu, struct error *err);
 /* Adds a part on each core PMU for a generic, cache or raw event. */
 int pmus_add_core_parts(struct event *event, uint32_t type, uint64_t config, struct error *err);
-/* Adds a part with a given type, such as PERF_TYPE_SOFTWARE, without reading sysfs. */
-struct event_part *pmu_add_fixed_part(struct event *event, const char *pmu, uint32_t type,
-				      uint64_t config, struct error *err);
-/*
- * Sets the unit for the event's last part. Fails if earlier parts differ, since parts are summed.
- */
+/* Sets the unit of the last part. Fails if earlier parts differ, since parts are summed. */
 int pmu_set_unit(struct event *event, double scale, const char *unit, bool gauge,
 		 struct error *err);
 

@@ -28,15 +28,6 @@ static int open_disabled(struct perf_event_attr attr, int cpu, int leader)
 	return perf_open(&attr, thread, cpu, leader, 0);
 }
 
-static void close_keeping_errno(int fd)
-{
-	const int code = errno;
-
-	if (fd >= 0)
-		close(fd);
-	errno = code;
-}
-
 static int open_part(const struct event_part *part, int cpu)
 {
 	const struct perf_event_attr slots = { .type = part->attr.type,
@@ -45,8 +36,10 @@ static int open_part(const struct event_part *part, int cpu)
 	if (!part->leader_config || part->leader_config == part->attr.config)
 		return open_disabled(part->attr, cpu, -1);
 	const int leader = open_disabled(slots, cpu, -1);
-	const int fd = leader < 0 ? -1 : open_disabled(part->attr, cpu, leader);
-	close_keeping_errno(leader);
+	if (leader < 0)
+		return -1;
+	const int fd = open_disabled(part->attr, cpu, leader);
+	close(leader);
 	return fd;
 }
 
@@ -84,21 +77,18 @@ int trial_open_if_real(const struct event *event, struct error *err)
 
 int trial_group(const struct event_part *const *parts, size_t count, struct error *err)
 {
-	int fds[MAX_GROUP], opened = 0;
-	bool failed = false;
+	int fds[MAX_GROUP], opened = 0, shortage = 0;
 
-	for (size_t i = 0; i < count && opened < MAX_GROUP && !failed; i++) {
+	for (size_t i = 0; i < count && opened < MAX_GROUP && !shortage; i++) {
 		fds[opened] = open_disabled(parts[i]->attr, -1, opened ? fds[0] : -1);
-		if (fds[opened] >= 0) {
+		if (fds[opened] >= 0)
 			opened++;
-			continue;
-		}
-		error_set_errno(err, "cannot try the counters of %s", parts[i]->pmu);
-		failed = is_shortage(err->code);
+		else if (is_shortage(errno))
+			shortage = errno;
 	}
 	for (int i = opened; i > 0; i--)
 		close(fds[i - 1]);
-	return failed ? -1 : opened;
+	return shortage ? fail_shortage(err, shortage) : opened;
 }
 
 int trial_hold_driver(void)

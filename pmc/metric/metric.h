@@ -11,10 +11,7 @@ struct metric {
 };
 
 typedef void metric_visitor(const struct metric *metric, void *context);
-/*
- * Visits each metric whose events are all among the rows, whatever their names. Returns 0, or an
- * errno for which is_shortage holds, in which case some metrics may be missing.
- */
+/* Visits each metric whose events are all in `tallies`. Returns 0 or an is_shortage errno. */
 int metrics_derive(const struct tallies *tallies, metric_visitor *visit, void *context);
 /* Frees the events that metrics_derive has looked up. No other thread may be deriving. */
 void metrics_finish(void);

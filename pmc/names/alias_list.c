@@ -2,7 +2,6 @@
 
 #include "pmc/event/alias.h"
 #include "pmc/event/pmu.h"
-#include "pmc/event/trial.h"
 #include "pmc/names/syntax.h"
 
 #include <fnmatch.h>

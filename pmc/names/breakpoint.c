@@ -14,14 +14,12 @@
 /* Returns 0 unless each letter is one of r, w and x, and comes once. */
 static uint32_t parse_access(const char *letters)
 {
+	static const char order[] = "rwx"; /* the bits HW_BREAKPOINT_R, _W and _X */
 	uint32_t access = 0;
 
 	for (; *letters; letters++) {
-		const int letter = tolower((unsigned char)*letters);
-		const uint32_t bit = letter == 'r'   ? HW_BREAKPOINT_R
-				     : letter == 'w' ? HW_BREAKPOINT_W
-				     : letter == 'x' ? HW_BREAKPOINT_X
-						     : 0;
+		const char *letter = strchr(order, tolower((unsigned char)*letters));
+		const uint32_t bit = letter ? 1U << (letter - order) : 0;
 
 		if (!bit || (access & bit))
 			return 0;
@@ -66,8 +64,7 @@ int breakpoint_encode(struct parse_state *parse, struct error *err)
 		length = sizeof(long);
 
 	struct event *event = parse->event;
-	struct event_part *part =
-		pmu_add_fixed_part(event, "breakpoint", PERF_TYPE_BREAKPOINT, 0, err);
+	struct event_part *part = event_add_part(event, "breakpoint", PERF_TYPE_BREAKPOINT, 0, err);
 	if (!part)
 		return -1;
 	part->attr.bp_type = access;

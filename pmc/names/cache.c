@@ -86,19 +86,19 @@ int cache_encode(struct parse_state *parse, struct error *err)
 	return generic_add(parse->event, PERF_TYPE_HW_CACHE, (uint64_t)config, err);
 }
 
-static void visit_name(const struct cache_word *cache, const char *operation, bool misses,
-		       event_visitor *visit, void *context)
+static void visit_names(const struct cache_word *cache, const struct cache_word *operation,
+			event_visitor *visit, void *context)
 {
+	const char *singular = operation->synonyms[0], *plural = operation->synonyms[1];
 	char name[64], description[64];
+	const struct event_listing row = { name, "cache", "", description, false };
 
-	snprintf(name, sizeof(name), "%s-%s%s", cache->synonyms[0], operation,
-		 misses ? "-misses" : "");
-	snprintf(description, sizeof(description), "%s %s%s", cache->description, operation,
-		 misses ? " misses" : "");
-	visit(&(struct event_listing){ .name = name,
-				       .source = "cache",
-				       .description = description },
-	      context);
+	snprintf(name, sizeof(name), "%s-%s", cache->synonyms[0], plural);
+	snprintf(description, sizeof(description), "%s %s", cache->description, plural);
+	visit(&row, context);
+	snprintf(name, sizeof(name), "%s-%s-misses", cache->synonyms[0], singular);
+	snprintf(description, sizeof(description), "%s %s misses", cache->description, singular);
+	visit(&row, context);
 }
 
 int cache_list(event_visitor *visit, void *context, struct error *err)
@@ -106,11 +106,7 @@ int cache_list(event_visitor *visit, void *context, struct error *err)
 	(void)err;
 	for (size_t i = 0; i < ARRAY_LEN(caches); i++)
 		for (size_t j = 0; j < ARRAY_LEN(operations); j++)
-			if (caches[i].operations & 1U << j) {
-				visit_name(&caches[i], operations[j].synonyms[1], false, visit,
-					   context);
-				visit_name(&caches[i], operations[j].synonyms[0], true, visit,
-					   context);
-			}
+			if (caches[i].operations & 1U << j)
+				visit_names(&caches[i], &operations[j], visit, context);
 	return 0;
 }

@@ -118,7 +118,7 @@ int generic_add(struct event *event, uint32_t type, uint64_t config, struct erro
 	if (type != PERF_TYPE_SOFTWARE)
 		return pmus_add_core_parts(event, type, config, err) < 0 ? -1 : ENCODED;
 	generic_describe_software(event, config);
-	return pmu_add_fixed_part(event, "software", type, config, err) ? ENCODED : -1;
+	return event_add_part(event, "software", type, config, err) ? ENCODED : -1;
 }
 
 int generic_encode(struct parse_state *parse, struct error *err)
@@ -140,18 +140,15 @@ int generic_encode(struct parse_state *parse, struct error *err)
 int generic_list(event_visitor *visit, void *context, struct error *err)
 {
 	(void)err;
-	for (size_t i = 0; i < ARRAY_LEN(generics); i++)
-		for (size_t j = 0; j < ARRAY_LEN(generics[i].names); j++) {
-			const struct event_listing row = {
-				.name = generics[i].names[j],
-				.source = generics[i].type == PERF_TYPE_HARDWARE ? "hardware"
-										 : "software",
-				.description = generics[i].description,
-			};
+	for (size_t i = 0; i < ARRAY_LEN(generics); i++) {
+		const struct generic *generic = &generics[i];
+		const char *source = generic->type == PERF_TYPE_HARDWARE ? "hardware" : "software";
+		struct event_listing row = { NULL, source, "", generic->description, false };
 
-			if (row.name && row.description)
+		for (size_t j = 0; j < ARRAY_LEN(generic->names) && row.description; j++)
+			if ((row.name = generic->names[j]))
 				visit(&row, context);
-		}
+	}
 	return 0;
 }
 

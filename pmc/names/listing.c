@@ -1,5 +1,6 @@
 /* Lists what this machine can count: the names of each syntax that pass a trial open. */
 
+#include "pmc/base/array.h"
 #include "pmc/event/memo.h"
 #include "pmc/event/trial.h"
 #include "pmc/names/syntax.h"
@@ -12,11 +13,6 @@ struct list_builder {
 	struct error *err;
 	bool failed;
 };
-
-static void add_string(struct text *rows, const char *string)
-{
-	text_append(rows, string, strlen(string) + 1);
-}
 
 static const char *take_string(const char **at)
 {
@@ -34,11 +30,11 @@ static void keep_if_countable(const struct event_listing *row, void *context)
 		return;
 	struct event *event = names_lookup(row->name, builder->err);
 	if (event && trial_open_if_real(event, builder->err) == 0) {
-		add_string(builder->rows, row->name);
-		add_string(builder->rows, row->source);
-		add_string(builder->rows, event->unit);
-		add_string(builder->rows, row->description);
-		add_string(builder->rows, event->flags & EVENT_GAUGE ? "gauge" : "");
+		const char *strings[] = { row->name, row->source, event->unit, row->description,
+					  event->flags & EVENT_GAUGE ? "gauge" : "" };
+
+		for (size_t i = 0; i < ARRAY_LEN(strings); i++)
+			text_append(builder->rows, strings[i], strlen(strings[i]) + 1);
 	} else {
 		builder->failed = is_shortage(builder->err->code);
 	}

@@ -9,9 +9,7 @@ static const struct liteos_event {
 	{ "task switch", "context-switches", NULL, "Switches from one task to another" },
 	{ "irq response", "irq:irq_handler_entry", NULL, "Calls of a device's interrupt handler" },
 	{ "mem alloc", "kmem:kmalloc", NULL, "Allocations from the kernel's heap" },
-	/*
-	 * 33 is LCB_F_MUTEX | LCB_F_SPIN, which starts a wait. Sleeping fires again without SPIN.
-	 */
+	/* 33, LCB_F_MUTEX | LCB_F_SPIN, starts a wait. Sleeping fires again without SPIN. */
 	{ "mux pend", "lock:contention_begin", "flags == 33", "Waits on a kernel mutex" },
 };
 

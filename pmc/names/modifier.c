@@ -75,9 +75,7 @@ static int modify_part(const char *modifiers, struct event_part *part, struct er
 		return -1;
 	if (precision)
 		attr->precise_ip = precision & MAX_PRECISION;
-	/*
-	 * As perf does, exclude guests when precise: PEBS writes to the host's virtual addresses.
-	 */
+	/* As in perf, precise excludes guests: PEBS writes to the host's virtual addresses. */
 	if (guest || host || precision) {
 		attr->exclude_guest = !guest;
 		attr->exclude_host = guest && !host;

@@ -187,20 +187,19 @@ struct event *names_encode(const char *name, const struct caller *caller, struct
 	return NULL;
 }
 
-static int check_usable(const struct event *event, const struct caller *caller, struct error *err)
-{
-	if ((event->flags & EVENT_ROOT_ONLY) && !caller->privileged)
-		return fail(err, EPERM, "only root may count %.100s", event->name);
-	/* Without a core PMU, generic and raw events are still encoded, for one called "cpu". */
-	const int cores = strcmp(event->parts[0].pmu, "cpu") == 0 ? pmus_count_cores(err) : 1;
-	return cores == 0 ? pmus_fail_no_hardware(event->name, err) : cores;
-}
-
 /* Takes over the reference, which may be NULL. */
 static struct event *if_usable(struct event *event, const struct caller *caller, struct error *err)
 {
-	if (!event || check_usable(event, caller, err) >= 0)
+	if (!event)
+		return NULL;
+	/* Without a core PMU, generic and raw events are still encoded, for one called "cpu". */
+	const int cores = strcmp(event->parts[0].pmu, "cpu") == 0 ? pmus_count_cores(err) : 1;
+	if ((event->flags & EVENT_ROOT_ONLY) && !caller->privileged)
+		error_set(err, EPERM, "only root may count %.100s", event->name);
+	else if (cores > 0)
 		return event;
+	else if (cores == 0)
+		pmus_fail_no_hardware(event->name, err);
 	event_unref(event);
 	return NULL;
 }

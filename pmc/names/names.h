@@ -8,18 +8,12 @@ enum {
 	MAX_TRACEPOINT_MATCHES = 32, /* the kernel takes tens of milliseconds to close each */
 };
 
-/*
- * Finds the core PMUs and initialises libpfm4. Left to the first lookup, that would block other
- * lookups, and could fail for lack of memory or descriptors.
- */
+/* Finds the core PMUs and initialises libpfm4, so that no lookup waits or fails for that. */
 int names_start(struct error *err);
 
 /* Parses a name, without checking that this machine or this caller can count the event. */
 struct event *names_encode(const char *name, const struct caller *caller, struct error *err);
-/*
- * As source_ops.resolve. Fails with EOPNOTSUPP if this machine lacks the PMU, and with EPERM for
- * EVENT_ROOT_ONLY and an unprivileged caller.
- */
+/* As source_ops.resolve. An absent PMU gives EOPNOTSUPP, and EVENT_ROOT_ONLY may give EPERM. */
 struct event *names_resolve(const char *name, const struct caller *caller, struct error *err);
 /* As names_resolve for root, without suggestions. For names that the daemon itself supplies. */
 struct event *names_lookup(const char *name, struct error *err);

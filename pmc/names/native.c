@@ -98,10 +98,7 @@ static void copy_settings(struct perf_event_attr *to, const struct perf_event_at
 	}
 }
 
-/*
- * For an event in vendor_code.c, libpfm4 parses the modifiers on a stand-in event, whose code is
- * then replaced.
- */
+/* For an event from vendor_code, libpfm4 parses the modifiers on a stand-in event. */
 static int encode_corrected(const struct model *model, const char *name,
 			    struct perf_event_attr *attr, struct error *err)
 {

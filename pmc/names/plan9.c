@@ -136,10 +136,7 @@ static int encode_row(struct parse_state *parse, const struct plan9_event *row, 
 		    parse->event->name);
 }
 
-/*
- * Plan 9's ctl files read back as numbers, so its AMD scripts contain K10 codes. A Zen would accept
- * those and count something else.
- */
+/* Plan 9's ctl prints numbers, so its scripts hold K10 codes, which mean other events on Zen. */
 static int refuse_k10_code(uint64_t code, uint64_t mask, struct error *err)
 {
 	char raw[32];

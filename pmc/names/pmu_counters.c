@@ -7,7 +7,6 @@
 #include "pmc/names/names.h"
 
 #include <stdio.h>
-#include <string.h>
 
 enum {
 	MAX_GENERAL_COUNTERS = 40
@@ -66,13 +65,10 @@ int pmus_list(pmu_visitor *visit, void *context, struct error *err)
 {
 	struct text records = { 0 };
 	const int result = memo_recall(MEMO_PMUS, build_records, &records, err);
+	const struct pmu_record *list = (const void *)records.data;
 
-	for (size_t at = 0; result == 0 && at < records.length; at += sizeof(struct pmu_record)) {
-		struct pmu_record record;
-
-		memcpy(&record, records.data + at, sizeof(record));
-		visit(&(struct pmu_listing){ record.name, record.counters }, context);
-	}
+	for (size_t i = 0; result == 0 && i < records.length / sizeof(*list); i++)
+		visit(&(struct pmu_listing){ list[i].name, list[i].counters }, context);
 	text_free(&records);
 	return result;
 }

@@ -3,7 +3,6 @@
 #include "pmc/event/alias.h"
 #include "pmc/event/format.h"
 #include "pmc/event/pmu.h"
-#include "pmc/event/trial.h"
 #include "pmc/names/generic.h"
 #include "pmc/names/syntax.h"
 #include "pmc/names/unknown.h"

@@ -64,12 +64,6 @@ struct members {
 	size_t count;
 };
 
-static void members_free(struct members *members)
-{
-	while (members->count > 0)
-		event_unref(members->events[--members->count]);
-}
-
 static int add_member(struct members *members, const char *name,
 		      int (*try)(const struct event *event, struct error *err), struct error *err)
 {
@@ -86,15 +80,16 @@ static int add_member(struct members *members, const char *name,
 /* The caller frees the members, whatever the result. */
 static int resolve_members(const struct preset_def *def, struct members *members, struct error *err)
 {
-	for (size_t i = 0; i < MAX_MEMBERS && def->required[i]; i++)
-		if (add_member(members, def->required[i], trial_open_if_real, err) < 0)
-			return is_shortage(err->code)
-				       ? -1
-				       : fail(err, EOPNOTSUPP,
-					      "preset %s needs %s, which this "
-					      "machine cannot count; "
-					      "info lists the presets that work here",
-					      def->name, def->required[i]);
+	for (size_t i = 0; i < MAX_MEMBERS && def->required[i]; i++) {
+		if (add_member(members, def->required[i], trial_open_if_real, err) == 0)
+			continue;
+		if (!is_shortage(err->code))
+			error_set(err, EOPNOTSUPP,
+				  "preset %s needs %s, which this machine cannot count; info lists "
+				  "the presets that work here",
+				  def->name, def->required[i]);
+		return -1;
+	}
 	for (size_t i = 0; i < MAX_MEMBERS && def->optional[i]; i++)
 		if (add_member(members, def->optional[i], trial_open, err) < 0 &&
 		    is_shortage(err->code))
@@ -139,7 +134,8 @@ static int build_preset(const struct preset_def *def, struct preset *preset, str
 	*preset = (struct preset){ .shared = shared > 0 };
 	for (size_t i = 0; shared >= 0 && i < members.count; i++)
 		text_printf(&preset->events, "%s%s", i ? "," : "", members.events[i]->name);
-	members_free(&members);
+	for (size_t i = 0; i < members.count; i++)
+		event_unref(members.events[i]);
 	if (!preset->events.failed)
 		return shared < 0 ? -1 : 0;
 	text_free(&preset->events);

@@ -14,7 +14,6 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -40,11 +39,10 @@ static bool parse_probe_prefix(const char *name, char letter, char *place, bool 
 {
 	if (tolower((unsigned char)*name++) != letter)
 		return false;
-	*on_return = strncasecmp(name, "ret", strlen("ret")) == 0;
-	name += *on_return ? strlen("ret") : 0;
-	if (strncasecmp(name, "probe:", strlen("probe:")) != 0)
+	*on_return = strncasecmp(name, "retprobe:", strlen("retprobe:")) == 0;
+	if (!*on_return && strncasecmp(name, "probe:", strlen("probe:")) != 0)
 		return false;
-	snprintf(place, MAX_EVENT_NAME + 1, "%s", name + strlen("probe:"));
+	snprintf(place, MAX_EVENT_NAME + 1, "%s", strchr(name, ':') + 1);
 	char *suffix = strrchr(place, '%');
 	if (suffix && strcasecmp(suffix, RETURN_SUFFIX) == 0) {
 		*suffix = '\0';

@@ -1,7 +1,4 @@
-/*
- * Tracepoints: SYSTEM:NAME, where either may be a glob. event->detail is "SYSTEM/NAME" if there is
- * a single match, and otherwise NULL.
- */
+/* SYSTEM:NAME, where either may be a glob. For a single match, event->detail is "SYSTEM/NAME". */
 
 #include "pmc/event/pmu.h"
 #include "pmc/event/tracefs.h"
@@ -73,7 +70,7 @@ static int add_tracepoint(struct event *event, const char *name, struct error *e
 			    "other tracepoints; narrow the pattern",
 			    event->name);
 	snprintf(event->unit, sizeof(event->unit), "%s", unit_of(name));
-	if (!pmu_add_fixed_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, id, err))
+	if (!event_add_part(event, "tracepoint", PERF_TYPE_TRACEPOINT, id, err))
 		return -1;
 	event->flags |= EVENT_TRACEPOINT | flags_of(name);
 	event->release = free;
