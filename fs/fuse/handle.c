@@ -13,9 +13,12 @@
 #include "pmc/base/access.h"
 #include "pmc/base/thread.h"
 
+#include <linux/capability.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -123,15 +126,31 @@ static int open_image(struct handle *handle, const struct pending *pending, stru
 					   : 0;
 }
 
+/* Needs no descriptor, so root can still read all of `errors` while the daemon has none. */
+static bool is_surely_privileged(const struct caller *caller)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, caller->thread };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+	char path[sizeof("/proc/-2147483648/ns/user")];
+	struct stat theirs, own;
+
+	snprintf(path, sizeof(path), "/proc/%d/ns/user", caller->thread);
+	if (stat(path, &theirs) < 0 || stat("/proc/self/ns/user", &own) < 0 ||
+	    theirs.st_ino != own.st_ino || syscall(SYS_capget, &header, sets) < 0)
+		return false;
+	return caller->uid != 0 ||
+	       sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
+}
+
 /*
  * FUSE passes on a uid, but no capabilities or user namespace. Counts and ctls are the same for all
- * readers, so only other files pay for a look at /proc. During a shortage `errors` must still open,
- * and then shows root only its own lines.
+ * readers, so only other files check those. If the check fails, a description such as `errors`
+ * still opens, without privilege.
  */
 static int identify_opener(const struct file_type *type, struct caller *caller, struct error *err)
 {
 	if (!type || !caller->privileged || type->class == FILE_COUNTS || type->store ||
-	    caller_identify(caller, err) == 0)
+	    is_surely_privileged(caller) || caller_identify(caller, err) == 0)
 		return 0;
 	caller->privileged = false;
 	return type->class == FILE_DESCRIPTION ? 0 : -1;
@@ -242,7 +261,7 @@ static bool wants_end_of_text(const struct handle *handle, uint64_t offset, size
 {
 	if (handle->inode || !ends_at_nominal_size(offset, size))
 		return false;
-	if (splice_uses_page_cache)
+	if (splice_uses_page_cache || handle->was_spliced)
 		return handle->was_spliced;
 	return offset >= handle->contents.length && (size < DEV_BSIZE || offset % size != 0);
 }
