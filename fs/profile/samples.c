@@ -1,9 +1,5 @@
 #include "fs/profile/samples.h"
 
-#include "pmc/sample/recorder.h"
-
-#include <string.h>
-
 void samples_init(struct samples *samples, const struct view *view, struct name_pool *names)
 {
 	samples->recording = (struct recording){ 0 };
@@ -31,18 +27,11 @@ void samples_free(struct samples *samples)
 	recording_free(&samples->recording);
 }
 
-/* An image that lacks names for a reason that may pass is out of date as soon as it is made. */
 uint64_t samples_version(const struct view *view)
 {
 	struct recorder *recorder = bank_recorder(view->bank);
-	uint64_t version = recorder_version(recorder);
-	struct recording recording;
-	struct error ignored; /* without memory, the last image serves once more */
+	const uint64_t version = recorder_version(recorder);
 
-	if (recorder_snapshot(recorder, &recording, &ignored) == 0 && recording.history &&
-	    recording.history->incomplete_loads)
-		version = hash_pair(version, recording.history->incomplete_loads);
-	recording_free(&recording);
 	recorder_unref(recorder);
 	return version;
 }

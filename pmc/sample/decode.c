@@ -11,6 +11,12 @@ static bool is_clock(const struct perf_event_attr *attr)
 						    attr->config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
+bool samples_each_event(const struct perf_event_attr *attr)
+{
+	return !attr->freq && attr->sample_period == 1 && !is_clock(attr) &&
+	       (attr->type == PERF_TYPE_TRACEPOINT || attr->type == PERF_TYPE_SOFTWARE);
+}
+
 static void add_frame(struct sample *sample, uint64_t address, bool in_kernel)
 {
 	if (sample->depth == MAX_DEPTH)

@@ -9,6 +9,8 @@ union sample_buffer {
 	char bytes[sizeof(struct sample) + MAX_DEPTH * sizeof(uint64_t)];
 };
 
+/* Whether the number of samples should equal the event's count. */
+bool samples_each_event(const struct perf_event_attr *attr);
 uint64_t decode_sample_type(bool at_frequency, bool stack);
 /* `attr` is the sampled event's, with a sample_type from decode_sample_type. */
 void decode_sample(union sample_buffer *buffer, const struct perf_event_header *record,

@@ -1,4 +1,4 @@
-/* From the kernel's rings to the lanes and the history. */
+/* Moves records from the kernel's rings to the sample logs and the history, and counts losses. */
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
@@ -15,6 +15,23 @@ struct destination {
 	struct sample_totals *totals;
 };
 
+void recorder_changed(struct recorder *recorder)
+{
+	static atomic_uint_least64_t latest;
+
+	recorder->version = ++latest;
+}
+
+const struct target *recorder_target(const struct recorder *recorder)
+{
+	const struct sampler *sampler;
+
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		if (sampler->running)
+			return sampler->target;
+	return NULL;
+}
+
 static uint64_t stored_bytes(const struct recorder *recorder)
 {
 	uint64_t bytes = 0;
@@ -24,7 +41,7 @@ static uint64_t stored_bytes(const struct recorder *recorder)
 	return bytes;
 }
 
-static uint64_t less(uint64_t a, uint64_t b)
+static uint64_t sub_or_zero(uint64_t a, uint64_t b)
 {
 	return a > b ? a - b : 0;
 }
@@ -32,8 +49,7 @@ static uint64_t less(uint64_t a, uint64_t b)
 static struct sample_log *add_log(struct recorder *recorder, const struct sample_source *source,
 				  int cpu)
 {
-	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
-	struct sample_log **logs = array_grow(recorder->logs, recorder->log_count, sizeof(*logs));
+	struct sample_log **logs = array_grow(recorder->logs, recorder->log_count, sizeof(void *));
 
 	if (!logs)
 		return NULL;
@@ -59,31 +75,34 @@ static struct destination find_destination(const struct sampler *sampler, int cp
 	if (!destination.log)
 		destination.log = add_log(recorder, &sampler->source, cpu);
 	if (tracker_is_current(&recorder->tracker)) {
-		taken += less(history_bytes(recorder->tracker.history), FREE_HISTORY_BYTES) /
+		taken += sub_or_zero(history_bytes(recorder->tracker.history), FREE_HISTORY_BYTES) /
 			 recorder->cpu_count;
-		destination.max_bytes = less(recorder->limit, taken);
+		destination.max_bytes = sub_or_zero(recorder->limit, taken);
 	}
 	recorder_changed(recorder);
 	return destination;
 }
 
-static void lose(const struct destination *destination, uint64_t count, uint64_t time_ns)
+static void record_loss(const struct destination *destination, uint64_t count, uint64_t time_ns)
 {
 	destination->totals->lost += count;
 	if (destination->log)
 		sample_log_lose(destination->log, count, time_ns);
 }
 
-/* The next tick ends a throttle. A task that sleeps first reports that only when it runs again. */
-static void note_throttle(struct sampler *sampler, struct cpu_rings *rings,
-			  const struct perf_event_header *record)
+/*
+ * A throttle ends at the next tick, so that caps its length: a task that sleeps first gets its
+ * PERF_RECORD_UNTHROTTLE only when it runs again.
+ */
+static void record_throttle(struct sampler *sampler, struct cpu_rings *rings,
+			    const struct perf_event_header *record)
 {
 	const uint64_t time_ns = *(const uint64_t *)(const void *)(record + 1);
 	struct timespec tick;
 
 	if (rings->throttle_ns && clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0)
 		sampler->throttled_ns +=
-			MIN(less(time_ns, rings->throttle_ns), (uint64_t)tick.tv_nsec);
+			MIN(sub_or_zero(time_ns, rings->throttle_ns), (uint64_t)tick.tv_nsec);
 	rings->throttle_ns = record->type == PERF_RECORD_THROTTLE ? time_ns : 0;
 	sampler->throttled |= record->type == PERF_RECORD_THROTTLE || sampler->throttled_ns > 0;
 }
@@ -95,17 +114,17 @@ static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 	const struct perf_event_header *record;
 	union sample_buffer buffer;
 	const struct sample *sample = &buffer.sample;
-	pid_t met = 0;
+	pid_t last_pid = 0;
 
 	while ((record = ring_next(&rings->samples, scratch))) {
 		destination.totals->throttled += record->type == PERF_RECORD_THROTTLE;
 		rings->overflowed |= record->type == PERF_RECORD_LOST;
 		if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE)
-			note_throttle(sampler, rings, record);
+			record_throttle(sampler, rings, record);
 		if (record->type != PERF_RECORD_SAMPLE)
 			continue;
-		if (rings->written_off) {
-			rings->written_off--;
+		if (rings->presumed_lost) {
+			rings->presumed_lost--;
 			continue;
 		}
 		rings->accounted++;
@@ -115,30 +134,30 @@ static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 			continue;
 		if (!destination.log ||
 		    !sample_log_add(destination.log, sample, destination.max_bytes)) {
-			lose(&destination, 1, sample->time_ns);
+			record_loss(&destination, 1, sample->time_ns);
 			continue;
 		}
 		destination.totals->samples++;
 		destination.totals->events += sample->period;
-		if (sample->pid != met)
-			tracker_meet(&sampler->recorder->tracker, sample->pid);
-		met = sample->pid;
+		if (sample->pid != last_pid)
+			tracker_ensure_process(&sampler->recorder->tracker, sample->pid);
+		last_pid = sample->pid;
 	}
 	rings->overflowed |= ring_end(&rings->samples);
 }
 
-static void lose_unseen(struct sampler *sampler, struct cpu_rings *rings, uint64_t count,
-			uint64_t time_ns)
+static void record_kernel_loss(struct sampler *sampler, struct cpu_rings *rings, uint64_t count,
+			       uint64_t time_ns)
 {
 	if (!count)
 		return;
 
 	const struct destination destination = find_destination(sampler, rings->cpu);
-	lose(&destination, count, time_ns);
+	record_loss(&destination, count, time_ns);
 	rings->accounted += count;
 }
 
-/* The ring's own LOST records come only with a later sample, so the descriptor is asked. */
+/* PERF_RECORD_LOST arrives only with the next sample, so read PERF_FORMAT_LOST instead. */
 void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd)
 {
 	uint64_t words[5];
@@ -148,7 +167,8 @@ void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd
 		return;
 
 	const uint64_t count = words[0], lost = words[length / 8 - 1];
-	lose_unseen(sampler, sample_fd->rings, lost - sample_fd->lost, sample_fd->rings->sample_ns);
+	record_kernel_loss(sampler, sample_fd->rings, lost - sample_fd->lost,
+			   sample_fd->rings->sample_ns);
 	/* What the kernel dropped may have been a PERF_RECORD_THROTTLE. */
 	sampler->throttled |= sampler->on_hardware && lost != sample_fd->lost;
 	sample_fd->rings->counted += count - sample_fd->count;
@@ -156,7 +176,7 @@ void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd
 	sample_fd->lost = lost;
 }
 
-static void read_sample_fds(struct sampler *sampler, bool all)
+void sampler_read_sample_fds(struct sampler *sampler, bool all)
 {
 	struct sample_fd *sample_fd;
 
@@ -165,26 +185,11 @@ static void read_sample_fds(struct sampler *sampler, bool all)
 			sampler_read_sample_fd(sampler, sample_fd);
 }
 
-void sampler_read_sample_fds(struct sampler *sampler)
-{
-	read_sample_fds(sampler, true);
-}
-
-static bool samples_each_event(const struct perf_event_attr *attr)
-{
-	const bool is_clock =
-		attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK;
-
-	return !attr->freq && attr->sample_period == 1 &&
-	       (attr->type == PERF_TYPE_TRACEPOINT ||
-		(attr->type == PERF_TYPE_SOFTWARE && !is_clock));
-}
-
-/* Now and then the kernel counts a context switch, and neither samples it nor calls it lost. */
-void sampler_settle(struct sampler *sampler)
+/* The kernel occasionally counts a context switch without sampling it or reporting it lost. */
+void sampler_reconcile(struct sampler *sampler)
 {
 	recorder_drain(sampler->recorder);
-	sampler_read_sample_fds(sampler);
+	sampler_read_sample_fds(sampler, true);
 	recorder_drain(sampler->recorder);
 	for (size_t i = 0; i < sampler->cpu_count; i++) {
 		struct cpu_rings *rings = &sampler->cpus[i];
@@ -193,8 +198,8 @@ void sampler_settle(struct sampler *sampler)
 		rings->throttle_ns = 0;
 		if (!samples_each_event(&sampler->source.attr))
 			continue;
-		rings->written_off = less(rings->counted, rings->accounted);
-		lose_unseen(sampler, rings, rings->written_off, clock_now_ns());
+		rings->presumed_lost = sub_or_zero(rings->counted, rings->accounted);
+		record_kernel_loss(sampler, rings, rings->presumed_lost, clock_now_ns());
 	}
 }
 
@@ -223,7 +228,7 @@ static void drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 
 	recorder->tracker.max_bytes =
 		FREE_HISTORY_BYTES +
-		less(recorder->limit * recorder->cpu_count, stored_bytes(recorder));
+		sub_or_zero(recorder->limit * recorder->cpu_count, stored_bytes(recorder));
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		for (size_t i = 0; i < sampler->cpu_count; i++)
 			ring_begin(&sampler->cpus[i].sidebands);
@@ -235,7 +240,7 @@ static void drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 			tracker_lose(&recorder->tracker, time_ns);
 	}
 	if (target)
-		tracker_recover(&recorder->tracker, target);
+		tracker_rescan(&recorder->tracker, target);
 }
 
 static bool drain_sampler(struct sampler *sampler, struct ring_scratch *scratch)
@@ -252,11 +257,13 @@ static bool drain_sampler(struct sampler *sampler, struct ring_scratch *scratch)
 		overflowed |= rings->overflowed;
 	}
 	if (overflowed)
-		read_sample_fds(sampler, false);
+		sampler_read_sample_fds(sampler, false);
 	return any;
 }
 
-/* The samples' batches are taken first, so that every note that they depend on is in. */
+/*
+ * The sample rings' heads are read first, so every sideband record that they need is drained too.
+ */
 bool recorder_drain(struct recorder *recorder)
 {
 	struct ring_scratch scratch;

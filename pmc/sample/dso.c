@@ -91,9 +91,8 @@ static const struct process_root *add_root(struct dsos *dsos, const char *path)
 bool dsos_find_root(struct dsos *dsos, pid_t thread, const struct process_root **root)
 {
 	struct statx own, theirs;
-	char path[32];
+	const char *path = PROC_PATH(thread, "root");
 
-	snprintf(path, sizeof(path), "/proc/%d/root", thread);
 	if (!statx_cached(AT_FDCWD, path, &theirs) || !statx_cached(AT_FDCWD, "/", &own))
 		return !is_shortage(errno);
 	if (theirs.stx_mnt_id == own.stx_mnt_id && theirs.stx_ino == own.stx_ino) {

@@ -1,6 +1,7 @@
 #include "pmc/sample/maps.h"
 
 #include "pmc/base/number.h"
+#include "pmc/base/procfs.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -42,8 +43,7 @@ int regions_visit(pid_t thread, bool (*visit)(const struct region *region, void 
 	struct region region;
 	bool at_start = true;
 
-	snprintf(line, sizeof(line), "/proc/%d/maps", thread ? thread : getpid());
-	FILE *file = fopen(line, "re");
+	FILE *file = fopen(PROC_PATH(thread ? thread : getpid(), "maps"), "re");
 	if (!file)
 		return errno;
 	while (fgets(line, sizeof(line), file)) {

@@ -85,11 +85,9 @@ static void add_thread(struct proc_snapshot *snapshot, DIR *tasks, pid_t tid)
 bool proc_snapshot_take(struct proc_snapshot *snapshot, pid_t pid, const struct caller *caller)
 {
 	struct error err;
-	char path[32];
 
 	*snapshot = (struct proc_snapshot){ .time_ns = clock_now_ns(), .maps_tid = pid };
-	snprintf(path, sizeof(path), "/proc/%d/task", pid);
-	DIR *tasks = opendir(path);
+	DIR *tasks = opendir(PROC_PATH(pid, "task"));
 	if (tasks) {
 		for (pid_t tid; !snapshot->failed && (tid = proc_next_id(tasks));)
 			add_thread(snapshot, tasks, tid);

@@ -1,3 +1,5 @@
+/* The recorder's lifetime, totals and snapshots. Most functions drain the rings first. */
+
 #include "pmc/base/clock.h"
 #include "pmc/sample/recording.h"
 #include "pmc/sample/state.h"
@@ -5,15 +7,8 @@
 #include <poll.h>
 #include <stdlib.h>
 
-/* The kernel reads the clock before it writes the sample, and a virtual CPU can pause between. */
+/* How late a sample can arrive: a vCPU can be preempted between its timestamp and the ring. */
 #define SETTLING_NS (50 * NS_PER_MS)
-
-void recorder_changed(struct recorder *recorder)
-{
-	static atomic_uint_least64_t latest;
-
-	recorder->version = ++latest;
-}
 
 struct recorder *recorder_create(uint64_t bytes_per_cpu, struct error *err)
 {
@@ -52,7 +47,7 @@ static void lock_and_drain(struct recorder *recorder)
 	recorder_drain(recorder);
 }
 
-/* For one slot, or for all with MAX_SLOTS. */
+/* For one slot, or all with MAX_SLOTS. A kernel can drop samples although the ring has room. */
 static void lock_and_count_losses(struct recorder *recorder, unsigned slot)
 {
 	struct sampler *sampler;
@@ -60,7 +55,7 @@ static void lock_and_count_losses(struct recorder *recorder, unsigned slot)
 	lock_and_drain(recorder);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		if (sampler->running && (slot == MAX_SLOTS || slot == sampler->source.slot))
-			sampler_read_sample_fds(sampler);
+			sampler_read_sample_fds(sampler, true);
 }
 
 void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu)
@@ -70,21 +65,11 @@ void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu)
 	pthread_mutex_unlock(&recorder->lock);
 }
 
-const struct target *recorder_target(const struct recorder *recorder)
-{
-	const struct sampler *sampler;
-
-	LIST_FOREACH(sampler, &recorder->samplers, link)
-		if (sampler->running)
-			return sampler->target;
-	return NULL;
-}
-
 void recorder_hold_samples(struct recorder *recorder, bool held)
 {
 	pthread_mutex_lock(&recorder->lock);
 	recorder->held = held;
-	/* The collector may have spent its wake-up meanwhile. */
+	/* The collector may have consumed its edge-triggered wake-up while samples were held. */
 	recorder_drain(recorder);
 	pthread_mutex_unlock(&recorder->lock);
 }
@@ -124,12 +109,10 @@ struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot)
 
 bool recorder_has_slot(struct recorder *recorder, unsigned slot)
 {
-	bool found = false;
-
 	pthread_mutex_lock(&recorder->lock);
+	bool found = recorder->totals[slot].lost > 0;
 	for (size_t i = 0; i < recorder->log_count; i++)
 		found |= recorder->logs[i]->source.slot == slot;
-	found |= recorder->totals[slot].lost > 0;
 	pthread_mutex_unlock(&recorder->lock);
 	return found;
 }
@@ -147,12 +130,16 @@ uint64_t recorder_version(struct recorder *recorder)
 	if (!recorder)
 		return 0;
 	lock_and_count_losses(recorder, MAX_SLOTS);
-	const uint64_t version = recorder->version;
+	const struct history *history = recorder->tracker.history;
+	const uint64_t version =
+		hash_pair(recorder->version, history ? history->incomplete_loads : 0);
 	pthread_mutex_unlock(&recorder->lock);
 	return version;
 }
 
-/* A task's descriptor hangs up when it and all that inherited from it have exited. */
+/*
+ * A task's descriptor reports POLLHUP once the task and all that inherited the event have exited.
+ */
 static bool has_tasks(const struct sampler *sampler)
 {
 	const struct sample_fd *sample_fd;
@@ -178,7 +165,7 @@ uint64_t recorder_pause(struct recorder *recorder)
 	pthread_mutex_lock(&recorder->lock);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		live = live || (sampler->running && has_tasks(sampler));
-	/* Polling can swallow the collector's wake-up. */
+	/* poll() clears the ring's pending wake-up, so the collector may not see it. */
 	recorder_drain(recorder);
 	const uint64_t pause = live || recorder->restarting ? 0 : recorder->starts + 1;
 	pthread_mutex_unlock(&recorder->lock);

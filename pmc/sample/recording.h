@@ -16,7 +16,7 @@ struct recording {
 
 /* These accept NULL, for a bank that has never sampled. */
 int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err);
-/* Differs whenever the samples do. */
+/* Changes with the samples, and after each incomplete load of symbols, so that it is retried. */
 uint64_t recorder_version(struct recorder *recorder);
 /* 0 while samples can still arrive. Otherwise a number that changes only with sampler_start. */
 uint64_t recorder_pause(struct recorder *recorder);

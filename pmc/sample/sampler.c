@@ -1,3 +1,7 @@
+/*
+ * Connects one counter's descriptors to per-CPU rings, and opens the sideband events beside them.
+ */
+
 #include "pmc/base/clock.h"
 #include "pmc/base/syscall.h"
 #include "pmc/sample/collector.h"
@@ -15,7 +19,7 @@ enum {
 	LARGE_RINGS_BYTES = 16 << 20, /* over all CPUs */
 };
 
-/* An event that reports forks, execs and mappings. */
+/* A descriptor for tracker_event(). */
 struct sideband_fd {
 	bool open;
 	int fd;
@@ -26,7 +30,7 @@ static bool of_process(const struct sampler *sampler)
 	return sampler->target->kind == TARGET_PROCESS;
 }
 
-/* Nothing limits the rate at a fixed period, so that gets large rings if memory may be locked. */
+/* A fixed period has no rate limit, so it gets large rings if root asks and can lock the memory. */
 static uint64_t choose_ring_bytes(const struct counter_spec *spec, size_t cpu_count)
 {
 	uint64_t bytes = SMALL_RING_BYTES;
@@ -51,11 +55,11 @@ static struct cpu_rings *find_rings(const struct sampler *sampler, int cpu)
 		       compare_cpus);
 }
 
-/* Makes `fd` write to one of the station's rings, which is opened for its first writer. */
+/* Redirects `fd` to one of the CPU's rings, and opens that ring on first use. */
 static int connect_ring(struct sampler *sampler, struct cpu_rings *rings, struct ring *ring, int fd,
 			struct error *err)
 {
-	/* A note is wanted at once, while its process can still be looked at. */
+	/* Sideband records wake the collector at once, while /proc still has their process. */
 	const bool sidebands = ring == &rings->sidebands;
 	const uint64_t size = sidebands ? SIDEBAND_RING_BYTES : sampler->ring_bytes;
 	const uint32_t wake_bytes = sidebands ? 1 : (uint32_t)(size / 8);
@@ -95,8 +99,8 @@ static int open_sideband_fd(struct sampler *sampler, struct cpu_rings *rings, pi
 		return 0;
 	attr.inherit = tid != -1;
 	sideband_fd->fd = perf_open(&attr, tid, rings->cpu, -1, 0);
-	if (sideband_fd->fd < 0 &&
-	    (errno == ESRCH || errno == ENODEV)) /* it exited, or is offline */
+	/* The thread has exited, or the CPU is offline. */
+	if (sideband_fd->fd < 0 && (errno == ESRCH || errno == ENODEV))
 		return 0;
 	if (sideband_fd->fd < 0)
 		return fail_errno(err, "cannot follow processes on CPU %d", rings->cpu);
@@ -111,8 +115,8 @@ static int open_sideband_fd(struct sampler *sampler, struct cpu_rings *rings, pi
 	return 0;
 }
 
-/* Follows a thread, or all for -1, on every CPU: it may exec on one and be sampled on another. */
-static int follow(struct sampler *sampler, pid_t tid, struct error *err)
+/* For a thread, or all for -1, on every CPU: it may exec on one and be sampled on another. */
+static int open_sideband_fds(struct sampler *sampler, pid_t tid, struct error *err)
 {
 	for (size_t i = 0; i < sampler->cpu_count; i++)
 		if (open_sideband_fd(sampler, &sampler->cpus[i], tid, err) < 0)
@@ -120,7 +124,7 @@ static int follow(struct sampler *sampler, pid_t tid, struct error *err)
 	return 0;
 }
 
-static void switch_sideband_fds(const struct sampler *sampler, unsigned long request)
+static void ioctl_sideband_fds(const struct sampler *sampler, unsigned long request)
 {
 	const struct sideband_fd *sideband_fd;
 
@@ -145,7 +149,7 @@ static int set_up(struct sampler *sampler, const struct counter_spec *spec, stru
 	if (!sampler->collector)
 		return -1;
 	sampler->descriptors = COLLECTOR_DESCRIPTORS;
-	return of_process(sampler) ? 0 : follow(sampler, -1, err);
+	return of_process(sampler) ? 0 : open_sideband_fds(sampler, -1, err);
 }
 
 struct sampler *sampler_create(const struct counter_spec *spec, struct error *err)
@@ -197,11 +201,11 @@ static int add_sample_fd(struct sampler *sampler, int fd, int cpu, pid_t tid, st
 
 	if (!rings)
 		return fail(err, ENODEV, "CPU %d was not present when sampling was set up", cpu);
-	/* A thread has a descriptor on each CPU, and is followed with the first. */
+	/* A thread is added once for each CPU, and gets its sideband events the first time. */
 	const bool is_new_thread = of_process(sampler) && tid != sampler->latest_tid;
 	sampler->latest_tid = tid;
 	if (connect_ring(sampler, rings, &rings->samples, fd, err) < 0 ||
-	    (is_new_thread && follow(sampler, tid, err) < 0))
+	    (is_new_thread && open_sideband_fds(sampler, tid, err) < 0))
 		return -1;
 	struct sample_fd *sample_fd = pairmap_add(&sampler->sample_fds, (uint64_t)fd, 0);
 	if (!sample_fd)
@@ -235,36 +239,36 @@ void sampler_remove(struct sampler *sampler, int fd)
 	pthread_mutex_unlock(&sampler->recorder->lock);
 }
 
-static void describe_process(pid_t pid, void *context)
+static void scan_process(pid_t pid, void *context)
 {
 	const struct sampler *sampler = context;
 	struct recorder *recorder = sampler->recorder;
 	const struct caller root = { .privileged = true };
 	struct proc_snapshot snapshot;
 
-	/* One that fails is described at its first sample. */
+	/* After a failure, the process is read at its first sample. */
 	if (proc_snapshot_take(&snapshot, pid,
 			       of_process(sampler) ? &sampler->target->chooser : &root)) {
 		pthread_mutex_lock(&recorder->lock);
-		tracker_describe(&recorder->tracker, pid, &snapshot, snapshot.time_ns);
+		tracker_add_snapshot(&recorder->tracker, pid, &snapshot, snapshot.time_ns);
 		pthread_mutex_unlock(&recorder->lock);
 	}
 	proc_snapshot_free(&snapshot);
 }
 
 /* Reads /proc with the recorder unlocked, since every read of the bank's totals needs that lock. */
-static void unlock_and_describe(struct sampler *sampler)
+static void unlock_and_scan(struct sampler *sampler)
 {
 	struct tracker *tracker = &sampler->recorder->tracker;
-	const bool needed = sampler->running && !tracker->described;
+	const bool needed = sampler->running && !tracker->scanned;
 
-	tracker->described |= needed;
+	tracker->scanned |= needed;
 	pthread_mutex_unlock(&sampler->recorder->lock);
 	if (needed)
-		proc_scan(sampler->target, describe_process, sampler);
+		proc_scan(sampler->target, scan_process, sampler);
 }
 
-/* A CPU's events stay dead once it has been offline. A thread's do not. */
+/* A CPU-wide event stays dead after its CPU has been offline, so it is reopened. */
 int sampler_refresh(struct sampler *sampler, int lost_cpu, struct error *err)
 {
 	pthread_mutex_lock(&sampler->recorder->lock);
@@ -275,13 +279,13 @@ int sampler_refresh(struct sampler *sampler, int lost_cpu, struct error *err)
 						       (uint64_t)sampler->cpus[i].cpu));
 	const unsigned before = sampler->descriptors;
 	const uint64_t now_ns = clock_now_ns();
-	const int result = follow(sampler, -1, err);
-	/* The CPU has run unwatched since it came back. */
+	const int result = open_sideband_fds(sampler, -1, err);
+	/* Sideband records from the CPU's return until now are missing, so scan /proc again. */
 	if (sampler->running && sampler->descriptors != before) {
 		recorder_drain(sampler->recorder);
 		tracker_begin(&sampler->recorder->tracker, sampler->target, now_ns);
 	}
-	unlock_and_describe(sampler);
+	unlock_and_scan(sampler);
 	return result;
 }
 
@@ -299,14 +303,14 @@ void sampler_start(struct sampler *sampler)
 		recorder->cpu_count = cpuset_count(&sampler->target->cpus);
 		recorder_drain(recorder);
 		for (size_t i = 0; i < sampler->cpu_count; i++)
-			sampler->cpus[i].written_off = 0;
-		switch_sideband_fds(sampler, PERF_EVENT_IOC_ENABLE);
+			sampler->cpus[i].presumed_lost = 0;
+		ioctl_sideband_fds(sampler, PERF_EVENT_IOC_ENABLE);
 		if (recorder_target(recorder) != sampler->target)
 			tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
 		sampler->running = true;
 		recorder->starts++;
 	}
-	unlock_and_describe(sampler);
+	unlock_and_scan(sampler);
 	collector_alert(sampler->collector);
 }
 
@@ -316,11 +320,11 @@ void sampler_stop(struct sampler *sampler)
 
 	pthread_mutex_lock(&recorder->lock);
 	if (sampler->running) {
-		switch_sideband_fds(sampler, PERF_EVENT_IOC_DISABLE);
-		sampler_settle(sampler);
+		ioctl_sideband_fds(sampler, PERF_EVENT_IOC_DISABLE);
+		sampler_reconcile(sampler);
 	}
 	sampler->running = false;
-	/* A line that would have changed the target has failed. */
+	/* If a ctl line that changed the target was rolled back, track the old target again. */
 	const struct target *target = recorder_target(recorder);
 	if (target && target != recorder->tracker.target)
 		tracker_begin(&recorder->tracker, target, clock_now_ns());
@@ -355,7 +359,7 @@ void sampler_destroy(struct sampler *sampler)
 	collector_destroy(sampler->collector);
 	pthread_mutex_lock(&recorder->lock);
 	LIST_REMOVE(sampler, link);
-	/* Handles on programs are not worth keeping without samples. */
+	/* Without samples, the history would only keep files open. */
 	if (LIST_EMPTY(&recorder->samplers) && !recorder->log_count)
 		tracker_clear(&recorder->tracker);
 	pthread_mutex_unlock(&recorder->lock);

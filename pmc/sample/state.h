@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the recorder, its samplers and their draining share. The recorder's lock guards it all. */
+/* Private to the recorder, its samplers and their collectors. The recorder's lock guards it all. */
 
 #include "pmc/base/ring.h"
 #include "pmc/sample/recorder.h"
@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-/* One of the counter's descriptors. */
+/* One of the counter's perf_event descriptors. */
 struct sample_fd {
 	bool open;
 	int fd;
@@ -19,18 +19,18 @@ struct sample_fd {
 };
 
 /*
- * A sampler's rings on one CPU. Notes about processes have a ring and events of their own, so a
- * flood of samples cannot cost them, and the kernel's count of losses is of samples alone.
+ * A sampler's rings on one CPU. Sideband records have their own ring and events, so a flood of
+ * samples cannot displace them, and PERF_FORMAT_LOST counts only samples.
  */
 struct cpu_rings {
 	int cpu;
 	struct ring samples, sidebands;
-	bool overflowed; /* in this run; only then are the kernel's losses worth reading */
-	uint64_t
-		throttle_ns; /* the time of a PERF_RECORD_THROTTLE that has not been undone, or 0 */
-	uint64_t sample_ns;  /* the time of its latest sample */
-	uint64_t counted, accounted; /* events by the taps' counts; samples and losses */
-	uint64_t written_off; /* events called lost at the last stop, whose samples may yet come */
+	bool overflowed;	/* since sampler_start, so each drain reads PERF_FORMAT_LOST */
+	uint64_t throttle_ns;	/* of a PERF_RECORD_THROTTLE that is still in force, or 0 */
+	uint64_t sample_ns;	/* of the latest sample */
+	uint64_t counted;	/* events, by the descriptors' counts */
+	uint64_t accounted;	/* samples and losses */
+	uint64_t presumed_lost; /* by sampler_reconcile; their samples may still arrive */
 };
 
 struct sampler {
@@ -40,7 +40,7 @@ struct sampler {
 	struct sample_source source;
 	bool running;
 	bool on_hardware;
-	uint64_t from_ns, until_ns;
+	uint64_t from_ns, until_ns; /* from sampler_keep */
 	bool throttled;
 	uint64_t throttled_ns;
 	uint64_t ring_bytes;
@@ -48,7 +48,7 @@ struct sampler {
 	size_t cpu_count;
 	struct pairmap sample_fds;   /* by descriptor */
 	struct pairmap sideband_fds; /* the tracker's descriptors, by thread and CPU */
-	pid_t latest_tid;	     /* to be added */
+	pid_t latest_tid;	     /* of the last sampler_add */
 	unsigned descriptors;
 	struct collector *collector;
 };
@@ -56,7 +56,7 @@ struct sampler {
 struct recorder {
 	atomic_uint references;
 	pthread_mutex_t lock;
-	uint64_t limit; /* for each CPU */
+	uint64_t limit; /* bytes for each CPU */
 	size_t cpu_count;
 	uint64_t version, starts;
 	bool held, restarting;
@@ -67,14 +67,14 @@ struct recorder {
 	struct sample_totals totals[MAX_SLOTS];
 };
 
-/* Moves what the kernel has written into the store. Returns whether there were samples. */
+/* Moves the rings' records to the logs and the history. Returns whether there were samples. */
 bool recorder_drain(struct recorder *recorder);
-/* Takes in a descriptor's totals. */
+/* Reads a descriptor's count and PERF_FORMAT_LOST, and records any new losses. */
 void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd);
-/* The same for all of them, since a kernel can drop samples with room to spare. */
-void sampler_read_sample_fds(struct sampler *sampler);
-/* Its descriptors are disabled. Where each event should be a sample, the missing ones are lost. */
-void sampler_settle(struct sampler *sampler);
+/* The same for all descriptors, or only for those whose ring has overflowed. */
+void sampler_read_sample_fds(struct sampler *sampler, bool all);
+/* Call after disabling. If every event should be a sample, the missing ones are counted as lost. */
+void sampler_reconcile(struct sampler *sampler);
 /* The target of a running sampler, or NULL if there is none. */
 const struct target *recorder_target(const struct recorder *recorder);
 /* Gives the recorder a version that no recorder has had. */

@@ -50,7 +50,7 @@ void tracker_clear(struct tracker *tracker)
 	tracker->history = NULL;
 	tracker->gap_ns = 0;
 	tracker->since_ns = clock_now_ns();
-	tracker->described = tracker->forgot = false;
+	tracker->scanned = tracker->needs_rescan = false;
 	pairmap_clear(&tracker->processes);
 }
 
@@ -71,7 +71,7 @@ void tracker_lose(struct tracker *tracker, uint64_t time_ns)
 {
 	if (!tracker->gap_ns)
 		tracker->gap_ns = MAX(time_ns, tracker->since_ns);
-	tracker->forgot = true;
+	tracker->needs_rescan = true;
 	pairmap_clear(&tracker->processes);
 }
 
@@ -241,8 +241,8 @@ static bool store_snapshot(struct tracker *tracker, struct tracked_process *proc
 	return stored;
 }
 
-void tracker_describe(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
-		      uint64_t time_ns)
+void tracker_add_snapshot(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
+			  uint64_t time_ns)
 {
 	struct tracked_process *process = find_process(tracker, pid);
 	bool stored = process && tracker_is_current(tracker);
@@ -257,7 +257,7 @@ void tracker_describe(struct tracker *tracker, pid_t pid, const struct proc_snap
 	}
 }
 
-void tracker_meet(struct tracker *tracker, pid_t pid)
+void tracker_ensure_process(struct tracker *tracker, pid_t pid)
 {
 	const struct tracked_process *process = pairmap_find(&tracker->processes, (uint64_t)pid, 0);
 
@@ -268,7 +268,7 @@ void tracker_meet(struct tracker *tracker, pid_t pid)
 
 	/* After a failure, the process's next sample retries. */
 	if (proc_snapshot_take(&snapshot, pid, &tracker->chooser))
-		tracker_describe(tracker, pid, &snapshot, time_ns);
+		tracker_add_snapshot(tracker, pid, &snapshot, time_ns);
 	proc_snapshot_free(&snapshot);
 }
 
@@ -279,20 +279,20 @@ void tracker_begin(struct tracker *tracker, const struct target *target, uint64_
 	tracker->chooser =
 		tracker->of_process ? target->chooser : (struct caller){ .privileged = true };
 	tracker->target = target;
-	tracker->described = tracker->forgot = false;
+	tracker->scanned = tracker->needs_rescan = false;
 }
 
-static void meet(pid_t pid, void *tracker)
+static void ensure_process(pid_t pid, void *tracker)
 {
-	tracker_meet(tracker, pid);
+	tracker_ensure_process(tracker, pid);
 }
 
-void tracker_recover(struct tracker *tracker, const struct target *target)
+void tracker_rescan(struct tracker *tracker, const struct target *target)
 {
-	if (!tracker->forgot || clock_now_ns() < tracker->recovery_ns ||
+	if (!tracker->needs_rescan || clock_now_ns() < tracker->rescan_ns ||
 	    !tracker_is_current(tracker))
 		return;
-	tracker->forgot = false;
-	proc_scan(target, meet, tracker);
-	tracker->recovery_ns = clock_now_ns() + NS_PER_S;
+	tracker->needs_rescan = false;
+	proc_scan(target, ensure_process, tracker);
+	tracker->rescan_ns = clock_now_ns() + NS_PER_S;
 }

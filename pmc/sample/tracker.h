@@ -18,10 +18,10 @@ struct tracker {
 	struct caller chooser;	     /* who set a process target; otherwise privileged */
 	uint64_t since_ns;	     /* sideband records are complete from this time on */
 	uint64_t gap_ns;	     /* the time of a loss that has no SIDEBAND_GAP yet, or 0 */
-	uint64_t recovery_ns;	     /* the earliest time for the next rescan */
+	uint64_t rescan_ns;	     /* the earliest time for the next rescan */
 	bool of_process;
-	bool described; /* the first scan of /proc has been started */
-	bool forgot;	/* a loss has emptied `processes` */
+	bool scanned;	   /* the first scan of /proc has been started */
+	bool needs_rescan; /* a loss has emptied `processes` */
 };
 
 void tracker_init(struct tracker *tracker);
@@ -33,15 +33,15 @@ struct perf_event_attr tracker_event(void);
 /* Those events have been enabled since `since_ns`. The caller then scans /proc. */
 void tracker_begin(struct tracker *tracker, const struct target *target, uint64_t since_ns);
 /* Adds a snapshot that was taken as `tracker->chooser`, valid from `time_ns` on. */
-void tracker_describe(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
-		      uint64_t time_ns);
+void tracker_add_snapshot(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
+			  uint64_t time_ns);
 void tracker_record(struct tracker *tracker, const struct perf_event_header *record);
 /* Sideband records were lost, from `time_ns` on. */
 void tracker_lose(struct tracker *tracker, uint64_t time_ns);
 /* Scans /proc again after a loss, at most once a second. */
-void tracker_recover(struct tracker *tracker, const struct target *target);
+void tracker_rescan(struct tracker *tracker, const struct target *target);
 /* Reads a sampled process from /proc, unless the history already covers it. */
-void tracker_meet(struct tracker *tracker, pid_t pid);
+void tracker_ensure_process(struct tracker *tracker, pid_t pid);
 /*
  * Creates the history, and adds any pending SIDEBAND_GAP. False while there is no room for that,
  * when new samples could get wrong names.
