@@ -13,5 +13,3 @@ void directory_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name);
 void directory_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
 		     dev_t device);
 void directory_unlink(fuse_req_t request, fuse_ino_t parent, const char *name);
-void directory_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
-		    struct fuse_file_info *info);

@@ -1,5 +1,7 @@
 #include "fs/fuse/freezer.h"
 
+#include "pmc/base/sysfs.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <mntent.h>
@@ -25,37 +27,25 @@ static bool find_hierarchy(bool v2, char root[PATH_MAX])
 	return found;
 }
 
-static bool reads_zero(const char *root, const char *cgroup, const char *name)
-{
-	char path[PATH_MAX];
-
-	if (snprintf(path, sizeof(path), "%s%s/%s", root, cgroup, name) >= (int)sizeof(path))
-		return false;
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return false;
-	const bool zero = fgetc(file) == '0';
-	fclose(file);
-	return zero;
-}
-
 /* Freezing a cgroup freezes those below it. The root cannot be frozen. */
 static bool is_thawed(bool v2, char *cgroup)
 {
-	char root[PATH_MAX];
+	char root[PATH_MAX], state[8];
 
 	if (strcmp(cgroup, "/") == 0)
 		return true;
 	if (!find_hierarchy(v2, root))
 		return false;
 	for (char *slash; (slash = strrchr(cgroup, '/')); *slash = '\0')
-		if (!reads_zero(root, cgroup, v2 ? "cgroup.freeze" : "freezer.self_freezing"))
+		if (file_read(state, sizeof(state), "%s%s/%s", root, cgroup,
+			      v2 ? "cgroup.freeze" : "freezer.self_freezing") < 0 ||
+		    state[0] != '0')
 			return false;
 	return true;
 }
 
 /* Each line is ID:CONTROLLERS:PATH, and v2's has no controllers. */
-bool freezer_may_want(pid_t thread)
+bool freezer_may_be_waiting(pid_t thread)
 {
 	char path[sizeof("/proc/-2147483648/cgroup")];
 	char *line = NULL;

@@ -3,43 +3,22 @@
 #include "fs/fuse/inode.h"
 #include "fs/fuse/locks.h"
 #include "fs/fuse/pending.h"
-#include "fs/fuse/reply.h"
-#include "fs/fuse/session.h"
+#include "fs/fuse/request.h"
 #include "fs/fuse/stream.h"
 #include "fs/fuse/writing.h"
 #include "fs/tree/create.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/access.h"
-#include "pmc/base/thread.h"
 
 #include <linux/capability.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum {
-	MAX_FUTILE_READS = 8
-};
-
-bool splice_uses_page_cache;
-
 static LIST_HEAD(, handle) handles;
 static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
-
-struct handle *handle_of(const struct fuse_file_info *info)
-{
-	return (struct handle *)(uintptr_t)info->fh;
-}
-
-static void expect_delay_unless_quick(struct node node)
-{
-	if (!node.dir->bank || !node.index || !node_type(node)->quick)
-		thread_expect_delay();
-}
 
 static void handle_free(struct handle *handle)
 {
@@ -52,8 +31,8 @@ static void handle_free(struct handle *handle)
 		stream_close(handle->stream);
 	snapshot_unref(handle->snapshot);
 	/*
-	 * The kernel may keep a clone's name, which is never used again, and learns that it has
-	 * gone by asking for its mode. Dropping the name would wait for whoever is using bank/.
+	 * The kernel may keep a clone's dentry, whose name is never reused, and gets ENOENT when it
+	 * next asks for the mode. FUSE_NOTIFY_INVAL_ENTRY would wait for bank/'s i_rwsem.
 	 */
 	if (dir != handle->node.dir && tree_remove(dir))
 		inodes_forget_attributes(node_inode((struct node){ dir, 0 }));
@@ -66,19 +45,13 @@ static void handle_free(struct handle *handle)
 	free(handle);
 }
 
-struct handle *handle_ref(struct handle *handle)
-{
-	handle->references++;
-	return handle;
-}
-
 void handle_unref(struct handle *handle)
 {
 	struct error ignored;
 
 	if (--handle->references > 0)
 		return;
-	expect_delay_unless_quick(handle->node);
+	node_expect_delay(handle->node);
 	writing_finish(handle, &ignored);
 	handle_free(handle);
 }
@@ -220,7 +193,7 @@ void handle_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 		dir_unref(node.dir);
 		return;
 	}
-	expect_delay_unless_quick(node);
+	node_expect_delay(node);
 	struct handle *handle = handle_create(node, inode, caller, info->flags, &err);
 	info->fh = (uintptr_t)handle;
 	pending_begin(&pending, request, PENDING_QUERY);
@@ -237,161 +210,12 @@ void handle_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 	dir_unref(node.dir);
 }
 
-static int show_contents(struct handle *handle, struct error *err)
-{
-	text_clear(&handle->contents);
-	if (node_type(handle->node)->show(&handle->view, &handle->contents, err) == 0)
-		return handle_charge(handle, err);
-	text_free(&handle->contents);
-	return -1;
-}
-
-/* Whether the read's range comes from a st_size that was only nominal. */
-static bool ends_at_nominal_size(uint64_t offset, size_t size)
-{
-	return offset > 0 && offset + size == NOMINAL_SIZE;
-}
-
-/*
- * busybox's `tail -c N` seeks to N bytes before the nominal size, which the daemon is not told, and
- * calls sendfile. A refused read for the page cache gives that away. Where sendfile reads directly,
- * all that shows is a read beyond the text that ends at that size, and is not one of dd's blocks.
- */
-static bool wants_end_of_text(const struct handle *handle, uint64_t offset, size_t size)
-{
-	if (handle->inode || !ends_at_nominal_size(offset, size))
-		return false;
-	if (splice_uses_page_cache || handle->was_spliced)
-		return handle->was_spliced;
-	return offset >= handle->contents.length && (size < DEV_BSIZE || offset % size != 0);
-}
-
-/* Writes move the file's offset too, so a read that follows one starts afresh wherever it is. */
-static int take_contents(struct handle *handle, uint64_t offset, size_t size, struct error *err)
-{
-	if (handle->has_contents && offset > handle->contents_offset)
-		return 0;
-	handle->has_contents = show_contents(handle, err) == 0;
-	if (handle->has_written)
-		handle->contents_offset = offset;
-	else if (wants_end_of_text(handle, offset, size))
-		handle->contents_offset = NOMINAL_SIZE - MIN(handle->contents.length, NOMINAL_SIZE);
-	else
-		handle->contents_offset = 0;
-	handle->contents_offset = MIN(handle->contents_offset, offset);
-	return handle->has_contents ? 0 : -1;
-}
-
-/* libuv's copy ignores end of file, and would go on asking for the rest of st_size for ever. */
-static int check_progress(struct handle *handle, uint64_t offset, size_t size, size_t got,
-			  struct error *err)
-{
-	const bool is_futile = got == 0 && ends_at_nominal_size(offset, size);
-
-	handle->futile_reads = is_futile ? handle->futile_reads + 1 : 0;
-	if (handle->futile_reads > MAX_FUTILE_READS)
-		return fail(err, ENODATA,
-			    "the file is shorter than stat says; read it to its end, as cat does");
-	return 0;
-}
-
-/*
- * The answer is sent from a copy, with the lock released. The client runs as soon as it is sent,
- * and its next request would otherwise wait for this thread to run again.
- */
-static int read_contents(struct handle *handle, uint64_t offset, size_t size, struct text *out,
-			 struct error *err)
-{
-	thread_lock(&handle->lock);
-	int result = take_contents(handle, offset, size, err);
-	if (result == 0) {
-		text_slice(out, &handle->contents, offset - handle->contents_offset, size);
-		result = out->failed ? fail_memory(err)
-				     : check_progress(handle, offset, size, out->length, err);
-	}
-	pthread_mutex_unlock(&handle->lock);
-	return result;
-}
-
-static int read_image(const struct image *image, uint64_t offset, size_t size, struct text *out,
-		      struct error *err)
-{
-	if (offset >= image->size)
-		return 0;
-	size = MIN(size, image->size - offset);
-	if (!text_reserve(out, size))
-		return fail_memory(err);
-	image->read(image, out->data, offset, size);
-	out->length = size;
-	return 0;
-}
-
-static void read_file(struct handle *handle, fuse_req_t request, uint64_t offset, size_t size)
-{
-	struct text slice = { 0 };
-	struct pending pending;
-	struct error err;
-
-	pending_begin(&pending, request, PENDING_QUERY);
-	if (dir_check_present(handle->view.dir, &err) < 0 ||
-	    (handle->snapshot
-		     ? read_image(snapshot_image(handle->snapshot), offset, size, &slice, &err)
-		     : read_contents(handle, offset, size, &slice, &err)) < 0)
-		pending_fail(&pending,
-			     refusal_record_action(handle->node, caller_uid(&handle->view.caller),
-						   "read", &err));
-	else if ((request = pending_take(&pending)))
-		fuse_reply_buf(request, slice.data, slice.length);
-	text_free(&slice);
-}
-
-void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
-		 struct fuse_file_info *info)
+/* FUSE_RELEASE counts against max_background, so the reply goes before any slow work. */
+void handle_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	struct handle *handle = handle_of(info);
 
-	(void)inode;
-	/* Only a read for the page cache lacks a lock owner. EINVAL sends splice's caller to read.
-	 */
-	if (!handle->snapshot && !info->lock_owner) {
-		handle->was_spliced = true;
-		reply_error(request, EINVAL);
-		return;
-	}
-	expect_delay_unless_quick(handle->node);
-	handle_ref(handle);
-	if (handle->stream && !handle->view.dir->gone)
-		stream_read(handle->stream, request, (uint64_t)offset, size,
-			    info->flags & O_NONBLOCK);
-	else
-		read_file(handle, request, (uint64_t)offset, size);
-	handle_unref(handle);
-}
-
-void handle_poll(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info,
-		 struct fuse_pollhandle *waiter)
-{
-	struct handle *handle = handle_ref(handle_of(info));
-	unsigned events = POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM;
-	struct pending pending;
-
-	(void)inode;
-	pending_begin(&pending, request, PENDING_QUERY);
-	if (handle->stream)
-		events = stream_poll(handle->stream, waiter) ? POLLIN | POLLRDNORM : 0;
-	else if (waiter)
-		fuse_pollhandle_destroy(waiter);
-	if ((request = pending_take(&pending)))
-		fuse_reply_poll(request, events);
-	handle_unref(handle);
-}
-
-/* The kernel allows few releases at once (max_background), so the answer goes first. */
-void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
-{
-	struct handle *handle = handle_of(info);
-
-	(void)inode;
+	(void)id;
 	locks_release(handle);
 	inode_close(handle->inode);
 	reply_done(request);

@@ -1,52 +1,53 @@
 #pragma once
 
-/* FUSE requests on open files. */
+/* An open file or directory, from FUSE_OPEN to FUSE_RELEASE. */
 
 #include "fs/tree/node.h"
 
 #include <fuse_lowlevel.h>
 
 struct handle {
-	atomic_uint references; /* work goes on after its caller is killed and the file is closed */
+	atomic_uint references; /* a handler may run on after its caller was killed */
 	struct node node;
-	struct inode *inode; /* valid until FUSE_RELEASE */
+	struct inode *inode; /* or NULL; valid until FUSE_RELEASE */
 	bool writes;
-	struct view view; /* its home holds a reference; for bank/clone, that is the new bank */
+	struct view view; /* holds a reference to `dir`, which for bank/clone is the new bank */
 	struct charge charge;
 	struct stream *stream;
 	struct snapshot *snapshot;
 	LIST_ENTRY(handle) link;
-
-	atomic_bool was_spliced;
-	atomic_bool has_tail; /* so that a close need not wait for a slow write */
+	atomic_bool was_spliced; /* the page cache has asked for its data */
+	atomic_bool has_tail;	 /* lets FUSE_FLUSH skip `lock`, which a slow write holds */
 
 	pthread_mutex_t lock; /* for what follows */
 	struct text contents;
 	uint64_t contents_offset;
 	bool has_contents, has_written;
-	unsigned futile_reads; /* in a row, for the rest of the nominal size */
-	bool restoring;	       /* it has been written SAVED_HEADING */
-	struct text tail;      /* an unfinished line */
+	unsigned empty_reads; /* in a row, each for the rest of NOMINAL_SIZE */
+	bool restoring;	      /* SAVED_HEADING has been written to it */
+	struct text tail;     /* an unfinished line */
 	struct caller tail_writer;
-	uint64_t tail_owner;
-	int cut_line_error; /* of a failed write that ended in the middle of a line */
+	uint64_t tail_owner; /* that writer's lock_owner */
+	int cut_line_error;  /* of a failed write that ended in the middle of a line */
 };
 
-/* Set at FUSE_INIT; see inode.c. */
-extern bool splice_uses_page_cache;
+static inline struct handle *handle_of(const struct fuse_file_info *info)
+{
+	return (struct handle *)(uintptr_t)info->fh;
+}
 
-struct handle *handle_of(const struct fuse_file_info *info);
-/* Take the reference before anything can answer the request. */
-struct handle *handle_ref(struct handle *handle);
+/* Call before anything can reply to the request, since FUSE_RELEASE may follow at once. */
+static inline struct handle *handle_ref(struct handle *handle)
+{
+	handle->references++;
+	return handle;
+}
+
 void handle_unref(struct handle *handle);
-/* Charges its opener for the open file and for `contents`, which it frees if it fails. */
+/* Charges the opener for the open file and for `contents`, which it frees if it fails. */
 int handle_charge(struct handle *handle, struct error *err);
 
 void handle_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
-void handle_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
-		 struct fuse_file_info *info);
-void handle_poll(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info,
-		 struct fuse_pollhandle *waiter);
-void handle_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info);
-/* For the end, when no more requests will come. */
+void handle_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
+/* For shutdown, when no more requests will come. */
 void handles_close_all(void);

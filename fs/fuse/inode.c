@@ -2,7 +2,7 @@
  * Programs trust st_size unless it is 0, so a live file shows 0. But many kernels since 6.5 serve
  * splice and sendfile from the page cache even for FOPEN_DIRECT_IO, and return end of file at
  * i_size without asking. So i_size is raised while a live file is open: splice then sends a read,
- * handle_read refuses it, and the caller falls back to read(2).
+ * reading_read refuses it, and the caller falls back to read(2).
  *
  * stat still shows 0 meanwhile. The kernel passes a FUSE_GETATTR reply on to stat, but stores none
  * of it if the inode was invalidated after the request was sent (attr_version).
@@ -292,7 +292,9 @@ bool inode_open(fuse_ino_t id, pid_t thread, struct inode **opened)
 	inode->opens += !must_retry;
 	if (inode->mode == MODE_SENT)
 		inode->mode = MODE_STORED;
-	/* Leave an image's inode to its bind mount, whose readers would get a path reader's bytes.
+	/*
+	 * An open without a lookup comes through a bind mount. Leave the inode to that, or its
+	 * readers would get the snapshot of any reader who has the path open.
 	 */
 	if (inode->type->image && inode->last_lookup != thread)
 		inode->is_reusable = false;

@@ -1,8 +1,7 @@
 #include "fs/fuse/locks.h"
 
 #include "fs/fuse/pending.h"
-#include "fs/fuse/reply.h"
-#include "fs/tree/refusals.h"
+#include "fs/fuse/request.h"
 
 #include <sys/file.h>
 
@@ -78,11 +77,9 @@ static void change(fuse_req_t request, struct handle *handle, struct file_lock w
 	struct file_lock *lock = NULL;
 	struct error err;
 
-	wanted.handle = handle_ref(handle);
+	wanted.handle = handle;
 	if (wanted.type != F_UNLCK && !(lock = allocate(sizeof(*lock), &err))) {
-		reply_error(request, refusal_record_action(handle->node, handle->view.caller.uid,
-							   "flock", &err));
-		handle_unref(handle);
+		reply_refusal(request, handle->node, "flock", &err);
 		return;
 	}
 	pthread_mutex_lock(&dir->lock);
@@ -100,7 +97,6 @@ static void change(fuse_req_t request, struct handle *handle, struct file_lock w
 		pending_begin(&lock->request, request, PENDING_ENDLESS);
 	}
 	serve_waiters_and_unlock(dir);
-	handle_unref(handle);
 }
 
 void locks_flock(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info, int operation)

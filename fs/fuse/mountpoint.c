@@ -30,13 +30,13 @@ static int detach(char *path, struct error *err)
 		    path);
 }
 
-/* Asks nothing of a FUSE daemon, which may be this one. */
-static int look_at(const char *path, struct statx *file)
+/* AT_STATX_DONT_SYNC sends no FUSE request, which this daemon could not yet answer. */
+static int stat_cached(const char *path, struct statx *file)
 {
 	return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, file);
 }
 
-static int clear_the_way(char *path, struct error *err)
+static int prepare_mountpoint(char *path, struct error *err)
 {
 	struct statfs filesystem;
 	struct statx file;
@@ -50,7 +50,7 @@ static int clear_the_way(char *path, struct error *err)
 		if (detach(path, err) < 0)
 			return -1;
 	}
-	if (look_at(path, &file) < 0)
+	if (stat_cached(path, &file) < 0)
 		return fail_errno(err, "cannot mount on %s", path);
 	if (filesystem.f_type == FUSE_SUPER_MAGIC && file.stx_attributes & STATX_ATTR_MOUNT_ROOT)
 		return fail(err, EBUSY, "%s is mounted already; use it, or umount it first", path);
@@ -77,7 +77,7 @@ int mountpoint_mount(struct fuse_session *session, char **path, struct error *er
 {
 	struct statx file;
 
-	if (check_device(err) < 0 || clear_the_way(*path, err) < 0)
+	if (check_device(err) < 0 || prepare_mountpoint(*path, err) < 0)
 		return -1;
 	char *absolute = realpath(*path, NULL);
 	if (!absolute)
@@ -91,7 +91,7 @@ int mountpoint_mount(struct fuse_session *session, char **path, struct error *er
 			"not allowed to mount on %s; run pmcfs as root with CAP_SYS_ADMIN, or on a "
 			"directory of your own with fuse3 installed",
 			absolute);
-	if (look_at(absolute, &file) < 0)
+	if (stat_cached(absolute, &file) < 0)
 		return fail_errno(err, "cannot find the mount on %s", absolute);
 	path_forbid_device(makedev(file.stx_dev_major, file.stx_dev_minor));
 	return 0;

@@ -4,5 +4,5 @@
 
 #include <fuse_lowlevel.h>
 
-/* Mounts over nothing or over a dead mount, and makes `*path` absolute. */
+/* Mounts on a directory, first detaching any dead mount there, and makes `*path` absolute. */
 int mountpoint_mount(struct fuse_session *session, char **path, struct error *err);

@@ -1,7 +1,7 @@
 #include "fs/fuse/pending.h"
 
 #include "fs/fuse/freezer.h"
-#include "fs/fuse/reply.h"
+#include "fs/fuse/request.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/error.h"
@@ -33,7 +33,7 @@ static bool leader_is_stopped(const char *status)
  * FUSE cannot restart a read, and programs such as mawk die of the EINTR that a mere stop and
  * continue would give them. So a stop or a freeze waits a little for the next data.
  */
-static bool must_leave_endless(pid_t thread, const char *status, uint64_t signals, bool late)
+static bool must_abort_endless(pid_t thread, const char *status, uint64_t signals, bool late)
 {
 	const uint64_t stops = (signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) |
 				signal_bit(SIGTTOU) | signal_bit(SIGCONT)) &
@@ -41,10 +41,10 @@ static bool must_leave_endless(pid_t thread, const char *status, uint64_t signal
 
 	if (signals & ~stops || status_number(status, "TracerPid", 10))
 		return true;
-	return late && (signals || leader_is_stopped(status) || freezer_may_want(thread));
+	return late && (signals || leader_is_stopped(status) || freezer_may_be_waiting(thread));
 }
 
-static bool must_leave(const struct pending *pending, bool late)
+static bool must_abort(const struct pending *pending, bool late)
 {
 	char *status = status_read(pending->thread);
 
@@ -54,20 +54,20 @@ static bool must_leave(const struct pending *pending, bool late)
 	const uint64_t signals =
 		(status_number(status, "SigPnd", 16) | status_number(status, "ShdPnd", 16)) &
 		~status_number(status, "SigBlk", 16);
-	/* The kernel adds SIGKILL to each thread of a process that any signal ends. */
-	const bool leaves = signals & signal_bit(SIGKILL) ||
+	/* For any fatal signal, the kernel sets SIGKILL pending in every thread. */
+	const bool aborts = signals & signal_bit(SIGKILL) ||
 			    (pending->kind == PENDING_ENDLESS &&
-			     must_leave_endless(pending->thread, status, signals, late));
+			     must_abort_endless(pending->thread, status, signals, late));
 
 	free(status);
-	return leaves;
+	return aborts;
 }
 
 static fuse_req_t claim(struct pending *pending)
 {
 	fuse_req_t request = atomic_exchange(&pending->request, NULL);
 
-	/* This waits for an on_interrupt that is in progress. */
+	/* Waits for an on_interrupt that is in progress. */
 	if (request)
 		fuse_req_interrupt_func(request, NULL, NULL);
 	return request;
@@ -80,7 +80,7 @@ static void check_caller(struct timer *timer)
 	const uint64_t now_ns = clock_now_ns();
 	const bool late = now_ns - pending->interrupted_ns > MAX_STOP_DELAY_NS;
 
-	if (!must_leave(pending, late)) {
+	if (!must_abort(pending, late)) {
 		timer_arm(timer, now_ns + (late ? LATE_SIGNAL_POLL_NS : SIGNAL_POLL_NS));
 		return;
 	}

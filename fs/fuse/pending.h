@@ -2,8 +2,8 @@
 
 /*
  * A request that may take long. Once the daemon has read a request, its caller cannot die, stop or
- * freeze until the answer comes. So a timer answers EINTR when the caller has to leave, and
- * whoever is doing the work finds the request gone.
+ * freeze until the reply. So after FUSE_INTERRUPT a timer replies EINTR if the caller must return,
+ * and the handler later finds the request gone.
  */
 
 #include "pmc/base/timer.h"
@@ -12,13 +12,13 @@
 #include <stdatomic.h>
 
 enum pending_kind {
-	PENDING_CHANGE,	 /* may yet take effect, so only a caller that is dying leaves */
-	PENDING_QUERY,	 /* changes nothing, and ends by itself */
-	PENDING_ENDLESS, /* may never end, so it gives way to any signal and to the freezer */
+	PENDING_CHANGE,	 /* may still take effect, so only a fatal signal aborts it */
+	PENDING_QUERY,	 /* the same, but safe to abort if the signal is unknown */
+	PENDING_ENDLESS, /* may never end, so any signal or the freezer aborts it */
 };
 
 struct pending {
-	_Atomic(fuse_req_t) request; /* NULL once it is answered or taken */
+	_Atomic(fuse_req_t) request; /* NULL once it is aborted or taken */
 	enum pending_kind kind;
 	pid_t thread;
 	_Atomic uint64_t interrupted_ns;
@@ -28,7 +28,7 @@ struct pending {
 /* Each call needs a pending_take before `pending` is freed or used again. */
 void pending_begin(struct pending *pending, fuse_req_t request, enum pending_kind kind);
 bool pending_is_waiting(const struct pending *pending);
-/* Returns the request for you to answer, or NULL if the caller has left. */
+/* Returns the request, which now needs a reply, or NULL if it was aborted. */
 fuse_req_t pending_take(struct pending *pending);
-/* Answers with an errno, unless the caller has left. */
+/* Replies with an errno, unless the request was aborted. */
 void pending_fail(struct pending *pending, int code);

@@ -5,13 +5,12 @@
 #include "fs/fuse/inode.h"
 #include "fs/fuse/locks.h"
 #include "fs/fuse/mountpoint.h"
-#include "fs/fuse/reply.h"
+#include "fs/fuse/reading.h"
 #include "fs/fuse/snapshot.h"
 #include "fs/fuse/stream.h"
 #include "fs/fuse/workers.h"
 #include "fs/fuse/writing.h"
 #include "fs/tree/settings.h"
-#include "fs/tree/tree.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -25,10 +24,10 @@ const struct tree_hooks session_hooks = { streams_wake, snapshots_expire,
 static void negotiate(void *unused, struct fuse_conn_info *connection)
 {
 	(void)unused;
-	splice_uses_page_cache = connection->proto_minor >= 39; /* Linux 6.6 */
-	/* Contents never change under a page cache, and replies are too small to splice. */
+	reading_set_protocol(connection->proto_minor);
+	/* An image never changes while it is open, and requests are too small to splice. */
 	connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
-	/* With this the kernel would zero i_size at O_TRUNC, and splice would find nothing. */
+	/* With FUSE_ATOMIC_O_TRUNC the kernel zeroes i_size, and splice would find nothing. */
 	connection->want &= ~(unsigned)FUSE_CAP_ATOMIC_O_TRUNC;
 }
 
@@ -43,16 +42,16 @@ static const struct fuse_lowlevel_ops operations = {
 	.mknod = directory_mknod,
 	.unlink = directory_unlink,
 	.opendir = handle_open,
-	.readdir = directory_read,
+	.readdir = reading_readdir,
 	.releasedir = handle_release,
 	.open = handle_open,
-	.read = handle_read,
+	.read = reading_read,
 	.write = writing_write,
 	.flush = writing_flush,
 	.flock = locks_flock,
 	.getlk = locks_getlk,
 	.setlk = locks_setlk,
-	.poll = handle_poll,
+	.poll = reading_poll,
 	.release = handle_release,
 };
 
@@ -69,7 +68,7 @@ static int create_and_mount(struct fuse_args *args, struct error *err)
 	return mountpoint_mount(session, &settings.mountpoint, err);
 }
 
-/* libfuse and fusermount3 complain on standard error. Their words go into our one sentence. */
+/* libfuse and fusermount3 print their errors. The first line is added to `err` instead. */
 int session_open(struct fuse_args *args, struct error *err)
 {
 	const int saved = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
@@ -104,26 +103,4 @@ void session_close(void)
 	fuse_session_unmount(session);
 	fuse_session_destroy(session);
 	session = NULL;
-}
-
-struct caller request_caller(fuse_req_t request)
-{
-	const struct fuse_ctx *context = fuse_req_ctx(request);
-
-	return (struct caller){
-		.uid = context->uid,
-		.gid = context->gid,
-		.thread = context->pid,
-		.privileged = user_is_privileged(context->uid),
-	};
-}
-
-bool request_node(fuse_req_t request, fuse_ino_t inode, struct node *node)
-{
-	inode = inode_node(inode) - 1;
-	node->dir = tree_find_id(inode >> NODE_INDEX_BITS);
-	node->index = inode & ((1U << NODE_INDEX_BITS) - 1);
-	if (!node->dir)
-		reply_error(request, node->index ? ENODEV : ENOENT);
-	return node->dir;
 }

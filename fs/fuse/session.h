@@ -13,7 +13,3 @@ int session_open(struct fuse_args *args, struct error *err);
 /* Serves until the tree is unmounted or a signal ends it. */
 int session_serve(struct error *err);
 void session_close(void);
-
-struct caller request_caller(fuse_req_t request);
-/* Sets `node`, with a reference to its home, or answers that it has gone. */
-bool request_node(fuse_req_t request, fuse_ino_t inode, struct node *node);

@@ -21,24 +21,24 @@ struct snapshot {
 	uint64_t serial;    /* in the order in which renders start */
 	uint64_t max_bytes; /* what the quota allowed it */
 
-	unsigned references; /* being kept is not one */
-	bool is_kept, is_done;
-	bool is_doubtful; /* its reader's groups changed, or could not be read, during the render */
+	unsigned references; /* not counting the cache */
+	bool is_cached, is_done;
+	bool is_unshareable; /* the reader's groups changed or were unreadable mid-render */
 	struct image *image;
 	struct error refusal; /* if it is done, and has no image */
 	struct charge charge;
-	LIST_ENTRY(snapshot) in_dir; /* while it is kept */
-	LIST_ENTRY(snapshot) link;   /* in `charged`, and at last among the unused */
+	LIST_ENTRY(snapshot) in_dir; /* while it is cached */
+	LIST_ENTRY(snapshot) link;   /* in `charged`, and finally in a list of unused ones */
 };
 
 LIST_HEAD(snapshot_list, snapshot);
 
-static struct snapshot_list charged; /* those of users with a quota */
+static struct snapshot_list charged; /* the snapshots of users who have a quota */
 static uint64_t next_serial;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t render_ended = PTHREAD_COND_INITIALIZER;
 
-static void identify(struct readers *readers, const struct caller *caller)
+static void readers_of(struct readers *readers, const struct caller *caller)
 {
 	*readers = (struct readers){ 0 };
 	if (caller->privileged)
@@ -60,7 +60,7 @@ static bool are_same(const struct readers *a, const struct readers *b)
 
 static void collect_if_unused(struct snapshot *snapshot, struct snapshot_list *unused)
 {
-	if (snapshot->references || snapshot->is_kept)
+	if (snapshot->references || snapshot->is_cached)
 		return;
 	if (snapshot->readers.uid)
 		LIST_REMOVE(snapshot, link);
@@ -68,11 +68,11 @@ static void collect_if_unused(struct snapshot *snapshot, struct snapshot_list *u
 	LIST_INSERT_HEAD(unused, snapshot, link);
 }
 
-static void stop_keeping(struct snapshot *snapshot, struct snapshot_list *unused)
+static void uncache(struct snapshot *snapshot, struct snapshot_list *unused)
 {
-	if (snapshot->is_kept)
+	if (snapshot->is_cached)
 		LIST_REMOVE(snapshot, in_dir);
-	snapshot->is_kept = false;
+	snapshot->is_cached = false;
 	collect_if_unused(snapshot, unused);
 }
 
@@ -90,7 +90,7 @@ static void unlock_and_free(struct snapshot_list *unused)
 	}
 }
 
-static struct snapshot *find_kept(struct node node, const struct readers *readers)
+static struct snapshot *find_cached(struct node node, const struct readers *readers)
 {
 	struct snapshot *snapshot;
 
@@ -103,11 +103,11 @@ static struct snapshot *find_kept(struct node node, const struct readers *reader
 /* What a user's snapshots hold. */
 struct usage {
 	bool is_rendering;
-	uint64_t idle_bytes;   /* of those that nobody has open */
-	uint64_t sample_bytes; /* that the open ones would keep through a reset */
+	uint64_t idle_bytes;   /* in snapshots that are cached but not open */
+	uint64_t sample_bytes; /* samples that the open ones would pin through a reset */
 };
 
-static struct usage measure(uid_t uid)
+static struct usage usage_of(uid_t uid)
 {
 	struct usage usage = { 0 };
 	const struct snapshot *snapshot;
@@ -125,10 +125,11 @@ static struct usage measure(uid_t uid)
 	return usage;
 }
 
-/* The bytes that a new image may have. Idle ones make way for it. */
+/* The bytes that a new image may use, given that idle ones can be evicted. */
 static uint64_t allowance(uid_t uid)
 {
-	return uid ? quota_left(uid, RESOURCE_PROFILE_BYTES) + measure(uid).idle_bytes : UINT64_MAX;
+	return uid ? quota_left(uid, RESOURCE_PROFILE_BYTES) + usage_of(uid).idle_bytes
+		   : UINT64_MAX;
 }
 
 static void evict_idle(uid_t uid, struct snapshot_list *unused)
@@ -136,7 +137,7 @@ static void evict_idle(uid_t uid, struct snapshot_list *unused)
 	for (struct snapshot *snapshot = LIST_FIRST(&charged), *next; snapshot; snapshot = next) {
 		next = LIST_NEXT(snapshot, link);
 		if (snapshot->readers.uid == uid && snapshot->image && !snapshot->references)
-			stop_keeping(snapshot, unused);
+			uncache(snapshot, unused);
 	}
 }
 
@@ -153,7 +154,7 @@ static int charge_image(struct snapshot *snapshot, const struct image *image,
 	};
 	const uint64_t limit = quotas[RESOURCE_BUFFER_BYTES].limit;
 
-	if (image->sample_bytes && measure(charge.uid).sample_bytes > limit)
+	if (image->sample_bytes && usage_of(charge.uid).sample_bytes > limit)
 		return fail(err, EDQUOT,
 			    "the files that you have open hold more samples than your quota of %ju "
 			    "buffer_bytes; close some",
@@ -182,7 +183,9 @@ static void flat_destroy(struct image *image)
 	free(CONTAINER_OF(image, struct flat_image, image));
 }
 
-/* An image makes its bytes anew for each reader. Where they take less memory, they replace it. */
+/*
+ * An image generates its bytes at each read. Where the bytes take less memory, keep them instead.
+ */
 static struct image *flatten(struct image *image)
 {
 	const uint64_t bytes = sizeof(struct flat_image) + image->size;
@@ -209,67 +212,68 @@ static void render(struct snapshot *snapshot, const struct image_type *type,
 		image = flatten(image);
 	else if (err.code == EDQUOT)
 		quota_refuse(RESOURCE_PROFILE_BYTES, &err);
-	identify(&after, &view->caller);
+	readers_of(&after, &view->caller);
 	pthread_mutex_lock(&lock);
 	const bool accepted = image && charge_image(snapshot, image, &unused, &err) == 0;
 	snapshot->image = accepted ? image : NULL;
 	snapshot->refusal = err;
 	snapshot->is_done = true;
-	snapshot->is_doubtful = !are_same(&after, &snapshot->readers);
-	/* Of refusals, only those for the image's own size would come again. */
-	const bool lasts = image ? accepted : err.code == E2BIG || err.code == EDQUOT;
-	if (!lasts || snapshot->is_doubtful)
-		stop_keeping(snapshot, &unused);
+	snapshot->is_unshareable = !are_same(&after, &snapshot->readers);
+	/* A refusal is cached only if it is for the size, and so would recur. */
+	const bool is_cacheable = image ? accepted : err.code == E2BIG || err.code == EDQUOT;
+	if (!is_cacheable || snapshot->is_unshareable)
+		uncache(snapshot, &unused);
 	pthread_cond_broadcast(&render_ended);
 	unlock_and_free(&unused);
 	if (image && !accepted)
 		image->destroy(image);
 }
 
-/* A render that started after the reader came is new enough, whatever has been sampled since. */
-static bool can_serve(const struct snapshot *kept, const struct snapshot *wanted)
+/* A render that began after the open is new enough, whatever has been sampled since. */
+static bool can_serve(const struct snapshot *cached, const struct snapshot *wanted)
 {
-	if (kept->is_done && !kept->image && kept->refusal.code == EDQUOT &&
-	    allowance(kept->readers.uid) > kept->max_bytes)
+	if (cached->is_done && !cached->image && cached->refusal.code == EDQUOT &&
+	    allowance(cached->readers.uid) > cached->max_bytes)
 		return false;
-	return kept->version == wanted->version || kept->serial >= wanted->serial;
+	return cached->version == wanted->version || cached->serial >= wanted->serial;
 }
 
 /*
- * Returns a reference to a finished snapshot that will do for `wanted`, or NULL when it is time to
- * render. A user renders one at a time, since each may take all of the quota.
+ * Returns a reference to a finished snapshot that can serve `wanted`, or NULL if the caller must
+ * render. Each user renders one at a time, since one may take the whole quota.
  */
-static struct snapshot *join(struct node node, const struct snapshot *wanted,
-			     struct snapshot_list *unused)
+static struct snapshot *await_cached(struct node node, const struct snapshot *wanted,
+				     struct snapshot_list *unused)
 {
 	for (;;) {
-		struct snapshot *kept = find_kept(node, &wanted->readers);
+		struct snapshot *cached = find_cached(node, &wanted->readers);
 
-		if (kept && can_serve(kept, wanted)) {
-			kept->references++;
-			while (!kept->is_done)
+		if (cached && can_serve(cached, wanted)) {
+			cached->references++;
+			while (!cached->is_done)
 				pthread_cond_wait(&render_ended, &lock);
-			if (!kept->is_doubtful)
-				return kept;
-			kept->references--;
-			collect_if_unused(kept, unused);
-		} else if ((kept && !kept->is_done) || measure(wanted->readers.uid).is_rendering) {
+			if (!cached->is_unshareable)
+				return cached;
+			cached->references--;
+			collect_if_unused(cached, unused);
+		} else if ((cached && !cached->is_done) ||
+			   usage_of(wanted->readers.uid).is_rendering) {
 			pthread_cond_wait(&render_ended, &lock);
 		} else {
-			if (kept)
-				stop_keeping(kept, unused);
+			if (cached)
+				uncache(cached, unused);
 			return NULL;
 		}
 	}
 }
 
-static void start(struct snapshot *snapshot, struct dir *dir)
+static void begin_render(struct snapshot *snapshot, struct dir *dir)
 {
 	snapshot->serial = next_serial++;
 	snapshot->max_bytes = allowance(snapshot->readers.uid);
 	snapshot->references = 1;
-	snapshot->is_kept = !dir->gone;
-	if (snapshot->is_kept)
+	snapshot->is_cached = !dir->gone;
+	if (snapshot->is_cached)
 		LIST_INSERT_HEAD(&dir->snapshots, snapshot, in_dir);
 	if (snapshot->readers.uid)
 		LIST_INSERT_HEAD(&charged, snapshot, link);
@@ -284,13 +288,13 @@ struct snapshot *snapshot_open(struct node node, const struct view *view, struct
 	if (!wanted)
 		return NULL;
 	wanted->file = node.index;
-	identify(&wanted->readers, &view->caller);
+	readers_of(&wanted->readers, &view->caller);
 	wanted->version = type->version(view);
 	pthread_mutex_lock(&lock);
 	wanted->serial = next_serial;
-	struct snapshot *snapshot = join(node, wanted, &unused);
+	struct snapshot *snapshot = await_cached(node, wanted, &unused);
 	if (!snapshot)
-		start(wanted, node.dir);
+		begin_render(wanted, node.dir);
 	unlock_and_free(&unused);
 	if (snapshot)
 		free(wanted);
@@ -356,6 +360,6 @@ void snapshots_expire(struct dir *dir)
 
 	pthread_mutex_lock(&lock);
 	while (!LIST_EMPTY(&dir->snapshots))
-		stop_keeping(LIST_FIRST(&dir->snapshots), &unused);
+		uncache(LIST_FIRST(&dir->snapshots), &unused);
 	unlock_and_free(&unused);
 }

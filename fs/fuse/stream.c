@@ -1,12 +1,13 @@
 #include "fs/fuse/stream.h"
 
 #include "fs/fuse/pending.h"
-#include "fs/fuse/reply.h"
+#include "fs/fuse/request.h"
 #include "fs/tree/refusals.h"
 #include "pmc/base/array.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct stream {
 	struct node node;
@@ -35,8 +36,7 @@ static bool is_ready(const struct stream *stream)
 
 static void deliver(struct stream *stream)
 {
-	const size_t left = stream->text.length - stream->sent;
-	const size_t size = left < stream->size ? left : stream->size;
+	const size_t size = MIN(stream->text.length - stream->sent, stream->size);
 
 	if (!is_ready(stream))
 		return;
@@ -55,7 +55,7 @@ static void deliver(struct stream *stream)
 	}
 }
 
-/* Frees `fresh`. What the last read took stays, because the reader may yet seek back into it. */
+/* Frees `fresh`. Keeps the last read's bytes, because the reader may seek back into them. */
 static int append(struct stream *stream, struct text *fresh)
 {
 	struct text *text = &stream->text;
@@ -94,8 +94,8 @@ static void pull(struct stream *stream)
 	pthread_mutex_unlock(&stream->lock);
 }
 
-/* Pulls if somebody is waiting, or about to. */
-static void serve(struct stream *stream, bool asked)
+/* Pulls if there is no data, and a read or poll is waiting or `asked` says that one is about to. */
+static void pull_if_wanted(struct stream *stream, bool asked)
 {
 	pthread_mutex_lock(&stream->pull_lock);
 	pthread_mutex_lock(&stream->lock);
@@ -109,7 +109,7 @@ static void serve(struct stream *stream, bool asked)
 
 static void on_pull_timer(struct timer *timer)
 {
-	serve(CONTAINER_OF(timer, struct stream, pull_timer), false);
+	pull_if_wanted(CONTAINER_OF(timer, struct stream, pull_timer), false);
 }
 
 struct stream *stream_open(struct node node, const struct view *view, struct error *err)
@@ -153,7 +153,7 @@ static fuse_req_t pull_for(struct stream *stream, fuse_req_t request)
 	struct pending pending;
 
 	pending_begin(&pending, request, PENDING_QUERY);
-	serve(stream, true);
+	pull_if_wanted(stream, true);
 	return pending_take(&pending);
 }
 
@@ -173,7 +173,7 @@ void stream_read(struct stream *stream, fuse_req_t request, uint64_t offset, siz
 		deliver(stream);
 	}
 	pthread_mutex_unlock(&stream->lock);
-	serve(stream, false);
+	pull_if_wanted(stream, false);
 }
 
 bool stream_poll(struct stream *stream, struct fuse_pollhandle *waiter)
@@ -184,7 +184,7 @@ bool stream_poll(struct stream *stream, struct fuse_pollhandle *waiter)
 	if (waiter)
 		stream->waiter = waiter;
 	pthread_mutex_unlock(&stream->lock);
-	serve(stream, true);
+	pull_if_wanted(stream, true);
 	pthread_mutex_lock(&stream->lock);
 	const bool ready = is_ready(stream);
 	pthread_mutex_unlock(&stream->lock);

@@ -1,7 +1,7 @@
 /*
- * One worker at a time, the listener, takes requests. It serves quick ones itself, and passes the
- * role on before a slow one. libfuse's own pool has all of its threads listen, so that they take
- * turns, and each read of a count costs another context switch.
+ * One worker at a time, the listener, reads /dev/fuse (leader/followers). It serves quick requests
+ * itself, and hands the role to another worker before a slow one. In libfuse's pool all threads
+ * read, so they take turns, and each read of a count costs another context switch.
  */
 #include "fs/fuse/workers.h"
 
@@ -18,7 +18,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A request that waits for a slow bank holds a worker, and must not leave other banks none. */
+/* Each request that waits for a slow bank holds a worker, and other banks must still get one. */
 enum {
 	MAX_WORKERS = 1024,
 	MAX_SPARE_WORKERS = 4
@@ -27,13 +27,13 @@ enum {
 #define RETRY_NS (10 * NS_PER_MS)
 
 static struct fuse_session *served;
-static sigset_t endings; /* and THREAD_NUDGE */
+static sigset_t exit_signals; /* and THREAD_KICK */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t role_is_free = PTHREAD_COND_INITIALIZER;
 static pthread_cond_t worker_left = PTHREAD_COND_INITIALIZER;
 static unsigned workers, spare_workers;
-static bool has_listener, is_short;
+static bool has_listener, lacks_threads;
 static atomic_bool stopping;
 static pthread_t listener, main_thread;
 static int failure;
@@ -67,7 +67,7 @@ static void explain_shortage(int code)
 	dir_unref(root.dir);
 }
 
-static void step_aside(void)
+static void stop_listening(void)
 {
 	if (!listening)
 		return;
@@ -75,8 +75,8 @@ static void step_aside(void)
 	listening = has_listener = false;
 	const bool has_spare = spare_workers > 0;
 	const int code = has_spare || stopping ? 0 : add_worker();
-	const bool starts_shortage = code != 0 && !is_short;
-	is_short = code != 0;
+	const bool starts_shortage = code != 0 && !lacks_threads;
+	lacks_threads = code != 0;
 	pthread_mutex_unlock(&lock);
 	if (has_spare)
 		pthread_cond_signal(&role_is_free);
@@ -86,7 +86,7 @@ static void step_aside(void)
 		pthread_kill(main_thread, THREAD_KICK);
 }
 
-/* The handlers of these say for themselves when they will be slow. */
+/* These handlers call thread_expect_delay themselves before anything slow. */
 static bool may_be_quick(uint32_t opcode)
 {
 	switch (opcode) {
@@ -108,7 +108,7 @@ static bool may_be_quick(uint32_t opcode)
 	}
 }
 
-/* Returns EINTR once it has stepped aside or been nudged, 0 after an unmount, or another errno. */
+/* Returns EINTR after a handover or a kick, 0 after an unmount, or another errno. */
 static int listen_and_serve(struct fuse_buf *request)
 {
 	while (listening && !stopping) {
@@ -124,7 +124,7 @@ static int listen_and_serve(struct fuse_buf *request)
 		const struct fuse_in_header *header = request->mem;
 		served_uid = header->uid;
 		if (!may_be_quick(header->opcode))
-			step_aside();
+			stop_listening();
 		fuse_session_process_buf(served, request);
 	}
 	return EINTR;
@@ -149,7 +149,7 @@ static void *work(void *unused)
 	struct fuse_buf request = { 0 };
 
 	thread_accept_kicks();
-	thread_on_delay(step_aside);
+	thread_on_delay(stop_listening);
 	pthread_mutex_lock(&lock);
 	while (take_role()) {
 		pthread_mutex_unlock(&lock);
@@ -172,26 +172,25 @@ static void *work(void *unused)
 
 void workers_catch_signals(void)
 {
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGTERM);
-	sigaddset(&endings, SIGINT);
-	sigaddset(&endings, SIGHUP);
-	sigaddset(&endings, THREAD_KICK);
-	pthread_sigmask(SIG_BLOCK, &endings, NULL);
+	sigemptyset(&exit_signals);
+	sigaddset(&exit_signals, SIGTERM);
+	sigaddset(&exit_signals, SIGINT);
+	sigaddset(&exit_signals, SIGHUP);
+	sigaddset(&exit_signals, THREAD_KICK);
+	pthread_sigmask(SIG_BLOCK, &exit_signals, NULL);
 	signal(SIGPIPE, SIG_IGN);
 }
 
-/* Waits for a signal that ends the daemon. Meanwhile it keeps trying to start a missing listener.
- */
+/* Waits for an exit signal. While there is no listener, keeps trying to start one. */
 static void supervise(void)
 {
 	const struct timespec retry = clock_timespec(RETRY_NS);
 
 	for (int signal = THREAD_KICK; signal == THREAD_KICK || signal < 0;) {
-		const bool lacks = !has_listener && is_short && add_worker() != 0;
+		const bool lacks = !has_listener && lacks_threads && add_worker() != 0;
 
 		pthread_mutex_unlock(&lock);
-		signal = sigtimedwait(&endings, NULL, lacks ? &retry : NULL);
+		signal = sigtimedwait(&exit_signals, NULL, lacks ? &retry : NULL);
 		pthread_mutex_lock(&lock);
 	}
 }
@@ -207,7 +206,7 @@ int workers_serve(struct fuse_session *session, struct error *err)
 	stopping = true;
 	pthread_cond_broadcast(&role_is_free);
 	while (workers > 0) {
-		/* Again and again, because a nudge may come just before the listener's read. */
+		/* Repeated, because a kick is lost if it comes just before the listener's read. */
 		const struct timespec soon = clock_timespec(clock_now_ns() + NS_PER_MS);
 
 		if (has_listener)

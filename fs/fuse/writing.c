@@ -3,8 +3,7 @@
 #include "fs/format/lines.h"
 #include "fs/fuse/locks.h"
 #include "fs/fuse/pending.h"
-#include "fs/fuse/reply.h"
-#include "fs/fuse/session.h"
+#include "fs/fuse/request.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/log.h"
@@ -16,7 +15,9 @@ enum {
 	QUICK_WRITE = 64
 };
 
-/* A descriptor can change hands, so a command gets only the rights that both users have. */
+/*
+ * A descriptor can be passed on, so a line gets only the rights that both opener and writer have.
+ */
 static int joint_caller(const struct handle *handle, const struct caller *writer,
 			struct caller *joint, struct error *err)
 {
@@ -49,8 +50,8 @@ static int joint_caller(const struct handle *handle, const struct caller *writer
 struct writing {
 	struct handle *handle;
 	struct caller writer;
-	const struct pending *pending; /* NULL if the line is due whatever becomes of the writer */
-	bool is_explained;
+	const struct pending *pending; /* NULL if the line must run even if the writer is killed */
+	bool is_recorded;
 };
 
 static int run_line(const struct writing *writing, const char *bytes, size_t length,
@@ -72,7 +73,7 @@ static int run_line(const struct writing *writing, const char *bytes, size_t len
 	return node_type(handle->node)->store(&view, line, err);
 }
 
-/* rmdir returns before its bank has given back counters, descriptors and memory. */
+/* rmdir returns before the bank's counters, descriptors and memory are freed. */
 static bool retiring_may_help(int code)
 {
 	return code == EDQUOT || code == EBUSY || code == ENOSPC || is_shortage(code);
@@ -88,18 +89,18 @@ static int store_line(const char *bytes, size_t length, void *context, struct er
 	     run_line(writing, bytes, length, err) == 0))
 		return 0;
 	refusal_record(writing->handle->node, writing->writer.uid, bytes, length, err);
-	writing->is_explained = true;
+	writing->is_recorded = true;
 	return -1;
 }
 
-/* lines_feed, and a reason in `errors` if it fails by itself, for lack of memory. */
+/* Calls lines_feed, and records its own failure, a lack of memory, in `errors`. */
 static int feed(struct writing *writing, const char *bytes, size_t size, bool last,
 		struct error *err)
 {
 	const int result =
 		lines_feed(&writing->handle->tail, bytes, size, last, store_line, writing, err);
 
-	if (result < 0 && !writing->is_explained)
+	if (result < 0 && !writing->is_recorded)
 		refusal_record(writing->handle->node, writing->writer.uid, bytes, size, err);
 	return result;
 }
@@ -111,7 +112,9 @@ int writing_finish(struct handle *handle, struct error *err)
 	return feed(&writing, "", 0, true, err);
 }
 
-/* A buffered writer may go on after a failure, and the rest of its line is no command. */
+/*
+ * A buffered writer may continue after a failure, and the rest of a line must not run as a command.
+ */
 static int refuse_rest_of_line(const struct writing *writing, const char *bytes, size_t size,
 			       struct error *err)
 {
@@ -138,7 +141,7 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 	thread_lock(&handle->lock);
 	handle->has_written = true;
 	handle->has_contents = false;
-	handle->has_tail = false; /* it is this write's now, and a close need not wait */
+	handle->has_tail = false; /* this write takes it over, so a flush need not wait */
 	/* One user must not finish another's line. */
 	if (handle->tail_writer.uid != writing.writer.uid)
 		result = writing_finish(handle, &err);
@@ -159,7 +162,10 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 	handle_unref(handle);
 }
 
-/* Every child that inherited the descriptor closes it too, perhaps in the middle of a line. */
+/*
+ * Every child that inherited the descriptor flushes too, so only the writer's own close ends a
+ * line.
+ */
 void writing_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
 	struct handle *handle = handle_of(info);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* FUSE's writes, as lines with the rights that go with them. */
+/* FUSE_WRITE and FUSE_FLUSH: splits writes into lines, and decides whose rights each line has. */
 
 #include "fs/fuse/handle.h"
 

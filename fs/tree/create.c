@@ -71,7 +71,7 @@ struct dir *dir_create_bank(const char *name, const struct caller *creator, stru
 	return NULL;
 }
 
-/* With a source, it is a bank, and takes over the target. */
+/* With a source, the directory gets a bank, which takes over `target`. */
 static int add_fixed(enum dir_kind kind, const char *path, struct source *source,
 		     struct target *target, struct error *err)
 {

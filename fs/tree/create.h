@@ -1,5 +1,7 @@
 #pragma once
 
+/* Makes the directories and their banks. */
+
 #include "fs/tree/dir.h"
 
 /* Makes the root, bank/ and the fixed banks. */

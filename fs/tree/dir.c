@@ -87,7 +87,7 @@ struct dir *dir_allocate(unsigned node_count, struct error *err)
 	return dir;
 }
 
-struct editing {
+struct edit_call {
 	draft_editor *edit;
 	void *context;
 };
@@ -95,16 +95,16 @@ struct editing {
 /* Any edit of a slot with samples, a filter or a probe is checked against its writer's rights. */
 static int edit_and_identify(struct draft *draft, void *context, struct error *err)
 {
-	const struct editing *editing = context;
+	const struct edit_call *edit_call = context;
 	struct caller *caller = &draft->caller;
 
-	if (editing->edit(draft, editing->context, err) < 0)
+	if (edit_call->edit(draft, edit_call->context, err) < 0)
 		return -1;
 	if (!caller->thread || caller->absent || caller->credentials.known)
 		return 0;
 	for (unsigned i = 0; i < draft->slot_count; i++)
 		if (draft->slots[i].config.event && slot_is_restricted(&draft->slots[i].config))
-			/* Root can stop such a slot even while descriptors are short. */
+			/* Root can still stop such a slot when there is no descriptor for /proc. */
 			return caller_identify(caller, err) < 0 && !caller->privileged ? -1 : 0;
 	return 0;
 }
@@ -112,7 +112,7 @@ static int edit_and_identify(struct draft *draft, void *context, struct error *e
 int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, void *context,
 	     struct error *err)
 {
-	if (bank_edit(dir->bank, caller, edit_and_identify, &(struct editing){ edit, context },
+	if (bank_edit(dir->bank, caller, edit_and_identify, &(struct edit_call){ edit, context },
 		      err) < 0)
 		return -1;
 	tree_hooks.wake_streams(dir);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A home is a directory, with the bank in it if there is one. */
+/* A directory of the tree, with its bank if it has one. */
 
 #include "fs/tree/file.h"
 #include "pmc/bank/draft.h"
@@ -14,8 +14,8 @@
 enum dir_kind {
 	DIR_ROOT,
 	DIR_BANKS, /* bank/ */
-	DIR_FIXED,
-	DIR_NAMED,
+	DIR_FIXED, /* coreNNNN, all or gpuNNNN */
+	DIR_NAMED, /* made by mkdir */
 	DIR_CLONE,
 };
 
@@ -36,7 +36,7 @@ struct dir {
 	time_t created;
 	struct charge charge;
 	atomic_bool gone;
-	struct timer follow_timer; /* so that a slow bank holds up the news of no other */
+	struct timer follow_timer; /* one for each bank, so that a slow one delays no other */
 	struct timer alarm_timer;
 	atomic_uint alarm_waiters;
 	LIST_HEAD(, snapshot) snapshots; /* under the lock in fs/fuse/snapshot.c */
@@ -56,7 +56,7 @@ struct tree_hooks {
 
 extern struct tree_hooks tree_hooks;
 
-/* One reference to a home with room for this many nodes, or NULL. */
+/* Returns one reference to a directory with room for this many nodes, or NULL. */
 struct dir *dir_allocate(unsigned node_count, struct error *err);
 struct dir *dir_ref(struct dir *dir);
 /* Accepts NULL. */
@@ -67,6 +67,6 @@ bool dir_is_in_banks(const struct dir *dir);
 bool dir_is_parent(const struct dir *parent, const struct dir *child);
 /* The last part of its path. */
 const char *dir_name(const struct dir *dir);
-/* bank_edit, and then tells whoever waits on the bank. */
+/* Calls bank_edit, then wakes the bank's streams and expires its snapshots. */
 int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, void *context,
 	     struct error *err);

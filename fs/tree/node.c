@@ -1,6 +1,7 @@
 #include "fs/tree/node.h"
 
 #include "fs/tree/settings.h"
+#include "pmc/base/thread.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -45,6 +46,12 @@ bool node_is_present(struct node node)
 	const struct file_type *type = node_type(node);
 
 	return !type || !type->present || type->present(node.dir->bank);
+}
+
+void node_expect_delay(struct node node)
+{
+	if (!node.dir->bank || !node.index || !node_type(node)->quick)
+		thread_expect_delay();
 }
 
 bool node_slot(struct node node, unsigned *slot)
@@ -119,7 +126,7 @@ struct access node_default_access(struct node node)
 	if (!type) {
 		access.mode = 0755;
 	} else if (type->makes_clone) {
-		/* Whoever may make a bank by mkdir may make one by clone. */
+		/* Users who may mkdir in bank/ may open clone. */
 		access = node_access((struct node){ node.dir, 0 });
 		access.mode = (access.mode & 0222) | (access.mode & 0222) << 1;
 	} else if (type->class == FILE_DESCRIPTION) {

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A node is a home, or a file in one. */
+/* A node is a directory, or a file in one. */
 
 #include "fs/tree/dir.h"
 
@@ -15,25 +15,27 @@ enum {
 	MAX_NODE_PATH = sizeof(BANKS_PATH "//") + MAX_BANK_NAME + MAX_FILE_NAME,
 };
 
-/* Call before any home exists. */
+/* Call before any directory exists. */
 void nodes_use(const struct file_index *index);
 
 unsigned node_count(enum dir_kind kind);
 /* NULL for the directory. */
 const struct file_type *node_type(struct node node);
 bool node_is_present(struct node node);
+/* Calls thread_expect_delay, unless the node is a bank's file that is `quick`. */
+void node_expect_delay(struct node node);
 /* Whether the node is ctrNN or ctrNNctl, and if so sets `slot`. */
 bool node_slot(struct node node, unsigned *slot);
 struct node node_of_slot(struct dir *dir, unsigned slot);
 void node_name(struct node node, char name[MAX_FILE_NAME]);
-/* From the root, which is ".". */
+/* The path from the root, which itself is ".". */
 void node_path(struct node node, char path[MAX_NODE_PATH]);
 /* The index of a file, or 0. */
 unsigned node_find(struct dir *dir, const char *name);
 uint64_t node_inode(struct node node);
 
 struct access node_access(struct node node);
-/* What it would be, had nobody used chmod or chown on it. */
+/* The mode and owner before any chmod or chown. */
 struct access node_default_access(struct node node);
 /* -1 leaves a field as it is. */
 void node_change_access(struct node node, struct access change);

@@ -11,7 +11,7 @@ enum {
 	SHOWN_COMMAND = 200
 };
 
-/* They are not allocated, so that a lack of memory can be among them. */
+/* Static, so that ENOMEM can be recorded too. */
 static struct refusal {
 	time_t when;
 	uid_t uid;
@@ -23,13 +23,13 @@ static struct refusal {
 static size_t count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* Whoever has a fair share already loses their own oldest line, and cannot flush out others. */
-static void make_room(uid_t newcomer)
+/* A user who has an eighth of the lines loses their own oldest, and cannot push out others'. */
+static void make_room(uid_t uid)
 {
 	size_t own = 0, victim = 0;
 
 	for (size_t i = count; i-- > 0;) {
-		if (refusals[i].uid == newcomer) {
+		if (refusals[i].uid == uid) {
 			own++;
 			victim = i;
 		}

@@ -8,7 +8,7 @@ enum {
 	MAX_REFUSALS = 256
 };
 
-/* The nearest errno that the kernel passes on to the caller as it is. */
+/* Maps an errno to one that the kernel passes to the caller unchanged. */
 int refusal_errno(int code);
 /* `command` need not be text or be terminated. Returns the error's code. */
 int refusal_record(struct node node, uid_t uid, const char *command, size_t length,

@@ -38,42 +38,42 @@ static const char usage[] =
 	"\n"
 	"See pmcfs(8), and pmcfs(5) for the files.\n";
 
-static struct words {
+static struct raw_options {
 	char *counters, *uid, *gid, *sysroot, *nvml, *oa_metrics, *oa_replay;
 	int foreground, mmio, help, version, ignored;
 	unsigned operands;
 	struct error failure;
-} words;
+} raw;
 
-#define WORD(pattern, member)                                                                      \
+#define FLAG(pattern, member)                                                                      \
 	{                                                                                          \
-		pattern, offsetof(struct words, member), 1                                         \
+		pattern, offsetof(struct raw_options, member), 1                                   \
 	}
 
-/* Not left to fuse_opt's %s, which would drop all but the last of each without a word. */
+/* fuse_opt's %s would silently drop all but the last of each. */
 static const struct {
 	const char *prefix;
 	char **value;
 } single_options[] = {
-	{ "counters=", &words.counters },
-	{ "uid=", &words.uid },
-	{ "gid=", &words.gid },
-	{ "sysroot=", &words.sysroot },
-	{ "nvml=", &words.nvml },
-	{ "oa-metrics=", &words.oa_metrics },
-	{ "oa-replay=", &words.oa_replay },
+	{ "counters=", &raw.counters },
+	{ "uid=", &raw.uid },
+	{ "gid=", &raw.gid },
+	{ "sysroot=", &raw.sysroot },
+	{ "nvml=", &raw.nvml },
+	{ "oa-metrics=", &raw.oa_metrics },
+	{ "oa-replay=", &raw.oa_replay },
 };
 
 static const struct fuse_opt options[] = {
-	WORD("mmio", mmio),
-	WORD("-f", foreground),
-	WORD("-h", help),
-	WORD("--help", help),
-	WORD("-V", version),
-	WORD("--version", version),
+	FLAG("mmio", mmio),
+	FLAG("-f", foreground),
+	FLAG("-h", help),
+	FLAG("--help", help),
+	FLAG("-V", version),
+	FLAG("--version", version),
 	/* mount.fuse3 adds these, and nothing here should be a device or set-id. */
-	WORD("dev", ignored),
-	WORD("suid", ignored),
+	FLAG("dev", ignored),
+	FLAG("suid", ignored),
 	FUSE_OPT_END,
 };
 
@@ -122,7 +122,7 @@ static int take_option(const char *option, struct error *err)
 /* mount(8) puts a source, such as "pmcfs" or "none", before the directory. */
 static int take_operand(const char *operand, struct error *err)
 {
-	if (++words.operands == 2 && strpbrk(settings.mountpoint, "/."))
+	if (++raw.operands == 2 && strpbrk(settings.mountpoint, "/."))
 		log_error("%s is taken for mount(8)'s source, and not used; the directory is %s",
 			  settings.mountpoint, operand);
 	return replace(&settings.mountpoint, operand, err);
@@ -132,10 +132,10 @@ static int take_argument(void *data, const char *argument, int key, struct fuse_
 {
 	(void)data;
 	(void)rest;
-	return (key == FUSE_OPT_KEY_NONOPT ? take_operand : take_option)(argument, &words.failure);
+	return (key == FUSE_OPT_KEY_NONOPT ? take_operand : take_option)(argument, &raw.failure);
 }
 
-/* The daemon leaves its working directory. */
+/* The daemon changes its working directory later. */
 static int make_absolute(char **path, const char *option, struct error *err)
 {
 	if (!*path)
@@ -148,47 +148,48 @@ static int make_absolute(char **path, const char *option, struct error *err)
 	return 0;
 }
 
-static int take_words(struct error *err)
+static int apply_options(struct error *err)
 {
+	const struct caller daemon = { .privileged = true };
 	uint64_t slots = DEFAULT_SLOTS;
 
-	if (words.counters &&
-	    (!number_parse(words.counters, 10, &slots) || slots < 1 || slots > MAX_SLOTS))
+	if (raw.counters &&
+	    (!number_parse(raw.counters, 10, &slots) || slots < 1 || slots > MAX_SLOTS))
 		return fail(err, EINVAL, "-o counters takes a number from 1 to %d", MAX_SLOTS);
 	settings.owner = settings.daemon_uid = geteuid();
-	if ((words.uid && user_parse(words.uid, &settings.owner, err) < 0) ||
-	    (words.gid && group_parse(words.gid, &settings.readers, err) < 0) ||
-	    make_absolute(&words.sysroot, "sysroot", err) < 0 ||
-	    make_absolute(&words.oa_metrics, "oa-metrics", err) < 0 ||
-	    make_absolute(&words.oa_replay, "oa-replay", err) < 0 ||
-	    (words.nvml && strchr(words.nvml, '/') && make_absolute(&words.nvml, "nvml", err) < 0))
+	if ((raw.uid && user_resolve(raw.uid, &daemon, &settings.owner, err) < 0) ||
+	    (raw.gid && group_resolve(raw.gid, &daemon, &settings.readers, err) < 0) ||
+	    make_absolute(&raw.sysroot, "sysroot", err) < 0 ||
+	    make_absolute(&raw.oa_metrics, "oa-metrics", err) < 0 ||
+	    make_absolute(&raw.oa_replay, "oa-replay", err) < 0 ||
+	    (raw.nvml && strchr(raw.nvml, '/') && make_absolute(&raw.nvml, "nvml", err) < 0))
 		return -1;
-	if (words.sysroot)
-		sysroot_set(words.sysroot);
+	if (raw.sysroot)
+		sysroot_set(raw.sysroot);
 	settings.slot_count = (unsigned)slots;
-	settings.has_readers = words.gid;
-	settings.foreground = words.foreground;
-	settings.gpu = (struct gpu_options){ .mmio = words.mmio,
-					     .nvml = words.nvml,
-					     .oa_metrics = words.oa_metrics,
-					     .oa_replay = words.oa_replay };
+	settings.has_readers = raw.gid;
+	settings.foreground = raw.foreground;
+	settings.gpu = (struct gpu_options){ .mmio = raw.mmio,
+					     .nvml = raw.nvml,
+					     .oa_metrics = raw.oa_metrics,
+					     .oa_replay = raw.oa_replay };
 	return 0;
 }
 
 int settings_parse(struct fuse_args *args, struct error *err)
 {
-	error_set(&words.failure, EINVAL, "bad arguments; see pmcfs --help");
-	if (fuse_opt_parse(args, &words, options, take_argument) < 0) {
-		*err = words.failure;
+	error_set(&raw.failure, EINVAL, "bad arguments; see pmcfs --help");
+	if (fuse_opt_parse(args, &raw, options, take_argument) < 0) {
+		*err = raw.failure;
 		return -1;
 	}
-	if (words.help || words.version) {
-		fputs(words.help ? usage : "pmcfs " PMCFS_VERSION "\n", stdout);
+	if (raw.help || raw.version) {
+		fputs(raw.help ? usage : "pmcfs " PMCFS_VERSION "\n", stdout);
 		return 1;
 	}
-	if (words.operands < 1 || words.operands > 2)
+	if (raw.operands < 1 || raw.operands > 2)
 		return fail(err, EINVAL, "name one directory to mount on; see pmcfs --help");
-	return take_words(err);
+	return apply_options(err);
 }
 
 void settings_free(void)

@@ -25,5 +25,5 @@ extern struct settings settings;
 int settings_parse(struct fuse_args *args, struct error *err);
 void settings_free(void);
 
-/* Root, the host owner, or whoever runs the daemon. */
+/* Root, the host owner, or the user who runs the daemon. */
 bool user_is_privileged(uid_t uid);

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The same homes, sorted in two ways. */
+/* The same directories, sorted in two ways. */
 static struct dir **by_id, **by_path;
 static size_t dir_count, fixed_count;
 static uint64_t next_id;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Which homes exist. Every home that a function returns comes with a reference. */
+/* The set of directories. Each one that a function returns comes with a reference. */
 
 #include "fs/tree/node.h"
 
@@ -11,7 +11,7 @@ enum {
 /* The root's path is "". Both return NULL for none. */
 struct dir *tree_find(const char *path);
 struct dir *tree_find_id(uint64_t id);
-/* The oldest home that is newer than `home`, whose reference it drops. NULL starts at the root. */
+/* The next directory by id after `dir`, whose reference it drops. NULL starts at the root. */
 struct dir *tree_next(struct dir *dir);
 
 /* Calls `visit` for each bank in the tree's order, holding no lock, until one call fails. */
@@ -19,16 +19,16 @@ typedef int bank_visitor(struct bank *bank, void *context, struct error *err);
 int tree_each_bank(bank_visitor *visit, void *context, struct error *err);
 
 int tree_add(struct dir *dir, struct error *err);
-/* Takes a home out of the tree at once. Unless it had gone already, call tree_retire next. */
+/* Removes a directory from the tree. If it was still there, returns true: call tree_retire next. */
 bool tree_unlink(struct dir *dir);
 /* Ends the bank's readers and closes its counters, which can be slow. */
 void tree_retire(struct dir *dir);
-/* Both of those. Returns false if it had gone already. */
+/* tree_unlink and tree_retire. Returns false if the directory had gone already. */
 bool tree_remove(struct dir *dir);
 
 /* How many banks have been retired so far. */
 uint64_t tree_retired(void);
 /* Waits for the banks that are being retired. Returns whether the total has grown from `before`. */
 bool tree_await_retired(uint64_t before);
-/* Removes every home. */
+/* Removes every directory. */
 void tree_clear(void);

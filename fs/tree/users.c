@@ -96,7 +96,7 @@ static int find_as_caller(void *job, const struct caller *caller, struct error *
 	return result;
 }
 
-/* Only a privileged caller names accounts, and so has the daemon's user namespace and numbers. */
+/* Only privileged callers name accounts, so the ids are those of the daemon's user namespace. */
 static int resolve(const char *word, bool is_group, const struct caller *caller, unsigned *id,
 		   struct error *err)
 {
@@ -125,14 +125,4 @@ int user_resolve(const char *word, const struct caller *caller, uid_t *uid, stru
 int group_resolve(const char *word, const struct caller *caller, gid_t *gid, struct error *err)
 {
 	return resolve(word, true, caller, gid, err);
-}
-
-int user_parse(const char *word, uid_t *uid, struct error *err)
-{
-	return user_resolve(word, &(struct caller){ .privileged = true }, uid, err);
-}
-
-int group_parse(const char *word, gid_t *gid, struct error *err)
-{
-	return group_resolve(word, &(struct caller){ .privileged = true }, gid, err);
 }

@@ -1,4 +1,4 @@
-#include "fs/fuse/reply.h"
+/* The errnos that a FUSE reply may carry. */
 #include "fs/tree/refusals.h"
 #include "test/support/unit.h"
 

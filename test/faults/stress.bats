@@ -1,4 +1,5 @@
 #!/usr/bin/env bats
+# Many operations at once, and shutdown in the middle of them.
 
 load ../support/pmcfs
 

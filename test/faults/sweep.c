@@ -35,7 +35,7 @@ static void arm(long nth)
 		err(2, "prlimit");
 }
 
-/* Returns whether the fault struck. */
+/* Returns whether the fault was injected. */
 static bool disarm(bool succeeded)
 {
 	if (!limits_descriptors)
@@ -108,12 +108,12 @@ static long sweep_write(const char *setup, const char *line)
 	for (long nth = 1;; nth++) {
 		arm(nth);
 		const bool succeeded = put(line);
-		const bool struck = disarm(succeeded);
+		const bool injected = disarm(succeeded);
 
 		observe(&now);
 		expect(&now, succeeded ? &after : &before, nth);
 		failures += !succeeded;
-		if (!struck || nth == 10000)
+		if (!injected || nth == 10000)
 			return succeeded ? failures : -1;
 		if (succeeded)
 			set_up(setup);
@@ -141,20 +141,20 @@ static long sweep_read(const char *path)
 	if (!get(path, &whole))
 		err(2, "%s", path);
 	for (long nth = 1;; nth++) {
-		/* Any line makes the bank's images anew. */
+		/* Any line expires the bank's snapshots. */
 		put("bank/a disable");
 		put(MARK);
 		text_clear(&now);
 		arm(nth);
 		const bool succeeded = get(path, &now);
-		const bool struck = disarm(succeeded);
+		const bool injected = disarm(succeeded);
 
 		if (succeeded)
 			expect(&now, &whole, nth);
 		else if (!is_explained())
 			errx(1, "at fault %ld, errors gives no reason", nth);
 		failures += !succeeded;
-		if (!struck || nth == 10000)
+		if (!injected || nth == 10000)
 			return succeeded ? failures : -1;
 	}
 }

@@ -15,7 +15,7 @@ __attribute__((constructor)) static void attach(void)
 	faults = faults_map();
 }
 
-static bool strikes(enum fault_kind kind)
+static bool should_fail(enum fault_kind kind)
 {
 	if (faults->countdown[kind] <= 0 || --faults->countdown[kind] != 0)
 		return false;
@@ -29,7 +29,7 @@ static bool strikes(enum fault_kind kind)
 	type __wrap_##name parameters;                                                             \
 	type __wrap_##name parameters                                                              \
 	{                                                                                          \
-		return strikes(kind) ? failure : __real_##name arguments;                          \
+		return should_fail(kind) ? failure : __real_##name arguments;                      \
 	}
 
 WRAP(FAULT_ALLOCATION, void *, malloc, NULL, (size_t size), (size))

@@ -1,4 +1,4 @@
-/* What a shell cannot do by itself. `usage` says what. */
+/* System calls that tests need and a shell cannot make; see `usage`. */
 #include "pmc/base/array.h"
 
 #include <err.h>
@@ -130,7 +130,7 @@ static pid_t fork_member(void)
 	return child;
 }
 
-static void take_part(void)
+static void call_after_gate(void)
 {
 	poll(&(struct pollfd){ .fd = gate[0] }, 1, -1);
 	if (getpgid(0) >= 0)
@@ -139,7 +139,7 @@ static void take_part(void)
 		continue;
 }
 
-static void breed(void)
+static void fork_children(void)
 {
 	const struct timespec pause = { .tv_nsec = SWARM_PAUSE_US * 1000L };
 	struct pollfd end = { .fd = gate[0] };
@@ -148,7 +148,7 @@ static void breed(void)
 	for (int i = 0; i < SWARM_CHILDREN_EACH && ppoll(&end, 1, &pause, NULL) == 0; i++)
 		if (fork_member() == 0)
 			break;
-	take_part();
+	call_after_gate();
 	_exit(0);
 }
 
@@ -165,11 +165,11 @@ static int swarm(char **arguments)
 		err(1, "swarm");
 	for (int i = 0; i < SWARM_PARENTS; i++)
 		if (fork_member() == 0)
-			breed();
+			fork_children();
 	announce(arguments[0]);
 	sigwait(&go, &(int){ 0 });
 	close(gate[1]);
-	take_part();
+	call_after_gate();
 	printf("%u\n", *members);
 	return 0;
 }

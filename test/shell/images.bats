@@ -190,7 +190,7 @@ sample_behind_stuck_directory() {
 	as_user $ALICE mkdir bank/a
 	echo "pid $WORKLOAD; set $(printf "$CALLS,%.0s" {1..15})$CALLS; period 1; enable" >bank/a/ctl
 	go_and_stay
-	# Any line makes the bank's images anew.
+	# Any line expires the bank's snapshots.
 	fails_with 'quota exceeded' as_user $ALICE bash -ec 'for _ in {1..200}; do
 			echo "interval 1s" >bank/a/ctl
 			exec {fd}<bank/a/perf.data

@@ -520,7 +520,7 @@ daemon_is_opening() {
 	rmdir "$CGROUP/web"
 	wait_for prints 0 perf_descriptors
 	mkdir "$CGROUP/web"
-	# So that the chown comes as news of its own.
+	# So that the chown arrives as a separate inotify event.
 	wait_for prints 3 watched_directories
 	chown $ALICE "$CGROUP/web/cgroup.procs"
 	wait_for not prints 0 perf_descriptors
@@ -530,13 +530,13 @@ daemon_is_opening() {
 	count_is bank/alice/ctr00 9
 }
 
-@test "a user's cgroup bank counts on through news during a lack of descriptors" {
+@test "a user's cgroup bank keeps counting if a cgroup appears while descriptors are short" {
 	mount_for_users
 	make_cgroup
 	mkdir "$CGROUP/web"
 	chown $ALICE "$CGROUP/web/cgroup.procs"
 	allows $ALICE bank/alice/ctl "cgroup $CGROUP_NAME/web; set $CALLS; enable"
-	# Its watch on the new cgroup shows that the news has come.
+	# The daemon's watch on the new cgroup shows that it has seen the inotify event.
 	make_bank witness "cgroup $CGROUP_NAME/web/web/later"
 	in_cgroup "$CGROUP/web" workload getpgid 1
 	prlimit --pid "$DAEMON" --nofile=3:

@@ -79,7 +79,7 @@ freezes() {
 	freezes "$CGROUP" cgroup.freeze 1 0 cgroup.events
 }
 
-@test "and by cgroup v1" {
+@test "a blocked reader can be frozen by cgroup v1" {
 	local root
 	root=$(findmnt -nt cgroup -O freezer -o TARGET) || skip 'needs the freezer of cgroup v1'
 	mount_pmcfs

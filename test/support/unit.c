@@ -37,7 +37,7 @@ const char *need_data(const char *name)
 	return path;
 }
 
-/* Check knows no skipping, so a skipped test is a failure with a mark. Returns whether all pass. */
+/* Check cannot skip, so a skipped test is a failure with a mark. Returns whether all pass. */
 static bool print_results(FILE *results)
 {
 	char *line = NULL;
