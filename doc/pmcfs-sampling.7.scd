@@ -116,9 +116,9 @@ for tracepoints and for software events other than the two clocks. An event that
 the kernel counted, but neither sampled nor reported as dropped, is added to
 *lost* at that moment.
 
-A kernel can drop samples although there is room, and tell only when asked. *trace*
-shows these two kinds of loss where they were learned of: at a read of *stat* or a
-snapshot, or at the end of the run.
+A kernel can also drop samples although there is room, and report that only through
+PERF_FORMAT_LOST. The daemon finds these two kinds of loss at a read of *stat* or a
+snapshot, or at the end of the run, so *trace* may show them later than they happened.
 
 # STACKS
 
@@ -146,8 +146,8 @@ A function without a name is shown by its file and the address at which the file
 *addr2line*(1) take that address. Any other frame without a name shows where it
 was: *[libc.so.6]*, *[anon]*, *[vdso]*, *[kernel]*, *[guest]* or *[unknown]*.
 
-A file that has been rewritten or replaced since it was mapped lends no names. One
-that fails to be read, or does not answer in 5 s, lends none until it can be read:
+A file that has been rewritten or replaced since it was mapped gives no names. One
+that fails to be read, or does not answer in 5 s, gives none until it can be read:
 the next open of a snapshot tries again, and a live *trace* does so each second.
 If the daemon is short of memory or descriptors, the read fails.
 
@@ -182,7 +182,7 @@ is one frame, *[kernel]*, whose address is *-* in *trace* and 0 in *perf.data*.
 :  30000
 |  history_bytes
 :  16 MiB for a bank's record of forks, execs and mappings, enough for some 30,000
-   commands. Past that it takes from the buffers.
+   commands. Any more is charged to the buffers.
 |  max_mappings
 :  The latest 16384 that a process made executable. Older ones are *[unknown]*.
 |  max_held_programs
@@ -200,8 +200,8 @@ is one frame, *[kernel]*, whose address is *-* in *trace* and 0 in *perf.data*.
 Besides:
 
 - Samples do not carry a tracepoint's fields. Use *filter* to select by them.
-- If the daemon is in a PID namespace, processes outside it have the *pid* 0, pass
-  for *swapper* and have no symbols of their own.
+- If the daemon is in a PID namespace, processes outside it have the *pid* 0, are
+  shown as *swapper* and have no symbols of their own.
 - A longer period than 2^42-1 is shown and weighed as that.
 - In *perf.data*, kernel modules have no names.
 - A snapshot that would pass its reader's quota fails with EDQUOT. A *profile*
@@ -211,7 +211,7 @@ Besides:
 - Each sampling slot locks from 384K to 640K for each CPU, for the kernel to write to.
   One that root gives a *period* takes up to 16M over all CPUs, if that is more.
 - The daemon reads /proc/PID/maps of the processes that a bank may sample. While one
-  holds its own memory map locked, that bank waits.
+  holds its mmap_lock for writing, that bank waits.
 
 # SEE ALSO
 

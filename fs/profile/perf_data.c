@@ -173,8 +173,7 @@ static struct perf_event_attr public_attr(const struct perf_data *data,
 	};
 }
 
-/* Writes room for the header, the ids, the attrs and HEADER_EVENT_DESC. Returns the header so far.
- */
+/* Writes a placeholder header, the ids, the attrs and HEADER_EVENT_DESC. Returns the header. */
 static struct perf_file_header write_events(struct perf_data *data,
 					    const struct recording *recording)
 {

@@ -1,6 +1,4 @@
-/*
- * `profile`: folded stacks. The text is far larger than the tree, so each read generates its part.
- */
+/* `profile`: folded stacks. The text is far larger than the tree, so each read makes its part. */
 
 #include "fs/format/window.h"
 #include "fs/profile/calltree.h"

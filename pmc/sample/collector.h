@@ -1,8 +1,6 @@
 #pragma once
 
-/*
- * A sampler's thread. It sleeps in epoll, and drains the recorder when a ring passes its watermark.
- */
+/* A sampler's thread, which drains the recorder whenever a ring passes its watermark. */
 
 #include "pmc/base/ring.h"
 

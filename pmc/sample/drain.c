@@ -261,9 +261,7 @@ static bool drain_sampler(struct sampler *sampler, struct ring_scratch *scratch)
 	return any;
 }
 
-/*
- * The sample rings' heads are read first, so every sideband record that they need is drained too.
- */
+/* The sample rings' heads are read first, so the sideband records that they need are drained. */
 bool recorder_drain(struct recorder *recorder)
 {
 	struct ring_scratch scratch;

@@ -34,9 +34,7 @@ struct dso {
 	pid_t jit_pid; /* in the process's own PID namespace */
 	uid_t jit_owner;
 	uid_t chooser; /* who set the target: the only unprivileged user of the handles */
-	/*
-	 * An O_PATH descriptor for the file, or -1, and its mtime and ctime when that was opened.
-	 */
+	/* An O_PATH descriptor, or -1, and the file's mtime and ctime when it was opened. */
 	atomic_int pin;
 	uint64_t modified_ns, changed_ns;
 };

@@ -137,9 +137,7 @@ uint64_t recorder_version(struct recorder *recorder)
 	return version;
 }
 
-/*
- * A task's descriptor reports POLLHUP once the task and all that inherited the event have exited.
- */
+/* A task's descriptor reports POLLHUP once it and all that inherited the event have exited. */
 static bool has_tasks(const struct sampler *sampler)
 {
 	const struct sample_fd *sample_fd;

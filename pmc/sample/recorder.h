@@ -19,9 +19,7 @@ void recorder_unref(struct recorder *recorder);
 
 /* These two cannot fail, because they run after a ctl line has been committed. */
 void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu);
-/*
- * Discards one slot's samples and totals. Stop the counter first, or they will not match its count.
- */
+/* Discards a slot's samples and totals. They match its count only if the counter is stopped. */
 void recorder_reset(struct recorder *recorder, unsigned slot);
 
 /* While `held`, samples stay in the rings, so that a later sampler_keep still applies to them. */
@@ -52,9 +50,7 @@ unsigned sampler_descriptors(const struct sampler *sampler);
 void sampler_start(struct sampler *sampler);
 /* Called after they are disabled. */
 void sampler_stop(struct sampler *sampler);
-/*
- * Drops samples outside this interval without counting a loss: the slot's other sampler has them.
- */
+/* Samples outside this interval are dropped, not lost: the slot's other sampler has them. */
 void sampler_keep(struct sampler *sampler, uint64_t from_ns, uint64_t until_ns);
 /* Whether it may have been throttled since the last call, and for how long over all CPUs. */
 bool sampler_take_throttling(struct sampler *sampler, uint64_t *throttled_ns);

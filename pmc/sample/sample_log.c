@@ -27,8 +27,7 @@ static uint64_t read_clock_ns(clockid_t clock)
 	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
-/* Both coarse clocks clamp_time only at a tick, so their difference is exact if none came between.
- */
+/* Both coarse clocks move only at a tick, so their difference is exact if none came between. */
 uint64_t clock_wall_offset_ns(void)
 {
 	uint64_t now_ns, wall_ns;

@@ -1,6 +1,4 @@
-/*
- * Connects one counter's descriptors to per-CPU rings, and opens the sideband events beside them.
- */
+/* Connects one counter's descriptors to per-CPU rings, and opens the sideband events. */
 
 #include "pmc/base/clock.h"
 #include "pmc/base/syscall.h"

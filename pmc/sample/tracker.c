@@ -54,9 +54,7 @@ void tracker_clear(struct tracker *tracker)
 	pairmap_clear(&tracker->processes);
 }
 
-/*
- * attr.build_id stays 0: some kernels then set PERF_RECORD_MISC_MMAP_BUILD_ID for other events too.
- */
+/* attr.build_id stays 0, or some kernels mark other events' records as having a build id too. */
 struct perf_event_attr tracker_event(void)
 {
 	struct perf_event_attr attr = ring_dummy_attr();

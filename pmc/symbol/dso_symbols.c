@@ -75,9 +75,7 @@ static int try_open(struct symbols_job *job, int root, const char *path)
 	return check_open(job, fd, err.code);
 }
 
-/*
- * The held O_PATH descriptors bypass directories and namespaces that may be closed to the reader.
- */
+/* Held O_PATH descriptors bypass directories and namespaces that may be closed to the reader. */
 static bool may_use_handles(const struct symbols_job *job)
 {
 	return job->reader.privileged || job->reader.uid == job->dso->chooser;

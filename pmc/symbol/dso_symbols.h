@@ -8,9 +8,7 @@
 
 struct dso_symbols {
 	struct binary binary; /* a JIT map fills only `table` */
-	/*
-	 * CLOCK_REALTIME of the file's last change, or NEVER. Older mappings get no names from it.
-	 */
+	/* The file's last change in CLOCK_REALTIME, or NEVER. Older mappings get no names. */
 	uint64_t since_ns;
 	bool incomplete; /* an I/O error or a timeout occurred, so a retry may find more */
 };

@@ -1,6 +1,4 @@
-/*
- * Sample logs, the reader and the replay against simple models, and records that are hard to cause.
- */
+/* Sample logs, the reader and the replay against simple models, and rare kernel records. */
 #include "pmc/base/clock.h"
 #include "pmc/sample/decode.h"
 #include "pmc/sample/proc_scan.h"
