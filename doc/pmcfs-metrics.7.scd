@@ -47,6 +47,11 @@ Each metric of a slot has these. An empty label is left out.
 *filter*
 	The slot's tracepoint filter.
 
+*name*
+	The slot's name.
+
+The bank's own labels, from its *label* command, follow these.
+
 Quotes, backslashes and newlines reach Prometheus as they are. Other control
 characters, and bytes that are not UTF-8, become the text \\xNN.
 

@@ -81,6 +81,10 @@ something of it until *clear*.
 *share*, *noshare*
 	Let the kernel multiplex the slot's hardware counter; see *STATES*.
 
+*name* _word_, *noname*
+	Name the slot, in tables and in *metrics.prom*, as perf's *name=* term also does.
+	A name has no blanks, and is neither *-* nor like *ctrNN*.
+
 *alarm* _N_, *noalarm*
 	Wake readers of *wait* once the count is at least _N_.
 
@@ -129,6 +133,10 @@ is. It also takes:
 
 *buffer* _size_
 	Sample memory for each CPU. The default is *16M*.
+
+*label* _key_*=*_value_, *nolabel* [_key_]
+	Add a Prometheus label to the bank's series, or remove one or all. The keys in
+	*pmcfs-metrics*(7) are refused, and so is *metric*. _value_ may be in quotes.
 
 *metricset* [_name_]
 	See *pmcfs-oa*(7).
@@ -286,6 +294,8 @@ text last. Find columns by header, because later versions may add some. *stat* h
 :  See *pmcfs-sampling*(7)
 |  *doubt*
 :  Why coverage is under 1.000
+|  *name*
+:  From the *name* command
 |  *event*
 :  The event's name
 
@@ -365,6 +375,10 @@ For all other callers:
 :  4096
 |  max_bank_name_bytes
 :  255
+|  max_slot_name_bytes
+:  255
+|  max_labels_bytes
+:  1023 for all of a bank's, counting two more for each
 |  max_event_name_bytes
 :  512
 |  max_event_terms

@@ -7,6 +7,8 @@
 enum {
 	MAX_SLOTS = 100,
 	MAX_FILTER = 1024,
+	MAX_SLOT_NAME = 255,
+	MAX_LABELS_BYTES = 1023,
 	MAX_METRICSET = 127,
 	DEFAULT_BUFFER_BYTES = 16 << 20,
 	MIN_BUFFER_BYTES = 4 << 10,
@@ -16,7 +18,7 @@ enum {
 /* What the commands have asked of a slot. All zeroes is a fresh one. */
 struct slot_config {
 	struct event *event; /* NULL while the slot is not in use */
-	char *filter;
+	char *filter, *name;
 	uint64_t period, frequency; /* at most one is set; both 0 means no samples */
 	uint64_t alarm;
 	struct caller requester; /* who made it intrude, if that was not root; else uid 0 */
@@ -29,9 +31,10 @@ struct bank_options {
 	uint64_t interval_ns;
 	uint64_t buffer_bytes;		   /* for each CPU */
 	char metricset[MAX_METRICSET + 1]; /* empty until one is chosen */
+	char labels[MAX_LABELS_BYTES + 1]; /* lines of KEY=VALUE */
 };
 
-#define DEFAULT_BANK_OPTIONS ((struct bank_options){ NS_PER_S, DEFAULT_BUFFER_BYTES, "" })
+#define DEFAULT_BANK_OPTIONS ((struct bank_options){ NS_PER_S, DEFAULT_BUFFER_BYTES, "", "" })
 
 static inline bool slot_samples(const struct slot_config *config)
 {

@@ -1,10 +1,13 @@
 #include "fs/ctl/arguments.h"
 
 #include "fs/format/amounts.h"
+#include "fs/format/lines.h"
 #include "fs/tree/users.h"
+#include "pmc/base/array.h"
 #include "pmc/base/number.h"
 #include "pmc/base/syscall.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static int refuse(const struct command *command, struct error *err)
@@ -81,6 +84,59 @@ int parse_metricset(struct command *command, const struct subject *subject, stru
 	if (strlen(command->argument) > MAX_METRICSET)
 		return fail(err, E2BIG, "a metric set's name is at most %d bytes", MAX_METRICSET);
 	return 0;
+}
+
+/* Those that metrics.prom has, and `metric`, which is kept for derived values. */
+static bool is_own_label(const char *key)
+{
+	static const char *const own[] = {
+		"bank",	  "slot", "name",  "event",  "levels",	"target",
+		"filter", "unit", "state", "reason", "version", "metric"
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(own); i++)
+		if (strcmp(own[i], key) == 0)
+			return true;
+	return false;
+}
+
+static int check_label_key(const char *key, struct error *err)
+{
+	size_t length = 0;
+
+	while (isalnum((unsigned char)key[length]) || key[length] == '_')
+		length++;
+	if (length == 0 || key[length] || isdigit((unsigned char)*key) || skip_prefix(key, "__"))
+		return fail(err, EINVAL,
+			    "a label's key is made of A-Z a-z 0-9 _, and starts with neither a "
+			    "digit nor __");
+	return is_own_label(key) ? fail(err, EINVAL,
+					"pmcfs sets the label %s itself; choose another key", key)
+				 : 0;
+}
+
+/* KEY=VALUE for `label`, and KEY or nothing for `nolabel`. */
+int parse_label(struct command *command, const struct subject *subject, struct error *err)
+{
+	char *key = command->argument, *value = strchr(key, '=');
+
+	(void)subject;
+	if (!command->verb->value)
+		return *key ? check_label_key(key, err) : 0;
+	if (!value)
+		return refuse(command, err);
+	*value++ = '\0';
+	value += strspn(value, " \t");
+	for (size_t end = strlen(key); end > 0 && strchr(" \t", key[end - 1]);)
+		key[--end] = '\0';
+	if (!strchr("\"'", *value) && strchr(value + strcspn(value, " ,"), '='))
+		return fail(err, EINVAL,
+			    "label takes one KEY=VALUE; repeat it, or put the value in quotes");
+	command->value = argument_unquote(value);
+	if (!*command->value || strchr(command->value, '\n'))
+		return fail(err, EINVAL,
+			    "a label's value is one line, and not empty; nolabel removes one");
+	return check_label_key(key, err);
 }
 
 int parse_cpus(struct command *command, const struct subject *subject, struct error *err)

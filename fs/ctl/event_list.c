@@ -1,6 +1,7 @@
 /* The arguments of `set` and `preset`: one event for a slot, or a list as perf's -e takes it. */
 #include "fs/ctl/arguments.h"
 #include "fs/tree/settings.h"
+#include "pmc/bank/draft.h"
 #include "pmc/base/array.h"
 #include "pmc/names/modifier.h"
 #include "pmc/names/names.h"
@@ -29,7 +30,7 @@ static int add_event(struct command *command, const char *name, const struct sub
 	if (!event)
 		return -1;
 	events[command->event_count++] = event;
-	return 0;
+	return event->label && !subject->caller->restoring ? slot_name_check(event->label, err) : 0;
 }
 
 static char *trim(char *string)

@@ -26,6 +26,12 @@ static void print_slot(struct text *out, const struct slot_config *config, const
 		text_printf(out, "%sset ", separator);
 		argument_quote(out, config->event->name);
 	}
+	if (config->name) {
+		text_printf(out, "%sname ", separator);
+		argument_quote(out, config->name);
+	} else if (config->event && config->event->label) {
+		text_printf(out, "%snoname", separator);
+	}
 	print_levels(out, config, separator);
 	if (config->filter) {
 		text_printf(out, "%sfilter ", separator);
@@ -108,6 +114,16 @@ static void print_user(struct text *out, const struct caller *user)
 	text_printf(out, "as %u:%u; ", user->uid, user->gid);
 }
 
+static void print_labels(struct text *out, struct bank_options options, const char *address)
+{
+	for (char *rest = options.labels; *rest;) {
+		text_printf(out, "%slabel %s=", address, strsep(&rest, "="));
+		const char *value = strsep(&rest, "\n");
+		(strchr(value, '=') ? argument_quote_always : argument_quote)(out, value);
+		text_add(out, "\n");
+	}
+}
+
 /* `address` is empty, or ends in a blank. Options are printed if they differ from `usual`. */
 static void print_options(struct text *out, const struct draft *draft, const char *address,
 			  const struct bank_options *usual)
@@ -140,6 +156,7 @@ static void print_options(struct text *out, const struct draft *draft, const cha
 		argument_quote(out, options->metricset);
 		text_add(out, "\n");
 	}
+	print_labels(out, *options, address);
 }
 
 /* One line a slot, so that a `set` that fails elsewhere cannot leave another event enabled. */

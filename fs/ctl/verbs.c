@@ -38,14 +38,17 @@ static int switch_level(struct slot_draft *slot, const struct command *command, 
 
 static int set_event(struct slot_draft *slot, const struct command *command, struct error *err)
 {
-	(void)err;
-	draft_set(slot, command->events[0]);
-	return 0;
+	return draft_set(slot, command->events[0], err);
 }
 
 static int set_filter(struct slot_draft *slot, const struct command *command, struct error *err)
 {
 	return draft_filter(slot, command->verb->value ? command->argument : NULL, err);
+}
+
+static int set_name(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	return draft_name(slot, command->verb->value ? command->argument : NULL, err);
 }
 
 static int set_alarm(struct slot_draft *slot, const struct command *command, struct error *err)
@@ -105,6 +108,12 @@ static int set_metricset(struct draft *draft, const struct command *command, str
 	return 0;
 }
 
+static int set_label(struct draft *draft, const struct command *command, struct error *err)
+{
+	return draft_label(draft, *command->argument ? command->argument : NULL, command->value,
+			   err);
+}
+
 static const struct verb verbs[] = {
 	{ "enable", SCOPE_SLOT, true, .edit_slot = switch_enabled },
 	{ "disable", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_enabled },
@@ -121,6 +130,8 @@ static const struct verb verbs[] = {
 	{ "nostack", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_stack },
 	{ "filter", SCOPE_SLOT, true, parse_text, set_filter, .example = "pid == 1" },
 	{ "nofilter", SCOPE_EVERY_SLOT, 0, .edit_slot = set_filter },
+	{ "name", SCOPE_SLOT, true, parse_text, set_name, .example = "faults" },
+	{ "noname", SCOPE_EVERY_SLOT, 0, .edit_slot = set_name },
 	{ "alarm", SCOPE_SLOT, true, parse_count, set_alarm, .example = "1000" },
 	{ "noalarm", SCOPE_EVERY_SLOT, 0, .edit_slot = set_alarm },
 	{ "period", SCOPE_SLOT, 0, parse_period, set_sampling, .example = "10000" },
@@ -136,6 +147,8 @@ static const struct verb verbs[] = {
 	  .example = "100ms" },
 	{ "buffer", SCOPE_BANK, 0, parse_buffer, .edit_bank = set_buffer, .example = "16M" },
 	{ "metricset", SCOPE_BANK, 0, .parse = parse_metricset, .edit_bank = set_metricset },
+	{ "label", SCOPE_BANK, true, parse_label, .edit_bank = set_label, .example = "team=web" },
+	{ "nolabel", SCOPE_BANK, 0, parse_label, .edit_bank = set_label },
 	{ "mkdir", SCOPE_MKDIR, 0, .parse = parse_owner },
 	{ "as", SCOPE_AS, 0, parse_owner, .example = "USER:GROUP" },
 	{ "chmod", SCOPE_ACCESS, 0, parse_mode, .example = "644" },

@@ -10,6 +10,7 @@
 struct command {
 	const struct verb *verb;
 	char *argument;
+	const char *value; /* of a label, whose key is then the argument */
 	uint64_t number;
 	struct access access;
 	struct target *target;

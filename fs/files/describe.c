@@ -93,6 +93,8 @@ static void print_daemon_limits(struct text *out)
 		{ "max_descriptors", descriptors.rlim_cur },
 		{ "max_line_bytes", MAX_LINE },
 		{ "max_bank_name_bytes", MAX_BANK_NAME },
+		{ "max_slot_name_bytes", MAX_SLOT_NAME },
+		{ "max_labels_bytes", MAX_LABELS_BYTES },
 		{ "max_event_name_bytes", MAX_EVENT_NAME },
 		{ "max_event_terms", MAX_EVENT_TERMS },
 		{ "max_tracepoint_matches", MAX_TRACEPOINT_MATCHES },

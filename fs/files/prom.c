@@ -7,6 +7,7 @@
 struct scrape {
 	struct text lines[FAMILY_COUNT];
 	struct text target; /* of the bank at hand */
+	struct text extras; /* its labels from the `label` command, ready to print */
 	struct text labels; /* of the slot at hand */
 };
 
@@ -85,6 +86,9 @@ static void label_slot(struct scrape *scrape, const struct tally *row)
 	add_label(labels, "levels", levels_name(row->levels));
 	add_label(labels, "target", scrape->target.data);
 	add_label(labels, "filter", row->filter);
+	add_label(labels, "name", row->name);
+	text_add(labels, scrape->extras.length ? "," : "");
+	text_slice(labels, &scrape->extras, 0, SIZE_MAX);
 }
 
 /* Each series costs node_exporter far more than it costs us, so a slot has few. */
@@ -116,6 +120,12 @@ static int add_bank(struct bank *bank, void *context, struct error *err)
 
 	if (bank_tally(bank, &tallies, err) < 0)
 		return -1;
+	text_clear(&scrape->extras);
+	for (char *rest = tallies.labels; rest && *rest;) {
+		const char *key = strsep(&rest, "=");
+
+		add_label(&scrape->extras, key, strsep(&rest, "\n"));
+	}
 	text_clear(&scrape->target);
 	if (tallies.count)
 		target_describe(tallies.target, &scrape->target);
@@ -152,6 +162,7 @@ static int prom_show(const struct view *view, struct text *out, struct error *er
 		text_free(&scrape.lines[i]);
 	}
 	text_free(&scrape.target);
+	text_free(&scrape.extras);
 	text_free(&scrape.labels);
 	return result;
 }

@@ -58,6 +58,8 @@ static void print_remarks(struct text *out, const struct tally *row)
 	const double thousandths = floor(row->coverage * 1000);
 	char doubts[DOUBTS_NAME_SIZE];
 
+	if (row->name)
+		text_printf(out, "  (%s)", row->name);
 	if (row->levels != LEVEL_BOTH)
 		text_printf(out, "  (levels: %s)", levels_name(row->levels));
 	if (row->loaded)

@@ -68,6 +68,7 @@ static void slot_columns(struct table *table, const void *data)
 	table_integer(table, "lost", 4, sampling, row->samples.lost);
 	table_integer(table, "throttled", 9, sampling, row->samples.throttled);
 	table_string(table, "doubt", 5, doubts_name(row->doubts, doubts), BLANKS_KEPT);
+	table_string(table, "name", 4, row->name, BLANKS_KEPT);
 	table_string(table, "event", 0, row->event->name, BLANKS_KEPT);
 }
 

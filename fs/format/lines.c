@@ -174,10 +174,11 @@ static bool needs_quotes(const char *argument)
 
 void argument_quote(struct text *out, const char *argument)
 {
-	if (!needs_quotes(argument)) {
-		text_add(out, argument);
-		return;
-	}
+	(needs_quotes(argument) ? argument_quote_always : text_add)(out, argument);
+}
+
+void argument_quote_always(struct text *out, const char *argument)
+{
 	text_add(out, "\"");
 	for (const char *at = argument; *at; at++) {
 		if (strchr("\\\"\n", *at))

@@ -34,3 +34,5 @@ char *command_next_word(char **rest);
 char *argument_unquote(char *argument);
 /* Adds an argument so that the functions above give it back as it is. */
 void argument_quote(struct text *out, const char *argument);
+/* The same, in quotes even if it needs none. */
+void argument_quote_always(struct text *out, const char *argument);

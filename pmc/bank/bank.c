@@ -202,12 +202,9 @@ static struct draft *copy_config(const struct bank *bank, struct error *err)
 		const struct slot *slot = &bank->slots[i];
 		struct slot_draft *copy = &draft->slots[i];
 
-		copy->config = slot->config;
-		copy->config.filter = NULL;
 		copy->loaded = slot->loaded;
 		draft->misses_tasks |= slot->counter && slot->counter->misses_tasks;
-		event_ref(copy->config.event);
-		if (draft_filter(copy, slot->config.filter, err) < 0) {
+		if (slot_config_copy(&copy->config, &slot->config, err) < 0) {
 			draft_free(draft);
 			return NULL;
 		}

@@ -32,12 +32,13 @@ struct tally {
 	double coverage;     /* under 1 if there is any doubt */
 	unsigned doubts;
 	struct sample_totals samples;
-	char *filter;
+	char *filter, *name;
 };
 
 /* The slots in use, in order, with references that keep them valid until tallies_free. */
 struct tallies {
 	struct target *target;
+	char *labels; /* as in bank_options, or NULL for none */
 	struct tally *rows;
 	size_t count;
 };

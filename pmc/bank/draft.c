@@ -2,6 +2,8 @@
 
 #include "pmc/base/thread.h"
 
+#include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,7 +11,30 @@ void slot_config_free(struct slot_config *config)
 {
 	event_unref(config->event);
 	free(config->filter);
+	free(config->name);
 	*config = (struct slot_config){ 0 };
+}
+
+static int replace_string(char **string, const char *value, struct error *err)
+{
+	char *copy = value ? strdup(value) : NULL;
+
+	if (value && !copy)
+		return fail_memory(err);
+	free(*string);
+	*string = copy;
+	return 0;
+}
+
+int slot_config_copy(struct slot_config *to, const struct slot_config *from, struct error *err)
+{
+	slot_config_free(to);
+	*to = *from;
+	to->filter = to->name = NULL;
+	event_ref(to->event);
+	return replace_string(&to->filter, from->filter, err) < 0
+		       ? -1
+		       : replace_string(&to->name, from->name, err);
 }
 
 void draft_free(struct draft *draft)
@@ -48,12 +73,10 @@ static int copy_options(struct slot_draft *to, const struct slot_config *from, s
 {
 	struct slot_config config = *from;
 
-	if (draft_filter(to, from->filter, err) < 0)
-		return -1;
-	config.event = to->config.event;
-	config.filter = to->config.filter;
-	to->config = config;
-	return 0;
+	config.event = event_ref(to->config.event);
+	const int result = slot_config_copy(&to->config, &config, err);
+	event_unref(config.event);
+	return result;
 }
 
 /*
@@ -87,7 +110,8 @@ int draft_fill(struct draft *draft, struct event *const *events, size_t count, b
 			return -1;
 		slot->config.shared |= shared;
 		slot->restart = draft->common.restart;
-		draft_set(slot, events[i]);
+		if (draft_set(slot, events[i], err) < 0)
+			return -1;
 		differs |= slot->forget || slot->config.excluded_levels != excluded;
 	}
 	/* The counts of one list are for comparing, so they cover the same time. */
@@ -98,8 +122,23 @@ int draft_fill(struct draft *draft, struct event *const *events, size_t count, b
 	return 0;
 }
 
-void draft_set(struct slot_draft *slot, struct event *event)
+/* perf's name= term names the slot for as long as that event is in it. */
+static int take_name(struct slot_config *config, const struct event *event, struct error *err)
 {
+	const char *old = config->event ? config->event->label : NULL;
+	struct error ignored;
+
+	if (event->label && slot_name_check(event->label, &ignored) == 0)
+		return replace_string(&config->name, event->label, err);
+	if (old && config->name && strcmp(old, config->name) == 0)
+		return replace_string(&config->name, NULL, err);
+	return 0;
+}
+
+int draft_set(struct slot_draft *slot, struct event *event, struct error *err)
+{
+	if (take_name(&slot->config, event, err) < 0)
+		return -1;
 	if (!event_same(slot->config.event, event))
 		slot->rewind = slot->forget = true;
 	event_ref(event);
@@ -110,6 +149,7 @@ void draft_set(struct slot_draft *slot, struct event *event)
 		slot->config.excluded_levels = LEVEL_BOTH & ~event->levels;
 		slot->config.levels_chosen = true;
 	}
+	return 0;
 }
 
 void draft_level(struct slot_draft *slot, enum level level, bool counts)
@@ -130,11 +170,50 @@ int draft_filter(struct slot_draft *slot, const char *filter, struct error *err)
 {
 	if (filter && strlen(filter) > MAX_FILTER)
 		return fail(err, E2BIG, "a filter is at most %d bytes", MAX_FILTER);
-	char *copy = filter ? strdup(filter) : NULL;
-	if (filter && !copy)
-		return fail_memory(err);
-	free(slot->config.filter);
-	slot->config.filter = copy;
+	return replace_string(&slot->config.filter, filter, err);
+}
+
+int slot_name_check(const char *name, struct error *err)
+{
+	size_t at = 0;
+
+	if (strlen(name) > MAX_SLOT_NAME)
+		return fail(err, EINVAL, "a slot's name is at most %d bytes", MAX_SLOT_NAME);
+	for (size_t length; name[at] != ' ' && (length = printable_length(name + at));)
+		at += length;
+	if (at == 0 || name[at])
+		return fail(err, EINVAL,
+			    "a slot's name is one word, with no blank or control character");
+	if (strcmp(name, "-") == 0 || fnmatch("ctr[0-9][0-9]", name, 0) == 0)
+		return fail(err, EINVAL, "%s has another meaning in tables; choose another name",
+			    name);
+	return 0;
+}
+
+int draft_name(struct slot_draft *slot, const char *name, struct error *err)
+{
+	return name && slot_name_check(name, err) < 0
+		       ? -1
+		       : replace_string(&slot->config.name, name, err);
+}
+
+int draft_label(struct draft *draft, const char *key, const char *value, struct error *err)
+{
+	char *labels = draft->options.labels;
+
+	for (char *line = labels; *line;) {
+		char *next = strchr(line, '\n') + 1;
+		const char *after_key = key ? skip_prefix(line, key) : "=";
+
+		if (after_key && *after_key == '=')
+			memmove(line, next, strlen(next) + 1);
+		else
+			line = next;
+	}
+	const size_t used = strlen(labels), room = sizeof(draft->options.labels) - used;
+	if (value && (size_t)snprintf(labels + used, room, "%s=%s\n", key, value) >= room)
+		return fail(err, EINVAL, "a bank's labels are at most %d bytes in all",
+			    MAX_LABELS_BYTES);
 	return 0;
 }
 

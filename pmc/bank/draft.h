@@ -42,12 +42,20 @@ int draft_target(struct draft *draft, struct target *target, struct error *err);
 int draft_fill(struct draft *draft, struct event *const *events, size_t count, bool shared,
 	       struct error *err);
 
-void draft_set(struct slot_draft *slot, struct event *event);
+int draft_set(struct slot_draft *slot, struct event *event, struct error *err);
 void draft_level(struct slot_draft *slot, enum level level, bool counts);
 /* NULL removes the filter. */
 int draft_filter(struct slot_draft *slot, const char *filter, struct error *err);
+/* NULL removes the name. */
+int draft_name(struct slot_draft *slot, const char *name, struct error *err);
+/* A NULL value removes the label, and a NULL key all of them. */
+int draft_label(struct draft *draft, const char *key, const char *value, struct error *err);
 int draft_load(struct slot_draft *slot, uint64_t count, struct error *err);
 void draft_reset(struct slot_draft *slot);
 void draft_clear(struct slot_draft *slot);
 
+/* Whether a name is one word of text, which no table could take for something else. */
+int slot_name_check(const char *name, struct error *err);
+/* Replaces `to` with a copy that has references and strings of its own. */
+int slot_config_copy(struct slot_config *to, const struct slot_config *from, struct error *err);
 void slot_config_free(struct slot_config *config);

@@ -51,15 +51,17 @@ static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wante
 	tallies->rows = rows;
 	row.bank = bank->name;
 	row.slot = index;
-	if (slot->config.filter && !(row.filter = strdup(slot->config.filter)))
-		return fail_memory(err);
+	row.filter = slot->config.filter ? strdup(slot->config.filter) : NULL;
+	row.name = slot->config.name ? strdup(slot->config.name) : NULL;
 	if (bank->recorder && cpu == ALL_CPUS) {
 		row.samples = recorder_totals(bank->recorder, index);
 		row.sampling |= row.samples.samples || row.samples.lost;
 	}
 	event_ref(row.event);
 	rows[tallies->count++] = row;
-	return 0;
+	return !row.filter != !slot->config.filter || !row.name != !slot->config.name
+		       ? fail_memory(err)
+		       : 0;
 }
 
 /* The bank is locked on entry, and not on return. */
@@ -69,6 +71,8 @@ static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct ta
 	int result = 0;
 
 	tallies->target = target_ref(bank->target);
+	if (*bank->options.labels && !(tallies->labels = strdup(bank->options.labels)))
+		result = fail_memory(err);
 	groups_begin_batch(&bank->groups);
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++) {
 		const struct slot *slot = &bank->slots[i];
@@ -134,8 +138,10 @@ void tallies_free(struct tallies *tallies)
 	for (size_t i = 0; i < tallies->count; i++) {
 		event_unref(tallies->rows[i].event);
 		free(tallies->rows[i].filter);
+		free(tallies->rows[i].name);
 	}
 	free(tallies->rows);
+	free(tallies->labels);
 	target_unref(tallies->target);
 	*tallies = (struct tallies){ 0 };
 }
