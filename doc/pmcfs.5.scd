@@ -64,6 +64,11 @@ something of it until *clear*.
 *enable*, *disable*
 	Start or stop. The count is kept.
 
+*enable onexec*
+	In a process bank, start at the next exec, as *perf stat* does, so that the
+	shell's own work is left out. Each task starts at its own exec, and *enabled_ns*
+	at the first. Until then the slot is *on*, and reads back as *enable onexec*.
+
 *user*, *os*, *nouser*, *noos*
 	Which privilege levels count. The first such word settles both: *user* or
 	*noos* gives user only, and *os* or *nouser* kernel only. Later words change one

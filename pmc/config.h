@@ -24,6 +24,7 @@ struct slot_config {
 	struct caller requester; /* who made it intrude, if that was not root; else uid 0 */
 	unsigned excluded_levels;
 	bool event_chosen, levels_chosen; /* as opposed to left at their defaults */
+	bool on_exec; /* it is enabled, but the exec that will start it has not come */
 	bool enabled, shared, stack, has_alarm;
 };
 

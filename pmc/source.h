@@ -55,6 +55,7 @@ struct counter {
 	unsigned descriptors; /* how many it holds, for quotas */
 	bool is_plentiful;    /* it needs no scarce resource to run, so it cannot fail to start */
 	bool is_clock;	      /* it counts the time for which it runs */
+	bool awaits_exec;     /* its next start is left to enable_on_exec */
 	bool misses_tasks;    /* of a process target, from its attach on */
 	bool started_idle;    /* its target is known not to have run while it was being started */
 };

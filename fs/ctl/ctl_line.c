@@ -84,14 +84,22 @@ static int follow_address(struct ctl_line *parsed, char *address, struct error *
 static int add_command(struct ctl_line *parsed, const char *name, char *argument, struct error *err)
 {
 	const struct verb *verb = verb_find(name);
+	char words[32];
 
+	/* Some verbs are two words. */
+	if (verb && !verb->parse && *argument &&
+	    snprintf(words, sizeof(words), "%s %s", name, argument) < (int)sizeof(words) &&
+	    verb_find(words)) {
+		verb = verb_find(words);
+		*argument = '\0';
+	}
 	if (!verb && looks_like_path(name))
 		return fail(err, EINVAL, "an address such as %.40s goes first on its line", name);
 	if (!verb)
 		return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them", name);
 	if (!verb->parse && *argument)
-		return fail(err, EINVAL, "%s takes no argument; put a ; between commands",
-			    verb->name);
+		return fail(err, EINVAL, "%s takes no argument%s; put a ; between commands",
+			    verb->name, verb == verb_find("enable") ? " but onexec" : "");
 	argument = argument_unquote(argument);
 	if (verb->example && !*argument)
 		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,

@@ -46,7 +46,8 @@ static void print_slot(struct text *out, const struct slot_config *config, const
 			    (uintmax_t)(config->period | config->frequency));
 	if (config->stack)
 		text_printf(out, "%sstack", separator);
-	text_printf(out, "%s%s\n", separator, config->enabled ? "enable" : "disable");
+	text_printf(out, "%s%s%s\n", separator, config->enabled ? "enable" : "disable",
+		    config->on_exec ? " onexec" : "");
 }
 
 static const char *level_warning(const struct slot_config *config)

@@ -7,10 +7,15 @@
 #include <stdlib.h>
 #include <strings.h>
 
+enum {
+	ENABLE_ON_EXEC = 2
+};
+
 static int switch_enabled(struct slot_draft *slot, const struct command *command, struct error *err)
 {
 	(void)err;
 	slot->config.enabled = slot->restart = command->verb->value;
+	slot->config.on_exec = command->verb->value == ENABLE_ON_EXEC;
 	return 0;
 }
 
@@ -116,6 +121,7 @@ static int set_label(struct draft *draft, const struct command *command, struct 
 
 static const struct verb verbs[] = {
 	{ "enable", SCOPE_SLOT, true, .edit_slot = switch_enabled },
+	{ "enable onexec", SCOPE_SLOT, ENABLE_ON_EXEC, .edit_slot = switch_enabled },
 	{ "disable", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_enabled },
 	{ "user", SCOPE_SLOT, LEVEL_USER, .edit_slot = switch_level },
 	{ "nouser", SCOPE_SLOT, -LEVEL_USER, .edit_slot = switch_level },

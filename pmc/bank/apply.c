@@ -23,6 +23,8 @@ static void commit_slot(struct plan *plan, unsigned index)
 
 	if (step->start || step->stop || draft->forget)
 		slot_keep_time(slot, &bank->clock, plan->switched_ns);
+	if (step->start && draft->config.on_exec)
+		descendants_forget_exec(plan->descendants);
 	if (step->start)
 		slot->queued_ns = slot->enabled_since_ns;
 	if (step->marked)
@@ -57,6 +59,13 @@ static void commit_slot(struct plan *plan, unsigned index)
 	}
 	if (draft->rewind)
 		slot->rewind_pending = slot->starved;
+}
+
+static bool is_rewound_running(const struct plan *plan, unsigned index)
+{
+	const struct slot_config *config = &plan->bank->slots[index].config;
+
+	return plan->draft->slots[index].rewind && config->enabled && !config->on_exec;
 }
 
 /*
@@ -142,15 +151,14 @@ static void rewind_slots(const struct plan *plan)
 	unsigned running = 0;
 
 	for (unsigned i = 0; i < bank->slot_count; i++)
-		running += drafts[i].rewind && bank->slots[i].config.enabled;
+		running += is_rewound_running(plan, i);
 	for (unsigned i = 0; i < bank->slot_count; i++)
-		pauses |= drafts[i].rewind && bank->slots[i].config.enabled &&
-			  needs_pause(plan, i, running);
+		pauses |= is_rewound_running(plan, i) && needs_pause(plan, i, running);
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		const struct slot *slot = &bank->slots[i];
 
 		/* A sampler that has just started must not get ahead of its count either. */
-		paused[i] = pauses && drafts[i].rewind && slot->config.enabled &&
+		paused[i] = pauses && is_rewound_running(plan, i) &&
 			    (needs_pause(plan, i, running) || slot_samples(&slot->config));
 	}
 	if (pauses)
@@ -215,6 +223,22 @@ static bool opens_unlocked(const struct plan *plan)
 	return slow && plan->draft->target->kind != TARGET_DEVICE;
 }
 
+/* An exec that came while the bank was unlocked must not be waited for again. */
+static void keep_exec(const struct plan *plan)
+{
+	bank_catch_up(plan->bank);
+	for (unsigned i = 0; !plan->retarget && i < plan->bank->slot_count; i++) {
+		struct slot_draft *draft = &plan->draft->slots[i];
+		const struct slot_config *present = &plan->bank->slots[i].config;
+
+		if (draft->restart || !present->enabled || present->on_exec)
+			continue;
+		draft->config.on_exec = false;
+		if (plan->steps[i].next.counter)
+			plan->steps[i].next.counter->awaits_exec = false;
+	}
+}
+
 static int open_counters(struct plan *plan, struct error *err)
 {
 	struct bank *bank = plan->bank;
@@ -227,6 +251,8 @@ static int open_counters(struct plan *plan, struct error *err)
 	pthread_mutex_lock(&bank->lock);
 	if (result == 0)
 		result = bank_check_present(bank, err);
+	if (result == 0 && bank->target->kind == TARGET_PROCESS)
+		keep_exec(plan);
 	/* CPUs or cgroups have come or gone meanwhile. */
 	if (bank->refreshes != refreshes)
 		groups_lose_cpu(&bank->groups, ALL_CPUS);

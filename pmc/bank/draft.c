@@ -89,8 +89,10 @@ int draft_begin(struct draft *draft, struct error *err)
 
 	if (!first->event_chosen && copy_options(&draft->common, first, err) < 0)
 		return -1;
-	for (unsigned i = 0; i < draft->slot_count; i++)
+	for (unsigned i = 0; i < draft->slot_count; i++) {
 		draft->common.config.enabled |= draft->slots[i].config.enabled;
+		draft->common.config.on_exec |= draft->slots[i].config.on_exec;
+	}
 	return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "pmc/base/thread.h"
 #include "pmc/target/cgroup.h"
 #include "pmc/target/cgroup_watch.h"
+#include "pmc/target/descendants.h"
 #include "pmc/target/monitor.h"
 
 #include <sys/param.h>
@@ -71,9 +72,24 @@ static void note_end(struct bank *bank)
 			slot->count_at_end = row.count;
 }
 
+/* A slot's time starts at the exec that started its counter. */
+static void follow_exec(struct bank *bank)
+{
+	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++) {
+		if (!slot->config.on_exec || !slot_has_run(slot))
+			continue;
+		const uint64_t exec_ns = descendants_first_exec(bank->descendants);
+		slot->config.on_exec = false;
+		slot->queued_ns = slot->enabled_since_ns = MAX(slot->enabled_since_ns, exec_ns);
+	}
+}
+
 void bank_catch_up(struct bank *bank)
 {
-	if (!bank->clock.ended && target_has_ended(bank->target))
+	const bool ends = !bank->clock.ended && target_has_ended(bank->target);
+
+	follow_exec(bank);
+	if (ends)
 		note_end(bank);
 	if (bank->target->kind != TARGET_CGROUP)
 		return;

@@ -67,8 +67,8 @@ static void plan_step(struct plan *plan, unsigned index)
 	/* A count that starts afresh is whole, which takes a counter that never was starved. */
 	step->reopen |= starved && draft->rewind && !config->enabled && !plan->bank->clock.ended;
 	step->starved = starved && !slot->config.shared;
-	step->start =
-		config->enabled && (step->reopen || !was_enabled || (draft->restart && starved));
+	step->start = config->enabled && (step->reopen || !was_enabled ||
+					  (draft->restart && (starved || slot->config.on_exec)));
 	step->stop = was_enabled && (step->start || !config->enabled);
 	/* The kernel favours the older of two pinned events, so a latecomer must be the newest. */
 	step->reopen |= step->start && (has_own_counter(config) || starved) &&
@@ -86,7 +86,9 @@ int plan_steps(struct plan *plan, struct error *err)
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		const struct slot_config *config = &draft->slots[i].config;
 
+		/* enable_on_exec can be set only by perf_event_open. */
 		plan->steps[i].reopen = plan->retarget || plan->reconfigure ||
+					(config->on_exec && draft->slots[i].restart) ||
 					!same_counter(&plan->bank->slots[i].config, config);
 		regroup |= plan->steps[i].reopen && is_led(config);
 	}

@@ -10,6 +10,9 @@ int rules_check_sense(const struct draft *draft, const struct slot_config *confi
 
 	if (config->enabled && draft->target->kind == TARGET_NONE)
 		return fail(err, EINVAL, "this bank has no target; give it cpus, pid or cgroup");
+	if (config->on_exec && draft->target->kind != TARGET_PROCESS)
+		return fail(err, EINVAL,
+			    "enable onexec needs a process; give the bank one with pid");
 	if (config->filter && !(event->flags & EVENT_TRACEPOINT))
 		return fail(err, EINVAL, "%s is no tracepoint, so it takes no filter; use nofilter",
 			    event->name);

@@ -46,6 +46,13 @@ static int read_total(struct slot *slot, struct error *err)
 	return 0;
 }
 
+bool slot_has_run(struct slot *slot)
+{
+	struct error ignored;
+
+	return read_total(slot, &ignored) == 0 && slot->latest.enabled_ns > 0;
+}
+
 void slot_doubt(struct slot *slot, enum doubt doubt, uint64_t unobserved_ns)
 {
 	slot->doubts.reasons |= doubt;
@@ -170,7 +177,7 @@ void slot_keep_time(struct slot *slot, const struct target_clock *clock, uint64_
 {
 	if (clock->stopped_ns)
 		now_ns = clock->stopped_ns;
-	if (slot->config.enabled && now_ns > slot->enabled_since_ns)
+	if (slot->config.enabled && !slot->config.on_exec && now_ns > slot->enabled_since_ns)
 		slot->enabled_ns += now_ns - slot->enabled_since_ns;
 	slot->was_enabled |= slot->config.enabled;
 	slot->enabled_since_ns = now_ns;

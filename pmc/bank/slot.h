@@ -43,6 +43,8 @@ uint64_t slot_mark_both(struct slot *slot, struct slot *next);
 /* Exchanges counters with `next`, and goes on from that one's marks. */
 void slot_swap_counter(struct slot *slot, struct slot *next);
 void slot_doubt(struct slot *slot, enum doubt doubt, uint64_t unobserved_ns);
+/* Whether its counter has been enabled in the kernel at any time. */
+bool slot_has_run(struct slot *slot);
 /* Makes the count `loaded`, as of the mark. */
 void slot_rewind(struct slot *slot);
 

@@ -76,7 +76,7 @@ static int open_task(struct subcounter *subcounter, const struct fd_config *fd_c
 	/* One core type of a hybrid CPU rightly runs for only a part of the time. */
 	const bool runs_throughout = event->part_count > 1 || serves(&event->parts[0], -1);
 	if (event->flags & EVENT_HARDWARE && !fd_config->multiplexed && runs_throughout)
-		return subcounter_add_clock(subcounter, fd_config->groups, &args, err);
+		return subcounter_add_clock(subcounter, fd_config, &args, err);
 	return 0;
 }
 
@@ -156,7 +156,7 @@ static int open_cpu(struct subcounters *subcounters, struct subcounter *subcount
 		return err->code == ENODEV ? 0 : -1;
 	subcounters->opens++;
 	if (start)
-		subcounter_start(subcounter);
+		subcounter_start(subcounter, false);
 	return 0;
 }
 
@@ -253,6 +253,7 @@ int attach_probe(const struct fd_config *fd_config, const struct target *target,
 	groups_init(&groups);
 	plain.groups = &groups;
 	plain.sampler = NULL;
+	plain.on_exec = false;
 	if (perf_fd_open(&perf_fd, &plain, part, &args, err) < 0)
 		return -1;
 	if (fd_config->event->flags & EVENT_TRACEPOINT)

@@ -60,8 +60,11 @@ static void perf_prepare(struct counter *counter)
 {
 	const struct perf_counter *perf = perf_of(counter);
 
-	if (perf->fd_config.sampler)
-		sampler_start(perf->fd_config.sampler);
+	if (!perf->fd_config.sampler)
+		return;
+	if (perf->fd_config.on_exec && !perf->started)
+		sampler_keep(perf->fd_config.sampler, clock_now_ns(), NEVER);
+	sampler_start(perf->fd_config.sampler);
 }
 
 /* The kernel stops a throttled event, but not its time_running. */
@@ -130,7 +133,8 @@ static int perf_start(struct counter *counter, struct error *err)
 
 	(void)err;
 	for (size_t i = 0; i < perf->subcounters.count; i++)
-		subcounter_start(&perf->subcounters.list[i]);
+		subcounter_start(&perf->subcounters.list[i], counter->awaits_exec);
+	counter->awaits_exec = false;
 	if (!perf->stopped)
 		perf->doubted_ns = perf->followed_ns = clock_now_ns();
 	perf->started = true;
@@ -156,8 +160,12 @@ static int perf_settle(struct counter *counter, struct error *err)
 
 	if (perf->stopped)
 		settle_stop(perf);
-	if (!perf->started && perf->fd_config.sampler)
+	if (!perf->started && perf->fd_config.sampler) {
 		sampler_stop(perf->fd_config.sampler);
+		/* A later exec enables the events again. */
+		if (perf->fd_config.on_exec)
+			sampler_keep(perf->fd_config.sampler, NEVER, NEVER);
+	}
 	if (!perf->started || !needs_own_counter(perf))
 		return 0;
 	counter->started_idle = true;
@@ -372,7 +380,8 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 		return NULL;
 	perf->counter = (struct counter){ &perf_counter_ops,
 					  .is_plentiful = !(config->event->flags & EVENT_HARDWARE),
-					  .is_clock = is_clock(config->event) };
+					  .is_clock = is_clock(config->event),
+					  .awaits_exec = config->on_exec };
 	perf->subcounters.first_on_cpu = PAIRMAP_OF(size_t);
 	perf->probe = -1;
 	perf->descendants = descendants_ref(spec->descendants);
@@ -382,6 +391,7 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 		.event = event_ref(config->event),
 		.excluded_levels = config->excluded_levels,
 		.multiplexed = config->shared && config->event->flags & EVENT_HARDWARE,
+		.on_exec = config->on_exec,
 		.payer = payer(spec->caller),
 		.groups = spec->groups,
 	};

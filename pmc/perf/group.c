@@ -347,6 +347,13 @@ void group_turn_member(struct group *group, int fd, bool on)
 	pthread_mutex_unlock(&group->groups->lock);
 }
 
+void group_expect_member(struct group *group)
+{
+	pthread_mutex_lock(&group->groups->lock);
+	group->started++;
+	pthread_mutex_unlock(&group->groups->lock);
+}
+
 bool group_is_starved(const struct group *group)
 {
 	uint64_t values[4];

@@ -72,6 +72,8 @@ int group_fd(const struct group *group);
 
 /* On and off must alternate. `fd` is -1 for one who counts with the leader itself. */
 void group_turn_member(struct group *group, int fd, bool on);
+/* In place of turning a member on, for one that enable_on_exec will start with its leader. */
+void group_expect_member(struct group *group);
 /* Whether a pinned leader has lost its counter. */
 bool group_is_starved(const struct group *group);
 /* During a batch, finds the value of the member with this id. */

@@ -30,6 +30,7 @@ static struct perf_event_attr make_attr(const struct fd_config *fd_config,
 	struct perf_event_attr attr = part->attr;
 
 	attr.disabled = 1;
+	attr.enable_on_exec = fd_config->on_exec;
 	attr.pinned = !fd_config->multiplexed;
 	attr.inherit = is_task(args);
 	attr.read_format = READ_FORMAT;
@@ -114,6 +115,7 @@ int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 		closer_wait();
 		perf_fd->fd = open_descriptor(perf_fd, fd_config, part, &attr, args);
 	}
+	perf_fd->freezes = perf_fd->leads || fd_config->on_exec;
 	if (perf_fd->fd < 0)
 		refuse_open(fd_config->event, &attr, args, err);
 	else if (set_up(perf_fd, fd_config, &attr, args, err) == 0)
@@ -122,20 +124,22 @@ int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 	return -1;
 }
 
-int perf_fd_open_clock(struct perf_fd *perf_fd, struct groups *groups, const struct open_args *args,
-		       struct error *err)
+int perf_fd_open_clock(struct perf_fd *perf_fd, const struct fd_config *fd_config,
+		       const struct open_args *args, struct error *err)
 {
 	const struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
 		.read_format = READ_FORMAT,
 		.disabled = 1,
+		.enable_on_exec = fd_config->on_exec,
 		.inherit = 1,
 		.exclude_kernel = 1,
 	};
 
 	*perf_fd = (struct perf_fd){ perf_open(&attr, args->pid, -1, -1, 0), open_args_key(args),
-				     .is_clock = true, .groups = groups };
+				     .is_clock = true, .groups = fd_config->groups,
+				     .freezes = fd_config->on_exec };
 	return perf_fd->fd < 0 ? fail_errno(err, "cannot follow thread %d", args->pid) : 0;
 }
 
@@ -168,14 +172,20 @@ static void turn(struct perf_fd *perf_fd, bool on)
 	perf_fd->started = on;
 }
 
-void perf_fd_start(struct perf_fd *perf_fd)
+void perf_fd_start(struct perf_fd *perf_fd, bool at_exec)
 {
 	struct totals now;
 
 	if (perf_fd->started)
 		return;
+	if (at_exec) {
+		if (perf_fd->group)
+			group_expect_member(perf_fd->group);
+		perf_fd->started = true;
+		return;
+	}
 	turn(perf_fd, true);
-	if (perf_fd->leads && read_totals(perf_fd, &now))
+	if (perf_fd->freezes && read_totals(perf_fd, &now))
 		perf_fd->skipped = subtract(now, perf_fd->totals);
 }
 
@@ -183,7 +193,7 @@ void perf_fd_stop(struct perf_fd *perf_fd)
 {
 	if (!perf_fd->started)
 		return;
-	if (perf_fd->leads)
+	if (perf_fd->freezes)
 		perf_fd_read(perf_fd);
 	turn(perf_fd, false);
 }
@@ -192,7 +202,7 @@ bool perf_fd_read(struct perf_fd *perf_fd)
 {
 	struct totals now;
 
-	if (perf_fd->leads && !perf_fd->started)
+	if (perf_fd->freezes && !perf_fd->started)
 		return true;
 	if (perf_fd->group &&
 	    group_batch_value(perf_fd->group, perf_fd->id, &perf_fd->totals.value))

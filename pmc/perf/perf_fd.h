@@ -11,7 +11,7 @@ struct fd_config {
 	struct event *event;
 	char *filter; /* the event's own and the slot's, or NULL */
 	unsigned excluded_levels;
-	bool multiplexed;
+	bool multiplexed, on_exec;
 	uid_t payer; /* whose closes these are */
 	struct groups *groups;
 	struct sampler *sampler; /* NULL to count only */
@@ -25,8 +25,12 @@ struct perf_fd {
 	struct group *group;
 	uint64_t id;
 	bool started;
-	/* The group's leader itself, which runs for the others too, so it stops only on paper. */
-	bool leads;
+	bool leads; /* it is a duplicate of its group's leader */
+	/*
+	 * A leader runs while any member does, and enable_on_exec overrides PERF_EVENT_IOC_DISABLE.
+	 * So to stop these freezes `totals`, and what they count meanwhile goes to `skipped`.
+	 */
+	bool freezes;
 	struct totals totals, skipped;
 };
 
@@ -34,9 +38,10 @@ struct perf_fd {
 int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 		 const struct event_part *part, const struct open_args *args, struct error *err);
 /* A dummy event on a task, whose enabled time is how long the task's tree has run. */
-int perf_fd_open_clock(struct perf_fd *perf_fd, struct groups *groups, const struct open_args *args,
-		       struct error *err);
-void perf_fd_start(struct perf_fd *perf_fd);
+int perf_fd_open_clock(struct perf_fd *perf_fd, const struct fd_config *fd_config,
+		       const struct open_args *args, struct error *err);
+/* With `at_exec`, the ioctl is left out. */
+void perf_fd_start(struct perf_fd *perf_fd, bool at_exec);
 void perf_fd_stop(struct perf_fd *perf_fd);
 /* Updates `totals`. False means that the cell has lost its counter, and they are as they were. */
 bool perf_fd_read(struct perf_fd *perf_fd);

@@ -26,10 +26,10 @@ int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_
 	return 0;
 }
 
-int subcounter_add_clock(struct subcounter *subcounter, struct groups *groups,
+int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *fd_config,
 			 const struct open_args *args, struct error *err)
 {
-	subcounter->has_clock = perf_fd_open_clock(&subcounter->clock, groups, args, err) == 0;
+	subcounter->has_clock = perf_fd_open_clock(&subcounter->clock, fd_config, args, err) == 0;
 	return subcounter->has_clock ? 0 : -1;
 }
 
@@ -53,12 +53,12 @@ static bool read_fds(struct subcounter *subcounter)
 	return whole;
 }
 
-void subcounter_start(struct subcounter *subcounter)
+void subcounter_start(struct subcounter *subcounter, bool at_exec)
 {
 	if (subcounter->has_clock)
-		perf_fd_start(&subcounter->clock);
+		perf_fd_start(&subcounter->clock, at_exec);
 	for (size_t i = 0; i < subcounter->fd_count; i++)
-		perf_fd_start(&subcounter->fds[i]);
+		perf_fd_start(&subcounter->fds[i], at_exec);
 }
 
 /* The clock is read after the cells here, and stops and is read before them later: it never leads.

@@ -29,9 +29,9 @@ struct subcounter {
 int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_config,
 		      const struct event_part *part, const struct open_args *args,
 		      struct error *err);
-int subcounter_add_clock(struct subcounter *subcounter, struct groups *groups,
+int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *fd_config,
 			 const struct open_args *args, struct error *err);
-void subcounter_start(struct subcounter *subcounter);
+void subcounter_start(struct subcounter *subcounter, bool at_exec);
 /* Once the cells run, notes where they and the clock stand. */
 void subcounter_note_start(struct subcounter *subcounter);
 void subcounter_stop(struct subcounter *subcounter);

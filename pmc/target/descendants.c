@@ -46,6 +46,7 @@ struct descendants {
 	LIST_HEAD(, descendant) members;
 	size_t member_count, sweep_count;
 	atomic_long tasks;
+	uint64_t exec_ns;	   /* see descendants_first_exec */
 	uint64_t fork_ns;	   /* of the latest fork */
 	uint64_t escape_ns;	   /* of the latest escape */
 	uint64_t escaped_alive_ns; /* the latest time at which an escaped process was alive */
@@ -131,6 +132,8 @@ static void note_own_event(struct descendant *member, const struct task_event *e
 	}
 	member->state = event->kind == TASK_EXEC ? MEMBER_EXECED : MEMBER_RUNNING;
 	member->active_ns = event->time_ns;
+	if (event->kind == TASK_EXEC && !of->exec_ns)
+		of->exec_ns = event->time_ns;
 	if (event->kind != TASK_FORK)
 		return;
 	member->forker = event->parent_tid;
@@ -412,6 +415,25 @@ bool descendants_forked_since(struct descendants *descendants, uint64_t since_ns
 	const bool forked = descendants->fork_ns >= since_ns;
 	pthread_mutex_unlock(&lock);
 	return forked;
+}
+
+uint64_t descendants_first_exec(struct descendants *descendants)
+{
+	if (!descendants)
+		return 0;
+	lock_and_drain();
+	const uint64_t exec_ns = descendants->exec_ns;
+	pthread_mutex_unlock(&lock);
+	return exec_ns;
+}
+
+void descendants_forget_exec(struct descendants *descendants)
+{
+	if (!descendants)
+		return;
+	lock_and_drain();
+	descendants->exec_ns = 0;
+	pthread_mutex_unlock(&lock);
 }
 
 size_t descendants_count(const struct descendants *descendants)

@@ -25,6 +25,9 @@ bool descendants_escaped(struct descendants *descendants, uint64_t attached_ns, 
 bool descendants_are_incomplete(struct descendants *descendants);
 /* Whether a task has forked since then, once any fork that is under way has ended. Not for NULL. */
 bool descendants_forked_since(struct descendants *descendants, uint64_t since_ns, pid_t writer);
+/* When any of them first ran exec since that was last forgotten, or 0. */
+uint64_t descendants_first_exec(struct descendants *descendants);
+void descendants_forget_exec(struct descendants *descendants);
 /* About how many tasks there are, and so how many counters each descriptor stands for. */
 size_t descendants_count(const struct descendants *descendants);
 
