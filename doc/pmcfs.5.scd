@@ -31,6 +31,7 @@ In every bank:
 ctrNN          a slot's count
 ctrNNctl       a slot's commands
 ctl            commands for the bank and all of its slots
+counts         every slot's count, on one line
 stat  percpu  report  watch  wait
 trace  profile  flame.svg  perf.data
 ```
@@ -303,6 +304,10 @@ text last. Find columns by header, because later versions may add some. *stat* h
 :  From the *name* command
 |  *event*
 :  The event's name
+
+*counts*
+	One line with the decimal count of each slot in use, or *-*, taken together. So
+	*read cycles faults < counts* costs one read, however many events there are.
 
 *percpu*
 	Adds *cpu*, with a row for each CPU that a slot counts on. A loaded value is in

@@ -1,3 +1,5 @@
+/* `ctrNN` and `counts`: bare numbers, for scripts that read often. */
+
 #include "fs/ctl/ctl_line.h"
 #include "fs/files/files.h"
 #include "fs/format/lines.h"
@@ -43,3 +45,24 @@ static int count_store(const struct view *view, char *line, struct error *err)
 const struct file_type count_file = {
 	.name = "", .class = FILE_COUNTS, .quick = true, .show = count_show, .store = count_store
 };
+
+static void print_count(const uint64_t *count, void *context)
+{
+	struct text *out = context;
+
+	text_add(out, out->length ? " " : "");
+	if (count)
+		text_add_decimal(out, *count);
+	else
+		text_add(out, "-");
+}
+
+static int counts_show(const struct view *view, struct text *out, struct error *err)
+{
+	const int result = bank_counts(view->bank, print_count, out, err);
+
+	text_add(out, "\n");
+	return result;
+}
+
+const struct file_type counts_file = { "counts", FILE_COUNTS, .quick = true, .show = counts_show };

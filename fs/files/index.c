@@ -11,10 +11,10 @@ static const struct file_type *const root_files[] = {
 static const struct file_type *const banks_files[] = { &clone_file };
 
 static const struct file_type *const bank_files[] = {
-	&ctl_file,	&stat_file,	 &percpu_file,	    &report_file,
-	&watch_file,	&wait_file,	 &trace_file,	    &profile_file,
-	&flame_file,	&perf_data_file, &gpu_ctrdesc_file, &gpu_events_file,
-	&gpu_info_file, &clients_file,	 &metricsets_file,  &oa_file,
+	&ctl_file,	   &stat_file,	     &percpu_file,   &report_file,  &watch_file,
+	&wait_file,	   &trace_file,	     &profile_file,  &flame_file,   &perf_data_file,
+	&gpu_ctrdesc_file, &gpu_events_file, &gpu_info_file, &clients_file, &metricsets_file,
+	&oa_file,	   &counts_file,
 };
 
 static const struct file_type *const slot_files[] = { &count_file, &slot_ctl_file };

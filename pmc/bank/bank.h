@@ -62,6 +62,9 @@ struct recorder *bank_recorder(struct bank *bank);
 
 /* Fails unless the count is known. */
 int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *err);
+/* Visits the count of each slot in use, or NULL where that is not known, with the bank locked. */
+int bank_counts(struct bank *bank, void (*visit)(const uint64_t *count, void *context),
+		void *context, struct error *err);
 int bank_tally(struct bank *bank, struct tallies *tallies, struct error *err);
 /* A row for each slot in use and each CPU that it counts on. */
 int bank_tally_cpus(struct bank *bank, struct tallies *tallies, struct error *err);

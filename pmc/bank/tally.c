@@ -31,6 +31,26 @@ int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *
 	return result;
 }
 
+int bank_counts(struct bank *bank, void (*visit)(const uint64_t *count, void *context),
+		void *context, struct error *err)
+{
+	struct error ignored;
+	struct tally row;
+
+	if (bank_lock(bank, err) < 0)
+		return -1;
+	groups_begin_batch(&bank->groups);
+	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
+		if (slot->counter)
+			visit(slot_tally(slot, ALL_CPUS, &bank->clock, &row, &ignored) == 0
+				      ? &row.count
+				      : NULL,
+			      context);
+	groups_end_batch(&bank->groups);
+	bank_unlock(bank);
+	return 0;
+}
+
 typedef bool row_filter(const struct slot_config *config, const struct tally *row);
 
 static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wanted,
