@@ -116,12 +116,13 @@ static void add_slot(struct scrape *scrape, const struct tally *row)
 static int add_bank(struct bank *bank, void *context, struct error *err)
 {
 	struct scrape *scrape = context;
+	struct bank_options options = bank_options(bank);
 	struct tallies tallies;
 
 	if (bank_tally(bank, &tallies, err) < 0)
 		return -1;
 	text_clear(&scrape->extras);
-	for (char *rest = tallies.labels; rest && *rest;) {
+	for (char *rest = options.labels; *rest;) {
 		const char *key = strsep(&rest, "=");
 
 		add_label(&scrape->extras, key, strsep(&rest, "\n"));

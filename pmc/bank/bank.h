@@ -38,7 +38,6 @@ struct tally {
 /* The slots in use, in order, with references that keep them valid until tallies_free. */
 struct tallies {
 	struct target *target;
-	char *labels; /* as in bank_options, or NULL for none */
 	struct tally *rows;
 	size_t count;
 };

@@ -91,8 +91,6 @@ static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct ta
 	int result = 0;
 
 	tallies->target = target_ref(bank->target);
-	if (*bank->options.labels && !(tallies->labels = strdup(bank->options.labels)))
-		result = fail_memory(err);
 	groups_begin_batch(&bank->groups);
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++) {
 		const struct slot *slot = &bank->slots[i];
@@ -161,7 +159,6 @@ void tallies_free(struct tallies *tallies)
 		free(tallies->rows[i].name);
 	}
 	free(tallies->rows);
-	free(tallies->labels);
 	target_unref(tallies->target);
 	*tallies = (struct tallies){ 0 };
 }

@@ -11,7 +11,7 @@ load ../support/pmcfs
 		matches "$output" '^0x[1-9a-f][0-9a-f]*$'
 		matches "$output" '^all +ctr01 +on +[0-9]+ .* page-faults$'
 		matches "$output" '^ +[0-9,.]+ ms +task-clock '
-		matches "$output" '^[1-9][0-9]* page faults$'
+		matches "$output" '^[0-9]+ switches, [1-9][0-9]* page faults$'
 		matches "$(tail -n 1 "$WORK/flame.svg")" '</svg>'
 		matches "$(cat "$WORK/pmcfs.conf")" '^all/ctr00 chmod 644$'
 	done
