@@ -115,36 +115,45 @@ void slot_mark(struct slot *slot, bool accumulate)
 		slot_doubt(slot, scaling_doubt(slot), 0);
 }
 
+/* A clock advances evenly, so the old counter was read half-way through the new one's advance. */
+static void add_half(struct slot *slot, const struct slot *next)
+{
+	if (!slot->cpus)
+		slot->total.accumulated.count += next->total.accumulated.count / 2;
+	for (int cpu = 0; cpu < slot->cpu_count; cpu++) {
+		slot->cpus[cpu].accumulated.count += next->cpus[cpu].accumulated.count / 2;
+		slot->total.accumulated.count += next->cpus[cpu].accumulated.count / 2;
+	}
+}
+
 /*
- * Two counters cannot be read at one instant, so the new one is read before and after the old. If
- * it has not moved, no event can be in both or in neither. A clock always moves, but evenly.
+ * Two counters cannot be read at one instant, so the new one is read before and after the old,
+ * until it has not moved in between. Even then a softirq may have interrupted perf_tp_event() after
+ * it added to the new counter and before the old, unless the target was off its CPUs or has no
+ * events.
  */
 uint64_t slot_mark_both(struct slot *slot, struct slot *next)
 {
 	const uint64_t deadline_ns = clock_now_ns() + MARK_BOTH_NS;
+	const struct reading *between = &next->total.accumulated;
+	const bool is_clock = next->counter->is_clock;
+	uint64_t moment_ns;
+	int tries = 0;
 
-	for (int tries = 1;; tries++) {
+	do {
 		move_marks(next, false);
 		slot_rewind(next);
-		const uint64_t moment_ns = clock_now_ns();
+		moment_ns = clock_now_ns();
 		move_marks(slot, true);
 		move_marks(next, true);
-		const uint64_t now_ns = clock_now_ns();
-		const bool moved = next->total.accumulated.count > 0 && !next->counter->is_clock;
-
-		if (moved && (tries < MIN_MARK_TRIES || now_ns < deadline_ns))
-			continue;
-		if (moved)
-			slot_doubt(slot, DOUBT_GAP, now_ns - moment_ns);
-		if (next->counter->is_clock && !slot->cpus)
-			slot->total.accumulated.count += next->total.accumulated.count / 2;
-		for (int cpu = 0; next->counter->is_clock && cpu < slot->cpu_count; cpu++) {
-			slot->cpus[cpu].accumulated.count += next->cpus[cpu].accumulated.count / 2;
-			slot->total.accumulated.count += next->cpus[cpu].accumulated.count / 2;
-		}
-		take_doubts(slot, true);
-		return moment_ns;
-	}
+	} while (between->count > 0 && !is_clock &&
+		 (++tries < MIN_MARK_TRIES || clock_now_ns() < deadline_ns));
+	if (is_clock)
+		add_half(slot, next);
+	else if (between->count > 0 || (between->running_ns > 0 && next->total.mark.count > 0))
+		slot_doubt(slot, DOUBT_GAP, clock_now_ns() - moment_ns);
+	take_doubts(slot, true);
+	return moment_ns;
 }
 
 void slot_swap_counter(struct slot *slot, struct slot *next)
