@@ -21,7 +21,7 @@
 #include <unistd.h>
 
 enum {
-	ROOMY_DESCRIPTORS = 8000,
+	PREALLOCATED_DESCRIPTORS = 8000,
 	MMAP_THRESHOLD = 128 << 10,
 };
 
@@ -41,7 +41,7 @@ static void follow_target(uint64_t id)
 	dir_unref(dir);
 }
 
-static void report_trouble(const char *bank, uid_t chooser, const struct error *err)
+static void report_refresh_error(const char *bank, uid_t chooser, const struct error *err)
 {
 	struct dir *dir = tree_find(bank);
 
@@ -50,7 +50,7 @@ static void report_trouble(const char *bank, uid_t chooser, const struct error *
 	dir_unref(dir);
 }
 
-/* Otherwise one of the daemon's own would get the number, and be logged to or replaced. */
+/* If 0, 1 or 2 is closed, a later open would take its number, and be logged to or replaced. */
 static int fill_standard_descriptors(struct error *err)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -59,7 +59,7 @@ static int fill_standard_descriptors(struct error *err)
 	return 0;
 }
 
-/* Cores times slots times threads soon passes the usual soft limit. */
+/* A descriptor for each slot on each CPU or thread soon passes the usual soft limit. */
 static void raise_descriptor_limit(void)
 {
 	struct rlimit limit;
@@ -68,11 +68,13 @@ static void raise_descriptor_limit(void)
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
-	/* With threads, each doubling of the kernel's table stalls a command for 10 ms. */
-	close(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, ROOMY_DESCRIPTORS));
+	/*
+	 * Grow the table now: with threads, expand_fdtable() waits 10 ms for RCU at each doubling.
+	 */
+	close(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, PREALLOCATED_DESCRIPTORS));
 }
 
-/* Returns in the child, with a pipe for a byte that says it is ready. The parent waits for that. */
+/* Returns in the child, with a pipe. The parent exits when a byte arrives on it, or at EOF. */
 static int fork_daemon(struct error *err)
 {
 	int ready[2], status = 0;
@@ -114,7 +116,7 @@ static int announce_ready(int parent, struct error *err)
 	return close(parent);
 }
 
-/* Without root there is still something to serve, but with perf_event shut off there is not. */
+/* EACCES still allows the caller's own processes, but any other failure allows nothing. */
 static int check_kernel(struct error *notice, struct error *err)
 {
 	if (perf_check_access(notice) < 0 && notice->code != EACCES) {
@@ -147,8 +149,10 @@ static int run(struct fuse_args *args, struct error *err)
 	if (!settings.foreground && (parent = fork_daemon(err)) < 0)
 		return -1;
 	raise_descriptor_limit();
-	banks_report_to(report_trouble);
-	/* Left to itself, glibc raises this after one large profile, and keeps the memory. */
+	banks_report_to(report_refresh_error);
+	/*
+	 * By default glibc raises the threshold after one large free, and then keeps that memory.
+	 */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 	if (read_configs(&config, err) == 0 && names_start(err) == 0 &&
 	    check_kernel(&notice, err) == 0 && tree_create(&file_index, &session_hooks, err) == 0 &&

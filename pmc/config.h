@@ -15,16 +15,19 @@ enum {
 	MAX_BUFFER_BYTES = 256 << 20,
 };
 
-/* What the commands have asked of a slot. All zeroes is a fresh one. */
+/* A slot's configuration, as ctl commands set it. All zeroes is an unused slot. */
 struct slot_config {
 	struct event *event; /* NULL while the slot is not in use */
 	char *filter, *name;
 	uint64_t period, frequency; /* at most one is set; both 0 means no samples */
 	uint64_t alarm;
-	struct caller requester; /* who made it intrude, if that was not root; else uid 0 */
+	/*
+	 * The user who asked for what slot_is_restricted names. Its uid is 0 for root, or nobody.
+	 */
+	struct caller requester;
 	unsigned excluded_levels;
-	bool event_chosen, levels_chosen; /* as opposed to left at their defaults */
-	bool on_exec; /* it is enabled, but the exec that will start it has not come */
+	bool event_chosen, levels_chosen; /* by a command, rather than by default */
+	bool on_exec;			  /* enabled, but still waiting for enable_on_exec */
 	bool enabled, shared, stack, has_alarm;
 };
 
@@ -42,7 +45,7 @@ static inline bool slot_samples(const struct slot_config *config)
 	return config->period || config->frequency;
 }
 
-/* Whether the slot shows more of its target than a plain count does. */
+/* Whether the slot reveals more than a count, and so is limited to a user's own processes. */
 static inline bool slot_is_restricted(const struct slot_config *config)
 {
 	return slot_samples(config) || config->filter ||

@@ -13,29 +13,31 @@ enum state {
 	STATE_ENDED,
 };
 
-/* Why a count may not be the true one. */
+/* Reasons why a count may be wrong, as the doubt column shows them. */
 enum doubt {
 	DOUBT_SHARED = 1 << 0,	  /* multiplexed, and so scaled */
-	DOUBT_THROTTLED = 1 << 1, /* the kernel stopped it for sampling too fast */
+	DOUBT_THROTTLED = 1 << 1, /* PERF_RECORD_THROTTLE */
 	DOUBT_MISSED = 1 << 2,	  /* some of the target's tasks are not counted */
-	DOUBT_LATE = 1 << 3,	  /* the target ran before there was a counter on it */
-	DOUBT_GAP = 1 << 4,	  /* there was a time without a counter */
+	DOUBT_LATE = 1 << 3,	  /* the target ran before the counter was opened */
+	DOUBT_GAP = 1 << 4,	  /* the slot had no counter for some time */
 };
 
 struct doubts {
 	unsigned reasons;
-	uint64_t unobserved_ns; /* wall-clock time, as far as it is known */
+	uint64_t unobserved_ns; /* wall-clock time not counted, where that is known */
 };
 
 struct reading {
-	/* A gauge's present value. Otherwise the total since the counter was opened, which never
-	 * falls, stands still while it is stopped, and is an estimate if running < enabled. */
+	/*
+	 * A gauge's present value. Otherwise the monotonic total since the counter was opened,
+	 * scaled if running_ns < enabled_ns.
+	 */
 	uint64_t count;
 	uint64_t enabled_ns, running_ns; /* only their ratio matters; both 0 means exact */
-	enum state state;		 /* STATE_ON unless something is wrong, even if stopped */
+	enum state state; /* STATE_ON, even when stopped, unless starved or offline */
 };
 
-/* What to open. The pointers are valid during the call alone, unless you take a reference. */
+/* The arguments of `open`. A counter must take a reference to anything that it keeps. */
 struct counter_spec {
 	const struct slot_config *config;
 	const struct bank_options *options;
@@ -44,48 +46,48 @@ struct counter_spec {
 	unsigned slot;
 	unsigned max_descriptors;	 /* opening more is EDQUOT */
 	const struct task_list *tasks;	 /* of a process target */
-	struct descendants *descendants; /* likewise, unless they cannot be followed */
+	struct descendants *descendants; /* of a process target */
 	struct groups *groups;		 /* the bank's kernel groups; outlives the counter */
 	struct recorder *recorder;	 /* set if the slot samples; outlives the counter */
 };
 
-/* Sources embed this. Calls on a counter never overlap, but for `prepare`. */
+/* One event on one target. Sources embed this. Only `prepare` may overlap another call. */
 struct counter {
 	const struct counter_ops *ops;
-	unsigned descriptors; /* how many it holds, for quotas */
-	bool is_plentiful;    /* it needs no scarce resource to run, so it cannot fail to start */
-	bool is_clock;	      /* it counts the time for which it runs */
-	bool awaits_exec;     /* its next start is left to enable_on_exec */
-	bool misses_tasks;    /* of a process target, from its attach on */
-	bool started_idle;    /* its target is known not to have run while it was being started */
+	unsigned descriptors; /* charged to the user's quota */
+	bool is_software;     /* needs no PMU counter, so `start` cannot fail */
+	bool is_clock;	      /* cpu-clock or task-clock */
+	bool awaits_exec;     /* the next start is left to enable_on_exec */
+	bool misses_tasks;    /* the attach to a process was incomplete */
+	bool started_idle;    /* the target was off its CPUs throughout the start */
 };
 
 struct counter_ops {
-	/* Optional: the slow part of a start. The bank is not locked, so reads may go on. */
+	/* Optional: the slow part of a start, called without the bank's lock. */
 	void (*prepare)(struct counter *counter);
 	/*
-	 * A counter that fails to start stays stopped. Starting a starved one retries it. These two
-	 * are called within a batch of the bank's groups, and may take effect only at its end.
+	 * These two are called within a batch of the bank's groups, and may take effect only at its
+	 * end. After a failure the counter is stopped. Starting a starved counter retries it.
 	 */
 	int (*start)(struct counter *counter, struct error *err);
 	void (*stop)(struct counter *counter);
 	/*
-	 * Optional: follows that batch, or a `prepare` that came to nothing. It fails only for a
-	 * counter that did not start after all, which must then be stopped.
+	 * Optional: called after that batch, or after a `prepare` that no start followed. Fails if
+	 * the kernel did not schedule the counter, which the caller must then stop.
 	 */
-	int (*settle)(struct counter *counter, struct error *err);
-	/* Optional: only the samples from between these times are to be kept. */
+	int (*complete)(struct counter *counter, struct error *err);
+	/* Optional: drops the samples from outside this interval. */
 	void (*keep_samples)(struct counter *counter, uint64_t from_ns, uint64_t until_ns);
-	/* `cpu` picks one CPU's share; that returns 1 where the counter has none. */
+	/* `cpu` is one CPU or ALL_CPUS. Returns 1 for a CPU that the counter is not on. */
 	int (*read)(struct counter *counter, int cpu, struct reading *reading, struct error *err);
-	/* Optional: what has cast doubt on the count since the last call. It follows a read. */
+	/* Optional: returns the doubts that have arisen since the last call. Call `read` first. */
 	struct doubts (*take_doubts)(struct counter *counter);
 	/*
-	 * Optional: CPUs or cgroups have come or gone. `lost_cpu` is one, or as above. After a
-	 * shortage it is to be called again.
+	 * Optional: follows CPU hotplug, or a cgroup's creation or removal. `lost_cpu` is as for
+	 * bank_follow_cpus. After a shortage of descriptors or memory, the bank calls it again.
 	 */
 	int (*refresh)(struct counter *counter, int lost_cpu, struct error *err);
-	/* The counter is stopped. */
+	/* The counter must be stopped. */
 	void (*close)(struct counter *counter);
 };
 
@@ -95,23 +97,23 @@ static inline void counter_prepare(struct counter *counter)
 		counter->ops->prepare(counter);
 }
 
-static inline int counter_settle(struct counter *counter, struct error *err)
+static inline int counter_complete(struct counter *counter, struct error *err)
 {
-	return counter->ops->settle ? counter->ops->settle(counter, err) : 0;
+	return counter->ops->complete ? counter->ops->complete(counter, err) : 0;
 }
 
 struct preset {
 	struct text events; /* as `set` on a bank takes them */
-	bool shared;	    /* there are too few counters to give each its own */
+	bool shared;	    /* the events outnumber the PMU's counters */
 };
 
-/* Sources embed this. A device's bank is locked for `configure`, `open` and a NULL `resolve`. */
+/* Sources embed this. `configure`, `open` and a NULL `resolve` hold a device's bank lock. */
 struct source {
 	const struct source_ops *ops;
 };
 
 struct source_ops {
-	/* Returns one reference, or NULL. A NULL name asks for the event of a fresh slot. */
+	/* Returns a new reference, or NULL. A NULL name gives the default event. */
 	struct event *(*resolve)(struct source *source, const char *name,
 				 const struct caller *caller, struct error *err);
 	/* Visits each event that can be counted here. */
@@ -119,8 +121,8 @@ struct source_ops {
 	int (*preset)(struct source *source, const char *name, struct preset *preset,
 		      struct error *err);
 	/*
-	 * Optional: the options are about to change, and the bank's counters are then opened anew.
-	 * If the line fails later, this is called again with the old options.
+	 * Optional: applies new options, before the bank reopens its counters. If the command then
+	 * fails, it is called again with the old options.
 	 */
 	int (*configure)(struct source *source, const struct bank_options *options,
 			 struct error *err);

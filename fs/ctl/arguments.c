@@ -86,7 +86,7 @@ int parse_metricset(struct command *command, const struct subject *subject, stru
 	return 0;
 }
 
-/* Those that metrics.prom has, and `metric`, which is kept for derived values. */
+/* The labels of metrics.prom, and `metric`, which is reserved for derived values. */
 static bool is_own_label(const char *key)
 {
 	static const char *const own[] = {

@@ -22,8 +22,8 @@
 struct ctl_line {
 	struct caller caller;
 	bool at_root, addressed;
-	struct node node;     /* what is addressed; its home holds a reference */
-	const char *new_name; /* instead, a bank that does not exist yet */
+	struct node node;     /* the addressed file; holds a reference to its directory */
+	const char *new_name; /* the addressed bank, if it does not exist yet */
 	bool creates;
 	struct command *commands;
 	size_t count;
@@ -44,7 +44,7 @@ static int refuse_address(const char *address, struct error *err)
 			    : ", pid takes one process, and ctrNN takes numbers");
 }
 
-/* Sets the order's node to a path below it. */
+/* Moves `parsed->node` to a path below it. */
 static int follow_address(struct ctl_line *parsed, char *address, struct error *err)
 {
 	struct dir *here = parsed->node.dir;
@@ -157,7 +157,7 @@ static int check_scope(const struct ctl_line *parsed, const struct verb *verb, s
 	return 0;
 }
 
-/* The new bank is set up out of sight, and joins the tree only if the whole line works. */
+/* The new bank joins the tree only once the whole line has succeeded. */
 static int create_bank(struct ctl_line *parsed, const struct access *owner, struct error *err)
 {
 	const struct caller creator = {
@@ -182,14 +182,16 @@ static int create_bank(struct ctl_line *parsed, const struct access *owner, stru
 	return 0;
 }
 
-static int act_as(struct ctl_line *parsed, const struct command *command, struct error *err)
+static int switch_user(struct ctl_line *parsed, const struct command *command, struct error *err)
 {
 	const struct access *user = &command->access;
 
 	if (command != parsed->commands || user->uid == NO_ACCESS_CHANGE.uid ||
 	    user->gid == NO_ACCESS_CHANGE.gid)
 		return fail(err, EINVAL, "as goes first on its line, with USER:GROUP");
-	/* The rights are the user's, but the names are still the writer's. */
+	/*
+	 * Permissions are checked as the user, but paths and pids stay in the writer's namespaces.
+	 */
 	parsed->caller.uid = user->uid;
 	parsed->caller.gid = user->gid;
 	parsed->caller.absent = true;
@@ -217,7 +219,7 @@ static int parse_command(struct ctl_line *parsed, struct command *command, struc
 		return -1;
 	if (verb->scope == SCOPE_MKDIR)
 		return create_bank(parsed, &command->access, err);
-	return verb->scope == SCOPE_AS ? act_as(parsed, command, err) : 0;
+	return verb->scope == SCOPE_AS ? switch_user(parsed, command, err) : 0;
 }
 
 static int edit_slots(struct draft *draft, const struct command *command, struct error *err)
@@ -277,13 +279,13 @@ static int edit_draft(struct draft *draft, void *context, struct error *err)
 		    edit_one(draft, parsed->node, &parsed->commands[i], err) < 0)
 			return -1;
 	for (size_t i = 0; i < parsed->count; i++)
-		if (parsed->commands[i].verb == verb_find("filter") &&
+		if (strcmp(parsed->commands[i].verb->name, "filter") == 0 &&
 		    check_filter(draft, parsed->commands[i].argument, err) < 0)
 			return -1;
 	return 0;
 }
 
-static int carry_out(struct ctl_line *parsed, struct error *err)
+static int execute(struct ctl_line *parsed, struct error *err)
 {
 	bool edits = false, retargets = false;
 
@@ -307,7 +309,7 @@ static int carry_out(struct ctl_line *parsed, struct error *err)
 	return 0;
 }
 
-/* A line without arguments names nothing, and so is spared the look into /proc. */
+/* Reading the writer's /proc entries is slow, and only an argument or `debug` needs them. */
 static int identify_writer(struct ctl_line *parsed, struct error *err)
 {
 	for (size_t i = 0; i < parsed->count && !parsed->caller.is_daemon; i++)
@@ -330,7 +332,7 @@ int ctl_line_run(struct node node, const struct caller *caller, char *line, stru
 	for (size_t i = 0; result == 0 && i < parsed.count; i++)
 		result = parse_command(&parsed, &parsed.commands[i], err);
 	if (result == 0)
-		result = carry_out(&parsed, err);
+		result = execute(&parsed, err);
 	if (result < 0 && err->code == EPERM && caller->uid != NOBODY &&
 	    parsed.caller.uid == NOBODY) {
 		const struct error cause = *err;

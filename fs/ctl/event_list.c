@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-/* Like perf, a list passes over the quotes that a shell would have removed. */
+/* As in perf, quotes around a name in a list are ignored. */
 #define PADDING " \t'\""
 #define GROUP_NAME "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 

@@ -14,7 +14,7 @@ struct config_files {
 		struct text text;
 	} * list;
 	size_t count;
-	size_t bytes; /* of them all */
+	size_t bytes; /* the sum of their lengths */
 };
 
 /* Adds a file, or the *.conf of a directory in the order of their names. */

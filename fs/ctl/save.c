@@ -13,7 +13,7 @@ static void print_levels(struct text *out, const struct slot_config *config, con
 {
 	const unsigned excluded = config->excluded_levels;
 
-	/* `os` would settle both levels if it came first, but it comes second. */
+	/* Both levels are printed, since the first alone would also decide the second. */
 	if (config->levels_chosen)
 		text_printf(out, "%s%s%s%s", separator, excluded & LEVEL_USER ? "nouser" : "user",
 			    separator, excluded & LEVEL_OS ? "noos" : "os");
@@ -109,7 +109,7 @@ int slot_ctl_show(const struct view *view, struct text *out, struct error *err)
 	return 0;
 }
 
-/* What a user chose must not become root's choice by being saved. */
+/* Saves who made a choice, so that it is not restored with root's rights. */
 static void print_user(struct text *out, const struct caller *user)
 {
 	text_printf(out, "as %u:%u; ", user->uid, user->gid);

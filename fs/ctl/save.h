@@ -1,6 +1,7 @@
 #pragma once
 
-/* Each ctl reads as the commands that would make it again. The root's is the saved configuration.
+/*
+ * Reading a ctl gives the commands that recreate its state. The root's is the saved configuration.
  */
 
 #include "fs/tree/file.h"

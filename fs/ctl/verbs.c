@@ -74,7 +74,7 @@ static int set_sampling(struct slot_draft *slot, const struct command *command, 
 }
 
 /* The value says whether the configuration goes too. */
-static int start_over(struct slot_draft *slot, const struct command *command, struct error *err)
+static int reset_slot(struct slot_draft *slot, const struct command *command, struct error *err)
 {
 	(void)err;
 	(command->verb->value ? draft_clear : draft_reset)(slot);
@@ -128,8 +128,8 @@ static const struct verb verbs[] = {
 	{ "os", SCOPE_SLOT, LEVEL_OS, .edit_slot = switch_level },
 	{ "kernel", SCOPE_SLOT, LEVEL_OS, .edit_slot = switch_level },
 	{ "noos", SCOPE_SLOT, -LEVEL_OS, .edit_slot = switch_level },
-	{ "reset", SCOPE_EVERY_SLOT, 0, .edit_slot = start_over },
-	{ "clear", SCOPE_EVERY_SLOT, true, .edit_slot = start_over },
+	{ "reset", SCOPE_EVERY_SLOT, 0, .edit_slot = reset_slot },
+	{ "clear", SCOPE_EVERY_SLOT, true, .edit_slot = reset_slot },
 	{ "share", SCOPE_SLOT, true, .edit_slot = switch_shared },
 	{ "noshare", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_shared },
 	{ "stack", SCOPE_SLOT, true, .edit_slot = switch_stack },

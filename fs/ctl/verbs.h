@@ -19,7 +19,7 @@ struct command {
 	bool shared;
 };
 
-/* What a command is aimed at. */
+/* What a command's argument is parsed for. */
 struct subject {
 	struct source *source;
 	const struct caller *caller;
@@ -27,10 +27,10 @@ struct subject {
 };
 
 enum scope {
-	SCOPE_SLOT,	  /* on a bank: each slot in use, or the first if none is */
-	SCOPE_EVERY_SLOT, /* on a bank: each slot, and it puts none in use */
+	SCOPE_SLOT,	  /* on a bank: each slot in use, or else the first */
+	SCOPE_EVERY_SLOT, /* on a bank: every slot, without giving any an event */
 	SCOPE_BANK,	  /* on a slot too, if the verb has an `edit_slot` */
-	SCOPE_DEBUG,	  /* this and the rest are root's alone */
+	SCOPE_DEBUG,	  /* this and the scopes below are for root only */
 	SCOPE_MKDIR,
 	SCOPE_AS,
 	SCOPE_ACCESS,
@@ -40,11 +40,11 @@ struct verb {
 	const char *name;
 	enum scope scope;
 	int value; /* tells apart verbs that share a function */
-	/* Does whatever is slow, with no lock held. Without one, the verb takes no argument. */
+	/* Does the slow work, with no lock held. NULL if the verb takes no argument. */
 	int (*parse)(struct command *command, const struct subject *subject, struct error *err);
 	int (*edit_slot)(struct slot_draft *slot, const struct command *command, struct error *err);
 	int (*edit_bank)(struct draft *draft, const struct command *command, struct error *err);
-	const char *example; /* of the argument; NULL if that may be left out */
+	const char *example; /* an argument for error messages; NULL if it is optional */
 };
 
 const struct verb *verb_find(const char *name);

@@ -31,7 +31,7 @@ const struct file_type slot_ctl_file = { .name = "ctl",
 					 .quick = true,
 					 .store = slot_ctl_store };
 
-/* Its view is of the bank that opening it made, so it serves as that bank's ctl too. */
+/* Opening `clone` makes a bank, and the descriptor then serves as that bank's ctl. */
 const struct file_type clone_file = { .name = CLONE_NAME,
 				      .makes_clone = true,
 				      .class = FILE_PRIVATE,

@@ -108,5 +108,5 @@ const struct file_type gpu_ctrdesc_file = { "ctrdesc", FILE_DESCRIPTION, is_gpu,
 const struct file_type gpu_events_file = { "events", FILE_DESCRIPTION, is_gpu,
 					   .show = events_show };
 const struct file_type gpu_info_file = { "info", FILE_DESCRIPTION, is_gpu, .show = info_show };
-/* Anyone may read it, because it shows them only what is theirs. */
+/* World-readable, since gpu_clients shows a user only that user's processes. */
 const struct file_type clients_file = { "clients", FILE_DESCRIPTION, is_gpu, .show = clients_show };

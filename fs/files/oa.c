@@ -66,8 +66,7 @@ static void *reader_open(const struct view *view, struct error *err)
 	return NULL;
 }
 
-/* The same as "%.6f", which is slow enough to take most of a row's time, and so is left the ties.
- */
+/* Equivalent to "%.6f", which would take most of a row's time. Near-ties are left to printf. */
 static void real_cell(struct table *table, const char *name, double number)
 {
 	const double rounded = number > 0 && number < 1e6 ? number * 1e6 + 0.5 : 0;
@@ -114,7 +113,7 @@ static int reader_pull(void *state, struct text *out, uint64_t *again_ns, struct
 	while (out->length - before < PULL_BYTES && !out->failed &&
 	       (progress = oa_table_next(reader->rows, &row, again_ns, err)) == OA_ROW)
 		table_row(&reader->table, &row);
-	/* The rows before a failure are good, and the next pull will meet it again. */
+	/* Deliver the rows before a failure. The next pull fails again, and reports it. */
 	if (progress == OA_FAILED && out->length == before)
 		return -1;
 	return progress == OA_ENDED;

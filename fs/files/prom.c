@@ -3,15 +3,15 @@
 #include "fs/files/prom_family.h"
 #include "fs/tree/tree.h"
 
-/* The format wants each family's lines together, and each bank is read once. */
+/* The format requires a family's lines to be together, so they are collected by family. */
 struct scrape {
 	struct text lines[FAMILY_COUNT];
-	struct text target; /* of the bank at hand */
+	struct text target; /* of the current bank */
 	struct text extras; /* its labels from the `label` command, ready to print */
-	struct text labels; /* of the slot at hand */
+	struct text labels; /* of the current slot */
 };
 
-/* One byte that is not UTF-8 would make a reader drop the whole file. */
+/* Invalid UTF-8 would make Prometheus reject the whole file, so it becomes \xNN. */
 static void add_escaped(struct text *out, const char *value)
 {
 	while (*value) {
@@ -91,7 +91,7 @@ static void label_slot(struct scrape *scrape, const struct tally *row)
 	text_slice(labels, &scrape->extras, 0, SIZE_MAX);
 }
 
-/* Each series costs node_exporter far more than it costs us, so a slot has few. */
+/* A series costs node_exporter far more than it costs pmcfs, so a slot has few. */
 static void add_slot(struct scrape *scrape, const struct tally *row)
 {
 	if (row->known) {

@@ -1,5 +1,4 @@
-/* `wait`: blocks until an alarm is reached. The directory's alarm_timer polls for all its readers.
- */
+/* `wait`: blocks until an alarm is reached. One alarm_timer polls for all the bank's readers. */
 
 #include "fs/files/files.h"
 #include "fs/files/slot_table.h"

@@ -98,7 +98,7 @@ static const char *closing_quote(const char *at)
 	return *at ? at : NULL;
 }
 
-/* Quotes count only where a word or a filter's operand starts, so a path may hold a lone one. */
+/* A quote opens only at the start of a word or a filter's operand, so a path may contain one. */
 static char *cut_command(char *start, char **rest)
 {
 	char *at = start, *end = start;
@@ -165,7 +165,7 @@ static bool needs_quotes(const char *argument)
 	if (length == 0 || strpbrk(argument, ";#\n") || strstr(argument, NO_BREAK_SPACE) ||
 	    strchr(" \t\"'", argument[0]) || strchr(" \t", argument[length - 1]))
 		return true;
-	/* Quotes in pairs, as a filter has them, may stay. A lone one could pair with a later. */
+	/* A filter's paired quotes can stay. A lone quote could pair with one later on the line. */
 	for (const char *at = argument; (at = strpbrk(at, "\"'")); at++)
 		if (!strchr(" =~", at[-1]) || !(at = closing_quote(at)))
 			return true;

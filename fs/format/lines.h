@@ -1,13 +1,13 @@
 #pragma once
 
-/* From the bytes that were written to lines, commands and words. */
+/* Splits written bytes into lines, commands and words. */
 
 #include "pmc/base/error.h"
 #include "pmc/base/text.h"
 
 enum {
 	MAX_LINE = 4096,
-	/* A write shorter than this ends its last line. A longer one may be a buffer's worth. */
+	/* A shorter write ends its last line. A longer one may be a stdio buffer, cut mid-line. */
 	SHORT_WRITE = 1024,
 };
 

@@ -4,7 +4,7 @@ enum {
 	MAX_PADDING = 48
 };
 
-/* A copy of a fixed size is much quicker than one of the size that is needed. */
+/* A memcpy of constant size is inlined, so copy the most and then cut the length back. */
 static void pad(struct text *out, size_t start, size_t width)
 {
 	static const char blanks[MAX_PADDING] = "                                                ";

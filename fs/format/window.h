@@ -1,6 +1,6 @@
 #pragma once
 
-/* For images that make their contents piece by piece as they are read, and keep only a part. */
+/* For images that are generated piece by piece: copies only the range that a read asks for. */
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -29,7 +29,7 @@ static inline void window_put(struct image_window *window, const void *piece, ui
 	window->position += length;
 }
 
-/* Of items that begin with a rising uint64_t, finds the last that is at most `offset`. */
+/* Binary search in items that begin with an ascending uint64_t, for the last at most `offset`. */
 static inline size_t window_seek(const void *items, size_t count, size_t item_size, uint64_t offset)
 {
 	size_t low = 0;

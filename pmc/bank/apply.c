@@ -1,6 +1,6 @@
 /*
- * Makes a bank match a draft. New counters are opened beside the old, with the bank unlocked, and
- * then switched in. Up to there everything can be undone, and after it nothing can fail.
+ * Applies a draft to a bank. New counters are opened beside the old without the bank's lock, and
+ * then switched in. Everything up to the switch can be undone, and commit() cannot fail.
  */
 
 #include "pmc/bank/plan.h"
@@ -21,8 +21,8 @@ static void commit_slot(struct plan *plan, unsigned index)
 	const struct slot_config old = slot->config;
 	const bool was_starved = slot->starved || step->starved;
 
-	if (step->start || step->stop || draft->forget)
-		slot_keep_time(slot, &bank->clock, plan->switched_ns);
+	if (step->start || step->stop || draft->reset)
+		slot_update_time(slot, &bank->clock, plan->switched_ns);
 	if (step->start && draft->config.on_exec)
 		descendants_forget_exec(plan->descendants);
 	if (step->start)
@@ -32,7 +32,7 @@ static void commit_slot(struct plan *plan, unsigned index)
 	else if (step->reopen)
 		slot_mark(slot, true);
 	slot->partly_sampled =
-		!draft->forget &&
+		!draft->reset &&
 		(slot->partly_sampled ||
 		 (slot->enabled_ns && slot_samples(&old) != slot_samples(&draft->config)));
 	if (step->reopen)
@@ -40,37 +40,38 @@ static void commit_slot(struct plan *plan, unsigned index)
 	slot->config = draft->config;
 	draft->config = old;
 	slot->loaded = draft->loaded;
-	if (draft->rewind)
-		slot->was_loaded = draft->loaded || (!draft->forget && slot->enabled_ns);
+	if (draft->reload)
+		slot->was_loaded = draft->loaded || (!draft->reset && slot->enabled_ns);
 
 	slot->starved = was_starved;
-	const bool was_pending = slot->rewind_pending && (step->start || step->reopen);
-	draft->rewind |= was_pending;
-	/* The count is whole again if it starts afresh, and taken as it is on an enable. */
-	if ((step->start && draft->restart) || (draft->rewind && step->reopen)) {
+	const bool was_pending = slot->reload_pending && (step->start || step->reopen);
+	draft->reload |= was_pending;
+	/* An enable or a new counter ends starvation. The time that was lost becomes a gap. */
+	if ((step->start && draft->restart) || (draft->reload && step->reopen)) {
 		if (was_starved)
 			slot_doubt(slot, DOUBT_GAP, slot->enabled_ns - slot->starved_ns);
 		slot->starved = false;
 		slot->starved_ns = 0;
 	}
-	if (draft->forget || was_pending) {
+	if (draft->reset || was_pending) {
 		slot->enabled_ns = slot->starved_ns = 0;
 		slot->was_enabled = false;
 	}
-	if (draft->rewind)
-		slot->rewind_pending = slot->starved;
+	if (draft->reload)
+		slot->reload_pending = slot->starved;
 }
 
-static bool is_rewound_running(const struct plan *plan, unsigned index)
+static bool reloads_running(const struct plan *plan, unsigned index)
 {
 	const struct slot_config *config = &plan->bank->slots[index].config;
 
-	return plan->draft->slots[index].rewind && config->enabled && !config->on_exec;
+	return plan->draft->slots[index].reload && config->enabled && !config->on_exec;
 }
 
 /*
- * Samples must start with the count, and an estimate must not reach back past it. A process's
- * slots take so long to mark one by one that they start together only if they are stopped first.
+ * Whether a slot must be stopped while it is reset: so that its samples start with its count, so
+ * that its estimate is not scaled from earlier times, or so that slots on many threads, which are
+ * slow to read in turn, start together.
  */
 static bool needs_pause(const struct plan *plan, unsigned index, unsigned running)
 {
@@ -85,23 +86,23 @@ static bool needs_pause(const struct plan *plan, unsigned index, unsigned runnin
 		 plan->bank->descriptors > MAX_QUICK_COUNTERS));
 }
 
-static void rewind_counts(const struct plan *plan, bool marks_fresh)
+static void reload_counts(const struct plan *plan, bool marks_fresh)
 {
 	struct bank *bank = plan->bank;
 
 	groups_begin_batch(&bank->groups);
 	for (unsigned i = 0; i < bank->slot_count; i++) {
-		if (!plan->draft->slots[i].rewind)
+		if (!plan->draft->slots[i].reload)
 			continue;
 		if (marks_fresh || !plan->steps[i].reopen)
 			slot_mark(&bank->slots[i], false);
-		slot_rewind(&bank->slots[i]);
+		slot_reload(&bank->slots[i]);
 	}
 	groups_end_batch(&bank->groups);
 }
 
-/* Starts or stops the paused slots' counters. If one cannot run again, its slot must say so. */
-static void turn_paused(const struct plan *plan, const bool paused[MAX_SLOTS], bool on)
+/* Stops or restarts the paused slots. A slot that fails to restart is starved. */
+static void toggle_paused(const struct plan *plan, const bool paused[MAX_SLOTS], bool on)
 {
 	struct bank *bank = plan->bank;
 	struct error ignored;
@@ -119,22 +120,24 @@ static void turn_paused(const struct plan *plan, const bool paused[MAX_SLOTS], b
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		struct slot *slot = &bank->slots[i];
 
-		if (paused[i] && counter_settle(slot->counter, &ignored) < 0)
+		if (paused[i] && counter_complete(slot->counter, &ignored) < 0)
 			slot->starved = true;
-		if (on && plan->draft->slots[i].forget) {
-			slot_keep_time(slot, &bank->clock, clock_now_ns());
+		if (on && plan->draft->slots[i].reset) {
+			slot_update_time(slot, &bank->clock, clock_now_ns());
 			slot->enabled_ns = 0;
 		}
 	}
 }
 
-/* The history may have gone with the samples. False means that the bank has been retired meanwhile.
+/*
+ * A reset may have dropped the COMM and MMAP records with the samples, so they are synthesized
+ * again, without the lock. Returns false if the bank was removed meanwhile.
  */
-static bool describe_again(const struct plan *plan)
+static bool synthesize_again(const struct plan *plan)
 {
 	struct bank *bank = plan->bank;
 
-	rewind_counts(plan, false);
+	reload_counts(plan, false);
 	pthread_mutex_unlock(&bank->lock);
 	for (unsigned i = 0; i < bank->slot_count; i++)
 		if (bank->slots[i].config.enabled)
@@ -143,7 +146,7 @@ static bool describe_again(const struct plan *plan)
 	return !bank->retired;
 }
 
-static void rewind_slots(const struct plan *plan)
+static void reload_slots(const struct plan *plan)
 {
 	struct bank *bank = plan->bank;
 	const struct slot_draft *drafts = plan->draft->slots;
@@ -151,32 +154,32 @@ static void rewind_slots(const struct plan *plan)
 	unsigned running = 0;
 
 	for (unsigned i = 0; i < bank->slot_count; i++)
-		running += is_rewound_running(plan, i);
+		running += reloads_running(plan, i);
 	for (unsigned i = 0; i < bank->slot_count; i++)
-		pauses |= is_rewound_running(plan, i) && needs_pause(plan, i, running);
+		pauses |= reloads_running(plan, i) && needs_pause(plan, i, running);
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		const struct slot *slot = &bank->slots[i];
 
-		/* A sampler that has just started must not get ahead of its count either. */
-		paused[i] = pauses && is_rewound_running(plan, i) &&
+		/* Pause new samplers too, or their samples would start before their count. */
+		paused[i] = pauses && reloads_running(plan, i) &&
 			    (needs_pause(plan, i, running) || slot_samples(&slot->config));
 	}
 	if (pauses)
-		turn_paused(plan, paused, false);
+		toggle_paused(plan, paused, false);
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		const bool drops =
 			plan->steps[i].drops_samples ||
-			(paused[i] && drafts[i].forget && slot_samples(&bank->slots[i].config));
+			(paused[i] && drafts[i].reset && slot_samples(&bank->slots[i].config));
 
 		if (drops)
 			recorder_reset(bank->recorder, i);
 		samples |= drops || (paused[i] && slot_samples(&bank->slots[i].config));
 	}
-	if (samples && !describe_again(plan))
+	if (samples && !synthesize_again(plan))
 		return;
-	rewind_counts(plan, pauses);
+	reload_counts(plan, pauses);
 	if (pauses)
-		turn_paused(plan, paused, true);
+		toggle_paused(plan, paused, true);
 }
 
 static void commit(struct plan *plan, uint64_t cgroup)
@@ -201,7 +204,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	}
 	bank->target = draft->target;
 	draft->target = old_target;
-	/* The old counters hold references, so this is not the last. */
+	/* The old counters hold references, so nothing slow is freed under the lock. */
 	descendants_unref(bank->descendants);
 	bank->descendants = bank->descriptors ? descendants_ref(plan->descendants) : NULL;
 	bank->options = draft->options;
@@ -210,10 +213,10 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	if (bank->recorder)
 		recorder_set_limit(bank->recorder, bank->options.buffer_bytes);
 	memcpy(bank->charges, plan->charges, (bank->slot_count + 1) * sizeof(struct charge));
-	rewind_slots(plan);
+	reload_slots(plan);
 }
 
-/* A device's source relies on the bank's lock, and a plain enable is too quick to need this. */
+/* A device's source relies on the bank's lock, and a plain enable is quick. */
 static bool opens_unlocked(const struct plan *plan)
 {
 	bool slow = false;
@@ -223,10 +226,10 @@ static bool opens_unlocked(const struct plan *plan)
 	return slow && plan->draft->target->kind != TARGET_DEVICE;
 }
 
-/* An exec that came while the bank was unlocked must not be waited for again. */
-static void keep_exec(const struct plan *plan)
+/* The target may have called exec while the bank was unlocked. Do not wait for a second exec. */
+static void skip_past_exec(const struct plan *plan)
 {
-	bank_catch_up(plan->bank);
+	bank_sync_target(plan->bank);
 	for (unsigned i = 0; !plan->retarget && i < plan->bank->slot_count; i++) {
 		struct slot_draft *draft = &plan->draft->slots[i];
 		const struct slot_config *present = &plan->bank->slots[i].config;
@@ -252,8 +255,8 @@ static int open_counters(struct plan *plan, struct error *err)
 	if (result == 0)
 		result = bank_check_present(bank, err);
 	if (result == 0 && bank->target->kind == TARGET_PROCESS)
-		keep_exec(plan);
-	/* CPUs or cgroups have come or gone meanwhile. */
+		skip_past_exec(plan);
+	/* The new counters missed any hotplug or cgroup change during the opens. */
 	if (bank->refreshes != refreshes)
 		groups_lose_cpu(&bank->groups, ALL_CPUS);
 	for (unsigned i = 0; result == 0 && bank->refreshes != refreshes && i < bank->slot_count;
@@ -266,11 +269,11 @@ static int open_counters(struct plan *plan, struct error *err)
 	return result;
 }
 
-static int carry_out(struct plan *plan, struct error *err)
+static int execute(struct plan *plan, struct error *err)
 {
 	struct bank *bank = plan->bank;
 	const struct target *target = plan->draft->target;
-	/* Before the opens, so that a change during them is followed afterwards. */
+	/* Read before the opens, so that bank_sync_target sees a change during them. */
 	const uint64_t cgroup = plan->retarget && target->cgroup ? cgroup_id(target) : 0;
 	int result = open_counters(plan, err);
 
@@ -294,14 +297,14 @@ static int carry_out(struct plan *plan, struct error *err)
 	return result;
 }
 
-static int configure_and_carry_out(struct plan *plan, struct error *err)
+static int configure_and_execute(struct plan *plan, struct error *err)
 {
 	struct source *source = plan->bank->source;
 	struct error ignored;
 
 	if (plan->reconfigure && source->ops->configure(source, &plan->draft->options, err) < 0)
 		return -1;
-	const int result = carry_out(plan, err);
+	const int result = execute(plan, err);
 	if (result < 0 && plan->reconfigure)
 		source->ops->configure(source, &plan->bank->options, &ignored);
 	return result;
@@ -326,7 +329,7 @@ int bank_apply_and_unlock(struct bank *bank, struct draft *draft, struct error *
 	}
 	plan.recorder = recorder_ref(bank->recorder);
 	plan.descendants = retarget ? NULL : descendants_ref(bank->descendants);
-	const int result = plan_steps(&plan, err) < 0 ? -1 : configure_and_carry_out(&plan, err);
+	const int result = plan_steps(&plan, err) < 0 ? -1 : configure_and_execute(&plan, err);
 	bank_unlock(bank);
 	plan_close(&plan);
 	free(plan.steps);

@@ -1,3 +1,5 @@
+/* A bank's lifetime and locks, and the start of an edit. */
+
 #include "pmc/bank/bank_state.h"
 #include "pmc/base/array.h"
 #include "pmc/base/thread.h"
@@ -18,7 +20,7 @@ static void close_counters(struct bank *bank)
 	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++) {
 		if (slot->counter) {
 			slot->counter->ops->stop(slot->counter);
-			counter_settle(slot->counter, &ignored);
+			counter_complete(slot->counter, &ignored);
 			slot->counter->ops->close(slot->counter);
 		}
 		slot_config_free(&slot->config);
@@ -105,9 +107,9 @@ void bank_retire(struct bank *bank)
 		return;
 	}
 	bank->retired = true;
-	/* Whoever removes a bank may count on having its hardware counters next. */
+	/* Free the PMU's counters now: a script may ask for them straight after rmdir. */
 	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
-		if (slot->config.enabled && !slot->counter->is_plentiful)
+		if (slot->config.enabled && !slot->counter->is_software)
 			slot->counter->ops->stop(slot->counter);
 	for (unsigned i = 0; i <= bank->slot_count; i++)
 		quota_return(&bank->charges[i]);
@@ -176,7 +178,7 @@ int bank_lock(struct bank *bank, struct error *err)
 	}
 	if (may_be_slow(bank))
 		thread_expect_delay();
-	bank_catch_up(bank);
+	bank_sync_target(bank);
 	return 0;
 }
 

@@ -12,20 +12,20 @@ enum {
 	SLOT_NAME_SIZE = sizeof("ctrNN"),
 };
 
-/* A slot at one moment. */
+/* A snapshot of one slot, which is one row of `stat`. */
 struct tally {
-	const char *bank; /* its name */
+	const char *bank;
 	unsigned slot;
 	int cpu;	     /* ALL_CPUS, except from bank_tally_cpus */
 	struct event *event; /* NULL for a slot that is not in use */
 	unsigned levels;
-	bool excludes_level; /* even if the count ignores that */
+	bool excludes_level; /* even if the event ignores levels */
 	enum state state;
 	bool known; /* if not, `count` must not be shown */
 	bool shared, sampling;
-	bool partly_sampled; /* it has also counted without sampling */
-	bool loaded;	     /* so the count is not what happened in `enabled_ns` */
-	bool outlives_clock; /* descendants have counted on since the process ended */
+	bool partly_sampled; /* the slot has also counted without sampling */
+	bool loaded;	     /* a count was written, so no rate can be derived */
+	bool outlives_clock; /* descendants went on counting after the target exited */
 	uint64_t count;
 	uint64_t enabled_ns; /* wall-clock time spent enabled */
 	uint64_t epoch;	     /* changes whenever the count is loaded or zeroed */
@@ -44,10 +44,12 @@ struct tallies {
 
 struct bank;
 
-/* A bank that starts with a target is fixed to it. Takes over that reference, even on failure. */
+/*
+ * A bank that is created with a target cannot change it. Consumes the reference, even on failure.
+ */
 struct bank *bank_create(const char *name, struct source *source, struct target *target,
 			 unsigned slot_count, struct error *err);
-/* Closes every counter, later if that is slow. From here on, whatever can fail gives ENODEV. */
+/* Closes every counter, on a timer thread if there are many. Later calls fail with ENODEV. */
 void bank_retire(struct bank *bank);
 void bank_destroy(struct bank *bank);
 
@@ -67,17 +69,17 @@ int bank_counts(struct bank *bank, void (*visit)(const uint64_t *count, void *co
 int bank_tally(struct bank *bank, struct tallies *tallies, struct error *err);
 /* A row for each slot in use and each CPU that it counts on. */
 int bank_tally_cpus(struct bank *bank, struct tallies *tallies, struct error *err);
-/* The slots that have reached their alarm. `again_ns` is when to look again, or NEVER. */
+/* The slots that have reached their alarm. `again_ns` is when to poll again, or NEVER. */
 int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *again_ns,
 		      struct error *err);
 void tallies_free(struct tallies *tallies);
 
-/* Sets who is told, with no lock held, why a bank could not follow its target. Call it first. */
+/* Sets the callback for a failure to follow a target. It is called with no lock held. */
 typedef void bank_reporter(const char *bank, uid_t chooser, const struct error *err);
 void banks_report_to(bank_reporter *report);
-/* CPUs have come or gone. `lost_cpu` went offline: one, ALL_CPUS or NO_CPU. */
+/* Follows CPU hotplug. `lost_cpu` is the CPU that went offline, NO_CPU, or ALL_CPUS if unknown. */
 void bank_follow_cpus(struct bank *bank, int lost_cpu);
-/* Call after giving the bank a target, and whenever the monitor reports `key`, which is not 0. */
+/* Call after setting a target, and whenever the monitor reports `key`, which must not be 0. */
 void bank_follow_target(struct bank *bank, uint64_t key);
 
 /* These two return `name`. Doubts are joined by commas. */

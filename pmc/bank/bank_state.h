@@ -1,6 +1,6 @@
 #pragma once
 
-/* The inside of a bank, for the files that read it, change it and have it follow its target. */
+/* struct bank, private to pmc/bank. */
 
 #include "pmc/bank/draft.h"
 #include "pmc/bank/slot.h"
@@ -10,7 +10,7 @@
 
 #include <pthread.h>
 
-/* With more descriptors, or tasks that have inherited them, any work on a bank is slow. */
+/* A bank with more descriptors or inheriting tasks than this is too slow for the FUSE reader. */
 enum {
 	MAX_QUICK_COUNTERS = 128
 };
@@ -20,25 +20,25 @@ struct bank {
 	struct source *source;
 	bool fixed;
 	unsigned slot_count;
-	atomic_uint references; /* its owner's, and the close_timer's */
+	atomic_uint references; /* one for the owner, and one while close_timer is armed */
 	struct timer retry_timer, close_timer;
 
 	/*
-	 * Held throughout an edit, and taken first. The slots' configurations and which counters
-	 * they have change only under both locks.
+	 * Serializes edits, and is taken before `lock`. To change a slot's configuration or counter
+	 * takes both locks.
 	 */
 	pthread_mutex_t edit_lock;
 
-	pthread_mutex_t lock; /* never held while counters are opened for an edit, or closed */
+	pthread_mutex_t lock; /* not held while an edit opens or closes counters */
 	bool retired;
 	struct target *target;
 	struct target_clock clock;
-	uint64_t cgroup;      /* the id that the counters last followed */
-	uint64_t refreshes;   /* how often they have followed */
-	uint64_t key;	      /* from bank_follow_target */
-	struct error trouble; /* why they last failed to; its code is 0 once they have not */
-	bool trouble_is_new;
-	uint64_t retry_ns; /* the wait before the next try */
+	uint64_t cgroup;	    /* the id of the cgroup that the counters are open on, or 0 */
+	uint64_t refreshes;	    /* counts hotplug and cgroup changes */
+	uint64_t key;		    /* identifies the bank to the monitor */
+	struct error refresh_error; /* why the last refresh failed; the code is 0 if it did not */
+	bool refresh_error_is_new;
+	uint64_t retry_ns; /* the present backoff */
 	struct descendants *descendants;
 	struct bank_options options;
 	unsigned descriptors;
@@ -48,14 +48,14 @@ struct bank {
 	struct slot slots[];
 };
 
-/* Catches up with the target too, so that no reader has to wait for the monitor. */
+/* Also calls bank_sync_target, so that no read depends on the monitor thread's timing. */
 int bank_lock(struct bank *bank, struct error *err);
 void bank_unlock(struct bank *bank);
 /* The next three need the lock. */
 int bank_check_present(const struct bank *bank, struct error *err);
-void bank_catch_up(struct bank *bank);
-/* It needs the edit lock too. On success the draft is left with the old configuration. */
+void bank_sync_target(struct bank *bank);
+/* Needs the edit lock too. On success the draft holds the old configuration. */
 int bank_apply_and_unlock(struct bank *bank, struct draft *draft, struct error *err);
 
-/* Runs the retry_timer. */
+/* The callback of retry_timer. */
 void bank_retry(struct timer *timer);

@@ -80,8 +80,8 @@ static int copy_options(struct slot_draft *to, const struct slot_config *from, s
 }
 
 /*
- * Filled slots start afresh, and run if the bank did. Words on earlier lines, before any event
- * was chosen, went to the first slot and are meant for them all.
+ * Prepares `common`. Slots that `set` fills are enabled if the bank was. Options that were given
+ * before any event went to the first slot, and are meant for every slot.
  */
 int draft_begin(struct draft *draft, struct error *err)
 {
@@ -114,11 +114,11 @@ int draft_fill(struct draft *draft, struct event *const *events, size_t count, b
 		slot->restart = draft->common.restart;
 		if (draft_set(slot, events[i], err) < 0)
 			return -1;
-		differs |= slot->forget || slot->config.excluded_levels != excluded;
+		differs |= slot->reset || slot->config.excluded_levels != excluded;
 	}
-	/* The counts of one list are for comparing, so they cover the same time. */
+	/* If one event changed, reset all, so that the counts cover the same time. */
 	for (size_t i = 0; differs && i < count; i++)
-		draft->slots[i].rewind = draft->slots[i].forget = true;
+		draft->slots[i].reload = draft->slots[i].reset = true;
 	for (size_t i = count; i < draft->slot_count; i++)
 		draft_clear(&draft->slots[i]);
 	return 0;
@@ -142,7 +142,7 @@ int draft_set(struct slot_draft *slot, struct event *event, struct error *err)
 	if (take_name(&slot->config, event, err) < 0)
 		return -1;
 	if (!event_same(slot->config.event, event))
-		slot->rewind = slot->forget = true;
+		slot->reload = slot->reset = true;
 	event_ref(event);
 	event_unref(slot->config.event);
 	slot->config.event = event;
@@ -158,7 +158,7 @@ void draft_level(struct slot_draft *slot, enum level level, bool counts)
 {
 	struct slot_config *config = &slot->config;
 
-	/* The first word settles both levels: `user` means user only. */
+	/* The first level named replaces the default of both: `user` means user only. */
 	if (!config->levels_chosen && counts)
 		config->excluded_levels = LEVEL_BOTH;
 	config->levels_chosen = true;
@@ -227,14 +227,14 @@ int draft_load(struct slot_draft *slot, uint64_t count, struct error *err)
 		return fail(err, EINVAL, "%s is a gauge, which reads as its present value",
 			    event->name);
 	slot->loaded = count;
-	slot->rewind = true;
+	slot->reload = true;
 	return 0;
 }
 
 void draft_reset(struct slot_draft *slot)
 {
 	slot->loaded = 0;
-	slot->rewind = slot->forget = true;
+	slot->reload = slot->reset = true;
 }
 
 void draft_clear(struct slot_draft *slot)

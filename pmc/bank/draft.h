@@ -1,14 +1,14 @@
 #pragma once
 
-/* Commands edit a draft of a bank, which then takes effect whole or not at all. */
+/* Commands edit a draft, which is a copy of a bank's configuration. It is applied atomically. */
 
 #include "pmc/bank/bank.h"
 
 struct slot_draft {
 	struct slot_config config;
-	bool restart; /* it was told to enable, which a starved slot takes as a retry */
-	bool rewind;  /* the count is to start again from `loaded` */
-	bool forget;  /* and its times and samples from nothing */
+	bool restart; /* `enable` was given, which also retries a starved slot */
+	bool reload;  /* set the count to `loaded` */
+	bool reset;   /* also zero the times, and drop the samples */
 	uint64_t loaded;
 };
 
@@ -18,9 +18,9 @@ struct draft {
 	struct target *target;
 	bool fixed;
 	bool cgroup_is_away;
-	bool misses_tasks; /* some slot's attach may have */
+	bool misses_tasks; /* the attach of some slot was incomplete */
 	struct bank_options options;
-	struct slot_draft common; /* what draft_fill starts each slot from */
+	struct slot_draft common; /* the template for draft_fill */
 	unsigned slot_count;
 	struct slot_draft slots[];
 };
@@ -35,7 +35,7 @@ struct draft *bank_draft(struct bank *bank, struct error *err);
 void draft_free(struct draft *draft);
 
 int draft_begin(struct draft *draft, struct error *err);
-/* Puts a slot in use, with the source's default event unless it has one. */
+/* Gives the slot the source's default event, unless it has an event. */
 int draft_use(struct draft *draft, struct slot_draft *slot, struct error *err);
 int draft_target(struct draft *draft, struct target *target, struct error *err);
 /* Fills the slots from the first, and clears the rest. */
@@ -54,8 +54,8 @@ int draft_load(struct slot_draft *slot, uint64_t count, struct error *err);
 void draft_reset(struct slot_draft *slot);
 void draft_clear(struct slot_draft *slot);
 
-/* Whether a name is one word of text, which no table could take for something else. */
+/* Refuses a name that is not one printable word, or that means something else in a table. */
 int slot_name_check(const char *name, struct error *err);
-/* Replaces `to` with a copy that has references and strings of its own. */
+/* Replaces `to` with a deep copy. */
 int slot_config_copy(struct slot_config *to, const struct slot_config *from, struct error *err);
 void slot_config_free(struct slot_config *config);

@@ -21,12 +21,13 @@ void banks_report_to(bank_reporter *report)
 	reporter = report;
 }
 
-static void note_trouble(struct bank *bank, const struct error *err)
+static void schedule_retry(struct bank *bank, const struct error *err)
 {
-	bank->trouble_is_new |= bank->trouble.code != err->code;
-	bank->trouble = *err;
+	bank->refresh_error_is_new |= bank->refresh_error.code != err->code;
+	bank->refresh_error = *err;
 	bank->retry_ns = MIN(MAX(2 * bank->retry_ns, FIRST_RETRY_NS), LONGEST_RETRY_NS);
-	timer_arm(&bank->retry_timer, bank->trouble_is_new ? 0 : clock_now_ns() + bank->retry_ns);
+	timer_arm(&bank->retry_timer,
+		  bank->refresh_error_is_new ? 0 : clock_now_ns() + bank->retry_ns);
 }
 
 static bool refresh_counters(struct bank *bank, int lost_cpu)
@@ -45,34 +46,34 @@ static bool refresh_counters(struct bank *bank, int lost_cpu)
 			followed = false;
 	}
 	if (!followed)
-		note_trouble(bank, &err);
+		schedule_retry(bank, &err);
 	return followed;
 }
 
-static void run_clock(struct bank *bank, bool runs)
+static void set_clock_running(struct bank *bank, bool runs)
 {
 	const uint64_t now_ns = clock_now_ns();
 
 	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++) {
-		slot_keep_time(slot, &bank->clock, now_ns);
+		slot_update_time(slot, &bank->clock, now_ns);
 		slot->enabled_since_ns = now_ns;
 	}
 	bank->clock.stopped_ns = runs ? 0 : now_ns;
 }
 
-static void note_end(struct bank *bank)
+static void handle_exit(struct bank *bank)
 {
 	struct error ignored;
 	struct tally row;
 
-	run_clock(bank, false);
+	set_clock_running(bank, false);
 	bank->clock.ended = true;
 	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
 		if (slot->counter && slot_tally(slot, ALL_CPUS, &bank->clock, &row, &ignored) == 0)
 			slot->count_at_end = row.count;
 }
 
-/* A slot's time starts at the exec that started its counter. */
+/* Starts the clock of each slot whose counter enable_on_exec has started. */
 static void follow_exec(struct bank *bank)
 {
 	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++) {
@@ -84,21 +85,21 @@ static void follow_exec(struct bank *bank)
 	}
 }
 
-void bank_catch_up(struct bank *bank)
+void bank_sync_target(struct bank *bank)
 {
 	const bool ends = !bank->clock.ended && target_has_ended(bank->target);
 
 	follow_exec(bank);
 	if (ends)
-		note_end(bank);
+		handle_exit(bank);
 	if (bank->target->kind != TARGET_CGROUP)
 		return;
 	const uint64_t cgroup = cgroup_id(bank->target);
 	if (cgroup == bank->cgroup)
 		return;
 	refresh_counters(bank, NO_CPU);
-	run_clock(bank, cgroup != 0);
-	/* A cgroup that was removed during the opens may have no counters. */
+	set_clock_running(bank, cgroup != 0);
+	/* If the cgroup was removed during the opens, it may have had no counters. */
 	if (cgroup && cgroup_id(bank->target) == cgroup)
 		cgroup_watch_note_cgroup(bank->target->watch);
 	bank->cgroup = cgroup;
@@ -119,14 +120,14 @@ static bool follow_cgroup(struct bank *bank)
 	cgroup_watch_set_key(bank->target->watch, bank->key);
 	const bool watched = cgroup_monitor(bank->target, &err) == 0;
 	if (!watched)
-		note_trouble(bank, &err);
-	bank_catch_up(bank);
+		schedule_retry(bank, &err);
+	bank_sync_target(bank);
 	const bool unseen = cgroup_watch_take_unseen(bank->target->watch);
 	for (struct slot *slot = bank->slots; unseen && slot < bank->slots + bank->slot_count;
 	     slot++)
 		if (slot->config.enabled)
 			slot_doubt(slot, DOUBT_LATE, 0);
-	/* Its owner may have changed, and changed back, while the counters were opened in turn. */
+	/* A chown during the opens may have left some counters closed, under the same id. */
 	if (!bank->target->chooser.privileged)
 		refresh_counters(bank, SAME_CPUS);
 	return watched;
@@ -134,7 +135,7 @@ static bool follow_cgroup(struct bank *bank)
 
 static void follow_process(struct bank *bank)
 {
-	bank_catch_up(bank);
+	bank_sync_target(bank);
 	if (!bank->clock.ended)
 		monitor_key_process(bank->target->pidfd, bank->key);
 }
@@ -151,8 +152,8 @@ void bank_follow_target(struct bank *bank, uint64_t key)
 	pthread_mutex_unlock(&bank->lock);
 }
 
-/* ENOSPC is inotify's limit on watches. Anything else has starved the slot until it is enabled. */
-static bool may_pass(int code)
+/* ENOSPC is inotify's limit on watches. Other errors starve the slot until the next enable. */
+static bool is_transient(int code)
 {
 	return is_shortage(code) || code == ENOSPC;
 }
@@ -162,17 +163,17 @@ void bank_retry(struct timer *timer)
 	struct bank *bank = CONTAINER_OF(timer, struct bank, retry_timer);
 
 	pthread_mutex_lock(&bank->lock);
-	const struct error trouble = bank->trouble;
-	const bool reports = bank->trouble_is_new && !bank->retired && reporter;
+	const struct error error = bank->refresh_error;
+	const bool reports = bank->refresh_error_is_new && !bank->retired && reporter;
 	const uid_t chooser = reports ? bank->target->chooser.uid : 0;
-	bank->trouble_is_new = false;
-	if (bank->retired || !may_pass(trouble.code) ||
+	bank->refresh_error_is_new = false;
+	if (bank->retired || !is_transient(error.code) ||
 	    ((!bank->target->cgroup || !bank->key || follow_cgroup(bank)) &&
 	     refresh_counters(bank, NO_CPU))) {
-		bank->trouble.code = 0;
+		bank->refresh_error.code = 0;
 		bank->retry_ns = 0;
 	}
 	pthread_mutex_unlock(&bank->lock);
 	if (reports)
-		reporter(bank->name, chooser, &trouble);
+		reporter(bank->name, chooser, &error);
 }

@@ -24,13 +24,13 @@ static bool same_counter(const struct slot_config *a, const struct slot_config *
 	       strcmp(a->filter ? a->filter : "", b->filter ? b->filter : "") == 0;
 }
 
-/* The same event, by a name that may hold a path of the caller's, and that will be saved. */
-static bool is_respelt(const struct slot_config *config, const struct slot_config *old)
+/* Another name for the same event may hold a path, and will be saved, so it is checked too. */
+static bool is_renamed(const struct slot_config *config, const struct slot_config *old)
 {
 	return old->event && strcmp(config->event->name, old->event->name) != 0;
 }
 
-static bool is_led(const struct slot_config *config)
+static bool needs_leader(const struct slot_config *config)
 {
 	return config->event && config->event->flags & EVENT_NEEDS_LEADER;
 }
@@ -38,7 +38,7 @@ static bool is_led(const struct slot_config *config)
 static bool has_own_counter(const struct slot_config *config)
 {
 	return config->event && config->event->flags & EVENT_HARDWARE && !config->shared &&
-	       !is_led(config);
+	       !needs_leader(config);
 }
 
 static bool is_starved(const struct bank *bank, struct slot *slot)
@@ -57,24 +57,27 @@ static void plan_step(struct plan *plan, unsigned index)
 	struct slot *slot = &plan->bank->slots[index];
 	struct step *step = &plan->steps[index];
 	const bool was_enabled = slot->config.enabled;
-	/* A hardware counter can tell that it has been lost only while it runs. */
+	/* A pinned event shows PERF_EVENT_STATE_ERROR only until it is disabled, so check now. */
 	const bool asks =
 		was_enabled &&
 		(config->enabled ? draft->restart : slot->config.event->flags & EVENT_HARDWARE);
-	const bool starved = slot->counter && (step->reopen || draft->rewind || asks) &&
+	const bool starved = slot->counter && (step->reopen || draft->reload || asks) &&
 			     is_starved(plan->bank, slot);
 
-	/* A count that starts afresh is whole, which takes a counter that never was starved. */
-	step->reopen |= starved && draft->rewind && !config->enabled && !plan->bank->clock.ended;
+	/* A starved event cannot be read for a new mark, so a reset replaces it. */
+	step->reopen |= starved && draft->reload && !config->enabled && !plan->bank->clock.ended;
 	step->starved = starved && !slot->config.shared;
 	step->start = config->enabled && (step->reopen || !was_enabled ||
 					  (draft->restart && (starved || slot->config.on_exec)));
 	step->stop = was_enabled && (step->start || !config->enabled);
-	/* The kernel favours the older of two pinned events, so a latecomer must be the newest. */
+	/*
+	 * The kernel schedules pinned events oldest first. Reopening keeps an old one from evicting
+	 * another slot's.
+	 */
 	step->reopen |= step->start && (has_own_counter(config) || starved) &&
 			target_has_cpus(plan->draft->target);
 	step->drops_samples =
-		draft->forget && plan->bank->recorder &&
+		draft->reset && plan->bank->recorder &&
 		(slot_samples(&slot->config) || recorder_has_slot(plan->bank->recorder, index));
 }
 
@@ -90,31 +93,34 @@ int plan_steps(struct plan *plan, struct error *err)
 		plan->steps[i].reopen = plan->retarget || plan->reconfigure ||
 					(config->on_exec && draft->slots[i].restart) ||
 					!same_counter(&plan->bank->slots[i].config, config);
-		regroup |= plan->steps[i].reopen && is_led(config);
+		regroup |= plan->steps[i].reopen && needs_leader(config);
 	}
-	/* A group on a task takes no member once the task has forked, so it is made anew. */
+	/*
+	 * perf_event_open refuses a new member once a task's group has been inherited, so reopen
+	 * all.
+	 */
 	regroup &= draft->target->kind == TARGET_PROCESS;
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		struct slot_config *config = &draft->slots[i].config;
 		const struct slot_config *old = &plan->bank->slots[i].config;
 		struct step *step = &plan->steps[i];
 
-		step->reopen |= regroup && is_led(config);
-		/* A line that gives the same options again takes nothing over from their user. */
+		step->reopen |= regroup && needs_leader(config);
+		/* Repeating a slot's options does not change who requested them. */
 		if (!step->reopen)
 			config->requester = old->requester;
 		plan_step(plan, i);
 		if (step->reopen)
 			thread_expect_delay();
-		if (config->event && (step->reopen || step->start || is_respelt(config, old)) &&
-		    (rules_check_sense(draft, config, err) < 0 ||
+		if (config->event && (step->reopen || step->start || is_renamed(config, old)) &&
+		    (rules_check_options(draft, config, err) < 0 ||
 		     rules_check_rights(draft, config, err) < 0))
 			return -1;
 	}
 	return 0;
 }
 
-static void close_fresh(struct step *step)
+static void close_step(struct step *step)
 {
 	if (step->next.counter)
 		step->next.counter->ops->close(step->next.counter);
@@ -124,7 +130,7 @@ static void close_fresh(struct step *step)
 void plan_close(struct plan *plan)
 {
 	for (unsigned i = 0; i < plan->bank->slot_count; i++) {
-		close_fresh(&plan->steps[i]);
+		close_step(&plan->steps[i]);
 		free(plan->steps[i].next.cpus);
 	}
 	recorder_unref(plan->recorder);
@@ -165,7 +171,7 @@ static int open_slots(struct plan *plan, struct counter_spec spec, struct error 
 
 	spec.groups->attach++;
 	for (unsigned i = 0; i < draft->slot_count; i++)
-		close_fresh(&plan->steps[i]);
+		close_step(&plan->steps[i]);
 	for (spec.slot = 0; spec.slot < draft->slot_count; spec.slot++) {
 		spec.config = &draft->slots[spec.slot].config;
 		if (opens(plan, spec.slot) && open_slot(plan, &spec, err) < 0)
@@ -175,9 +181,9 @@ static int open_slots(struct plan *plan, struct counter_spec spec, struct error 
 }
 
 /*
- * Only tasks that were listed before the first open are attached, so none can also inherit the
- * counter and count twice. One that appears meanwhile may or may not have inherited it, so the
- * attach is tried again until none does.
+ * Only tasks that were listed before the first open are attached, so no task both inherits the
+ * counter and gets its own. A task that appears meanwhile may or may not have inherited it, so the
+ * attach is repeated until none appears.
  */
 static int open_on_process(struct plan *plan, struct counter_spec spec, struct error *err)
 {
@@ -204,12 +210,12 @@ static int open_on_process(struct plan *plan, struct counter_spec spec, struct e
 	const bool may_lack_orphans = descendants_are_incomplete(spec.descendants);
 	for (unsigned i = 0; changed >= 0 && i < plan->draft->slot_count; i++)
 		if (opens(plan, i) &&
-		    (changed || (may_lack_orphans && !plan->draft->slots[i].forget)))
+		    (changed || (may_lack_orphans && !plan->draft->slots[i].reset)))
 			plan->steps[i].next.counter->misses_tasks = true;
 	return changed < 0 ? -1 : 0;
 }
 
-/* What is left of the caller's quota, with what the slots that are replaced give back. */
+/* The rest of the caller's quota, plus the descriptors of the counters to be replaced. */
 static unsigned allowed_descriptors(const struct plan *plan)
 {
 	const uid_t uid = payer(&plan->draft->caller);
@@ -223,14 +229,14 @@ static unsigned allowed_descriptors(const struct plan *plan)
 	return (unsigned)allowed;
 }
 
-/* Whoever opens a slot pays for it. The bank's samples are paid for while any are kept. */
+/* Charges each new counter to the caller. The buffer stays charged while it holds samples. */
 void plan_charges(struct plan *plan)
 {
 	const struct bank *bank = plan->bank;
 	const struct draft *draft = plan->draft;
 	const uid_t uid = payer(&draft->caller);
 	struct charge *samples = &plan->charges[bank->slot_count];
-	bool sampling = false, forgets_all = true;
+	bool sampling = false, resets_all = true;
 
 	memcpy(plan->charges, bank->charges, (bank->slot_count + 1) * sizeof(struct charge));
 	for (unsigned i = 0; i < bank->slot_count; i++) {
@@ -239,7 +245,7 @@ void plan_charges(struct plan *plan)
 		struct charge *charge = &plan->charges[i];
 
 		sampling |= slot_samples(config);
-		forgets_all &= draft->slots[i].forget;
+		resets_all &= draft->slots[i].reset;
 		if (step->reopen)
 			*charge = (struct charge){ 0 };
 		if (!step->next.counter)
@@ -253,7 +259,7 @@ void plan_charges(struct plan *plan)
 	if (draft->options.buffer_bytes > bank->options.buffer_bytes)
 		samples->uid = uid;
 	uint64_t *bytes = &samples->amounts[RESOURCE_BUFFER_BYTES];
-	if (forgets_all || !plan->recorder || recorder_is_empty(plan->recorder))
+	if (resets_all || !plan->recorder || recorder_is_empty(plan->recorder))
 		*bytes = 0;
 	if (sampling && draft->options.buffer_bytes > *bytes)
 		*bytes = draft->options.buffer_bytes;

@@ -1,18 +1,18 @@
 #pragma once
 
 /*
- * What it takes to make a bank match a draft. plan.c works it out and opens counters, switch.c
- * stops and starts them, and apply.c commits the result.
+ * The steps that make a bank match a draft. plan.c decides them and opens counters, switch.c stops
+ * and starts the counters, and apply.c commits the result.
  */
 
 #include "pmc/bank/bank_state.h"
 
 struct step {
 	bool reopen, stop, start;
-	bool starved; /* the old counter is, which stopping or replacing it must not hide */
+	bool starved; /* the old counter was starved, which must survive its replacement */
 	bool drops_samples;
 	bool started, stopped;
-	bool marked;	  /* by slot_mark_both */
+	bool marked;	  /* slot_mark_both has been called */
 	struct slot next; /* the new counter and its marks; after the commit, the old counter */
 };
 
@@ -21,7 +21,7 @@ struct plan {
 	struct draft *draft;
 	bool retarget, reconfigure;
 	struct recorder *recorder;	 /* a reference, if a slot is to sample */
-	struct descendants *descendants; /* likewise, of a process target */
+	struct descendants *descendants; /* a reference, for a process target */
 	uint64_t switched_ns;
 	struct step *steps;
 	struct charge charges[MAX_SLOTS + 1];
@@ -29,19 +29,19 @@ struct plan {
 
 /* Decides each slot's step, and checks the rules. */
 int plan_steps(struct plan *plan, struct error *err);
-/* Opens the new counters beside the old, and prepares those that start. It needs no lock. */
+/* Opens the new counters beside the old, and prepares those that will start. Needs no lock. */
 int plan_open(struct plan *plan, struct error *err);
 void plan_charges(struct plan *plan);
 /* Stops the old counters and starts the new. If it fails, the old ones run again. */
 int plan_switch(struct plan *plan, struct error *err);
-/* groups_end_batch, for a batch that starts or stops counters. */
+/* groups_end_batch, repeated while the target forks. */
 void plan_end_batch(const struct plan *plan);
-/* Undoes the preparations, in place of a switch. */
+/* Undoes `prepare` when no switch follows. */
 void plan_abandon(const struct plan *plan);
-/* Closes whichever counters the steps hold. It needs no lock. */
+/* Closes the counters in the steps: the old after a commit, or else the new. Needs no lock. */
 void plan_close(struct plan *plan);
 
-/* The counter that a slot is to have. */
+/* The slot's counter once the plan has been applied. */
 static inline struct counter *plan_counter(const struct plan *plan, unsigned index)
 {
 	const struct step *step = &plan->steps[index];

@@ -3,8 +3,8 @@
 #include "pmc/event/filter.h"
 #include "pmc/target/process.h"
 
-int rules_check_sense(const struct draft *draft, const struct slot_config *config,
-		      struct error *err)
+int rules_check_options(const struct draft *draft, const struct slot_config *config,
+			struct error *err)
 {
 	const struct event *event = config->event;
 
@@ -52,7 +52,7 @@ int rules_check_rights(const struct draft *draft, struct slot_config *config, st
 		return 0;
 	if (err->code != EPERM)
 		return -1;
-	/* Root may mean to give a target, but not the samples that a user has asked for. */
+	/* Root's new target must not extend a user's sampling to other users' tasks. */
 	if (caller->privileged)
 		return fail(err, EPERM,
 			    "user %u set up samples, a filter or a probe here, which work only on "

@@ -4,10 +4,10 @@
 
 #include <sys/param.h>
 
-/* For this long a shared slot may read 0, so that a script can read it right after enabling it. */
-#define FIRST_TURN_NS (40 * NS_PER_MS)
+/* A multiplexed event reads 0, not EBUSY, for this long before it is first scheduled. */
+#define FIRST_SCHEDULE_NS (40 * NS_PER_MS)
 #define SLOW_READ_NS (100 * NS_PER_US)
-/* How long to look for a moment between two events, given a few tries. */
+/* How long slot_mark_both retries, after MIN_MARK_TRIES. */
 #define MARK_BOTH_NS (2 * NS_PER_MS)
 #define MAX_DOUBTED_COVERAGE 0.999
 
@@ -77,12 +77,12 @@ static void take_doubts(struct slot *slot, bool keep)
 	if (!keep)
 		return;
 	slot_doubt(slot, doubts.reasons, doubts.unobserved_ns);
-	/* The cgroup was there for that long before the bank's clock went on. */
+	/* The cgroup ran for that long while the bank's clock was stopped. */
 	if (doubts.reasons & DOUBT_LATE)
 		slot->enabled_ns += doubts.unobserved_ns;
 }
 
-/* Where there are CPUs the total comes from their shares, so that the two always agree. */
+/* The total is summed from the per-CPU reads, so that stat and percpu agree. */
 static void move_marks(struct slot *slot, bool accumulate)
 {
 	struct accumulator sum = { 0 };
@@ -110,7 +110,7 @@ void slot_mark(struct slot *slot, bool accumulate)
 		return;
 	move_marks(slot, accumulate);
 	take_doubts(slot, accumulate);
-	/* The slot may be about to stop sharing. */
+	/* Record the scaling now, since `noshare` may follow. */
 	if (accumulate && slot->total.accumulated.running_ns < slot->total.accumulated.enabled_ns)
 		slot_doubt(slot, scaling_doubt(slot), 0);
 }
@@ -142,7 +142,7 @@ uint64_t slot_mark_both(struct slot *slot, struct slot *next)
 
 	do {
 		move_marks(next, false);
-		slot_rewind(next);
+		slot_reload(next);
 		moment_ns = clock_now_ns();
 		move_marks(slot, true);
 		move_marks(next, true);
@@ -171,7 +171,7 @@ void slot_swap_counter(struct slot *slot, struct slot *next)
 	next->cpus = old.cpus;
 }
 
-void slot_rewind(struct slot *slot)
+void slot_reload(struct slot *slot)
 {
 	slot->total.accumulated = (struct reading){ .count = slot->loaded };
 	for (int cpu = 0; cpu < slot->cpu_count; cpu++)
@@ -182,7 +182,7 @@ void slot_rewind(struct slot *slot)
 	slot->epoch++;
 }
 
-void slot_keep_time(struct slot *slot, const struct target_clock *clock, uint64_t now_ns)
+void slot_update_time(struct slot *slot, const struct target_clock *clock, uint64_t now_ns)
 {
 	if (clock->stopped_ns)
 		now_ns = clock->stopped_ns;
@@ -214,7 +214,7 @@ static int check_known(const struct slot *slot, const struct tally *row, struct 
 		return fail(err, ENODATA, "%s is a gauge, and has no value while it is %s", name,
 			    state_name(row->state));
 	if (row->coverage == 0 &&
-	    (row->state != STATE_ON || clock_now_ns() - slot->queued_ns > FIRST_TURN_NS))
+	    (row->state != STATE_ON || clock_now_ns() - slot->queued_ns > FIRST_SCHEDULE_NS))
 		return fail(err, EBUSY, "%s has not been counted at all yet; count for longer%s",
 			    name, row->shared ? ", or free a counter" : "");
 	return 0;
@@ -236,7 +236,7 @@ int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, str
 	if (!(config->event->flags & EVENT_GAUGE))
 		reading =
 			accumulated_at(cpu == ALL_CPUS ? &slot->total : &slot->cpus[cpu], &reading);
-	slot_keep_time(slot, clock, clock_now_ns());
+	slot_update_time(slot, clock, clock_now_ns());
 	*row = (struct tally){
 		.cpu = cpu,
 		.event = config->event,
@@ -278,7 +278,7 @@ void slot_add_doubts(const struct slot *slot, const struct target_clock *clock, 
 	else
 		row->doubts = slot->doubts.reasons & ~(unsigned)DOUBT_SHARED;
 
-	/* Its cgroup has not been there at any time when it was enabled. */
+	/* The cgroup has not existed at any time while the slot was enabled. */
 	if (slot->was_enabled && !slot->enabled_ns && clock->stopped_ns && !clock->ended) {
 		row->doubts |= DOUBT_GAP;
 		row->coverage = 0;

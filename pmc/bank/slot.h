@@ -1,10 +1,10 @@
 #pragma once
 
-/* A slot keeps one count across the counters that come and go beneath it. */
+/* A slot keeps one count while its counter is stopped, reopened and replaced. */
 
 #include "pmc/bank/bank.h"
 
-/* A count is what has been banked, plus how far the counter has come since the mark. */
+/* The count is `accumulated`, plus the counter's advance since the reading `mark`. */
 struct accumulator {
 	struct reading accumulated, mark;
 };
@@ -17,38 +17,39 @@ struct slot {
 	int cpu_count;
 	struct reading latest;
 	struct doubts doubts;
-	bool slow; /* the last call on its counter was, so the next is likely to be */
+	bool slow; /* the last read took over SLOW_READ_NS */
 	uint64_t loaded;
 	uint64_t epoch;
-	bool starved;	     /* a counter that has since been stopped or replaced was */
-	bool rewind_pending; /* a starved counter cannot be read, so its mark waits for a start */
+	bool starved;	     /* a counter was starved before it was stopped or replaced */
+	bool reload_pending; /* a starved counter cannot be read, so it is marked at its next start
+			      */
 
 	uint64_t starved_ns; /* `enabled_ns` when it was first seen to be starved, or 0 */
 
 	uint64_t enabled_ns, enabled_since_ns;
 	bool was_enabled;      /* since the last reset */
-	uint64_t queued_ns;    /* when it began to wait for a first turn, if it is shared */
+	uint64_t queued_ns;    /* when a multiplexed event began to wait for the PMU */
 	uint64_t count_at_end; /* when the target process exited */
 	bool was_loaded;
 	bool partly_sampled;
 };
 
-/* Moves the mark up to the counter. What lies between is banked, or else dropped. */
+/* Sets the mark to the counter's present reading. The advance is accumulated, or else dropped. */
 void slot_mark(struct slot *slot, bool accumulate);
 /*
- * `next` holds a counter that runs beside the slot's, and is to replace it. Marks both at a moment
- * between two events, which it returns. If there is no such moment, the count has a gap.
+ * `next` holds a running counter that is to replace the slot's. Marks both at a moment between two
+ * events, and returns its time. If no such moment is found, the slot is given DOUBT_GAP.
  */
 uint64_t slot_mark_both(struct slot *slot, struct slot *next);
-/* Exchanges counters with `next`, and goes on from that one's marks. */
+/* Exchanges counters with `next`, and continues from the marks of `next`. */
 void slot_swap_counter(struct slot *slot, struct slot *next);
 void slot_doubt(struct slot *slot, enum doubt doubt, uint64_t unobserved_ns);
-/* Whether its counter has been enabled in the kernel at any time. */
+/* Whether the kernel has ever enabled the slot's counter. */
 bool slot_has_run(struct slot *slot);
-/* Makes the count `loaded`, as of the mark. */
-void slot_rewind(struct slot *slot);
+/* Sets the count at the mark to `loaded`. */
+void slot_reload(struct slot *slot);
 
-/* A bank's time stands still once its process has exited, and while its cgroup is away. */
+/* enabled_ns does not advance after the target process exits, or while the cgroup is absent. */
 struct target_clock {
 	uint64_t stopped_ns; /* 0 while it runs */
 	bool ended;
@@ -60,9 +61,9 @@ struct target_clock {
  */
 int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, struct tally *row,
 	       struct error *err);
-/* Asks the counter, after a read of it. That costs more than the read does. */
+/* Collects the counter's doubts after a read. This costs more than the read. */
 void slot_update_doubts(struct slot *slot);
-/* Adds them to a row from slot_tally. */
+/* Adds the slot's doubts to a row from slot_tally, and lowers its coverage. */
 void slot_add_doubts(const struct slot *slot, const struct target_clock *clock, struct tally *row);
 /* Brings `enabled_ns` up to `now_ns`, before `enabled` or the clock changes. */
-void slot_keep_time(struct slot *slot, const struct target_clock *clock, uint64_t now_ns);
+void slot_update_time(struct slot *slot, const struct target_clock *clock, uint64_t now_ns);

@@ -1,6 +1,6 @@
 /*
- * Stops and starts a plan's counters, all in one batch. A plentiful counter runs on until the one
- * that replaces it does. A scarce one must make room first, which may leave a gap.
+ * Stops and starts a plan's counters in one batch. A software counter runs until its replacement
+ * does. A hardware counter must first free the PMU, which may leave a gap.
  */
 
 #include "pmc/bank/plan.h"
@@ -13,9 +13,9 @@ enum {
 };
 
 /*
- * inherit_event reads an event's state before it joins the list that PERF_EVENT_IOC_ENABLE and
- * DISABLE walk, so a task that is forked meanwhile keeps the old state. Each further pass repairs
- * such tasks, and can go wrong only if one of them is forking again just then.
+ * inherit_event() copies an event's state before adding the child to the list that
+ * PERF_EVENT_IOC_ENABLE and DISABLE walk, so a task forked meanwhile keeps the old state. Each
+ * further pass repairs such tasks, unless one of them is forking again.
  */
 void plan_end_batch(const struct plan *plan)
 {
@@ -35,7 +35,7 @@ static bool hands_over(const struct plan *plan, unsigned index)
 {
 	const struct step *step = &plan->steps[index];
 
-	return step->stop && step->reopen && step->start && !plan->draft->slots[index].rewind;
+	return step->stop && step->reopen && step->start && !plan->draft->slots[index].reload;
 }
 
 static void stop_counter(struct plan *plan, unsigned index)
@@ -46,7 +46,7 @@ static void stop_counter(struct plan *plan, unsigned index)
 	plan->steps[index].stopped = true;
 }
 
-static void settle_stops(const struct plan *plan)
+static void complete_stops(const struct plan *plan)
 {
 	struct error ignored;
 
@@ -54,7 +54,7 @@ static void settle_stops(const struct plan *plan)
 		const struct step *step = &plan->steps[i];
 
 		if (step->stopped && (step->reopen || !step->start))
-			counter_settle(plan->bank->slots[i].counter, &ignored);
+			counter_complete(plan->bank->slots[i].counter, &ignored);
 	}
 }
 
@@ -68,7 +68,7 @@ static void undo(struct plan *plan, uint64_t began_ns)
 		if (plan->steps[i].started)
 			plan_counter(plan, i)->ops->stop(plan_counter(plan, i));
 	plan_end_batch(plan);
-	settle_stops(plan);
+	complete_stops(plan);
 	plan_abandon(plan);
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		const struct step *step = &plan->steps[i];
@@ -81,13 +81,13 @@ static void undo(struct plan *plan, uint64_t began_ns)
 			continue;
 		counter_prepare(slot->counter);
 		if (slot->counter->ops->start(slot->counter, &ignored) < 0 ||
-		    counter_settle(slot->counter, &ignored) < 0)
+		    counter_complete(slot->counter, &ignored) < 0)
 			slot->starved = true;
 		slot_doubt(slot, DOUBT_GAP, clock_now_ns() - began_ns);
 	}
 }
 
-/* Where a start may fail, plentiful counters are left running until it is known not to have. */
+/* If a start may fail, the old software counters keep running until all have succeeded. */
 static int start_counters(struct plan *plan, bool may_fail, struct error *err)
 {
 	struct bank *bank = plan->bank;
@@ -98,7 +98,7 @@ static int start_counters(struct plan *plan, bool may_fail, struct error *err)
 		const struct step *step = &plan->steps[i];
 
 		if (step->stop &&
-		    (!bank->slots[i].counter->is_plentiful || (step->start && !step->reopen) ||
+		    (!bank->slots[i].counter->is_software || (step->start && !step->reopen) ||
 		     (!may_fail && !hands_over(plan, i))))
 			stop_counter(plan, i);
 	}
@@ -113,7 +113,7 @@ static int start_counters(struct plan *plan, bool may_fail, struct error *err)
 	plan->switched_ns = clock_now_ns();
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
 		if (plan->steps[i].start)
-			result = counter_settle(plan_counter(plan, i), err);
+			result = counter_complete(plan_counter(plan, i), err);
 	return result;
 }
 
@@ -142,10 +142,10 @@ int plan_switch(struct plan *plan, struct error *err)
 	bool may_fail = false, overlaps = false;
 
 	for (unsigned i = 0; i < bank->slot_count; i++) {
-		may_fail |= plan->steps[i].start && !plan_counter(plan, i)->is_plentiful;
+		may_fail |= plan->steps[i].start && !plan_counter(plan, i)->is_software;
 		overlaps |= plan->recorder && hands_over(plan, i);
 	}
-	/* So that an undo can drop what a counter counts from here. */
+	/* Mark now, so that undo() can drop what these counters count from here. */
 	for (unsigned i = 0; may_fail && i < bank->slot_count; i++)
 		if (plan->steps[i].start && !plan->steps[i].reopen)
 			slot_mark(&bank->slots[i], true);
@@ -168,7 +168,7 @@ int plan_switch(struct plan *plan, struct error *err)
 	if (result < 0)
 		undo(plan, began_ns);
 	else
-		settle_stops(plan);
+		complete_stops(plan);
 	return result;
 }
 
@@ -178,5 +178,5 @@ void plan_abandon(const struct plan *plan)
 
 	for (unsigned i = 0; i < plan->bank->slot_count; i++)
 		if (plan->steps[i].start && plan_counter(plan, i))
-			counter_settle(plan_counter(plan, i), &ignored);
+			counter_complete(plan_counter(plan, i), &ignored);
 }

@@ -9,11 +9,11 @@
 #include <strings.h>
 #include <sys/param.h>
 
-/* The kernel tells nobody when a count passes a mark, so alarms are polled while somebody waits. */
+/* Only sampling events signal an overflow, so alarms are polled while `wait` has a reader. */
 #define ALARM_POLL_NS (10 * NS_PER_MS)
 
 enum {
-	ALARM_POLL_DUTY = 50 /* a poll takes at most one part in this many of a CPU */
+	ALARM_POLL_DUTY = 50 /* polling uses at most 1/50 of a CPU */
 };
 
 int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *err)

@@ -64,7 +64,9 @@ static int open_task(struct subcounter *subcounter, const struct fd_config *fd_c
 				return -1;
 			continue;
 		}
-		/* The kernel maps no buffer for an inherited event on any CPU. */
+		/*
+		 * perf_mmap() refuses an inherited event with cpu == -1, so open one for each CPU.
+		 */
 		cpuset_for_each(cpu, &spec->target->cpus) {
 			args.cpu = cpu;
 			if (serves(part, cpu) &&
@@ -73,14 +75,14 @@ static int open_task(struct subcounter *subcounter, const struct fd_config *fd_c
 				return -1;
 		}
 	}
-	/* One core type of a hybrid CPU rightly runs for only a part of the time. */
+	/* An event for one core type of a hybrid CPU is expected to run only part of the time. */
 	const bool runs_throughout = event->part_count > 1 || serves(&event->parts[0], -1);
 	if (event->flags & EVENT_HARDWARE && !fd_config->multiplexed && runs_throughout)
 		return subcounter_add_clock(subcounter, fd_config, &args, err);
 	return 0;
 }
 
-/* Ownership is checked after the open, so that a set-id exec or a reused id cannot slip by. */
+/* Access is checked after the open, so that a set-id exec or a reused pid cannot race with it. */
 static int attach_task(struct subcounters *subcounters, struct subcounter *subcounter,
 		       const struct fd_config *fd_config, const struct counter_spec *spec,
 		       const struct task *task, struct error *err)
@@ -131,7 +133,7 @@ int attach_tasks(struct subcounters *subcounters, const struct fd_config *fd_con
 	return fail(err, ESRCH, "process %d has exited, or is no longer yours", spec->target->pid);
 }
 
-/* The CPUs that a part belongs on now. */
+/* The online CPUs on which one part of an event must be opened. */
 static int find_cpus(const struct fd_config *fd_config, const struct event_part *part,
 		     const struct target *target, struct cpuset *cpus, struct error *err)
 {
@@ -218,7 +220,7 @@ int attach_cpus(struct subcounters *subcounters, const struct fd_config *fd_conf
 	if (args.pid < 0)
 		return result;
 	close(args.pid);
-	/* If the cgroup went meanwhile, that is no failure, and the monitor will call again. */
+	/* A cgroup that was removed meanwhile is no failure: the monitor will report it. */
 	return result < 0 && cgroup_id(target) == args.instance ? -1 : 0;
 }
 
@@ -231,7 +233,7 @@ static bool is_served(const struct event *event, const struct target *target)
 	return false;
 }
 
-int attach_probe(const struct fd_config *fd_config, const struct target *target, size_t part_index,
+int attach_trial(const struct fd_config *fd_config, const struct target *target, size_t part_index,
 		 int *held, struct error *err)
 {
 	struct groups groups;

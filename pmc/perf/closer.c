@@ -18,7 +18,7 @@ struct closing {
 	STAILQ_ENTRY(closing) link;
 };
 
-/* One payer's closes. It exists while there are any. */
+/* One user's pending closes. */
 struct backlog {
 	uid_t payer;
 	size_t count;
@@ -43,7 +43,7 @@ static struct backlog *find_backlog(uid_t payer)
 	return backlog;
 }
 
-/* Drops the lock meanwhile. */
+/* Releases the lock during the close. */
 static void close_next(void)
 {
 	struct backlog *backlog = STAILQ_FIRST(&backlogs);
@@ -106,7 +106,7 @@ void closer_close(int fd, struct event *event, uid_t payer)
 	close(fd);
 }
 
-/* Whoever waits also closes, since the timer may lack a thread. */
+/* The caller does the closes itself, since the timer may have no thread. */
 void closer_throttle(uid_t payer)
 {
 	const size_t limit = payer ? MAX_PENDING_FOR_USER : MAX_PENDING_FOR_ROOT;

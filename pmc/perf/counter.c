@@ -1,3 +1,5 @@
+/* The counter_ops of perf_event, and the doubts that only they can see. */
+
 #include "pmc/perf/counter.h"
 
 #include "pmc/base/array.h"
@@ -22,19 +24,18 @@ struct perf_counter {
 	struct fd_config fd_config;
 	struct target *target;
 	struct subcounters subcounters;
-	int probe; /* see attach_probe, or -1 */
+	int trial_fd; /* from attach_trial, or -1 */
 	bool started;
-	bool stopped;	      /* since it last settled */
-	bool starved;	      /* it has missed events since it last started */
-	int shortage;	      /* the errno that has kept it from following its target, or 0 */
-	uint64_t followed_ns; /* when it was started, or last followed its target or first failed to
-			       */
+	bool stopped;	      /* since the last `complete` */
+	bool starved;	      /* lost its PMU counter since the last start */
+	int shortage;	      /* the errno of a failed refresh, or 0 */
+	uint64_t followed_ns; /* the last start or refresh, or the first failed refresh */
 
 	struct descendants *descendants;
 	uint64_t attached_ns;
 	struct doubts doubts;
-	uint64_t doubted_ns;	     /* up to when `doubts` has been worked out */
-	uint64_t doubted_running_ns; /* and the places' running time then */
+	uint64_t doubted_ns;	     /* `doubts` covers the time up to this */
+	uint64_t doubted_running_ns; /* the sum of time_running at that time */
 };
 
 static struct perf_counter *perf_of(struct counter *counter)
@@ -67,7 +68,7 @@ static void perf_prepare(struct counter *counter)
 	sampler_start(perf->fd_config.sampler);
 }
 
-/* The kernel stops a throttled event, but not its time_running. */
+/* A throttled event stops counting, but its time_running advances, so scale the loss from that. */
 static void doubt_throttling(struct perf_counter *perf, uint64_t now_ns)
 {
 	uint64_t running_ns = 0, throttled_ns;
@@ -85,7 +86,7 @@ static void doubt_throttling(struct perf_counter *perf, uint64_t now_ns)
 				   (double)(now_ns - perf->doubted_ns));
 }
 
-/* For the time since `doubted_ns`, throughout which the counter has been started. */
+/* Covers the time since `doubted_ns`. The counter must have been started for all of it. */
 static void update_doubts(struct perf_counter *perf)
 {
 	const uint64_t now_ns = clock_now_ns();
@@ -142,7 +143,7 @@ static int perf_start(struct counter *counter, struct error *err)
 	return 0;
 }
 
-static void settle_stop(struct perf_counter *perf)
+static void complete_stop(struct perf_counter *perf)
 {
 	if (perf->fd_config.multiplexed || perf->fd_config.sampler)
 		read_all_subcounters(perf);
@@ -154,15 +155,15 @@ static void settle_stop(struct perf_counter *perf)
 	perf->stopped = false;
 }
 
-static int perf_settle(struct counter *counter, struct error *err)
+static int perf_complete(struct counter *counter, struct error *err)
 {
 	struct perf_counter *perf = perf_of(counter);
 
 	if (perf->stopped)
-		settle_stop(perf);
+		complete_stop(perf);
 	if (!perf->started && perf->fd_config.sampler) {
 		sampler_stop(perf->fd_config.sampler);
-		/* A later exec enables the events again. */
+		/* enable_on_exec would restart the events at a later exec. */
 		if (perf->fd_config.on_exec)
 			sampler_keep(perf->fd_config.sampler, NEVER, NEVER);
 	}
@@ -172,7 +173,7 @@ static int perf_settle(struct counter *counter, struct error *err)
 	for (size_t i = 0; i < perf->subcounters.count; i++) {
 		struct subcounter *subcounter = &perf->subcounters.list[i];
 
-		subcounter_note_start(subcounter);
+		subcounter_mark_start(subcounter);
 		counter->started_idle &=
 			subcounter->has_clock && subcounter->clock_at_start_ns == 0;
 	}
@@ -197,8 +198,7 @@ static void add_subcounter(const struct perf_counter *perf, const struct subcoun
 		reading->enabled_ns += subcounter->totals.enabled_ns;
 		reading->running_ns += subcounter->totals.running_ns;
 	} else {
-		/* A clock that samples stands still while it is throttled, but its time_running
-		 * does not. */
+		/* A sampling clock event stops while throttled, but its time_running does not. */
 		reading->count += perf->counter.is_clock && perf->fd_config.sampler
 					  ? subcounter->totals.running_ns
 					  : subcounter->totals.value;
@@ -231,14 +231,14 @@ static int perf_read(struct counter *counter, int cpu, struct reading *reading, 
 	return cpu != ALL_CPUS && !found;
 }
 
-static void release_probe(struct perf_counter *perf)
+static void close_trial(struct perf_counter *perf)
 {
-	if (perf->probe >= 0)
-		closer_close(perf->probe, perf->fd_config.event, perf->fd_config.payer);
-	perf->probe = -1;
+	if (perf->trial_fd >= 0)
+		closer_close(perf->trial_fd, perf->fd_config.event, perf->fd_config.payer);
+	perf->trial_fd = -1;
 }
 
-/* Places have been opened while the counter ran, and their CPU or cgroup may have run first. */
+/* Subcounters were added to a running counter, after their CPU or cgroup may have run. */
 static void doubt_new_subcounters(struct perf_counter *perf, bool reopened, bool new_cgroup)
 {
 	uint64_t used_ns = 0;
@@ -261,7 +261,10 @@ static int perf_refresh(struct counter *counter, int lost_cpu, struct error *err
 	struct perf_counter *perf = perf_of(counter);
 	const uint64_t opens = perf->subcounters.opens, cgroup = perf->subcounters.cgroup;
 
-	/* To attach takes a descriptor, and a lack of one must not hide a sound count. */
+	/*
+	 * Attaching needs a descriptor, so skip it when nothing changed: EMFILE would hide the
+	 * count.
+	 */
 	if (!target_has_cpus(perf->target) ||
 	    (lost_cpu == SAME_CPUS && cgroup == cgroup_id(perf->target)))
 		return 0;
@@ -271,7 +274,7 @@ static int perf_refresh(struct counter *counter, int lost_cpu, struct error *err
 		doubt_new_subcounters(perf, lost_cpu == ALL_CPUS,
 				      perf->subcounters.cgroup != cgroup);
 	if (perf->subcounters.opens > 0)
-		release_probe(perf);
+		close_trial(perf);
 	if (!perf->shortage || perf->subcounters.opens != opens)
 		perf->followed_ns = clock_now_ns();
 	perf->shortage = result < 0 && is_shortage(err->code) ? err->code : 0;
@@ -287,7 +290,7 @@ static void perf_close(struct counter *counter)
 	struct perf_counter *perf = perf_of(counter);
 
 	subcounters_free(&perf->subcounters, &perf->fd_config);
-	release_probe(perf);
+	close_trial(perf);
 	descendants_unref(perf->descendants);
 	if (perf->fd_config.sampler)
 		sampler_destroy(perf->fd_config.sampler);
@@ -301,7 +304,7 @@ static const struct counter_ops perf_counter_ops = {
 	.prepare = perf_prepare,
 	.start = perf_start,
 	.stop = perf_stop,
-	.settle = perf_settle,
+	.complete = perf_complete,
 	.keep_samples = perf_keep_samples,
 	.read = perf_read,
 	.take_doubts = perf_take_doubts,
@@ -322,16 +325,16 @@ static int join_filters(struct fd_config *fd_config, const char *slot_filter, st
 	return filter.failed ? fail_memory(err) : 0;
 }
 
-/* The kernel judges an instruction only in a process that maps it, as the daemon does. */
+/* The kernel checks a uprobe's instruction only in a process that maps it, as the daemon does. */
 static int check_uprobes(struct perf_counter *perf, struct error *err)
 {
 	const struct event *event = perf->fd_config.event;
 	const bool is_uprobe = event->flags & EVENT_PROBE && event->flags & EVENT_TRACEPOINT;
 
 	for (size_t i = 0; is_uprobe && i < event->part_count; i++) {
-		if (attach_probe(&perf->fd_config, perf->target, i, &perf->probe, err) < 0)
+		if (attach_trial(&perf->fd_config, perf->target, i, &perf->trial_fd, err) < 0)
 			return -1;
-		release_probe(perf);
+		close_trial(perf);
 	}
 	return 0;
 }
@@ -359,7 +362,7 @@ static int attach(struct perf_counter *perf, const struct counter_spec *spec, st
 		return -1;
 	return perf->subcounters.count > 0
 		       ? 0
-		       : attach_probe(fd_config, spec->target, 0, &perf->probe, err);
+		       : attach_trial(fd_config, spec->target, 0, &perf->trial_fd, err);
 }
 
 static bool is_clock(const struct event *event)
@@ -379,11 +382,11 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 	if (!perf)
 		return NULL;
 	perf->counter = (struct counter){ &perf_counter_ops,
-					  .is_plentiful = !(config->event->flags & EVENT_HARDWARE),
+					  .is_software = !(config->event->flags & EVENT_HARDWARE),
 					  .is_clock = is_clock(config->event),
 					  .awaits_exec = config->on_exec };
 	perf->subcounters.first_on_cpu = PAIRMAP_OF(size_t);
-	perf->probe = -1;
+	perf->trial_fd = -1;
 	perf->descendants = descendants_ref(spec->descendants);
 	perf->attached_ns = clock_now_ns();
 	perf->target = target_ref(spec->target);
@@ -403,7 +406,7 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 	for (size_t i = 0; i < perf->subcounters.count; i++)
 		perf->counter.descriptors += (unsigned)perf->subcounters.list[i].fd_count +
 					     perf->subcounters.list[i].has_clock;
-	/* A cgroup that is yet to come will need its share. */
+	/* Charge now for the descriptors that an absent cgroup will need. */
 	if (perf->subcounters.count == 0 && target_has_cpus(perf->target))
 		perf->counter.descriptors = cpuset_count(&spec->target->cpus);
 	if (perf->fd_config.sampler)

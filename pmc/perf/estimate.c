@@ -2,7 +2,7 @@
 
 #include "pmc/base/clock.h"
 
-/* Hundreds of the kernel's rotations. */
+/* Hundreds of perf_event_mux_interval_ms. */
 #define SPAN_NS NS_PER_S
 
 void estimate_update(struct estimate *estimate, const struct totals *totals)
@@ -20,7 +20,7 @@ void estimate_update(struct estimate *estimate, const struct totals *totals)
 	if (estimate->before_span + (uint64_t)scaled > estimate->count)
 		estimate->count = estimate->before_span + (uint64_t)scaled;
 	if (running >= SPAN_NS) {
-		/* Not `count`: an overshoot in this span is made up for in the next. */
+		/* Not `count`, so that the next span makes up for an overshoot in this one. */
 		estimate->before_span += (uint64_t)scaled;
 		estimate->span_start = *totals;
 	}

@@ -5,14 +5,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* As perf_event's read gives them. */
+/* PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING */
 struct totals {
 	uint64_t value, enabled_ns, running_ns;
 };
 
 /*
- * Time is cut into spans, each scaled by its own coverage, so that a change in coverage does not
- * rewrite the distant past. All zeroes is a start.
+ * Each span of time is scaled by its own time_enabled / time_running, so that a change in
+ * multiplexing does not rescale old counts. All zeroes is the initial state.
  */
 struct estimate {
 	struct totals span_start, latest;
@@ -22,7 +22,7 @@ struct estimate {
 };
 
 void estimate_update(struct estimate *estimate, const struct totals *totals);
-/* The event has stopped, so what comes next says nothing about what came before. */
+/* Call when the event stops, so that later multiplexing does not rescale what was counted. */
 void estimate_end_span(struct estimate *estimate);
-/* Whether the event has waited so long for a counter that the estimate means nothing. */
+/* Whether the event has gone unscheduled for a whole span, so that the estimate is void. */
 bool estimate_is_stale(const struct estimate *estimate);

@@ -17,12 +17,12 @@ enum {
 /* A descriptor under a dummy leader. */
 struct group_member {
 	int fd;
-	bool shares_pmu; /* with the leader; the two clocks have PMUs of their own */
+	bool shares_pmu; /* cpu-clock and task-clock are not on the leader's PMU */
 	bool wanted, enabled;
 };
 
-struct turn {
-	int where, fd;
+struct toggle {
+	int key, fd;
 	uint32_t order;
 	bool on;
 };
@@ -35,9 +35,9 @@ struct group {
 	int fd;
 	unsigned users, started;
 
-	/* The rest is the dummy's only. */
-	int kick;
-	bool running, unsettled;
+	/* The rest is used only with a dummy leader. */
+	int spare_fd;
+	bool running, needs_sync;
 	struct group_member *members;
 	size_t member_count;
 	uint64_t batch;
@@ -60,7 +60,7 @@ static const struct perf_event_attr dummy = {
 
 static bool is_dummy(const struct group *group)
 {
-	return group->kick >= 0;
+	return group->spare_fd >= 0;
 }
 
 static bool in_batch(const struct group *group)
@@ -74,87 +74,89 @@ void groups_init(struct groups *groups)
 				   .by_key = PAIRMAP_OF(struct group *) };
 }
 
-static void turn_now(int fd, bool on)
+static void toggle_now(int fd, bool on)
 {
 	ioctl(fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-static int compare_turns(const void *left, const void *right)
+static int compare_toggles(const void *left, const void *right)
 {
-	const struct turn *a = left, *b = right;
+	const struct toggle *a = left, *b = right;
 
-	if (a->where != b->where)
-		return a->where < b->where ? -1 : 1;
+	if (a->key != b->key)
+		return a->key < b->key ? -1 : 1;
 	return a->order < b->order ? -1 : 1;
 }
 
-static void run_turns(struct groups *groups)
+static void run_toggles(struct groups *groups)
 {
-	if (groups->turn_count > 1)
-		qsort(groups->turns, groups->turn_count, sizeof(struct turn), compare_turns);
-	for (size_t i = 0; i < groups->turn_count; i++)
-		turn_now(groups->turns[i].fd, groups->turns[i].on);
+	if (groups->toggle_count > 1)
+		qsort(groups->toggles, groups->toggle_count, sizeof(struct toggle),
+		      compare_toggles);
+	for (size_t i = 0; i < groups->toggle_count; i++)
+		toggle_now(groups->toggles[i].fd, groups->toggles[i].on);
 }
 
-static void forget_turns(struct groups *groups)
+static void clear_toggles(struct groups *groups)
 {
-	free(groups->turns);
-	groups->turns = NULL;
-	groups->turn_count = 0;
+	free(groups->toggles);
+	groups->toggles = NULL;
+	groups->toggle_count = 0;
 }
 
-void groups_turn(struct groups *groups, int where, int fd, bool on, bool first)
+void groups_toggle(struct groups *groups, int key, int fd, bool on, bool first)
 {
 	pthread_mutex_lock(&groups->lock);
-	const size_t count = groups->turn_count;
-	struct turn *turns =
-		groups->batch % 2 == 1 ? array_grow(groups->turns, count, sizeof(*turns)) : NULL;
-	if (turns) {
-		turns[count] =
-			(struct turn){ where, fd, (uint32_t)!first << 31 | (uint32_t)count, on };
-		groups->turns = turns;
-		groups->turn_count++;
+	const size_t count = groups->toggle_count;
+	struct toggle *toggles = groups->batch % 2 == 1
+					 ? array_grow(groups->toggles, count, sizeof(*toggles))
+					 : NULL;
+	if (toggles) {
+		toggles[count] =
+			(struct toggle){ key, fd, (uint32_t)!first << 31 | (uint32_t)count, on };
+		groups->toggles = toggles;
+		groups->toggle_count++;
 	} else {
-		run_turns(groups);
-		forget_turns(groups);
-		turn_now(fd, on);
+		run_toggles(groups);
+		clear_toggles(groups);
+		toggle_now(fd, on);
 	}
 	pthread_mutex_unlock(&groups->lock);
 }
 
-static void turn(const struct group *group, int fd, bool on)
+static void toggle(const struct group *group, int fd, bool on)
 {
-	groups_turn(group->groups, open_args_key(&group->args), fd, on, false);
+	groups_toggle(group->groups, open_args_key(&group->args), fd, on, false);
 }
 
-/* To stop every member it stops the leader alone, which can then start them again as one. */
-static void settle(struct group *group)
+/* Applies the members' wanted states. To stop them all it disables only the leader. */
+static void sync_members(struct group *group)
 {
 	const bool runs = group->started > 0;
-	bool needs_kick = false;
+	bool reschedules = false;
 
 	for (size_t i = 0; runs && i < group->member_count; i++) {
 		struct group_member *member = &group->members[i];
 
 		if (member->enabled == member->wanted)
 			continue;
-		turn(group, member->fd, member->wanted);
+		toggle(group, member->fd, member->wanted);
 		member->enabled = member->wanted;
-		needs_kick |= member->wanted && !member->shares_pmu;
+		reschedules |= member->wanted && !member->shares_pmu;
 	}
 	if (runs != group->running) {
-		turn(group, group->fd, runs);
-	} else if (needs_kick) {
+		toggle(group, group->fd, runs);
+	} else if (reschedules) {
 		/*
-		 * A member from another PMU than its leader's stays idle until the group is
-		 * scheduled again. Toggling the leader would do that, but the others would miss
-		 * events meanwhile. Enabling one from the leader's PMU does it with interrupts off.
+		 * A member on another PMU than its leader's stays idle until the group is
+		 * rescheduled. Toggling the leader would make the other members miss events.
+		 * Enabling a spare member on the leader's PMU reschedules with interrupts off.
 		 */
-		turn(group, group->kick, true);
-		turn(group, group->kick, false);
+		toggle(group, group->spare_fd, true);
+		toggle(group, group->spare_fd, false);
 	}
 	group->running = runs;
-	group->unsettled = false;
+	group->needs_sync = false;
 }
 
 void groups_begin_batch(struct groups *groups)
@@ -168,15 +170,15 @@ bool groups_run_batch(struct groups *groups)
 	struct group *group;
 
 	LIST_FOREACH(group, &groups->list, link)
-		if (group->unsettled)
-			settle(group);
-	run_turns(groups);
-	return groups->turn_count > 0;
+		if (group->needs_sync)
+			sync_members(group);
+	run_toggles(groups);
+	return groups->toggle_count > 0;
 }
 
 void groups_drop_batch(struct groups *groups)
 {
-	forget_turns(groups);
+	clear_toggles(groups);
 	groups->batch++;
 	pthread_mutex_unlock(&groups->lock);
 }
@@ -199,23 +201,23 @@ void groups_lose_cpu(struct groups *groups, int cpu)
 
 static bool same_args(const struct open_args *a, const struct open_args *b)
 {
-	/* For a cgroup, `pid` is a descriptor that lasts only for the open. */
+	/* For a cgroup, `pid` is a descriptor that is valid only during the open. */
 	return a->cpu == b->cpu && a->flags == b->flags && a->instance == b->instance &&
 	       (a->flags & PERF_FLAG_PID_CGROUP || a->pid == b->pid);
 }
 
-static int open_leader(struct group *group, bool with_kick)
+static int open_leader(struct group *group, bool with_spare)
 {
 	const struct open_args *args = &group->args;
 
-	group->kick = -1;
+	group->spare_fd = -1;
 	group->fd = perf_open(&group->leader, args->pid, args->cpu, -1, args->flags);
-	if (group->fd < 0 || !with_kick)
+	if (group->fd < 0 || !with_spare)
 		return group->fd;
-	group->kick = perf_open(&dummy, args->pid, args->cpu, group->fd, args->flags);
-	if (group->kick < 0)
+	group->spare_fd = perf_open(&dummy, args->pid, args->cpu, group->fd, args->flags);
+	if (group->spare_fd < 0)
 		close(group->fd);
-	return group->kick;
+	return group->spare_fd;
 }
 
 static struct group *find_or_open(struct groups *groups, const struct perf_event_attr *leader,
@@ -301,7 +303,7 @@ static void close_group(struct group *group)
 	*link = group->next_with_key;
 	LIST_REMOVE(group, link);
 	if (is_dummy(group))
-		close(group->kick);
+		close(group->spare_fd);
 	close(group->fd);
 	free(group->members);
 	free(group);
@@ -313,9 +315,9 @@ void group_leave(struct group *group, int fd)
 
 	pthread_mutex_lock(&groups->lock);
 	struct group_member *member = find_member(group, fd);
-	/* Its close may be put off, and until then it must not run with the others. */
+	/* The close may be deferred, and the member must not run with the group until then. */
 	if (member && member->enabled)
-		turn_now(fd, false);
+		toggle_now(fd, false);
 	if (member)
 		*member = group->members[--group->member_count];
 	if (--group->users == 0)
@@ -328,21 +330,21 @@ int group_fd(const struct group *group)
 	return group->fd;
 }
 
-void group_turn_member(struct group *group, int fd, bool on)
+void group_toggle_member(struct group *group, int fd, bool on)
 {
 	pthread_mutex_lock(&group->groups->lock);
 	struct group_member *member = find_member(group, fd);
 	group->started = on ? group->started + 1 : group->started - 1;
 	if (member) {
 		member->wanted = on;
-		group->unsettled = true;
+		group->needs_sync = true;
 		if (!in_batch(group))
-			settle(group);
+			sync_members(group);
 	} else {
 		if (fd >= 0)
-			turn(group, fd, on);
+			toggle(group, fd, on);
 		if (on || group->started == 0)
-			turn(group, group->fd, on);
+			toggle(group, group->fd, on);
 	}
 	pthread_mutex_unlock(&group->groups->lock);
 }

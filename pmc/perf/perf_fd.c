@@ -37,7 +37,7 @@ static struct perf_event_attr make_attr(const struct fd_config *fd_config,
 	attr.exclude_user = !!(excluded & LEVEL_USER);
 	attr.exclude_kernel = !!(excluded & LEVEL_OS);
 	attr.exclude_hv |= !!excluded;
-	/* Even where it changes no count, the kernel asks less of a user who leaves it out. */
+	/* perf_event_paranoid=2 demands exclude_kernel, even of events that ignore it. */
 	if (is_software(&attr) && fd_config->excluded_levels == LEVEL_OS)
 		attr.exclude_kernel = 1;
 	if (fd_config->sampler)
@@ -53,7 +53,7 @@ static bool reads_in_batches(const struct fd_config *fd_config, const struct per
 	return args->pid == -1 && !fd_config->sampler && !attr->exclusive && is_software(attr);
 }
 
-/* Returns -1 with errno set, and perhaps a group to leave. */
+/* Returns -1 with errno set, in which case the caller must still leave any group. */
 static int open_descriptor(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 			   const struct event_part *part, struct perf_event_attr *attr,
 			   const struct open_args *args)
@@ -108,10 +108,10 @@ int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 {
 	struct perf_event_attr attr = make_attr(fd_config, part, args);
 
-	*perf_fd = (struct perf_fd){ .where = open_args_key(args), .groups = fd_config->groups };
+	*perf_fd = (struct perf_fd){ .key = open_args_key(args), .groups = fd_config->groups };
 	perf_fd->fd = open_descriptor(perf_fd, fd_config, part, &attr, args);
 	if (perf_fd->fd < 0 && (errno == EMFILE || errno == E2BIG)) {
-		/* Descriptors that wait to be closed still fill the process and their group. */
+		/* Deferred closes still count towards RLIMIT_NOFILE and the group's size. */
 		closer_wait();
 		perf_fd->fd = open_descriptor(perf_fd, fd_config, part, &attr, args);
 	}
@@ -153,7 +153,7 @@ static bool read_totals(const struct perf_fd *perf_fd, struct totals *totals)
 {
 	struct {
 		struct totals totals;
-		uint64_t lost; /* only when sampling */
+		uint64_t lost; /* PERF_FORMAT_LOST, when sampling */
 	} values;
 
 	if (read(perf_fd->fd, &values, sizeof(values)) < (ssize_t)sizeof(values.totals))
@@ -162,13 +162,13 @@ static bool read_totals(const struct perf_fd *perf_fd, struct totals *totals)
 	return true;
 }
 
-static void turn(struct perf_fd *perf_fd, bool on)
+static void toggle(struct perf_fd *perf_fd, bool on)
 {
 	log_debug("%s descriptor %d", on ? "enable" : "disable", perf_fd->fd);
 	if (perf_fd->group)
-		group_turn_member(perf_fd->group, perf_fd->leads ? -1 : perf_fd->fd, on);
+		group_toggle_member(perf_fd->group, perf_fd->leads ? -1 : perf_fd->fd, on);
 	else
-		groups_turn(perf_fd->groups, perf_fd->where, perf_fd->fd, on, perf_fd->is_clock);
+		groups_toggle(perf_fd->groups, perf_fd->key, perf_fd->fd, on, perf_fd->is_clock);
 	perf_fd->started = on;
 }
 
@@ -184,7 +184,7 @@ void perf_fd_start(struct perf_fd *perf_fd, bool at_exec)
 		perf_fd->started = true;
 		return;
 	}
-	turn(perf_fd, true);
+	toggle(perf_fd, true);
 	if (perf_fd->freezes && read_totals(perf_fd, &now))
 		perf_fd->skipped = subtract(now, perf_fd->totals);
 }
@@ -195,7 +195,7 @@ void perf_fd_stop(struct perf_fd *perf_fd)
 		return;
 	if (perf_fd->freezes)
 		perf_fd_read(perf_fd);
-	turn(perf_fd, false);
+	toggle(perf_fd, false);
 }
 
 bool perf_fd_read(struct perf_fd *perf_fd)

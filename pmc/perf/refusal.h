@@ -1,6 +1,6 @@
 #pragma once
 
-/* Puts the kernel's refusals into words. Each reads errno, and returns -1. */
+/* Explains perf_event's errors. Each function reads errno, and returns -1. */
 
 #include "pmc/event/event.h"
 #include "pmc/perf/group.h"

@@ -61,9 +61,8 @@ void subcounter_start(struct subcounter *subcounter, bool at_exec)
 		perf_fd_start(&subcounter->fds[i], at_exec);
 }
 
-/* The clock is read after the cells here, and stops and is read before them later: it never leads.
- */
-void subcounter_note_start(struct subcounter *subcounter)
+/* The clock is read after the events here, and before them later, so it never leads by skew. */
+void subcounter_mark_start(struct subcounter *subcounter)
 {
 	if (!subcounter->has_clock)
 		return;
@@ -81,8 +80,8 @@ void subcounter_stop(struct subcounter *subcounter)
 		perf_fd_stop(&subcounter->fds[i]);
 }
 
-/* Before Linux 6.2, hardware and software events each take their own time at a context switch. */
-static bool times_apart(void)
+/* Before Linux 6.2, hardware and software contexts take separate timestamps at a switch. */
+static bool has_separate_contexts(void)
 {
 	struct utsname kernel;
 
@@ -98,9 +97,9 @@ bool subcounter_read(struct subcounter *subcounter)
 	const uint64_t ran = subcounter->clock.totals.enabled_ns - subcounter->clock_at_start_ns;
 	const uint64_t counted = subcounter->totals.running_ns - subcounter->running_at_start_ns;
 	const uint64_t behind = ran > counted ? ran - counted : 0;
-	const uint64_t skew = behind > SKEW_NS && times_apart() ? ran / 50 : ran / 10000;
+	const uint64_t skew = behind > SKEW_NS && has_separate_contexts() ? ran / 50 : ran / 10000;
 
-	/* Too little to be sure that a counter was lost is still enough for a doubt. */
+	/* A lag that is too short to prove starvation still lowers the coverage. */
 	if (behind > skew + (counted ? SKEW_NS : 0))
 		subcounter->missed_ns =
 			MAX(subcounter->missed_ns, subcounter->missed_at_start_ns + behind);

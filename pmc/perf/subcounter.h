@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * A place is where a counter counts: one PMU on one CPU, or one task with those that it starts.
- * A task has several cells on a hybrid CPU and when it is sampled, which run one at a time.
+ * The part of a counter that is on one PMU of one CPU, or on one task and its descendants. A task
+ * has several descriptors on a hybrid CPU or when sampled, of which one runs at a time.
  */
 
 #include "pmc/perf/perf_fd.h"
@@ -10,18 +10,18 @@
 struct subcounter {
 	int cpu; /* -1 for a task */
 	const struct event_part *part;
-	size_t next_on_cpu;  /* 1 more than the index of another part's place there, or 0 */
-	struct perf_fd *fds; /* none while the CPU or cgroup is away */
+	size_t next_on_cpu;  /* the index of the CPU's next subcounter plus 1, or 0 */
+	struct perf_fd *fds; /* none while the CPU is offline or the cgroup absent */
 	size_t fd_count;
 	/*
-	 * A task's child loses a pinned counter without a sign, but that its running time falls
-	 * behind this cell's.
+	 * read() does not report an inherited pinned event in PERF_EVENT_STATE_ERROR. The only sign
+	 * is that time_running falls behind this dummy event's time.
 	 */
 	struct perf_fd clock;
 	bool has_clock;
-	uint64_t missed_ns, missed_at_start_ns; /* by which the clock is ahead, beyond any skew */
+	uint64_t missed_ns, missed_at_start_ns; /* the clock's lead, beyond any skew */
 	uint64_t clock_at_start_ns, running_at_start_ns;
-	struct totals closed; /* of the cells that were here before */
+	struct totals closed; /* of descriptors that have been closed */
 	struct totals totals;
 	struct estimate estimate;
 };
@@ -32,12 +32,12 @@ int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_
 int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *fd_config,
 			 const struct open_args *args, struct error *err);
 void subcounter_start(struct subcounter *subcounter, bool at_exec);
-/* Once the cells run, notes where they and the clock stand. */
-void subcounter_note_start(struct subcounter *subcounter);
+/* Call once the events run, to record their times and the clock's. */
+void subcounter_mark_start(struct subcounter *subcounter);
 void subcounter_stop(struct subcounter *subcounter);
-/* Updates the totals and the estimate. False means that an exclusive counter has been lost. */
+/* Updates the totals and the estimate. Returns false if a pinned event has lost its counter. */
 bool subcounter_read(struct subcounter *subcounter);
-/* Keeps the totals, and can take new cells. */
+/* Closes the descriptors and keeps their totals. New descriptors may be added afterwards. */
 void subcounter_close(struct subcounter *subcounter, const struct fd_config *fd_config);
-/* The same, for when the totals are no longer wanted. */
+/* Closes the descriptors without a last read. */
 void subcounter_release(struct subcounter *subcounter, const struct fd_config *fd_config);
