@@ -91,7 +91,6 @@ pmc_sources = files(
   'target/cgroup.c',
   'target/cgroup_name.c',
   'target/cgroup_namespace.c',
-  'target/cgroup_usage.c',
   'target/cgroup_watch.c',
   'target/descendants.c',
   'target/monitor.c',

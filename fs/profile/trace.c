@@ -25,11 +25,11 @@ struct trace {
 	LIST_ENTRY(trace) link;
 	uint64_t cached_bytes; /* under traces_lock */
 
-	pthread_mutex_t lock; /* for the rest, between a pull and the timer */
+	pthread_mutex_t lock; /* guards the rest against the idle timer */
 	struct name_pool names;
 	struct samples samples;
 	bool has_header;
-	uint64_t resume_ns;  /* after catching up */
+	uint64_t resume_ns;  /* the next pull, once the reader has caught up */
 	uint64_t refresh_ns; /* when JIT maps may be read again */
 	uint64_t idle_ns;
 };
@@ -48,7 +48,7 @@ static void drop_cache(struct trace *trace)
 	pthread_mutex_unlock(&traces_lock);
 }
 
-/* A trace keeps its cache unless its user's other traces hold one reader's worth of symbols. */
+/* Whether to keep the cache: not if the user's other traces already hold symbols_limit bytes. */
 static bool keep_cache(struct trace *trace)
 {
 	const struct caller *caller = &trace->view->caller;
@@ -67,7 +67,7 @@ static bool keep_cache(struct trace *trace)
 	return kept;
 }
 
-/* A reader that stalls must not keep a history, with its open files, from being freed. */
+/* Frees a stalled reader's cache, which holds the history and its open files. */
 static void on_idle_timer(struct timer *timer)
 {
 	struct trace *trace = CONTAINER_OF(timer, struct trace, idle_timer);
@@ -209,7 +209,7 @@ static int add_rows(struct trace *trace, bool live, struct text *out, struct err
 		name_pool_free(&trace->names);
 	if (more == 0)
 		more = add_batch(trace, live ? samples->recording.settled_ns : NEVER, out, err);
-	/* A reader that stalls must not keep samples from being freed. */
+	/* A stalled reader must not keep a reset from freeing the samples. */
 	recording_free(&samples->recording);
 	if (more < 0 || !keep_cache(trace))
 		drop_cache(trace);

@@ -12,7 +12,6 @@
 #include "pmc/perf/refusal.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/target/cgroup.h"
-#include "pmc/target/cgroup_usage.h"
 #include "pmc/target/descendants.h"
 
 #include <stdio.h>

@@ -1,5 +1,8 @@
 #include "pmc/target/cgroup.h"
 
+#include "pmc/base/clock.h"
+#include "pmc/base/number.h"
+#include "pmc/base/sysfs.h"
 #include "pmc/target/cgroup_watch.h"
 #include "pmc/target/monitor.h"
 
@@ -15,7 +18,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Whoever owns this file of a cgroup may target it. */
+/* The owner of this file, as after delegation, may target the cgroup. */
 #define OWNER_FILE "cgroup.procs"
 
 static pthread_mutex_t root_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -104,7 +107,7 @@ int cgroup_open(const struct target *target, uint64_t *id, struct error *err)
 	return fd;
 }
 
-/* It takes no descriptor, so that a shortage of those cannot look like a cgroup that has gone. */
+/* Opens no descriptor, so that EMFILE cannot look like a removed cgroup. */
 uint64_t cgroup_id(const struct target *target)
 {
 	struct stat directory;
@@ -147,4 +150,30 @@ int cgroup_monitor(const struct target *target, struct error *err)
 		*end = '/';
 	}
 	return 0;
+}
+
+/* The key must be on the file's first line. */
+static bool read_first_value(int cgroup, const char *file, const char *key, uint64_t *value)
+{
+	char text[1024];
+
+	return file_read(text, sizeof(text), "/proc/self/fd/%d/%s", cgroup, file) == 0 &&
+	       number_scan_after(text, key, value);
+}
+
+/* cpu.stat advances only at a tick or a context switch, so a populated cgroup counts as used. */
+bool cgroup_is_unused(const struct target *target, uint64_t id, uint64_t *used_ns)
+{
+	uint64_t found_id, populated = 1, used_us = 0;
+	struct error ignored;
+	const int cgroup = cgroup_open(target, &found_id, &ignored);
+
+	if (cgroup < 0)
+		return false;
+	const bool known = found_id == id &&
+			   read_first_value(cgroup, "cgroup.events", "populated ", &populated) &&
+			   read_first_value(cgroup, "cpu.stat", "usage_usec ", &used_us);
+	close(cgroup);
+	*used_ns = used_us * NS_PER_US;
+	return known && !populated && used_us == 0;
 }

@@ -12,7 +12,7 @@ enum {
 struct name {
 	uint32_t hash;
 	int wd;
-	int seen; /* directories of this name that were looked into, less those that were removed */
+	int seen; /* directories of this name that were watched, less those removed */
 	struct cgroup_watch *watch;
 	LIST_ENTRY(name) link;
 };
@@ -21,7 +21,7 @@ struct cgroup_watch {
 	uint64_t key;
 	bool queued;
 	LIST_ENTRY(cgroup_watch) link;
-	size_t count, depth; /* of all names, and of those on the path */
+	size_t count, depth; /* `depth` names are the path's; one more may be a file's */
 	struct name names[];
 };
 
@@ -134,7 +134,7 @@ static void enqueue(struct cgroup_watch *watch)
 	watch->queued = true;
 }
 
-void cgroup_watches_raise(const char *name)
+void cgroup_watches_queue(const char *name)
 {
 	const uint32_t wanted = name ? hash(name) : 0;
 	const size_t first = wanted % BUCKETS, end = name ? first + 1 : BUCKETS;

@@ -17,8 +17,8 @@
 enum {
 	BUCKETS = 4096,
 	MAX_FORKERS = 64,
-	FIRST_SWEEP = 256,	  /* members */
-	MAX_FOLLOWING_FDS = 1024, /* without the right to watch whole CPUs */
+	FIRST_SWEEP = 256,	  /* the member count that triggers it */
+	MAX_FOLLOWING_FDS = 1024, /* for a daemon that may not open per-CPU events */
 	PF_EXITING = 0x4,	  /* in the flags of /proc/PID/stat */
 };
 
@@ -30,19 +30,19 @@ struct descendant {
 	pid_t pid;
 	enum {
 		MEMBER_RUNNING,
-		MEMBER_EXECED,	/* and has neither forked nor mapped since */
-		MEMBER_SUSPECT, /* exited straight after that, or else escaped */
+		MEMBER_EXECED,	/* with no FORK or MMAP record since */
+		MEMBER_SUSPECT, /* EXIT straight after exec: a real exit, or a set-id escape */
 		MEMBER_EXITED,
 	} state;
 	bool escaped;
 	pid_t forker;	    /* the thread that forked last, or else the first */
 	uint64_t active_ns; /* when the process was forked, or last forked or execed */
-	bool gone;	    /* at the last sweep */
+	bool gone;	    /* had exited by the last sweep */
 	LIST_ENTRY(descendant) by_pid, by_target;
 };
 
 struct descendants {
-	unsigned references;
+	atomic_uint references;
 	LIST_HEAD(, descendant) members;
 	size_t member_count, sweep_count;
 	atomic_long tasks;
@@ -60,7 +60,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, descendants) targets;
 static LIST_HEAD(, descendant) buckets[BUCKETS];
 
-/* The members with this pid, one for each target that has it. */
+/* Iterates over the members with this pid, of which each target has at most one. */
 static struct descendant *next_with_pid(pid_t pid, struct descendant *member)
 {
 	member = member ? LIST_NEXT(member, by_pid) : LIST_FIRST(&buckets[pid % BUCKETS]);
@@ -107,18 +107,18 @@ static void escape(struct descendant *member, uint64_t time_ns)
 	member->of->escape_ns = member->of->escaped_alive_ns = time_ns;
 }
 
-static void note_exit(struct descendant *member, uint64_t time_ns)
+static void handle_exit(struct descendant *member, uint64_t time_ns)
 {
 	if (member->escaped)
 		member->of->escaped_alive_ns = time_ns;
-	/* From a followed thread, a true exec is always followed by a PERF_RECORD_MMAP. */
+	/* In a followed thread, an ordinary exec is always followed by PERF_RECORD_MMAP. */
 	if (member->state == MEMBER_EXECED && !task_events_are_global())
 		escape(member, time_ns);
 	else
 		member->state = member->state == MEMBER_EXECED ? MEMBER_SUSPECT : MEMBER_EXITED;
 }
 
-static void note_own_event(struct descendant *member, const struct task_event *event)
+static void update_member(struct descendant *member, const struct task_event *event)
 {
 	struct descendants *of = member->of;
 
@@ -127,7 +127,7 @@ static void note_own_event(struct descendant *member, const struct task_event *e
 	if (event->kind == TASK_EXIT) {
 		of->tasks--;
 		if (event->tid == event->pid)
-			note_exit(member, event->time_ns);
+			handle_exit(member, event->time_ns);
 		return;
 	}
 	member->state = event->kind == TASK_EXEC ? MEMBER_EXECED : MEMBER_RUNNING;
@@ -143,7 +143,7 @@ static void note_own_event(struct descendant *member, const struct task_event *e
 		of->lost_ns = event->time_ns;
 }
 
-static void note_event(const struct task_event *event)
+static void handle_event(const struct task_event *event)
 {
 	const pid_t actor = event->kind == TASK_FORK ? event->parent : event->pid;
 	struct descendants *each;
@@ -152,17 +152,20 @@ static void note_event(const struct task_event *event)
 	if (event->kind == TASK_LOST)
 		LIST_FOREACH(each, &targets, link)
 			each->lost_ns = event->time_ns;
-	/* Tasks outside the daemon's PID namespace are 0, and those that are nearly gone -1. */
+	/*
+	 * The kernel reports 0 for a task outside the daemon's PID namespace, and -1 for a reaped
+	 * one.
+	 */
 	if (event->pid <= 0 || actor < 0)
 		return;
-	/* The pid is being used again. */
+	/* A fork that reuses a pid replaces its old members. */
 	while (actor != event->pid && (member = next_with_pid(event->pid, NULL)))
 		remove_member(member); /* NOLINT(clang-analyzer-unix.Malloc): it unlinks it */
 	for (member = NULL; (member = next_with_pid(actor, member));)
-		note_own_event(member, event);
+		update_member(member, event);
 }
 
-/* A process that had gone by the last sweep has no record left in the rings. */
+/* Frees members one sweep after they exit, by when the rings hold no more records of them. */
 static void sweep(struct descendants *of)
 {
 	size_t alive = 0;
@@ -180,7 +183,7 @@ static void sweep(struct descendants *of)
 static void lock_and_drain(void)
 {
 	thread_lock(&lock);
-	task_events_drain(note_event);
+	task_events_drain(handle_event);
 }
 
 void descendants_drain(void)
@@ -223,38 +226,30 @@ int descendants_create(struct descendants **descendants, struct error *err)
 
 struct descendants *descendants_ref(struct descendants *descendants)
 {
-	if (!descendants)
-		return NULL;
-	thread_lock(&lock);
-	descendants->references++;
-	pthread_mutex_unlock(&lock);
+	if (descendants)
+		descendants->references++;
 	return descendants;
 }
 
 void descendants_unref(struct descendants *descendants)
 {
-	if (!descendants)
+	if (!descendants || --descendants->references > 0)
 		return;
 	thread_lock(&lock);
-	const bool is_last = --descendants->references == 0;
-	if (is_last) {
-		while (!LIST_EMPTY(&descendants->members))
-			/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it unlinks the member */
-			remove_member(LIST_FIRST(&descendants->members));
-		LIST_REMOVE(descendants, link);
-	}
+	while (!LIST_EMPTY(&descendants->members))
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it unlinks the member */
+		remove_member(LIST_FIRST(&descendants->members));
+	LIST_REMOVE(descendants, link);
 	if (LIST_EMPTY(&targets))
 		task_events_close();
 	pthread_mutex_unlock(&lock);
-	if (!is_last)
-		return;
 	for (size_t i = 0; i < descendants->fd_count; i++)
 		close(descendants->fds[i]);
 	free(descendants->fds);
 	free(descendants);
 }
 
-/* The members' pids for which `wanted` holds, to be freed, or NULL without memory. */
+/* Returns an allocated array of the wanted members' pids, or NULL on ENOMEM. */
 static pid_t *list_members(const struct descendants *of, bool (*wanted)(const struct descendant *),
 			   size_t *count)
 {
@@ -268,8 +263,8 @@ static pid_t *list_members(const struct descendants *of, bool (*wanted)(const st
 	return pids;
 }
 
-/* A pid's reuse shows as a PERF_RECORD_FORK, but only while all CPUs are watched without loss. */
-static bool is_still_ours(const struct descendant *member)
+/* Pid reuse shows as PERF_RECORD_FORK only if every CPU is watched and no record was lost. */
+static bool is_known_member(const struct descendant *member)
 {
 	return !member->gone && !member->of->lost_ns &&
 	       (task_events_are_global() || (member->state <= MEMBER_EXECED && !member->escaped));
@@ -300,7 +295,7 @@ int descendants_scan(struct descendants *descendants, struct task_list *list,
 	if (!descendants)
 		return tasks_scan(list, target, NULL, 0, err);
 	lock_and_drain();
-	pid_t *alive = list_members(descendants, is_still_ours, &count);
+	pid_t *alive = list_members(descendants, is_known_member, &count);
 	pthread_mutex_unlock(&lock);
 	int result = alive ? tasks_scan(list, target, alive, count, err) : fail_memory(err);
 	free(alive);
@@ -317,50 +312,51 @@ int descendants_scan(struct descendants *descendants, struct task_list *list,
 	return result;
 }
 
-enum fate {
-	FATE_UNKNOWN,
-	FATE_ALIVE,
-	FATE_GONE,
+enum liveness {
+	PROCESS_UNKNOWN,
+	PROCESS_ALIVE,
+	PROCESS_GONE,
 };
 
-/* A process that is exiting has yet to give its last record, so its fate is not known. */
-static enum fate find_fate(pid_t pid)
+/* A process with PF_EXITING may still emit PERF_RECORD_EXIT, so it is reported as unknown. */
+static enum liveness read_liveness(pid_t pid)
 {
 	char stat[2048];
 	uint64_t flags;
 
 	if (file_read(stat, sizeof(stat), "/proc/%d/stat", pid) < 0)
-		return errno == ENOENT || errno == ESRCH ? FATE_GONE : FATE_UNKNOWN;
+		return errno == ENOENT || errno == ESRCH ? PROCESS_GONE : PROCESS_UNKNOWN;
 	const char *field = strrchr(stat, ')');
 	if (field && field[2] == 'Z')
-		return FATE_GONE;
+		return PROCESS_GONE;
 	for (int skipped = 0; field && skipped < 7; skipped++)
 		field = strchr(field + 1, ' ');
-	return field && number_scan(field + 1, 10, &flags) && !(flags & PF_EXITING) ? FATE_ALIVE
-										    : FATE_UNKNOWN;
+	return field && number_scan(field + 1, 10, &flags) && !(flags & PF_EXITING)
+		       ? PROCESS_ALIVE
+		       : PROCESS_UNKNOWN;
 }
 
-static bool needs_look(const struct descendant *member)
+static bool needs_check(const struct descendant *member)
 {
 	return member->state == MEMBER_SUSPECT ||
 	       (member->escaped && member->state != MEMBER_EXITED);
 }
 
-/* /proc/PID/stat waits for a process that is in exec, so it is read with the lock dropped. */
-static void look_at(struct descendants *of, pid_t pid)
+/* Reading /proc/PID/stat blocks while the process is in exec, so the lock is dropped for it. */
+static void check_member(struct descendants *of, pid_t pid)
 {
 	pthread_mutex_unlock(&lock);
-	const enum fate fate = find_fate(pid);
+	const enum liveness liveness = read_liveness(pid);
 	lock_and_drain();
 
 	struct descendant *member = find_member(of, pid);
-	if (!member || !needs_look(member))
+	if (!member || !needs_check(member))
 		return;
-	if (member->state == MEMBER_SUSPECT && fate == FATE_ALIVE)
+	if (member->state == MEMBER_SUSPECT && liveness == PROCESS_ALIVE)
 		escape(member, clock_now_ns());
 	if (member->escaped && member->state != MEMBER_SUSPECT)
 		of->escaped_alive_ns = clock_now_ns();
-	if (fate == FATE_GONE)
+	if (liveness == PROCESS_GONE)
 		remove_member(member);
 }
 
@@ -371,11 +367,11 @@ bool descendants_escaped(struct descendants *descendants, uint64_t attached_ns, 
 	if (!descendants)
 		return false;
 	lock_and_drain();
-	pid_t *pids = list_members(descendants, needs_look, &count);
+	pid_t *pids = list_members(descendants, needs_check, &count);
 	if (count > 0)
 		thread_expect_delay();
 	for (size_t i = 0; i < count; i++)
-		look_at(descendants, pids[i]);
+		check_member(descendants, pids[i]);
 	const bool escaped =
 		descendants->lost_ns > since_ns ||
 		(descendants->escape_ns > attached_ns && descendants->escaped_alive_ns > since_ns);
@@ -394,7 +390,7 @@ bool descendants_are_incomplete(struct descendants *descendants)
 	return incomplete;
 }
 
-/* To look at every task would be slow, so it waits only for those that have been forking lately. */
+/* Waits only for threads that have forked recently, since checking every task would be slow. */
 bool descendants_forked_since(struct descendants *descendants, uint64_t since_ns, pid_t writer)
 {
 	struct task forkers[MAX_FORKERS];

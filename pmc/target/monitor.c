@@ -17,25 +17,25 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum feed {
-	FEED_STOP,
-	FEED_UEVENT,
-	FEED_CGROUP,
-	FEED_CLOCK,
-	FEED_COUNT,
-	FEED_TASKS = FEED_COUNT,
-	FEED_EXIT /* plus the key */
+enum input {
+	INPUT_STOP,
+	INPUT_UEVENT,
+	INPUT_CGROUP,
+	INPUT_CLOCK,
+	INPUT_COUNT,
+	INPUT_TASKS = INPUT_COUNT,
+	INPUT_EXIT /* plus the key */
 };
 
 static const struct monitor_handlers *handle;
 static int poller = -1;
-static int feeds[FEED_COUNT];
+static int inputs[INPUT_COUNT];
 static pthread_t thread;
 static int64_t suspended_ns;
 
-static int subscribe(int fd, enum feed feed, uint32_t flags)
+static int subscribe(int fd, enum input input, uint32_t flags)
 {
-	struct epoll_event event = { .events = EPOLLIN | flags, .data.u64 = feed };
+	struct epoll_event event = { .events = EPOLLIN | flags, .data.u64 = input };
 
 	return epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event);
 }
@@ -58,7 +58,7 @@ static void read_uevent(void)
 	char uevent[128] = "";
 	uint64_t cpu;
 
-	if (recv(feeds[FEED_UEVENT], uevent, sizeof(uevent) - 1, 0) < 0 && errno == ENOBUFS)
+	if (recv(inputs[INPUT_UEVENT], uevent, sizeof(uevent) - 1, 0) < 0 && errno == ENOBUFS)
 		cpus_changed(ALL_CPUS);
 	else if (names_cpu(uevent, "offline@/devices/system/cpu/cpu", &cpu))
 		cpus_changed((int)cpu);
@@ -67,16 +67,16 @@ static void read_uevent(void)
 }
 
 /*
- * Suspend takes CPUs offline with no uevent. It shows as a jump of the wall clock, which cancels
- * this timer, and as a wider gap between two other clocks.
+ * Suspend takes CPUs offline without a uevent. Resume cancels a TFD_TIMER_CANCEL_ON_SET timer, and
+ * widens the difference between CLOCK_BOOTTIME and CLOCK_MONOTONIC.
  */
-static bool has_slept(void)
+static bool was_suspended(void)
 {
 	const struct itimerspec never = { .it_value = clock_timespec(INT64_MAX) };
 	const int64_t before = suspended_ns;
 	struct timespec boot;
 
-	timerfd_settime(feeds[FEED_CLOCK], TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never,
+	timerfd_settime(inputs[INPUT_CLOCK], TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never,
 			NULL);
 	clock_gettime(CLOCK_BOOTTIME, &boot);
 	suspended_ns = boot.tv_sec * (int64_t)NS_PER_S + boot.tv_nsec - (int64_t)clock_now_ns();
@@ -86,23 +86,23 @@ static bool has_slept(void)
 static void handle_cgroup_event(const struct inotify_event *event)
 {
 	if (event->mask & IN_Q_OVERFLOW) {
-		cgroup_watches_raise(NULL);
+		cgroup_watches_queue(NULL);
 	} else if (!cgroup_watches_exist()) {
-		/* A bank that has come meanwhile must then watch again. */
-		inotify_rm_watch(feeds[FEED_CGROUP], event->wd);
-		cgroup_watches_raise(NULL);
+		/* Unused now. A bank that was added meanwhile is told to watch again. */
+		inotify_rm_watch(inputs[INPUT_CGROUP], event->wd);
+		cgroup_watches_queue(NULL);
 	} else if (event->len > 0) {
 		if (event->mask & IN_DELETE)
 			cgroup_watches_note_removal(event->name, event->wd);
-		cgroup_watches_raise(event->name);
+		cgroup_watches_queue(event->name);
 	}
 }
 
-/* However long a burst is, it costs one look at each bank that it concerns. */
+/* Events are coalesced, so that a burst costs one callback for each bank concerned. */
 static void read_cgroup_changes(void)
 {
 	_Alignas(struct inotify_event) char events[1 << 14];
-	const ssize_t size = read(feeds[FEED_CGROUP], events, sizeof(events));
+	const ssize_t size = read(inputs[INPUT_CGROUP], events, sizeof(events));
 
 	for (ssize_t at = 0; at < size;) {
 		const struct inotify_event *event = (const void *)(events + at);
@@ -121,23 +121,23 @@ static void *watch(void *unused)
 
 		if (epoll_wait(poller, &event, 1, -1) < 1)
 			continue;
-		const uint64_t feed = event.data.u64;
-		if (feed == FEED_STOP)
+		const uint64_t input = event.data.u64;
+		if (input == INPUT_STOP)
 			return unused;
-		if (feed == FEED_UEVENT)
+		if (input == INPUT_UEVENT)
 			read_uevent();
-		else if (feed == FEED_CGROUP)
+		else if (input == INPUT_CGROUP)
 			read_cgroup_changes();
-		else if (feed == FEED_CLOCK && has_slept())
+		else if (input == INPUT_CLOCK && was_suspended())
 			cpus_changed(ALL_CPUS);
-		else if (feed == FEED_TASKS)
+		else if (input == INPUT_TASKS)
 			descendants_drain();
-		else if (feed > FEED_EXIT)
-			handle->target_changed(feed - FEED_EXIT);
+		else if (input > INPUT_EXIT)
+			handle->target_changed(input - INPUT_EXIT);
 	}
 }
 
-/* Keeps the uevents that start "onli" or "offl", so that other devices wake nobody. */
+/* Passes only uevents that start "onli" or "offl", so that other devices cause no wake-up. */
 static int filter_uevents(int socket)
 {
 	struct sock_filter steps[] = {
@@ -152,29 +152,29 @@ static int filter_uevents(int socket)
 	return setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
 }
 
-static int open_feeds(void)
+static int open_inputs(void)
 {
 	const struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
 
 	poller = epoll_create1(EPOLL_CLOEXEC);
-	feeds[FEED_STOP] = eventfd(0, EFD_CLOEXEC);
-	feeds[FEED_UEVENT] = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
-				    NETLINK_KOBJECT_UEVENT);
-	feeds[FEED_CGROUP] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-	feeds[FEED_CLOCK] = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
-	for (enum feed feed = 0; feed < FEED_COUNT; feed++)
-		if (poller < 0 || feeds[feed] < 0 || subscribe(feeds[feed], feed, 0) < 0)
+	inputs[INPUT_STOP] = eventfd(0, EFD_CLOEXEC);
+	inputs[INPUT_UEVENT] = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+				      NETLINK_KOBJECT_UEVENT);
+	inputs[INPUT_CGROUP] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	inputs[INPUT_CLOCK] = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+	for (enum input input = 0; input < INPUT_COUNT; input++)
+		if (poller < 0 || inputs[input] < 0 || subscribe(inputs[input], input, 0) < 0)
 			return -1;
-	has_slept();
-	if (filter_uevents(feeds[FEED_UEVENT]) < 0)
+	was_suspended();
+	if (filter_uevents(inputs[INPUT_UEVENT]) < 0)
 		return -1;
-	return bind(feeds[FEED_UEVENT], (const struct sockaddr *)&kernel, sizeof(kernel));
+	return bind(inputs[INPUT_UEVENT], (const struct sockaddr *)&kernel, sizeof(kernel));
 }
 
-static void close_feeds(void)
+static void close_inputs(void)
 {
-	for (size_t i = 0; i < ARRAY_LEN(feeds); i++)
-		close(feeds[i]);
+	for (size_t i = 0; i < ARRAY_LEN(inputs); i++)
+		close(inputs[i]);
 	close(poller);
 	poller = -1;
 }
@@ -182,19 +182,19 @@ static void close_feeds(void)
 int monitor_start(const struct monitor_handlers *handlers, struct error *err)
 {
 	handle = handlers;
-	if (open_feeds() == 0 && (errno = thread_start(&thread, watch, NULL)) == 0)
+	if (open_inputs() == 0 && (errno = thread_start(&thread, watch, NULL)) == 0)
 		return 0;
 	error_set_errno(err, "cannot watch for CPU hotplug and cgroup changes");
-	close_feeds();
+	close_inputs();
 	return -1;
 }
 
-/* The feeds stay open, because banks that are still catching up may add to them. */
+/* The descriptors stay open, because a bank's timer may still add a watch. */
 void monitor_stop(void)
 {
 	if (poller < 0)
 		return;
-	eventfd_write(feeds[FEED_STOP], 1);
+	eventfd_write(inputs[INPUT_STOP], 1);
 	pthread_join(thread, NULL);
 }
 
@@ -202,23 +202,23 @@ int monitor_directory(const char *path)
 {
 	const uint32_t changes = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR;
 
-	return poller < 0 ? 0 : inotify_add_watch(feeds[FEED_CGROUP], path, changes);
+	return poller < 0 ? 0 : inotify_add_watch(inputs[INPUT_CGROUP], path, changes);
 }
 
 int monitor_task_events(int fd)
 {
-	return poller < 0 ? 0 : subscribe(fd, FEED_TASKS, EPOLLET);
+	return poller < 0 ? 0 : subscribe(fd, INPUT_TASKS, EPOLLET);
 }
 
 int monitor_process(int pidfd)
 {
-	return poller < 0 ? 0 : subscribe(pidfd, FEED_EXIT, EPOLLONESHOT);
+	return poller < 0 ? 0 : subscribe(pidfd, INPUT_EXIT, EPOLLONESHOT);
 }
 
 void monitor_key_process(int pidfd, uint64_t key)
 {
 	struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT,
-				     .data.u64 = FEED_EXIT + key };
+				     .data.u64 = INPUT_EXIT + key };
 
 	if (poller >= 0)
 		epoll_ctl(poller, EPOLL_CTL_MOD, pidfd, &event);

@@ -8,7 +8,7 @@
 
 struct monitor_handlers {
 	void (*cpus_changed)(int lost_cpu); /* one CPU, ALL_CPUS or NO_CPU */
-	/* By the key of a process that has exited, or of an interest in a cgroup's name. */
+	/* Given the key of a process that has exited, or of a cgroup_watch. */
 	void (*target_changed)(uint64_t key);
 };
 
@@ -17,8 +17,8 @@ void monitor_stop(void);
 
 /* These do nothing unless the monitor runs. They return -1 with errno set. */
 int monitor_directory(const char *path); /* returns the inotify watch */
-/* Has descendants_drain called when this ring wakes. */
+/* The monitor calls descendants_drain when this ring polls readable. */
 int monitor_task_events(int fd);
 int monitor_process(int pidfd);
-/* The exit is reported once it has a key, which is not 0, even if it came before that. */
+/* Sets the non-zero key by which the exit is reported, even if that has already happened. */
 void monitor_key_process(int pidfd, uint64_t key);

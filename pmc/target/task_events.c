@@ -17,7 +17,8 @@ enum {
 struct task_record {
 	struct perf_event_header header;
 	pid_t pid, second, tid,
-		parent_tid; /* `second` is the thread in COMM and MMAP, else the parent */
+		/* `second` is the tid in COMM and MMAP records, and the ppid in FORK and EXIT. */
+		parent_tid;
 };
 
 static struct ring *rings; /* by CPU */
@@ -36,7 +37,7 @@ static struct perf_event_attr task_attr(void)
 	return attr;
 }
 
-/* An offline CPU is ENODEV, and gets its ring when it comes back. */
+/* An offline CPU fails with ENODEV, and gets its ring when it comes online. */
 static int open_rings(struct error *err)
 {
 	for (int cpu = 0; cpu < cpu_limit; cpu++) {
@@ -110,7 +111,7 @@ int task_events_follow(pid_t tid, int cpu)
 	return -1;
 }
 
-/* A CPU's events stay dead once it has been offline. A thread's do not. */
+/* A per-CPU event does not recover from its CPU going offline, but a per-task event does. */
 void task_events_follow_cpus(int lost_cpu)
 {
 	struct error ignored;
@@ -156,7 +157,7 @@ static struct ring *earliest_ring(uint64_t until_ns)
 	return earliest;
 }
 
-/* A record from after the heads were read could overtake its cause on another CPU, so it waits. */
+/* Records newer than the ring heads wait for the next call, to keep the order across CPUs. */
 void task_events_drain(void (*visit)(const struct task_event *event))
 {
 	static struct ring_scratch scratch;

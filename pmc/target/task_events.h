@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * The kernel's records of forks, execs and exits, from a ring on each CPU, in time order. There
- * is one such stream in the daemon, and its user serializes these calls.
+ * PERF_RECORD_FORK, COMM and EXIT from a ring buffer on each CPU, merged in time order. The daemon
+ * has one such stream, and descendants.c serializes these calls.
  */
 
 #include "pmc/base/error.h"
@@ -16,7 +16,7 @@ struct task_event {
 		TASK_EXEC,
 		TASK_MMAP, /* only from followed threads */
 		TASK_EXIT,
-		TASK_LOST, /* some records have been */
+		TASK_LOST, /* a ring overflowed */
 	} kind;
 	pid_t pid, tid;
 	pid_t parent_tid;
@@ -31,7 +31,7 @@ void task_events_close(void);
 bool task_events_are_global(void);
 /* Follows a thread and its future children on one CPU. Returns a descriptor, or -1. */
 int task_events_follow(pid_t tid, int cpu);
-/* CPUs have come or gone. `lost_cpu` went offline: one, ALL_CPUS or NO_CPU. */
+/* `lost_cpu` is the CPU that went offline, NO_CPU, or ALL_CPUS if unknown. */
 void task_events_follow_cpus(int lost_cpu);
 /* Visits each record up to now. */
 void task_events_drain(void (*visit)(const struct task_event *event));

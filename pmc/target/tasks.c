@@ -20,7 +20,7 @@ enum {
 #define FORK_NS NS_PER_MS
 #define MAX_FORK_WAIT_NS (50 * NS_PER_MS)
 
-/* The processes that a tree's others descend from. */
+/* The target process, and orphans that are known to descend from it. */
 struct roots {
 	pid_t first;
 	const pid_t *others;
@@ -30,7 +30,7 @@ struct roots {
 struct process {
 	pid_t pid, parent;
 	bool in_tree;
-	bool listed; /* its threads are, in this scan */
+	bool listed; /* its threads have been added in this scan */
 };
 
 /* Both `struct process` and `struct task` start with a pid. */
@@ -51,7 +51,7 @@ static struct process *find_process(const struct task_list *list, pid_t pid)
 			       : NULL;
 }
 
-/* Tasks exit all the time, and hidepid may hide some; anything else would lose one. */
+/* A task may exit, or be hidden by hidepid. Any other error would lose a task, and so fails. */
 static int check_vanished(pid_t pid, struct error *err)
 {
 	if (errno == ENOENT || errno == ESRCH || errno == EACCES || errno == EPERM)
@@ -152,7 +152,7 @@ static void sort_uniquely(struct task_list *list)
 	list->count = kept;
 }
 
-static bool has_newcomer(const struct task_list *list, const struct task_list *old)
+static bool has_new_task(const struct task_list *list, const struct task_list *old)
 {
 	for (size_t i = 0; i < list->count; i++)
 		if (!old->tasks || !bsearch(&list->tasks[i], old->tasks, old->count,
@@ -161,7 +161,10 @@ static bool has_newcomer(const struct task_list *list, const struct task_list *o
 	return false;
 }
 
-/* Only an empty file fits the buffer. False if the kernel has no `children` files. */
+/*
+ * Whether every `children` file is empty: any other overflows the buffer. Needs
+ * CONFIG_PROC_CHILDREN.
+ */
 static bool is_childless(const struct task_list *threads)
 {
 	char children[2];
@@ -173,7 +176,7 @@ static bool is_childless(const struct task_list *threads)
 	return true;
 }
 
-/* Returns 1 if there were processes whose threads it had not yet added. */
+/* Returns 1 if it added the threads of a new process. */
 static int add_new_descendants(struct task_list *list, const struct roots *roots, struct error *err)
 {
 	struct task_list old = { .processes = list->processes,
@@ -196,7 +199,7 @@ static int add_new_descendants(struct task_list *list, const struct roots *roots
 	return result < 0 ? -1 : any;
 }
 
-/* Listing threads is slow, so it ends with a look for processes that have started meanwhile. */
+/* Listing threads is slow, so repeat until no process has started meanwhile. */
 static int add_descendants(struct task_list *list, const struct roots *roots, struct error *err)
 {
 	int result = 1;
@@ -217,18 +220,18 @@ int tasks_scan(struct task_list *list, const struct target *target, const pid_t 
 	list->tasks = NULL;
 	list->count = 0;
 	int result = add_threads(list, target->pid, err);
-	/* That spares `pid self` a look at every process on the machine. */
+	/* A childless process, as with most `pid self`, needs no scan of all /proc. */
 	if (result == 0 && (known_count > 1 || !is_childless(list)))
 		result = add_descendants(list, &roots, err);
 	if (result == 0 && list->tasks) {
 		sort_uniquely(list);
-		result = has_newcomer(list, &old);
+		result = has_new_task(list, &old);
 	}
 	tasks_free(&old);
 	return result;
 }
 
-/* The CPU time that a fork by this task could take, or 0 if its state shows that it is in none. */
+/* The CPU time that a fork by this task could take, or 0 if the task is not in state R or D. */
 static uint64_t fork_time_ns(pid_t tid)
 {
 	char *status = status_read(tid);
@@ -252,7 +255,7 @@ static uint64_t cpu_time_ns(pid_t tid)
 		       : clock_now_ns();
 }
 
-/* A child inherits counters early in copy_process, and shows in /proc only at the end of it. */
+/* A child inherits counters early in copy_process(), but appears in /proc only at its end. */
 void tasks_await_forks(const struct task_list *list, pid_t except)
 {
 	uint64_t waited_ns = 0;

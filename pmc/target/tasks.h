@@ -9,16 +9,16 @@
 struct task_list {
 	struct task *tasks;
 	size_t count;
-	struct process *processes; /* all on the machine, by pid, to make the next scan quick */
+	struct process *processes; /* every process, sorted by pid; a cache for the next scan */
 	size_t process_count;
 };
 
 /*
- * Brings the list up to date. Returns 1 if it now has a task that it lacked, else 0 or -1. The
- * `known` processes belong to the tree, whoever their parents are now.
+ * Updates the list. Returns 1 if it gained a task, else 0 or -1. The `known` processes belong to
+ * the tree even if they have been reparented.
  */
 int tasks_scan(struct task_list *list, const struct target *target, const pid_t *known,
 	       size_t known_count, struct error *err);
-/* Gives the tasks, but for `except`, the time to finish any fork that they are in the middle of. */
+/* Waits long enough for each task, other than `except`, to finish a fork that is in progress. */
 void tasks_await_forks(const struct task_list *list, pid_t except);
 void tasks_free(struct task_list *list);
