@@ -323,7 +323,7 @@ text last. Find columns by header, because later versions may add some. *stat* h
 	every 10 ms while somebody waits, or less often if that would take over 2% of a CPU.
 
 *report*
-	Is for people, with rates and derived figures. Doubted ones start with *~*. Its
+	Is for people, with rates and derived metrics. Doubted ones start with *~*. Its
 	layout may change.
 
 Blocked reads support *poll*(2), and end at once on a signal. Only a stop, such as
