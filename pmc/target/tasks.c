@@ -152,11 +152,15 @@ static void sort_uniquely(struct task_list *list)
 	list->count = kept;
 }
 
+/* The daemon may be in the tree, and each attempt at a sampling attach starts a thread of its own.
+ */
 static bool has_new_task(const struct task_list *list, const struct task_list *old)
 {
-	for (size_t i = 0; i < list->count; i++)
-		if (!old->tasks || !bsearch(&list->tasks[i], old->tasks, old->count,
-					    sizeof(struct task), compare_tids))
+	const pid_t daemon = getpid();
+
+	for (const struct task *task = list->tasks; task < list->tasks + list->count; task++)
+		if (!old->tasks || (task->pid != daemon && !bsearch(task, old->tasks, old->count,
+								    sizeof(*task), compare_tids)))
 			return true;
 	return false;
 }

@@ -33,6 +33,11 @@ random_lines() {
 	done
 }
 
+@test "a sampling attach to the daemon's own tree misses nothing" {
+	make_bank b "pid $DAEMON; set $CALLS; period 1; enable"
+	is_whole b 0
+}
+
 @test "after random lines on a process, each count is exact or doubted" {
 	random_lines pid
 }
