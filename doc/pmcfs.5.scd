@@ -257,8 +257,8 @@ all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
 	There was a time without a counter: while the slot was starved, the daemon was
 	short of descriptors, or a GPU did not answer. A cgroup that has not existed at
 	all has coverage 0.000. New levels, filter, sharing or sampling need a new
-	counter, which takes over between two events; that leaves a gap of microseconds
-	only if they keep coming. A hardware counter must stop first, so there it leaves
+	counter, which takes over between two events; if they keep coming, that may miss
+	a few microseconds of them, or count one twice. A hardware counter must stop first, so there it leaves
 	one unless the target is a sleeping process.
 
 The daemon sees set-id programs in the kernel's records of forks, execs and exits. If

@@ -1,6 +1,7 @@
 /*
  * random_lines BANK pid|cpus|CGROUP SEED: writes random lines to a mounted bank, while a workload
- * that knows its own count rests or runs. Each count must be true or doubted, and never too high.
+ * that knows its own count rests or runs. Each count must be true or doubted. A doubted one
+ * may be too high only by the one event that each handover can split between two counters.
  */
 #include "pmc/base/array.h"
 
@@ -50,6 +51,7 @@ static struct model {
 	bool disturbed;	       /* since the last reset, a line came while the workload ran */
 	bool attached_running; /* its latest attach did, and so may miss tasks after a reset too */
 	uint64_t least, most;
+	unsigned handovers; /* while the workload ran */
 } models[SLOTS];
 
 enum effect {
@@ -151,12 +153,13 @@ static void apply(struct model *model, enum effect effect, uint64_t during, bool
 
 	if (effect == RESET)
 		*model = (struct model){ enabled, model->attached_running, model->attached_running,
-					 0, enabled ? during : 0 };
+					 .most = enabled ? during : 0 };
 	else if (enabled && !model->enabled)
 		model->most += during;
 	else if (!enabled && model->enabled)
 		model->least -= during;
 	model->enabled = enabled;
+	model->handovers += running && enabled && effect == ATTACH;
 	model->disturbed |= running && effect == ATTACH;
 	model->attached_running |= running && effect == ATTACH;
 }
@@ -188,8 +191,8 @@ static int check(void)
 		const uint64_t count = strtoull(cell(header, row, "count"), NULL, 10);
 		const bool doubted = strcmp(cell(header, row, "doubt"), "-") != 0;
 
-		if (count > model->most || (count < model->least && !doubted) ||
-		    (doubted && !model->disturbed) ||
+		if (count > model->most + (doubted ? model->handovers : 0) ||
+		    (count < model->least && !doubted) || (doubted && !model->disturbed) ||
 		    doubted == (strcmp(cell(header, row, "coverage"), "1.000") == 0))
 			errx(1, "expected %ju to %ju%s:\n%s%s", (uintmax_t)model->least,
 			     (uintmax_t)model->most, model->disturbed ? "" : " and no doubt",
