@@ -115,7 +115,7 @@ static void trace_close(void *state)
 static bool is_live(struct bank *bank)
 {
 	struct recorder *recorder = bank_recorder(bank);
-	const bool live = recorder_pause(recorder) == 0;
+	const bool live = recorder_is_live(recorder);
 
 	recorder_unref(recorder);
 	return live;
@@ -134,7 +134,7 @@ struct trace_row {
 /* The kernel gives -1 for a task that has been reaped. */
 static void id_cell(struct table *table, const char *name, const pid_t *id)
 {
-	if (!table_number(table, name, 0, id))
+	if (!table_number(table, name, 0, id) || !id)
 		return;
 	text_add(table->out, *id < 0 ? "-" : "");
 	text_add_decimal(table->out, (uint64_t)labs(*id));

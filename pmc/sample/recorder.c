@@ -153,21 +153,21 @@ static bool has_tasks(const struct sampler *sampler)
 	return false;
 }
 
-uint64_t recorder_pause(struct recorder *recorder)
+bool recorder_is_live(struct recorder *recorder)
 {
 	const struct sampler *sampler;
 	bool live = false;
 
 	if (!recorder)
-		return 1;
+		return false;
 	pthread_mutex_lock(&recorder->lock);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		live = live || (sampler->running && has_tasks(sampler));
 	/* poll() clears the ring's pending wake-up, so the collector may not see it. */
 	recorder_drain(recorder);
-	const uint64_t pause = live || recorder->restarting ? 0 : recorder->starts + 1;
+	live |= recorder->restarting;
 	pthread_mutex_unlock(&recorder->lock);
-	return pause;
+	return live;
 }
 
 static int take_snapshot(struct recorder *recorder, struct recording *recording, struct error *err)

@@ -18,7 +18,7 @@ struct recording {
 int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err);
 /* Changes with the samples, and after each incomplete load of symbols, so that it is retried. */
 uint64_t recorder_version(struct recorder *recorder);
-/* 0 while samples can still arrive. Otherwise a number that changes only with sampler_start. */
-uint64_t recorder_pause(struct recorder *recorder);
+/* Whether samples can still arrive. */
+bool recorder_is_live(struct recorder *recorder);
 
 void recording_free(struct recording *recording);

@@ -306,7 +306,6 @@ void sampler_start(struct sampler *sampler)
 		if (recorder_target(recorder) != sampler->target)
 			tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
 		sampler->running = true;
-		recorder->starts++;
 	}
 	unlock_and_scan(sampler);
 	collector_alert(sampler->collector);

@@ -58,7 +58,7 @@ struct recorder {
 	pthread_mutex_t lock;
 	uint64_t limit; /* bytes for each CPU */
 	size_t cpu_count;
-	uint64_t version, starts;
+	uint64_t version;
 	bool held, restarting;
 	LIST_HEAD(, sampler) samplers;
 	struct sample_log **logs;
