@@ -232,6 +232,7 @@ static uint64_t image_size(struct inode *inode, struct node node, struct caller 
 	return type->is_empty && type->is_empty(&view) ? 0 : NOMINAL_SIZE;
 }
 
+/* A reply that an open live file must store has NOMINAL_SIZE, since 0 would end a splice. */
 void inode_reply_getattr(fuse_req_t request, fuse_ino_t id, struct node node, struct caller caller)
 {
 	struct inode *inode = inode_of(id);

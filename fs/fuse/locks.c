@@ -50,6 +50,7 @@ static bool serve_waiter(struct dir *dir)
 	struct file_lock *lock;
 
 	LIST_FOREACH(lock, &dir->file_locks, link) {
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): LIST_REMOVE updates the head */
 		if (lock->is_held || (pending_is_waiting(&lock->request) && find_held(lock, false)))
 			continue;
 		fuse_req_t request = pending_take(&lock->request);
