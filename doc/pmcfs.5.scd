@@ -36,6 +36,8 @@ stat  percpu  report  watch  wait
 trace  profile  flame.svg  perf.data
 ```
 
+Most tables have a *.json* and a *.csv* beside them; see *JSON AND CSV*.
+
 A bank's name is made of *A-Z a-z 0-9 . \_ @ -*. An open *clone* reads as the name
 of its bank, *clone.*_N_, and takes commands as that bank's *ctl* does. The bank
 goes shortly after the last close, and its name is never used again:
@@ -334,6 +336,25 @@ the machine from suspending.
 
 Any other call ends early only if its caller is killed. The line that a killed writer
 had reached applies whole or not at all, and later ones do not.
+
+# JSON AND CSV
+
+*stat*, *percpu*, *watch*, *events* and a GPU's *clients* each have a *.json* and a
+*.csv* with the same rows and columns. The three files share one owner and mode, so
+*chmod* on any of them changes all.
+
+JSON is one object a line, with numbers as numbers and *null* for none:
+
+```
+jq -r 'select(.doubt == null) | "\\(.event) \\(.count)"' stat.json
+```
+
+CSV follows RFC 4180: it has a header, its lines end in CRLF, and none is an empty
+field. Text that starts with *=*, *+*, *-* or *@* gets an apostrophe before it, so that
+no spreadsheet takes it for a formula.
+
+Both keep the blanks and newlines in a name. As in the text tables, any other control
+character, or a byte that is not UTF-8, becomes the four characters *\\x*_NN_.
 
 # PERMISSIONS
 

@@ -2,6 +2,7 @@
 #include "fs/files/files.h"
 #include "fs/files/prom_family.h"
 #include "fs/tree/tree.h"
+#include "fs/format/table.h"
 
 /* The format requires a family's lines to be together, so they are collected by family. */
 struct scrape {
@@ -11,27 +12,6 @@ struct scrape {
 	struct text labels; /* of the current slot */
 };
 
-/* Invalid UTF-8 would make Prometheus reject the whole file, so it becomes \xNN. */
-static void add_escaped(struct text *out, const char *value)
-{
-	while (*value) {
-		size_t run = 0;
-
-		for (size_t length; value[run] != '"' && value[run] != '\\' &&
-				    (length = printable_length(value + run));)
-			run += length;
-		text_append(out, value, run);
-		value += run;
-		if (*value == '\n')
-			text_add(out, "\\n");
-		else if (*value == '"' || *value == '\\')
-			text_printf(out, "\\%c", *value);
-		else if (*value)
-			text_printf(out, "\\\\x%02x", (unsigned char)*value);
-		value += *value != '\0';
-	}
-}
-
 /* To Prometheus an empty label is the same as none. */
 static void add_label(struct text *labels, const char *name, const char *value)
 {
@@ -40,7 +20,7 @@ static void add_label(struct text *labels, const char *name, const char *value)
 	text_add(labels, labels->length ? "," : "");
 	text_add(labels, name);
 	text_add(labels, "=\"");
-	add_escaped(labels, value);
+	string_escape(labels, value);
 	text_add(labels, "\"");
 }
 

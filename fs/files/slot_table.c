@@ -72,9 +72,9 @@ static void slot_columns(struct table *table, const void *data)
 	table_string(table, "event", 0, row->event->name, BLANKS_KEPT);
 }
 
-struct slot_table slot_table_for(struct text *out, enum slot_columns columns)
+struct slot_table slot_table_for(struct text *out, enum table_format format, enum slot_columns columns)
 {
-	return (struct slot_table){ { slot_columns, .out = out }, .columns = columns };
+	return (struct slot_table){ { slot_columns, out, .format = format }, .columns = columns };
 }
 
 void slot_table_header(struct slot_table *table)

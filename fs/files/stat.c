@@ -17,7 +17,7 @@ static int print_bank(struct bank *bank, void *table, struct error *err)
 
 static int stat_show(const struct view *view, struct text *out, struct error *err)
 {
-	struct slot_table table = slot_table_for(out, COLUMNS_USUAL);
+	struct slot_table table = slot_table_for(out, view->format, COLUMNS_USUAL);
 
 	slot_table_header(&table);
 	return view->bank ? print_bank(view->bank, &table, err)
@@ -26,7 +26,7 @@ static int stat_show(const struct view *view, struct text *out, struct error *er
 
 static int percpu_show(const struct view *view, struct text *out, struct error *err)
 {
-	struct slot_table table = slot_table_for(out, COLUMNS_WITH_CPU);
+	struct slot_table table = slot_table_for(out, view->format, COLUMNS_WITH_CPU);
 	struct tallies tallies;
 
 	if (bank_tally_cpus(view->bank, &tallies, err) < 0)
@@ -37,9 +37,5 @@ static int percpu_show(const struct view *view, struct text *out, struct error *
 	return 0;
 }
 
-const struct file_type stat_file = {
-	.name = "stat", .class = FILE_COUNTS, .quick = true, .show = stat_show
-};
-const struct file_type percpu_file = { .name = "percpu",
-				       .class = FILE_COUNTS,
-				       .show = percpu_show };
+const struct file_type stat_file = { "stat", FILE_COUNTS, .show = stat_show, .is_table = true, .quick = true };
+const struct file_type percpu_file = { "percpu", FILE_COUNTS, .show = percpu_show, .is_table = true };

@@ -13,7 +13,7 @@ static void *wait_open(const struct view *view, struct error *err)
 static int wait_pull(void *state, struct text *out, uint64_t *again_ns, struct error *err)
 {
 	struct dir *dir = state;
-	struct slot_table table = slot_table_for(out, COLUMNS_USUAL);
+	struct slot_table table = slot_table_for(out, FORMAT_TEXT, COLUMNS_USUAL);
 	struct tallies reached;
 
 	if (bank_tally_alarms(dir->bank, &reached, again_ns, err) < 0)

@@ -7,6 +7,7 @@
 
 struct watch {
 	struct bank *bank;
+	enum table_format format;
 	uint64_t opened_ns;
 	uint64_t due_ns; /* of the last block; the next is timed from this, so that none drifts */
 	bool has_header;
@@ -20,6 +21,7 @@ static void *watch_open(const struct view *view, struct error *err)
 	if (!watch)
 		return NULL;
 	watch->bank = view->bank;
+	watch->format = view->format;
 	watch->opened_ns = watch->due_ns = clock_now_ns();
 	if (bank_tally(view->bank, &watch->earlier, err) == 0)
 		return watch;
@@ -32,7 +34,7 @@ static int watch_pull(void *state, struct text *out, uint64_t *again_ns, struct 
 	struct watch *watch = state;
 	const uint64_t interval = bank_options(watch->bank).interval_ns;
 	const uint64_t now = clock_now_ns();
-	struct slot_table table = slot_table_for(out, COLUMNS_WITH_TIME);
+	struct slot_table table = slot_table_for(out, watch->format, COLUMNS_WITH_TIME);
 	struct tallies tallies;
 
 	if (!watch->has_header)
@@ -63,6 +65,4 @@ static void watch_close(void *state)
 
 static const struct stream_type watch_stream = { watch_open, watch_pull, watch_close };
 
-const struct file_type watch_file = { .name = "watch",
-				      .class = FILE_COUNTS,
-				      .stream = &watch_stream };
+const struct file_type watch_file = { "watch", FILE_COUNTS, .stream = &watch_stream, .is_table = true };

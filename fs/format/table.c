@@ -19,12 +19,22 @@ static void pad(struct text *out, size_t start, size_t width)
 
 bool table_number(struct table *table, const char *name, size_t width, bool known)
 {
-	if (table->column++ > 0)
-		pad(table->out, table->cell_start, table->cell_width);
-	table->cell_start = table->out->length;
+	static const char *const none[] = {
+		[FORMAT_TEXT] = "-", [FORMAT_JSON] = "null", [FORMAT_CSV] = ""
+	};
+	struct text *out = table->out;
+	const bool is_first = table->column++ == 0;
+
+	if (table->format == FORMAT_JSON)
+		text_printf(out, "%c\"%s\":", is_first ? '{' : ',', name);
+	else if (!is_first && table->format == FORMAT_CSV)
+		text_add(out, ",");
+	else if (!is_first)
+		pad(out, table->cell_start, table->cell_width);
+	table->cell_start = out->length;
 	table->cell_width = width;
 	if (table->in_header || !known)
-		text_add(table->out, table->in_header ? name : "-");
+		text_add(out, table->in_header ? name : none[table->format]);
 	return known && !table->in_header;
 }
 
@@ -47,6 +57,45 @@ void table_fixed(struct table *table, const char *name, size_t width, bool known
 	text_append(table->out, fraction, 1 + decimals);
 }
 
+/* Invalid UTF-8 would make a parser reject the whole file. */
+void string_escape(struct text *out, const char *string)
+{
+	while (*string) {
+		size_t run = 0;
+
+		for (size_t length; string[run] != '"' && string[run] != '\\' &&
+				    (length = printable_length(string + run));)
+			run += length;
+		text_append(out, string, run);
+		string += run;
+		if (*string == '\n')
+			text_add(out, "\\n");
+		else if (*string == '"' || *string == '\\')
+			text_printf(out, "\\%c", *string);
+		else if (*string)
+			text_printf(out, "\\\\x%02x", (unsigned char)*string);
+		string += *string != '\0';
+	}
+}
+
+/* A leading apostrophe keeps a spreadsheet from taking the text for a formula. */
+static void add_csv(struct text *out, const char *string)
+{
+	const char *quote = strpbrk(string, "\",;\n") ? "\"" : "";
+	const char first = string[strspn(string, " \n")];
+
+	text_add(out, quote);
+	text_add(out, first && strchr("=+-@", first) ? "'" : "");
+	for (size_t length; *string; string += length ? length : 1) {
+		length = *string == '\n' ? 1 : printable_length(string);
+		if (length == 0)
+			text_printf(out, "\\x%02x", (unsigned char)*string);
+		text_append(out, string, length);
+		text_add(out, *string == '"' ? "\"" : "");
+	}
+	text_add(out, quote);
+}
+
 void table_string(struct table *table, const char *name, size_t width, const char *string,
 		  enum table_blanks blanks)
 {
@@ -54,21 +103,35 @@ void table_string(struct table *table, const char *name, size_t width, const cha
 
 	if (!table_number(table, name, width, string && *string))
 		return;
-	text_add_field(out, string, blanks == BLANKS_ESCAPED ? ' ' : '\0');
-	for (size_t i = table->cell_start; blanks == BLANKS_TO_UNDERSCORES && i < out->length; i++)
-		if (out->data[i] == ' ')
-			out->data[i] = '_';
+	if (table->format == FORMAT_JSON) {
+		text_add(out, "\"");
+		string_escape(out, string);
+		text_add(out, "\"");
+	} else if (table->format == FORMAT_CSV) {
+		add_csv(out, string);
+	} else {
+		text_add_field(out, string, blanks == BLANKS_ESCAPED ? ' ' : '\0');
+		for (size_t i = table->cell_start; blanks == BLANKS_TO_UNDERSCORES && i < out->length; i++)
+			if (out->data[i] == ' ')
+				out->data[i] = '_';
+	}
 }
 
 void table_row(struct table *table, const void *row)
 {
+	static const char *const ends[] = {
+		[FORMAT_TEXT] = "\n", [FORMAT_JSON] = "}\n", [FORMAT_CSV] = "\r\n"
+	};
+
 	table->column = 0;
 	table->columns(table, row);
-	text_add(table->out, "\n");
+	text_add(table->out, ends[table->format]);
 }
 
 void table_header(struct table *table, const void *blank)
 {
+	if (table->format == FORMAT_JSON)
+		return;
 	table->in_header = true;
 	table_row(table, blank);
 	table->in_header = false;

@@ -1,27 +1,35 @@
 #pragma once
 
 /*
- * Writes a table a row at a time. One function declares the columns: it calls a cell function for
- * each, with the column's name, its least width and the row's value.
+ * Writes a table as text, JSON or CSV. One function declares the columns: it calls a cell function for
+ * each, with the column's name, its least width as text and the row's value.
  */
 
 #include "pmc/base/text.h"
 
+enum table_format {
+	FORMAT_TEXT,
+	FORMAT_JSON, /* one object on each line, and no header */
+	FORMAT_CSV,  /* RFC 4180 */
+	FORMAT_COUNT,
+};
+
 struct table {
 	void (*columns)(struct table *table, const void *row);
 	struct text *out;
+	enum table_format format;
 
 	bool in_header;
 	unsigned column;
-	size_t cell_start,
-		cell_width; /* of the previous cell, which is padded when the next begins */
+	/* Of the previous cell, which is padded when the next begins. */
+	size_t cell_start, cell_width;
 };
 
 /* `blank` is a row that `columns` can be run on. Its values are not used. */
 void table_header(struct table *table, const void *blank);
 void table_row(struct table *table, const void *row);
 
-/* What becomes of a blank in a string, since blanks separate the columns. */
+/* What becomes of a blank in a string in FORMAT_TEXT, where blanks separate the columns. */
 enum table_blanks {
 	BLANKS_KEPT, /* for the last column, and for strings that have none */
 	BLANKS_TO_UNDERSCORES,
@@ -38,3 +46,6 @@ void table_fixed(struct table *table, const char *name, size_t width, bool known
 		 unsigned decimals);
 /* Begins a cell for a number in some other notation. Returns whether to append that to `out`. */
 bool table_number(struct table *table, const char *name, size_t width, bool known);
+
+/* Escapes a string for double quotes in JSON or Prometheus. Unprintable bytes become \\xNN. */
+void string_escape(struct text *out, const char *string);

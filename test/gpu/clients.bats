@@ -135,3 +135,15 @@ serve_xe_client() {
 	survives_shortages mount_i915 gpu0000/clients gpu0001/{info,events}
 	is_short_without "$ROOT/proc/100/comm" gpu0000/clients
 }
+
+@test "clients.json and clients.csv keep a hostile name as text" {
+	need_program jq
+	make_client 1 3 7 500
+	printf ' ="a",\n\377\t\\\n' >"$ROOT/proc/1/comm"
+	mount_i915
+	equal "$(jq -c . gpu0000/clients.json)" \
+		'{"pid":1,"client":7,"engine":"render","busy_ns":500,"capacity":1,"memory":2097152,"comm":" =\"a\",\n\\xff\\x09\\"}'
+	equal "$(python3 -c 'import csv, sys; print(*(row["comm"] for row in csv.DictReader(sys.stdin)))' \
+		<gpu0000/clients.csv)" $'\' ="a",\n\\xff\\x09\\'
+	equal "$(jq -r .name gpu0000/events.json)" "$(cat gpu0000/ctrdesc)"
+}
