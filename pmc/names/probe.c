@@ -51,12 +51,18 @@ static bool parse_probe_prefix(const char *name, char letter, char *place, bool 
 	return true;
 }
 
-/* Returns 1 if `path` is printable, has no comma, and resolves to `file` for the daemon. */
-static int path_names_file(const char *path, int file, struct error *err)
+/* Whether a path that the caller did not type could be typed, and in a list of events. */
+static bool is_plain(const char *path)
 {
 	for (size_t at = 0, step; path[at]; at += step)
 		if (path[at] == ',' || !(step = printable_length(path + at)))
-			return 0;
+			return false;
+	return true;
+}
+
+/* Returns 1 if `path` resolves to `file` for the daemon. */
+static int path_names_file(const char *path, int file, struct error *err)
+{
 	const int root = root_open(0, err);
 	if (root < 0)
 		return -1;
@@ -79,7 +85,7 @@ static int find_daemon_path(struct uprobe_lookup *lookup, const struct path_star
 	snprintf(path, PATH_MAX, "%s", lookup->path);
 	if (found == 0 && start->rest == lookup->path)
 		found = path_names_file(path, lookup->file, err);
-	if (found == 0 && path_of(lookup->file, path) == 0)
+	if (found == 0 && path_of(lookup->file, path) == 0 && is_plain(path))
 		found = path_names_file(path, lookup->file, err);
 	if (found == 0)
 		snprintf(path, PATH_MAX, "%s%s@%ju", start->name, start->rest,
