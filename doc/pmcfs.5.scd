@@ -273,13 +273,17 @@ lock no memory.
 A read at offset 0 takes a fresh snapshot for that open file, and later offsets
 continue it. So a one-byte reader never sees a torn number, and *pread*(2) at 0
 polls without reopening. Live files report size 0, as in /proc, and have no end to
-seek to. A slot's files report 4096, as in /sys. So copy them with *cat* or *cp*, not
-*tar*. *profile*, *flame.svg* and *perf.data* are made at open, and then have their
-true size and never change. *stat*(1) makes nothing, and shows the size last made, or
-4096.
+seek to. A slot's files and *counts* report 4096, as in /sys. So copy them with *cat*
+or *cp*, not *tar*. *profile*, *flame.svg* and *perf.data* are made at open, and then
+have their true size and never change. *stat*(1) makes nothing: it shows the size last
+made if that is still current, and otherwise 4096, or 0 for an empty *profile*.
 
-*flock*(2) works on every file; *fcntl*(2) locks do not. A file can be the source
-of a bind mount, but only a directory can be mounted over.
+*flock*(2) works on every file. So do *fcntl*(2) locks, but they cover the whole file
+and detect no deadlock, and one on a read-only descriptor lasts until its last close.
+
+Any file can be the source of a bind mount. Readers of a bound *profile*, *flame.svg* or
+*perf.data* share one copy while it is open, and another user then gets EBUSY. To bind
+those or a *ctl* again, give the file's own path.
 
 Tables have one header line and blank-separated columns, with *-* for none and free
 text last. Find columns by header, because later versions may add some. *stat* has:
@@ -368,7 +372,8 @@ treats it as an ordinary user, so it changes owners, and other users' modes, thr
 the root *ctl*.
 
 Root is uid 0 with CAP_PERFMON or CAP_SYS_ADMIN. Without those, or in another user
-namespace, it keeps its files but not its commands. So does the host owner in another
+namespace, it keeps its files but not its commands, kernel addresses or other users'
+*errors*. So does the host owner in another
 user namespace.
 
 For all other callers:
@@ -451,7 +456,7 @@ Each user other than root and the host owner also has these quotas:
 |  quota_open_files
 :  512
 |  quota_snapshot_bytes
-:  32 MiB, over their open files
+:  32 MiB, over their open files and directories
 |  quota_profile_bytes
 :  64 MiB, over the *profile*, *flame.svg* and *perf.data* made for them
 |  quota_descriptors

@@ -184,7 +184,7 @@ static void print_access(struct text *out, struct dir *dir)
 	for (struct node node = { dir, 0 }; node.index < node_count(dir->kind); node.index++) {
 		const struct access now = node_access(node), usual = node_default_access(node);
 
-		if (memcmp(&now, &usual, sizeof(now)) == 0)
+		if (node_format(node) != FORMAT_TEXT || memcmp(&now, &usual, sizeof(now)) == 0)
 			continue;
 		node_path(node, path);
 		if (now.uid != usual.uid || now.gid != usual.gid)

@@ -43,7 +43,7 @@ static int count_store(const struct view *view, char *line, struct error *err)
 }
 
 const struct file_type count_file = {
-	.name = "", .class = FILE_COUNTS, .quick = true, .show = count_show, .store = count_store
+	"", FILE_COUNTS, .show = count_show, .store = count_store, .quick = true, .is_short = true
 };
 
 static void print_count(const uint64_t *count, void *context)
@@ -65,4 +65,5 @@ static int counts_show(const struct view *view, struct text *out, struct error *
 	return result;
 }
 
-const struct file_type counts_file = { "counts", FILE_COUNTS, .quick = true, .show = counts_show };
+const struct file_type counts_file = { "counts", FILE_COUNTS, .show = counts_show, .quick = true,
+				       .is_short = true };

@@ -25,11 +25,10 @@ const struct file_type ctl_file = {
 	.name = CTL_NAME, .class = FILE_PRIVATE, .show = ctl_show, .quick = true, .store = ctl_store
 };
 
-const struct file_type slot_ctl_file = { .name = "ctl",
-					 .class = FILE_PRIVATE,
-					 .show = slot_ctl_show,
-					 .quick = true,
-					 .store = slot_ctl_store };
+const struct file_type slot_ctl_file = {
+	"ctl",	       FILE_PRIVATE,	.show = slot_ctl_show, .store = slot_ctl_store,
+	.quick = true, .is_short = true
+};
 
 /* Opening `clone` makes a bank, and the descriptor then serves as that bank's ctl. */
 const struct file_type clone_file = { .name = CLONE_NAME,

@@ -158,7 +158,7 @@ static int info_show(const struct view *view, struct text *out, struct error *er
 }
 
 const struct file_type ctrdesc_file = { .name = "ctrdesc", .show = ctrdesc_show };
-const struct file_type events_file = { .name = "events", .show = events_show, .is_table = true };
+const struct file_type events_file = { .name = "events", .show = events_show };
 const struct file_type info_file = { .name = "info", .show = info_show };
 const struct file_type errors_file = { .name = "errors",
 				       .show = refusals_show,

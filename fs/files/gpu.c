@@ -106,7 +106,7 @@ static int clients_show(const struct view *view, struct text *out, struct error 
 const struct file_type gpu_ctrdesc_file = { "ctrdesc", FILE_DESCRIPTION, is_gpu,
 					    .show = ctrdesc_show };
 const struct file_type gpu_events_file = { "events", FILE_DESCRIPTION, is_gpu,
-					   .show = events_show, .is_table = true };
+					   .show = events_show };
 const struct file_type gpu_info_file = { "info", FILE_DESCRIPTION, is_gpu, .show = info_show };
 /* World-readable, since gpu_clients shows a user only that user's processes. */
-const struct file_type clients_file = { "clients", FILE_DESCRIPTION, is_gpu, .show = clients_show, .is_table = true };
+const struct file_type clients_file = { "clients", FILE_DESCRIPTION, is_gpu, .show = clients_show };

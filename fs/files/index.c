@@ -5,16 +5,30 @@
 #include "pmc/base/array.h"
 
 static const struct file_type *const root_files[] = {
-	&ctrdesc_file, &events_file, &info_file, &errors_file, &ctl_file, &stat_file, &prom_file,
+	&ctrdesc_file, ALL_FORMATS(&events_file), &info_file, &errors_file,
+	&ctl_file,     ALL_FORMATS(&stat_file),	  &prom_file,
 };
 
 static const struct file_type *const banks_files[] = { &clone_file };
 
 static const struct file_type *const bank_files[] = {
-	&ctl_file,	   &stat_file,	     &percpu_file,   &report_file,  &watch_file,
-	&wait_file,	   &trace_file,	     &profile_file,  &flame_file,   &perf_data_file,
-	&gpu_ctrdesc_file, &gpu_events_file, &gpu_info_file, &clients_file, &metricsets_file,
-	&oa_file,	   &counts_file,
+	&ctl_file,
+	ALL_FORMATS(&stat_file),
+	ALL_FORMATS(&percpu_file),
+	&report_file,
+	ALL_FORMATS(&watch_file),
+	&wait_file,
+	&trace_file,
+	&profile_file,
+	&flame_file,
+	&perf_data_file,
+	&gpu_ctrdesc_file,
+	ALL_FORMATS(&gpu_events_file),
+	&gpu_info_file,
+	ALL_FORMATS(&clients_file),
+	&metricsets_file,
+	&oa_file,
+	&counts_file,
 };
 
 static const struct file_type *const slot_files[] = { &count_file, &slot_ctl_file };

@@ -37,5 +37,5 @@ static int percpu_show(const struct view *view, struct text *out, struct error *
 	return 0;
 }
 
-const struct file_type stat_file = { "stat", FILE_COUNTS, .show = stat_show, .is_table = true, .quick = true };
-const struct file_type percpu_file = { "percpu", FILE_COUNTS, .show = percpu_show, .is_table = true };
+const struct file_type stat_file = { "stat", FILE_COUNTS, .show = stat_show, .quick = true };
+const struct file_type percpu_file = { "percpu", FILE_COUNTS, .show = percpu_show };

@@ -65,4 +65,4 @@ static void watch_close(void *state)
 
 static const struct stream_type watch_stream = { watch_open, watch_pull, watch_close };
 
-const struct file_type watch_file = { "watch", FILE_COUNTS, .stream = &watch_stream, .is_table = true };
+const struct file_type watch_file = { "watch", FILE_COUNTS, .stream = &watch_stream };

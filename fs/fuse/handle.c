@@ -168,8 +168,8 @@ static struct handle *handle_create(struct node node, struct inode *inode, struc
 	handle->node = (struct node){ dir_ref(node.dir), node.index };
 	handle->inode = inode;
 	handle->writes = (flags & O_ACCMODE) != O_RDONLY;
-	handle->view =
-		(struct view){ .dir = dir_ref(node.dir), .bank = node.dir->bank, .caller = caller };
+	handle->view = (struct view){ dir_ref(node.dir), node.dir->bank,
+				      .format = node_format(node), .caller = caller };
 	node_slot(node, &handle->view.slot);
 	pthread_mutex_init(&handle->lock, NULL);
 	pthread_mutex_lock(&handles_lock);

@@ -184,9 +184,8 @@ int inode_reply_entry(fuse_req_t request, struct node node, struct error *err)
 	struct fuse_entry_param entry = { .ino = node_inode(node),
 					  .attr_timeout = CACHE_SECONDS,
 					  .entry_timeout = CACHE_SECONDS };
-	unsigned slot;
 
-	if (!node.index || node_slot(node, &slot)) {
+	if (!node.index || node_type(node)->is_short) {
 		entry.attr = describe_fixed(node);
 		fuse_reply_entry(request, &entry);
 		return 0;

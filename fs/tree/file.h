@@ -1,7 +1,8 @@
 #pragma once
 
-/* What a file in the tree is. Nothing that implements one needs to know about FUSE. */
+/* The interface that each file implements. It is independent of FUSE. */
 
+#include "fs/format/table.h"
 #include "pmc/bank/bank.h"
 
 #include <sys/stat.h>
@@ -11,7 +12,8 @@ struct view {
 	struct dir *dir;   /* the directory; the root has one too */
 	struct bank *bank; /* NULL in the root */
 	unsigned slot;
-	struct caller caller; /* who opened it, and for a write also who wrote */
+	enum table_format format;
+	struct caller caller; /* the opener, and for a write also the writer */
 };
 
 /* A file whose reads wait for more. Calls on one stream never overlap, and hold no lock. */
@@ -19,9 +21,8 @@ struct stream_type {
 	/* Returns the state of one reader, or NULL. The view outlives it. */
 	void *(*open)(const struct view *view, struct error *err);
 	/*
-	 * Adds what is ready, up to about 64 KiB, and returns 0; or 1 if that is the last of it. It
-	 * is called while a reader waits with nothing to read: at once, after each change to the
-	 * bank, and at `*again_ns`, which starts as NEVER.
+	 * Appends up to about 64 KiB, and returns 0, or 1 at end of file. While a read is blocked
+	 * it is called at once, after each change to the bank, and at `*again_ns` if it sets that.
 	 */
 	int (*pull)(void *state, struct text *out, uint64_t *again_ns, struct error *err);
 	void (*close)(void *state);
@@ -39,7 +40,7 @@ struct image {
 
 /* A file that is served from the page cache, so that it can be mapped. Calls hold no lock. */
 struct image_type {
-	/* Differs whenever the contents would, so that one image serves until then. */
+	/* Changes whenever the contents would. An image is reused until then. */
 	uint64_t (*version)(const struct view *view);
 	/* Fails with EDQUOT as soon as `own_bytes` would pass `max_bytes`. */
 	struct image *(*render)(const struct view *view, uint64_t max_bytes, struct error *err);
@@ -47,7 +48,7 @@ struct image_type {
 	bool (*is_empty)(const struct view *view);
 };
 
-/* Decides the first mode: 0444, or 0600 with group read for counts under -o gid. */
+/* Decides the default mode: 0444, or 0600 with group read for counts under -o gid. */
 enum file_class {
 	FILE_DESCRIPTION,
 	FILE_COUNTS,
@@ -65,14 +66,18 @@ struct file_type {
 	const struct image_type *image;
 	/* Optional: takes one line, which it may overwrite. */
 	int (*store)(const struct view *view, char *line, struct error *err);
-	bool quick;	  /* in a bank, `show` is quick unless the bank is slow */
-	bool makes_clone; /* each open makes a bank, which the view is then of */
-	bool always_new;  /* its mtime is the present, or node_exporter would take it for stale */
-	bool over_quota;  /* it can be read by a user who is at a quota */
+	bool quick;    /* in a bank, `show` needs no thread_expect_delay */
+	bool is_short; /* has a constant st_size of a page, as in sysfs, which is cheaper to open */
+	bool makes_clone; /* each open makes a bank, to which the view then refers */
+	bool always_new;  /* its mtime is the present, or node_exporter would call it stale */
+	bool over_quota;  /* a user who has reached a quota can still read it */
 };
 
 #define CTL_NAME "ctl"
 #define CLONE_NAME "clone"
+
+/* Lists a table once for each table_format: as NAME, NAME.json and NAME.csv. */
+#define ALL_FORMATS(type) (type), (type), (type)
 
 struct file_list {
 	const struct file_type *const *types;

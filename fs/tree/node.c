@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+static const char *const suffixes[FORMAT_COUNT] = { "", ".json", ".csv" };
 static struct file_index files;
 
 void nodes_use(const struct file_index *index)
@@ -39,6 +40,16 @@ const struct file_type *node_type(struct node node)
 	if (node.index >= first)
 		return files.slot.types[(node.index - first) % files.slot.count];
 	return node.index ? own_files(node.dir->kind)->types[node.index - 1] : NULL;
+}
+
+enum table_format node_format(struct node node)
+{
+	const struct file_type *type = node_type(node);
+	enum table_format format = FORMAT_TEXT;
+
+	while (type && node_type((struct node){ node.dir, node.index - format - 1 }) == type)
+		format++;
+	return format;
 }
 
 bool node_is_present(struct node node)
@@ -74,7 +85,8 @@ void node_name(struct node node, char name[MAX_FILE_NAME])
 	if (node_slot(node, &slot))
 		snprintf(name, MAX_FILE_NAME, "ctr%02u%s", slot, node_type(node)->name);
 	else
-		snprintf(name, MAX_FILE_NAME, "%s", node.index ? node_type(node)->name : ".");
+		snprintf(name, MAX_FILE_NAME, "%s%s", node.index ? node_type(node)->name : ".",
+			 suffixes[node_format(node)]);
 }
 
 void node_path(struct node node, char path[MAX_NODE_PATH])
@@ -99,9 +111,13 @@ unsigned node_find(struct dir *dir, const char *name)
 		name += strlen("ctrNN");
 	}
 	for (struct node node = { dir, first };
-	     node.index < end && node.index < node_count(dir->kind); node.index++)
-		if (strcmp(node_type(node)->name, name) == 0 && node_is_present(node))
+	     node.index < end && node.index < node_count(dir->kind); node.index++) {
+		const char *suffix = skip_prefix(name, node_type(node)->name);
+
+		if (suffix && strcmp(suffix, suffixes[node_format(node)]) == 0 &&
+		    node_is_present(node))
 			return node.index;
+	}
 	return 0;
 }
 
@@ -113,7 +129,7 @@ uint64_t node_inode(struct node node)
 struct access node_access(struct node node)
 {
 	pthread_mutex_lock(&node.dir->lock);
-	const struct access access = node.dir->access[node.index];
+	const struct access access = node.dir->access[node.index - node_format(node)];
 	pthread_mutex_unlock(&node.dir->lock);
 	return access;
 }
@@ -140,8 +156,8 @@ struct access node_default_access(struct node node)
 
 static void change_one(struct node node, struct access change)
 {
+	node.index -= node_format(node);
 	struct access *access = &node.dir->access[node.index];
-
 	pthread_mutex_lock(&node.dir->lock);
 	if (change.mode != NO_ACCESS_CHANGE.mode)
 		access->mode = change.mode & (S_ISVTX | ACCESSPERMS);
@@ -150,7 +166,9 @@ static void change_one(struct node node, struct access change)
 	if (change.gid != NO_ACCESS_CHANGE.gid)
 		access->gid = change.gid;
 	pthread_mutex_unlock(&node.dir->lock);
-	tree_hooks.forget_attributes(node_inode(node));
+	do
+		tree_hooks.forget_attributes(node_inode(node));
+	while (++node.index < node_count(node.dir->kind) && node_format(node) != FORMAT_TEXT);
 }
 
 void node_change_access(struct node node, struct access change)

@@ -21,6 +21,8 @@ void nodes_use(const struct file_index *index);
 unsigned node_count(enum dir_kind kind);
 /* NULL for the directory. */
 const struct file_type *node_type(struct node node);
+/* The formats of a table are consecutive nodes, and share the first one's owner and mode. */
+enum table_format node_format(struct node node);
 bool node_is_present(struct node node);
 /* Calls thread_expect_delay, unless the node is a bank's file that is `quick`. */
 void node_expect_delay(struct node node);

@@ -17,7 +17,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum input {
+enum monitor_input {
 	INPUT_STOP,
 	INPUT_UEVENT,
 	INPUT_CGROUP,
@@ -33,7 +33,7 @@ static int inputs[INPUT_COUNT];
 static pthread_t thread;
 static int64_t suspended_ns;
 
-static int subscribe(int fd, enum input input, uint32_t flags)
+static int subscribe(int fd, enum monitor_input input, uint32_t flags)
 {
 	struct epoll_event event = { .events = EPOLLIN | flags, .data.u64 = input };
 
@@ -162,7 +162,7 @@ static int open_inputs(void)
 				      NETLINK_KOBJECT_UEVENT);
 	inputs[INPUT_CGROUP] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
 	inputs[INPUT_CLOCK] = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
-	for (enum input input = 0; input < INPUT_COUNT; input++)
+	for (enum monitor_input input = 0; input < INPUT_COUNT; input++)
 		if (poller < 0 || inputs[input] < 0 || subscribe(inputs[input], input, 0) < 0)
 			return -1;
 	was_suspended();

@@ -16,7 +16,7 @@ setup() {
 	done
 	equal "$(printf '%s\n' core*)" "$(printf '%s\n' "${banks[@]}" | sort)"
 	equal "$(info cores) $(info slots)" "${#banks[@]} 16"
-	for file in ctrdesc events info errors ctl stat metrics.prom bank/clone; do
+	for file in ctrdesc events{,.json,.csv} info errors ctl stat{,.json,.csv} metrics.prom bank/clone; do
 		[ -f "$file" ]
 	done
 	mkdir bank/new
