@@ -22,11 +22,7 @@ static size_t card_count;
 static int add_card(const struct identity *identity, int number, const char *device,
 		    struct error *err)
 {
-	struct card **grown = array_grow(cards, card_count, sizeof(struct card *));
-
-	if (grown)
-		cards = grown;
-	struct card *card = grown ? malloc(sizeof(*card)) : NULL;
+	struct card *card = ARRAY_GROW(cards, card_count) ? malloc(sizeof(*card)) : NULL;
 	if (!card)
 		return fail_memory(err);
 	*card = (struct card){ .source.ops = &card_source_ops,

@@ -2,6 +2,7 @@
 
 #include "gpu/backend/backend.h"
 #include "gpu/card/common_names.h"
+#include "pmc/base/thread.h"
 
 static int fill_catalogue(struct card *card, struct error *err)
 {
@@ -24,11 +25,9 @@ static int fill_catalogue(struct card *card, struct error *err)
 
 int card_fill_catalogue(struct card *card, struct error *err)
 {
-	pthread_mutex_lock(&card->lock);
+	GUARD(&card->lock);
 	card->catalogued = card->catalogued || fill_catalogue(card, err) == 0;
-	const bool catalogued = card->catalogued;
-	pthread_mutex_unlock(&card->lock);
-	return catalogued ? 0 : -1;
+	return card->catalogued ? 0 : -1;
 }
 
 struct meter_probe {

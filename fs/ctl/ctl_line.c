@@ -104,11 +104,9 @@ static int add_command(struct ctl_line *parsed, const char *name, char *argument
 	if (verb->example && !*argument)
 		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,
 			    verb->name, verb->example);
-	struct command *commands = array_grow(parsed->commands, parsed->count, sizeof(*commands));
-	if (!commands)
+	if (!ARRAY_GROW(parsed->commands, parsed->count))
 		return fail_memory(err);
-	parsed->commands = commands;
-	commands[parsed->count++] =
+	parsed->commands[parsed->count++] =
 		(struct command){ .verb = verb, .argument = argument, .access = NO_ACCESS_CHANGE };
 	return 0;
 }

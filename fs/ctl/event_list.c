@@ -20,16 +20,13 @@ static int add_event(struct command *command, const char *name, const struct sub
 	if (command->event_count == settings.slot_count)
 		return fail(err, E2BIG, "more events than a bank's %u slots; see -o counters",
 			    settings.slot_count);
-	struct event **events =
-		array_grow(command->events, command->event_count, sizeof(struct event *));
-	if (!events)
+	if (!ARRAY_GROW(command->events, command->event_count))
 		return fail_memory(err);
-	command->events = events;
 	struct event *event =
 		subject->source->ops->resolve(subject->source, name, subject->caller, err);
 	if (!event)
 		return -1;
-	events[command->event_count++] = event;
+	command->events[command->event_count++] = event;
 	return event->label && !subject->caller->restoring ? slot_name_check(event->label, err) : 0;
 }
 

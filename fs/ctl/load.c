@@ -44,15 +44,11 @@ static int read_text(const char *path, size_t room, struct text *config, struct 
 /* Takes over the path, which is NULL if there was no memory for it. */
 static int add_file(struct config_files *files, char *path, struct error *err)
 {
-	struct config_file *list =
-		path ? array_grow(files->list, files->count, sizeof(*list)) : NULL;
-
-	if (!list) {
+	if (!path || !ARRAY_GROW(files->list, files->count)) {
 		free(path);
 		return fail_memory(err);
 	}
-	files->list = list;
-	struct config_file *file = &list[files->count++];
+	struct config_file *file = &files->list[files->count++];
 	*file = (struct config_file){ .path = path };
 	if (read_text(path, MAX_CONFIG_BYTES - files->bytes, &file->text, err) < 0)
 		return -1;

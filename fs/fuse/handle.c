@@ -10,6 +10,7 @@
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/access.h"
+#include "pmc/base/thread.h"
 
 #include <linux/capability.h>
 #include <stdio.h>
@@ -172,9 +173,8 @@ static struct handle *handle_create(struct node node, struct inode *inode, struc
 				      .format = node_format(node), .caller = caller };
 	node_slot(node, &handle->view.slot);
 	pthread_mutex_init(&handle->lock, NULL);
-	pthread_mutex_lock(&handles_lock);
+	GUARD(&handles_lock);
 	LIST_INSERT_HEAD(&handles, handle, link);
-	pthread_mutex_unlock(&handles_lock);
 	return handle;
 }
 

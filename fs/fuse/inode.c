@@ -85,14 +85,13 @@ void inodes_forget_attributes(uint64_t node)
 	struct inode *inode;
 
 	invalidate(node);
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	LIST_FOREACH(inode, &inodes[node % BUCKETS], link) {
 		if (inode->node == node) {
 			inode->mode = MODE_CHANGED;
 			invalidate(id_of(inode));
 		}
 	}
-	pthread_mutex_unlock(&lock);
 }
 
 static struct stat describe(struct node node, uint64_t size)
@@ -284,7 +283,7 @@ bool inode_open(fuse_ino_t id, pid_t thread, struct inode **opened)
 
 	if (!inode)
 		return true;
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	const bool is_retry = is_retrying(thread);
 	const bool must_retry = is_private(inode->type) && inode->opens && !is_retry;
 	if (must_retry || is_retry)
@@ -298,7 +297,6 @@ bool inode_open(fuse_ino_t id, pid_t thread, struct inode **opened)
 	 */
 	if (inode->type->image && inode->last_lookup != thread)
 		inode->is_reusable = false;
-	pthread_mutex_unlock(&lock);
 	return !must_retry;
 }
 

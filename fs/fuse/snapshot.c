@@ -309,9 +309,8 @@ struct snapshot *snapshot_open(struct node node, const struct view *view, struct
 
 struct snapshot *snapshot_ref(struct snapshot *snapshot)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	snapshot->references++;
-	pthread_mutex_unlock(&lock);
 	return snapshot;
 }
 
@@ -342,7 +341,7 @@ bool snapshot_current_size(struct node node, const struct view *view, uint64_t *
 	const uint64_t version = node_type(node)->image->version(view);
 	const struct snapshot *snapshot;
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	LIST_FOREACH(snapshot, &node.dir->snapshots, in_dir) {
 		if (snapshot->file == node.index && snapshot->readers.uid == payer(&view->caller) &&
 		    snapshot->image && snapshot->version == version) {
@@ -350,7 +349,6 @@ bool snapshot_current_size(struct node node, const struct view *view, uint64_t *
 			break;
 		}
 	}
-	pthread_mutex_unlock(&lock);
 	return snapshot;
 }
 

@@ -4,6 +4,7 @@
 #include "fs/fuse/request.h"
 #include "fs/tree/refusals.h"
 #include "pmc/base/array.h"
+#include "pmc/base/thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -81,7 +82,7 @@ static void pull(struct stream *stream)
 
 	if (result == 0)
 		result = type->pull(stream->state, &fresh, &again_ns, &err);
-	pthread_mutex_lock(&stream->lock);
+	GUARD(&stream->lock);
 	if (append(stream, &fresh) < 0)
 		result = fail_memory(&err);
 	stream->ended = result != 0;
@@ -91,7 +92,6 @@ static void pull(struct stream *stream)
 	if (!is_ready(stream))
 		timer_arm(&stream->pull_timer, again_ns);
 	deliver(stream);
-	pthread_mutex_unlock(&stream->lock);
 }
 
 /* Pulls if there is no data, and a read or poll is waiting or `asked` says that one is about to. */
@@ -128,23 +128,21 @@ struct stream *stream_open(struct node node, const struct view *view, struct err
 	stream->pull_timer.run = on_pull_timer;
 	pthread_mutex_init(&stream->pull_lock, NULL);
 	pthread_mutex_init(&stream->lock, NULL);
-	pthread_mutex_lock(&node.dir->lock);
+	GUARD(&node.dir->lock);
 	LIST_INSERT_HEAD(&node.dir->streams, stream, link);
-	pthread_mutex_unlock(&node.dir->lock);
 	return stream;
 }
 
 /* bash's `read`, and head, take a block and then seek back to the end of the line. */
 static void seek(struct stream *stream, uint64_t offset)
 {
-	pthread_mutex_lock(&stream->lock);
+	GUARD(&stream->lock);
 	if (!pending_is_waiting(&stream->read)) {
 		if (offset > 0 && offset < stream->offset &&
 		    stream->offset - offset <= stream->sent)
 			stream->sent -= stream->offset - offset;
 		stream->offset = offset;
 	}
-	pthread_mutex_unlock(&stream->lock);
 }
 
 /* Returns the request, unless its caller was killed during the pull. */
@@ -215,8 +213,7 @@ void streams_wake(struct dir *dir)
 {
 	struct stream *stream;
 
-	pthread_mutex_lock(&dir->lock);
+	GUARD(&dir->lock);
 	LIST_FOREACH(stream, &dir->streams, link)
 		timer_arm(&stream->pull_timer, 0);
-	pthread_mutex_unlock(&dir->lock);
 }

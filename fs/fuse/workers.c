@@ -199,7 +199,7 @@ int workers_serve(struct fuse_session *session, struct error *err)
 {
 	served = session;
 	main_thread = pthread_self();
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	failure = add_worker();
 	if (failure == 0)
 		supervise();
@@ -213,7 +213,6 @@ int workers_serve(struct fuse_session *session, struct error *err)
 			pthread_kill(listener, THREAD_KICK);
 		pthread_cond_clockwait(&worker_left, &lock, CLOCK_MONOTONIC, &soon);
 	}
-	pthread_mutex_unlock(&lock);
 	return failure ? fail(err, failure, "cannot serve requests: %s", strerrordesc_np(failure))
 		       : 0;
 }

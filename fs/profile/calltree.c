@@ -53,13 +53,10 @@ static int index_name(struct builder *builder, const char *name, uint32_t *index
 	if (!known)
 		return fail_memory(err);
 	if (!*known) {
-		const char **names = array_grow(tree->names, tree->name_count, sizeof(*names));
-
-		if (!names)
+		if (!ARRAY_GROW(tree->names, tree->name_count))
 			return fail_memory(err);
-		tree->names = names;
 		*known = tree->name_count++;
-		names[*known] = name;
+		tree->names[*known] = name;
 	}
 	*index = *known;
 	return 0;
@@ -126,12 +123,9 @@ static int reserve_children(struct builder *builder, struct error *err)
 
 static int add_call(struct calltree *tree, struct call_node call, struct error *err)
 {
-	struct call_node *calls = array_grow(tree->calls, tree->call_count, sizeof(*calls));
-
-	if (!calls)
+	if (!ARRAY_GROW(tree->calls, tree->call_count))
 		return fail_memory(err);
-	tree->calls = calls;
-	calls[tree->call_count++] = call;
+	tree->calls[tree->call_count++] = call;
 	return 0;
 }
 
@@ -148,12 +142,9 @@ static int add_leaf(struct builder *builder, uint32_t parent, const uint32_t *na
 			    "the stacks have over %d different frames; read perf.data instead",
 			    MAX_CALLS);
 	for (unsigned i = 0; i < count; i++) {
-		uint32_t *frames = array_grow(tree->frames, tree->frame_count, sizeof(*frames));
-
-		if (!frames)
+		if (!ARRAY_GROW(tree->frames, tree->frame_count))
 			return fail_memory(err);
-		tree->frames = frames;
-		frames[tree->frame_count++] = names[i];
+		tree->frames[tree->frame_count++] = names[i];
 	}
 	return add_call(tree, leaf, err);
 }

@@ -220,14 +220,11 @@ static int lay_out_span(struct perf_data *data, const struct span *span,
 	struct sample_pos pos = { 0 };
 
 	for (const struct sample *sample = NULL; !pos.chunk || sample;) {
-		struct checkpoint *checkpoints =
-			array_grow(data->checkpoints, data->checkpoint_count, sizeof(*checkpoints));
 		const uint64_t end = measure->position + CHECKPOINT_BYTES;
 
-		if (!checkpoints)
+		if (!ARRAY_GROW(data->checkpoints, data->checkpoint_count))
 			return fail_memory(err);
-		data->checkpoints = checkpoints;
-		checkpoints[data->checkpoint_count++] =
+		data->checkpoints[data->checkpoint_count++] =
 			(struct checkpoint){ measure->position, span, pos };
 		while (measure->position < end && (sample = span_next(span, &pos))) {
 			extend_time_range(&data->info, sample);

@@ -97,12 +97,9 @@ static int lay_out(struct profile *profile, uint64_t max_bytes, struct error *er
 		if (check_bytes(bytes, max_bytes, err) < 0)
 			return -1;
 
-		struct line *lines =
-			array_grow(profile->lines, profile->line_count, sizeof(*lines));
-		if (!lines)
+		if (!ARRAY_GROW(profile->lines, profile->line_count))
 			return fail_memory(err);
-		profile->lines = lines;
-		lines[profile->line_count++] = (struct line){ measure.position, call };
+		profile->lines[profile->line_count++] = (struct line){ measure.position, call };
 		put_line(&measure, &profile->tree, call);
 	}
 	profile->image = (struct image){ measure.position, profile_read, profile_destroy,

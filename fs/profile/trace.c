@@ -4,6 +4,7 @@
 #include "fs/profile/samples.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/thread.h"
 #include "pmc/base/timer.h"
 #include "pmc/sample/recorder.h"
 
@@ -43,9 +44,8 @@ static void drop_cache(struct trace *trace)
 	symbols_free(&trace->samples.symbols);
 	reader_release(&trace->samples.reader);
 	name_pool_free(&trace->names);
-	pthread_mutex_lock(&traces_lock);
+	GUARD(&traces_lock);
 	trace->cached_bytes = 0;
-	pthread_mutex_unlock(&traces_lock);
 }
 
 /* Whether to keep the cache: not if the user's other traces already hold symbols_limit bytes. */
@@ -57,13 +57,12 @@ static bool keep_cache(struct trace *trace)
 	const struct trace *other;
 	uint64_t others = 0;
 
-	pthread_mutex_lock(&traces_lock);
+	GUARD(&traces_lock);
 	LIST_FOREACH(other, &traces, link)
 		if (other != trace && other->view->caller.uid == caller->uid)
 			others += other->cached_bytes;
 	const bool kept = others < symbols_limit(caller);
 	trace->cached_bytes = kept ? bytes : 0;
-	pthread_mutex_unlock(&traces_lock);
 	return kept;
 }
 
@@ -92,9 +91,8 @@ static void *trace_open(const struct view *view, struct error *err)
 	trace->idle_timer.run = on_idle_timer;
 	pthread_mutex_init(&trace->lock, NULL);
 	samples_init(&trace->samples, view, &trace->names);
-	pthread_mutex_lock(&traces_lock);
+	GUARD(&traces_lock);
 	LIST_INSERT_HEAD(&traces, trace, link);
-	pthread_mutex_unlock(&traces_lock);
 	return trace;
 }
 

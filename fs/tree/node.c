@@ -128,10 +128,8 @@ uint64_t node_inode(struct node node)
 
 struct access node_access(struct node node)
 {
-	pthread_mutex_lock(&node.dir->lock);
-	const struct access access = node.dir->access[node.index - node_format(node)];
-	pthread_mutex_unlock(&node.dir->lock);
-	return access;
+	GUARD(&node.dir->lock);
+	return node.dir->access[node.index - node_format(node)];
 }
 
 struct access node_default_access(struct node node)

@@ -1,6 +1,7 @@
 #include "fs/tree/refusals.h"
 
 #include "pmc/base/log.h"
+#include "pmc/base/thread.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -51,11 +52,10 @@ int refusal_record(struct node node, uid_t uid, const char *command, size_t leng
 	refusal.is_cut = strlen(refusal.command) < length;
 	refusal.error.code = refusal_errno(err->code);
 	log_debug("%s: refused: %s", refusal.path, err->text);
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	if (count == MAX_REFUSALS)
 		make_room(uid);
 	refusals[count++] = refusal;
-	pthread_mutex_unlock(&lock);
 	return err->code;
 }
 
@@ -81,11 +81,10 @@ static void print_refusal(const struct refusal *refusal, struct text *out)
 int refusals_show(const struct view *view, struct text *out, struct error *err)
 {
 	(void)err;
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	for (size_t i = 0; i < count; i++)
 		if (view->caller.privileged || caller_uid(&view->caller) == refusals[i].uid)
 			print_refusal(&refusals[i], out);
-	pthread_mutex_unlock(&lock);
 	return 0;
 }
 

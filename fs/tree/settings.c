@@ -87,13 +87,10 @@ static int replace(char **string, const char *value, struct error *err)
 
 static int add_config(const char *path, struct error *err)
 {
-	char **configs = array_grow(settings.configs, settings.config_count, sizeof(*configs));
-
-	if (!configs)
+	if (!ARRAY_GROW(settings.configs, settings.config_count))
 		return fail_memory(err);
-	settings.configs = configs;
-	configs[settings.config_count] = NULL;
-	return replace(&configs[settings.config_count++], path, err);
+	settings.configs[settings.config_count] = NULL;
+	return replace(&settings.configs[settings.config_count++], path, err);
 }
 
 static int take_option(const char *option, struct error *err)

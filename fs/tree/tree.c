@@ -46,21 +46,17 @@ static size_t position(struct dir *const *dirs, bool (*is_below)(const struct di
 
 struct dir *tree_find(const char *path)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	const size_t at = position(by_path, path_is_below, path);
 	const bool found = at < dir_count && strcmp(by_path[at]->path, path) == 0;
-	struct dir *dir = found ? dir_ref(by_path[at]) : NULL;
-	pthread_mutex_unlock(&lock);
-	return dir;
+	return found ? dir_ref(by_path[at]) : NULL;
 }
 
 static struct dir *find_between(uint64_t first, uint64_t last)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	const size_t at = position(by_id, id_is_below, &first);
-	struct dir *dir = at < dir_count && by_id[at]->id <= last ? dir_ref(by_id[at]) : NULL;
-	pthread_mutex_unlock(&lock);
-	return dir;
+	return at < dir_count && by_id[at]->id <= last ? dir_ref(by_id[at]) : NULL;
 }
 
 struct dir *tree_find_id(uint64_t id)
@@ -92,34 +88,22 @@ int tree_each_bank(bank_visitor *visit, void *context, struct error *err)
 	return 0;
 }
 
-static int insert(struct dir *dir, struct error *err)
+int tree_add(struct dir *dir, struct error *err)
 {
+	GUARD(&lock);
 	const size_t at = position(by_path, path_is_below, dir->path);
-	struct dir **grown;
 
 	if (at < dir_count && strcmp(by_path[at]->path, dir->path) == 0)
 		return fail(err, EEXIST, "%s exists already", dir->path);
 	if (dir_is_in_banks(dir) && dir_count - fixed_count >= MAX_BANKS)
 		return fail(err, E2BIG, "there are %d banks already; remove some", MAX_BANKS);
-	if (!(grown = array_grow(by_id, dir_count, sizeof(struct dir *))))
+	if (!ARRAY_GROW(by_id, dir_count) || !ARRAY_GROW(by_path, dir_count))
 		return fail_memory(err);
-	by_id = grown;
-	if (!(grown = array_grow(by_path, dir_count, sizeof(struct dir *))))
-		return fail_memory(err);
-	by_path = grown;
 	memmove(&by_path[at + 1], &by_path[at], (dir_count - at) * sizeof(struct dir *));
 	dir->id = next_id++;
 	by_path[at] = by_id[dir_count++] = dir_ref(dir);
 	fixed_count += !dir_is_in_banks(dir);
 	return 0;
-}
-
-int tree_add(struct dir *dir, struct error *err)
-{
-	pthread_mutex_lock(&lock);
-	const int result = insert(dir, err);
-	pthread_mutex_unlock(&lock);
-	return result;
 }
 
 static void remove_at(struct dir **dirs, size_t at)
@@ -129,7 +113,7 @@ static void remove_at(struct dir **dirs, size_t at)
 
 bool tree_unlink(struct dir *dir)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	const bool present = !atomic_exchange(&dir->gone, true);
 	if (present) {
 		remove_at(by_id, position(by_id, id_is_below, &dir->id));
@@ -139,7 +123,6 @@ bool tree_unlink(struct dir *dir)
 		quota_return(&dir->charge);
 		dir->charge.uid = 0;
 	}
-	pthread_mutex_unlock(&lock);
 	return present;
 }
 
@@ -173,10 +156,9 @@ uint64_t tree_retired(void)
 bool tree_await_retired(uint64_t before)
 {
 	thread_expect_delay();
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	for (const uint64_t goal = unlinked_count; retired_count < goal;)
 		pthread_cond_wait(&bank_retired, &lock);
-	pthread_mutex_unlock(&lock);
 	return retired_count > before;
 }
 

@@ -45,11 +45,9 @@ void catalogue_add(struct catalogue *catalogue, const struct meter *model, const
 		return;
 
 	const size_t size = strlen(model->description) + 1;
-	struct meter **meters =
-		array_grow(catalogue->meters, catalogue->count, sizeof(struct meter *));
-	if (meters)
-		catalogue->meters = meters;
-	struct meter *meter = meters ? malloc(sizeof(*meter) + size) : NULL;
+	struct meter *meter = ARRAY_GROW(catalogue->meters, catalogue->count)
+				      ? malloc(sizeof(*meter) + size)
+				      : NULL;
 	if (!meter) {
 		(void)fail_memory(&catalogue->failure);
 		return;
@@ -59,7 +57,7 @@ void catalogue_add(struct catalogue *catalogue, const struct meter *model, const
 	memcpy(meter->name, name, (size_t)length + 1);
 	meter->presence =
 		meter->ops->attach || meter->ops->needs_probe ? METER_UNPROBED : METER_PRESENT;
-	meters[catalogue->count++] = meter;
+	catalogue->meters[catalogue->count++] = meter;
 }
 
 int catalogue_check(struct catalogue *catalogue, int result)

@@ -56,7 +56,7 @@ static void *worker(void *argument)
 {
 	struct workqueue *queue = argument;
 
-	pthread_mutex_lock(&queue->lock);
+	GUARD(&queue->lock);
 	while (!queue->finishing) {
 		struct work_item *item = TAILQ_FIRST(&queue->queue);
 
@@ -73,7 +73,6 @@ static void *worker(void *argument)
 		queue->overdue = queue->abandoned = false;
 		pthread_cond_broadcast(&queue->changed);
 	}
-	pthread_mutex_unlock(&queue->lock);
 	return NULL;
 }
 
@@ -100,10 +99,9 @@ static bool await(struct workqueue *queue, const struct work_item *item, unsigne
 
 int workqueue_start(struct workqueue *queue, struct error *err)
 {
-	pthread_mutex_lock(&queue->lock);
+	GUARD(&queue->lock);
 	const int code = queue->started ? 0 : thread_start(&queue->thread, worker, queue);
 	queue->started = code == 0;
-	pthread_mutex_unlock(&queue->lock);
 	if (code == 0)
 		return 0;
 	return fail(err, code,
@@ -131,9 +129,8 @@ static enum outcome submit(struct workqueue *queue, struct work_item *item, unsi
 {
 	if (workqueue_start(queue, err) < 0)
 		return REFUSED;
-	pthread_mutex_lock(&queue->lock);
+	GUARD(&queue->lock);
 	const enum outcome outcome = submit_locked(queue, item, limit_s);
-	pthread_mutex_unlock(&queue->lock);
 	if (outcome != DONE)
 		error_set(err, ETIMEDOUT, "the card's driver is not answering; try again later");
 	return outcome;
@@ -187,11 +184,9 @@ int workqueue_run(struct workqueue *queue, int (*work)(void *job, struct error *
 
 bool workqueue_post(struct workqueue *queue, struct work_item *item, unsigned limit_s)
 {
-	pthread_mutex_lock(&queue->lock);
+	GUARD(&queue->lock);
 	enqueue(queue, item);
-	const bool done = limit_s && !queue->overdue && await(queue, item, limit_s);
-	pthread_mutex_unlock(&queue->lock);
-	return done;
+	return limit_s && !queue->overdue && await(queue, item, limit_s);
 }
 
 bool workqueue_finish(struct workqueue *queue)

@@ -3,6 +3,7 @@
 #include "gpu/oa/stream.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/thread.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -53,14 +54,13 @@ static int start(struct counter *counter, struct error *err)
 	struct oa_counter *self = counter_of(counter);
 	int result = 0;
 
-	pthread_mutex_lock(&self->unit->lock);
+	GUARD(&self->unit->lock);
 	if (!self->unit->recording && !self->subscribed) {
 		result = oa_stream_subscribe(self->unit, &self->subscriber, err);
 		self->subscribed = result == 0;
 		self->started_ns = clock_now_ns();
 		reset_gauge(self);
 	}
-	pthread_mutex_unlock(&self->unit->lock);
 	return result;
 }
 
@@ -68,11 +68,10 @@ static void stop(struct counter *counter)
 {
 	struct oa_counter *self = counter_of(counter);
 
-	pthread_mutex_lock(&self->unit->lock);
+	GUARD(&self->unit->lock);
 	if (self->subscribed)
 		oa_stream_unsubscribe(self->unit, &self->subscriber);
 	self->subscribed = false;
-	pthread_mutex_unlock(&self->unit->lock);
 }
 
 static const struct oa_span *current_span(const struct oa_counter *self)
@@ -108,8 +107,14 @@ static uint64_t evaluate(const struct oa_counter *self)
 	return (uint64_t)value->integer;
 }
 
-static int measure(struct oa_counter *self, struct reading *reading, struct error *err)
+static int read_counter(struct counter *counter, int cpu, struct reading *reading,
+			struct error *err)
 {
+	struct oa_counter *self = counter_of(counter);
+
+	if (cpu != ALL_CPUS)
+		return 1;
+	GUARD(&self->unit->lock);
 	const struct oa_device *device = &self->unit->device;
 
 	*reading = (struct reading){ .state = STATE_ON };
@@ -124,19 +129,6 @@ static int measure(struct oa_counter *self, struct reading *reading, struct erro
 	reading->running_ns = oa_device_ns(device, self->open.sums[OA_TIME]);
 	reading->enabled_ns = reading->running_ns + oa_device_ns(device, self->gap_ticks);
 	return 0;
-}
-
-static int read_counter(struct counter *counter, int cpu, struct reading *reading,
-			struct error *err)
-{
-	struct oa_counter *self = counter_of(counter);
-
-	if (cpu != ALL_CPUS)
-		return 1;
-	pthread_mutex_lock(&self->unit->lock);
-	const int result = measure(self, reading, err);
-	pthread_mutex_unlock(&self->unit->lock);
-	return result;
 }
 
 static void close_counter(struct counter *counter)

@@ -103,15 +103,11 @@ static int parse(struct compiler *compiler, struct oa_equation *equation, struct
 	unsigned depth = 0;
 
 	for (const char *word; (word = next_word(compiler));) {
-		struct oa_instruction *all =
-			array_grow(equation->instructions, equation->count, sizeof(*all));
-
-		if (!all)
+		if (!ARRAY_GROW(equation->instructions, equation->count))
 			return fail_memory(err);
-		equation->instructions = all;
-		if (parse_word(compiler, word, &all[equation->count], err) < 0)
+		if (parse_word(compiler, word, &equation->instructions[equation->count], err) < 0)
 			return -1;
-		if (all[equation->count++].opcode != APPLY)
+		if (equation->instructions[equation->count++].opcode != APPLY)
 			depth++;
 		else if (depth-- < 2)
 			return fail(err, EINVAL, "%s lacks an operand", word);

@@ -1,6 +1,7 @@
 /* Lists and resolves OA metrics as the events "oa:NAME". */
 
 #include "gpu/oa/unit.h"
+#include "pmc/base/thread.h"
 #include "pmc/event/suggest.h"
 
 #include <stdio.h>
@@ -47,9 +48,8 @@ static void list_names(event_visitor *visit, void *context, void *unit)
 
 void oa_list_names(struct oa_unit *unit, event_visitor *visit, void *context)
 {
-	pthread_mutex_lock(&unit->lock);
+	GUARD(&unit->lock);
 	list_names(visit, context, unit);
-	pthread_mutex_unlock(&unit->lock);
 }
 
 /* The same ctl line may also change the set, so search them all. oa_open checks the chosen one. */
@@ -88,10 +88,8 @@ static struct event *resolve(struct oa_unit *unit, const char *metric, struct er
 
 struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *err)
 {
-	pthread_mutex_lock(&unit->lock);
-	struct event *event = resolve(unit, name + strlen(OA_PREFIX), err);
-	pthread_mutex_unlock(&unit->lock);
-	return event;
+	GUARD(&unit->lock);
+	return resolve(unit, name + strlen(OA_PREFIX), err);
 }
 
 int oa_metric_of_event(struct oa_unit *unit, const struct oa_program *program,

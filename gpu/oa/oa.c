@@ -2,6 +2,7 @@
 
 #include "gpu/oa/stream.h"
 #include "pmc/base/log.h"
+#include "pmc/base/thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -57,7 +58,7 @@ void oa_destroy(struct oa_unit *unit)
 
 int oa_list_sets(struct oa_unit *unit, oa_set_visitor *visit, void *context, struct error *err)
 {
-	pthread_mutex_lock(&unit->lock);
+	GUARD(&unit->lock);
 	const int result = oa_unit_load(unit, err);
 	const struct oa_set *chosen = result == 0 ? oa_unit_set(unit, err) : NULL;
 	for (size_t i = 0; i < unit->sets.count; i++) {
@@ -68,7 +69,6 @@ int oa_list_sets(struct oa_unit *unit, oa_set_visitor *visit, void *context, str
 		if (oa_unit_offers(unit, set))
 			visit(&listing, context);
 	}
-	pthread_mutex_unlock(&unit->lock);
 	return result;
 }
 
@@ -93,7 +93,7 @@ int oa_configure(struct oa_unit *unit, const struct bank_options *options, struc
 	struct error ignored;
 	int result = 0;
 
-	pthread_mutex_lock(&unit->lock);
+	GUARD(&unit->lock);
 	const struct bank_options before = unit->options;
 	unit->options = *options;
 	if (*options->metricset && strcmp(options->metricset, before.metricset) != 0)
@@ -104,6 +104,5 @@ int oa_configure(struct oa_unit *unit, const struct bank_options *options, struc
 		unit->options = before;
 		oa_stream_reconfigure(unit, &ignored);
 	}
-	pthread_mutex_unlock(&unit->lock);
 	return result;
 }

@@ -70,11 +70,9 @@ static int start_set(struct loader *loader, const char **attributes, struct erro
 		return 0;
 	if (strlen(uuid) != OA_UUID_LENGTH || !consists_of(uuid, "0123456789abcdefABCDEF-"))
 		return fail(err, EINVAL, "a set's hw_config_guid must be a UUID");
-	struct oa_set *items = array_grow(sets->items, sets->count, sizeof(*items));
-	if (!items)
+	if (!ARRAY_GROW(sets->items, sets->count))
 		return fail_memory(err);
-	sets->items = items;
-	struct oa_set *set = loader->set = &items[sets->count++];
+	struct oa_set *set = loader->set = &sets->items[sets->count++];
 	*set = (struct oa_set){ 0 };
 	if (copy_name(&set->name, attributes, err) < 0 ||
 	    copy(&set->description, attributes, "name", err) < 0)
@@ -93,12 +91,9 @@ static int add_metric(struct oa_set *set, const char **attributes, struct error 
 	if (oa_metric_find(set, attribute(attributes, "symbol_name")))
 		return fail(err, EINVAL, "%s has two counters named %s", set->name,
 			    attribute(attributes, "symbol_name"));
-	struct oa_metric_def *metrics =
-		array_grow(set->metrics, set->metric_count, sizeof(*metrics));
-	if (!metrics)
+	if (!ARRAY_GROW(set->metrics, set->metric_count))
 		return fail_memory(err);
-	set->metrics = metrics;
-	struct oa_metric_def *metric = &metrics[set->metric_count++];
+	struct oa_metric_def *metric = &set->metrics[set->metric_count++];
 	*metric = (struct oa_metric_def){ .is_float = strcmp(type, "float") == 0 };
 	if (copy_name(&metric->name, attributes, err) < 0 ||
 	    copy(&metric->description, attributes, "description", err) < 0 ||
@@ -120,12 +115,9 @@ static int start_block(struct loader *loader, const char **attributes, struct er
 		if (++kind == OA_REGISTER_KINDS)
 			return fail(err, EINVAL,
 				    "a register_config's type must be NOA, OA or FLEX");
-	struct oa_register_block *blocks =
-		array_grow(set->blocks, set->block_count, sizeof(*blocks));
-	if (!blocks)
+	if (!ARRAY_GROW(set->blocks, set->block_count))
 		return fail_memory(err);
-	set->blocks = blocks;
-	loader->block = &blocks[set->block_count++];
+	loader->block = &set->blocks[set->block_count++];
 	*loader->block = (struct oa_register_block){ .kind = kind };
 	return copy(&loader->block->availability, attributes, "availability", err);
 }
@@ -138,12 +130,10 @@ static int add_register(struct oa_register_block *block, const char **attributes
 	    !number_parse(attribute(attributes, "value"), 0, &value) ||
 	    (address | value) > UINT32_MAX)
 		return fail(err, EINVAL, "a register needs an address and a value of 32 bits");
-	struct oa_register *registers =
-		array_grow(block->registers, block->count, sizeof(*registers));
-	if (!registers)
+	if (!ARRAY_GROW(block->registers, block->count))
 		return fail_memory(err);
-	block->registers = registers;
-	registers[block->count++] = (struct oa_register){ (uint32_t)address, (uint32_t)value };
+	block->registers[block->count++] =
+		(struct oa_register){ (uint32_t)address, (uint32_t)value };
 	return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/thread.h"
 
 #include <sys/param.h>
 
@@ -144,14 +145,13 @@ static void poll_stream(struct timer *timer)
 	struct oa_unit *unit = CONTAINER_OF(timer, struct oa_unit, stream.timer);
 	struct error ignored;
 
-	pthread_mutex_lock(&unit->lock);
+	GUARD(&unit->lock);
 	if (!LIST_EMPTY(&unit->stream.subscribers)) {
 		const bool up =
 			oa_stream_drain(unit, &ignored) == 0 || ensure_open(unit, &ignored) == 0;
 
 		timer_arm(timer, clock_now_ns() + (up ? LONGEST_PERIOD_NS : RETRY_NS));
 	}
-	pthread_mutex_unlock(&unit->lock);
 }
 
 void oa_stream_init(struct oa_stream *stream)

@@ -3,6 +3,7 @@
 #include "gpu/oa/stream.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/thread.h"
 
 #include <stdlib.h>
 
@@ -96,9 +97,8 @@ struct oa_table *oa_table_open(struct oa_unit *unit, struct error *err)
 void oa_table_close(struct oa_table *table)
 {
 	if (!table->unit->recording) {
-		pthread_mutex_lock(&table->unit->lock);
+		GUARD(&table->unit->lock);
 		oa_stream_unsubscribe(table->unit, &table->subscriber);
-		pthread_mutex_unlock(&table->unit->lock);
 	}
 	oa_program_free(table->program);
 	free(table);
@@ -143,7 +143,7 @@ static enum oa_progress next_live(struct oa_table *table, struct oa_span *span, 
 	struct oa_unit *unit = table->unit;
 	enum oa_progress progress = OA_LATER;
 
-	pthread_mutex_lock(&unit->lock);
+	GUARD(&unit->lock);
 	if (unit->stream.set != table->subscriber.set)
 		progress = OA_ENDED;
 	else if (!table->count && oa_stream_drain(unit, err) < 0)
@@ -153,7 +153,6 @@ static enum oa_progress next_live(struct oa_table *table, struct oa_span *span, 
 	progress = dequeue(table, span, progress);
 	if (progress == OA_LATER)
 		*again_ns = clock_now_ns() + oa_stream_poll_ns(unit);
-	pthread_mutex_unlock(&unit->lock);
 	return progress;
 }
 

@@ -15,7 +15,7 @@ static void close_counters(struct bank *bank)
 {
 	struct error ignored;
 
-	pthread_mutex_lock(&bank->edit_lock);
+	GUARD(&bank->edit_lock);
 	closer_expect();
 	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++) {
 		if (slot->counter) {
@@ -34,7 +34,6 @@ static void close_counters(struct bank *bank)
 	bank->descendants = NULL;
 	bank->target = NULL;
 	closer_done();
-	pthread_mutex_unlock(&bank->edit_lock);
 }
 
 static void bank_unref(struct bank *bank)

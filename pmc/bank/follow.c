@@ -107,10 +107,9 @@ void bank_sync_target(struct bank *bank)
 
 void bank_follow_cpus(struct bank *bank, int lost_cpu)
 {
-	pthread_mutex_lock(&bank->lock);
+	GUARD(&bank->lock);
 	if (!bank->retired)
 		refresh_counters(bank, lost_cpu);
-	pthread_mutex_unlock(&bank->lock);
 }
 
 static bool follow_cgroup(struct bank *bank)
@@ -142,14 +141,13 @@ static void follow_process(struct bank *bank)
 
 void bank_follow_target(struct bank *bank, uint64_t key)
 {
-	pthread_mutex_lock(&bank->lock);
+	GUARD(&bank->lock);
 	const enum target_kind kind = bank->retired ? TARGET_NONE : bank->target->kind;
 	bank->key = key;
 	if (kind == TARGET_CGROUP)
 		follow_cgroup(bank);
 	else if (kind == TARGET_PROCESS)
 		follow_process(bank);
-	pthread_mutex_unlock(&bank->lock);
 }
 
 /* ENOSPC is inotify's limit on watches. Other errors starve the slot until the next enable. */

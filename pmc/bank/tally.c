@@ -65,10 +65,8 @@ static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wante
 	if (tallies->count == 0 || tallies->rows[tallies->count - 1].slot != index)
 		slot_update_doubts(slot);
 	slot_add_doubts(slot, &bank->clock, &row);
-	struct tally *rows = array_grow(tallies->rows, tallies->count, sizeof(*rows));
-	if (!rows)
+	if (!ARRAY_GROW(tallies->rows, tallies->count))
 		return fail_memory(err);
-	tallies->rows = rows;
 	row.bank = bank->name;
 	row.slot = index;
 	row.filter = slot->config.filter ? strdup(slot->config.filter) : NULL;
@@ -78,7 +76,7 @@ static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wante
 		row.sampling |= row.samples.samples || row.samples.lost;
 	}
 	event_ref(row.event);
-	rows[tallies->count++] = row;
+	tallies->rows[tallies->count++] = row;
 	return !row.filter != !slot->config.filter || !row.name != !slot->config.name
 		       ? fail_memory(err)
 		       : 0;

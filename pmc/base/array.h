@@ -11,3 +11,9 @@
  * is the next power of two, so none is stored. NULL means no memory, and `items` stays valid.
  */
 void *array_grow(void *items, size_t count, size_t item_size);
+/* Calls array_grow and stores the result in `items`. False means no memory. */
+#define ARRAY_GROW(items, count)                                                                   \
+	({                                                                                         \
+		void *grown_ = array_grow(items, count, sizeof(__typeof__(*(items))));             \
+		grown_ && ((items) = grown_);                                                      \
+	})

@@ -183,10 +183,9 @@ static unsigned count_stuck(uid_t uid)
 	const struct caller_job *job;
 	unsigned count = 0;
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	LIST_FOREACH(job, &stuck_jobs, link)
 		count += job->caller.uid == uid;
-	pthread_mutex_unlock(&lock);
 	return count;
 }
 
@@ -196,14 +195,13 @@ static bool await(struct caller_job *job)
 	const struct timespec limit =
 		clock_timespec(clock_now_ns() + CALLER_TIME_LIMIT_S * NS_PER_S);
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	while (!job->done && pthread_cond_clockwait(&job_done, &lock, CLOCK_MONOTONIC, &limit) == 0)
 		continue;
 	const bool done = job->done;
 	job->abandoned = !done;
 	if (!done)
 		LIST_INSERT_HEAD(&stuck_jobs, job, link);
-	pthread_mutex_unlock(&lock);
 	return done;
 }
 

@@ -1,6 +1,7 @@
 #include "pmc/base/quota.h"
 
 #include "pmc/base/pairmap.h"
+#include "pmc/base/thread.h"
 
 #include <pthread.h>
 
@@ -42,10 +43,9 @@ static void move(const struct charge *from, const struct charge *to, size_t coun
 
 uint64_t quota_left(uid_t uid, enum resource resource)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	const uint64_t *totals = find_totals(uid);
 	const uint64_t used = totals ? totals[resource] : 0;
-	pthread_mutex_unlock(&lock);
 	return used < quotas[resource].limit ? quotas[resource].limit - used : 0;
 }
 
@@ -78,7 +78,7 @@ static int exchange(const struct charge *old, const struct charge *new, size_t c
 {
 	int result = 0;
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	for (size_t i = 0; result == 0 && i < count; i++)
 		if (new[i].uid && !pairmap_add(&accounts, new[i].uid, 0))
 			result = fail_memory(err);
@@ -89,7 +89,6 @@ static int exchange(const struct charge *old, const struct charge *new, size_t c
 		if (result < 0)
 			move(new, old, count);
 	}
-	pthread_mutex_unlock(&lock);
 	return result;
 }
 
@@ -106,9 +105,8 @@ int quota_overdraw(const struct charge *old, const struct charge *new, struct er
 
 void quota_restore(const struct charge *old, const struct charge *new, size_t count)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	move(new, old, count);
-	pthread_mutex_unlock(&lock);
 }
 
 int quota_take(const struct charge *charge, struct error *err)

@@ -16,6 +16,16 @@ void thread_expect_delay(void);
 /* Locks a mutex, calling thread_expect_delay first if it is contended. */
 void thread_lock(pthread_mutex_t *lock);
 
+static inline void guard_release(pthread_mutex_t *const *lock)
+{
+	pthread_mutex_unlock(*lock);
+}
+
+/* Holds a mutex until the end of the block, like the kernel's guard(mutex). */
+#define GUARD(mutex)                                                                               \
+	pthread_mutex_t *const guard_ __attribute__((cleanup(guard_release))) = (mutex);           \
+	pthread_mutex_lock(guard_)
+
 /* A signal that does nothing but end a system call with EINTR, in threads that accept it. */
 #define THREAD_KICK SIGUSR1
 void thread_accept_kicks(void);

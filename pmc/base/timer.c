@@ -91,7 +91,7 @@ static void *work(void *argument)
 {
 	struct worker *worker = argument;
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	for (;;) {
 		struct timer *timer = next_timer();
 
@@ -110,7 +110,6 @@ static void *work(void *argument)
 	idle_workers--;
 	worker->state = WORKER_EXITED;
 	pthread_cond_signal(&queue_changed);
-	pthread_mutex_unlock(&lock);
 	return NULL;
 }
 
@@ -118,7 +117,7 @@ void timer_arm(struct timer *timer, uint64_t due_ns)
 {
 	struct timer *earlier;
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	if (due_ns != NEVER && (!timer->armed || due_ns < timer->due_ns)) {
 		disarm(timer);
 		timer->due_ns = due_ns;
@@ -132,15 +131,13 @@ void timer_arm(struct timer *timer, uint64_t due_ns)
 			TAILQ_INSERT_HEAD(&queue, timer, link);
 		find_worker();
 	}
-	pthread_mutex_unlock(&lock);
 }
 
 void timer_cancel(struct timer *timer)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	for (disarm(timer); is_running(timer); disarm(timer))
 		pthread_cond_wait(&run_ended, &lock);
-	pthread_mutex_unlock(&lock);
 }
 
 void timers_finish(void)

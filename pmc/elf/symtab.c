@@ -15,14 +15,11 @@ typedef const char *line_parser(const char *line, struct symbol *symbol);
 
 void symtab_add(struct symtab *table, const struct symbol *symbol)
 {
-	struct symbol *symbols = array_grow(table->symbols, table->count, sizeof(*symbols));
-
-	if (!symbols) {
+	if (!ARRAY_GROW(table->symbols, table->count)) {
 		table->failed = true;
 		return;
 	}
-	table->symbols = symbols;
-	symbols[table->count++] = *symbol;
+	table->symbols[table->count++] = *symbol;
 }
 
 static int by_start_and_rank(const void *left, const void *right)

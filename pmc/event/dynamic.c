@@ -7,6 +7,7 @@
 
 #include "pmc/base/clock.h"
 #include "pmc/base/number.h"
+#include "pmc/base/thread.h"
 #include "pmc/event/pmu.h"
 #include "pmc/event/tracefs.h"
 
@@ -158,9 +159,8 @@ static void probe_free(struct probe *probe)
 
 static void link_probe(struct probe *probe)
 {
-	pthread_mutex_lock(&list_lock);
+	GUARD(&list_lock);
 	LIST_INSERT_HEAD(&probes, probe, link);
-	pthread_mutex_unlock(&list_lock);
 }
 
 /* Returns the existing probe at `place` with one more user, or NULL. */
@@ -168,14 +168,13 @@ static struct probe *share_probe(const struct probe_place *place)
 {
 	struct probe *probe;
 
-	pthread_mutex_lock(&list_lock);
+	GUARD(&list_lock);
 	LIST_FOREACH(probe, &probes, link)
 		if (probe->place.on_return == place->on_return &&
 		    strcmp(probe->place.key, place->key) == 0) {
 			probe->users++;
 			break;
 		}
-	pthread_mutex_unlock(&list_lock);
 	return probe;
 }
 
@@ -204,11 +203,10 @@ static struct probe *acquire(const struct probe_place *place, const char *name, 
 
 	if (probe)
 		return probe;
-	pthread_mutex_lock(&control_lock);
+	GUARD(&control_lock);
 	probe = share_probe(place); /* Another thread may have created it meanwhile. */
 	if (!probe)
 		probe = create_probe(place, name, err);
-	pthread_mutex_unlock(&control_lock);
 	return probe;
 }
 
@@ -267,11 +265,10 @@ int dynamic_add_parts(struct event *event, const struct probe_place *places, siz
 
 void dynamic_finish(void)
 {
-	pthread_mutex_lock(&control_lock);
+	GUARD(&control_lock);
 	if (control >= 0) {
 		remove_unused(true);
 		close(control);
 		control = -1;
 	}
-	pthread_mutex_unlock(&control_lock);
 }

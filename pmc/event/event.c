@@ -26,14 +26,11 @@ struct event *event_create(const char *name, struct error *err)
 struct event_part *event_add_part(struct event *event, const char *pmu, uint32_t type,
 				  uint64_t config, struct error *err)
 {
-	struct event_part *parts = array_grow(event->parts, event->part_count, sizeof(*parts));
-
-	if (!parts) {
+	if (!ARRAY_GROW(event->parts, event->part_count)) {
 		(void)fail_memory(err);
 		return NULL;
 	}
-	event->parts = parts;
-	struct event_part *part = memset(&parts[event->part_count++], 0, sizeof(*parts));
+	struct event_part *part = memset(&event->parts[event->part_count++], 0, sizeof(*part));
 	snprintf(part->pmu, sizeof(part->pmu), "%s", pmu);
 	part->attr.type = type;
 	part->attr.config = config;

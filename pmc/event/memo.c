@@ -1,5 +1,6 @@
 #include "pmc/event/memo.h"
 
+#include "pmc/base/thread.h"
 #include "pmc/event/pmu.h"
 
 #include <pthread.h>
@@ -30,7 +31,7 @@ int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *er
 
 	if (pmus_for_each(hash_name, &pmus, err) < 0)
 		return -1;
-	pthread_mutex_lock(&entry->lock);
+	GUARD(&entry->lock);
 	if (!entry->valid || entry->pmus != pmus) {
 		text_free(&entry->text);
 		result = build(&entry->text, err);
@@ -41,16 +42,14 @@ int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *er
 	}
 	if (result == 0)
 		text_append(out, entry->text.data, entry->text.length);
-	pthread_mutex_unlock(&entry->lock);
 	return result == 0 && out->failed ? fail_memory(err) : result;
 }
 
 void memos_finish(void)
 {
 	for (size_t i = 0; i < MEMO_COUNT; i++) {
-		pthread_mutex_lock(&entries[i].lock);
+		GUARD(&entries[i].lock);
 		text_free(&entries[i].text);
 		entries[i].valid = false;
-		pthread_mutex_unlock(&entries[i].lock);
 	}
 }

@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
+#include "pmc/base/thread.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -106,24 +107,20 @@ static int add_if_core(void *context, const char *pmu, struct error *err)
 	(void)context;
 	if (is_core <= 0)
 		return is_core;
-	void *grown = array_grow(cores, core_count, sizeof(*cores));
-	if (!grown)
+	if (!ARRAY_GROW(cores, core_count))
 		return fail_memory(err);
-	cores = grown;
 	snprintf(cores[core_count++], sizeof(*cores), "%s", pmu);
 	return 0;
 }
 
 int pmus_count_cores(struct error *err)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	if (!cores_are_known) {
 		core_count = 0;
 		cores_are_known = pmus_for_each(add_if_core, NULL, err) == 0;
 	}
-	const int count = cores_are_known ? (int)core_count : -1;
-	pthread_mutex_unlock(&lock);
-	return count;
+	return cores_are_known ? (int)core_count : -1;
 }
 
 int pmu_is_core(const char *pmu, struct error *err)
@@ -255,9 +252,8 @@ int pmus_add_core_parts(struct event *event, uint32_t type, uint64_t config, str
 
 void pmus_finish(void)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	free(cores);
 	cores = NULL;
 	cores_are_known = false;
-	pthread_mutex_unlock(&lock);
 }

@@ -1,5 +1,7 @@
 #include "pmc/names/libpfm.h"
 
+#include "pmc/base/thread.h"
+
 #include <perfmon/pfmlib_perf_event.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -155,9 +157,8 @@ bool libpfm_knows(const char *name, size_t length)
 
 void libpfm_finish(void)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	if (initialized)
 		pfm_terminate();
 	initialized = false;
-	pthread_mutex_unlock(&lock);
 }

@@ -13,15 +13,12 @@ static struct subcounter *add_subcounter(struct subcounters *subcounters, int cp
 					 const struct event_part *part, struct error *err)
 {
 	size_t *first = cpu < 0 ? NULL : pairmap_add(&subcounters->first_on_cpu, (uint64_t)cpu, 0);
-	struct subcounter *list =
-		cpu < 0 || first ? array_grow(subcounters->list, subcounters->count, sizeof(*list))
-				 : NULL;
 
-	if (!list) {
+	if ((cpu >= 0 && !first) || !ARRAY_GROW(subcounters->list, subcounters->count)) {
 		(void)fail_memory(err);
 		return NULL;
 	}
-	subcounters->list = list;
+	struct subcounter *list = subcounters->list;
 	list[subcounters->count] = (struct subcounter){ .cpu = cpu, .part = part };
 	if (first) {
 		list[subcounters->count].next_on_cpu = *first;

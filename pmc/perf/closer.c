@@ -68,15 +68,14 @@ static void close_next(void)
 static void close_pending(struct timer *timer)
 {
 	(void)timer;
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	while (!STAILQ_EMPTY(&backlogs))
 		close_next();
-	pthread_mutex_unlock(&lock);
 }
 
 static bool enqueue(struct closing *closing, uid_t payer)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	struct backlog *backlog = find_backlog(payer);
 	if (!backlog && (backlog = calloc(1, sizeof(*backlog)))) {
 		backlog->payer = payer;
@@ -88,7 +87,6 @@ static bool enqueue(struct closing *closing, uid_t payer)
 		STAILQ_INSERT_TAIL(&backlog->closings, closing, link);
 		backlog->count++;
 	}
-	pthread_mutex_unlock(&lock);
 	return backlog;
 }
 
@@ -111,35 +109,31 @@ void closer_throttle(uid_t payer)
 {
 	const size_t limit = payer ? MAX_PENDING_FOR_USER : MAX_PENDING_FOR_ROOT;
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	for (const struct backlog *own; (own = find_backlog(payer)) && own->count > limit;)
 		close_next();
-	pthread_mutex_unlock(&lock);
 }
 
 void closer_expect(void)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	closing_elsewhere++;
-	pthread_mutex_unlock(&lock);
 }
 
 void closer_done(void)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	closing_elsewhere--;
 	pthread_cond_broadcast(&progress);
-	pthread_mutex_unlock(&lock);
 }
 
 void closer_wait(void)
 {
 	thread_expect_delay();
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	while (closing_elsewhere > 0 || !STAILQ_EMPTY(&backlogs))
 		if (STAILQ_EMPTY(&backlogs))
 			pthread_cond_wait(&progress, &lock);
 		else
 			close_next();
-	pthread_mutex_unlock(&lock);
 }

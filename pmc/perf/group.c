@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/syscall.h"
+#include "pmc/base/thread.h"
 #include "pmc/source.h"
 
 #include <stdlib.h>
@@ -106,22 +107,16 @@ static void clear_toggles(struct groups *groups)
 
 void groups_toggle(struct groups *groups, int key, int fd, bool on, bool first)
 {
-	pthread_mutex_lock(&groups->lock);
+	GUARD(&groups->lock);
 	const size_t count = groups->toggle_count;
-	struct toggle *toggles = groups->batch % 2 == 1
-					 ? array_grow(groups->toggles, count, sizeof(*toggles))
-					 : NULL;
-	if (toggles) {
-		toggles[count] =
+	if (groups->batch % 2 == 1 && ARRAY_GROW(groups->toggles, count)) {
+		groups->toggles[groups->toggle_count++] =
 			(struct toggle){ key, fd, (uint32_t)!first << 31 | (uint32_t)count, on };
-		groups->toggles = toggles;
-		groups->toggle_count++;
 	} else {
 		run_toggles(groups);
 		clear_toggles(groups);
 		toggle_now(fd, on);
 	}
-	pthread_mutex_unlock(&groups->lock);
 }
 
 static void toggle(const struct group *group, int fd, bool on)
@@ -193,10 +188,9 @@ void groups_lose_cpu(struct groups *groups, int cpu)
 {
 	struct group *group;
 
-	pthread_mutex_lock(&groups->lock);
+	GUARD(&groups->lock);
 	LIST_FOREACH(group, &groups->list, link)
 		group->lost |= cpu == ALL_CPUS || group->args.cpu == cpu;
-	pthread_mutex_unlock(&groups->lock);
 }
 
 static bool same_args(const struct open_args *a, const struct open_args *b)
@@ -274,15 +268,11 @@ int group_add_member(struct group *group, int fd, const struct perf_event_attr *
 
 	if (!is_dummy(group))
 		return 0;
-	pthread_mutex_lock(&group->groups->lock);
-	struct group_member *members =
-		array_grow(group->members, group->member_count, sizeof(*members));
-	if (members) {
-		group->members = members;
-		members[group->member_count++] = member;
-	}
-	pthread_mutex_unlock(&group->groups->lock);
-	return members ? 0 : -1;
+	GUARD(&group->groups->lock);
+	if (!ARRAY_GROW(group->members, group->member_count))
+		return -1;
+	group->members[group->member_count++] = member;
+	return 0;
 }
 
 static struct group_member *find_member(const struct group *group, int fd)
@@ -332,7 +322,7 @@ int group_fd(const struct group *group)
 
 void group_toggle_member(struct group *group, int fd, bool on)
 {
-	pthread_mutex_lock(&group->groups->lock);
+	GUARD(&group->groups->lock);
 	struct group_member *member = find_member(group, fd);
 	group->started = on ? group->started + 1 : group->started - 1;
 	if (member) {
@@ -346,14 +336,12 @@ void group_toggle_member(struct group *group, int fd, bool on)
 		if (on || group->started == 0)
 			toggle(group, group->fd, on);
 	}
-	pthread_mutex_unlock(&group->groups->lock);
 }
 
 void group_expect_member(struct group *group)
 {
-	pthread_mutex_lock(&group->groups->lock);
+	GUARD(&group->groups->lock);
 	group->started++;
-	pthread_mutex_unlock(&group->groups->lock);
 }
 
 bool group_is_starved(const struct group *group)
@@ -363,8 +351,9 @@ bool group_is_starved(const struct group *group)
 	return group->leader.pinned && read(group->fd, values, sizeof(values)) == 0;
 }
 
-static bool find_batch_value(struct group *group, uint64_t id, uint64_t *value)
+bool group_batch_value(struct group *group, uint64_t id, uint64_t *value)
 {
+	GUARD(&group->groups->lock);
 	const uint64_t batch = group->groups->batch;
 
 	if (!in_batch(group))
@@ -379,12 +368,4 @@ static bool find_batch_value(struct group *group, uint64_t id, uint64_t *value)
 		}
 	}
 	return false;
-}
-
-bool group_batch_value(struct group *group, uint64_t id, uint64_t *value)
-{
-	pthread_mutex_lock(&group->groups->lock);
-	const bool found = find_batch_value(group, id, value);
-	pthread_mutex_unlock(&group->groups->lock);
-	return found;
 }

@@ -15,12 +15,9 @@ int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_
 		      const struct event_part *part, const struct open_args *args,
 		      struct error *err)
 {
-	struct perf_fd *fds = array_grow(subcounter->fds, subcounter->fd_count, sizeof(*fds));
-
-	if (!fds)
+	if (!ARRAY_GROW(subcounter->fds, subcounter->fd_count))
 		return fail_memory(err);
-	subcounter->fds = fds;
-	if (perf_fd_open(&fds[subcounter->fd_count], fd_config, part, args, err) < 0)
+	if (perf_fd_open(&subcounter->fds[subcounter->fd_count], fd_config, part, args, err) < 0)
 		return -1;
 	subcounter->fd_count++;
 	return 0;

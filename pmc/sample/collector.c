@@ -30,9 +30,8 @@ static void *collect(void *argument)
 	for (bool busy = false; !collector->quit;) {
 		epoll_wait(collector->epoll, ready, ARRAY_LEN(ready), busy ? BUSY_TIMEOUT_MS : -1);
 		busy = eventfd_read(collector->alert, &alerts) == 0;
-		pthread_mutex_lock(&collector->recorder->lock);
+		GUARD(&collector->recorder->lock);
 		busy |= recorder_drain(collector->recorder);
-		pthread_mutex_unlock(&collector->recorder->lock);
 	}
 	return NULL;
 }

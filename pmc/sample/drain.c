@@ -49,13 +49,10 @@ static uint64_t sub_or_zero(uint64_t a, uint64_t b)
 static struct sample_log *add_log(struct recorder *recorder, const struct sample_source *source,
 				  int cpu)
 {
-	struct sample_log **logs = array_grow(recorder->logs, recorder->log_count, sizeof(void *));
-
-	if (!logs)
+	if (!ARRAY_GROW(recorder->logs, recorder->log_count))
 		return NULL;
-	recorder->logs = logs;
-	logs[recorder->log_count] = sample_log_create(source, cpu);
-	return logs[recorder->log_count] ? logs[recorder->log_count++] : NULL;
+	recorder->logs[recorder->log_count] = sample_log_create(source, cpu);
+	return recorder->logs[recorder->log_count] ? recorder->logs[recorder->log_count++] : NULL;
 }
 
 static struct destination find_destination(const struct sampler *sampler, int cpu)

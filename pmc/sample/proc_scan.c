@@ -25,17 +25,14 @@ static bool add_region(const struct region *region, void *context)
 
 	if (!region->executable)
 		return true;
-	struct region *regions =
-		array_grow(snapshot->regions, snapshot->region_count, sizeof(*regions));
-	if (regions)
-		snapshot->regions = regions;
-	const char *name = regions ? strdup(region->name) : NULL;
+	const char *name =
+		ARRAY_GROW(snapshot->regions, snapshot->region_count) ? strdup(region->name) : NULL;
 	if (!name) {
 		snapshot->failed = true;
 		return false;
 	}
-	regions[snapshot->region_count] = *region;
-	regions[snapshot->region_count++].name = name;
+	snapshot->regions[snapshot->region_count] = *region;
+	snapshot->regions[snapshot->region_count++].name = name;
 	add_to_fingerprint(snapshot, hash_pair(region->start, region->end), name);
 	add_to_fingerprint(snapshot,
 			   hash_pair(region->inode ^ region->device << 32, region->offset), "");
@@ -66,14 +63,11 @@ static void add_thread(struct proc_snapshot *snapshot, DIR *tasks, pid_t tid)
 		snapshot->failed = is_shortage(errno);
 		return;
 	}
-	struct thread_name *threads =
-		array_grow(snapshot->threads, snapshot->thread_count, sizeof(*threads));
-	if (!threads) {
+	if (!ARRAY_GROW(snapshot->threads, snapshot->thread_count)) {
 		snapshot->failed = true;
 		return;
 	}
-	snapshot->threads = threads;
-	threads[snapshot->thread_count++] = thread;
+	snapshot->threads[snapshot->thread_count++] = thread;
 	add_to_fingerprint(snapshot, (uint64_t)tid, thread.comm);
 	if (!snapshot->region_count) {
 		snapshot->maps_tid = tid;

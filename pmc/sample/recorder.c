@@ -1,6 +1,7 @@
 /* The recorder's lifetime, totals and snapshots. Most functions drain the rings first. */
 
 #include "pmc/base/clock.h"
+#include "pmc/base/thread.h"
 #include "pmc/sample/recording.h"
 #include "pmc/sample/state.h"
 
@@ -67,18 +68,16 @@ void recorder_set_limit(struct recorder *recorder, uint64_t bytes_per_cpu)
 
 void recorder_hold_samples(struct recorder *recorder, bool held)
 {
-	pthread_mutex_lock(&recorder->lock);
+	GUARD(&recorder->lock);
 	recorder->held = held;
 	/* The collector may have consumed its edge-triggered wake-up while samples were held. */
 	recorder_drain(recorder);
-	pthread_mutex_unlock(&recorder->lock);
 }
 
 void recorder_expect_restart(struct recorder *recorder, bool expected)
 {
-	pthread_mutex_lock(&recorder->lock);
+	GUARD(&recorder->lock);
 	recorder->restarting = expected;
-	pthread_mutex_unlock(&recorder->lock);
 }
 
 void recorder_reset(struct recorder *recorder, unsigned slot)
@@ -109,20 +108,17 @@ struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot)
 
 bool recorder_has_slot(struct recorder *recorder, unsigned slot)
 {
-	pthread_mutex_lock(&recorder->lock);
+	GUARD(&recorder->lock);
 	bool found = recorder->totals[slot].lost > 0;
 	for (size_t i = 0; i < recorder->log_count; i++)
 		found |= recorder->logs[i]->source.slot == slot;
-	pthread_mutex_unlock(&recorder->lock);
 	return found;
 }
 
 bool recorder_is_empty(struct recorder *recorder)
 {
-	pthread_mutex_lock(&recorder->lock);
-	const bool empty = !recorder->log_count && LIST_EMPTY(&recorder->samplers);
-	pthread_mutex_unlock(&recorder->lock);
-	return empty;
+	GUARD(&recorder->lock);
+	return !recorder->log_count && LIST_EMPTY(&recorder->samplers);
 }
 
 uint64_t recorder_version(struct recorder *recorder)
@@ -160,18 +156,21 @@ bool recorder_is_live(struct recorder *recorder)
 
 	if (!recorder)
 		return false;
-	pthread_mutex_lock(&recorder->lock);
+	GUARD(&recorder->lock);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		live = live || (sampler->running && has_tasks(sampler));
 	/* poll() clears the ring's pending wake-up, so the collector may not see it. */
 	recorder_drain(recorder);
 	live |= recorder->restarting;
-	pthread_mutex_unlock(&recorder->lock);
 	return live;
 }
 
-static int take_snapshot(struct recorder *recorder, struct recording *recording, struct error *err)
+int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err)
 {
+	*recording = (struct recording){ 0 };
+	if (!recorder)
+		return 0;
+	GUARD(&recorder->lock);
 	recording->settled_ns = clock_now_ns() - SETTLING_NS;
 	recorder_drain(recorder);
 	recording->spans = calloc(recorder->log_count + 1, sizeof(*recording->spans));
@@ -187,17 +186,6 @@ static int take_snapshot(struct recorder *recorder, struct recording *recording,
 		recording->totals.throttled += recorder->totals[i].throttled;
 	}
 	return 0;
-}
-
-int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err)
-{
-	*recording = (struct recording){ 0 };
-	if (!recorder)
-		return 0;
-	pthread_mutex_lock(&recorder->lock);
-	const int result = take_snapshot(recorder, recording, err);
-	pthread_mutex_unlock(&recorder->lock);
-	return result;
 }
 
 void recording_free(struct recording *recording)

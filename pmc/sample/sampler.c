@@ -2,6 +2,7 @@
 
 #include "pmc/base/clock.h"
 #include "pmc/base/syscall.h"
+#include "pmc/base/thread.h"
 #include "pmc/sample/collector.h"
 #include "pmc/sample/decode.h"
 #include "pmc/sample/state.h"
@@ -193,8 +194,13 @@ void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *at
 	attr->clockid = CLOCK_MONOTONIC;
 }
 
-static int add_sample_fd(struct sampler *sampler, int fd, int cpu, pid_t tid, struct error *err)
+int sampler_add(struct sampler *sampler, int fd, const struct perf_event_attr *attr, int cpu,
+		pid_t tid, struct error *err)
 {
+	if (attr->read_format & PERF_FORMAT_GROUP)
+		return fail(err, EOPNOTSUPP, "an event that counts only in a group cannot sample");
+	GUARD(&sampler->recorder->lock);
+	sampler->source.attr = *attr;
 	struct cpu_rings *rings = find_rings(sampler, cpu);
 
 	if (!rings)
@@ -212,21 +218,9 @@ static int add_sample_fd(struct sampler *sampler, int fd, int cpu, pid_t tid, st
 	return 0;
 }
 
-int sampler_add(struct sampler *sampler, int fd, const struct perf_event_attr *attr, int cpu,
-		pid_t tid, struct error *err)
-{
-	if (attr->read_format & PERF_FORMAT_GROUP)
-		return fail(err, EOPNOTSUPP, "an event that counts only in a group cannot sample");
-	pthread_mutex_lock(&sampler->recorder->lock);
-	sampler->source.attr = *attr;
-	const int result = add_sample_fd(sampler, fd, cpu, tid, err);
-	pthread_mutex_unlock(&sampler->recorder->lock);
-	return result;
-}
-
 void sampler_remove(struct sampler *sampler, int fd)
 {
-	pthread_mutex_lock(&sampler->recorder->lock);
+	GUARD(&sampler->recorder->lock);
 	struct sample_fd *sample_fd = pairmap_find(&sampler->sample_fds, (uint64_t)fd, 0);
 	if (sample_fd && sampler->running) {
 		recorder_drain(sampler->recorder);
@@ -234,7 +228,6 @@ void sampler_remove(struct sampler *sampler, int fd)
 	}
 	if (sample_fd)
 		sample_fd->open = false;
-	pthread_mutex_unlock(&sampler->recorder->lock);
 }
 
 static void scan_process(pid_t pid, void *context)
@@ -247,9 +240,8 @@ static void scan_process(pid_t pid, void *context)
 	/* After a failure, the process is read at its first sample. */
 	if (proc_snapshot_take(&snapshot, pid,
 			       of_process(sampler) ? &sampler->target->chooser : &root)) {
-		pthread_mutex_lock(&recorder->lock);
+		GUARD(&recorder->lock);
 		tracker_add_snapshot(&recorder->tracker, pid, &snapshot, snapshot.time_ns);
-		pthread_mutex_unlock(&recorder->lock);
 	}
 	proc_snapshot_free(&snapshot);
 }
@@ -315,7 +307,7 @@ void sampler_stop(struct sampler *sampler)
 {
 	struct recorder *recorder = sampler->recorder;
 
-	pthread_mutex_lock(&recorder->lock);
+	GUARD(&recorder->lock);
 	if (sampler->running) {
 		ioctl_sideband_fds(sampler, PERF_EVENT_IOC_DISABLE);
 		sampler_reconcile(sampler);
@@ -325,26 +317,23 @@ void sampler_stop(struct sampler *sampler)
 	const struct target *target = recorder_target(recorder);
 	if (target && target != recorder->tracker.target)
 		tracker_begin(&recorder->tracker, target, clock_now_ns());
-	pthread_mutex_unlock(&recorder->lock);
 }
 
 void sampler_keep(struct sampler *sampler, uint64_t from_ns, uint64_t until_ns)
 {
-	pthread_mutex_lock(&sampler->recorder->lock);
+	GUARD(&sampler->recorder->lock);
 	sampler->from_ns = from_ns;
 	sampler->until_ns = until_ns;
-	pthread_mutex_unlock(&sampler->recorder->lock);
 }
 
 bool sampler_take_throttling(struct sampler *sampler, uint64_t *throttled_ns)
 {
-	pthread_mutex_lock(&sampler->recorder->lock);
+	GUARD(&sampler->recorder->lock);
 	recorder_drain(sampler->recorder);
 	const bool throttled = sampler->throttled;
 	*throttled_ns = sampler->throttled_ns;
 	sampler->throttled = false;
 	sampler->throttled_ns = 0;
-	pthread_mutex_unlock(&sampler->recorder->lock);
 	return throttled;
 }
 

@@ -3,6 +3,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/path.h"
+#include "pmc/base/thread.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -285,10 +286,9 @@ static bool is_stuck(const struct dso *dso, uid_t uid)
 	const struct symbols_job *job;
 	bool stuck = false;
 
-	pthread_mutex_lock(&jobs_lock);
+	GUARD(&jobs_lock);
 	LIST_FOREACH(job, &jobs, link)
 		stuck |= job->dso == dso && job->reader.uid == uid && job->deadline_ns <= now_ns;
-	pthread_mutex_unlock(&jobs_lock);
 	return stuck;
 }
 

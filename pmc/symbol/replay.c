@@ -129,11 +129,9 @@ static bool apply_map(struct replay *replay, struct replay_task *process,
 			return true;
 	}
 
-	struct map_node *nodes = array_grow(replay->nodes, replay->node_count, sizeof(*nodes));
-	if (!nodes)
+	if (!ARRAY_GROW(replay->nodes, replay->node_count))
 		return false;
-	replay->nodes = nodes;
-	nodes[replay->node_count++] = (struct map_node){ mapping, process->space };
+	replay->nodes[replay->node_count++] = (struct map_node){ mapping, process->space };
 	process->space = replay->node_count;
 	return true;
 }

@@ -3,6 +3,7 @@
 #include "pmc/base/clock.h"
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
+#include "pmc/base/thread.h"
 #include "pmc/target/cgroup_watch.h"
 #include "pmc/target/monitor.h"
 
@@ -47,7 +48,7 @@ const char *cgroup_root(struct error *err)
 {
 	int code = 0;
 
-	pthread_mutex_lock(&root_lock);
+	GUARD(&root_lock);
 	if (root_fd < 0) {
 		FILE *mounts = setmntent("/proc/self/mounts", "re");
 
@@ -55,7 +56,6 @@ const char *cgroup_root(struct error *err)
 		if (mounts)
 			endmntent(mounts);
 	}
-	pthread_mutex_unlock(&root_lock);
 	if ((errno = code) == ENOENT)
 		error_set(err, EOPNOTSUPP, "cgroup v2 is not mounted; mount it first");
 	else if (code)

@@ -1,5 +1,7 @@
 #include "pmc/target/cgroup_watch.h"
 
+#include "pmc/base/thread.h"
+
 #include <pthread.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -60,7 +62,7 @@ struct cgroup_watch *cgroup_watch_create(const char *path, const char *file, str
 
 void cgroup_watch_set_key(struct cgroup_watch *watch, uint64_t key)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	for (size_t i = 0; !watch->key && i < watch->count; i++) {
 		struct name *name = &watch->names[i];
 
@@ -68,51 +70,46 @@ void cgroup_watch_set_key(struct cgroup_watch *watch, uint64_t key)
 	}
 	keyed += !watch->key;
 	watch->key = key;
-	pthread_mutex_unlock(&lock);
 }
 
 void cgroup_watch_destroy(struct cgroup_watch *watch)
 {
 	if (!watch)
 		return;
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	for (size_t i = 0; watch->key && i < watch->count; i++)
 		LIST_REMOVE(&watch->names[i], link);
 	if (watch->queued)
 		LIST_REMOVE(watch, link);
 	keyed -= watch->key != 0;
-	pthread_mutex_unlock(&lock);
 	free(watch);
 }
 
 void cgroup_watch_set_wd(struct cgroup_watch *watch, size_t depth, int wd)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	if (depth < watch->depth && watch->names[depth].wd != wd) {
 		watch->names[depth].wd = wd;
 		if (depth > 0)
 			watch->names[depth - 1].seen++;
 	}
-	pthread_mutex_unlock(&lock);
 }
 
 void cgroup_watch_note_cgroup(struct cgroup_watch *watch)
 {
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	watch->names[watch->depth - 1].seen++;
-	pthread_mutex_unlock(&lock);
 }
 
 bool cgroup_watch_take_unseen(struct cgroup_watch *watch)
 {
 	bool unseen = false;
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	for (struct name *name = watch->names; name < watch->names + watch->depth; name++) {
 		unseen |= name->seen < 0;
 		name->seen = name->seen < 0 ? 0 : name->seen;
 	}
-	pthread_mutex_unlock(&lock);
 	return unseen;
 }
 
@@ -121,10 +118,9 @@ void cgroup_watches_note_removal(const char *name, int wd)
 	const uint32_t wanted = hash(name);
 	struct name *each;
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	LIST_FOREACH(each, &buckets[wanted % BUCKETS], link)
 		each->seen -= each->hash == wanted && each->wd == wd;
-	pthread_mutex_unlock(&lock);
 }
 
 static void enqueue(struct cgroup_watch *watch)
@@ -140,33 +136,29 @@ void cgroup_watches_queue(const char *name)
 	const size_t first = wanted % BUCKETS, end = name ? first + 1 : BUCKETS;
 	const struct name *each;
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	for (size_t i = first; i < end; i++)
 		LIST_FOREACH(each, &buckets[i], link)
 			if (!name || each->hash == wanted)
 				enqueue(each->watch);
-	pthread_mutex_unlock(&lock);
 }
 
 uint64_t cgroup_watches_next(void)
 {
 	uint64_t key = 0;
 
-	pthread_mutex_lock(&lock);
+	GUARD(&lock);
 	struct cgroup_watch *watch = LIST_FIRST(&queue);
 	if (watch) {
 		LIST_REMOVE(watch, link);
 		watch->queued = false;
 		key = watch->key;
 	}
-	pthread_mutex_unlock(&lock);
 	return key;
 }
 
 bool cgroup_watches_exist(void)
 {
-	pthread_mutex_lock(&lock);
-	const bool any = keyed > 0;
-	pthread_mutex_unlock(&lock);
-	return any;
+	GUARD(&lock);
+	return keyed > 0;
 }

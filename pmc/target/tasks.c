@@ -73,11 +73,9 @@ static int add_process(struct task_list *list, const struct task_list *old, pid_
 		process.parent = (pid_t)status_number(status, "PPid", 10);
 		free(status);
 	}
-	struct process *grown = array_grow(list->processes, list->process_count, sizeof(*grown));
-	if (!grown)
+	if (!ARRAY_GROW(list->processes, list->process_count))
 		return fail_memory(err);
-	list->processes = grown;
-	grown[list->process_count++] = process;
+	list->processes[list->process_count++] = process;
 	return 0;
 }
 
@@ -127,14 +125,11 @@ static int add_threads(struct task_list *list, pid_t pid, struct error *err)
 	if (!threads)
 		return check_vanished(pid, err);
 	for (pid_t tid; (tid = proc_next_id(threads));) {
-		struct task *grown = array_grow(list->tasks, list->count, sizeof(*grown));
-
-		if (!grown) {
+		if (!ARRAY_GROW(list->tasks, list->count)) {
 			result = fail_memory(err);
 			break;
 		}
-		list->tasks = grown;
-		grown[list->count++] = (struct task){ pid, tid };
+		list->tasks[list->count++] = (struct task){ pid, tid };
 	}
 	closedir(threads);
 	return result;
