@@ -1,6 +1,5 @@
 /* `ctrNN` and `counts`: bare numbers, for scripts that read often. */
 
-#include "fs/ctl/ctl_line.h"
 #include "fs/files/files.h"
 #include "fs/format/lines.h"
 #include "pmc/base/number.h"

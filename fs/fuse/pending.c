@@ -4,7 +4,6 @@
 #include "fs/fuse/request.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
-#include "pmc/base/error.h"
 #include "pmc/base/procfs.h"
 
 #include <signal.h>

@@ -8,7 +8,6 @@
 #include "pmc/base/clock.h"
 #include "pmc/base/number.h"
 #include "pmc/base/thread.h"
-#include "pmc/event/pmu.h"
 #include "pmc/event/tracefs.h"
 
 #include <fcntl.h>

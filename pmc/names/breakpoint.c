@@ -1,6 +1,5 @@
 /* Hardware breakpoints: mem:ADDRESS[/LENGTH][:ACCESS]. */
 
-#include "pmc/event/pmu.h"
 #include "pmc/event/terms.h"
 #include "pmc/names/syntax.h"
 

@@ -1,6 +1,5 @@
 /* SYSTEM:NAME, where either may be a glob. For a single match, event->detail is "SYSTEM/NAME". */
 
-#include "pmc/event/pmu.h"
 #include "pmc/event/tracefs.h"
 #include "pmc/names/syntax.h"
 

@@ -1,6 +1,5 @@
 #include "pmc/target/descendants.h"
 
-#include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
