@@ -70,7 +70,9 @@ something of it until *clear*.
 *enable onexec*
 	In a process bank, start at the next exec, as *perf stat* does, so that the
 	shell's own work is left out. Each task starts at its own exec, and *enabled_ns*
-	at the first. Until then the slot is *on*, and reads back as *enable onexec*.
+	at the first. Until then the slot is *on*, and reads back as *enable onexec*. If
+	the process ends without one, as when busybox's shell runs a command that it has
+	built in, coverage is 0.000.
 
 *user*, *os*, *nouser*, *noos*
 	Which privilege levels count. The first such word settles both: *user* or
@@ -91,7 +93,9 @@ something of it until *clear*.
 
 *name* _word_, *noname*
 	Name the slot, in tables and in *metrics.prom*, as perf's *name=* term also does.
-	A name has no blanks, and is neither *-* nor like *ctrNN*.
+	A name has no blanks, and is neither *-* nor like *ctrNN*. On a bank it names every
+	slot, so to tell them apart write *set faults/name=pf/,cs/name=switches/*, or a line
+	such as *ctr01 name switches* after the *set*.
 
 *alarm* _N_, *noalarm*
 	Wake readers of *wait* once the count is at least _N_.
@@ -134,7 +138,8 @@ is. It also takes:
 	as /proc/PID/cgroup prints it, starts at the root of the writer's cgroup
 	namespace. The bank follows the path when a service restarts, and the path need
 	not exist yet. A pattern such as *docker-1f\*.scope* must match one cgroup now,
-	and stands for that one. A unit's name needs its slice.
+	and stands for that one. A unit's name needs its slice. *self* is the writer's
+	cgroup. The root cgroup reads back as *.*, and holds every task, even the idle one.
 
 *interval* _time_
 	The pace of *watch*, such as *100ms* or *1.5s*. The default is *1s*.
@@ -143,8 +148,9 @@ is. It also takes:
 	Sample memory for each CPU. The default is *16M*.
 
 *label* _key_*=*_value_, *nolabel* [_key_]
-	Add a Prometheus label to the bank's series, or remove one or all. The keys in
-	*pmcfs-metrics*(7) are refused, and so is *metric*. _value_ may be in quotes.
+	Add a Prometheus label to the bank's series, or remove one or all. _key_ is made of
+	*A-Z a-z 0-9 \_*. The keys in *pmcfs-metrics*(7) are refused, and so are *metric*, *le*
+	and *quantile*. _value_ may be in quotes.
 
 *metricset* [_name_]
 	See *pmcfs-oa*(7).
@@ -322,7 +328,8 @@ text last. Find columns by header, because later versions may add some. *stat* h
 *watch*
 	Streams a block of rows each interval, without drift. It adds *time*, in seconds
 	since the file was opened, and *delta*, the change in *value* since the last
-	block. That is *-* across a load or a reset.
+	block. That is *-* across a load or a reset. It never ends, so read it with *cat*, not
+	*tail -f*.
 
 *wait*
 	Blocks until an alarm is reached, prints those rows and ends. Counts are checked

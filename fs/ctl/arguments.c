@@ -110,6 +110,9 @@ static int check_label_key(const char *key, struct error *err)
 		return fail(err, EINVAL,
 			    "a label's key is made of A-Z a-z 0-9 _, and starts with neither a "
 			    "digit nor __");
+	if (strcmp(key, "le") == 0 || strcmp(key, "quantile") == 0)
+		return fail(err, EINVAL, "Prometheus reserves the label %s; choose another key",
+			    key);
 	return is_own_label(key) ? fail(err, EINVAL,
 					"pmcfs sets the label %s itself; choose another key", key)
 				 : 0;

@@ -84,6 +84,9 @@ static void print_attach_warning(struct text *out, const struct draft *draft)
 {
 	if (draft->cgroup_is_away)
 		text_add(out, "# the cgroup does not exist now, so nothing counts until it does\n");
+	if (draft->ended_before_exec)
+		text_add(out,
+			 "# the process ended without an exec, so enable onexec counted nothing\n");
 	if (draft->misses_tasks)
 		text_add(out,
 			 "# tasks were starting all through the attach, or are somebody else's, "

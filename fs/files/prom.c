@@ -1,8 +1,8 @@
 /* metrics.prom: every slot in use, in Prometheus's text format. */
 #include "fs/files/files.h"
 #include "fs/files/prom_family.h"
-#include "fs/tree/tree.h"
 #include "fs/format/table.h"
+#include "fs/tree/tree.h"
 
 /* The format requires a family's lines to be together, so they are collected by family. */
 struct scrape {

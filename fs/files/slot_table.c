@@ -31,7 +31,8 @@ static void delta_cell(struct table *table, const struct tally *row, const struc
 	for (size_t i = 0; earlier && i < earlier->count; i++)
 		if (earlier->rows[i].slot == row->slot && earlier->rows[i].epoch == row->epoch)
 			before = &earlier->rows[i];
-	if (!table_number(table, "delta", NUMBER_WIDTH, before && before->known && row->known))
+	if (!table_number(table, "delta", NUMBER_WIDTH, before && before->known && row->known) ||
+	    !before)
 		return;
 	const bool fell = row->event->flags & EVENT_GAUGE && row->count < before->count;
 	text_add(table->out, fell ? "-" : "");
@@ -72,7 +73,8 @@ static void slot_columns(struct table *table, const void *data)
 	table_string(table, "event", 0, row->event->name, BLANKS_KEPT);
 }
 
-struct slot_table slot_table_for(struct text *out, enum table_format format, enum slot_columns columns)
+struct slot_table slot_table_for(struct text *out, enum table_format format,
+				 enum slot_columns columns)
 {
 	return (struct slot_table){ { slot_columns, out, .format = format }, .columns = columns };
 }

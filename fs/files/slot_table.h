@@ -18,6 +18,7 @@ struct slot_table {
 	const struct tallies *earlier; /* what delta is the change from */
 };
 
-struct slot_table slot_table_for(struct text *out, enum table_format format, enum slot_columns columns);
+struct slot_table slot_table_for(struct text *out, enum table_format format,
+				 enum slot_columns columns);
 void slot_table_header(struct slot_table *table);
 void slot_table_rows(struct slot_table *table, const struct tallies *tallies);

@@ -111,7 +111,8 @@ void table_string(struct table *table, const char *name, size_t width, const cha
 		add_csv(out, string);
 	} else {
 		text_add_field(out, string, blanks == BLANKS_ESCAPED ? ' ' : '\0');
-		for (size_t i = table->cell_start; blanks == BLANKS_TO_UNDERSCORES && i < out->length; i++)
+		for (size_t i = table->cell_start;
+		     blanks == BLANKS_TO_UNDERSCORES && i < out->length; i++)
 			if (out->data[i] == ' ')
 				out->data[i] = '_';
 	}

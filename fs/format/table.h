@@ -1,8 +1,8 @@
 #pragma once
 
 /*
- * Writes a table as text, JSON or CSV. One function declares the columns: it calls a cell function for
- * each, with the column's name, its least width as text and the row's value.
+ * Writes a table as text, JSON or CSV. One function declares the columns: it calls a cell function
+ * for each, with the column's name, its least width as text and the row's value.
  */
 
 #include "pmc/base/text.h"

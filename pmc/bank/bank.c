@@ -204,6 +204,7 @@ static struct draft *copy_config(const struct bank *bank, struct error *err)
 		struct slot_draft *copy = &draft->slots[i];
 
 		copy->loaded = slot->loaded;
+		draft->ended_before_exec |= slot->config.on_exec && bank->clock.ended;
 		draft->misses_tasks |= slot->counter && slot->counter->misses_tasks;
 		if (slot_config_copy(&copy->config, &slot->config, err) < 0) {
 			draft_free(draft);

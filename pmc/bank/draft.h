@@ -17,7 +17,7 @@ struct draft {
 	struct caller caller;
 	struct target *target;
 	bool fixed;
-	bool cgroup_is_away;
+	bool cgroup_is_away, ended_before_exec;
 	bool misses_tasks; /* the attach of some slot was incomplete */
 	struct bank_options options;
 	struct slot_draft common; /* the template for draft_fill */

@@ -278,8 +278,10 @@ void slot_add_doubts(const struct slot *slot, const struct target_clock *clock, 
 	else
 		row->doubts = slot->doubts.reasons & ~(unsigned)DOUBT_SHARED;
 
-	/* The cgroup has not existed at any time while the slot was enabled. */
-	if (slot->was_enabled && !slot->enabled_ns && clock->stopped_ns && !clock->ended) {
+	/* The counter has never run: the process exited before its exec, or the cgroup is absent.
+	 */
+	if (slot->was_enabled && !slot->enabled_ns && clock->stopped_ns &&
+	    (!clock->ended || slot->config.on_exec)) {
 		row->doubts |= DOUBT_GAP;
 		row->coverage = 0;
 	} else if (row->doubts && slot->enabled_ns) {

@@ -62,6 +62,7 @@ reload() {
 		label 1a=b|key is made of
 		label a-b=c|key is made of
 		label __name__=x|key is made of
+		label le=1|Prometheus reserves
 		label a=1 b=2|one KEY=VALUE
 		label a=1,b=2|one KEY=VALUE
 		label a=$(repeated v "$(info max_labels_bytes)")|at most 1023
@@ -154,6 +155,21 @@ os.execvp("workload", ["workload", "getpgid", "7"])' "pid self; clear; set $CALL
 	echo >"$WORK/go"
 	wait_for grep -q 'enable$' bank/b/ctl
 	not cell_is 0 bank/b/stat enabled_ns
+}
+
+@test "a process that ends before its exec has no whole count" {
+	mkdir bank/b
+	(echo 'pid self; set page-faults; enable onexec' >bank/b/ctl)
+	cell_is gap bank/b/stat doubt state=ended coverage=0.000
+	matches "$(cat bank/b/ctl)" '^# the process ended without an exec'
+}
+
+@test "the scripts count a command that busybox's shell has built in" {
+	need_program busybox
+	export PMCFS=$MNT
+	run -1 busybox sh "$SOURCE/doc/examples/repeat-gate" 1 page-faults 5 -- sort /etc/passwd
+	run -0 busybox sh "$SOURCE/doc/examples/count-command" -e page-faults sort /etc/passwd
+	matches "$output" '^ +[1-9][0-9,]* +page-faults'
 }
 
 @test "enable onexec needs a process" {

@@ -63,7 +63,8 @@ int main(int argc, char **argv)
 	for (int round = 0; round < atoi(argv[2]); round++) {
 		const char *line = lines[round % 3];
 
-		written = created = 0;
+		written = false;
+		created = 0;
 		pthread_rwlock_wrlock(&gate);
 		pthread_create(&creator, NULL, create_threads, NULL);
 		while (created < 2)

@@ -51,7 +51,8 @@ same_table() {
 	make_bank b 'cpus 0'
 	printf 'set "uprobe:%s/a\\"b,c\\nd\\\\e:main"\n' "$WORK" >bank/b/ctr15ctl
 	for name in "${names[@]}"; do
-		printf 'set cs; name %s\n' "$name" >"bank/b/ctr0$((slot++))ctl"
+		printf 'set cs; name %s\n' "$name" >"bank/b/ctr0${slot}ctl"
+		slot=$((slot + 1))
 	done
 	same_table bank/b/stat
 	equal "$(jq -r '.name | strings' bank/b/stat.json)" "$(printf '%s\n' "${names[@]}")"

@@ -123,6 +123,16 @@ existing_tree() {
 	near "$(count bank/b/ctr00)" $INSTRUCTIONS 1
 }
 
+# The shell's loop, before the exec, must be left out.
+on_exec() {
+	mkdir bank/b
+	sh -c "echo 'pid self; set instructions:u; enable onexec' >bank/b/ctl; i=0
+		while [ \$((i += 1)) -lt 2000 ]; do :; done; exec $TREE"
+	# shellcheck disable=SC2086 # a command line
+	near "$(cat bank/b/counts)" "$(perf_count $TREE)" 1
+	cell_is - bank/b/stat doubt
+}
+
 cgroup() {
 	mkdir -p /sys/fs/cgroup/job/inner bank/b
 	echo 'cgroup job; set instructions:u; enable' >bank/b/ctl
@@ -146,4 +156,5 @@ check 'an event that the PMU lacks is unlisted and refused' absent_event
 check 'the report derives instructions per cycle' ipc
 check 'a process tree agrees with perf stat' process_tree
 check 'a tree that was there before the attach is counted once' existing_tree
+check 'enable onexec agrees with perf stat' on_exec
 check 'a cgroup agrees with perf stat' cgroup

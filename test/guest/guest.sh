@@ -97,5 +97,6 @@ state_is() {
 is_starved() {
 	state_is starved "$1" "$2"
 	cell_is - "$1/stat" count "slot=$2"
+	matches " $(cat "$1/counts") " ' - '
 	matches "$(cat "$1/$2" 2>&1 || true)" 'resource busy'
 }
