@@ -26,6 +26,9 @@ struct slot_config {
 	 */
 	struct caller requester;
 	unsigned excluded_levels;
+	/* Shared core events with the same number take their turns on the PMU together. 0 is none.
+	 */
+	unsigned group;
 	bool event_chosen, levels_chosen; /* by a command, rather than by default */
 	bool on_exec;			  /* enabled, but still waiting for enable_on_exec */
 	bool enabled, shared, stack, has_alarm;

@@ -19,8 +19,8 @@ enum {
 static bool same_counter(const struct slot_config *a, const struct slot_config *b)
 {
 	return event_same(a->event, b->event) && a->excluded_levels == b->excluded_levels &&
-	       a->shared == b->shared && a->period == b->period && a->frequency == b->frequency &&
-	       (a->stack == b->stack || !slot_samples(a)) &&
+	       a->shared == b->shared && a->group == b->group && a->period == b->period &&
+	       a->frequency == b->frequency && (a->stack == b->stack || !slot_samples(a)) &&
 	       strcmp(a->filter ? a->filter : "", b->filter ? b->filter : "") == 0;
 }
 

@@ -3,6 +3,7 @@
 #include "pmc/base/syscall.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/event/placement.h"
+#include "pmc/event/pmu.h"
 
 #include <unistd.h>
 
@@ -89,6 +90,48 @@ int trial_group(const struct event_part *const *parts, size_t count, struct erro
 	for (int i = opened; i > 0; i--)
 		close(fds[i - 1]);
 	return shortage ? fail_shortage(err, shortage) : opened;
+}
+
+static int fits_on_pmu(struct event *const *events, size_t count, const struct event_part *cycles,
+		       bool with_watchdog, struct error *err)
+{
+	const struct event_part *parts[MAX_GROUP + 1];
+	size_t wanted = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct event_part *part = pmu_find_part(events[i], cycles->pmu);
+
+		if (!part || part->leader_config)
+			continue;
+		if (wanted == MAX_GROUP)
+			return 0;
+		parts[wanted++] = part;
+	}
+	if (wanted == 0)
+		return 1;
+	if (with_watchdog)
+		parts[wanted++] = cycles;
+	const int fitted = trial_group(parts, wanted, err);
+	return fitted < 0 ? -1 : (size_t)fitted == wanted;
+}
+
+int trial_fits(struct event *const *events, size_t count, struct error *err)
+{
+	uint64_t watchdog = 0;
+
+	if (sysfs_read_number(&watchdog, "/proc/sys/kernel/nmi_watchdog") < 0 && is_shortage(errno))
+		return fail_shortage(err, errno);
+	struct event *cycles = event_create("cycles", err);
+	if (!cycles)
+		return -1;
+	int fits =
+		pmus_add_core_parts(cycles, PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, err) < 0
+			? -1
+			: 1;
+	for (size_t i = 0; fits > 0 && i < cycles->part_count; i++)
+		fits = fits_on_pmu(events, count, &cycles->parts[i], watchdog, err);
+	event_unref(cycles);
+	return fits;
 }
 
 int trial_hold_driver(void)

@@ -11,6 +11,11 @@ int trial_open_if_real(const struct event *event, struct error *err);
 /* Opens the parts as one group, leaving out those that do not fit. Returns how many did. */
 int trial_group(const struct event_part *const *parts, size_t count, struct error *err);
 /*
+ * Returns 1 if the events can be on each core PMU at once, beside the NMI watchdog, and else 0.
+ * Events of other PMUs are ignored, and so are top-down events, which have a counter of their own.
+ */
+int trial_fits(struct event *const *events, size_t count, struct error *err);
+/*
  * The x86 driver allocates buffers for every CPU when its first event opens. This holds an event
  * open, so that a series of trials pays for that once. Returns a descriptor to close, or -1.
  */

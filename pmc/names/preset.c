@@ -1,7 +1,6 @@
 #include "pmc/names/preset.h"
 
 #include "pmc/base/array.h"
-#include "pmc/base/sysfs.h"
 #include "pmc/event/memo.h"
 #include "pmc/event/trial.h"
 #include "pmc/names/names.h"
@@ -97,47 +96,20 @@ static int resolve_members(const struct preset_def *def, struct members *members
 	return 0;
 }
 
-/* Returns 1 if the core has too few counters for the members and the NMI watchdog together. */
-static int must_share(const struct members *members, struct error *err)
-{
-	const struct event_part *parts[ARRAY_LEN(members->events) + 1];
-	uint64_t watchdog = 0;
-	size_t count = 0;
-
-	for (size_t i = 0; i < members->count; i++) {
-		const struct event *event = members->events[i];
-
-		if ((event->flags & (EVENT_HARDWARE | EVENT_PACKAGE | EVENT_NEEDS_LEADER)) ==
-		    EVENT_HARDWARE)
-			parts[count++] = &event->parts[0];
-	}
-	if (count == 0)
-		return 0;
-	struct event *cycles = NULL;
-	if (sysfs_read_number(&watchdog, "/proc/sys/kernel/nmi_watchdog") < 0 && is_shortage(errno))
-		return fail_shortage(err, errno);
-	if (watchdog) {
-		if (!(cycles = names_lookup("cycles", err)))
-			return -1;
-		parts[count++] = &cycles->parts[0];
-	}
-	const int fitted = trial_group(parts, count, err);
-	event_unref(cycles);
-	return fitted < 0 ? -1 : (size_t)fitted < count;
-}
-
 static int build_preset(const struct preset_def *def, struct preset *preset, struct error *err)
 {
 	struct members members = { .count = 0 };
-	const int shared = resolve_members(def, &members, err) < 0 ? -1 : must_share(&members, err);
+	const int fits = resolve_members(def, &members, err) < 0
+				 ? -1
+				 : trial_fits(members.events, members.count, err);
 
-	*preset = (struct preset){ .shared = shared > 0 };
-	for (size_t i = 0; shared >= 0 && i < members.count; i++)
+	*preset = (struct preset){ .shared = fits == 0 };
+	for (size_t i = 0; fits >= 0 && i < members.count; i++)
 		text_printf(&preset->events, "%s%s", i ? "," : "", members.events[i]->name);
 	for (size_t i = 0; i < members.count; i++)
 		event_unref(members.events[i]);
 	if (!preset->events.failed)
-		return shared < 0 ? -1 : 0;
+		return fits < 0 ? -1 : 0;
 	text_free(&preset->events);
 	return fail_memory(err);
 }
