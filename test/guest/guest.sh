@@ -4,9 +4,10 @@
 MNT=/mnt
 checks=0
 failures=0
+# For the mounts of the checks that follow, such as "-o events=$TABLES"
+MOUNT_OPTIONS=
 
 # mount_pmcfs [OPTION]...: mounts on $MNT and enters it. The daemon's id is $DAEMON.
-# shellcheck disable=SC2120 # the scripts pass them
 mount_pmcfs() {
 	pmcfs -f "$@" "$MNT" &
 	DAEMON=$!
@@ -49,6 +50,7 @@ end_check() {
 	for file in /sys/devices/system/cpu/cpu*/online; do
 		[ ! -e "$file" ] || echo 1 >"$file"
 	done
+	[ ! -d /sys/module/shim ] || set_rates 0
 	exit "$status"
 }
 
@@ -61,8 +63,8 @@ check() {
 	(
 		trap end_check EXIT
 		set -e
-		# shellcheck disable=SC2119 # no options
-		mount_pmcfs
+		# shellcheck disable=SC2086 # one word for each option
+		mount_pmcfs $MOUNT_OPTIONS
 		"$@"
 	) 4>&1 >"$WORK/output" 2>&1
 	# shellcheck disable=SC2181 # a test around the subshell would turn its `set -e` off
@@ -73,6 +75,18 @@ check() {
 		echo "not ok $checks $title"
 		sed 's/^/# /' "$WORK/output"
 	fi
+}
+
+# check_on MODELS TITLE COMMAND...: a check for the x86 models that match this extended regex.
+check_on() {
+	echo "$MODEL" | grep -qxE "$1" || return 0
+	shift
+	check "$@"
+}
+
+# set_rates ENCODING,RATE[,ENCODING,RATE]...: x86 counts a millisecond, until the check ends.
+set_rates() {
+	echo "$1" >/sys/module/shim/parameters/rates
 }
 
 finish_checks() {

@@ -14,8 +14,11 @@ workload = executable(
 put = executable('put', 'put.c', override_options: uninstrumented)
 test_programs = [daemon, workload, put]
 
+cache = run_command('../x86/prepare', 'where', check: true).stdout().strip()
 test_env = environment(
   {
+    'TABLES': cache / 'tables',
+    'PERF_ORACLE': cache / 'perf',
     'BUILD': meson.project_build_root(),
     'SOURCE': meson.project_source_root(),
     'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',

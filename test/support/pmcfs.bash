@@ -7,6 +7,8 @@ SOURCE=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
 BUILD=$(realpath "${BUILD:-$SOURCE/build}")
 DATA=$SOURCE/../shared/data
 PATH=$BUILD/fs:$BUILD/test/support:$PATH
+TABLES=${TABLES:-$("$SOURCE/test/x86/prepare" where)/tables}
+PERF_ORACLE=${PERF_ORACLE:-${TABLES%/*}/perf}
 
 # Where the kernel keeps a task that waits for a FUSE daemon.
 IN_FUSE='request_wait_answer|fuse_simple_request'
@@ -21,6 +23,11 @@ need_root() {
 # need_data [NAME]: $DATA/NAME exists.
 need_data() {
 	[ -e "$DATA/${1:-}" ] || skip "needs the captured data in ../shared/data"
+}
+
+# $TABLES is perf's pmu-events/arch, and $PERF_ORACLE a perf that was built with it.
+need_tables() {
+	[[ -d $TABLES && -x $PERF_ORACLE ]] || skip "needs perf's tables: run test/x86/prepare oracle"
 }
 
 # need_program NAME...

@@ -1,0 +1,39 @@
+# The guest runs this build's programs, and has no room for a sanitizer or a place for coverage.
+instrumented = get_option('b_sanitize') != 'none' or get_option('b_coverage')
+if host_machine.cpu_family() != 'x86_64' or instrumented
+  subdir_done()
+endif
+
+intel = [
+  'broadwell',
+  'skylake',
+  'cascadelake',
+  'icelake',
+  'sapphirerapids',
+  'graniterapids',
+  'alderlake',
+]
+amd = ['zen2', 'zen3', 'zen4', 'zen5']
+
+# NAME.sh runs on each of its models, as the test NAME-MODEL. `options` and `programs` are for
+# ./boot. `script` names another file, so that one can run with several sets of options.
+scripts = {
+  'models': {'models': intel + amd, 'programs': ['perf']},
+}
+
+foreach name, entry : scripts
+  foreach model : entry['models']
+    test(
+      name + '-' + model,
+      find_program('boot'),
+      args: [
+        entry.get('options', []),
+        model,
+        files(entry.get('script', name + '.sh')),
+        entry.get('programs', []),
+      ],
+      kwargs: tap_test,
+      suite: 'x86',
+    )
+  endforeach
+endforeach
