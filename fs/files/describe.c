@@ -21,6 +21,7 @@
 #include "pmc/names/preset.h"
 #include "pmc/perf/counter.h"
 #include "pmc/sample/limits.h"
+#include "pmc/tables/tables.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -97,6 +98,10 @@ static void print_daemon_limits(struct text *out)
 		{ "max_labels_bytes", MAX_LABELS_BYTES },
 		{ "max_event_name_bytes", MAX_EVENT_NAME },
 		{ "max_event_terms", MAX_EVENT_TERMS },
+		{ "max_table_bytes", MAX_TABLE_BYTES },
+		{ "max_table_entry_bytes", MAX_TABLE_ENTRY_BYTES },
+		{ "max_table_entries", MAX_TABLE_ENTRIES },
+		{ "max_table_files", MAX_TABLE_FILES },
 		{ "max_tracepoint_matches", MAX_TRACEPOINT_MATCHES },
 		{ "max_probe_places", MAX_PROBE_PLACES },
 		{ "max_probe_table_bytes", MAX_PROBE_TABLE_BYTES },
@@ -147,7 +152,7 @@ static int info_show(const struct view *view, struct text *out, struct error *er
 	cpuset_print(&online, out);
 	text_printf(out, "\nslots %u\ndebug %s\nhardware_pmu %s\n", settings.slot_count,
 		    log_is_debugging() ? "on" : "off", pmus_have_hardware() ? "yes" : "no");
-	if (pmus_list(print_pmu, out, err) < 0)
+	if (pmus_list(print_pmu, out, err) < 0 || tables_describe(out, err) < 0)
 		return -1;
 	text_add(out, "presets");
 	if (preset_list(out, err) < 0)

@@ -6,6 +6,7 @@
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/config.h"
+#include "pmc/tables/tables.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,6 +29,7 @@ static const char usage[] =
 	"  -o gid=GROUP       a group that may read counts\n"
 	"  -o config=PATH     commands to apply at mount, as the root ctl prints them;\n"
 	"                     repeat it for more files, or name a directory of *.conf\n"
+	"  -o events=DIR      perf's pmu-events/arch, in place of the installed tables\n"
 	"  -o sysroot=DIR     look for PMUs and GPUs under DIR/sys and DIR/proc\n"
 	"  -o nvml=LIBRARY    NVIDIA's management library\n"
 	"  -o mmio            poll the rings of old Intel GPUs\n"
@@ -39,7 +41,7 @@ static const char usage[] =
 	"See pmcfs(8), and pmcfs(5) for the files.\n";
 
 static struct raw_options {
-	char *counters, *uid, *gid, *sysroot, *nvml, *oa_metrics, *oa_replay;
+	char *counters, *uid, *gid, *events, *sysroot, *nvml, *oa_metrics, *oa_replay;
 	int foreground, mmio, help, version, ignored;
 	unsigned operands;
 	struct error failure;
@@ -58,6 +60,7 @@ static const struct {
 	{ "counters=", &raw.counters },
 	{ "uid=", &raw.uid },
 	{ "gid=", &raw.gid },
+	{ "events=", &raw.events },
 	{ "sysroot=", &raw.sysroot },
 	{ "nvml=", &raw.nvml },
 	{ "oa-metrics=", &raw.oa_metrics },
@@ -156,6 +159,8 @@ static int apply_options(struct error *err)
 	settings.owner = settings.daemon_uid = geteuid();
 	if ((raw.uid && user_resolve(raw.uid, &daemon, &settings.owner, err) < 0) ||
 	    (raw.gid && group_resolve(raw.gid, &daemon, &settings.readers, err) < 0) ||
+	    make_absolute(&raw.events, "events", err) < 0 ||
+	    (raw.events && tables_set_directory(raw.events, err) < 0) ||
 	    make_absolute(&raw.sysroot, "sysroot", err) < 0 ||
 	    make_absolute(&raw.oa_metrics, "oa-metrics", err) < 0 ||
 	    make_absolute(&raw.oa_replay, "oa-replay", err) < 0 ||

@@ -5,11 +5,13 @@
 #include "pmc/event/format.h"
 #include "pmc/event/pmu.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Arm's common event numbers. A core has a sysfs alias for each that it implements. */
+#define ARM_COMMON_BITS UINT64_C(0x403f)
 
 static bool is_alias_name(const char *name)
 {
@@ -86,6 +88,18 @@ int alias_find_config(struct alias *alias, const struct event_part *part, struct
 	return walk_aliases((struct alias_walk){ alias, part->pmu, .part = part }, err);
 }
 
+int alias_check_implemented(const struct event *event, const struct event_part *part,
+			    struct error *err)
+{
+	struct alias alias;
+
+	if (!skip_prefix(part->pmu, "armv") || (part->attr.config & ~ARM_COMMON_BITS))
+		return 0;
+	const int found = alias_find_config(&alias, part, err);
+	return found ? found
+		     : fail(err, EOPNOTSUPP, "this core does not count %.100s", event->name);
+}
+
 int alias_set_fields(struct perf_event_attr *attr, const char *pmu, const struct alias *alias,
 		     const struct terms *given, struct error *err)
 {
@@ -129,8 +143,6 @@ int alias_describe(struct event *event, const struct alias *alias, struct error 
 	if (*end || !isfinite(scale) || scale <= 0)
 		return fail(err, EOPNOTSUPP, "%s/%s/ has the unknown scale \"%s\"", part->pmu,
 			    alias->name, digits);
-	for (char *at = unit; *at; at++) /* Tables separate columns with blanks. */
-		*at = isgraph((unsigned char)*at) ? *at : '_';
 	if (pmu_set_unit(event, scale, unit, strcmp(snapshot, "0") != 0, err) < 0)
 		return -1;
 	if (strcmp(per_pkg, "0") != 0) {

@@ -17,6 +17,9 @@ typedef int alias_visitor(const struct alias *alias, void *context, struct error
 int alias_find(struct alias *alias, const char *pmu, const char *name, struct error *err);
 /* As alias_find, for the first alias of the part's PMU that has the part's config. */
 int alias_find_config(struct alias *alias, const struct event_part *part, struct error *err);
+/* Refuses an event that an Arm core does not implement, which would open and count nothing. */
+int alias_check_implemented(const struct event *event, const struct event_part *part,
+			    struct error *err);
 /* Stops at the first result other than 0, and returns it. */
 int aliases_for_each(const char *pmu, alias_visitor *visit, void *context, struct error *err);
 

@@ -8,9 +8,11 @@
 static struct memo_entry {
 	pthread_mutex_t lock;
 	bool valid;
-	uint64_t pmus; /* a hash of the PMUs' names when the text was built */
+	uint64_t pmus; /* a hash of `expiries` and the PMUs' names when the text was built */
 	struct text text;
 } entries[MEMO_COUNT] = { [0 ... MEMO_COUNT - 1].lock = PTHREAD_MUTEX_INITIALIZER };
+
+static atomic_uint expiries;
 
 static int hash_name(void *context, const char *pmu, struct error *err)
 {
@@ -26,7 +28,7 @@ int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *er
 		struct text *out, struct error *err)
 {
 	struct memo_entry *entry = &entries[memo];
-	uint64_t pmus = 0;
+	uint64_t pmus = expiries;
 	int result = 0;
 
 	if (pmus_for_each(hash_name, &pmus, err) < 0)
@@ -43,6 +45,11 @@ int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *er
 	if (result == 0)
 		text_append(out, entry->text.data, entry->text.length);
 	return result == 0 && out->failed ? fail_memory(err) : result;
+}
+
+void memos_expire(void)
+{
+	expiries++;
 }
 
 void memos_finish(void)

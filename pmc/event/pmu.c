@@ -123,6 +123,11 @@ int pmus_count_cores(struct error *err)
 	return cores_are_known ? (int)core_count : -1;
 }
 
+const char *pmu_core_name(size_t core)
+{
+	return cores[core];
+}
+
 int pmu_is_core(const char *pmu, struct error *err)
 {
 	const int count = pmus_count_cores(err);
@@ -177,14 +182,19 @@ const struct event_part *pmu_find_part(const struct event *event, const char *pm
 
 int pmu_set_unit(struct event *event, double scale, const char *unit, bool gauge, struct error *err)
 {
-	if (event->part_count > 1 && (scale != event->scale || strcmp(unit, event->unit) != 0 ||
+	char word[sizeof(event->unit)];
+
+	snprintf(word, sizeof(word), "%s", unit);
+	for (char *at = word; *at; at++) /* Tables separate columns with blanks. */
+		*at = isgraph((unsigned char)*at) ? *at : '_';
+	if (event->part_count > 1 && (scale != event->scale || strcmp(word, event->unit) != 0 ||
 				      gauge != !!(event->flags & EVENT_GAUGE)))
 		return fail(err, EINVAL,
 			    "%.100s has different scales or units on %s and %s; name one PMU",
 			    event->name, event->parts[0].pmu,
 			    event->parts[event->part_count - 1].pmu);
 	event->scale = scale;
-	snprintf(event->unit, sizeof(event->unit), "%s", unit);
+	memcpy(event->unit, word, sizeof(word));
 	if (gauge)
 		event->flags |= EVENT_GAUGE | EVENT_NO_SAMPLES;
 	return 0;

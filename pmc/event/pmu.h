@@ -22,6 +22,8 @@ int pmus_for_each(entry_visitor *visit, void *context, struct error *err);
 bool pmus_have_hardware(void);
 /* The number of core PMUs: none, one, or one for each core type of a hybrid CPU. */
 int pmus_count_cores(struct error *err);
+/* `core` is below what pmus_count_cores has returned. */
+const char *pmu_core_name(size_t core);
 /* Returns 1 for a core PMU, and 0 for any other. */
 int pmu_is_core(const char *pmu, struct error *err);
 /* The length of "uncore_imc" in "uncore_imc_3". */

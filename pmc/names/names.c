@@ -10,6 +10,7 @@
 #include "pmc/names/modifier.h"
 #include "pmc/names/syntax.h"
 #include "pmc/names/unknown.h"
+#include "pmc/tables/tables.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -43,6 +44,7 @@ const struct event_syntax event_syntaxes[] = {
 	{ pmu_alias_encode, pmu_alias_list, false },
 	{ raw_encode, NULL, false }, /* after the aliases, for "read" is not 0xead */
 	{ tracepoint_encode, tracepoint_list, true },
+	{ table_encode, NULL, false }, /* table_list makes its own trials */
 	{ native_encode, native_list, false },
 	{ underscored_encode, NULL, false },
 };
@@ -254,5 +256,6 @@ void names_finish(void)
 	dynamic_finish();
 	libpfm_finish();
 	memos_finish();
+	tables_finish();
 	pmus_finish();
 }

@@ -13,8 +13,6 @@
 
 #define X86_CODE UINT64_C(0xffff) /* the event and its unit mask */
 #define X86_CMASK UINT64_C(0xff000000)
-/* Arm's common event numbers. A core has a sysfs alias for each that it implements. */
-#define ARM_COMMON_BITS UINT64_C(0x403f)
 
 struct type_search {
 	uint32_t type;
@@ -39,19 +37,6 @@ static int match_type(void *context, const char *pmu, struct error *err)
 		return found;
 	snprintf(search->pmu, sizeof(search->pmu), "%s", pmu);
 	return type == search->type;
-}
-
-/* On Arm, perf_event_open accepts an unimplemented event, which then counts nothing. */
-static int check_implemented(const struct event *event, const struct event_part *part,
-			     struct error *err)
-{
-	struct alias alias;
-
-	if (!skip_prefix(part->pmu, "armv") || (part->attr.config & ~ARM_COMMON_BITS))
-		return 0;
-	const int found = alias_find_config(&alias, part, err);
-	return found ? found
-		     : fail(err, EOPNOTSUPP, "this core does not count %.100s", event->name);
 }
 
 /* Adds a part on the PMU that has attr->type, unless an earlier model has added one there. */
@@ -136,7 +121,7 @@ static int encode_on(struct event *event, const struct model *model, const char 
 	for (size_t i = first; i < event->part_count; i++) {
 		copy_settings(&event->parts[i].attr, &attr, name);
 		if (model->kind == MODEL_CORE &&
-		    check_implemented(event, &event->parts[i], err) < 0)
+		    alias_check_implemented(event, &event->parts[i], err) < 0)
 			return -1;
 	}
 	if (attr.exclude_user || attr.exclude_kernel)
@@ -224,6 +209,18 @@ int native_encode(struct parse_state *parse, struct error *err)
 	if (result == ENCODED && drop_levels(event->name) && !event->levels)
 		event->levels = LEVEL_BOTH;
 	return result;
+}
+
+int native_encode_if_ambiguous(struct parse_state *parse, struct error *err)
+{
+	if (!strpbrk(parse->modifiers, "eI") || strchr(parse->stem, '.'))
+		return NO_MATCH;
+	const int result = encode_spelling(parse->event, parse->name, err);
+	if (result == ENCODED)
+		parse_keep_suffix(parse);
+	else
+		parse->event->part_count = 0;
+	return result < 0 && !is_shortage(err->code) ? NO_MATCH : result;
 }
 
 /* Skips a name that an earlier model has, since that has been listed. */

@@ -1,10 +1,14 @@
-/* Events of sysfs PMUs: PMU/TERM,.../ on each matching PMU, EVENT/TERM,.../, and a bare alias. */
+/*
+ * Events of sysfs PMUs: PMU/TERM,.../ on each matching PMU, EVENT/TERM,.../, and a bare alias. An
+ * alias is from sysfs, or else from perf's tables.
+ */
 
 #include "pmc/event/alias.h"
 #include "pmc/event/format.h"
 #include "pmc/event/pmu.h"
 #include "pmc/names/generic.h"
 #include "pmc/names/syntax.h"
+#include "pmc/names/table_event.h"
 #include "pmc/names/unknown.h"
 
 #include <ctype.h>
@@ -18,6 +22,9 @@ struct pmu_search {
 	size_t matched;
 	const char *inner_name; /* the name of `inner`, looked up once for all PMUs */
 	struct event *inner;
+	const char *table_name; /* likewise, of `entries` */
+	struct table_event *entries;
+	int entry_count;
 };
 
 static bool is_named(const char *pmu, const char *pattern)
@@ -167,6 +174,34 @@ static int add_alias(struct event *event, const char *pmu, const struct alias *a
 	return alias_describe(event, alias, err);
 }
 
+static int find_entries(struct pmu_search *search, const char *word, struct error *err)
+{
+	if (word != search->table_name) {
+		free(search->entries);
+		search->entry_count = tables_find(word, &search->entries, err);
+		search->table_name = word;
+	}
+	return search->entry_count;
+}
+
+/* Returns 1, or 0 if the tables give this PMU no such event. */
+static int add_entry(struct pmu_search *search, const char *pmu, const struct terms *terms,
+		     struct error *err)
+{
+	struct event *event = search->event;
+
+	for (int i = 0; i < search->entry_count; i++) {
+		const int is_on = table_event_is_on(&search->entries[i], pmu, err);
+
+		if (is_on == 0)
+			continue;
+		if (is_on < 0 || table_event_add(event, pmu, &search->entries[i], terms, err) < 0)
+			return -1;
+		return set_fields(&event->parts[event->part_count - 1], terms, err) < 0 ? -1 : 1;
+	}
+	return 0;
+}
+
 static int encode_on(void *context, const char *pmu, struct error *err)
 {
 	struct pmu_search *search = context;
@@ -187,10 +222,22 @@ static int encode_on(void *context, const char *pmu, struct error *err)
 
 		return part ? set_fields(part, &terms, err) : -1;
 	}
-	const int found = alias_find(&alias, pmu, word, err);
+	int found = alias_find(&alias, pmu, word, err);
 	if (found)
 		return found < 0 ? -1 : add_alias(search->event, pmu, &alias, &terms, err);
-	return search->pattern ? add_inner_part(search, pmu, word, &terms, err) : 0;
+	if (!search->pattern)
+		return 0;
+	found = find_entries(search, word, err) < 0 ? -1 : add_entry(search, pmu, &terms, err);
+	if (found)
+		return found < 0 ? -1 : 0;
+	return add_inner_part(search, pmu, word, &terms, err);
+}
+
+static int encode_entry_on(void *context, const char *pmu, struct error *err)
+{
+	struct pmu_search *search = context;
+
+	return add_entry(search, pmu, &search->terms, err) < 0 ? -1 : 0;
 }
 
 /* A sum over PMUs of different kinds would be meaningless. */
@@ -216,10 +263,11 @@ static int check_sum(struct event *event, struct error *err)
 	return ENCODED;
 }
 
-static int search_pmus(struct pmu_search *search, struct error *err)
+static int search_pmus(struct pmu_search *search, entry_visitor *encode, struct error *err)
 {
-	const int result = pmus_for_each(encode_on, search, err);
+	const int result = pmus_for_each(encode, search, err);
 
+	free(search->entries);
 	event_unref(search->inner);
 	if (result < 0)
 		return -1;
@@ -282,7 +330,7 @@ int pmu_terms_encode(struct parse_state *parse, struct error *err)
 	if (terms_parse(&search.terms, open + 1, (size_t)(close - open - 1), err) < 0)
 		return -1;
 
-	int result = search_pmus(&search, err);
+	int result = search_pmus(&search, encode_on, err);
 	if (result == NO_MATCH && search.matched == 0)
 		result = encode_without_pmu(parse, &search, err);
 	if (result != ENCODED)
@@ -305,5 +353,21 @@ int pmu_alias_encode(struct parse_state *parse, struct error *err)
 	if (strchr(parse->stem, ':'))
 		return NO_MATCH;
 	search.terms.list[search.terms.count++].name = parse->stem;
-	return search_pmus(&search, err);
+	return search_pmus(&search, encode_on, err);
+}
+
+int table_encode(struct parse_state *parse, struct error *err)
+{
+	struct pmu_search search = { .event = parse->event };
+
+	if (strpbrk(parse->stem, ":/"))
+		return NO_MATCH;
+	const int native = native_encode_if_ambiguous(parse, err);
+	if (native != NO_MATCH)
+		return native;
+	const int count = find_entries(&search, parse->stem, err);
+	if (count > 0)
+		return search_pmus(&search, encode_entry_on, err);
+	free(search.entries);
+	return count < 0 ? -1 : NO_MATCH;
 }

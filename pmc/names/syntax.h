@@ -40,9 +40,12 @@ extern const size_t syntax_count;
 
 syntax_encode generic_encode, cache_encode, raw_encode, breakpoint_encode, uprobe_encode,
 	kprobe_encode, liteos_encode, plan9_encode, pmu_terms_encode, pmu_alias_encode,
-	tracepoint_encode, native_encode;
+	tracepoint_encode, table_encode, native_encode;
 syntax_list generic_list, cache_list, liteos_list, plan9_list, pmu_alias_list, tracepoint_list,
 	native_list;
+
+/* Takes a name such as ex_ret_brn:e if libpfm4 can, to which :e and :I mean edge and invert. */
+syntax_encode native_encode_if_ambiguous;
 
 /* Puts the suffix back on the stem, when it turns out not to be modifiers. */
 void parse_keep_suffix(struct parse_state *parse);

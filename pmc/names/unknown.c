@@ -6,6 +6,7 @@
 #include "pmc/event/tracefs.h"
 #include "pmc/names/libpfm.h"
 #include "pmc/names/vendor.h"
+#include "pmc/tables/tables.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -36,16 +37,37 @@ bool pmu_is_real_elsewhere(const char *pmu)
 	return matches_any(known_pmus, ARRAY_LEN(known_pmus), pmu);
 }
 
-static bool name_is_real_elsewhere(const char *name)
+/* The event in MODEL::EVENT or PMU/EVENT,TERM/. */
+static void take_word(const char *name, char word[MAX_EVENT_NAME + 1])
 {
-	char word[MAX_EVENT_NAME + 1], translated[2 * MAX_EVENT_NAME];
 	const char *model_end = strstr(name, "::"), *pmu_end = strchr(name, '/');
 
 	name = pmu_end ? pmu_end + 1 : model_end ? model_end + 2 : name;
 	*(char *)mempcpy(word, name, strcspn(name, ",/")) = '\0';
+}
+
+static bool is_real_elsewhere(const char *word)
+{
+	char translated[2 * MAX_EVENT_NAME];
+
 	return matches_any(known_aliases, ARRAY_LEN(known_aliases), word) ||
 	       vendor_translate(word, translated, sizeof(translated)) ||
 	       libpfm_knows(word, strcspn(word, ":."));
+}
+
+/* Fails if the tables have the word, which can only be for another PMU. */
+static int check_other_pmus(const char *word, struct error *err)
+{
+	struct table_event *entries;
+	const int count = tables_find(word, &entries, err);
+
+	if (count > 0 && !pmus_have_hardware())
+		pmus_fail_no_hardware(word, err);
+	else if (count > 0)
+		error_set(err, EOPNOTSUPP, "%.100s needs the %s PMU; info lists this machine's",
+			  word, *entries[0].pmu ? entries[0].pmu : "core");
+	free(entries);
+	return count ? -1 : 0;
 }
 
 int unknown_check_tracefs(const char *name, struct error *err)
@@ -65,23 +87,36 @@ static void list_syntaxes(event_visitor *visit, void *context, void *owner)
 	for (size_t i = 0; i < syntax_count; i++)
 		if (event_syntaxes[i].list)
 			event_syntaxes[i].list(visit, context, &ignored);
+	tables_for_each_name(visit, context, &ignored);
 }
 
 void unknown_suggest(const char *name, struct error *err)
 {
-	if (suggest_among(name, list_syntaxes, NULL, err))
-		return;
-	/* perf knows more of the vendors' names. Its `list --details` cuts config1 to 32 bits. */
-	if (strpbrk(name, "._") && !strchr(name, ':') && pmus_have_hardware())
-		suggest_remedy(err,
-			       "; if perf has it, take the numbers that perf stat -vv prints, and "
-			       "write PMU/config=N,config1=N/, where a core's PMU is cpu");
+	char word[MAX_EVENT_NAME + 1];
+	struct error why;
+
+	take_word(name, word);
+	const bool may_be_vendors =
+		strpbrk(word, "._") && !strchr(word, ':') && pmus_have_hardware();
+	const char *remedy = may_be_vendors ? tables_remedy() : NULL;
+	if (remedy) {
+		suggest_remedy(err, "; for the vendor's names, ");
+		suggest_remedy(err, remedy);
+	} else if (may_be_vendors && tables_are_incomplete(&why)) {
+		suggest_remedy(err, "; a table did not load: ");
+		suggest_remedy(err, why.text);
+	}
+	suggest_among(name, list_syntaxes, NULL, err);
 }
 
 int unknown_fail(const struct parse_state *parse, const char *name, struct error *err)
 {
-	const bool real = parse->explain && name_is_real_elsewhere(name);
+	char word[MAX_EVENT_NAME + 1];
 
+	take_word(name, word);
+	if (check_other_pmus(word, err) < 0)
+		return -1;
+	const bool real = parse->explain && is_real_elsewhere(word);
 	if (parse->explain && !real && unknown_check_tracefs(name, err) < 0)
 		return -1;
 	error_set(err, real ? EOPNOTSUPP : EINVAL,

@@ -1,11 +1,13 @@
 /*
  * describe NAME...: prints each part's attribute in the words of `perf stat -vv`, a line each.
  * describe -n NAME...: the same, after the number of the name, from 0.
- * describe -l: lists the names.   describe -p NAME: prints a preset.   $SYSROOT is the sysroot.
+ * describe -l: lists the names.   describe -p NAME: prints a preset.
+ * $SYSROOT and $EVENTS stand for -o sysroot= and -o events=.
  */
 #include "pmc/base/sysfs.h"
 #include "pmc/names/names.h"
 #include "pmc/names/preset.h"
+#include "pmc/tables/tables.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,12 +93,14 @@ static void print_name(const struct event_listing *row, void *context)
 
 int main(int argc, char **argv)
 {
-	const char *root = getenv("SYSROOT");
+	const char *root = getenv("SYSROOT"), *events = getenv("EVENTS");
 	struct error err;
 	int status = 0;
 
 	sysroot_set(root ? root : "");
-	if (argc == 2 && strcmp(argv[1], "-l") == 0)
+	if (events && tables_set_directory(events, &err) < 0)
+		status = print_error(&err);
+	else if (argc == 2 && strcmp(argv[1], "-l") == 0)
 		status = names_list(print_name, NULL, &err) < 0 ? print_error(&err) : 0;
 	else if (argc == 3 && strcmp(argv[1], "-p") == 0)
 		status = print_preset(argv[2]);
