@@ -48,6 +48,20 @@ static inline bool slot_samples(const struct slot_config *config)
 	return config->period || config->frequency;
 }
 
+#define TOPDOWN_GROUP (~0U)
+
+/* Slots with the same result other than 0 are in one kernel group, and are opened together. */
+static inline unsigned slot_group(const struct slot_config *config)
+{
+	const unsigned flags = config->event ? config->event->flags : 0;
+	const bool is_core =
+		(flags & (EVENT_HARDWARE | EVENT_PACKAGE | EVENT_NO_LEVELS)) == EVENT_HARDWARE;
+
+	if (flags & EVENT_NEEDS_LEADER)
+		return TOPDOWN_GROUP;
+	return is_core && config->shared && !slot_samples(config) ? config->group : 0;
+}
+
 /* Whether the slot reveals more than a count, and so is limited to a user's own processes. */
 static inline bool slot_is_restricted(const struct slot_config *config)
 {

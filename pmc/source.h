@@ -55,11 +55,16 @@ struct counter_spec {
 struct counter {
 	const struct counter_ops *ops;
 	unsigned descriptors; /* charged to the user's quota */
-	bool is_software;     /* needs no PMU counter, so `start` cannot fail */
-	bool is_clock;	      /* cpu-clock or task-clock */
-	bool awaits_exec;     /* the next start is left to enable_on_exec */
-	bool misses_tasks;    /* the attach to a process was incomplete */
-	bool started_idle;    /* the target was off its CPUs throughout the start */
+	/* Descriptors that are charged once for all the counters with this `shared_with`. */
+	unsigned shared_descriptors;
+	const void *shared_with;
+	bool is_software;  /* needs no PMU counter, so `start` cannot fail */
+	bool is_clock;	   /* cpu-clock or task-clock */
+	bool awaits_exec;  /* the next start is left to enable_on_exec */
+	bool misses_tasks; /* the attach to a process was incomplete */
+	bool misses_cpus;  /* a CPU has come online on which the process is not counted */
+	bool has_run;	   /* a read has seen that the kernel enabled it */
+	bool started_idle; /* the target was off its CPUs throughout the start */
 };
 
 struct counter_ops {

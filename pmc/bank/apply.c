@@ -199,8 +199,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	bank->descriptors = 0;
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		commit_slot(plan, i);
-		bank->descriptors +=
-			bank->slots[i].counter ? bank->slots[i].counter->descriptors : 0;
+		bank->descriptors += (unsigned)plan->charges[i].amounts[RESOURCE_DESCRIPTORS];
 	}
 	bank->target = draft->target;
 	draft->target = old_target;

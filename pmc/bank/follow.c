@@ -30,21 +30,36 @@ static void schedule_retry(struct bank *bank, const struct error *err)
 		  bank->refresh_error_is_new ? 0 : clock_now_ns() + bank->retry_ns);
 }
 
-static bool refresh_counters(struct bank *bank, int lost_cpu)
+/* Sets `split` if a kernel group started before all its slots had joined it. */
+static bool refresh_slots(struct bank *bank, int lost_cpu, bool only_grouped, bool *split,
+			  struct error *err)
 {
-	struct error err;
 	bool followed = true;
 
-	thread_expect_delay();
 	groups_lose_cpu(&bank->groups, lost_cpu);
-	bank->refreshes += lost_cpu != SAME_CPUS;
+	groups_hold(&bank->groups);
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		struct counter *counter = bank->slots[i].counter;
 
 		if (counter && counter->ops->refresh &&
-		    counter->ops->refresh(counter, lost_cpu, &err) < 0)
+		    (!only_grouped || slot_group(&bank->slots[i].config)) &&
+		    counter->ops->refresh(counter, lost_cpu, err) < 0)
 			followed = false;
 	}
+	*split = groups_release(&bank->groups);
+	return followed;
+}
+
+static bool refresh_counters(struct bank *bank, int lost_cpu)
+{
+	struct error err;
+	bool split;
+
+	thread_expect_delay();
+	bank->refreshes += lost_cpu != SAME_CPUS;
+	bool followed = refresh_slots(bank, lost_cpu, false, &split, &err);
+	if (split)
+		followed &= refresh_slots(bank, ALL_CPUS, true, &split, &err);
 	if (!followed)
 		schedule_retry(bank, &err);
 	return followed;
@@ -68,9 +83,12 @@ static void handle_exit(struct bank *bank)
 
 	set_clock_running(bank, false);
 	bank->clock.ended = true;
-	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
-		if (slot->counter && slot_tally(slot, ALL_CPUS, &bank->clock, &row, &ignored) == 0)
-			slot->count_at_end = row.count;
+	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++) {
+		if (!slot->counter)
+			continue;
+		slot_tally(slot, ALL_CPUS, &bank->clock, &row, &ignored);
+		slot->count_at_end = row.count;
+	}
 }
 
 /* Starts the clock of each slot whose counter enable_on_exec has started. */

@@ -19,7 +19,7 @@ enum {
 static bool same_counter(const struct slot_config *a, const struct slot_config *b)
 {
 	return event_same(a->event, b->event) && a->excluded_levels == b->excluded_levels &&
-	       a->shared == b->shared && a->group == b->group && a->period == b->period &&
+	       a->shared == b->shared && slot_group(a) == slot_group(b) && a->period == b->period &&
 	       a->frequency == b->frequency && (a->stack == b->stack || !slot_samples(a)) &&
 	       strcmp(a->filter ? a->filter : "", b->filter ? b->filter : "") == 0;
 }
@@ -30,15 +30,9 @@ static bool is_renamed(const struct slot_config *config, const struct slot_confi
 	return old->event && strcmp(config->event->name, old->event->name) != 0;
 }
 
-static bool needs_leader(const struct slot_config *config)
+static bool is_pinned(const struct slot_config *config)
 {
-	return config->event && config->event->flags & EVENT_NEEDS_LEADER;
-}
-
-static bool has_own_counter(const struct slot_config *config)
-{
-	return config->event && config->event->flags & EVENT_HARDWARE && !config->shared &&
-	       !needs_leader(config);
+	return config->event && config->event->flags & EVENT_HARDWARE && !config->shared;
 }
 
 static bool is_starved(const struct bank *bank, struct slot *slot)
@@ -48,6 +42,14 @@ static bool is_starved(const struct bank *bank, struct slot *slot)
 
 	return slot_tally(slot, ALL_CPUS, &bank->clock, &row, &ignored) < 0 &&
 	       row.state == STATE_STARVED;
+}
+
+static bool group_is_running(const struct bank *bank, unsigned group)
+{
+	for (unsigned i = 0; group && i < bank->slot_count; i++)
+		if (bank->slots[i].config.enabled && slot_group(&bank->slots[i].config) == group)
+			return true;
+	return false;
 }
 
 static void plan_step(struct plan *plan, unsigned index)
@@ -66,6 +68,8 @@ static void plan_step(struct plan *plan, unsigned index)
 
 	/* A starved event cannot be read for a new mark, so a reset replaces it. */
 	step->reopen |= starved && draft->reload && !config->enabled && !plan->bank->clock.ended;
+	step->reopen |=
+		config->enabled && draft->restart && slot->counter && slot->counter->misses_cpus;
 	step->starved = starved && !slot->config.shared;
 	step->start = config->enabled && (step->reopen || !was_enabled ||
 					  (draft->restart && (starved || slot->config.on_exec)));
@@ -74,42 +78,58 @@ static void plan_step(struct plan *plan, unsigned index)
 	 * The kernel schedules pinned events oldest first. Reopening keeps an old one from evicting
 	 * another slot's.
 	 */
-	step->reopen |= step->start && (has_own_counter(config) || starved) &&
-			target_has_cpus(plan->draft->target);
+	step->reopen |= step->start && target_has_cpus(plan->draft->target) &&
+			(starved ||
+			 (is_pinned(config) && !group_is_running(plan->bank, slot_group(config))));
 	step->drops_samples =
 		draft->reset && plan->bank->recorder &&
 		(slot_samples(&slot->config) || recorder_has_slot(plan->bank->recorder, index));
 }
 
+/* Whether some slot of the group is reopened, which the others must then be too. */
+static bool is_regrouped(const struct plan *plan, unsigned group)
+{
+	for (unsigned i = 0; group && i < plan->draft->slot_count; i++)
+		if (plan->steps[i].reopen && slot_group(&plan->draft->slots[i].config) == group)
+			return true;
+	return false;
+}
+
+/*
+ * enable_on_exec can be set only by perf_event_open. A hardware slot that no longer waits for it
+ * must also leave the leader or the clocks that it shares with slots that do.
+ */
+static bool changes_exec(const struct slot_draft *draft, const struct slot *slot)
+{
+	return draft->config.on_exec ? draft->restart
+				     : slot->config.on_exec && draft->config.enabled &&
+					       !slot->counter->is_software;
+}
+
 int plan_steps(struct plan *plan, struct error *err)
 {
 	struct draft *draft = plan->draft;
-	bool regroup = false;
 
 	for (unsigned i = 0; i < draft->slot_count; i++) {
-		const struct slot_config *config = &draft->slots[i].config;
+		const struct slot *slot = &plan->bank->slots[i];
 
-		/* enable_on_exec can be set only by perf_event_open. */
 		plan->steps[i].reopen = plan->retarget || plan->reconfigure ||
-					(config->on_exec && draft->slots[i].restart) ||
-					!same_counter(&plan->bank->slots[i].config, config);
-		regroup |= plan->steps[i].reopen && needs_leader(config);
+					changes_exec(&draft->slots[i], slot) ||
+					!same_counter(&slot->config, &draft->slots[i].config);
+		plan_step(plan, i);
 	}
-	/*
-	 * perf_event_open refuses a new member once a task's group has been inherited, so reopen
-	 * all.
-	 */
-	regroup &= draft->target->kind == TARGET_PROCESS;
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		struct slot_config *config = &draft->slots[i].config;
 		const struct slot_config *old = &plan->bank->slots[i].config;
 		struct step *step = &plan->steps[i];
 
-		step->reopen |= regroup && needs_leader(config);
+		if (!step->reopen && is_regrouped(plan, slot_group(config))) {
+			step->reopen = true;
+			plan_step(plan, i);
+		}
 		/* Repeating a slot's options does not change who requested them. */
 		if (!step->reopen)
 			config->requester = old->requester;
-		plan_step(plan, i);
 		if (step->reopen)
 			thread_expect_delay();
 		if (config->event && (step->reopen || step->start || is_renamed(config, old)) &&
@@ -137,6 +157,18 @@ void plan_close(struct plan *plan)
 	descendants_unref(plan->descendants);
 }
 
+/* The first slot that uses shared descriptors is charged for them. */
+static unsigned charged_descriptors(const struct plan *plan, unsigned index)
+{
+	const struct counter *counter = plan_counter(plan, index);
+
+	for (unsigned i = 0; counter->shared_with && i < index; i++)
+		if (plan_counter(plan, i) &&
+		    plan_counter(plan, i)->shared_with == counter->shared_with)
+			return counter->descriptors;
+	return counter->descriptors + counter->shared_descriptors;
+}
+
 static int open_slot(struct plan *plan, struct counter_spec *spec, struct error *err)
 {
 	struct source *source = plan->bank->source;
@@ -154,9 +186,10 @@ static int open_slot(struct plan *plan, struct counter_spec *spec, struct error 
 		return fail_memory(err);
 	if (!(next->counter = source->ops->open(source, spec, err)))
 		return -1;
-	if (next->counter->descriptors > spec->max_descriptors)
+	const unsigned descriptors = charged_descriptors(plan, spec->slot);
+	if (descriptors > spec->max_descriptors)
 		return quota_refuse(RESOURCE_DESCRIPTORS, err);
-	spec->max_descriptors -= next->counter->descriptors;
+	spec->max_descriptors -= descriptors;
 	return 0;
 }
 
@@ -189,7 +222,7 @@ static int open_on_process(struct plan *plan, struct counter_spec spec, struct e
 {
 	const uint64_t deadline_ns = clock_now_ns() + MAX_ATTACH_NS;
 	struct task_list tasks = { 0 };
-	int changed, tries = 0;
+	int changed, opened = 0, tries = 0;
 
 	if (target_check_alive(spec.target, err) < 0 ||
 	    (!plan->descendants && descendants_create(&plan->descendants, err) < 0))
@@ -200,12 +233,16 @@ static int open_on_process(struct plan *plan, struct counter_spec spec, struct e
 	while (changed >= 0 && (tries == 0 || (changed && tries < MAX_ATTACH_TRIES &&
 					       clock_now_ns() < deadline_ns))) {
 		tries++;
-		changed = open_slots(plan, spec, err);
-		if (changed < 0)
+		opened = open_slots(plan, spec, err);
+		/* A fork between the opens of a group makes the kernel refuse the later ones. */
+		if (opened < 0 && err->code != EOPNOTSUPP)
 			break;
 		tasks_await_forks(&tasks, spec.caller->thread);
-		changed = descendants_scan(spec.descendants, &tasks, spec.target, err);
+		changed = descendants_scan(spec.descendants, &tasks, spec.target,
+					   opened < 0 ? &(struct error){ 0 } : err);
 	}
+	if (opened < 0)
+		changed = -1;
 	tasks_free(&tasks);
 	const bool may_lack_orphans = descendants_are_incomplete(spec.descendants);
 	for (unsigned i = 0; changed >= 0 && i < plan->draft->slot_count; i++)
@@ -229,6 +266,32 @@ static unsigned allowed_descriptors(const struct plan *plan)
 	return (unsigned)allowed;
 }
 
+static bool is_all_topdown(const struct event *event)
+{
+	for (size_t i = 0; i < event->part_count; i++)
+		if (!event->parts[i].leader_config)
+			return false;
+	return true;
+}
+
+/*
+ * Top-down events take one counter between them. On a hybrid CPU, those that the other type of core
+ * has too take one each there.
+ */
+static bool takes_counter(const struct draft *draft, unsigned index)
+{
+	if (!is_all_topdown(draft->slots[index].config.event))
+		return true;
+	for (unsigned i = 0; i < draft->slot_count; i++) {
+		const struct slot_config *other = &draft->slots[i].config;
+
+		if (is_pinned(other) && slot_group(other) == TOPDOWN_GROUP &&
+		    (i < index || !is_all_topdown(other->event)))
+			return false;
+	}
+	return true;
+}
+
 /* Charges each new counter to the caller. The buffer stays charged while it holds samples. */
 void plan_charges(struct plan *plan)
 {
@@ -248,11 +311,14 @@ void plan_charges(struct plan *plan)
 		resets_all &= draft->slots[i].reset;
 		if (step->reopen)
 			*charge = (struct charge){ 0 };
-		if (!step->next.counter)
+		if (!plan_counter(plan, i))
+			continue;
+		charge->amounts[RESOURCE_DESCRIPTORS] = charged_descriptors(plan, i);
+		charge->amounts[RESOURCE_HARDWARE_COUNTERS] =
+			is_pinned(config) && takes_counter(draft, i);
+		if (!step->reopen)
 			continue;
 		charge->uid = uid;
-		charge->amounts[RESOURCE_DESCRIPTORS] = step->next.counter->descriptors;
-		charge->amounts[RESOURCE_HARDWARE_COUNTERS] = has_own_counter(config);
 		if (slot_samples(config))
 			samples->uid = uid;
 	}

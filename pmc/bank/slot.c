@@ -50,7 +50,7 @@ bool slot_has_run(struct slot *slot)
 {
 	struct error ignored;
 
-	return read_total(slot, &ignored) == 0 && slot->latest.enabled_ns > 0;
+	return read_total(slot, &ignored) == 0 && slot->counter->has_run;
 }
 
 void slot_doubt(struct slot *slot, enum doubt doubt, uint64_t unobserved_ns)

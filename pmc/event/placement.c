@@ -122,3 +122,12 @@ int event_part_cpus(const struct event *event, const struct event_part *part,
 	*cpus = chosen;
 	return 0;
 }
+
+int event_part_is_online(const struct event_part *part, struct error *err)
+{
+	struct cpuset cpus;
+	const int cores = pmus_count_cores(err);
+	const int found = cores > 1 ? pmu_read_cpus(part->pmu, "cpus", &cpus, err) : 0;
+
+	return cores < 0 || found < 0 ? -1 : !found || cpuset_count(&cpus) > 0;
+}

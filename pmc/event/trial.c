@@ -65,10 +65,17 @@ static int try_part(const struct event *event, const struct event_part *part, st
 
 int trial_open(const struct event *event, struct error *err)
 {
-	for (size_t i = 0; i < event->part_count && !(event->flags & EVENT_TRACEPOINT); i++)
-		if (try_part(event, &event->parts[i], err) < 0)
+	bool opened = event->flags & EVENT_TRACEPOINT || event->part_count == 0;
+
+	for (size_t i = 0; i < event->part_count && !(event->flags & EVENT_TRACEPOINT); i++) {
+		const int online = event_part_is_online(&event->parts[i], err);
+
+		if (online < 0 || (online && try_part(event, &event->parts[i], err) < 0))
 			return -1;
-	return 0;
+		opened |= online;
+	}
+	return opened ? 0
+		      : fail(err, EOPNOTSUPP, "no CPU that counts %.100s is online", event->name);
 }
 
 int trial_open_if_real(const struct event *event, struct error *err)
@@ -79,7 +86,10 @@ int trial_open_if_real(const struct event *event, struct error *err)
 int trial_group(const struct event_part *const *parts, size_t count, struct error *err)
 {
 	int fds[MAX_GROUP], opened = 0, shortage = 0;
+	const int online = count > 0 ? event_part_is_online(parts[0], err) : 0;
 
+	if (online <= 0)
+		return online;
 	for (size_t i = 0; i < count && opened < MAX_GROUP && !shortage; i++) {
 		fds[opened] = open_disabled(parts[i]->attr, -1, opened ? fds[0] : -1);
 		if (fds[opened] >= 0)
@@ -107,8 +117,9 @@ static int fits_on_pmu(struct event *const *events, size_t count, const struct e
 			return 0;
 		parts[wanted++] = part;
 	}
-	if (wanted == 0)
-		return 1;
+	const int online = wanted > 0 ? event_part_is_online(cycles, err) : 0;
+	if (online <= 0)
+		return online < 0 ? -1 : 1;
 	if (with_watchdog)
 		parts[wanted++] = cycles;
 	const int fitted = trial_group(parts, wanted, err);

@@ -4,7 +4,10 @@
 
 #include "pmc/event/event.h"
 
-/* Fails with EOPNOTSUPP unless every part opens. Tracepoints, slow to close, are not tried. */
+/*
+ * Fails with EOPNOTSUPP unless every part opens whose PMU has a CPU online. Tracepoints, slow to
+ * close, are not tried.
+ */
 int trial_open(const struct event *event, struct error *err);
 /* The same, but succeeds without trying under a sysroot, which describes another machine. */
 int trial_open_if_real(const struct event *event, struct error *err);

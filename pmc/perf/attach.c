@@ -3,6 +3,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/quota.h"
 #include "pmc/event/placement.h"
+#include "pmc/event/pmu.h"
 #include "pmc/target/cgroup.h"
 #include "pmc/target/tasks.h"
 
@@ -42,47 +43,88 @@ struct subcounter *subcounters_next(const struct subcounters *subcounters, int c
 	return next > 0 && next <= subcounters->count ? &subcounters->list[next - 1] : NULL;
 }
 
-static bool serves(const struct event_part *part, int cpu)
+/* Where a task's event can run. */
+struct task_cpus {
+	struct cpuset *of_part;
+	struct cpuset of_event;
+	bool is_hybrid;	   /* a core event on a CPU with several types of core */
+	bool lacks_a_type; /* such an event, with no part for some type */
+};
+
+/* The caller frees `of_part`, whatever the result. */
+static int find_task_cpus(struct task_cpus *cpus, const struct event *event,
+			  const struct target *target, struct error *err)
 {
-	return cpuset_has(&part->cpus, cpu) || cpuset_next(&part->cpus, 0) < 0;
+	const int cores = event->flags & EVENT_HARDWARE ? pmus_count_cores(err) : 0;
+
+	*cpus = (struct task_cpus){ 0 };
+	if (cores < 0 ||
+	    !(cpus->of_part = allocate(event->part_count * sizeof(struct cpuset), err)))
+		return -1;
+	cpus->is_hybrid = cores > 1 && pmu_is_core(event->parts[0].pmu, err) > 0;
+	cpus->lacks_a_type = cpus->is_hybrid && event->part_count < (size_t)cores;
+	for (size_t i = 0; i < event->part_count; i++) {
+		if (event_part_cpus(event, &event->parts[i], &target->cpus, &cpus->of_part[i],
+				    err) < 0)
+			return -1;
+		cpuset_for_each(cpu, &cpus->of_part[i])
+			cpuset_add(&cpus->of_event, cpu);
+	}
+	return 0;
+}
+
+static int add_clocks(struct subcounter *subcounter, const struct fd_config *fd_config,
+		      const struct task_cpus *cpus, pid_t tid, struct error *err)
+{
+	struct open_args args = { .pid = tid, .cpu = -1 };
+
+	/* time_enabled is good enough for a multiplexed event with one descriptor. */
+	if (!(fd_config->event->flags & EVENT_HARDWARE) ||
+	    (fd_config->multiplexed && !cpus->is_hybrid && !fd_config->sampler))
+		return 0;
+	if (!cpus->lacks_a_type)
+		return subcounter_add_clock(subcounter, fd_config, &args, err);
+	cpuset_for_each(cpu, &cpus->of_event) {
+		args.cpu = cpu;
+		if (subcounter_add_clock(subcounter, fd_config, &args, err) < 0 &&
+		    err->code != ENODEV)
+			return -1;
+	}
+	return 0;
 }
 
 static int open_task(struct subcounter *subcounter, const struct fd_config *fd_config,
-		     const struct counter_spec *spec, pid_t tid, struct error *err)
+		     const struct task_cpus *cpus, pid_t tid, struct error *err)
 {
 	const struct event *event = fd_config->event;
-	struct open_args args = { .pid = tid, .cpu = -1, .instance = spec->groups->attach };
+	struct open_args args = { .pid = tid, .cpu = -1 };
 
 	for (size_t i = 0; i < event->part_count; i++) {
 		const struct event_part *part = &event->parts[i];
 
 		if (!fd_config->sampler) {
-			if (subcounter_add_fd(subcounter, fd_config, part, &args, err) < 0)
+			if (cpuset_next(&cpus->of_part[i], 0) >= 0 &&
+			    subcounter_add_fd(subcounter, fd_config, part, &args, err) < 0)
 				return -1;
 			continue;
 		}
 		/*
 		 * perf_mmap() refuses an inherited event with cpu == -1, so open one for each CPU.
 		 */
-		cpuset_for_each(cpu, &spec->target->cpus) {
+		cpuset_for_each(cpu, &cpus->of_part[i]) {
 			args.cpu = cpu;
-			if (serves(part, cpu) &&
-			    subcounter_add_fd(subcounter, fd_config, part, &args, err) < 0 &&
+			if (subcounter_add_fd(subcounter, fd_config, part, &args, err) < 0 &&
 			    err->code != ENODEV)
 				return -1;
 		}
 	}
-	/* An event for one core type of a hybrid CPU is expected to run only part of the time. */
-	const bool runs_throughout = event->part_count > 1 || serves(&event->parts[0], -1);
-	if (event->flags & EVENT_HARDWARE && !fd_config->multiplexed && runs_throughout)
-		return subcounter_add_clock(subcounter, fd_config, &args, err);
-	return 0;
+	return add_clocks(subcounter, fd_config, cpus, tid, err);
 }
 
 /* Access is checked after the open, so that a set-id exec or a reused pid cannot race with it. */
 static int attach_task(struct subcounters *subcounters, struct subcounter *subcounter,
 		       const struct fd_config *fd_config, const struct counter_spec *spec,
-		       const struct task *task, struct error *err)
+		       const struct task_cpus *cpus, const struct task *task, struct error *err)
 {
 	const struct caller *chooser = &spec->target->chooser;
 	const struct caller *requester =
@@ -91,7 +133,7 @@ static int attach_task(struct subcounters *subcounters, struct subcounter *subco
 
 	if (pidfd < 0)
 		return fail_errno(err, "cannot open process %d", task->pid);
-	int result = open_task(subcounter, fd_config, spec, task->tid, err);
+	int result = open_task(subcounter, fd_config, cpus, task->tid, err);
 	if (result == 0 &&
 	    (task_check_access(task, pidfd, chooser, err) < 0 ||
 	     (requester != chooser && task_check_access(task, pidfd, requester, err) < 0))) {
@@ -103,8 +145,9 @@ static int attach_task(struct subcounters *subcounters, struct subcounter *subco
 	return result;
 }
 
-int attach_tasks(struct subcounters *subcounters, const struct fd_config *fd_config,
-		 const struct counter_spec *spec, struct error *err)
+static int attach_each_task(struct subcounters *subcounters, const struct fd_config *fd_config,
+			    const struct counter_spec *spec, const struct task_cpus *cpus,
+			    struct error *err)
 {
 	size_t descriptors = 0;
 
@@ -113,21 +156,67 @@ int attach_tasks(struct subcounters *subcounters, const struct fd_config *fd_con
 
 		if (!subcounter)
 			return -1;
-		if (attach_task(subcounters, subcounter, fd_config, spec, &spec->tasks->tasks[i],
-				err) < 0) {
+		if (attach_task(subcounters, subcounter, fd_config, spec, cpus,
+				&spec->tasks->tasks[i], err) < 0) {
 			if (err->code != ESRCH)
 				return -1;
 			subcounter_close(subcounter, fd_config);
 			subcounters->count--;
 			continue;
 		}
-		descriptors += subcounter->fd_count + subcounter->has_clock;
+		descriptors += subcounter->fd_count + subcounter->clock_count;
 		if (descriptors > spec->max_descriptors)
 			return quota_refuse(RESOURCE_DESCRIPTORS, err);
 	}
 	if (subcounters->count > 0)
 		return 0;
 	return fail(err, ESRCH, "process %d has exited, or is no longer yours", spec->target->pid);
+}
+
+int attach_tasks(struct subcounters *subcounters, const struct fd_config *fd_config,
+		 const struct counter_spec *spec, struct error *err)
+{
+	struct task_cpus cpus;
+	int result = find_task_cpus(&cpus, fd_config->event, spec->target, err);
+
+	if (result == 0 && cpuset_count(&cpus.of_event) == 0)
+		result = fail(err, EOPNOTSUPP, "no CPU that counts %s is online",
+			      fd_config->event->name);
+	if (result == 0)
+		result = attach_each_task(subcounters, fd_config, spec, &cpus, err);
+	subcounters->cpus = cpus.of_event;
+	free(cpus.of_part);
+	return result;
+}
+
+int attach_check_cores(struct subcounters *subcounters, const struct fd_config *fd_config,
+		       const struct target *target, struct error *err)
+{
+	const struct event *event = fd_config->event;
+	struct task_cpus cpus;
+	int result = find_task_cpus(&cpus, event, target, err);
+
+	for (size_t i = 0; result >= 0 && cpus.is_hybrid && i < event->part_count; i++) {
+		const struct event_part *part = &event->parts[i];
+		const bool is_online = cpuset_count(&cpus.of_part[i]) > 0;
+
+		for (size_t task = 0; task < subcounters->count; task++) {
+			struct subcounter *subcounter = &subcounters->list[task];
+
+			/* The task's forks would fail; see event_part_is_online. */
+			if (!is_online)
+				subcounter_close_part(subcounter, fd_config, part);
+			else if (!subcounter_has_part(subcounter, part))
+				result = 1;
+		}
+	}
+	/* A sampler's descriptors, and the clocks of one type of core, are each for one CPU. */
+	cpuset_for_each(cpu, &cpus.of_event)
+		if (result == 0 && (cpus.lacks_a_type || fd_config->sampler) &&
+		    !cpuset_has(&subcounters->cpus, cpu))
+			result = 1;
+	free(cpus.of_part);
+	return result;
 }
 
 /* The online CPUs on which one part of an event must be opened. */
@@ -221,17 +310,7 @@ int attach_cpus(struct subcounters *subcounters, const struct fd_config *fd_conf
 	return result < 0 && cgroup_id(target) == args.instance ? -1 : 0;
 }
 
-static bool is_served(const struct event *event, const struct target *target)
-{
-	for (size_t i = 0; i < event->part_count; i++)
-		cpuset_for_each(cpu, &target->cpus)
-			if (event->flags & EVENT_PACKAGE || serves(&event->parts[i], cpu))
-				return true;
-	return false;
-}
-
-int attach_trial(const struct fd_config *fd_config, const struct target *target, size_t part_index,
-		 int *held, struct error *err)
+int attach_trial(const struct fd_config *fd_config, size_t part_index, int *held, struct error *err)
 {
 	struct groups groups;
 	struct fd_config plain = *fd_config;
@@ -239,9 +318,6 @@ int attach_trial(const struct fd_config *fd_config, const struct target *target,
 	struct cpuset online, cpus;
 	struct perf_fd perf_fd;
 
-	if (!is_served(fd_config->event, target))
-		return fail(err, EOPNOTSUPP, "%s does not count on this bank's type of core",
-			    fd_config->event->name);
 	const struct event_part *part = &fd_config->event->parts[part_index];
 	if (fd_config->event->flags & EVENT_PACKAGE) {
 		if (cpuset_online(&online, err) < 0 ||
@@ -259,6 +335,35 @@ int attach_trial(const struct fd_config *fd_config, const struct target *target,
 		*held = perf_fd.fd;
 	else
 		perf_fd_close(&perf_fd, &plain);
+	return 0;
+}
+
+int attach_nowhere(const struct fd_config *fd_config, const struct target *target, int *held,
+		   struct error *err)
+{
+	const struct event *event = fd_config->event;
+	struct cpuset online, cpus;
+	bool may_count = event->flags & EVENT_PACKAGE;
+
+	if (cpuset_online(&online, err) < 0)
+		return -1;
+	/* sysfs does not tell the type of an offline core. */
+	cpuset_for_each(cpu, &target->cpus)
+		may_count |= !cpuset_has(&online, cpu);
+	for (size_t i = 0; !may_count && i < event->part_count; i++) {
+		if (event_part_cpus(event, &event->parts[i], &target->cpus, &cpus, err) < 0)
+			return -1;
+		may_count = cpuset_count(&cpus) > 0;
+	}
+	if (!may_count)
+		return fail(err, EOPNOTSUPP, "%s does not count on this bank's type of core",
+			    event->name);
+	for (size_t i = 0; i < event->part_count; i++) {
+		const int is_online = event_part_is_online(&event->parts[i], err);
+
+		if (is_online)
+			return is_online < 0 ? -1 : attach_trial(fd_config, i, held, err);
+	}
 	return 0;
 }
 

@@ -42,11 +42,6 @@ static struct perf_counter *perf_of(struct counter *counter)
 	return CONTAINER_OF(counter, struct perf_counter, counter);
 }
 
-static bool needs_own_counter(const struct perf_counter *perf)
-{
-	return perf->fd_config.event->flags & EVENT_HARDWARE && !perf->fd_config.multiplexed;
-}
-
 static bool read_all_subcounters(struct perf_counter *perf)
 {
 	bool whole = true;
@@ -93,6 +88,8 @@ static void update_doubts(struct perf_counter *perf)
 	if (perf->counter.misses_tasks ||
 	    descendants_escaped(perf->descendants, perf->attached_ns, perf->doubted_ns))
 		perf->doubts.reasons |= DOUBT_MISSED;
+	if (perf->counter.misses_cpus)
+		perf->doubts.reasons |= DOUBT_LATE;
 	if (perf->fd_config.sampler && !perf->counter.is_clock)
 		doubt_throttling(perf, now_ns);
 	perf->doubted_ns = now_ns;
@@ -144,7 +141,11 @@ static int perf_start(struct counter *counter, struct error *err)
 
 static void complete_stop(struct perf_counter *perf)
 {
-	if (perf->fd_config.multiplexed || perf->fd_config.sampler)
+	const struct fd_config *config = &perf->fd_config;
+
+	/* This is also the read that freezes a descriptor. */
+	if (config->multiplexed || config->sampler || config->on_exec ||
+	    config->event->flags & (EVENT_PACKAGE | EVENT_NEEDS_LEADER))
 		read_all_subcounters(perf);
 	for (size_t i = 0; perf->fd_config.multiplexed && i < perf->subcounters.count; i++)
 		estimate_end_span(&perf->subcounters.list[i].estimate);
@@ -166,7 +167,7 @@ static int perf_complete(struct counter *counter, struct error *err)
 		if (perf->fd_config.on_exec)
 			sampler_keep(perf->fd_config.sampler, NEVER, NEVER);
 	}
-	if (!perf->started || !needs_own_counter(perf))
+	if (!perf->started || counter->is_software)
 		return 0;
 	counter->started_idle = true;
 	for (size_t i = 0; i < perf->subcounters.count; i++) {
@@ -174,9 +175,11 @@ static int perf_complete(struct counter *counter, struct error *err)
 
 		subcounter_mark_start(subcounter);
 		counter->started_idle &=
-			subcounter->has_clock && subcounter->clock_at_start_ns == 0;
+			subcounter->clock_count > 0 && subcounter->clock_at_start_ns == 0;
 	}
-	return read_all_subcounters(perf) ? 0 : refuse_busy(perf->fd_config.event, err);
+	return perf->fd_config.multiplexed || read_all_subcounters(perf)
+		       ? 0
+		       : refuse_busy(perf->fd_config.event, err);
 }
 
 static void perf_keep_samples(struct counter *counter, uint64_t from_ns, uint64_t until_ns)
@@ -217,9 +220,11 @@ static int perf_read(struct counter *counter, int cpu, struct reading *reading, 
 	for (struct subcounter *subcounter = NULL;
 	     (subcounter = subcounters_next(&perf->subcounters, cpu, subcounter));) {
 		found = true;
-		open |= subcounter->fd_count > 0;
-		if (!subcounter_read(subcounter) && perf->started)
+		open |= subcounter->fd_count > 0 || subcounter->cpu < 0;
+		if (!subcounter_read(subcounter) && perf->started && !perf->fd_config.multiplexed)
 			perf->starved = true;
+		for (size_t i = 0; i < subcounter->fd_count; i++)
+			counter->has_run |= subcounter->fds[i].totals.enabled_ns > 0;
 		stale |= perf->fd_config.multiplexed && estimate_is_stale(&subcounter->estimate);
 		add_subcounter(perf, subcounter, reading);
 	}
@@ -255,11 +260,27 @@ static void doubt_new_subcounters(struct perf_counter *perf, bool reopened, bool
 	}
 }
 
+static int refresh_tasks(struct perf_counter *perf, struct error *err)
+{
+	if (perf->counter.is_software)
+		return 0;
+	if (perf->started)
+		update_doubts(perf);
+	const int result =
+		attach_check_cores(&perf->subcounters, &perf->fd_config, perf->target, err);
+	if (result < 0)
+		return -1;
+	perf->counter.misses_cpus = result;
+	return 0;
+}
+
 static int perf_refresh(struct counter *counter, int lost_cpu, struct error *err)
 {
 	struct perf_counter *perf = perf_of(counter);
 	const uint64_t opens = perf->subcounters.opens, cgroup = perf->subcounters.cgroup;
 
+	if (perf->target->kind == TARGET_PROCESS)
+		return refresh_tasks(perf, err);
 	/*
 	 * Attaching needs a descriptor, so skip it when nothing changed: EMFILE would hide the
 	 * count.
@@ -331,7 +352,7 @@ static int check_uprobes(struct perf_counter *perf, struct error *err)
 	const bool is_uprobe = event->flags & EVENT_PROBE && event->flags & EVENT_TRACEPOINT;
 
 	for (size_t i = 0; is_uprobe && i < event->part_count; i++) {
-		if (attach_trial(&perf->fd_config, perf->target, i, &perf->trial_fd, err) < 0)
+		if (attach_trial(&perf->fd_config, i, &perf->trial_fd, err) < 0)
 			return -1;
 		close_trial(perf);
 	}
@@ -361,7 +382,7 @@ static int attach(struct perf_counter *perf, const struct counter_spec *spec, st
 		return -1;
 	return perf->subcounters.count > 0
 		       ? 0
-		       : attach_trial(fd_config, spec->target, 0, &perf->trial_fd, err);
+		       : attach_nowhere(fd_config, spec->target, &perf->trial_fd, err);
 }
 
 static bool is_clock(const struct event *event)
@@ -369,6 +390,23 @@ static bool is_clock(const struct event *event)
 	const struct perf_event_attr *attr = &event->parts[0].attr;
 
 	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
+static void count_descriptors(struct perf_counter *perf)
+{
+	struct counter *counter = &perf->counter;
+
+	for (size_t i = 0; i < perf->subcounters.count; i++) {
+		const struct subcounter *subcounter = &perf->subcounters.list[i];
+
+		counter->descriptors += (unsigned)subcounter->fd_count;
+		if (subcounter->clock_count > 0 && subcounter->clocks[0].borrowed) {
+			counter->shared_descriptors += (unsigned)subcounter->clock_count;
+			counter->shared_with = subcounter->clocks[0].group;
+		} else {
+			counter->descriptors += (unsigned)subcounter->clock_count;
+		}
+	}
 }
 
 static struct counter *perf_open_counter(struct source *source, const struct counter_spec *spec,
@@ -396,15 +434,15 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 		.on_exec = config->on_exec,
 		.payer = payer(spec->caller),
 		.groups = spec->groups,
+		.attach = spec->groups->attach,
+		.group = slot_group(config),
 	};
 	if (attach(perf, spec, err) < 0) {
 		perf_close(&perf->counter);
 		return NULL;
 	}
 	perf->counter.misses_tasks = perf->subcounters.misses_tasks;
-	for (size_t i = 0; i < perf->subcounters.count; i++)
-		perf->counter.descriptors += (unsigned)perf->subcounters.list[i].fd_count +
-					     perf->subcounters.list[i].has_clock;
+	count_descriptors(perf);
 	/* Charge now for the descriptors that an absent cgroup will need. */
 	if (perf->subcounters.count == 0 && target_has_cpus(perf->target))
 		perf->counter.descriptors = cpuset_count(&spec->target->cpus);

@@ -3,8 +3,10 @@
 #include "pmc/base/array.h"
 #include "pmc/base/syscall.h"
 #include "pmc/base/thread.h"
+#include "pmc/event/pmu.h"
 #include "pmc/source.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -15,11 +17,16 @@ enum {
 	MAX_BATCH = MAX_SLOTS + 28
 };
 
-/* A descriptor under a dummy leader. */
 struct group_member {
 	int fd;
+
+	/* Under a dummy leader. */
 	bool shares_pmu; /* cpu-clock and task-clock are not on the leader's PMU */
 	bool wanted, enabled;
+
+	/* In a fixed group. */
+	struct perf_event_attr attr;
+	unsigned users;
 };
 
 struct toggle {
@@ -28,28 +35,36 @@ struct toggle {
 	bool on;
 };
 
+struct group_values {
+	uint64_t count;
+	struct {
+		uint64_t value, id;
+	} members[MAX_BATCH];
+};
+
 struct group {
+	LIST_ENTRY(group) link;
+	struct group *next_with_key;
 	struct groups *groups;
 	struct perf_event_attr leader;
 	struct open_args args;
-	bool lost;
+	uint64_t attach;
+	unsigned number;
+	char pmu[MAX_PMU_NAME + 1];
+	bool lost, running, needs_sync;
 	int fd;
 	unsigned users, started;
-
-	/* The rest is used only with a dummy leader. */
-	int spare_fd;
-	bool running, needs_sync;
 	struct group_member *members;
 	size_t member_count;
-	uint64_t batch;
-	struct {
-		uint64_t count;
-		struct {
-			uint64_t value, id;
-		} members[MAX_BATCH];
-	} values;
-	LIST_ENTRY(group) link;
-	struct group *next_with_key;
+	uint64_t batch; /* of the last read */
+
+	/* In a fixed group. */
+	bool has_started;
+	struct totals totals;
+
+	/* With a dummy leader. */
+	int spare_fd;
+	struct group_values values[];
 };
 
 static const struct perf_event_attr dummy = {
@@ -66,7 +81,7 @@ static bool is_dummy(const struct group *group)
 
 static bool in_batch(const struct group *group)
 {
-	return group->groups->batch % 2 == 1 && is_dummy(group);
+	return group->groups->batch % 2 == 1;
 }
 
 void groups_init(struct groups *groups)
@@ -121,7 +136,10 @@ void groups_toggle(struct groups *groups, int key, int fd, bool on, bool first)
 
 static void toggle(const struct group *group, int fd, bool on)
 {
-	groups_toggle(group->groups, open_args_key(&group->args), fd, on, false);
+	/* A clock must not miss any time that the other events count. */
+	const bool is_clock = !is_dummy(group) && group->leader.type == PERF_TYPE_SOFTWARE;
+
+	groups_toggle(group->groups, open_args_key(&group->args), fd, on, is_clock);
 }
 
 /* Applies the members' wanted states. To stop them all it disables only the leader. */
@@ -165,7 +183,7 @@ bool groups_run_batch(struct groups *groups)
 	struct group *group;
 
 	LIST_FOREACH(group, &groups->list, link)
-		if (group->needs_sync)
+		if (group->needs_sync && is_dummy(group))
 			sync_members(group);
 	run_toggles(groups);
 	return groups->toggle_count > 0;
@@ -193,6 +211,34 @@ void groups_lose_cpu(struct groups *groups, int cpu)
 		group->lost |= cpu == ALL_CPUS || group->args.cpu == cpu;
 }
 
+static void sync_leader(struct group *group)
+{
+	group->needs_sync = group->groups->holding && !group->has_started;
+	if (group->needs_sync)
+		return;
+	group->has_started |= group->started > 0;
+	toggle(group, group->fd, group->started > 0);
+}
+
+void groups_hold(struct groups *groups)
+{
+	GUARD(&groups->lock);
+	groups->holding = true;
+	groups->split = false;
+}
+
+bool groups_release(struct groups *groups)
+{
+	struct group *group;
+
+	GUARD(&groups->lock);
+	groups->holding = false;
+	LIST_FOREACH(group, &groups->list, link)
+		if (group->needs_sync && !is_dummy(group))
+			sync_leader(group);
+	return groups->split;
+}
+
 static bool same_args(const struct open_args *a, const struct open_args *b)
 {
 	/* For a cgroup, `pid` is a descriptor that is valid only during the open. */
@@ -214,26 +260,43 @@ static int open_leader(struct group *group, bool with_spare)
 	return group->spare_fd;
 }
 
-static struct group *find_or_open(struct groups *groups, const struct perf_event_attr *leader,
+static bool has_id(const struct group *group, const struct group_id *id,
+		   const struct perf_event_attr *leader)
+{
+	if (group->attach != id->attach || group->number != id->number ||
+	    strcmp(group->pmu, id->pmu) != 0)
+		return false;
+	return id->number ? group->leader.enable_on_exec == leader->enable_on_exec
+			  : memcmp(&group->leader, leader, sizeof(*leader)) == 0;
+}
+
+static struct group *find_or_open(struct groups *groups, const struct group_id *id,
+				  const struct perf_event_attr *leader,
 				  const struct open_args *args)
 {
-	const struct perf_event_attr *attr = leader ? leader : &dummy;
 	struct group **first = pairmap_add(&groups->by_key, (uint64_t)open_args_key(args), 0);
 
 	if (!first)
 		return NULL;
-	for (struct group *group = *first; group; group = group->next_with_key)
-		if (!group->lost && same_args(&group->args, args) &&
-		    memcmp(&group->leader, attr, sizeof(*attr)) == 0)
+	for (struct group *group = *first; group; group = group->next_with_key) {
+		if (group->lost || !same_args(&group->args, args) || !has_id(group, id, leader))
+			continue;
+		if (!group->has_started)
 			return group;
+		groups->split = true;
+	}
 
-	struct group *group = calloc(1, sizeof(*group));
+	struct group *group =
+		calloc(1, sizeof(*group) + (leader == &dummy ? sizeof(struct group_values) : 0));
 	if (!group)
 		return NULL;
 	group->groups = groups;
-	group->leader = *attr;
+	group->leader = *leader;
 	group->args = *args;
-	if (open_leader(group, !leader) < 0) {
+	group->attach = id->attach;
+	group->number = id->number;
+	snprintf(group->pmu, sizeof(group->pmu), "%s", id->pmu);
+	if (open_leader(group, leader == &dummy) < 0) {
 		free(group);
 		return NULL;
 	}
@@ -249,15 +312,45 @@ static void unlock_and_trim(struct groups *groups)
 	pthread_mutex_unlock(&groups->lock);
 }
 
-struct group *group_join(struct groups *groups, const struct perf_event_attr *leader,
-			 const struct open_args *args)
+struct group *group_join_fixed(struct groups *groups, const struct group_id *id,
+			       const struct perf_event_attr *leader, const struct open_args *args)
 {
 	pthread_mutex_lock(&groups->lock);
-	struct group *group = find_or_open(groups, leader, args);
+	struct group *group = find_or_open(groups, id, leader, args);
 	if (group)
 		group->users++;
 	unlock_and_trim(groups);
 	return group;
+}
+
+struct group *group_join(struct groups *groups, const struct open_args *args)
+{
+	return group_join_fixed(groups, &(struct group_id){ .pmu = "" }, &dummy, args);
+}
+
+/* x86 takes each top-down event only once in a group, and checks that again at every fork. */
+int group_borrow(struct group *group, const struct perf_event_attr *attr,
+		 const struct open_args *args)
+{
+	struct group_member member = { .attr = *attr, .users = 1 };
+
+	if (memcmp(attr, &group->leader, sizeof(*attr)) == 0)
+		return group->fd;
+	member.attr.disabled = member.attr.pinned = member.attr.enable_on_exec = 0;
+	GUARD(&group->groups->lock);
+	for (struct group_member *old = group->members;
+	     old && old < group->members + group->member_count; old++) {
+		if (memcmp(&old->attr, &member.attr, sizeof(*attr)) == 0) {
+			old->users++;
+			return old->fd;
+		}
+	}
+	if (!ARRAY_GROW(group->members, group->member_count))
+		return -1;
+	member.fd = perf_open(&member.attr, args->pid, args->cpu, group->fd, args->flags);
+	if (member.fd >= 0)
+		group->members[group->member_count++] = member;
+	return member.fd;
 }
 
 int group_add_member(struct group *group, int fd, const struct perf_event_attr *attr)
@@ -266,8 +359,6 @@ int group_add_member(struct group *group, int fd, const struct perf_event_attr *
 							 attr->type == PERF_TYPE_SOFTWARE &&
 							 attr->config > PERF_COUNT_SW_TASK_CLOCK };
 
-	if (!is_dummy(group))
-		return 0;
 	GUARD(&group->groups->lock);
 	if (!ARRAY_GROW(group->members, group->member_count))
 		return -1;
@@ -308,8 +399,11 @@ void group_leave(struct group *group, int fd)
 	/* The close may be deferred, and the member must not run with the group until then. */
 	if (member && member->enabled)
 		toggle_now(fd, false);
-	if (member)
+	if (member && (is_dummy(group) || --member->users == 0)) {
+		if (!is_dummy(group))
+			close(fd);
 		*member = group->members[--group->member_count];
+	}
 	if (--group->users == 0)
 		close_group(group);
 	unlock_and_trim(groups);
@@ -323,18 +417,14 @@ int group_fd(const struct group *group)
 void group_toggle_member(struct group *group, int fd, bool on)
 {
 	GUARD(&group->groups->lock);
-	struct group_member *member = find_member(group, fd);
 	group->started = on ? group->started + 1 : group->started - 1;
-	if (member) {
-		member->wanted = on;
+	if (is_dummy(group)) {
+		find_member(group, fd)->wanted = on;
 		group->needs_sync = true;
 		if (!in_batch(group))
 			sync_members(group);
-	} else {
-		if (fd >= 0)
-			toggle(group, fd, on);
-		if (on || group->started == 0)
-			toggle(group, group->fd, on);
+	} else if (on || group->started == 0) {
+		sync_leader(group);
 	}
 }
 
@@ -342,6 +432,7 @@ void group_expect_member(struct group *group)
 {
 	GUARD(&group->groups->lock);
 	group->started++;
+	group->has_started = true;
 }
 
 bool group_is_starved(const struct group *group)
@@ -356,16 +447,27 @@ bool group_batch_value(struct group *group, uint64_t id, uint64_t *value)
 	GUARD(&group->groups->lock);
 	const uint64_t batch = group->groups->batch;
 
-	if (!in_batch(group))
+	if (!in_batch(group) || !is_dummy(group))
 		return false;
-	if (group->batch != batch && read(group->fd, &group->values, sizeof(group->values)) <= 0)
-		group->values.count = 0;
+	if (group->batch != batch && read(group->fd, group->values, sizeof(*group->values)) <= 0)
+		group->values->count = 0;
 	group->batch = batch;
-	for (uint64_t i = 0; i < group->values.count; i++) {
-		if (group->values.members[i].id == id) {
-			*value = group->values.members[i].value;
+	for (uint64_t i = 0; i < group->values->count; i++) {
+		if (group->values->members[i].id == id) {
+			*value = group->values->members[i].value;
 			return true;
 		}
 	}
 	return false;
+}
+
+bool group_read_leader(struct group *group, struct totals *totals)
+{
+	GUARD(&group->groups->lock);
+	if ((!in_batch(group) || group->batch != group->groups->batch) &&
+	    read(group->fd, &group->totals, sizeof(group->totals)) != sizeof(group->totals))
+		return false;
+	group->batch = group->groups->batch;
+	*totals = group->totals;
+	return true;
 }

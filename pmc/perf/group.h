@@ -1,12 +1,20 @@
 #pragma once
 
 /*
- * perf_event groups that a bank's counters share. Software events on one CPU have a dummy leader,
- * so that one system call and one IPI read, stop or start them all. Top-down events have the
- * `slots` leader that the kernel requires.
+ * perf_event groups that a bank's counters share. There are two kinds.
+ *
+ * Software events on one CPU have a dummy leader, so that one system call and one IPI read, stop or
+ * start them all. They come and go at any time.
+ *
+ * A fixed group holds events that must be on the PMU together, such as top-down events and their
+ * `slots` leader. It takes members only until it first starts: x86 corrupts the counts of a running
+ * top-down group that gains one, and a task's group cannot grow once it is inherited. The members
+ * are always enabled, so that the kernel checks the whole group at each open, and all run while any
+ * user is started. Users of the same event share one descriptor, which the group owns.
  */
 
 #include "pmc/base/pairmap.h"
+#include "pmc/perf/estimate.h"
 
 #include <linux/perf_event.h>
 #include <pthread.h>
@@ -17,7 +25,7 @@
 
 /* A bank's groups. */
 struct groups {
-	uint64_t attach; /* counts attaches, since an inherited group takes no new member */
+	uint64_t attach; /* counts the times that an edit has opened counters */
 
 	/* Recursive, and held throughout a batch. Edits open and close without the bank's lock. */
 	pthread_mutex_t lock;
@@ -26,6 +34,8 @@ struct groups {
 	uint64_t batch;		/* incremented at the start and end of a batch, so odd during one */
 	struct toggle *toggles; /* deferred to the end of the batch */
 	size_t toggle_count;
+	bool holding; /* between groups_hold and groups_release */
+	bool split;   /* a member came too late for its fixed group */
 };
 
 /* The target arguments of perf_event_open. */
@@ -33,7 +43,14 @@ struct open_args {
 	pid_t pid;
 	int cpu;
 	unsigned long flags;
-	uint64_t instance; /* the cgroup's id, or the number of the attach */
+	uint64_t instance; /* the cgroup's id */
+};
+
+/* Tells a fixed group from the others on its CPU or task. */
+struct group_id {
+	uint64_t attach;
+	unsigned number; /* 0 to go by the leader's attributes */
+	const char *pmu;
 };
 
 /* The thread id, or else the CPU. */
@@ -57,21 +74,32 @@ void groups_drop_batch(struct groups *groups);
 void groups_toggle(struct groups *groups, int key, int fd, bool on, bool first);
 /* The CPU went offline, so its groups take no new members. */
 void groups_lose_cpu(struct groups *groups, int cpu);
+/* Keeps fixed groups from starting while one counter after another joins them. */
+void groups_hold(struct groups *groups);
+/* Starts them. Returns true if one was split, which only reopening all its members repairs. */
+bool groups_release(struct groups *groups);
 
-/* `leader` is NULL for the dummy. Returns NULL with errno set. */
-struct group *group_join(struct groups *groups, const struct perf_event_attr *leader,
-			 const struct open_args *args);
+/* Joins the dummy-led group. Returns NULL with errno set. */
+struct group *group_join(struct groups *groups, const struct open_args *args);
 /* Registers a disabled descriptor that was opened with group_fd(). Fails on ENOMEM. */
 int group_add_member(struct group *group, int fd, const struct perf_event_attr *attr);
-/* Undoes group_join. `fd` is -1, or a stopped member that is still open. */
+/* Joins a fixed group, or opens one with this leader. Returns NULL with errno set. */
+struct group *group_join_fixed(struct groups *groups, const struct group_id *id,
+			       const struct perf_event_attr *leader, const struct open_args *args);
+/* Returns a fixed group's descriptor for an event, which it opens if need be, or -1 with errno. */
+int group_borrow(struct group *group, const struct perf_event_attr *attr,
+		 const struct open_args *args);
+/* Undoes a join. `fd` is -1, or a stopped member that is still open. */
 void group_leave(struct group *group, int fd);
 int group_fd(const struct group *group);
 
-/* Enables and disables must alternate. `fd` is -1 for a slot that counts the leader itself. */
+/* Enables and disables must alternate. */
 void group_toggle_member(struct group *group, int fd, bool on);
-/* Replaces the enable for a member that enable_on_exec will start with its leader. */
+/* Replaces the enable for a member of a fixed group that enable_on_exec will start. */
 void group_expect_member(struct group *group);
 /* Whether a pinned leader is in PERF_EVENT_STATE_ERROR. */
 bool group_is_starved(const struct group *group);
 /* During a batch, finds the value of the member with this id. */
 bool group_batch_value(struct group *group, uint64_t id, uint64_t *value);
+/* Reads a fixed group's leader, at most once in a batch. */
+bool group_read_leader(struct group *group, struct totals *totals);

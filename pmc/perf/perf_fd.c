@@ -6,8 +6,8 @@
 #include "pmc/perf/refusal.h"
 #include "pmc/sample/recorder.h"
 
-#include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define READ_FORMAT (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
@@ -53,27 +53,50 @@ static bool reads_in_batches(const struct fd_config *fd_config, const struct per
 	return args->pid == -1 && !fd_config->sampler && !attr->exclusive && is_software(attr);
 }
 
+static int borrow(struct perf_fd *perf_fd, const struct group_id *id,
+		  const struct perf_event_attr *leader, const struct perf_event_attr *attr,
+		  const struct open_args *args)
+{
+	struct group *group = group_join_fixed(perf_fd->groups, id, leader, args);
+
+	if (!group)
+		return -1;
+	const int fd = group_borrow(group, attr, args), code = errno;
+	if (fd < 0) {
+		group_leave(group, -1);
+		errno = code;
+		return -1;
+	}
+	perf_fd->group = group;
+	perf_fd->borrowed = true;
+	return fd;
+}
+
 /* Returns -1 with errno set, in which case the caller must still leave any group. */
 static int open_descriptor(struct perf_fd *perf_fd, const struct fd_config *fd_config,
-			   const struct event_part *part, struct perf_event_attr *attr,
-			   const struct open_args *args)
+			   struct perf_event_attr *attr, const struct open_args *args)
 {
-	const bool led = fd_config->event->flags & EVENT_NEEDS_LEADER && part->leader_config;
+	const struct event_part *part = perf_fd->part;
+	struct group_id id = { fd_config->attach, .pmu = part->pmu };
 
-	if (led || reads_in_batches(fd_config, attr, args)) {
+	if (fd_config->group == TOPDOWN_GROUP && part->leader_config) {
 		struct perf_event_attr leader = *attr;
 
 		leader.config = part->leader_config;
-		leader.pinned = !fd_config->multiplexed;
-		if (!perf_fd->group)
-			perf_fd->group = group_join(fd_config->groups, led ? &leader : NULL, args);
-		if (!perf_fd->group)
+		return borrow(perf_fd, &id, &leader, attr, args);
+	}
+	if (fd_config->group && fd_config->group != TOPDOWN_GROUP && !attr->exclusive) {
+		id.number = fd_config->group;
+		const int fd = borrow(perf_fd, &id, attr, attr, args);
+		/* An event that does not fit in its group takes turns of its own. */
+		if (fd >= 0 || errno != EINVAL)
+			return fd;
+	}
+	if (reads_in_batches(fd_config, attr, args)) {
+		if (!perf_fd->group && !(perf_fd->group = group_join(fd_config->groups, args)))
 			return -1;
-		perf_fd->leads = led && attr->config == leader.config;
 		attr->pinned = 0;
 	}
-	if (perf_fd->leads)
-		return fcntl(group_fd(perf_fd->group), F_DUPFD_CLOEXEC, 0);
 	return perf_open(attr, args->pid, args->cpu, perf_fd->group ? group_fd(perf_fd->group) : -1,
 			 args->flags);
 }
@@ -82,6 +105,8 @@ static int set_up(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 		  const struct perf_event_attr *attr, const struct open_args *args,
 		  struct error *err)
 {
+	if (perf_fd->borrowed)
+		return 0;
 	if (perf_fd->group && ioctl(perf_fd->fd, PERF_EVENT_IOC_ID, &perf_fd->id) < 0)
 		return fail_errno(err, "cannot identify %s", fd_config->event->name);
 	if (perf_fd->group && group_add_member(perf_fd->group, perf_fd->fd, attr) < 0)
@@ -99,7 +124,7 @@ static void release(struct perf_fd *perf_fd, const struct fd_config *fd_config)
 {
 	if (perf_fd->group)
 		group_leave(perf_fd->group, perf_fd->fd);
-	if (perf_fd->fd >= 0)
+	if (perf_fd->fd >= 0 && !perf_fd->borrowed)
 		closer_close(perf_fd->fd, fd_config->event, fd_config->payer);
 }
 
@@ -108,14 +133,18 @@ int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 {
 	struct perf_event_attr attr = make_attr(fd_config, part, args);
 
-	*perf_fd = (struct perf_fd){ .key = open_args_key(args), .groups = fd_config->groups };
-	perf_fd->fd = open_descriptor(perf_fd, fd_config, part, &attr, args);
+	*perf_fd = (struct perf_fd){ .key = open_args_key(args),
+				     .part = part,
+				     .groups = fd_config->groups };
+	perf_fd->fd = open_descriptor(perf_fd, fd_config, &attr, args);
 	if (perf_fd->fd < 0 && (errno == EMFILE || errno == E2BIG)) {
 		/* Deferred closes still count towards RLIMIT_NOFILE and the group's size. */
 		closer_wait();
-		perf_fd->fd = open_descriptor(perf_fd, fd_config, part, &attr, args);
+		perf_fd->fd = open_descriptor(perf_fd, fd_config, &attr, args);
 	}
-	perf_fd->freezes = perf_fd->leads || fd_config->on_exec;
+	perf_fd->frozen = perf_fd->freezes =
+		perf_fd->borrowed || fd_config->on_exec ||
+		(fd_config->event->flags & (EVENT_PACKAGE | EVENT_GAUGE)) == EVENT_PACKAGE;
 	if (perf_fd->fd < 0)
 		refuse_open(fd_config->event, &attr, args, err);
 	else if (set_up(perf_fd, fd_config, &attr, args, err) == 0)
@@ -136,10 +165,14 @@ int perf_fd_open_clock(struct perf_fd *perf_fd, const struct fd_config *fd_confi
 		.inherit = 1,
 		.exclude_kernel = 1,
 	};
+	const struct group_id id = { fd_config->attach, .pmu = "software" };
 
-	*perf_fd = (struct perf_fd){ perf_open(&attr, args->pid, -1, -1, 0), open_args_key(args),
-				     .is_clock = true, .groups = fd_config->groups,
-				     .freezes = fd_config->on_exec };
+	*perf_fd = (struct perf_fd){ .key = open_args_key(args),
+				     .is_clock = true,
+				     .groups = fd_config->groups };
+	perf_fd->fd = args->cpu < 0 ? perf_open(&attr, args->pid, -1, -1, 0)
+				    : borrow(perf_fd, &id, &attr, &attr, args);
+	perf_fd->frozen = perf_fd->freezes = perf_fd->borrowed || fd_config->on_exec;
 	return perf_fd->fd < 0 ? fail_errno(err, "cannot follow thread %d", args->pid) : 0;
 }
 
@@ -149,6 +182,22 @@ static struct totals subtract(struct totals a, struct totals b)
 				a.running_ns - b.running_ns };
 }
 
+/*
+ * CPU hotplug takes a top-down event out of its group and leaves it in PERF_EVENT_STATE_ERROR, in
+ * which read() gives nothing. perf_mmap() still puts its final count in the first page.
+ */
+static bool read_detached(int fd, struct totals *totals)
+{
+	const size_t size = (size_t)sysconf(_SC_PAGESIZE);
+	struct perf_event_mmap_page *page = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+
+	if (page == MAP_FAILED)
+		return false;
+	*totals = (struct totals){ (uint64_t)page->offset, page->time_enabled, page->time_running };
+	munmap(page, size);
+	return true;
+}
+
 static bool read_totals(const struct perf_fd *perf_fd, struct totals *totals)
 {
 	struct {
@@ -156,7 +205,12 @@ static bool read_totals(const struct perf_fd *perf_fd, struct totals *totals)
 		uint64_t lost; /* PERF_FORMAT_LOST, when sampling */
 	} values;
 
-	if (read(perf_fd->fd, &values, sizeof(values)) < (ssize_t)sizeof(values.totals))
+	if (perf_fd->is_clock && perf_fd->borrowed)
+		return group_read_leader(perf_fd->group, totals);
+	const ssize_t length = read(perf_fd->fd, &values, sizeof(values));
+	if (length == 0 && perf_fd->borrowed && perf_fd->fd != group_fd(perf_fd->group))
+		return read_detached(perf_fd->fd, totals);
+	if (length < (ssize_t)sizeof(values.totals))
 		return false;
 	*totals = values.totals;
 	return true;
@@ -166,7 +220,7 @@ static void toggle(struct perf_fd *perf_fd, bool on)
 {
 	log_debug("%s descriptor %d", on ? "enable" : "disable", perf_fd->fd);
 	if (perf_fd->group)
-		group_toggle_member(perf_fd->group, perf_fd->leads ? -1 : perf_fd->fd, on);
+		group_toggle_member(perf_fd->group, perf_fd->fd, on);
 	else
 		groups_toggle(perf_fd->groups, perf_fd->key, perf_fd->fd, on, perf_fd->is_clock);
 	perf_fd->started = on;
@@ -178,32 +232,33 @@ void perf_fd_start(struct perf_fd *perf_fd, bool at_exec)
 
 	if (perf_fd->started)
 		return;
-	if (at_exec) {
-		if (perf_fd->group)
-			group_expect_member(perf_fd->group);
-		perf_fd->started = true;
-		return;
-	}
-	toggle(perf_fd, true);
-	if (perf_fd->freezes && read_totals(perf_fd, &now))
+	if (perf_fd->frozen && !at_exec && read_totals(perf_fd, &now))
 		perf_fd->skipped = subtract(now, perf_fd->totals);
+	perf_fd->frozen = false;
+	if (!at_exec)
+		toggle(perf_fd, true);
+	else if (perf_fd->group)
+		group_expect_member(perf_fd->group);
+	perf_fd->started = true;
 }
 
 void perf_fd_stop(struct perf_fd *perf_fd)
 {
 	if (!perf_fd->started)
 		return;
-	if (perf_fd->freezes)
-		perf_fd_read(perf_fd);
 	toggle(perf_fd, false);
+	/* A clock that ran on after its events would look like time that they missed. */
+	if (perf_fd->is_clock && perf_fd->freezes)
+		perf_fd_read(perf_fd);
 }
 
 bool perf_fd_read(struct perf_fd *perf_fd)
 {
 	struct totals now;
 
-	if (perf_fd->freezes && !perf_fd->started)
+	if (perf_fd->frozen)
 		return true;
+	perf_fd->frozen = perf_fd->freezes && !perf_fd->started;
 	if (perf_fd->group &&
 	    group_batch_value(perf_fd->group, perf_fd->id, &perf_fd->totals.value))
 		return true;
@@ -217,11 +272,11 @@ bool perf_fd_read(struct perf_fd *perf_fd)
 void perf_fd_close(struct perf_fd *perf_fd, const struct fd_config *fd_config)
 {
 	perf_fd_stop(perf_fd);
-	if (perf_fd->is_clock) {
+	if (perf_fd->is_clock && !perf_fd->borrowed) {
 		close(perf_fd->fd);
 		return;
 	}
-	if (fd_config->sampler)
+	if (fd_config->sampler && !perf_fd->is_clock)
 		sampler_remove(fd_config->sampler, perf_fd->fd);
 	release(perf_fd, fd_config);
 }

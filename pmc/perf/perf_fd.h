@@ -14,6 +14,8 @@ struct fd_config {
 	bool multiplexed, on_exec;
 	uid_t payer; /* the user whose queue deferred closes join */
 	struct groups *groups;
+	uint64_t attach;	 /* groups->attach when the counter was opened */
+	unsigned group;		 /* from slot_group */
 	struct sampler *sampler; /* NULL to count only */
 };
 
@@ -21,23 +23,29 @@ struct perf_fd {
 	int fd;
 	int key; /* from open_args_key */
 	bool is_clock;
+	const struct event_part *part; /* NULL for a clock */
 	struct groups *groups;
 	struct group *group;
 	uint64_t id;
 	bool started;
-	bool leads; /* a dup of the group's leader */
+	bool borrowed; /* `fd` belongs to a fixed group */
 	/*
-	 * A leader runs while any member does, and enable_on_exec overrides PERF_EVENT_IOC_DISABLE.
-	 * Stopping such an event freezes `totals`, and what it counts meanwhile goes to `skipped`.
+	 * Some events run on after a stop: a fixed group does while any user is started,
+	 * enable_on_exec overrides PERF_EVENT_IOC_DISABLE, and perf_pmu_migrate_context() enables
+	 * the events that it moves. The first read after the stop freezes `totals`, and what the
+	 * event counts from then on goes to `skipped`.
 	 */
-	bool freezes;
+	bool freezes, frozen;
 	struct totals totals, skipped;
 };
 
 /* Opens it disabled. ESRCH means that the task has exited, and ENODEV that the CPU is offline. */
 int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 		 const struct event_part *part, const struct open_args *args, struct error *err);
-/* An inherited dummy event, whose time_enabled is the CPU time of a task and its descendants. */
+/*
+ * An inherited dummy event, whose time_running is the CPU time of a task and its descendants. With
+ * a CPU in `args` it is their time on that CPU, and the counters of one attach share the event.
+ */
 int perf_fd_open_clock(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 		       const struct open_args *args, struct error *err);
 /* With `at_exec`, enable_on_exec takes the place of the ioctl. */

@@ -26,8 +26,32 @@ int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_
 int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *fd_config,
 			 const struct open_args *args, struct error *err)
 {
-	subcounter->has_clock = perf_fd_open_clock(&subcounter->clock, fd_config, args, err) == 0;
-	return subcounter->has_clock ? 0 : -1;
+	if (!ARRAY_GROW(subcounter->clocks, subcounter->clock_count))
+		return fail_memory(err);
+	if (perf_fd_open_clock(&subcounter->clocks[subcounter->clock_count], fd_config, args, err) <
+	    0)
+		return -1;
+	subcounter->clock_count++;
+	return 0;
+}
+
+bool subcounter_has_part(const struct subcounter *subcounter, const struct event_part *part)
+{
+	for (size_t i = 0; i < subcounter->fd_count; i++)
+		if (subcounter->fds[i].part == part)
+			return true;
+	return false;
+}
+
+static uint64_t read_clocks(struct subcounter *subcounter)
+{
+	uint64_t ran_ns = 0;
+
+	for (size_t i = 0; i < subcounter->clock_count; i++) {
+		perf_fd_read(&subcounter->clocks[i]);
+		ran_ns += subcounter->clocks[i].totals.running_ns;
+	}
+	return ran_ns;
 }
 
 static bool read_fds(struct subcounter *subcounter)
@@ -46,33 +70,32 @@ static bool read_fds(struct subcounter *subcounter)
 			enabled_ns = totals->enabled_ns;
 	}
 	subcounter->totals.enabled_ns += enabled_ns;
-	estimate_update(&subcounter->estimate, &subcounter->totals);
 	return whole;
 }
 
 void subcounter_start(struct subcounter *subcounter, bool at_exec)
 {
-	if (subcounter->has_clock)
-		perf_fd_start(&subcounter->clock, at_exec);
+	for (size_t i = 0; i < subcounter->clock_count; i++)
+		perf_fd_start(&subcounter->clocks[i], at_exec);
 	for (size_t i = 0; i < subcounter->fd_count; i++)
 		perf_fd_start(&subcounter->fds[i], at_exec);
 }
 
-/* The clock is read after the events here, and before them later, so it never leads by skew. */
+/* Clocks are read after the events here, and before them later, so they never lead by skew. */
 void subcounter_mark_start(struct subcounter *subcounter)
 {
-	if (!subcounter->has_clock)
+	if (subcounter->clock_count == 0)
 		return;
 	read_fds(subcounter);
-	perf_fd_read(&subcounter->clock);
 	subcounter->missed_at_start_ns = subcounter->missed_ns;
 	subcounter->running_at_start_ns = subcounter->totals.running_ns;
-	subcounter->clock_at_start_ns = subcounter->clock.totals.enabled_ns;
+	subcounter->clock_at_start_ns = read_clocks(subcounter);
 }
 
 void subcounter_stop(struct subcounter *subcounter)
 {
-	perf_fd_stop(&subcounter->clock);
+	for (size_t i = 0; i < subcounter->clock_count; i++)
+		perf_fd_stop(&subcounter->clocks[i]);
 	for (size_t i = 0; i < subcounter->fd_count; i++)
 		perf_fd_stop(&subcounter->fds[i]);
 }
@@ -85,13 +108,10 @@ static bool has_separate_contexts(void)
 	return uname(&kernel) < 0 || strverscmp(kernel.release, "6.2") < 0;
 }
 
-bool subcounter_read(struct subcounter *subcounter)
+/* Replaces time_enabled with what the clocks say. Returns false if the events are far behind. */
+static bool compare_with_clocks(struct subcounter *subcounter, uint64_t clock_ns)
 {
-	if (!subcounter->has_clock)
-		return read_fds(subcounter);
-	perf_fd_read(&subcounter->clock);
-	const bool whole = read_fds(subcounter);
-	const uint64_t ran = subcounter->clock.totals.enabled_ns - subcounter->clock_at_start_ns;
+	const uint64_t ran = clock_ns - subcounter->clock_at_start_ns;
 	const uint64_t counted = subcounter->totals.running_ns - subcounter->running_at_start_ns;
 	const uint64_t behind = ran > counted ? ran - counted : 0;
 	const uint64_t skew = behind > SKEW_NS && has_separate_contexts() ? ran / 50 : ran / 10000;
@@ -100,25 +120,57 @@ bool subcounter_read(struct subcounter *subcounter)
 	if (behind > skew + (counted ? SKEW_NS : 0))
 		subcounter->missed_ns =
 			MAX(subcounter->missed_ns, subcounter->missed_at_start_ns + behind);
-	return whole && behind <= skew + STARVED_NS;
+	subcounter->totals.enabled_ns = subcounter->totals.running_ns + subcounter->missed_ns;
+	return behind <= skew + STARVED_NS;
+}
+
+bool subcounter_read(struct subcounter *subcounter)
+{
+	const uint64_t clock_ns = read_clocks(subcounter);
+	bool whole = read_fds(subcounter);
+
+	if (subcounter->clock_count > 0)
+		whole &= compare_with_clocks(subcounter, clock_ns);
+	estimate_update(&subcounter->estimate, &subcounter->totals);
+	return whole;
 }
 
 void subcounter_close(struct subcounter *subcounter, const struct fd_config *fd_config)
 {
 	subcounter_stop(subcounter);
-	read_fds(subcounter);
+	subcounter_read(subcounter);
 	subcounter->closed = subcounter->totals;
 	subcounter_release(subcounter, fd_config);
+}
+
+void subcounter_close_part(struct subcounter *subcounter, const struct fd_config *fd_config,
+			   const struct event_part *part)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < subcounter->fd_count; i++) {
+		struct perf_fd *perf_fd = &subcounter->fds[i];
+
+		if (perf_fd->part != part) {
+			subcounter->fds[kept++] = *perf_fd;
+			continue;
+		}
+		perf_fd_read(perf_fd);
+		subcounter->closed.value += perf_fd->totals.value;
+		subcounter->closed.running_ns += perf_fd->totals.running_ns;
+		perf_fd_close(perf_fd, fd_config);
+	}
+	subcounter->fd_count = kept;
 }
 
 void subcounter_release(struct subcounter *subcounter, const struct fd_config *fd_config)
 {
 	for (size_t i = 0; i < subcounter->fd_count; i++)
 		perf_fd_close(&subcounter->fds[i], fd_config);
-	if (subcounter->has_clock)
-		perf_fd_close(&subcounter->clock, fd_config);
+	for (size_t i = 0; i < subcounter->clock_count; i++)
+		perf_fd_close(&subcounter->clocks[i], fd_config);
 	free(subcounter->fds);
-	subcounter->fds = NULL;
-	subcounter->fd_count = 0;
-	subcounter->has_clock = false;
+	free(subcounter->clocks);
+	subcounter->fds = subcounter->clocks = NULL;
+	subcounter->fd_count = subcounter->clock_count = 0;
 }

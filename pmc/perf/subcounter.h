@@ -14,12 +14,13 @@ struct subcounter {
 	struct perf_fd *fds; /* none while the CPU is offline or the cgroup absent */
 	size_t fd_count;
 	/*
-	 * read() does not report an inherited pinned event in PERF_EVENT_STATE_ERROR. The only sign
-	 * is that time_running falls behind this dummy event's time.
+	 * The clocks add up to the time for which a task's events should have run. time_enabled
+	 * does not tell: it stops, unseen by read(), when an inherited pinned event loses its
+	 * counter, and it goes on while the task is on another type of core.
 	 */
-	struct perf_fd clock;
-	bool has_clock;
-	uint64_t missed_ns, missed_at_start_ns; /* the clock's lead, beyond any skew */
+	struct perf_fd *clocks;
+	size_t clock_count;
+	uint64_t missed_ns, missed_at_start_ns; /* the clocks' lead, beyond any skew */
 	uint64_t clock_at_start_ns, running_at_start_ns;
 	struct totals closed; /* of descriptors that have been closed */
 	struct totals totals;
@@ -31,13 +32,17 @@ int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_
 		      struct error *err);
 int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *fd_config,
 			 const struct open_args *args, struct error *err);
+bool subcounter_has_part(const struct subcounter *subcounter, const struct event_part *part);
 void subcounter_start(struct subcounter *subcounter, bool at_exec);
-/* Call once the events run, to record their times and the clock's. */
+/* Call once the events run, to record their times and the clocks'. */
 void subcounter_mark_start(struct subcounter *subcounter);
 void subcounter_stop(struct subcounter *subcounter);
 /* Updates the totals and the estimate. Returns false if a pinned event has lost its counter. */
 bool subcounter_read(struct subcounter *subcounter);
 /* Closes the descriptors and keeps their totals. New descriptors may be added afterwards. */
 void subcounter_close(struct subcounter *subcounter, const struct fd_config *fd_config);
+/* The same for the descriptors of one part. */
+void subcounter_close_part(struct subcounter *subcounter, const struct fd_config *fd_config,
+			   const struct event_part *part);
 /* Closes the descriptors without a last read. */
 void subcounter_release(struct subcounter *subcounter, const struct fd_config *fd_config);
