@@ -130,12 +130,32 @@ static int identify_opener(const struct file_type *type, struct caller *caller, 
 	return type->class == FILE_DESCRIPTION ? 0 : -1;
 }
 
+/* Repeats default_permissions. A thread outside the PID namespace has unknown groups, and passes.
+ */
+static int check_mode(const struct handle *handle, int flags, struct error *err)
+{
+	const struct caller *caller = &handle->view.caller;
+	const struct access access = node_access(handle->node);
+
+	if (!inode_mode_may_be_stale(handle->inode) || !caller->thread)
+		return 0;
+	if (((flags & O_ACCMODE) == O_WRONLY || node_allows(handle->node, caller, R_OK)) &&
+	    (!handle->writes || node_allows(handle->node, caller, W_OK)))
+		return 0;
+	const int overrides =
+		thread_overrides_mode(caller->thread, access.uid, access.gid, handle->writes, err);
+	if (overrides == 0)
+		return fail(err, EACCES, "the file's mode has changed, and no longer allows this");
+	return overrides < 0 ? -1 : 0;
+}
+
 static int open_file(struct handle *handle, const struct pending *pending,
 		     struct fuse_file_info *info, struct error *err)
 {
 	const struct file_type *type = node_type(handle->node);
 
-	if (identify_opener(type, &handle->view.caller, err) < 0 || handle_charge(handle, err) < 0)
+	if (check_mode(handle, info->flags, err) < 0 ||
+	    identify_opener(type, &handle->view.caller, err) < 0 || handle_charge(handle, err) < 0)
 		return -1;
 	if (!type) {
 		/* Only bank/ ever changes its entries. */

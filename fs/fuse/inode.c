@@ -22,11 +22,14 @@ enum {
 	BUCKETS = 4093,
 };
 
-/* After a chmod or chown, the kernel must store one reply, or it would go on with the old mode. */
+/*
+ * After a chmod or chown, the kernel must store a reply, or it would go on with the old mode. It
+ * never says which it stored, and each open invalidates the inode, which voids those in flight.
+ */
 enum mode_state {
 	MODE_STORED,
 	MODE_CHANGED,
-	MODE_SENT, /* the next FUSE_OPEN shows that the reply has been stored */
+	MODE_SENT, /* taken as stored at the next FUSE_OPEN that finds the inode closed */
 };
 
 struct inode {
@@ -40,6 +43,7 @@ struct inode {
 	pid_t last_lookup; /* the thread */
 	bool is_reusable;  /* by another lookup */
 	enum mode_state mode;
+	bool mode_has_changed;	   /* ever */
 	struct snapshot *snapshot; /* that is in the page cache; a reference */
 };
 
@@ -89,6 +93,7 @@ void inodes_forget_attributes(uint64_t node)
 	LIST_FOREACH(inode, &inodes[node % BUCKETS], link) {
 		if (inode->node == node) {
 			inode->mode = MODE_CHANGED;
+			inode->mode_has_changed = true;
 			invalidate(id_of(inode));
 		}
 	}
@@ -289,15 +294,24 @@ bool inode_open(fuse_ino_t id, pid_t thread, struct inode **opened)
 	if (must_retry || is_retry)
 		retrying[thread % BUCKETS] = must_retry ? thread : 0;
 	inode->opens += !must_retry;
-	if (inode->mode == MODE_SENT)
+	if (inode->mode == MODE_SENT && inode->opens == 1 && !must_retry)
 		inode->mode = MODE_STORED;
 	/*
-	 * An open without a lookup comes through a bind mount. Leave the inode to that, or its
-	 * readers would get the snapshot of any reader who has the path open.
+	 * An open with no lookup before it came through a bind mount. Stop giving this inode to
+	 * lookups: all who have an inode open share a snapshot, so a reader of the path would hold
+	 * the bind mount's readers to an old one.
 	 */
 	if (inode->type->image && inode->last_lookup != thread)
 		inode->is_reusable = false;
 	return !must_retry;
+}
+
+bool inode_mode_may_be_stale(const struct inode *inode)
+{
+	if (!inode)
+		return false;
+	GUARD(&lock);
+	return inode->mode_has_changed;
 }
 
 void inode_close(struct inode *inode)

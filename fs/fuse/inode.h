@@ -7,19 +7,20 @@
  * that can be written, or is an image, gives each open file an inode of its own, and they all show
  * the same st_ino. A lookup returns the last one again while that is not open, because a new node
  * id unhashes the dentry, and mount(2) cannot bind an unhashed dentry. Other files have one inode.
- * So do a slot's, because a lookup at each open would double the cost of reading a count.
+ * So do those with `is_short`, since a lookup at each open would double the cost of reading a
+ * count.
  */
 
 #include "fs/fuse/snapshot.h"
 
 #include <fuse_lowlevel.h>
 
-/* The size of a slot's files, as in sysfs, and of an image that has not been rendered. */
+/* The size of an `is_short` file, as in sysfs, and of an image that has not been rendered. */
 enum {
 	NOMINAL_SIZE = 4096
 };
 
-/* Directories and a slot's files have no struct inode, and their node id is node_inode(). */
+/* Directories and `is_short` files have no struct inode, and their node id is node_inode(). */
 struct inode;
 
 /* Sets the session that notifications go to. NULL frees the inodes that were not forgotten. */
@@ -40,7 +41,8 @@ void inode_reply_setattr(fuse_req_t request, fuse_ino_t id, struct node node);
  * thread_expect_delay. Returns false if the opener should look the path up again (ESTALE).
  */
 bool inode_open(fuse_ino_t id, pid_t thread, struct inode **inode);
-/* These two accept NULL. */
+/* Whether default_permissions may have judged an open by an old mode. These three accept NULL. */
+bool inode_mode_may_be_stale(const struct inode *inode);
 void inode_close(struct inode *inode);
 /* Raises i_size, so that splice and sendfile do not take a live file for an empty one. */
 int inode_extend(struct inode *inode, struct error *err);

@@ -196,6 +196,34 @@ int caller_identify(struct caller *caller, struct error *err)
 	return 0;
 }
 
+static bool maps_id(pid_t thread, const char *name, uint64_t id)
+{
+	char *map = proc_read(AT_FDCWD, PROC_PATH(thread, name), NULL);
+	const char *at = map;
+	uint64_t fields[3];
+	bool found = false;
+
+	for (size_t i = 0; at && (at = number_scan(at + strspn(at, " \n"), 10, &fields[i % 3]));
+	     i++)
+		found |= i % 3 == 2 && id >= fields[1] && id - fields[1] < fields[2];
+	free(map);
+	return found;
+}
+
+/* As capable_wrt_inode_uidgid, which wants both ids mapped in the thread's user namespace. */
+int thread_overrides_mode(pid_t thread, uid_t uid, gid_t gid, bool writes, struct error *err)
+{
+	const uint64_t enough =
+		CAPABILITY(CAP_DAC_OVERRIDE) | (writes ? 0 : CAPABILITY(CAP_DAC_READ_SEARCH));
+	struct thread_status found = { 0 };
+
+	if (read_status(thread, false, &found, err) < 0)
+		return -1;
+	return found.credentials.effective & enough &&
+	       (!found.credentials.user_namespace ||
+		(maps_id(thread, "uid_map", uid) && maps_id(thread, "gid_map", gid)));
+}
+
 static int check_capabilities(pid_t thread, uint64_t permitted, const struct credentials *own,
 			      struct error *err)
 {

@@ -12,6 +12,12 @@
 int caller_identify(struct caller *caller, struct error *err);
 
 /*
+ * Whether CAP_DAC_OVERRIDE or CAP_DAC_READ_SEARCH lets a thread open a file that has this owner,
+ * whatever its mode. Returns 1, 0 or -1.
+ */
+int thread_overrides_mode(pid_t thread, uid_t uid, gid_t gid, bool writes, struct error *err);
+
+/*
  * Fails with EPERM where the kernel's ptrace_may_access would, and also unless all the thread's ids
  * are the caller's. Fails with ESRCH if the thread has exited. Ignores `privileged`.
  */

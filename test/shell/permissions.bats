@@ -567,3 +567,62 @@ daemon_is_opening() {
 		done
 	done
 }
+
+@test "a chmod takes effect on a file that others keep opening" {
+	mount_pmcfs
+	python3 - <<-'EOF'
+		import os, signal, time
+
+		def as_alice(work):
+		    if pid := os.fork():
+		        return pid
+		    try:
+		        os.setresgid(61001, 61001, 61001)
+		        os.setresuid(61001, 61001, 61001)
+		        work()
+		        os._exit(0)
+		    finally:
+		        os._exit(1)
+
+		def keep_opening():
+		    signal.alarm(10)
+		    os.open(path, os.O_RDONLY)
+		    while True:
+		        try:
+		            os.close(os.open(path, os.O_RDONLY))
+		        except OSError:
+		            pass
+
+		def alice_opens():
+		    return os.waitpid(as_alice(lambda: os.open(path, os.O_RDONLY)), 0)[1] == 0
+
+		# The change goes through another node, so no FUSE_SETATTR reply corrects the kernel.
+		path = "all/stat.json"
+		for _ in range(30):
+		    os.chmod("all/stat", 0o644)
+		    assert alice_opens()
+		    openers = [as_alice(keep_opening) for _ in range(3)]
+		    try:
+		        time.sleep(0.02)
+		        os.chmod("all/stat", 0o600)
+		        time.sleep(0.005)
+		        assert not alice_opens()
+		    finally:
+		        for pid in openers:
+		            os.kill(pid, signal.SIGKILL)
+		            os.waitpid(pid, 0)
+	EOF
+}
+
+@test "a group or a capability still opens a file after a chmod" {
+	local alice=(setpriv --reuid "$ALICE" --regid "$ALICE")
+	mount_pmcfs
+	exec 4<all/stat
+	echo "all/stat chown $BOB:$STAFF; chmod 640" >ctl
+	"${alice[@]}" --groups "$STAFF" cat all/stat
+	not "${alice[@]}" --clear-groups cat all/stat
+	"${alice[@]}" --clear-groups --inh-caps +dac_override --ambient-caps +dac_override cat all/stat
+	echo "all/stat chown $ALICE:$ALICE; chmod 0" >ctl
+	"${alice[@]}" --clear-groups unshare --map-root-user cat all/stat
+	exec 4<&-
+}
