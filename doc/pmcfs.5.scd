@@ -93,7 +93,7 @@ something of it until *clear*.
 
 *name* _word_, *noname*
 	Name the slot, in tables and in *metrics.prom*, as perf's *name=* term also does.
-	A name has no blanks, and is neither *-* nor like *ctrNN*. On a bank it names every
+	A name has no white space, and is neither *-* nor like *ctrNN*. On a bank it names every
 	slot, so to tell them apart write *set faults/name=pf/,cs/name=switches/*, or a line
 	such as *ctr01 name switches* after the *set*.
 
@@ -139,7 +139,8 @@ is. It also takes:
 	namespace. The bank follows the path when a service restarts, and the path need
 	not exist yet. A pattern such as *docker-1f\*.scope* must match one cgroup now,
 	and stands for that one. A unit's name needs its slice. *self* is the writer's
-	cgroup. The root cgroup reads back as *.*, and holds every task, even the idle one.
+	cgroup, and is refused in *-o config*; a cgroup of that name is *./self*.
+	The root cgroup reads back as *.*, and holds every task, even the idle one.
 
 *interval* _time_
 	The pace of *watch*, such as *100ms* or *1.5s*. The default is *1s*.
@@ -362,7 +363,8 @@ jq -r 'select(.doubt == null) | "\\(.event) \\(.count)"' stat.json
 
 CSV follows RFC 4180: it has a header, its lines end in CRLF, and none is an empty
 field. Text that starts with *=*, *+*, *-* or *@* gets an apostrophe before it, so that
-no spreadsheet takes it for a formula.
+no spreadsheet takes it for a formula. So does such text after a *;* or a newline, where
+some spreadsheets start a new cell.
 
 Both keep the blanks and newlines in a name. As in the text tables, any other control
 character, or a byte that is not UTF-8, becomes the four characters *\\x*_NN_.

@@ -132,10 +132,16 @@ int parse_label(struct command *command, const struct subject *subject, struct e
 	value += strspn(value, " \t");
 	for (size_t end = strlen(key); end > 0 && strchr(" \t", key[end - 1]);)
 		key[--end] = '\0';
-	if (!strchr("\"'", *value) && strchr(value + strcspn(value, " ,"), '='))
+	const bool has_quote = *value == '"' || *value == '\'';
+	const size_t length = strlen(value);
+	if (!has_quote && strchr(value + strcspn(value, " \t,"), '='))
 		return fail(err, EINVAL,
 			    "label takes one KEY=VALUE; repeat it, or put the value in quotes");
 	command->value = argument_unquote(value);
+	if (has_quote && strlen(command->value) == length)
+		return fail(
+			err, EINVAL,
+			"label takes one KEY=VALUE, which must end at the value's closing quote");
 	if (!*command->value || strchr(command->value, '\n'))
 		return fail(err, EINVAL,
 			    "a label's value is one line, and not empty; nolabel removes one");

@@ -5,6 +5,8 @@
 #include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
 
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -128,6 +130,18 @@ static void print_labels(struct text *out, struct bank_options options, const ch
 	}
 }
 
+/* "./" keeps a path from being taken for `self`, or for a line of /proc/PID/cgroup. */
+static void print_cgroup(struct text *out, const char *path)
+{
+	const bool is_ambiguous =
+		strcasecmp(path, "self") == 0 || fnmatch("[0-9]*:*:/*", path, 0) == 0;
+	char argument[PATH_MAX];
+
+	snprintf(argument, sizeof(argument), "%s%s", is_ambiguous ? "./" : "", path);
+	text_add(out, "cgroup ");
+	argument_quote(out, argument);
+}
+
 /* `address` is empty, or ends in a blank. Options are printed if they differ from `usual`. */
 static void print_options(struct text *out, const struct draft *draft, const char *address,
 			  const struct bank_options *usual)
@@ -138,9 +152,8 @@ static void print_options(struct text *out, const struct draft *draft, const cha
 		text_add(out, address);
 		if (*address && !draft->target->chooser.privileged)
 			print_user(out, &draft->target->chooser);
-		text_add(out, draft->target->cgroup ? "cgroup " : "");
 		if (draft->target->cgroup)
-			argument_quote(out, draft->target->cgroup);
+			print_cgroup(out, draft->target->cgroup);
 		else
 			target_describe(draft->target, out);
 		text_add(out, "\n");
@@ -243,7 +256,7 @@ int ctl_show(const struct view *view, struct text *out, struct error *err)
 	struct draft *draft = bank_draft(view->bank, err);
 	if (!draft)
 		return -1;
-	text_add(out, "clear\n");
+	text_add(out, "clear\nnolabel\n");
 	print_options(out, draft, "", &(struct bank_options){ 0 });
 	print_slots(out, draft, "");
 	print_attach_warning(out, draft);

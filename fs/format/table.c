@@ -78,20 +78,32 @@ void string_escape(struct text *out, const char *string)
 	}
 }
 
-/* A leading apostrophe keeps a spreadsheet from taking the text for a formula. */
+/* An apostrophe keeps a spreadsheet from taking the text that follows for a formula. */
+static void guard_formula(struct text *out, const char *string, const char *skipped)
+{
+	const char first = string[strspn(string, skipped)];
+
+	text_add(out, first && strchr("=+-@", first) ? "'" : "");
+}
+
+/*
+ * A spreadsheet that splits at semicolons, as in many locales, misses the opening quote. It starts
+ * a cell after each semicolon or newline, and drops a doubled quote there.
+ */
 static void add_csv(struct text *out, const char *string)
 {
 	const char *quote = strpbrk(string, "\",;\n") ? "\"" : "";
-	const char first = string[strspn(string, " \n")];
 
 	text_add(out, quote);
-	text_add(out, first && strchr("=+-@", first) ? "'" : "");
+	guard_formula(out, string, " \n");
 	for (size_t length; *string; string += length ? length : 1) {
 		length = *string == '\n' ? 1 : printable_length(string);
 		if (length == 0)
 			text_printf(out, "\\x%02x", (unsigned char)*string);
 		text_append(out, string, length);
 		text_add(out, *string == '"' ? "\"" : "");
+		if (*string == ';' || *string == '\n')
+			guard_formula(out, string + 1, " \"");
 	}
 	text_add(out, quote);
 }

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unictype.h>
+#include <unistr.h>
 
 void slot_config_free(struct slot_config *config)
 {
@@ -175,13 +177,21 @@ int draft_filter(struct slot_draft *slot, const char *filter, struct error *err)
 	return replace_string(&slot->config.filter, filter, err);
 }
 
+static bool starts_with_space(const char *string)
+{
+	ucs4_t code;
+
+	return u8_strmbtouc(&code, (const uint8_t *)string) > 0 && uc_is_property_white_space(code);
+}
+
 int slot_name_check(const char *name, struct error *err)
 {
 	size_t at = 0;
 
 	if (strlen(name) > MAX_SLOT_NAME)
 		return fail(err, EINVAL, "a slot's name is at most %d bytes", MAX_SLOT_NAME);
-	for (size_t length; name[at] != ' ' && (length = printable_length(name + at));)
+	for (size_t length;
+	     !starts_with_space(name + at) && (length = printable_length(name + at));)
 		at += length;
 	if (at == 0 || name[at])
 		return fail(err, EINVAL,

@@ -193,6 +193,10 @@ static int to_cgroup_path(struct cgroup_lookup *lookup, const struct caller *cal
 	const bool literal =
 		caller->restoring || exists(lookup->root, typed, strcspn(typed, "/"), "");
 
+	if (!literal && strcasecmp(typed, "self") == 0 && caller->is_daemon)
+		return fail(err, ESRCH,
+			    "a configuration has no process to be self; ./self is a cgroup of "
+			    "that name");
 	if (!literal && strcasecmp(typed, "self") == 0)
 		return cgroup_of_caller(caller, path, err) < 0 ? -1 : 1;
 	if (!literal && fnmatch("[1-9]*:*:/*", typed, 0) == 0)

@@ -52,6 +52,9 @@ reload() {
 		name|needs an argument
 		name two words|one word
 		name "a\\nb"|one word
+		name a$(printf '\xc2\xa0')b|one word
+		name a$(printf '\xe2\x80\xa8')|one word
+		set cs/name='$(printf '\xe3\x80\x80')a'/|one word
 		name -|another meaning
 		name ctr07|another meaning
 		name $(repeated n $(($(info max_slot_name_bytes) + 1)))|at most 255
@@ -65,6 +68,9 @@ reload() {
 		label le=1|Prometheus reserves
 		label a=1 b=2|one KEY=VALUE
 		label a=1,b=2|one KEY=VALUE
+		label team="web",env="prod"|closing quote
+		label a='1' b='2'|closing quote
+		label a="1|closing quote
 		label a=$(repeated v "$(info max_labels_bytes)")|at most 1023
 		nolabel a-b|key is made of
 	EOF
@@ -93,6 +99,37 @@ reload() {
 	equal "$(grep '^label' bank/b/ctl)" 'label team=db'
 	echo nolabel >bank/b/ctl
 	not grep team= metrics.prom
+}
+
+@test "a bank's ctl, written back, drops the labels that were added since" {
+	local before
+	make_bank b 'cpus 0; set cs'
+	before=$(cat bank/b/ctl)
+	echo 'label later=1' >bank/b/ctl
+	echo "$before" >bank/b/ctl
+	equal "$(cat bank/b/ctl)" "$before"
+}
+
+@test "a cgroup whose name has another meaning reads back and is saved with ./" {
+	local name before
+	for name in self SELF 0::/job 1:cpu:/job; do
+		make_bank b "cgroup ./$name"
+		before=$(cat bank/b/ctl)
+		matches "$before" "^cgroup \./$name\$"
+		echo "$before" >bank/b/ctl
+		equal "$(cat bank/b/ctl)" "$before"
+		reload
+		equal "$(cat bank/b/ctl)" "$before"
+		rmdir bank/b
+	done
+}
+
+@test "a configuration has no cgroup self" {
+	echo 'bank/b mkdir; cgroup self' >"$WORK/conf"
+	unmount_pmcfs
+	mount_pmcfs -o "config=$WORK/conf"
+	matches "$(cat errors)" 'no process to be self'
+	not test -e bank/b
 }
 
 @test "names and labels are saved" {

@@ -60,6 +60,26 @@ same_table() {
 	matches "$(cat bank/b/stat.csv)" ",'=1\\+1,"
 }
 
+@test "no cell is a formula to a reader that splits at semicolons" {
+	local probe=$WORK/$'a\n=1\n -2' name slot=0
+	cp "$(command -v workload)" "$probe"
+	make_bank b 'cpus 0'
+	printf 'set "uprobe:%s/a\\n=1\\n -2:main"\n' "$WORK" >bank/b/ctr15ctl
+	for name in 'x;=1+1;' ';+1;-1;@A1' 'x;"=1' 'a;b'; do
+		printf "set cs; name '%s'\n" "$name" >"bank/b/ctr0${slot}ctl"
+		slot=$((slot + 1))
+	done
+	python3 - <<-'EOF'
+		import csv
+
+		for delimiter in ",;":
+		    rows = list(csv.reader(open("bank/b/stat.csv", newline=""), delimiter=delimiter))
+		    for cell in sum(rows, []):
+		        assert not cell.lstrip().startswith(tuple("=+-@")), cell
+	EOF
+	matches "$(cat bank/b/stat.csv)" ',"a;b",'
+}
+
 @test "an empty table is a header in CSV, and nothing in JSON" {
 	equal "$(cat all/stat.json)" ''
 	equal "$(cat all/stat.csv)" "$(xargs <all/stat | tr ' ' ,)"$'\r'
