@@ -16,7 +16,7 @@ struct view {
 	struct caller caller; /* the opener, and for a write also the writer */
 };
 
-/* A file whose reads wait for more. Calls on one stream never overlap, and hold no lock. */
+/* A file whose reads wait for more. Calls hold only the stream's pull_lock, so never overlap. */
 struct stream_type {
 	/* Returns the state of one reader, or NULL. The view outlives it. */
 	void *(*open)(const struct view *view, struct error *err);
@@ -38,7 +38,8 @@ struct image {
 	uint64_t sample_bytes; /* stored samples that it keeps from being freed by a reset */
 };
 
-/* A file that is served from the page cache, so that it can be mapped. Calls hold no lock. */
+/* A file that is served from the page cache, so that it can be mapped. Calls hold no lock, so may
+ * overlap. */
 struct image_type {
 	/* Changes whenever the contents would. An image is reused until then. */
 	uint64_t (*version)(const struct view *view);
@@ -60,11 +61,12 @@ struct file_type {
 	enum file_class class;
 	/* Optional: whether this bank has the file. The answer must not change. */
 	bool (*present)(const struct bank *bank);
-	/* Exactly one of the next three is set. `show` takes a snapshot, and holds no lock. */
+	/* Exactly one of the next three is set. `show` takes a snapshot, under the handle's lock.
+	 */
 	int (*show)(const struct view *view, struct text *out, struct error *err);
 	const struct stream_type *stream;
 	const struct image_type *image;
-	/* Optional: takes one line, which it may overwrite. */
+	/* Optional: takes one line, which it may overwrite, under the handle's lock. */
 	int (*store)(const struct view *view, char *line, struct error *err);
 	bool quick;    /* in a bank, `show` needs no thread_expect_delay */
 	bool is_short; /* has a constant st_size of a page, as in sysfs, which is cheaper to open */

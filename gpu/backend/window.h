@@ -6,7 +6,7 @@
 
 struct rate_window {
 	uint64_t start_ns; /* of the latest sample; 0 if there is none */
-	bool has_mean;	   /* set by the caller */
+	bool has_mean;	   /* set by the backend, once it has computed a mean from two samples */
 };
 
 /*

@@ -21,8 +21,9 @@ struct oa_recording {
 struct oa_recording_reader {
 	const struct oa_recording *recording;
 	struct oa_decoder decoder;
-	off_t offset;	    /* of the next record */
-	size_t start, held; /* its offset in the buffer, and the bytes from there on */
+	off_t offset; /* of the next record */
+	size_t start; /* of that record, in `buffer` */
+	size_t held;  /* bytes that have been read into `buffer`, from `start` on */
 	uint8_t buffer[UINT16_MAX + 1];
 };
 

@@ -106,8 +106,9 @@ static int keep_capabilities(uint64_t kept)
 }
 
 /*
- * Without CAP_SYS_PTRACE, ptrace_may_access wants the target's ids and each capability that it has.
- * Leaving euid 0 clears the effective set, so that is raised again.
+ * Following a link in /proc/PID needs ptrace_may_access. Without CAP_SYS_PTRACE, that passes only
+ * if this thread has the process's ids and all of its capabilities. The kernel clears the effective
+ * capabilities when the euid leaves 0, so keep_capabilities restores them.
  */
 int caller_open_link(int directory, const char *path, int flags)
 {
