@@ -225,7 +225,7 @@ static int counter_refresh(struct counter *counter, int lost_cpu, struct error *
 	struct meter_counter *self = COUNTER_OF(counter, counter);
 
 	(void)err;
-	if (lost_cpu >= 0 && self->handle.meter->ops->is_cpu_bound)
+	if ((lost_cpu >= 0 || lost_cpu == ALL_CPUS) && self->handle.meter->ops->is_cpu_bound)
 		workqueue_post(&self->handle.card->queue, &self->reattach, 0);
 	return 0;
 }

@@ -170,6 +170,7 @@ START_TEST(each_allocation_for_a_recording_may_fail)
 }
 END_TEST
 
+/* After a suspend, the CPU is unknown. */
 START_TEST(a_pmu_is_opened_again_when_a_cpu_leaves)
 {
 	struct reading reading;
@@ -179,10 +180,10 @@ START_TEST(a_pmu_is_opened_again_when_a_cpu_leaves)
 	ck_assert_int_eq(gpus_discover(&options, &err), 1);
 	struct counter *counter = start("render busy", &err);
 	ck_assert_ptr_nonnull(counter);
-	counter->ops->refresh(counter, -1, &(struct error){ 0 });
+	counter->ops->refresh(counter, NO_CPU, &(struct error){ 0 });
 	ck_assert_int_eq(counter->ops->read(counter, ALL_CPUS, &reading, &err), 0);
 	ck_assert_uint_eq(reading.running_ns, reading.enabled_ns);
-	counter->ops->refresh(counter, 1, &(struct error){ 0 });
+	counter->ops->refresh(counter, _i ? ALL_CPUS : 1, &(struct error){ 0 });
 	ck_assert_int_eq(counter->ops->read(counter, ALL_CPUS, &reading, &err), 0);
 	ck_assert_uint_lt(reading.running_ns, reading.enabled_ns);
 	ck_assert_uint_eq(reading.count, 0);
@@ -237,6 +238,6 @@ void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, each_allocation_may_fail_and_the_next_try_works);
 	tcase_add_test(tests, each_allocation_for_a_recording_may_fail);
-	tcase_add_test(tests, a_pmu_is_opened_again_when_a_cpu_leaves);
+	tcase_add_loop_test(tests, a_pmu_is_opened_again_when_a_cpu_leaves, 0, 2);
 	tcase_add_test(tests, a_register_that_wraps_is_sampled_while_nobody_reads);
 }
