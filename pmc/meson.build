@@ -33,6 +33,7 @@ pmc_sources = files(
   'elf/function.c',
   'elf/symtab.c',
   'event/alias.c',
+  'event/arm_generic.c',
   'event/dynamic.c',
   'event/event.c',
   'event/filter.c',

@@ -3,6 +3,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/base/thread.h"
+#include "pmc/event/arm_generic.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -248,9 +249,12 @@ int pmus_add_core_parts(struct event *event, uint32_t type, uint64_t config, str
 		return event_add_part(event, cores[0], type, config, err) ? 0 : -1;
 	for (size_t i = 0; i < core_count; i++) {
 		struct event_part *part = pmu_add_part(event, cores[i], err);
+		const int encoded = part ? arm_generic_encode(part, type, config, err) : -1;
 
-		if (!part)
+		if (encoded < 0)
 			return -1;
+		if (encoded)
+			continue;
 		part->attr.config = config;
 		if (type != PERF_TYPE_RAW) {
 			part->attr.config |= (uint64_t)part->attr.type << PERF_PMU_TYPE_SHIFT;

@@ -13,6 +13,7 @@
 #include <string.h>
 
 #define CPU "../../../devices/system/cpu/cpu"
+#define RELEASE "../../../../proc/sys/kernel/osrelease"
 #define UNCORE (EVENT_PACKAGE | EVENT_NO_LEVELS | EVENT_NO_SAMPLES)
 
 static const struct caller root = { .privileged = true }, user = { .uid = 1234, .gid = 1234 };
@@ -394,6 +395,35 @@ START_TEST(a_hybrid_has_a_part_for_each_core_type)
 }
 END_TEST
 
+static void assert_encoding(const char *name, size_t part, uint32_t type, uint64_t config)
+{
+	struct event *event = resolve(name);
+
+	ck_assert_uint_eq(event->parts[part].attr.type, type);
+	ck_assert_uint_eq(event->parts[part].attr.config, config);
+	event_unref(event);
+}
+
+START_TEST(big_little_needs_no_extended_type_before_linux_6_6)
+{
+	sysroot_make();
+	sysroot_add("armv8_big/type=8", "armv8_big/cpus=0", "armv8_big/format/event=config:0-15",
+		    "armv8_big/events/br_retired=event=0x21",
+		    "armv8_big/events/pc_write_retired=event=0x0c",
+		    "armv8_big/events/l1d_tlb_refill=event=5", NULL);
+	sysroot_add("armv8_little/type=9", "armv8_little/cpus=1",
+		    "armv8_little/format/event=config:0-15",
+		    "armv8_little/events/pc_write_retired=event=0x0c", NULL);
+	sysroot_add(RELEASE "=6.1.0-18-arm64", NULL);
+	assert_encoding("branches", 0, 8, 0x21);
+	assert_encoding("branches", 1, 9, 0x0c);
+	assert_encoding("dTLB-load-misses", 0, 8, 5);
+	sysroot_add(RELEASE "=6.12.0", NULL);
+	assert_encoding("branches", 1, PERF_TYPE_HARDWARE,
+			9ULL << 32 | PERF_COUNT_HW_BRANCH_INSTRUCTIONS);
+}
+END_TEST
+
 START_TEST(a_list_splits_outside_terms)
 {
 	ck_assert_uint_eq(names_first_length("cs,faults"), 2);
@@ -497,6 +527,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_unit_mask_is_not_taken_for_a_modifier);
 	tcase_add_test(tests, a_package_event_opens_once_for_what_the_cpus_touch);
 	tcase_add_test(tests, a_hybrid_has_a_part_for_each_core_type);
+	tcase_add_test(tests, big_little_needs_no_extended_type_before_linux_6_6);
 	tcase_add_test(tests, a_list_splits_outside_terms);
 	tcase_add_test(tests, a_filter_keeps_addresses_from_users);
 	tcase_add_test(tests, a_field_scatters_its_value_over_any_bits);
