@@ -39,11 +39,13 @@ Letters follow a colon, or the last slash: *cycles:u*, *cpu/event=0x3c/k*.
 	Set the slot's levels, as *user* and *os* do. The hypervisor (*h*) is no level of its own.
 
 *p*, *pp*, *ppp*, *P*
-	Make samples precise, to that degree or to the PMU's highest.
+	Make samples precise, to that degree or to the highest that the event takes. A degree that
+	the PMU lacks is refused. If *P* finds none, the slot's ctl says so. On AMD, precise samples
+	come from IBS, which has only *cycles* and *rc1*, and leaves out neither a level nor guests.
 
 *H*, *G*
 	Count only the host, or only its guests. Without them both count, unless the event is
-	precise. perf 6.1 leaves guests out of most events. Software events and tracepoints count
+	precise on Intel. perf 6.1 leaves guests out of most events. Software events and tracepoints count
 	in the host whatever these say.
 
 *I*

@@ -28,17 +28,21 @@ removes nothing.
 
 *period* _N_
 	Take a sample once in _N_ events. For *cpu-clock* and *task-clock*, _N_ is
-	in nanoseconds, and the kernel makes it at least 10000.
+	in nanoseconds, and the kernel makes it at least 10000. For AMD's IBS it is
+	rounded down to a multiple of 16.
 
 *freq* _HZ_
 	Let the kernel vary the period, to take about _HZ_ samples a second on each
-	busy CPU. *info* gives the highest rate.
+	busy CPU. *info* gives the highest rate. The kernel lowers that if its
+	interrupts take too long; a slot above it goes on at the lower rate, and its
+	ctl says so.
 
 *nosample*
 	Only count. The samples so far stay.
 
 *stack*, *nostack*
-	Whether samples carry a call stack.
+	Whether samples carry a call stack. The callers of a precise sample are
+	those at its interrupt, a few instructions later.
 
 *buffer* _SIZE_
 	For a bank: the most memory that samples may take for each CPU. It is 16M at

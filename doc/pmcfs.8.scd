@@ -73,7 +73,8 @@ pmcfs /mnt/pmc fuse.pmcfs config=/etc/pmcfs.conf,nofail 0 0
 
 A user who can open /dev/fuse can mount on a directory of their own. The daemon
 then counts what *kernel.perf_event_paranoid* allows that user, and *errors*
-explains the rest. At the usual setting of 2, that is their own processes at
+explains the rest. Debian's setting of 3 allows nothing without CAP_SYS_ADMIN.
+At the kernel's default of 2, that is their own processes at
 level *user*:
 
 ```

@@ -41,6 +41,7 @@ pmc_sources = files(
   'event/memo.c',
   'event/placement.c',
   'event/pmu.c',
+  'event/precision.c',
   'event/quirk.c',
   'event/suggest.c',
   'event/terms.c',

@@ -4,6 +4,8 @@
 #include "fs/format/lines.h"
 #include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
+#include "pmc/base/syscall.h"
+#include "pmc/event/precision.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -76,10 +78,25 @@ static void print_warning(struct text *out, const struct event *event, const cha
 	text_printf(out, ": %s\n", warning);
 }
 
+static void print_sampling_warnings(struct text *out, const struct slot_config *config)
+{
+	const uint64_t highest = config->frequency ? max_sample_rate() : UINT64_MAX;
+	char lowered[100];
+
+	print_warning(out, config->event,
+		      precision_warning(config->event, config->excluded_levels));
+	snprintf(lowered, sizeof(lowered),
+		 "the kernel has lowered its highest rate to %ju samples a second",
+		 (uintmax_t)highest);
+	print_warning(out, config->event, config->frequency > highest ? lowered : NULL);
+}
+
 static void print_warnings(struct text *out, const struct slot_config *config)
 {
 	print_warning(out, config->event, level_warning(config));
 	print_warning(out, config->event, config->event->warning);
+	if (slot_samples(config))
+		print_sampling_warnings(out, config);
 }
 
 static void print_attach_warning(struct text *out, const struct draft *draft)

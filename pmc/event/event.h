@@ -8,7 +8,8 @@
 #include <stdatomic.h>
 
 enum {
-	MAX_EVENT_NAME = 512
+	MAX_EVENT_NAME = 512,
+	MAX_PRECISION = 3,
 };
 
 enum level {
@@ -28,18 +29,21 @@ enum event_flag {
 	EVENT_PROBE = 1 << 7,	    /* a uprobe or a breakpoint */
 	EVENT_ROOT_ONLY = 1 << 8,   /* such as a kernel address or a file offset */
 	EVENT_NO_SAMPLES = 1 << 9,
-	EVENT_NEEDS_LEADER = 1 << 10, /* opens only in a group under leader_config */
+	EVENT_NEEDS_LEADER = 1 << 10,	/* opens only in a group under leader_config */
+	EVENT_BEST_PRECISION = 1 << 11, /* :P, which takes less precision over a refusal */
+	EVENT_IMPRECISE = 1 << 12,	/* asks for precise samples, which a part lacks */
 };
 
 /* The event on one PMU, or one tracepoint or probe of several. The parts' counts are summed. */
 struct event_part {
 	char pmu[64];
-	/* Only the type, the configs and the modifiers other than the levels are set. */
+	/* Only the type, the configs, IBS's period and the modifiers but the levels are set. */
 	struct perf_event_attr attr;
 	/* A hybrid core PMU's CPUs, or empty for all. For EVENT_PACKAGE, see event_part_cpus. */
 	struct cpuset cpus;
 	uint64_t leader_config; /* 0 if this part needs no leader */
 	bool per_package;
+	bool uses_ibs; /* its samples come from AMD's IBS */
 };
 
 /* Immutable once its source has returned it. */

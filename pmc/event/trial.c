@@ -8,25 +8,31 @@
 #include <unistd.h>
 
 enum {
-	MAX_GROUP = 64
+	MAX_GROUP = 64,
+	TRIAL_PERIOD = 1 << 20,
 };
 
 /*
  * Opens an event that never runs. The leader has enable_on_exec, because Arm's validate_event
  * otherwise leaves a disabled event out when it checks that the group fits.
  */
-static int open_disabled(struct perf_event_attr attr, int cpu, int leader)
+static int open_precisely(struct perf_event_attr attr, int cpu, int leader)
 {
 	const pid_t thread = cpu < 0 ? 0 : -1;
 
 	attr.disabled = leader < 0;
 	attr.enable_on_exec = leader < 0 && cpu < 0;
-	attr.precise_ip = 0;
 	const int fd = perf_open(&attr, thread, cpu, leader, 0);
 	if (fd >= 0 || errno != EACCES)
 		return fd;
 	attr.exclude_kernel = 1;
 	return perf_open(&attr, thread, cpu, leader, 0);
+}
+
+static int open_disabled(struct perf_event_attr attr, int cpu, int leader)
+{
+	attr.precise_ip = 0;
+	return open_precisely(attr, cpu, leader);
 }
 
 static int open_part(const struct event_part *part, int cpu)
@@ -81,6 +87,18 @@ int trial_open(const struct event *event, struct error *err)
 int trial_open_if_real(const struct event *event, struct error *err)
 {
 	return *sysroot() ? 0 : trial_open(event, err);
+}
+
+int trial_refuses_samples(const struct perf_event_attr *attr, struct error *err)
+{
+	struct perf_event_attr sampling = *attr;
+
+	sampling.freq = 0;
+	sampling.sample_period = TRIAL_PERIOD;
+	const int fd = open_precisely(sampling, -1, -1);
+	if (fd >= 0)
+		return close(fd);
+	return is_shortage(errno) ? fail_shortage(err, errno) : errno != EBUSY;
 }
 
 int trial_group(const struct event_part *const *parts, size_t count, struct error *err)

@@ -11,6 +11,8 @@
 int trial_open(const struct event *event, struct error *err);
 /* The same, but succeeds without trying under a sysroot, which describes another machine. */
 int trial_open_if_real(const struct event *event, struct error *err);
+/* Returns 1 if the kernel refuses to sample a thread with `attr`, and 0 if it accepts. */
+int trial_refuses_samples(const struct perf_event_attr *attr, struct error *err);
 /* Opens the parts as one group, leaving out those that do not fit. Returns how many did. */
 int trial_group(const struct event_part *const *parts, size_t count, struct error *err);
 /*

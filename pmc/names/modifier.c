@@ -1,16 +1,13 @@
 #include "pmc/names/modifier.h"
 
 #include "pmc/event/pmu.h"
+#include "pmc/event/precision.h"
 
 #include <string.h>
 
 #define LEVEL_LETTERS "ukhUK"
 /* S, W and b control how the perf tool groups and reads, and change no attribute here. */
 #define OTHER_LETTERS "pPGHIDeSWb"
-
-enum {
-	MAX_PRECISION = 3
-};
 
 static bool are_modifiers(const char *letters)
 {
@@ -75,8 +72,7 @@ static int modify_part(const char *modifiers, struct event_part *part, struct er
 		return -1;
 	if (precision)
 		attr->precise_ip = precision & MAX_PRECISION;
-	/* As in perf, precise excludes guests: PEBS writes to the host's virtual addresses. */
-	if (guest || host || precision) {
+	if (guest || host || (precision && precision_excludes_guests())) {
 		attr->exclude_guest = !guest;
 		attr->exclude_host = guest && !host;
 	}
@@ -122,6 +118,8 @@ int modifiers_apply(const char *modifiers, struct event *event, struct error *er
 		event_add_warning(event, ":S is ignored, as samples hold no counts");
 	if (strchr(modifiers, 'b'))
 		event_add_warning(event, ":b is ignored, as the count is the same without BPF");
+	if (strchr(modifiers, 'P'))
+		event->flags |= EVENT_BEST_PRECISION;
 	event->levels |= levels;
 	for (size_t i = 0; i < event->part_count; i++)
 		if (modify_part(modifiers, &event->parts[i], err) < 0)

@@ -4,6 +4,7 @@
 #include "pmc/event/dynamic.h"
 #include "pmc/event/memo.h"
 #include "pmc/event/pmu.h"
+#include "pmc/event/precision.h"
 #include "pmc/event/quirk.h"
 #include "pmc/event/trial.h"
 #include "pmc/names/libpfm.h"
@@ -151,7 +152,7 @@ static struct event *encode(const char *name, const struct caller *caller, bool 
 	if (result == NO_MATCH)
 		result = unknown_fail(&parse, parse.stem, err);
 	if (result == ENCODED && modifiers_apply(parse.modifiers, parse.event, err) == 0 &&
-	    quirks_apply(parse.event, err) == 0)
+	    quirks_apply(parse.event, err) == 0 && precision_settle(parse.event, err) == 0)
 		return parse.event;
 	event_unref(parse.event);
 	return NULL;

@@ -2,6 +2,7 @@
 
 #include "pmc/event/alias.h"
 #include "pmc/event/pmu.h"
+#include "pmc/event/precision.h"
 #include "pmc/names/generic.h"
 #include "pmc/names/libpfm.h"
 #include "pmc/names/syntax.h"
@@ -77,7 +78,8 @@ static void copy_settings(struct perf_event_attr *to, const struct perf_event_at
 	to->precise_ip = from->precise_ip;
 	to->exclusive = from->exclusive;
 	to->pinned = from->pinned;
-	if (strcasestr(name, ":mg") || strcasestr(name, ":mh") || from->precise_ip) {
+	if (strcasestr(name, ":mg") || strcasestr(name, ":mh") ||
+	    (from->precise_ip && precision_excludes_guests())) {
 		to->exclude_guest = from->exclude_guest;
 		to->exclude_host = from->exclude_host;
 	}

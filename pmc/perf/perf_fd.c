@@ -2,6 +2,7 @@
 
 #include "pmc/base/log.h"
 #include "pmc/base/syscall.h"
+#include "pmc/event/precision.h"
 #include "pmc/perf/closer.h"
 #include "pmc/perf/refusal.h"
 #include "pmc/sample/recorder.h"
@@ -40,10 +41,12 @@ static struct perf_event_attr make_attr(const struct fd_config *fd_config,
 	/* perf_event_paranoid=2 demands exclude_kernel, even of events that ignore it. */
 	if (is_software(&attr) && fd_config->excluded_levels == LEVEL_OS)
 		attr.exclude_kernel = 1;
-	if (fd_config->sampler)
+	if (fd_config->sampler) {
 		sampler_fill_attr(fd_config->sampler, &attr);
-	else
+		precision_adapt(fd_config->event, part, &attr);
+	} else {
 		attr.precise_ip = 0;
+	}
 	return attr;
 }
 

@@ -3,8 +3,10 @@
 #include "pmc/base/syscall.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/event/pmu.h"
+#include "pmc/event/precision.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -34,10 +36,13 @@ static int refuse_access(const char *what, bool needs_only_user, struct error *e
 			    "module or the event's own rules forbid it",
 			    what);
 	file_read(paranoid, sizeof(paranoid), "/proc/sys/kernel/perf_event_paranoid");
+	/* Debian's levels above 2 forbid every event, and CAP_PERFMON does not lift them. */
+	const bool forbids_all = strtol(paranoid, NULL, 10) > 2;
 	return fail(err, EACCES,
 		    "the kernel does not let pmcfs count %s (kernel.perf_event_paranoid is %s); "
-		    "run it as root or with CAP_PERFMON%s",
-		    what, paranoid, needs_only_user ? ", or count at level user only" : "");
+		    "run it as root or with %s%s",
+		    what, paranoid, forbids_all ? "CAP_SYS_ADMIN" : "CAP_PERFMON",
+		    needs_only_user && !forbids_all ? ", or count at level user only" : "");
 }
 
 static bool is_online(int cpu)
@@ -51,7 +56,8 @@ static bool is_online(int cpu)
 static int refuse_unsupported(const struct event *event, const struct perf_event_attr *attr,
 			      struct error *err)
 {
-	const char *cause = strerrordesc_np(errno);
+	const int code = errno;
+	const char *cause = strerrordesc_np(code);
 
 	if (attr->type == PERF_TYPE_BREAKPOINT)
 		return fail(
@@ -63,11 +69,12 @@ static int refuse_unsupported(const struct event *event, const struct perf_event
 			err, EOPNOTSUPP,
 			"%s needs a hardware PMU and this machine has none; choose from ctrdesc",
 			event->name);
+	if (precision_check_refusal(event, attr, err) < 0)
+		return -1;
 	return fail(err, EOPNOTSUPP, "this machine cannot %s %s%s (%s); choose from ctrdesc",
 		    attr->sample_type ? "sample" : "count", event->name,
-		    errno != ENOENT && (attr->exclude_user || attr->exclude_kernel)
-			    ? " at one level"
-			    : "",
+		    code != ENOENT && (attr->exclude_user || attr->exclude_kernel) ? " at one level"
+										   : "",
 		    cause);
 }
 

@@ -29,7 +29,11 @@ static void add_frame(struct sample *sample, uint64_t address, bool in_kernel)
 		sample->kernel_depth++;
 }
 
-static void add_chain(struct sample *sample, const uint64_t *chain, uint64_t length)
+/*
+ * PERF_SAMPLE_CALLCHAIN starts where the interrupt came, which usually repeats PERF_SAMPLE_IP. A
+ * precise sample's address is from the hardware's earlier record, and replaces that entry.
+ */
+static void add_chain(struct sample *sample, const uint64_t *chain, uint64_t length, bool precise)
 {
 	uint64_t context = PERF_CONTEXT_KERNEL;
 	bool first = true;
@@ -39,10 +43,12 @@ static void add_chain(struct sample *sample, const uint64_t *chain, uint64_t len
 			context = chain[i];
 			continue;
 		}
-		/* The first entry of PERF_SAMPLE_CALLCHAIN usually repeats PERF_SAMPLE_IP. */
-		if (!first || chain[i] != sample->frames[0])
-			add_frame(sample, chain[i], context != (uint64_t)PERF_CONTEXT_USER);
-		first = false;
+		const bool in_kernel = context != (uint64_t)PERF_CONTEXT_USER;
+		const bool may_be_leaf = first && in_kernel == (sample->kernel_depth > 0);
+
+		if (!may_be_leaf || !(precise || chain[i] == sample->frames[0]))
+			add_frame(sample, chain[i], in_kernel);
+		first &= !may_be_leaf;
 	}
 }
 
@@ -75,5 +81,6 @@ void decode_sample(union sample_buffer *buffer, const struct perf_event_header *
 	/* Skid can put a kernel address in a PERF_RECORD_MISC_USER sample. */
 	add_frame(sample, body->address, mode != PERF_RECORD_MISC_USER || body->address >> 63);
 	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN && !sample->in_guest)
-		add_chain(sample, rest + 1, rest[0]);
+		add_chain(sample, rest + 1, rest[0],
+			  attr->precise_ip || record->misc & PERF_RECORD_MISC_EXACT_IP);
 }

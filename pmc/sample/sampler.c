@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -18,7 +19,7 @@ enum {
 	LARGE_RINGS_BYTES = 16 << 20, /* over all CPUs */
 };
 
-/* A descriptor for tracker_event(). */
+/* A dummy event that reports the forks, execs and mappings of one thread, or all, on one CPU. */
 struct sideband_fd {
 	bool open;
 	int fd;
@@ -186,6 +187,9 @@ void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *at
 {
 	attr->freq = sampler->source.attr.freq;
 	attr->sample_period = sampler->source.attr.sample_period;
+	/* The kernel lowers this limit by itself when its interrupts take too long. */
+	if (attr->freq)
+		attr->sample_freq = MIN(attr->sample_freq, max_sample_rate());
 	attr->sample_type = sampler->source.attr.sample_type;
 	attr->read_format |= PERF_FORMAT_LOST;
 	/* Without this, perf_event_paranoid=2 refuses a stack to a daemon that is not root. */
@@ -345,7 +349,7 @@ void sampler_destroy(struct sampler *sampler)
 	collector_destroy(sampler->collector);
 	pthread_mutex_lock(&recorder->lock);
 	LIST_REMOVE(sampler, link);
-	/* Without samples, the history would only keep files open. */
+	/* The history holds mapped files open to name samples. With none to name, let them go. */
 	if (LIST_EMPTY(&recorder->samplers) && !recorder->log_count)
 		tracker_clear(&recorder->tracker);
 	pthread_mutex_unlock(&recorder->lock);

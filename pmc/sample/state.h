@@ -73,7 +73,10 @@ bool recorder_drain(struct recorder *recorder);
 void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd);
 /* The same for all descriptors, or only for those whose ring has overflowed. */
 void sampler_read_sample_fds(struct sampler *sampler, bool all);
-/* Call after disabling. If every event should be a sample, the missing ones are counted as lost. */
+/*
+ * Takes the last samples and losses of a sampler whose events have just been disabled. At period 1
+ * a software event's count must equal their sum, so any shortfall is added to the losses.
+ */
 void sampler_reconcile(struct sampler *sampler);
 /* The target of a running sampler, or NULL if there is none. */
 const struct target *recorder_target(const struct recorder *recorder);

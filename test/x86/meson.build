@@ -19,6 +19,10 @@ amd = ['zen2', 'zen3', 'zen4', 'zen5']
 # ./boot. `script` names another file, so that one can run with several sets of options.
 scripts = {
   'models': {'models': intel + amd, 'programs': ['perf']},
+  'precise': {
+    'models': ['skylake', 'alderlake', 'zen4'],
+    'programs': [subject],
+  },
 }
 
 foreach name, entry : scripts
