@@ -70,9 +70,10 @@ something of it until *clear*.
 *enable onexec*
 	In a process bank, start at the next exec, as *perf stat* does, so that the
 	shell's own work is left out. Each task starts at its own exec, and *enabled_ns*
-	at the first. Until then the slot is *on*, and reads back as *enable onexec*. If
-	the process ends without one, as when busybox's shell runs a command that it has
-	built in, coverage is 0.000.
+	at the first. Until then the slot is *on*, and reads back as *enable onexec*. The
+	other tasks go on waiting through any command but *enable*. If the process ends
+	without an exec, as when busybox's shell runs a command that it has built in,
+	coverage is 0.000.
 
 *user*, *os*, *nouser*, *noos*
 	Which privilege levels count. The first such word settles both: *user* or

@@ -44,6 +44,7 @@ struct counter_spec {
 	struct target *target;
 	const struct caller *caller;
 	unsigned slot;
+	bool on_exec;			 /* open with enable_on_exec */
 	unsigned max_descriptors;	 /* opening more is EDQUOT */
 	const struct task_list *tasks;	 /* of a process target */
 	struct descendants *descendants; /* of a process target */
@@ -65,6 +66,8 @@ struct counter {
 	bool misses_cpus;  /* a CPU has come online on which the process is not counted */
 	bool has_run;	   /* a read has seen that the kernel enabled it */
 	bool started_idle; /* the target was off its CPUs throughout the start */
+	/* If not 0, tasks that have called exec since this time start despite `awaits_exec`. */
+	uint64_t onexec_ns;
 };
 
 struct counter_ops {
@@ -112,7 +115,10 @@ struct preset {
 	bool shared;	    /* the events outnumber the PMU's counters */
 };
 
-/* Sources embed this. `configure`, `open` and a NULL `resolve` hold a device's bank lock. */
+/*
+ * Sources embed this. For a device, the bank's lock is held during `configure`, `open`, and a
+ * `resolve` of the default event.
+ */
 struct source {
 	const struct source_ops *ops;
 };

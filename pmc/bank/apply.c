@@ -25,6 +25,12 @@ static void commit_slot(struct plan *plan, unsigned index)
 		slot_update_time(slot, &bank->clock, plan->switched_ns);
 	if (step->start && draft->config.on_exec)
 		descendants_forget_exec(plan->descendants);
+	slot->onexec_ns = step->forgets_exec || bank->clock.ended ? 0 : step->onexec_ns;
+	if (step->forgets_exec)
+		slot_doubt(slot, DOUBT_GAP, 0);
+	if (draft->reset || step->start)
+		slot->missed_exec = bank->clock.ended &&
+				    (draft->config.on_exec || (slot->missed_exec && !draft->reset));
 	if (step->start)
 		slot->queued_ns = slot->enabled_since_ns;
 	if (step->marked)
@@ -81,9 +87,9 @@ static bool needs_pause(const struct plan *plan, unsigned index, unsigned runnin
 	if (slot_samples(&slot->config) && step->drops_samples)
 		return true;
 	return !step->reopen &&
-	       (slot->config.shared ||
-		(running > 1 && !slot->starved && plan->bank->target->kind == TARGET_PROCESS &&
-		 plan->bank->descriptors > MAX_QUICK_COUNTERS));
+	       (slot->config.shared || (running > 1 && !slot->starved && !slot->onexec_ns &&
+					plan->bank->target->kind == TARGET_PROCESS &&
+					plan->bank->descriptors > MAX_QUICK_COUNTERS));
 }
 
 static void reload_counts(const struct plan *plan, bool marks_fresh)
@@ -111,9 +117,12 @@ static void toggle_paused(const struct plan *plan, const bool paused[MAX_SLOTS],
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		struct slot *slot = &bank->slots[i];
 
-		if (paused[i] && on)
+		if (!paused[i])
+			continue;
+		slot->counter->awaits_exec = slot->onexec_ns;
+		if (on)
 			slot->starved |= slot->counter->ops->start(slot->counter, &ignored) < 0;
-		else if (paused[i])
+		else
 			slot->counter->ops->stop(slot->counter);
 	}
 	plan_end_batch(plan);
@@ -225,19 +234,27 @@ static bool opens_unlocked(const struct plan *plan)
 	return slow && plan->draft->target->kind != TARGET_DEVICE;
 }
 
-/* The target may have called exec while the bank was unlocked. Do not wait for a second exec. */
+/*
+ * A new counter must not wait for a second exec in the tasks that the old one has started in. The
+ * first may have come while the bank was unlocked.
+ */
 static void skip_past_exec(const struct plan *plan)
 {
 	bank_sync_target(plan->bank);
 	for (unsigned i = 0; !plan->retarget && i < plan->bank->slot_count; i++) {
 		struct slot_draft *draft = &plan->draft->slots[i];
 		const struct slot_config *present = &plan->bank->slots[i].config;
+		struct step *step = &plan->steps[i];
+		struct counter *fresh = step->next.counter;
 
-		if (draft->restart || !present->enabled || present->on_exec)
+		if (!draft->restart && present->enabled && !present->on_exec)
+			draft->config.on_exec = false;
+		if (!fresh || !fresh->awaits_exec || draft->config.on_exec)
 			continue;
-		draft->config.on_exec = false;
-		if (plan->steps[i].next.counter)
-			plan->steps[i].next.counter->awaits_exec = false;
+		fresh->onexec_ns = step->onexec_ns;
+		step->forgets_exec =
+			descendants_execs(plan->descendants, step->onexec_ns) == EXECS_UNKNOWN;
+		fresh->awaits_exec = !step->forgets_exec;
 	}
 }
 

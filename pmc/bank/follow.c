@@ -88,6 +88,8 @@ static void handle_exit(struct bank *bank)
 			continue;
 		slot_tally(slot, ALL_CPUS, &bank->clock, &row, &ignored);
 		slot->count_at_end = row.count;
+		slot->missed_exec = slot->config.on_exec;
+		slot->onexec_ns = 0;
 	}
 }
 
@@ -98,7 +100,7 @@ static void follow_exec(struct bank *bank)
 		if (!slot->config.on_exec || !slot_has_run(slot))
 			continue;
 		const uint64_t exec_ns = descendants_first_exec(bank->descendants);
-		slot->config.on_exec = false;
+		slot->config.on_exec = slot->missed_exec = false;
 		slot->queued_ns = slot->enabled_since_ns = MAX(slot->enabled_since_ns, exec_ns);
 	}
 }

@@ -101,13 +101,52 @@ static bool is_regrouped(const struct plan *plan, unsigned group)
  */
 static bool changes_exec(const struct slot_draft *draft, const struct slot *slot)
 {
-	return draft->config.on_exec ? draft->restart
-				     : slot->config.on_exec && draft->config.enabled &&
-					       !slot->counter->is_software;
+	const struct slot_config *config = &draft->config;
+
+	if (config->on_exec)
+		return draft->restart;
+	if (slot->config.on_exec)
+		return config->enabled && !slot->counter->is_software;
+	/*
+	 * PERF_EVENT_IOC_ENABLE starts a task with all its children. So while only some have called
+	 * exec, the pause in a reload needs a descriptor for each.
+	 */
+	return slot->onexec_ns && config->enabled &&
+	       (draft->restart || (draft->reload && (config->shared || slot_samples(config))));
+}
+
+/* Ends the wait of slots whose tasks have all called exec. Returns the onexec_ns of another. */
+static uint64_t update_waits(struct bank *bank)
+{
+	uint64_t waiting_ns = 0;
+
+	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++) {
+		if (slot->onexec_ns && slot->onexec_ns != waiting_ns && !slot->config.on_exec &&
+		    descendants_execs(bank->descendants, slot->onexec_ns) == EXECS_ALL)
+			slot->onexec_ns = 0;
+		if (slot->onexec_ns)
+			waiting_ns = slot->onexec_ns;
+	}
+	return waiting_ns;
+}
+
+/* A slot that `set` adds to a running bank waits for the same tasks as the others. */
+static uint64_t plan_onexec(const struct plan *plan, unsigned index, uint64_t waiting_ns,
+			    uint64_t now_ns)
+{
+	const struct slot_draft *draft = &plan->draft->slots[index];
+	const struct slot *slot = &plan->bank->slots[index];
+
+	if (!draft->config.enabled || draft->restart || plan->retarget)
+		return draft->config.on_exec ? now_ns : 0;
+	if (slot->config.enabled)
+		return slot->onexec_ns;
+	return plan->steps[index].reopen ? waiting_ns : 0;
 }
 
 int plan_steps(struct plan *plan, struct error *err)
 {
+	const uint64_t waiting_ns = update_waits(plan->bank), now_ns = clock_now_ns();
 	struct draft *draft = plan->draft;
 
 	for (unsigned i = 0; i < draft->slot_count; i++) {
@@ -127,6 +166,7 @@ int plan_steps(struct plan *plan, struct error *err)
 			step->reopen = true;
 			plan_step(plan, i);
 		}
+		step->onexec_ns = plan_onexec(plan, i, waiting_ns, now_ns);
 		/* Repeating a slot's options does not change who requested them. */
 		if (!step->reopen)
 			config->requester = old->requester;
@@ -179,6 +219,7 @@ static int open_slot(struct plan *plan, struct counter_spec *spec, struct error 
 	if (slot_samples(spec->config) && !plan->recorder &&
 	    !(plan->recorder = recorder_create(spec->options->buffer_bytes, err)))
 		return -1;
+	spec->on_exec = spec->config->on_exec || plan->steps[spec->slot].onexec_ns;
 	spec->recorder = slot_samples(spec->config) ? plan->recorder : NULL;
 	next->cpu_count = target_has_cpus(spec->target) ? spec->target->cpu_limit : 0;
 	if (next->cpu_count &&

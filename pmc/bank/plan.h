@@ -12,8 +12,10 @@ struct step {
 	bool starved; /* the old counter was starved, which must survive its replacement */
 	bool drops_samples;
 	bool started, stopped;
-	bool marked;	  /* slot_mark_both has been called */
-	struct slot next; /* the new counter and its marks; after the commit, the old counter */
+	bool marked;	    /* slot_mark_both has been called */
+	uint64_t onexec_ns; /* the slot's, after the commit */
+	bool forgets_exec;  /* it is not known which tasks still wait for an exec, so all start */
+	struct slot next;   /* the new counter and its marks; after the commit, the old counter */
 };
 
 struct plan {

@@ -115,7 +115,10 @@ void slot_mark(struct slot *slot, bool accumulate)
 		slot_doubt(slot, scaling_doubt(slot), 0);
 }
 
-/* A clock advances evenly, so the old counter was read half-way through the new one's advance. */
+/*
+ * cpu-clock and task-clock never stand still between two reads. The old counter was read about
+ * half-way between the two reads of the new one, so it lacks half of the new one's advance.
+ */
 static void add_half(struct slot *slot, const struct slot *next)
 {
 	if (!slot->cpus)
@@ -280,8 +283,8 @@ void slot_add_doubts(const struct slot *slot, const struct target_clock *clock, 
 
 	/* The counter has never run: the process exited before its exec, or the cgroup is absent.
 	 */
-	if (slot->was_enabled && !slot->enabled_ns && clock->stopped_ns &&
-	    (!clock->ended || slot->config.on_exec)) {
+	if (!slot->enabled_ns && clock->stopped_ns &&
+	    (clock->ended ? slot->missed_exec : slot->was_enabled)) {
 		row->doubts |= DOUBT_GAP;
 		row->coverage = 0;
 	} else if (row->doubts && slot->enabled_ns) {

@@ -30,6 +30,12 @@ struct slot {
 	bool was_enabled;      /* since the last reset */
 	uint64_t queued_ns;    /* when a multiplexed event began to wait for the PMU */
 	uint64_t count_at_end; /* when the target process exited */
+	/*
+	 * When `enable onexec` was given, or 0. config.on_exec ends at the first exec in the
+	 * process tree, but this lasts while other tasks wait for theirs.
+	 */
+	uint64_t onexec_ns;
+	bool missed_exec; /* the process exited while the slot waited for an exec */
 	bool was_loaded;
 	bool partly_sampled;
 };

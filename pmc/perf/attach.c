@@ -99,6 +99,8 @@ static int open_task(struct subcounter *subcounter, const struct fd_config *fd_c
 	const struct event *event = fd_config->event;
 	struct open_args args = { .pid = tid, .cpu = -1 };
 
+	if (fd_config->on_exec && subcounter_keep_context(subcounter, fd_config, &args, err) < 0)
+		return -1;
 	for (size_t i = 0; i < event->part_count; i++) {
 		const struct event_part *part = &event->parts[i];
 
@@ -133,6 +135,7 @@ static int attach_task(struct subcounters *subcounters, struct subcounter *subco
 
 	if (pidfd < 0)
 		return fail_errno(err, "cannot open process %d", task->pid);
+	subcounter->pid = task->pid;
 	int result = open_task(subcounter, fd_config, cpus, task->tid, err);
 	if (result == 0 &&
 	    (task_check_access(task, pidfd, chooser, err) < 0 ||

@@ -124,13 +124,22 @@ static void perf_stop(struct counter *counter)
 	perf->stopped = true;
 }
 
+static bool awaits_exec(const struct perf_counter *perf, const struct subcounter *subcounter)
+{
+	const uint64_t since_ns = perf->counter.onexec_ns;
+
+	return perf->counter.awaits_exec &&
+	       !(since_ns && descendants_has_execed(perf->descendants, subcounter->pid, since_ns));
+}
+
 static int perf_start(struct counter *counter, struct error *err)
 {
 	struct perf_counter *perf = perf_of(counter);
 
 	(void)err;
 	for (size_t i = 0; i < perf->subcounters.count; i++)
-		subcounter_start(&perf->subcounters.list[i], counter->awaits_exec);
+		subcounter_start(&perf->subcounters.list[i],
+				 awaits_exec(perf, &perf->subcounters.list[i]));
 	counter->awaits_exec = false;
 	if (!perf->stopped)
 		perf->doubted_ns = perf->followed_ns = clock_now_ns();
@@ -421,7 +430,7 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 	perf->counter = (struct counter){ &perf_counter_ops,
 					  .is_software = !(config->event->flags & EVENT_HARDWARE),
 					  .is_clock = is_clock(config->event),
-					  .awaits_exec = config->on_exec };
+					  .awaits_exec = spec->on_exec };
 	perf->subcounters.first_on_cpu = PAIRMAP_OF(size_t);
 	perf->trial_fd = -1;
 	perf->descendants = descendants_ref(spec->descendants);
@@ -431,7 +440,7 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 		.event = event_ref(config->event),
 		.excluded_levels = config->excluded_levels,
 		.multiplexed = config->shared && config->event->flags & EVENT_HARDWARE,
-		.on_exec = config->on_exec,
+		.on_exec = spec->on_exec,
 		.payer = payer(spec->caller),
 		.groups = spec->groups,
 		.attach = spec->groups->attach,

@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/perf/refusal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +34,19 @@ int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *
 		return -1;
 	subcounter->clock_count++;
 	return 0;
+}
+
+int subcounter_keep_context(struct subcounter *subcounter, const struct fd_config *fd_config,
+			    const struct open_args *args, struct error *err)
+{
+	const struct group_id id = { fd_config->attach, .pmu = "software" };
+	static const struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+						     .config = PERF_COUNT_SW_DUMMY,
+						     .disabled = 1,
+						     .exclude_kernel = 1 };
+
+	subcounter->uninherited = group_join_fixed(fd_config->groups, &id, &attr, args);
+	return subcounter->uninherited ? 0 : refuse_open(fd_config->event, &attr, args, err);
 }
 
 bool subcounter_has_part(const struct subcounter *subcounter, const struct event_part *part)
@@ -169,6 +183,9 @@ void subcounter_release(struct subcounter *subcounter, const struct fd_config *f
 		perf_fd_close(&subcounter->fds[i], fd_config);
 	for (size_t i = 0; i < subcounter->clock_count; i++)
 		perf_fd_close(&subcounter->clocks[i], fd_config);
+	if (subcounter->uninherited)
+		group_leave(subcounter->uninherited, -1);
+	subcounter->uninherited = NULL;
 	free(subcounter->fds);
 	free(subcounter->clocks);
 	subcounter->fds = subcounter->clocks = NULL;

@@ -8,7 +8,8 @@
 #include "pmc/perf/perf_fd.h"
 
 struct subcounter {
-	int cpu; /* -1 for a task */
+	int cpu;   /* -1 for a task */
+	pid_t pid; /* the task's process */
 	const struct event_part *part;
 	size_t next_on_cpu;  /* the index of the CPU's next subcounter plus 1, or 0 */
 	struct perf_fd *fds; /* none while the CPU is offline or the cgroup absent */
@@ -20,6 +21,7 @@ struct subcounter {
 	 */
 	struct perf_fd *clocks;
 	size_t clock_count;
+	struct group *uninherited;		/* see subcounter_keep_context */
 	uint64_t missed_ns, missed_at_start_ns; /* the clocks' lead, beyond any skew */
 	uint64_t clock_at_start_ns, running_at_start_ns;
 	struct totals closed; /* of descriptors that have been closed */
@@ -32,6 +34,13 @@ int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_
 		      struct error *err);
 int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *fd_config,
 			 const struct open_args *args, struct error *err);
+/*
+ * A context switch swaps the events of a task and a child that has inherited them all. The child's
+ * exec would then use up the original's enable_on_exec, which later children copy. This opens an
+ * event that is not inherited, to prevent that. Call it first.
+ */
+int subcounter_keep_context(struct subcounter *subcounter, const struct fd_config *fd_config,
+			    const struct open_args *args, struct error *err);
 bool subcounter_has_part(const struct subcounter *subcounter, const struct event_part *part);
 void subcounter_start(struct subcounter *subcounter, bool at_exec);
 /* Call once the events run, to record their times and the clocks'. */

@@ -36,6 +36,7 @@ struct descendant {
 	bool escaped;
 	pid_t forker;	    /* the thread that forked last, or else the first */
 	uint64_t active_ns; /* when the process was forked, or last forked or execed */
+	uint64_t exec_ns;   /* of its last exec, or else its parent's before the fork */
 	bool gone;	    /* had exited by the last sweep */
 	LIST_ENTRY(descendant) by_pid, by_target;
 };
@@ -45,7 +46,8 @@ struct descendants {
 	LIST_HEAD(, descendant) members;
 	size_t member_count, sweep_count;
 	atomic_long tasks;
-	uint64_t exec_ns;	   /* see descendants_first_exec */
+	uint64_t exec_ns; /* see descendants_first_exec */
+	uint64_t last_exec_ns;
 	uint64_t fork_ns;	   /* of the latest fork */
 	uint64_t escape_ns;	   /* of the latest escape */
 	uint64_t escaped_alive_ns; /* the latest time at which an escaped process was alive */
@@ -77,14 +79,20 @@ static struct descendant *find_member(const struct descendants *of, pid_t pid)
 	return member;
 }
 
-static bool add_member(struct descendants *of, pid_t pid, bool escaped)
+/* `parent` is NULL for a process that a scan found. */
+static bool add_member(struct descendants *of, pid_t pid, const struct descendant *parent)
 {
 	struct descendant *member = malloc(sizeof(*member));
 
 	if (!member)
 		return false;
-	*member = (struct descendant){ of,	pid,	       MEMBER_RUNNING,
-				       escaped, .forker = pid, .active_ns = clock_now_ns() };
+	*member = (struct descendant){ .of = of,
+				       .pid = pid,
+				       .state = MEMBER_RUNNING,
+				       .escaped = parent && parent->escaped,
+				       .forker = pid,
+				       .active_ns = clock_now_ns(),
+				       .exec_ns = parent ? parent->exec_ns : 0 };
 	LIST_INSERT_HEAD(&buckets[pid % BUCKETS], member, by_pid);
 	LIST_INSERT_HEAD(&of->members, member, by_target);
 	of->member_count++;
@@ -131,6 +139,8 @@ static void update_member(struct descendant *member, const struct task_event *ev
 	}
 	member->state = event->kind == TASK_EXEC ? MEMBER_EXECED : MEMBER_RUNNING;
 	member->active_ns = event->time_ns;
+	if (event->kind == TASK_EXEC)
+		of->last_exec_ns = member->exec_ns = event->time_ns;
 	if (event->kind == TASK_EXEC && !of->exec_ns)
 		of->exec_ns = event->time_ns;
 	if (event->kind != TASK_FORK)
@@ -138,7 +148,7 @@ static void update_member(struct descendant *member, const struct task_event *ev
 	member->forker = event->parent_tid;
 	of->fork_ns = event->time_ns;
 	of->tasks++;
-	if (event->pid != event->parent && !add_member(of, event->pid, member->escaped))
+	if (event->pid != event->parent && !add_member(of, event->pid, member))
 		of->lost_ns = event->time_ns;
 }
 
@@ -302,7 +312,7 @@ int descendants_scan(struct descendants *descendants, struct task_list *list,
 	lock_and_drain();
 	for (size_t i = 0; result >= 0 && i < list->count; i++)
 		if (!find_member(descendants, list->tasks[i].pid) &&
-		    !add_member(descendants, list->tasks[i].pid, false))
+		    !add_member(descendants, list->tasks[i].pid, NULL))
 			result = fail_memory(err);
 	descendants->tasks = (long)list->count;
 	if (result >= 0 && follow_threads(descendants, list, target, err) < 0)
@@ -429,6 +439,35 @@ void descendants_forget_exec(struct descendants *descendants)
 	lock_and_drain();
 	descendants->exec_ns = 0;
 	pthread_mutex_unlock(&lock);
+}
+
+enum execs descendants_execs(struct descendants *descendants, uint64_t since_ns)
+{
+	const struct descendant *member;
+	enum execs execs = EXECS_UNKNOWN;
+
+	if (!descendants)
+		return execs;
+	lock_and_drain();
+	if (descendants->last_exec_ns >= since_ns && descendants->lost_ns < since_ns)
+		execs = EXECS_ALL;
+	LIST_FOREACH(member, &descendants->members, by_target)
+		if (execs == EXECS_ALL && member->exec_ns < since_ns &&
+		    member->state <= MEMBER_EXECED && !member->gone)
+			execs = EXECS_SOME;
+	pthread_mutex_unlock(&lock);
+	return execs;
+}
+
+bool descendants_has_execed(struct descendants *descendants, pid_t pid, uint64_t since_ns)
+{
+	if (!descendants)
+		return false;
+	lock_and_drain();
+	const struct descendant *member = find_member(descendants, pid);
+	const bool has_execed = member && member->exec_ns >= since_ns;
+	pthread_mutex_unlock(&lock);
+	return has_execed;
 }
 
 size_t descendants_count(const struct descendants *descendants)

@@ -10,6 +10,12 @@
 
 struct descendants;
 
+enum execs {
+	EXECS_UNKNOWN, /* records were lost, or no exec was seen */
+	EXECS_SOME,
+	EXECS_ALL,
+};
+
 /* Stores a new reference, or NULL if the kernel does not let the daemon follow forks. */
 int descendants_create(struct descendants **descendants, struct error *err);
 /* These and the rest accept NULL. */
@@ -28,6 +34,10 @@ bool descendants_forked_since(struct descendants *descendants, uint64_t since_ns
 /* The time of the first exec since descendants_forget_exec, or 0. */
 uint64_t descendants_first_exec(struct descendants *descendants);
 void descendants_forget_exec(struct descendants *descendants);
+/* Whether the process has called exec since that time, or was forked by one that had. */
+bool descendants_has_execed(struct descendants *descendants, pid_t pid, uint64_t since_ns);
+/* For how many of the live processes that is true. */
+enum execs descendants_execs(struct descendants *descendants, uint64_t since_ns);
 /* An estimate of the number of tasks, each of which has an inherited copy of every event. */
 size_t descendants_count(const struct descendants *descendants);
 

@@ -183,6 +183,42 @@ os.execvp("workload", ["workload", "getpgid", "7"])' "pid self; clear; set $CALL
 	cell_is 0 bank/b/stat count samples=0
 }
 
+# after_child LINE...: a child execs and makes 5 calls. Then each line is written. A second child,
+# which had also called exec before that, makes 20 calls, the parent 3, and a third child 100.
+after_child() {
+	python3 -c '
+import os, subprocess, sys
+def write(line):
+    with open("bank/b/ctl", "w") as ctl:
+        print(line, file=ctl)
+write(sys.argv[1])
+subprocess.run(["workload", "getpgid", "5"])
+second = subprocess.Popen(["sh", "-c", "echo; read _; workload getpgid 20"], stdin=-1, stdout=-1)
+second.stdout.readline()
+for line in sys.argv[2:]:
+    write(line)
+second.communicate()
+for _ in range(3):
+    os.getpgid(0)
+subprocess.run(["workload", "getpgid", "100"])' "pid self; clear; set $CALLS; enable onexec" "$@"
+}
+
+@test "after a child's exec, its parent still waits for its own" {
+	mkdir bank/b
+	after_child
+	cell_is 125 bank/b/stat count doubt=-
+	after_child 'filter pid == 0'
+	cell_is 125 bank/b/stat count coverage=1.000
+	after_child 'period 1' reset
+	cell_is 120 bank/b/stat count samples=120 doubt=-
+	after_child share reset
+	cell_is 120 bank/b/stat count doubt=-
+	after_child "set $CALLS,$CALLS"
+	equal "$(cat bank/b/counts)" '120 120'
+	after_child enable
+	cell_is 128 bank/b/stat count
+}
+
 @test "enable onexec leaves the wait out of enabled_ns, and then reads back as enable" {
 	mkdir bank/b
 	mkfifo "$WORK/go"
@@ -199,6 +235,10 @@ os.execvp("workload", ["workload", "getpgid", "7"])' "pid self; clear; set $CALL
 	(echo 'pid self; set page-faults; enable onexec' >bank/b/ctl)
 	cell_is gap bank/b/stat doubt state=ended coverage=0.000
 	matches "$(cat bank/b/ctl)" '^# the process ended without an exec'
+	echo disable >bank/b/ctl
+	cell_is gap bank/b/stat doubt state=off coverage=0.000
+	echo reset >bank/b/ctl
+	cell_is - bank/b/stat doubt
 }
 
 @test "the scripts count a command that busybox's shell has built in" {
