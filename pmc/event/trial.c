@@ -163,6 +163,22 @@ int trial_fits(struct event *const *events, size_t count, struct error *err)
 	return fits;
 }
 
+bool trial_has_free_counter(int cpu)
+{
+	const struct perf_event_attr attr = { .type = PERF_TYPE_HARDWARE,
+					      .config = PERF_COUNT_HW_BRANCH_MISSES,
+					      .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING };
+	uint64_t value_and_time[2] = { 0 };
+	const int fd = perf_open(&attr, -1, cpu, -1, 0);
+
+	if (fd < 0)
+		return false;
+	const bool runs =
+		read(fd, value_and_time, sizeof(value_and_time)) > 0 && value_and_time[1] > 0;
+	close(fd);
+	return runs;
+}
+
 int trial_hold_driver(void)
 {
 	return open_disabled((struct perf_event_attr){ .type = PERF_TYPE_HARDWARE }, -1, -1);

@@ -20,6 +20,9 @@ int trial_group(const struct event_part *const *parts, size_t count, struct erro
  * Events of other PMUs are ignored, and so are top-down events, which have a counter of their own.
  */
 int trial_fits(struct event *const *events, size_t count, struct error *err);
+/* Whether an event that needs a general counter gets one on this CPU now. Evicts no pinned event.
+ */
+bool trial_has_free_counter(int cpu);
 /*
  * The x86 driver allocates buffers for every CPU when its first event opens. This holds an event
  * open, so that a series of trials pays for that once. Returns a descriptor to close, or -1.

@@ -42,13 +42,15 @@ static struct perf_counter *perf_of(struct counter *counter)
 	return CONTAINER_OF(counter, struct perf_counter, counter);
 }
 
-static bool read_all_subcounters(struct perf_counter *perf)
+/* Returns one that has lost its counter, or NULL. */
+static const struct subcounter *read_all_subcounters(struct subcounters *subcounters)
 {
-	bool whole = true;
+	const struct subcounter *starved = NULL;
 
-	for (size_t i = 0; i < perf->subcounters.count; i++)
-		whole &= subcounter_read(&perf->subcounters.list[i]);
-	return whole;
+	for (size_t i = 0; i < subcounters->count; i++)
+		if (!subcounter_read(&subcounters->list[i]))
+			starved = &subcounters->list[i];
+	return starved;
 }
 
 static void perf_prepare(struct counter *counter)
@@ -155,7 +157,7 @@ static void complete_stop(struct perf_counter *perf)
 	/* This is also the read that freezes a descriptor. */
 	if (config->multiplexed || config->sampler || config->on_exec ||
 	    config->event->flags & (EVENT_PACKAGE | EVENT_NEEDS_LEADER))
-		read_all_subcounters(perf);
+		read_all_subcounters(&perf->subcounters);
 	for (size_t i = 0; perf->fd_config.multiplexed && i < perf->subcounters.count; i++)
 		estimate_end_span(&perf->subcounters.list[i].estimate);
 	update_doubts(perf);
@@ -186,9 +188,12 @@ static int perf_complete(struct counter *counter, struct error *err)
 		counter->started_idle &=
 			subcounter->clock_count > 0 && subcounter->clock_at_start_ns == 0;
 	}
-	return perf->fd_config.multiplexed || read_all_subcounters(perf)
-		       ? 0
-		       : refuse_busy(perf->fd_config.event, err);
+	const struct event *event = perf->fd_config.event;
+	const struct subcounter *starved =
+		perf->fd_config.multiplexed ? NULL : read_all_subcounters(&perf->subcounters);
+	if (!starved)
+		return 0;
+	return refuse_busy(event, starved->part ? starved->part : event->parts, starved->cpu, err);
 }
 
 static void perf_keep_samples(struct counter *counter, uint64_t from_ns, uint64_t until_ns)

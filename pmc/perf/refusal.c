@@ -2,8 +2,10 @@
 
 #include "pmc/base/syscall.h"
 #include "pmc/base/sysfs.h"
+#include "pmc/event/placement.h"
 #include "pmc/event/pmu.h"
 #include "pmc/event/precision.h"
+#include "pmc/event/trial.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -53,11 +55,30 @@ static bool is_online(int cpu)
 	return cpu < 0 || cpuset_online(&online, &ignored) < 0 || cpuset_has(&online, cpu);
 }
 
+/* If one type of core can count the event and another cannot, returns the first one's PMU. */
+static const char *find_only_core(const struct event *event)
+{
+	const char *able = NULL;
+	bool unable = false;
+	struct error ignored;
+
+	for (const struct event_part *part = event->parts; part < event->parts + event->part_count;
+	     part++) {
+		if (pmu_is_core(part->pmu, &ignored) <= 0 || part->leader_config)
+			return NULL;
+		if (trial_group(&part, 1, &ignored) == 1)
+			able = part->pmu;
+		else
+			unable |= event_part_is_online(part, &ignored) > 0;
+	}
+	return unable ? able : NULL;
+}
+
 static int refuse_unsupported(const struct event *event, const struct perf_event_attr *attr,
 			      struct error *err)
 {
 	const int code = errno;
-	const char *cause = strerrordesc_np(code);
+	const char *core = find_only_core(event);
 
 	if (attr->type == PERF_TYPE_BREAKPOINT)
 		return fail(
@@ -71,11 +92,15 @@ static int refuse_unsupported(const struct event *event, const struct perf_event
 			event->name);
 	if (precision_check_refusal(event, attr, err) < 0)
 		return -1;
+	if (core)
+		return fail(err, EOPNOTSUPP,
+			    "only one type of core has %s; to count it there alone, set %s/%.*s/",
+			    event->name, core, (int)strcspn(event->name, ":"), event->name);
 	return fail(err, EOPNOTSUPP, "this machine cannot %s %s%s (%s); choose from ctrdesc",
 		    attr->sample_type ? "sample" : "count", event->name,
 		    code != ENOENT && (attr->exclude_user || attr->exclude_kernel) ? " at one level"
 										   : "",
-		    cause);
+		    strerrordesc_np(code));
 }
 
 int refuse_open(const struct event *event, const struct perf_event_attr *attr,
@@ -105,7 +130,7 @@ int refuse_open(const struct event *event, const struct perf_event_attr *attr,
 		return refuse_unsupported(event, attr, err);
 	case EBUSY:
 	case ENOSPC:
-		return refuse_busy(event, err);
+		return refuse_busy(event, event->parts, -1, err);
 	case ENOTSUPP:
 		return fail(
 			err, EOPNOTSUPP,
@@ -135,13 +160,35 @@ int refuse_filter(const struct event *event, struct error *err)
 		    event->name);
 }
 
-int refuse_busy(const struct event *event, struct error *err)
+/* Whether freeing just any general counter, such as the NMI watchdog's, would not help. */
+static bool is_constrained(const struct event_part *part, int cpu)
+{
+	const struct event_part *twice[] = { part, part };
+	struct error ignored;
+
+	return pmu_is_core(part->pmu, &ignored) > 0 &&
+	       (trial_group(twice, 2, &ignored) == 1 || (cpu >= 0 && trial_has_free_counter(cpu)));
+}
+
+int refuse_busy(const struct event *event, const struct event_part *part, int cpu,
+		struct error *err)
 {
 	char watchdog[8] = "";
 
-	if (event->part_count && event->parts[0].attr.type == PERF_TYPE_BREAKPOINT)
+	if (part->attr.type == PERF_TYPE_BREAKPOINT)
 		return fail(err, EBUSY,
 			    "other slots or a debugger hold every breakpoint register; clear one");
+	if (part->leader_config)
+		return fail(err, EBUSY,
+			    "%s needs the slots counter, and a CPU runs one top-down group at a "
+			    "time; disable the other (see stat), or use share in both",
+			    event->name);
+	if (is_constrained(part, cpu))
+		return fail(err, EBUSY,
+			    "%s needs a particular counter or register, and other slots (see stat) "
+			    "or another tool hold it; disable one with a similar event, or use "
+			    "share in both",
+			    event->name);
 	file_read(watchdog, sizeof(watchdog), "/proc/sys/kernel/nmi_watchdog");
 	return fail(err, EBUSY,
 		    "no hardware counter is free for %s: %sother slots (see stat) or another tool "

@@ -34,6 +34,13 @@ online() {
 	for cpu; do echo 1 >"/sys/devices/system/cpu/cpu$cpu/online"; done
 }
 
+# as_user UID COMMAND...
+as_user() {
+	local uid="$1"
+	shift
+	nsenter -F -S "$uid" -G "$uid" -- "$@"
+}
+
 # note TEXT...: shows a measured figure, even when the check passes.
 note() {
 	echo "# $*" >&4

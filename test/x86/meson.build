@@ -18,6 +18,8 @@ amd = ['zen2', 'zen3', 'zen4', 'zen5']
 # NAME.sh runs on each of its models, as the test NAME-MODEL. `options` and `programs` are for
 # ./boot. `script` names another file, so that one can run with several sets of options.
 scripts = {
+  'hybrid': {'models': ['alderlake'], 'options': ['-a', 'maxcpus=1']},
+  'topdown': {'models': ['icelake'], 'options': ['-c', '2']},
   'models': {'models': intel + amd, 'programs': ['perf']},
   'precise': {
     'models': ['skylake', 'alderlake', 'zen4'],
