@@ -24,12 +24,13 @@ enum {
 
 /*
  * After a chmod or chown, the kernel must store a reply, or it would go on with the old mode. It
- * never says which it stored, and each open invalidates the inode, which voids those in flight.
+ * never says which it stored, and each open invalidates the inode, which voids those in flight. So
+ * MODE_STORED is only likely, and handle.c checks each later open itself.
  */
 enum mode_state {
 	MODE_STORED,
 	MODE_CHANGED,
-	MODE_SENT, /* taken as stored at the next FUSE_OPEN that finds the inode closed */
+	MODE_SENT, /* taken as stored at the next FUSE_OPEN, so that stat shows 0 again */
 };
 
 struct inode {
@@ -294,7 +295,7 @@ bool inode_open(fuse_ino_t id, pid_t thread, struct inode **opened)
 	if (must_retry || is_retry)
 		retrying[thread % BUCKETS] = must_retry ? thread : 0;
 	inode->opens += !must_retry;
-	if (inode->mode == MODE_SENT && inode->opens == 1 && !must_retry)
+	if (inode->mode == MODE_SENT)
 		inode->mode = MODE_STORED;
 	/*
 	 * An open with no lookup before it came through a bind mount. Stop giving this inode to
