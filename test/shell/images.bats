@@ -12,8 +12,11 @@ sample_behind_stuck_directory() {
 	mount_with_stuck_directory
 	mkdir "$WORK/programs" bank/a
 	cp "$BUILD/test/support/workload" "$WORK/programs"
-	dash -c 'echo "pid self; set faults:u; period 1; enable" >bank/a/ctl; exec "$0" fault 50' \
-		"$WORK/programs/workload"
+	# The program waits, since the daemon cannot hold one that has exited before it looks.
+	spawn "$WORK/programs/workload" -w "$WORK/ready" fault 50
+	wait_for test -e "$WORK/ready"
+	echo "pid $PID; set faults:u; period 1; enable" >bank/a/ctl
+	go "$PID"
 	echo disable >bank/a/ctl
 	chmod 644 bank/a/{profile,flame.svg,perf.data}
 	mount --bind "$STUCK" "$WORK/programs"
