@@ -77,10 +77,26 @@ time cpu pid tid slot address comm period symbol
 	period they are numbers of samples. A stack whose weight rounds to 0 has no
 	line. If any samples were lost, the last line is *[lost]* and their number.
 
+*hot*, *hot.json*, *hot.csv*
+	A row for each function, hottest first. *self* is the percentage of the sampled
+	events that were in the function itself, and *total* includes its callees, which
+	needs *stack*. Both weigh a sample by its period. *samples* is how many were taken
+	in the function itself.
+
+```
+self   total  samples  file                  symbol
+41.20  63.05  1224     /usr/sbin/nginx       parse_header
+9.87   9.87   293      [kernel]              clear_page_erms
+```
+
+	If several slots have samples, there is a first column *slot*, and the
+	percentages are of each slot. Lost samples are a last row, *[lost]*.
+
 *flame.svg*
-	The same as a flame graph, for a browser. Click a box to zoom, and the bottom
+	*profile* as a flame graph, for a browser. It opens at its base. Click a box to zoom, and the bottom
 	one or Escape to go back. The search box takes text or a regular expression.
 	Boxes under 0.01% are left out, and larger ones if there would be too many.
+	A run of one nameless frame, such as *[unknown]*, is one box.
 
 *perf.data*
 	For *perf report -i* and *perf script -i*, straight from the mount or from a
@@ -88,10 +104,10 @@ time cpu pid tid slot address comm period symbol
 	has gone. The header has what *--header*, *-C*, *--time* and *-F tod* need, but
 	no topology. It has the host's name only for root and the host owner.
 
-The last three are snapshots. An open one does not change, even on *reset*.
+All but *trace* are snapshots. An open one does not change, even on *reset*.
 
 In names, control characters and bytes that are not UTF-8 are written as
-*\\xNN*. So are a blank in *trace*'s *comm* and a semicolon in *profile*.
+*\\xNN*. So are a blank in *trace*'s *comm* or *hot*'s *file*, and a semicolon in *profile*.
 
 # LOSSES
 
@@ -181,7 +197,7 @@ is one frame, *[kernel]*, whose address is *-* in *trace* and 0 in *perf.data*.
 |  max_stack_frames
 :  1023, the innermost
 |  max_profile_frames
-:  4194304 different ones, past which *profile* and *flame.svg* fail with E2BIG
+:  4194304 different ones, past which every snapshot but *perf.data* fails with E2BIG
 |  max_flame_boxes
 :  30000
 |  history_bytes

@@ -33,7 +33,7 @@ ctrNNctl       a slot's commands
 ctl            commands for the bank and all of its slots
 counts         every slot's count, on one line
 stat  percpu  report  watch  wait
-trace  profile  flame.svg  perf.data
+trace  profile  hot  flame.svg  perf.data
 ```
 
 Most tables have a *.json* and a *.csv* beside them; see *JSON AND CSV*.
@@ -282,15 +282,15 @@ A read at offset 0 takes a fresh snapshot for that open file, and later offsets
 continue it. So a one-byte reader never sees a torn number, and *pread*(2) at 0
 polls without reopening. Live files report size 0, as in /proc, and have no end to
 seek to. A slot's files and *counts* report 4096, as in /sys. So copy them with *cat*
-or *cp*, not *tar*. *profile*, *flame.svg* and *perf.data* are made at open, and then
-have their true size and never change. *stat*(1) makes nothing: it shows the size last
+or *cp*, not *tar*. The snapshots of *pmcfs-sampling*(7), such as *profile*, are made at open,
+and then have their true size and never change. *stat*(1) makes nothing: it shows the size last
 made if that is still current, and otherwise 4096, or 0 for an empty *profile*.
 
 *flock*(2) works on every file. So do *fcntl*(2) locks, but they cover the whole file
 and detect no deadlock, and one on a read-only descriptor lasts until its last close.
 
-Any file can be the source of a bind mount. Readers of a bound *profile*, *flame.svg* or
-*perf.data* share one copy while it is open, and another user then gets EBUSY. To bind
+Any file can be the source of a bind mount. Readers of a bound snapshot
+share one copy while it is open, and another user then gets EBUSY. To bind
 those or a *ctl* again, give the file's own path.
 
 Tables have one header line and blank-separated columns, with *-* for none and free
@@ -352,7 +352,7 @@ had reached applies whole or not at all, and later ones do not.
 
 # JSON AND CSV
 
-*stat*, *percpu*, *watch*, *events* and a GPU's *clients* each have a *.json* and a
+*stat*, *percpu*, *watch*, *hot*, *events* and a GPU's *clients* each have a *.json* and a
 *.csv* with the same rows and columns. The three files share one owner and mode, so
 *chmod* on any of them changes all.
 
@@ -468,7 +468,7 @@ Each user other than root and the host owner also has these quotas:
 |  quota_snapshot_bytes
 :  32 MiB, over their open files and directories
 |  quota_profile_bytes
-:  64 MiB, over the *profile*, *flame.svg* and *perf.data* made for them
+:  64 MiB, over the snapshots, such as *profile*, that are made for them
 |  quota_descriptors
 :  2048
 |  quota_buffer_bytes

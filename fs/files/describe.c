@@ -4,7 +4,7 @@
 #include "fs/files/files.h"
 #include "fs/format/lines.h"
 #include "fs/format/table.h"
-#include "fs/profile/calltree.h"
+#include "fs/profile/flame.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/settings.h"
 #include "fs/tree/tree.h"

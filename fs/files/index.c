@@ -20,6 +20,7 @@ static const struct file_type *const bank_files[] = {
 	&wait_file,
 	&trace_file,
 	&profile_file,
+	ALL_FORMATS(&hot_file),
 	&flame_file,
 	&perf_data_file,
 	&gpu_ctrdesc_file,

@@ -1,51 +1,129 @@
 #pragma once
 
 /*
- * A bank's samples, merged by stack into a radix tree. Each child of the root starts with a comm,
- * except that the last is [lost] if any samples were lost.
+ * Named samples, merged by stack into a radix tree. A tree refers to nothing outside itself, so it
+ * can outlive the samples, their programs and their bank.
+ *
+ * A stack is a thread's name, then a slot if the tree has several, then functions, outermost first.
  */
 
-#include "fs/tree/file.h"
 #include "pmc/base/name_pool.h"
+#include "pmc/base/pairmap.h"
+#include "pmc/base/text.h"
+#include "pmc/sample/limits.h"
+#include "pmc/sample/recorder.h"
 
 enum {
-	MAX_CALLS = 1 << 22, /* different frames */
-	MAX_BOXES = 30000,   /* the most frames that flame.svg draws */
+	MAX_CALLS = 1 << 22, /* frames, in all the chains */
+	MAX_STACK = MAX_DEPTH + 3,
+};
+
+/* Without any of these, frames differ by name alone. */
+enum tree_option {
+	TREE_FILES = 1 << 0, /* functions differ by their mapping, and the kernel's are marked */
+	TREE_HIDE_KERNEL = 1 << 1, /* the kernel's part of a stack is one frame, [kernel] */
+	TREE_COLLAPSE = 1 << 2, /* a run of one nameless frame, such as [unknown], is one frame */
+	TREE_LOSSES = 1 << 3,	/* lost samples are a stack, [lost] */
+};
+
+enum call_kind {
+	CALL_FUNCTION,
+	CALL_KERNEL, /* a function of the kernel */
+	CALL_THREAD,
+	CALL_SLOT,
+	CALL_REMARK, /* such as [lost], which sorts after its siblings */
+};
+
+/* Strings, mappings and frames are indexes of the tree's arrays. Index 0 of each means none. */
+struct call_mapping {
+	uint32_t path;
+};
+
+struct call_frame {
+	enum call_kind kind;
+	uint32_t name;
+	uint32_t mapping;
+	bool is_nameless; /* it stands for any code in its file; set by calltree_frame */
 };
 
 /* A chain of frames without a branch. Links are indexes of `calls`; 0 is the root, or none. */
 struct call_node {
 	uint32_t parent, first_child, next_sibling; /* siblings are in the order of their names */
-	uint32_t first_frame;
+	uint32_t chain;				    /* where its frames start in `chains` */
 	uint16_t frame_count;
-	uint16_t slot; /* of the samples that end here */
-	/* Sums of periods, scaled so that each slot's add up to its number of samples. */
-	uint64_t self, total;
+	uint16_t slot;		   /* of the samples that end here; an index of `slots` */
+	uint64_t samples, periods; /* that end here */
+};
+
+struct call_slot {
+	unsigned number; /* NN of ctrNN */
+	uint32_t event;	 /* a string */
+	uint32_t frame;	 /* [ctrNN event], which keeps different events from adding up */
+	uint64_t samples, periods;
 };
 
 struct calltree {
+	const char **strings; /* the first is empty */
+	struct call_mapping *mappings;
+	struct call_frame *frames; /* the first is the root's, "all" */
+	uint32_t *chains;
 	struct call_node *calls;
-	uint32_t *frames; /* indexes of names, outermost first */
-	const char **names;
-	uint32_t call_count, frame_count, name_count;
-	uint32_t lost_call; /* 0 if nothing was lost */
+	struct call_slot *slots;
+	uint32_t string_count, mapping_count, frame_count, chain_count, call_count, slot_count;
 	struct name_pool pool;
-	struct text events; /* the sampled events' names, joined by commas */
+
+	uint32_t lost_call; /* 0 if there is none */
 	struct sample_totals totals;
+	unsigned doubts;   /* why events may be neither samples nor lost */
 	bool periods_vary; /* within a slot */
 };
 
-/* Fails with EDQUOT once it needs over `max_bytes`. Call calltree_free even on failure. */
-int calltree_build(struct calltree *tree, const struct view *view, uint64_t max_bytes,
-		   struct error *err);
+/* Accepts a tree that is all zeroes, or whose building failed. */
 void calltree_free(struct calltree *tree);
 uint64_t calltree_bytes(const struct calltree *tree);
 
 /* The next call in pre-order, or 0 after the last. */
 uint32_t calltree_next(const struct calltree *tree, uint32_t call);
+/* The frames from the thread's to this call's last. Returns how many. */
+unsigned calltree_stack(const struct calltree *tree, uint32_t call, uint32_t frames[MAX_STACK]);
+/*
+ * For each call, the periods of it and its callees, scaled so that each slot's add up to its number
+ * of samples. To be freed.
+ */
+uint64_t *calltree_weights(const struct calltree *tree, struct error *err);
 
 static inline const char *calltree_name(const struct calltree *tree, const struct call_node *call,
 					unsigned frame)
 {
-	return tree->names[tree->frames[call->first_frame + frame]];
+	return tree->strings[tree->frames[tree->chains[call->chain + frame]].name];
 }
+
+/* The indexes that a tree needs only while it grows. */
+struct tree_builder {
+	struct calltree *tree;
+	unsigned options;
+	uint64_t max_bytes;
+	bool failed; /* for lack of memory; the next call that can fail reports it */
+	struct pairmap strings, mappings, frames;
+	uint32_t *children; /* a hash table of calls, by parent and first frame */
+	size_t child_capacity;
+};
+
+/* Starts an empty tree. Always call calltree_end, and later calltree_free. */
+int calltree_begin(struct tree_builder *builder, struct calltree *tree, unsigned options,
+		   uint64_t max_bytes, struct error *err);
+/* Frees the builder. Completes the tree, unless `result` says that building it has failed. */
+int calltree_end(struct tree_builder *builder, int result, struct error *err);
+
+/* These find or add an item, less any detail that the options leave out. */
+uint32_t calltree_string(struct tree_builder *builder, const char *string);
+uint32_t calltree_mapping(struct tree_builder *builder, struct call_mapping mapping);
+uint32_t calltree_frame(struct tree_builder *builder, struct call_frame frame);
+/* The same for a slot. All must be added before the first stack. */
+uint32_t calltree_slot(struct tree_builder *builder, unsigned number, const char *event);
+/*
+ * Finds or adds a stack, which it may overwrite, and sets `*call` to the node at which it ends.
+ * Fails with EDQUOT once the tree needs over `max_bytes`.
+ */
+int calltree_add_stack(struct tree_builder *builder, uint32_t *frames, unsigned count,
+		       uint32_t *call, struct error *err);

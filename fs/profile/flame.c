@@ -1,30 +1,22 @@
-/* `flame.svg`: the call tree as a self-contained flame graph, with zoom and search. */
+#include "fs/profile/flame.h"
 
-#include "fs/profile/calltree.h"
 #include "fs/profile/flame_page.h"
+#include "fs/profile/fold.h"
 #include "fs/profile/samples.h"
-#include "pmc/base/array.h"
-#include "pmc/base/clock.h"
+#include "fs/profile/text_image.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+#include <stdio.h>
 
 enum {
 	ROW_HEIGHT = 18,
 	HEADER_HEIGHT = 60,
 	FOOTER_HEIGHT = 32,
 	FINEST_SHARE = 10000, /* frames with under 1 in this many samples get no box */
-	SHOWN_DOUBTS = DOUBT_MISSED | DOUBT_LATE | DOUBT_GAP,
-};
-
-struct flame {
-	struct image image;
-	struct text svg;
 };
 
 struct drawing {
-	const struct calltree *tree;
+	const struct flame *flame;
 	struct text *out;
 	uint64_t max_length; /* drawing stops past this */
 	struct text scratch;
@@ -54,10 +46,10 @@ static void add_escaped(struct drawing *drawing, const char *name)
 /* Counts the boxes of a call and its callees, and the rows that they need. */
 static size_t measure(struct drawing *drawing, uint32_t call, unsigned row)
 {
-	const struct call_node *calls = drawing->tree->calls;
+	const struct call_node *calls = drawing->flame->tree->calls;
 	size_t boxes = calls[call].frame_count;
 
-	if (calls[call].total < drawing->min_samples)
+	if (drawing->flame->widths[call] < drawing->min_samples)
 		return 0;
 	row += calls[call].frame_count;
 	if (drawing->rows < row)
@@ -67,60 +59,44 @@ static size_t measure(struct drawing *drawing, uint32_t call, unsigned row)
 	return boxes;
 }
 
-/* The colour is a hash of the name, so it is stable. Root and comm are blue, [names] grey. */
-static void add_colour(struct text *out, const char *name, unsigned row)
-{
-	const uint64_t hash = hash_string(0, name);
-
-	if (row < 2)
-		text_add(out, "#b9d3ec");
-	else if (*name == '[')
-		text_add(out, "#d4d4d4");
-	else
-		text_printf(out, "#%02x%02x%02x", 0xf0 + (unsigned)(hash % 16),
-			    0x88 + (unsigned)((hash >> 8) % 88),
-			    0x48 + (unsigned)((hash >> 24) % 40));
-}
-
 /* Each box is an <svg> of its own, which clips its label at any width. */
-static void draw_box(struct drawing *drawing, uint32_t index, const char *name, uint64_t start,
+static void draw_box(struct drawing *drawing, uint32_t call, const char *name, uint64_t start,
 		     unsigned row)
 {
-	const struct call_node *calls = drawing->tree->calls, *call = &calls[index];
-	const double percent = 100.0 / (double)calls[0].total;
+	const struct flame *flame = drawing->flame;
+	const double percent = 100.0 / (double)flame->widths[0];
 	struct text *out = drawing->out;
+	char colour[COLOUR_SIZE];
 
 	text_printf(out,
 		    "<svg class=\"box\" x=\"%.4f%%\" y=\"%u\" width=\"%.4f%%\" height=\"%d\" "
 		    "data-start=\"%" PRIu64 "\" data-samples=\"%" PRIu64 "\"><title>",
 		    (double)start * percent, (drawing->rows - 1 - row) * ROW_HEIGHT,
-		    (double)call->total * percent, ROW_HEIGHT, start, call->total);
+		    (double)flame->widths[call] * percent, ROW_HEIGHT, start, flame->widths[call]);
 	add_escaped(drawing, name);
+	text_add(out, " (");
+	flame->describe(flame, call, name, row, colour, out);
 	text_printf(out,
-		    " (%" PRIu64
-		    " sample%s, %.2f%%)</title><rect width=\"100%%\" height=\"100%%\" fill=\"",
-		    call->total, call->total == 1 ? "" : "s", (double)call->total * percent);
-	if (index && index == drawing->tree->lost_call)
-		text_add(out, "#f08080");
-	else
-		add_colour(out, name, row);
-	text_add(out, "\"/><text x=\"4\" y=\"13\">");
+		    ")</title><rect width=\"100%%\" height=\"100%%\" fill=\"%s\"/>"
+		    "<text x=\"4\" y=\"13\">",
+		    colour);
 	add_escaped(drawing, name);
 	text_add(out, "</text></svg>\n");
 }
 
 static void draw(struct drawing *drawing, uint32_t index, uint64_t start, unsigned row)
 {
-	const struct call_node *calls = drawing->tree->calls, *call = &calls[index];
+	const struct call_node *calls = drawing->flame->tree->calls, *call = &calls[index];
 
-	if (call->total < drawing->min_samples)
+	if (drawing->flame->widths[index] < drawing->min_samples)
 		return;
 	for (unsigned i = 0; i < call->frame_count && drawing->out->length <= drawing->max_length;
 	     i++)
-		draw_box(drawing, index, calltree_name(drawing->tree, call, i), start, row++);
+		draw_box(drawing, index, calltree_name(drawing->flame->tree, call, i), start,
+			 row++);
 	for (uint32_t child = call->first_child; child; child = calls[child].next_sibling) {
 		draw(drawing, child, start, row);
-		start += calls[child].total;
+		start += drawing->flame->widths[child];
 	}
 }
 
@@ -136,20 +112,20 @@ static void add_doubts(struct text *out, unsigned doubts)
 	text_add(out, "</tspan>");
 }
 
-static void draw_header(struct drawing *drawing, const char *bank, unsigned doubts)
+static void add_events(struct drawing *drawing, const struct calltree *tree)
 {
-	const struct sample_totals *totals = &drawing->tree->totals;
-	struct text *out = drawing->out;
-
-	text_add(out, "<text id=\"heading\" x=\"1%\" y=\"24\">");
-	add_escaped(drawing, bank);
-	if (drawing->tree->events.length) {
-		text_add(out, ": ");
-		add_escaped(drawing, drawing->tree->events.data);
+	for (uint32_t i = 0; i < tree->slot_count; i++) {
+		text_add(drawing->out, i ? ", " : ": ");
+		add_escaped(drawing, tree->strings[tree->slots[i].event]);
 	}
-	text_printf(out, "</text>\n<text id=\"totals\" x=\"1%%\" y=\"45\">%" PRIu64 " samples",
-		    totals->samples);
-	if (drawing->tree->periods_vary)
+}
+
+static void add_totals(struct text *out, const struct calltree *tree)
+{
+	const struct sample_totals *totals = &tree->totals;
+
+	text_printf(out, "%" PRIu64 " samples", totals->samples);
+	if (tree->periods_vary)
 		text_add(out, ", weighted by period");
 	if (totals->lost)
 		text_printf(out, "<tspan class=\"loss\">, %" PRIu64 " lost (%.1f%%)</tspan>",
@@ -159,108 +135,97 @@ static void draw_header(struct drawing *drawing, const char *bank, unsigned doub
 	if (totals->throttled)
 		text_printf(out, "<tspan class=\"loss\">, throttled %" PRIu64 " times</tspan>",
 			    totals->throttled);
-	add_doubts(out, doubts);
-	text_add(out, "</text>\n");
+	add_doubts(out, tree->doubts);
 }
 
-static void draw_page(const struct calltree *tree, const char *bank, unsigned doubts,
-		      uint64_t max_length, struct text *out)
+/* It follows the boxes, so that it covers those that scroll under it. */
+static void draw_header(struct drawing *drawing)
 {
-	const uint64_t total = tree->calls[0].total;
-	struct drawing drawing = { tree, out, max_length,
-				   .min_samples = total ? (total - 1) / FINEST_SHARE + 1 : 1 };
+	const struct flame *flame = drawing->flame;
+	struct text *out = drawing->out;
 
-	while (measure(&drawing, 0, 0) > MAX_BOXES) {
-		drawing.min_samples *= 2;
-		drawing.rows = 0;
+	text_printf(out,
+		    "<g id=\"header\"><rect width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n"
+		    "<text id=\"heading\" x=\"1%%\" y=\"24\">",
+		    HEADER_HEIGHT - 4);
+	add_escaped(drawing, flame->title);
+	add_events(drawing, flame->tree);
+	text_add(out, "</text>\n<text id=\"totals\" x=\"1%\" y=\"45\">");
+	add_totals(out, flame->tree);
+	text_printf(out, "</text>\n%s</g>\n", flame_search);
+}
+
+static void draw_page(struct drawing *drawing)
+{
+	struct text *out = drawing->out;
+
+	while (measure(drawing, 0, 0) > MAX_BOXES) {
+		drawing->min_samples *= 2;
+		drawing->rows = 0;
 	}
 
-	const unsigned bottom = HEADER_HEIGHT + drawing.rows * ROW_HEIGHT;
+	const unsigned bottom = HEADER_HEIGHT + drawing->rows * ROW_HEIGHT;
 	text_printf(out,
 		    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-		    "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n%s",
-		    bottom + FOOTER_HEIGHT, flame_style);
-	draw_header(&drawing, bank, doubts);
-	text_printf(out, "<svg x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_HEIGHT);
-	draw(&drawing, 0, 0, 0);
-	text_printf(out,
-		    "</svg>\n<text id=\"detail\" x=\"1%%\" y=\"%u\">Click a box to zoom, and the "
-		    "bottom one to go back.</text>\n%s</svg>\n",
-		    bottom + 20, flame_controls);
+		    "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n"
+		    "%s<svg x=\"1%%\" y=\"%d\" width=\"98%%\">\n",
+		    bottom + FOOTER_HEIGHT, flame_style, HEADER_HEIGHT);
+	draw(drawing, 0, 0, 0);
+	text_add(out, "</svg>\n");
+	draw_header(drawing);
+	text_printf(
+		out,
+		"<g id=\"footer\"><rect y=\"%u\" width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n"
+		"<text id=\"detail\" x=\"1%%\" y=\"%u\">Click a box to zoom, and the "
+		"bottom one to go back.</text></g>\n%s</svg>\n",
+		bottom, FOOTER_HEIGHT, bottom + 20, flame_script);
+}
+
+int flame_draw(const struct flame *flame, uint64_t max_bytes, struct text *out, struct error *err)
+{
+	const uint64_t total = flame->widths[0];
+	const uint64_t bytes =
+		calltree_bytes(flame->tree) + flame->tree->call_count * sizeof(*flame->widths);
+	struct drawing drawing = { flame, out, max_bytes - bytes,
+				   .min_samples = total ? (total - 1) / FINEST_SHARE + 1 : 1 };
+
+	if (bytes <= max_bytes)
+		draw_page(&drawing);
 	text_free(&drawing.scratch);
+	return check_bytes(bytes + out->length, max_bytes, err);
 }
 
-static void flame_read(const struct image *image, char *buffer, uint64_t offset, size_t length)
+/* The colour is a hash of the name, so it is stable. Root and comm are blue, [names] grey. */
+static void describe_box(const struct flame *flame, uint32_t call, const char *name, unsigned row,
+			 char colour[COLOUR_SIZE], struct text *out)
 {
-	memcpy(buffer, CONTAINER_OF(image, struct flame, image)->svg.data + offset, length);
-}
+	const uint64_t hash = hash_string(0, name), samples = flame->widths[call];
 
-static void flame_destroy(struct image *image)
-{
-	struct flame *flame = CONTAINER_OF(image, struct flame, image);
-
-	text_free(&flame->svg);
-	free(flame);
-}
-
-/* The SHOWN_DOUBTS of all the slots that sample or still have samples. */
-static int read_doubts(struct bank *bank, unsigned *doubts, struct error *err)
-{
-	struct recorder *recorder = bank_recorder(bank);
-	struct tallies tallies;
-
-	*doubts = 0;
-	/* Only a bank that has sampled is read, since reading a GPU's counters can block. */
-	if (!recorder)
-		return 0;
-	recorder_unref(recorder);
-	if (bank_tally(bank, &tallies, err) < 0)
-		return -1;
-	for (size_t i = 0; i < tallies.count; i++)
-		if (tallies.rows[i].sampling)
-			*doubts |= tallies.rows[i].doubts & SHOWN_DOUBTS;
-	tallies_free(&tallies);
-	return 0;
-}
-
-/* A doubt can arise without a new sample. If the doubts are unknown, no cached image matches. */
-static uint64_t flame_version(const struct view *view)
-{
-	struct error ignored;
-	unsigned doubts;
-
-	if (read_doubts(view->bank, &doubts, &ignored) < 0)
-		return clock_now_ns();
-	return hash_pair(samples_version(view), doubts);
+	text_printf(out, "%" PRIu64 " sample%s, %.2f%%", samples, samples == 1 ? "" : "s",
+		    100.0 * (double)samples / (double)flame->widths[0]);
+	if (call && call == flame->tree->lost_call)
+		snprintf(colour, COLOUR_SIZE, "#f08080");
+	else if (row < 2 || *name == '[')
+		snprintf(colour, COLOUR_SIZE, row < 2 ? "#b9d3ec" : "#d4d4d4");
+	else
+		snprintf(colour, COLOUR_SIZE, "#%02x%02x%02x", 0xf0 + (unsigned)(hash % 16),
+			 0x88 + (unsigned)((hash >> 8) % 88), 0x48 + (unsigned)((hash >> 24) % 40));
 }
 
 static struct image *flame_render(const struct view *view, uint64_t max_bytes, struct error *err)
 {
 	struct calltree tree;
 	struct text svg = { 0 };
-	unsigned doubts;
-	int result = calltree_build(&tree, view, max_bytes, err);
-	const uint64_t other_bytes = calltree_bytes(&tree) + sizeof(struct flame);
+	int result = fold(&tree, view, TREE_LOSSES | TREE_COLLAPSE, max_bytes, err);
+	uint64_t *weights = result == 0 ? calltree_weights(&tree, err) : NULL;
+	const struct flame flame = { &tree, weights, bank_name(view->bank),
+				     .describe = describe_box };
 
-	if (result == 0)
-		result = read_doubts(view->bank, &doubts, err);
-	if (result == 0 && other_bytes <= max_bytes)
-		draw_page(&tree, bank_name(view->bank), doubts, max_bytes - other_bytes, &svg);
-	if (result == 0)
-		result = svg.failed ? fail_memory(err)
-				    : check_bytes(other_bytes + svg.length, max_bytes, err);
+	result = weights ? flame_draw(&flame, max_bytes, &svg, err) : -1;
+	free(weights);
 	calltree_free(&tree);
-
-	struct flame *flame = result == 0 ? allocate(sizeof(*flame), err) : NULL;
-	if (!flame) {
-		text_free(&svg);
-		return NULL;
-	}
-	flame->image = (struct image){ svg.length, flame_read, flame_destroy,
-				       .own_bytes = sizeof(*flame) + svg.length };
-	flame->svg = svg;
-	return &flame->image;
+	return text_image(&svg, result, max_bytes, err);
 }
 
-static const struct image_type flame_image = { flame_version, flame_render, NULL };
+static const struct image_type flame_image = { fold_version, flame_render, NULL };
 const struct file_type flame_file = { "flame.svg", FILE_PRIVATE, .image = &flame_image };

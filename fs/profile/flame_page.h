@@ -1,6 +1,6 @@
 #pragma once
 
-/* The parts of flame.svg that are the same in every picture. */
+/* The parts of a flame graph that are the same in every picture. */
 
 static const char flame_style[] = "<style>\n"
 				  "text, input { font: 12px sans-serif; fill: #111 }\n"
@@ -15,12 +15,17 @@ static const char flame_style[] = "<style>\n"
 				  "</style>\n"
 				  "<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n";
 
-/* Boxes are in pre-order, so search() can skip a match that is nested in the previous one. */
-static const char flame_controls[] =
+static const char flame_search[] =
 	"<foreignObject x=\"79%\" y=\"6\" width=\"20%\" height=\"26\">"
 	"<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" placeholder=\"Search\"/>"
 	"</foreignObject>\n"
-	"<text id=\"matched\" x=\"99%\" y=\"45\" text-anchor=\"end\"></text>\n"
+	"<text id=\"matched\" x=\"99%\" y=\"45\" text-anchor=\"end\"></text>\n";
+
+/*
+ * Boxes are in pre-order, so search() can skip a match that is nested in the previous one. A tall
+ * picture opens at its base, and pin() keeps the header and the footer in view.
+ */
+static const char flame_script[] =
 	"<script><![CDATA[\n"
 	"const byId = id => document.getElementById(id);\n"
 	"const boxes = [...document.querySelectorAll('.box')].map(node => ({\n"
@@ -63,5 +68,16 @@ static const char flame_controls[] =
 	"  if (event.key !== 'Escape') return;\n"
 	"  search(byId('search').value = '');\n"
 	"  zoom(boxes[0]);\n"
+	"};\n"
+	"function pin() {\n"
+	"  const below = Math.min(0, innerHeight - picture.getBoundingClientRect().bottom);\n"
+	"  byId('header').setAttribute('transform', `translate(0 ${Math.max(0, scrollY)})`);\n"
+	"  byId('footer').setAttribute('transform', `translate(0 ${below})`);\n"
+	"}\n"
+	"const picture = document.documentElement;\n"
+	"onscroll = onresize = pin;\n"
+	"onload = () => {\n"
+	"  scrollTo(0, picture.height.baseVal.value);\n"
+	"  pin();\n"
 	"};\n"
 	"]]></script>\n";

@@ -1,7 +1,7 @@
 /* `profile`: folded stacks. The text is far larger than the tree, so each read makes its part. */
 
 #include "fs/format/window.h"
-#include "fs/profile/calltree.h"
+#include "fs/profile/fold.h"
 #include "fs/profile/samples.h"
 #include "pmc/base/array.h"
 
@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 struct line {
-	uint64_t offset;
+	uint64_t offset, weight;
 	uint32_t call;
 };
 
@@ -35,14 +35,14 @@ static void put_stack(struct image_window *window, const struct calltree *tree,
 	}
 }
 
-static void put_line(struct image_window *window, const struct calltree *tree, uint32_t index)
+static void put_line(struct image_window *window, const struct calltree *tree,
+		     const struct line *line)
 {
-	const struct call_node *call = &tree->calls[index];
 	char count[24];
 
-	put_stack(window, tree, call);
+	put_stack(window, tree, &tree->calls[line->call]);
 	window_put(window, count,
-		   (size_t)snprintf(count, sizeof(count), " %" PRIu64 "\n", call->self));
+		   (size_t)snprintf(count, sizeof(count), " %" PRIu64 "\n", line->weight));
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the window writes to it */
@@ -54,7 +54,7 @@ static void profile_read(const struct image *image, char *buffer, uint64_t offse
 				       length ? profile->lines[i].offset : offset };
 
 	for (; !window_is_full(&window); i++)
-		put_line(&window, &profile->tree, profile->lines[i].call);
+		put_line(&window, &profile->tree, &profile->lines[i]);
 }
 
 static void profile_destroy(struct image *image)
@@ -71,8 +71,8 @@ static int escape_names(struct calltree *tree, struct error *err)
 	struct text escaped = { 0 };
 	int result = 0;
 
-	for (uint32_t i = 0; i < tree->name_count && result == 0; i++) {
-		const char **name = &tree->names[i];
+	for (uint32_t i = 0; i < tree->string_count && result == 0; i++) {
+		const char **name = &tree->strings[i];
 
 		text_clear(&escaped);
 		text_add_field(&escaped, *name, ';');
@@ -85,13 +85,28 @@ static int escape_names(struct calltree *tree, struct error *err)
 	return result;
 }
 
-static int lay_out(struct profile *profile, uint64_t max_bytes, struct error *err)
+/* The weight of the samples that end at a call. */
+static uint64_t own_weight(const struct calltree *tree, const uint64_t *weights, uint32_t call)
+{
+	uint64_t weight = weights[call];
+
+	for (uint32_t child = tree->calls[call].first_child; child;
+	     child = tree->calls[child].next_sibling)
+		weight -= weights[child];
+	return weight;
+}
+
+static int lay_out(struct profile *profile, const uint64_t *weights, uint64_t max_bytes,
+		   struct error *err)
 {
 	struct image_window measure = { 0 };
 	uint64_t bytes = sizeof(*profile) + calltree_bytes(&profile->tree);
 
 	for (uint32_t call = 0; (call = calltree_next(&profile->tree, call));) {
-		if (!profile->tree.calls[call].self)
+		const struct line line = { measure.position,
+					   own_weight(&profile->tree, weights, call), call };
+
+		if (!line.weight)
 			continue;
 		bytes += sizeof(struct line);
 		if (check_bytes(bytes, max_bytes, err) < 0)
@@ -99,8 +114,8 @@ static int lay_out(struct profile *profile, uint64_t max_bytes, struct error *er
 
 		if (!ARRAY_GROW(profile->lines, profile->line_count))
 			return fail_memory(err);
-		profile->lines[profile->line_count++] = (struct line){ measure.position, call };
-		put_line(&measure, &profile->tree, call);
+		profile->lines[profile->line_count++] = line;
+		put_line(&measure, &profile->tree, &line);
 	}
 	profile->image = (struct image){ measure.position, profile_read, profile_destroy,
 					 .own_bytes = bytes };
@@ -113,8 +128,13 @@ static struct image *profile_render(const struct view *view, uint64_t max_bytes,
 
 	if (!profile)
 		return NULL;
-	if (calltree_build(&profile->tree, view, max_bytes, err) == 0 &&
-	    escape_names(&profile->tree, err) == 0 && lay_out(profile, max_bytes, err) == 0)
+	uint64_t *weights = fold(&profile->tree, view, TREE_LOSSES, max_bytes, err) == 0
+				    ? calltree_weights(&profile->tree, err)
+				    : NULL;
+	const bool is_done = weights && escape_names(&profile->tree, err) == 0 &&
+			     lay_out(profile, weights, max_bytes, err) == 0;
+	free(weights);
+	if (is_done)
 		return &profile->image;
 	profile_destroy(&profile->image);
 	return NULL;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Shared by trace, profile, flame.svg and perf.data: reading a bank's samples for one caller. */
+/* Shared by the files that are made from samples: reading a bank's samples for one caller. */
 
 #include "fs/tree/file.h"
 #include "pmc/base/quota.h"
@@ -28,4 +28,4 @@ static inline int check_bytes(uint64_t bytes, uint64_t max_bytes, struct error *
 	return bytes > max_bytes ? quota_refuse(RESOURCE_SNAPSHOT_BYTES, err) : 0;
 }
 
-extern const struct file_type trace_file, profile_file, flame_file, perf_data_file;
+extern const struct file_type trace_file, profile_file, hot_file, flame_file, perf_data_file;

@@ -205,6 +205,32 @@ widths() {
 	equal "$(evaluate 'document.getElementById("matched").textContent')" 'Matched 75.0%'
 	act value '#search' '|main'
 	equal "$(evaluate 'document.getElementById("matched").textContent')" 'Matched 100.0%'
+
+	# A tall picture opens at its base, and keeps its header in view.
+	record stack "$SUBJECT" -d 100 branch 1
+	cp flame.svg "$WORK/tall.svg"
+	drive /url "{\"url\": \"file://$WORK/tall.svg\"}"
+	in_view() {
+		evaluate "['.box rect', '#heading', '#search', '#detail'].map(selector => {
+			const node = document.querySelector(selector), at = node.getBoundingClientRect();
+			return document.elementFromPoint(at.right - 9, at.top + at.height / 2) === node;
+		}).join(' ')"
+	}
+	equal "$(in_view)" 'true true true true'
+	evaluate 'scrollTo(0, 300)'
+	is_scrolled() { equal "$(in_view)" 'false true true true'; }
+	wait_for is_scrolled
+}
+
+@test "the picture has one box for a run of nameless frames, and keeps recursion" {
+	need_program strip
+	enter_bank
+	record stack "$SUBJECT" -d 5 branch 1
+	equal "$(grep -c '<title>zero ' flame.svg)" 6
+	strip -R .eh_frame -R .eh_frame_hdr -R .note.gnu.build-id -o "$WORK/bare" "$SUBJECT"
+	record stack "$WORK/bare" -d 5 branch 1
+	weighs '(;\[bare\]){9}$' 1
+	equal "$(grep -c '<title>\[bare\] ' flame.svg)" 1
 }
 
 @test "perf puts each sample in its own file, where one mapping covers part of another" {

@@ -16,14 +16,14 @@ load sampling
 	echo disable >ctl
 	kill "$PID"
 	between "$(total samples)" 10 $(($(total count) / 1000000 + $(nproc)))
-	chmod 644 trace profile flame.svg perf.data
-	for file in trace profile flame.svg perf.data; do
+	chmod 644 trace profile hot flame.svg perf.data
+	for file in trace profile hot flame.svg perf.data; do
 		as_user 54321 cat "$file" >"$WORK/$file"
 	done
 	equal "$(weight ^subject "$WORK/profile")" "$(total samples)"
 	matches "$(cat "$WORK/profile")" ';heavy;\[kernel\] [0-9]+$'
 	matches "$(cat "$WORK/trace")" ' ctr00 - subject 1001001 \[kernel\]$'
-	not grep -E 'do_syscall_64|el0_svc|0xffff' "$WORK"/{trace,profile,flame.svg}
+	not grep -E 'do_syscall_64|el0_svc|0xffff' "$WORK"/{trace,profile,hot,flame.svg}
 	# PERF_CONTEXT_* markers are not addresses.
 	kernel_words() { od -An -v -tx8 -w8 "$1" | grep '^ ffff' | grep -vc '^ fffffffffffff'; }
 	between "$(kernel_words perf.data)" 1 1000000
@@ -35,10 +35,10 @@ load sampling
 # is_private NAME: root sees the function NAME, and another user who may read the files does not.
 is_private() {
 	local file
-	for file in trace profile flame.svg; do
+	for file in trace profile hot flame.svg; do
 		chmod 644 "$file"
 		as_user 54321 cat "$file" >"$WORK/seen"
-		grep -q "$1" "$file" && grep -q subject "$WORK/seen" && not grep "$1" "$WORK/seen" || return
+		grep -q "$1" "$file" && grep -qE "subject|anon" "$WORK/seen" && not grep "$1" "$WORK/seen" || return
 	done
 }
 

@@ -23,7 +23,7 @@ setup() {
 	for bank in core0000 all bank/new; do
 		equal "$(printf '%s\n' "$bank"/* | sort)" "$(printf '%s\n' "$bank"/ctr{00..15}{,ctl} \
 			"$bank"/{ctl,counts,report,wait,trace,profile,flame.svg,perf.data} \
-			"$bank"/{stat,percpu,watch}{,.json,.csv} | sort)"
+			"$bank"/{stat,percpu,watch,hot}{,.json,.csv} | sort)"
 	done
 	for file in core0000/ctr{16,0,000,-1,00ctlx} core{0,00000,9999}; do
 		[ ! -e "$file" ]
