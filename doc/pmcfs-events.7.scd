@@ -229,8 +229,9 @@ K10 table.
 # PRESETS
 
 *preset* _NAME_ fills a bank. _info_ lists those that work here; another is refused with the event
-that is missing. Events in brackets are added where the machine has them. If the core has too few
-counters, the slots are shared.
+that is missing. Events in brackets are added where the machine has them. A preset with a hardware event
+has *share*, so its counts are whole while the counters suffice, and marked estimates when they do
+not. Follow it with *noshare* to be refused or starved instead.
 
 *default*
 	task-clock, context-switches, cpu-migrations, page-faults (cycles, instructions, branches,

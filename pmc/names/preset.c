@@ -29,6 +29,10 @@ static const struct preset_def {
 	{ "sched", { "task-clock", "context-switches", "cpu-migrations" }, { NULL } },
 
 	{ "memory", { "uncore_imc/cas_count_read/", "uncore_imc/cas_count_write/" }, { NULL } },
+	{ "memory",
+	  { "uncore_imc/cas_count_read_sch0/", "uncore_imc/cas_count_read_sch1/",
+	    "uncore_imc/cas_count_write_sch0/", "uncore_imc/cas_count_write_sch1/" },
+	  { NULL } },
 	{ "memory", { "uncore_imc/data_reads/", "uncore_imc/data_writes/" }, { NULL } },
 	{ "memory",
 	  { "uncore_imc_free_running/data_read/", "uncore_imc_free_running/data_write/" },
@@ -99,17 +103,18 @@ static int resolve_members(const struct preset_def *def, struct members *members
 static int build_preset(const struct preset_def *def, struct preset *preset, struct error *err)
 {
 	struct members members = { .count = 0 };
-	const int fits = resolve_members(def, &members, err) < 0
-				 ? -1
-				 : trial_fits(members.events, members.count, err);
+	const int result = resolve_members(def, &members, err);
 
-	*preset = (struct preset){ .shared = fits == 0 };
-	for (size_t i = 0; fits >= 0 && i < members.count; i++)
+	*preset = (struct preset){ 0 };
+	for (size_t i = 0; result == 0 && i < members.count; i++) {
 		text_printf(&preset->events, "%s%s", i ? "," : "", members.events[i]->name);
+		/* Other banks may want counters later, and sharing costs nothing while all fit. */
+		preset->shared |= members.events[i]->flags & EVENT_HARDWARE;
+	}
 	for (size_t i = 0; i < members.count; i++)
 		event_unref(members.events[i]);
 	if (!preset->events.failed)
-		return fits < 0 ? -1 : 0;
+		return result;
 	text_free(&preset->events);
 	return fail_memory(err);
 }

@@ -71,18 +71,12 @@ load machines
 	matches "$(describe -p topdown)" '^EOPNOTSUPP: preset topdown needs cpu/topdown-retiring/'
 	machine broadwell-2s
 	matches "$(describe -p topdown)" '^cpu/topdown-total-slots/,'
-	equal "$(describe -p memory)" uncore_imc/cas_count_read/,uncore_imc/cas_count_write/
+	equal "$(describe -p memory)" 'uncore_imc/cas_count_read/,uncore_imc/cas_count_write/; share'
 	machine zen4
 	pmu amd_umc_0 type=12 cpumask=0 format/event=config:0-7 format/rdwrmask=config:8-9
-	equal "$(describe -p memory)" amd_umc/event=0xa,rdwrmask=1/,amd_umc/event=0xa,rdwrmask=2/
-}
-
-# The software PMU's type makes the kernel really try these, and it has no event 99.
-@test "a preset shares its slots only if the kernel will not take them as one group" {
+	equal "$(describe -p memory)" 'amd_umc/event=0xa,rdwrmask=1/,amd_umc/event=0xa,rdwrmask=2/; share'
 	new_machine
-	pmu cpu type=1 format/event=config:0-7 events/topdown-{total-slots,slots-issued}=event=2 \
-		events/topdown-{slots-retired,fetch-bubbles,recovery-bubbles}=event=5
-	matches "$(describe -p topdown)" 'recovery-bubbles/$'
-	pmu cpu events/topdown-recovery-bubbles=event=99
-	matches "$(describe -p topdown)" 'recovery-bubbles/; share$'
+	pmu uncore_imc_0 type=12 cpumask=0 format/event=config:0-7 \
+		events/cas_count_{read,write}_sch0=event=5 events/cas_count_{read,write}_sch1=event=6
+	equal "$(describe -p memory)" "$(echo uncore_imc/cas_count_{read,write}_sch{0,1}/ | tr ' ' ,); share"
 }
