@@ -216,6 +216,11 @@ tells later. With *share*, the kernel takes turns among the slots, the count is 
 estimate that never goes down, and *coverage* says how much of the time was really
 counted.
 
+Slots on CPUs are served before those on processes, and the older before the newer.
+When a slot of a process or cgroup loses its counter, the kernel also stops the newer
+ones there. A cgroup slot that a user enabled comes after all that are not shared, and
+is starved if it has to take turns.
+
 *off*, *on*
 	Disabled; counting.
 
@@ -250,7 +255,8 @@ all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
 
 *throttled*
 	The kernel stopped the event for taking samples too fast. The two clocks stay
-	whole even so.
+	whole even so. So does a hardware event with a short *period*, if it is neither
+	shared nor precise and a second counter is free all the while.
 
 *missed*
 	Some tasks of a process tree are not counted, and the doubt outlives a *reset*

@@ -45,6 +45,7 @@ struct counter_spec {
 	const struct caller *caller;
 	unsigned slot;
 	bool on_exec;			 /* open with enable_on_exec */
+	bool yields;			 /* as in struct counter */
 	unsigned max_descriptors;	 /* opening more is EDQUOT */
 	const struct task_list *tasks;	 /* of a process target */
 	struct descendants *descendants; /* of a process target */
@@ -61,6 +62,7 @@ struct counter {
 	const void *shared_with;
 	bool is_software;  /* needs no PMU counter, so `start` cannot fail */
 	bool is_clock;	   /* cpu-clock or task-clock */
+	bool yields;	   /* is not pinned, and is starved if the kernel multiplexes it */
 	bool awaits_exec;  /* the next start is left to enable_on_exec */
 	bool misses_tasks; /* the attach to a process was incomplete */
 	bool misses_cpus;  /* a CPU has come online on which the process is not counted */
@@ -95,6 +97,11 @@ struct counter_ops {
 	 * bank_follow_cpus. After a shortage of descriptors or memory, the bank calls it again.
 	 */
 	int (*refresh)(struct counter *counter, int lost_cpu, struct error *err);
+	/*
+	 * Optional: keeps a running counter from overflowing. Returns the time by which to call it
+	 * again, or NEVER.
+	 */
+	uint64_t (*poll)(struct counter *counter);
 	/* The counter must be stopped. */
 	void (*close)(struct counter *counter);
 };
@@ -112,7 +119,7 @@ static inline int counter_complete(struct counter *counter, struct error *err)
 
 struct preset {
 	struct text events; /* as `set` on a bank takes them */
-	bool shared;	    /* the events outnumber the PMU's counters */
+	bool shared;	    /* the slots are to be multiplexed */
 };
 
 /*

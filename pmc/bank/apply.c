@@ -222,6 +222,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 		recorder_set_limit(bank->recorder, bank->options.buffer_bytes);
 	memcpy(bank->charges, plan->charges, (bank->slot_count + 1) * sizeof(struct charge));
 	reload_slots(plan);
+	bank_poll(bank);
 }
 
 /* A device's source relies on the bank's lock, and a plain enable is quick. */

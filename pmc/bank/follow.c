@@ -1,6 +1,6 @@
 /* Keeps a bank's counters on its target while CPUs, cgroups and processes come and go. */
 
-#include "pmc/bank/bank_state.h"
+#include "pmc/bank/plan.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
@@ -176,6 +176,23 @@ static bool is_transient(int code)
 	return is_shortage(code) || code == ENOSPC;
 }
 
+void bank_poll(struct bank *bank)
+{
+	uint64_t due_ns = NEVER;
+
+	for (unsigned i = 0; !bank->retired && i < bank->slot_count; i++) {
+		struct counter *counter = bank->slots[i].counter;
+
+		if (bank->slots[i].config.enabled && counter->ops->poll) {
+			const uint64_t again_ns = counter->ops->poll(counter);
+
+			due_ns = MIN(due_ns, again_ns);
+		}
+	}
+	if (due_ns != NEVER)
+		timer_arm(&bank->retry_timer, due_ns);
+}
+
 void bank_retry(struct timer *timer)
 {
 	struct bank *bank = CONTAINER_OF(timer, struct bank, retry_timer);
@@ -191,6 +208,7 @@ void bank_retry(struct timer *timer)
 		bank->refresh_error.code = 0;
 		bank->retry_ns = 0;
 	}
+	bank_poll(bank);
 	pthread_mutex_unlock(&bank->lock);
 	if (reports)
 		reporter(bank->name, chooser, &error);

@@ -3,6 +3,7 @@
 #include "pmc/bank/rules.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
+#include "pmc/event/trial.h"
 #include "pmc/perf/closer.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/target/descendants.h"
@@ -209,6 +210,45 @@ static unsigned charged_descriptors(const struct plan *plan, unsigned index)
 	return counter->descriptors + counter->shared_descriptors;
 }
 
+/*
+ * The kernel schedules a cgroup's pinned events among the CPU's own, oldest first, and once one
+ * does not fit it fails all that are newer. So a user's cgroup must not be pinned, and neither must
+ * an event that can never run beside the bank's others. On CPUs, `enable` refuses such an event.
+ */
+static void choose_yielders(struct plan *plan)
+{
+	const struct draft *draft = plan->draft;
+	const enum target_kind kind = draft->target->kind;
+	struct event *pinned[MAX_SLOTS];
+	struct error ignored;
+	size_t kept = 0, count;
+
+	if (kind != TARGET_PROCESS && kind != TARGET_CGROUP)
+		return;
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		if (is_pinned(&draft->slots[i].config) && !plan->steps[i].reopen &&
+		    !plan_counter(plan, i)->yields)
+			pinned[kept++] = draft->slots[i].config.event;
+	count = kept;
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		if (is_pinned(&draft->slots[i].config) && plan->steps[i].reopen)
+			pinned[count++] = draft->slots[i].config.event;
+
+	const bool all_yield = kind == TARGET_CGROUP && payer(&draft->caller) != 0;
+	if (!all_yield && (count == kept || count == 1 || trial_fits(pinned, count, &ignored) != 0))
+		return;
+	for (unsigned i = 0; i < draft->slot_count; i++) {
+		const struct slot_config *config = &draft->slots[i].config;
+
+		if (!is_pinned(config) || !plan->steps[i].reopen)
+			continue;
+		pinned[kept] = config->event;
+		plan->steps[i].yields = all_yield || (!slot_group(config) &&
+						      trial_fits(pinned, kept + 1, &ignored) == 0);
+		kept += !plan->steps[i].yields;
+	}
+}
+
 static int open_slot(struct plan *plan, struct counter_spec *spec, struct error *err)
 {
 	struct source *source = plan->bank->source;
@@ -220,6 +260,7 @@ static int open_slot(struct plan *plan, struct counter_spec *spec, struct error 
 	    !(plan->recorder = recorder_create(spec->options->buffer_bytes, err)))
 		return -1;
 	spec->on_exec = spec->config->on_exec || plan->steps[spec->slot].onexec_ns;
+	spec->yields = plan->steps[spec->slot].yields;
 	spec->recorder = slot_samples(spec->config) ? plan->recorder : NULL;
 	next->cpu_count = target_has_cpus(spec->target) ? spec->target->cpu_limit : 0;
 	if (next->cpu_count &&
@@ -386,6 +427,7 @@ int plan_open(struct plan *plan, struct error *err)
 						   .max_descriptors = allowed_descriptors(plan),
 						   .groups = &plan->bank->groups };
 
+		choose_yielders(plan);
 		if ((spec.target->kind == TARGET_PROCESS ? open_on_process : open_slots)(plan, spec,
 											 err) < 0)
 			return -1;

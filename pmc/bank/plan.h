@@ -11,6 +11,7 @@ struct step {
 	bool reopen, stop, start;
 	bool starved; /* the old counter was starved, which must survive its replacement */
 	bool drops_samples;
+	bool yields; /* for the new counter */
 	bool started, stopped;
 	bool marked;	    /* slot_mark_both has been called */
 	uint64_t onexec_ns; /* the slot's, after the commit */
@@ -42,6 +43,9 @@ void plan_end_batch(const struct plan *plan);
 void plan_abandon(const struct plan *plan);
 /* Closes the counters in the steps: the old after a commit, or else the new. Needs no lock. */
 void plan_close(struct plan *plan);
+
+/* Polls the running counters that need it, and arms retry_timer for the next time. */
+void bank_poll(struct bank *bank);
 
 /* The slot's counter once the plan has been applied. */
 static inline struct counter *plan_counter(const struct plan *plan, unsigned index)

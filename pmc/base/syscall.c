@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
@@ -47,4 +48,11 @@ uint64_t max_sample_rate(void)
 	    !number_parse(digits, 10, &rate))
 		return UINT64_MAX;
 	return rate;
+}
+
+bool kernel_is_before(const char *release)
+{
+	struct utsname kernel;
+
+	return uname(&kernel) < 0 || strverscmp(kernel.release, release) < 0;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -9,3 +10,5 @@ int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
 	      unsigned long flags);
 /* kernel.perf_event_max_sample_rate, read each time because the kernel lowers it under load. */
 uint64_t max_sample_rate(void);
+/* Whether the running kernel is older than a release such as "6.2". */
+bool kernel_is_before(const char *release);

@@ -119,6 +119,9 @@ static int open_task(struct subcounter *subcounter, const struct fd_config *fd_c
 			    err->code != ENODEV)
 				return -1;
 		}
+		args.cpu = -1;
+		if (subcounter_has_part(subcounter, part))
+			subcounter_add_backup(subcounter, fd_config, part, &args);
 	}
 	return add_clocks(subcounter, fd_config, cpus, tid, err);
 }
@@ -243,8 +246,10 @@ static int open_cpu(struct subcounters *subcounters, struct subcounter *subcount
 		    struct error *err)
 {
 	args.cpu = subcounter->cpu;
+	subcounter->is_own_clock = fd_config->yields;
 	if (subcounter_add_fd(subcounter, fd_config, subcounter->part, &args, err) < 0)
 		return err->code == ENODEV ? 0 : -1;
+	subcounter_add_backup(subcounter, fd_config, subcounter->part, &args);
 	subcounters->opens++;
 	if (start)
 		subcounter_start(subcounter, false);

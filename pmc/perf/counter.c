@@ -5,6 +5,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/quota.h"
+#include "pmc/base/syscall.h"
 #include "pmc/names/names.h"
 #include "pmc/names/preset.h"
 #include "pmc/perf/attach.h"
@@ -18,6 +19,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+/* Enough for a 48-bit counter at 4e11 events a second. */
+#define POLL_NS (300 * NS_PER_S)
+/* About the most that a core counts of any event. */
+#define MAX_EVENTS_PER_S 10000000000U
+
 struct perf_counter {
 	struct counter counter;
 	struct fd_config fd_config;
@@ -29,7 +35,7 @@ struct perf_counter {
 	bool starved;	      /* lost its PMU counter since the last start */
 	int shortage;	      /* the errno of a failed refresh, or 0 */
 	uint64_t followed_ns; /* the last start or refresh, or the first failed refresh */
-
+	uint64_t polled_ns;
 	struct descendants *descendants;
 	uint64_t attached_ns;
 	struct doubts doubts;
@@ -64,6 +70,16 @@ static void perf_prepare(struct counter *counter)
 	sampler_start(perf->fd_config.sampler);
 }
 
+static bool is_backed_up(struct perf_counter *perf)
+{
+	bool whole = perf->fd_config.has_backup;
+
+	for (size_t i = 0; whole && i < perf->subcounters.count; i++)
+		whole = subcounter_read(&perf->subcounters.list[i]) &&
+			!perf->subcounters.list[i].lacks_backup;
+	return whole;
+}
+
 /* A throttled event stops counting, but its time_running advances, so scale the loss from that. */
 static void doubt_throttling(struct perf_counter *perf, uint64_t now_ns)
 {
@@ -73,7 +89,7 @@ static void doubt_throttling(struct perf_counter *perf, uint64_t now_ns)
 		running_ns += perf->subcounters.list[i].totals.running_ns;
 	const uint64_t ran_ns = running_ns - perf->doubted_running_ns;
 	perf->doubted_running_ns = running_ns;
-	if (!sampler_take_throttling(perf->fd_config.sampler, &throttled_ns))
+	if (!sampler_take_throttling(perf->fd_config.sampler, &throttled_ns) || is_backed_up(perf))
 		return;
 	perf->doubts.reasons |= DOUBT_THROTTLED;
 	if (ran_ns > 0)
@@ -185,8 +201,7 @@ static int perf_complete(struct counter *counter, struct error *err)
 		struct subcounter *subcounter = &perf->subcounters.list[i];
 
 		subcounter_mark_start(subcounter);
-		counter->started_idle &=
-			subcounter->clock_count > 0 && subcounter->clock_at_start_ns == 0;
+		counter->started_idle &= subcounter->cpu < 0 && subcounter->clock_at_start_ns == 0;
 	}
 	const struct event *event = perf->fd_config.event;
 	const struct subcounter *starved =
@@ -319,6 +334,36 @@ static int perf_refresh(struct counter *counter, int lost_cpu, struct error *err
 	return result;
 }
 
+/*
+ * Before Linux 6.16, nothing but a read updates AMD's uncore events, which go wrong 2^47 counts
+ * after the last. A UMC counter also saturates at 2^48, and only a new event clears it.
+ */
+static uint64_t perf_poll(struct counter *counter)
+{
+	struct perf_counter *perf = perf_of(counter);
+	const struct event *event = perf->fd_config.event;
+	const uint64_t now_ns = clock_now_ns();
+	bool is_half_full = false;
+
+	if (!(event->flags & EVENT_PACKAGE) || !skip_prefix(event->parts[0].pmu, "amd_") ||
+	    !kernel_is_before("6.16"))
+		return NEVER;
+	if (now_ns < perf->polled_ns + POLL_NS)
+		return perf->polled_ns + POLL_NS;
+	perf->polled_ns = now_ns;
+	read_all_subcounters(&perf->subcounters);
+	for (size_t i = 0; i < perf->subcounters.count; i++) {
+		const struct subcounter *subcounter = &perf->subcounters.list[i];
+
+		is_half_full |=
+			subcounter->fd_count > 0 &&
+			(subcounter->fds->totals.value + subcounter->fds->skipped.value) >> 47;
+	}
+	if (perf->shortage || (is_half_full && skip_prefix(event->parts[0].pmu, "amd_umc")))
+		perf_refresh(counter, ALL_CPUS, &(struct error){ 0 });
+	return now_ns + POLL_NS;
+}
+
 static void perf_close(struct counter *counter)
 {
 	struct perf_counter *perf = perf_of(counter);
@@ -343,6 +388,7 @@ static const struct counter_ops perf_counter_ops = {
 	.read = perf_read,
 	.take_doubts = perf_take_doubts,
 	.refresh = perf_refresh,
+	.poll = perf_poll,
 	.close = perf_close,
 };
 
@@ -406,6 +452,17 @@ static bool is_clock(const struct event *event)
 	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
 }
 
+/* A backup takes a second counter, so it is only for periods that are short enough to throttle. */
+static bool needs_backup(const struct slot_config *config)
+{
+	const struct event *event = config->event;
+
+	return config->period && !config->shared &&
+	       (event->flags & (EVENT_HARDWARE | EVENT_NO_LEVELS)) == EVENT_HARDWARE &&
+	       !event->parts[0].attr.precise_ip && !event->parts[0].attr.exclusive &&
+	       config->period < MAX_EVENTS_PER_S / MAX(max_sample_rate(), 1);
+}
+
 static void count_descriptors(struct perf_counter *perf)
 {
 	struct counter *counter = &perf->counter;
@@ -435,21 +492,23 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 	perf->counter = (struct counter){ &perf_counter_ops,
 					  .is_software = !(config->event->flags & EVENT_HARDWARE),
 					  .is_clock = is_clock(config->event),
-					  .awaits_exec = spec->on_exec };
+					  .yields = spec->yields, .awaits_exec = spec->on_exec };
 	perf->subcounters.first_on_cpu = PAIRMAP_OF(size_t);
 	perf->trial_fd = -1;
 	perf->descendants = descendants_ref(spec->descendants);
-	perf->attached_ns = clock_now_ns();
+	perf->attached_ns = perf->polled_ns = clock_now_ns();
 	perf->target = target_ref(spec->target);
 	perf->fd_config = (struct fd_config){
 		.event = event_ref(config->event),
 		.excluded_levels = config->excluded_levels,
 		.multiplexed = config->shared && config->event->flags & EVENT_HARDWARE,
+		.yields = spec->yields,
 		.on_exec = spec->on_exec,
 		.payer = payer(spec->caller),
 		.groups = spec->groups,
 		.attach = spec->groups->attach,
 		.group = slot_group(config),
+		.has_backup = needs_backup(config),
 	};
 	if (attach(perf, spec, err) < 0) {
 		perf_close(&perf->counter);

@@ -32,7 +32,7 @@ static struct perf_event_attr make_attr(const struct fd_config *fd_config,
 
 	attr.disabled = 1;
 	attr.enable_on_exec = fd_config->on_exec;
-	attr.pinned = !fd_config->multiplexed;
+	attr.pinned = !fd_config->multiplexed && !fd_config->yields;
 	attr.inherit = is_task(args);
 	attr.read_format = READ_FORMAT;
 	attr.exclude_user = !!(excluded & LEVEL_USER);
@@ -225,7 +225,8 @@ static void toggle(struct perf_fd *perf_fd, bool on)
 	if (perf_fd->group)
 		group_toggle_member(perf_fd->group, perf_fd->fd, on);
 	else
-		groups_toggle(perf_fd->groups, perf_fd->key, perf_fd->fd, on, perf_fd->is_clock);
+		groups_toggle(perf_fd->groups, perf_fd->key, perf_fd->fd, on,
+			      perf_fd->is_clock || (perf_fd->is_backup && on));
 	perf_fd->started = on;
 }
 
@@ -279,7 +280,7 @@ void perf_fd_close(struct perf_fd *perf_fd, const struct fd_config *fd_config)
 		close(perf_fd->fd);
 		return;
 	}
-	if (fd_config->sampler && !perf_fd->is_clock)
+	if (fd_config->sampler && !perf_fd->is_clock && !perf_fd->is_backup)
 		sampler_remove(fd_config->sampler, perf_fd->fd);
 	release(perf_fd, fd_config);
 }

@@ -11,18 +11,19 @@ struct fd_config {
 	struct event *event;
 	char *filter; /* the event's own and the slot's, or NULL */
 	unsigned excluded_levels;
-	bool multiplexed, on_exec;
+	bool multiplexed, yields, on_exec;
 	uid_t payer; /* the user whose queue deferred closes join */
 	struct groups *groups;
 	uint64_t attach;	 /* groups->attach when the counter was opened */
 	unsigned group;		 /* from slot_group */
 	struct sampler *sampler; /* NULL to count only */
+	bool has_backup;	 /* see subcounter_add_backup */
 };
 
 struct perf_fd {
 	int fd;
 	int key; /* from open_args_key */
-	bool is_clock;
+	bool is_clock, is_backup;
 	const struct event_part *part; /* NULL for a clock */
 	struct groups *groups;
 	struct group *group;

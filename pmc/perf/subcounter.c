@@ -2,12 +2,11 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/syscall.h"
 #include "pmc/perf/refusal.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
-#include <sys/utsname.h>
 
 #define SKEW_NS (20 * NS_PER_US)
 #define STARVED_NS NS_PER_MS
@@ -22,6 +21,19 @@ int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_
 		return -1;
 	subcounter->fd_count++;
 	return 0;
+}
+
+void subcounter_add_backup(struct subcounter *subcounter, const struct fd_config *fd_config,
+			   const struct event_part *part, const struct open_args *args)
+{
+	struct fd_config plain = *fd_config;
+	struct error ignored;
+
+	plain.sampler = NULL;
+	plain.yields = true;
+	if (fd_config->has_backup &&
+	    subcounter_add_fd(subcounter, &plain, part, args, &ignored) == 0)
+		subcounter->fds[subcounter->fd_count - 1].is_backup = true;
 }
 
 int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *fd_config,
@@ -68,23 +80,36 @@ static uint64_t read_clocks(struct subcounter *subcounter)
 	return ran_ns;
 }
 
-static bool read_fds(struct subcounter *subcounter)
+/* Reads the descriptors of one part, or of all if it is NULL, and adds them to `total`. */
+static bool add_fds(struct subcounter *subcounter, const struct event_part *part,
+		    struct totals *total)
 {
-	uint64_t enabled_ns = 0;
+	struct totals events = { 0 }, backups = { 0 };
 	bool whole = true;
 
-	subcounter->totals = subcounter->closed;
 	for (size_t i = 0; i < subcounter->fd_count; i++) {
-		const struct totals *totals = &subcounter->fds[i].totals;
+		struct perf_fd *perf_fd = &subcounter->fds[i];
+		struct totals *sum = perf_fd->is_backup ? &backups : &events;
 
-		whole &= perf_fd_read(&subcounter->fds[i]);
-		subcounter->totals.value += totals->value;
-		subcounter->totals.running_ns += totals->running_ns;
-		if (totals->enabled_ns > enabled_ns)
-			enabled_ns = totals->enabled_ns;
+		if (part && perf_fd->part != part)
+			continue;
+		whole &= perf_fd_read(perf_fd);
+		sum->value += perf_fd->totals.value;
+		sum->running_ns += perf_fd->totals.running_ns;
+		sum->enabled_ns = MAX(sum->enabled_ns, perf_fd->totals.enabled_ns);
 	}
-	subcounter->totals.enabled_ns += enabled_ns;
+	total->value += MAX(events.value, backups.value);
+	total->running_ns += events.running_ns;
+	total->enabled_ns += part ? 0 : events.enabled_ns;
+	subcounter->lacks_backup |=
+		events.running_ns > backups.running_ns + (backups.running_ns ? SKEW_NS : 0);
 	return whole;
+}
+
+static bool read_fds(struct subcounter *subcounter)
+{
+	subcounter->totals = subcounter->closed;
+	return add_fds(subcounter, NULL, &subcounter->totals);
 }
 
 void subcounter_start(struct subcounter *subcounter, bool at_exec)
@@ -98,12 +123,13 @@ void subcounter_start(struct subcounter *subcounter, bool at_exec)
 /* Clocks are read after the events here, and before them later, so they never lead by skew. */
 void subcounter_mark_start(struct subcounter *subcounter)
 {
-	if (subcounter->clock_count == 0)
+	if (subcounter->cpu >= 0 && !subcounter->is_own_clock)
 		return;
 	read_fds(subcounter);
 	subcounter->missed_at_start_ns = subcounter->missed_ns;
 	subcounter->running_at_start_ns = subcounter->totals.running_ns;
-	subcounter->clock_at_start_ns = read_clocks(subcounter);
+	subcounter->clock_at_start_ns = subcounter->clock_count > 0 ? read_clocks(subcounter)
+								    : subcounter->totals.enabled_ns;
 }
 
 void subcounter_stop(struct subcounter *subcounter)
@@ -114,21 +140,14 @@ void subcounter_stop(struct subcounter *subcounter)
 		perf_fd_stop(&subcounter->fds[i]);
 }
 
-/* Before Linux 6.2, hardware and software contexts take separate timestamps at a switch. */
-static bool has_separate_contexts(void)
-{
-	struct utsname kernel;
-
-	return uname(&kernel) < 0 || strverscmp(kernel.release, "6.2") < 0;
-}
-
 /* Replaces time_enabled with what the clocks say. Returns false if the events are far behind. */
 static bool compare_with_clocks(struct subcounter *subcounter, uint64_t clock_ns)
 {
-	const uint64_t ran = clock_ns - subcounter->clock_at_start_ns;
+	const uint64_t ran = clock_ns - MIN(clock_ns, subcounter->clock_at_start_ns);
 	const uint64_t counted = subcounter->totals.running_ns - subcounter->running_at_start_ns;
 	const uint64_t behind = ran > counted ? ran - counted : 0;
-	const uint64_t skew = behind > SKEW_NS && has_separate_contexts() ? ran / 50 : ran / 10000;
+	/* Before Linux 6.2, hardware and software contexts take separate timestamps at a switch. */
+	const uint64_t skew = behind > SKEW_NS && kernel_is_before("6.2") ? ran / 50 : ran / 10000;
 
 	/* A lag that is too short to prove starvation still lowers the coverage. */
 	if (behind > skew + (counted ? SKEW_NS : 0))
@@ -143,7 +162,9 @@ bool subcounter_read(struct subcounter *subcounter)
 	const uint64_t clock_ns = read_clocks(subcounter);
 	bool whole = read_fds(subcounter);
 
-	if (subcounter->clock_count > 0)
+	if (subcounter->is_own_clock)
+		whole &= compare_with_clocks(subcounter, subcounter->totals.enabled_ns);
+	else if (subcounter->clock_count > 0)
 		whole &= compare_with_clocks(subcounter, clock_ns);
 	estimate_update(&subcounter->estimate, &subcounter->totals);
 	return whole;
@@ -162,17 +183,14 @@ void subcounter_close_part(struct subcounter *subcounter, const struct fd_config
 {
 	size_t kept = 0;
 
+	add_fds(subcounter, part, &subcounter->closed);
 	for (size_t i = 0; i < subcounter->fd_count; i++) {
 		struct perf_fd *perf_fd = &subcounter->fds[i];
 
-		if (perf_fd->part != part) {
+		if (perf_fd->part == part)
+			perf_fd_close(perf_fd, fd_config);
+		else
 			subcounter->fds[kept++] = *perf_fd;
-			continue;
-		}
-		perf_fd_read(perf_fd);
-		subcounter->closed.value += perf_fd->totals.value;
-		subcounter->closed.running_ns += perf_fd->totals.running_ns;
-		perf_fd_close(perf_fd, fd_config);
 	}
 	subcounter->fd_count = kept;
 }

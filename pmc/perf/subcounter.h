@@ -21,9 +21,11 @@ struct subcounter {
 	 */
 	struct perf_fd *clocks;
 	size_t clock_count;
+	bool is_own_clock;			/* not pinned, so that its time_enabled does tell */
 	struct group *uninherited;		/* see subcounter_keep_context */
 	uint64_t missed_ns, missed_at_start_ns; /* the clocks' lead, beyond any skew */
 	uint64_t clock_at_start_ns, running_at_start_ns;
+	bool lacks_backup;    /* no backup has run for all the time that the events have */
 	struct totals closed; /* of descriptors that have been closed */
 	struct totals totals;
 	struct estimate estimate;
@@ -32,6 +34,13 @@ struct subcounter {
 int subcounter_add_fd(struct subcounter *subcounter, const struct fd_config *fd_config,
 		      const struct event_part *part, const struct open_args *args,
 		      struct error *err);
+/*
+ * A sampling event stops counting while it is throttled. Its backup is the same event without
+ * samples, and unpinned so that it displaces no slot. The count is the greater of the two. Add it
+ * after the events that it backs up. Nothing is added if it cannot be opened.
+ */
+void subcounter_add_backup(struct subcounter *subcounter, const struct fd_config *fd_config,
+			   const struct event_part *part, const struct open_args *args);
 int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *fd_config,
 			 const struct open_args *args, struct error *err);
 /*

@@ -32,7 +32,7 @@ cycles_sample_at_a_frequency() {
 throttling_shows() {
 	mkdir bank/b
 	echo 500 >/proc/sys/kernel/perf_event_max_sample_rate
-	sh -c 'printf "%s\n" "pid self; set cycles,cycles" "ctr00 period 2000" enable >bank/b/ctl &&
+	sh -c 'printf "%s\n" "pid self; set cycles,cycles; share" "ctr00 period 2000" enable >bank/b/ctl &&
 		exec workload spin 20000000'
 	twin=$(cell bank/b/stat count slot=ctr01 doubt=-)
 	coverage=$(cell bank/b/stat coverage slot=ctr00 doubt=throttled)
