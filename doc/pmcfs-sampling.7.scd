@@ -98,6 +98,19 @@ self   total  samples  file                  symbol
 	Boxes under 0.01% are left out, and larger ones if there would be too many.
 	A run of one nameless frame, such as *[unknown]*, is one box.
 
+*profile.pb.gz*
+	For *go tool pprof*, and other readers of its format. It has names, addresses and
+	build ids, and the times of the first and last samples. The sample types are
+	*samples*, and for each slot the sum of its periods. That is named as its event, or
+	*ctr*_NN_ if two slots have the same event. The first slot's is the default, and
+	its mean period is the profile's. Lost samples are in *samples* as *[lost]*, and a
+	comment gives losses and doubts.
+
+	A sample has the labels *pid*, *comm* and *cgroup*, as in
+	*-tagfocus comm=nginx*. The last is the cgroup that the process is in when the file
+	is made. One that has exited or changed its name by then has the bank's *cgroup*, if
+	that is its target, and otherwise no such label.
+
 *perf.data*
 	For *perf report -i* and *perf script -i*, straight from the mount or from a
 	copy. perf finds symbols by itself; give it *--symfs* for a container that

@@ -33,7 +33,7 @@ ctrNNctl       a slot's commands
 ctl            commands for the bank and all of its slots
 counts         every slot's count, on one line
 stat  percpu  report  watch  wait
-trace  profile  hot  flame.svg  perf.data
+trace  profile  hot  flame.svg  profile.pb.gz  perf.data
 ```
 
 Most tables have a *.json* and a *.csv* beside them; see *JSON AND CSV*.

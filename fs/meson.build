@@ -42,6 +42,8 @@ fs_sources = files(
   'profile/perf_data.c',
   'profile/perf_features.c',
   'profile/perf_synth.c',
+  'profile/pprof.c',
+  'profile/process_cgroups.c',
   'profile/profile.c',
   'profile/samples.c',
   'profile/text_image.c',
@@ -54,7 +56,7 @@ fs_sources = files(
   'tree/tree.c',
   'tree/users.c',
 )
-fs_needs = [gpu, dependency('fuse3', version: '>= 3.12')]
+fs_needs = [gpu, cc.find_library('protobuf-nanopb'), dependency('fuse3', version: '>= 3.12')]
 
 fs = declare_dependency(
   link_with: static_library('fs', fs_sources, c_args: strict, dependencies: fs_needs),

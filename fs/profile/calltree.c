@@ -112,27 +112,49 @@ uint32_t calltree_string(struct tree_builder *builder, const char *string)
 uint32_t calltree_mapping(struct tree_builder *builder, struct call_mapping mapping)
 {
 	struct calltree *tree = builder->tree;
-	uint32_t *known = pairmap_add(&builder->mappings, mapping.path, 0);
 
+	if (!(builder->options & TREE_ADDRESSES))
+		mapping = (struct call_mapping){ .path = mapping.path };
+	uint32_t *known =
+		pairmap_add(&builder->mappings, (uint64_t)mapping.path << 32 | mapping.build_id,
+			    mapping.offset);
 	if (!known)
 		return run_out(builder);
 	if (!*known)
 		*known = APPEND(builder, tree->mappings, tree->mapping_count, mapping);
+	else if (tree->mappings[*known].size < mapping.size)
+		tree->mappings[*known].size = mapping.size;
 	return *known;
+}
+
+static void drop_details(struct tree_builder *builder, struct call_frame *frame)
+{
+	const bool is_hidden = frame->kind == CALL_KERNEL && builder->options & TREE_HIDE_KERNEL;
+
+	if (is_hidden)
+		frame->name = calltree_string(builder, "[kernel]");
+	if (is_hidden || !(builder->options & TREE_ADDRESSES))
+		frame->address = 0;
+	if (!(builder->options & TREE_FILES)) {
+		frame->kind = frame->kind == CALL_KERNEL ? CALL_FUNCTION : frame->kind;
+		frame->mapping = 0;
+	}
+	if (!(builder->options & TREE_PROCESSES)) {
+		frame->pid = 0;
+		frame->cgroup = 0;
+	}
 }
 
 uint32_t calltree_frame(struct tree_builder *builder, struct call_frame frame)
 {
 	struct calltree *tree = builder->tree;
 
-	if (frame.kind == CALL_KERNEL && builder->options & TREE_HIDE_KERNEL)
-		frame.name = calltree_string(builder, "[kernel]");
-	if (!(builder->options & TREE_FILES)) {
-		frame.kind = frame.kind == CALL_KERNEL ? CALL_FUNCTION : frame.kind;
-		frame.mapping = 0;
-	}
-	uint32_t *known = pairmap_add(&builder->frames, (uint64_t)frame.name << 32 | frame.mapping,
-				      frame.kind);
+	drop_details(builder, &frame);
+	/* A frame has a function's fields or a thread's, and MAX_CALLS leaves a name's top bits 0.
+	 */
+	const uint64_t key = (uint64_t)frame.kind << 60 | (uint64_t)frame.name << 32 |
+			     frame.mapping | frame.cgroup;
+	uint32_t *known = pairmap_add(&builder->frames, key, frame.address | (uint32_t)frame.pid);
 	if (!known)
 		return run_out(builder);
 	if (!*known) {
@@ -144,7 +166,8 @@ uint32_t calltree_frame(struct tree_builder *builder, struct call_frame frame)
 	return *known;
 }
 
-uint32_t calltree_slot(struct tree_builder *builder, unsigned number, const char *event)
+uint32_t calltree_slot(struct tree_builder *builder, unsigned number, const char *event,
+		       bool is_time)
 {
 	struct calltree *tree = builder->tree;
 	char name[sizeof("[ctr4294967295 ]") + MAX_EVENT_NAME];
@@ -155,7 +178,7 @@ uint32_t calltree_slot(struct tree_builder *builder, unsigned number, const char
 	snprintf(name, sizeof(name), "[ctr%02u %s]", number, event);
 	const struct call_frame frame = { CALL_SLOT, .name = calltree_string(builder, name) };
 	const struct call_slot slot = { number, calltree_string(builder, event),
-					.frame = calltree_frame(builder, frame) };
+					calltree_frame(builder, frame), .is_time = is_time };
 	return APPEND(builder, tree->slots, tree->slot_count, slot);
 }
 

@@ -20,10 +20,12 @@ enum {
 
 /* Without any of these, frames differ by name alone. */
 enum tree_option {
-	TREE_FILES = 1 << 0, /* functions differ by their mapping, and the kernel's are marked */
-	TREE_HIDE_KERNEL = 1 << 1, /* the kernel's part of a stack is one frame, [kernel] */
-	TREE_COLLAPSE = 1 << 2, /* a run of one nameless frame, such as [unknown], is one frame */
-	TREE_LOSSES = 1 << 3,	/* lost samples are a stack, [lost] */
+	TREE_FILES = 1 << 0,	   /* functions differ by file, and the kernel's are marked */
+	TREE_ADDRESSES = 1 << 1,   /* with TREE_FILES: also by build id and address */
+	TREE_PROCESSES = 1 << 2,   /* threads differ by pid and cgroup */
+	TREE_HIDE_KERNEL = 1 << 3, /* the kernel's part of a stack is one frame, [kernel] */
+	TREE_COLLAPSE = 1 << 4,	   /* a run of a nameless frame, such as [unknown], is one frame */
+	TREE_LOSSES = 1 << 5,	   /* lost samples are a stack, [lost] */
 };
 
 enum call_kind {
@@ -36,13 +38,19 @@ enum call_kind {
 
 /* Strings, mappings and frames are indexes of the tree's arrays. Index 0 of each means none. */
 struct call_mapping {
-	uint32_t path;
+	uint32_t path, build_id;
+	uint64_t offset;
+	uint64_t start,
+		size; /* one place stands for every process's mapping of this part of a file */
 };
 
 struct call_frame {
 	enum call_kind kind;
 	uint32_t name;
-	uint32_t mapping;
+	uint32_t mapping; /* of a function */
+	uint64_t address; /* in that */
+	pid_t pid;	  /* of a thread */
+	uint32_t cgroup;  /* of a thread; a string */
 	bool is_nameless; /* it stands for any code in its file; set by calltree_frame */
 };
 
@@ -59,6 +67,7 @@ struct call_slot {
 	unsigned number; /* NN of ctrNN */
 	uint32_t event;	 /* a string */
 	uint32_t frame;	 /* [ctrNN event], which keeps different events from adding up */
+	bool is_time;	 /* its periods are nanoseconds */
 	uint64_t samples, periods;
 };
 
@@ -72,7 +81,8 @@ struct calltree {
 	uint32_t string_count, mapping_count, frame_count, chain_count, call_count, slot_count;
 	struct name_pool pool;
 
-	uint32_t lost_call; /* 0 if there is none */
+	uint32_t lost_call;		/* 0 if there is none */
+	uint64_t start_ns, duration_ns; /* from the first sample, in CLOCK_REALTIME, to the last */
 	struct sample_totals totals;
 	unsigned doubts;   /* why events may be neither samples nor lost */
 	bool periods_vary; /* within a slot */
@@ -120,7 +130,8 @@ uint32_t calltree_string(struct tree_builder *builder, const char *string);
 uint32_t calltree_mapping(struct tree_builder *builder, struct call_mapping mapping);
 uint32_t calltree_frame(struct tree_builder *builder, struct call_frame frame);
 /* The same for a slot. All must be added before the first stack. */
-uint32_t calltree_slot(struct tree_builder *builder, unsigned number, const char *event);
+uint32_t calltree_slot(struct tree_builder *builder, unsigned number, const char *event,
+		       bool is_time);
 /*
  * Finds or adds a stack, which it may overwrite, and sets `*call` to the node at which it ends.
  * Fails with EDQUOT once the tree needs over `max_bytes`.

@@ -1,6 +1,9 @@
 #include "fs/profile/fold.h"
 
+#include "fs/profile/process_cgroups.h"
 #include "fs/profile/samples.h"
+
+#include <stdio.h>
 
 enum {
 	CACHED_ADDRESSES = 16384,
@@ -10,6 +13,9 @@ enum {
 struct folding {
 	struct tree_builder *builder;
 	struct samples samples;
+	struct tallies tallies;
+	struct process_cgroups cgroups;
+	uint64_t first_ns;	   /* the first sample's time */
 	uint16_t slots[MAX_SLOTS]; /* the tree's index for each of the bank's */
 	uint64_t last_periods[MAX_SLOTS];
 	struct cached_frame {
@@ -19,31 +25,57 @@ struct folding {
 	} * cache;
 };
 
-static uint32_t find_mapping(struct tree_builder *builder, const struct frame *frame)
+static int find_build_id(struct folding *folding, const struct mapping *mapping, uint32_t *string,
+			 struct error *err)
 {
-	const struct mapping *mapping = frame->range.mapping;
-	const char *path = frame->kind == FRAME_KERNEL	   ? "[kernel]"
-			   : !mapping			   ? NULL
-			   : mapping->dso->kind == DSO_JIT ? "[anon]"
-							   : mapping->dso->path;
+	const struct binary *binary;
+	char hex[2 * MAX_BUILD_ID + 1] = "";
 
-	if (!path || !(builder->options & TREE_FILES))
+	if (symbols_binary(&folding->samples.symbols, mapping, &binary, err) < 0)
+		return -1;
+	for (size_t i = 0; binary && i < binary->build_id_size; i++)
+		snprintf(hex + 2 * i, 3, "%02x", binary->build_id[i]);
+	*string = calltree_string(folding->builder, hex);
+	return 0;
+}
+
+/* Sets the mapping and the address. Code that is in no file has a mapping of all addresses. */
+static int place_frame(struct folding *folding, const struct frame *frame,
+		       struct call_frame *placed, struct error *err)
+{
+	struct tree_builder *builder = folding->builder;
+	const struct mapping *mapping = frame->range.mapping;
+	struct call_mapping place = { .size = UINT64_MAX };
+
+	if (!(builder->options & TREE_FILES) || (!mapping && frame->kind != FRAME_KERNEL))
 		return 0;
-	return calltree_mapping(builder, (struct call_mapping){ calltree_string(builder, path) });
+	place.path = calltree_string(builder, !mapping			      ? "[kernel]"
+					      : mapping->dso->kind == DSO_JIT ? "[anon]"
+									      : mapping->dso->path);
+	if (mapping && mapping->dso->kind == DSO_FILE && builder->options & TREE_ADDRESSES) {
+		place.start = mapping->start;
+		place.size = mapping->end - mapping->start;
+		place.offset = mapping->offset;
+		if (find_build_id(folding, mapping, &place.build_id, err) < 0)
+			return -1;
+	}
+	placed->mapping = calltree_mapping(builder, place);
+	placed->address =
+		frame->address - place.start + builder->tree->mappings[placed->mapping].start;
+	return 0;
 }
 
 static int name_frame(struct folding *folding, const struct frame *frame, uint32_t *index,
 		      struct error *err)
 {
-	struct tree_builder *builder = folding->builder;
 	const char *name = symbols_name(&folding->samples.symbols, frame, err);
+	struct call_frame named = { .kind = frame->kind == FRAME_KERNEL ? CALL_KERNEL
+									: CALL_FUNCTION };
 
-	if (!name)
+	if (!name || place_frame(folding, frame, &named, err) < 0)
 		return -1;
-	const struct call_frame named = { frame->kind == FRAME_KERNEL ? CALL_KERNEL : CALL_FUNCTION,
-					  calltree_string(builder, name),
-					  .mapping = find_mapping(builder, frame) };
-	*index = calltree_frame(builder, named);
+	named.name = calltree_string(folding->builder, name);
+	*index = calltree_frame(folding->builder, named);
 	return 0;
 }
 
@@ -69,6 +101,33 @@ static int find_frame(struct folding *folding, const struct reader_entry *entry,
 	return 0;
 }
 
+static int find_thread(struct folding *folding, const struct reader_entry *entry, uint32_t *index,
+		       struct error *err)
+{
+	struct tree_builder *builder = folding->builder;
+	struct call_frame thread = { CALL_THREAD, calltree_string(builder, entry->comm),
+				     .pid = entry->sample->pid };
+
+	if (builder->options & TREE_PROCESSES &&
+	    process_cgroups_find(&folding->cgroups, thread.pid,
+				 replay_comm(folding->samples.reader.replay, thread.pid),
+				 &thread.cgroup, err) < 0)
+		return -1;
+	*index = calltree_frame(builder, thread);
+	return 0;
+}
+
+static void note_time(struct folding *folding, const struct reader_entry *entry)
+{
+	struct calltree *tree = folding->builder->tree;
+
+	if (!tree->start_ns) {
+		folding->first_ns = entry->time_ns;
+		tree->start_ns = entry->time_ns + entry->log->wall_offset_ns;
+	}
+	tree->duration_ns = entry->time_ns - folding->first_ns;
+}
+
 static int add_sample(struct folding *folding, const struct reader_entry *entry, struct error *err)
 {
 	const struct sample *sample = entry->sample;
@@ -76,12 +135,11 @@ static int add_sample(struct folding *folding, const struct reader_entry *entry,
 	struct calltree *tree = builder->tree;
 	const uint16_t index = folding->slots[entry->log->source.slot];
 	struct call_slot *slot = &tree->slots[index];
-	const struct call_frame thread = { CALL_THREAD,
-					   .name = calltree_string(builder, entry->comm) };
 	uint32_t frames[MAX_STACK], call;
 	unsigned count = 0;
 
-	frames[count++] = calltree_frame(builder, thread);
+	if (find_thread(folding, entry, &frames[count++], err) < 0)
+		return -1;
 	if (tree->slot_count > 1)
 		frames[count++] = slot->frame;
 	for (unsigned i = sample->depth; i-- > 0;) {
@@ -98,7 +156,16 @@ static int add_sample(struct folding *folding, const struct reader_entry *entry,
 	tree->periods_vary |= slot->samples++ && folding->last_periods[index] != sample->period;
 	folding->last_periods[index] = sample->period;
 	slot->periods += sample->period;
+	note_time(folding, entry);
 	return 0;
+}
+
+static bool counts_time(const struct tallies *tallies, unsigned slot)
+{
+	for (size_t i = 0; i < tallies->count; i++)
+		if (tallies->rows[i].slot == slot)
+			return strcmp(tallies->rows[i].event->unit, "ns") == 0;
+	return false;
 }
 
 static int add_slots(struct folding *folding, struct error *err)
@@ -111,7 +178,8 @@ static int add_slots(struct folding *folding, struct error *err)
 	for (unsigned i = 0; i < MAX_SLOTS; i++)
 		if (sources[i])
 			folding->slots[i] =
-				(uint16_t)calltree_slot(folding->builder, i, sources[i]->event);
+				(uint16_t)calltree_slot(folding->builder, i, sources[i]->event,
+							counts_time(&folding->tallies, i));
 	return folding->builder->failed ? fail_memory(err) : 0;
 }
 
@@ -124,24 +192,27 @@ static int add_losses(struct tree_builder *builder, struct error *err)
 	return calltree_add_stack(builder, &frame, 1, &builder->tree->lost_call, err);
 }
 
-/* The SHOWN_DOUBTS of all the slots that sample or still have samples. */
-static int read_doubts(struct bank *bank, unsigned *doubts, struct error *err)
+/* Only a bank that has sampled is read, since reading a GPU's counters can block. */
+static int read_tallies(struct bank *bank, struct tallies *tallies, struct error *err)
 {
 	struct recorder *recorder = bank_recorder(bank);
-	struct tallies tallies;
 
-	*doubts = 0;
-	/* Only a bank that has sampled is read, since reading a GPU's counters can block. */
+	*tallies = (struct tallies){ 0 };
 	if (!recorder)
 		return 0;
 	recorder_unref(recorder);
-	if (bank_tally(bank, &tallies, err) < 0)
-		return -1;
-	for (size_t i = 0; i < tallies.count; i++)
-		if (tallies.rows[i].sampling)
-			*doubts |= tallies.rows[i].doubts & SHOWN_DOUBTS;
-	tallies_free(&tallies);
-	return 0;
+	return bank_tally(bank, tallies, err);
+}
+
+/* Of all the slots that sample or still have samples. */
+static unsigned shown_doubts(const struct tallies *tallies)
+{
+	unsigned doubts = 0;
+
+	for (size_t i = 0; i < tallies->count; i++)
+		if (tallies->rows[i].sampling)
+			doubts |= tallies->rows[i].doubts & SHOWN_DOUBTS;
+	return doubts;
 }
 
 static int add_samples(struct folding *folding, const struct view *view, struct error *err)
@@ -151,8 +222,10 @@ static int add_samples(struct folding *folding, const struct view *view, struct 
 	int result;
 
 	if (samples_load(&folding->samples, view, err) < 0 ||
-	    read_doubts(view->bank, &tree->doubts, err) < 0 || add_slots(folding, err) < 0)
+	    read_tallies(view->bank, &folding->tallies, err) < 0 || add_slots(folding, err) < 0)
 		return -1;
+	process_cgroups_init(&folding->cgroups, folding->builder, folding->tallies.target);
+	tree->doubts = shown_doubts(&folding->tallies);
 	tree->totals = folding->samples.recording.totals;
 	if (add_losses(folding->builder, err) < 0 ||
 	    (tree->slot_count &&
@@ -173,6 +246,8 @@ int fold_into(struct tree_builder *builder, const struct view *view, struct erro
 	samples_init(&folding.samples, view, &builder->tree->pool);
 	const int result = add_samples(&folding, view, err);
 	samples_free(&folding.samples);
+	tallies_free(&folding.tallies);
+	process_cgroups_free(&folding.cgroups);
 	free(folding.cache);
 	return result;
 }
@@ -192,9 +267,11 @@ int fold(struct calltree *tree, const struct view *view, unsigned options, uint6
 uint64_t fold_version(const struct view *view)
 {
 	struct error ignored;
-	unsigned doubts;
+	struct tallies tallies;
 
-	if (read_doubts(view->bank, &doubts, &ignored) < 0)
+	if (read_tallies(view->bank, &tallies, &ignored) < 0)
 		return clock_now_ns();
+	const unsigned doubts = shown_doubts(&tallies);
+	tallies_free(&tallies);
 	return hash_pair(samples_version(view), doubts);
 }

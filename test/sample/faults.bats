@@ -32,7 +32,7 @@ sweeps() {
 	stop
 	matches "$(cat trace)" ' heavy$'
 	matches "$(cat trace)" ' lost [0-9]+$'
-	sweeps 'allocation descriptor' trace profile hot flame.svg perf.data
+	sweeps 'allocation descriptor' trace profile hot flame.svg profile.pb.gz perf.data
 }
 
 @test "stacks through generated code" {
