@@ -49,6 +49,16 @@ removes nothing.
 	first and at most 256M, and is taken only as needed. A sample takes 32 bytes,
 	and 8 more for each caller. A full buffer keeps the oldest samples.
 
+*baseline* _ADDRESS_, *nobaseline*
+	For a bank: copy the profile of the bank at _ADDRESS_ for *diff.svg*, or drop the
+	copy. _ADDRESS_ is a path from the root, such as *bank/old* or *all*, or *.* for this
+	bank. The writer must be able to read its *profile*. The copy is taken before the
+	rest of its line applies, so *baseline .; reset* starts a comparison. It keeps its
+	names when programs are replaced, and outlives its bank.
+
+	A saved configuration keeps the address but not the samples, so after a new mount
+	the baseline is empty, and *ctl* warns of that.
+
 # FILES
 
 *trace*
@@ -97,6 +107,13 @@ self   total  samples  file                  symbol
 	one or Escape to go back. The search box takes text or a regular expression.
 	Boxes under 0.01% are left out, and larger ones if there would be too many.
 	A run of one nameless frame, such as *[unknown]*, is one box.
+
+*diff.svg*
+	The flame graph, coloured against the baseline: red where a box's share of the
+	samples has grown, and blue where it has shrunk. The colour is deepest for a box that
+	is new. Its title has both shares and their difference. Stacks that only the baseline
+	has stand at the right on *[gone]*, as wide as their share was. Lost samples have no
+	box. If either side has several slots, each is compared with the one of the same event.
 
 *profile.pb.gz*
 	For *go tool pprof*, and other readers of its format. It has names, addresses and
@@ -200,6 +217,10 @@ its path in the daemon's namespace.
 
 Only root and the host owner see kernel addresses and names; for others the kernel
 is one frame, *[kernel]*, whose address is *-* in *trace* and 0 in *perf.data*.
+
+A baseline has the names that its writer could see. So only they, root and the host owner
+see the stacks on *[gone]*, and the kernel is one frame unless both writer and reader
+may see its names.
 
 # LIMITS
 

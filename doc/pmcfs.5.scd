@@ -33,7 +33,7 @@ ctrNNctl       a slot's commands
 ctl            commands for the bank and all of its slots
 counts         every slot's count, on one line
 stat  percpu  report  watch  wait
-trace  profile  hot  flame.svg  profile.pb.gz  perf.data
+trace  profile  hot  flame.svg  diff.svg  profile.pb.gz  perf.data
 ```
 
 Most tables have a *.json* and a *.csv* beside them; see *JSON AND CSV*.
@@ -153,6 +153,9 @@ is. It also takes:
 	Add a Prometheus label to the bank's series, or remove one or all. _key_ is made of
 	*A-Z a-z 0-9 \_*. The keys in *pmcfs-metrics*(7) are refused, and so are *metric*, *le*
 	and *quantile*. _value_ may be in quotes.
+
+*baseline* _address_, *nobaseline*
+	See *pmcfs-sampling*(7).
 
 *metricset* [_name_]
 	See *pmcfs-oa*(7).
@@ -475,6 +478,8 @@ Each user other than root and the host owner also has these quotas:
 :  32 MiB, over their open files and directories
 |  quota_profile_bytes
 :  64 MiB, over the snapshots, such as *profile*, that are made for them
+|  quota_baseline_bytes
+:  32 MiB, over the baselines that they have taken
 |  quota_descriptors
 :  2048
 |  quota_buffer_bytes

@@ -2,6 +2,7 @@
 
 #include "fs/format/amounts.h"
 #include "fs/format/lines.h"
+#include "fs/profile/baseline.h"
 #include "fs/tree/users.h"
 #include "pmc/base/array.h"
 #include "pmc/base/number.h"
@@ -161,6 +162,12 @@ int parse_pid(struct command *command, const struct subject *subject, struct err
 int parse_cgroup(struct command *command, const struct subject *subject, struct error *err)
 {
 	return (command->target = target_cgroup(command->argument, subject->caller, err)) ? 0 : -1;
+}
+
+int parse_baseline(struct command *command, const struct subject *subject, struct error *err)
+{
+	command->baseline = baseline_take(subject->dir, command->argument, subject->caller, err);
+	return command->baseline ? 0 : -1;
 }
 
 int parse_mode(struct command *command, const struct subject *subject, struct error *err)

@@ -205,6 +205,7 @@ static int parse_command(struct ctl_line *parsed, struct command *command, struc
 	unsigned slot;
 	const struct subject subject = { .source = bank ? bank_source(bank) : NULL,
 					 .caller = &parsed->caller,
+					 .dir = parsed->node.dir,
 					 .one_slot = node_slot(parsed->node, &slot) };
 
 	if (parsed->new_name && verb->scope != SCOPE_MKDIR)
@@ -303,6 +304,8 @@ static int execute(struct ctl_line *parsed, struct error *err)
 			node_change_access(parsed->node, command->access);
 		else if (command->verb->scope == SCOPE_DEBUG)
 			log_toggle_debug();
+		else if (command->verb->commit)
+			command->verb->commit(parsed->node.dir, command);
 	}
 	return 0;
 }

@@ -2,6 +2,7 @@
 
 #include "fs/format/amounts.h"
 #include "fs/format/lines.h"
+#include "fs/profile/baseline.h"
 #include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/syscall.h"
@@ -210,6 +211,25 @@ static void print_slots(struct text *out, const struct draft *draft, const char 
 	}
 }
 
+/* This goes last, since it fails if the other bank has been removed. */
+static void print_baseline(struct text *out, struct dir *dir, const char *address)
+{
+	struct baseline *baseline = baseline_of(dir);
+
+	if (!baseline)
+		return;
+	text_add(out, address);
+	if (*address && !baseline->taker.privileged)
+		print_user(out, &baseline->taker);
+	text_add(out, "baseline ");
+	argument_quote(out, baseline->address);
+	text_add(out, "\n");
+	if (!*address && !baseline->tree.totals.samples)
+		text_add(out,
+			 "# the baseline has no samples; take it again once its bank has some\n");
+	baseline_unref(baseline);
+}
+
 static void print_access(struct text *out, struct dir *dir)
 {
 	char path[MAX_NODE_PATH];
@@ -249,6 +269,7 @@ static int print_dir(struct text *out, struct dir *dir, struct error *err)
 		print_options(out, draft, address, &DEFAULT_BANK_OPTIONS);
 		print_slots(out, draft, dir->path);
 		print_access(out, dir);
+		print_baseline(out, dir, address);
 	}
 	draft_free(draft);
 	return 0;
@@ -273,9 +294,10 @@ int ctl_show(const struct view *view, struct text *out, struct error *err)
 	struct draft *draft = bank_draft(view->bank, err);
 	if (!draft)
 		return -1;
-	text_add(out, "clear\nnolabel\n");
+	text_add(out, "clear\nnolabel\nnobaseline\n");
 	print_options(out, draft, "", &(struct bank_options){ 0 });
 	print_slots(out, draft, "");
+	print_baseline(out, view->dir, "");
 	print_attach_warning(out, draft);
 	draft_free(draft);
 	return 0;

@@ -1,6 +1,7 @@
 #include "fs/ctl/verbs.h"
 
 #include "fs/ctl/arguments.h"
+#include "fs/profile/baseline.h"
 #include "pmc/base/array.h"
 
 #include <stdio.h>
@@ -119,6 +120,11 @@ static int set_label(struct draft *draft, const struct command *command, struct 
 			   err);
 }
 
+static void set_baseline(struct dir *dir, const struct command *command)
+{
+	baseline_set(dir, command->baseline);
+}
+
 static const struct verb verbs[] = {
 	{ "enable", SCOPE_SLOT, true, .edit_slot = switch_enabled },
 	{ "enable onexec", SCOPE_SLOT, ENABLE_ON_EXEC, .edit_slot = switch_enabled },
@@ -155,6 +161,9 @@ static const struct verb verbs[] = {
 	{ "metricset", SCOPE_BANK, 0, .parse = parse_metricset, .edit_bank = set_metricset },
 	{ "label", SCOPE_BANK, true, parse_label, .edit_bank = set_label, .example = "team=web" },
 	{ "nolabel", SCOPE_BANK, 0, parse_label, .edit_bank = set_label },
+	{ "baseline", SCOPE_BANK, 0, parse_baseline, .commit = set_baseline,
+	  .example = "bank/before" },
+	{ "nobaseline", SCOPE_BANK, 0, .commit = set_baseline },
 	{ "mkdir", SCOPE_MKDIR, 0, .parse = parse_owner },
 	{ "as", SCOPE_AS, 0, parse_owner, .example = "USER:GROUP" },
 	{ "chmod", SCOPE_ACCESS, 0, parse_mode, .example = "644" },
@@ -176,4 +185,5 @@ void command_free(struct command *command)
 		event_unref(command->events[i]);
 	free(command->events);
 	target_unref(command->target);
+	baseline_unref(command->baseline);
 }

@@ -14,6 +14,7 @@ struct command {
 	uint64_t number;
 	struct access access;
 	struct target *target;
+	struct baseline *baseline;
 	struct event **events;
 	size_t event_count;
 	bool shared;
@@ -23,6 +24,7 @@ struct command {
 struct subject {
 	struct source *source;
 	const struct caller *caller;
+	struct dir *dir;
 	bool one_slot;
 };
 
@@ -44,6 +46,8 @@ struct verb {
 	int (*parse)(struct command *command, const struct subject *subject, struct error *err);
 	int (*edit_slot)(struct slot_draft *slot, const struct command *command, struct error *err);
 	int (*edit_bank)(struct draft *draft, const struct command *command, struct error *err);
+	/* For what is no part of a draft. It runs once the line has succeeded. */
+	void (*commit)(struct dir *dir, const struct command *command);
 	const char *example; /* an argument for error messages; NULL if it is optional */
 };
 

@@ -22,6 +22,7 @@ static const struct file_type *const bank_files[] = {
 	&profile_file,
 	ALL_FORMATS(&hot_file),
 	&flame_file,
+	&diff_file,
 	&pprof_file,
 	&perf_data_file,
 	&gpu_ctrdesc_file,

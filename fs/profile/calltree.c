@@ -263,13 +263,14 @@ static int split_call(struct tree_builder *builder, uint32_t *entry, uint16_t co
 	return 0;
 }
 
-static uint16_t collapse_runs(const struct calltree *tree, uint32_t *frames, unsigned count)
+static uint16_t collapse_runs(const struct calltree *tree, const uint32_t *frames, unsigned count,
+			      uint32_t collapsed[MAX_STACK])
 {
 	uint16_t kept = 0;
 
 	for (unsigned i = 0; i < count; i++)
-		if (!kept || frames[i] != frames[kept - 1] || !tree->frames[frames[i]].is_nameless)
-			frames[kept++] = frames[i];
+		if (!i || frames[i] != frames[i - 1] || !tree->frames[frames[i]].is_nameless)
+			collapsed[kept++] = frames[i];
 	return kept;
 }
 
@@ -280,17 +281,21 @@ static uint64_t builder_bytes(const struct tree_builder *builder)
 	       builder->child_capacity * sizeof(*builder->children);
 }
 
-int calltree_add_stack(struct tree_builder *builder, uint32_t *frames, unsigned count,
+int calltree_add_stack(struct tree_builder *builder, const uint32_t *frames, unsigned count,
 		       uint32_t *call, struct error *err)
 {
 	struct calltree *tree = builder->tree;
+	uint32_t collapsed[MAX_STACK];
+	uint16_t left = (uint16_t)count;
 
 	if (builder->failed)
 		return fail_memory(err);
 	if (reserve_children(builder, err) < 0)
 		return -1;
-	uint16_t left = builder->options & TREE_COLLAPSE ? collapse_runs(tree, frames, count)
-							 : (uint16_t)count;
+	if (builder->options & TREE_COLLAPSE) {
+		left = collapse_runs(tree, frames, count, collapsed);
+		frames = collapsed;
+	}
 	for (*call = 0; left;) {
 		uint32_t *entry = find_child(builder, *call, *frames);
 

@@ -14,8 +14,8 @@
 #include "pmc/sample/recorder.h"
 
 enum {
-	MAX_CALLS = 1 << 22, /* frames, in all the chains */
-	MAX_STACK = MAX_DEPTH + 3,
+	MAX_CALLS = 1 << 22,	   /* frames, in all the chains */
+	MAX_STACK = MAX_DEPTH + 3, /* with a remark, the thread and the slot */
 };
 
 /* Without any of these, frames differ by name alone. */
@@ -133,8 +133,8 @@ uint32_t calltree_frame(struct tree_builder *builder, struct call_frame frame);
 uint32_t calltree_slot(struct tree_builder *builder, unsigned number, const char *event,
 		       bool is_time);
 /*
- * Finds or adds a stack, which it may overwrite, and sets `*call` to the node at which it ends.
+ * Finds or adds a stack, and sets `*call` to the node at which it ends.
  * Fails with EDQUOT once the tree needs over `max_bytes`.
  */
-int calltree_add_stack(struct tree_builder *builder, uint32_t *frames, unsigned count,
+int calltree_add_stack(struct tree_builder *builder, const uint32_t *frames, unsigned count,
 		       uint32_t *call, struct error *err);

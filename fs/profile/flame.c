@@ -10,6 +10,7 @@
 
 enum {
 	ROW_HEIGHT = 18,
+	TOTALS_Y = 45,
 	HEADER_HEIGHT = 60,
 	FOOTER_HEIGHT = 32,
 	FINEST_SHARE = 10000, /* frames with under 1 in this many samples get no box */
@@ -138,6 +139,32 @@ static void add_totals(struct text *out, const struct calltree *tree)
 	add_doubts(out, tree->doubts);
 }
 
+static unsigned header_height(const struct flame *flame)
+{
+	const unsigned lines = (flame->baseline ? 1U : 0U) + (flame->legend ? 1U : 0U);
+
+	return HEADER_HEIGHT + lines * ROW_HEIGHT;
+}
+
+static void draw_comparison(struct drawing *drawing)
+{
+	const struct flame *flame = drawing->flame;
+	struct text *out = drawing->out;
+
+	if (flame->baseline) {
+		text_printf(out, "<text id=\"baseline\" x=\"1%%\" y=\"%d\">Baseline ",
+			    TOTALS_Y + ROW_HEIGHT);
+		add_escaped(drawing, flame->baseline_title);
+		add_events(drawing, flame->baseline);
+		text_add(out, ", ");
+		add_totals(out, flame->baseline);
+		text_add(out, "</text>\n");
+	}
+	if (flame->legend)
+		text_printf(out, "<text id=\"legend\" x=\"1%%\" y=\"%u\">%s</text>\n",
+			    TOTALS_Y + header_height(flame) - HEADER_HEIGHT, flame->legend);
+}
+
 /* It follows the boxes, so that it covers those that scroll under it. */
 static void draw_header(struct drawing *drawing)
 {
@@ -145,14 +172,16 @@ static void draw_header(struct drawing *drawing)
 	struct text *out = drawing->out;
 
 	text_printf(out,
-		    "<g id=\"header\"><rect width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n"
+		    "<g id=\"header\"><rect width=\"100%%\" height=\"%u\" fill=\"#fff\"/>\n"
 		    "<text id=\"heading\" x=\"1%%\" y=\"24\">",
-		    HEADER_HEIGHT - 4);
+		    header_height(flame) - 4);
 	add_escaped(drawing, flame->title);
 	add_events(drawing, flame->tree);
-	text_add(out, "</text>\n<text id=\"totals\" x=\"1%\" y=\"45\">");
+	text_printf(out, "</text>\n<text id=\"totals\" x=\"1%%\" y=\"%d\">", TOTALS_Y);
 	add_totals(out, flame->tree);
-	text_printf(out, "</text>\n%s</g>\n", flame_search);
+	text_add(out, "</text>\n");
+	draw_comparison(drawing);
+	text_printf(out, "%s</g>\n", flame_search);
 }
 
 static void draw_page(struct drawing *drawing)
@@ -164,12 +193,14 @@ static void draw_page(struct drawing *drawing)
 		drawing->rows = 0;
 	}
 
-	const unsigned bottom = HEADER_HEIGHT + drawing->rows * ROW_HEIGHT;
+	const unsigned top = header_height(drawing->flame),
+		       bottom = top + drawing->rows * ROW_HEIGHT;
 	text_printf(out,
 		    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		    "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n"
-		    "%s<svg x=\"1%%\" y=\"%d\" width=\"98%%\">\n",
-		    bottom + FOOTER_HEIGHT, flame_style, HEADER_HEIGHT);
+		    "%s<svg id=\"boxes\" x=\"1%%\" y=\"%u\" width=\"98%%\" data-whole=\"%" PRIu64
+		    "\">\n",
+		    bottom + FOOTER_HEIGHT, flame_style, top, drawing->flame->whole);
 	draw(drawing, 0, 0, 0);
 	text_add(out, "</svg>\n");
 	draw_header(drawing);
@@ -202,7 +233,7 @@ static void describe_box(const struct flame *flame, uint32_t call, const char *n
 	const uint64_t hash = hash_string(0, name), samples = flame->widths[call];
 
 	text_printf(out, "%" PRIu64 " sample%s, %.2f%%", samples, samples == 1 ? "" : "s",
-		    100.0 * (double)samples / (double)flame->widths[0]);
+		    100.0 * (double)samples / (double)flame->whole);
 	if (call && call == flame->tree->lost_call)
 		snprintf(colour, COLOUR_SIZE, "#f08080");
 	else if (row < 2 || *name == '[')
@@ -218,8 +249,8 @@ static struct image *flame_render(const struct view *view, uint64_t max_bytes, s
 	struct text svg = { 0 };
 	int result = fold(&tree, view, TREE_LOSSES | TREE_COLLAPSE, max_bytes, err);
 	uint64_t *weights = result == 0 ? calltree_weights(&tree, err) : NULL;
-	const struct flame flame = { &tree, weights, bank_name(view->bank),
-				     .describe = describe_box };
+	const struct flame flame = { &tree, weights, weights ? weights[0] : 0,
+				     bank_name(view->bank), .describe = describe_box };
 
 	result = weights ? flame_draw(&flame, max_bytes, &svg, err) : -1;
 	free(weights);

@@ -12,7 +12,11 @@ enum {
 struct flame {
 	const struct calltree *tree;
 	const uint64_t *widths; /* of each call, with its callees */
+	uint64_t whole;		/* the width that is 100%; a search does not count boxes past it */
 	const char *title;
+	/* Optional, for the header. */
+	const struct calltree *baseline;
+	const char *baseline_title, *legend;
 	/* Chooses a box's colour, and appends the figures that follow its name. */
 	void (*describe)(const struct flame *flame, uint32_t call, const char *name, unsigned row,
 			 char colour[COLOUR_SIZE], struct text *out);

@@ -188,7 +188,7 @@ static int add_losses(struct tree_builder *builder, struct error *err)
 	if (!builder->tree->totals.lost || !(builder->options & TREE_LOSSES))
 		return 0;
 	const struct call_frame lost = { CALL_REMARK, .name = calltree_string(builder, "[lost]") };
-	uint32_t frame = calltree_frame(builder, lost);
+	const uint32_t frame = calltree_frame(builder, lost);
 	return calltree_add_stack(builder, &frame, 1, &builder->tree->lost_call, err);
 }
 

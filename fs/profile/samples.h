@@ -28,5 +28,5 @@ static inline int check_bytes(uint64_t bytes, uint64_t max_bytes, struct error *
 	return bytes > max_bytes ? quota_refuse(RESOURCE_SNAPSHOT_BYTES, err) : 0;
 }
 
-extern const struct file_type trace_file, profile_file, hot_file, flame_file, pprof_file,
+extern const struct file_type trace_file, profile_file, hot_file, flame_file, diff_file, pprof_file,
 	perf_data_file;

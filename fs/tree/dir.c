@@ -25,6 +25,8 @@ void dir_unref(struct dir *dir)
 	timer_cancel(&dir->alarm_timer);
 	if (dir->bank)
 		bank_destroy(dir->bank);
+	if (dir->baseline)
+		dir->release_baseline(dir->baseline);
 	quota_return(&dir->charge);
 	pthread_mutex_destroy(&dir->lock);
 	free(dir);

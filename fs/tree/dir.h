@@ -44,6 +44,8 @@ struct dir {
 	pthread_mutex_t lock; /* for what follows; never held for long */
 	LIST_HEAD(, stream) streams;
 	LIST_HEAD(, file_lock) file_locks;
+	struct baseline *baseline; /* see fs/profile/baseline.h */
+	void (*release_baseline)(struct baseline *baseline);
 	struct access access[]; /* by node index */
 };
 

@@ -41,7 +41,7 @@ struct access node_access(struct node node);
 struct access node_default_access(struct node node);
 /* -1 leaves a field as it is. */
 void node_change_access(struct node node, struct access change);
-/* `wanted` is R_OK or W_OK. This is for callers whom the kernel has not already checked. */
+/* `wanted` is R_OK, W_OK or X_OK. This is for callers whom the kernel has not already checked. */
 bool node_allows(struct node node, const struct caller *caller, unsigned wanted);
 
 #define NO_ACCESS_CHANGE ((struct access){ (mode_t)-1, (uid_t)-1, (gid_t)-1 })

@@ -11,6 +11,8 @@ const struct quota quotas[RESOURCE_COUNT] = {
 	[RESOURCE_SNAPSHOT_BYTES] = { "snapshot_bytes", 32 << 20, "close some files" },
 	[RESOURCE_PROFILE_BYTES] = { "profile_bytes", 64 << 20,
 				     "close other profiles, or take fewer samples" },
+	[RESOURCE_BASELINE_BYTES] = { "baseline_bytes", 32 << 20,
+				      "use nobaseline, or take fewer samples" },
 	[RESOURCE_DESCRIPTORS] = { "descriptors", 2048, "use fewer slots, or target a cgroup" },
 	[RESOURCE_BUFFER_BYTES] = { "buffer_bytes", 64 << 20,
 				    "lower buffer, or clear a bank that samples" },

@@ -30,9 +30,17 @@ sweeps() {
 	echo "pid $WORKLOAD; set $CALL,$CALL; period 1; buffer 16K; enable" >ctl
 	go
 	stop
+	echo 'baseline .' >ctl
 	matches "$(cat trace)" ' heavy$'
 	matches "$(cat trace)" ' lost [0-9]+$'
-	sweeps 'allocation descriptor' trace profile hot flame.svg profile.pb.gz perf.data
+	sweeps 'allocation descriptor' trace profile hot flame.svg diff.svg profile.pb.gz perf.data
+}
+
+@test "a baseline is taken whole, or not at all" {
+	record stack "$SUBJECT" split 1
+	cd "$MNT"
+	between "$("$BUILD/test/faults/sweep" allocation "$DAEMON" write 'bank/a nobaseline' \
+		'bank/a baseline .')" 1 10000
 }
 
 @test "stacks through generated code" {

@@ -1,0 +1,178 @@
+#include "fs/profile/baseline.h"
+
+#include "fs/profile/fold.h"
+#include "fs/profile/samples.h"
+#include "fs/tree/tree.h"
+#include "pmc/base/thread.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+/* A user takes one baseline at a time, since each may grow to the whole quota. */
+struct taking {
+	uid_t uid;
+	LIST_ENTRY(taking) link;
+};
+
+static LIST_HEAD(, taking) takings;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t taking_ended = PTHREAD_COND_INITIALIZER;
+static _Atomic uint64_t last_serial;
+
+static bool is_taking(uid_t uid)
+{
+	const struct taking *taking;
+
+	LIST_FOREACH(taking, &takings, link)
+		if (taking->uid == uid)
+			return true;
+	return false;
+}
+
+static void begin_taking(struct taking *taking)
+{
+	GUARD(&lock);
+	while (taking->uid && is_taking(taking->uid))
+		pthread_cond_wait(&taking_ended, &lock);
+	LIST_INSERT_HEAD(&takings, taking, link);
+}
+
+static void end_taking(struct taking *taking)
+{
+	GUARD(&lock);
+	LIST_REMOVE(taking, link);
+	pthread_cond_broadcast(&taking_ended);
+}
+
+/* Without a source, the tree is empty. */
+static int build_tree(struct baseline *baseline, struct dir *source, struct error *err)
+{
+	const uid_t uid = payer(&baseline->taker);
+	struct tree_builder builder;
+	int result =
+		calltree_begin(&builder, &baseline->tree, TREE_FILES | TREE_COLLAPSE,
+			       uid ? quota_left(uid, RESOURCE_BASELINE_BYTES) : UINT64_MAX, err);
+
+	if (result == 0 && source)
+		result = fold_into(
+			&builder, &(struct view){ source, source->bank, .caller = baseline->taker },
+			err);
+	if (calltree_end(&builder, result, err) < 0)
+		return err->code == EDQUOT ? quota_refuse(RESOURCE_BASELINE_BYTES, err) : -1;
+
+	const struct charge charge = {
+		uid,
+		{ [RESOURCE_BASELINE_BYTES] = sizeof(*baseline) + calltree_bytes(&baseline->tree) },
+	};
+	if (quota_take(&charge, err) < 0)
+		return -1;
+	baseline->charge = charge;
+	return 0;
+}
+
+static bool may_search(const char *path, const struct caller *caller)
+{
+	struct dir *dir = tree_find(path);
+	const bool allowed = dir && node_allows((struct node){ dir, 0 }, caller, X_OK);
+
+	dir_unref(dir);
+	return allowed;
+}
+
+/* Checks what the kernel would at an open of the bank's `profile`. */
+static int check_source(struct dir *source, const char *address, const struct caller *taker,
+			struct error *err)
+{
+	errno = 0;
+	bool allowed = may_search("", taker) &&
+		       (!skip_prefix(address, BANKS_PATH "/") || may_search(BANKS_PATH, taker));
+
+	if (allowed && (!source || !source->bank))
+		return fail(
+			err, ENOENT,
+			"there is no bank %.100s; give its path from the root, such as " BANKS_PATH
+			"/NAME or all, or . for this one",
+			address);
+	allowed = allowed && node_allows((struct node){ source, 0 }, taker, X_OK) &&
+		  node_allows((struct node){ source, node_find(source, profile_file.name) }, taker,
+			      R_OK);
+	if (allowed)
+		return 0;
+	return is_shortage(errno) ? fail_shortage(err, errno)
+				  : fail(err, EACCES, "you may not read %.100s/%s", address,
+					 profile_file.name);
+}
+
+static int fill(struct baseline *baseline, struct dir *source, struct error *err)
+{
+	struct taking taking = { .uid = payer(&baseline->taker) };
+
+	if (check_source(source, baseline->address, &baseline->taker, err) < 0) {
+		/* Samples are not saved, and their bank may be restored later or not at all. */
+		if (!baseline->taker.restoring || is_shortage(err->code))
+			return -1;
+		source = NULL;
+	}
+	begin_taking(&taking);
+	const int result = build_tree(baseline, source, err);
+	end_taking(&taking);
+	return result;
+}
+
+struct baseline *baseline_take(struct dir *here, const char *address, const struct caller *taker,
+			       struct error *err)
+{
+	size_t length = strlen(address);
+
+	while (length > 1 && address[length - 1] == '/')
+		length--;
+	if (length >= MAX_NODE_PATH) {
+		error_set(err, ENOENT, "there is no bank %.100s...", address);
+		return NULL;
+	}
+	struct baseline *baseline = allocate(sizeof(*baseline), err);
+	if (!baseline)
+		return NULL;
+	*baseline = (struct baseline){ 1, ++last_serial, .taker = *taker };
+	const bool is_here = length == 1 && *address == '.';
+	snprintf(baseline->address, sizeof(baseline->address), "%.*s",
+		 (int)(is_here ? strlen(here->path) : length), is_here ? here->path : address);
+
+	struct dir *source = is_here ? dir_ref(here) : tree_find(baseline->address);
+	const int result = fill(baseline, source, err);
+	dir_unref(source);
+	if (result == 0)
+		return baseline;
+	baseline_unref(baseline);
+	return NULL;
+}
+
+void baseline_unref(struct baseline *baseline)
+{
+	if (!baseline || --baseline->references > 0)
+		return;
+	thread_expect_delay();
+	quota_return(&baseline->charge);
+	calltree_free(&baseline->tree);
+	free(baseline);
+}
+
+struct baseline *baseline_of(struct dir *dir)
+{
+	GUARD(&dir->lock);
+	if (dir->baseline)
+		dir->baseline->references++;
+	return dir->baseline;
+}
+
+void baseline_set(struct dir *dir, struct baseline *baseline)
+{
+	if (baseline)
+		baseline->references++;
+	pthread_mutex_lock(&dir->lock);
+	struct baseline *old = dir->baseline;
+	dir->baseline = baseline;
+	dir->release_baseline = baseline_unref;
+	pthread_mutex_unlock(&dir->lock);
+	baseline_unref(old);
+}
