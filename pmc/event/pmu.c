@@ -168,9 +168,44 @@ size_t pmu_kind_length(const char *pmu)
 	return length;
 }
 
+/* Elsewhere a number inside a name is a version or a type, as in uncore_pcie3_0. */
+static bool has_several_numbers(const char *pmu)
+{
+	static const char *const drivers[] = { "hisi_", "l3cache_", "cxl_pmu_", "mac_iod",
+					       "pci_iod" };
+
+	for (size_t i = 0; i < ARRAY_LEN(drivers); i++)
+		if (skip_prefix(pmu, drivers[i]))
+			return true;
+	return false;
+}
+
+void pmu_kind(const char *pmu, char kind[MAX_PMU_NAME + 1])
+{
+	if (!has_several_numbers(pmu)) {
+		snprintf(kind, MAX_PMU_NAME + 1, "%.*s", (int)pmu_kind_length(pmu), pmu);
+		return;
+	}
+	while (*pmu) {
+		const size_t digits = strspn(pmu, "0123456789");
+
+		if (digits > 0 && !isalpha((unsigned char)pmu[digits])) {
+			*kind++ = '*';
+			pmu += digits;
+		} else {
+			*kind++ = *pmu++;
+		}
+	}
+	*kind = '\0';
+}
+
 bool pmus_are_of_a_kind(const char *a, const char *b)
 {
-	return pmu_kind_length(a) == pmu_kind_length(b) && strncmp(a, b, pmu_kind_length(a)) == 0;
+	char a_kind[MAX_PMU_NAME + 1], b_kind[MAX_PMU_NAME + 1];
+
+	pmu_kind(a, a_kind);
+	pmu_kind(b, b_kind);
+	return strcmp(a_kind, b_kind) == 0;
 }
 
 const struct event_part *pmu_find_part(const struct event *event, const char *pmu)

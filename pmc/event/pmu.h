@@ -28,6 +28,8 @@ const char *pmu_core_name(size_t core);
 int pmu_is_core(const char *pmu, struct error *err);
 /* The length of "uncore_imc" in "uncore_imc_3". */
 size_t pmu_kind_length(const char *pmu);
+/* What names all PMUs like this one: uncore_imc, or hisi_sccl*_ddrc* for hisi_sccl1_ddrc0. */
+void pmu_kind(const char *pmu, char kind[MAX_PMU_NAME + 1]);
 bool pmus_are_of_a_kind(const char *a, const char *b);
 
 /* NULL if the event has no part on that PMU. */

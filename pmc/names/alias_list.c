@@ -11,7 +11,8 @@ struct alias_listing {
 	event_visitor *visit;
 	void *context;
 	const char *pmu;
-	char previous[MAX_PMU_NAME + 1];
+	char kind[MAX_PMU_NAME + 1];
+	struct text kinds; /* of the PMUs so far, each between slashes */
 	unsigned of_this_kind;
 };
 
@@ -25,8 +26,7 @@ static int visit_alias(const struct alias *alias, void *context, struct error *e
 	snprintf(name, sizeof(name), "%s/%s/", walk->pmu, alias->name);
 	walk->visit(&row, walk->context);
 	if (walk->of_this_kind == 2) { /* List the sum once, at the second PMU. */
-		snprintf(name, sizeof(name), "%.*s/%s/", (int)pmu_kind_length(walk->pmu), walk->pmu,
-			 alias->name);
+		snprintf(name, sizeof(name), "%s/%s/", walk->kind, alias->name);
 		row.description = "The sum over the numbered PMUs";
 		walk->visit(&row, walk->context);
 	}
@@ -36,18 +36,28 @@ static int visit_alias(const struct alias *alias, void *context, struct error *e
 static int visit_pmu(void *context, const char *pmu, struct error *err)
 {
 	struct alias_listing *walk = context;
+	char word[sizeof(walk->kind) + 2];
 
 	/* A GPU's bank lists these events, and a trial open here would wake the GPU. */
 	if (fnmatch("i915*", pmu, 0) == 0 || fnmatch("xe_*", pmu, 0) == 0)
 		return 0;
-	walk->of_this_kind = pmus_are_of_a_kind(pmu, walk->previous) ? walk->of_this_kind + 1 : 1;
 	walk->pmu = pmu;
-	snprintf(walk->previous, sizeof(walk->previous), "%s", pmu);
+	pmu_kind(pmu, walk->kind);
+	snprintf(word, sizeof(word), "/%s/", walk->kind);
+	text_add(&walk->kinds, word);
+	if (walk->kinds.failed)
+		return fail_memory(err);
+	walk->of_this_kind = 0;
+	for (const char *at = walk->kinds.data; (at = strstr(at, word)); at++)
+		walk->of_this_kind++;
 	return aliases_for_each(pmu, visit_alias, walk, err) < 0 && is_shortage(err->code) ? -1 : 0;
 }
 
 int pmu_alias_list(event_visitor *visit, void *context, struct error *err)
 {
-	return pmus_for_each(visit_pmu,
-			     &(struct alias_listing){ .visit = visit, .context = context }, err);
+	struct alias_listing walk = { .visit = visit, .context = context };
+	const int result = pmus_for_each(visit_pmu, &walk, err);
+
+	text_free(&walk.kinds);
+	return result;
 }

@@ -62,6 +62,25 @@ load machines
 	matches "$(cat info)" '^presets .* memory power topdown$'
 }
 
+@test "PMUs with several numbers in their names are of one kind" {
+	local name
+	new_machine
+	for name in hisi_sccl{1,3}_{ddrc{0,1},l3c0}; do
+		pmu "$name" type=1 cpumask=0 format/event=config:0-7
+	done
+	for name in hisi_sccl{1,3}_ddrc{0,1}; do
+		pmu "$name" events/flux_rd=event=0
+	done
+	mount_pmcfs -o sysroot="$SYSROOT"
+	equal "$(grep -cxF 'hisi_sccl*_ddrc*/flux_rd/' ctrdesc)" 1
+	echo 'set hisi_sccl1_ddrc0/flux_rd/,flux_rd,hisi_sccl*_ddrc*/flux_rd/; enable' >all/ctl
+	sleep 0.2
+	echo disable >all/ctl
+	near "$(count all/ctr01)" $((4 * $(count all/ctr00))) 10
+	near "$(count all/ctr02)" $((4 * $(count all/ctr00))) 10
+	refuses EINVAL all/ctl 'set hisi_sccl1_*/event=0/' 'on both'
+}
+
 @test "each machine gets its own alternative of a preset" {
 	machine sapphire-rapids
 	matches "$(describe -p topdown)" '^cpu/topdown-retiring/,'
