@@ -1,6 +1,8 @@
 #include "pmc/names/libpfm.h"
 
+#include "pmc/base/array.h"
 #include "pmc/base/thread.h"
+#include "pmc/tables/cpuid.h"
 
 #include <perfmon/pfmlib_perf_event.h>
 #include <pthread.h>
@@ -9,6 +11,29 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool initialized;
+
+/* CPUs that libpfm4 4.13 takes for another core, or for none. */
+static const struct detection_fix {
+	const char *cpuid;
+	pfm_pmu_t detected, right;
+} detection_fixes[] = {
+	{ "GenuineIntel-6-6C", PFM_PMU_INTEL_ICL, PFM_PMU_INTEL_ICX },
+	{ "AuthenticAMD-25-[167A].", PFM_PMU_NONE, PFM_PMU_AMD64_FAM19H_ZEN4 },
+};
+static const struct detection_fix *fix; /* for this CPU, or NULL */
+
+static int find_fix(struct error *err)
+{
+	char id[MAX_CPUID + 1];
+	int found = cpuid_read(NULL, id, err);
+
+	for (size_t i = 0; i < ARRAY_LEN(detection_fixes) && found == 0; i++) {
+		found = cpuid_matches(detection_fixes[i].cpuid, id, err);
+		fix = found > 0 ? &detection_fixes[i] : NULL;
+	}
+	/* pfm_initialize reads this, and then also encodes for models that it did not detect. */
+	return fix && setenv("LIBPFM_ENCODE_INACTIVE", "1", 1) < 0 ? fail_memory(err) : found;
+}
 
 /* If pfm_initialize fails, so does every other call, and no native name is found. */
 static void lock_libpfm(void)
@@ -29,6 +54,8 @@ static void unlock_libpfm(void)
  */
 int libpfm_start(struct error *err)
 {
+	if (find_fix(err) < 0)
+		return -1;
 	errno = 0;
 	lock_libpfm();
 	unlock_libpfm();
@@ -44,6 +71,25 @@ static enum model_kind kind_of(const pfm_pmu_info_t *info)
 						   : MODEL_KERNEL;
 }
 
+/* Puts the right core first, in place of any that libpfm4 detected. Returns the new count. */
+static size_t apply_fix(struct model models[MAX_MODELS], size_t count)
+{
+	pfm_pmu_info_t detected = { .size = sizeof(detected) }, right = { .size = sizeof(right) };
+	const bool has_core = count > 0 && models[0].kind == MODEL_CORE;
+
+	if (!fix || count == MAX_MODELS || pfm_get_pmu_info(fix->right, &right) != PFM_SUCCESS)
+		return count;
+	if (!has_core) {
+		memmove(models + 1, models, count++ * sizeof(*models));
+		models[0] = (struct model){ right.name, right.name, MODEL_CORE, right.first_event };
+	} else if (pfm_get_pmu_info(fix->detected, &detected) == PFM_SUCCESS &&
+		   strcmp(models[0].name, detected.name) == 0) {
+		models[0] =
+			(struct model){ right.name, detected.name, MODEL_CORE, right.first_event };
+	}
+	return count;
+}
+
 size_t libpfm_models(struct model models[MAX_MODELS])
 {
 	size_t count = 0;
@@ -55,9 +101,10 @@ size_t libpfm_models(struct model models[MAX_MODELS])
 
 			if (pfm_get_pmu_info(pmu, &info) == PFM_SUCCESS && info.is_present &&
 			    kind_of(&info) == kind)
-				models[count++] =
-					(struct model){ info.name, kind, info.first_event };
+				models[count++] = (struct model){ info.name, info.name, kind,
+								  info.first_event };
 		}
+	count = apply_fix(models, count);
 	unlock_libpfm();
 	return count;
 }

@@ -11,9 +11,10 @@ enum model_kind {
 	MODEL_KERNEL, /* libpfm4's names for the kernel's generic events */
 };
 
-/* One of libpfm4's event tables, which it calls PMUs. `name` is static. */
+/* One of libpfm4's event tables, which it calls PMUs. The names are static. */
 struct model {
 	const char *name;
+	const char *detected_name; /* differs if libpfm4 took the CPU for another */
 	enum model_kind kind;
 	int first_event;
 };
@@ -22,7 +23,7 @@ enum {
 	MAX_MODELS = 256
 };
 
-/* Fails only for lack of memory or descriptors. The other functions also initialise libpfm4. */
+/* Call before threads start. Fails only for lack of memory or descriptors. */
 int libpfm_start(struct error *err);
 /* The models that libpfm4 detects on this machine, in the order of enum model_kind. */
 size_t libpfm_models(struct model models[MAX_MODELS]);

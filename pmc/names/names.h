@@ -5,10 +5,11 @@
 #include "pmc/source.h"
 
 enum {
-	MAX_TRACEPOINT_MATCHES = 32, /* the kernel takes tens of milliseconds to close each */
+	/* Tracepoints that one wildcard may match. Closing each takes the kernel about 50 ms. */
+	MAX_TRACEPOINT_MATCHES = 32,
 };
 
-/* Finds the core PMUs and initialises libpfm4, so that no lookup waits or fails for that. */
+/* Finds the core PMUs and initialises libpfm4. Call it once, before any other thread starts. */
 int names_start(struct error *err);
 
 /* Parses a name, without checking that this machine or this caller can count the event. */

@@ -133,6 +133,11 @@ static int encode_on(struct event *event, const struct model *model, const char 
 	return ENCODED;
 }
 
+static bool is_word(const char *text, size_t length, const char *word)
+{
+	return strlen(word) == length && strncasecmp(text, word, length) == 0;
+}
+
 /* Without MODEL::, the name is summed over every model of the first kind that has it. */
 static int encode_on_models(struct event *event, const char *name, struct error *err)
 {
@@ -145,8 +150,8 @@ static int encode_on_models(struct event *event, const char *name, struct error 
 	for (size_t i = 0; i < count && result >= 0; i++) {
 		if (result == ENCODED && models[i].kind != models[i - 1].kind)
 			break;
-		if (separator && (strlen(models[i].name) != prefix ||
-				  strncasecmp(models[i].name, name, prefix) != 0))
+		if (separator && !is_word(name, prefix, models[i].name) &&
+		    !is_word(name, prefix, models[i].detected_name))
 			continue;
 		const int found =
 			encode_on(event, &models[i], separator ? separator + 2 : name, err);

@@ -99,12 +99,12 @@ void unknown_suggest(const char *name, struct error *err)
 	const bool may_be_vendors =
 		strpbrk(word, "._") && !strchr(word, ':') && pmus_have_hardware();
 	const char *remedy = may_be_vendors ? tables_remedy() : NULL;
-	if (remedy) {
-		suggest_remedy(err, "; for the vendor's names, ");
-		suggest_remedy(err, remedy);
-	} else if (may_be_vendors && tables_are_incomplete(&why)) {
+	if (may_be_vendors && tables_are_incomplete(&why)) {
 		suggest_remedy(err, "; a table did not load: ");
 		suggest_remedy(err, why.text);
+	} else if (remedy) {
+		suggest_remedy(err, "; for the vendor's names, ");
+		suggest_remedy(err, remedy);
 	}
 	suggest_among(name, list_syntaxes, NULL, err);
 }

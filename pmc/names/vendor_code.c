@@ -1,4 +1,7 @@
-/* The vendors' codes, as perf 6.1 has them, for names that libpfm4 4.13 lacks or gets wrong. */
+/*
+ * The vendors' codes for names that libpfm4 4.13 lacks or gets wrong. perf's tables come first, so
+ * these serve a machine without them, and libpfm4's spellings. Add only what is encoded wrongly.
+ */
 
 #include "pmc/base/array.h"
 #include "pmc/names/vendor.h"
@@ -20,9 +23,10 @@ static const struct {
 	/* Encoded as another event */
 	{ " glm ", "cpu_clk_unhalted.core_p", 0x3c, 0 },
 	{ " glm slm tmt ", "cpu_clk_unhalted.ref", 0x300, 0 },
-	{ " knl ", "page_walks.d_side_walks", 0x40105, 0 },
-	{ " knl ", "page_walks.i_side_walks", 0x40205, 0 },
-	{ " knl ", "page_walks.walks", 0x40305, 0 },
+	{ " knl knm ", "page_walks.d_side_walks", 0x40105, 0 },
+	{ " knl knm ", "page_walks.i_side_walks", 0x40205, 0 },
+	{ " knl knm ", "page_walks.walks", 0x40305, 0 },
+	{ " nhm nhm_ex ", "macro_insts.fusions_decoded", 0x1a6, 0 },
 	{ " snb snb_ep ", "br_inst_retired.all_branches", 0xc4, 0 },
 	{ " snb snb_ep ", "br_misp_retired.all_branches", 0xc5, 0 },
 	{ " ivb_ep ", "mem_load_uops_llc_miss_retired.local_dram", 0x3d3, 0 },
@@ -33,15 +37,15 @@ static const struct {
 	{ HASWELLS, "l2_rqsts.l2_pf_hit", 0xd024, 0 },
 	{ HASWELLS, "l2_rqsts.l2_pf_miss", 0x3024, 0 },
 	{ HASWELLS, "l2_rqsts.rfo_hit", 0xc224, 0 },
-	{ " hsw hsw_ep bdw_ep ", "uops_retired.total_cycles", 0x108001c2, 0 },
-	{ " bdw ", "uops_retired.total_cycles", 0xa8001c2, 0 },
+	{ HASWELLS, "uops_retired.total_cycles", 0x108001c2, 0 },
 	{ SKYLAKES, "uops_retired.stall_cycles", 0x18002c2, 0 },
 	{ SKYLAKES, "uops_retired.total_cycles", 0x108002c2, 0 },
-	{ " icx ", "mem_load_misc_retired.uc", 0x4d4, 0 },
+	{ " icl icx ", "mem_load_misc_retired.uc", 0x4d4, 0 },
 	{ " icl icx spr ", "topdown.backend_bound_slots", 0x2a4, 0 },
 	{ " icl icx spr ", "topdown.br_mispredict_slots", 0x8a4, 0 },
 	{ " spr ", "topdown.bad_spec_slots", 0x4a4, 0 },
 	{ " spr ", "topdown.memory_bound_slots", 0x10a4, 0 },
+	{ " spr ", "arith.idiv_active", 0x10008b0, 0 },
 	{ " spr ", "arith.int_divider_active", 0x10008b0, 0 },
 	{ " spr ", "exe.amx_busy", 0x2b7, 0 },
 	{ " spr ", "int_misc.unknown_branch_cycles", 0x40ad, 0x7 },

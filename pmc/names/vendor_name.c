@@ -1,4 +1,4 @@
-/* The vendors' names for events that libpfm4 has under others. */
+/* The vendors' names for events that libpfm4 has under others, for a machine without tables. */
 
 #include "pmc/names/vendor.h"
 

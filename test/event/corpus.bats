@@ -2,36 +2,6 @@
 load ../support/pmcfs
 load machines
 
-# perf_attributes NAME...: prints the first attribute that perf tries on each PMU, as `describe -n`
-# would. perf is slow to start, so it gets every name at once, with a marker after each.
-perf_attributes() {
-	local list
-	printf -v list '%s,dummy:I,' "$@"
-	[ $# -gt 1 ] || list=$1,
-	perf stat -vv -e "${list%,}" true 2>&1 | awk '
-		BEGIN {
-			for (i = 1; i < ARGC; i++)
-				guest[i - 1] = ARGV[i] ~ /[:\/][uk]*[GHp]+$/
-			names = ARGC - 1
-			ARGC = 1
-			name = 0
-		}
-		/^perf_event_attr:/ { inside = 1; type = 0; line = ""; pmu = ""; next }
-		inside && /^---/ {
-			inside = 0
-			if (type == 1 && line ~ /^ config=0x9 exclude_idle/)
-				name++
-			else if (name < names && !seen[name, type, pmu]++)
-				print name, "type=" type line
-		}
-		!inside { next }
-		$1 == "type" { type = $2 }
-		$1 == "config" && (type == 0 || type == 3) && length($2) > 10 { pmu = substr($2, 1, length($2) - 8) }
-		$1 == "{" && $3 ~ /^config[12]$/ { line = line " " $3 "=" $NF }
-		$1 ~ /^(config|pinned|exclusive|exclude_(user|kernel|idle|host)|precise_ip|bp_type)$/ ||
-			($1 == "exclude_guest" && guest[name]) { line = line " " $1 "=" $2 }' "$@"
-}
-
 spellings_for() {
 	awk -v heading="[$1]" '/^\[/ { here = $0 == heading; next } here && /^[^#]/' \
 		"$BATS_TEST_DIRNAME/corpus.txt"
@@ -118,21 +88,6 @@ setup() {
 	machine skylake
 	identify GenuineIntel-6-6A-4 icx
 	natives_agree 280
-}
-
-@test "older cores follow perf where libpfm4 has another code" {
-	local cpuid model name
-	machine skylake
-	while read -r cpuid model name; do
-		identify "GenuineIntel-6-$cpuid" "$model"
-		spellings_agree "$name"
-	done <<-EOF
-		2A-7 snb br_inst_retired.all_branches
-		37-8 slm cpu_clk_unhalted.ref
-		3D-4 bdw uops_retired.total_cycles
-		3E-4 ivb_ep mem_load_uops_llc_miss_retired.local_dram
-		57-1 knl page_walks.walks
-	EOF
 }
 
 @test "an uncore native agrees with perf" {

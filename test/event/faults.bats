@@ -14,7 +14,7 @@ sweeps() {
 }
 
 mount_machine() {
-	mount_pmcfs -o sysroot="$SYSROOT"
+	mount_pmcfs -o "sysroot=$SYSROOT,events=$EVENTS"
 }
 
 mount_faulty() {
@@ -33,6 +33,21 @@ mount_faulty() {
 	mount_faulty -o sysroot="$SYSROOT"
 	sweeps 'set Still,cpu_core/r7/'
 	sweeps 'preset power'
+}
+
+@test "a fault never leaves the tables with fewer events" {
+	new_machine
+	pmu cpu_core type=1 cpus=0 format/event=config:0-7
+	pmu cpu_atom type=1 cpus=1 format/event=config:0-7
+	identify V-1-2-3 perf
+	echo 'V-1-2,v1,model,core' >"$EVENTS/x86/mapfile.csv"
+	mkdir "$EVENTS/x86/model"
+	printf '[{"EventName": "a.b", "EventCode": "7", "Unit": "cpu_core"}]' >"$EVENTS/x86/model/a.json"
+	printf '[{"EventName": "a.b", "EventCode": "8", "Unit": "cpu_atom"}]' >"$EVENTS/x86/model/b.json"
+	mount_faulty -o "sysroot=$SYSROOT,events=$EVENTS"
+	sweeps 'set a.b'
+	unmount_pmcfs
+	survives_shortages mount_machine 'all/ctl set a.b'
 }
 
 @test "a fault never leaves a probe half made" {

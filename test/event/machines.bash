@@ -8,9 +8,12 @@ new_machine() {
 	chmod 755 "$SYSROOT"
 	SYSFS_PATH=$SYSROOT/sys
 	PMUS=$SYSFS_PATH/bus/event_source/devices
-	export SYSROOT SYSFS_PATH
+	# Empty tables, in place of any that are installed.
+	EVENTS=$SYSROOT/tables
+	export SYSROOT SYSFS_PATH EVENTS
 	unset PERF_CPUID LIBPFM_FORCE_PMU
-	mkdir -p "$PMUS"
+	mkdir -p "$PMUS" "$EVENTS/x86"
+	: >"$EVENTS/x86/mapfile.csv"
 }
 
 # pmu NAME FILE=TEXT...: writes files in a PMU's directory.
@@ -85,4 +88,34 @@ measure() {
 	shift 2
 	[ -d "$bank" ] || mkdir "$bank"
 	(echo "pid self; $commands; enable" >"$bank/ctl" && exec "$@")
+}
+
+# perf_attributes NAME...: prints the first attribute that perf tries on each PMU, as `describe -n`
+# would. perf is slow to start, so it gets every name at once, with a marker after each.
+perf_attributes() {
+	local list
+	printf -v list '%s,dummy:I,' "$@"
+	[ $# -gt 1 ] || list=$1,
+	"${PERF:-perf}" stat -vv -e "${list%,}" true 2>&1 | awk '
+		BEGIN {
+			for (i = 1; i < ARGC; i++)
+				guest[i - 1] = ARGV[i] ~ /[:\/][uk]*[GHp]+$/
+			names = ARGC - 1
+			ARGC = 1
+			name = 0
+		}
+		/^perf_event_attr:/ { inside = 1; type = 0; line = ""; pmu = ""; next }
+		inside && /^---/ {
+			inside = 0
+			if (type == 1 && line ~ /^ config=0x9 exclude_idle/)
+				name++
+			else if (name < names && !seen[name, type, pmu]++)
+				print name, "type=" type line
+		}
+		!inside { next }
+		$1 == "type" { type = $2 }
+		$1 == "config" && (type == 0 || type == 3) && length($2) > 10 { pmu = substr($2, 1, length($2) - 8) }
+		$1 == "{" && $3 ~ /^config[12]$/ { line = line " " $3 "=" $NF }
+		$1 ~ /^(config|pinned|exclusive|exclude_(user|kernel|idle|host)|precise_ip|bp_type)$/ ||
+			($1 == "exclude_guest" && guest[name]) { line = line " " $1 "=" $2 }' "$@"
 }

@@ -13,7 +13,7 @@ foreach name : ['plan9', 'presets', 'probes']
     suite: 'event',
   )
 endforeach
-foreach name : ['corpus', 'listing']
+foreach name : ['corpus', 'listing', 'tables', 'vendors']
   test(
     name,
     bats,
@@ -31,7 +31,7 @@ test(
 )
 test('arm-names', guest, args: ['-s', '2', files('arm.sh')], kwargs: guest_test)
 
-foreach name : ['name', 'format']
+foreach name : ['name', 'format', 'table']
   test(
     'fuzz-event-' + name,
     fuzz,

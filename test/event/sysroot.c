@@ -5,6 +5,7 @@
 #include "pmc/event/pmu.h"
 #include "pmc/metric/metric.h"
 #include "pmc/names/names.h"
+#include "pmc/tables/tables.h"
 
 #include <err.h>
 #include <ftw.h>
@@ -32,18 +33,24 @@ static void remove_root(void)
 
 void sysroot_make(void)
 {
+	char tables[PATH_MAX];
+	struct error why;
+
 	if (!mkdtemp(root))
 		err(1, "cannot make %s", root);
 	atexit(remove_root);
 	sysroot_set(root);
+	sysroot_write("/tables/x86/mapfile.csv", "", 0);
+	snprintf(tables, sizeof(tables), "%s/tables", root);
+	if (tables_set_directory(tables, &why) < 0)
+		errx(1, "%s", why.text);
 }
 
-static void add_file(const char *entry)
+void sysroot_write(const char *name, const void *bytes, size_t size)
 {
-	const int length = (int)strcspn(entry, "=");
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s" PMU_DIRECTORY "/%.*s", root, length, entry);
+	snprintf(path, sizeof(path), "%s%s", root, name);
 	for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/'));) {
 		*slash = '\0';
 		mkdir(path, 0755);
@@ -51,8 +58,21 @@ static void add_file(const char *entry)
 	}
 	remove(path); /* Some file systems flush a file that is rewritten in place. */
 	FILE *file = fopen(path, "we");
-	if (!file || fprintf(file, "%s\n", entry + length + 1) < 0 || fclose(file) != 0)
+	if (!file || fwrite(bytes, 1, size, file) != size || fclose(file) != 0)
 		err(1, "cannot write %s", path);
+}
+
+static void add_file(const char *entry)
+{
+	const int length = (int)strcspn(entry, "=");
+	char name[PATH_MAX], *line;
+	const int size = asprintf(&line, "%s\n", entry + length + 1);
+
+	if (size < 0)
+		err(1, "%s", entry);
+	snprintf(name, sizeof(name), PMU_DIRECTORY "/%.*s", length, entry);
+	sysroot_write(name, line, (size_t)size);
+	free(line);
 }
 
 void sysroot_add(const char *entry, ...)
