@@ -110,7 +110,7 @@ perf's _TYPE_*:*_CONFIG_ is refused, and so is a config that two terms give. In 
 configuration, such a config or a refused term only brings a warning.
 
 A slot sums every PMU that its name matches. *uncore_imc*, *imc* and *uncore_imc_\** each match
-*uncore_imc_0*, *uncore_imc_1* and so on. PMUs of different kinds, scales or units are not summed.
+*uncore_imc_0*, *uncore_imc_1* and so on, and *hisi_sccl\*\_ddrc\** matches *hisi_sccl1_ddrc0*. PMUs of different kinds, scales or units are not summed.
 On a hybrid CPU, generic events, raw codes and *cpu*
 match both core types; *cpu_core/cycles/* picks one.
 
@@ -118,27 +118,36 @@ A PMU with a _cpumask_ counts for a package, or for a die, cache or core if the 
 The slot counts once for each of those that the bank's CPUs touch. A process or cgroup cannot have
 such an event.
 
-## Native events
+## Vendor events
+
+Every name in perf's tables for this machine works, with perf's modifiers and terms:
+
+```
+longest_lat_cache.miss:k
+ex_ret_instr
+cpu/uops_issued.any,cmask=1/
+cpu_atom/ocr.demand_data_rd.any_response/
+unc_m_cas_count.rd
+uncore_imc_0/unc_m_cas_count.rd/
+```
+
+An uncore name is summed over its PMUs, and has the table's scale and unit. On a hybrid CPU each
+core type counts with its own code. _events_ lists those that the kernel accepts, with the source
+*vendor* and the vendor's description. An alias in sysfs wins over a table's event of the same name.
+
+The tables are not part of pmcfs; see *VENDOR TABLES* in *pmcfs*(8). Without them, only the names
+of the next section work, and the refusal of another says how to get them.
+
+## libpfm4's events
 
 libpfm4's names work with its own modifiers: *LONGEST_LAT_CACHE:MISS:c=2*,
-*skl::INST_RETIRED:ANY_P:u*. So do the vendors' names as perf writes them, with perf's modifiers:
-*longest_lat_cache.miss:k*, *ex_ret_instr*. An uncore name, such as *unc_m_cas_count.rd*, is
-summed over its PMUs; _ctrdesc_ leaves these out.
+*skl::INST_RETIRED:ANY_P:u*. Their source in _events_ is *native*. Its uncore names work, but are
+not listed. Version 4.13 lacks Zen 5, and all but the architectural events of Alder Lake and later.
 
-Every core event that perf 6.1 lists for Skylake's client cores, Sapphire Rapids and Zen 3 works.
-Elsewhere the tables are libpfm4's, which are smaller than perf's. Version 4.13 lacks Zen 5, all
-but the architectural events of Alder Lake and later, the *offcore_response.\** and *ocr.\**
-names of other cores before Ice Lake, and most uncore names of recent CPUs. Where libpfm4 is known
-to encode a name differently from perf, pmcfs follows perf.
-
-For a name that only perf knows, *perf stat -vv -e* _NAME_ *true* prints _config_ and perhaps
-_config1_. Write those as terms:
-
-```
-cpu/config=0x1b7,config1=0x3f803c0001/
-```
-
-Do not copy the terms from *perf list --details*, where perf 6.1 cuts *offcore_rsp* to 32 bits.
+Without perf's tables, a vendor's name works if libpfm4 has the event. That covers nearly every
+core event of Skylake's client cores, Ice Lake, Sapphire Rapids and Zen 3. From Sandy Bridge,
+Silvermont and Zen on, such a name has perf's encoding. On older cores libpfm4 differs for a few,
+and the tables then win.
 
 ## Tracepoints
 
@@ -299,7 +308,8 @@ otherwise the metric is left out. Where perf has the same metric, the definition
 # NOTES
 
 Under *-o sysroot*, _ctrdesc_ and the presets in _info_ go by the files there, without asking the
-kernel. libpfm4 goes by the real CPU, unless *LIBPFM_FORCE_PMU* names another.
+kernel. The tables go by _proc/cpuinfo_ or _midr_el1_ there. libpfm4 goes by the real CPU, unless
+*LIBPFM_FORCE_PMU* names another.
 
 Only root may count an event with Intel's *any* bit, which sees the core's other thread. Before
 Ice Lake that includes the *topdown* preset on a CPU with Hyper-Threading.

@@ -16,7 +16,7 @@ when it fails its line has changed nothing.
 ```
 ctrdesc        the names that `set` accepts here, one a line
 events         the same as a table, with units and descriptions
-info           version, CPUs, PMUs, presets and limits
+info           version, CPUs, PMUs, tables, presets and limits
 errors         recent refusals with their reasons, newest last
 ctl            commands for any bank; reads as the configuration
 stat           every slot in use, in every bank
@@ -438,6 +438,14 @@ For all other callers:
 :  512
 |  max_event_terms
 :  32 in a name such as cpu/event=1,umask=2/
+|  max_table_bytes
+:  16 MiB in a file of perf's tables
+|  max_table_entry_bytes
+:  64 KiB for one of its events or metrics
+|  max_table_entries
+:  100000 in this machine's tables
+|  max_table_files
+:  256 for this machine
 |  max_tracepoint_matches
 :  32 for a name with a wildcard
 |  max_probe_places

@@ -43,6 +43,9 @@ nothing has, changes no sysctl and opens no port.
 	nothing is mounted. A line that fails is reported with its file and number, on
 	standard error and in *errors*, and the rest still load.
 
+*-o events=*_directory_
+	Take perf's tables from here, in place of the installed ones. See *VENDOR TABLES*.
+
 *-o sysroot=*_directory_
 	Look for PMUs and GPUs under _directory_/sys and _directory_/proc, to try a
 	captured machine. If it lists no CPUs, the real ones are used.
@@ -59,6 +62,40 @@ nothing has, changes no sysctl and opens no port.
 Other *-o* options go to libfuse; see *mount.fuse3*(8). An unknown one is an error.
 Apart from *config=*, the last of a repeated option applies, with a warning if the
 values differ.
+
+# VENDOR TABLES
+
+The names and descriptions of vendors' events and metrics come from perf's JSON
+tables for x86 and arm64. They are part of Linux, under the GPL version 2, and
+pmcfs uses the first of these:
+
+[[ *directory*
+:< *from*
+|  That of *-o events=*
+:  _tools/perf/pmu-events/arch_ in the source of Linux 6.12 or later
+|  /usr/local/share/pmcfs/pmu-events
+:  *./setup tables*, in pmcfs's source
+|  /usr/share/pmcfs/pmu-events
+:  Debian's package *pmcfs-tables*
+
+*./setup tables* takes them from Debian's linux-source-6.12, and downloads that if
+it is not installed. *./setup tables* _file_ takes them from any tarball of Linux,
+as a newer CPU needs. *./setup mount* runs the first if the machine has a hardware
+PMU and no tables.
+
+The tables are read at first use, and again when they change. Slots that are set
+keep their encodings, and metrics change only with a restart. As in perf,
+*PERF_CPUID* in the environment picks another model, such as
+*GenuineIntel-6-8F-4* or an Arm MIDR. *info* has one of these lines:
+
+```
+tables /usr/share/pmcfs/pmu-events sapphirerapids
+tables none
+```
+
+A file or an entry that is broken, or past a limit in *pmcfs*(5), is left out and the
+rest still load. *info* then has a line *tables_error* with the file, the line and
+the cause. *set* gives the same reason, with EIO for a broken entry.
 
 # AS A SERVICE
 

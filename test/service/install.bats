@@ -33,7 +33,12 @@ setup() {
 # Builds $PACKAGE from the tarball, once.
 need_package() {
 	need_program dpkg-buildpackage dh
+	need_tables
 	if [ -d "$(echo pmcfs-*/debian)" ]; then
+		# One model of each architecture, because unpacking all of Linux takes 20 s.
+		export LINUX_ARCHIVE=$PWD/linux.tar
+		tar -cf "$LINUX_ARCHIVE" -C "$(realpath "$TABLES")/../../../../.." linux/COPYING \
+			linux/LICENSES/preferred linux/tools/perf/pmu-events/arch/{x86/{mapfile.csv,amdzen4},arm64/arm/cmn}
 		# To show that the build leaves nothing that git does not ignore.
 		(cd pmcfs-*/ && git init -q && git add -A)
 		# Half of the time of -O2 -g. Unlike -O0, it keeps _FORTIFY_SOURCE.
@@ -148,6 +153,18 @@ start_package() {
 	inside 'dpkg --no-triggers --purge pmcfs'
 	not inside 'grep fuse.pmcfs /proc/mounts'
 	not test -e "$ROOT/etc/pmcfs.conf"
+}
+
+@test "the tables are a package of their own, with their licence, and the service finds them" {
+	start_package
+	cp pmcfs-tables_*.deb "$ROOT/tables.deb"
+	matches "$(dpkg-deb --field "$ROOT/tables.deb" Built-Using)" '^linux.* \(= 6\.12'
+	not grep -F .json <(dpkg-deb --fsys-tarfile "$PACKAGE" | tar -t | grep -v /doc/)
+	rm -rf "$ROOT/usr/local/share/pmcfs"
+	echo PERF_CPUID=AuthenticAMD-25-11-1 >"$ROOT/etc/default/pmcfs"
+	inside 'systemctl restart pmcfs; dpkg --no-triggers -i /tables.deb'
+	equal "$(inside 'grep ^tables /mnt/pmc/info')" 'tables /usr/share/pmcfs/pmu-events amdzen4'
+	grep -x 'License: GPL-2' "$ROOT/usr/share/doc/pmcfs-tables/copyright"
 }
 
 @test "the hardened unit leaves the daemon all that it needs" {
