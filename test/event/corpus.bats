@@ -30,11 +30,12 @@ agrees_with_perf() {
 }
 
 # natives_agree [LEAST]: each name in perf's list for the core means the same, or at least LEAST do
-# and the rest are refused. The terms in the list itself are cut to 32 bits.
+# and the rest are refused. The terms in the list itself are cut to 32 bits. perf 6.1 lacks the
+# counter mask of arith.idiv_active, which vendors.bats checks against 6.12.
 natives_agree() {
 	local names
 	mapfile -t names < <(perf list --details |
-		awk '/^  [a-z]/ { name = $1 } /^   +cpu\/.*\/ *$/ { print name }')
+		awk '/^  [a-z]/ { name = $1 } /^   +cpu\/.*\/ *$/ && name != "arith.idiv_active" { print name }')
 	paste <(printf '%s\n' "${names[@]}") <(perf_attributes "${names[@]}") \
 		<(describe -n "${names[@]}") | awk -F '\t' -v least="${1:-}" '
 		$2 == $3 && $2 ~ / type/ { same++; next }
