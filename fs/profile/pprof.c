@@ -240,18 +240,46 @@ static void add_mapping(struct encoder *encoder, uint32_t id)
 	put_message(&encoder->profile, PROFILE_MAPPING, &message);
 }
 
+static bool is_program(const struct calltree *tree, uint32_t mapping)
+{
+	const char *path = tree->strings[tree->mappings[mapping].path];
+
+	return *path == '/' && !strstr(strrchr(path, '/'), ".so");
+}
+
+/* The mapping of the program that is in the most samples' stacks, or 0. */
+static uint32_t find_main_program(const struct calltree *tree, uint64_t *samples)
+{
+	uint32_t frames[MAX_STACK], best = 0;
+
+	for (uint32_t call = 1; call < tree->call_count; call++) {
+		unsigned left = tree->calls[call].samples ? calltree_stack(tree, call, frames) : 0;
+
+		while (left && !is_program(tree, tree->frames[frames[left - 1]].mapping))
+			left--;
+		if (!left)
+			continue;
+		const uint32_t mapping = tree->frames[frames[left - 1]].mapping;
+		samples[mapping] += tree->calls[call].samples;
+		best = samples[mapping] > samples[best] ? mapping : best;
+	}
+	return best;
+}
+
 /* pprof takes the first mapping for the main program. */
 static void add_mappings(struct encoder *encoder)
 {
 	const struct calltree *tree = encoder->tree;
+	uint64_t *samples = calloc(tree->mapping_count, sizeof(*samples));
+	const uint32_t first = samples ? find_main_program(tree, samples) : 0;
 
-	for (int libraries = 0; libraries <= 1; libraries++)
-		for (uint32_t id = 1; id < tree->mapping_count; id++) {
-			const char *path = tree->strings[tree->mappings[id].path];
-
-			if (libraries == (*path != '/' || strstr(strrchr(path, '/'), ".so")))
-				add_mapping(encoder, id);
-		}
+	encoder->out->failed |= !samples;
+	free(samples);
+	if (first)
+		add_mapping(encoder, first);
+	for (uint32_t id = 1; id < tree->mapping_count; id++)
+		if (id != first)
+			add_mapping(encoder, id);
 }
 
 static void add_location(struct encoder *encoder, uint32_t id)

@@ -36,10 +36,12 @@ flat() {
 	need_program addr2line
 	make_cgroup
 	echo "cgroup $CGROUP_NAME; set $CALL; period 1; enable" >ctl
+	SUBJECT=$SUBJECTS/impostor on_cpu 0 split 1
 	for _ in 1 2 3; do on_cpu 0 split 10; done
 	stop
+	matches "$(pprof -top)" '^File: subject$'
 	equal "$(pprof -raw | grep -c "$SUBJECT")" 1
-	equal "$(pprof -top -symbolize=force -lines | awk '/subject\.[ch]:/ { sum += $1 } END { print sum }')" 120
+	equal "$(pprof -top -symbolize=force -lines | awk '/subject\.[ch]:/ { sum += $1 } END { print sum }')" 124
 	equal "$(pprof -top -symbolize=force -focus=heavy | grep -o 'accounting for [0-9]*')" 'accounting for 90'
 }
 
