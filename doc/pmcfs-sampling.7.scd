@@ -179,41 +179,53 @@ limited by the sysctl kernel.perf_event_max_stack.
 
 # SYMBOLS
 
-Names are looked up when a file is read, in:
+Names come from:
 
 - /proc/kallsyms, for the kernel.
-- The ELF symbols of each program and library. C++ and Rust names are demangled,
-  without parameters.
-- A stripped file's debug file: under /usr/lib/debug/.build-id, or by its debug
-  link beside it, in .debug or under /usr/lib/debug. The process's root is tried
-  first, then the daemon's. Nothing is fetched from the network.
+- The ELF symbols of each program and library, and of the vDSO, including
+  MiniDebugInfo (.gnu_debugdata) and untyped labels. A PLT stub is _NAME_*@plt*.
+  C++ and Rust names are demangled, without parameters.
+- A debug file: under /usr/lib/debug/.build-id, or by its debug link beside the
+  program, in .debug or under /usr/lib/debug. The process's root is tried first,
+  then the daemon's. Nothing is fetched from the network.
 - /tmp/perf-PID.map, for generated code, with the process's own /tmp and PID.
-  Each line is a start and a size in hex, then a name. The file must belong to
-  the process's user, the reader or root.
+  Each line is a start and a size in hex, then a name, and an address belongs to
+  the last line that covers it. Code that a process inherited at a fork is also
+  looked up in its parent's map. The file must belong to the process's user, the
+  reader or root.
 
 A function without a name is shown by its file and the address at which the file's
 .eh_frame says that it starts: *[liblzma.so.5.4.1+0x15ae0]*. *objdump*(1) and
 *addr2line*(1) take that address. Any other frame without a name shows where it
 was: *[libc.so.6]*, *[anon]*, *[vdso]*, *[kernel]*, *[guest]* or *[unknown]*.
 
-A file that has been rewritten or replaced since it was mapped gives no names. One
-that fails to be read, or does not answer in 5 s, gives none until it can be read:
-the next open of a snapshot tries again, and a live *trace* does so each second.
-If the daemon is short of memory or descriptors, the read fails.
+The daemon reads a program or library within a moment of its first sample, and
+keeps its symbols until the bank is reset. From then on the file can be changed,
+replaced or deleted, and each version that runs has its own names. One that was
+rewritten before that gives none. Debug files and JIT maps are looked for when the
+bank's file is read.
 
-So that names outlive their processes, the daemon holds open the programs of a
-*pid* target, those in other mount namespaces and those already deleted.
-*Their file systems stay busy until the bank is reset.* Any other
-program must still be at its path. A process that exits within moments of
-starting, in a namespace that ends with it, can be gone before it is seen.
+Each file is read by a process of its own, *pmcfs-parser*, which has no privileges.
+If that crashes, takes over 4 s or runs out of memory, the file has no names and
+the root's *errors* says so. After an I/O error or a timeout, the next open of a
+snapshot tries again, and a live *trace* does so each second. A program that made
+its parser crash or hang is first left alone for a minute. If the daemon is short of
+memory or descriptors, the read fails.
+
+The daemon holds open the programs of a *pid* target, those in other mount
+namespaces and those already deleted. *Their file systems stay busy until the bank
+is reset.* It holds any other only until it has read it, or the first process that
+was seen to run it has exited. A process that exits within moments of starting, in a
+namespace that ends with it, can be gone before it is seen.
 
 # PERMISSIONS
 
-Users sample only their own processes. Symbol files are read with the
-credentials of whoever reads the bank's file. The programs that the daemon holds
-open, and the files of other mount namespaces, serve only root, the host owner and
-the user who chose the *pid*. Other readers get names from what they can open by
-its path in the daemon's namespace.
+Users sample only their own processes. A bank reads programs with the credentials
+of the user who chose its *pid*, or else root's. What it keeps serves that user and
+root, and the host owner if anybody could read the file. Other readers get names from
+a file with the same build id or checksum, if they can open it by its path in the
+daemon's namespace. Debug files and JIT maps are always read with the reader's
+credentials.
 
 Only root and the host owner see kernel addresses and names; for others the kernel
 is one frame, *[kernel]*, whose address is *-* in *trace* and 0 in *perf.data*.
@@ -238,13 +250,21 @@ may see its names.
 :  16 MiB for a bank's record of forks, execs and mappings, enough for some 30,000
    commands. Any more is charged to the buffers.
 |  max_mappings
-:  The latest 16384 that a process made executable. Older ones are *[unknown]*.
+:  16384 of a process's mappings, live or not, that the search for an address
+   looks at. A run of them that lies all to one side of it counts as one.
 |  max_held_programs
 :  256 that a bank holds open. Others must still be at their paths.
+|  max_interim_files
+:  1024 more, that it holds only while they run
 |  max_held_files, max_held_files_in_daemon
 :  512 for a bank and 4096 in all, counting the programs and two for each container
+|  max_kept_bytes
+:  512 MiB for the tables that a bank keeps; for a user's, see *quota_program_bytes*
+   in *pmcfs*(5). Files past that are read anew for each reader.
+|  max_parse_s
+:  4, for a parser. Its memory is 64 MiB and twice the limit on its tables.
 |  max_symbol_bytes, max_user_symbol_bytes
-:  1 GiB for the symbol tables of one reader who is root or the host owner, and
+:  1 GiB for the other symbol tables of one reader who is root or the host owner, and
    64 MiB for any other. Files past that have no names.
 |  max_program_bytes
 :  64 GiB. A larger file has no names.

@@ -492,6 +492,8 @@ Each user other than root and the host owner also has these quotas:
 :  2048
 |  quota_buffer_bytes
 :  64 MiB, as the sum of *buffer* over banks that hold or take samples
+|  quota_program_bytes
+:  64 MiB, over the tables of the programs that their banks have sampled
 |  quota_hardware_counters
 :  4 slots with a hardware event and without *share*
 

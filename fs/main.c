@@ -11,6 +11,7 @@
 #include "pmc/names/names.h"
 #include "pmc/perf/closer.h"
 #include "pmc/perf/refusal.h"
+#include "pmc/sample/dso_file.h"
 #include "pmc/target/monitor.h"
 
 #include <malloc.h>
@@ -48,6 +49,15 @@ static void report_refresh_error(const char *bank, uid_t chooser, const struct e
 	if (dir)
 		refusal_record_action((struct node){ dir, 0 }, chooser, "follow the target", err);
 	dir_unref(dir);
+}
+
+static void report_unread_file(uid_t reader, const char *action, const struct error *err)
+{
+	struct dir *root = tree_find("");
+
+	if (root)
+		refusal_record_action((struct node){ root, 0 }, reader, action, err);
+	dir_unref(root);
 }
 
 /* If 0, 1 or 2 is closed, a later open would take its number, and be logged to or replaced. */
@@ -150,6 +160,7 @@ static int run(struct fuse_args *args, struct error *err)
 		return -1;
 	raise_descriptor_limit();
 	banks_report_to(report_refresh_error);
+	dso_files_report_to(report_unread_file);
 	/*
 	 * By default glibc raises the threshold after one large free, and then keeps that memory.
 	 */

@@ -13,6 +13,7 @@
 #include "pmc/base/syscall.h"
 #include "pmc/elf/binary.h"
 #include "pmc/elf/demangle.h"
+#include "pmc/elf/elf_file.h"
 #include "pmc/elf/function.h"
 #include "pmc/event/pmu.h"
 #include "pmc/event/terms.h"
@@ -125,7 +126,10 @@ static void print_daemon_limits(struct text *out)
 		{ "max_mappings", MAX_MAPPINGS },
 		{ "max_held_programs", MAX_HANDLES_FOR_FILES },
 		{ "max_held_files", MAX_HANDLES_FOR_ROOTS },
+		{ "max_interim_files", MAX_INTERIM_HANDLES },
 		{ "max_held_files_in_daemon", MAX_HANDLES_IN_DAEMON },
+		{ "max_kept_bytes", MAX_KEPT_BYTES },
+		{ "max_parse_s", PARSER_TIME_LIMIT_S },
 		{ "max_symbol_bytes", ROOT_SYMBOL_BYTES },
 		{ "max_user_symbol_bytes", USER_SYMBOL_BYTES },
 		{ "max_program_bytes", MAX_DSO_BYTES },

@@ -75,10 +75,23 @@ int path_walk(int directory, const char *path, uint64_t resolve, struct error *e
 	return fail_errno(err, "cannot open %s", path);
 }
 
+int fd_reopen(int handle, int flags)
+{
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+	return open(link, flags | O_CLOEXEC);
+}
+
+void close_if_open(int fd)
+{
+	if (fd >= 0)
+		close(fd);
+}
+
 int path_reopen(int handle, const char *path, mode_t type, struct error *err)
 {
 	struct statfs system;
-	char link[32];
 
 	if (handle < 0)
 		return -1;
@@ -88,8 +101,7 @@ int path_reopen(int handle, const char *path, mode_t type, struct error *err)
 	/* procfs lets any thread of the daemon read the daemon's files, whatever its ids. */
 	if (fd == 0 && fstatfs(handle, &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
 		fd = fail(err, EINVAL, "%s is one of /proc's own files", path);
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
-	if (fd == 0 && (fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
+	if (fd == 0 && (fd = fd_reopen(handle, O_RDONLY | O_NONBLOCK)) < 0)
 		error_set_errno(err, "cannot read %s", path);
 	close(handle);
 	return fd;

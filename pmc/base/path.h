@@ -24,3 +24,6 @@ bool files_are_same(int a, int b);
 /* Records the device of the daemon's own mount. Call before any thread starts. */
 void path_forbid_device(dev_t device);
 bool path_device_is_own(dev_t device);
+/* Opens a descriptor's file again, checking that file's mode but no directory's. Sets errno. */
+int fd_reopen(int handle, int flags);
+void close_if_open(int fd);

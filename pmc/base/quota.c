@@ -17,6 +17,7 @@ const struct quota quotas[RESOURCE_COUNT] = {
 	[RESOURCE_BUFFER_BYTES] = { "buffer_bytes", 64 << 20,
 				    "lower buffer, or clear a bank that samples" },
 	[RESOURCE_HARDWARE_COUNTERS] = { "hardware_counters", 4, "use share, or clear a slot" },
+	[RESOURCE_PROGRAM_BYTES] = { "program_bytes", 64 << 20, "reset a bank that samples" },
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

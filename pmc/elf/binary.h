@@ -1,8 +1,8 @@
 #pragma once
 
-/* An ELF file's functions, code segments, build id and debug link, for naming samples. */
+/* What a parser found in an ELF file or a JIT map, for naming samples. */
 
-#include "pmc/elf/elf_file.h"
+#include "pmc/elf/parser.h"
 #include "pmc/elf/symtab.h"
 
 #include <limits.h>
@@ -12,20 +12,36 @@ enum {
 	MAX_CODE_SEGMENTS = 8,
 };
 
+/* A parser sends this, without meaning in its pointers, and then what those point to. */
 struct binary {
-	struct symtab table;
-	bool stripped; /* no .symtab, so only exported functions have names */
+	struct symtab table; /* demangled; a JIT map fills nothing else */
 	struct segment {
 		uint64_t offset, size, address;
 	} segments[MAX_CODE_SEGMENTS];
 	size_t segment_count;
 	uint8_t build_id[MAX_BUILD_ID];
 	size_t build_id_size;
-	char debug_link[NAME_MAX + 1];
+	uint32_t crc; /* of the whole file, if it has no build id */
 	uint32_t debug_crc;
+	char debug_link[NAME_MAX + 1];
 };
 
-/* Reads what it can into a zeroed binary. Symbols that need over `budget` bytes are left out. */
-void binary_read(struct binary *binary, int fd, size_t budget);
-/* The function at this offset in the file, or NULL. */
-const struct symbol *binary_find(const struct binary *binary, uint64_t offset);
+struct binary_request {
+	size_t budget;
+};
+
+/* Starts a parser that has been given a file, and fills `binary` with at most `budget` bytes. */
+int binary_read(struct binary *binary, struct parser *parser, enum parser_task task, uid_t user,
+		const struct binary_request *request, struct error *err);
+/* The second half of that: checks a reply. `binary` is empty after a failure. */
+int binary_receive(struct binary *binary, struct parser *parser, size_t budget, struct error *err);
+void binary_free(struct binary *binary);
+uint64_t binary_bytes(const struct binary *binary);
+
+/* Whether the files are builds of the same code, by build id or else by checksum. */
+bool binaries_match(const struct binary *a, const struct binary *b);
+/* Whether nothing at all differs. A build id can be forged, so only this may make one serve for
+ * both. */
+bool binaries_equal(const struct binary *a, const struct binary *b);
+/* Translates an offset in the file to the address that its tables use. False outside its code. */
+bool binary_address(const struct binary *binary, uint64_t offset, uint64_t *address);

@@ -1,9 +1,6 @@
 #pragma once
 
-/*
- * Opens an untrusted ELF file for libelf, which gets an anonymous mapping of the file's size that
- * holds only the parts read into it. A file that shrinks therefore cannot raise SIGBUS.
- */
+/* An ELF file inside a parser. It is read, since mapping a sparse file on tmpfs would fill it. */
 
 #include <gelf.h>
 #include <stdbool.h>
@@ -11,15 +8,15 @@
 #define MAX_DSO_BYTES (UINT64_C(64) << 30)
 
 struct elf_file {
-	int fd;
-	char *image;
-	size_t size;
 	Elf *elf;
-	bool read_failed, out_of_memory; /* failures that are not the fault of the contents */
+	GElf_Ehdr header;
+	uint64_t size;
 };
 
-/* False unless the file is ELF, in this machine's byte order. Close it in either case. */
-bool elf_file_open(struct elf_file *file, int fd);
-void elf_file_close(struct elf_file *file);
-/* A section's contents, or NULL if it is missing, empty, compressed or over `max_bytes`. */
-Elf_Data *elf_file_read(struct elf_file *file, Elf_Scn *section, size_t max_bytes);
+/* False unless the file is ELF, in this machine's byte order. A `size` of 0 is unknown. */
+bool elf_file_open(struct elf_file *file, int fd, uint64_t size);
+/* The first section of this type or name, or NULL. */
+Elf_Scn *elf_file_typed(const struct elf_file *file, GElf_Word type, GElf_Shdr *header);
+Elf_Scn *elf_file_named(const struct elf_file *file, const char *name, GElf_Shdr *header);
+/* A section's contents, or NULL if it is missing, empty or past the end of the file. */
+Elf_Data *elf_file_read(const struct elf_file *file, Elf_Scn *section);

@@ -5,6 +5,7 @@
 #include "pmc/base/error.h"
 
 #include <stdint.h>
+#include <sys/types.h>
 
 enum {
 	MAX_PROBE_PLACES = 16, /* functions of one name */
@@ -18,6 +19,7 @@ struct function_offsets {
 	size_t count;
 };
 
-/* Finds at least one, or fails. `path` is only for error messages. */
-int function_find(int fd, const char *path, const char *name, struct function_offsets *offsets,
-		  struct error *err);
+/* Finds at least one, or fails. It starts a parser for `user`. `path` is only for error messages.
+ */
+int function_find(int fd, uid_t user, const char *path, const char *name,
+		  struct function_offsets *offsets, struct error *err);

@@ -5,6 +5,7 @@
 #include "pmc/base/text.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
 	MAX_KERNEL_FUNCTION = 256 << 10 /* kallsyms gives no sizes */
@@ -22,19 +23,92 @@ void symtab_add(struct symtab *table, const struct symbol *symbol)
 	table->symbols[table->count++] = *symbol;
 }
 
-static int by_start_and_rank(const void *left, const void *right)
+static uint32_t priority(const struct symbol *symbol)
+{
+	return symbol->name + 1; /* NO_NAME wraps to 0 */
+}
+
+static uint64_t end_of(const struct symbol *symbol)
+{
+	return symbol->start + MIN(symbol->size, UINT64_MAX - symbol->start);
+}
+
+static int by_start(const void *left, const void *right)
 {
 	const struct symbol *a = left, *b = right;
 
 	if (a->start != b->start)
 		return a->start < b->start ? -1 : 1;
-	return (a->rank > b->rank) - (a->rank < b->rank);
+	return (priority(a) > priority(b)) - (priority(a) < priority(b));
 }
 
-void symtab_sort(struct symtab *table)
+static void sort(struct symtab *table)
 {
 	if (table->count)
-		qsort(table->symbols, table->count, sizeof(*table->symbols), by_start_and_rank);
+		qsort(table->symbols, table->count, sizeof(*table->symbols), by_start);
+}
+
+/* A max-heap by priority. */
+static void heap_push(struct symbol *heap, size_t *count, struct symbol symbol)
+{
+	size_t at = (*count)++;
+
+	for (; at && priority(&heap[(at - 1) / 2]) < priority(&symbol); at = (at - 1) / 2)
+		heap[at] = heap[(at - 1) / 2];
+	heap[at] = symbol;
+}
+
+static void heap_pop(struct symbol *heap, size_t *count)
+{
+	const struct symbol last = heap[--*count];
+	size_t at = 0;
+
+	for (size_t child; (child = 2 * at + 1) < *count; at = child) {
+		child += child + 1 < *count && priority(&heap[child + 1]) > priority(&heap[child]);
+		if (priority(&heap[child]) <= priority(&last))
+			break;
+		heap[at] = heap[child];
+	}
+	heap[at] = last;
+}
+
+static void add_piece(struct symtab *table, const struct symbol *symbol, uint64_t start,
+		      uint64_t end)
+{
+	struct symbol *last = table->count ? &table->symbols[table->count - 1] : NULL;
+
+	if (last && last->name == symbol->name && end_of(last) == start && start != symbol->start)
+		last->size += (uint32_t)(end - start);
+	else
+		symtab_add(table, &(struct symbol){ start, (uint32_t)(end - start), symbol->name });
+}
+
+/* Sweeps upwards. The heap of symbols that have begun reuses the part of the array that is done. */
+void symtab_flatten(struct symtab *table)
+{
+	sort(table);
+
+	struct symbol *all = table->symbols;
+	const size_t count = table->count;
+	size_t next = 0, begun = 0;
+
+	table->symbols = NULL;
+	table->count = 0;
+	for (uint64_t at = 0; next < count || begun;) {
+		if (!begun)
+			at = all[next].start;
+		for (; next < count && all[next].start == at; next++)
+			heap_push(all, &begun, all[next]);
+		if (end_of(&all[0]) <= at) {
+			heap_pop(all, &begun);
+			continue;
+		}
+		const uint64_t end =
+			MIN(end_of(&all[0]), next < count ? all[next].start : UINT64_MAX);
+		add_piece(table, &all[0], at, end);
+		at = end;
+	}
+	free(all);
 }
 
 static bool covers(const struct symbol *symbol, uint64_t address)
@@ -92,7 +166,7 @@ static void read_lines(struct symtab *table, int fd, size_t budget, line_parser 
 	while (at < table->names_size && !table->failed && symtab_bytes(table) < budget) {
 		char *line = table->names + at;
 		size_t length = strcspn(line, "\n");
-		struct symbol symbol = { .rank = (uint32_t)table->count };
+		struct symbol symbol = { 0 };
 
 		at += length + 1;
 		while (length && strchr(" \t\r", line[length - 1]))
@@ -104,7 +178,6 @@ static void read_lines(struct symtab *table, int fd, size_t budget, line_parser 
 			symtab_add(table, &symbol);
 		}
 	}
-	symtab_sort(table);
 }
 
 /* Reads a number that a blank follows, and returns the next word. Passes NULL through. */
@@ -128,6 +201,7 @@ static const char *parse_kallsyms(const char *line, struct symbol *symbol)
 void symtab_read_kallsyms(struct symtab *table, int fd, size_t budget)
 {
 	read_lines(table, fd, budget, parse_kallsyms);
+	sort(table);
 	for (size_t i = 0; i < table->count; i++)
 		*strchrnul(table->names + table->symbols[i].name, '\t') = '\0';
 }
@@ -143,17 +217,6 @@ static const char *parse_jit_map(const char *line, struct symbol *symbol)
 
 void symtab_read_jit_map(struct symtab *table, int fd, size_t budget)
 {
-	size_t kept = 0;
-
 	read_lines(table, fd, budget, parse_jit_map);
-	for (size_t i = 0; i < table->count; i++) {
-		const struct symbol *next = &table->symbols[i];
-		const struct symbol *last = kept ? &table->symbols[kept - 1] : NULL;
-
-		if (!last || !covers(last, next->start))
-			table->symbols[kept++] = *next;
-		else if (next->rank > last->rank)
-			table->symbols[kept - 1] = *next;
-	}
-	table->count = kept;
+	symtab_flatten(table);
 }

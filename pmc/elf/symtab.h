@@ -12,7 +12,6 @@ struct symbol {
 	uint64_t start;
 	uint32_t size;
 	uint32_t name; /* an offset into the table's names, or NO_NAME */
-	uint32_t rank; /* among symbols at one address, the highest rank wins */
 };
 
 /* Zero-initialize it. */
@@ -26,13 +25,16 @@ struct symtab {
 };
 
 void symtab_add(struct symtab *table, const struct symbol *symbol);
-/* Call after the last addition. */
-void symtab_sort(struct symtab *table);
+/*
+ * Call after the last addition. Where symbols overlap, the one whose name comes last in `names`
+ * keeps those addresses, and NO_NAME loses to any.
+ */
+void symtab_flatten(struct symtab *table);
 const struct symbol *symtab_find(const struct symtab *table, uint64_t address);
 uint64_t symtab_bytes(const struct symtab *table);
 void symtab_free(struct symtab *table);
 
 /* These fill an empty table from as much of a file as fits in about `budget` bytes. */
 void symtab_read_kallsyms(struct symtab *table, int fd, size_t budget);
-/* Lines of "START SIZE NAME" in hex. A later line replaces those that it overlaps. */
+/* Lines of "START SIZE NAME" in hex. An address belongs to the last line that covers it. */
 void symtab_read_jit_map(struct symtab *table, int fd, size_t budget);

@@ -107,9 +107,7 @@ static int inspect_file(struct uprobe_lookup *lookup, const struct caller *calle
 	if (system.f_type == FUSE_SUPER_MAGIC && !caller->privileged)
 		return fail(err, EPERM, "only root may probe a file on FUSE; copy it elsewhere");
 	lookup->functions.count = 1; /* An offset alone counts from the start of the file. */
-	return *lookup->symbol ? function_find(lookup->file, lookup->path, lookup->symbol,
-					       &lookup->functions, err)
-			       : 0;
+	return 0;
 }
 
 static void close_file(void *job)
@@ -231,8 +229,11 @@ int uprobe_encode(struct parse_state *parse, struct error *err)
 	if (parse_uprobe(&lookup, parse, err) < 0 ||
 	    caller_call(parse->caller, run_lookup, close_file, &lookup, sizeof(lookup), err) < 0)
 		return -1;
-	const bool failed = rename_uprobe(parse, lookup.daemon_path, err) < 0 ||
-			    place_uprobes(parse->event, &lookup, on_return, err) < 0;
+	const bool failed =
+		(*lookup.symbol && function_find(lookup.file, parse->caller->uid, lookup.path,
+						 lookup.symbol, &lookup.functions, err) < 0) ||
+		rename_uprobe(parse, lookup.daemon_path, err) < 0 ||
+		place_uprobes(parse->event, &lookup, on_return, err) < 0;
 	close_file(&lookup);
 	return failed ? -1 : ENCODED;
 }

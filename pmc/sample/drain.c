@@ -139,6 +139,7 @@ static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 		if (sample->pid != last_pid)
 			tracker_ensure_process(&sampler->recorder->tracker, sample->pid);
 		last_pid = sample->pid;
+		keeper_note_sample(sampler->recorder, sample);
 	}
 	rings->overflowed |= ring_end(&rings->samples);
 }
@@ -263,6 +264,7 @@ bool recorder_drain(struct recorder *recorder)
 {
 	struct ring_scratch scratch;
 	struct sampler *sampler;
+	const uint64_t began_ns = clock_now_ns();
 	bool any = false;
 
 	LIST_FOREACH(sampler, &recorder->samplers, link)
@@ -271,5 +273,9 @@ bool recorder_drain(struct recorder *recorder)
 	drain_sidebands(recorder, &scratch);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		any |= drain_sampler(sampler, &scratch);
+	keeper_start(recorder);
+	/* Every sample of a process that had exited when this began has now been seen. */
+	if (recorder->tracker.history && !recorder->held)
+		any |= dsos_release_interims(&recorder->tracker.history->dsos, began_ns);
 	return any;
 }

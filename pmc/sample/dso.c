@@ -7,6 +7,7 @@
 #include "pmc/base/text.h"
 #include "pmc/sample/limits.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -15,6 +16,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -27,6 +30,25 @@ static bool statx_cached(int directory, const char *path, struct statx *file)
 {
 	return statx(directory, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
 		     STATX_BASIC_STATS | STATX_MNT_ID, file) == 0;
+}
+
+bool file_stat(int fd, bool sync, struct statx *file)
+{
+	return statx(fd, "", AT_EMPTY_PATH | (sync ? 0 : AT_STATX_DONT_SYNC),
+		     STATX_BASIC_STATS | STATX_BTIME, file) == 0;
+}
+
+static uint64_t timestamp_ns(struct statx_timestamp time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+struct file_stamp file_stamp(const struct statx *file)
+{
+	return (struct file_stamp){ file->stx_size, timestamp_ns(file->stx_mtime),
+				    timestamp_ns(file->stx_ctime),
+				    file->stx_mask & STATX_BTIME ? timestamp_ns(file->stx_btime)
+								 : 0 };
 }
 
 /*
@@ -58,19 +80,37 @@ static void release_fd(struct dsos *dsos, int fd)
 	all_handles--;
 }
 
+/* Walks only the dentry cache, so that no file system is waited for. */
+static int open_cached(int root, const char *path, uint64_t flags)
+{
+	const struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
+				      .resolve = RESOLVE_CACHED | RESOLVE_NO_SYMLINKS };
+
+	return (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+}
+
 /* A mount namespace is torn down when its last process exits, so /tmp needs its own handle. */
 static int open_tmp(int root)
 {
-	const struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-				      .resolve = RESOLVE_CACHED | RESOLVE_NO_SYMLINKS };
+	return open_cached(root, "tmp", O_DIRECTORY);
+}
 
-	return (int)syscall(SYS_openat2, root, "tmp", &how, sizeof(how));
+static bool tmp_was_mounted_over(const struct process_root *root)
+{
+	struct statx now;
+	const int tmp = open_tmp(root->fd);
+
+	if (tmp < 0)
+		return false;
+	const bool differs = statx_cached(tmp, "", &now) && now.stx_mnt_id != root->tmp_mount;
+	close(tmp);
+	return differs;
 }
 
 /* Returns NULL with errno set on failure. */
 static const struct process_root *add_root(struct dsos *dsos, const char *path)
 {
-	struct statx top, tmp;
+	struct statx top, tmp = { 0 };
 	const int fd = hold_fd(dsos, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_ROOTS, &top);
 
 	if (fd < 0)
@@ -83,7 +123,8 @@ static const struct process_root *add_root(struct dsos *dsos, const char *path)
 		release_fd(dsos, tmp_fd);
 		return NULL;
 	}
-	*root = (struct process_root){ dsos->roots, top.stx_mnt_id, top.stx_ino, fd, tmp_fd };
+	*root = (struct process_root){ dsos->roots, top.stx_mnt_id, top.stx_ino,
+				       fd,	    tmp_fd,	    tmp.stx_mnt_id };
 	dsos->roots = root;
 	return root;
 }
@@ -103,83 +144,80 @@ bool dsos_find_root(struct dsos *dsos, pid_t thread, const struct process_root *
 	const struct process_root *found = dsos->roots;
 	while (found && (found->mount != theirs.stx_mnt_id || found->inode != theirs.stx_ino))
 		found = found->next;
-	if (!found && !(found = add_root(dsos, path)))
+	if (!found || tmp_was_mounted_over(found))
+		found = add_root(dsos, path) ?: found;
+	if (!found)
 		return !is_shortage(errno);
 	*root = found;
 	return true;
 }
 
-static uint64_t timestamp_ns(struct statx_timestamp time)
+static int open_mapped(pid_t thread, uint64_t start, uint64_t end)
 {
-	return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
-}
-
-/* Holds the mapped file open through /proc/PID/map_files, if possible. False if is_shortage. */
-static bool pin(struct dsos *dsos, struct dso *dso, const struct region *region, pid_t thread)
-{
-	struct statx file;
 	char path[80];
 
-	snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, thread,
-		 region->start, region->end);
-	const int fd = hold_fd(dsos, open(path, O_PATH | O_CLOEXEC), MAX_HANDLES_FOR_FILES, &file);
-	if (fd < 0)
-		return !is_shortage(errno);
-	if (file.stx_ino != dso->inode || !S_ISREG(file.stx_mode)) {
-		release_fd(dsos, fd);
-		return true;
-	}
-	dso->modified_ns = timestamp_ns(file.stx_mtime);
-	dso->changed_ns = timestamp_ns(file.stx_nlink ? file.stx_ctime : file.stx_mtime);
-	dso->pin = fd;
-	return true;
+	snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, thread, start, end);
+	return open(path, O_PATH | O_CLOEXEC);
 }
 
-bool region_is_jit(const struct region *region)
+/* Returns `fd` if it is a regular file with this inode number, and otherwise closes it. */
+static int check_inode(int fd, uint64_t inode, struct statx *file)
 {
-	static const char *const prefixes[] = {
-		"//anon", "[anon",     "[heap",		 "[stack",
-		"/SYSV",  "/dev/zero", "/anon_hugepage", "/memfd:"
-	};
+	if (fd < 0 ||
+	    (file_stat(fd, false, file) && file->stx_ino == inode && S_ISREG(file->stx_mode)))
+		return fd;
+	close(fd);
+	errno = ENOENT;
+	return -1;
+}
+
+/* A memfd is on the kernel's own tmpfs, whatever it is called, so reading it cannot hang. */
+static bool is_elf_memfd(const struct region *region, pid_t thread)
+{
+	struct statx file, own;
+	char magic[SELFMAG] = "";
+	const int memfd = memfd_create("", MFD_CLOEXEC);
+	const int handle =
+		check_inode(open_mapped(thread, region->start, region->end), region->inode, &file);
+
+	if (memfd >= 0 && handle >= 0 && file_stat(memfd, false, &own) &&
+	    own.stx_dev_major == file.stx_dev_major && own.stx_dev_minor == file.stx_dev_minor) {
+		const int fd = fd_reopen(handle, O_RDONLY | O_NONBLOCK);
+
+		if (fd >= 0 && read(fd, magic, sizeof(magic)) < 0)
+			*magic = '\0';
+		close_if_open(fd);
+	}
+	close_if_open(handle);
+	close_if_open(memfd);
+	return memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+bool region_is_jit(const struct region *region, pid_t thread)
+{
+	static const char *const prefixes[] = { "//anon", "[anon",     "[heap",		"[stack",
+						"/SYSV",  "/dev/zero", "/anon_hugepage" };
 
 	for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
 		if (skip_prefix(region->name, prefixes[i]))
 			return true;
-	return *region->name == '\0';
-}
-
-/*
- * Finds the PID in the name of /tmp/perf-PID.map, and the file's expected owner. For a process that
- * has exited, they are `pid` and root. False if is_shortage.
- */
-static bool identify_jit(struct dso *key, pid_t pid)
-{
-	uint64_t pids[33];
-	char *status = status_read(pid);
-
-	if (!status && is_shortage(errno))
-		return false;
-
-	const size_t levels = status ? status_numbers(status, "NStgid", 10, pids, 33) : 0;
-
-	key->kind = DSO_JIT;
-	key->path = "//anon";
-	key->jit_pid = levels ? (pid_t)pids[levels - 1] : pid;
-	key->jit_owner = status ? (uid_t)status_number(status, "Uid", 10) : 0;
-	free(status);
-	return true;
+	return *region->name == '\0' ||
+	       (skip_prefix(region->name, "/memfd:") && !is_elf_memfd(region, thread));
 }
 
 static int compare_dsos(const void *left, const void *right)
 {
 	const struct dso *a = left, *b = right;
-	const uint64_t keys[2][5] = {
-		{ a->inode, a->device, (uintptr_t)a->root, (uint64_t)a->jit_pid, a->jit_owner },
-		{ b->inode, b->device, (uintptr_t)b->root, (uint64_t)b->jit_pid, b->jit_owner },
+	const uint64_t keys[2][7] = {
+		{ a->inode, a->device, (uintptr_t)a->root, (uint64_t)a->jit_pid, a->jit_owner,
+		  (uintptr_t)a->jit_parent, a->kind },
+		{ b->inode, b->device, (uintptr_t)b->root, (uint64_t)b->jit_pid, b->jit_owner,
+		  (uintptr_t)b->jit_parent, b->kind },
 	};
-	const int order = memcmp(keys[0], keys[1], sizeof(keys[0]));
 
-	return order ? order : strcmp(a->path, b->path);
+	return memcmp(keys[0], keys[1], sizeof(keys[0]))
+		       ?: memcmp(&a->stamp, &b->stamp, sizeof(a->stamp))
+		       ?: strcmp(a->path, b->path);
 }
 
 static struct dso *intern(struct dsos *dsos, const struct dso *key)
@@ -202,40 +240,203 @@ static struct dso *intern(struct dsos *dsos, const struct dso *key)
 	return dso;
 }
 
+/* The PID is that in the name of /tmp/perf-PID.map. For a process that has exited it is guessed. */
+const struct dso *dsos_add_jit(struct dsos *dsos, const struct mapping_task *task)
+{
+	uint64_t pids[33];
+	char *status = status_read(task->process);
+
+	if (!status && is_shortage(errno))
+		return NULL;
+
+	const size_t levels = status ? status_numbers(status, "NStgid", 10, pids, 33) : 0;
+	const uid_t owner = status	       ? (uid_t)status_number(status, "Uid", 10)
+			    : task->jit_parent ? task->jit_parent->latest_owner
+					       : 0;
+	free(status);
+	return intern(dsos,
+		      &(struct dso){ DSO_JIT, task->root, "//anon", .chooser = task->chooser,
+				     .pin = -1,
+				     .jit_pid = levels ? (pid_t)pids[levels - 1] : task->process,
+				     .jit_owner = owner, .jit_parent = task->jit_parent,
+				     .latest_root = task->root, .latest_owner = owner });
+}
+
+void dsos_review_jit(struct dsos *dsos, struct dso *dso, pid_t process)
+{
+	const struct process_root *root = dso->latest_root;
+	char *status = status_read(process);
+
+	if (status)
+		dso->latest_owner = (uid_t)status_number(status, "Uid", 10);
+	free(status);
+	dsos_find_root(dsos, process, &root);
+	dso->latest_root = root;
+}
+
+/* Takes over `fd`. Half of the daemon's handles are left for those that have to last. */
+static void add_interim(struct dsos *dsos, struct dso *dso, int fd, pid_t process)
+{
+	if (dso->kept || dso->pin >= 0 || dso->has_interim ||
+	    dsos->interim_count >= MAX_INTERIM_HANDLES ||
+	    all_handles >= MAX_HANDLES_IN_DAEMON / 2 ||
+	    !ARRAY_GROW(dsos->interims, dsos->interim_count)) {
+		close(fd);
+		return;
+	}
+	dsos->interims[dsos->interim_count++] = (struct interim_handle){ dso, fd, process, NEVER };
+	dso->has_interim = true;
+	all_handles++;
+}
+
+static int remove_interim(struct dsos *dsos, size_t index)
+{
+	const struct interim_handle interim = dsos->interims[index];
+
+	dsos->interims[index] = dsos->interims[--dsos->interim_count];
+	interim.dso->has_interim = false;
+	all_handles--;
+	return interim.fd;
+}
+
+void dsos_hold_interim(struct dsos *dsos, struct dso *dso, pid_t process, uint64_t start,
+		       uint64_t end)
+{
+	struct statx file;
+	const int fd = check_inode(open_mapped(process, start, end), dso->inode, &file);
+
+	if (fd >= 0)
+		add_interim(dsos, dso, fd, process);
+}
+
+int dsos_take_interim(struct dsos *dsos, const struct dso *dso)
+{
+	for (size_t i = 0; i < dsos->interim_count; i++)
+		if (dsos->interims[i].dso == dso)
+			return remove_interim(dsos, i);
+	return -1;
+}
+
+void dsos_note_exit(struct dsos *dsos, pid_t process, uint64_t time_ns)
+{
+	for (size_t i = 0; i < dsos->interim_count; i++)
+		if (!process || dsos->interims[i].process == process)
+			dsos->interims[i].exit_ns = MIN(dsos->interims[i].exit_ns, time_ns);
+}
+
+bool dsos_release_interims(struct dsos *dsos, uint64_t time_ns)
+{
+	bool more = false;
+
+	for (size_t i = dsos->interim_count; i-- > 0;) {
+		if (dsos->interims[i].exit_ns == NEVER || dsos->interims[i].dso->is_queued)
+			continue;
+		if (dsos->interims[i].exit_ns <= time_ns)
+			close(remove_interim(dsos, i));
+		else
+			more = true;
+	}
+	return more;
+}
+
+/* For a process that has gone. The file at the path counts only if it has not changed since. */
+static struct file_stamp stamp_by_path(const struct dso *key, const struct mapping_task *task)
+{
+	struct statx file;
+	const int fd = check_inode(task->root ? open_cached(task->root->fd, key->path + 1, 0)
+					      : open_cached(AT_FDCWD, key->path, 0),
+				   key->inode, &file);
+
+	close_if_open(fd);
+	return fd >= 0 && timestamp_ns(file.stx_ctime) <= task->wall_ns ? file_stamp(&file)
+									: (struct file_stamp){ 0 };
+}
+
+/* `needs_pin` means that the path may not find the file later. */
+static const struct dso *add_file(struct dsos *dsos, struct dso *key, const struct region *region,
+				  const struct mapping_task *task, bool needs_pin)
+{
+	struct statx file;
+	const int fd = check_inode(open_mapped(task->thread, region->start, region->end),
+				   region->inode, &file);
+
+	if (fd < 0 && needs_pin && is_shortage(errno))
+		return NULL;
+	key->kind = DSO_FILE;
+	key->device = region->device;
+	key->inode = region->inode;
+	key->stamp = fd >= 0 ? file_stamp(&file) : stamp_by_path(key, task);
+
+	struct dso *dso = intern(dsos, key);
+	if (fd < 0 || !dso)
+		close_if_open(fd);
+	else if (dso->pin < 0 && (needs_pin || task->always_pin))
+		dso->pin = hold_fd(dsos, fd, MAX_HANDLES_FOR_FILES, &file);
+	else
+		add_interim(dsos, dso, fd, task->process);
+	return dso;
+}
+
 const struct dso *dsos_add(struct dsos *dsos, const struct region *region,
 			   const struct mapping_task *task)
 {
-	struct dso key = { DSO_NAMELESS, task->root, .chooser = task->chooser, .pin = -1 };
 	char path[PATH_MAX];
+	struct dso key = { DSO_NAMELESS, task->root, path, .chooser = task->chooser, .pin = -1 };
 	const char *suffix = strrchr(region->name, ' ');
 	const bool is_deleted = suffix && strcmp(suffix, deleted) == 0;
 
 	snprintf(path, sizeof(path), "%.*s", is_deleted ? (int)(suffix - region->name) : PATH_MAX,
 		 region->name);
-	key.path = path;
-	if (region_is_jit(region)) {
-		if (!identify_jit(&key, task->thread))
-			return NULL;
-	} else if (*path == '/' && !path_device_is_own(region->device)) {
-		key.kind = DSO_FILE;
-		key.device = region->device;
-		key.inode = region->inode;
-	}
+	if (*path == '/' && !path_device_is_own(region->device))
+		return add_file(dsos, &key, region, task, task->root || is_deleted);
+	/* A 32-bit process has another vDSO than a 64-bit one. */
+	if (strcmp(path, "[vdso]") == 0 && (region->start > UINT32_MAX) == (sizeof(void *) > 4))
+		key.kind = DSO_VDSO;
+	key.root = NULL;
+	return intern(dsos, &key);
+}
 
-	struct dso *dso = intern(dsos, &key);
-	const bool needs_pin = task->root || is_deleted; /* the path may not find it later */
-	if (dso && dso->kind == DSO_FILE && dso->pin < 0 && (needs_pin || task->always_pin) &&
-	    !pin(dsos, dso, region, task->thread) && needs_pin)
-		return NULL;
-	return dso;
+static int add_binary(struct dsos *dsos, struct binary *binary, uid_t payer, struct error *err)
+{
+	const uint64_t bytes = dsos->charge.amounts[RESOURCE_PROGRAM_BYTES] + binary_bytes(binary) +
+			       sizeof(*binary);
+	const struct charge charge = { payer, { [RESOURCE_PROGRAM_BYTES] = bytes } };
+
+	if (bytes > MAX_KEPT_BYTES)
+		return fail(err, EFBIG, "the bank has reached max_kept_bytes; reset it");
+	if (!ARRAY_GROW(dsos->binaries, dsos->binary_count))
+		return fail_memory(err);
+	struct binary *copy = allocate(sizeof(*copy), err);
+	if (!copy || quota_exchange(&dsos->charge, &charge, 1, err) < 0) {
+		free(copy);
+		return -1;
+	}
+	dsos->charge = charge;
+	*copy = *binary;
+	*binary = (struct binary){ 0 };
+	dsos->binaries[dsos->binary_count++] = copy;
+	return 0;
+}
+
+int dsos_keep(struct dsos *dsos, struct dso *dso, struct binary *binary, uid_t payer,
+	      struct error *err)
+{
+	size_t i = 0;
+
+	while (i < dsos->binary_count && !binaries_equal(dsos->binaries[i], binary))
+		i++;
+	const int result = i < dsos->binary_count ? 0 : add_binary(dsos, binary, payer, err);
+	if (result == 0)
+		dso->kept = dsos->binaries[i];
+	binary_free(binary);
+	return result;
 }
 
 static void free_dso(void *item)
 {
 	struct dso *dso = item;
 
-	if (dso->pin >= 0)
-		close(dso->pin);
+	close_if_open(dso->pin);
 	free(dso);
 }
 
@@ -247,6 +448,15 @@ void dsos_free(struct dsos *dsos)
 		release_fd(dsos, root->tmp);
 		free(root);
 	}
+	while (dsos->interim_count)
+		close(remove_interim(dsos, 0));
+	free(dsos->interims);
+	for (size_t i = 0; i < dsos->binary_count; i++) {
+		binary_free(dsos->binaries[i]);
+		free(dsos->binaries[i]);
+	}
+	free(dsos->binaries);
+	quota_return(&dsos->charge);
 	tdestroy(dsos->tree, free_dso);
 	all_handles -= dsos->handles;
 	*dsos = (struct dsos){ 0 };

@@ -33,8 +33,11 @@ struct sideband {
 	pid_t pid, tid;
 	union {
 		struct {
-			pid_t pid, tid;
-		} parent;
+			struct {
+				pid_t pid, tid;
+			} parent;
+			const struct dso *jit; /* the new process's, if its parent has one */
+		};
 		char comm[COMM_SIZE];
 		struct mapping mapping;
 	};

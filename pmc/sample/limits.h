@@ -5,7 +5,7 @@
 enum {
 	MAX_DEPTH = 1023,
 	FREE_HISTORY_BYTES = 16 << 20, /* any excess is charged to the sample buffers */
-	MAX_MAPPINGS = 16384,	       /* of a process, newest first; older ones go unnamed */
+	MAX_MAPPINGS = 16384,	       /* that the search for an address looks at one by one */
 
 	/*
 	 * Limits on O_PATH descriptors, past which files are found by path. A root directory serves
@@ -13,7 +13,10 @@ enum {
 	 */
 	MAX_HANDLES_FOR_FILES = 256,
 	MAX_HANDLES_FOR_ROOTS = 512,
+	MAX_INTERIM_HANDLES = 1024,
 	MAX_HANDLES_IN_DAEMON = 4096,
+
+	MAX_KEPT_BYTES = 512 << 20, /* for the tables of the files that one bank has samples in */
 
 	/* For all of one reader's symbol tables together. */
 	USER_SYMBOL_BYTES = 64 << 20,

@@ -20,6 +20,7 @@ struct recorder *recorder_create(uint64_t bytes_per_cpu, struct error *err)
 	*recorder =
 		(struct recorder){ 1, PTHREAD_MUTEX_INITIALIZER, bytes_per_cpu, .cpu_count = 1 };
 	tracker_init(&recorder->tracker);
+	keeper_init(&recorder->keeper);
 	return recorder;
 }
 
@@ -30,6 +31,12 @@ struct recorder *recorder_ref(struct recorder *recorder)
 	return recorder;
 }
 
+void recorder_clear_history(struct recorder *recorder)
+{
+	keeper_clear(&recorder->keeper);
+	tracker_clear(&recorder->tracker);
+}
+
 void recorder_unref(struct recorder *recorder)
 {
 	if (!recorder || --recorder->references)
@@ -37,7 +44,8 @@ void recorder_unref(struct recorder *recorder)
 	for (size_t i = 0; i < recorder->log_count; i++)
 		sample_log_unref(recorder->logs[i]);
 	free(recorder->logs);
-	tracker_clear(&recorder->tracker);
+	recorder_clear_history(recorder);
+	keeper_destroy(&recorder->keeper);
 	pthread_mutex_destroy(&recorder->lock);
 	free(recorder);
 }
@@ -92,7 +100,7 @@ void recorder_reset(struct recorder *recorder, unsigned slot)
 			recorder->logs[kept++] = recorder->logs[i];
 	recorder->log_count = kept;
 	if (kept == 0)
-		tracker_clear(&recorder->tracker);
+		recorder_clear_history(recorder);
 	recorder->totals[slot] = (struct sample_totals){ 0 };
 	recorder_changed(recorder);
 	pthread_mutex_unlock(&recorder->lock);
@@ -173,6 +181,7 @@ int recorder_snapshot(struct recorder *recorder, struct recording *recording, st
 	GUARD(&recorder->lock);
 	recording->settled_ns = clock_now_ns() - SETTLING_NS;
 	recorder_drain(recorder);
+	keeper_await(recorder);
 	recording->spans = calloc(recorder->log_count + 1, sizeof(*recording->spans));
 	if (!recording->spans)
 		return fail_memory(err);

@@ -14,7 +14,7 @@ struct recording {
 	struct sample_totals totals;
 };
 
-/* These accept NULL, for a bank that has never sampled. */
+/* These accept NULL, for a bank that has never sampled. A snapshot waits for the keeper. */
 int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err);
 /* Changes with the samples, and after each incomplete load of symbols, so that it is retried. */
 uint64_t recorder_version(struct recorder *recorder);

@@ -321,6 +321,10 @@ void sampler_stop(struct sampler *sampler)
 	const struct target *target = recorder_target(recorder);
 	if (target && target != recorder->tracker.target)
 		tracker_begin(&recorder->tracker, target, clock_now_ns());
+	if (!target && recorder->tracker.history) {
+		dsos_note_exit(&recorder->tracker.history->dsos, 0, 0);
+		dsos_release_interims(&recorder->tracker.history->dsos, 0);
+	}
 }
 
 void sampler_keep(struct sampler *sampler, uint64_t from_ns, uint64_t until_ns)
@@ -351,7 +355,7 @@ void sampler_destroy(struct sampler *sampler)
 	LIST_REMOVE(sampler, link);
 	/* The history holds mapped files open to name samples. With none to name, let them go. */
 	if (LIST_EMPTY(&recorder->samplers) && !recorder->log_count)
-		tracker_clear(&recorder->tracker);
+		recorder_clear_history(recorder);
 	pthread_mutex_unlock(&recorder->lock);
 
 	for (size_t i = 0; (sideband_fd = pairmap_next(&sampler->sideband_fds, &i));)

@@ -3,6 +3,7 @@
 /* Private to the recorder, its samplers and their collectors. The recorder's lock guards it all. */
 
 #include "pmc/base/ring.h"
+#include "pmc/sample/keeper.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/sample/sample_log.h"
 #include "pmc/sample/tracker.h"
@@ -64,10 +65,11 @@ struct recorder {
 	struct sample_log **logs;
 	size_t log_count;
 	struct tracker tracker;
+	struct keeper keeper;
 	struct sample_totals totals[MAX_SLOTS];
 };
 
-/* Moves the rings' records to the logs and the history. Returns whether there were samples. */
+/* Moves the rings' records to the logs and the history. Returns whether to look again soon. */
 bool recorder_drain(struct recorder *recorder);
 /* Reads a descriptor's count and PERF_FORMAT_LOST, and records any new losses. */
 void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd);
@@ -78,6 +80,8 @@ void sampler_read_sample_fds(struct sampler *sampler, bool all);
  * a software event's count must equal their sum, so any shortfall is added to the losses.
  */
 void sampler_reconcile(struct sampler *sampler);
+/* Starts a new history, once no log refers to the old one. */
+void recorder_clear_history(struct recorder *recorder);
 /* The target of a running sampler, or NULL if there is none. */
 const struct target *recorder_target(const struct recorder *recorder);
 /* Gives the recorder a version that no recorder has had. */

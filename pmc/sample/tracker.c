@@ -46,6 +46,8 @@ void tracker_init(struct tracker *tracker)
 
 void tracker_clear(struct tracker *tracker)
 {
+	replay_destroy(tracker->replay);
+	tracker->replay = NULL;
 	history_unref(tracker->history);
 	tracker->history = NULL;
 	tracker->gap_ns = 0;
@@ -70,6 +72,8 @@ void tracker_lose(struct tracker *tracker, uint64_t time_ns)
 	if (!tracker->gap_ns)
 		tracker->gap_ns = MAX(time_ns, tracker->since_ns);
 	tracker->needs_rescan = true;
+	if (tracker->history)
+		dsos_note_exit(&tracker->history->dsos, 0, time_ns);
 	pairmap_clear(&tracker->processes);
 }
 
@@ -110,22 +114,24 @@ static bool is_known(const struct tracker *tracker, const struct tracked_process
 
 /* Adds a SIDEBAND_MAP with the time, pid and tid of `sideband`. The region existed at `seen_ns`. */
 static bool store_region(struct tracker *tracker, struct tracked_process *process,
-			 struct sideband *sideband, const struct region *region, uint64_t seen_ns)
+			 struct sideband *sideband, const struct region *region, bool is_jit,
+			 uint64_t seen_ns)
 {
-	const bool is_jit = region_is_jit(region);
+	struct dsos *dsos = &tracker->history->dsos;
 	/* A held file keeps its file system busy, so only a process target pins every file. */
-	const struct mapping_task task = { is_jit ? sideband->pid : sideband->tid, process->root,
+	const struct mapping_task task = { sideband->tid,
+					   sideband->pid,
+					   process->root,
 					   tracker->chooser.uid,
-					   .always_pin = tracker->of_process };
-	const struct dso *dso = is_jit ? process->jit : NULL;
+					   .always_pin = tracker->of_process,
+					   .wall_ns = seen_ns + clock_wall_offset_ns() };
+	if (is_jit && !process->jit)
+		process->jit = dsos_add_jit(dsos, &task);
 
-	if (!dso)
-		dso = dsos_add(&tracker->history->dsos, region, &task);
-	if (is_jit)
-		process->jit = dso;
+	const struct dso *dso = is_jit ? process->jit : dsos_add(dsos, region, &task);
 	sideband->kind = SIDEBAND_MAP;
-	sideband->mapping = (struct mapping){ region->start, region->end, region->offset,
-					      seen_ns + clock_wall_offset_ns(), dso };
+	sideband->mapping =
+		(struct mapping){ region->start, region->end, region->offset, task.wall_ns, dso };
 	return dso && add_sideband(tracker, sideband);
 }
 
@@ -143,10 +149,12 @@ static bool record_map(struct tracker *tracker, const struct mmap2_record *recor
 	if (!process)
 		return false;
 	process->fingerprint = 0;
-	if ((!process->jit || !region_is_jit(&region)) &&
+
+	const bool is_jit = region_is_jit(&region, record->tid);
+	if ((!process->jit || !is_jit) &&
 	    !dsos_find_root(&tracker->history->dsos, record->tid, &process->root))
 		return false;
-	return store_region(tracker, process, &sideband, &region, time_ns);
+	return store_region(tracker, process, &sideband, &region, is_jit, time_ns);
 }
 
 static bool record_comm(struct tracker *tracker, const struct comm_record *record, uint64_t time_ns)
@@ -168,9 +176,9 @@ static bool record_comm(struct tracker *tracker, const struct comm_record *recor
 
 static bool record_fork(struct tracker *tracker, const struct fork_record *record, uint64_t time_ns)
 {
-	const struct sideband sideband = { time_ns, .kind = SIDEBAND_FORK, .pid = record->pid,
-					   .tid = record->tid,
-					   .parent = { record->parent_pid, record->parent_tid } };
+	struct sideband sideband = { time_ns, .kind = SIDEBAND_FORK, .pid = record->pid,
+				     .tid = record->tid,
+				     .parent = { record->parent_pid, record->parent_tid } };
 	struct tracked_process *parent = find_process(tracker, record->parent_pid);
 
 	if (!parent)
@@ -180,14 +188,27 @@ static bool record_fork(struct tracker *tracker, const struct fork_record *recor
 		return add_sideband(tracker, &sideband);
 	}
 
+	/* The child compiles into the memory that it inherits, and writes a map of its own. */
+	const struct mapping_task task = { record->tid, record->pid, parent->root,
+					   tracker->chooser.uid, .jit_parent = parent->jit };
+	if (parent->jit && !(sideband.jit = dsos_add_jit(&tracker->history->dsos, &task)))
+		return false;
+
 	const bool known = is_known(tracker, parent) && parent->known_ns <= time_ns;
-	const struct tracked_process forked = { time_ns, known ? time_ns : 0,
-						.root = parent->root };
+	const struct tracked_process forked = { time_ns, known ? time_ns : 0, .root = parent->root,
+						.jit = sideband.jit };
 	struct tracked_process *child = find_process(tracker, record->pid);
 	/* The child's exec record can arrive first, from another CPU's ring. */
 	if (child && child->began_ns < time_ns)
 		*child = forked;
 	return child && add_sideband(tracker, &sideband);
+}
+
+/* PERF_RECORD_EXIT has the same fields. */
+static void record_exit(struct tracker *tracker, const struct fork_record *record, uint64_t time_ns)
+{
+	if (record->pid > 0 && record->pid == record->tid)
+		dsos_note_exit(&tracker->history->dsos, record->pid, time_ns);
 }
 
 /* Every process outside the daemon's PID namespace has pid 0, so their mappings would mix. */
@@ -211,6 +232,8 @@ void tracker_record(struct tracker *tracker, const struct perf_event_header *rec
 		stored = record_comm(tracker, (const void *)record, time_ns);
 	else if (stored && record->type == PERF_RECORD_FORK)
 		stored = record_fork(tracker, (const void *)record, time_ns);
+	else if (stored && record->type == PERF_RECORD_EXIT)
+		record_exit(tracker, (const void *)record, time_ns);
 	if (!stored)
 		tracker_lose(tracker, time_ns);
 }
@@ -235,6 +258,7 @@ static bool store_snapshot(struct tracker *tracker, struct tracked_process *proc
 	sideband.tid = snapshot->maps_tid;
 	for (size_t i = 0; stored && i < snapshot->region_count; i++)
 		stored = store_region(tracker, process, &sideband, &snapshot->regions[i],
+				      region_is_jit(&snapshot->regions[i], sideband.tid),
 				      snapshot->time_ns);
 	return stored;
 }
@@ -268,6 +292,16 @@ void tracker_ensure_process(struct tracker *tracker, pid_t pid)
 	if (proc_snapshot_take(&snapshot, pid, &tracker->chooser))
 		tracker_add_snapshot(tracker, pid, &snapshot, time_ns);
 	proc_snapshot_free(&snapshot);
+}
+
+space_id tracker_space(struct tracker *tracker, pid_t pid, uint64_t time_ns)
+{
+	if (!tracker->history ||
+	    (!tracker->replay && !(tracker->replay = replay_create(tracker->history))) ||
+	    !replay_extend(tracker->replay, tracker->history->count) ||
+	    !replay_advance(tracker->replay, NEVER))
+		return 0;
+	return replay_space_at(tracker->replay, pid, time_ns);
 }
 
 void tracker_begin(struct tracker *tracker, const struct target *target, uint64_t since_ns)

@@ -7,11 +7,13 @@
 
 #include "pmc/base/pairmap.h"
 #include "pmc/sample/proc_scan.h"
+#include "pmc/sample/replay.h"
 
 #include <linux/perf_event.h>
 
 struct tracker {
 	struct history *history; /* created on first use */
+	struct replay *replay;	 /* of all that the history holds; also created on first use */
 	uint64_t max_bytes;
 	struct pairmap processes;
 	const struct target *target; /* never dereferenced */
@@ -42,6 +44,8 @@ void tracker_lose(struct tracker *tracker, uint64_t time_ns);
 void tracker_rescan(struct tracker *tracker, const struct target *target);
 /* Reads a sampled process from /proc, unless the history already covers it. */
 void tracker_ensure_process(struct tracker *tracker, pid_t pid);
+/* A process's address space at a recent time, in `tracker->replay`. 0 if it is not known. */
+space_id tracker_space(struct tracker *tracker, pid_t pid, uint64_t time_ns);
 /*
  * Creates the history, and adds any pending SIDEBAND_GAP. False while there is no room for that,
  * when new samples could get wrong names.

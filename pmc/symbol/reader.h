@@ -4,7 +4,7 @@
 
 #include "pmc/base/pairmap.h"
 #include "pmc/sample/recording.h"
-#include "pmc/symbol/replay.h"
+#include "pmc/sample/replay.h"
 
 /* A sample or a loss. */
 struct reader_entry {

@@ -1,6 +1,8 @@
 #include "pmc/symbol/symbols.h"
 
+#include "pmc/base/clock.h"
 #include "pmc/elf/demangle.h"
+#include "pmc/sample/dso_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -11,11 +13,32 @@
 #include <unistd.h>
 
 struct dso_table {
-	/* Cached display names: one for each symbol, then the fallback. NULL until loaded. */
-	const char **names;
-	struct dso_symbols loaded;
+	/* Cached display names: the fallback, the file's symbols, then the debug file's. */
+	const char **names;	   /* NULL until loaded */
+	const struct binary *kept; /* the history's; without it, the reader's own is `file` */
+	struct dso_file file, debug;
 	bool stale; /* a JIT map lacked an address, and may have grown since */
 };
+
+static const struct binary *binary_of(const struct dso_table *table)
+{
+	return table->kept ?: &table->file.binary;
+}
+
+static uint64_t own_bytes(const struct dso_table *table)
+{
+	return binary_bytes(&table->file.binary) + binary_bytes(&table->debug.binary);
+}
+
+static size_t name_count(const struct dso_table *table)
+{
+	return 1 + binary_of(table)->table.count + table->debug.binary.table.count;
+}
+
+static bool is_incomplete(const struct dso_table *table)
+{
+	return table->file.incomplete || table->debug.incomplete;
+}
 
 size_t symbols_limit(const struct caller *caller)
 {
@@ -30,7 +53,8 @@ void symbols_init(struct symbols *symbols, const struct caller *caller, struct n
 
 static void unload(struct dso_table *table)
 {
-	symtab_free(&table->loaded.binary.table);
+	binary_free(&table->file.binary);
+	binary_free(&table->debug.binary);
 	free(table->names);
 	*table = (struct dso_table){ 0 };
 }
@@ -59,8 +83,8 @@ void symbols_refresh(struct symbols *symbols)
 	struct dso_table *table;
 
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
-		if (table->stale || table->loaded.incomplete) {
-			symbols->budget += symtab_bytes(&table->loaded.binary.table);
+		if (table->stale || is_incomplete(table)) {
+			symbols->budget += own_bytes(table);
 			unload(table);
 		}
 }
@@ -71,8 +95,7 @@ uint64_t symbols_bytes(const struct symbols *symbols)
 	const struct dso_table *table;
 
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
-		bytes += symtab_bytes(&table->loaded.binary.table) +
-			 table->loaded.binary.table.count * sizeof(*table->names);
+		bytes += own_bytes(table) + name_count(table) * sizeof(*table->names);
 	return bytes;
 }
 
@@ -88,6 +111,48 @@ static int load_kernel(struct symtab *table, size_t budget, struct error *err)
 	return 0;
 }
 
+/* A reader who may not have the kept contents needs a file with the same that they can open. */
+static int load_dso(struct dso_table *table, const struct symbols *symbols, const struct dso *dso,
+		    struct error *err)
+{
+	struct dso_request request = { symbols->history,  dso,
+				       &symbols->caller,  symbols->budget,
+				       .like = dso->kept, .interim = -1 };
+
+	table->kept = dso_kept_for(dso, &symbols->caller);
+	if (dso->kind == DSO_NAMELESS)
+		return 0;
+	if (!table->kept && clock_now_ns() < dso->broken_until_ns)
+		table->file = (struct dso_file){ .since_ns = NEVER, .incomplete = true };
+	else if (!table->kept && dso_file_read(&table->file, &request, err) < 0)
+		return -1;
+
+	const struct binary *binary = binary_of(table);
+	request.debug_of = binary;
+	request.budget -= own_bytes(table);
+	if ((binary->build_id_size || *binary->debug_link) &&
+	    dso_file_read(&table->debug, &request, err) < 0)
+		return -1;
+	if (is_incomplete(table) && symbols->history)
+		symbols->history->incomplete_loads++;
+	return 0;
+}
+
+static int load(struct dso_table *table, const struct symbols *symbols, const struct dso *dso,
+		struct error *err)
+{
+	struct symtab *kernel = &table->file.binary.table;
+
+	if (dso && load_dso(table, symbols, dso, err) < 0)
+		return -1;
+	if (!dso && symbols->caller.privileged && load_kernel(kernel, symbols->budget, err) < 0)
+		return -1;
+	if (kernel->failed)
+		return fail_memory(err);
+	table->names = allocate(name_count(table) * sizeof(*table->names), err);
+	return table->names ? 0 : -1;
+}
+
 /* Loads the table on first use. A NULL dso is the kernel. */
 static struct dso_table *find_table(struct symbols *symbols, const struct dso *dso,
 				    struct error *err)
@@ -100,37 +165,63 @@ static struct dso_table *find_table(struct symbols *symbols, const struct dso *d
 	}
 	if (table->names)
 		return table;
-
-	struct symtab *symtab = &table->loaded.binary.table;
-	if (dso && dso_symbols_load(&table->loaded, symbols->history, dso, &symbols->caller,
-				    symbols->budget, err) < 0)
-		return NULL;
-	if (!dso && symbols->caller.privileged && load_kernel(symtab, symbols->budget, err) < 0)
-		return NULL;
-	table->names = symtab->failed ? NULL : calloc(symtab->count + 1, sizeof(*table->names));
-	if (!table->names) {
+	if (load(table, symbols, dso, err) < 0) {
 		unload(table);
-		(void)fail_memory(err);
 		return NULL;
 	}
-	symbols->budget -= MIN(symtab_bytes(symtab), symbols->budget);
+	symbols->budget -= MIN(own_bytes(table), symbols->budget);
 	return table;
 }
 
-static const struct symbol *find_symbol(struct dso_table *table, const struct frame *frame)
+/* A forked process's own map comes first, then those of the processes that it has the memory from.
+ */
+static struct dso_table *find_jit_table(struct symbols *symbols, const struct frame *frame,
+					struct error *err)
+{
+	const struct dso *maker = frame->range.mapping->dso, *dso = frame->range.heir ?: maker;
+
+	for (;; dso = dso->jit_parent ?: maker) {
+		struct dso_table *table = find_table(symbols, dso, err);
+
+		if (!table || symtab_find(&table->file.binary.table, frame->address))
+			return table;
+		table->stale = true;
+		if (dso == maker)
+			return table;
+	}
+}
+
+struct found_symbol {
+	const struct symbol *symbol; /* or NULL */
+	const char *name;	     /* NULL if only .eh_frame knows the function */
+	size_t index;		     /* in dso_table.names */
+};
+
+static struct found_symbol search(const struct symtab *table, uint64_t address, size_t first_index)
+{
+	const struct symbol *symbol = symtab_find(table, address);
+
+	if (!symbol)
+		return (struct found_symbol){ 0 };
+	return (struct found_symbol){ symbol,
+				      symbol->name == NO_NAME ? NULL : table->names + symbol->name,
+				      first_index + (size_t)(symbol - table->symbols) };
+}
+
+static struct found_symbol find_symbol(const struct dso_table *table, const struct frame *frame)
 {
 	const struct mapping *mapping = frame->range.mapping;
-	const struct binary *binary = &table->loaded.binary;
+	const struct binary *binary = binary_of(table);
+	uint64_t address = frame->address;
 
-	if (!mapping || mapping->dso->kind == DSO_JIT) {
-		const struct symbol *symbol = symtab_find(&binary->table, frame->address);
+	if (mapping && mapping->dso->kind != DSO_JIT &&
+	    (mapping->wall_ns < table->file.since_ns ||
+	     !binary_address(binary, address - mapping->start + mapping->offset, &address)))
+		return (struct found_symbol){ 0 };
 
-		table->stale |= mapping && !symbol;
-		return symbol;
-	}
-	if (mapping->wall_ns < table->loaded.since_ns)
-		return NULL;
-	return binary_find(binary, frame->address - mapping->start + mapping->offset);
+	const struct found_symbol debug =
+		search(&table->debug.binary.table, address, 1 + binary->table.count);
+	return debug.name ? debug : search(&binary->table, address, 1);
 }
 
 /* Names a frame by its file. `symbol` is a nameless one from .eh_frame, or NULL. */
@@ -139,8 +230,9 @@ static void fallback_name(char name[MAX_SYMBOL_NAME + 1], const struct dso *dso,
 {
 	const char *slash = dso ? strrchr(dso->path, '/') : NULL;
 
-	if (slash && symbol)
-		snprintf(name, MAX_SYMBOL_NAME + 1, "[%s+0x%" PRIx64 "]", slash + 1, symbol->start);
+	if (dso && symbol)
+		snprintf(name, MAX_SYMBOL_NAME + 1, "[%s+0x%" PRIx64 "]",
+			 slash ? slash + 1 : "vdso", symbol->start);
 	else if (slash)
 		snprintf(name, MAX_SYMBOL_NAME + 1, "[%s]", slash + 1);
 	else
@@ -163,21 +255,22 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 		return intern_name(symbols, "[unknown]", err);
 
 	const struct dso *dso = frame->range.mapping ? frame->range.mapping->dso : NULL;
-	struct dso_table *table = find_table(symbols, dso, err);
+	struct dso_table *table = dso && dso->kind == DSO_JIT ? find_jit_table(symbols, frame, err)
+							      : find_table(symbols, dso, err);
 	if (!table)
 		return NULL;
 
-	const struct symtab *symtab = &table->loaded.binary.table;
-	const struct symbol *symbol = find_symbol(table, frame);
-	const char **cached =
-		&table->names[symbol ? (size_t)(symbol - symtab->symbols) : symtab->count];
+	const struct found_symbol found = find_symbol(table, frame);
+	const char **cached = &table->names[found.index];
 	if (!*cached) {
 		char name[MAX_SYMBOL_NAME + 1];
 
-		if (symbol && symbol->name != NO_NAME)
-			demangle(name, symtab->names + symbol->name);
+		if (!found.name)
+			fallback_name(name, dso, found.symbol);
+		else if (dso) /* a parser has demangled it */
+			snprintf(name, sizeof(name), "%.*s", MAX_SYMBOL_NAME, found.name);
 		else
-			fallback_name(name, dso, symbol);
+			demangle(name, found.name);
 		*cached = intern_name(symbols, name, err);
 	}
 	return *cached;
@@ -190,7 +283,7 @@ int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
 
 	if (!table)
 		return -1;
-	*binary = mapping->wall_ns < table->loaded.since_ns ? NULL : &table->loaded.binary;
+	*binary = mapping->wall_ns < table->file.since_ns ? NULL : binary_of(table);
 	return 0;
 }
 
@@ -201,7 +294,7 @@ int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error 
 	if (!table)
 		return -1;
 
-	const struct symtab *symtab = &table->loaded.binary.table;
+	const struct symtab *symtab = &table->file.binary.table;
 	*start = 0;
 	for (size_t i = 0; !*start && i < symtab->count; i++)
 		if (strcmp(symtab->names + symtab->symbols[i].name, "_stext") == 0)

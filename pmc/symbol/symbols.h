@@ -3,7 +3,7 @@
 /* Names frames for one caller, using only files that the caller may read. Hold no lock. */
 
 #include "pmc/base/name_pool.h"
-#include "pmc/symbol/dso_symbols.h"
+#include "pmc/elf/binary.h"
 #include "pmc/symbol/reader.h"
 
 struct symbols {

@@ -17,7 +17,8 @@ __attribute__((constructor)) static void attach(void)
 
 static bool should_fail(enum fault_kind kind)
 {
-	if (faults->countdown[kind] <= 0 || --faults->countdown[kind] != 0)
+	/* A parser starts before attach(). */
+	if (!faults || faults->countdown[kind] <= 0 || --faults->countdown[kind] != 0)
 		return false;
 	errno = ENOMEM;
 	return true;

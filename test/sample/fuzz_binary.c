@@ -1,6 +1,6 @@
-/* ELF files, and the names in them. */
+/* What a parser sends, which a hostile file may have taken over. */
+#include "pmc/base/clock.h"
 #include "pmc/elf/binary.h"
-#include "pmc/elf/demangle.h"
 #include "test/fuzz/fuzz.h"
 #include "test/sample/memory_file.h"
 
@@ -8,22 +8,26 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct binary binary = { 0 };
-	char name[MAX_SYMBOL_NAME + 1];
-	const int fd = memory_file(data, size);
+	struct parser parser = PARSER_CLOSED;
+	struct binary binary;
+	struct error err;
+	uint64_t address;
 
-	binary_read(&binary, fd, 1 << 20);
+	parser.channel = memory_file(data, size);
+	parser.deadline_ns = clock_now_ns() + 60 * NS_PER_S;
+	binary_receive(&binary, &parser, 1 << 16, &err);
+	parser_close(&parser);
 	for (size_t i = 0; i < binary.table.count; i++) {
-		binary_find(&binary, binary.table.symbols[i].start);
-		if (binary.table.symbols[i].name == NO_NAME)
-			continue;
-		demangle(name, binary.table.names + binary.table.symbols[i].name);
-		if (!*name)
+		const struct symbol *symbol = &binary.table.symbols[i];
+
+		binary_address(&binary, symbol->start, &address);
+		symtab_find(&binary.table, symbol->start);
+		if (symbol->name != NO_NAME && !strlen(binary.table.names + symbol->name))
 			abort();
 	}
-	if (binary.build_id_size > MAX_BUILD_ID || strchr(binary.debug_link, '/'))
+	if (binary.build_id_size > MAX_BUILD_ID || strchr(binary.debug_link, '/') ||
+	    binary_bytes(&binary) > 1 << 16 || !binaries_equal(&binary, &binary))
 		abort();
-	symtab_free(&binary.table);
-	close(fd);
+	binary_free(&binary);
 	return 0;
 }

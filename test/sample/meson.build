@@ -31,7 +31,7 @@ test(
   suite: ['sample', 'threads'],
 )
 test('sample-symbols', bats, args: files('symbols.bats'), kwargs: bats_test + needs, suite: 'sample')
-foreach name : ['diff', 'formats', 'hot', 'pprof', 'readers', 'weights']
+foreach name : ['diff', 'formats', 'hot', 'parser', 'pprof', 'readers', 'weights']
   test(
     'sample-' + name,
     bats,

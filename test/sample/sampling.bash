@@ -9,7 +9,8 @@ SUBJECTS=$BUILD/test/sample
 AWKWARD='<a&"; b>'
 
 teardown() {
-	[ -z "${JIT_MAP:-}" ] || rm -f "$JIT_MAP"
+	# shellcheck disable=SC2086 # there may be several
+	rm -f ${JIT_MAP:-}
 	clean_up
 }
 

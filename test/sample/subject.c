@@ -6,12 +6,16 @@
 #include <err.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The impostor is the same program with other names. */
@@ -140,21 +144,63 @@ static void load(uint64_t count)
 	function(count);
 }
 
-static void jit(uint64_t count)
+static char *map_code(void)
+{
+	char *code = mmap(NULL, 1, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS,
+			  -1, 0);
+
+	if (code == MAP_FAILED)
+		err(1, "cannot map code");
+	return code;
+}
+
+typedef void generated(uint64_t count);
+
+static generated *compile(char *code, const char *name)
 {
 	char path[32];
-	char *code = mmap(NULL, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
-			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
-	FILE *map = fopen(path, "w");
-	if (code == MAP_FAILED || !map)
-		err(1, "cannot compile");
+	FILE *map = fopen(path, "a");
+	if (!map)
+		err(1, "%s", path);
 	memcpy(code, (const void *)LIGHT, CODE_BYTES);
 	__builtin___clear_cache(code, code + CODE_BYTES);
-	fprintf(map, "%lx %x JS:hot <loop>; app.js:1\n", (unsigned long)code, CODE_BYTES);
+	fprintf(map, "%lx %x %s\n", (unsigned long)code, CODE_BYTES, name);
 	fclose(map);
-	((void (*)(uint64_t))code)(count);
+	return (generated *)code;
+}
+
+static void jit(uint64_t count)
+{
+	compile(map_code(), "JS:hot <loop>; app.js:1")(count);
+}
+
+static void jit_fork(uint64_t count)
+{
+	char *code = map_code();
+	generated *inherited = compile(code, "inherited");
+
+	if (fork() == 0) {
+		inherited(count);
+		compile(code + CODE_BYTES, "childs")(count);
+		return;
+	}
+	wait(NULL);
+	compile(code + CODE_BYTES, "parents");
+}
+
+/* Stops once it has mapped its code, and again after running it. */
+static void jit_moved(uint64_t count)
+{
+	char *code = map_code();
+
+	raise(SIGSTOP);
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+	    mount("none", "/tmp", "tmpfs", 0, NULL) < 0 || setuid(54321) < 0)
+		err(1, "cannot move");
+	compile(code, "moved")(count);
+	raise(SIGSTOP);
 }
 
 static char *map_code_file(const char *name, char *address, size_t pages)
@@ -189,6 +235,30 @@ static void flood(uint64_t count)
 {
 	while (count--)
 		munmap(mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+}
+
+/* As `flood`, but slowly enough that no record is lost, and with a call at the end. */
+static void churn(uint64_t count)
+{
+	for (uint64_t done = 0; done < count; done += 100) {
+		flood(100);
+		usleep(2000);
+	}
+	LIGHT(1);
+}
+
+/* Stays in the vDSO for so many milliseconds. */
+static void read_clock(uint64_t count)
+{
+	const clock_t end = clock() + (clock_t)count * (CLOCKS_PER_SEC / 1000);
+	struct timespec now;
+
+	while (clock() < end)
+		for (int i = 0; i < 10000; i++) {
+			clock_getres(CLOCK_MONOTONIC, &now);
+			clock_gettime(CLOCK_MONOTONIC, &now);
+			time(NULL);
+		}
 }
 
 static void rename_often(uint64_t count)
@@ -262,7 +332,7 @@ int main(int argc, char **argv)
 			{ "jit", jit },		{ "flood", flood },
 			{ "contend", contend }, { "rename", rename_often },
 			{ "overlay", overlay }, { "uneven", uneven },
-			{ "branch", branch } };
+			{ "branch", branch }, { "churn", churn }, { "clock", read_clock }, { "jit-fork", jit_fork }, { "jit-moved", jit_moved } };
 	const char *ready_file = NULL;
 
 	for (int option; (option = getopt(argc, argv, "d:n:l:m:w:")) != -1;)

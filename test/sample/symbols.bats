@@ -6,7 +6,7 @@ sample_all() {
 	echo "cpus all; set $CALL; period 1; enable" >ctl
 }
 
-# Samples a subject in a CPU bank, which does not hold its file open and must find it by path.
+# Samples a subject in a CPU bank, which does not hold its file open once it has exited.
 record_by_path() {
 	sample_all
 	"$@"
@@ -95,7 +95,8 @@ signal.pause()' "$WORK/names"
 	# More reads than a user may have stuck threads.
 	for _ in 1 2 3 4 5 6; do cat profile >"$WORK/seen" || break; done
 	kill -CONT "$stopped"
-	equal "$(<"$WORK/seen")" 'subject;[subject] 4'
+	equal "$(<"$WORK/seen")" "$(unnamed subject)"
+	matches "$(tail -n 1 "$MNT/errors")" "symbols of $SUBJECT: ETIMEDOUT"
 	wait_for weighs ';heavy$' 3
 }
 
@@ -172,19 +173,73 @@ signal.pause()' "$WORK/names"
 	equal "$(held)" 0
 }
 
-@test "another file at the same path never supplies the names" {
+@test "a program keeps its names whatever happens to its file, and each version has its own" {
 	enter_bank
 	for how in --remove-destination --force --preserve=timestamps; do
-		for recorder in record_by_path 'record nostack'; do
-			[ "$how $recorder" != '--remove-destination record nostack' ] || continue
+		for commands in 'cpus all' 'pid self'; do
 			cp "$SUBJECTS/subject" "$SUBJECT"
-			echo reset >ctl
-			$recorder "$SUBJECT" split 1
-			sleep 0.02 # a tick of the file system's clock
-			cp "$how" "$SUBJECTS/impostor" "$SUBJECT"
-			equal "$(cat profile)" 'subject;[subject] 4'
+			(
+				echo "clear; $commands; set $CALL; period 1; enable" >ctl
+				"$SUBJECT" split 1
+				weighs '^subject;heavy$' 3
+				cp "$how" "$SUBJECTS/impostor" "$SUBJECT"
+				"$SUBJECT" split 2
+			)
+			equal "$(xargs <profile)" \
+				'subject;heavy 3 subject;light 1 subject;wrong 6 subject;wrong_too 2'
 		done
 	done
+}
+
+@test "a program that changes before its first sample keeps its names" {
+	enter_bank
+	for change in 'chmod 700' touch rm; do
+		cp "$SUBJECTS/subject" "$SUBJECT"
+		start "$SUBJECT" split 1
+		echo clear >ctl
+		sample_all
+		$change "$SUBJECT"
+		sleep 0.03 # a few ticks of the file system's clock
+		go
+		weighs '^subject;heavy$' 3
+	done
+}
+
+@test "a file that was replaced before the daemon saw it supplies no names" {
+	enter_bank
+	sample_all
+	cd /
+	for how in --remove-destination --force --preserve=timestamps; do
+		cp "$SUBJECTS/subject" "$SUBJECT"
+		kill -STOP "$DAEMON"
+		"$SUBJECT" split 1 && sleep 0.02 && cp "$how" "$SUBJECTS/impostor" "$SUBJECT"
+		kill -CONT "$DAEMON"
+		matches "$(cat "$MNT/bank/b/profile")" '^subject;\[subject\] (4|8|12)$'
+	done
+}
+
+@test "another user has names only from a file with the same contents that they can read" {
+	enter_bank
+	record_by_path "$SUBJECT" split 1
+	weighs ';heavy$' 3
+	chmod a+r profile
+	for source in subject:644:heavy subject:600:'[subject]' impostor:644:'[subject]'; do
+		IFS=: read -r program mode name <<<"$source"
+		install -m "$mode" "$SUBJECTS/$program" "$SUBJECT"
+		user=$((${user:-54000} + 1)) # who has no snapshot yet
+		equal "$(as_user "$user" head -n 1 profile | cut -d ' ' -f 1)" "subject;$name"
+	done
+}
+
+@test "a bank of CPUs keeps a file system busy no longer than the program does" {
+	enter_bank
+	mkdir "$WORK/disk"
+	mount -t tmpfs none "$WORK/disk"
+	cp "$SUBJECT" "$WORK/disk"
+	start "$WORK/disk/subject" split 0
+	sample_all
+	go
+	wait_for umount "$WORK/disk"
 }
 
 @test "a process in another mount namespace keeps its names after that is gone" {
@@ -226,6 +281,108 @@ signal.pause()' "$WORK/names"
 	wait_for weighs '^impostor;wrong$' 3
 	go
 	weighs '^subject;heavy$' 3
+}
+
+@test "mappings that are long gone do not hide the program" {
+	enter_bank
+	start "$SUBJECT" churn 17000
+	echo "pid $WORKLOAD; set $CALL; period 1; enable" >ctl
+	go
+	weighs '^subject;light$' 1
+}
+
+@test "a program in a memfd has its names" {
+	need_program python3
+	enter_bank
+	start python3 -c 'import os, sys
+fd = os.memfd_create("app")
+os.write(fd, open(sys.argv[1], "rb").read())
+os.execve(fd, sys.argv[1:], {})' "$SUBJECT" split 1
+	sample_all
+	go
+	weighs ';heavy$' 3
+}
+
+@test "names come from MiniDebugInfo, and from a debug file for what a partial table lacks" {
+	need_program objcopy xz
+	enter_bank
+	objcopy --only-keep-debug "$SUBJECT" "$WORK/names"
+	xz -k "$WORK/names"
+	for options in "--add-section=.gnu_debugdata=$WORK/names.xz" \
+		"--keep-symbol=main --add-gnu-debuglink=$WORK/names"; do
+		# shellcheck disable=SC2086 # several options
+		objcopy --strip-all $options "$SUBJECTS/subject" "$SUBJECT"
+		record '' "$SUBJECT" split 1
+		weighs ';heavy$' 3
+	done
+}
+
+@test "exported functions have names beside a partial table, and without section headers" {
+	need_program objcopy
+	enter_bank
+	objcopy --strip-all --keep-symbol=frame_dummy "$SUBJECTS/libsubject.so" "$WORK/partial.so"
+	cp "$SUBJECTS/libsubject.so" "$WORK/headless.so"
+	# From e_shoff, and from e_shnum.
+	for field in 40:8 60:4; do
+		dd if=/dev/zero of="$WORK/headless.so" bs=1 seek="${field%:*}" count="${field#*:}" conv=notrunc
+	done
+	for library in partial headless; do
+		record '' "$SUBJECT" -l "$WORK/$library.so" load 1
+		weighs ';in_library$' 1
+	done
+}
+
+@test "a label names code up to the end of its function, and no further" {
+	need_program objcopy nm readelf
+	enter_bank
+	text=0x$(readelf -SW "$SUBJECT" | sed -n 's/.* \.text  *PROGBITS  *\([0-9a-f]*\).*/\1/p')
+	heavy=0x$(nm "$SUBJECT" | awk '$3 == "heavy" { print $1 }')
+	objcopy --strip-all --add-symbol "label=.text:$((heavy - text)),global" "$SUBJECT"
+	record '' "$SUBJECT" split 1
+	weighs ';label$' 3
+	weighs ';\[subject\+0x[0-9a-f]+\]$' 1
+}
+
+@test "a PLT stub has the name that objdump gives it" {
+	need_program objdump
+	enter_bank
+	offset=$(objdump -dF "$SUBJECT" | sed -n 's/^[0-9a-f]* <getpid@plt> (File Offset: \(.*\)):/\1/p')
+	start "$SUBJECT" spin 1
+	echo "pid $WORKLOAD; set uprobe:$SUBJECT:$offset; period 1; enable" >ctl || skip "needs uprobes"
+	go
+	equal "$(cat profile)" 'subject;getpid@plt 2'
+}
+
+@test "the vDSO has names" {
+	enter_bank
+	start "$SUBJECT" clock 100
+	echo "pid $WORKLOAD; set cpu-clock:u; period 100000; enable" >ctl
+	go
+	between "$(weight ';__(vdso|kernel)_')" 1 100000
+}
+
+@test "a forked process's own JIT map comes before its parent's, which names what it inherited" {
+	enter_bank
+	record '' "$SUBJECT" jit-fork 1
+	JIT_MAP="/tmp/perf-$WORKLOAD.map /tmp/perf-$(cell trace pid | uniq).map"
+	equal "$(cell trace symbol | xargs)" 'inherited childs'
+}
+
+@test "a JIT map is found after its process has mounted another /tmp and become another user" {
+	enter_bank
+	spawn "$SUBJECT" -w "$WORK/ready" jit-moved 1
+	wait_for test -e "$WORK/ready"
+	echo "pid $PID; set $CALL; period 1; enable" >ctl
+	kill -USR1 "$PID"
+	is_stopped() { grep -q '^State:.T' "/proc/$PID/status"; }
+	wait_for is_stopped
+	total samples
+	kill -CONT "$PID"
+	wait_for is_stopped
+	weighs ';moved$' 1
+	kill -KILL "$PID"
+	wait "$PID" || true
+	equal "$(cell trace symbol)" moved
 }
 
 @test "a JIT map names generated code, unless another user owns it" {

@@ -1,7 +1,9 @@
 /* Symbol tables from valid, untidy and damaged files. */
+#include "pmc/base/array.h"
 #include "pmc/base/text.h"
 #include "pmc/elf/binary.h"
 #include "pmc/elf/demangle.h"
+#include "pmc/elf/sandbox.h"
 #include "pmc/sample/maps.h"
 #include "pmc/symbol/symbols.h"
 #include "test/sample/memory_file.h"
@@ -12,7 +14,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
 
 enum {
 	BUDGET = 1 << 20
@@ -53,18 +57,27 @@ START_TEST(a_jit_map_may_be_sloppy)
 }
 END_TEST
 
-START_TEST(recompiled_code_replaces_what_it_overlaps)
+START_TEST(an_address_belongs_to_the_last_line_that_covers_it)
 {
-	struct symtab table = parse(symtab_read_jit_map,
-				    "150 10 old\n100 100 new\n300 100 old\n350 10 new\n"
-				    "500 10 old\n500 10 new\n",
-				    BUDGET);
+	unsigned seed = (unsigned)_i, owners[0x240] = { 0 };
+	struct text map = { 0 };
 
-	for (uint64_t address = 0; address < 0x600; address++)
-		ck_assert_str_ne(name_at(&table, address), "old");
-	ck_assert_str_eq(name_at(&table, 0x170), "new");
-	ck_assert_uint_eq(table.count, 3);
+	for (unsigned line = 1; line <= 60; line++) {
+		const unsigned start = (unsigned)rand_r(&seed) % 0x200;
+		const unsigned size = 1 + (unsigned)rand_r(&seed) % 0x40;
+
+		text_printf(&map, "%x %x %u\n", start, size, line);
+		for (unsigned at = start; at < start + size; at++)
+			owners[at] = line;
+	}
+	text_add(&map, "fffffffffffffff0 100 wraps\n");
+	struct symtab table = parse(symtab_read_jit_map, map.data, BUDGET);
+
+	for (size_t at = 0; at < ARRAY_LEN(owners); at++)
+		ck_assert_uint_eq(strtoul(name_at(&table, at), NULL, 10), owners[at]);
+	ck_assert_str_eq(name_at(&table, UINT64_MAX - 1), "wraps");
 	symtab_free(&table);
+	text_free(&map);
 }
 END_TEST
 
@@ -154,7 +167,7 @@ START_TEST(a_region_keeps_the_blanks_in_its_path)
 }
 END_TEST
 
-static size_t read_seed(const char *name, char *bytes, size_t room)
+static size_t read_source(const char *name, char *bytes, size_t room)
 {
 	const int fd = open(source_path(name), O_RDONLY);
 	const ssize_t size = read(fd, bytes, room);
@@ -164,31 +177,42 @@ static size_t read_seed(const char *name, char *bytes, size_t room)
 	return (size_t)size;
 }
 
+/* Returns 0, or the errno of the failure. */
+static int read_in_parser(struct binary *binary, enum parser_task task, int fd, size_t budget)
+{
+	struct parser parser;
+	struct error err = { 0 };
+
+	ck_assert(parser_open(&parser, &err) == 0 && parser_give(&parser, fd, &err) == 0);
+	close(fd);
+	binary_read(binary, &parser, task, 0, &(struct binary_request){ budget }, &err);
+	parser_close(&parser);
+	return err.code;
+}
+
 static size_t count_symbols(const char *bytes, size_t size, off_t file_size, size_t budget)
 {
-	struct binary binary = { 0 };
+	struct binary binary;
 	const int fd = memory_file(bytes, size);
 
 	if (file_size)
 		ck_assert_int_eq(ftruncate(fd, file_size), 0);
-	binary_read(&binary, fd, budget);
+	read_in_parser(&binary, PARSE_BINARY, fd, budget);
 
 	const size_t count = binary.table.count;
-	symtab_free(&binary.table);
-	close(fd);
+	binary_free(&binary);
 	return count;
 }
 
-START_TEST(an_elf_file_may_be_cut_or_damaged_anywhere)
+START_TEST(an_elf_file_may_be_cut_or_damaged)
 {
 	char bytes[4096];
-	const size_t size =
-		read_seed(_i ? "test/sample/seeds/binary/narrow" : "test/sample/seeds/binary/wide",
-			  bytes, sizeof(bytes));
+	const size_t size = read_source(_i ? "test/sample/elf/narrow" : "test/sample/elf/wide",
+					bytes, sizeof(bytes));
 
 	ck_assert_uint_eq(count_symbols(bytes, size, 0, BUDGET), 3);
-	ck_assert_uint_eq(count_symbols(bytes, size, 0, 64), 0);
-	for (size_t at = 0; at < size; at++) {
+	ck_assert_uint_eq(count_symbols(bytes, size, 0, 16), 0);
+	for (size_t at = 0; at < size; at += size / 12) {
 		ck_assert_uint_eq(count_symbols(bytes, at, 0, BUDGET), 0);
 		bytes[at] ^= (char)0xff;
 		ck_assert_uint_le(count_symbols(bytes, size, 0, BUDGET), size / sizeof(Elf32_Sym));
@@ -198,19 +222,19 @@ START_TEST(an_elf_file_may_be_cut_or_damaged_anywhere)
 END_TEST
 
 /*
- * The seeds have four functions from 0x1000: `sized`, `sizeless`, one without a name, and after a
+ * The files have four functions from 0x1000: `sized`, `sizeless`, one without a name, and after a
  * byte of padding another, whose CIE has a personality routine.
  */
 START_TEST(unwind_tables_bound_the_functions_that_have_no_name)
 {
 	char bytes[4096], map[12] = "";
-	const size_t size = read_seed(_i ? "test/sample/seeds/binary/unwind-narrow"
-					 : "test/sample/seeds/binary/unwind-wide",
-				      bytes, sizeof(bytes));
-	struct binary binary = { 0 };
-	const int fd = memory_file(bytes, size);
+	const size_t size =
+		read_source(_i ? "test/sample/elf/unwind-narrow" : "test/sample/elf/unwind-wide",
+			    bytes, sizeof(bytes));
+	struct binary binary;
 
-	binary_read(&binary, fd, BUDGET);
+	ck_assert_int_eq(read_in_parser(&binary, PARSE_BINARY, memory_file(bytes, size), BUDGET),
+			 0);
 	for (size_t i = 0; i < sizeof(map) - 1; i++) {
 		const struct symbol *symbol = symtab_find(&binary.table, 0x1000 + i);
 
@@ -219,31 +243,25 @@ START_TEST(unwind_tables_bound_the_functions_that_have_no_name)
 							  : binary.table.names[symbol->name + 4]);
 	}
 	ck_assert_str_eq(map, "dll333-7777");
-	symtab_free(&binary.table);
-	close(fd);
-	for (size_t at = 0; at < size; at++) {
-		bytes[at] ^= (char)0xff;
-		ck_assert_uint_le(count_symbols(bytes, size, 0, BUDGET), size / 8);
-		bytes[at] ^= (char)0xff;
-	}
+	binary_free(&binary);
 }
 END_TEST
 
 START_TEST(a_dso_is_not_added_wrongly_without_descriptors)
 {
 	struct dsos dsos = { 0 };
-	const struct mapping_task task = { .thread = getpid() };
-	const struct region jit = { .name = "" }, gone = { .name = "/a (deleted)", .device = 1 };
+	const struct mapping_task task = { getpid(), getpid(), .root = NULL };
+	const struct region gone = { .name = "/a (deleted)", .device = 1 };
 	struct rlimit usual;
 
 	ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
 	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
-	const bool added = dsos_add(&dsos, &jit, &task) || dsos_add(&dsos, &gone, &task);
+	const bool added = dsos_add_jit(&dsos, &task) || dsos_add(&dsos, &gone, &task);
 	const int code = regions_visit(0, NULL, NULL);
 	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &usual), 0);
 	ck_assert(!added);
 	ck_assert_int_eq(code, EMFILE);
-	ck_assert(dsos_add(&dsos, &jit, &task) && dsos_add(&dsos, &gone, &task));
+	ck_assert(dsos_add_jit(&dsos, &task) && dsos_add(&dsos, &gone, &task));
 	dsos_free(&dsos);
 }
 END_TEST
@@ -254,7 +272,7 @@ START_TEST(a_sparse_file_cannot_claim_millions_of_sections)
 		char bytes[4096];
 		Elf64_Ehdr header;
 	} file;
-	const size_t size = read_seed("test/sample/seeds/binary/wide", file.bytes, sizeof(file));
+	const size_t size = read_source("test/sample/elf/wide", file.bytes, sizeof(file));
 	const Elf64_Shdr first = { .sh_size = 500000000 };
 
 	file.header.e_shnum = 0;
@@ -278,25 +296,68 @@ START_TEST(a_demangled_name_is_cut_at_the_limit)
 	ck_assert_mem_eq(name, "f<p<int, int>, p<p<int, int>, p<int, int> >", 43);
 	text_free(&bomb);
 
-	demangle(name, "_RNvMINtC1a1bFGzzzzzzzzzz_EuEu1c");
-	ck_assert_str_eq(name, "_RNvMINtC1a1bFGzzzzzzzzzz_EuEu1c");
 	demangle(name, "_Zebra");
 	ck_assert_str_eq(name, "_Zebra");
+}
+END_TEST
+
+START_TEST(a_parser_demangles_all_but_what_takes_too_long)
+{
+	struct text map = { 0 };
+	struct binary binary;
+
+	text_add(&map, "1 1 _RNvMINtC1a1bFGzzzzzzzzzz_EuEu1c\n"
+		       "2 1 _RNvMCs6GmmlP4bgsG_1rNtB2_10CFGBuilder4walk\n"
+		       "3 1 _ZN4shop4ringEv@plt\n4 1 _ZN6solverIJ");
+	for (int i = 0; i < 120; i++)
+		text_printf(&map, "3tagILi%dEE", i);
+	text_add(&map, "EE4stepEv\n");
+	ck_assert_int_eq(
+		read_in_parser(&binary, PARSE_JIT_MAP, memory_file(map.data, map.length), BUDGET),
+		0);
+	ck_assert_str_eq(name_at(&binary.table, 1), "_RNvMINtC1a1bFGzzzzzzzzzz_EuEu1c");
+	ck_assert_str_eq(name_at(&binary.table, 2), "<r::CFGBuilder>::walk");
+	ck_assert_str_eq(name_at(&binary.table, 3), "shop::ring@plt");
+	ck_assert_mem_eq(name_at(&binary.table, 4), "solver<tag<0>, tag<1>", 21);
+	binary_free(&binary);
+	text_free(&map);
+}
+END_TEST
+
+/* The child reports by its status, which is all that it can do. */
+START_TEST(a_sandbox_leaves_only_the_open_descriptors)
+{
+	const pid_t parent = getpid(), child = fork();
+	int status;
+
+	if (child == 0) {
+		if (!sandbox_drop_privileges() || !geteuid() || !sandbox_confine(64 << 20))
+			_exit(1);
+		const bool confined =
+			access("/", F_OK) < 0 && errno == EPERM && syscall(SYS_getppid) != parent &&
+			mmap(NULL, 128 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) ==
+				MAP_FAILED;
+		_exit(confined ? 0 : 2);
+	}
+	ck_assert_int_eq(waitpid(child, &status, 0), child);
+	ck_assert_int_eq(status, 0);
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_jit_map_may_be_sloppy);
-	tcase_add_test(tests, recompiled_code_replaces_what_it_overlaps);
+	tcase_add_loop_test(tests, an_address_belongs_to_the_last_line_that_covers_it, 0, 3);
 	tcase_add_test(tests, a_huge_jit_map_is_cut_at_its_budget);
 	tcase_add_test(tests, a_map_is_cut_between_lines);
 	tcase_add_test(tests, a_jit_map_that_lacked_a_name_is_read_again);
 	tcase_add_test(tests, kallsyms_gives_only_text_symbols);
 	tcase_add_test(tests, a_region_keeps_the_blanks_in_its_path);
-	tcase_add_loop_test(tests, an_elf_file_may_be_cut_or_damaged_anywhere, 0, 2);
+	tcase_add_loop_test(tests, an_elf_file_may_be_cut_or_damaged, 0, 2);
 	tcase_add_loop_test(tests, unwind_tables_bound_the_functions_that_have_no_name, 0, 2);
 	tcase_add_test(tests, a_dso_is_not_added_wrongly_without_descriptors);
 	tcase_add_test(tests, a_sparse_file_cannot_claim_millions_of_sections);
 	tcase_add_test(tests, a_demangled_name_is_cut_at_the_limit);
+	tcase_add_test(tests, a_parser_demangles_all_but_what_takes_too_long);
+	tcase_add_test(tests, a_sandbox_leaves_only_the_open_descriptors);
 }

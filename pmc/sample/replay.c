@@ -1,4 +1,4 @@
-#include "pmc/symbol/replay.h"
+#include "pmc/sample/replay.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/pairmap.h"
@@ -12,10 +12,18 @@ enum {
 	PAGE_SHIFT = 12,
 };
 
-/* An address space is a linked list of mappings, newest first, so a fork copies nothing. */
+/*
+ * An address space is a linked list of mappings, newest first, so a fork copies nothing. The kernel
+ * does not report munmap, so most of a long list is dead. As in a Fenwick tree, each node therefore
+ * sums up a run of older ones, which a search skips if its address lies outside them.
+ */
 struct map_node {
-	const struct mapping *mapping;
-	space_id older;
+	const struct sideband
+		*sideband; /* a mapping, an exec that ends the list, or a JIT's fork */
+	const struct dso *heir;
+	uint64_t low, high; /* the bounds of the run */
+	space_id older, after_run;
+	uint32_t depth; /* from the exec; its lowest set bit is the length of the run */
 };
 
 struct replay_task {
@@ -92,48 +100,79 @@ bool replay_extend(struct replay *replay, size_t sideband_count)
 	return true;
 }
 
+static const struct map_node *node_of(const struct replay *replay, space_id space)
+{
+	return space ? &replay->nodes[space - 1] : NULL;
+}
+
 static struct map_range newest_overlap(const struct replay *replay, space_id space, uint64_t first,
 				       uint64_t last)
 {
+	const struct map_node *head = node_of(replay, space), *node = head;
 	uint64_t low = 0, high = UINT64_MAX;
 
-	for (unsigned i = 0; space && i < MAX_MAPPINGS; i++) {
-		const struct mapping *mapping = replay->nodes[space - 1].mapping;
+	for (unsigned i = 0; node && node->depth && i < MAX_MAPPINGS; i++) {
+		const struct mapping *mapping = &node->sideband->mapping;
+		const bool skips = node->high <= first || node->low > last;
 
-		if (mapping->end <= first)
-			low = MAX(low, mapping->end);
-		else if (mapping->start > last)
-			high = MIN(high, mapping->start);
-		else
-			return (struct map_range){ mapping, MAX(low, mapping->start),
-						   MIN(high, mapping->end) };
-		space = replay->nodes[space - 1].older;
+		if (skips || node->sideband->kind == SIDEBAND_MAP) {
+			const uint64_t start = skips ? node->low : mapping->start;
+			const uint64_t end = skips ? node->high : mapping->end;
+
+			if (end <= first)
+				low = MAX(low, end);
+			else if (start > last)
+				high = MIN(high, start);
+			else
+				return (struct map_range){ mapping, MAX(low, start), MIN(high, end),
+							   head->heir };
+		}
+		node = node_of(replay, skips ? node->after_run : node->older);
 	}
 	return (struct map_range){ 0 };
 }
 
-static bool apply_map(struct replay *replay, struct replay_task *process,
-		      const struct mapping *mapping)
+static bool push(struct replay *replay, struct replay_task *task, const struct sideband *sideband)
 {
-	/*
-	 * JIT compilers mprotect the same memory again and again, with a PERF_RECORD_MMAP2 each
-	 * time.
-	 */
-	if (mapping->dso->kind == DSO_JIT) {
-		const struct mapping *old =
-			newest_overlap(replay, process->space, mapping->start, mapping->end - 1)
-				.mapping;
-
-		if (old && old->dso == mapping->dso && old->start <= mapping->start &&
-		    old->end >= mapping->end)
-			return true;
-	}
-
 	if (!ARRAY_GROW(replay->nodes, replay->node_count))
 		return false;
-	replay->nodes[replay->node_count++] = (struct map_node){ mapping, process->space };
-	process->space = replay->node_count;
+
+	const struct map_node *older = node_of(replay, task->space);
+	const bool is_map = sideband->kind == SIDEBAND_MAP;
+	struct map_node node = { sideband,
+				 NULL,
+				 is_map ? sideband->mapping.start : UINT64_MAX,
+				 is_map ? sideband->mapping.end : 0,
+				 task->space,
+				 task->space,
+				 0 };
+
+	if (sideband->kind != SIDEBAND_EXEC) {
+		node.heir = !is_map ? sideband->jit : older ? older->heir : NULL;
+		node.depth = (older ? older->depth : 0) + 1;
+	}
+	for (uint32_t length = 1; node.depth && !(node.depth & length); length *= 2) {
+		const struct map_node *run = &replay->nodes[node.after_run - 1];
+
+		node.low = MIN(node.low, run->low);
+		node.high = MAX(node.high, run->high);
+		node.after_run = run->after_run;
+	}
+	replay->nodes[replay->node_count++] = node;
+	task->space = replay->node_count;
 	return true;
+}
+
+/* JIT compilers mprotect the same memory again and again, with a PERF_RECORD_MMAP2 each time. */
+static bool is_repeat(const struct replay *replay, space_id space, const struct mapping *mapping)
+{
+	const struct mapping *old =
+		mapping->dso->kind == DSO_JIT
+			? newest_overlap(replay, space, mapping->start, mapping->end - 1).mapping
+			: NULL;
+
+	return old && old->dso == mapping->dso && old->start <= mapping->start &&
+	       old->end >= mapping->end;
 }
 
 static bool apply(struct replay *replay, const struct sideband *sideband)
@@ -148,15 +187,23 @@ static bool apply(struct replay *replay, const struct sideband *sideband)
 	if (!task)
 		return false;
 	if (sideband->kind == SIDEBAND_MAP)
-		return apply_map(replay, task, &sideband->mapping);
-	if (sideband->kind == SIDEBAND_FORK)
-		*task = (struct replay_task){ replay_comm(replay, sideband->parent.tid),
-					      replay_space(replay, sideband->parent.pid) };
-	else if (sideband->kind == SIDEBAND_EXEC)
-		*task = (struct replay_task){ *sideband->comm ? sideband->comm : NULL, 0 };
-	else
+		return is_repeat(replay, task->space, &sideband->mapping) ||
+		       push(replay, task, sideband);
+	if (sideband->kind == SIDEBAND_COMM) {
 		task->comm = sideband->comm;
-	return true;
+		return true;
+	}
+	/* While a history grows, a new start can arrive after the records that follow it. */
+	if (task->space && node_of(replay, task->space)->sideband->time_ns > sideband->time_ns)
+		return true;
+	if (sideband->kind == SIDEBAND_EXEC) {
+		task->comm = *sideband->comm ? sideband->comm : NULL;
+		return push(replay, task, sideband);
+	}
+	*task = (struct replay_task){ replay_comm(replay, sideband->parent.tid),
+				      replay_space_at(replay, sideband->parent.pid,
+						      sideband->time_ns) };
+	return !sideband->jit || push(replay, task, sideband);
 }
 
 bool replay_advance(struct replay *replay, uint64_t time_ns)
@@ -184,6 +231,15 @@ space_id replay_space(const struct replay *replay, pid_t pid)
 	const struct replay_task *task = pairmap_find(&replay->tasks, (uint64_t)pid, 0);
 
 	return task ? task->space : 0;
+}
+
+space_id replay_space_at(const struct replay *replay, pid_t pid, uint64_t time_ns)
+{
+	space_id space = replay_space(replay, pid);
+
+	while (space && node_of(replay, space)->sideband->time_ns > time_ns)
+		space = node_of(replay, space)->older;
+	return space;
 }
 
 struct map_range replay_find(struct replay *replay, space_id space, uint64_t address)

@@ -11,6 +11,9 @@ typedef uint32_t space_id;
 struct map_range {
 	const struct mapping *mapping; /* NULL if it is not known */
 	uint64_t start, end;
+	/* The process's own JIT dso, if it inherited its address space, and with it the mapping's.
+	 */
+	const struct dso *heir;
 };
 
 /* Takes a reference to the history, which may be NULL. In this file, failure means no memory. */
@@ -26,4 +29,6 @@ bool replay_advance(struct replay *replay, uint64_t time_ns);
 /* NULL if unknown. Names and mappings stay valid as long as the history. */
 const char *replay_comm(const struct replay *replay, pid_t tid);
 space_id replay_space(const struct replay *replay, pid_t pid);
+/* The same as of an earlier time, though not before the process was forked. */
+space_id replay_space_at(const struct replay *replay, pid_t pid, uint64_t time_ns);
 struct map_range replay_find(struct replay *replay, space_id space, uint64_t address);

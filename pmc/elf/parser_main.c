@@ -1,0 +1,94 @@
+#include "pmc/elf/parser_main.h"
+
+#include "pmc/base/array.h"
+#include "pmc/elf/sandbox.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char parser_name[] = "pmcfs-parser";
+
+void request_read(void *bytes, size_t size)
+{
+	for (ssize_t done = 0, length; (size_t)done < size; done += length)
+		if ((length = read(PARSER_INPUT, (char *)bytes + done, size - (size_t)done)) <= 0)
+			_exit(PARSER_DONE);
+}
+
+void reply_write(const void *bytes, size_t size)
+{
+	for (ssize_t done = 0, length; (size_t)done < size; done += length)
+		if ((length = write(PARSER_OUTPUT, (const char *)bytes + done,
+				    size - (size_t)done)) <= 0)
+			_exit(PARSER_DONE);
+}
+
+/* EINVAL is for an offset that the file made up, and EPERM is the sandbox's. */
+void exit_on_errno(void)
+{
+	if (errno && errno != EINVAL && errno != EPERM)
+		_exit(errno == ENOMEM ? PARSER_NO_MEMORY : PARSER_UNREADABLE);
+}
+
+void exit_unless_allocated(bool allocated)
+{
+	if (!allocated)
+		_exit(PARSER_NO_MEMORY);
+}
+
+/* Has the kernel send SIGKILL when the pipe's writer closes it, unless that is past already. */
+static bool hold_lifeline(void)
+{
+	return fcntl(PARSER_LIFELINE, F_SETOWN, getpid()) == 0 &&
+	       fcntl(PARSER_LIFELINE, F_SETSIG, SIGKILL) == 0 &&
+	       fcntl(PARSER_LIFELINE, F_SETFL, O_ASYNC) == 0 &&
+	       poll(&(struct pollfd){ PARSER_LIFELINE, POLLIN, 0 }, 1, 0) == 0;
+}
+
+static int receive_file(void)
+{
+	int fd = -1;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))];
+	struct msghdr message = { .msg_iov = &(struct iovec){ &(char){ 0 }, 1 },
+				  .msg_iovlen = 1,
+				  .msg_control = control,
+				  .msg_controllen = sizeof(control) };
+
+	if (recvmsg(PARSER_INPUT, &message, 0) != 1 || message.msg_flags & MSG_CTRUNC)
+		_exit(PARSER_UNREADABLE);
+	if (CMSG_FIRSTHDR(&message))
+		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(fd));
+	return fd;
+}
+
+/* A constructor, so that any program that links the library is its own parser. */
+__attribute__((constructor(101))) static void become_parser(int argc, char **argv)
+{
+	static void (*const tasks[])(int fd, uint64_t size) = {
+		[PARSE_BINARY] = serve_binary,
+		[PARSE_JIT_MAP] = serve_jit_map,
+		[PARSE_FUNCTION] = serve_function,
+	};
+	struct parser_order order;
+	struct stat file;
+
+	if (argc != 1 || strcmp(argv[0], parser_name) != 0)
+		return;
+	if (!hold_lifeline() || !sandbox_drop_privileges())
+		_exit(PARSER_UNCONFINED);
+
+	const int fd = receive_file();
+	const uint64_t size = fstat(fd, &file) == 0 ? (uint64_t)file.st_size : 0;
+	request_read(&order, sizeof(order));
+	prctl(PR_SET_NAME, parser_name);
+	if (order.task >= ARRAY_LEN(tasks) || !sandbox_confine(order.memory_bytes))
+		_exit(PARSER_UNCONFINED);
+	tasks[order.task](fd, size);
+	_exit(PARSER_DONE);
+}
