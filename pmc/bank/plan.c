@@ -249,6 +249,16 @@ static void choose_yielders(struct plan *plan)
 	}
 }
 
+/* Two top-down groups cannot run at once, so a slot without `share` joins those that have it. */
+static bool joins_shared_topdown(const struct draft *draft, const struct slot_config *config)
+{
+	for (unsigned i = 0; is_pinned(config) && slot_group(config) && i < draft->slot_count; i++)
+		if (draft->slots[i].config.shared &&
+		    slot_group(&draft->slots[i].config) == TOPDOWN_GROUP)
+			return true;
+	return false;
+}
+
 static int open_slot(struct plan *plan, struct counter_spec *spec, struct error *err)
 {
 	struct source *source = plan->bank->source;
@@ -260,7 +270,8 @@ static int open_slot(struct plan *plan, struct counter_spec *spec, struct error 
 	    !(plan->recorder = recorder_create(spec->options->buffer_bytes, err)))
 		return -1;
 	spec->on_exec = spec->config->on_exec || plan->steps[spec->slot].onexec_ns;
-	spec->yields = plan->steps[spec->slot].yields;
+	spec->yields =
+		plan->steps[spec->slot].yields || joins_shared_topdown(plan->draft, spec->config);
 	spec->recorder = slot_samples(spec->config) ? plan->recorder : NULL;
 	next->cpu_count = target_has_cpus(spec->target) ? spec->target->cpu_limit : 0;
 	if (next->cpu_count &&

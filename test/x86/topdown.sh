@@ -22,7 +22,7 @@ is_whole() {
 }
 
 changed_while_running() {
-	echo 'preset topdown; enable' >core0000/ctl
+	echo 'set topdown-fe-bound,topdown-be-bound; enable' >core0000/ctl
 	echo "$BOTH" >core0000/ctl
 	work
 	counted core0000 1
@@ -65,12 +65,14 @@ check 'a metric stops and goes alone' stopped_alone ctr01 ctr00 $RETIRING $SLOTS
 
 same_metric_twice() {
 	mkdir bank/p
-	taskset 1 sh -c "echo 'pid self; $BOTH; enable' >bank/p/ctl
+	taskset 1 sh -c "echo 'pid self; $BOTH; $1; enable' >bank/p/ctl
 		echo 'ctr09 set cpu/topdown-retiring/u; enable' >bank/p/ctl
 		workload spin $TURNS && workload spin $TURNS; exit"
 	counted bank/p 2
+	near "$(count bank/p/ctr09)" $((2 * RETIRING)) 20
 }
-check 'a process forks with one metric in two slots' same_metric_twice
+check 'a process forks with one metric in two slots' same_metric_twice noshare
+check 'so it does if only one of them is shared' same_metric_twice share
 
 twice_on_a_cpu() {
 	echo "$BOTH,cpu/topdown-retiring/u,cpu/slots/u; enable" >core0000/ctl
