@@ -112,7 +112,11 @@ configuration, such a config or a refused term only brings a warning.
 A slot sums every PMU that its name matches. *uncore_imc*, *imc* and *uncore_imc_\** each match
 *uncore_imc_0*, *uncore_imc_1* and so on, and *hisi_sccl\*\_ddrc\** matches *hisi_sccl1_ddrc0*. PMUs of different kinds, scales or units are not summed.
 On a hybrid CPU, generic events, raw codes and *cpu*
-match both core types; *cpu_core/cycles/* picks one.
+match both core types; *cpu_core/cycles/* picks one, and counts a process only while it runs on
+that type. An event that one of the bank's types lacks is refused, with the spelling for the other.
+
+From Ice Lake on, a bank's *slots* and *topdown-\** events run as one group, and a CPU runs one such
+group at a time. If some of them have *share*, the others take the same turns, and so may be starved.
 
 A PMU with a _cpumask_ counts for a package, or for a die, cache or core if the mask is that fine.
 The slot counts once for each of those that the bank's CPUs touch. A process or cgroup cannot have
@@ -313,6 +317,9 @@ kernel. The tables go by _proc/cpuinfo_ or _midr_el1_ there. libpfm4 goes by the
 
 Only root may count an event with Intel's *any* bit, which sees the core's other thread. Before
 Ice Lake that includes the *topdown* preset on a CPU with Hyper-Threading.
+
+Before Linux 6.16, AMD's uncore counters overflow unless they are read, so pmcfs reads the running
+ones every five minutes. It also reopens an *amd_umc* event after 2^47 counts, which leaves a *gap*.
 
 # SEE ALSO
 

@@ -270,7 +270,9 @@ all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
 
 *late*
 	A cgroup that appeared, or a CPU that came online, ran before its counters were
-	open. For a whole count, make the cgroup before starting anything in it.
+	open. For a whole count, make the cgroup before starting anything in it. In a
+	process bank, a hardware slot may not count on a CPU that was offline when it was
+	set, such as the first of its type; *enable* repairs that.
 
 *gap*
 	There was a time without a counter: while the slot was starved, the daemon was
@@ -495,7 +497,7 @@ Each user other than root and the host owner also has these quotas:
 |  quota_program_bytes
 :  64 MiB, over the tables of the programs that their banks have sampled
 |  quota_hardware_counters
-:  4 slots with a hardware event and without *share*
+:  4 slots with a hardware event and without *share*; a top-down group is one
 
 Another *perf.data* is refused while those that a user has open hold more than
 *quota_buffer_bytes* of samples. *errors* can be read at any quota.

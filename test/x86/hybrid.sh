@@ -90,10 +90,12 @@ read_while_running() {
 	mkdir bank/p
 	spawn workload -c "$1" spin 99999999999
 	echo "pid $PID; set cycles,cpu_core/branches/,cpu_atom/branches/; share; enable" >bank/p/ctl
-	for _ in 1 2; do
-		equal "$(cell bank/p/stat coverage | sort -u)" 1.000
-		echo reset >bank/p/ctl
-	done
+	read -r before <bank/p/ctr00
+	echo reset >bank/p/ctl
+	while IFS= read -r line; do echo "$line"; done <bank/p/stat >"$WORK/stat"
+	end_spawned
+	between "$before" 1 $((1 << 40))
+	equal "$(cell "$WORK/stat" coverage | sort -u)" 1.000
 }
 check 'shared slots that fit are whole while a P-core runs them' read_while_running 0
 check 'and while an E-core does' read_while_running 1

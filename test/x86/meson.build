@@ -19,7 +19,7 @@ amd = ['zen2', 'zen3', 'zen4', 'zen5']
 # ./boot. `script` names another file, so that one can run with several sets of options.
 scripts = {
   'hybrid': {'models': ['alderlake'], 'options': ['-a', 'maxcpus=1']},
-  'scarce': {'models': ['skylake', 'zen3']},
+  'scarce': {'models': ['icelake', 'zen3']},
   'package': {'models': ['icelake', 'zen4'], 'options': ['-c', '4,sockets=2']},
   'topdown': {'models': ['icelake'], 'options': ['-c', '2']},
   'models': {'models': intel + amd, 'programs': ['perf']},

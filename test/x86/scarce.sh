@@ -6,6 +6,11 @@ INSTRUCTIONS=$((2 * TURNS))
 BRANCHES=$((INSTRUCTIONS / 5))
 GROUP=/sys/fs/cgroup/scarce
 
+# copies N EVENT
+copies() {
+	yes "$2" | head -n "$1" | paste -s -d ,
+}
+
 two_presets() {
 	mkdir bank/p
 	echo 'preset default; enable' >all/ctl
@@ -28,7 +33,7 @@ users_preset() {
 	as_user 1000 sh -c "echo 'pid self; preset cache; enable' >bank/p/ctl && exec workload spin $TURNS"
 	between "$(cell bank/p/stat count event=LLC-load-misses)" 1 $((1 << 32))
 }
-check_on skylake "a user's preset may be larger than the quota" users_preset
+check_on icelake "a user's preset may be larger than the quota" users_preset
 
 users_cgroup() {
 	mkdir -p $GROUP
@@ -39,7 +44,7 @@ users_cgroup() {
 	in_cgroup $GROUP workload -t 1 spin $TURNS
 	near "$(cell bank/u/stat count slot=ctr01 coverage=1.000)" $((2 * BRANCHES)) 10
 
-	echo 'set branches,branches,branches,branches,branches; enable' >all/ctl
+	echo "set $(copies 5 branches); enable" >all/ctl
 	in_cgroup $GROUP workload spin $TURNS
 	equal "$(cell all/stat state coverage=1.000 | xargs)" 'on on on on on'
 	is_starved bank/u ctr00
@@ -66,18 +71,18 @@ misfit() {
 	state_is starved bank/p ctr01
 	near "$(cell bank/p/stat count slot=ctr02 coverage=1.000)" $INSTRUCTIONS 5
 }
-check_on skylake 'an event that cannot fit starves no other' misfit
+check_on icelake 'an event that cannot fit starves no other' misfit
 
 reasons() {
 	refuses EBUSY all/ctl 'set ref-cycles,ref-cycles; enable' 'particular counter'
 	refuses EBUSY all/ctl 'set LLC-loads,LLC-load-misses,LLC-stores; enable' 'LLC-stores needs a particular'
-	refuses EBUSY all/ctl 'set cycles,r1,r2,r3,r4; enable' 'free for r4: the NMI watchdog'
+	refuses EBUSY all/ctl "set cycles,$(copies 8 branches); enable" 'free for branches: the NMI watchdog'
 	echo 0 >/proc/sys/kernel/nmi_watchdog
-	echo 'set cycles,r1,r2,r3,r4; enable' >all/ctl
+	echo "set cycles,$(copies 8 branches); enable" >all/ctl
 	echo clear >all/ctl
 	echo 1 >/proc/sys/kernel/nmi_watchdog
 }
-check_on skylake 'EBUSY names the watchdog only where that would help' reasons
+check_on icelake 'EBUSY names the watchdog only where that would help' reasons
 
 # throttle TARGET
 throttle() {
@@ -93,8 +98,8 @@ throttled() {
 		throttle "$target"
 		near "$(cell bank/p/stat count slot=ctr00 coverage=1.000)" "$(count bank/p/ctr01)" 1
 	done
-	echo 'set r1,r2; enable' >all/ctl
+	echo "set $(copies 6 branches); enable" >all/ctl
 	throttle 'pid self'
 	cell_is throttled bank/p/stat doubt slot=ctr00
 }
-check_on skylake 'a throttled count is whole if a second counter is free, and else in doubt' throttled
+check_on icelake 'a throttled count is whole if a second counter is free, and else in doubt' throttled

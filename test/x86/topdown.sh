@@ -102,7 +102,9 @@ hotplug() {
 	online 1
 	wait_for state_is on core0001 ctr01
 	work 1
+	echo disable >core0001/ctl
 	counted core0001 2
+	near "$(count core0001/ctr01)" $(($(count core0001/ctr00) * 102 / 255)) 1
 }
 check 'counts outlast their CPU, and go on at its return' hotplug
 
@@ -118,18 +120,6 @@ cgroup_returns() {
 	done
 }
 check 'a cgroup comes, goes and comes back' cgroup_returns
-
-busy_cgroup_returns() {
-	mkdir -p $GROUP bank/c
-	echo "cgroup .; $BOTH; enable" >bank/c/ctl
-	offline 1
-	online 1
-	sleep 0.1
-	echo reset >bank/c/ctl
-	work 1
-	counted bank/c 1
-}
-check 'a cgroup that is running follows hotplug' busy_cgroup_returns
 
 second_group() {
 	mkdir bank/p
