@@ -6,6 +6,7 @@
 #include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/log.h"
+#include "pmc/base/rodata.h"
 #include "pmc/event/pmu.h"
 #include "pmc/metric/metric.h"
 #include "pmc/names/names.h"
@@ -172,6 +173,7 @@ static int run(struct fuse_args *args, struct error *err)
 			log_error("%s", notice.text);
 		config_apply(&config);
 		config_free(&config);
+		rodata_unmap();
 		if (announce_ready(parent, err) == 0)
 			result = session_serve(err);
 	}

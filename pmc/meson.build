@@ -21,6 +21,7 @@ pmc_sources = files(
   'base/procfs.c',
   'base/quota.c',
   'base/ring.c',
+  'base/rodata.c',
   'base/syscall.c',
   'base/sysfs.c',
   'base/text.c',

@@ -1,5 +1,6 @@
 #include "pmc/event/memo.h"
 
+#include "pmc/base/rodata.h"
 #include "pmc/base/thread.h"
 #include "pmc/event/pmu.h"
 
@@ -41,6 +42,7 @@ int memo_recall(enum memo memo, int (*build)(struct text *text, struct error *er
 			result = fail_memory(err);
 		entry->valid = result == 0;
 		entry->pmus = pmus;
+		rodata_unmap();
 	}
 	if (result == 0)
 		text_append(out, entry->text.data, entry->text.length);
