@@ -1,6 +1,7 @@
 /*
  * The vendors' codes for names that libpfm4 4.13 lacks or gets wrong. perf's tables come first, so
- * these serve a machine without them, and libpfm4's spellings. Add only what is encoded wrongly.
+ * these serve libpfm4's spellings, and keep released names working on a machine without tables.
+ * Add only what libpfm4 encodes wrongly.
  */
 
 #include "pmc/base/array.h"

@@ -179,6 +179,8 @@ static int add_register(const struct json_entry *json, struct text *terms, struc
 		return -1;
 	if (address == 0x1a6 || address == 0x1a7)
 		add_term(terms, "offcore_rsp", value);
+	else if (address >= 0x3e0 && address <= 0x3e3) /* offcore_rsp or offmodule_rsp, by kernel */
+		add_term(terms, "config1", value);
 	else if (address == 0x3f6)
 		add_term(terms, "ldlat", value);
 	else if (address == 0x3f7)

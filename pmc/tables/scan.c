@@ -2,6 +2,8 @@
 
 #include "pmc/tables/tables.h"
 
+#include <endian.h>
+#include <stddef.h>
 #include <string.h>
 
 enum {
@@ -19,14 +21,43 @@ static int fail_expected(const struct table_scanner *scanner, const char *what, 
 		    scanner->at == scanner->end ? ", but the file ends" : "");
 }
 
-static char next_token(struct table_scanner *scanner)
+static inline char next_token(struct table_scanner *scanner)
 {
+	static const char indent[8] = "        ";
 	const char *at = scanner->at;
 
-	for (; *at == ' ' || *at == '\n' || *at == '\t' || *at == '\r'; at++)
-		scanner->line += *at == '\n';
+	for (; *at == ' ' || *at == '\n' || *at == '\t' || *at == '\r'; at++) {
+		if (*at != '\n')
+			continue;
+		scanner->line++;
+		if (scanner->end - at > (ptrdiff_t)sizeof(indent) &&
+		    memcmp(at + 1, indent, sizeof(indent)) == 0)
+			at += sizeof(indent);
+	}
 	scanner->at = at;
 	return *at;
+}
+
+/* Sets the top bit of the first byte in `word` that is `byte`, and of none before it. */
+static inline uint64_t mark_byte(uint64_t word, unsigned char byte)
+{
+	const uint64_t ones = UINT64_MAX / 0xff, difference = word ^ (ones * byte);
+
+	return (difference - ones) & ~difference & (ones << 7);
+}
+
+/* Finds a quotation mark, a backslash or a newline. strcspn is slow to start, for short strings. */
+static inline const char *find_special(const char *at, const char *end)
+{
+	for (uint64_t word; end - at >= (ptrdiff_t)sizeof(word); at += sizeof(word)) {
+		memcpy(&word, at, sizeof(word));
+		word = le64toh(word);
+		const uint64_t marks =
+			mark_byte(word, '"') | mark_byte(word, '\\') | mark_byte(word, '\n');
+		if (marks)
+			return at + __builtin_ctzll(marks) / CHAR_BIT;
+	}
+	return at + strcspn(at, "\"\\\n");
 }
 
 /* Moves from a string's opening quotation mark to just after its closing one. */
@@ -34,24 +65,23 @@ static bool skip_string(struct table_scanner *scanner)
 {
 	const char *at = scanner->at + 1;
 
-	while (*(at += strcspn(at, "\"\\\n")) == '\\' && at[1])
+	while (*(at = find_special(at, scanner->end)) == '\\' && at[1])
 		at += 2;
 	scanner->at = at + (*at == '"');
 	return *at == '"';
 }
 
+static inline bool is_key(const char *string, size_t length, const char *key)
+{
+	return length == strlen(key) && memcmp(string, key, strlen(key)) == 0;
+}
+
 static enum name_key key_of(const char *string, size_t length)
 {
-	static const char *const keys[] = {
-		[KEY_STANDARD] = "ArchStdEvent",
-		[KEY_METRIC] = "MetricName",
-		[KEY_EVENT] = "EventName",
-	};
-
-	for (enum name_key key = KEY_STANDARD; key <= KEY_EVENT; key++)
-		if (strlen(keys[key]) == length && memcmp(string, keys[key], length) == 0)
-			return key;
-	return KEY_NONE;
+	return is_key(string, length, "EventName")	? KEY_EVENT
+	       : is_key(string, length, "MetricName")	? KEY_METRIC
+	       : is_key(string, length, "ArchStdEvent") ? KEY_STANDARD
+							: KEY_NONE;
 }
 
 static int scan_object(struct table_scanner *scanner, struct scanned_entry *entry,

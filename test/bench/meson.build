@@ -15,6 +15,11 @@ endforeach
 foreach name : ['daemon', 'neighbours', 'scale']
   benchmark(name, executable('bench-' + name, name + '.c', dependencies: bench), kwargs: bench_test)
 endforeach
+benchmark(
+  'tables',
+  executable('bench-tables', 'tables.c', '../event/sysroot.c', dependencies: bench),
+  kwargs: bench_test,
+)
 
 # This one runs in the guest too, where `bench` is disabled.
 observer = executable('bench-observer', 'observer.c', '../support/bench.c', include_directories: top)

@@ -148,6 +148,16 @@ reports() {
 	reports "$MODEL/more[0-9]*.json" "the tables have at most $(sed -n 's/^max_table_files //p' info) files"
 }
 
+@test "what tables since Linux 6.12 have added loads" {
+	rm -r "$PMUS/cpu"
+	intel_core cpu_core 4 && pmu cpu_core cpus=0
+	intel_core cpu_lowpower 9 && pmu cpu_lowpower cpus=1
+	table "$MODEL/good.json" '"EventName": "OMR.A", "EventCode": "0x2A", "UMask": "0x01,0x02",
+		"MSRIndex": "0x3E0,0x3E1", "MSRValue": "0x100000001", "RetirementLatencyMean": 3.9,
+		"Unit": "cpu_lowpower"'
+	equal "$(describe omr.a)" 'type=9 config=0x12a config1=0x100000001'
+}
+
 @test "a file as Windows saves it loads" {
 	sed -i '1s/^/\xef\xbb\xbf/; s/$/\r/' "$MODEL/good.json" "$EVENTS/x86/mapfile.csv"
 	equal "$(describe mem.faults)" 'type=1 config=0x2'

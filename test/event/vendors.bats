@@ -85,3 +85,20 @@ model() {
 		amdzen4 AuthenticAMD-25-11-1 amd64_fam19h_zen4 109
 	EOF
 }
+
+@test "a captured server's uncore events have perf's encoding, on each of their PMUs" {
+	local file
+	machine broadwell-2s
+	for file in "$PMUS"/*/type; do
+		echo $(($(<"$file") + 1000)) >"$file"
+	done
+	mapfile -t NAMES < <(EVENTS=$TABLES describe -l | grep '^unc_' | awk 'NR % 20 == 0')
+	between "${#NAMES[@]}" 40 2000
+	# perf opens these in an order of its own.
+	diff <(EVENTS=$TABLES describe "${NAMES[@]}" | sort) \
+		<("$PERF_ORACLE" stat -a -vv -e "$(IFS=, && echo "${NAMES[*]}")" true 2>&1 | awk '
+			$1 == "type" { line = "type=" $2 }
+			$1 == "config" && $2 != "0" { line = line " config=" $2 }
+			$1 == "{" { line = line " " $3 "=" $NF }
+			/^sys_perf_event_open: / { print line }' | sort)
+}
