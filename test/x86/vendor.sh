@@ -32,6 +32,7 @@ is_a_server() {
 }
 check_on icelake-d 'without tables, Ice Lake-D has the offcore codes of a server' is_a_server
 
+# shellcheck disable=SC2034 # for check
 MOUNT_OPTIONS="-o events=$TABLES"
 
 check_on zen5 'an event code of 12 bits reaches the counter' \
