@@ -10,7 +10,7 @@ shell_test = bats_test + {'depends': [test_programs, client]}
 foreach name : ['grammar', 'limits', 'permissions']
   script = files(name + '.bats')
   side_by_side = parallel_bats_test + {'depends': [test_programs, client]}
-  test('shell-' + name, bats, args: script, kwargs: side_by_side, suite: 'shell')
+  test('shell-' + name, bats, args: script, kwargs: side_by_side, suite: ['shell', 'release'])
 endforeach
 foreach name : ['slot', 'daemon', 'targets', 'saving', 'examples', 'tools']
   test('shell-' + name, bats, args: files(name + '.bats'), kwargs: shell_test, suite: 'shell')

@@ -64,5 +64,5 @@ endif
 
 test('support', bats, args: files('self.bats'), kwargs: bats_test, suite: 'support')
 if meson.project_build_root() == meson.project_source_root() / 'build'
-  test('setup', bats, args: files('setup.bats'), kwargs: bats_test, suite: 'support')
+  test('setup', bats, args: files('setup.bats'), kwargs: bats_test, suite: ['support', 'release'])
 endif
