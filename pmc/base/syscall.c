@@ -41,12 +41,14 @@ int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
 
 uint64_t max_sample_rate(void)
 {
+	static _Atomic uint64_t last = UINT64_MAX;
 	char digits[32];
 	uint64_t rate;
 
 	if (file_read(digits, sizeof(digits), "/proc/sys/kernel/perf_event_max_sample_rate") < 0 ||
 	    !number_parse(digits, 10, &rate))
-		return UINT64_MAX;
+		return last;
+	last = rate;
 	return rate;
 }
 

@@ -203,6 +203,8 @@ int perf_check_access(struct error *err)
 {
 	struct cpuset online;
 
+	/* So that it has a value to fall back on. */
+	max_sample_rate();
 	if (cpuset_online(&online, err) < 0)
 		return -1;
 	const int fd = perf_open(&dummy, -1, cpuset_next(&online, 0), -1, 0);
