@@ -9,6 +9,8 @@ weight() {
 }
 
 cycles_sample() {
+	# QEMU would count the daemon's work on the other CPU as the subject's.
+	offline 1
 	mkdir bank/b
 	sh -c 'echo "pid self; set cycles:u; period 100000; stack; enable" >bank/b/ctl &&
 		exec subject spin 2000000'
