@@ -115,8 +115,7 @@ int precision_check_refusal(const struct event *event, const struct perf_event_a
 	plain.precise_ip = 0;
 	if (!attr->precise_ip || trial_refuses_samples(&plain, err) != 0)
 		return 0;
-	const bool for_levels = part->uses_ibs && (attr->exclude_user || attr->exclude_kernel) &&
-				trial_refuses_samples(&part->attr, err) == 0;
+	const bool for_levels = part->uses_ibs && (attr->exclude_user || attr->exclude_kernel);
 	return fail(err, EOPNOTSUPP,
 		    "this machine cannot sample %.100s that precisely, because %s; :P gives the "
 		    "best that it can",
