@@ -22,8 +22,11 @@ scripts = {
   'scarce': {'models': ['icelake', 'zen3']},
   'package': {'models': ['icelake', 'zen4'], 'options': ['-c', '4,sockets=2']},
   'topdown': {'models': ['icelake'], 'options': ['-c', '2']},
-  'models': {'models': intel + amd, 'programs': ['perf']},
   'vendor': {'models': ['alderlake', 'icelake-d', 'zen4-ryzen', 'zen5'], 'programs': [describe]},
+  'models': {
+    'models': intel + amd,
+    'programs': ['perf', '/bin/dash', files('../../README.md')],
+  },
   'precise': {
     'models': ['skylake', 'alderlake', 'zen4'],
     'programs': [subject],
