@@ -6,22 +6,52 @@ pmcfs-gpu - GPUs as banks of counters
 
 # DESCRIPTION
 
-Each GPU is a bank, *gpu0000* onwards in PCI order, with the slots, files and
-commands of *pmcfs*(5). Cards are found once, at mount. Devices that only drive a
-display, such as a server's management chip, are left out. A GPU's events ignore
-*user* and *os*, and cannot be sampled. Its bank has four more files:
+Each GPU is a bank, *gpu0000* onwards, with the slots, files and commands of
+*pmcfs*(5). Devices that only drive a display, such as a server's management chip,
+are left out. A GPU's events ignore *user* and *os*, and cannot be sampled. Its
+bank has four more files:
 
 *ctrdesc*, *events*
 	The events of this card, as names and as a table.
 
 *info*
-	*driver*, *pci_slot*, *pci_id*, *drm*, *pmu*, *presets*, the *LIMITS*, and
-	*state*, which is *awake*, *asleep* or *gone*.
+	*driver*, *pci_slot*, *pci_id*, *drm*, *pmu*, *presets*, *model*, *uuid*, the
+	*LIMITS*, and *state*, which is *awake*, *asleep* or *gone*.
 
 *clients*
 	The processes that use the card; see *CLIENTS*.
 
 Most of Intel's cards also have *metricsets* and *oa*; see *pmcfs-oa*(7).
+
+# FINDING CARDS
+
+Every Intel, AMD and NVIDIA GPU that is on the PCI bus at mount has a number, in
+address order, and gets its bank once it has a driver. So a card keeps its number
+whichever driver loads first, and one without a driver, or passed to a virtual
+machine, leaves a gap. Other cards, virtual functions and cards that are plugged
+in later take the numbers after those. Fitting or removing a card can renumber
+the others at the next mount.
+
+A new card's bank appears when the kernel announces that its driver is bound.
+Where announcements do not arrive, as in some containers, write *rescan* to the
+root *ctl*. That also makes pmcfs try each known card's events again. A card that
+returns keeps its bank. If it has another driver, it stays *gone* until pmcfs is
+restarted.
+
+A line of *-o config=* for a GPU that has no bank waits for it. The log and
+*errors* say so, and the root *ctl* reads back the line. A write to *ctl* does not
+wait, and fails with ENOENT.
+
+*info* and the bank's Prometheus series identify the card:
+
+[[ *key*
+:< *value*
+|  pci_slot
+:  Its PCI address
+|  model
+:  Its name in _pci.ids_, or else its *pci_id*
+|  uuid
+:  NVIDIA's UUID, once the driver has started the card, or amdgpu's *unique_id*
 
 # EVENTS
 
@@ -192,7 +222,7 @@ for it.
 |  EBUSY
 :  The card is being reset, or a total has missed all of its time so far
 |  ENODEV
-:  The card is gone; its slots resume if it returns under the same number
+:  The card is gone; its slots resume when it returns
 |  ETIMEDOUT
 :  The driver took over 1 s to read, or 10 s to set up. Until that call returns,
    the bank's others fail at once. The root's *stat* and *metrics.prom* wait as long,

@@ -50,6 +50,9 @@ Each metric of a slot has these. An empty label is left out.
 *name*
 	The slot's name.
 
+*pci_slot*, *model*, *uuid*
+	A GPU's, as in its *info*; see *pmcfs-gpu*(7).
+
 The bank's own labels, from its *label* command, follow these.
 
 Quotes, backslashes and newlines reach Prometheus as they are. Other control

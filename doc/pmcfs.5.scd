@@ -104,6 +104,9 @@ something of it until *clear*.
 *period* _N_, *freq* _Hz_, *nosample*, *stack*, *nostack*
 	Take samples; see *pmcfs-sampling*(7).
 
+*rescan*
+	Look for new GPUs; see *pmcfs-gpu*(7). For root alone, on the root *ctl*.
+
 *debug*
 	Toggle the daemon's log of commands and perf_event calls. For root alone.
 

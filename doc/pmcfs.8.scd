@@ -41,7 +41,8 @@ nothing has, changes no sysctl and opens no port.
 	*cat ctl* prints such a file. Each *config=* loads, in the order given, and a
 	directory stands for its _\*.conf_, sorted by name. If a file cannot be read,
 	nothing is mounted. A line that fails is reported with its file and number, on
-	standard error and in *errors*, and the rest still load.
+	standard error and in *errors*, and the rest still load. A line for a GPU
+	that is not there yet waits for it.
 
 *-o events=*_directory_
 	Take perf's tables from here, in place of the installed ones. See *VENDOR TABLES*.

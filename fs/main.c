@@ -1,3 +1,4 @@
+#include "fs/ctl/hotplug.h"
 #include "fs/ctl/load.h"
 #include "fs/files/files.h"
 #include "fs/fuse/session.h"
@@ -152,7 +153,8 @@ static int read_configs(struct config_files *files, struct error *err)
 
 static int run(struct fuse_args *args, struct error *err)
 {
-	static const struct monitor_handlers handlers = { follow_cpus, follow_target };
+	static const struct monitor_handlers handlers = { follow_cpus, follow_target,
+							  hotplug_announce };
 	struct error notice = { 0 };
 	struct config_files config = { 0 };
 	int parent = -1, result = -1;
@@ -179,6 +181,7 @@ static int run(struct fuse_args *args, struct error *err)
 	}
 	config_free(&config);
 	monitor_stop();
+	hotplug_finish();
 	session_close();
 	tree_destroy();
 	closer_wait();

@@ -2,6 +2,7 @@ fs_sources = files(
   'ctl/arguments.c',
   'ctl/ctl_line.c',
   'ctl/event_list.c',
+  'ctl/hotplug.c',
   'ctl/load.c',
   'ctl/save.c',
   'ctl/verbs.c',

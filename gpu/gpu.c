@@ -4,10 +4,13 @@
 
 #include "gpu/backend/backend.h"
 #include "gpu/oa/oa.h"
+#include "gpu/pci.h"
+#include "gpu/probe.h"
 
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
 #include "pmc/base/sysfs.h"
+#include "pmc/base/thread.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,10 +19,34 @@
 #define NVIDIA_DRIVER "/sys/bus/pci/drivers/nvidia"
 
 static struct gpu_options mount_options;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct card **cards;
 static size_t card_count;
+/* The GPUs on PCI at mount. Each has its position as its index, whenever its driver loads. */
+static struct pci_slots reserved;
+static unsigned unreserved_count;
 
-static int add_card(const struct identity *identity, int number, const char *device,
+struct scan {
+	const char *device; /* as for gpus_rescan */
+};
+
+/* amdgpu's unique_id is cached, so reading it does not wake the card. */
+static int name_card(struct card *card, struct error *err)
+{
+	struct card_names *names = &card->names;
+
+	if (card_driver_is(card, "amdgpu") &&
+	    sysfs_read(names->uuid, sizeof(names->uuid), "%s/unique_id", CARD_DEVICE(card)) < 0) {
+		if (is_shortage(errno))
+			return fail_shortage(err, errno);
+		names->uuid[0] = '\0';
+	}
+	if (!card->identity.vendor)
+		return 0;
+	return pci_model(&card->identity, names->model, sizeof(names->model), err);
+}
+
+static int add_card(const struct identity *identity, int number, const char *bus_device,
 		    struct error *err)
 {
 	struct card *card = ARRAY_GROW(cards, card_count) ? malloc(sizeof(*card)) : NULL;
@@ -29,21 +56,40 @@ static int add_card(const struct identity *identity, int number, const char *dev
 			       .identity = *identity,
 			       .options = mount_options,
 			       .number = number,
+			       .names_lock = PTHREAD_MUTEX_INITIALIZER,
 			       .lock = PTHREAD_MUTEX_INITIALIZER };
-	snprintf(card->device, sizeof(card->device), "%s", device);
+	snprintf(card->bus_device, sizeof(card->bus_device), "%s", bus_device);
 	workqueue_init(&card->queue);
 	workqueue_init(&card->scan.queue);
-	pmu_find(card);
+	pmu_set_name(card);
 	cards[card_count++] = card;
-	return oa_create(card, err);
+	return oa_create(card, err) < 0 ? -1 : name_card(card, err);
 }
 
-static bool is_known(const char *slot)
+/* A card that is not on PCI is known by its driver and DRM number. */
+static struct card *find_card(const struct identity *identity, int number)
 {
-	for (size_t i = 0; i < card_count && *slot; i++)
-		if (strcmp(cards[i]->identity.slot, slot) == 0)
-			return true;
-	return false;
+	for (size_t i = 0; i < card_count; i++) {
+		struct card *card = cards[i];
+
+		if (strcmp(card->identity.slot, identity->slot) == 0 &&
+		    (identity->slot[0] ||
+		     (card->number == number && card_driver_is(card, identity->driver))))
+			return card;
+	}
+	return NULL;
+}
+
+static void refresh_card(struct card *card, const struct identity *identity, int number)
+{
+	if (!card_driver_is(card, identity->driver)) {
+		log_error("the driver of gpu%04u is now %s; restart pmcfs to use it", card->index,
+			  identity->driver);
+		return;
+	}
+	if (number >= 0)
+		card->number = number;
+	card_expire_catalogue(card);
 }
 
 /* A BMC or a firmware framebuffer is a DRM card too, but has no render node. */
@@ -59,16 +105,23 @@ static int is_display_only(const struct identity *identity, const char *device, 
 	return is_shortage(errno) ? fail_shortage(err, errno) : errno == ENODEV;
 }
 
-static int add_device(const char *device, int number, struct error *err)
+static int add_device(const struct scan *scan, const char *device, int number, struct error *err)
 {
 	struct identity identity;
 
 	if (device_identity(device, &identity) < 0)
 		return is_shortage(errno) ? fail_errno(err, "cannot read %s", device) : 0;
-	const int unwanted = is_known(identity.slot) ? 1 : is_display_only(&identity, device, err);
+	if (scan->device && identity.slot[0] && strcmp(scan->device, identity.slot) != 0)
+		return 0;
+	struct card *known = find_card(&identity, number);
+	if (known) {
+		refresh_card(known, &identity, number);
+		return 0;
+	}
+	const int unwanted = is_display_only(&identity, device, err);
 	if (unwanted)
 		return unwanted < 0 ? -1 : 0;
-	return add_card(&identity, number, device, err);
+	return add_card(&identity, number, number < 0 ? device : "", err);
 }
 
 /* /sys/class/drm also holds connectors, such as card1-DP-1. */
@@ -77,11 +130,10 @@ static int add_drm_entry(void *context, const char *name, struct error *err)
 	const int number = number_in_name(name, "card");
 	char device[64];
 
-	(void)context;
 	if (number < 0)
 		return 0;
 	snprintf(device, sizeof(device), DRM_CLASS "/card%d/device", number);
-	return add_device(device, number, err);
+	return add_device(context, device, number, err);
 }
 
 /* Headless machines often run NVIDIA's driver without its DRM module. */
@@ -89,11 +141,10 @@ static int add_nvidia_entry(void *context, const char *name, struct error *err)
 {
 	char device[64];
 
-	(void)context;
 	if (!strchr(name, ':') ||
 	    snprintf(device, sizeof(device), NVIDIA_DRIVER "/%s", name) >= (int)sizeof(device))
 		return 0;
-	return add_device(device, -1, err);
+	return add_device(context, device, -1, err);
 }
 
 static int add_nvml_device(const struct nvml *nvml, unsigned index, struct error *err)
@@ -144,46 +195,54 @@ static int add_nvml_devices(struct error *err)
 	return 0;
 }
 
-static int add_cards(struct error *err)
+/* NVIDIA's come first, so that their cards do not depend on its DRM module. */
+static int add_sysfs_cards(const char *device, struct error *err)
+{
+	struct scan scan = { device };
+
+	if (sysfs_visit(NVIDIA_DRIVER, add_nvidia_entry, &scan, err) < 0)
+		return -1;
+	return sysfs_visit(DRM_CLASS, add_drm_entry, &scan, err);
+}
+
+static int add_first_cards(struct error *err)
 {
 	static const struct identity replay = { .driver = "replay", .vendor = VENDOR_INTEL };
 
 	if (mount_options.oa_replay)
 		return add_card(&replay, -1, "", err);
-	if (sysfs_visit(DRM_CLASS, add_drm_entry, NULL, err) < 0 ||
-	    sysfs_visit(NVIDIA_DRIVER, add_nvidia_entry, NULL, err) < 0)
+	if (pci_list_gpus(&reserved, err) < 0 || add_sysfs_cards(NULL, err) < 0)
 		return -1;
 	return mount_options.nvml ? add_nvml_devices(err) : 0;
 }
 
-/* A longer PCI address has a larger domain. Cards that are not on PCI come last. */
+/* Cards that are not on PCI come last. */
 static int compare_cards(const void *left, const void *right)
 {
 	const struct card *a = *(struct card *const *)left, *b = *(struct card *const *)right;
-	const size_t length_a = strlen(a->identity.slot), length_b = strlen(b->identity.slot);
 
-	if (!length_a && !length_b)
-		return a->number - b->number;
-	if (length_a != length_b)
-		return length_a && (!length_b || length_a < length_b) ? -1 : 1;
-	return strcmp(a->identity.slot, b->identity.slot);
+	if (!a->identity.slot[0] != !b->identity.slot[0])
+		return a->identity.slot[0] ? -1 : 1;
+	return a->identity.slot[0] ? pci_compare_slots(a->identity.slot, b->identity.slot)
+				   : a->number - b->number;
 }
 
-int gpus_discover(const struct gpu_options *options, struct error *err)
+static unsigned take_index(const char *slot)
 {
-	mount_options = *options;
-	if (add_cards(err) < 0) {
-		gpus_finish();
-		return -1;
-	}
-	if (card_count)
-		qsort(cards, card_count, sizeof(struct card *), compare_cards);
+	for (unsigned i = 0; i < reserved.count; i++)
+		if (strcmp(reserved.names[i], slot) == 0)
+			return i;
+	return (unsigned)reserved.count + unreserved_count++;
+}
+
+/* Numbers the cards from position `first` on, and returns the total. */
+static int number_cards(size_t first)
+{
+	if (first < card_count)
+		qsort(cards + first, card_count - first, sizeof(struct card *), compare_cards);
+	for (size_t i = first; i < card_count; i++)
+		cards[i]->index = take_index(cards[i]->identity.slot);
 	return (int)card_count;
-}
-
-struct source *gpu_source(unsigned index)
-{
-	return &cards[index]->source;
 }
 
 static void destroy_card(struct card *card)
@@ -199,11 +258,43 @@ static void destroy_card(struct card *card)
 	free(card);
 }
 
+static void drop_cards(size_t first)
+{
+	while (card_count > first)
+		destroy_card(cards[--card_count]);
+}
+
+int gpus_discover(const struct gpu_options *options, struct error *err)
+{
+	mount_options = *options;
+	if (add_first_cards(err) == 0)
+		return number_cards(0);
+	gpus_finish();
+	return -1;
+}
+
+int gpus_rescan(const char *device, struct error *err)
+{
+	GUARD(&lock);
+	const size_t known = card_count;
+	if (mount_options.oa_replay || add_sysfs_cards(device, err) == 0)
+		return number_cards(known);
+	drop_cards(known);
+	return -1;
+}
+
+struct source *gpu_source(unsigned position)
+{
+	GUARD(&lock);
+	return &cards[position]->source;
+}
+
 void gpus_finish(void)
 {
-	for (size_t i = 0; i < card_count; i++)
-		destroy_card(cards[i]);
+	drop_cards(0);
 	free(cards);
 	cards = NULL;
-	card_count = 0;
+	free(reserved.names);
+	reserved = (struct pci_slots){ 0 };
+	unreserved_count = 0;
 }

@@ -5,9 +5,16 @@
 #include "gpu/card/card.h"
 #include "pmc/source.h"
 
-/* Finds the cards, in PCI order, without waking them. Returns how many, or -1. */
+/* Finds the cards without waking them. Returns how many, or -1. */
 int gpus_discover(const struct gpu_options *options, struct error *err);
-struct source *gpu_source(unsigned index);
+/*
+ * Adds the cards that have appeared, and refreshes the known ones. Returns the new total, or -1.
+ * With the name of a device that has been bound, other PCI cards are left alone: they may be half
+ * probed.
+ */
+int gpus_rescan(const char *device, struct error *err);
+/* In the order in which they were found, which is not that of their banks' numbers. */
+struct source *gpu_source(unsigned position);
 /* Call after every counter and stream has been closed. */
 void gpus_finish(void);
 
@@ -19,12 +26,20 @@ struct oa_unit;
 /* The OA unit of an Intel card or of a replay. NULL for any other source, GPU or not. */
 struct oa_unit *gpu_oa_unit(const struct source *source);
 
-/* What can be said of a GPU without calling its driver. */
+struct gpu_identity {
+	unsigned index; /* N of gpuNNNN */
+	struct identity device;
+	struct card_names names;
+};
+
+/* Does not block. */
+struct gpu_identity gpu_identity(struct source *source);
+
 struct gpu_facts {
-	struct identity identity;
 	int number;	 /* N of /sys/class/drm/cardN, or -1 */
 	const char *pmu; /* "" if it has none */
 	enum card_state state;
 };
 
-int gpu_describe(const struct source *source, struct gpu_facts *facts, struct error *err);
+/* Does not wake the card. May block, and may complete its gpu_identity. */
+int gpu_describe(struct source *source, struct gpu_facts *facts, struct error *err);

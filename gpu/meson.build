@@ -34,6 +34,7 @@ gpu_sources = files(
   'oa/table.c',
   'oa/unit.c',
   'oa/xe.c',
+  'pci.c',
   'probe.c',
   'source.c',
 )

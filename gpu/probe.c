@@ -19,15 +19,28 @@ static int fill_catalogue(struct card *card, struct error *err)
 	if (!catalogue->failure.code)
 		return 0;
 	*err = catalogue->failure;
-	catalogue_free(catalogue);
+	catalogue->failure.code = 0;
 	return -1;
 }
 
 int card_fill_catalogue(struct card *card, struct error *err)
 {
 	GUARD(&card->lock);
-	card->catalogued = card->catalogued || fill_catalogue(card, err) == 0;
-	return card->catalogued ? 0 : -1;
+	/* Set first, so that a card_expire_catalogue during the fill is not lost. */
+	if (atomic_exchange(&card->catalogued, true) || fill_catalogue(card, err) == 0)
+		return 0;
+	card->catalogued = false;
+	return -1;
+}
+
+void card_expire_catalogue(struct card *card)
+{
+	card->catalogued = false;
+	for (size_t i = 0; i < card->catalogue.count; i++) {
+		struct meter *meter = card->catalogue.meters[i];
+
+		meter->awaits_probe = meter_needs_probe(meter);
+	}
 }
 
 struct meter_probe {
@@ -43,10 +56,13 @@ static int probe_meter(struct meter *meter, struct meter_handle *handle, struct 
 
 	if (meter_handle_attach(handle, err) == 0 && meter->ops->sample(handle, &value, err) == 0) {
 		meter->presence = METER_PRESENT;
+		meter->awaits_probe = false;
 		return 0;
 	}
-	if (err->code == EOPNOTSUPP && (handle->state || !meter->ops->needs_library))
+	if (err->code == EOPNOTSUPP && (handle->state || !meter->ops->needs_library)) {
 		meter->presence = METER_ABSENT;
+		meter->awaits_probe = false;
+	}
 	return -1;
 }
 
@@ -54,7 +70,7 @@ static bool is_wanted(const struct meter_probe *probe, const struct meter *meter
 {
 	if (probe->asleep && !meter->ops->never_wakes)
 		return false;
-	return probe->only ? meter == probe->only : meter->presence == METER_UNPROBED;
+	return probe->only ? meter == probe->only : meter->awaits_probe;
 }
 
 static int run_probe(void *job, struct error *err)
@@ -97,7 +113,9 @@ static int probe_meters(struct card *card, struct meter *only, struct error *err
 
 int card_probe_meter(struct card *card, struct meter *meter, struct error *err)
 {
-	return meter->presence == METER_PRESENT ? 0 : probe_meters(card, meter, err);
+	if (meter->presence == METER_PRESENT && !meter->awaits_probe)
+		return 0;
+	return probe_meters(card, meter, err);
 }
 
 int card_probe_all(struct card *card, struct error *err)
@@ -105,7 +123,7 @@ int card_probe_all(struct card *card, struct error *err)
 	if (card_fill_catalogue(card, err) < 0)
 		return -1;
 	for (size_t i = 0; i < card->catalogue.count; i++)
-		if (card->catalogue.meters[i]->presence == METER_UNPROBED)
+		if (card->catalogue.meters[i]->awaits_probe)
 			return probe_meters(card, NULL, err);
 	return 0;
 }

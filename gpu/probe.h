@@ -9,6 +9,8 @@
 
 /* Lists the card's meters without probing them. */
 int card_fill_catalogue(struct card *card, struct error *err);
+/* Makes the next use list and probe the meters again. Does not block. */
+void card_expire_catalogue(struct card *card);
 /* Fails, with the reason, if the meter was probed and does not work. */
 int card_probe_meter(struct card *card, struct meter *meter, struct error *err);
 /* Lists and probes every meter. Returns 1 if some were skipped because the card is asleep. */

@@ -242,11 +242,20 @@ struct oa_unit *gpu_oa_unit(const struct source *source)
 	return source_is_gpu(source) ? CONTAINER_OF(source, const struct card, source)->oa : NULL;
 }
 
-int gpu_describe(const struct source *source, struct gpu_facts *facts, struct error *err)
+int gpu_describe(struct source *source, struct gpu_facts *facts, struct error *err)
 {
-	const struct card *card = CONTAINER_OF(source, const struct card, source);
+	struct card *card = card_of(source);
 
-	*facts = (struct gpu_facts){ card->identity, card->number, card->pmu,
+	*facts = (struct gpu_facts){ card->number, pmu_exists(card) ? card->pmu : "",
 				     card_state(card, err) };
+	if (facts->state == CARD_AWAKE && card_driver_is(card, "nvidia"))
+		return nvidia_find_uuid(card, err);
 	return facts->state == CARD_GONE && is_shortage(err->code) ? -1 : 0;
+}
+
+struct gpu_identity gpu_identity(struct source *source)
+{
+	struct card *card = card_of(source);
+
+	return (struct gpu_identity){ card->index, card->identity, card_names(card) };
 }

@@ -136,7 +136,10 @@ static int check_scope(const struct ctl_line *parsed, const struct verb *verb, s
 	unsigned slot;
 
 	if (verb->scope >= SCOPE_DEBUG) {
-		if (verb->scope != SCOPE_DEBUG && (!parsed->at_root || !parsed->addressed))
+		if (verb->scope == SCOPE_DAEMON && (!parsed->at_root || parsed->addressed))
+			return fail(err, EINVAL, "%s goes to the root ctl, without a path",
+				    verb->name);
+		if (verb->scope > SCOPE_DAEMON && (!parsed->at_root || !parsed->addressed))
 			return fail(err, EINVAL, "%s goes to the root ctl, after a path",
 				    verb->name);
 		if (verb->scope == SCOPE_MKDIR && !parsed->new_name &&
@@ -306,16 +309,18 @@ static int execute(struct ctl_line *parsed, struct error *err)
 			log_toggle_debug();
 		else if (command->verb->commit)
 			command->verb->commit(parsed->node.dir, command);
+		else if (command->verb->run && command->verb->run(err) < 0)
+			return -1;
 	}
 	return 0;
 }
 
-/* Reading the writer's /proc entries is slow, and only an argument or `debug` needs them. */
+/* Reading the writer's /proc entries is slow, and only an argument or root's verbs need them. */
 static int identify_writer(struct ctl_line *parsed, struct error *err)
 {
 	for (size_t i = 0; i < parsed->count && !parsed->caller.is_daemon; i++)
 		if (parsed->commands[i].verb->parse ||
-		    parsed->commands[i].verb->scope == SCOPE_DEBUG)
+		    parsed->commands[i].verb->scope >= SCOPE_DEBUG)
 			return caller_identify(&parsed->caller, err);
 	return 0;
 }

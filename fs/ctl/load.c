@@ -1,6 +1,7 @@
 #include "fs/ctl/load.h"
 
 #include "fs/ctl/ctl_line.h"
+#include "fs/ctl/hotplug.h"
 #include "fs/format/lines.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
@@ -11,13 +12,6 @@
 #include <fnmatch.h>
 #include <stdio.h>
 #include <unistd.h>
-
-struct loading {
-	const char *path;
-	unsigned line;
-	struct node ctl;
-	bool restoring;
-};
 
 static int read_text(const char *path, size_t room, struct text *config, struct error *err)
 {
@@ -81,43 +75,63 @@ int config_read(struct config_files *files, const char *path, struct error *err)
 	return result;
 }
 
-static int apply_line(const char *bytes, size_t length, void *context, struct error *err)
+static void report_line(const struct config_line *line, const char *bytes, size_t length,
+			const struct error *why)
 {
-	struct loading *loading = context;
+	struct dir *root = tree_find("");
+	struct error err;
+
+	error_set(&err, why->code, "%s:%u: %s", line->path, line->number, why->text);
+	log_error("%s", err.text);
+	refusal_record((struct node){ root, node_find(root, "ctl") }, geteuid(), bytes, length,
+		       &err);
+	dir_unref(root);
+}
+
+void config_line_apply(const struct config_line *line)
+{
 	const struct caller daemon = { .uid = geteuid(),
 				       .gid = getegid(),
 				       .is_daemon = true,
-				       .restoring = loading->restoring,
+				       .restoring = line->restoring,
 				       .privileged = true };
-	char line[MAX_LINE + 1];
+	struct dir *root = tree_find("");
+	char text[MAX_LINE + 1];
 	struct error why;
 
-	loading->line++;
-	const int cleaned = line_clean(line, bytes, length, &why);
-	loading->restoring |= cleaned == 0 && skip_prefix(line, SAVED_HEADING);
-	if (cleaned == 0 && ctl_line_run(loading->ctl, &daemon, line, &why) == 0)
-		return 0;
-	error_set(err, why.code, "%s:%u: %s", loading->path, loading->line, why.text);
-	log_error("%s", err->text);
-	refusal_record(loading->ctl, daemon.uid, bytes, length, err);
+	snprintf(text, sizeof(text), "%s", line->text);
+	if (ctl_line_run((struct node){ root, node_find(root, "ctl") }, &daemon, text, &why) < 0)
+		report_line(line, line->text, strlen(line->text), &why);
+	dir_unref(root);
+}
+
+static int apply_line(const char *bytes, size_t length, void *context, struct error *err)
+{
+	struct config_line *file = context;
+	char text[MAX_LINE + 1];
+
+	file->number++;
+	const int cleaned = line_clean(text, bytes, length, err);
+	file->restoring |= cleaned == 0 && skip_prefix(text, SAVED_HEADING);
+	const struct config_line line = { file->path, file->number, text, file->restoring };
+	if (cleaned < 0 || hotplug_defer(&line, err) < 0)
+		report_line(&line, bytes, length, err);
+	else
+		config_line_apply(&line);
 	return 0;
 }
 
 void config_apply(const struct config_files *files)
 {
-	struct dir *root = tree_find("");
-
 	for (size_t i = 0; i < files->count; i++) {
 		const struct config_file *file = &files->list[i];
-		struct loading loading = { .path = file->path,
-					   .ctl = { root, node_find(root, "ctl") } };
+		struct config_line position = { .path = file->path };
 		struct text tail = { 0 };
 		struct error err;
 
-		lines_feed(&tail, file->text.data, file->text.length, true, apply_line, &loading,
+		lines_feed(&tail, file->text.data, file->text.length, true, apply_line, &position,
 			   &err);
 	}
-	dir_unref(root);
 }
 
 void config_free(struct config_files *files)

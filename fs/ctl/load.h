@@ -21,4 +21,6 @@ struct config_files {
 int config_read(struct config_files *files, const char *path, struct error *err);
 /* Applies each line as the root ctl would, and reports those that fail. */
 void config_apply(const struct config_files *files);
+struct config_line;
+void config_line_apply(const struct config_line *line);
 void config_free(struct config_files *files);

@@ -1,5 +1,6 @@
 #include "fs/ctl/save.h"
 
+#include "fs/ctl/hotplug.h"
 #include "fs/format/amounts.h"
 #include "fs/format/lines.h"
 #include "fs/profile/baseline.h"
@@ -284,6 +285,7 @@ static int print_tree(struct text *out, struct error *err)
 			return -1;
 		}
 	}
+	hotplug_print(out);
 	return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "fs/ctl/verbs.h"
 
 #include "fs/ctl/arguments.h"
+#include "fs/ctl/hotplug.h"
 #include "fs/profile/baseline.h"
 #include "pmc/base/array.h"
 
@@ -168,6 +169,7 @@ static const struct verb verbs[] = {
 	{ "as", SCOPE_AS, 0, parse_owner, .example = "USER:GROUP" },
 	{ "chmod", SCOPE_ACCESS, 0, parse_mode, .example = "644" },
 	{ "chown", SCOPE_ACCESS, 0, parse_owner, .example = "USER:GROUP" },
+	{ "rescan", SCOPE_DAEMON, 0, .run = hotplug_rescan },
 	{ "debug", SCOPE_DEBUG, 0, .parse = NULL },
 };
 

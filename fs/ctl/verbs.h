@@ -33,6 +33,7 @@ enum scope {
 	SCOPE_EVERY_SLOT, /* on a bank: every slot, without giving any an event */
 	SCOPE_BANK,	  /* on a slot too, if the verb has an `edit_slot` */
 	SCOPE_DEBUG,	  /* this and the scopes below are for root only */
+	SCOPE_DAEMON,	  /* on the root ctl, without a path */
 	SCOPE_MKDIR,
 	SCOPE_AS,
 	SCOPE_ACCESS,
@@ -48,7 +49,8 @@ struct verb {
 	int (*edit_bank)(struct draft *draft, const struct command *command, struct error *err);
 	/* For what is no part of a draft. It runs once the line has succeeded. */
 	void (*commit)(struct dir *dir, const struct command *command);
-	const char *example; /* an argument for error messages; NULL if it is optional */
+	int (*run)(struct error *err); /* for SCOPE_DAEMON */
+	const char *example;	       /* an argument for error messages; NULL if it is optional */
 };
 
 const struct verb *verb_find(const char *name);

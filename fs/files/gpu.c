@@ -25,12 +25,13 @@ static void add_fact(struct text *out, const char *key, const char *value)
 	text_add(out, "\n");
 }
 
-static void add_facts(struct text *out, const struct gpu_facts *facts)
+static void add_facts(struct text *out, const struct gpu_identity *gpu,
+		      const struct gpu_facts *facts)
 {
 	static const char *const states[] = {
 		[CARD_AWAKE] = "awake", [CARD_ASLEEP] = "asleep", [CARD_GONE] = "gone"
 	};
-	const struct identity *identity = &facts->identity;
+	const struct identity *identity = &gpu->device;
 	char id[24] = "", drm[16] = "";
 
 	if (identity->vendor)
@@ -44,6 +45,8 @@ static void add_facts(struct text *out, const struct gpu_facts *facts)
 	add_fact(out, "pmu", facts->pmu);
 	add_fact(out, "state", states[facts->state]);
 	add_fact(out, "presets", "default");
+	add_fact(out, "model", gpu->names.model);
+	add_fact(out, "uuid", gpu->names.uuid);
 }
 
 static const struct limit card_limits[] = {
@@ -64,12 +67,13 @@ static const struct limit oa_limits[] = {
 
 static int info_show(const struct view *view, struct text *out, struct error *err)
 {
-	const struct source *source = bank_source(view->bank);
+	struct source *source = bank_source(view->bank);
 	struct gpu_facts facts;
 
 	if (gpu_describe(source, &facts, err) < 0)
 		return -1;
-	add_facts(out, &facts);
+	const struct gpu_identity gpu = gpu_identity(source);
+	add_facts(out, &gpu, &facts);
 	limits_print(out, card_limits, ARRAY_LEN(card_limits));
 	if (gpu_oa_unit(source))
 		limits_print(out, oa_limits, ARRAY_LEN(oa_limits));

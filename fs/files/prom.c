@@ -3,12 +3,13 @@
 #include "fs/files/prom_family.h"
 #include "fs/format/table.h"
 #include "fs/tree/tree.h"
+#include "gpu/gpu.h"
 
 /* The format requires a family's lines to be together, so they are collected by family. */
 struct scrape {
 	struct text lines[FAMILY_COUNT];
 	struct text target; /* of the current bank */
-	struct text extras; /* its labels from the `label` command, ready to print */
+	struct text extras; /* a GPU's labels and those of the `label` command, ready to print */
 	struct text labels; /* of the current slot */
 };
 
@@ -93,6 +94,16 @@ static void add_slot(struct scrape *scrape, const struct tally *row)
 	}
 }
 
+static void label_gpu(struct text *labels, struct source *source)
+{
+	if (!source_is_gpu(source))
+		return;
+	const struct gpu_identity gpu = gpu_identity(source);
+	add_label(labels, "pci_slot", gpu.device.slot);
+	add_label(labels, "model", gpu.names.model);
+	add_label(labels, "uuid", gpu.names.uuid);
+}
+
 static int add_bank(struct bank *bank, void *context, struct error *err)
 {
 	struct scrape *scrape = context;
@@ -102,6 +113,7 @@ static int add_bank(struct bank *bank, void *context, struct error *err)
 	if (bank_tally(bank, &tallies, err) < 0)
 		return -1;
 	text_clear(&scrape->extras);
+	label_gpu(&scrape->extras, bank_source(bank));
 	for (char *rest = options.labels; *rest;) {
 		const char *key = strsep(&rest, "=");
 

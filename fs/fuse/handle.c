@@ -159,7 +159,8 @@ static int open_file(struct handle *handle, const struct pending *pending,
 		return -1;
 	if (!type) {
 		/* Only bank/ ever changes its entries. */
-		info->cache_readdir = info->keep_cache = handle->node.dir->kind != DIR_BANKS;
+		/* bank/ changes, and the root gains GPUs. */
+		info->cache_readdir = info->keep_cache = handle->node.dir->bank != NULL;
 		return 0;
 	}
 	if (handle->writes && !type->store)

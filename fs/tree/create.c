@@ -5,6 +5,7 @@
 #include "fs/tree/tree.h"
 #include "gpu/gpu.h"
 #include "pmc/base/number.h"
+#include "pmc/base/thread.h"
 #include "pmc/perf/counter.h"
 
 #include <stdio.h>
@@ -12,6 +13,9 @@
 #include <unistd.h>
 
 #define CLONE_PREFIX "clone."
+
+static pthread_mutex_t gpus_lock = PTHREAD_MUTEX_INITIALIZER;
+static int gpu_banks;
 
 static struct dir *dir_create(enum dir_kind kind, const char *path, uid_t uid, gid_t gid,
 			      struct error *err)
@@ -97,6 +101,22 @@ static int add_cpus(const char *path, const char *cpus, struct error *err)
 	return add_fixed(DIR_FIXED, path, &perf_source, target_cpus(cpus, &root, err), err);
 }
 
+/* Gives a bank to each of the first `count` GPUs that has none. A negative count is a failure. */
+static int add_gpus(int count, struct error *err)
+{
+	char path[MAX_FILE_NAME];
+
+	GUARD(&gpus_lock);
+	for (; gpu_banks < count; gpu_banks++) {
+		struct source *source = gpu_source((unsigned)gpu_banks);
+
+		snprintf(path, sizeof(path), "gpu%04u", gpu_identity(source).index);
+		if (add_fixed(DIR_FIXED, path, source, target_create(TARGET_DEVICE, err), err) < 0)
+			return -1;
+	}
+	return count < 0 ? -1 : 0;
+}
+
 int tree_create(const struct file_index *files, const struct tree_hooks *hooks, struct error *err)
 {
 	struct cpuset present;
@@ -115,18 +135,17 @@ int tree_create(const struct file_index *files, const struct tree_hooks *hooks, 
 	}
 	if (add_cpus("all", "all", err) < 0)
 		return -1;
-	const int gpus = gpus_discover(&settings.gpu, err);
-	for (int gpu = 0; gpu < gpus; gpu++) {
-		snprintf(path, sizeof(path), "gpu%04d", gpu);
-		if (add_fixed(DIR_FIXED, path, gpu_source((unsigned)gpu),
-			      target_create(TARGET_DEVICE, err), err) < 0)
-			return -1;
-	}
-	return gpus < 0 ? -1 : 0;
+	return add_gpus(gpus_discover(&settings.gpu, err), err);
+}
+
+int tree_rescan(const char *device, struct error *err)
+{
+	return add_gpus(gpus_rescan(device, err), err);
 }
 
 void tree_destroy(void)
 {
 	tree_clear();
 	gpus_finish();
+	gpu_banks = 0;
 }

@@ -6,6 +6,8 @@
 
 /* Makes the root, bank/ and the fixed banks. */
 int tree_create(const struct file_index *files, const struct tree_hooks *hooks, struct error *err);
+/* Makes banks for the GPUs that have appeared. `device` is as for gpus_rescan. */
+int tree_rescan(const char *device, struct error *err);
 void tree_destroy(void);
 /* One reference to a bank for bank/, not yet in the tree, or NULL. A NULL name makes a clone. */
 struct dir *dir_create_bank(const char *name, const struct caller *creator, struct error *err);

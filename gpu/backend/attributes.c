@@ -33,16 +33,25 @@ int attribute_read(uint64_t *number, const char *directory, const char *name, st
 	return fail(err, EIO, "%s/%s does not hold a number", directory, name);
 }
 
+#define DRM_DIRECTORY(card) format_drm_directory((char[DEVICE_PATH_SIZE]){ 0 }, card)
+
+static const char *format_drm_directory(char path[DEVICE_PATH_SIZE], const struct card *card)
+{
+	snprintf(path, DEVICE_PATH_SIZE, DRM_CLASS "/card%d", card->number);
+	return path;
+}
+
 static int sample_number(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	return attribute_read(value, DRM_CLASS, handle->meter->path, err);
+	return attribute_read(value, DRM_DIRECTORY(handle->card), handle->meter->path, err);
 }
 
 static int sample_clock_table(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
 	char text[4096];
 
-	if (read_text(text, sizeof(text), DRM_CLASS, handle->meter->path, err) < 0)
+	if (read_text(text, sizeof(text), DRM_DIRECTORY(handle->card), handle->meter->path, err) <
+	    0)
 		return -1;
 	if (!dpm_parse(text, value))
 		return fail(err, ENODATA, "%s marks no level as the present one",
@@ -114,9 +123,8 @@ static void add_files(const struct card *card, struct catalogue *catalogue,
 		struct meter model = meter_from_def(file);
 
 		model.poll_ns = quantity_is_gauge(file->quantity) ? 0 : WRAP_POLL_NS;
-		snprintf(model.path, sizeof(model.path), "card%d/%s%s", card->number, directory,
-			 file->name);
-		if (sysfs_has(DRM_CLASS, model.path))
+		snprintf(model.path, sizeof(model.path), "%s%s", directory, file->name);
+		if (sysfs_has(DRM_DIRECTORY(card), model.path))
 			catalogue_add(catalogue, &model, "%s%s", prefix, basename(file->name));
 	}
 }

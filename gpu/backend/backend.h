@@ -19,9 +19,12 @@ void mmio_add_meters(const struct card *card, struct catalogue *catalogue);
 bool mmio_explain_absence(const struct card *card, const char *name, struct error *err);
 
 void nvidia_add_meters(const struct card *card, struct catalogue *catalogue);
+/* Sets the UUID if it is unknown and procfs has it. May block. Fails only on a shortage. */
+int nvidia_find_uuid(struct card *card, struct error *err);
 /* Accepts NULL. */
 void nvidia_destroy(struct nvidia *nvidia);
 
 /* Fills in the card's `pmu`. */
-void pmu_find(struct card *card);
+void pmu_set_name(struct card *card);
+bool pmu_exists(const struct card *card);
 void pmu_add_meters(const struct card *card, struct catalogue *catalogue);

@@ -16,10 +16,10 @@
 static int find_directory(const struct card *card, char directory[PATH_MAX])
 {
 	struct dirent **entries;
-	const int count = sysfs_list(&entries, "%s/hwmon", card->device);
+	const int count = sysfs_list(&entries, "%s/hwmon", CARD_DEVICE(card));
 
 	if (count > 0)
-		snprintf(directory, PATH_MAX, "%s/hwmon/%s", card->device, entries[0]->d_name);
+		snprintf(directory, PATH_MAX, "%s/hwmon/%s", CARD_DEVICE(card), entries[0]->d_name);
 	sysfs_list_free(entries, count);
 	if (count == 0)
 		errno = ENOENT;
@@ -180,7 +180,8 @@ void hwmon_add_meters(const struct card *card, struct catalogue *catalogue)
 	struct dirent **files;
 	uint64_t channel;
 
-	if (!card->device[0] || catalogue_check(catalogue, find_directory(card, directory)) < 0)
+	if (!CARD_DEVICE(card)[0] ||
+	    catalogue_check(catalogue, find_directory(card, directory)) < 0)
 		return;
 	const int count = catalogue_check(catalogue, sysfs_list(&files, "%s", directory));
 	for (size_t kind = 0; kind < ARRAY_LEN(sensors); kind++)

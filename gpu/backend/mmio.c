@@ -126,7 +126,7 @@ static int map_registers(const struct card *card, struct poller *poller, struct 
 	struct stat file;
 	int result = 0;
 
-	snprintf(path, sizeof(path), "%s%s/resource%d", sysroot(), card->device,
+	snprintf(path, sizeof(path), "%s%s/resource%d", sysroot(), CARD_DEVICE(card),
 		 safe_generation(card) == 2);
 	const int fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)

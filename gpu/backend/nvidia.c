@@ -6,6 +6,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/sysfs.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -231,6 +232,29 @@ static int sample_activity(struct meter_handle *handle, uint64_t *value, struct 
 			    handle->meter->name);
 	*value = (uint64_t)llround(mean->value * 1000);
 	return 0;
+}
+
+/* The UUID is "GPU-????..." until the driver has first initialised the card. */
+static int read_uuid(void *job, struct error *err)
+{
+	struct card *card = *(struct card **)job;
+	char text[4096], uuid[64];
+
+	if (sysfs_read(text, sizeof(text), "/proc/driver/nvidia/gpus/%s/information",
+		       card->identity.slot) < 0)
+		return fail_errno(err, "cannot read the card's UUID");
+	const char *line = strstr(text, "GPU UUID:");
+	if (line && sscanf(line, "GPU UUID: %63s", uuid) == 1 && !strchr(uuid, '?'))
+		card_set_uuid(card, uuid);
+	return 0;
+}
+
+int nvidia_find_uuid(struct card *card, struct error *err)
+{
+	if (card_names(card).uuid[0] || workqueue_run(&card->scan.queue, read_uuid, NULL, &card,
+						      sizeof(struct card *), err) == 0)
+		return 0;
+	return is_shortage(err->code) ? -1 : 0;
 }
 
 #define NVML_OPS(sampler)                                                                          \

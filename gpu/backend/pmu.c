@@ -213,7 +213,7 @@ static struct meter make_model(const struct meter_def *def)
 
 static bool has_media_gt(const struct card *card)
 {
-	return sysfs_has(card->device, "tile0/gt1");
+	return sysfs_has(CARD_DEVICE(card), "tile0/gt1");
 }
 
 /* xe does not list its engines, so each is only a candidate until it is probed. */
@@ -324,15 +324,22 @@ static void add_xe(const struct card *card, struct catalogue *catalogue)
 		}
 }
 
+bool pmu_exists(const struct card *card)
+{
+	return card->pmu[0] && sysfs_has(PMUS, card->pmu);
+}
+
 void pmu_add_meters(const struct card *card, struct catalogue *catalogue)
 {
-	if (card->pmu[0] && card_driver_is(card, "i915"))
+	if (!pmu_exists(card))
+		return;
+	if (card_driver_is(card, "i915"))
 		add_i915(card, catalogue);
-	else if (card->pmu[0])
+	else
 		add_xe(card, catalogue);
 }
 
-void pmu_find(struct card *card)
+void pmu_set_name(struct card *card)
 {
 	snprintf(card->pmu, sizeof(card->pmu), "%.8s_%s", card->identity.driver,
 		 card->identity.slot);
@@ -340,7 +347,6 @@ void pmu_find(struct card *card)
 		*colon = '_';
 	if (strcmp(card->pmu, "i915_0000_00_02.0") == 0)
 		card->pmu[strlen("i915")] = '\0';
-	if (!(card_driver_is(card, "i915") || card_driver_is(card, "xe")) ||
-	    !sysfs_has(PMUS, card->pmu))
+	if (!card_driver_is(card, "i915") && !card_driver_is(card, "xe"))
 		card->pmu[0] = '\0';
 }

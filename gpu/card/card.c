@@ -1,9 +1,32 @@
 #include "gpu/card/card.h"
 
 #include "pmc/base/sysfs.h"
+#include "pmc/base/thread.h"
 
 #include <stdio.h>
 #include <string.h>
+
+const char *card_format_device(char path[DEVICE_PATH_SIZE], const struct card *card)
+{
+	const int number = card->number;
+
+	if (card->bus_device[0] || number < 0)
+		return card->bus_device;
+	snprintf(path, DEVICE_PATH_SIZE, DRM_CLASS "/card%d/device", number);
+	return path;
+}
+
+struct card_names card_names(struct card *card)
+{
+	GUARD(&card->names_lock);
+	return card->names;
+}
+
+void card_set_uuid(struct card *card, const char *uuid)
+{
+	GUARD(&card->names_lock);
+	snprintf(card->names.uuid, sizeof(card->names.uuid), "%s", uuid);
+}
 
 int device_identity(const char *device, struct identity *identity)
 {
@@ -37,23 +60,24 @@ bool card_driver_is(const struct card *card, const char *driver)
 
 enum card_state card_state(const struct card *card, struct error *err)
 {
+	const char *device = CARD_DEVICE(card);
 	struct identity now;
 	char status[32];
 
-	if (!card->device[0])
+	if (!device[0])
 		return CARD_AWAKE;
-	const int result = device_identity(card->device, &now);
+	const int result = device_identity(device, &now);
 	if (result < 0 && errno != ENOENT && errno != ENODEV) {
-		error_set_errno(err, "cannot read %s/uevent", card->device);
+		error_set_errno(err, "cannot read %s/uevent", device);
 		return CARD_GONE;
 	}
 	/* DRM reuses card numbers, so check that this is still the same device. */
 	if (result < 0 || strcmp(now.slot, card->identity.slot) != 0 ||
 	    !card_driver_is(card, now.driver)) {
-		error_set(err, ENODEV, "the card is no longer at %s", card->device);
+		error_set(err, ENODEV, "the card is no longer at %s", device);
 		return CARD_GONE;
 	}
-	if (sysfs_read(status, sizeof(status), "%s/power/runtime_status", card->device) < 0) {
+	if (sysfs_read(status, sizeof(status), "%s/power/runtime_status", device) < 0) {
 		if (!is_shortage(errno))
 			return CARD_AWAKE;
 		error_set_shortage(err, errno);

@@ -9,23 +9,44 @@
 
 #define DRM_CLASS "/sys/class/drm"
 
+enum {
+	DEVICE_PATH_SIZE = 96
+};
+
+struct card_names {
+	char model[96], uuid[96]; /* each "" if it is not known */
+};
+
 struct card {
 	struct source source;
 	struct identity identity;
 	struct gpu_options options;
-	int number;	 /* N of /sys/class/drm/cardN, or -1 */
-	char device[96]; /* its directory in sysfs, or "" */
-	char pmu[48];	 /* the name of its PMU, or "" */
+	unsigned index;	   /* N of gpuNNNN */
+	atomic_int number; /* N of /sys/class/drm/cardN, or -1; a new bind may change it */
+	char bus_device[DEVICE_PATH_SIZE]; /* its directory in sysfs, if it was found outside DRM's
+					    */
+	char pmu[48];			   /* the name that its driver gives to a PMU, or "" */
 	struct oa_unit *oa;
 
+	pthread_mutex_t names_lock;
+	struct card_names names;
+
 	pthread_mutex_t lock; /* for filling the catalogue */
-	bool catalogued;
+	atomic_bool catalogued;
 	struct catalogue catalogue;
 
 	struct workqueue queue;
 	struct nvidia *nvidia; /* used only on `queue`; allocated at first use */
 	struct client_scan scan;
 };
+
+/* The card's directory in sysfs, or "", in a buffer that lasts to the end of the enclosing block.
+ */
+#define CARD_DEVICE(card) card_format_device((char[DEVICE_PATH_SIZE]){ 0 }, card)
+const char *card_format_device(char path[DEVICE_PATH_SIZE], const struct card *card);
+
+struct card_names card_names(struct card *card);
+void card_set_uuid(struct card *card, const char *uuid);
 
 /* Both take a device's sysfs directory. They fail with errno, ENODEV if it has no such thing. */
 int device_identity(const char *device, struct identity *identity);

@@ -1,7 +1,5 @@
 #include "gpu/card/catalogue.h"
 
-#include "pmc/base/array.h"
-
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -44,10 +42,13 @@ void catalogue_add(struct catalogue *catalogue, const struct meter *model, const
 	if (catalogue->failure.code || length > MAX_METER_NAME || catalogue_find(catalogue, name))
 		return;
 
+	if (catalogue->count == MAX_METERS) {
+		error_set(&catalogue->failure, E2BIG, "the card has over %d events", MAX_METERS);
+		return;
+	}
+
 	const size_t size = strlen(model->description) + 1;
-	struct meter *meter = ARRAY_GROW(catalogue->meters, catalogue->count)
-				      ? malloc(sizeof(*meter) + size)
-				      : NULL;
+	struct meter *meter = malloc(sizeof(*meter) + size);
 	if (!meter) {
 		(void)fail_memory(&catalogue->failure);
 		return;
@@ -55,9 +56,10 @@ void catalogue_add(struct catalogue *catalogue, const struct meter *model, const
 	*meter = *model;
 	meter->description = memcpy(meter + 1, model->description, size);
 	memcpy(meter->name, name, (size_t)length + 1);
-	meter->presence =
-		meter->ops->attach || meter->ops->needs_probe ? METER_UNPROBED : METER_PRESENT;
-	catalogue->meters[catalogue->count++] = meter;
+	meter->awaits_probe = meter_needs_probe(meter);
+	meter->presence = meter->awaits_probe ? METER_UNPROBED : METER_PRESENT;
+	catalogue->meters[catalogue->count] = meter;
+	catalogue->count++;
 }
 
 int catalogue_check(struct catalogue *catalogue, int result)
@@ -71,6 +73,5 @@ void catalogue_free(struct catalogue *catalogue)
 {
 	for (size_t i = 0; i < catalogue->count; i++)
 		free(catalogue->meters[i]);
-	free(catalogue->meters);
-	*catalogue = (struct catalogue){ 0 };
+	catalogue->count = 0;
 }

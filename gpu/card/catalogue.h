@@ -8,9 +8,14 @@
 
 #include "gpu/card/meter.h"
 
+enum {
+	MAX_METERS = 1024
+};
+
+/* It only grows, so it may be read while one thread adds to it. */
 struct catalogue {
-	struct meter **meters;
-	size_t count;
+	struct meter *meters[MAX_METERS];
+	atomic_size_t count;
 	struct error failure; /* code 0 if there has been none */
 };
 

@@ -30,7 +30,7 @@ struct drm_scan {
  */
 static bool may_be_ours(const struct drm_scan *walk)
 {
-	const char *device = walk->card->device;
+	const char *device = CARD_DEVICE(walk->card);
 	char path[PATH_MAX], primary[32], render[32];
 	struct statx file;
 

@@ -70,7 +70,7 @@ enum presence {
 /* Intel's drivers notice a register wrap only when it is read. The fastest takes 15 minutes. */
 #define WRAP_POLL_NS (120 * NS_PER_S)
 
-/* Only `presence` changes once the catalogue is complete. */
+/* Only `presence` and `awaits_probe` change once it is in a catalogue. */
 struct meter {
 	char name[MAX_METER_NAME + 1];
 	const char *description;
@@ -82,12 +82,18 @@ struct meter {
 	/* If not 0, the period of extra samples while enabled. Such a meter has no `attach`. */
 	uint64_t poll_ns;
 	_Atomic enum presence presence;
+	atomic_bool awaits_probe; /* `presence` is unknown, or from before a rescan */
 	/* Private to the back end. Each of `configs` opens one perf_event descriptor. */
 	char path[96];
 	unsigned code;
 	uint64_t configs[MAX_METER_CONFIGS];
 	unsigned config_count;
 };
+
+static inline bool meter_needs_probe(const struct meter *meter)
+{
+	return meter->ops->attach || meter->ops->needs_probe;
+}
 
 /* A row in a back end's table of meters. */
 struct meter_def {

@@ -29,7 +29,7 @@ static int open_render_node(const struct oa_drm *drm, struct error *err)
 	/* Another driver's card may have taken the number, and would misread these ioctls. */
 	if (card_state(card, err) == CARD_GONE)
 		return -1;
-	const int node = device_render_node(card->device);
+	const int node = device_render_node(CARD_DEVICE(card));
 	if (node < 0 && (errno == ENODEV || errno == ENOENT))
 		return fail(err, ENODEV, "card%d has no render node to reach its OA unit through",
 			    card->number);

@@ -55,15 +55,19 @@ static void cpus_changed(int lost_cpu)
 
 static void read_uevent(void)
 {
-	char uevent[128] = "";
+	char uevent[512] = "";
 	uint64_t cpu;
 
-	if (recv(inputs[INPUT_UEVENT], uevent, sizeof(uevent) - 1, 0) < 0 && errno == ENOBUFS)
+	if (recv(inputs[INPUT_UEVENT], uevent, sizeof(uevent) - 1, 0) < 0 && errno == ENOBUFS) {
 		cpus_changed(ALL_CPUS);
-	else if (names_cpu(uevent, "offline@/devices/system/cpu/cpu", &cpu))
+		handle->device_bound(NULL);
+	} else if (skip_prefix(uevent, "bind@/")) {
+		handle->device_bound(strrchr(uevent, '/') + 1);
+	} else if (names_cpu(uevent, "offline@/devices/system/cpu/cpu", &cpu)) {
 		cpus_changed((int)cpu);
-	else if (names_cpu(uevent, "online@/devices/system/cpu/cpu", &cpu))
+	} else if (names_cpu(uevent, "online@/devices/system/cpu/cpu", &cpu)) {
 		cpus_changed(NO_CPU);
+	}
 }
 
 /*
@@ -137,11 +141,12 @@ static void *watch(void *unused)
 	}
 }
 
-/* Passes only uevents that start "onli" or "offl", so that other devices cause no wake-up. */
+/* Passes only uevents that start "bind", "onli" or "offl", so that others cause no wake-up. */
 static int filter_uevents(int socket)
 {
 	struct sock_filter steps[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 'b' << 24 | 'i' << 16 | 'n' << 8 | 'd', 3, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 'o' << 24 | 'n' << 16 | 'l' << 8 | 'i', 2, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 'o' << 24 | 'f' << 16 | 'f' << 8 | 'l', 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, 0),

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A thread that sleeps until CPUs, cgroups or target processes come or go. */
+/* A thread that sleeps until CPUs, devices, cgroups or target processes come or go. */
 
 #include "pmc/base/error.h"
 
@@ -10,6 +10,8 @@ struct monitor_handlers {
 	void (*cpus_changed)(int lost_cpu); /* one CPU, ALL_CPUS or NO_CPU */
 	/* Given the key of a process that has exited, or of a cgroup_watch. */
 	void (*target_changed)(uint64_t key);
+	/* Given the name of a device whose driver has probed it, or NULL after lost uevents. */
+	void (*device_bound)(const char *name);
 };
 
 int monitor_start(const struct monitor_handlers *handlers, struct error *err);

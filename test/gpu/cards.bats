@@ -32,6 +32,8 @@ drm card3
 pmu -
 state awake
 presets default
+model 1002:744c
+uuid -
 max_read_wait_s 1
 max_setup_wait_s 10
 max_client_engines 16

@@ -34,13 +34,13 @@ test(
   kwargs: unit_test,
   suite: 'gpu',
 )
-foreach name : ['captures', 'cards', 'clients', 'intel', 'nvidia', 'top']
+foreach name : ['captures', 'cards', 'clients', 'hotplug', 'intel', 'nvidia', 'top']
   test(
     'gpu-' + name,
     bats,
     args: files(name + '.bats'),
     kwargs: parallel_bats_test + {'depends': [test_programs, fake_nvml, fake_pmu]},
-    suite: name in ['cards', 'intel'] ? ['gpu', 'threads'] : 'gpu',
+    suite: name in ['cards', 'hotplug', 'intel'] ? ['gpu', 'threads'] : 'gpu',
   )
 endforeach
 test(
