@@ -2,6 +2,7 @@ pages = [
   'pmcfs.8',
   'pmcfs.5',
   'pmcfs-events.7',
+  'pmcfs-formulas.7',
   'pmcfs-gpu.7',
   'pmcfs-metrics.7',
   'pmcfs-oa.7',

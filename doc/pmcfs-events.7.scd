@@ -272,42 +272,8 @@ not. Follow it with *noshare* to be refused or starved instead.
 	power/energy-pkg/ (cores, ram, gpu, psys), or power/energy-psys/ alone
 
 *topdown*
-	Level 1 of the top-down method, on Intel and Zen 4
-
-# METRICS
-
-_report_ gives each metric whose events are in the bank, whether or not a preset put them there.
-The slots must count the same levels and have been enabled for the same time, within 1% plus 0.2 ms;
-otherwise the metric is left out. Where perf has the same metric, the definition is the same.
-
-[[ *metric*
-:[ *definition*
-|  IPC
-:  instructions / cycles
-|  average clock
-:  cycles / task-clock, which on a CPU includes idle time
-|  CPUs utilized
-:  task-clock / time enabled, for a process or cgroup
-|  miss ratios
-:  misses / accesses
-|  misses per 1000 instructions
-:  of branches, the dTLB and the iTLB
-|  frontend and backend cycles idle
-:  stalled cycles / cycles
-|  run time per switch
-:  task-clock / context-switches, for a process or cgroup
-|  migrations per 100 switches
-:  cpu-migrations / context-switches
-|  memory
-:  bytes / time enabled, in units of 10^9 bytes a second
-|  power
-:  joules / time enabled
-|  top-down, from Ice Lake on
-:  each topdown event / the sum of the four
-|  top-down, earlier Intel
-:  retired, (issued - retired + recovery bubbles), fetch bubbles and the rest, each / total slots
-|  top-down, Zen 4
-:  retired, (dispatched - retired), and slots lost to the frontend, backend and other thread, each / (6 × cycles)
+	Level 1 of the top-down method, on Intel and on Zen 4 and 5. *metric* has the deeper levels;
+	see *pmcfs-formulas*(7).
 
 # NOTES
 

@@ -14,7 +14,7 @@ prometheus-node-exporter --collector.textfile.directory=/mnt/pmc
 
 # DESCRIPTION
 
-*metrics.prom* holds every slot in use, in every bank, in Prometheus's text
+*metrics.prom* holds every slot in use and every metric, in every bank, in Prometheus's text
 format. Each read takes the counts afresh, so node_exporter's textfile collector
 can be pointed straight at the mount. pmcfs opens no port.
 
@@ -101,6 +101,19 @@ Events that read as a present value are gauges.
 
 *pmcfs_reading*
 	Any other, with its *unit* as a label.
+
+# DERIVED METRICS
+
+Those of *pmcfs-formulas*(7) have the label *metric* in place of *slot* and *event*.
+One that has no value is left out.
+
+*pmcfs_metric*
+	A gauge, in the metric's own unit, which the label *unit* names: 37.5 for 37.5%.
+	It covers the time since an earlier read of this file, by anybody, that is at
+	least one *interval* old, or else the time since the reset.
+
+*pmcfs_metric_coverage_ratio*, *pmcfs_metric_doubt*
+	As for a slot, below: the least coverage of its slots, and all their doubts.
 
 # HEALTH
 

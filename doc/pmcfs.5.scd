@@ -16,6 +16,7 @@ when it fails its line has changed nothing.
 ```
 ctrdesc        the names that `set` accepts here, one a line
 events         the same as a table, with units and descriptions
+metricdesc     the metrics that can work here
 info           version, CPUs, PMUs, tables, presets and limits
 errors         recent refusals with their reasons, newest last
 ctl            commands for any bank; reads as the configuration
@@ -32,6 +33,7 @@ ctrNN          a slot's count
 ctrNNctl       a slot's commands
 ctl            commands for the bank and all of its slots
 counts         every slot's count, on one line
+metric/NAME    a metric's value
 stat  percpu  report  watch  wait
 trace  profile  hot  flame.svg  diff.svg  profile.pb.gz  perf.data
 ```
@@ -52,7 +54,7 @@ cat bank/$id/ctr00
 
 *ctrNN* reads as lower-case hex with a newline, such as *0x3039*, which shell
 arithmetic takes as it is. Writing a C integer loads it, and counting goes on from
-there. The count is 64 bits wide. Only a load, *reset*, *clear*, *set* or a new
+there. The count is 64 bits wide. Only a load, *reset*, *clear*, *set*, a new metric or a new
 target lowers it.
 
 A fresh slot is disabled, counts both levels, and holds *cycles*, or *cpu-clock*
@@ -154,11 +156,14 @@ is. It also takes:
 
 *label* _key_*=*_value_, *nolabel* [_key_]
 	Add a Prometheus label to the bank's series, or remove one or all. _key_ is made of
-	*A-Z a-z 0-9 \_*. The keys in *pmcfs-metrics*(7) are refused, and so are *metric*, *le*
+	*A-Z a-z 0-9 \_*. The keys in *pmcfs-metrics*(7) are refused, and so are *le*
 	and *quantile*. _value_ may be in quotes.
 
 *baseline* _address_, *nobaseline*
 	See *pmcfs-sampling*(7).
+
+*metric* _name_[,_name_]..., *metric* _name_ *=* _expression_, *nometric* [_name_]
+	Add, define or drop metrics, such as *ipc* or *TopdownL1*; see *pmcfs-formulas*(7).
 
 *metricset* [_name_]
 	See *pmcfs-oa*(7).
@@ -182,7 +187,7 @@ path of a bank or slot below the *ctl*: *ctr03 enable* in a bank, or
 
 Blank lines, *#* comments, CRLF, a byte-order mark, extra blanks, upper-case verbs
 and a missing last newline are all fine. Offsets and O_TRUNC mean nothing. An
-argument with *;* or *#* in it goes in quotes. Double ones take *\\"*, *\\\\* and
+argument with *;* or *#* in it goes in quotes, except for a metric's literals. Double ones take *\\"*, *\\\\* and
 *\\n*.
 
 A write under 1024 bytes ends its last line. A longer one may come from a buffered
@@ -366,7 +371,7 @@ had reached applies whole or not at all, and later ones do not.
 
 # JSON AND CSV
 
-*stat*, *percpu*, *watch*, *hot*, *events* and a GPU's *clients* each have a *.json* and a
+*stat*, *percpu*, *watch*, *hot*, *events*, *metricdesc* and a GPU's *clients* each have a *.json* and a
 *.csv* with the same rows and columns. The three files share one owner and mode, so
 *chmod* on any of them changes all.
 
@@ -476,7 +481,7 @@ For all other callers:
 |  min_buffer_bytes, max_buffer_bytes
 :  4 KiB, 256 MiB
 
-*pmcfs-sampling*(7) has the limits on stacks, symbols and pictures. Those of a GPU
+*pmcfs-formulas*(7) has the limits on metrics, and *pmcfs-sampling*(7) those on stacks, symbols and pictures. Those of a GPU
 are in its own *info*; see *pmcfs-gpu*(7) and *pmcfs-oa*(7).
 
 Each user other than root and the host owner also has these quotas:
@@ -527,11 +532,11 @@ line to *errors*, with the file, the command, the cause and the remedy.
 |  EEXIST
 :  The bank exists already
 |  ENODATA
-:  A gauge that has no value now
+:  A gauge or a metric that has no value now
 |  ETIMEDOUT
 :  A path that did not answer, or a process held up in exec
 
 # SEE ALSO
 
-*pmcfs*(8), *pmcfs-events*(7), *pmcfs-sampling*(7), *pmcfs-gpu*(7), *pmcfs-oa*(7),
-*pmcfs-metrics*(7)
+*pmcfs*(8), *pmcfs-events*(7), *pmcfs-formulas*(7), *pmcfs-sampling*(7), *pmcfs-gpu*(7),
+*pmcfs-oa*(7), *pmcfs-metrics*(7)

@@ -9,7 +9,7 @@
 #include "pmc/base/log.h"
 #include "pmc/base/rodata.h"
 #include "pmc/event/pmu.h"
-#include "pmc/metric/metric.h"
+#include "pmc/metric/builtin.h"
 #include "pmc/names/names.h"
 #include "pmc/perf/closer.h"
 #include "pmc/perf/refusal.h"
@@ -186,7 +186,7 @@ static int run(struct fuse_args *args, struct error *err)
 	tree_destroy();
 	closer_wait();
 	timers_finish();
-	metrics_finish();
+	builtins_finish();
 	names_finish();
 	return result;
 }

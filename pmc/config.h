@@ -31,6 +31,7 @@ struct slot_config {
 	unsigned group;
 	bool event_chosen, levels_chosen; /* by a command, rather than by default */
 	bool on_exec;			  /* enabled, but still waiting for enable_on_exec */
+	bool for_metrics;		  /* a metric put the event here, and may take it away */
 	bool enabled, shared, stack, has_alarm;
 };
 

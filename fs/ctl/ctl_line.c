@@ -69,13 +69,11 @@ static int follow_address(struct ctl_line *parsed, char *address, struct error *
 		return 0;
 	}
 	snprintf(path, sizeof(path), "%.*s", (int)(slash ? slash - address : 0), address);
-	if (slash && (!parsed->at_root || !*path || !(dir = tree_find(path))))
+	if (slash && (!*path || follow_address(parsed, path, err) < 0 || parsed->new_name ||
+		      node_type(parsed->node)))
 		return refuse_address(address, err);
-	if (dir) {
-		parsed->node.dir = dir;
-		dir_unref(here);
-	}
-	parsed->node.index = node_find(parsed->node.dir, name);
+	parsed->node.index =
+		node_find((struct node){ parsed->node.dir, slash ? parsed->node.index : 0 }, name);
 	if (parsed->node.index == 0 && parsed->node.dir->kind == DIR_BANKS)
 		parsed->new_name = name;
 	return parsed->node.index || parsed->new_name ? 0 : refuse_address(address, err);
@@ -143,7 +141,7 @@ static int check_scope(const struct ctl_line *parsed, const struct verb *verb, s
 			return fail(err, EINVAL, "%s goes to the root ctl, after a path",
 				    verb->name);
 		if (verb->scope == SCOPE_MKDIR && !parsed->new_name &&
-		    (parsed->node.dir->kind != DIR_NAMED || type))
+		    (parsed->node.dir->kind != DIR_NAMED || parsed->node.index))
 			return fail(err, EINVAL, "mkdir needs a path such as bank/NAME");
 		return parsed->caller.privileged
 			       ? 0
@@ -152,6 +150,10 @@ static int check_scope(const struct ctl_line *parsed, const struct verb *verb, s
 	if (!parsed->node.dir->bank || (type && !type->store))
 		return fail(err, EINVAL, "%s needs the path of a bank or slot before it",
 			    verb->name);
+	if (node_is_metric_dir(parsed->node) && !verb->reaches_metrics)
+		return fail(
+			err, EINVAL,
+			"the slots of metrics take only enable, disable, reset, levels and share");
 	if (node_slot(parsed->node, &slot) && !verb->edit_slot)
 		return fail(err, EINVAL, "%s is for a whole bank; write it to the bank's ctl",
 			    verb->name);
@@ -224,20 +226,33 @@ static int parse_command(struct ctl_line *parsed, struct command *command, struc
 	return verb->scope == SCOPE_AS ? switch_user(parsed, command, err) : 0;
 }
 
-static int edit_slots(struct draft *draft, const struct command *command, struct error *err)
+static int edit_metric_slots(struct draft *draft, const struct command *command, struct error *err)
 {
-	const bool every = command->verb->scope == SCOPE_EVERY_SLOT;
-	bool any = every;
-
 	for (unsigned i = 0; i < draft->slot_count; i++)
-		any |= draft->slots[i].config.event != NULL;
-	if (!any && draft_use(draft, &draft->slots[0], err) < 0)
-		return -1;
-	for (unsigned i = 0; i < draft->slot_count; i++)
-		if ((every || draft->slots[i].config.event) &&
+		if (draft->slots[i].config.for_metrics &&
 		    command->verb->edit_slot(&draft->slots[i], command, err) < 0)
 			return -1;
-	return command->verb->edit_slot(&draft->common, command, err);
+	return command->verb->edit_slot(&draft->metric_slots, command, err);
+}
+
+static int edit_slots(struct draft *draft, const struct command *command, struct error *err)
+{
+	const struct verb *verb = command->verb;
+	const bool every = verb->scope == SCOPE_EVERY_SLOT;
+	bool any = every || (verb->reaches_metrics && draft_has_metrics(draft));
+
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		any |= draft->slots[i].config.event && !draft->slots[i].config.for_metrics;
+	if (!any && (draft_take(draft, 0, err) < 0 || draft_use(draft, &draft->slots[0], err) < 0))
+		return -1;
+	for (struct slot_draft *slot = draft->slots; slot < draft->slots + draft->slot_count;
+	     slot++)
+		if ((every || slot->config.event) && !slot->config.for_metrics &&
+		    verb->edit_slot(slot, command, err) < 0)
+			return -1;
+	if (verb->reaches_metrics && edit_metric_slots(draft, command, err) < 0)
+		return -1;
+	return verb->edit_slot(&draft->common, command, err);
 }
 
 static int edit_one(struct draft *draft, struct node node, const struct command *command,
@@ -246,9 +261,12 @@ static int edit_one(struct draft *draft, struct node node, const struct command 
 	const struct verb *verb = command->verb;
 	unsigned slot;
 
+	if (node_is_metric_dir(node))
+		return edit_metric_slots(draft, command, err);
 	if (!node_slot(node, &slot))
 		return (verb->edit_bank ? verb->edit_bank : edit_slots)(draft, command, err);
-	if (verb->scope == SCOPE_SLOT && draft_use(draft, &draft->slots[slot], err) < 0)
+	if (draft_take(draft, slot, err) < 0 ||
+	    (verb->scope == SCOPE_SLOT && draft_use(draft, &draft->slots[slot], err) < 0))
 		return -1;
 	return verb->edit_slot(&draft->slots[slot], command, err);
 }
@@ -303,9 +321,10 @@ static int execute(struct ctl_line *parsed, struct error *err)
 	for (size_t i = 0; i < parsed->count; i++) {
 		const struct command *command = &parsed->commands[i];
 
-		if (command->verb->scope == SCOPE_ACCESS)
-			node_change_access(parsed->node, command->access);
-		else if (command->verb->scope == SCOPE_DEBUG)
+		if (command->verb->scope == SCOPE_ACCESS &&
+		    node_change_access(parsed->node, command->access, err) < 0)
+			return -1;
+		if (command->verb->scope == SCOPE_DEBUG)
 			log_toggle_debug();
 		else if (command->verb->commit)
 			command->verb->commit(parsed->node.dir, command);

@@ -83,8 +83,8 @@ static void report_line(const struct config_line *line, const char *bytes, size_
 
 	error_set(&err, why->code, "%s:%u: %s", line->path, line->number, why->text);
 	log_error("%s", err.text);
-	refusal_record((struct node){ root, node_find(root, "ctl") }, geteuid(), bytes, length,
-		       &err);
+	refusal_record((struct node){ root, node_find((struct node){ root, 0 }, "ctl") }, geteuid(),
+		       bytes, length, &err);
 	dir_unref(root);
 }
 
@@ -100,7 +100,8 @@ void config_line_apply(const struct config_line *line)
 	struct error why;
 
 	snprintf(text, sizeof(text), "%s", line->text);
-	if (ctl_line_run((struct node){ root, node_find(root, "ctl") }, &daemon, text, &why) < 0)
+	if (ctl_line_run((struct node){ root, node_find((struct node){ root, 0 }, "ctl") }, &daemon,
+			 text, &why) < 0)
 		report_line(line, line->text, strlen(line->text), &why);
 	dir_unref(root);
 }

@@ -124,6 +124,8 @@ int slot_ctl_show(const struct view *view, struct text *out, struct error *err)
 	struct slot_draft *slot = &draft->slots[view->slot];
 	print_slot(out, &slot->config, "\n");
 	if (slot->config.event) {
+		if (slot->config.for_metrics)
+			print_warning(out, slot->config.event, "counted for the bank's metrics");
 		print_warnings(out, &slot->config);
 		print_attach_warning(out, draft);
 	} else if (draft_use(draft, slot, &ignored) == 0) {
@@ -201,7 +203,7 @@ static void print_slots(struct text *out, const struct draft *draft, const char 
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		const struct slot_config *config = &draft->slots[i].config;
 
-		if (!config->event)
+		if (!config->event || config->for_metrics)
 			continue;
 		text_printf(out, "%s%sctr%02u ", path, *path ? "/" : "", i);
 		if (*path && config->requester.uid)
@@ -231,21 +233,63 @@ static void print_baseline(struct text *out, struct dir *dir, const char *addres
 	baseline_unref(baseline);
 }
 
-static void print_access(struct text *out, struct dir *dir)
+/* Their slots' levels come first, since those decide which events the metrics lack. */
+static void print_metrics(struct text *out, const struct draft *draft, const char *path)
 {
-	char path[MAX_NODE_PATH];
+	const struct slot_config *slots = &draft->metric_slots.config;
+	const struct metric_set *set = draft->metrics;
+	const char *slash = *path ? "/" : "";
 
-	for (struct node node = { dir, 0 }; node.index < node_count(dir->kind); node.index++) {
-		const struct access now = node_access(node), usual = node_default_access(node);
-
-		if (node_format(node) != FORMAT_TEXT || memcmp(&now, &usual, sizeof(now)) == 0)
-			continue;
-		node_path(node, path);
-		if (now.uid != usual.uid || now.gid != usual.gid)
-			text_printf(out, "%s chown %u:%u\n", path, now.uid, now.gid);
-		if (now.mode != usual.mode)
-			text_printf(out, "%s chmod %o\n", path, now.mode);
+	if (!draft_has_metrics(draft))
+		return;
+	if (slots->levels_chosen || !slots->shared) {
+		text_printf(out, "%s%s" METRICS_NAME "/ %s", path, slash,
+			    slots->shared ? "share" : "noshare");
+		print_levels(out, slots, "; ");
+		text_add(out, "\n");
 	}
+	for (size_t i = 0; i < set->requests.count; i++) {
+		const struct metric_request *request = &set->requests.list[i];
+
+		text_printf(out, "%s%s", path, *path ? " " : "");
+		if (*path && !request->author.privileged)
+			print_user(out, &request->author);
+		text_printf(out, "metric %s%s", request->name, request->expression ? " = " : "");
+		if (request->expression)
+			text_printf(out, strchr(request->expression, '#') ? "\"%s\"" : "%s",
+				    request->expression);
+		text_add(out, "\n");
+	}
+	text_printf(out, "%s%s" METRICS_NAME "/ %s%s\n", path, slash,
+		    slots->enabled ? "enable" : "disable", slots->on_exec ? " onexec" : "");
+	if (!*path)
+		text_slice(out, &set->left_out, 0, SIZE_MAX);
+}
+
+static void print_access(struct node node, const char *name, void *out)
+{
+	const struct access now = node_access(node), usual = node_default_access(node);
+	char path[MAX_NODE_PATH];
+	unsigned slot;
+
+	(void)name;
+	if (node_is_metric_dir(node))
+		node_each_child(node, print_access, out);
+	/* A slot that metrics have added may hold another of their events once it is restored. */
+	if (node_format(node) != FORMAT_TEXT || memcmp(&now, &usual, sizeof(now)) == 0 ||
+	    (node_is_transient(node) && node_slot(node, &slot)))
+		return;
+	node_path(node, path);
+	if (now.uid != usual.uid || now.gid != usual.gid)
+		text_printf(out, "%s chown %u:%u\n", path, now.uid, now.gid);
+	if (now.mode != usual.mode)
+		text_printf(out, "%s chmod %o\n", path, now.mode);
+}
+
+static void print_accesses(struct text *out, struct dir *dir)
+{
+	print_access((struct node){ dir, 0 }, ".", out);
+	node_each_child((struct node){ dir, 0 }, print_access, out);
 }
 
 static int print_dir(struct text *out, struct dir *dir, struct error *err)
@@ -253,7 +297,7 @@ static int print_dir(struct text *out, struct dir *dir, struct error *err)
 	char address[MAX_NODE_PATH];
 
 	if (!dir->bank) {
-		print_access(out, dir);
+		print_accesses(out, dir);
 		return 0;
 	}
 	struct draft *draft = bank_draft(dir->bank, err);
@@ -269,7 +313,8 @@ static int print_dir(struct text *out, struct dir *dir, struct error *err)
 				    dir->creator_gid);
 		print_options(out, draft, address, &DEFAULT_BANK_OPTIONS);
 		print_slots(out, draft, dir->path);
-		print_access(out, dir);
+		print_metrics(out, draft, dir->path);
+		print_accesses(out, dir);
 		print_baseline(out, dir, address);
 	}
 	draft_free(draft);
@@ -296,9 +341,10 @@ int ctl_show(const struct view *view, struct text *out, struct error *err)
 	struct draft *draft = bank_draft(view->bank, err);
 	if (!draft)
 		return -1;
-	text_add(out, "clear\nnolabel\nnobaseline\n");
+	text_add(out, *draft->options.labels ? "clear\nnolabel\n" : "clear\n");
 	print_options(out, draft, "", &(struct bank_options){ 0 });
 	print_slots(out, draft, "");
+	print_metrics(out, draft, "");
 	print_baseline(out, view->dir, "");
 	print_attach_warning(out, draft);
 	draft_free(draft);

@@ -2,6 +2,7 @@
 
 #include "fs/ctl/arguments.h"
 #include "fs/ctl/hotplug.h"
+#include "fs/ctl/metric_list.h"
 #include "fs/profile/baseline.h"
 #include "pmc/base/array.h"
 
@@ -83,6 +84,14 @@ static int reset_slot(struct slot_draft *slot, const struct command *command, st
 	return 0;
 }
 
+static int clear_bank(struct draft *draft, const struct command *command, struct error *err)
+{
+	(void)command;
+	(void)err;
+	draft_clear_bank(draft);
+	return 0;
+}
+
 static int fill_slots(struct draft *draft, const struct command *command, struct error *err)
 {
 	return draft_fill(draft, command->events, command->event_count, command->shared, err);
@@ -127,18 +136,19 @@ static void set_baseline(struct dir *dir, const struct command *command)
 }
 
 static const struct verb verbs[] = {
-	{ "enable", SCOPE_SLOT, true, .edit_slot = switch_enabled },
-	{ "enable onexec", SCOPE_SLOT, ENABLE_ON_EXEC, .edit_slot = switch_enabled },
-	{ "disable", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_enabled },
-	{ "user", SCOPE_SLOT, LEVEL_USER, .edit_slot = switch_level },
-	{ "nouser", SCOPE_SLOT, -LEVEL_USER, .edit_slot = switch_level },
-	{ "os", SCOPE_SLOT, LEVEL_OS, .edit_slot = switch_level },
-	{ "kernel", SCOPE_SLOT, LEVEL_OS, .edit_slot = switch_level },
-	{ "noos", SCOPE_SLOT, -LEVEL_OS, .edit_slot = switch_level },
-	{ "reset", SCOPE_EVERY_SLOT, 0, .edit_slot = reset_slot },
-	{ "clear", SCOPE_EVERY_SLOT, true, .edit_slot = reset_slot },
-	{ "share", SCOPE_SLOT, true, .edit_slot = switch_shared },
-	{ "noshare", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_shared },
+	{ "enable", SCOPE_SLOT, true, .edit_slot = switch_enabled, .reaches_metrics = true },
+	{ "enable onexec", SCOPE_SLOT, ENABLE_ON_EXEC, .edit_slot = switch_enabled,
+	  .reaches_metrics = true },
+	{ "disable", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_enabled, .reaches_metrics = true },
+	{ "user", SCOPE_SLOT, LEVEL_USER, .edit_slot = switch_level, .reaches_metrics = true },
+	{ "nouser", SCOPE_SLOT, -LEVEL_USER, .edit_slot = switch_level, .reaches_metrics = true },
+	{ "os", SCOPE_SLOT, LEVEL_OS, .edit_slot = switch_level, .reaches_metrics = true },
+	{ "kernel", SCOPE_SLOT, LEVEL_OS, .edit_slot = switch_level, .reaches_metrics = true },
+	{ "noos", SCOPE_SLOT, -LEVEL_OS, .edit_slot = switch_level, .reaches_metrics = true },
+	{ "reset", SCOPE_EVERY_SLOT, 0, .edit_slot = reset_slot, .reaches_metrics = true },
+	{ "clear", SCOPE_EVERY_SLOT, true, .edit_slot = reset_slot, .edit_bank = clear_bank },
+	{ "share", SCOPE_SLOT, true, .edit_slot = switch_shared, .reaches_metrics = true },
+	{ "noshare", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_shared, .reaches_metrics = true },
 	{ "stack", SCOPE_SLOT, true, .edit_slot = switch_stack },
 	{ "nostack", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_stack },
 	{ "filter", SCOPE_SLOT, true, parse_text, set_filter, .example = "pid == 1" },
@@ -165,6 +175,8 @@ static const struct verb verbs[] = {
 	{ "baseline", SCOPE_BANK, 0, parse_baseline, .commit = set_baseline,
 	  .example = "bank/before" },
 	{ "nobaseline", SCOPE_BANK, 0, .commit = set_baseline },
+	{ "metric", SCOPE_BANK, true, parse_text, .edit_bank = edit_metrics, .example = "ipc" },
+	{ "nometric", SCOPE_BANK, 0, parse_text, .edit_bank = edit_metrics },
 	{ "mkdir", SCOPE_MKDIR, 0, .parse = parse_owner },
 	{ "as", SCOPE_AS, 0, parse_owner, .example = "USER:GROUP" },
 	{ "chmod", SCOPE_ACCESS, 0, parse_mode, .example = "644" },

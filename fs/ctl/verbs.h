@@ -51,6 +51,7 @@ struct verb {
 	void (*commit)(struct dir *dir, const struct command *command);
 	int (*run)(struct error *err); /* for SCOPE_DAEMON */
 	const char *example;	       /* an argument for error messages; NULL if it is optional */
+	bool reaches_metrics;	       /* `edit_slot` is also for the slots that metrics fill */
 };
 
 const struct verb *verb_find(const char *name);

@@ -17,6 +17,7 @@
 #include "pmc/elf/function.h"
 #include "pmc/event/pmu.h"
 #include "pmc/event/terms.h"
+#include "pmc/metric/expr.h"
 #include "pmc/names/names.h"
 #include "pmc/names/pmu_counters.h"
 #include "pmc/names/preset.h"
@@ -99,6 +100,13 @@ static void print_daemon_limits(struct text *out)
 		{ "max_labels_bytes", MAX_LABELS_BYTES },
 		{ "max_event_name_bytes", MAX_EVENT_NAME },
 		{ "max_event_terms", MAX_EVENT_TERMS },
+		{ "max_metrics", MAX_METRICS },
+		{ "max_metric_name_bytes", MAX_METRIC_NAME },
+		{ "max_expression_bytes", MAX_EXPRESSION },
+		{ "max_expression_nesting", MAX_METRIC_NESTING },
+		{ "max_metric_depth", MAX_METRIC_DEPTH },
+		{ "max_metric_names", MAX_METRIC_SYMBOLS },
+		{ "max_metric_terms", MAX_METRIC_NODES },
 		{ "max_table_bytes", MAX_TABLE_BYTES },
 		{ "max_table_entry_bytes", MAX_TABLE_ENTRY_BYTES },
 		{ "max_table_entries", MAX_TABLE_ENTRIES },

@@ -10,7 +10,7 @@ extern const struct file_type stat_file, percpu_file, report_file, watch_file, w
 int ctrdesc_show(const struct view *view, struct text *out, struct error *err);
 int events_show(const struct view *view, struct text *out, struct error *err);
 
-extern const struct file_type prom_file;
+extern const struct file_type prom_file, metric_file, metricdesc_file;
 extern const struct file_type gpu_ctrdesc_file, gpu_events_file, gpu_info_file, clients_file;
 extern const struct file_type metricsets_file, oa_file;
 

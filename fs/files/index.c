@@ -6,7 +6,7 @@
 
 static const struct file_type *const root_files[] = {
 	&ctrdesc_file, ALL_FORMATS(&events_file), &info_file, &errors_file,
-	&ctl_file,     ALL_FORMATS(&stat_file),	  &prom_file,
+	&ctl_file,     ALL_FORMATS(&stat_file),	  &prom_file, ALL_FORMATS(&metricdesc_file),
 };
 
 static const struct file_type *const banks_files[] = { &clone_file };
@@ -41,4 +41,5 @@ const struct file_index file_index = {
 	.banks = { banks_files, ARRAY_LEN(banks_files) },
 	.bank = { bank_files, ARRAY_LEN(bank_files) },
 	.slot = { slot_files, ARRAY_LEN(slot_files) },
+	.metric = &metric_file,
 };

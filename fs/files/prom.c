@@ -1,9 +1,10 @@
-/* metrics.prom: every slot in use, in Prometheus's text format. */
+/* metrics.prom: every slot in use and every metric, in Prometheus's text format. */
 #include "fs/files/files.h"
 #include "fs/files/prom_family.h"
 #include "fs/format/table.h"
 #include "fs/tree/tree.h"
 #include "gpu/gpu.h"
+#include "pmc/bank/evaluate.h"
 
 /* The format requires a family's lines to be together, so they are collected by family. */
 struct scrape {
@@ -55,21 +56,45 @@ static void add_line(struct scrape *scrape, enum prom_family_id family, uint64_t
 	end_line(begin_line(scrape, family, NULL, NULL), count, scale);
 }
 
-static void label_slot(struct scrape *scrape, const struct tally *row)
+static void label_row(struct scrape *scrape, const struct tally *row)
 {
 	struct text *labels = &scrape->labels;
 	char slot[SLOT_NAME_SIZE];
 
 	text_clear(labels);
 	add_label(labels, "bank", row->bank);
-	add_label(labels, "slot", slot_name(row->slot, slot));
-	add_label(labels, "event", row->event->name);
+	if (row->metric) {
+		add_label(labels, "metric", row->metric->name);
+	} else {
+		add_label(labels, "slot", slot_name(row->slot, slot));
+		add_label(labels, "event", row->event->name);
+	}
 	add_label(labels, "levels", levels_name(row->levels));
 	add_label(labels, "target", scrape->target.data);
 	add_label(labels, "filter", row->filter);
 	add_label(labels, "name", row->name);
 	text_add(labels, scrape->extras.length ? "," : "");
 	text_slice(labels, &scrape->extras, 0, SIZE_MAX);
+}
+
+static void add_doubts(struct scrape *scrape, enum prom_family_id family, unsigned doubts)
+{
+	for (unsigned doubt = 1; doubt <= doubts; doubt <<= 1)
+		if (doubts & doubt)
+			end_line(begin_line(scrape, family, "reason", doubt_name(doubt)), 1, 1);
+}
+
+static void add_metrics(const struct metric_set *set, const struct tally *rows, void *scrape)
+{
+	for (const struct tally *row = rows; row < rows + set->count; row++) {
+		if (!row->known)
+			continue;
+		label_row(scrape, row);
+		end_line(begin_line(scrape, FAMILY_METRIC, "unit", row->metric->unit), 1,
+			 row->value);
+		add_line(scrape, FAMILY_METRIC_COVERAGE, 1, row->coverage);
+		add_doubts(scrape, FAMILY_METRIC_DOUBT, row->doubts);
+	}
 }
 
 /* A series costs node_exporter far more than it costs pmcfs, so a slot has few. */
@@ -83,10 +108,7 @@ static void add_slot(struct scrape *scrape, const struct tally *row)
 	end_line(begin_line(scrape, FAMILY_STATE, "state", state_name(row->state)), 1, 1);
 	if (row->state != STATE_STARVED)
 		add_line(scrape, FAMILY_COVERAGE, 1, row->coverage);
-	for (unsigned doubt = 1; doubt <= row->doubts; doubt <<= 1)
-		if (row->doubts & doubt)
-			end_line(begin_line(scrape, FAMILY_DOUBT, "reason", doubt_name(doubt)), 1,
-				 1);
+	add_doubts(scrape, FAMILY_DOUBT, row->doubts);
 	if (row->sampling) {
 		add_line(scrape, FAMILY_SAMPLES, row->samples.samples, 1);
 		add_line(scrape, FAMILY_LOST, row->samples.lost, 1);
@@ -108,9 +130,10 @@ static int add_bank(struct bank *bank, void *context, struct error *err)
 {
 	struct scrape *scrape = context;
 	struct bank_options options = bank_options(bank);
+	struct count_marks since;
 	struct tallies tallies;
 
-	if (bank_tally(bank, &tallies, err) < 0)
+	if (bank_tally_recent(bank, &tallies, &since, err) < 0)
 		return -1;
 	text_clear(&scrape->extras);
 	label_gpu(&scrape->extras, bank_source(bank));
@@ -120,14 +143,16 @@ static int add_bank(struct bank *bank, void *context, struct error *err)
 		add_label(&scrape->extras, key, strsep(&rest, "\n"));
 	}
 	text_clear(&scrape->target);
-	if (tallies.count)
+	if (tallies.count || tallies.metrics)
 		target_describe(tallies.target, &scrape->target);
 	for (size_t i = 0; i < tallies.count; i++) {
-		label_slot(scrape, &tallies.rows[i]);
+		label_row(scrape, &tallies.rows[i]);
 		add_slot(scrape, &tallies.rows[i]);
 	}
+	const int result =
+		metrics_evaluate(tallies.metrics, &tallies, &since, add_metrics, scrape, err);
 	tallies_free(&tallies);
-	return 0;
+	return result;
 }
 
 static void print_family(struct text *out, const struct prom_family *family,

@@ -30,6 +30,11 @@ const struct prom_family prom_families[FAMILY_COUNT] = {
 	[FAMILY_LOST] = { "pmcfs_slot_lost_samples_total", "counter", "Samples lost." },
 	[FAMILY_THROTTLES] = { "pmcfs_slot_throttles_total", "counter",
 			       "Times that the kernel held sampling back." },
+	[FAMILY_METRIC] = { "pmcfs_metric", "gauge", "A metric's value since an earlier read." },
+	[FAMILY_METRIC_COVERAGE] = { "pmcfs_metric_coverage_ratio", "gauge",
+				     "The least coverage of a metric's slots." },
+	[FAMILY_METRIC_DOUBT] = { "pmcfs_metric_doubt", "gauge",
+				  "1, labelled with a reason why the value may be wrong." },
 	[FAMILY_BUILD] = { "pmcfs_build_info", "gauge", "1, labelled with the daemon's version." },
 };
 

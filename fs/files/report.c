@@ -1,7 +1,7 @@
 /* `report` is for people, so its layout may change; scripts read `stat`. */
+#include "fs/files/report.h"
 #include "fs/files/files.h"
 #include "pmc/base/array.h"
-#include "pmc/metric/metric.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 
 enum {
 	VALUE_WIDTH = 20,
-	MAX_NAME_WIDTH = 40,
+	MAX_NAME_WIDTH = 48,
 	LOW_SAMPLED_PERCENT = 80,
 };
 
@@ -25,7 +25,7 @@ static const struct {
 	{ DOUBT_GAP, "for some of the time there was no counter; reset starts a whole count" },
 };
 
-static void print_value(struct text *out, const char *digits, bool estimated)
+void report_value(struct text *out, const char *digits, bool estimated)
 {
 	const size_t whole = strspn(digits, "0123456789");
 	char grouped[128];
@@ -64,7 +64,7 @@ static void print_remarks(struct text *out, const struct tally *row)
 		text_printf(out, "  (levels: %s)", levels_name(row->levels));
 	if (row->loaded)
 		text_add(out, "  (loaded)");
-	if (row->outlives_clock)
+	if (row->outlives_clock && row->known)
 		text_add(out, "  (with descendants that ran on)");
 	if (row->filter)
 		text_add(out, "  (filtered)");
@@ -94,7 +94,7 @@ static void print_row(struct text *out, const struct tally *row, size_t name_wid
 		snprintf(digits, sizeof(digits), "%ju", (uintmax_t)row->count);
 	else if (row->known)
 		snprintf(digits, sizeof(digits), "%.2f", value);
-	print_value(out, digits, row->known && row->coverage < 1);
+	report_value(out, digits, row->known && row->coverage < 1);
 	text_printf(out, "%-7s ", unit);
 	const size_t start = out->length;
 	text_add_printable(out, row->event->name);
@@ -154,22 +154,12 @@ static void print_notes(struct text *out, const struct tallies *tallies)
 				    explanations[i].meaning);
 }
 
-/* Frees the paragraph. */
-static void add_paragraph(struct text *out, struct text *paragraph)
+void report_paragraph(struct text *out, struct text *paragraph)
 {
 	if (paragraph->length)
 		text_printf(out, "\n%s", paragraph->data);
 	out->failed |= paragraph->failed;
 	text_free(paragraph);
-}
-
-static void print_metric(const struct metric *metric, void *out)
-{
-	char digits[64];
-
-	snprintf(digits, sizeof(digits), "%.3f", metric->value);
-	print_value(out, digits, metric->estimated);
-	text_printf(out, "%-7s %s\n", metric->unit ? metric->unit : "", metric->name);
 }
 
 static void print_title(struct text *out, const struct bank *bank, const struct tallies *tallies)
@@ -192,7 +182,7 @@ static void print_title(struct text *out, const struct bank *bank, const struct 
 
 static int report_show(const struct view *view, struct text *out, struct error *err)
 {
-	struct text metrics = { 0 }, notes = { 0 };
+	struct text notes = { 0 };
 	struct tallies tallies;
 	size_t name_width = 0;
 
@@ -206,14 +196,13 @@ static int report_show(const struct view *view, struct text *out, struct error *
 	}
 	for (size_t i = 0; i < tallies.count; i++)
 		print_row(out, &tallies.rows[i], name_width);
-	if (tallies.count == 0)
+	if (tallies.count == 0 && !(tallies.metrics && tallies.metrics->count))
 		text_add(out, "No slot is in use. Write \"preset default; enable\" to ctl.\n");
 	print_notes(&notes, &tallies);
-	const int shortage = metrics_derive(&tallies, print_metric, &metrics);
-	add_paragraph(out, &metrics);
-	add_paragraph(out, &notes);
+	const int result = report_metrics(out, &tallies, err);
+	report_paragraph(out, &notes);
 	tallies_free(&tallies);
-	return shortage ? fail_shortage(err, shortage) : 0;
+	return result;
 }
 
 const struct file_type report_file = { .name = "report",

@@ -1,5 +1,7 @@
 #include "fs/files/slot_table.h"
 
+#include "fs/format/amounts.h"
+#include "pmc/bank/evaluate.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 
@@ -10,28 +12,20 @@ enum {
 /* A count times its scale, in decimal with no exponent. */
 static void add_scaled(struct text *out, uint64_t count, double scale)
 {
-	if (scale == 1) {
+	if (scale == 1)
 		text_add_decimal(out, count);
-		return;
-	}
-	text_printf(out, "%.*f", scale < 1e-6 ? 9 : 6, (double)count * scale);
-	if (out->failed)
-		return;
-	while (out->data[out->length - 1] == '0')
-		out->length--;
-	out->length -= out->data[out->length - 1] == '.';
-	out->data[out->length] = '\0';
+	else
+		decimal_print(out, (double)count * scale, scale < 1e-6 ? 9 : 6);
 }
 
 /* There is no delta across a load or a reset, which change the epoch. */
-static void delta_cell(struct table *table, const struct tally *row, const struct tallies *earlier)
+static void delta_cell(struct table *table, const struct tally *row,
+		       const struct count_marks *since)
 {
-	const struct tally *before = NULL;
+	const struct count_mark *before = since && !row->metric ? &since->slots[row->slot] : NULL;
 
-	for (size_t i = 0; earlier && i < earlier->count; i++)
-		if (earlier->rows[i].slot == row->slot && earlier->rows[i].epoch == row->epoch)
-			before = &earlier->rows[i];
-	if (!table_number(table, "delta", NUMBER_WIDTH, before && before->known && row->known) ||
+	if (!table_number(table, "delta", NUMBER_WIDTH,
+			  before && before->known && before->epoch == row->epoch && row->known) ||
 	    !before)
 		return;
 	const bool fell = row->event->flags & EVENT_GAUGE && row->count < before->count;
@@ -50,16 +44,22 @@ static void slot_columns(struct table *table, const void *data)
 	if (slots->columns == COLUMNS_WITH_TIME)
 		table_fixed(table, "time", 8, true, slots->time_ns / NS_PER_MS, 3);
 	table_string(table, "bank", 12, row->bank, BLANKS_KEPT);
-	table_string(table, "slot", 5, slot_name(row->slot, slot), BLANKS_KEPT);
+	table_string(table, "slot", 5, row->metric ? "metric" : slot_name(row->slot, slot),
+		     BLANKS_KEPT);
 	if (slots->columns == COLUMNS_WITH_CPU)
 		table_integer(table, "cpu", 4, true, (uint64_t)row->cpu);
 	table_string(table, "state", 7, state_name(row->state), BLANKS_KEPT);
-	table_integer(table, "count", NUMBER_WIDTH, row->known, row->count);
-	if (table_number(table, "value", NUMBER_WIDTH, row->known))
-		add_scaled(table->out, row->count, row->event->scale);
+	table_integer(table, "count", NUMBER_WIDTH, row->known && !row->metric, row->count);
+	if (table_number(table, "value", NUMBER_WIDTH, row->known)) {
+		if (row->metric)
+			real_print(table->out, row->value);
+		else
+			add_scaled(table->out, row->count, row->event->scale);
+	}
 	if (slots->columns == COLUMNS_WITH_TIME)
-		delta_cell(table, row, slots->earlier);
-	table_string(table, "unit", 6, row->event->unit, BLANKS_TO_UNDERSCORES);
+		delta_cell(table, row, slots->since);
+	table_string(table, "unit", 6, row->metric ? row->metric->unit : row->event->unit,
+		     BLANKS_TO_UNDERSCORES);
 	table_integer(table, "enabled_ns", NUMBER_WIDTH, true, row->enabled_ns);
 	/* Rounded down, so that 1.000 means all. */
 	table_fixed(table, "coverage", 8, row->state != STATE_STARVED,
@@ -70,7 +70,8 @@ static void slot_columns(struct table *table, const void *data)
 	table_integer(table, "throttled", 9, sampling, row->samples.throttled);
 	table_string(table, "doubt", 5, doubts_name(row->doubts, doubts), BLANKS_KEPT);
 	table_string(table, "name", 4, row->name, BLANKS_KEPT);
-	table_string(table, "event", 0, row->event->name, BLANKS_KEPT);
+	table_string(table, "event", 0, row->metric ? row->metric->name : row->event->name,
+		     BLANKS_KEPT);
 }
 
 struct slot_table slot_table_for(struct text *out, enum table_format format,
@@ -90,4 +91,17 @@ void slot_table_rows(struct slot_table *table, const struct tallies *tallies)
 {
 	for (size_t i = 0; i < tallies->count; i++)
 		table_row(&table->table, &tallies->rows[i]);
+}
+
+static void add_metric_rows(const struct metric_set *set, const struct tally *rows, void *table)
+{
+	for (size_t i = 0; i < set->count; i++)
+		table_row(table, &rows[i]);
+}
+
+int slot_table_all_rows(struct slot_table *table, const struct tallies *tallies, struct error *err)
+{
+	slot_table_rows(table, tallies);
+	return metrics_evaluate(tallies->metrics, tallies, table->since, add_metric_rows,
+				&table->table, err);
 }

@@ -1,4 +1,4 @@
-/* `stat` and `percpu`: a row for each slot in use, or for each of its CPUs. */
+/* `stat` and `percpu`: a row for each slot in use and each metric, or for each of its CPUs. */
 
 #include "fs/files/files.h"
 #include "fs/files/slot_table.h"
@@ -10,9 +10,9 @@ static int print_bank(struct bank *bank, void *table, struct error *err)
 
 	if (bank_tally(bank, &tallies, err) < 0)
 		return -1;
-	slot_table_rows(table, &tallies);
+	const int result = slot_table_all_rows(table, &tallies, err);
 	tallies_free(&tallies);
-	return 0;
+	return result;
 }
 
 static int stat_show(const struct view *view, struct text *out, struct error *err)
@@ -32,10 +32,10 @@ static int percpu_show(const struct view *view, struct text *out, struct error *
 	if (bank_tally_cpus(view->bank, &tallies, err) < 0)
 		return -1;
 	slot_table_header(&table);
-	slot_table_rows(&table, &tallies);
+	const int result = slot_table_all_rows(&table, &tallies, err);
 	tallies_free(&tallies);
-	return 0;
+	return result;
 }
 
-const struct file_type stat_file = { "stat", FILE_COUNTS, .show = stat_show, .quick = true };
+const struct file_type stat_file = { STAT_NAME, FILE_COUNTS, .show = stat_show, .quick = true };
 const struct file_type percpu_file = { "percpu", FILE_COUNTS, .show = percpu_show };

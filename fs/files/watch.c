@@ -11,22 +11,26 @@ struct watch {
 	uint64_t opened_ns;
 	uint64_t due_ns; /* of the last block; the next is timed from this, so that none drifts */
 	bool has_header;
-	struct tallies earlier;
+	struct count_marks since;
 };
 
 static void *watch_open(const struct view *view, struct error *err)
 {
 	struct watch *watch = allocate(sizeof(*watch), err);
+	struct tallies tallies;
 
 	if (!watch)
 		return NULL;
 	watch->bank = view->bank;
 	watch->format = view->format;
 	watch->opened_ns = watch->due_ns = clock_now_ns();
-	if (bank_tally(view->bank, &watch->earlier, err) == 0)
-		return watch;
-	free(watch);
-	return NULL;
+	if (bank_tally(view->bank, &tallies, err) < 0) {
+		free(watch);
+		return NULL;
+	}
+	tallies_mark(&tallies, &watch->since);
+	tallies_free(&tallies);
+	return watch;
 }
 
 static int watch_pull(void *state, struct text *out, uint64_t *again_ns, struct error *err)
@@ -44,10 +48,12 @@ static int watch_pull(void *state, struct text *out, uint64_t *again_ns, struct 
 		if (bank_tally(watch->bank, &tallies, err) < 0)
 			return -1;
 		table.time_ns = now - watch->opened_ns;
-		table.earlier = &watch->earlier;
-		slot_table_rows(&table, &tallies);
-		tallies_free(&watch->earlier);
-		watch->earlier = tallies;
+		table.since = &watch->since;
+		const int result = slot_table_all_rows(&table, &tallies, err);
+		tallies_mark(&tallies, &watch->since);
+		tallies_free(&tallies);
+		if (result < 0)
+			return -1;
 		/* A slow reader skips blocks, and its next delta covers them. */
 		watch->due_ns = now - (now - watch->due_ns) % interval;
 	}
@@ -55,14 +61,6 @@ static int watch_pull(void *state, struct text *out, uint64_t *again_ns, struct 
 	return 0;
 }
 
-static void watch_close(void *state)
-{
-	struct watch *watch = state;
-
-	tallies_free(&watch->earlier);
-	free(watch);
-}
-
-static const struct stream_type watch_stream = { watch_open, watch_pull, watch_close };
+static const struct stream_type watch_stream = { watch_open, watch_pull, free };
 
 const struct file_type watch_file = { "watch", FILE_COUNTS, .stream = &watch_stream };

@@ -3,6 +3,7 @@
 #include "pmc/base/clock.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 const struct amount_unit time_units[] = {
@@ -52,4 +53,20 @@ void amount_print(struct text *out, const struct amount_unit *units, uint64_t am
 	while (amount % units->factor != 0)
 		units++;
 	text_printf(out, "%ju%s", (uintmax_t)(amount / units->factor), units->suffix);
+}
+
+void decimal_print(struct text *out, double number, int decimals)
+{
+	text_printf(out, "%.*f", decimals, number == 0 ? 0 : number);
+	if (out->failed)
+		return;
+	while (out->data[out->length - 1] == '0')
+		out->length--;
+	out->length -= out->data[out->length - 1] == '.';
+	out->data[out->length] = '\0';
+}
+
+void real_print(struct text *out, double number)
+{
+	decimal_print(out, number, number == 0 ? 1 : (int)fmax(6, 5 - floor(log10(fabs(number)))));
 }

@@ -16,3 +16,8 @@ extern const struct amount_unit time_units[], size_units[], rate_units[];
 /* Takes "100ms", "1.5 s" or "16MiB". One too large for 64 bits comes out as UINT64_MAX. */
 bool amount_parse(const char *string, const struct amount_unit *units, uint64_t *amount);
 void amount_print(struct text *out, const struct amount_unit *units, uint64_t amount);
+
+/* These print no exponent and no trailing zeroes. */
+void decimal_print(struct text *out, double number, int decimals);
+/* With at least six decimals and six significant digits. The number must be finite. */
+void real_print(struct text *out, double number);

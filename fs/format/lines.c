@@ -1,5 +1,7 @@
 #include "fs/format/lines.h"
 
+#include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -57,7 +59,7 @@ static size_t blank_length(const char *at)
 	return strncmp(at, NO_BREAK_SPACE, 2) == 0 ? 2 : 0;
 }
 
-static char *skip_blanks(char *at)
+char *skip_blanks(char *at)
 {
 	while (blank_length(at))
 		at += blank_length(at);
@@ -98,13 +100,31 @@ static const char *closing_quote(const char *at)
 	return *at ? at : NULL;
 }
 
+/* Whether the # at `at` is where a metric's expression needs an operand, as in "if #SMT_on". */
+static bool starts_literal(char *start, char *end, const char *at)
+{
+	const char saved = *end;
+
+	if (!isalpha((unsigned char)at[1]))
+		return false;
+	*end = '\0';
+	const bool is_literal = (fnmatch("metric[!a-z]*=*", start, FNM_CASEFOLD) == 0 ||
+				 fnmatch("*[!a-z]metric[!a-z/]*=*", start, FNM_CASEFOLD) == 0) &&
+				(strchr("=+-*/%<>&|^(,", end[-1]) ||
+				 fnmatch("*[!a-z0-9_.]if", start, FNM_CASEFOLD) == 0 ||
+				 fnmatch("*[!a-z0-9_.]else", start, FNM_CASEFOLD) == 0);
+	*end = saved;
+	return is_literal;
+}
+
 /* A quote opens only at the start of a word or a filter's operand, so a path may contain one. */
 static char *cut_command(char *start, char **rest)
 {
 	char *at = start, *end = start;
 	bool word_starts = true, operand_starts = true;
 
-	while (*at && *at != ';' && !(*at == '#' && word_starts)) {
+	while (*at && *at != ';' &&
+	       !(*at == '#' && word_starts && !starts_literal(start, end, at))) {
 		const size_t blank = blank_length(at);
 		const char *closing = operand_starts ? closing_quote(at) : NULL;
 

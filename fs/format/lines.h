@@ -36,3 +36,5 @@ char *argument_unquote(char *argument);
 void argument_quote(struct text *out, const char *argument);
 /* The same, in quotes even if it needs none. */
 void argument_quote_always(struct text *out, const char *argument);
+/* Blanks are spaces, tabs and no-break spaces. */
+char *skip_blanks(char *at);

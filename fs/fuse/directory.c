@@ -38,8 +38,7 @@ void directory_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 	if (!request_node(request, parent, &node))
 		return;
 	struct dir *child = find_child(node.dir, name);
-	const struct node found = { child ? child : node.dir,
-				    child ? 0 : node_find(node.dir, name) };
+	const struct node found = { child ? child : node.dir, child ? 0 : node_find(node, name) };
 	if (!child && !found.index)
 		reply_error(request, ENOENT);
 	else if (inode_reply_entry(request, found, &err) < 0)
@@ -53,6 +52,7 @@ void directory_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *attrib
 		       struct fuse_file_info *info)
 {
 	struct access change = NO_ACCESS_CHANGE;
+	struct error err;
 	struct node node;
 
 	(void)info;
@@ -64,9 +64,11 @@ void directory_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *attrib
 		change.uid = attributes->st_uid;
 	if (chosen & FUSE_SET_ATTR_GID)
 		change.gid = attributes->st_gid;
-	if (chosen & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID))
-		node_change_access(node, change);
-	inode_reply_setattr(request, inode, node);
+	if (chosen & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID) &&
+	    node_change_access(node, change, &err) < 0)
+		reply_refusal(request, node, "chmod", &err);
+	else
+		inode_reply_setattr(request, inode, node);
 	dir_unref(node.dir);
 }
 

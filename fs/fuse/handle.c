@@ -64,7 +64,7 @@ int handle_charge(struct handle *handle, struct error *err)
 		{ [RESOURCE_OPEN_FILES] = 1,
 		  [RESOURCE_SNAPSHOT_BYTES] = handle->contents.capacity },
 	};
-	const bool may_overdraw = handle->node.index && node_type(handle->node)->over_quota;
+	const bool may_overdraw = node_type(handle->node) && node_type(handle->node)->over_quota;
 	int result = handle->contents.failed ? fail_memory(err) : 0;
 
 	if (result == 0 && charge.uid)
@@ -158,9 +158,9 @@ static int open_file(struct handle *handle, const struct pending *pending,
 	    identify_opener(type, &handle->view.caller, err) < 0 || handle_charge(handle, err) < 0)
 		return -1;
 	if (!type) {
-		/* Only bank/ ever changes its entries. */
-		/* bank/ changes, and the root gains GPUs. */
-		info->cache_readdir = info->keep_cache = handle->node.dir->bank != NULL;
+		/* Only a fixed bank never changes its entries. */
+		info->cache_readdir = info->keep_cache =
+			!handle->node.index && handle->node.dir->kind == DIR_FIXED;
 		return 0;
 	}
 	if (handle->writes && !type->store)
@@ -190,8 +190,9 @@ static struct handle *handle_create(struct node node, struct inode *inode, struc
 	handle->node = (struct node){ dir_ref(node.dir), node.index };
 	handle->inode = inode;
 	handle->writes = (flags & O_ACCMODE) != O_RDONLY;
-	handle->view = (struct view){ dir_ref(node.dir), node.dir->bank,
-				      .format = node_format(node), .caller = caller };
+	handle->view =
+		(struct view){ dir_ref(node.dir), node.dir->bank, .metric = node_metric(node),
+			       .format = node_format(node), .caller = caller };
 	node_slot(node, &handle->view.slot);
 	pthread_mutex_init(&handle->lock, NULL);
 	GUARD(&handles_lock);

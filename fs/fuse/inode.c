@@ -11,7 +11,6 @@
 
 #include "pmc/base/thread.h"
 
-/* Every change to a name or a mode is notified, so the kernel may cache them for long. */
 #define CACHE_SECONDS 86400.0
 /* The node id of a struct inode is this bit and its address. */
 #define ADDRESS_BIT (UINT64_C(1) << 63)
@@ -103,11 +102,11 @@ void inodes_forget_attributes(uint64_t node)
 static struct stat describe(struct node node, uint64_t size)
 {
 	const struct access access = node_access(node);
-	const bool always_new = node.index && node_type(node)->always_new;
+	const bool always_new = node_type(node) && node_type(node)->always_new;
 
 	return (struct stat){
 		.st_ino = node_inode(node),
-		.st_mode = (node.index ? S_IFREG : S_IFDIR) | access.mode,
+		.st_mode = (node_type(node) ? S_IFREG : S_IFDIR) | access.mode,
 		.st_nlink = 1,
 		.st_uid = access.uid,
 		.st_gid = access.gid,
@@ -120,9 +119,15 @@ static struct stat describe(struct node node, uint64_t size)
 	};
 }
 
+/* The kernel is told of every change to a name or a mode, but for those that metrics make. */
+static double cache_seconds(struct node node)
+{
+	return node_is_transient(node) ? 0 : CACHE_SECONDS;
+}
+
 static struct stat describe_fixed(struct node node)
 {
-	return describe(node, node.index ? NOMINAL_SIZE : 0);
+	return describe(node, node_type(node) ? NOMINAL_SIZE : 0);
 }
 
 /* The i_size of an inode that is open. An image's needs the lock. */
@@ -187,10 +192,10 @@ int inode_reply_entry(fuse_req_t request, struct node node, struct error *err)
 {
 	const pid_t thread = fuse_req_ctx(request)->pid;
 	struct fuse_entry_param entry = { .ino = node_inode(node),
-					  .attr_timeout = CACHE_SECONDS,
-					  .entry_timeout = CACHE_SECONDS };
+					  .attr_timeout = cache_seconds(node),
+					  .entry_timeout = cache_seconds(node) };
 
-	if (!node.index || node_type(node)->is_short) {
+	if (!node_type(node) || node_type(node)->is_short) {
 		entry.attr = describe_fixed(node);
 		fuse_reply_entry(request, &entry);
 		return 0;
@@ -240,7 +245,7 @@ static uint64_t image_size(struct inode *inode, struct node node, struct caller 
 void inode_reply_getattr(fuse_req_t request, fuse_ino_t id, struct node node, struct caller caller)
 {
 	struct inode *inode = inode_of(id);
-	double timeout = CACHE_SECONDS;
+	double timeout = cache_seconds(node);
 	struct stat status;
 
 	if (!inode) {
@@ -275,7 +280,7 @@ void inode_reply_setattr(fuse_req_t request, fuse_ino_t id, struct node node)
 	} else {
 		status = describe_fixed(node);
 	}
-	fuse_reply_attr(request, &status, inode ? 0 : CACHE_SECONDS);
+	fuse_reply_attr(request, &status, inode ? 0 : cache_seconds(node));
 }
 
 /*

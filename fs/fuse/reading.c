@@ -173,31 +173,35 @@ void reading_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info
 	handle_unref(handle);
 }
 
-static void add_entry(fuse_req_t request, struct text *entries, const char *name, struct node node)
-{
-	const struct stat attributes = { .st_ino = node_inode(node),
-					 .st_mode = node.index ? S_IFREG : S_IFDIR };
-	char entry[MAX_NODE_PATH];
-	const size_t size = fuse_add_direntry(request, NULL, 0, name, NULL, 0);
+struct dirents {
+	fuse_req_t request;
+	struct text *entries;
+};
 
-	fuse_add_direntry(request, entry, sizeof(entry), name, &attributes,
-			  (off_t)(entries->length + size));
-	text_append(entries, entry, size);
+static void add_entry(struct node node, const char *name, void *context)
+{
+	const struct dirents *dirents = context;
+	const struct stat attributes = { .st_ino = node_inode(node),
+					 .st_mode = node_type(node) ? S_IFREG : S_IFDIR };
+	char entry[MAX_NODE_PATH];
+	const size_t size = fuse_add_direntry(dirents->request, NULL, 0, name, NULL, 0);
+
+	fuse_add_direntry(dirents->request, entry, sizeof(entry), name, &attributes,
+			  (off_t)(dirents->entries->length + size));
+	text_append(dirents->entries, entry, size);
 }
 
-static void list_entries(fuse_req_t request, struct dir *dir, struct text *entries)
+static void list_entries(fuse_req_t request, struct node directory, struct text *entries)
 {
-	char name[MAX_FILE_NAME];
+	struct dirents dirents = { request, entries };
+	struct dir *dir = directory.dir;
 
-	add_entry(request, entries, "..", (struct node){ dir, 0 });
-	for (struct node node = { dir, 0 }; node.index < node_count(dir->kind); node.index++) {
-		node_name(node, name);
-		if (node_is_present(node))
-			add_entry(request, entries, name, node);
-	}
+	add_entry((struct node){ dir, 0 }, "..", &dirents);
+	add_entry(directory, ".", &dirents);
+	node_each_child(directory, add_entry, &dirents);
 	for (struct dir *child = NULL; !dir->bank && (child = tree_next(child));)
 		if (dir_is_parent(dir, child))
-			add_entry(request, entries, dir_name(child), (struct node){ child, 0 });
+			add_entry((struct node){ child, 0 }, dir_name(child), &dirents);
 }
 
 void reading_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
@@ -212,7 +216,7 @@ void reading_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offse
 	pthread_mutex_lock(&handle->lock);
 	if (offset == 0 || !handle->contents.data) {
 		text_clear(&handle->contents);
-		list_entries(request, handle->view.dir, &handle->contents);
+		list_entries(request, handle->node, &handle->contents);
 		result = handle_charge(handle, &err);
 	}
 	text_slice(&slice, &handle->contents, (uint64_t)offset, size);

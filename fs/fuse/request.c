@@ -20,10 +20,7 @@ struct caller request_caller(fuse_req_t request)
 
 bool request_node(fuse_req_t request, fuse_ino_t id, struct node *node)
 {
-	const uint64_t number = inode_node(id) - 1;
-
-	node->dir = tree_find_id(number >> NODE_INDEX_BITS);
-	node->index = number & ((1U << NODE_INDEX_BITS) - 1);
+	node->dir = tree_find_id(node_split_inode(inode_node(id), &node->index));
 	if (!node->dir)
 		reply_error(request, node->index ? ENODEV : ENOENT);
 	return node->dir;

@@ -24,8 +24,10 @@ static int joint_caller(const struct handle *handle, const struct caller *writer
 	const struct caller *opener = &handle->view.caller;
 	const bool is_clone = handle->view.dir != handle->node.dir;
 	const struct node node =
-		is_clone ? (struct node){ handle->view.dir, node_find(handle->view.dir, CTL_NAME) }
-			 : handle->node;
+		is_clone
+			? (struct node){ handle->view.dir,
+					 node_find((struct node){ handle->view.dir, 0 }, CTL_NAME) }
+			: handle->node;
 
 	*joint = *writer;
 	if (writer->uid == opener->uid && writer->gid != opener->gid && !writer->privileged)

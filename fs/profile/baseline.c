@@ -94,8 +94,9 @@ static int check_source(struct dir *source, const char *address, const struct ca
 			"/NAME or all, or . for this one",
 			address);
 	allowed = allowed && node_allows((struct node){ source, 0 }, taker, X_OK) &&
-		  node_allows((struct node){ source, node_find(source, profile_file.name) }, taker,
-			      R_OK);
+		  node_allows((struct node){ source, node_find((struct node){ source, 0 },
+							       profile_file.name) },
+			      taker, R_OK);
 	if (allowed)
 		return 0;
 	return is_shortage(errno) ? fail_shortage(err, errno)

@@ -29,6 +29,7 @@ void dir_unref(struct dir *dir)
 		dir->release_baseline(dir->baseline);
 	quota_return(&dir->charge);
 	pthread_mutex_destroy(&dir->lock);
+	free(dir->transient);
 	free(dir);
 }
 

@@ -46,7 +46,8 @@ struct dir {
 	LIST_HEAD(, file_lock) file_locks;
 	struct baseline *baseline; /* see fs/profile/baseline.h */
 	void (*release_baseline)(struct baseline *baseline);
-	struct access access[]; /* by node index */
+	struct node_access *transient; /* see node.c; NULL until one of those is changed */
+	struct access access[];	       /* by node index */
 };
 
 /* What the tree asks of the FUSE layer above it. */

@@ -12,6 +12,7 @@ struct view {
 	struct dir *dir;   /* the directory; the root has one too */
 	struct bank *bank; /* NULL in the root */
 	unsigned slot;
+	unsigned metric; /* its id, for a file in metric/ */
 	enum table_format format;
 	struct caller caller; /* the opener, and for a write also the writer */
 };
@@ -77,6 +78,8 @@ struct file_type {
 
 #define CTL_NAME "ctl"
 #define CLONE_NAME "clone"
+#define METRICS_NAME "metric"
+#define STAT_NAME "stat"
 
 /* Lists a table once for each table_format: as NAME, NAME.json and NAME.csv. */
 #define ALL_FORMATS(type) (type), (type), (type)
@@ -89,4 +92,5 @@ struct file_list {
 /* The files of each kind of directory. The names of a slot's follow "ctrNN". */
 struct file_index {
 	struct file_list root, banks, bank, slot;
+	const struct file_type *metric;
 };

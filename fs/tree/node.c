@@ -8,6 +8,23 @@
 #include <string.h>
 #include <unistd.h>
 
+/*
+ * A bank's indices are: itself, its files, metric/, the files of MAX_SLOTS slots, and a position
+ * for each metric. The rest of a metric's id goes above the position, so that a descriptor or a
+ * dentry never comes to mean another metric.
+ */
+enum {
+	POSITION_BITS = 10,
+	POSITION_MASK = (1 << POSITION_BITS) - 1,
+	DIR_ID_BITS = 34,
+};
+
+/* A chmod or chown of a transient node, by its position after the lasting nodes. */
+struct node_access {
+	unsigned index;
+	struct access access;
+};
+
 static const char *const suffixes[FORMAT_COUNT] = { "", ".json", ".csv" };
 static struct file_index files;
 
@@ -21,38 +38,73 @@ static const struct file_list *own_files(enum dir_kind kind)
 	return kind == DIR_ROOT ? &files.root : kind == DIR_BANKS ? &files.banks : &files.bank;
 }
 
-static unsigned first_slot_index(enum dir_kind kind)
+static bool has_slots(enum dir_kind kind)
 {
-	return 1 + own_files(kind)->count;
+	return own_files(kind) == &files.bank;
+}
+
+static unsigned slot_index(unsigned slot)
+{
+	return 2 + files.bank.count + slot * files.slot.count;
 }
 
 unsigned node_count(enum dir_kind kind)
 {
-	const bool has_slots = own_files(kind) == &files.bank;
+	return has_slots(kind) ? slot_index(settings.slot_count) : 1 + own_files(kind)->count;
+}
 
-	return first_slot_index(kind) + (has_slots ? settings.slot_count * files.slot.count : 0);
+bool node_is_transient(struct node node)
+{
+	return node.index >= node_count(node.dir->kind);
+}
+
+bool node_is_metric_dir(struct node node)
+{
+	return has_slots(node.dir->kind) && node.index == slot_index(0) - 1;
+}
+
+static bool is_metric(struct node node)
+{
+	return node.index >= slot_index(MAX_SLOTS);
+}
+
+unsigned node_metric(struct node node)
+{
+	return is_metric(node) ? (node.index >> POSITION_BITS) * MAX_METRICS +
+					 (node.index & POSITION_MASK) - slot_index(MAX_SLOTS)
+			       : 0;
+}
+
+static unsigned metric_index(const struct metric *metric)
+{
+	return metric->id / MAX_METRICS << POSITION_BITS |
+	       (slot_index(MAX_SLOTS) + metric->id % MAX_METRICS);
 }
 
 const struct file_type *node_type(struct node node)
 {
-	const unsigned first = first_slot_index(node.dir->kind);
+	const struct file_list *own = own_files(node.dir->kind);
 
-	if (node.index >= first)
-		return files.slot.types[(node.index - first) % files.slot.count];
-	return node.index ? own_files(node.dir->kind)->types[node.index - 1] : NULL;
+	if (node.index <= own->count)
+		return node.index ? own->types[node.index - 1] : NULL;
+	if (node.index < slot_index(0))
+		return NULL;
+	return is_metric(node) ? files.metric
+			       : files.slot.types[(node.index - slot_index(0)) % files.slot.count];
 }
 
 enum table_format node_format(struct node node)
 {
-	const struct file_type *type = node_type(node);
+	const struct file_type *type = is_metric(node) ? NULL : node_type(node);
 	enum table_format format = FORMAT_TEXT;
 
-	while (type && node_type((struct node){ node.dir, node.index - format - 1 }) == type)
+	while (type && format + 1 < FORMAT_COUNT &&
+	       node_type((struct node){ node.dir, node.index - format - 1 }) == type)
 		format++;
 	return format;
 }
 
-bool node_is_present(struct node node)
+static bool is_present(struct node node)
 {
 	const struct file_type *type = node_type(node);
 
@@ -61,75 +113,151 @@ bool node_is_present(struct node node)
 
 void node_expect_delay(struct node node)
 {
-	if (!node.dir->bank || !node.index || !node_type(node)->quick)
+	if (!node.dir->bank || !node_type(node) || !node_type(node)->quick)
 		thread_expect_delay();
 }
 
 bool node_slot(struct node node, unsigned *slot)
 {
-	const unsigned first = first_slot_index(node.dir->kind);
+	const bool is_slot =
+		has_slots(node.dir->kind) && node.index >= slot_index(0) && !is_metric(node);
 
-	*slot = node.index >= first ? (node.index - first) / files.slot.count : 0;
-	return node.index >= first;
+	*slot = is_slot ? (node.index - slot_index(0)) / files.slot.count : 0;
+	return is_slot;
 }
 
 struct node node_of_slot(struct dir *dir, unsigned slot)
 {
-	return (struct node){ dir, first_slot_index(dir->kind) + slot * files.slot.count };
+	return (struct node){ dir, slot_index(slot) };
 }
 
-void node_name(struct node node, char name[MAX_FILE_NAME])
+/* The path from the node's `dir`. */
+static void relative_path(struct node node, char name[sizeof(METRICS_NAME) + MAX_FILE_NAME])
 {
+	const size_t size = sizeof(METRICS_NAME) + MAX_FILE_NAME;
 	unsigned slot;
 
-	if (node_slot(node, &slot))
-		snprintf(name, MAX_FILE_NAME, "ctr%02u%s", slot, node_type(node)->name);
-	else
-		snprintf(name, MAX_FILE_NAME, "%s%s", node.index ? node_type(node)->name : ".",
-			 suffixes[node_format(node)]);
+	if (is_metric(node)) {
+		struct metric_set *set = bank_metrics(node.dir->bank);
+		const struct metric *metric = metric_set_find_id(set, node_metric(node));
+
+		snprintf(name, size, METRICS_NAME "/%s", metric ? metric->name : "(dropped)");
+		metric_set_unref(set);
+	} else if (node_slot(node, &slot)) {
+		snprintf(name, size, "ctr%02u%s", slot, node_type(node)->name);
+	} else if (node_type(node)) {
+		snprintf(name, size, "%s%s", node_type(node)->name, suffixes[node_format(node)]);
+	} else {
+		snprintf(name, size, "%s", node.index ? METRICS_NAME : ".");
+	}
 }
 
 void node_path(struct node node, char path[MAX_NODE_PATH])
 {
-	char name[MAX_FILE_NAME];
+	char name[sizeof(METRICS_NAME) + MAX_FILE_NAME];
 
-	node_name(node, name);
+	relative_path(node, name);
 	if (node.dir->kind == DIR_ROOT)
 		snprintf(path, MAX_NODE_PATH, "%s", name);
 	else
 		snprintf(path, MAX_NODE_PATH, node.index ? "%s/%s" : "%s", node.dir->path, name);
 }
 
-unsigned node_find(struct dir *dir, const char *name)
+static unsigned find_metric(struct bank *bank, const char *name)
 {
-	unsigned first = 1, end = first_slot_index(dir->kind);
+	struct metric_set *set = bank_metrics(bank);
+	const struct metric *metric = metric_set_find(set, name);
+	const unsigned index = metric ? metric_index(metric) : 0;
 
-	if (strncmp(name, "ctr", 3) == 0 && isdigit((unsigned char)name[3]) &&
+	metric_set_unref(set);
+	return index;
+}
+
+unsigned node_find(struct node directory, const char *name)
+{
+	struct dir *dir = directory.dir;
+	unsigned first = 1, end = 1 + own_files(dir->kind)->count;
+
+	if (directory.index)
+		return node_is_metric_dir(directory) ? find_metric(dir->bank, name) : 0;
+	if (dir->bank && strcmp(name, METRICS_NAME) == 0)
+		return end;
+	if (dir->bank && strncmp(name, "ctr", 3) == 0 && isdigit((unsigned char)name[3]) &&
 	    isdigit((unsigned char)name[4])) {
-		first = end + (unsigned)((name[3] - '0') * 10 + name[4] - '0') * files.slot.count;
-		end = first + files.slot.count;
+		const unsigned slot = (unsigned)((name[3] - '0') * 10 + name[4] - '0');
+
+		first = slot_index(slot);
+		end = slot < bank_slot_count(dir->bank) ? slot_index(slot + 1) : first;
 		name += strlen("ctrNN");
 	}
-	for (struct node node = { dir, first };
-	     node.index < end && node.index < node_count(dir->kind); node.index++) {
+	for (struct node node = { dir, first }; node.index < end; node.index++) {
 		const char *suffix = skip_prefix(name, node_type(node)->name);
 
-		if (suffix && strcmp(suffix, suffixes[node_format(node)]) == 0 &&
-		    node_is_present(node))
+		if (suffix && strcmp(suffix, suffixes[node_format(node)]) == 0 && is_present(node))
 			return node.index;
 	}
 	return 0;
 }
 
+void node_each_child(struct node directory, node_visitor *visit, void *context)
+{
+	struct dir *dir = directory.dir;
+	char name[sizeof(METRICS_NAME) + MAX_FILE_NAME];
+
+	if (node_is_metric_dir(directory)) {
+		struct metric_set *set = bank_metrics(dir->bank);
+
+		for (size_t i = 0; set && i < set->count; i++)
+			visit((struct node){ dir, metric_index(&set->metrics[i]) },
+			      set->metrics[i].name, context);
+		metric_set_unref(set);
+		return;
+	}
+	const unsigned end =
+		dir->bank ? slot_index(bank_slot_count(dir->bank)) : node_count(dir->kind);
+	for (struct node node = { dir, 1 }; node.index < end; node.index++) {
+		relative_path(node, name);
+		if (is_present(node))
+			visit(node, name, context);
+	}
+}
+
+/* Most inode numbers fit in 32 bits, as programs without large file support need. */
 uint64_t node_inode(struct node node)
 {
-	return (node.dir->id << NODE_INDEX_BITS | node.index) + 1;
+	const uint64_t generation = node.index >> POSITION_BITS;
+
+	return ((generation << DIR_ID_BITS | node.dir->id) << POSITION_BITS |
+		(node.index & POSITION_MASK)) +
+	       1;
+}
+
+uint64_t node_split_inode(uint64_t inode, unsigned *index)
+{
+	const uint64_t above = (inode - 1) >> POSITION_BITS;
+
+	*index =
+		(unsigned)((above >> DIR_ID_BITS) << POSITION_BITS | ((inode - 1) & POSITION_MASK));
+	return above & ((UINT64_C(1) << DIR_ID_BITS) - 1);
+}
+
+static size_t transient_position(struct node node)
+{
+	return (node.index & POSITION_MASK) - node_count(node.dir->kind);
 }
 
 struct access node_access(struct node node)
 {
-	GUARD(&node.dir->lock);
-	return node.dir->access[node.index - node_format(node)];
+	struct dir *dir = node.dir;
+	const struct access usual =
+		node_is_transient(node) ? node_default_access(node) : (struct access){ 0 };
+
+	GUARD(&dir->lock);
+	if (!node_is_transient(node))
+		return dir->access[node.index - node_format(node)];
+	const struct node_access *changed =
+		dir->transient ? &dir->transient[transient_position(node)] : NULL;
+	return changed && changed->index == node.index ? changed->access : usual;
 }
 
 struct access node_default_access(struct node node)
@@ -149,33 +277,60 @@ struct access node_default_access(struct node node)
 		access.mode = 0640;
 		access.gid = settings.readers;
 	}
+	/* A user who was lent the bank can read the metrics that they add. */
+	if (node_is_transient(node))
+		access.uid =
+			node_access((struct node){ node.dir, node_find((struct node){ node.dir, 0 },
+								       STAT_NAME) })
+				.uid;
 	return access;
 }
 
-static void change_one(struct node node, struct access change)
+/* Needs the directory's lock. */
+static struct access *stored_access(struct node node, struct access now)
 {
+	struct dir *dir = node.dir;
+
+	if (!node_is_transient(node))
+		return &dir->access[node.index];
+	if (!dir->transient &&
+	    !(dir->transient = calloc(slot_index(MAX_SLOTS) + MAX_METRICS - node_count(dir->kind),
+				      sizeof(*dir->transient))))
+		return NULL;
+	struct node_access *changed = &dir->transient[transient_position(node)];
+	if (changed->index != node.index)
+		*changed = (struct node_access){ node.index, now };
+	return &changed->access;
+}
+
+static int change_one(struct node node, struct access change, struct error *err)
+{
+	const struct access now = node_access(node);
+
 	node.index -= node_format(node);
-	struct access *access = &node.dir->access[node.index];
 	pthread_mutex_lock(&node.dir->lock);
-	if (change.mode != NO_ACCESS_CHANGE.mode)
+	struct access *access = stored_access(node, now);
+	if (access && change.mode != NO_ACCESS_CHANGE.mode)
 		access->mode = change.mode & (S_ISVTX | ACCESSPERMS);
-	if (change.uid != NO_ACCESS_CHANGE.uid)
+	if (access && change.uid != NO_ACCESS_CHANGE.uid)
 		access->uid = change.uid;
-	if (change.gid != NO_ACCESS_CHANGE.gid)
+	if (access && change.gid != NO_ACCESS_CHANGE.gid)
 		access->gid = change.gid;
 	pthread_mutex_unlock(&node.dir->lock);
 	do
 		tree_hooks.forget_attributes(node_inode(node));
 	while (++node.index < node_count(node.dir->kind) && node_format(node) != FORMAT_TEXT);
+	return access ? 0 : fail_memory(err);
 }
 
-void node_change_access(struct node node, struct access change)
+int node_change_access(struct node node, struct access change, struct error *err)
 {
-	change_one(node, change);
-	if (node.dir->kind == DIR_BANKS && node.index == 0) {
-		node.index = node_find(node.dir, CLONE_NAME);
-		change_one(node, node_default_access(node));
-	}
+	const int result = change_one(node, change, err);
+
+	if (node.dir->kind != DIR_BANKS || node.index != 0)
+		return result;
+	node.index = node_find(node, CLONE_NAME);
+	return change_one(node, node_default_access(node), err);
 }
 
 bool node_allows(struct node node, const struct caller *caller, unsigned wanted)

@@ -216,6 +216,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	descendants_unref(bank->descendants);
 	bank->descendants = bank->descriptors ? descendants_ref(plan->descendants) : NULL;
 	bank->options = draft->options;
+	bank_commit_metrics(bank, draft);
 	if (!bank->recorder)
 		bank->recorder = recorder_ref(plan->recorder);
 	if (bank->recorder)

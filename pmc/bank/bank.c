@@ -42,7 +42,10 @@ static void bank_unref(struct bank *bank)
 		return;
 	pthread_mutex_destroy(&bank->edit_lock);
 	pthread_mutex_destroy(&bank->lock);
+	metric_set_unref(bank->metrics);
+	free(bank->marks);
 	free(bank->charges);
+	free(bank->slots);
 	free(bank);
 }
 
@@ -54,6 +57,30 @@ static void close_later(struct timer *timer)
 	bank_unref(bank);
 }
 
+/* The charge for samples stays the last. */
+static int grow(struct bank *bank, unsigned count, struct error *err)
+{
+	struct slot *slots = calloc(count, sizeof(*slots));
+	struct charge *charges = calloc(count + 1, sizeof(*charges));
+
+	if (!slots || !charges) {
+		free(slots);
+		free(charges);
+		return fail_memory(err);
+	}
+	if (bank->slots) {
+		memcpy(slots, bank->slots, bank->slot_count * sizeof(*slots));
+		memcpy(charges, bank->charges, bank->slot_count * sizeof(*charges));
+		charges[count] = bank->charges[bank->slot_count];
+	}
+	free(bank->slots);
+	free(bank->charges);
+	bank->slots = slots;
+	bank->charges = charges;
+	bank->slot_count = count;
+	return 0;
+}
+
 struct bank *bank_create(const char *name, struct source *source, struct target *target,
 			 unsigned slot_count, struct error *err)
 {
@@ -61,23 +88,20 @@ struct bank *bank_create(const char *name, struct source *source, struct target 
 
 	if (!target && !(target = target_create(TARGET_NONE, err)))
 		return NULL;
-	struct bank *bank = calloc(1, sizeof(*bank) + slot_count * sizeof(struct slot));
-	struct charge *charges = calloc(slot_count + 1, sizeof(*charges));
-	if (!bank || !charges) {
+	struct bank *bank = allocate(sizeof(*bank), err);
+	if (!bank || grow(bank, slot_count, err) < 0) {
 		free(bank);
-		free(charges);
 		target_unref(target);
-		(void)fail_memory(err);
 		return NULL;
 	}
 	snprintf(bank->name, sizeof(bank->name), "%s", name);
 	bank->references = 1;
 	bank->source = source;
 	bank->fixed = fixed;
-	bank->slot_count = slot_count;
+	bank->shown_slots = bank->given_slots = slot_count;
 	bank->target = target;
 	bank->options = DEFAULT_BANK_OPTIONS;
-	bank->charges = charges;
+	bank->metric_slots = DEFAULT_METRIC_SLOTS;
 	bank->retry_timer.run = bank_retry;
 	bank->close_timer.run = close_later;
 	groups_init(&bank->groups);
@@ -138,6 +162,11 @@ struct source *bank_source(const struct bank *bank)
 	return bank->source;
 }
 
+unsigned bank_slot_count(const struct bank *bank)
+{
+	return bank->shown_slots;
+}
+
 struct bank_options bank_options(struct bank *bank)
 {
 	thread_lock(&bank->lock);
@@ -152,6 +181,14 @@ struct recorder *bank_recorder(struct bank *bank)
 	struct recorder *recorder = bank->retired ? NULL : recorder_ref(bank->recorder);
 	pthread_mutex_unlock(&bank->lock);
 	return recorder;
+}
+
+struct metric_set *bank_metrics(struct bank *bank)
+{
+	thread_lock(&bank->lock);
+	struct metric_set *metrics = metric_set_ref(bank->metrics);
+	pthread_mutex_unlock(&bank->lock);
+	return metrics;
 }
 
 int bank_check_present(const struct bank *bank, struct error *err)
@@ -188,29 +225,36 @@ void bank_unlock(struct bank *bank)
 
 static struct draft *copy_config(const struct bank *bank, struct error *err)
 {
-	struct draft *draft =
-		allocate(sizeof(*draft) + bank->slot_count * sizeof(draft->slots[0]), err);
+	struct draft *draft = allocate(sizeof(*draft), err);
+	bool awaits_exec = false;
 
-	if (!draft)
+	if (!draft || !(draft->slots = allocate(bank->slot_count * sizeof(*draft->slots), err))) {
+		free(draft);
 		return NULL;
+	}
 	draft->source = bank->source;
 	draft->target = target_ref(bank->target);
 	draft->fixed = bank->fixed;
 	draft->cgroup_is_away = bank->target->kind == TARGET_CGROUP && !bank->cgroup;
 	draft->options = bank->options;
+	draft->metrics = metric_set_ref(bank->metrics);
+	draft->given_slots = bank->given_slots;
 	draft->slot_count = bank->slot_count;
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		const struct slot *slot = &bank->slots[i];
 		struct slot_draft *copy = &draft->slots[i];
 
 		copy->loaded = slot->loaded;
-		draft->ended_before_exec |= slot->config.on_exec && bank->clock.ended;
+		awaits_exec |= slot->config.on_exec;
+		draft->ended_before_exec |= slot->missed_exec;
 		draft->misses_tasks |= slot->counter && slot->counter->misses_tasks;
 		if (slot_config_copy(&copy->config, &slot->config, err) < 0) {
 			draft_free(draft);
 			return NULL;
 		}
 	}
+	draft->metric_slots.config = bank->metric_slots;
+	draft->metric_slots.config.on_exec &= awaits_exec;
 	return draft;
 }
 
@@ -221,6 +265,71 @@ struct draft *bank_draft(struct bank *bank, struct error *err)
 	struct draft *draft = copy_config(bank, err);
 	bank_unlock(bank);
 	return draft;
+}
+
+static bool same_string(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+/* Whether the draft changes the metrics, or anything that their formulas depend on. */
+static bool needs_binding(const struct bank *bank, const struct draft *draft)
+{
+	if (draft->has_requests || !draft_has_metrics(draft))
+		return draft->has_requests;
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		const struct slot_config *old = &bank->slots[i].config;
+		const struct slot_config *new = &draft->slots[i].config;
+
+		if (old->event != new->event || old->excluded_levels != new->excluded_levels ||
+		    !same_string(old->filter, new->filter) || !same_string(old->name, new->name))
+			return true;
+	}
+	return draft->target != bank->target ||
+	       draft->metric_slots.config.excluded_levels != bank->metric_slots.excluded_levels;
+}
+
+static unsigned count_awaiting_exec(const struct bank *bank)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		count += bank->slots[i].config.on_exec;
+	return count;
+}
+
+/* Drops the lock meanwhile, so that the bank can be read while tables are loaded. */
+static int bind_metrics(struct bank *bank, struct draft *draft, struct error *err)
+{
+	const unsigned awaiting = count_awaiting_exec(bank);
+
+	if (!needs_binding(bank, draft))
+		return 0;
+	bank_unlock(bank);
+	thread_expect_delay();
+	const int result = draft_bind(draft, draft->target != bank->target, err);
+	thread_lock(&bank->lock);
+	if (result < 0 || bank_check_present(bank, err) < 0)
+		return -1;
+	bank_sync_target(bank);
+	/* The target has called exec meanwhile. Do not wait for a second. */
+	if (count_awaiting_exec(bank) < awaiting && draft->target == bank->target)
+		for (unsigned i = 0; i < draft->slot_count; i++)
+			draft->slots[i].config.on_exec &= draft->slots[i].restart;
+	return draft->slot_count > bank->slot_count ? grow(bank, draft->slot_count, err) : 0;
+}
+
+void bank_commit_metrics(struct bank *bank, struct draft *draft)
+{
+	struct metric_set *old = bank->metrics;
+	unsigned shown = bank->slot_count;
+
+	bank->metrics = draft->metrics;
+	draft->metrics = old;
+	bank->metric_slots = draft->metric_slots.config;
+	while (shown > bank->given_slots && !bank->slots[shown - 1].config.event)
+		shown--;
+	bank->shown_slots = shown;
 }
 
 int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit, void *context,
@@ -234,7 +343,8 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 		draft = copy_config(bank, err);
 		if (draft)
 			draft->caller = *caller;
-		if (draft && draft_begin(draft, err) == 0 && edit(draft, context, err) == 0)
+		if (draft && draft_begin(draft, err) == 0 && edit(draft, context, err) == 0 &&
+		    bind_metrics(bank, draft, err) == 0)
 			result = bank_apply_and_unlock(bank, draft, err);
 		else
 			bank_unlock(bank);

@@ -2,6 +2,7 @@
 
 /* A bank is a target and its slots. Each function takes the bank's lock, unless it says not. */
 
+#include "pmc/metric/metric.h"
 #include "pmc/sample/recorder.h"
 
 #include <pthread.h>
@@ -12,12 +13,12 @@ enum {
 	SLOT_NAME_SIZE = sizeof("ctrNN"),
 };
 
-/* A snapshot of one slot, which is one row of `stat`. */
+/* A snapshot of one slot or metric, which is one row of `stat`. */
 struct tally {
 	const char *bank;
 	unsigned slot;
 	int cpu;	     /* ALL_CPUS, except from bank_tally_cpus */
-	struct event *event; /* NULL for a slot that is not in use */
+	struct event *event; /* NULL for a metric */
 	unsigned levels;
 	bool excludes_level; /* even if the event ignores levels */
 	enum state state;
@@ -33,19 +34,37 @@ struct tally {
 	unsigned doubts;
 	struct sample_totals samples;
 	char *filter, *name;
+
+	const struct metric *metric; /* NULL for a slot */
+	double value;		     /* in the metric's unit, if it is known */
+	const char *why_unknown;
+	bool past_threshold;
 };
 
 /* The slots in use, in order, with references that keep them valid until tallies_free. */
 struct tallies {
+	const char *bank;
+	bool by_cpu;
 	struct target *target;
+	struct metric_set *metrics; /* may be NULL */
 	struct tally *rows;
 	size_t count;
+};
+
+/* The counts at the start of an interval. All zeroes stands for the last reset. */
+struct count_marks {
+	uint64_t time_ns;
+	struct count_mark {
+		uint64_t count, enabled_ns, epoch;
+		bool known;
+	} slots[MAX_SLOTS];
 };
 
 struct bank;
 
 /*
- * A bank that is created with a target cannot change it. Consumes the reference, even on failure.
+ * A bank that is created with a target cannot change it, and cannot grow. Consumes the reference,
+ * even on failure.
  */
 struct bank *bank_create(const char *name, struct source *source, struct target *target,
 			 unsigned slot_count, struct error *err);
@@ -57,9 +76,13 @@ void bank_destroy(struct bank *bank);
 const char *bank_name(const struct bank *bank);
 struct source *bank_source(const struct bank *bank);
 
+/* With the slots that metrics have added. It takes no lock. */
+unsigned bank_slot_count(const struct bank *bank);
 struct bank_options bank_options(struct bank *bank);
 /* A reference to the bank's samples, or NULL if no slot has sampled yet. */
 struct recorder *bank_recorder(struct bank *bank);
+/* A reference, or NULL if the bank has never had a metric. */
+struct metric_set *bank_metrics(struct bank *bank);
 
 /* Fails unless the count is known. */
 int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *err);
@@ -72,6 +95,13 @@ int bank_tally_cpus(struct bank *bank, struct tallies *tallies, struct error *er
 /* The slots that have reached their alarm. `again_ns` is when to poll again, or NEVER. */
 int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *again_ns,
 		      struct error *err);
+/*
+ * bank_tally, and if the bank has metrics, the marks of an earlier call at least one interval ago,
+ * or else of the last reset.
+ */
+int bank_tally_recent(struct bank *bank, struct tallies *tallies, struct count_marks *since,
+		      struct error *err);
+void tallies_mark(const struct tallies *tallies, struct count_marks *marks);
 void tallies_free(struct tallies *tallies);
 
 /* Sets the callback for a failure to follow a target. It is called with no lock held. */

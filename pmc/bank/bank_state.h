@@ -19,8 +19,9 @@ struct bank {
 	char name[sizeof("bank/") + MAX_BANK_NAME];
 	struct source *source;
 	bool fixed;
-	unsigned slot_count;
-	atomic_uint references; /* one for the owner, and one while close_timer is armed */
+	unsigned given_slots;	 /* at its creation; only metrics use any beyond these */
+	atomic_uint shown_slots; /* those, or up to the last in use */
+	atomic_uint references;	 /* one for the owner, and one while close_timer is armed */
 	struct timer retry_timer, close_timer;
 
 	/*
@@ -44,8 +45,12 @@ struct bank {
 	unsigned descriptors;
 	struct groups groups;
 	struct recorder *recorder;
-	struct charge *charges; /* one for each slot, and a last one for samples */
-	struct slot slots[];
+	struct metric_set *metrics;
+	struct slot_config metric_slots; /* see struct draft */
+	struct count_marks *marks;	 /* the older and newer of bank_tally_recent, or NULL */
+	unsigned slot_count;		 /* it never shrinks, and to grow takes both locks */
+	struct charge *charges;		 /* one for each slot, and a last one for samples */
+	struct slot *slots;
 };
 
 /* Also calls bank_sync_target, so that no read depends on the monitor thread's timing. */
@@ -56,6 +61,7 @@ int bank_check_present(const struct bank *bank, struct error *err);
 void bank_sync_target(struct bank *bank);
 /* Needs the edit lock too. On success the draft holds the old configuration. */
 int bank_apply_and_unlock(struct bank *bank, struct draft *draft, struct error *err);
+void bank_commit_metrics(struct bank *bank, struct draft *draft);
 
-/* The callback of retry_timer. */
+/* The callback of retry_timer, which also polls counters that would wrap. */
 void bank_retry(struct timer *timer);

@@ -46,7 +46,10 @@ void draft_free(struct draft *draft)
 	for (unsigned i = 0; i < draft->slot_count; i++)
 		slot_config_free(&draft->slots[i].config);
 	slot_config_free(&draft->common.config);
+	metric_set_unref(draft->metrics);
+	metric_requests_free(&draft->requests);
 	target_unref(draft->target);
+	free(draft->slots);
 	free(draft);
 }
 
@@ -103,9 +106,9 @@ int draft_fill(struct draft *draft, struct event *const *events, size_t count, b
 {
 	bool differs = false;
 
-	if (count > draft->slot_count)
+	if (count > draft->given_slots)
 		return fail(err, E2BIG, "%zu events, but a bank has %u slots; see -o counters",
-			    count, draft->slot_count);
+			    count, draft->given_slots);
 	for (size_t i = 0; i < count; i++) {
 		struct slot_draft *slot = &draft->slots[i];
 		const unsigned excluded = slot->config.excluded_levels;
@@ -122,7 +125,12 @@ int draft_fill(struct draft *draft, struct event *const *events, size_t count, b
 	for (size_t i = 0; differs && i < count; i++)
 		draft->slots[i].reload = draft->slots[i].reset = true;
 	for (size_t i = count; i < draft->slot_count; i++)
-		draft_clear(&draft->slots[i]);
+		if (!draft->slots[i].config.for_metrics)
+			draft_clear(&draft->slots[i]);
+	if (!draft_has_metrics(draft)) {
+		draft->metric_slots.config.excluded_levels = draft->common.config.excluded_levels;
+		draft->metric_slots.config.levels_chosen = draft->common.config.levels_chosen;
+	}
 	return 0;
 }
 
@@ -251,4 +259,62 @@ void draft_clear(struct slot_draft *slot)
 {
 	slot_config_free(&slot->config);
 	draft_reset(slot);
+}
+
+void draft_clear_bank(struct draft *draft)
+{
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		draft_clear(&draft->slots[i]);
+	draft_clear(&draft->common);
+	draft->metric_slots.config = DEFAULT_METRIC_SLOTS;
+	draft_nometric(draft, NULL, &(struct error){ 0 });
+}
+
+int draft_take(struct draft *draft, unsigned slot, struct error *err)
+{
+	if (slot >= draft->given_slots)
+		return fail(
+			err, EINVAL,
+			"ctr%02u is only for metrics, as is each slot past the first %u; see -o "
+			"counters",
+			slot, draft->given_slots);
+	draft->slots[slot].config.for_metrics = false;
+	draft->slots[slot].config.group = 0;
+	return 0;
+}
+
+bool draft_has_metrics(const struct draft *draft)
+{
+	return draft->has_requests ? draft->requests.count
+				   : draft->metrics && draft->metrics->count;
+}
+
+static int add_request(struct draft *draft, struct metric_request request, struct error *err)
+{
+	const struct metric_set *set = draft->has_requests ? NULL : draft->metrics;
+
+	draft->has_requests = true;
+	for (size_t i = 0; set && i < set->requests.count; i++)
+		if (metric_requests_add(&draft->requests, set->requests.list[i], err) < 0)
+			return -1;
+	return metric_requests_add(&draft->requests, request, err);
+}
+
+int draft_metric(struct draft *draft, char *name, char *expression, struct error *err)
+{
+	if (!draft_has_metrics(draft)) {
+		draft->metric_slots.config.enabled = draft->common.config.enabled;
+		draft->metric_slots.config.on_exec = draft->common.config.on_exec;
+	}
+	return add_request(draft, (struct metric_request){ name, expression, false, draft->caller },
+			   err);
+}
+
+int draft_nometric(struct draft *draft, char *name, struct error *err)
+{
+	if (name)
+		return add_request(draft, (struct metric_request){ name, .drops = true }, err);
+	draft->has_requests |= draft_has_metrics(draft);
+	metric_requests_free(&draft->requests);
+	return 0;
 }

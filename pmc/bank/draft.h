@@ -12,6 +12,8 @@ struct slot_draft {
 	uint64_t loaded;
 };
 
+#define DEFAULT_METRIC_SLOTS ((struct slot_config){ .shared = true })
+
 struct draft {
 	struct source *source;
 	struct caller caller;
@@ -20,9 +22,14 @@ struct draft {
 	bool cgroup_is_away, ended_before_exec;
 	bool misses_tasks; /* the attach of some slot was incomplete */
 	struct bank_options options;
-	struct slot_draft common; /* the template for draft_fill */
-	unsigned slot_count;
-	struct slot_draft slots[];
+	struct slot_draft common;	 /* the template for draft_fill */
+	struct metric_set *metrics;	 /* the bank's, until draft_bind */
+	struct metric_requests requests; /* replace those of `metrics`, if `has_requests` */
+	bool has_requests;
+	/* The template for slots that metrics add: their state, levels and sharing. */
+	struct slot_draft metric_slots;
+	unsigned given_slots, slot_count;
+	struct slot_draft *slots;
 };
 
 typedef int draft_editor(struct draft *draft, void *context, struct error *err);
@@ -53,6 +60,17 @@ int draft_label(struct draft *draft, const char *key, const char *value, struct 
 int draft_load(struct slot_draft *slot, uint64_t count, struct error *err);
 void draft_reset(struct slot_draft *slot);
 void draft_clear(struct slot_draft *slot);
+void draft_clear_bank(struct draft *draft);
+/* Makes a slot the user's own, if a metric has filled it. */
+int draft_take(struct draft *draft, unsigned slot, struct error *err);
+
+bool draft_has_metrics(const struct draft *draft);
+/* Adds a metric or group, or defines one if `expression` is not NULL. */
+int draft_metric(struct draft *draft, char *name, char *expression, struct error *err);
+/* NULL drops all. */
+int draft_nometric(struct draft *draft, char *name, struct error *err);
+/* Compiles the metrics, and gives their events slots. This is slow, and needs no lock. */
+int draft_bind(struct draft *draft, bool retargets, struct error *err);
 
 /* Refuses a name that is not one printable word, or that means something else in a table. */
 int slot_name_check(const char *name, struct error *err);

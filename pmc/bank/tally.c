@@ -82,13 +82,15 @@ static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wante
 		       : 0;
 }
 
-/* The bank is locked on entry, and not on return. */
 static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct tallies *tallies,
 		   struct error *err)
 {
 	int result = 0;
 
+	tallies->bank = bank->name;
+	tallies->by_cpu = by_cpu;
 	tallies->target = target_ref(bank->target);
+	tallies->metrics = metric_set_ref(bank->metrics);
 	groups_begin_batch(&bank->groups);
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++) {
 		const struct slot *slot = &bank->slots[i];
@@ -99,6 +101,11 @@ static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct ta
 			result = add_row(bank, i, cpu, wanted, tallies, err);
 	}
 	groups_end_batch(&bank->groups);
+	return result;
+}
+
+static int finish(struct bank *bank, struct tallies *tallies, int result)
+{
 	bank_unlock(bank);
 	if (result < 0)
 		tallies_free(tallies);
@@ -108,13 +115,47 @@ static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct ta
 int bank_tally(struct bank *bank, struct tallies *tallies, struct error *err)
 {
 	*tallies = (struct tallies){ 0 };
-	return bank_lock(bank, err) < 0 ? -1 : collect(bank, false, NULL, tallies, err);
+	return bank_lock(bank, err) < 0
+		       ? -1
+		       : finish(bank, tallies, collect(bank, false, NULL, tallies, err));
 }
 
 int bank_tally_cpus(struct bank *bank, struct tallies *tallies, struct error *err)
 {
 	*tallies = (struct tallies){ 0 };
-	return bank_lock(bank, err) < 0 ? -1 : collect(bank, true, NULL, tallies, err);
+	return bank_lock(bank, err) < 0
+		       ? -1
+		       : finish(bank, tallies, collect(bank, true, NULL, tallies, err));
+}
+
+void tallies_mark(const struct tallies *tallies, struct count_marks *marks)
+{
+	*marks = (struct count_marks){ .time_ns = clock_now_ns() };
+	for (const struct tally *row = tallies->rows; row < tallies->rows + tallies->count; row++)
+		marks->slots[row->slot] =
+			(struct count_mark){ row->count, row->enabled_ns, row->epoch, row->known };
+}
+
+/* A mark of a later call than the tallies' would make a count go backwards, hence one lock. */
+int bank_tally_recent(struct bank *bank, struct tallies *tallies, struct count_marks *since,
+		      struct error *err)
+{
+	*tallies = (struct tallies){ 0 };
+	if (bank_lock(bank, err) < 0)
+		return -1;
+	const bool has_metrics = bank->metrics && bank->metrics->count;
+	const int result = has_metrics && !bank->marks &&
+					   !(bank->marks = allocate(2 * sizeof(*bank->marks), err))
+				   ? -1
+				   : collect(bank, false, NULL, tallies, err);
+	if (result == 0 && has_metrics) {
+		if (clock_now_ns() - bank->marks[1].time_ns >= bank->options.interval_ns) {
+			bank->marks[0] = bank->marks[1];
+			tallies_mark(tallies, &bank->marks[1]);
+		}
+		*since = bank->marks[0];
+	}
+	return finish(bank, tallies, result);
 }
 
 static bool has_reached_alarm(const struct slot_config *config, const struct tally *row)
@@ -142,7 +183,8 @@ int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *agai
 	for (unsigned i = 0; i < bank->slot_count; i++)
 		armed |= bank->slots[i].config.has_alarm && bank->slots[i].config.enabled;
 	const uint64_t cpu_ns = thread_cpu_ns();
-	const int result = collect(bank, false, has_reached_alarm, tallies, err);
+	const int result =
+		finish(bank, tallies, collect(bank, false, has_reached_alarm, tallies, err));
 	if (armed)
 		*again_ns = clock_now_ns() +
 			    MAX(ALARM_POLL_NS, (thread_cpu_ns() - cpu_ns) * ALARM_POLL_DUTY);
@@ -158,6 +200,7 @@ void tallies_free(struct tallies *tallies)
 	}
 	free(tallies->rows);
 	target_unref(tallies->target);
+	metric_set_unref(tallies->metrics);
 	*tallies = (struct tallies){ 0 };
 }
 

@@ -5,6 +5,7 @@
 #include "pmc/event/placement.h"
 #include "pmc/event/pmu.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum {
@@ -161,6 +162,34 @@ int trial_fits(struct event *const *events, size_t count, struct error *err)
 		fits = fits_on_pmu(events, count, &cycles->parts[i], watchdog, err);
 	event_unref(cycles);
 	return fits;
+}
+
+int trial_runs(struct event *const *events, size_t count, struct error *err)
+{
+	uint64_t value_and_time[2] = { 0, 1 };
+	int fds[MAX_GROUP], opened = 0, code = 0;
+
+	/* On a hybrid CPU, this thread may be on the other type of core. */
+	const int cores = pmus_count_cores(err);
+	if (cores != 1)
+		return cores < 0 ? -1 : 1;
+	for (size_t i = 0; !code && i < count && opened < MAX_GROUP; i++) {
+		struct perf_event_attr attr = events[i]->parts[0].attr;
+
+		attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
+		fds[opened] = open_disabled(attr, -1, opened ? fds[0] : -1);
+		if (fds[opened] < 0)
+			code = errno;
+		else
+			opened++;
+	}
+	if (!code && opened &&
+	    (ioctl(fds[0], PERF_EVENT_IOC_ENABLE, 0) < 0 ||
+	     read(fds[0], value_and_time, sizeof(value_and_time)) < 0))
+		code = errno;
+	while (opened > 0)
+		close(fds[--opened]);
+	return is_shortage(code) ? fail_shortage(err, code) : value_and_time[1] > 0;
 }
 
 bool trial_has_free_counter(int cpu)

@@ -24,6 +24,11 @@ int trial_fits(struct event *const *events, size_t count, struct error *err);
  */
 bool trial_has_free_counter(int cpu);
 /*
+ * Returns 0 if the events, as a group on this thread, find too few counters free now. A CPU's
+ * events always go before a task's, and do not take turns with them.
+ */
+int trial_runs(struct event *const *events, size_t count, struct error *err);
+/*
  * The x86 driver allocates buffers for every CPU when its first event opens. This holds an event
  * open, so that a series of trials pays for that once. Returns a descriptor to close, or -1.
  */

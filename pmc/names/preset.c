@@ -45,15 +45,16 @@ static const struct preset_def {
 	    "power/energy-psys/" } },
 	{ "power", { "power/energy-psys/" }, { NULL } },
 
-	/* Intel from Ice Lake on, Intel before that, and Zen 4. */
+	/* Intel from Ice Lake on, Intel before that, and Zen 4 and 5. builtin.c has the formulas.
+	 */
 	{ "topdown",
 	  { "cpu/topdown-retiring/", "cpu/topdown-bad-spec/", "cpu/topdown-fe-bound/",
 	    "cpu/topdown-be-bound/" },
-	  { NULL } },
+	  { "int_misc.uop_dropping", "int_misc.clears_count" } },
 	{ "topdown",
 	  { "cpu/topdown-total-slots/", "cpu/topdown-slots-issued/", "cpu/topdown-slots-retired/",
 	    "cpu/topdown-fetch-bubbles/", "cpu/topdown-recovery-bubbles/" },
-	  { NULL } },
+	  { "cycles", "cpu/event=0x3c,umask=2/", "cpu/event=0x3c,umask=1/" } },
 	{ "topdown",
 	  { "cpu/de_no_dispatch_per_slot.no_ops_from_frontend/",
 	    "cpu/de_no_dispatch_per_slot.backend_stalls/",

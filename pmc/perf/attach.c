@@ -249,6 +249,16 @@ static int open_cpu(struct subcounters *subcounters, struct subcounter *subcount
 	subcounter->is_own_clock = fd_config->yields;
 	if (subcounter_add_fd(subcounter, fd_config, subcounter->part, &args, err) < 0)
 		return err->code == ENODEV ? 0 : -1;
+	/*
+	 * perf_cgroup_event_enable() leaves the cgroup's timestamp stale, so the first event that
+	 * is enabled on a busy CPU gains all the time since. A clock goes first, and takes that.
+	 */
+	if (args.flags & PERF_FLAG_PID_CGROUP && fd_config->event->flags & EVENT_HARDWARE &&
+	    (fd_config->multiplexed || fd_config->yields) &&
+	    subcounter_add_clock(subcounter, fd_config, &args, err) < 0) {
+		subcounter_release(subcounter, fd_config);
+		return err->code == ENODEV ? 0 : -1;
+	}
 	subcounter_add_backup(subcounter, fd_config, subcounter->part, &args);
 	subcounters->opens++;
 	if (start)

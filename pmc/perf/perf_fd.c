@@ -176,7 +176,9 @@ int perf_fd_open_clock(struct perf_fd *perf_fd, const struct fd_config *fd_confi
 	perf_fd->fd = args->cpu < 0 ? perf_open(&attr, args->pid, -1, -1, 0)
 				    : borrow(perf_fd, &id, &attr, &attr, args);
 	perf_fd->frozen = perf_fd->freezes = perf_fd->borrowed || fd_config->on_exec;
-	return perf_fd->fd < 0 ? fail_errno(err, "cannot follow thread %d", args->pid) : 0;
+	return perf_fd->fd >= 0 ? 0
+	       : is_task(args)	? fail_errno(err, "cannot follow thread %d", args->pid)
+				: fail_errno(err, "cannot time the cgroup");
 }
 
 static struct totals subtract(struct totals a, struct totals b)

@@ -69,11 +69,17 @@ bool subcounter_has_part(const struct subcounter *subcounter, const struct event
 	return false;
 }
 
+/* A cgroup's clock is never read; see open_cpu. */
+static bool has_task_clocks(const struct subcounter *subcounter)
+{
+	return subcounter->cpu < 0 && subcounter->clock_count > 0;
+}
+
 static uint64_t read_clocks(struct subcounter *subcounter)
 {
 	uint64_t ran_ns = 0;
 
-	for (size_t i = 0; i < subcounter->clock_count; i++) {
+	for (size_t i = 0; has_task_clocks(subcounter) && i < subcounter->clock_count; i++) {
 		perf_fd_read(&subcounter->clocks[i]);
 		ran_ns += subcounter->clocks[i].totals.running_ns;
 	}
@@ -128,7 +134,7 @@ void subcounter_mark_start(struct subcounter *subcounter)
 	read_fds(subcounter);
 	subcounter->missed_at_start_ns = subcounter->missed_ns;
 	subcounter->running_at_start_ns = subcounter->totals.running_ns;
-	subcounter->clock_at_start_ns = subcounter->clock_count > 0 ? read_clocks(subcounter)
+	subcounter->clock_at_start_ns = has_task_clocks(subcounter) ? read_clocks(subcounter)
 								    : subcounter->totals.enabled_ns;
 }
 
@@ -164,7 +170,7 @@ bool subcounter_read(struct subcounter *subcounter)
 
 	if (subcounter->is_own_clock)
 		whole &= compare_with_clocks(subcounter, subcounter->totals.enabled_ns);
-	else if (subcounter->clock_count > 0)
+	else if (has_task_clocks(subcounter))
 		whole &= compare_with_clocks(subcounter, clock_ns);
 	estimate_update(&subcounter->estimate, &subcounter->totals);
 	return whole;

@@ -323,10 +323,16 @@ static int fill_metric(const struct table_index *index, struct parsed_entry *ent
 {
 	char pmu[MAX_PMU_NAME + 1];
 	const char *const strings[] = {
-		field(entry, "MetricName"),	  pmu,
-		field(entry, "MetricExpr"),	  field(entry, "MetricThreshold"),
-		field(entry, "MetricGroup"),	  field(entry, "ScaleUnit"),
-		field(entry, "MetricConstraint"), description_of(entry),
+		field(entry, "MetricName"),
+		pmu,
+		field(entry, "MetricExpr"),
+		field(entry, "MetricThreshold"),
+		field(entry, "MetricGroup"),
+		field(entry, "ScaleUnit"),
+		field(entry, "MetricConstraint"),
+		/* The long description names the event to sample. */
+		*field(entry, "PublicDescription") ? field(entry, "PublicDescription")
+						   : description_of(entry),
 	};
 
 	if (!*field(entry, "MetricExpr"))

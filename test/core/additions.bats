@@ -103,7 +103,7 @@ reload() {
 
 @test "a bank's ctl, written back, drops the labels that were added since" {
 	local before
-	make_bank b 'cpus 0; set cs'
+	make_bank b 'cpus 0; set cs; label site=a'
 	before=$(cat bank/b/ctl)
 	echo 'label later=1' >bank/b/ctl
 	echo "$before" >bank/b/ctl

@@ -6,7 +6,7 @@ endforeach
 target = executable('fuzz-commands', 'fuzz_commands.c', dependencies: fuzzer)
 test('fuzz-commands', fuzz, args: [target, meson.current_source_dir() / 'seeds/commands'], kwargs: fuzz_test)
 
-foreach name : ['additions', 'formats', 'readme', 'streams']
+foreach name : ['additions', 'formats', 'metric', 'readme', 'streams']
   test(name, bats, args: files(name + '.bats'), kwargs: bats_test, suite: 'core')
 endforeach
 

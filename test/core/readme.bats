@@ -12,6 +12,7 @@ load ../support/pmcfs
 		matches "$output" '^all +ctr01 +on +[0-9]+ .* page-faults$'
 		matches "$output" '^ +[0-9,.]+ ms +task-clock '
 		matches "$output" '^[0-9]+ switches, [1-9][0-9]* page faults$'
+		matches "$output" '^[0-9]+\.[0-9]+$'
 		matches "$(tail -n 1 "$WORK/flame.svg")" '</svg>'
 		matches "$(cat "$WORK/pmcfs.conf")" '^all/ctr00 chmod 644$'
 	done

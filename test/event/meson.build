@@ -1,5 +1,6 @@
 test('names', executable('names', 'names.c', 'sysroot.c', dependencies: unit), kwargs: unit_test, suite: 'event')
 test('metrics', executable('metrics', 'metrics.c', 'sysroot.c', dependencies: unit), kwargs: unit_test, suite: 'event')
+test('formulas', executable('formulas', 'formulas.c', dependencies: unit), kwargs: unit_test, suite: 'event')
 
 describe = executable('describe', 'describe.c', dependencies: pmc)
 # Not position-independent, so that nm gives the addresses for breakpoints.
@@ -31,7 +32,7 @@ test(
 )
 test('arm-names', guest, args: ['-s', '2', files('arm.sh')], kwargs: guest_test)
 
-foreach name : ['name', 'format', 'table']
+foreach name : ['name', 'format', 'table', 'expr']
   test(
     'fuzz-event-' + name,
     fuzz,

@@ -1,13 +1,14 @@
 /* Each expected value is worked out from the definition in perf's sources. */
 
+#include "pmc/bank/evaluate.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
-#include "pmc/metric/metric.h"
 #include "pmc/names/names.h"
 #include "test/event/sysroot.h"
 #include "test/support/unit.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +18,8 @@ enum {
 
 struct metric_search {
 	const char *name;
-	struct metric metric;
+	double value;
+	bool estimated;
 	unsigned found;
 };
 
@@ -94,12 +96,13 @@ static const struct {
 
 static struct target process = { .kind = TARGET_PROCESS };
 static struct tally rows[MAX_ROWS];
-static struct tallies tallies = { &process, rows, 0 };
+static struct tallies tallies = { .target = &process, .rows = rows };
 
 /* One machine with every vendor's events. */
 static void make_machine(void)
 {
 	setenv("LIBPFM_FORCE_PMU", "amd64_fam19h_zen4", 1);
+	setenv("PERF_CPUID", "AuthenticAMD-25-11-1", 1);
 	sysroot_make();
 	sysroot_add_core("cpu", 4);
 	sysroot_add(
@@ -132,6 +135,8 @@ static void fill(const struct input inputs[MAX_ROWS])
 
 		ck_assert_msg(event, "%s", err.text);
 		rows[tallies.count++] = (struct tally){
+			.slot = (unsigned)i,
+			.cpu = ALL_CPUS,
 			.event = event,
 			.levels = event->levels ? event->levels : LEVEL_BOTH,
 			.known = true,
@@ -142,21 +147,30 @@ static void fill(const struct input inputs[MAX_ROWS])
 	}
 }
 
-static void record_metric(const struct metric *metric, void *context)
+static void record_metric(const struct metric_set *set, const struct tally *values, void *context)
 {
-	struct metric_search *search = context;
+	const struct derivation *derivation = context;
+	struct metric_search *search = derivation->context;
+	char title[128];
 
-	if (strcmp(metric->name, search->name) == 0) {
-		search->metric = *metric;
-		search->found++;
+	for (const struct tally *row = values; row < values + set->count; row++) {
+		snprintf(title, sizeof(title), "%s%s", row->metric->definition.metric->description,
+			 row->levels == LEVEL_USER ? ", user only" : "");
+		if (row->known && strcmp(title, search->name) == 0) {
+			search->value = row->value;
+			search->estimated = row->coverage < 1;
+			search->found++;
+		}
 	}
 }
 
 static struct metric_search find_metric(const char *name)
 {
 	struct metric_search search = { .name = name };
+	struct error err;
 
-	metrics_derive(&tallies, record_metric, &search);
+	if (metrics_derive(&tallies, record_metric, &search, &err) < 0)
+		search.found = 0;
 	return search;
 }
 
@@ -167,10 +181,10 @@ START_TEST(a_metric_follows_its_definition)
 		fill(cases[i].inputs);
 		const struct metric_search search = find_metric(cases[i].metric);
 
-		ck_assert_msg(search.found == 1 && !search.metric.estimated &&
-				      fabs(search.metric.value - cases[i].value) < 1e-9,
+		ck_assert_msg(search.found == 1 && !search.estimated &&
+				      fabs(search.value - cases[i].value) < 1e-9,
 			      "%s from %s: found %u, the last %g", cases[i].metric,
-			      cases[i].inputs[0].event, search.found, search.metric.value);
+			      cases[i].inputs[0].event, search.found, search.value);
 	}
 }
 END_TEST
@@ -182,7 +196,7 @@ START_TEST(a_metric_with_unusable_counts_is_left_out)
 	const struct tally cycles = rows[0];
 
 	rows[0].coverage = 0.5;
-	ck_assert(find_metric(IPC).metric.estimated);
+	ck_assert(find_metric(IPC).estimated);
 	rows[0].known = false;
 	ck_assert_uint_eq(find_metric(IPC).found, 0);
 	rows[0] = cycles, rows[0].count = 0;
@@ -222,9 +236,9 @@ START_TEST(threads_that_race_to_look_up_the_inputs_agree)
 	for (size_t i = 0; i < ARRAY_LEN(threads); i++) {
 		ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
 		ck_assert_uint_eq(results[i].found, 1);
-		ck_assert_double_eq_tol(results[i].metric.value, cases[0].value, 1e-9);
+		ck_assert_double_eq_tol(results[i].value, cases[0].value, 1e-9);
 	}
-	metrics_finish();
+	builtins_finish();
 }
 END_TEST
 

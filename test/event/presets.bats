@@ -59,8 +59,9 @@ has_counted() {
 	measure a 'preset topdown' workload fault 5000
 	between "$(count bank/a/ctr00)" 5000 6000
 	metric_is bank/a retiring 49 51
-	metric_is bank/a 'frontend bound' 49 51
-	metric_is bank/a 'backend bound' 0 0
+	# This machine lacks the event that corrects it.
+	matches "$(cat bank/a/report)" '~(49|50)\.[0-9]+ % +frontend bound'
+	matches "$(cat bank/a/report)" '~0\.000 % +backend bound'
 }
 
 @test "IPC comes from the events however they were spelt" {

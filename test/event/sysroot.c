@@ -3,7 +3,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/event/pmu.h"
-#include "pmc/metric/metric.h"
+#include "pmc/metric/builtin.h"
 #include "pmc/names/names.h"
 #include "pmc/tables/tables.h"
 
@@ -26,7 +26,7 @@ static int remove_entry(const char *path, const struct stat *stat, int type, str
 
 static void remove_root(void)
 {
-	metrics_finish();
+	builtins_finish();
 	names_finish();
 	nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }

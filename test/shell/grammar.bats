@@ -182,7 +182,7 @@ arrived_whole() {
 	mkdir bank/web
 	printf '%s\n' 'bank/web/ interval 2s' './bank/web buffer 1M' './all/ interval 3s' >ctl
 	echo '. cpus 0' >bank/web/ctl
-	equal "$(commands bank/web/ctl | xargs)" 'clear nolabel nobaseline cpus 0 interval 2s buffer 1M'
+	equal "$(commands bank/web/ctl | xargs)" 'clear cpus 0 interval 2s buffer 1M'
 	matches "$(cat all/ctl)" '^interval 3s$'
 }
 

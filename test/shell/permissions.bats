@@ -37,7 +37,7 @@ mount_for_users() {
 @test "counts, samples and controls start closed, and descriptions open" {
 	mount_pmcfs
 	local file
-	equal "$(stat -c '%a %u' ctl stat metrics.prom bank/clone all/* | sort -u)" '600 0'
+	equal "$(stat -c '%a %u' ctl stat metrics.prom bank/clone all/[^m]* | sort -u)" '600 0'
 	equal "$(stat -c %a ctrdesc events info errors | sort -u)" 444
 	as_user $ALICE cat info errors >/dev/null
 	as_user $ALICE grep -qx page-faults ctrdesc

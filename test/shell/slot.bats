@@ -21,7 +21,7 @@ setup() {
 	done
 	mkdir bank/new
 	for bank in core0000 all bank/new; do
-		equal "$(printf '%s\n' "$bank"/* | sort)" "$(printf '%s\n' "$bank"/ctr{00..15}{,ctl} \
+		equal "$(printf '%s\n' "$bank"/* | sort)" "$(printf '%s\n' "$bank"/metric "$bank"/ctr{00..15}{,ctl} \
 			"$bank"/{ctl,counts,report,wait,trace,profile,flame.svg,diff.svg,profile.pb.gz,perf.data} \
 			"$bank"/{stat,percpu,watch,hot}{,.json,.csv} | sort)"
 	done

@@ -18,6 +18,15 @@ amd = ['zen2', 'zen3', 'zen4', 'zen5']
 # NAME.sh runs on each of its models, as the test NAME-MODEL. `options` and `programs` are for
 # ./boot. `script` names another file, so that one can run with several sets of options.
 scripts = {
+  'metrics': {
+    'models': ['skylake', 'icelake', 'graniterapids', 'alderlake', 'zen4', 'zen5'],
+    'programs': ['perf', files('../../doc/topdown.md')],
+  },
+  'metrics-smt': {
+    'script': 'metrics.sh',
+    'models': ['cascadelake'],
+    'options': ['-c', '2,threads=2'],
+  },
   'hybrid': {'models': ['alderlake'], 'options': ['-a', 'maxcpus=1']},
   'scarce': {'models': ['icelake', 'zen3']},
   'package': {'models': ['icelake', 'zen4'], 'options': ['-c', '4,sockets=2']},

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "fs/ctl/verbs.h"
+
+/* `metric` and `nometric`: a list of names, or NAME = EXPRESSION. */
+int edit_metrics(struct draft *draft, const struct command *command, struct error *err);
