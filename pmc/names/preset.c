@@ -81,6 +81,12 @@ static int add_member(struct members *members, const char *name,
 	return 0;
 }
 
+static bool has_alternative(const struct preset_def *def)
+{
+	return def + 1 < preset_defs + ARRAY_LEN(preset_defs) &&
+	       strcmp(def[1].name, def->name) == 0;
+}
+
 /* The caller frees the members, whatever the result. */
 static int resolve_members(const struct preset_def *def, struct members *members, struct error *err)
 {
@@ -88,10 +94,12 @@ static int resolve_members(const struct preset_def *def, struct members *members
 		if (add_member(members, def->required[i], trial_open_if_real, err) == 0)
 			continue;
 		if (!is_shortage(err->code))
-			error_set(err, EOPNOTSUPP,
-				  "preset %s needs %s, which this machine cannot count; info lists "
-				  "the presets that work here",
-				  def->name, def->required[i]);
+			error_set(
+				err, EOPNOTSUPP,
+				"preset %s needs %s%s, which this machine cannot count; info lists "
+				"the presets that work here",
+				def->name, def->required[i],
+				has_alternative(def) ? " or the like" : "");
 		return -1;
 	}
 	for (size_t i = 0; i < MAX_MEMBERS && def->optional[i]; i++)

@@ -57,6 +57,11 @@ sweeps() {
 	sweeps "bank/a clear; cpus 0; set $QUIET" "bank/new mkdir; cpus all; set cs; enable; chmod 700"
 }
 
+@test "so do metrics that make a bank grow" {
+	sweeps "bank/a clear; cpus 0; set $QUIET; metric a = ctr00" \
+		"bank/a metric b = a + $OTHER + 0 * (cs + faults + migrations); metric migrations_per_100_switches; enable"
+}
+
 @test "so does the start of sampling" {
 	start_workload getsid 1
 	sweeps "bank/a clear; pid $WORKLOAD; set $QUIET" "bank/a period 1; stack; enable"
@@ -65,11 +70,11 @@ sweeps() {
 @test "a read fails or is whole" {
 	local file failures
 	start_workload -s getsid 100
-	echo "pid $WORKLOAD; set syscalls:sys_enter_getsid; period 1; alarm 1; enable" >bank/a/ctl
+	echo "pid $WORKLOAD; set syscalls:sys_enter_getsid; period 1; alarm 1; metric m = 2 * ctr00; enable" >bank/a/ctl
 	go_and_stay
 	echo disable >bank/a/ctl
-	for file in ctl stat info metrics.prom core0000/percpu \
-		bank/a/{ctl,ctr00,ctr00ctl,report,wait,perf.data}; do
+	for file in ctl stat info metricdesc metrics.prom core0000/percpu \
+		bank/a/{ctl,ctr00,ctr00ctl,metric/m,report,wait,perf.data}; do
 		failures=$("$BUILD/test/faults/sweep" allocation "$DAEMON" read "$file")
 		between "$failures" 1 10000
 	done

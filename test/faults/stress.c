@@ -25,8 +25,8 @@
 static const char *cgroup;
 static long rounds;
 static atomic_int unfinished;
-static const char *const files[] = { "stat",  "percpu", "report", "ctl",     "ctr00",
-				     "watch", "wait",	"trace",  "profile", "perf.data" };
+static const char *const files[] = { "stat", "percpu", "report",  "ctl",       "ctr00",	  "watch",
+				     "wait", "trace",  "profile", "perf.data", "metric/m" };
 
 /* Banks come and go under the other threads. */
 static void allow_races(long result, const char *what)
@@ -82,8 +82,12 @@ static void churn_banks(unsigned *seed)
 {
 	static const char *const lines[] = {
 		"cpus all; set cs,faults; alarm 5; enable",
-		"pid self; set syscalls:sys_enter_getsid; period 1; enable", "interval 1ms; reset",
-		"disable", "clear"
+		"pid self; set syscalls:sys_enter_getsid; period 1; enable",
+		"interval 1ms; reset",
+		"disable",
+		"clear",
+		"metric m = cs / (faults + migrations + duration_time)",
+		"nometric"
 	};
 	char path[64], line[256];
 	const int bank = rand_r(seed) % 3;
@@ -121,7 +125,8 @@ static void kill_client(unsigned *seed)
 	const pid_t child = fork();
 
 	if (child == 0) {
-		static const char line[] = "pid self; set cs; period 1; interval 1ms; enable";
+		static const char line[] =
+			"pid self; set cs; period 1; interval 1ms; metric m = ctr00; enable";
 		char name[32] = "", path[64], block[4096];
 
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
