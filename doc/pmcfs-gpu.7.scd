@@ -92,6 +92,9 @@ card awake. A fresh slot holds the first of those.
 |  temperature
 :  gauge
 :  The chip's main sensor
+|  memory temperature
+:  gauge
+:  The memory's sensor
 |  power, power limit
 :  gauge
 :  On an AMD APU this includes the CPU
@@ -144,17 +147,13 @@ amdgpu
 	Its files: *gpu_busy_percent*, *mem_info_vram_used*, *pp_dpm_sclk* and so on.
 
 NVIDIA
-	Names in nvidia-smi's style: *utilization.gpu*, *memory.used*, *power.draw*,
-	*clocks.sm*, *pcie.rx* and so on. From Hopper on, also *sm.activity*,
-	*sm.occupancy*, *tensor.activity*, *dram.activity* and *fp64.activity* to
-	*fp16.activity*. NVML's KB of PCIe traffic is taken as 1024 bytes.
+	See *NVIDIA*.
 
-Intel's PMUs need CAP_PERFMON. NVIDIA's *libnvidia-ml.so.1* is loaded at first
-use; *-o nvml=*_LIBRARY_ names another. If sysfs shows no NVIDIA card, that option
-also makes the mount ask the library for them.
+Intel's PMUs need CAP_PERFMON.
 
-Intel's *power* and NVIDIA's activities are means since the previous read. If
-that was more than 5 s ago, the read measures for a tenth of a second instead.
+Intel's *power* and NVIDIA's activities are means since the previous read by
+anyone, or since *enable*, over at least 110 ms. If Intel's was last read more than
+two minutes ago, the read measures for 110 ms instead.
 
 ## Ring polling
 
@@ -163,6 +162,65 @@ busy*, *mmio:video wait* and so on, which estimate time by reading the ring's
 registers a thousand times a second. They answer to the shared names where there
 is no PMU. They need root, and on generation 6 debugfs. Every other card refuses
 them, because on later ones polling can hang the machine.
+
+# NVIDIA
+
+Events have nvidia-smi's names where it has one. A card lists those that it supports.
+
+[[ *names*
+:[ *kind*
+:< *meaning*
+|  utilization.gpu, memory.used, power.draw, clocks.sm, temperature.memory, ...
+:  gauge
+:  As in nvidia-smi. Before driver 510, *memory.used* includes reserved memory.
+|  gr, sm, tensor, dram, fp64, fp32, fp16.activity; sm.occupancy
+:  gauge
+:  Hardware counters, from Hopper on
+|  clocks_event_reasons.sw_power_cap, ...
+:  gauge
+:  1 while that reason throttles the clocks. *.active* is NVML's mask of them.
+|  clocks_event_reasons_counters.sw_power_cap, ...
+:  total
+:  Time throttled for that reason
+|  ecc.errors.corrected, ecc.errors.uncorrected
+:  total
+:  ECC errors. With *.volatile.total* or *.aggregate.total*, a gauge of those since
+   the driver was loaded, or in the card's life.
+|  remapped_rows.correctable, ...
+:  gauge
+:  Memory rows that were replaced
+|  xid.errors
+:  total
+:  Xid errors that NVML delivers while the slot is enabled
+|  xid.last
+:  gauge
+:  The number of the last of those, or 0
+|  nvlink.tx, nvlink.rx
+:  total
+:  Bytes of data over all links
+|  pcie.tx, pcie.rx
+:  gauge
+:  Traffic over 20 ms. NVML's KB is taken as 1024 bytes.
+|  pcie.replays
+:  total
+:  Packets that were sent again
+
+Under MIG, each GPU instance that has a compute instance has the *memory* events and
+the activities with its id in front, as in *gi2.memory.used* and *gi2.sm.activity*.
+The id is nvidia-smi's GI ID. After changing instances, write *rescan* to the root
+*ctl* to bring *ctrdesc* up to date.
+
+*libnvidia-ml.so.1* is loaded at first use; *-o nvml=*_LIBRARY_ names another. If
+sysfs shows no NVIDIA card, that option also makes the mount ask the library for
+them. NVML makes its own nodes in /dev, which the shipped unit allows.
+
+NVML stays started while a slot is enabled, and for 20 s after any other use. A
+start that outlasts the time limit goes on, so the next try succeeds.
+
+While NVML is started, the driver refuses a GPU reset, a change of MIG mode and its
+own unloading. To let it go at once, *disable* every NVIDIA bank and write *rescan*
+to the root *ctl*. The library stays in memory, so restart pmcfs after a driver
+upgrade.
 
 # CLIENTS
 
@@ -173,7 +231,8 @@ owner see all.
 [[ *column*
 :< *meaning*
 |  pid
-:  The lowest visible process that holds the client, which is listed once
+:  The lowest visible process that holds the client, which is listed once. PID 1,
+   logind and seatd count only if no other does.
 |  client
 :  The driver's number for one open of the card
 |  engine
@@ -184,18 +243,26 @@ owner see all.
 :  Engines in the class: load is the rate of busy_ns over this
 |  memory
 :  Resident bytes of the whole client, repeated in each of its rows
+|  vram, system_memory
+:  The parts of *memory* on the card and in the host's RAM
+|  load
+:  NVIDIA only: percent, in the driver's last sample of the past 2 to 3 s
+|  gpu_instance
+:  The MIG instance
 |  comm
 :  The process's name
 
 Take differences for each client, since a sum falls when one exits. xe counts in
 cycles, whose rate pmcfs measures at the first read; *busy_ns* is *-* if that
-fails. NVML gives only *pid*, *memory*, and *compute*, *graphics* or
-*compute+graphics* as the *engine*.
+fails. NVML gives no *client*, *busy_ns*, *capacity* or *system_memory*, and under
+MIG no *load*. Its *engine* is *compute*, *graphics* or *compute+graphics*, with a
+row for *encoder* or *decoder* while that is in use. The clients of an MI300's
+partitions are in the card's table.
 
 # SLEEP, RESETS AND HANGS
 
 A card is held only while a slot is enabled, and asked only when one is read.
-There are two exceptions. The first listing or *set* briefly tries the events of a
+*NVIDIA* has one exception, and there are two more. The first listing or *set* briefly tries the events of a
 card that is awake. And while a total of energy or RC6 from sysfs is enabled and
 the card is awake, it is read every two minutes, because Intel's drivers notice a
 register's wrap only then.
@@ -244,6 +311,8 @@ The bank's *info* has each of these as a *key value* line.
 :  16 classes for a client; any more get no row
 |  max_nvml_processes
 :  65536; with more, *clients* fails
+|  max_gpu_instances
+:  32; a MIG instance with an id from there on has no events
 
 # WHAT HAS BEEN TESTED
 

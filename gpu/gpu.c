@@ -61,6 +61,8 @@ static int add_card(const struct identity *identity, int number, const char *bus
 	snprintf(card->bus_device, sizeof(card->bus_device), "%s", bus_device);
 	workqueue_init(&card->queue);
 	workqueue_init(&card->scan.queue);
+	nvml_init(&card->nvml, &card->options, card, &card->queue);
+	nvml_init(&card->scan.nvml, &card->options, card, &card->scan.queue);
 	pmu_set_name(card);
 	cards[card_count++] = card;
 	return oa_create(card, err) < 0 ? -1 : name_card(card, err);
@@ -147,7 +149,7 @@ static int add_nvidia_entry(void *context, const char *name, struct error *err)
 	return add_device(context, device, -1, err);
 }
 
-static int add_nvml_device(const struct nvml *nvml, unsigned index, struct error *err)
+static int add_nvml_device(struct nvml *nvml, unsigned index, struct error *err)
 {
 	struct identity identity = { .driver = "nvidia" };
 	struct {
@@ -175,13 +177,14 @@ static int add_nvml_device(const struct nvml *nvml, unsigned index, struct error
 /* For a sandbox whose sysfs hides the cards. NVML wakes them, so this needs -o nvml. */
 static int add_nvml_devices(struct error *err)
 {
-	struct nvml nvml = { 0 };
+	struct nvml nvml;
 	unsigned count = 0;
 
 	for (size_t i = 0; i < card_count; i++)
 		if (card_driver_is(cards[i], "nvidia"))
 			return 0;
-	int result = nvml_acquire(&nvml, &mount_options, NULL, err);
+	nvml_init(&nvml, &mount_options, NULL, NULL);
+	int result = nvml_acquire(&nvml, err);
 	if (result == 0) {
 		result = NVML_CALL(&nvml, err, "nvmlDeviceGetCount_v2", (unsigned *), &count);
 		for (unsigned i = 0; i < count && result == 0; i++)
@@ -245,15 +248,22 @@ static int number_cards(size_t first)
 	return (int)card_count;
 }
 
+static void flush_nvml(struct card *card, unsigned limit_s)
+{
+	nvml_flush(&card->nvml, limit_s);
+	nvml_flush(&card->scan.nvml, limit_s);
+}
+
 static void destroy_card(struct card *card)
 {
+	flush_nvml(card, 0);
 	/* A worker that is stuck in the driver still uses the card, so leak it until exit. */
 	if (!workqueue_finish(&card->queue) || !workqueue_finish(&card->scan.queue))
 		return;
+	nvml_unload(&card->nvml);
 	nvml_unload(&card->scan.nvml);
 	free(card->scan.last.rows);
 	oa_destroy(card->oa);
-	nvidia_destroy(card->nvidia);
 	catalogue_free(&card->catalogue);
 	free(card);
 }
@@ -273,7 +283,7 @@ int gpus_discover(const struct gpu_options *options, struct error *err)
 	return -1;
 }
 
-int gpus_rescan(const char *device, struct error *err)
+static int add_new_cards(const char *device, struct error *err)
 {
 	GUARD(&lock);
 	const size_t known = card_count;
@@ -287,6 +297,16 @@ struct source *gpu_source(unsigned position)
 {
 	GUARD(&lock);
 	return &cards[position]->source;
+}
+
+int gpus_rescan(const char *device, struct error *err)
+{
+	const int count = add_new_cards(device, err);
+
+	for (int i = 0; i < count && !device; i++)
+		flush_nvml(CONTAINER_OF(gpu_source((unsigned)i), struct card, source),
+			   WORKQUEUE_SETUP_LIMIT_S);
+	return count;
 }
 
 void gpus_finish(void)

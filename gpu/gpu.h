@@ -9,8 +9,8 @@
 int gpus_discover(const struct gpu_options *options, struct error *err);
 /*
  * Adds the cards that have appeared, and refreshes the known ones. Returns the new total, or -1.
- * With the name of a device that has been bound, other PCI cards are left alone: they may be half
- * probed.
+ * Given the name of a device that has been bound, it leaves other PCI cards alone: they may be half
+ * probed. Given NULL, it also shuts NVML down where that is idle, which may block.
  */
 int gpus_rescan(const char *device, struct error *err);
 /* In the order in which they were found, which is not that of their banks' numbers. */

@@ -3,6 +3,8 @@ gpu_sources = files(
   'backend/hwmon.c',
   'backend/mmio.c',
   'backend/nvidia.c',
+  'backend/nvidia_gpm.c',
+  'backend/nvidia_xid.c',
   'backend/pmu.c',
   'backend/window.c',
   'card/card.c',

@@ -49,21 +49,19 @@ struct meter_probe {
 	bool asleep;
 };
 
-/* Leaves the handle attached if attaching worked. */
-static int probe_meter(struct meter *meter, struct meter_handle *handle, struct error *err)
+static int probe_meter(struct card *card, struct meter *meter, struct error *err)
 {
+	struct meter_handle handle = { .card = card, .meter = meter };
 	uint64_t value;
+	const bool works = meter_handle_attach(&handle, err) == 0 &&
+			   meter->ops->sample(&handle, &value, err) == 0;
 
-	if (meter_handle_attach(handle, err) == 0 && meter->ops->sample(handle, &value, err) == 0) {
-		meter->presence = METER_PRESENT;
-		meter->awaits_probe = false;
-		return 0;
-	}
-	if (err->code == EOPNOTSUPP && (handle->state || !meter->ops->needs_library)) {
-		meter->presence = METER_ABSENT;
+	meter_handle_detach(&handle);
+	if (works || err->code == EOPNOTSUPP) {
+		meter->presence = works ? METER_PRESENT : METER_ABSENT;
 		meter->awaits_probe = false;
 	}
-	return -1;
+	return works ? 0 : -1;
 }
 
 static bool is_wanted(const struct meter_probe *probe, const struct meter *meter)
@@ -73,29 +71,39 @@ static bool is_wanted(const struct meter_probe *probe, const struct meter *meter
 	return probe->only ? meter == probe->only : meter->awaits_probe;
 }
 
+/* One meter's failure hides only that meter, unless it leaves the card with none. */
+static int probe_wanted(const struct meter_probe *probe, struct error *err)
+{
+	struct card *card = probe->card;
+	bool any_failed = false, any_present = false;
+	struct error why;
+
+	for (size_t i = 0; i < card->catalogue.count; i++) {
+		struct meter *meter = card->catalogue.meters[i];
+
+		if (is_wanted(probe, meter) && probe_meter(card, meter, &why) < 0 &&
+		    (probe->only || why.code != EOPNOTSUPP)) {
+			*err = why;
+			if (probe->only || failure_is_transient(err) || card->nvml.broken)
+				return -1;
+			any_failed = true;
+		}
+		any_present |= meter->presence == METER_PRESENT;
+	}
+	return any_failed && !any_present ? -1 : 0;
+}
+
+/* If NVML cannot start, every meter stays unprobed: it may be installed later. */
 static int run_probe(void *job, struct error *err)
 {
 	const struct meter_probe *probe = job;
-	const struct catalogue *catalogue = &probe->card->catalogue;
-	struct meter_handle kept = { 0 };
-	int result = 0;
 
-	for (size_t i = 0; i < catalogue->count && result == 0; i++) {
-		struct meter *meter = catalogue->meters[i];
-		struct meter_handle handle = { .card = probe->card, .meter = meter };
-
-		if (is_wanted(probe, meter) && probe_meter(meter, &handle, err) < 0 &&
-		    (probe->only || failure_is_transient(err)))
-			result = -1;
-		/*
-		 * Keep one handle attached, so that NVML is not initialised again for each meter.
-		 */
-		if (kept.state)
-			meter_handle_detach(&handle);
-		else
-			kept = handle;
-	}
-	meter_handle_detach(&kept);
+	if (probe->asleep || !card_driver_is(probe->card, "nvidia"))
+		return probe_wanted(probe, err);
+	if (nvml_acquire(&probe->card->nvml, err) < 0)
+		return -1;
+	const int result = probe_wanted(probe, err);
+	nvidia_release(probe->card);
 	return result;
 }
 

@@ -19,6 +19,7 @@ static const struct {
 	[TOTAL_OCCURRENCES] = { "", 1 },
 	[TOTAL_NANOSECONDS] = { "ns", 1 },
 	[TOTAL_MICROJOULES] = { "Joules", 1e-6 },
+	[TOTAL_BYTES] = { "bytes", 1 },
 	[GAUGE_HERTZ] = { "MHz", 1e-6 },
 	[GAUGE_MILLICELSIUS] = { "Celsius", 1e-3 },
 	[GAUGE_MICROWATTS] = { "Watts", 1e-6 },
@@ -27,6 +28,7 @@ static const struct {
 	[GAUGE_BYTES_PER_S] = { "bytes/s", 1 },
 	[GAUGE_MILLIPERCENT] = { "%", 1e-3 },
 	[GAUGE_RPM] = { "RPM", 1 },
+	[GAUGE_NUMBER] = { "", 1 },
 };
 
 static const char no_oa[] = "this card has no OA metrics; pmcfs-oa(7) lists the Intel GPUs that do";

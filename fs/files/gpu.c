@@ -54,6 +54,7 @@ static const struct limit card_limits[] = {
 	{ "max_setup_wait_s", WORKQUEUE_SETUP_LIMIT_S },
 	{ "max_client_engines", MAX_CLIENT_ENGINES },
 	{ "max_nvml_processes", MAX_NVML_PROCESSES },
+	{ "max_gpu_instances", MAX_GPU_INSTANCES },
 };
 
 static const struct limit oa_limits[] = {
@@ -80,16 +81,25 @@ static int info_show(const struct view *view, struct text *out, struct error *er
 	return 0;
 }
 
+static void client_number(struct table *table, const char *name, uint64_t number)
+{
+	table_integer(table, name, 0, number != CLIENT_UNKNOWN, number);
+}
+
 static void client_columns(struct table *table, const void *data)
 {
 	const struct client_row *row = data;
 
 	table_integer(table, "pid", 0, true, (uint64_t)row->pid);
-	table_integer(table, "client", 0, row->client != CLIENT_UNKNOWN, row->client);
+	client_number(table, "client", row->client);
 	table_string(table, "engine", 0, row->engine, BLANKS_KEPT);
-	table_integer(table, "busy_ns", 0, row->busy_ns != CLIENT_UNKNOWN, row->busy_ns);
-	table_integer(table, "capacity", 0, row->capacity != CLIENT_UNKNOWN, row->capacity);
-	table_integer(table, "memory", 0, row->memory != CLIENT_UNKNOWN, row->memory);
+	client_number(table, "busy_ns", row->busy_ns);
+	client_number(table, "capacity", row->capacity);
+	client_number(table, "memory", row->memory);
+	client_number(table, "vram", row->vram);
+	client_number(table, "system_memory", row->system_memory);
+	client_number(table, "load", row->load);
+	client_number(table, "gpu_instance", row->gpu_instance);
 	table_string(table, "comm", 0, row->comm, BLANKS_KEPT);
 }
 

@@ -21,8 +21,8 @@ bool mmio_explain_absence(const struct card *card, const char *name, struct erro
 void nvidia_add_meters(const struct card *card, struct catalogue *catalogue);
 /* Sets the UUID if it is unknown and procfs has it. May block. Fails only on a shortage. */
 int nvidia_find_uuid(struct card *card, struct error *err);
-/* Accepts NULL. */
-void nvidia_destroy(struct nvidia *nvidia);
+/* nvml_release for the card's own workqueue. The last user also frees the GPM samples. */
+void nvidia_release(struct card *card);
 
 /* Fills in the card's `pmu`. */
 void pmu_set_name(struct card *card);

@@ -74,7 +74,8 @@ static int take_energy_sample(struct meter_handle *handle, struct error *err)
 static int sample_rate(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
 	struct energy_rate *rate = handle->state;
-	const int advanced = window_advance(&rate->window, take_energy_sample, handle, err);
+	const int advanced =
+		window_advance(&rate->window, WRAP_POLL_NS, take_energy_sample, handle, err);
 
 	if (advanced < 0)
 		return -1;

@@ -1,22 +1,19 @@
 /* The meters of NVIDIA's cards, with nvidia-smi's names where it has them. */
 
-#include "gpu/backend/backend.h"
-#include "gpu/backend/window.h"
-#include "gpu/card/nvml.h"
+#include "gpu/backend/nvidia.h"
 
 #include "pmc/base/array.h"
-#include "pmc/base/clock.h"
 #include "pmc/base/sysfs.h"
 
-#include <math.h>
+#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
 	MEMORY_VERSION = 0x02000028,
-	GPM_VERSION = 1,
-	GPM_ENTRIES = 333,
+	FIELD_MEMORY_TEMPERATURE = 82,
+	FIELD_NVLINK_TX = 138,
+	FIELD_NVLINK_RX = 139,
 };
 
 /* An NVML function's parameters after the device. This decides what `argument` means. */
@@ -26,7 +23,6 @@ enum signature {
 	IN_OUT_U32,	 /* `argument` is passed in */
 	OUT_PAIR,	 /* `argument` indexes the result */
 	OUT_WITH_PERIOD, /* a value and its sampling period */
-	OUT_MEMORY,	 /* `argument` indexes nvmlMemory_v2_t's sizes */
 };
 
 static const struct nvml_query {
@@ -45,11 +41,6 @@ static const struct nvml_query {
 	  "how busy the video encoder is" },
 	{ "utilization.decoder", "DecoderUtilization", OUT_WITH_PERIOD, 0, GAUGE_MILLIPERCENT, 1000,
 	  "how busy the video decoder is" },
-	{ "memory.total", "MemoryInfo_v2", OUT_MEMORY, 0, GAUGE_BYTES, 1, "video memory" },
-	{ "memory.reserved", "MemoryInfo_v2", OUT_MEMORY, 1, GAUGE_BYTES, 1,
-	  "video memory that the driver keeps" },
-	{ "memory.free", "MemoryInfo_v2", OUT_MEMORY, 2, GAUGE_BYTES, 1, "free video memory" },
-	{ "memory.used", "MemoryInfo_v2", OUT_MEMORY, 3, GAUGE_BYTES, 1, "video memory in use" },
 	{ "temperature.gpu", "Temperature", IN_OUT_U32, 0, GAUGE_MILLICELSIUS, 1000,
 	  "temperature of the die" },
 	{ "power.draw", "PowerUsage", OUT_U32, 0, GAUGE_MICROWATTS, 1000, "power" },
@@ -71,104 +62,118 @@ static const struct nvml_query {
 	  "PCIe traffic to the card, over 20 ms" },
 };
 
-/* GPU Performance Monitoring (GPM) metrics, on Hopper and later. */
-static const struct nvml_activity {
+/* By NVML_FI_DEV_* id. */
+static const struct nvml_field {
 	const char *name;
 	unsigned id;
+	enum quantity quantity;
+	uint64_t factor;
 	const char *description;
-} activities[] = {
-	{ "sm.activity", 2, "share of the multiprocessors that were busy" },
-	{ "sm.occupancy", 3, "active warps, as a share of the most there can be" },
-	{ "tensor.activity", 5, "share of time spent on tensor operations" },
-	{ "dram.activity", 10, "share of the memory bandwidth in use" },
-	{ "fp64.activity", 11, "share of time spent on 64-bit floating point" },
-	{ "fp32.activity", 12, "share of time spent on 32-bit floating point" },
-	{ "fp16.activity", 13, "share of time spent on 16-bit floating point" },
+} fields[] = {
+	{ "temperature.memory", FIELD_MEMORY_TEMPERATURE, GAUGE_MILLICELSIUS, 1000,
+	  "temperature of the memory" },
+	{ "nvlink.tx", FIELD_NVLINK_TX, TOTAL_BYTES, 1024, "data sent over all NVLinks" },
+	{ "nvlink.rx", FIELD_NVLINK_RX, TOTAL_BYTES, 1024, "data received over all NVLinks" },
+	{ "pcie.replays", 94, TOTAL_OCCURRENCES, 1, "PCIe packets that were sent again" },
+	{ "ecc.errors.corrected", 3, TOTAL_OCCURRENCES, 1, "corrected ECC errors" },
+	{ "ecc.errors.uncorrected", 4, TOTAL_OCCURRENCES, 1, "uncorrected ECC errors" },
+	{ "ecc.errors.corrected.volatile.total", 3, GAUGE_NUMBER, 1,
+	  "corrected ECC errors since the driver was loaded" },
+	{ "ecc.errors.uncorrected.volatile.total", 4, GAUGE_NUMBER, 1,
+	  "uncorrected ECC errors since the driver was loaded" },
+	{ "ecc.errors.corrected.aggregate.total", 5, GAUGE_NUMBER, 1,
+	  "corrected ECC errors in the card's life" },
+	{ "ecc.errors.uncorrected.aggregate.total", 6, GAUGE_NUMBER, 1,
+	  "uncorrected ECC errors in the card's life" },
+	{ "remapped_rows.correctable", 142, GAUGE_NUMBER, 1,
+	  "memory rows replaced after corrected errors" },
+	{ "remapped_rows.uncorrectable", 143, GAUGE_NUMBER, 1,
+	  "memory rows replaced after uncorrected errors" },
+	{ "remapped_rows.pending", 144, GAUGE_NUMBER, 1,
+	  "1 if a row's replacement awaits a reset" },
+	{ "remapped_rows.failure", 145, GAUGE_NUMBER, 1, "1 if a row could not be replaced" },
+	{ "clocks_event_reasons_counters.sw_power_cap", 74, TOTAL_NANOSECONDS, 1,
+	  "time throttled by the power limit" },
+	{ "clocks_event_reasons_counters.sync_boost", 76, TOTAL_NANOSECONDS, 1,
+	  "time throttled to match other cards" },
+	{ "clocks_event_reasons_counters.sw_thermal_slowdown", 269, TOTAL_NANOSECONDS, 1,
+	  "time throttled by the driver for heat" },
+	{ "clocks_event_reasons_counters.hw_thermal_slowdown", 270, TOTAL_NANOSECONDS, 1,
+	  "time throttled by the hardware for heat" },
+	{ "clocks_event_reasons_counters.hw_power_brake_slowdown", 271, TOTAL_NANOSECONDS, 1,
+	  "time throttled by the power supply" },
 };
 
-struct gpm_request {
-	unsigned version, count;
-	void *first, *second;
-	struct gpm_metric {
-		unsigned id;
-		int status;
-		double value;
-		const char *names[3];
-	} metrics[GPM_ENTRIES];
+/* The bits of nvmlClocksEventReasons. */
+static const struct nvml_reason {
+	const char *name;
+	unsigned mask; /* 0 gives all of the bits */
+	const char *description;
+} reasons[] = {
+	{ "active", 0, "NVML's mask of the reasons why the clocks are held down" },
+	{ "gpu_idle", 0x1, "1 while the clocks are down because the card is idle" },
+	{ "applications_clocks_setting", 0x2, "1 while application clocks limit the card" },
+	{ "sw_power_cap", 0x4, "1 while throttled by the power limit" },
+	{ "hw_slowdown", 0x8, "1 while throttled by the hardware, for heat or power" },
+	{ "sync_boost", 0x10, "1 while throttled to match other cards" },
+	{ "sw_thermal_slowdown", 0x20, "1 while throttled by the driver for heat" },
+	{ "hw_thermal_slowdown", 0x40, "1 while throttled by the hardware for heat" },
+	{ "hw_power_brake_slowdown", 0x80, "1 while throttled by the power supply" },
 };
 
-/* A card's GPM metrics share one pair of samples, so they all cover the same period. */
-struct nvidia {
-	struct nvml nvml;
-	struct rate_window window;
-	void *samples[2]; /* the older one first */
-	struct gpm_metric means[ARRAY_LEN(activities)];
+/* In the order of nvmlMemory_v2_t. */
+enum memory_part {
+	MEMORY_TOTAL,
+	MEMORY_RESERVED,
+	MEMORY_FREE,
+	MEMORY_USED,
+	MEMORY_PARTS
 };
 
-static int attach(struct meter_handle *handle, struct error *err)
+int nvidia_attach(struct meter_handle *handle, struct error *err)
 {
-	struct card *card = handle->card;
-	bool *acquired = handle->state;
+	struct nvidia_state *state = handle->state;
 
-	if (!card->nvidia && !(card->nvidia = calloc(1, sizeof(*card->nvidia))))
-		return fail_memory(err);
-	if (nvml_acquire(&card->nvidia->nvml, &card->options, card->identity.slot, err) < 0)
-		return -1;
-	*acquired = true;
-	return 0;
+	state->acquired = nvml_acquire(&handle->card->nvml, err) == 0;
+	return state->acquired ? 0 : -1;
 }
 
-static void free_samples(struct nvidia *nvidia)
+void nvidia_release(struct card *card)
 {
-	struct error ignored;
-
-	for (size_t i = 0; i < ARRAY_LEN(nvidia->samples); i++) {
-		if (nvidia->samples[i])
-			(void)NVML_CALL(&nvidia->nvml, &ignored, "nvmlGpmSampleFree", (void *),
-					nvidia->samples[i]);
-		nvidia->samples[i] = NULL;
-	}
-	nvidia->window = (struct rate_window){ 0 };
+	if (card->nvml.users == 1)
+		gpm_free(card);
+	nvml_release(&card->nvml);
 }
 
-static void detach(struct meter_handle *handle)
+void nvidia_detach(struct meter_handle *handle)
 {
-	struct nvidia *nvidia = handle->card->nvidia;
-	const bool *acquired = handle->state;
+	const struct nvidia_state *state = handle->state;
 
-	if (!*acquired)
-		return;
-	if (nvidia->nvml.users == 1)
-		free_samples(nvidia);
-	nvml_release(&nvidia->nvml);
+	if (state->acquired)
+		nvidia_release(handle->card);
 }
 
-void nvidia_destroy(struct nvidia *nvidia)
+int nvidia_device(const struct meter_handle *handle, void **device, struct error *err)
 {
-	if (nvidia)
-		nvml_unload(&nvidia->nvml);
-	free(nvidia);
+	struct nvml *nvml = &handle->card->nvml;
+
+	*device = nvml->device;
+	if (handle->meter->instance == WHOLE_CARD)
+		return 0;
+	return nvml_instance(nvml, handle->meter->instance, device, err);
 }
 
 static int sample_query(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
 	const struct nvml_query *query = &queries[handle->meter->code];
-	const struct nvml *nvml = &handle->card->nvidia->nvml;
+	struct nvml *nvml = &handle->card->nvml;
 	const char *function = handle->meter->path;
 	unsigned pair[2] = { 0 };
-	struct {
-		unsigned version;
-		uint64_t bytes[4];
-	} memory = { .version = MEMORY_VERSION };
 	int result;
 
 	switch (query->signature) {
 	case OUT_U64:
 		return NVML_CALL(nvml, err, function, (void *, uint64_t *), nvml->device, value);
-	case OUT_MEMORY:
-		result = NVML_CALL(nvml, err, function, (void *, void *), nvml->device, &memory);
-		*value = memory.bytes[query->argument];
-		return result;
 	case IN_OUT_U32:
 		result = NVML_CALL(nvml, err, function, (void *, unsigned, unsigned *),
 				   nvml->device, query->argument, pair);
@@ -184,53 +189,110 @@ static int sample_query(struct meter_handle *handle, uint64_t *value, struct err
 	return result;
 }
 
-/* Takes a GPM sample, reusing the older one's buffer. */
-static int take_gpm_sample(struct meter_handle *handle, struct error *err)
+/* Drivers before 510 have only nvmlMemory_t, whose `used` includes what is reserved. */
+static int sample_memory(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	struct nvidia *nvidia = handle->card->nvidia;
-	const struct nvml *nvml = &nvidia->nvml;
-	void *sample = nvidia->samples[0];
+	const enum memory_part part = handle->meter->code;
+	struct nvml *nvml = &handle->card->nvml;
+	struct {
+		unsigned version;
+		uint64_t bytes[MEMORY_PARTS];
+	} memory = { .version = MEMORY_VERSION };
+	struct {
+		uint64_t total, free, used;
+	} old;
+	void *device;
 
-	nvidia->window = (struct rate_window){ 0 };
-	if (!sample && NVML_CALL(nvml, err, "nvmlGpmSampleAlloc", (void **), &sample) < 0)
+	if (nvidia_device(handle, &device, err) < 0)
 		return -1;
-	nvidia->samples[0] = nvidia->samples[1];
-	nvidia->samples[1] = sample;
-	if (NVML_CALL(nvml, err, "nvmlGpmSampleGet", (void *, void *), nvml->device, sample) < 0)
+	if (NVML_CALL(nvml, err, "nvmlDeviceGetMemoryInfo_v2", (void *, void *), device, &memory) ==
+	    0) {
+		*value = memory.bytes[part];
+		return 0;
+	}
+	if (nvml->code != NVML_NO_FUNCTION || part == MEMORY_RESERVED ||
+	    NVML_CALL(nvml, err, "nvmlDeviceGetMemoryInfo", (void *, void *), device, &old) < 0)
 		return -1;
-	nvidia->window.start_ns = clock_now_ns();
+	*value = part == MEMORY_TOTAL ? old.total : part == MEMORY_FREE ? old.free : old.used;
 	return 0;
 }
 
-static int measure_activities(struct nvidia *nvidia, struct error *err)
+static int sample_reason(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	struct gpm_request request = { .version = GPM_VERSION,
-				       .count = ARRAY_LEN(activities),
-				       .first = nvidia->samples[0],
-				       .second = nvidia->samples[1] };
+	struct nvml *nvml = &handle->card->nvml;
+	const char *function = nvml_choose(nvml, "nvmlDeviceGetCurrentClocksEventReasons",
+					   "nvmlDeviceGetCurrentClocksThrottleReasons");
 
-	for (size_t i = 0; i < ARRAY_LEN(activities); i++)
-		request.metrics[i].id = activities[i].id;
-	if (NVML_CALL(&nvidia->nvml, err, "nvmlGpmMetricsGet", (void *), &request) < 0)
+	if (NVML_CALL(nvml, err, function, (void *, uint64_t *), nvml->device, value) < 0)
 		return -1;
-	memcpy(nvidia->means, request.metrics, sizeof(nvidia->means));
-	nvidia->window.has_mean = true;
+	if (handle->meter->code)
+		*value = (*value & handle->meter->code) != 0;
 	return 0;
 }
 
-static int sample_activity(struct meter_handle *handle, uint64_t *value, struct error *err)
-{
-	struct nvidia *nvidia = handle->card->nvidia;
-	const struct gpm_metric *mean = &nvidia->means[handle->meter->code];
-	const int advanced = window_advance(&nvidia->window, take_gpm_sample, handle, err);
+/* nvmlFieldValue_t */
+struct field_value {
+	unsigned id, scope;
+	int64_t timestamp_us, latency_us;
+	enum {
+		VALUE_UINT = 1,
+		VALUE_ULONG,
+		VALUE_ULLONG,
+		VALUE_LLONG,
+		VALUE_INT,
+		VALUE_USHORT,
+	} type;
+	int status;
+	union {
+		unsigned short ushort;
+		int sint;
+		unsigned uint;
+		unsigned long ulong;
+		int64_t llong;
+	} value;
+};
 
-	if (advanced < 0 || (advanced && measure_activities(nvidia, err) < 0) ||
-	    nvml_check(&nvidia->nvml, handle->meter->name, mean->status, err) < 0)
+/* Negative for a type that no count has. */
+static int64_t field_number(const struct field_value *field)
+{
+	switch (field->type) {
+	case VALUE_USHORT:
+		return field->value.ushort;
+	case VALUE_INT:
+		return field->value.sint;
+	case VALUE_UINT:
+		return field->value.uint;
+	case VALUE_ULONG:
+		return (int64_t)field->value.ulong;
+	case VALUE_ULLONG:
+	case VALUE_LLONG:
+		return field->value.llong;
+	}
+	return -1;
+}
+
+static int sample_field(struct meter_handle *handle, uint64_t *value, struct error *err)
+{
+	const struct meter *meter = handle->meter;
+	struct nvml *nvml = &handle->card->nvml;
+	struct field_value field = { .id = meter->code };
+
+	if (field.id == FIELD_NVLINK_TX || field.id == FIELD_NVLINK_RX)
+		field.scope = UINT_MAX; /* the sum over all links */
+	if (NVML_CALL(nvml, err, "nvmlDeviceGetFieldValues", (void *, int, void *), nvml->device, 1,
+		      &field) == 0)
+		nvml_check(nvml, meter->name, field.status, err);
+	if (nvml->code == NVML_INVALID_ARGUMENT)
+		return fail(err, EOPNOTSUPP, "this NVIDIA driver does not know %s", meter->name);
+	if (nvml->code != NVML_OK)
 		return -1;
-	if (!(mean->value >= 0 && mean->value < 1000))
-		return fail(err, ENODATA, "NVML gave %g%% for %s", mean->value,
-			    handle->meter->name);
-	*value = (uint64_t)llround(mean->value * 1000);
+	const int64_t number = field_number(&field);
+	if (number < 0)
+		return fail(err, ERANGE, "NVML gave no count for %s", meter->name);
+	if (number == 0 && field.id == FIELD_MEMORY_TEMPERATURE)
+		return fail(err, EOPNOTSUPP, "%s is 0: the card does not measure that",
+			    meter->name);
+	*value = (uint64_t)number;
 	return 0;
 }
 
@@ -257,16 +319,43 @@ int nvidia_find_uuid(struct card *card, struct error *err)
 	return is_shortage(err->code) ? -1 : 0;
 }
 
+void nvidia_add_per_instance(struct catalogue *catalogue, struct meter model, const char *name)
+{
+	model.instance = WHOLE_CARD;
+	catalogue_add(catalogue, &model, "%s", name);
+	for (model.instance = 0; model.instance < MAX_GPU_INSTANCES; model.instance++)
+		catalogue_add(catalogue, &model, "gi%u.%s", model.instance, name);
+}
+
 #define NVML_OPS(sampler)                                                                          \
 	{                                                                                          \
-		.source = "nvml", .needs_library = true, .state_size = sizeof(bool),               \
-		.attach = attach, .sample = (sampler), .detach = detach                            \
+		.source = "nvml", .state_size = sizeof(struct nvidia_state),                       \
+		.attach = nvidia_attach, .sample = (sampler), .detach = nvidia_detach              \
 	}
+
+static void add_memory(struct catalogue *catalogue)
+{
+	static const struct meter_ops ops = NVML_OPS(sample_memory);
+	static const struct meter_def parts[MEMORY_PARTS] = {
+		{ "memory.total", &ops, GAUGE_BYTES, 1, "video memory" },
+		{ "memory.reserved", &ops, GAUGE_BYTES, 1, "video memory that the driver keeps" },
+		{ "memory.free", &ops, GAUGE_BYTES, 1, "free video memory" },
+		{ "memory.used", &ops, GAUGE_BYTES, 1, "video memory in use" },
+	};
+
+	for (unsigned i = 0; i < MEMORY_PARTS; i++) {
+		struct meter model = meter_from_def(&parts[i]);
+
+		model.code = i;
+		nvidia_add_per_instance(catalogue, model, parts[i].name);
+	}
+}
 
 void nvidia_add_meters(const struct card *card, struct catalogue *catalogue)
 {
 	static const struct meter_ops query_ops = NVML_OPS(sample_query);
-	static const struct meter_ops activity_ops = NVML_OPS(sample_activity);
+	static const struct meter_ops field_ops = NVML_OPS(sample_field);
+	static const struct meter_ops reason_ops = NVML_OPS(sample_reason);
 
 	if (!card_driver_is(card, "nvidia"))
 		return;
@@ -280,13 +369,25 @@ void nvidia_add_meters(const struct card *card, struct catalogue *catalogue)
 		snprintf(model.path, sizeof(model.path), "nvmlDeviceGet%s", queries[i].function);
 		catalogue_add(catalogue, &model, "%s", queries[i].name);
 	}
-	for (unsigned i = 0; i < ARRAY_LEN(activities); i++) {
-		const struct meter model = { .description = activities[i].description,
-					     .ops = &activity_ops,
-					     .quantity = GAUGE_MILLIPERCENT,
-					     .factor = 1,
-					     .code = i };
+	add_memory(catalogue);
+	for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
+		const struct meter model = { .description = fields[i].description,
+					     .ops = &field_ops,
+					     .quantity = fields[i].quantity,
+					     .factor = fields[i].factor,
+					     .code = fields[i].id };
 
-		catalogue_add(catalogue, &model, "%s", activities[i].name);
+		catalogue_add(catalogue, &model, "%s", fields[i].name);
 	}
+	for (size_t i = 0; i < ARRAY_LEN(reasons); i++) {
+		const struct meter model = { .description = reasons[i].description,
+					     .ops = &reason_ops,
+					     .quantity = GAUGE_NUMBER,
+					     .factor = 1,
+					     .code = reasons[i].mask };
+
+		catalogue_add(catalogue, &model, "clocks_event_reasons.%s", reasons[i].name);
+	}
+	xid_add_meters(catalogue);
+	gpm_add_meters(catalogue);
 }

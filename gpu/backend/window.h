@@ -9,11 +9,13 @@ struct rate_window {
 	bool has_mean;	   /* set by the backend, once it has computed a mean from two samples */
 };
 
+/* Whether the last mean is so recent that a new one would be noise. */
+bool window_is_fresh(const struct rate_window *window);
 /*
- * Returns 0 if the last mean is so recent that a new one would be noise. Otherwise it calls
- * `sample` once or twice, so that the last two samples are 110 ms to 5 s apart, and returns 1.
- * `sample` must set `start_ns`.
+ * Returns 0 if the window is fresh. Otherwise it calls
+ * `sample` once or twice, so that the last two samples are 110 ms to `longest_ns` apart, and
+ * returns 1. `sample` must set `start_ns`.
  */
-int window_advance(const struct rate_window *window,
+int window_advance(const struct rate_window *window, uint64_t longest_ns,
 		   int (*sample)(struct meter_handle *handle, struct error *err),
 		   struct meter_handle *handle, struct error *err);

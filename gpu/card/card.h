@@ -36,7 +36,8 @@ struct card {
 	struct catalogue catalogue;
 
 	struct workqueue queue;
-	struct nvidia *nvidia; /* used only on `queue`; allocated at first use */
+	struct nvml nvml; /* of `queue` */
+	struct gpm *gpm;  /* used only on `queue`; allocated at first use */
 	struct client_scan scan;
 };
 

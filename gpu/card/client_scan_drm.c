@@ -24,6 +24,16 @@ struct drm_scan {
 	int fd;
 };
 
+/* The nodes of an MI300's partitions are on platform devices. Their fdinfo names the real card. */
+static bool is_amdgpu_partition(const char *node)
+{
+	char uevent[512];
+
+	if (sysfs_read(uevent, sizeof(uevent), "/sys/class/%s/device/uevent", node) < 0)
+		return is_shortage(errno);
+	return strstr(uevent, "MODALIAS=platform:amdgpu_xcp") != NULL;
+}
+
 /*
  * Reading every descriptor's fdinfo would be slow, and would wake other cards. AT_STATX_DONT_SYNC
  * stops a process from stalling the scan with a FUSE file system of its own.
@@ -41,7 +51,10 @@ static bool may_be_ours(const struct drm_scan *walk)
 		return false;
 	snprintf(primary, sizeof(primary), "drm/card%u", file.stx_rdev_minor);
 	snprintf(render, sizeof(render), "drm/renderD%u", file.stx_rdev_minor);
-	return sysfs_has(device, primary) || sysfs_has(device, render) || !sysfs_has(device, "drm");
+	if (sysfs_has(device, primary) || sysfs_has(device, render) || !sysfs_has(device, "drm"))
+		return true;
+	return card_driver_is(walk->card, "amdgpu") &&
+	       (is_amdgpu_partition(render) || is_amdgpu_partition(primary));
 }
 
 /* Returns 1 for a client of this card. */
@@ -142,6 +155,8 @@ static int visit_descriptor(void *context, const char *name, struct error *err)
 			return -1;
 		row->client = info.client;
 		row->memory = info.has_memory ? info.memory : CLIENT_UNKNOWN;
+		row->vram = info.has_regions ? info.vram : CLIENT_UNKNOWN;
+		row->system_memory = info.has_regions ? info.memory - info.vram : CLIENT_UNKNOWN;
 		if (info.engine_count == 0)
 			break;
 		memcpy(row->engine, info.engines[i].name, sizeof(row->engine));

@@ -24,7 +24,22 @@ static int compare_engines(const void *left, const void *right)
 	/* NVML has no client ids, so there the pid identifies the client. */
 	if (a->client == CLIENT_UNKNOWN && a->pid != b->pid)
 		return a->pid - b->pid;
+	if (a->gpu_instance != b->gpu_instance)
+		return a->gpu_instance < b->gpu_instance ? -1 : 1;
 	return strcmp(a->engine, b->engine);
+}
+
+/* A seat manager opens the card for a compositor, and logind also stores the descriptor in PID 1.
+ */
+static int custody_rank(const struct client_row *row)
+{
+	static const char *const managers[] = { "systemd-logind", "elogind", "elogind-daemon",
+						"seatd" };
+
+	for (size_t i = 0; i < ARRAY_LEN(managers); i++)
+		if (strcmp(row->comm, managers[i]) == 0)
+			return 1;
+	return row->pid == 1 ? 2 : 0;
 }
 
 static int compare_holders(const void *left, const void *right)
@@ -32,7 +47,10 @@ static int compare_holders(const void *left, const void *right)
 	const struct client_row *a = left, *b = right;
 	const int order = compare_engines(a, b);
 
-	return order ? order : a->pid - b->pid;
+	if (order)
+		return order;
+	const int custody = custody_rank(a) - custody_rank(b);
+	return custody ? custody : a->pid - b->pid;
 }
 
 static int may_see(const struct caller *caller, pid_t pid, struct error *err)
@@ -43,7 +61,7 @@ static int may_see(const struct caller *caller, pid_t pid, struct error *err)
 	return is_shortage(errno) ? fail_shortage(err, errno) : 0;
 }
 
-/* Keeps one row per client and engine, with the lowest pid that `caller` (NULL: root) may see. */
+/* Keeps one row per client and engine, with the first holder that `caller` (NULL: root) may see. */
 static int deduplicate(struct client_rows *rows, const struct caller *caller, struct error *err)
 {
 	size_t kept = 0;
@@ -72,7 +90,6 @@ static int deduplicate(struct client_rows *rows, const struct caller *caller, st
  */
 static int keep_monotonic(struct client_rows *last, struct client_rows *rows, struct error *err)
 {
-
 	for (size_t i = 0; i < rows->count && last->count; i++) {
 		struct client_row *row = &rows->rows[i];
 		const struct client_row *before =
@@ -124,11 +141,12 @@ static int scan_clients(void *job, struct error *err)
 		card->scan.last.count = 0;
 		return 0;
 	}
-	qsort(rows->rows, rows->count, sizeof(*rows->rows), compare_holders);
-	if (keep_monotonic(&card->scan.last, rows, err) < 0 ||
-	    deduplicate(rows, &request->caller, err) < 0)
+	if (read_comms(rows, err) < 0)
 		return -1;
-	return read_comms(rows, err);
+	qsort(rows->rows, rows->count, sizeof(*rows->rows), compare_holders);
+	if (keep_monotonic(&card->scan.last, rows, err) < 0)
+		return -1;
+	return deduplicate(rows, &request->caller, err);
 }
 
 static void discard_rows(void *job)

@@ -20,7 +20,9 @@ struct client_row {
 	uint64_t client;
 	char engine[MAX_DRM_NAME + 1]; /* "" for a client that has used none */
 	uint64_t busy_ns, capacity;
-	uint64_t memory; /* the whole client's */
+	uint64_t memory, vram, system_memory; /* the whole client's */
+	uint64_t load;			      /* in percent; NVML's substitute for busy_ns */
+	uint64_t gpu_instance;		      /* under MIG */
 	char comm[64];
 };
 
@@ -58,7 +60,11 @@ static inline struct client_row *client_rows_add(struct client_rows *rows, pid_t
 						  .client = CLIENT_UNKNOWN,
 						  .busy_ns = CLIENT_UNKNOWN,
 						  .capacity = CLIENT_UNKNOWN,
-						  .memory = CLIENT_UNKNOWN };
+						  .memory = CLIENT_UNKNOWN,
+						  .vram = CLIENT_UNKNOWN,
+						  .system_memory = CLIENT_UNKNOWN,
+						  .load = CLIENT_UNKNOWN,
+						  .gpu_instance = CLIENT_UNKNOWN };
 	return &grown[rows->count++];
 }
 

@@ -34,6 +34,9 @@ const struct common_name common_names[] = {
 	  { "gt0.rps_cur_freq_mhz", "gt_cur_freq_mhz", "gt0.cur_freq" } },
 	{ "memory frequency", false, { "frequency mclk", "pp_dpm_mclk", "clocks.memory" } },
 	{ "temperature", true, { "temperature pkg", "temp1_input", "temperature.gpu" } },
+	{ "memory temperature",
+	  false,
+	  { "temperature mem", "temperature vram", "temperature.memory" } },
 	/* Some xe cards have a first energy channel, for the whole card, that stays at 0. */
 	{ "power",
 	  true,

@@ -93,22 +93,54 @@ static bool parse_with_unit(const char *value, const char *unit, uint64_t *numbe
 	return rest && strcmp(rest + strspn(rest, blanks), unit) == 0;
 }
 
-struct memory_sum {
-	uint64_t bytes;
-	bool seen, bad;
+enum region_kind {
+	REGION_VRAM,
+	REGION_SYSTEM,
+	REGION_STOLEN, /* xe takes it from VRAM if the card has any */
+	REGION_UNKNOWN,
+	REGION_COUNT
 };
 
-static void add_memory(struct memory_sum *sum, const char *value)
+static enum region_kind region_of(const char *name)
+{
+	static const struct {
+		const char *prefix;
+		enum region_kind region;
+	} regions[] = {
+		{ "vram", REGION_VRAM },	 { "local", REGION_VRAM },
+		{ "stolen-local", REGION_VRAM }, { "stolen-system", REGION_SYSTEM },
+		{ "system", REGION_SYSTEM },	 { "gtt", REGION_SYSTEM },
+		{ "cpu", REGION_SYSTEM },	 { "memory", REGION_SYSTEM },
+		{ "stolen", REGION_STOLEN },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(regions); i++)
+		if (skip_prefix(name, regions[i].prefix))
+			return regions[i].region;
+	return REGION_UNKNOWN;
+}
+
+struct memory_sum {
+	uint64_t bytes, regions[REGION_COUNT];
+	bool seen, bad, has_vram;
+};
+
+static void add_memory(struct memory_sum *sum, const char *name, const char *value)
 {
 	static const char *const units[] = { "", "KiB", "MiB", "GiB" };
+	const enum region_kind region = region_of(name);
 	uint64_t number, bytes;
 
 	sum->seen = true;
-	for (size_t i = 0; i < ARRAY_LEN(units); i++)
+	sum->has_vram |= region == REGION_VRAM;
+	for (size_t i = 0; i < ARRAY_LEN(units); i++) {
 		if (parse_with_unit(value, units[i], &number) &&
 		    !__builtin_mul_overflow(number, UINT64_C(1) << (10 * i), &bytes) &&
-		    !__builtin_add_overflow(sum->bytes, bytes, &sum->bytes))
+		    !__builtin_add_overflow(sum->bytes, bytes, &sum->bytes)) {
+			sum->regions[region] += bytes;
 			return;
+		}
+	}
 	sum->bad = true;
 }
 
@@ -172,9 +204,9 @@ bool fdinfo_parse(char *text, struct fdinfo *info)
 		else if (strcmp(key, "drm-client-id") == 0)
 			has_client = number_parse(value, 10, &info->client);
 		else if (skip_prefix(key, "drm-resident-"))
-			add_memory(&resident, value);
+			add_memory(&resident, skip_prefix(key, "drm-resident-"), value);
 		else if (skip_prefix(key, "drm-memory-"))
-			add_memory(&legacy, value);
+			add_memory(&legacy, skip_prefix(key, "drm-memory-"), value);
 		else
 			parse_engine_key(info, key, value);
 	}
@@ -182,5 +214,8 @@ bool fdinfo_parse(char *text, struct fdinfo *info)
 	const struct memory_sum *memory = resident.seen ? &resident : &legacy;
 	info->memory = memory->bytes;
 	info->has_memory = memory->seen && !memory->bad;
+	info->vram = memory->regions[REGION_VRAM] +
+		     (memory->has_vram ? memory->regions[REGION_STOLEN] : 0);
+	info->has_regions = info->has_memory && !memory->regions[REGION_UNKNOWN];
 	return info->card.driver[0] && has_client;
 }

@@ -40,7 +40,9 @@ struct fdinfo {
 	struct identity card;
 	uint64_t client;
 	uint64_t memory; /* resident bytes, in every region */
+	uint64_t vram;	 /* those that are on the card */
 	bool has_memory;
+	bool has_regions; /* every region is known to be VRAM or system memory */
 	struct engine_use engines[MAX_CLIENT_ENGINES];
 	size_t engine_count;
 };

@@ -17,6 +17,7 @@ enum quantity {
 	TOTAL_OCCURRENCES,
 	TOTAL_NANOSECONDS,
 	TOTAL_MICROJOULES,
+	TOTAL_BYTES,
 	GAUGE_HERTZ,
 	GAUGE_MILLICELSIUS,
 	GAUGE_MICROWATTS,
@@ -25,6 +26,7 @@ enum quantity {
 	GAUGE_BYTES_PER_S,
 	GAUGE_MILLIPERCENT,
 	GAUGE_RPM,
+	GAUGE_NUMBER,
 };
 
 static inline bool quantity_is_gauge(enum quantity quantity)
@@ -52,7 +54,6 @@ struct meter_ops {
 	bool never_wakes;
 	bool is_cpu_bound; /* reattach it when a CPU goes offline */
 	bool needs_probe;
-	bool needs_library; /* a failed `attach` is retried: NVML may be installed later */
 	int (*attach)(struct meter_handle *handle, struct error *err);
 	/*
 	 * Gives the driver's unit. A total has an arbitrary origin, which each `attach` may move.
@@ -85,7 +86,7 @@ struct meter {
 	atomic_bool awaits_probe; /* `presence` is unknown, or from before a rescan */
 	/* Private to the back end. Each of `configs` opens one perf_event descriptor. */
 	char path[96];
-	unsigned code;
+	unsigned code, instance;
 	uint64_t configs[MAX_METER_CONFIGS];
 	unsigned config_count;
 };

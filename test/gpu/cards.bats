@@ -37,7 +37,8 @@ uuid -
 max_read_wait_s 1
 max_setup_wait_s 10
 max_client_engines 16
-max_nvml_processes 65536'
+max_nvml_processes 65536
+max_gpu_instances 32'
 	refuses EOPNOTSUPP gpu0004/ctr00ctl enable 'panfrost driver gives no'
 }
 

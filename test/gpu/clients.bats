@@ -3,7 +3,7 @@
 load gpu
 load ../event/shortage
 
-HEADER='pid client engine busy_ns capacity memory comm'
+HEADER='pid client engine busy_ns capacity memory vram system_memory load gpu_instance comm'
 
 # make_client PID FD CLIENT RENDER_NS [SLOT]
 make_client() {
@@ -30,14 +30,14 @@ mount_i915() {
 	done
 	mount_root
 	equal "$(cat gpu0000/clients)" "$HEADER
-1 7 copy 2035071108 1 - i915
-1 7 render 9288864723 1 - i915
-1 7 video 0 2 - i915
-1 7 video-enhance 0 1 - i915"
+1 7 copy 2035071108 1 - - - - - i915
+1 7 render 9288864723 1 - - - - - i915
+1 7 video 0 2 - - - - - i915
+1 7 video-enhance 0 1 - - - - - i915"
 	# Its clock stands still, so its cycles cannot be turned into time.
-	equal "$(grep ccs gpu0001/clients)" "2 3 ccs - 4 $(((192 + 23992) * 1024)) xe"
-	equal "$(sed 1d gpu0002/clients)" "3 4 compute 46464671 1 $(((2392 + 44564) * 1024)) amdgpu"
-	equal "$(grep fragment gpu0003/clients)" "4 14 fragment 1846584880 1 $((36496 * 1024)) panfrost"
+	equal "$(grep ccs gpu0001/clients)" "2 3 ccs - 4 $(((192 + 23992) * 1024)) $((23992 * 1024)) $((192 * 1024)) - - xe"
+	equal "$(sed 1d gpu0002/clients)" "3 4 compute 46464671 1 $(((2392 + 44564) * 1024)) $((44564 * 1024)) $((2392 * 1024)) - - amdgpu"
+	equal "$(grep fragment gpu0003/clients)" "4 14 fragment 1846584880 1 $((36496 * 1024)) 0 $((36496 * 1024)) - - panfrost"
 }
 
 @test "a client is listed once, its time never falls, and it goes when it ends" {
@@ -50,9 +50,9 @@ mount_i915() {
 	store "$ROOT/proc/300/fdinfo/3" 'drm-driver: i915' 'drm-pdev: 0000:00:02.0' 'drm-client-id: 9'
 	mount_i915
 	equal "$(cat gpu0000/clients)" "$HEADER
-99 7 render 500 1 2097152 program 99
-100 8 render 60 1 2097152 program 100
-300 9 - - - - -"
+99 7 render 500 1 2097152 0 2097152 - - program 99
+100 8 render 60 1 2097152 0 2097152 - - program 100
+300 9 - - - - - - - - -"
 	make_client 100 5 8 40
 	cell_is 60 gpu0000/clients busy_ns client=8
 	make_client 100 5 8 70
@@ -60,6 +60,44 @@ mount_i915() {
 	equal "$(cell gpu0000/clients busy_ns pid=100 | xargs)" '500 70'
 	rm -r "${ROOT:?}/proc/100"
 	equal "$(cat gpu0000/clients)" "$HEADER"
+}
+
+@test "a compositor's client is its own, although logind and PID 1 hold it too" {
+	store "$ROOT/proc/400/comm" systemd-logind
+	make_client 1 90 7 500
+	make_client 400 20 7 500
+	make_client 2000 9 7 500
+	make_client 1 91 8 500
+	make_client 400 21 8 500
+	mount_i915
+	equal "$(cell gpu0000/clients pid | xargs)" '2000 400'
+}
+
+@test "memory is split by region, unless one is of no known kind" {
+	make_client 100 3 1 0
+	printf 'drm-resident-%s KiB\n' 'local0: 4' 'stolen-local0: 1' 'stolen-system0: 2' >>"$ROOT/proc/100/fdinfo/3"
+	make_client 100 4 2 0
+	echo 'drm-resident-stolen: 1 KiB' >>"$ROOT/proc/100/fdinfo/4"
+	make_client 100 5 3 0
+	printf 'drm-resident-%s KiB\n' 'stolen: 1' 'vram0: 0' >>"$ROOT/proc/100/fdinfo/5"
+	make_client 100 6 4 0
+	echo 'drm-resident-novel: 1 KiB' >>"$ROOT/proc/100/fdinfo/6"
+	mount_i915
+	equal "$(cell gpu0000/clients vram | xargs)" '5120 0 1024 -'
+	equal "$(cell gpu0000/clients system_memory | xargs)" '2099200 2098176 2097152 -'
+}
+
+@test "the clients of an MI300's partitions are the card's" {
+	need_root
+	make_card 1 amdgpu 0000:05:00.0 1002:74A1
+	mkdir -p "$DEVICE"/drm/{card1,renderD128} "$ROOT/proc/100/fd"
+	store "$ROOT/sys/class/drm/card2/device/uevent" MODALIAS=platform:amdgpu_xcp_0
+	store "$ROOT/sys/class/drm/renderD129/device/uevent" MODALIAS=platform:amdgpu_xcp_0
+	mknod "$ROOT/proc/100/fd/3" c 226 129 || skip 'cannot make device nodes'
+	make_client 100 3 7 500 0000:05:00.0
+	mount_root
+	equal "$(echo gpu*)" gpu0000
+	cell_is 7 gpu0000/clients client
 }
 
 @test "a name cannot forge a row" {
@@ -93,9 +131,9 @@ mount_i915() {
 	make_client "$theirs" 3 7 600
 	make_client 1 4 8 60
 	mount_i915
-	equal "$(cell gpu0000/clients pid | xargs)" '1 1'
+	equal "$(cell gpu0000/clients pid | xargs)" "$theirs 1"
 	equal "$(as_user 4242 cat "$MNT/gpu0000/clients")" "$HEADER
-$theirs 7 render 600 1 2097152 program $theirs"
+$theirs 7 render 600 1 2097152 0 2097152 - - program $theirs"
 	make_client "$theirs" 3 7 550
 	equal "$(as_user 4242 cat "$MNT/gpu0000/clients" | cell - busy_ns)" 600
 	equal "$(as_user 4343 cat "$MNT/gpu0000/clients")" "$HEADER"
@@ -142,7 +180,7 @@ serve_xe_client() {
 	printf ' ="a",\n\377\t\\\n' >"$ROOT/proc/1/comm"
 	mount_i915
 	equal "$(jq -c . gpu0000/clients.json)" \
-		'{"pid":1,"client":7,"engine":"render","busy_ns":500,"capacity":1,"memory":2097152,"comm":" =\"a\",\n\\xff\\x09\\"}'
+		'{"pid":1,"client":7,"engine":"render","busy_ns":500,"capacity":1,"memory":2097152,"vram":0,"system_memory":2097152,"load":null,"gpu_instance":null,"comm":" =\"a\",\n\\xff\\x09\\"}'
 	equal "$(python3 -c 'import csv, sys; print(*(row["comm"] for row in csv.DictReader(sys.stdin)))' \
 		<gpu0000/clients.csv)" $'\' ="a",\n\\xff\\x09\\'
 	equal "$(jq -r .name gpu0000/events.json)" "$(cat gpu0000/ctrdesc)"

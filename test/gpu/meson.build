@@ -2,7 +2,15 @@ if for_guest
   subdir_done()
 endif
 
-fake_nvml = shared_library('fake-nvml', 'fake_nvml.c', override_options: uninstrumented)
+fake_nvml = [
+  shared_library('fake-nvml', 'fake_nvml.c', override_options: uninstrumented),
+  shared_library(
+    'fake-nvml-470',
+    'fake_nvml.c',
+    c_args: '-DDRIVER_470',
+    override_options: uninstrumented,
+  ),
+]
 wrap_pmu = '-Wl,--wrap=perf_open,--wrap=read,--wrap=close'
 fake_pmu = executable(
   'pmcfs-fake-pmu',

@@ -12,7 +12,7 @@ mount_nvml() {
 	mkdir -p "$WORK/nvml"
 	# shellcheck disable=SC2034 # for mount_pmcfs
 	WRAPPER=(env "FAKE_NVML=$WORK/nvml")
-	mount_root -o "counters=40,nvml=$BUILD/test/gpu/libfake-nvml.so"
+	mount_root -o "counters=40,nvml=$BUILD/test/gpu/libfake-nvml${DRIVER:+-$DRIVER}.so"
 }
 
 mount_h100() {
@@ -35,7 +35,7 @@ load_capture() {
 		NR == header { split($0, field) }
 		header && NR == header + 1 {
 			for (i = 1; i <= NF; i++)
-				if (field[i] ~ /^(utilization|memory|temperature|power|enforced|clocks|fan)\./) {
+				if (field[i] ~ /^(utilization|memory|temperature|power|enforced|clocks|fan|clocks_event_reasons)\./) {
 					sub(/ .*/, "", field[i])
 					sub(/ .*/, "", $i)
 					print field[i], $i
@@ -65,6 +65,8 @@ mount_capture() {
 	answer_from_capture EnforcedPowerLimit 1000 enforced.power.limit
 	answer_from_capture ClockInfo 1 clocks.current.{graphics,sm,memory,video}
 	answer_from_capture FanSpeed 1 fan.speed
+	answer Field82.0 1 "${SMI["temperature.memory"]}"
+	answer CurrentClocksEventReasons "${SMI["clocks_event_reasons.active"]}"
 	mount_h100
 }
 
@@ -74,6 +76,8 @@ mount_capture() {
 	shows 'render busy' "${SMI["utilization.gpu"]}" % \
 		'memory busy' "${SMI["utilization.memory"]}" % \
 		temperature "${SMI["temperature.gpu"]}" Celsius \
+		'memory temperature' "${SMI["temperature.memory"]}" Celsius \
+		clocks_event_reasons.active $((${SMI["clocks_event_reasons.active"]})) - \
 		power "${SMI["power.draw"]}" Watts \
 		'power limit' "${SMI["enforced.power.limit"]}" Watts \
 		frequency "${SMI["clocks.current.graphics"]}" MHz \
@@ -96,7 +100,7 @@ mount_capture() {
 	need_data gpu/nvidia/h100-80gb-hbm3-590.48.01.txt
 	nm -D --defined-only "$BUILD/test/gpu/libfake-nvml.so" | grep -o 'nvml.*' >"$WORK/functions"
 	equal "$(grep -vxFf "$DATA/gpu/nvidia/h100-80gb-hbm3-590.48.01.txt" "$WORK/functions")" ''
-	between "$(wc -l <"$WORK/functions")" 20 40
+	between "$(wc -l <"$WORK/functions")" 30 60
 }
 
 @test "energy, decoding and PCIe traffic have their units" {
@@ -113,7 +117,7 @@ mount_capture() {
 }
 
 @test "Hopper's activities come from samples that are far enough apart, and are freed" {
-	answer Gpm 0 0 91.5 40.25 0 77.125 0 0 0 0 33 -1 2 3
+	answer Gpm 0 -1 91.5 40.25 0 77.125 0 0 0 0 33 -1 2 3
 	mount_h100
 	equal "$(paste -sd, gpu0000/ctrdesc)" \
 		sm.activity,sm.occupancy,tensor.activity,dram.activity,fp32.activity,fp16.activity
@@ -127,17 +131,118 @@ mount_capture() {
 	equal "$(cat "$WORK/nvml/samples")" 0
 }
 
-@test "the library is loaded at first use, and initialised only while a slot is enabled" {
+@test "the library is loaded at first use, starts once for its card alone, and rescan lets it go" {
 	answer PowerUsage 70000
 	mount_h100
 	cat gpu0000/info stat ctrdesc >/dev/null
 	not grep fake-nvml "/proc/$DAEMON/maps"
+	cat gpu0000/ctrdesc >/dev/null
 	echo 'set power' >gpu0000/ctl
-	users_are 0
-	echo enable >gpu0000/ctl
+	printf '%s\n' enable disable enable >gpu0000/ctl
+	echo rescan >ctl
 	users_are 1
+	equal "$(cat "$WORK/nvml/starts")" 2 # NVML_INIT_FLAG_NO_ATTACH
+	matches "$(cat metrics.prom)" 'uuid="GPU-00000000-1111-2222-3333-444444444444"\} 70$'
 	echo disable >gpu0000/ctl
+	echo rescan >ctl
 	users_are 0
+	answer NeedsAttach 1
+	use power
+	shows power 70 Watts
+	equal "$(xargs <"$WORK/nvml/starts")" '2 2 0'
+}
+
+@test "a library that cannot start is tried once, and is an error rather than an empty list" {
+	answer Init error 9
+	answer PowerUsage error 999
+	mount_h100
+	read_fails gpu0000/ctrdesc 'Input/output'
+	matches "$(tail -n 1 errors)" 'NVML error 9.*/dev/nvidia'
+	equal "$(wc -l <"$WORK/nvml/starts")" 1
+	answer Init 0
+	read_fails gpu0000/events 'Input/output'
+	answer Temperature 41
+	answer PowerUsage error 15
+	echo rescan >ctl
+	read_fails gpu0000/ctrdesc 'No such device'
+	users_are 0
+}
+
+@test "driver 470 gives memory, throttle reasons and clients through its older functions" {
+	answer MemoryInfo 1000 700 300
+	answer CurrentClocksThrottleReasons 4
+	answer Compute 20 4096 -1
+	DRIVER=470 mount_h100
+	use 'memory total,memory.free,memory used,clocks_event_reasons.sw_power_cap'
+	equal "$(cat gpu0000/counts)" '1000 700 300 1'
+	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set memory.reserved' 'NVML has no'
+	cell_is 4096 gpu0000/clients vram pid=20
+}
+
+@test "throttle reasons, ECC errors and NVLink traffic" {
+	answer CurrentClocksEventReasons 0x48
+	answer Field4.0 3 2
+	answer Field6.0 3 9
+	answer Field138.-1 3 5000000000
+	answer Field139.-1 3 1
+	answer Field270.0 3 10
+	answer Field271.0 error 2
+	answer Field82.0 1 0
+	mount_h100
+	use "$(grep 'reasons\.' gpu0000/ctrdesc | paste -sd,)"
+	equal "$(cell gpu0000/stat event count=1 | cut -d. -f2 | xargs)" 'hw_slowdown hw_thermal_slowdown'
+	count_is gpu0000/ctr00 72
+	use "$(grep -v 'reasons\.' gpu0000/ctrdesc | paste -sd,)"
+	answer Field4.0 3 3
+	answer Field138.-1 3 5000000002
+	answer Field270.0 3 510
+	shows nvlink.tx 2048 bytes nvlink.rx 0 bytes ecc.errors.uncorrected 1 - \
+		ecc.errors.uncorrected.volatile.total 3 - ecc.errors.uncorrected.aggregate.total 9 - \
+		clocks_event_reasons_counters.hw_thermal_slowdown 500 ns
+	equal "$(wc -l <gpu0000/stat)" 7
+	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set memory temperature' 'does not measure'
+}
+
+@test "Xid errors are counted while the slot is enabled" {
+	answer Xids 13
+	mount_h100
+	use xid.errors,xid.last
+	equal "$(cat gpu0000/counts)" '0 0'
+	answer Xids 13 31 48
+	equal "$(cat gpu0000/counts)" '2 48'
+	echo disable >gpu0000/ctl
+	equal "$(cat "$WORK/nvml/sets")" 0
+	count_is gpu0000/ctr00 2
+}
+
+@test "each MIG instance has its own memory, activities and clients" {
+	answer Mig 2 -1 9
+	answer MemoryInfo_v2.gi2 4000 0 3000 1000
+	answer MemoryInfo_v2.gi9 1000 0 990 10
+	answer Gpm.gi2 0 80
+	answer Gpm.gi9 0 5
+	answer Compute 20 100 9 20 200 2 20 300 2
+	mount_h100
+	equal "$(grep used gpu0000/ctrdesc | xargs)" 'gi2.memory.used gi9.memory.used'
+	use gi2.memory.used,gi9.memory.used,gi2.gr.activity,gi9.gr.activity
+	equal "$(cat gpu0000/counts)" '1000 10 80000 5000'
+	equal "$(sed 1d gpu0000/clients)" '20 - compute - - 500 500 - - 2 -
+20 - compute - - 100 100 - - 9 -'
+	answer Mig 3
+	answer MemoryInfo_v2.gi3 2000 0 2000 0
+	wait_for read_fails gpu0000/ctr00 'not supported'
+	echo rescan >ctl
+	equal "$(grep used gpu0000/ctrdesc)" gi3.memory.used
+}
+
+@test "activities are means since the enable or the previous read, over one period" {
+	answer Gpm 0 0 -2 -2
+	mount_h100
+	use sm.activity,sm.occupancy
+	sleep 0.5
+	between "$(count gpu0000/ctr00)" 500 60000
+	sleep 0.3
+	between "$(count gpu0000/ctr01)" 500 60000
 }
 
 @test "a sleeping card's library is not started" {
@@ -163,8 +268,9 @@ mount_capture() {
 		answer PowerUsage error "${failure%% *}"
 		read_fails gpu0000/ctr00 "${failure#* }"
 	done
+	echo rescan >ctl
 	answer Init error 18
-	refuses EIO gpu0000/ctr01ctl 'set temperature' 'nvmlInit_v2: Made-up trouble \(NVML error 18\)'
+	refuses EIO gpu0000/ctr01ctl 'set temperature' 'Made-up trouble \(NVML error 18\).*restart pmcfs'
 	answer Init 0
 	answer PowerUsage 71000
 	shows power 71 Watts
@@ -177,6 +283,7 @@ mount_capture() {
 	FAKE_NVML=$WORK/nvml mount_root -o "nvml=$WORK/empty.so"
 	refuses EOPNOTSUPP gpu0000/ctr00ctl 'set power' 'cannot load NVML.*-o nvml='
 	refuses EOPNOTSUPP gpu0000/ctl 'preset default' 'cannot load NVML'
+	read_fails gpu0000/ctrdesc 'not supported'
 	cp "$BUILD/test/gpu/libfake-nvml.so" "$WORK/empty.so"
 	equal "$(paste -sd, gpu0000/ctrdesc)" temperature,temperature.gpu
 }
@@ -204,19 +311,23 @@ mount_capture() {
 
 @test "clients lists each process once, however many there are" {
 	store "$ROOT/proc/20/comm" trainer
-	answer ComputeRunningProcesses_v3 20 4096 30 100 30 50 40 -1
-	answer GraphicsRunningProcesses_v3 10 512 20 4096
+	answer Compute 20 4096 -1 30 100 -1 30 50 -1 40 -1 -1
+	answer Graphics 10 512 -1 20 4096 -1
+	answer ProcessUtilization 20 0 90 0 0 20 1 70 0 0 30 60 50 0 0 10 0 3 40 0
 	mount_h100
-	equal "$(cat gpu0000/clients)" 'pid client engine busy_ns capacity memory comm
-10 - graphics - - 512 -
-20 - compute+graphics - - 4096 trainer
-30 - compute - - 150 -
-40 - compute - - - -'
-	answer ComputeRunningProcesses_v3 "$(seq -f '%g 1' 101 400)"
+	equal "$(sed 1d gpu0000/clients)" '10 - encoder - - 512 512 - 40 - -
+10 - graphics - - 512 512 - 3 - -
+20 - compute+graphics - - 4096 4096 - 90 - trainer
+30 - compute - - 150 150 - 0 - -
+40 - compute - - - - - 0 - -'
+	answer ProcessUtilization 30 60 50 0 0
+	cell_is 0 gpu0000/clients load pid=20
+	answer Compute "$(seq -f '%g 1 -1' 101 400)"
 	equal "$(cell gpu0000/clients pid engine=compute | wc -l)" 300
-	answer GraphicsRunningProcesses_v3 error 3
+	answer Graphics error 3
 	equal "$(wc -l <gpu0000/clients)" 301
-	answer GraphicsRunningProcesses_v3 error 15
+	equal "$(wc -l <"$WORK/nvml/starts")" 1
+	answer Graphics error 15
 	read_fails gpu0000/clients 'No such device'
 	users_are 0
 }
