@@ -62,8 +62,8 @@ not matter in a name, and a blank, *-* and *\_* are the same.
 
 These names are shared by all vendors. A card has those that its driver gives.
 *preset default* takes each class's *busy*, *rc6*, *frequency*, *temperature*,
-*power*, *energy*, *memory used* and *memory total*, less any that would keep the
-card awake. A fresh slot holds the first of those.
+*power*, *energy*, *memory used*, *memory total* and *active*, less any that would
+keep the card awake. A fresh slot holds the first of those.
 
 [[ *name*
 :[ *kind*
@@ -80,6 +80,9 @@ card awake. A fresh slot holds the first of those.
 |  rc6
 :  total
 :  Time in Intel's idle state
+|  active
+:  total
+:  On xe, time outside that state: an upper bound on any render or compute load
 |  frequency
 :  gauge
 :  Actual graphics clock
@@ -91,13 +94,13 @@ card awake. A fresh slot holds the first of those.
 :  Memory clock
 |  temperature
 :  gauge
-:  The chip's main sensor
+:  The chip's main sensor; on an MI300, the junction
 |  memory temperature
 :  gauge
 :  The memory's sensor
 |  power, power limit
 :  gauge
-:  On an AMD APU this includes the CPU
+:  On an AMD APU this includes the CPU. The limit is the sustained one.
 |  energy
 :  total
 :  Energy used
@@ -109,8 +112,7 @@ card awake. A fresh slot holds the first of those.
 :  Load on the memory
 
 On Intel, *busy* is a total of nanoseconds, summed over the engines of the class.
-AMD and NVIDIA keep no such total, so there it is a gauge in percent. The *unit*
-column says which.
+On AMD and NVIDIA it is a gauge in percent. The *unit* column says which.
 
 *ctrNN* gives the count, and tables give the *value* in the *unit*. They are
 related in the same way on every card:
@@ -141,10 +143,17 @@ xe
 	The PMU's *gt-c6-residency*, *gt-actual-frequency* and
 	*gt-requested-frequency*, with *-gt1* for the media GT, and *rcs0-busy* and so
 	on, from each engine's ticks. These cover the first tile only. xe has no wait,
-	sema or interrupts. From sysfs: *gt0.act_freq* and its like.
+	sema or interrupts. From sysfs: *gt0.act_freq*, *gt0.active* and their like.
+	hwmon's *power1_cap* is the burst limit.
+
+Intel, under either driver
+	*rapl.energy* and *rapl.power* on an integrated card, from the CPU's RAPL
+	counter. They need root and the intel_rapl_msr module. *vram.used* and
+	*vram.total* on a discrete one; the first needs CAP_PERFMON.
 
 amdgpu
 	Its files: *gpu_busy_percent*, *mem_info_vram_used*, *pp_dpm_sclk* and so on.
+	See also *AMD's gpu_metrics*.
 
 NVIDIA
 	See *NVIDIA*.
@@ -154,6 +163,33 @@ Intel's PMUs need CAP_PERFMON.
 Intel's *power* and NVIDIA's activities are means since the previous read by
 anyone, or since *enable*, over at least 110 ms. If Intel's was last read more than
 two minutes ago, the read measures for 110 ms instead.
+
+## AMD's gpu_metrics
+
+These come from amdgpu's binary table, where the card fills them in. Any version but
+1.3 to 1.8 and 2.1 to 2.4 gives none of them.
+
+[[ *names*
+:[ *cards*
+:< *meaning*
+|  energy_accumulator
+:  MI200, MI300
+:  Energy. A Radeon's is left out, because its unit is not documented.
+|  gfx_activity_acc, mem_activity_acc
+:  MI200, MI300
+:  Totals of busy time
+|  vcn_activity
+:  most
+:  Video load, as a mean over the engines
+|  throttle_status
+:  not MI300
+:  The chip's own mask of throttlers, or 0
+|  throttle.power, throttle.current, throttle.thermal
+:  versions 1.3 and 2.2 on
+:  1 while a limit of that kind throttles the card
+|  ppt_residency_acc, ...
+:  MI300, from version 1.6
+:  Firmware cycles spent throttled, out of *accumulation_counter*
 
 ## Ring polling
 
@@ -263,16 +299,17 @@ partitions are in the card's table.
 
 A card is held only while a slot is enabled, and asked only when one is read.
 *NVIDIA* has one exception, and there are two more. The first listing or *set* briefly tries the events of a
-card that is awake. And while a total of energy or RC6 from sysfs is enabled and
-the card is awake, it is read every two minutes, because Intel's drivers notice a
-register's wrap only then.
+card that is awake. And while a total of energy, RC6 or AMD's busy time is enabled
+and the card is awake, it may be read every two minutes, so that no wrap of its
+register is missed.
 
 While a card sleeps, its slots are *offline* and it is not woken. A total
 keeps its count. A gauge fails with ENODATA, as does *clients* on xe and NVIDIA.
 If its events have not been tried yet, *ctrdesc* lists only the likely ones.
 
 The xe PMU's events and ring polling wake the card and keep it awake while they
-are enabled, and the slot's ctl says so. OA keeps it awake too; see
+are enabled, and the slot's ctl says so. xe's engine and frequency events also keep
+it out of C6, so *rc6* stops and *active* is all of the time. OA keeps it awake too; see
 *pmcfs-oa*(7). A driver may also count any read of a sensor as use, so a card
 that is read every few seconds may never fall asleep.
 
@@ -325,6 +362,12 @@ files, and a _double_ is a stand-in written from the driver's source or header.
 |  amdgpu sysfs, hwmon
 :  no
 :  Captures: RX 580, Vega 56, RX 7900 XTX, RX 9070 XT, Phoenix
+|  amdgpu gpu_metrics
+:  no
+:  A capture of version 2.1, from an idle Phoenix; doubles for every version
+|  MI300 sensors and partitions
+:  no
+:  Doubles only
 |  i915 sysfs, hwmon
 :  no
 :  Captures: Comet Lake, Arc A380
@@ -334,13 +377,22 @@ files, and a _double_ is a stand-in written from the driver's source or header.
 |  i915 and xe PMUs
 :  no
 :  Doubles only
+|  Intel RAPL, and Arc's memory
+:  no
+:  Doubles only
 |  Ring polling
 :  no
 :  Doubles only
 |  NVML
 :  no
 :  Doubles only, fed with nvidia-smi's values from an H100
-|  NVML activities
+|  NVML activities, errors, NVLink, MIG, processes, driver 470
+:  no
+:  Doubles only
+|  NVML under the shipped unit
+:  no
+:  Nothing
+|  Cards that appear late
 :  no
 :  Doubles only
 |  DRM fdinfo

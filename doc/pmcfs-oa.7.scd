@@ -105,8 +105,10 @@ The columns of *oa* are:
 	When the row starts, in seconds of the GPU's clock since the first row.
 
 *context*
-	The hardware's id for the context, or 0xffffffff where it gives none:
-	when idle, and always on Haswell.
+	The hardware's id for the context, or 0xffffffff where there is none:
+	always on Haswell, and when idle under i915 before Arc and Meteor Lake. On
+	those two, and under xe from Tiger Lake on, an idle row has whatever id the
+	hardware wrote, and cannot be told by it.
 
 *lost*
 	How often the kernel lost reports, which it does not count. The

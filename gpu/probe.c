@@ -13,6 +13,9 @@ static int fill_catalogue(struct card *card, struct error *err)
 	pmu_add_meters(card, catalogue);
 	attributes_add_meters(card, catalogue);
 	hwmon_add_meters(card, catalogue);
+	gpu_metrics_add_meters(card, catalogue);
+	intel_vram_add_meters(card, catalogue);
+	rapl_add_meters(card, catalogue);
 	mmio_add_meters(card, catalogue);
 	nvidia_add_meters(card, catalogue);
 	common_names_add_meters(catalogue);

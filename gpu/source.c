@@ -45,7 +45,7 @@ static bool is_offered(const struct meter *meter, bool asleep)
 
 	return presence == METER_PRESENT ||
 	       (presence == METER_UNPROBED && asleep && !meter->ops->never_wakes &&
-		is_common_name(meter->name));
+		!meter->is_rare && is_common_name(meter->name));
 }
 
 static void visit_meter(const struct meter *meter, event_visitor *visit, void *context)

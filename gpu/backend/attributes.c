@@ -9,15 +9,20 @@
 #include <stdio.h>
 #include <string.h>
 
+int attribute_fail(const char *directory, const char *name, struct error *err)
+{
+	/* amdgpu returns EPERM or EBUSY while it resets or suspends the card. */
+	if (errno == EPERM || errno == EBUSY)
+		return fail(err, EBUSY, "the card is being reset or suspended; try again later");
+	return fail_errno(err, "cannot read %s/%s", directory, name);
+}
+
 static int read_text(char *text, size_t size, const char *directory, const char *name,
 		     struct error *err)
 {
 	if (sysfs_read(text, size, "%s/%s", directory, name) == 0)
 		return 0;
-	/* amdgpu returns EPERM or EBUSY while it resets or suspends the card. */
-	if (errno == EPERM || errno == EBUSY)
-		return fail(err, EBUSY, "the card is being reset or suspended; try again later");
-	return fail_errno(err, "cannot read %s/%s", directory, name);
+	return attribute_fail(directory, name, err);
 }
 
 int attribute_read(uint64_t *number, const char *directory, const char *name, struct error *err)
@@ -59,6 +64,44 @@ static int sample_clock_table(struct meter_handle *handle, uint64_t *value, stru
 	return 0;
 }
 
+/* Time outside C6. Unlike xe's engine events, reading it does not hold forcewake. */
+struct active_time {
+	uint64_t idle_ms, suspended_ms, sampled_ns;
+	int64_t sum_ns; /* falls by up to 1 ms when idle_ms steps */
+	uint64_t most_ns;
+};
+
+static int sample_active(struct meter_handle *handle, uint64_t *value, struct error *err)
+{
+	struct active_time *active = handle->state;
+	uint64_t idle_ms, suspended_ms = 0;
+
+	if (sample_number(handle, &idle_ms, err) < 0)
+		return -1;
+	const uint64_t now = clock_now_ns();
+	if (sysfs_read_number(&suspended_ms, "%s/power/runtime_suspended_time",
+			      CARD_DEVICE(handle->card)) < 0 &&
+	    is_shortage(errno))
+		return fail_shortage(err, errno);
+	/* The residency need not grow while the card is powered off. */
+	if (!active->sampled_ns || idle_ms < active->idle_ms ||
+	    suspended_ms != active->suspended_ms)
+		handle->has_gap = true;
+	else
+		active->sum_ns += (int64_t)(now - active->sampled_ns -
+					    (idle_ms - active->idle_ms) * NS_PER_MS);
+	active->idle_ms = idle_ms;
+	active->suspended_ms = suspended_ms;
+	active->sampled_ns = now;
+	if (active->sum_ns > (int64_t)active->most_ns)
+		active->most_ns = (uint64_t)active->sum_ns;
+	*value = active->most_ns;
+	return 0;
+}
+
+static const struct meter_ops active_ops = { .source = "sysfs",
+					     .state_size = sizeof(struct active_time),
+					     .sample = sample_active };
 static const struct meter_ops number_ops = { .source = "sysfs", .sample = sample_number };
 static const struct meter_ops dpm_ops = { .source = "sysfs", .sample = sample_clock_table };
 
@@ -129,6 +172,23 @@ static void add_files(const struct card *card, struct catalogue *catalogue,
 	}
 }
 
+static void add_active_time(struct catalogue *catalogue, unsigned gt)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "gt%u.idle_residency_ms", gt);
+	const struct meter *idle = catalogue_find(catalogue, name);
+	if (!idle)
+		return;
+	struct meter model = { .description = "time outside the idle state C6",
+			       .ops = &active_ops,
+			       .quantity = TOTAL_NANOSECONDS,
+			       .factor = 1,
+			       .poll_ns = WRAP_POLL_NS };
+	memcpy(model.path, idle->path, sizeof(model.path));
+	catalogue_add(catalogue, &model, "gt%u.active", gt);
+}
+
 void attributes_add_meters(const struct card *card, struct catalogue *catalogue)
 {
 	char directory[32], prefix[16];
@@ -147,5 +207,6 @@ void attributes_add_meters(const struct card *card, struct catalogue *catalogue)
 			snprintf(directory, sizeof(directory), "device/tile%u/gt%u/", tile, gt);
 			add_files(card, catalogue, xe_gt, directory, prefix);
 		}
+		add_active_time(catalogue, gt);
 	}
 }

@@ -9,10 +9,15 @@ enum {
 };
 
 void attributes_add_meters(const struct card *card, struct catalogue *catalogue);
+/* Explains errno, from a failed read of an attribute. */
+int attribute_fail(const char *directory, const char *name, struct error *err);
 /* Reads a sysfs attribute that holds one unsigned number. */
 int attribute_read(uint64_t *number, const char *directory, const char *name, struct error *err);
 
+void gpu_metrics_add_meters(const struct card *card, struct catalogue *catalogue);
 void hwmon_add_meters(const struct card *card, struct catalogue *catalogue);
+void intel_vram_add_meters(const struct card *card, struct catalogue *catalogue);
+void rapl_add_meters(const struct card *card, struct catalogue *catalogue);
 
 void mmio_add_meters(const struct card *card, struct catalogue *catalogue);
 /* For an "mmio:" name on a card that is not polled, sets `err` to the reason and returns true. */

@@ -4,22 +4,35 @@
 #include "gpu/backend/window.h"
 
 #include "pmc/base/array.h"
-#include "pmc/base/clock.h"
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
+#include "pmc/base/text.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
+/* i915 adds a device for each GT of a card that has several. It has only that GT's energy. */
+static bool is_gt_device(const char *directory)
+{
+	char name[64];
+
+	return sysfs_read(name, sizeof(name), "%s/name", directory) == 0 &&
+	       skip_prefix(name, "i915_gt");
+}
+
 /* Looked up each time, because a card that is reset may come back with another number. */
 static int find_directory(const struct card *card, char directory[PATH_MAX])
 {
+	const char *device = CARD_DEVICE(card);
 	struct dirent **entries;
-	const int count = sysfs_list(&entries, "%s/hwmon", CARD_DEVICE(card));
+	const int count = sysfs_list(&entries, "%s/hwmon", device);
 
-	if (count > 0)
-		snprintf(directory, PATH_MAX, "%s/hwmon/%s", CARD_DEVICE(card), entries[0]->d_name);
+	for (int i = 0; i < count; i++) {
+		snprintf(directory, PATH_MAX, "%s/hwmon/%s", device, entries[i]->d_name);
+		if (i == count - 1 || !is_gt_device(directory))
+			break;
+	}
 	sysfs_list_free(entries, count);
 	if (count == 0)
 		errno = ENOENT;
@@ -55,41 +68,9 @@ static int sample_limit(struct meter_handle *handle, uint64_t *value, struct err
 	return 0;
 }
 
-/* Intel's drivers report energy but not power, so power is derived from two samples. */
-struct energy_rate {
-	struct rate_window window;
-	uint64_t previous_ns, previous_microjoules, microjoules, microwatts;
-};
-
-static int take_energy_sample(struct meter_handle *handle, struct error *err)
+static int attach_rate(struct meter_handle *handle, struct error *err)
 {
-	struct energy_rate *rate = handle->state;
-
-	rate->previous_ns = rate->window.start_ns;
-	rate->previous_microjoules = rate->microjoules;
-	rate->window.start_ns = clock_now_ns();
-	return sample_energy(handle, &rate->microjoules, err);
-}
-
-static int sample_rate(struct meter_handle *handle, uint64_t *value, struct error *err)
-{
-	struct energy_rate *rate = handle->state;
-	const int advanced =
-		window_advance(&rate->window, WRAP_POLL_NS, take_energy_sample, handle, err);
-
-	if (advanced < 0)
-		return -1;
-	if (advanced) {
-		const double watts = (double)(rate->microjoules - rate->previous_microjoules) *
-				     1e3 / (double)(rate->window.start_ns - rate->previous_ns);
-
-		if (rate->microjoules < rate->previous_microjoules || watts > 1e9)
-			return fail(err, ENODATA, "the card's energy count was reset; read again");
-		rate->microwatts = (uint64_t)(watts * 1e6);
-		rate->window.has_mean = true;
-	}
-	*value = rate->microwatts;
-	return 0;
+	return energy_rate_start(handle, sample_energy, err);
 }
 
 static const struct meter_ops sensor_ops = { .source = "hwmon", .sample = sample_sensor };
@@ -99,8 +80,8 @@ static const struct meter_ops energy_ops = { .source = "hwmon",
 					     .sample = sample_energy };
 static const struct meter_ops rate_ops = { .source = "hwmon",
 					   .state_size = sizeof(struct energy_rate),
-					   .attach = take_energy_sample,
-					   .sample = sample_rate };
+					   .attach = attach_rate,
+					   .sample = energy_rate_sample };
 
 /* hwmon already uses the units of enum quantity, so every factor is 1. */
 static const struct sensor {
@@ -121,6 +102,17 @@ static const struct sensor {
 	{ "energy", "_input", TOTAL_MICROJOULES, &energy_ops, "energy", "energy used" },
 };
 
+/* On xe, powerN_cap is PL2. The sustained limit, PL1, is powerN_max. */
+static const struct sensor burst_limit = {
+	"power", "_cap", GAUGE_MICROWATTS, &limit_ops, "burst power limit", "burst power limit"
+};
+
+static const struct sensor *sensor_of(const struct card *card, const struct sensor *sensor)
+{
+	return card_driver_is(card, "xe") && strcmp(sensor->suffix, "_cap") == 0 ? &burst_limit
+										 : sensor;
+}
+
 /* A label becomes part of an event's name, so it must be one that `set` can take. */
 static bool is_plain(const char *label)
 {
@@ -139,6 +131,7 @@ static void add_sensor(struct catalogue *catalogue, const struct sensor *sensor,
 			       .ops = sensor->ops,
 			       .quantity = sensor->quantity,
 			       .factor = 1,
+			       .no_alias = sensor == &burst_limit,
 			       .poll_ns = sensor->ops == &energy_ops ? WRAP_POLL_NS : 0 };
 
 	snprintf(description, sizeof(description), "%s%s%s", sensor->description,
@@ -188,7 +181,7 @@ void hwmon_add_meters(const struct card *card, struct catalogue *catalogue)
 	for (size_t kind = 0; kind < ARRAY_LEN(sensors); kind++)
 		for (int i = 0; i < count; i++)
 			if (is_channel(files[i]->d_name, &sensors[kind], &channel))
-				add_channel(catalogue, directory, &sensors[kind],
+				add_channel(catalogue, directory, sensor_of(card, &sensors[kind]),
 					    (unsigned)channel);
 	sysfs_list_free(files, count);
 }

@@ -206,7 +206,10 @@ static struct meter make_model(const struct meter_def *def)
 	struct meter model = meter_from_def(def);
 
 	model.keeps_awake = !def->ops->never_wakes;
-	if (model.keeps_awake)
+	if (def->ops == &xe_ticks_ops || def->ops == &xe_step_ops)
+		model.warning =
+			"xe keeps the card awake while this is enabled, and out of C6: rc6 stops";
+	else if (model.keeps_awake)
 		model.warning = "xe keeps the card awake while this is enabled";
 	return model;
 }
@@ -347,6 +350,6 @@ void pmu_set_name(struct card *card)
 		*colon = '_';
 	if (strcmp(card->pmu, "i915_0000_00_02.0") == 0)
 		card->pmu[strlen("i915")] = '\0';
-	if (!card_driver_is(card, "i915") && !card_driver_is(card, "xe"))
+	if (!card_is_intel(card))
 		card->pmu[0] = '\0';
 }

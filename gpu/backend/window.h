@@ -19,3 +19,16 @@ bool window_is_fresh(const struct rate_window *window);
 int window_advance(const struct rate_window *window, uint64_t longest_ns,
 		   int (*sample)(struct meter_handle *handle, struct error *err),
 		   struct meter_handle *handle, struct error *err);
+
+/* Intel gives energy but not power. This is the state, or the start of it, of a meter of power. */
+struct energy_rate {
+	int (*read_microjoules)(struct meter_handle *handle, uint64_t *value, struct error *err);
+	struct rate_window window;
+	uint64_t previous_ns, previous_microjoules, microjoules, microwatts;
+};
+
+int energy_rate_start(struct meter_handle *handle,
+		      int (*read_microjoules)(struct meter_handle *handle, uint64_t *value,
+					      struct error *err),
+		      struct error *err);
+int energy_rate_sample(struct meter_handle *handle, uint64_t *value, struct error *err);

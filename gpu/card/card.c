@@ -58,6 +58,16 @@ bool card_driver_is(const struct card *card, const char *driver)
 	return strcmp(card->identity.driver, driver) == 0;
 }
 
+bool card_is_intel(const struct card *card)
+{
+	return card_driver_is(card, "i915") || card_driver_is(card, "xe");
+}
+
+bool card_is_intel_integrated(const struct card *card)
+{
+	return card_is_intel(card) && strcmp(card->identity.slot, "0000:00:02.0") == 0;
+}
+
 enum card_state card_state(const struct card *card, struct error *err)
 {
 	const char *device = CARD_DEVICE(card);

@@ -66,6 +66,8 @@ enum card_state {
  */
 enum card_state card_state(const struct card *card, struct error *err);
 bool card_driver_is(const struct card *card, const char *driver);
+bool card_is_intel(const struct card *card);
+bool card_is_intel_integrated(const struct card *card);
 
 /* Creates a GPU event. These count the whole card, ignore privilege levels and cannot sample. */
 struct event *card_event_create(const char *name, const char *unit, double scale, bool gauge,

@@ -14,12 +14,12 @@ int meter_handle_attach(struct meter_handle *handle, struct error *err)
 {
 	const struct meter_ops *ops = handle->meter->ops;
 
-	if (handle->state || !ops->attach)
+	if (handle->state || !ops->state_size)
 		return 0;
 	handle->state = calloc(1, ops->state_size);
 	if (!handle->state)
 		return fail_memory(err);
-	if (ops->attach(handle, err) == 0)
+	if (!ops->attach || ops->attach(handle, err) == 0)
 		return 0;
 	meter_handle_detach(handle);
 	return -1;

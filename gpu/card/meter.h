@@ -41,6 +41,8 @@ struct meter_handle {
 	struct card *card;
 	const struct meter *meter;
 	void *state; /* zeroed before `attach`, and NULL while detached */
+	/* Set by `sample` if it cannot tell how much a total has grown since its last call. */
+	bool has_gap;
 };
 
 /*
@@ -80,7 +82,9 @@ struct meter {
 	uint64_t factor;     /* counts per unit of `sample` */
 	const char *warning; /* static text for the slot's ctl, or NULL */
 	bool keeps_awake;
-	/* If not 0, the period of extra samples while enabled. Such a meter has no `attach`. */
+	bool is_rare;  /* a card that cannot be probed is not assumed to have it */
+	bool no_alias; /* on this card it is not what a common name means */
+	/* If not 0, the period of extra samples while enabled. */
 	uint64_t poll_ns;
 	_Atomic enum presence presence;
 	atomic_bool awaits_probe; /* `presence` is unknown, or from before a rescan */

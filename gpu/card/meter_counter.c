@@ -52,12 +52,14 @@ static void account_time(struct meter_counter *self, bool covered)
 static void add_sample(struct meter_counter *self, uint64_t value)
 {
 	/* A total that has fallen was reset by its driver. */
-	const bool continues = self->has_baseline && value >= self->baseline;
+	const bool continues =
+		self->has_baseline && value >= self->baseline && !self->handle.has_gap;
 
 	if (continues)
 		self->reading.count += (value - self->baseline) * self->handle.meter->factor;
 	account_time(self, continues);
 	self->baseline = value;
+	self->handle.has_gap = false;
 	self->has_baseline = true;
 }
 
@@ -144,14 +146,15 @@ static void run_reattach(struct work_item *item)
 	update(self, true);
 }
 
-/* Lets the driver see a register wrap (WRAP_POLL_NS). The value is not needed. */
+/* Lets the driver or the back end see a register wrap (WRAP_POLL_NS). The value is not needed. */
 static void run_poll(struct work_item *item)
 {
 	struct meter_handle *handle = &COUNTER_OF(item, poll)->handle;
 	struct error ignored;
 	uint64_t value;
 
-	if (card_state(handle->card, &ignored) == CARD_AWAKE)
+	if ((handle->state || !handle->meter->ops->state_size) &&
+	    card_state(handle->card, &ignored) == CARD_AWAKE)
 		handle->meter->ops->sample(handle, &value, &ignored);
 }
 

@@ -2,6 +2,7 @@
 
 /* The OA interface of i915 and of xe. `fd` is a descriptor for the card's render node. */
 
+#include "gpu/card/render_node.h"
 #include "gpu/oa/program.h"
 #include "gpu/oa/report.h"
 
@@ -24,14 +25,3 @@ struct oa_driver {
 };
 
 extern const struct oa_driver oa_i915, oa_xe;
-
-/* Retries on EINTR and EAGAIN, like libdrm's drmIoctl, but at most 100 times. */
-static inline int oa_ioctl(int fd, unsigned long request, void *argument)
-{
-	int result, tries = 0;
-
-	do
-		result = ioctl(fd, request, argument);
-	while (result < 0 && (errno == EINTR || errno == EAGAIN) && ++tries < 100);
-	return result;
-}

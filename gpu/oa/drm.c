@@ -3,8 +3,6 @@
 #include "pmc/base/array.h"
 #include "pmc/base/sysfs.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -19,28 +17,6 @@ struct oa_drm_request {
 	uint64_t config_id;
 	int stream;
 };
-
-/* Not the primary node, because the first process to open that becomes DRM master. */
-static int open_render_node(const struct oa_drm *drm, struct error *err)
-{
-	const struct card *card = drm->card;
-	char path[PATH_MAX];
-
-	/* Another driver's card may have taken the number, and would misread these ioctls. */
-	if (card_state(card, err) == CARD_GONE)
-		return -1;
-	const int node = device_render_node(CARD_DEVICE(card));
-	if (node < 0 && (errno == ENODEV || errno == ENOENT))
-		return fail(err, ENODEV, "card%d has no render node to reach its OA unit through",
-			    card->number);
-	if (node < 0)
-		return fail_errno(err, "cannot list the nodes of card%d", card->number);
-	snprintf(path, sizeof(path), "%s/dev/dri/renderD%d", sysroot(), node);
-	const int fd = open(path, O_RDWR | O_CLOEXEC);
-	if (fd < 0 && errno == EACCES)
-		return fail(err, EACCES, "cannot open %s; run pmcfs as root or in its group", path);
-	return fd < 0 ? fail_errno(err, "cannot open %s", path) : fd;
-}
 
 /* A card without the file gives 0. */
 static int read_hz(const struct oa_drm *drm, const char *file, uint64_t *hz, struct error *err)
@@ -122,7 +98,7 @@ static int open_stream(struct oa_drm_request *request, int fd, struct error *err
 static int run_request(void *job, struct error *err)
 {
 	struct oa_drm_request *request = job;
-	const int fd = open_render_node(request->drm, err);
+	const int fd = render_node_open(request->drm->card, err);
 
 	if (fd < 0)
 		return -1;

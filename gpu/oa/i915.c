@@ -14,18 +14,6 @@ struct drm_i915_getparam {
 	int *value;
 };
 
-struct drm_i915_query {
-	uint32_t count, flags;
-	uint64_t items;
-};
-
-struct drm_i915_query_item {
-	uint64_t name;
-	int32_t length; /* or a negative errno */
-	uint32_t flags;
-	uint64_t data;
-};
-
 struct drm_i915_perf_oa_config {
 	char uuid[OA_UUID_LENGTH];
 	uint32_t counts[OA_REGISTER_KINDS];
@@ -40,7 +28,6 @@ struct drm_i915_perf_open_param {
 #define DRM_IOCTL_I915_GETPARAM _IOWR('d', 0x46, struct drm_i915_getparam)
 #define DRM_IOCTL_I915_PERF_OPEN _IOW('d', 0x76, struct drm_i915_perf_open_param)
 #define DRM_IOCTL_I915_PERF_ADD_CONFIG _IOW('d', 0x77, struct drm_i915_perf_oa_config)
-#define DRM_IOCTL_I915_QUERY _IOWR('d', 0x79, struct drm_i915_query)
 
 enum {
 	I915_PARAM_REVISION = 32,
@@ -61,24 +48,11 @@ static int get_parameter(int fd, int32_t name)
 	int value = 0;
 	struct drm_i915_getparam param = { name, &value };
 
-	return oa_ioctl(fd, DRM_IOCTL_I915_GETPARAM, &param) < 0 ? -1 : value;
-}
-
-static int query_topology(int fd, struct drm_i915_query_item *item, struct error *err)
-{
-	struct drm_i915_query query = { .count = 1, .items = (uintptr_t)item };
-
-	if (oa_ioctl(fd, DRM_IOCTL_I915_QUERY, &query) == 0) {
-		if (item->length > 0)
-			return 0;
-		errno = item->length ? -item->length : ENODATA;
-	}
-	return fail_errno(err, "i915 does not give the GPU's topology");
+	return drm_ioctl(fd, DRM_IOCTL_I915_GETPARAM, &param) < 0 ? -1 : value;
 }
 
 static int query_device(int fd, struct oa_device *device, struct error *err)
 {
-	struct drm_i915_query_item item = { .name = DRM_I915_QUERY_TOPOLOGY_INFO };
 	const int revision = get_parameter(fd, I915_PARAM_REVISION);
 	int hz = get_parameter(fd, I915_PARAM_OA_TIMESTAMP_FREQUENCY);
 
@@ -89,15 +63,11 @@ static int query_device(int fd, struct oa_device *device, struct error *err)
 		return fail_errno(err, "i915 does not give the GPU's revision and clock");
 	device->revision = (unsigned)revision;
 	device->timestamp_hz = (unsigned)hz;
-	if (query_topology(fd, &item, err) < 0)
-		return -1;
-	uint8_t *topology = calloc(1, (size_t)item.length);
+	size_t size = 0;
+	uint8_t *topology = i915_query(fd, DRM_I915_QUERY_TOPOLOGY_INFO, &size);
 	if (!topology)
-		return fail_memory(err);
-	item.data = (uintptr_t)topology;
-	int result = query_topology(fd, &item, err);
-	if (result == 0)
-		result = oa_device_set_topology(device, topology, (size_t)item.length, err);
+		return fail_errno(err, "i915 does not give the GPU's topology");
+	const int result = oa_device_set_topology(device, topology, size, err);
 	free(topology);
 	return result;
 }
@@ -111,7 +81,7 @@ static int add_config(int fd, const struct oa_config *config)
 		args.counts[kind] = (uint32_t)config->blocks[kind]->count;
 		args.registers[kind] = (uintptr_t)config->blocks[kind]->registers;
 	}
-	return oa_ioctl(fd, DRM_IOCTL_I915_PERF_ADD_CONFIG, &args);
+	return drm_ioctl(fd, DRM_IOCTL_I915_PERF_ADD_CONFIG, &args);
 }
 
 static int open_stream(int fd, enum oa_format format, uint64_t config_id, unsigned exponent)
@@ -126,7 +96,7 @@ static int open_stream(int fd, enum oa_format format, uint64_t config_id, unsign
 							  I915_PERF_FLAG_FD_NONBLOCK,
 						  ARRAY_LEN(properties), (uintptr_t)properties };
 
-	return oa_ioctl(fd, DRM_IOCTL_I915_PERF_OPEN, &param);
+	return drm_ioctl(fd, DRM_IOCTL_I915_PERF_OPEN, &param);
 }
 
 static bool is_whole(const struct oa_record_header *header, size_t left)

@@ -30,7 +30,7 @@ int oa_create(struct card *card, struct error *err)
 {
 	const struct oa_driver *driver = card_driver_is(card, "xe") ? &oa_xe : &oa_i915;
 	const struct oa_chip *chip = oa_chip_find(card->identity.device);
-	const bool has_unit = chip && (card_driver_is(card, "i915") || card_driver_is(card, "xe"));
+	const bool has_unit = chip && card_is_intel(card);
 
 	if (!has_unit && !card->options.oa_replay)
 		return 0;

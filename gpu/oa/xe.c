@@ -11,12 +11,6 @@
 #include <unistd.h>
 
 /* From the kernel's xe_drm.h, which Debian 12 lacks. Query results are cut to what is used. */
-struct drm_xe_device_query {
-	uint64_t extensions;
-	uint32_t name, size;
-	uint64_t data, reserved[2];
-};
-
 struct drm_xe_query_config {
 	uint32_t count, pad;
 	uint64_t revision_and_id;
@@ -57,7 +51,6 @@ struct drm_xe_oa_stream_status {
 	uint64_t extensions, flags, reserved[3];
 };
 
-#define DRM_IOCTL_XE_DEVICE_QUERY _IOWR('d', 0x40, struct drm_xe_device_query)
 #define DRM_IOCTL_XE_OBSERVATION _IOW('d', 0x4b, struct drm_xe_observation_param)
 #define DRM_XE_OBSERVATION_IOCTL_ENABLE _IO('i', 0)
 #define DRM_XE_OBSERVATION_IOCTL_DISABLE _IO('i', 1)
@@ -83,26 +76,10 @@ enum {
 	MAX_CORES = 32, /* of the largest chip that has such reports */
 };
 
-/* Returns a query's result, to be freed, or NULL with errno set. It has at least `*size` bytes. */
-static void *query_alloc(int fd, uint32_t name, size_t *size)
-{
-	struct drm_xe_device_query query = { .name = name };
-
-	if (oa_ioctl(fd, DRM_IOCTL_XE_DEVICE_QUERY, &query) < 0)
-		return NULL;
-	*size = MAX(*size, query.size);
-	void *answer = calloc(1, *size);
-	query.data = (uintptr_t)answer;
-	if (!answer || oa_ioctl(fd, DRM_IOCTL_XE_DEVICE_QUERY, &query) == 0)
-		return answer;
-	free(answer);
-	return NULL;
-}
-
 static int query_prefix(int fd, uint32_t name, void *start, size_t start_size)
 {
 	size_t size = start_size;
-	void *answer = query_alloc(fd, name, &size);
+	void *answer = xe_query(fd, name, &size);
 
 	if (!answer)
 		return -1;
@@ -148,7 +125,7 @@ static int query_device(int fd, struct oa_device *device, struct error *err)
 		return fail_errno(err, "xe does not give the GPU's revision");
 	if (query_prefix(fd, DRM_XE_DEVICE_QUERY_OA_UNITS, &units, sizeof(units)) < 0)
 		return fail_errno(err, "xe lists no OA units, which it does from Linux 6.11 on");
-	uint8_t *masks = query_alloc(fd, DRM_XE_DEVICE_QUERY_GT_TOPOLOGY, &size);
+	uint8_t *masks = xe_query(fd, DRM_XE_DEVICE_QUERY_GT_TOPOLOGY, &size);
 	if (!masks)
 		return fail_errno(err, "xe does not give the GPU's topology");
 	parse_topology(device, masks, size);
@@ -163,7 +140,7 @@ static int observe(int fd, uint64_t operation, const void *argument)
 	struct drm_xe_observation_param param = { .operation = operation,
 						  .argument = (uintptr_t)argument };
 
-	return oa_ioctl(fd, DRM_IOCTL_XE_OBSERVATION, &param);
+	return drm_ioctl(fd, DRM_IOCTL_XE_OBSERVATION, &param);
 }
 
 static int add_config(int fd, const struct oa_config *config)
@@ -211,7 +188,7 @@ static int read_status(int stream, oa_record_visitor *visit, void *context)
 {
 	struct drm_xe_oa_stream_status status = { 0 };
 
-	if (oa_ioctl(stream, DRM_XE_OBSERVATION_IOCTL_STATUS, &status) < 0)
+	if (drm_ioctl(stream, DRM_XE_OBSERVATION_IOCTL_STATUS, &status) < 0)
 		return -1;
 	if (status.flags & DRM_XE_OASTATUS_REPORT_LOST)
 		visit(context, OA_RECORD_REPORT_LOST, NULL);
@@ -221,9 +198,9 @@ static int read_status(int stream, oa_record_visitor *visit, void *context)
 	 * The ring has overflowed. i915 restarts the unit itself, but xe needs DISABLE and ENABLE.
 	 */
 	visit(context, OA_RECORD_BUFFER_LOST, NULL);
-	return oa_ioctl(stream, DRM_XE_OBSERVATION_IOCTL_DISABLE, NULL) < 0
+	return drm_ioctl(stream, DRM_XE_OBSERVATION_IOCTL_DISABLE, NULL) < 0
 		       ? -1
-		       : oa_ioctl(stream, DRM_XE_OBSERVATION_IOCTL_ENABLE, NULL);
+		       : drm_ioctl(stream, DRM_XE_OBSERVATION_IOCTL_ENABLE, NULL);
 }
 
 static int read_stream(int stream, uint8_t *buffer, size_t size, oa_record_visitor *visit,

@@ -99,7 +99,9 @@ grows() {
 	mount_capture amdgpu-phoenix-apu
 	check_natives
 	shows power 3.103 Watts \
-		power1_input 3.142 Watts
+		power1_input 3.142 Watts \
+		'video busy' 0 % \
+		throttle_status 0 -
 }
 
 @test "Comet Lake, with the older frequency files" {

@@ -166,7 +166,7 @@ make_xe() {
 	equal "$(events_in_use)" frequency
 	holds 0 "$ROOT/pmu/*"
 	use 'render busy'
-	matches "$(cat gpu0000/ctr00ctl)" '^#.*keeps the card awake'
+	matches "$(cat gpu0000/ctr00ctl)" '^#.*keeps the card awake.*rc6 stops'
 	holds 2 "$ROOT/pmu/*"
 	echo disable >gpu0000/ctl
 	holds 0 "$ROOT/pmu/*"
@@ -181,6 +181,87 @@ make_xe() {
 	matches "$(cat gpu0000/ctrdesc)" '^render busy$'
 	echo 'set render busy' >gpu0000/ctr00ctl
 	count_is gpu0000/ctr00 0
+}
+
+@test "xe: the default load figure is the time outside C6, unless the card slept meanwhile" {
+	local idle start
+	make_xe
+	idle=$DEVICE/tile0/gt0/gtidle/idle_residency_ms
+	store "$idle" 5000
+	store "$DEVICE/power/runtime_suspended_time" 7
+	mount_root
+	start=${EPOCHREALTIME/[.,]/}
+	echo 'preset default; enable' >gpu0000/ctl
+	equal "$(events_in_use)" rc6,frequency,active
+	holds 0 "$ROOT/pmu/*"
+	sleep 0.3
+	store "$idle" 5200
+	between "$(count gpu0000/ctr02)" 100000000 $(((${EPOCHREALTIME/[.,]/} - start - 200000) * 1000))
+	cell_is 1.000 gpu0000/stat coverage event=active
+	store "$DEVICE/power/runtime_suspended_time" 90
+	matches "$(cell gpu0000/stat coverage event=active)" '^0\.'
+}
+
+@test "xe: gpu-top does not show the rc6 that its own engine events would stop" {
+	make_xe
+	store "$DEVICE/tile0/gt0/gtidle/idle_residency_ms" 5000
+	mount_root
+	run -0 "$SOURCE/doc/examples/gpu-top" -n 1 -d 0.01 gpu0000
+	matches "$output" '^rcs0-busy'
+	not grep -E '^(rc6|active)' <<<"$output"
+	unmount_pmcfs
+	rm -r "$PMU"
+	mount_root
+	run -0 "$SOURCE/doc/examples/gpu-top" -n 1 -d 0.01 gpu0000
+	equal "$(grep -cE '^(rc6|active)' <<<"$output")" 2
+}
+
+@test "xe: the power limit is the sustained one, of the card or else the package" {
+	make_card 1 xe 0000:04:00.0 8086:E20B
+	store "$HWMON/power1_cap" 400000000
+	make_card 0 xe 0000:03:00.0 8086:E20B
+	store "$HWMON/power1_label" card
+	store "$HWMON/power1_cap" 400000000
+	store "$HWMON/power2_max" 150000000
+	mount_root
+	use 'power limit,burst power limit card'
+	shows 'power limit' 150 Watts 'burst power limit card' 400 Watts
+	refuses EOPNOTSUPP gpu0001/ctl 'set power limit'
+	unmount_pmcfs
+	store "$HWMON/power1_max" 190000000
+	mount_root
+	use 'power limit,power limit card'
+	shows 'power limit' 190 Watts 'power limit card' 190 Watts
+}
+
+@test "i915: a GT's hwmon device is not taken for the card's" {
+	make_card 0 i915 0000:03:00.0 8086:56A5
+	store "${HWMON%3}2/name" i915_gt0
+	store "${HWMON%3}2/energy1_input" 5
+	store "$HWMON/name" i915
+	store "$HWMON/energy1_input" 100
+	mount_root
+	use energy
+	store "$HWMON/energy1_input" 170
+	count_is gpu0000/ctr00 70
+}
+
+@test "an integrated card's energy and power are RAPL's, across its wrap" {
+	local zone=$ROOT/sys/class/powercap/intel-rapl:0 start
+	make_card 1 i915 0000:03:00.0 8086:56A5
+	make_card 0 i915 0000:00:02.0 8086:9B41
+	store "$zone:0/name" core
+	store "$zone:1/name" uncore
+	store "$zone:1/max_energy_range_uj" 262143328850
+	store "$zone:1/energy_uj" 262142328850
+	mount_root
+	start=${EPOCHREALTIME/[.,]/}
+	echo 'preset default; enable' >gpu0000/ctl
+	store "$zone:1/energy_uj" 4000000
+	between "$(count gpu0000/ctr00)" $((5000000 * 1000000 / (${EPOCHREALTIME/[.,]/} - start))) 50000000
+	equal "$(events_in_use)" power,energy
+	shows energy 5 Joules
+	refuses EOPNOTSUPP gpu0001/ctl 'set power'
 }
 
 # poke FILE OFFSET WORD

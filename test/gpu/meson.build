@@ -42,7 +42,7 @@ test(
   kwargs: unit_test,
   suite: 'gpu',
 )
-foreach name : ['captures', 'cards', 'clients', 'hotplug', 'intel', 'nvidia', 'top']
+foreach name : ['amd', 'captures', 'cards', 'clients', 'hotplug', 'intel', 'nvidia', 'top']
   test(
     'gpu-' + name,
     bats,

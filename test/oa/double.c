@@ -5,6 +5,7 @@
  *   records   a stream gives the i915 records that are appended here, and holds a flock on it;
  *             one of type 99 fails it with ENODEV
  *   denied    while this exists, adding and opening fail with EACCES
+ *   unprivileged  while this exists, the memory regions show none in use
  *   stuck     while this exists, opening a stream does not return
  *
  * i915's structures come from libdrm, so that they check the daemon's own.
@@ -132,12 +133,37 @@ static int i915_parameter(const struct drm_i915_getparam *parameter)
 	return 0;
 }
 
+static uint64_t vram_used(void)
+{
+	return access(path("unprivileged"), F_OK) == 0 ? 0 : 3000;
+}
+
+static int i915_regions(struct drm_i915_query_item *item)
+{
+	struct drm_i915_query_memory_regions *answer = (void *)(uintptr_t)item->data_ptr;
+	const struct drm_i915_memory_region_info regions[] = {
+		{ { I915_MEMORY_CLASS_SYSTEM, 0 }, .probed_size = 99000, .unallocated_size = 1 },
+		{ { I915_MEMORY_CLASS_DEVICE, 0 },
+		  .probed_size = 8000,
+		  .unallocated_size = 8000 - vram_used() },
+	};
+
+	if (item->length) {
+		answer->num_regions = 2;
+		memcpy(answer->regions, regions, sizeof(regions));
+	}
+	item->length = sizeof(*answer) + sizeof(regions);
+	return 0;
+}
+
 static int i915_query(const struct drm_i915_query *query)
 {
 	struct drm_i915_query_item *item = (void *)(uintptr_t)query->items_ptr;
 	uint8_t topology[32];
 	const int size = (int)made_up_topology(topology, SUBSLICES);
 
+	if (item->query_id == DRM_I915_QUERY_MEMORY_REGIONS)
+		return i915_regions(item);
 	if (query->num_items != 1 || item->query_id != DRM_I915_QUERY_TOPOLOGY_INFO)
 		return refuse(EINVAL);
 	if (item->length >= size)
@@ -185,10 +211,15 @@ static int xe_query(uint32_t *query)
 					     { 2 << 16, 4, 0x6 },
 					     { 4 << 16, 4, 0xff },
 					     { 1 << 16 | 1, 4, 0xf0 } };
+	/* A count, then 11 words for each region: system memory, and two tiles' VRAM. */
+	const uint64_t regions[34] = {
+		3, 0, 99000, 1, [12] = 1, 4000, vram_used(), [23] = 1, 4000
+	};
 	const struct {
 		const void *data;
 		size_t size;
-	} answers[9] = { [2] = { config, sizeof(config) },
+	} answers[9] = { [1] = { regions, sizeof(regions) },
+			 [2] = { config, sizeof(config) },
 			 [5] = { masks, sizeof(masks) },
 			 [8] = { units, sizeof(units) } };
 	void *data;

@@ -327,3 +327,18 @@ enable"
 	follow
 	unmount_pmcfs
 }
+
+@test "a discrete card's memory comes from its driver's query, and is never a false 0" {
+	local driver
+	for driver in i915 xe; do
+		printf '%s\n' "DRIVER=$driver" PCI_ID=8086:E20B PCI_SLOT_NAME=0000:03:00.0 >"$CARD/device/uevent"
+		mount_pmcfs -o "sysroot=$ROOT"
+		echo 'preset default; enable' >gpu0000/ctl
+		equal "$(cat gpu0000/counts)" '3000 8000'
+		is_released
+		touch "$ROOT/unprivileged"
+		equal "$(cat gpu0000/counts)" '- 8000'
+		rm "$ROOT/unprivileged"
+		unmount_pmcfs
+	done
+}
