@@ -39,7 +39,7 @@ These go to a bank's *ctl*. Names ignore case.
 A metric uses a slot that counts its event at its levels, without a filter. It puts the
 events that it lacks in free slots. A bank under *bank/* grows to as many as 100 slots
 for that, and the others refuse with E2BIG. All the bank's counts then start again
-together. So they do when a new metric needs no more events, unless the bank is disabled
+together, as they do after any command that takes such a slot away from a metric. So they do when a new metric needs no more events, unless the bank is disabled
 or its process has ended: a metric can be worked out afterwards from such counts.
 
 The slots that metrics add are shared, so each count and metric is an estimate if the
@@ -57,7 +57,8 @@ makes it an ordinary slot, which only the first *-o counters* can be.
 
 *metric/*_name_
 	A decimal number with no exponent, over the time since the reset, in the metric's
-	unit: 37.5 for 37.5%. It starts as 0600, and belongs to the owner of *stat*.
+	unit: 37.5 for 37.5%. It starts as 0600, and belongs to the owner of *stat*. The group
+	of *-o gid* may read it while it may read *stat*.
 
 *stat*, *percpu*, *watch*
 	A row after the slots', with *metric* as its *slot* and its name as *event*. It has the
@@ -105,7 +106,8 @@ A name is the first of these that exists:
 
 An event stands for its count, not multiplied by its scale. *@* stands for */*, and a backslash
 goes before *-*, *,* and *=*, as in *cpu@uops_issued.any\\,cmask\\=1@*. The backslashes may be left
-out between two *@*, and in a name such as *page-faults* that makes no sense as a subtraction.
+out between two *@*, and in a name such as *page-faults*: the longest run of up to six dashed words
+that is a name is one. To subtract, put blanks around the *-*.
 Modifiers follow, as in *cycles:k*.
 
 [[ *#SMT_on*

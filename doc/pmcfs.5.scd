@@ -54,8 +54,8 @@ cat bank/$id/ctr00
 
 *ctrNN* reads as lower-case hex with a newline, such as *0x3039*, which shell
 arithmetic takes as it is. Writing a C integer loads it, and counting goes on from
-there. The count is 64 bits wide. Only a load, *reset*, *clear*, *set*, a new metric or a new
-target lowers it.
+there. The count is 64 bits wide. Only a load, *reset*, *clear*, *set*, a new
+target, or a change that restarts the bank's metrics lowers it.
 
 A fresh slot is disabled, counts both levels, and holds *cycles*, or *cpu-clock*
 where there is no hardware PMU. It is _in use_ from the first command that asks
@@ -157,7 +157,7 @@ is. It also takes:
 *label* _key_*=*_value_, *nolabel* [_key_]
 	Add a Prometheus label to the bank's series, or remove one or all. _key_ is made of
 	*A-Z a-z 0-9 \_*. The keys in *pmcfs-metrics*(7) are refused, and so are *le*
-	and *quantile*. _value_ may be in quotes.
+	and *quantile*. _value_ may be in quotes. *clear* keeps the labels.
 
 *baseline* _address_, *nobaseline*
 	See *pmcfs-sampling*(7).

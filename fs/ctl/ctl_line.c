@@ -261,8 +261,10 @@ static int edit_one(struct draft *draft, struct node node, const struct command 
 	const struct verb *verb = command->verb;
 	unsigned slot;
 
-	if (node_is_metric_dir(node))
+	if (node_is_metric_dir(node)) {
+		draft->metric_slots.config.for_metrics = true;
 		return edit_metric_slots(draft, command, err);
+	}
 	if (!node_slot(node, &slot))
 		return (verb->edit_bank ? verb->edit_bank : edit_slots)(draft, command, err);
 	if (draft_take(draft, slot, err) < 0 ||

@@ -233,21 +233,19 @@ static void print_baseline(struct text *out, struct dir *dir, const char *addres
 	baseline_unref(baseline);
 }
 
-/* Their slots' levels come first, since those decide which events the metrics lack. */
+/* Their slots' options come first, since the levels decide which events the metrics lack. */
 static void print_metrics(struct text *out, const struct draft *draft, const char *path)
 {
 	const struct slot_config *slots = &draft->metric_slots.config;
 	const struct metric_set *set = draft->metrics;
-	const char *slash = *path ? "/" : "";
 
 	if (!draft_has_metrics(draft))
 		return;
-	if (slots->levels_chosen || !slots->shared) {
-		text_printf(out, "%s%s" METRICS_NAME "/ %s", path, slash,
-			    slots->shared ? "share" : "noshare");
-		print_levels(out, slots, "; ");
-		text_add(out, "\n");
-	}
+	text_printf(out, "%s%s" METRICS_NAME "/ %s", path, *path ? "/" : "",
+		    slots->shared ? "share" : "noshare");
+	print_levels(out, slots, "; ");
+	text_printf(out, "; %s%s\n", slots->enabled ? "enable" : "disable",
+		    slots->on_exec ? " onexec" : "");
 	for (size_t i = 0; i < set->requests.count; i++) {
 		const struct metric_request *request = &set->requests.list[i];
 
@@ -260,8 +258,6 @@ static void print_metrics(struct text *out, const struct draft *draft, const cha
 				    request->expression);
 		text_add(out, "\n");
 	}
-	text_printf(out, "%s%s" METRICS_NAME "/ %s%s\n", path, slash,
-		    slots->enabled ? "enable" : "disable", slots->on_exec ? " onexec" : "");
 	if (!*path)
 		text_slice(out, &set->left_out, 0, SIZE_MAX);
 }

@@ -277,12 +277,16 @@ struct access node_default_access(struct node node)
 		access.mode = 0640;
 		access.gid = settings.readers;
 	}
-	/* A user who was lent the bank can read the metrics that they add. */
-	if (node_is_transient(node))
-		access.uid =
-			node_access((struct node){ node.dir, node_find((struct node){ node.dir, 0 },
-								       STAT_NAME) })
-				.uid;
+	/* `stat` shows the same numbers, so its owner may read them, and nobody whom it keeps out.
+	 */
+	if (node_is_transient(node)) {
+		const struct node bank = { node.dir, 0 };
+		const struct access stat =
+			node_access((struct node){ node.dir, node_find(bank, STAT_NAME) });
+
+		access.uid = stat.uid;
+		access.mode &= stat.gid == access.gid ? stat.mode | S_IRWXU : S_IRWXU;
+	}
 	return access;
 }
 

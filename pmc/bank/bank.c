@@ -254,7 +254,7 @@ static struct draft *copy_config(const struct bank *bank, struct error *err)
 		}
 	}
 	draft->metric_slots.config = bank->metric_slots;
-	draft->metric_slots.config.on_exec &= awaits_exec;
+	draft->metric_slots.config.on_exec &= awaits_exec || !draft_has_metrics(draft);
 	return draft;
 }
 

@@ -19,19 +19,16 @@ static unsigned wanted_exclusions(const struct draft *draft, const struct event 
 			     : draft->metric_slots.config.excluded_levels;
 }
 
-/* Prefers a slot that metrics have filled. `in_step` skips one whose state is not theirs. */
-static int find_slot(const struct draft *draft, const struct event *event, bool in_step)
+/* Prefers a slot that metrics have filled. */
+static int find_slot(const struct draft *draft, const struct event *event)
 {
-	const struct slot_config *template = &draft->metric_slots.config;
 	int found = INPUT_UNBOUND;
 
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		const struct slot_config *config = &draft->slots[i].config;
 
 		if (!config->event || config->filter || !event_same(config->event, event) ||
-		    config->excluded_levels != wanted_exclusions(draft, event) ||
-		    (in_step && (config->enabled != template->enabled ||
-				 config->on_exec != template->on_exec)))
+		    config->excluded_levels != wanted_exclusions(draft, event))
 			continue;
 		if (found == INPUT_UNBOUND || config->for_metrics)
 			found = (int)i;
@@ -108,7 +105,7 @@ static int place_inputs(struct draft *draft, struct metric_set *set, struct erro
 	for (size_t i = 0; i < set->input_count; i++) {
 		if (!needed[i] || !set->inputs[i].event)
 			continue;
-		const int slot = find_slot(draft, set->inputs[i].event, draft->has_requests);
+		const int slot = find_slot(draft, set->inputs[i].event);
 		lacks |= slot == INPUT_UNBOUND;
 		if (slot != INPUT_UNBOUND)
 			kept[slot] = true;
@@ -117,15 +114,14 @@ static int place_inputs(struct draft *draft, struct metric_set *set, struct erro
 	for (size_t i = 0; lacks && i < set->input_count; i++) {
 		struct event *event = set->inputs[i].event;
 
-		if (needed[i] && event && find_slot(draft, event, true) == INPUT_UNBOUND &&
+		if (needed[i] && event && find_slot(draft, event) == INPUT_UNBOUND &&
 		    add_slot(draft, event, err) < 0)
 			return -1;
 	}
 	for (struct metric_input *input = set->inputs; input < set->inputs + set->input_count;
 	     input++)
-		if (input->event &&
-		    (input->slot = find_slot(draft, input->event, true)) == INPUT_UNBOUND)
-			input->slot = find_slot(draft, input->event, false);
+		if (input->event)
+			input->slot = find_slot(draft, input->event);
 	return lacks;
 }
 

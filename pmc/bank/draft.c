@@ -84,6 +84,12 @@ static int copy_options(struct slot_draft *to, const struct slot_config *from, s
 	return result;
 }
 
+static void copy_levels(struct slot_config *to, const struct slot_config *from)
+{
+	to->excluded_levels = from->excluded_levels;
+	to->levels_chosen = from->levels_chosen;
+}
+
 /*
  * Prepares `common`. Slots that `set` fills are enabled if the bank was. Options that were given
  * before any event went to the first slot, and are meant for every slot.
@@ -91,13 +97,17 @@ static int copy_options(struct slot_draft *to, const struct slot_config *from, s
 int draft_begin(struct draft *draft, struct error *err)
 {
 	const struct slot_config *first = &draft->slots[0].config;
+	bool only_metrics = draft_has_metrics(draft);
 
 	if (!first->event_chosen && copy_options(&draft->common, first, err) < 0)
 		return -1;
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		draft->common.config.enabled |= draft->slots[i].config.enabled;
 		draft->common.config.on_exec |= draft->slots[i].config.on_exec;
+		only_metrics &= !draft->slots[i].config.event || draft->slots[i].config.for_metrics;
 	}
+	if (only_metrics)
+		copy_levels(&draft->common.config, &draft->metric_slots.config);
 	return 0;
 }
 
@@ -127,10 +137,8 @@ int draft_fill(struct draft *draft, struct event *const *events, size_t count, b
 	for (size_t i = count; i < draft->slot_count; i++)
 		if (!draft->slots[i].config.for_metrics)
 			draft_clear(&draft->slots[i]);
-	if (!draft_has_metrics(draft)) {
-		draft->metric_slots.config.excluded_levels = draft->common.config.excluded_levels;
-		draft->metric_slots.config.levels_chosen = draft->common.config.levels_chosen;
-	}
+	if (!draft_has_metrics(draft))
+		copy_levels(&draft->metric_slots.config, &draft->common.config);
 	return 0;
 }
 
@@ -168,6 +176,9 @@ void draft_level(struct slot_draft *slot, enum level level, bool counts)
 {
 	struct slot_config *config = &slot->config;
 
+	/* A formula's cycles:k stays so. */
+	if (config->for_metrics && config->event && config->event->levels)
+		return;
 	/* The first level named replaces the default of both: `user` means user only. */
 	if (!config->levels_chosen && counts)
 		config->excluded_levels = LEVEL_BOTH;
@@ -302,7 +313,7 @@ static int add_request(struct draft *draft, struct metric_request request, struc
 
 int draft_metric(struct draft *draft, char *name, char *expression, struct error *err)
 {
-	if (!draft_has_metrics(draft)) {
+	if (!draft_has_metrics(draft) && !draft->metric_slots.config.for_metrics) {
 		draft->metric_slots.config.enabled = draft->common.config.enabled;
 		draft->metric_slots.config.on_exec = draft->common.config.on_exec;
 	}
@@ -315,6 +326,7 @@ int draft_nometric(struct draft *draft, char *name, struct error *err)
 	if (name)
 		return add_request(draft, (struct metric_request){ name, .drops = true }, err);
 	draft->has_requests |= draft_has_metrics(draft);
+	draft->metric_slots.config.for_metrics = false;
 	metric_requests_free(&draft->requests);
 	return 0;
 }

@@ -26,7 +26,10 @@ struct draft {
 	struct metric_set *metrics;	 /* the bank's, until draft_bind */
 	struct metric_requests requests; /* replace those of `metrics`, if `has_requests` */
 	bool has_requests;
-	/* The template for slots that metrics add: their state, levels and sharing. */
+	/*
+	 * The template for slots that metrics add: their state, levels and sharing. The first
+	 * metric takes the bank's state, unless a command to metric/ has set `for_metrics` here.
+	 */
 	struct slot_draft metric_slots;
 	unsigned given_slots, slot_count;
 	struct slot_draft *slots;

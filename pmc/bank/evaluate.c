@@ -1,6 +1,7 @@
 #include "pmc/bank/evaluate.h"
 
 #include "pmc/base/array.h"
+#include "pmc/base/thread.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -12,6 +13,10 @@
 #define MIN_OVERLAP 0.9
 /* The program is run again only for a metric whose duration differs by more than this. */
 #define DURATION_SLACK 1e-4
+
+enum {
+	MAX_QUICK_NODES = 2048
+};
 
 /* One slot, over the time in question. */
 struct slot_span {
@@ -28,7 +33,7 @@ struct evaluation {
 	struct slot_span spans[MAX_SLOTS];
 	uint64_t longest_ns;
 	double *inputs, *values;
-	double duration_s; /* that `values` were computed with */
+	uint64_t *durations_ns; /* of each row */
 	struct tally *rows;
 };
 
@@ -100,6 +105,10 @@ static uint64_t merge_inputs(const struct evaluation *evaluation, struct tally *
 		shortest_ns = MIN(shortest_ns, span->ns);
 		longest_ns = MAX(longest_ns, span->ns);
 	}
+	if (metric->input_count == 0)
+		row->levels = LEVEL_BOTH;
+	if (shortest_ns == UINT64_MAX && !evaluation->longest_ns && traits & TRAIT_DURATION)
+		row->why_unknown = "no slot has been enabled, so there is no duration_time";
 	if (shortest_ns == UINT64_MAX)
 		return evaluation->longest_ns;
 	if ((double)(longest_ns - shortest_ns) >
@@ -120,33 +129,39 @@ static uint64_t merge_inputs(const struct evaluation *evaluation, struct tally *
 	return longest_ns;
 }
 
-static void run(struct evaluation *evaluation, uint64_t duration_ns)
+static bool uses_duration(const struct metric_set *set, const struct metric *metric)
 {
-	evaluation->duration_s = (double)duration_ns / (double)NS_PER_S;
-	program_run(&evaluation->set->program, evaluation->inputs, evaluation->duration_s,
-		    evaluation->values);
+	return set->program.nodes[metric->node].traits & TRAIT_DURATION;
 }
 
-static void evaluate_one(struct evaluation *evaluation, struct tally *row)
+static bool awaits_value(const struct tally *row)
 {
-	const struct metric *metric = row->metric;
+	return row->metric->node >= 0 && !row->known && !row->why_unknown;
+}
 
-	if (metric->node < 0)
-		return;
-	const uint64_t duration_ns = merge_inputs(evaluation, row);
-	row->levels = row->levels || metric->input_count ? row->levels : LEVEL_BOTH;
-	if (row->why_unknown)
-		return;
-	if (evaluation->set->program.nodes[metric->node].traits & TRAIT_DURATION &&
-	    fabs((double)duration_ns / (double)NS_PER_S - evaluation->duration_s) >
-		    evaluation->duration_s * DURATION_SLACK)
-		run(evaluation, duration_ns);
-	row->value = evaluation->values[metric->node] * metric->scale;
-	row->known = isfinite(row->value);
-	if (!row->known)
-		row->why_unknown = "its formula divides by zero, or overflows";
-	row->past_threshold = row->known && metric->threshold >= 0 &&
-			      fabs(evaluation->values[metric->threshold]) > 0;
+/* Runs the program once, for every metric that this duration suits. */
+static void run(struct evaluation *evaluation, uint64_t duration_ns)
+{
+	const struct metric_set *set = evaluation->set;
+
+	program_run(&set->program, evaluation->inputs, (double)duration_ns / (double)NS_PER_S,
+		    evaluation->values);
+	for (size_t i = 0; i < set->count_with_parents; i++) {
+		struct tally *row = &evaluation->rows[i];
+		const struct metric *metric = row->metric;
+
+		if (!awaits_value(row) ||
+		    (uses_duration(set, metric) &&
+		     fabs((double)evaluation->durations_ns[i] - (double)duration_ns) >
+			     (double)duration_ns * DURATION_SLACK))
+			continue;
+		row->value = evaluation->values[metric->node] * metric->scale;
+		row->known = isfinite(row->value);
+		if (!row->known)
+			row->why_unknown = "its formula divides by zero, or overflows";
+		row->past_threshold = row->known && metric->threshold >= 0 &&
+				      fabs(evaluation->values[metric->threshold]) > 0;
+	}
 }
 
 static void evaluate_all(struct evaluation *evaluation, const char *bank)
@@ -163,13 +178,17 @@ static void evaluate_all(struct evaluation *evaluation, const char *bank)
 						? evaluation->spans[slot].count
 						: NAN;
 	}
-	run(evaluation, evaluation->longest_ns);
 	for (size_t i = 0; i < set->count_with_parents; i++) {
 		evaluation->rows[i] =
 			(struct tally){ bank, .cpu = evaluation->cpu, .state = STATE_ON,
 					.coverage = 1, .metric = &set->metrics[i] };
-		evaluate_one(evaluation, &evaluation->rows[i]);
+		if (set->metrics[i].node >= 0)
+			evaluation->durations_ns[i] =
+				merge_inputs(evaluation, &evaluation->rows[i]);
 	}
+	for (size_t i = 0; i < set->count_with_parents; i++)
+		if (awaits_value(&evaluation->rows[i]))
+			run(evaluation, evaluation->durations_ns[i]);
 }
 
 /* Takes the next CPU's rows from `next`, where each slot's rows are in the order of their CPUs. */
@@ -202,12 +221,19 @@ int metrics_evaluate(const struct metric_set *set, const struct tallies *tallies
 
 	if (!set || !set->count)
 		return 0;
+	if (set->program.count > MAX_QUICK_NODES)
+		thread_expect_delay();
 	struct evaluation evaluation = {
-		set, tallies->target, ALL_CPUS,
+		set,
+		tallies->target,
+		ALL_CPUS,
 		.inputs = calloc(set->input_count + set->program.count, sizeof(double)),
+		.durations_ns = calloc(set->count_with_parents, sizeof(uint64_t)),
 		.rows = calloc(set->count_with_parents, sizeof(struct tally))
 	};
-	const int result = evaluation.inputs && evaluation.rows ? 0 : fail_memory(err);
+	const int result = evaluation.inputs && evaluation.durations_ns && evaluation.rows
+				   ? 0
+				   : fail_memory(err);
 	for (size_t i = tallies->count; i-- > 0;)
 		next[tallies->rows[i].slot] = &tallies->rows[i];
 	/* A metric without events has a value even in a bank with no slot in use. */
@@ -220,6 +246,7 @@ int metrics_evaluate(const struct metric_set *set, const struct tallies *tallies
 		visit(set, evaluation.rows, context);
 	}
 	free(evaluation.inputs);
+	free(evaluation.durations_ns);
 	free(evaluation.rows);
 	return result;
 }

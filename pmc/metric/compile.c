@@ -37,6 +37,12 @@ struct compile_frame {
 	const struct caller *author;
 };
 
+/* These failures are not deferred. ELOOP is a circle, which compile_metric reports as EINVAL. */
+static bool is_fatal(const struct error *err)
+{
+	return is_shortage(err->code) || err->code == E2BIG || err->code == ELOOP;
+}
+
 static int add_node(struct metric_compiler *compiler, enum program_operation operation,
 		    size_t index, unsigned traits, struct error *err)
 {
@@ -60,10 +66,10 @@ static int scale_node(struct metric_compiler *compiler, int node, double factor,
 			  : program_apply(&compiler->program, OP_MULTIPLY, node, number, 0, err);
 }
 
-/* Turns a failure into an OP_ERROR, unless it is a shortage or a limit. */
+/* Turns a failure into an OP_ERROR, unless it is fatal. */
 static int defer_failure(struct metric_compiler *compiler, int node, struct error *err)
 {
-	if (node >= 0 || is_shortage(err->code) || err->code == E2BIG)
+	if (node >= 0 || is_fatal(err))
 		return node;
 	if (!ARRAY_GROW(compiler->errors, compiler->error_count))
 		return fail_memory(err);
@@ -149,10 +155,6 @@ static int compile_event(const struct compile_frame *frame, enum symbol_kind kin
 	struct event *event = operand_resolve(scope, frame->definition, frame->author, name, err);
 	int node = -1;
 
-	if (!event && frame->definition.origin == ORIGIN_USER && err->code == EINVAL &&
-	    ++compiler->unknown_count > MAX_UNKNOWN_SYMBOLS)
-		return fail(err, E2BIG, "over %d names are unknown, such as %.60s",
-			    MAX_UNKNOWN_SYMBOLS, name);
 	if (kind == SYMBOL_HAS_EVENT && (event || !is_shortage(err->code)))
 		node = add_number(
 			compiler,
@@ -224,7 +226,7 @@ static int compile_users_name(const struct compile_frame *frame, const char *nam
 	if ((own.metric = scope->find_definition(scope, name, &author)))
 		return compile_definition(compiler, own, author, err);
 	node = compile_event(frame, SYMBOL_VALUE, name, err);
-	if (node >= 0 || is_shortage(err->code) || err->code == E2BIG)
+	if (node >= 0 || is_fatal(err))
 		return node;
 	const struct error as_event = *err;
 	if ((node = compile_reference(frame, name, err)) != NOT_FOUND)
@@ -267,7 +269,12 @@ static int resolve(const struct expr_context *context, enum symbol_kind kind, co
 
 	if ((symbol.node = find_symbol(frame->compiler, &symbol)) != NOT_FOUND)
 		return symbol.node;
-	symbol.node = defer_failure(frame->compiler, compile_name(frame, kind, name, err), err);
+	const int node = compile_name(frame, kind, name, err);
+	symbol.node = defer_failure(frame->compiler, node, err);
+	/* Tables escape their dashes, so there an event that does not resolve is no name. */
+	if (node < 0 && symbol.node >= 0)
+		frame->compiler->program.nodes[symbol.node].is_unknown =
+			err->code == EINVAL || frame->definition.origin != ORIGIN_USER;
 	return symbol.node < 0 || add_symbol(frame->compiler, symbol, err) < 0 ? -1 : symbol.node;
 }
 
@@ -330,7 +337,7 @@ static int compile_definition(struct metric_compiler *compiler, struct definitio
 	int node = find_symbol(compiler, &symbol);
 
 	if (node == UNDER_WAY)
-		return fail(err, EINVAL, "%.100s is defined in a circle, in terms of itself",
+		return fail(err, ELOOP, "%.100s is defined in a circle, in terms of itself",
 			    definition.metric->name);
 	if (node != NOT_FOUND)
 		return node;
@@ -352,16 +359,36 @@ static int compile_definition(struct metric_compiler *compiler, struct definitio
 	return node;
 }
 
+/* The search for similar names is slow, so it is made only for the error that is reported. */
+static void suggest_events(const struct metric_compiler *compiler, int node,
+			   const struct caller *caller, struct error *err)
+{
+	struct source *source = compiler->scope->source;
+
+	for (size_t i = 0; i < compiler->symbol_count; i++) {
+		const struct compiled_symbol *symbol = &compiler->symbols[i];
+
+		if (symbol->node == node && symbol->name && symbol->origin == ORIGIN_USER) {
+			event_unref(source->ops->resolve(source, symbol->name, caller, err));
+			return;
+		}
+	}
+}
+
 int compile_metric(struct metric_compiler *compiler, struct definition definition,
 		   const struct caller *caller, struct error *err)
 {
 	const int node = compile_definition(compiler, definition, caller, err);
 
+	if (node < 0 && err->code == ELOOP && compiler->depth == 0)
+		err->code = EINVAL;
 	if (node < 0)
 		return -1;
 	const struct program_node *root = &compiler->program.nodes[node];
 	if (root->operation == OP_ERROR) {
 		*err = compiler->errors[root->operands[0]];
+		if (root->is_unknown && skip_prefix(err->text, "unknown event"))
+			suggest_events(compiler, node, caller, err);
 		return -1;
 	}
 	if (root->traits & TRAIT_ROOT_ONLY && !caller->privileged)

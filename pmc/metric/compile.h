@@ -9,7 +9,6 @@
 enum {
 	MAX_METRIC_DEPTH = 32,	   /* of metrics that use other metrics */
 	MAX_METRIC_SYMBOLS = 2048, /* distinct names */
-	MAX_UNKNOWN_SYMBOLS = 64,  /* of users, for each of which similar names are searched */
 	INPUT_UNBOUND = -1,
 };
 
@@ -66,7 +65,7 @@ struct metric_compiler {
 	size_t symbol_count;
 	struct error *errors;
 	size_t error_count;
-	unsigned depth, unknown_count;
+	unsigned depth;
 	int driver_fd; /* from trial_hold_driver */
 };
 

@@ -8,6 +8,10 @@
 
 #define NO_BREAK_SPACE "\xc2\xa0"
 
+enum {
+	MAX_DASHED_WORDS = 6
+};
+
 struct expr_parser {
 	const struct expr_context *context;
 	const char *at;
@@ -127,25 +131,35 @@ __attribute__((noinline)) static int resolve(const struct expr_parser *parser,
 	return parser->context->resolve(parser->context, kind, name, parser->err);
 }
 
-static bool is_error(const struct expr_parser *parser, int node)
+static bool is_unknown(const struct expr_parser *parser, int node)
 {
-	return node >= 0 && parser->context->program->nodes[node].operation == OP_ERROR;
+	return node >= 0 && parser->context->program->nodes[node].is_unknown;
 }
 
-/* To perf, page-faults is a subtraction. Where that cannot be meant, it is taken as one name. */
+/*
+ * To perf, ref-cycles is a subtraction, and here both of its halves are events. So the longest run
+ * of dashed words that is a name is taken as one. If none is, the error is that of the longest.
+ */
 static int parse_name(struct expr_parser *parser, enum symbol_kind kind)
 {
-	size_t length = name_length(parser->at, kind != SYMBOL_VALUE);
-	const size_t with_dashes = name_length(parser->at, true);
+	size_t lengths[MAX_DASHED_WORDS] = { name_length(parser->at, kind != SYMBOL_VALUE) };
+	const size_t whole = name_length(parser->at, true);
+	size_t count = 1;
 
-	if (length == 0 || is_at_word(parser, "if") || is_at_word(parser, "else"))
+	if (lengths[0] == 0 || is_at_word(parser, "if") || is_at_word(parser, "else"))
 		return fail_expected(parser, kind == SYMBOL_VALUE ? "a name or number" : "a name");
+	for (; count < MAX_DASHED_WORDS && lengths[count - 1] < whole; count++)
+		lengths[count] = lengths[count - 1] + 1 +
+				 name_length(parser->at + lengths[count - 1] + 1, false);
+	size_t length = lengths[--count];
 	int node = resolve(parser, kind, length);
-	if (is_error(parser, node) && with_dashes > length) {
-		const int whole = resolve(parser, kind, with_dashes);
+	while (is_unknown(parser, node) && count-- > 0) {
+		const int shorter = resolve(parser, kind, lengths[count]);
 
-		length = is_error(parser, whole) ? length : with_dashes;
-		node = whole;
+		if (!is_unknown(parser, shorter)) {
+			node = shorter;
+			length = lengths[count];
+		}
 	}
 	advance(parser, length);
 	return node;

@@ -103,7 +103,7 @@ static bool has_name(const struct candidate *candidate, const char *name)
 }
 
 /* A group that was asked for goes alone, and leaves the members that were also asked for. */
-static int drop(struct set_builder *builder, const char *name, struct error *err)
+static int drop(struct set_builder *builder, const char *name, bool takes_groups, struct error *err)
 {
 	bool was_asked = false, found = false;
 
@@ -120,7 +120,8 @@ static int drop(struct set_builder *builder, const char *name, struct error *err
 
 		if (!candidate->is_dropped &&
 		    (state->is_dropped || has_name(candidate, name) ||
-		     (!was_asked && metric_is_in_group(candidate->definition.metric, name))))
+		     (takes_groups && !was_asked &&
+		      metric_is_in_group(candidate->definition.metric, name))))
 			found = candidate->is_dropped = state->lost_member = true;
 	}
 	return found || was_asked
@@ -135,9 +136,9 @@ static int expand(struct set_builder *builder, struct error *err)
 	struct table_metric *own = &builder->states[builder->current].definition;
 
 	if (request->drops)
-		return drop(builder, request->name, err);
+		return drop(builder, request->name, true, err);
 	if (request->expression) {
-		drop(builder, request->name, &(struct error){ 0 });
+		drop(builder, request->name, false, &(struct error){ 0 });
 		*own = (struct table_metric){
 			request->name, "", request->expression, "", "", "", "", ""
 		};

@@ -46,7 +46,9 @@ struct event *operand_resolve(const struct metric_scope *scope, struct definitio
 		return NULL;
 	}
 	if (definition.origin == ORIGIN_USER)
-		return scope->source->ops->resolve(scope->source, name, author, err);
+		return scope->target->kind == TARGET_DEVICE
+			       ? scope->source->ops->resolve(scope->source, name, author, err)
+			       : names_lookup(name, err);
 	struct event *event = definition.origin == ORIGIN_BUILTIN
 				      ? builtin_lookup(name, err)
 				      : lookup_on(definition_core_type(definition), name, err);

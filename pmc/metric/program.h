@@ -40,6 +40,7 @@ enum program_operation {
 struct program_node {
 	enum program_operation operation;
 	int operands[3]; /* for OP_INPUT and OP_ERROR, the first is an index of the compiler's */
+	bool is_unknown; /* an OP_ERROR for a name that means nothing, here or on any machine */
 	unsigned traits; /* the compiler's flags, which a node inherits from its operands */
 	double number;
 };

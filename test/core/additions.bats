@@ -101,7 +101,7 @@ reload() {
 	not grep team= metrics.prom
 }
 
-@test "a bank's ctl, written back, drops the labels that were added since" {
+@test "the ctl of a bank with labels, written back, drops those that were added since" {
 	local before
 	make_bank b 'cpus 0; set cs; label site=a'
 	before=$(cat bank/b/ctl)

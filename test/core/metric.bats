@@ -52,6 +52,7 @@ reload() {
 		2=cs % pf
 		30=half * page\-faults
 		30=HALF*page-faults
+		-7=page-faults-cs
 		1=1 | 0 & 0
 		0=1 ^ 2 > 1
 		3=1 if 0 else 2 if pf > 9 else 3
@@ -91,6 +92,7 @@ reload() {
 		EINVAL|metric ../x = 1|made of
 		EINVAL|metric ctr01 = 1|another meaning
 		EINVAL|metric a = b|circle
+		EINVAL|metric a = 1 if 1 else b|circle
 		EINVAL|nometric c|no metric
 		EINVAL|nometric a|b: .*"a"
 		EINVAL|ctr00 clear|would not be in use
@@ -169,8 +171,44 @@ reload() {
 	fails_with 'No data' cat metric/run_time_per_switch
 }
 
+@test "commands that need no new slot keep the counts" {
+	enter_own_bank
+	echo "set $CALLS,cs; user; metric m = cs + faults:k; metric k = 1; enable" >ctl
+	calls 5
+	printf '%s\n' 'ctr01 disable' 'nometric k' user | put ctl
+	count_is ctr00 5
+	equal "$(wc -w <counts)" 3
+}
+
+@test "levels that were given to a bank of metrics hold for a later set" {
+	make_bank b 'cpus 0; metric z = faults'
+	printf '%s\n' user 'set cs' >bank/b/ctl
+	cell_is user bank/b/stat levels slot=ctr00 event=cs
+}
+
+@test "a full bank with a stopped slot is saved whole, and stopped metrics do not run meanwhile" {
+	echo 'set cs,faults; metric m = cs + faults + migrations + minor-faults; enable' >all/ctl
+	echo disable >all/ctr00ctl
+	make_bank b 'cpus all; set cs; metric z = task-clock'
+	echo enable >bank/b/ctr00ctl
+	reload
+	test -e all/metric/m
+	equal "$(cat bank/b/metric/z)" 0
+}
+
+@test "a metric's file is no more open than stat" {
+	unmount_pmcfs
+	mount_pmcfs -o gid=1234
+	make_bank b 'cpus 0; metric x = 1'
+	as_user 1234 cat bank/b/metric/x
+	chmod 600 bank/b/stat
+	not as_user 1234 cat bank/b/metric/x
+}
+
 @test "duration_time is the time enabled" {
 	enter_own_bank
+	echo 'metric ns = duration_time; enable' >ctl
+	fails_with 'No data' cat metric/ns
 	echo "metric ns = duration_time * 1e9 + 0 * $CALLS; enable" >ctl
 	sleep 0.1
 	echo disable >ctl

@@ -136,6 +136,16 @@ events_of_a_metric_take_turns_together() {
 }
 check_on icelake "a metric's events take their turns together" events_of_a_metric_take_turns_together
 
+dashed_names_are_events() {
+	start_spinner
+	measure 'cpus 0; metric a = ref-cycles / cycles; metric b = branch-instructions / instructions' 0.1
+	is_about "$(cat bank/p/metric/a)" 0.75
+	is_about "$(cat bank/p/metric/b)" 0.2
+	echo 'metric TopdownL2; metric backend = 1' >bank/p/ctl
+	test -e bank/p/metric/tma_core_bound
+}
+check_on icelake "a user's names leave events and groups their meaning" dashed_names_are_events
+
 precise_events_give_ipc() {
 	start_spinner
 	measure 'cpus 0; set cycles:P,instructions:H' 0.1
