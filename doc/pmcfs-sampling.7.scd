@@ -9,7 +9,7 @@ pmcfs-sampling - traces, profiles and flame graphs from a pmcfs bank
 ```
 mkdir bank/web
 echo "cgroup system.slice/web.service" > bank/web/ctl
-echo "set cpu-clock; freq 99; stack; enable" > bank/web/ctl
+echo "set cpu-clock; freq 99; stack dwarf; enable" > bank/web/ctl
 sleep 30; echo disable > bank/web/ctl
 cp bank/web/flame.svg ~
 ```
@@ -40,8 +40,8 @@ removes nothing.
 *nosample*
 	Only count. The samples so far stay.
 
-*stack*, *nostack*
-	Whether samples carry a call stack. The callers of a precise sample are
+*stack*, *stack dwarf*, *nostack*
+	Whether samples carry a call stack, and how it is found; see STACKS. The callers of a precise sample are
 	those at its interrupt, a few instructions later.
 
 *buffer* _SIZE_
@@ -172,10 +172,28 @@ snapshot, or at the end of the run, so *trace* may show them later than they hap
 
 # STACKS
 
-Stacks follow frame pointers. Build programs with *-fno-omit-frame-pointer*, or
-Rust's *-C force-frame-pointers=yes*. Code without them hides its callers, or
-gives *[unknown]* ones. Inlined functions count as their callers. The depth is
-limited by the sysctl kernel.perf_event_max_stack.
+*stack dwarf* works on programs as distributions ship them. The kernel copies the top
+of the thread's stack, and the daemon unwinds that as it arrives, by each file's
+.eh_frame or .debug_frame. It follows frame pointers through code that has neither,
+such as a JIT's, and passes through signal handlers and the vDSO. Only the frames are
+kept, so a sample is as small as with *stack*, and *perf.data* needs no unwinding.
+
+A stack whose outermost frame was not reached starts with *[truncated]*, except in
+*perf.data*. That happens if it is deeper than 32 KiB, in a handler on a
+*sigaltstack*(2), in code with neither tables nor frame pointers, in a file that cannot
+be read, and during an exec. It needs x86-64 or arm64, and a 32-bit process gets only
+its innermost frame.
+
+A sample in code that is new to the bank waits while the tables are read. *stat* counts
+it at once, and the other files wait for it, 5 s at most. If more than
+*max_unwind_bytes* wait, the oldest are truncated rather than lost.
+
+Plain *stack* has the kernel follow frame pointers, which costs less, and suits high rates.
+Build programs with *-fno-omit-frame-pointer*, or Rust's
+*-C force-frame-pointers=yes*. Code without them hides its callers, or gives
+*[unknown]* ones. The depth is limited by the sysctl kernel.perf_event_max_stack.
+
+Either way, inlined functions count as their callers.
 
 # SYMBOLS
 
@@ -205,7 +223,7 @@ replaced or deleted, and each version that runs has its own names. One that was
 rewritten before that gives none. Debug files and JIT maps are looked for when the
 bank's file is read.
 
-Each file is read by a process of its own, *pmcfs-parser*, which has no privileges.
+Each file's symbols are read by a process of its own, *pmcfs-parser*, which has no privileges.
 If that crashes, takes over 4 s or runs out of memory, the file has no names and
 the root's *errors* says so. After an I/O error or a timeout, the next open of a
 snapshot tries again, and a live *trace* does so each second. A program that made
@@ -242,6 +260,11 @@ may see its names.
 :< *limit*
 |  max_stack_frames
 :  1023, the innermost
+|  max_stack_bytes
+:  32 KiB of a stack that *stack dwarf* unwinds, from the innermost frame
+|  max_unwind_bytes, max_user_unwind_bytes
+:  128 MiB for a bank's stacks that wait to be unwound, and as much for its
+   unwinding rules; 8 MiB each if a user chose its *pid*
 |  max_profile_frames
 :  4194304 different ones, past which every snapshot but *perf.data* fails with E2BIG
 |  max_flame_boxes
@@ -284,6 +307,8 @@ Besides:
   none while its user's other traces hold as many as one reader may, and is slower.
 - Each sampling slot locks from 384K to 640K for each CPU, for the kernel to write to.
   One that root gives a *period* takes up to 16M over all CPUs, if that is more.
+  With *stack dwarf* it takes room for a quarter of a second: up to 8M for each CPU
+  and 256M in all, or 1M for each CPU for a user.
 - The daemon reads /proc/PID/maps of the processes that a bank may sample. While one
   holds its mmap_lock for writing, that bank waits.
 

@@ -103,7 +103,7 @@ something of it until *clear*.
 *alarm* _N_, *noalarm*
 	Wake readers of *wait* once the count is at least _N_.
 
-*period* _N_, *freq* _Hz_, *nosample*, *stack*, *nostack*
+*period* _N_, *freq* _Hz_, *nosample*, *stack* [*dwarf*], *nostack*
 	Take samples; see *pmcfs-sampling*(7).
 
 *rescan*

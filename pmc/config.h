@@ -15,6 +15,12 @@ enum {
 	MAX_BUFFER_BYTES = 256 << 20,
 };
 
+enum stack_mode {
+	STACK_NONE,
+	STACK_FRAME_POINTERS,
+	STACK_DWARF,
+};
+
 /* A slot's configuration, as ctl commands set it. All zeroes is an unused slot. */
 struct slot_config {
 	struct event *event; /* NULL while the slot is not in use */
@@ -32,7 +38,8 @@ struct slot_config {
 	bool event_chosen, levels_chosen; /* by a command, rather than by default */
 	bool on_exec;			  /* enabled, but still waiting for enable_on_exec */
 	bool for_metrics;		  /* a metric put the event here, and may take it away */
-	bool enabled, shared, stack, has_alarm;
+	enum stack_mode stack;
+	bool enabled, shared, has_alarm;
 };
 
 struct bank_options {

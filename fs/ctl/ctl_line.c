@@ -97,7 +97,10 @@ static int add_command(struct ctl_line *parsed, const char *name, char *argument
 		return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them", name);
 	if (!verb->parse && *argument)
 		return fail(err, EINVAL, "%s takes no argument%s; put a ; between commands",
-			    verb->name, verb == verb_find("enable") ? " but onexec" : "");
+			    verb->name,
+			    verb == verb_find("enable")	 ? " but onexec"
+			    : verb == verb_find("stack") ? " but dwarf"
+							 : "");
 	argument = argument_unquote(argument);
 	if (verb->example && !*argument)
 		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,

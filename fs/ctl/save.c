@@ -51,7 +51,8 @@ static void print_slot(struct text *out, const struct slot_config *config, const
 		text_printf(out, "%s%s %ju", separator, config->period ? "period" : "freq",
 			    (uintmax_t)(config->period | config->frequency));
 	if (config->stack)
-		text_printf(out, "%sstack", separator);
+		text_printf(out, "%sstack%s", separator,
+			    config->stack == STACK_DWARF ? " dwarf" : "");
 	text_printf(out, "%s%s%s\n", separator, config->enabled ? "enable" : "disable",
 		    config->on_exec ? " onexec" : "");
 }

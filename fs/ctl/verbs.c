@@ -32,7 +32,7 @@ static int switch_shared(struct slot_draft *slot, const struct command *command,
 static int switch_stack(struct slot_draft *slot, const struct command *command, struct error *err)
 {
 	(void)err;
-	slot->config.stack = command->verb->value;
+	slot->config.stack = (enum stack_mode)command->verb->value;
 	return 0;
 }
 
@@ -149,7 +149,8 @@ static const struct verb verbs[] = {
 	{ "clear", SCOPE_EVERY_SLOT, true, .edit_slot = reset_slot, .edit_bank = clear_bank },
 	{ "share", SCOPE_SLOT, true, .edit_slot = switch_shared, .reaches_metrics = true },
 	{ "noshare", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_shared, .reaches_metrics = true },
-	{ "stack", SCOPE_SLOT, true, .edit_slot = switch_stack },
+	{ "stack", SCOPE_SLOT, STACK_FRAME_POINTERS, .edit_slot = switch_stack },
+	{ "stack dwarf", SCOPE_SLOT, STACK_DWARF, .edit_slot = switch_stack },
 	{ "nostack", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_stack },
 	{ "filter", SCOPE_SLOT, true, parse_text, set_filter, .example = "pid == 1" },
 	{ "nofilter", SCOPE_EVERY_SLOT, 0, .edit_slot = set_filter },

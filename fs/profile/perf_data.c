@@ -47,7 +47,8 @@ static void translate_chain(const struct perf_data *data, const struct sample *s
 		*chain++ = sample->frames[i];
 	if (sample->kernel_depth < sample->depth)
 		*chain++ = (uint64_t)PERF_CONTEXT_USER;
-	for (unsigned i = sample->kernel_depth; i < sample->depth; i++)
+	for (unsigned i = sample->kernel_depth;
+	     i < sample->depth - (unsigned)sample_is_truncated(sample); i++)
 		*chain++ = sample->frames[i];
 	record->chain_length = (uint64_t)(chain - record->chain);
 	record->header.size = (uint16_t)((char *)chain - (char *)record);

@@ -17,11 +17,13 @@ static int receive_arrays(struct binary *binary, struct parser *parser, size_t b
 
 	if (!header_is_sound(binary))
 		return parser_refuse_reply(err);
-	if (table->count > budget || table->names_size > budget || binary_bytes(binary) > budget)
+	if (table->count > budget || table->names_size > budget || binary->frames_size > budget ||
+	    binary_bytes(binary) > budget)
 		return fail(err, EFBIG, "its tables would pass the limit on symbols");
 	if (!(table->symbols =
 		      parser_read_new(parser, table->count * sizeof(struct symbol), err)) ||
-	    !(table->names = parser_read_new(parser, table->names_size, err)))
+	    !(table->names = parser_read_new(parser, table->names_size, err)) ||
+	    !(binary->frames = parser_read_new(parser, binary->frames_size, err)))
 		return -1;
 	for (size_t i = 0; i < table->count; i++) {
 		const uint32_t name = table->symbols[i].name;
@@ -39,6 +41,7 @@ int binary_receive(struct binary *binary, struct parser *parser, size_t budget, 
 	const int result = parser_read(parser, binary, sizeof(*binary), err);
 	binary->table = (struct symtab){ .count = binary->table.count,
 					 .names_size = binary->table.names_size };
+	binary->frames = NULL;
 	if (result == 0 && receive_arrays(binary, parser, budget, err) == 0)
 		return 0;
 	binary_free(binary);
@@ -58,12 +61,13 @@ int binary_read(struct binary *binary, struct parser *parser, enum parser_task t
 void binary_free(struct binary *binary)
 {
 	symtab_free(&binary->table);
+	free(binary->frames);
 	*binary = (struct binary){ 0 };
 }
 
 uint64_t binary_bytes(const struct binary *binary)
 {
-	return symtab_bytes(&binary->table);
+	return symtab_bytes(&binary->table) + binary->frames_size;
 }
 
 static bool same_bytes(const void *a, size_t a_size, const void *b, size_t b_size)
@@ -79,7 +83,8 @@ bool binaries_match(const struct binary *a, const struct binary *b)
 
 bool binaries_equal(const struct binary *a, const struct binary *b)
 {
-	return binaries_match(a, b) && a->debug_crc == b->debug_crc &&
+	return binaries_match(a, b) && a->debug_crc == b->debug_crc && a->entry == b->entry &&
+	       same_bytes(a->frames, a->frames_size, b->frames, b->frames_size) &&
 	       strcmp(a->debug_link, b->debug_link) == 0 &&
 	       same_bytes(a->segments, a->segment_count * sizeof(struct segment), b->segments,
 			  b->segment_count * sizeof(struct segment)) &&

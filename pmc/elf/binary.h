@@ -24,10 +24,14 @@ struct binary {
 	uint32_t crc; /* of the whole file, if it has no build id */
 	uint32_t debug_crc;
 	char debug_link[NAME_MAX + 1];
+	uint64_t entry;
+	char *frames; /* the unwind tables, which only cfi.h's parser looks into */
+	size_t frames_size;
 };
 
 struct binary_request {
 	size_t budget;
+	size_t with_frames; /* a flag */
 };
 
 /* Starts a parser that has been given a file, and fills `binary` with at most `budget` bytes. */

@@ -1,6 +1,7 @@
 /* The parser's side of binary.h. */
 
 #include "pmc/elf/binary.h"
+#include "pmc/elf/cfi_scan.h"
 #include "pmc/elf/demangle.h"
 #include "pmc/elf/elf_symbols.h"
 #include "pmc/elf/parser_main.h"
@@ -67,6 +68,7 @@ static void send_binary(struct binary *binary)
 	reply_write(binary, sizeof(*binary));
 	reply_write(table->symbols, table->count * sizeof(*table->symbols));
 	reply_write(table->names, table->names_size);
+	reply_write(binary->frames, binary->frames_size);
 }
 
 void serve_binary(int fd, uint64_t size)
@@ -80,6 +82,9 @@ void serve_binary(int fd, uint64_t size)
 		read_segments(&binary, &file);
 		read_identity(&binary, &file, fd);
 		elf_symbols_read(&binary.table, &file);
+		binary.entry = file.header.e_entry;
+		if (request.with_frames)
+			cfi_extract(&binary, &file);
 	}
 	send_binary(&binary);
 }

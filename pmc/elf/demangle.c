@@ -58,13 +58,15 @@ static void copy_symbol(char name[MAX_SYMBOL_NAME + 1], const char *symbol)
 void demangle(char name[MAX_SYMBOL_NAME + 1], const char *symbol)
 {
 	struct output output = { .name = name };
-	const bool is_either = skip_prefix(symbol, "_Z"); /* Rust's legacy mangling, or C++'s */
+	const bool is_either =
+		skip_prefix(symbol, "_Z"); /* C++, or old Rust with a hash from 17h */
 	const size_t length = is_either || skip_prefix(symbol, "_R") ? strcspn(symbol, "@") : 0;
 	char mangled[MAX_MANGLED_BYTES];
 
 	if (length && length < sizeof(mangled)) {
 		*(char *)mempcpy(mangled, symbol, length) = '\0';
-		if (try(rust_demangle_callback, DMGL_NO_OPTS, &output, mangled) ||
+		if (((!is_either || strstr(mangled, "17h")) &&
+		     try(rust_demangle_callback, DMGL_NO_OPTS, &output, mangled)) ||
 		    (is_either &&
 		     try(cplus_demangle_v3_callback, DMGL_NO_RECURSE_LIMIT, &output, mangled))) {
 			strncat(name, symbol + length, MAX_SYMBOL_NAME - output.length);

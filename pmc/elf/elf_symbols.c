@@ -21,13 +21,27 @@ struct elf_function {
 struct elf_functions {
 	struct elf_function *list;
 	size_t count;
+	struct pairmap latest; /* by start, the index in `list` plus 1 */
 	struct pairmap ifuncs; /* their names, by the address of the resolver */
 };
 
+/* Most functions come several times: as an FDE, from two tables, and under aliases. */
 static void add(struct elf_functions *functions, const struct elf_function *function)
 {
-	exit_unless_allocated(ARRAY_GROW(functions->list, functions->count));
+	size_t *latest = pairmap_add(&functions->latest, function->start, 0);
+
+	if (!latest || !ARRAY_GROW(functions->list, functions->count))
+		_exit(PARSER_NO_MEMORY);
+
+	struct elf_function *twin = *latest ? &functions->list[*latest - 1] : NULL;
+	if (twin && twin->size == function->size && function->is_sized &&
+	    (twin->is_sized || !twin->name)) {
+		if (function->rank >= twin->rank)
+			*twin = *function;
+		return;
+	}
 	functions->list[functions->count++] = *function;
+	*latest = functions->count;
 }
 
 /* Ranks the aliases of a function as perf's choose_best_symbol does. */
@@ -191,27 +205,33 @@ static void bound_sizeless(struct elf_functions *functions)
 	}
 }
 
+static void add_names(struct text *names, struct symtab *table,
+		      const struct elf_functions *functions, bool sized)
+{
+	for (size_t i = 0; i < functions->count; i++) {
+		const struct elf_function *function = &functions->list[i];
+
+		if (!function->name || function->is_sized != sized)
+			continue;
+		table->symbols[i].name = (uint32_t)names->length;
+		text_append(names, function->name, strlen(function->name) + 1);
+		exit_unless_allocated(!names->failed && names->length < NO_NAME);
+	}
+}
+
 /* Later names win: sized functions over labels, and an inner function over the one around it. */
 static void fill_table(struct symtab *table, const struct elf_functions *functions)
 {
 	struct text names = { 0 };
 
-	for (int sized = 0; sized < 2; sized++)
-		for (size_t i = 0; i < functions->count; i++) {
-			const struct elf_function *function = &functions->list[i];
-
-			if (function->is_sized != sized)
-				continue;
-			symtab_add(table,
-				   &(struct symbol){ function->start,
-						     (uint32_t)MIN(function->size, UINT32_MAX),
-						     function->name ? (uint32_t)names.length
-								    : NO_NAME });
-			if (function->name)
-				text_append(&names, function->name, strlen(function->name) + 1);
-			exit_unless_allocated(!table->failed && !names.failed &&
-					      names.length < NO_NAME);
-		}
+	for (size_t i = 0; i < functions->count; i++)
+		symtab_add(table,
+			   &(struct symbol){ functions->list[i].start,
+					     (uint32_t)MIN(functions->list[i].size, UINT32_MAX),
+					     NO_NAME });
+	exit_unless_allocated(!table->failed);
+	add_names(&names, table, functions, false);
+	add_names(&names, table, functions, true);
 	table->names = names.data;
 	table->names_size = names.length;
 	symtab_flatten(table);
@@ -219,7 +239,8 @@ static void fill_table(struct symtab *table, const struct elf_functions *functio
 
 void elf_symbols_read(struct symtab *table, const struct elf_file *file)
 {
-	struct elf_functions functions = { .ifuncs = PAIRMAP_OF(struct elf_function) };
+	struct elf_functions functions = { .latest = PAIRMAP_OF(size_t),
+					   .ifuncs = PAIRMAP_OF(struct elf_function) };
 	struct eh_frame frames = eh_frame_open(file);
 
 	for (uint64_t start, size; eh_frame_next(&frames, &start, &size);)
@@ -230,6 +251,7 @@ void elf_symbols_read(struct symtab *table, const struct elf_file *file)
 		qsort(functions.list, functions.count, sizeof(*functions.list), by_start_and_rank);
 	bound_sizeless(&functions);
 	fill_table(table, &functions);
+	pairmap_clear(&functions.latest);
 	pairmap_clear(&functions.ifuncs);
 	free(functions.list);
 }

@@ -1,9 +1,9 @@
 #pragma once
 
 /*
- * A parser is a child process that reads one untrusted file for the daemon. It is this program,
+ * A parser is a child process that reads untrusted files for the daemon. It is this program,
  * executed anew so that it has none of the daemon's memory, and confined by sandbox.h. Its replies
- * are as untrusted as the file.
+ * are as untrusted as the files.
  */
 
 #include "pmc/base/error.h"
@@ -27,6 +27,7 @@ enum parser_task {
 	PARSE_BINARY,
 	PARSE_JIT_MAP,
 	PARSE_FUNCTION,
+	PARSE_CFI,
 };
 
 /* A parser's exit statuses. A sanitizer's is 1. */

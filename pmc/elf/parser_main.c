@@ -36,12 +36,6 @@ void exit_on_errno(void)
 		_exit(errno == ENOMEM ? PARSER_NO_MEMORY : PARSER_UNREADABLE);
 }
 
-void exit_unless_allocated(bool allocated)
-{
-	if (!allocated)
-		_exit(PARSER_NO_MEMORY);
-}
-
 /* Has the kernel send SIGKILL when the pipe's writer closes it, unless that is past already. */
 static bool hold_lifeline(void)
 {
@@ -74,6 +68,7 @@ __attribute__((constructor(101))) static void become_parser(int argc, char **arg
 		[PARSE_BINARY] = serve_binary,
 		[PARSE_JIT_MAP] = serve_jit_map,
 		[PARSE_FUNCTION] = serve_function,
+		[PARSE_CFI] = serve_cfi,
 	};
 	struct parser_order order;
 	struct stat file;

@@ -42,10 +42,14 @@ static int by_start(const void *left, const void *right)
 	return (priority(a) > priority(b)) - (priority(a) < priority(b));
 }
 
+/* Most tables come sorted. */
 static void sort(struct symtab *table)
 {
-	if (table->count)
-		qsort(table->symbols, table->count, sizeof(*table->symbols), by_start);
+	for (size_t i = 1; i < table->count; i++)
+		if (table->symbols[i].start < table->symbols[i - 1].start) {
+			qsort(table->symbols, table->count, sizeof(*table->symbols), by_start);
+			return;
+		}
 }
 
 /* A max-heap by priority. */

@@ -88,7 +88,7 @@ static const struct tool_term {
 	{ "freq", .warning = PERIOD_IS_IGNORED },
 	{ "time", .warning = "time is ignored, as every sample has its time" },
 	{ "call-graph", .warning = "call-graph is ignored; use the command stack" },
-	{ "stack-size", .warning = "stack-size is ignored, as samples copy no stack memory" },
+	{ "stack-size", .warning = "stack-size is ignored, and info gives max_stack_bytes" },
 	{ "max-stack", .warning = "max-stack is ignored; info gives the limit" },
 	{ "overwrite", .warning = "overwrite is ignored; a full buffer loses the newest samples" },
 	{ .pattern = "no-overwrite" },

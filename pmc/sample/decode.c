@@ -52,15 +52,32 @@ static void add_chain(struct sample *sample, const uint64_t *chain, uint64_t len
 	}
 }
 
-uint64_t decode_sample_type(bool at_frequency, bool stack)
+uint64_t decode_sample_type(bool at_frequency, enum stack_mode stack)
 {
 	/* With a fixed period, PERF_SAMPLE_PERIOD would make a tracepoint sample every event. */
 	return PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-	       (at_frequency ? PERF_SAMPLE_PERIOD : 0) | (stack ? PERF_SAMPLE_CALLCHAIN : 0);
+	       (at_frequency ? PERF_SAMPLE_PERIOD : 0) | (stack ? PERF_SAMPLE_CALLCHAIN : 0) |
+	       (stack == STACK_DWARF ? PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER : 0);
 }
 
-void decode_sample(union sample_buffer *buffer, const struct perf_event_header *record,
-		   const struct perf_event_attr *attr)
+/* PERF_SAMPLE_REGS_USER and PERF_SAMPLE_STACK_USER. A 32-bit process gets an empty stack. */
+static bool decode_user_stack(struct user_stack *stack, const uint64_t *words, uint64_t mask)
+{
+	const uint64_t abi = *words++;
+
+	if (abi == PERF_SAMPLE_REGS_ABI_NONE) /* a kernel thread */
+		return false;
+	unwind_set_registers(stack, words);
+	words += __builtin_popcountll(mask);
+
+	const uint64_t room = *words++;
+	stack->bytes = (const uint8_t *)words;
+	stack->size = room && abi == PERF_SAMPLE_REGS_ABI_64 ? words[room / 8] : 0;
+	return true;
+}
+
+bool decode_sample(union sample_buffer *buffer, struct user_stack *stack,
+		   const struct perf_event_header *record, const struct perf_event_attr *attr)
 {
 	const struct {
 		uint64_t address;
@@ -83,4 +100,6 @@ void decode_sample(union sample_buffer *buffer, const struct perf_event_header *
 	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN && !sample->in_guest)
 		add_chain(sample, rest + 1, rest[0],
 			  attr->precise_ip || record->misc & PERF_RECORD_MISC_EXACT_IP);
+	return attr->sample_type & PERF_SAMPLE_STACK_USER && !sample->in_guest &&
+	       decode_user_stack(stack, rest + 1 + rest[0], attr->sample_regs_user);
 }

@@ -2,7 +2,8 @@
 
 /* PERF_RECORD_SAMPLE: the sample_type that is requested, and decoding into struct sample. */
 
-#include "pmc/sample/sample_log.h"
+#include "pmc/config.h"
+#include "pmc/sample/unwind.h"
 
 union sample_buffer {
 	struct sample sample;
@@ -11,7 +12,10 @@ union sample_buffer {
 
 /* Whether the number of samples should equal the event's count. */
 bool samples_each_event(const struct perf_event_attr *attr);
-uint64_t decode_sample_type(bool at_frequency, bool stack);
-/* `attr` is the sampled event's, with a sample_type from decode_sample_type. */
-void decode_sample(union sample_buffer *buffer, const struct perf_event_header *record,
-		   const struct perf_event_attr *attr);
+uint64_t decode_sample_type(bool at_frequency, enum stack_mode stack);
+/*
+ * `attr` is the sampled event's, with a sample_type from decode_sample_type. Returns whether there
+ * is a stack to unwind, which then points into the record.
+ */
+bool decode_sample(union sample_buffer *buffer, struct user_stack *stack,
+		   const struct perf_event_header *record, const struct perf_event_attr *attr);

@@ -8,13 +8,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* Where one ring's samples go. */
-struct destination {
-	struct sample_log *log; /* NULL without memory */
-	uint64_t max_bytes;
-	struct sample_totals *totals;
-};
-
 void recorder_changed(struct recorder *recorder)
 {
 	static atomic_uint_least64_t latest;
@@ -80,13 +73,6 @@ static struct destination find_destination(const struct sampler *sampler, int cp
 	return destination;
 }
 
-static void record_loss(const struct destination *destination, uint64_t count, uint64_t time_ns)
-{
-	destination->totals->lost += count;
-	if (destination->log)
-		sample_log_lose(destination->log, count, time_ns);
-}
-
 /*
  * A throttle ends at the next tick, so that caps its length: a task that sleeps first gets its
  * PERF_RECORD_UNTHROTTLE only when it runs again.
@@ -111,6 +97,7 @@ static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 	const struct perf_event_header *record;
 	union sample_buffer buffer;
 	const struct sample *sample = &buffer.sample;
+	struct user_stack stack;
 	pid_t last_pid = 0;
 
 	while ((record = ring_next(&rings->samples, scratch))) {
@@ -125,21 +112,16 @@ static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 			continue;
 		}
 		rings->accounted++;
-		decode_sample(&buffer, record, &sampler->source.attr);
+
+		const bool unwinds = decode_sample(&buffer, &stack, record, &sampler->source.attr);
 		rings->sample_ns = sample->time_ns;
 		if (sample->time_ns < sampler->from_ns || sample->time_ns >= sampler->until_ns)
 			continue;
-		if (!destination.log ||
-		    !sample_log_add(destination.log, sample, destination.max_bytes)) {
-			record_loss(&destination, 1, sample->time_ns);
-			continue;
-		}
-		destination.totals->samples++;
-		destination.totals->events += sample->period;
-		if (sample->pid != last_pid)
+		if (sample->pid != last_pid && destination.log &&
+		    destination.log->bytes + sample_size(sample->depth) <= destination.max_bytes)
 			tracker_ensure_process(&sampler->recorder->tracker, sample->pid);
 		last_pid = sample->pid;
-		keeper_note_sample(sampler->recorder, sample);
+		backlog_add(sampler->recorder, &destination, &buffer, unwinds ? &stack : NULL);
 	}
 	rings->overflowed |= ring_end(&rings->samples);
 }
@@ -151,7 +133,7 @@ static void record_kernel_loss(struct sampler *sampler, struct cpu_rings *rings,
 		return;
 
 	const struct destination destination = find_destination(sampler, rings->cpu);
-	record_loss(&destination, count, time_ns);
+	backlog_add_loss(sampler->recorder, &destination, count, time_ns);
 	rings->accounted += count;
 }
 
@@ -249,7 +231,7 @@ static bool drain_sampler(struct sampler *sampler, struct ring_scratch *scratch)
 		struct cpu_rings *rings = &sampler->cpus[i];
 
 		if (rings->samples.head != rings->samples.tail) {
-			drain_samples(sampler, rings, scratch);
+			drain_samples(sampler, rings, sampler->scratch ?: scratch);
 			any = true;
 		}
 		overflowed |= rings->overflowed;
@@ -273,9 +255,8 @@ bool recorder_drain(struct recorder *recorder)
 	drain_sidebands(recorder, &scratch);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		any |= drain_sampler(sampler, &scratch);
+	if (!recorder->held)
+		recorder->drained_ns = began_ns;
 	keeper_start(recorder);
-	/* Every sample of a process that had exited when this began has now been seen. */
-	if (recorder->tracker.history && !recorder->held)
-		any |= dsos_release_interims(&recorder->tracker.history->dsos, began_ns);
-	return any;
+	return keeper_release_interims(recorder) || any;
 }

@@ -240,7 +240,7 @@ static struct dso *intern(struct dsos *dsos, const struct dso *key)
 	return dso;
 }
 
-/* The PID is that in the name of /tmp/perf-PID.map. For a process that has exited it is guessed. */
+/* The PID is that in the name of /tmp/perf-PID.map. For a process that is gone it is guessed. */
 const struct dso *dsos_add_jit(struct dsos *dsos, const struct mapping_task *task)
 {
 	uint64_t pids[33];
@@ -257,7 +257,8 @@ const struct dso *dsos_add_jit(struct dsos *dsos, const struct mapping_task *tas
 	return intern(dsos,
 		      &(struct dso){ DSO_JIT, task->root, "//anon", .chooser = task->chooser,
 				     .pin = -1,
-				     .jit_pid = levels ? (pid_t)pids[levels - 1] : task->process,
+				     .jit_pid = levels && pids[levels - 1] ? (pid_t)pids[levels - 1]
+									   : task->process,
 				     .jit_owner = owner, .jit_parent = task->jit_parent,
 				     .latest_root = task->root, .latest_owner = owner });
 }

@@ -352,7 +352,7 @@ static struct file_job *create_job(const struct dso_request *request, struct err
  * opened. */
 static uid_t answerable_user(const struct dso_request *request)
 {
-	return request->in_background ? ~request->reader->uid : request->reader->uid;
+	return request->for_keeper ? ~request->reader->uid : request->reader->uid;
 }
 
 /* After a failure the job is gone. */
@@ -380,11 +380,11 @@ void dso_files_report_to(file_reporter *reporter)
 	report = reporter;
 }
 
-void dso_file_report(uid_t reader, const char *path, const struct error *err)
+void dso_file_report(uid_t reader, const char *part, const char *path, const struct error *err)
 {
 	char action[PATH_MAX];
 
-	snprintf(action, sizeof(action), "read the symbols of %.4000s", path);
+	snprintf(action, sizeof(action), "read the %.20s of %.4000s", part, path);
 	if (report)
 		report(reader, action, err);
 }
@@ -407,13 +407,13 @@ static int parse_candidate(struct dso_file *file, struct file_job *job,
 	const struct binary *program = request->debug_of;
 	struct binary *binary = &file->binary;
 
-	if (binary_read(binary, &job->parser,
-			job->dso->kind == DSO_JIT ? PARSE_JIT_MAP : PARSE_BINARY,
-			answerable_user(request), &(struct binary_request){ request->budget },
-			err) < 0) {
+	if (binary_read(
+		    binary, &job->parser, job->dso->kind == DSO_JIT ? PARSE_JIT_MAP : PARSE_BINARY,
+		    answerable_user(request),
+		    &(struct binary_request){ request->budget, request->for_keeper }, err) < 0) {
 		if (is_shortage(err->code))
 			return -1;
-		dso_file_report(job->reader.uid, job->path, err);
+		dso_file_report(job->reader.uid, "symbols", job->path, err);
 		file->incomplete |= err->code == ETIMEDOUT || err->code == EIO;
 		file->broken |= err->code == ETIMEDOUT || err->code == ENOEXEC;
 		/* The other candidates are the same file again, unless it is a debug file. */
@@ -442,7 +442,7 @@ static int give_up(struct dso_file *file, const struct dso_request *request, uin
 	/* ETIMEDOUT before the time limit means MAX_STUCK_PER_USER, which the reader must see. */
 	if (err->code != ETIMEDOUT || clock_now_ns() < began_ns + CALLER_TIME_LIMIT_S * NS_PER_S)
 		return -1;
-	dso_file_report(request->reader->uid, request->dso->path, err);
+	dso_file_report(request->reader->uid, "symbols", request->dso->path, err);
 	file->incomplete = true;
 	return 0;
 }

@@ -13,7 +13,7 @@ struct dso_request {
 	const struct binary *debug_of; /* if set, the file to find is this one's debug file */
 	const struct binary *like;     /* if set, the dso's file is known by these contents */
 	int interim;		       /* a handle to try first, which is then closed; or -1 */
-	bool in_background;	       /* no request waits for it */
+	bool for_keeper;	       /* it is in the background, and needs the unwind tables */
 };
 
 struct dso_file {
@@ -36,4 +36,4 @@ const struct binary *dso_kept_for(const struct dso *dso, const struct caller *re
 typedef void file_reporter(uid_t reader, const char *action, const struct error *err);
 /* Call before any thread starts. */
 void dso_files_report_to(file_reporter *reporter);
-void dso_file_report(uid_t reader, const char *path, const struct error *err);
+void dso_file_report(uid_t reader, const char *part, const char *path, const struct error *err);

@@ -15,6 +15,8 @@
 void keeper_init(struct keeper *keeper)
 {
 	*keeper = (struct keeper){ .progress = PTHREAD_COND_INITIALIZER };
+	rule_cache_init(&keeper->rules);
+	cfi_reader_init(&keeper->cfi);
 }
 
 static struct dso *dequeue(struct keeper *keeper)
@@ -30,11 +32,14 @@ void keeper_clear(struct keeper *keeper)
 {
 	while (dequeue(keeper))
 		keeper->done++;
+	rule_cache_clear(&keeper->rules);
+	keeper->clears++;
 	pthread_cond_broadcast(&keeper->progress);
 }
 
 void keeper_destroy(struct keeper *keeper)
 {
+	cfi_reader_close(&keeper->cfi);
 	pthread_cond_destroy(&keeper->progress);
 }
 
@@ -53,7 +58,7 @@ static bool can_be_kept(const struct dso *dso)
 	return dso->kind == DSO_VDSO || (dso->kind == DSO_FILE && dso->stamp.changed_ns);
 }
 
-static void note_range(struct recorder *recorder, const struct map_range *range,
+void keeper_note_range(struct recorder *recorder, const struct map_range *range,
 		       const struct sample *sample)
 {
 	const struct mapping *mapping = range->mapping;
@@ -89,7 +94,7 @@ void keeper_note_sample(struct recorder *recorder, const struct sample *sample)
 			continue;
 		range = replay_find(tracker->replay, space, address);
 		if (range.mapping && !range.mapping->dso->kept)
-			note_range(recorder, &range, sample);
+			keeper_note_range(recorder, &range, sample);
 	}
 }
 
@@ -112,7 +117,7 @@ static void keep_file(struct recorder *recorder, struct dso *dso)
 					     chooser.privileged ? MAX_KEPT_BYTES
 								: USER_SYMBOL_BYTES,
 					     .interim = dsos_take_interim(&history->dsos, dso),
-					     .in_background = true };
+					     .for_keeper = true };
 	struct dso_file file;
 	struct error err;
 
@@ -120,7 +125,8 @@ static void keep_file(struct recorder *recorder, struct dso *dso)
 	int result = dso_file_read(&file, &request, &err);
 	pthread_mutex_lock(&recorder->lock);
 
-	if (result == 0 && was_sampled(&file, dso)) {
+	/* The chooser differs for a moment while the target changes. */
+	if (result == 0 && chooser.uid == dso->chooser && was_sampled(&file, dso)) {
 		dso->is_public = file.is_public;
 		result = dsos_keep(&history->dsos, dso, &file.binary, payer(&chooser), &err);
 	}
@@ -129,27 +135,98 @@ static void keep_file(struct recorder *recorder, struct dso *dso)
 	dso->due_ns = clock_now_ns() + (NS_PER_S << MIN(dso->attempts, 12));
 	dso->attempts++;
 	if (file.broken)
-		dso->due_ns = dso->broken_until_ns = MAX(dso->due_ns, clock_now_ns() + BROKEN_NS);
+		dso->broken_until_ns = dso->due_ns = MAX(dso->due_ns, clock_now_ns() + BROKEN_NS);
 
 	pthread_mutex_unlock(&recorder->lock);
 	if (result < 0)
-		dso_file_report(chooser.uid, dso->path, &err);
+		dso_file_report(chooser.uid, "symbols", dso->path, &err);
 	history_unref(history);
 	pthread_mutex_lock(&recorder->lock);
+}
+
+/* The history holds the binary meanwhile, even if the recorder drops it. */
+static void read_rules(struct recorder *recorder)
+{
+	struct keeper *keeper = &recorder->keeper;
+	struct history *history = history_ref(recorder->tracker.history);
+	const struct caller chooser = recorder->tracker.chooser;
+	struct cfi_request request;
+	struct cfi_block blocks[MAX_CFI_BATCH];
+	struct error err;
+	const struct dso *dso = rule_cache_next(&keeper->rules, &request);
+
+	keeper->cfi_clears = keeper->clears;
+	pthread_mutex_unlock(&recorder->lock);
+	const bool failed =
+		cfi_read(&keeper->cfi, dso->kept, &request, blocks, ~chooser.uid,
+			 chooser.privileged ? MAX_KEPT_BYTES : USER_SYMBOL_BYTES, &err) < 0;
+	if (failed)
+		dso_file_report(chooser.uid, "unwind tables", dso->path, &err);
+	history_unref(history);
+	pthread_mutex_lock(&recorder->lock);
+
+	if (keeper->cfi_clears != keeper->clears)
+		for (size_t i = 0; !failed && i < request.count; i++)
+			free(blocks[i].rules);
+	else if (failed)
+		rule_cache_fail(&keeper->rules, dso,
+				clock_now_ns() + (is_shortage(err.code) ? NS_PER_S : BROKEN_NS));
+	else
+		rule_cache_add(&keeper->rules, dso, &request, blocks,
+			       chooser.privileged ? ROOT_UNWIND_BYTES : USER_UNWIND_BYTES);
+}
+
+/* Whether the parser of rules has files of an old history, or nothing more will be unwound. */
+static bool cfi_is_spent(const struct recorder *recorder)
+{
+	const struct keeper *keeper = &recorder->keeper;
+
+	return keeper->cfi.parser.pid &&
+	       (keeper->cfi_clears != keeper->clears ||
+		(!recorder_target(recorder) && !recorder->backlog.entries));
+}
+
+static bool has_work(const struct recorder *recorder)
+{
+	return recorder->keeper.first || recorder->keeper.rules.wanted_count ||
+	       cfi_is_spent(recorder);
+}
+
+bool keeper_release_interims(struct recorder *recorder)
+{
+	return recorder->tracker.history && !recorder->backlog.entries &&
+	       dsos_release_interims(&recorder->tracker.history->dsos, recorder->drained_ns);
+}
+
+static void work(struct recorder *recorder)
+{
+	struct keeper *keeper = &recorder->keeper;
+
+	if (cfi_is_spent(recorder)) {
+		rule_cache_clear(&keeper->rules);
+		pthread_mutex_unlock(&recorder->lock);
+		cfi_reader_close(&keeper->cfi);
+		pthread_mutex_lock(&recorder->lock);
+	} else if (keeper->rules.wanted_count) {
+		read_rules(recorder);
+	} else {
+		keep_file(recorder, dequeue(keeper));
+		keeper->done++;
+	}
 }
 
 static void *run(void *argument)
 {
 	struct recorder *recorder = argument;
-	struct keeper *keeper = &recorder->keeper;
 
 	pthread_mutex_lock(&recorder->lock);
-	for (struct dso *dso; (dso = dequeue(keeper));) {
-		keep_file(recorder, dso);
-		keeper->done++;
-		pthread_cond_broadcast(&keeper->progress);
+	while (has_work(recorder)) {
+		work(recorder);
+		backlog_flush(recorder, 0);
+		keeper_release_interims(recorder);
+		pthread_cond_broadcast(&recorder->keeper.progress);
 	}
-	keeper->running = false;
+	recorder->keeper.running = false;
 	pthread_mutex_unlock(&recorder->lock);
 	recorder_unref(recorder);
 	return NULL;
@@ -161,7 +238,7 @@ void keeper_start(struct recorder *recorder)
 	struct keeper *keeper = &recorder->keeper;
 	pthread_t thread;
 
-	if (keeper->running || !keeper->first || thread_start(&thread, run, recorder) != 0)
+	if (keeper->running || !has_work(recorder) || thread_start(&thread, run, recorder) != 0)
 		return;
 	recorder_ref(recorder);
 	keeper->running = true;
@@ -171,14 +248,15 @@ void keeper_start(struct recorder *recorder)
 void keeper_await(struct recorder *recorder)
 {
 	struct keeper *keeper = &recorder->keeper;
-	const uint64_t queued = keeper->queued;
+	const uint64_t queued = keeper->queued, added = recorder->backlog.added;
 	const struct timespec limit =
 		clock_timespec(clock_now_ns() + CALLER_TIME_LIMIT_S * NS_PER_S);
 
-	while (keeper->running && keeper->done < queued) {
+	while (keeper->running && (keeper->done < queued || recorder->backlog.removed < added)) {
 		thread_expect_delay();
 		if (pthread_cond_clockwait(&keeper->progress, &recorder->lock, CLOCK_MONOTONIC,
 					   &limit) != 0)
 			break;
 	}
+	backlog_flush(recorder, added);
 }

@@ -2,12 +2,12 @@
 
 /*
  * The keeper reads each file as soon as it has a sample, and keeps what it finds in the dso, so
- * that nothing that later happens to the file matters. Its thread runs only while there is work.
- * Hold the recorder's lock.
+ * that nothing that later happens to the file matters. It also has unwinding rules read for the
+ * backlog. Its thread runs only while there is work. Hold the recorder's lock.
  */
 
-#include "pmc/sample/dso.h"
-#include "pmc/sample/sample_log.h"
+#include "pmc/sample/replay.h"
+#include "pmc/sample/rule_cache.h"
 
 #include <pthread.h>
 
@@ -16,8 +16,13 @@ struct recorder;
 struct keeper {
 	struct dso *first, *last; /* the queue, of the tracker's history */
 	uint64_t queued, done;	  /* how many so far */
+	struct rule_cache rules;
+	uint64_t clears; /* how many so far */
 	bool running;
 	pthread_cond_t progress;
+	/* The thread's own while it runs. */
+	struct cfi_reader cfi;
+	uint64_t cfi_clears; /* `clears`, when it was given its files */
 };
 
 void keeper_init(struct keeper *keeper);
@@ -25,9 +30,14 @@ void keeper_init(struct keeper *keeper);
 void keeper_clear(struct keeper *keeper);
 void keeper_destroy(struct keeper *keeper);
 
-/* Queues the files that the sample's frames lie in. */
+/* These queue the files that a sample's frames lie in, or one of them. */
 void keeper_note_sample(struct recorder *recorder, const struct sample *sample);
+void keeper_note_range(struct recorder *recorder, const struct map_range *range,
+		       const struct sample *sample);
+/* Closes the interim handles that no sample can need now. Returns whether more will go. */
+bool keeper_release_interims(struct recorder *recorder);
 /* Starts the thread if there is work. After a failure, the next call tries again. */
 void keeper_start(struct recorder *recorder);
-/* Drops the lock until what is queued now has been done, or for CALLER_TIME_LIMIT_S at most. */
+/* Drops the lock until the present queue and backlog are done, or for CALLER_TIME_LIMIT_S at most.
+ */
 void keeper_await(struct recorder *recorder);

@@ -16,6 +16,11 @@ enum {
 	MAX_INTERIM_HANDLES = 1024,
 	MAX_HANDLES_IN_DAEMON = 4096,
 
+	STACK_COPY_BYTES = 32 << 10, /* that the kernel takes for `stack dwarf` */
+	/* For the stacks that wait to be unwound in one bank, and as much again for its rules. */
+	ROOT_UNWIND_BYTES = 128 << 20,
+	USER_UNWIND_BYTES = 8 << 20,
+
 	MAX_KEPT_BYTES = 512 << 20, /* for the tables of the files that one bank has samples in */
 
 	/* For all of one reader's symbol tables together. */

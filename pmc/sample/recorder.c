@@ -7,6 +7,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* How late a sample can arrive: a vCPU can be preempted between its timestamp and the ring. */
 #define SETTLING_NS (50 * NS_PER_MS)
@@ -41,6 +42,7 @@ void recorder_unref(struct recorder *recorder)
 {
 	if (!recorder || --recorder->references)
 		return;
+	backlog_flush(recorder, UINT64_MAX);
 	for (size_t i = 0; i < recorder->log_count; i++)
 		sample_log_unref(recorder->logs[i]);
 	free(recorder->logs);
@@ -94,10 +96,13 @@ void recorder_reset(struct recorder *recorder, unsigned slot)
 
 	lock_and_drain(recorder);
 	for (size_t i = 0; i < recorder->log_count; i++)
-		if (recorder->logs[i]->source.slot == slot)
+		if (recorder->logs[i]->source.slot == slot) {
+			backlog_drop(recorder, recorder->logs[i]);
 			sample_log_unref(recorder->logs[i]);
-		else
+		} else {
 			recorder->logs[kept++] = recorder->logs[i];
+		}
+	backlog_flush(recorder, 0);
 	recorder->log_count = kept;
 	if (kept == 0)
 		recorder_clear_history(recorder);
@@ -185,14 +190,19 @@ int recorder_snapshot(struct recorder *recorder, struct recording *recording, st
 	recording->spans = calloc(recorder->log_count + 1, sizeof(*recording->spans));
 	if (!recording->spans)
 		return fail_memory(err);
-	for (size_t i = 0; i < recorder->log_count; i++)
+	for (size_t i = 0; i < recorder->log_count; i++) {
 		recording->spans[recording->span_count++] = sample_log_span(recorder->logs[i]);
+		recording->totals.samples += recording->spans[i].samples;
+	}
+	if (recorder->backlog.entries)
+		recording->settled_ns = MIN(recording->settled_ns, recorder->backlog.oldest_ns - 1);
 	recording->history = history_ref(recorder->tracker.history);
 	recording->sideband_count = recording->history ? recording->history->count : 0;
 	for (size_t i = 0; i < MAX_SLOTS; i++) {
-		recording->totals.samples += recorder->totals[i].samples;
 		recording->totals.lost += recorder->totals[i].lost;
 		recording->totals.throttled += recorder->totals[i].throttled;
+		recording->totals.unwound += recorder->totals[i].unwound;
+		recording->totals.truncated += recorder->totals[i].truncated;
 	}
 	return 0;
 }

@@ -8,6 +8,8 @@
 #include <sys/types.h>
 
 #define MAX_PERIOD ((UINT64_C(1) << 42) - 1)
+/* The last frame of a stack that was cut short. A call chain has no address this high. */
+#define TRUNCATED_FRAME (UINT64_MAX - 1)
 
 struct sample {
 	uint64_t time_ns;
@@ -80,6 +82,11 @@ const struct sample *span_next(const struct span *span, struct sample_pos *pos);
 static inline uint64_t sample_address(const struct sample *sample, unsigned index)
 {
 	return sample->frames[index] - (index != 0 && index != sample->kernel_depth);
+}
+
+static inline bool sample_is_truncated(const struct sample *sample)
+{
+	return sample->depth > 1 && sample->frames[sample->depth - 1] == TRUNCATED_FRAME;
 }
 
 static inline size_t sample_size(unsigned depth)

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -17,6 +18,9 @@ enum {
 	SIDEBAND_RING_BYTES = 128 << 10,
 	SMALL_RING_BYTES = 256 << 10,
 	LARGE_RINGS_BYTES = 16 << 20, /* over all CPUs */
+	STACK_RING_BYTES = 8 << 20,
+	USER_STACK_RING_BYTES = 1 << 20,
+	STACK_RINGS_BYTES = 256 << 20, /* over all CPUs */
 };
 
 /* A dummy event that reports the forks, execs and mappings of one thread, or all, on one CPU. */
@@ -30,6 +34,21 @@ static bool of_process(const struct sampler *sampler)
 	return sampler->target->kind == TARGET_PROCESS;
 }
 
+/* Each sample takes all of STACK_COPY_BYTES in the ring, which should last a quarter of a second.
+ */
+static uint64_t choose_stack_ring_bytes(const struct counter_spec *spec, size_t cpu_count)
+{
+	const uint64_t frequency = spec->config->frequency;
+	const uint64_t most =
+		MIN(spec->caller->privileged ? STACK_RING_BYTES : USER_STACK_RING_BYTES,
+		    STACK_RINGS_BYTES / cpu_count);
+	uint64_t bytes = 2 * (uint64_t)SMALL_RING_BYTES;
+
+	while (2 * bytes <= most && (!frequency || bytes < frequency * STACK_COPY_BYTES / 4))
+		bytes *= 2;
+	return bytes;
+}
+
 /* A fixed period has no rate limit, so it gets large rings if root asks and can lock the memory. */
 static uint64_t choose_ring_bytes(const struct counter_spec *spec, size_t cpu_count)
 {
@@ -37,6 +56,8 @@ static uint64_t choose_ring_bytes(const struct counter_spec *spec, size_t cpu_co
 
 	if (geteuid() != 0)
 		return bytes;
+	if (spec->config->stack == STACK_DWARF)
+		return choose_stack_ring_bytes(spec, cpu_count);
 	do
 		bytes *= 2;
 	while (spec->config->period && spec->caller->privileged &&
@@ -137,6 +158,11 @@ static int set_up(struct sampler *sampler, const struct counter_spec *spec, stru
 {
 	struct cpuset present;
 
+	if (spec->config->stack == STACK_DWARF && !unwind_register_mask())
+		return fail(err, EOPNOTSUPP, "stack dwarf needs x86-64 or arm64; use plain stack");
+	if (spec->config->stack == STACK_DWARF &&
+	    !(sampler->scratch = secret_map(sizeof(*sampler->scratch))))
+		return fail_memory(err);
 	if (cpuset_present(&present, err) < 0)
 		return -1;
 	sampler->cpus = calloc(cpuset_count(&present), sizeof(*sampler->cpus));
@@ -194,6 +220,11 @@ void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *at
 	attr->read_format |= PERF_FORMAT_LOST;
 	/* Without this, perf_event_paranoid=2 refuses a stack to a daemon that is not root. */
 	attr->exclude_callchain_kernel = attr->exclude_kernel;
+	if (attr->sample_type & PERF_SAMPLE_STACK_USER) {
+		attr->exclude_callchain_user = 1;
+		attr->sample_regs_user = unwind_register_mask();
+		attr->sample_stack_user = STACK_COPY_BYTES;
+	}
 	attr->use_clockid = 1;
 	attr->clockid = CLOCK_MONOTONIC;
 }
@@ -321,10 +352,10 @@ void sampler_stop(struct sampler *sampler)
 	const struct target *target = recorder_target(recorder);
 	if (target && target != recorder->tracker.target)
 		tracker_begin(&recorder->tracker, target, clock_now_ns());
-	if (!target && recorder->tracker.history) {
+	if (!target && recorder->tracker.history)
 		dsos_note_exit(&recorder->tracker.history->dsos, 0, 0);
-		dsos_release_interims(&recorder->tracker.history->dsos, 0);
-	}
+	keeper_release_interims(recorder);
+	keeper_start(recorder);
 }
 
 void sampler_keep(struct sampler *sampler, uint64_t from_ns, uint64_t until_ns)
@@ -366,6 +397,8 @@ void sampler_destroy(struct sampler *sampler)
 	}
 	pairmap_clear(&sampler->sideband_fds);
 	pairmap_clear(&sampler->sample_fds);
+	if (sampler->scratch)
+		munmap(sampler->scratch, sizeof(*sampler->scratch));
 	free(sampler->cpus);
 	target_unref(sampler->target);
 	free(sampler);

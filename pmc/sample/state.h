@@ -3,6 +3,7 @@
 /* Private to the recorder, its samplers and their collectors. The recorder's lock guards it all. */
 
 #include "pmc/base/ring.h"
+#include "pmc/sample/backlog.h"
 #include "pmc/sample/keeper.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/sample/sample_log.h"
@@ -52,6 +53,7 @@ struct sampler {
 	pid_t latest_tid;	     /* of the last sampler_add */
 	unsigned descriptors;
 	struct collector *collector;
+	struct ring_scratch *scratch; /* from secret_map, if the samples carry stacks */
 };
 
 struct recorder {
@@ -60,12 +62,14 @@ struct recorder {
 	uint64_t limit; /* bytes for each CPU */
 	size_t cpu_count;
 	uint64_t version;
+	uint64_t drained_ns; /* the samples up to then have left the rings */
 	bool held, restarting;
 	LIST_HEAD(, sampler) samplers;
 	struct sample_log **logs;
 	size_t log_count;
 	struct tracker tracker;
 	struct keeper keeper;
+	struct sample_backlog backlog;
 	struct sample_totals totals[MAX_SLOTS];
 };
 

@@ -170,6 +170,8 @@ struct frame reader_frame(struct sample_reader *reader, const struct reader_entr
 	if (index < sample->kernel_depth)
 		return (struct frame){ sample->in_guest ? FRAME_GUEST : FRAME_KERNEL,
 				       .address = address };
+	if (index && sample->frames[index] == TRUNCATED_FRAME)
+		return (struct frame){ FRAME_TRUNCATED, .address = 0 };
 	return (struct frame){ FRAME_USER, address,
 			       replay_find(reader->replay, entry->space, address) };
 }

@@ -22,6 +22,7 @@ struct frame {
 		FRAME_USER,
 		FRAME_KERNEL,
 		FRAME_GUEST,
+		FRAME_TRUNCATED, /* stands for callers that could not be found */
 	} kind;
 	uint64_t address;	/* inside the sampled instruction, or a caller's call */
 	struct map_range range; /* for FRAME_USER */

@@ -208,13 +208,14 @@ static struct found_symbol search(const struct symtab *table, uint64_t address, 
 				      first_index + (size_t)(symbol - table->symbols) };
 }
 
-static struct found_symbol find_symbol(const struct dso_table *table, const struct frame *frame)
+static struct found_symbol find_symbol(const struct dso_table *table, const struct dso *dso,
+				       const struct frame *frame)
 {
 	const struct mapping *mapping = frame->range.mapping;
 	const struct binary *binary = binary_of(table);
 	uint64_t address = frame->address;
 
-	if (mapping && mapping->dso->kind != DSO_JIT &&
+	if (dso && dso->kind != DSO_JIT &&
 	    (mapping->wall_ns < table->file.since_ns ||
 	     !binary_address(binary, address - mapping->start + mapping->offset, &address)))
 		return (struct found_symbol){ 0 };
@@ -251,6 +252,8 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 {
 	if (frame->kind == FRAME_GUEST)
 		return intern_name(symbols, "[guest]", err);
+	if (frame->kind == FRAME_TRUNCATED)
+		return intern_name(symbols, "[truncated]", err);
 	if (frame->kind == FRAME_USER && !frame->range.mapping)
 		return intern_name(symbols, "[unknown]", err);
 
@@ -260,7 +263,7 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 	if (!table)
 		return NULL;
 
-	const struct found_symbol found = find_symbol(table, frame);
+	const struct found_symbol found = find_symbol(table, dso, frame);
 	const char **cached = &table->names[found.index];
 	if (!*cached) {
 		char name[MAX_SYMBOL_NAME + 1];

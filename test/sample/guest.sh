@@ -12,6 +12,8 @@ cycles_sample() {
 	# QEMU would count the daemon's work on the other CPU as the subject's.
 	offline 1
 	mkdir bank/b
+	# QEMU runs its CPUs in turn, so a parser on the other would delay this one's interrupts.
+	offline 1
 	sh -c 'echo "pid self; set cycles:u; period 100000; stack; enable" >bank/b/ctl &&
 		exec subject spin 2000000'
 	echo disable >bank/b/ctl
@@ -59,6 +61,36 @@ samples_survive_hotplug() {
 	cell_is "$(count all/ctr00)" all/stat samples
 }
 
+# unwinds PROGRAM ACTION STACK: each call has that stack, below the C library's frames.
+unwinds() {
+	sh -c "echo 'clear; pid self; set $CALL; period 1; stack dwarf; enable' >bank/b/ctl && exec $1 $2 5"
+	matches "$(cat bank/b/profile)" "^$1;$3 5\$"
+	not grep -F '[truncated]' bank/b/profile
+}
+
+dwarf_stacks_are_whole() {
+	mkdir bank/b
+	unwinds frameless split '_start;.*;main;split;light'
+	unwinds frameless realign '_start;.*;main;realigned;light'
+	unwinds frameless thread '.*;in_thread;light'
+	unwinds frameless signal '_start;.*;main;signalled;.*;__kernel_rt_sigreturn;handler;light'
+	unwinds subject jit '_start;.*;main;jit;JS:hot.*'
+}
+
+dwarf_stacks_cross_the_vdso_and_plt() {
+	mkdir bank/b
+	sh -c 'echo "pid self; set cycles:u; period 400009; stack dwarf; enable" >bank/b/ctl &&
+		exec frameless clock 200'
+	inner=$(weight bank/b '(@plt|;__kernel_.*|;.vdso.*)')
+	whole=$(weight bank/b ';_start;.*;main;read_clock;.*(@plt|__kernel_.*|vdso.*)')
+	note "$whole of $inner stacks in the vDSO and the PLT are whole"
+	between "$(weight bank/b ';read_clock;clock_gettime@plt')" 1 1000
+	between "$(weight bank/b ';read_clock;_*clock_gettime;__kernel_clock_gettime')" 1 1000
+	between "$whole" $((inner * 95 / 100)) "$inner"
+}
+
+check 'stack dwarf passes threads, signal frames and generated code' dwarf_stacks_are_whole
+check 'stack dwarf passes the vDSO and the PLT, which have no tables' dwarf_stacks_cross_the_vdso_and_plt
 check 'cycles sample once a period, and split 3:1' cycles_sample
 check 'cycles sample at a frequency, in the kernel too' cycles_sample_at_a_frequency
 check 'samples survive hotplug, and go on afterwards' samples_survive_hotplug

@@ -5,8 +5,15 @@ as_written = {
   'override_options': uninstrumented + ['optimization=0'],
 }
 subject = executable('subject', 'subject.c', pie: true, kwargs: as_written)
+frameless = executable(
+  'frameless',
+  'subject.c',
+  pie: true,
+  kwargs: as_written + {'c_args': ['-fomit-frame-pointer', '-fno-stack-protector']},
+)
 subjects = [
   subject,
+  frameless,
   executable(
     'subject-fixed',
     'subject.c',
@@ -30,6 +37,7 @@ test(
   kwargs: bats_test + needs,
   suite: ['sample', 'threads'],
 )
+test('sample-dwarf', bats, args: files('dwarf.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-symbols', bats, args: files('symbols.bats'), kwargs: bats_test + needs, suite: 'sample')
 foreach name : ['diff', 'formats', 'hot', 'parser', 'pprof', 'readers', 'weights']
   test(
@@ -49,7 +57,7 @@ if not for_guest
     suite: ['sample', 'faults'],
   )
 endif
-test('sampling', guest, args: ['-c', '2', files('guest.sh'), subject], kwargs: guest_test)
+test('sampling', guest, args: ['-c', '2', files('guest.sh'), subject, frameless], kwargs: guest_test)
 
 foreach name : ['store', 'tables']
   test(
@@ -60,7 +68,7 @@ foreach name : ['store', 'tables']
   )
 endforeach
 
-foreach name : ['symbols', 'binary']
+foreach name : ['symbols', 'binary', 'unwind']
   target = executable('fuzz-sample-' + name, 'fuzz_' + name + '.c', dependencies: fuzzer)
   seeds = meson.current_source_dir() / 'seeds' / name
   test('fuzz-sample-' + name, fuzz, args: [target, seeds], kwargs: fuzz_test)
@@ -70,4 +78,9 @@ benchmark(
   'sampling',
   executable('bench-sampling', 'bench.c', dependencies: bench),
   kwargs: bench_test + {'depends': [test_programs, subjects]},
+)
+benchmark(
+  'unwinding',
+  executable('bench-unwinding', 'bench_unwind.c', dependencies: bench),
+  kwargs: bench_test,
 )

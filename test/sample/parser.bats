@@ -1,4 +1,5 @@
 # A parser has no privileges, and its failure costs one file its names and nothing more.
+# shellcheck disable=SC2153 # SUBJECTS is from sampling.bash
 
 load sampling
 

@@ -9,8 +9,7 @@ SUBJECTS=$BUILD/test/sample
 AWKWARD='<a&"; b>'
 
 teardown() {
-	# shellcheck disable=SC2086 # there may be several
-	rm -f ${JIT_MAP:-}
+	[ -z "${JIT_MAP:-}" ] || rm -f "$JIT_MAP"
 	clean_up
 }
 

@@ -291,7 +291,7 @@ static const struct sample *decode_stack(uint16_t mode, uint64_t address, uint64
 
 	for (uint64_t i = 1; i <= user_frames; i++)
 		record.chain[i] = i;
-	decode_sample(&buffer, &record.header, &attr);
+	decode_sample(&buffer, NULL, &record.header, &attr);
 	return &buffer.sample;
 }
 

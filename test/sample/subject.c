@@ -283,6 +283,66 @@ static void map_files(uint64_t count)
 	}
 }
 
+static uint64_t handler_count;
+
+static void handler(int signal)
+{
+	(void)signal;
+	LIGHT(handler_count);
+}
+
+static void signalled(uint64_t count)
+{
+	handler_count = count;
+	signal(SIGUSR2, handler);
+	raise(SIGUSR2);
+}
+
+static void *in_thread(void *count)
+{
+	LIGHT(*(uint64_t *)count);
+	return NULL;
+}
+
+static void threaded(uint64_t count)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, in_thread, &count) != 0)
+		errx(1, "cannot start a thread");
+	pthread_join(thread, NULL);
+}
+
+/* An array that is both aligned and of variable length makes GCC use a DWARF expression. */
+static void realigned(uint64_t count)
+{
+	_Alignas(64) volatile char aligned[64];
+	volatile char variable[count % 64 + 1];
+
+	aligned[0] = variable[0] = 0;
+	LIGHT(count + (uint64_t)aligned[0]);
+}
+
+static void bulky(uint64_t count)
+{
+	volatile char array[28 << 10];
+
+	for (size_t i = 0; i < sizeof(array); i += 1024)
+		array[i] = 0;
+	LIGHT(count);
+}
+
+/* Has "TOPSECRT" in place of its return address for a while. */
+static void secretive(uint64_t count)
+{
+	volatile uint64_t *record = __builtin_frame_address(0);
+	const uint64_t return_address = record[1];
+
+	record[1] = 0x5452434553504f54;
+	LIGHT(count);
+	record[1] = return_address;
+}
+
 static void *read_shared_file(void *count)
 {
 	static char buffer[THREADS][1 << 16];
@@ -327,12 +387,16 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(uint64_t count);
-	} actions[] = { { "split", split },	{ "spin", spin },
-			{ "mangled", mangled }, { "load", load },
-			{ "jit", jit },		{ "flood", flood },
-			{ "contend", contend }, { "rename", rename_often },
-			{ "overlay", overlay }, { "uneven", uneven },
-			{ "branch", branch }, { "churn", churn }, { "clock", read_clock }, { "jit-fork", jit_fork }, { "jit-moved", jit_moved } };
+	} actions[] = { { "split", split },	  { "spin", spin },
+			{ "mangled", mangled },	  { "load", load },
+			{ "jit", jit },		  { "flood", flood },
+			{ "contend", contend },	  { "rename", rename_often },
+			{ "overlay", overlay },	  { "uneven", uneven },
+			{ "branch", branch },	  { "signal", signalled },
+			{ "thread", threaded },	  { "realign", realigned },
+			{ "secret", secretive },  { "bulky", bulky },
+			{ "churn", churn },	  { "clock", read_clock },
+			{ "jit-fork", jit_fork }, { "jit-moved", jit_moved } };
 	const char *ready_file = NULL;
 
 	for (int option; (option = getopt(argc, argv, "d:n:l:m:w:")) != -1;)

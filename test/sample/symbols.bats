@@ -364,8 +364,9 @@ os.execve(fd, sys.argv[1:], {})' "$SUBJECT" split 1
 @test "a forked process's own JIT map comes before its parent's, which names what it inherited" {
 	enter_bank
 	record '' "$SUBJECT" jit-fork 1
-	JIT_MAP="/tmp/perf-$WORKLOAD.map /tmp/perf-$(cell trace pid | uniq).map"
-	equal "$(cell trace symbol | xargs)" 'inherited childs'
+	names=$(cell trace symbol | xargs)
+	rm "/tmp/perf-$WORKLOAD.map" "/tmp/perf-$(cell trace pid | uniq).map"
+	equal "$names" 'inherited childs'
 }
 
 @test "a JIT map is found after its process has mounted another /tmp and become another user" {

@@ -185,7 +185,7 @@ static int read_in_parser(struct binary *binary, enum parser_task task, int fd, 
 
 	ck_assert(parser_open(&parser, &err) == 0 && parser_give(&parser, fd, &err) == 0);
 	close(fd);
-	binary_read(binary, &parser, task, 0, &(struct binary_request){ budget }, &err);
+	binary_read(binary, &parser, task, 0, &(struct binary_request){ .budget = budget }, &err);
 	parser_close(&parser);
 	return err.code;
 }

@@ -55,6 +55,11 @@ echo disable >bank/process/ctl
 cell_is 500 bank/process/stat samples slot=ctr00
 matches "$(cat bank/process/profile)" '^workload;.*syscall.* 500$'
 
+echo 'the parsers of symbols and unwind tables'
+sh -c 'echo "clear; pid self; set syscalls:sys_enter_getsid; period 1; stack dwarf; enable" \
+	>bank/process/ctl && exec workload getsid 5'
+matches "$(cat bank/process/profile)" '^workload;_start;.*;main;.* 5$'
+
 echo "the kernel's symbols"
 echo 'set sched:sched_switch; period 1; stack; enable' >all/ctl
 workload nap 5
