@@ -38,9 +38,9 @@ root *ctl*. That also makes pmcfs try each known card's events again. A card tha
 returns keeps its bank. If it has another driver, it stays *gone* until pmcfs is
 restarted.
 
-A line of *-o config=* for a GPU that has no bank waits for it. The log and
-*errors* say so, and the root *ctl* reads back the line. A write to *ctl* does not
-wait, and fails with ENOENT.
+A line of *-o config=* waits if its GPU has no bank, or if the driver does not
+answer in time. The log and *errors* say so, and the root *ctl* reads back the
+line. A write to *ctl* does not wait: it fails with ENOENT or ETIMEDOUT.
 
 *info* and the bank's Prometheus series identify the card:
 
@@ -167,7 +167,8 @@ two minutes ago, the read measures for 110 ms instead.
 ## AMD's gpu_metrics
 
 These come from amdgpu's binary table, where the card fills them in. Any version but
-1.3 to 1.8 and 2.1 to 2.4 gives none of them.
+1.3 to 1.8 and 2.1 to 2.4 gives none of them. *preset default* takes them only from a
+card that is awake or has been tried.
 
 [[ *names*
 :[ *cards*
@@ -209,9 +210,10 @@ Events have nvidia-smi's names where it has one. A card lists those that it supp
 |  utilization.gpu, memory.used, power.draw, clocks.sm, temperature.memory, ...
 :  gauge
 :  As in nvidia-smi. Before driver 510, *memory.used* includes reserved memory.
-|  gr, sm, tensor, dram, fp64, fp32, fp16.activity; sm.occupancy
+|  gr.activity, sm.activity, sm.occupancy, tensor.activity, dram.activity,
+   fp64.activity, fp32.activity, fp16.activity
 :  gauge
-:  Hardware counters, from Hopper on
+:  The _activities_: hardware counters, from Hopper on
 |  clocks_event_reasons.sw_power_cap, ...
 :  gauge
 :  1 while that reason throttles the clocks. *.active* is NVML's mask of them.
@@ -298,7 +300,7 @@ partitions are in the card's table.
 # SLEEP, RESETS AND HANGS
 
 A card is held only while a slot is enabled, and asked only when one is read.
-*NVIDIA* has one exception, and there are two more. The first listing or *set* briefly tries the events of a
+There are three exceptions. NVML stays started for 20 s; see *NVIDIA*. The first listing or *set* briefly tries the events of a
 card that is awake. And while a total of energy, RC6 or AMD's busy time is enabled
 and the card is awake, it may be read every two minutes, so that no wrap of its
 register is missed.

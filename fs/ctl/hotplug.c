@@ -4,6 +4,7 @@
 #include "fs/tree/create.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/array.h"
+#include "pmc/base/clock.h"
 #include "pmc/base/log.h"
 #include "pmc/base/thread.h"
 
@@ -17,6 +18,7 @@ struct waiting_line {
 	TAILQ_ENTRY(waiting_line) link;
 	char bank[GPU_NAME_SIZE];
 	bool running;
+	uint64_t retry_ns; /* after a timeout */
 	struct config_line line;
 	char strings[]; /* its text and path */
 };
@@ -30,6 +32,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static TAILQ_HEAD(, waiting_line) waiting = TAILQ_HEAD_INITIALIZER(waiting);
 static unsigned running_lines, pending_scans;
+static void run_retry(struct timer *timer);
+static struct timer retry_timer = { .run = run_retry };
 
 static bool find_address(const char *text, char bank[GPU_NAME_SIZE])
 {
@@ -59,6 +63,22 @@ static struct waiting_line *first_line_of(const char *bank)
 	return entry;
 }
 
+static struct waiting_line *keep_line(const struct config_line *line,
+				      const char bank[GPU_NAME_SIZE], struct error *err)
+{
+	const size_t text_size = strlen(line->text) + 1, path_size = strlen(line->path) + 1;
+	struct waiting_line *entry = allocate(sizeof(*entry) + text_size + path_size, err);
+
+	if (!entry)
+		return NULL;
+	memcpy(entry->bank, bank, GPU_NAME_SIZE);
+	entry->line = *line;
+	entry->line.text = memcpy(entry->strings, line->text, text_size);
+	entry->line.path = memcpy(entry->strings + text_size, line->path, path_size);
+	TAILQ_INSERT_TAIL(&waiting, entry, link);
+	return entry;
+}
+
 int hotplug_defer(const struct config_line *line, struct error *err)
 {
 	char bank[GPU_NAME_SIZE];
@@ -66,16 +86,31 @@ int hotplug_defer(const struct config_line *line, struct error *err)
 	GUARD(&lock);
 	if (!find_address(line->text, bank) || (!first_line_of(bank) && bank_exists(bank)))
 		return 0;
-	const size_t text_size = strlen(line->text) + 1, path_size = strlen(line->path) + 1;
-	struct waiting_line *entry = allocate(sizeof(*entry) + text_size + path_size, err);
-	if (!entry)
+	if (!keep_line(line, bank, err))
 		return -1;
-	memcpy(entry->bank, bank, sizeof(bank));
-	entry->line = *line;
-	entry->line.text = memcpy(entry->strings, line->text, text_size);
-	entry->line.path = memcpy(entry->strings + text_size, line->path, path_size);
-	TAILQ_INSERT_TAIL(&waiting, entry, link);
+	if (bank_exists(bank))
+		return fail(err, EAGAIN, "the line waits behind an earlier one for %s", bank);
 	return fail(err, ENOENT, "there is no %s yet; the line waits for it", bank);
+}
+
+static void schedule_retry(struct waiting_line *entry)
+{
+	entry->retry_ns = clock_now_ns() + NS_PER_S;
+	timer_arm(&retry_timer, entry->retry_ns);
+}
+
+void hotplug_retry(const struct config_line *line, struct error *err)
+{
+	char bank[GPU_NAME_SIZE];
+
+	if (err->code != ETIMEDOUT || !find_address(line->text, bank))
+		return;
+	GUARD(&lock);
+	struct waiting_line *entry = keep_line(line, bank, err);
+	if (!entry)
+		return;
+	schedule_retry(entry);
+	error_set(err, ETIMEDOUT, "the driver of %s is not answering; the line waits for it", bank);
 }
 
 void hotplug_print(struct text *out)
@@ -94,11 +129,28 @@ static struct waiting_line *next_ready_line(void)
 {
 	struct waiting_line *entry;
 
-	TAILQ_FOREACH(entry, &waiting, link)
-		if (!entry->running && bank_exists(entry->bank) &&
-		    first_line_of(entry->bank) == entry)
+	TAILQ_FOREACH(entry, &waiting, link) {
+		if (entry->running || !bank_exists(entry->bank) ||
+		    first_line_of(entry->bank) != entry)
+			continue;
+		if (entry->retry_ns <= clock_now_ns())
 			break;
+		timer_arm(&retry_timer, entry->retry_ns);
+	}
 	return entry;
+}
+
+/* Returns false if the driver did not answer. */
+static bool try_line(const struct config_line *line)
+{
+	struct error err;
+
+	if (config_line_run(line, &err) == 0)
+		return true;
+	if (err.code == ETIMEDOUT)
+		return false;
+	config_line_report(line, line->text, strlen(line->text), &err);
+	return true;
 }
 
 static void apply_ready_lines(void)
@@ -108,13 +160,24 @@ static void apply_ready_lines(void)
 		entry->running = true;
 		running_lines++;
 		pthread_mutex_unlock(&lock);
-		config_line_apply(&entry->line);
+		const bool done = try_line(&entry->line);
 		pthread_mutex_lock(&lock);
-		TAILQ_REMOVE(&waiting, entry, link);
-		free(entry);
+		entry->running = false;
 		running_lines--;
+		if (done) {
+			TAILQ_REMOVE(&waiting, entry, link);
+			free(entry);
+		} else {
+			schedule_retry(entry);
+		}
 	}
 	pthread_cond_broadcast(&changed);
+}
+
+static void run_retry(struct timer *timer)
+{
+	(void)timer;
+	apply_ready_lines();
 }
 
 /* A scan that fails may still have made some banks. */
@@ -170,9 +233,11 @@ void hotplug_announce(const char *device)
 
 void hotplug_finish(void)
 {
-	GUARD(&lock);
+	pthread_mutex_lock(&lock);
 	while (pending_scans)
 		pthread_cond_wait(&changed, &lock);
+	pthread_mutex_unlock(&lock);
+	timer_cancel(&retry_timer);
 	for (struct waiting_line *entry = TAILQ_FIRST(&waiting), *next; entry; entry = next) {
 		next = TAILQ_NEXT(entry, link);
 		free(entry);

@@ -17,6 +17,9 @@ struct config_line {
  * still wait. Returns 0 for any other line. Otherwise `err` says that it waits, or why it cannot.
  */
 int hotplug_defer(const struct config_line *line, struct error *err);
+/* For a line that has failed with `err`: keeps it if a GPU's driver was slow, and adds that to
+ * `err`. */
+void hotplug_retry(const struct config_line *line, struct error *err);
 /* Appends the waiting lines, so that a saved configuration keeps them. */
 void hotplug_print(struct text *out);
 
@@ -24,5 +27,5 @@ void hotplug_print(struct text *out);
 int hotplug_rescan(struct error *err);
 /* For the monitor: starts a scan on a timer. NULL means that announcements were lost. */
 void hotplug_announce(const char *device);
-/* Waits for those scans, and drops the lines. */
+/* Waits for those scans, and drops the lines. Call once no request is being served. */
 void hotplug_finish(void);

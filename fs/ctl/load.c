@@ -75,7 +75,12 @@ int config_read(struct config_files *files, const char *path, struct error *err)
 	return result;
 }
 
-static void report_line(const struct config_line *line, const char *bytes, size_t length,
+static struct node ctl_of(struct dir *root)
+{
+	return (struct node){ root, node_find((struct node){ root, 0 }, "ctl") };
+}
+
+void config_line_report(const struct config_line *line, const char *bytes, size_t length,
 			const struct error *why)
 {
 	struct dir *root = tree_find("");
@@ -83,12 +88,11 @@ static void report_line(const struct config_line *line, const char *bytes, size_
 
 	error_set(&err, why->code, "%s:%u: %s", line->path, line->number, why->text);
 	log_error("%s", err.text);
-	refusal_record((struct node){ root, node_find((struct node){ root, 0 }, "ctl") }, geteuid(),
-		       bytes, length, &err);
+	refusal_record(ctl_of(root), geteuid(), bytes, length, &err);
 	dir_unref(root);
 }
 
-void config_line_apply(const struct config_line *line)
+int config_line_run(const struct config_line *line, struct error *err)
 {
 	const struct caller daemon = { .uid = geteuid(),
 				       .gid = getegid(),
@@ -97,13 +101,11 @@ void config_line_apply(const struct config_line *line)
 				       .privileged = true };
 	struct dir *root = tree_find("");
 	char text[MAX_LINE + 1];
-	struct error why;
 
 	snprintf(text, sizeof(text), "%s", line->text);
-	if (ctl_line_run((struct node){ root, node_find((struct node){ root, 0 }, "ctl") }, &daemon,
-			 text, &why) < 0)
-		report_line(line, line->text, strlen(line->text), &why);
+	const int result = ctl_line_run(ctl_of(root), &daemon, text, err);
 	dir_unref(root);
+	return result;
 }
 
 static int apply_line(const char *bytes, size_t length, void *context, struct error *err)
@@ -115,10 +117,12 @@ static int apply_line(const char *bytes, size_t length, void *context, struct er
 	const int cleaned = line_clean(text, bytes, length, err);
 	file->restoring |= cleaned == 0 && skip_prefix(text, SAVED_HEADING);
 	const struct config_line line = { file->path, file->number, text, file->restoring };
-	if (cleaned < 0 || hotplug_defer(&line, err) < 0)
-		report_line(&line, bytes, length, err);
-	else
-		config_line_apply(&line);
+	if (cleaned == 0 && hotplug_defer(&line, err) == 0) {
+		if (config_line_run(&line, err) == 0)
+			return 0;
+		hotplug_retry(&line, err);
+	}
+	config_line_report(&line, bytes, length, err);
 	return 0;
 }
 

@@ -22,5 +22,8 @@ int config_read(struct config_files *files, const char *path, struct error *err)
 /* Applies each line as the root ctl would, and reports those that fail. */
 void config_apply(const struct config_files *files);
 struct config_line;
-void config_line_apply(const struct config_line *line);
+int config_line_run(const struct config_line *line, struct error *err);
+/* To the log and `errors`, with the line's place. `bytes` are the line as it was written. */
+void config_line_report(const struct config_line *line, const char *bytes, size_t length,
+			const struct error *why);
 void config_free(struct config_files *files);

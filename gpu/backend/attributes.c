@@ -83,13 +83,15 @@ static int sample_active(struct meter_handle *handle, uint64_t *value, struct er
 			      CARD_DEVICE(handle->card)) < 0 &&
 	    is_shortage(errno))
 		return fail_shortage(err, errno);
-	/* The residency need not grow while the card is powered off. */
+	active->sum_ns +=
+		(int64_t)(now - active->sampled_ns - (idle_ms - active->idle_ms) * NS_PER_MS);
+	/* The residency may stop while the card is powered off, and go on while the system is. */
 	if (!active->sampled_ns || idle_ms < active->idle_ms ||
-	    suspended_ms != active->suspended_ms)
+	    suspended_ms != active->suspended_ms ||
+	    active->sum_ns < (int64_t)(active->most_ns - NS_PER_S)) {
 		handle->has_gap = true;
-	else
-		active->sum_ns += (int64_t)(now - active->sampled_ns -
-					    (idle_ms - active->idle_ms) * NS_PER_MS);
+		active->sum_ns = (int64_t)active->most_ns;
+	}
 	active->idle_ms = idle_ms;
 	active->suspended_ms = suspended_ms;
 	active->sampled_ns = now;

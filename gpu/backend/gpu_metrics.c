@@ -203,8 +203,7 @@ static int sample_throttle(struct meter_handle *handle, uint64_t *value, struct 
 
 #define METRICS_OPS(sampler, size)                                                                 \
 	{                                                                                          \
-		.source = "gpu_metrics", .state_size = (size), .needs_probe = true,                \
-		.sample = (sampler)                                                                \
+		.source = "amdgpu", .state_size = (size), .needs_probe = true, .sample = (sampler) \
 	}
 
 static const struct meter_ops word_ops = METRICS_OPS(sample_word, 0);

@@ -11,12 +11,14 @@
 #include <string.h>
 
 enum {
-	MAX_SUBZONES = 4
+	MAX_SUBZONES = 4,
+	MAX_WATTS = 1000,
 };
 
 struct rapl_state {
 	struct energy_rate rate;
 	uint64_t range, last, wrapped; /* in microjoules */
+	uint64_t sampled_ns;
 };
 
 static int attach_energy(struct meter_handle *handle, struct error *err)
@@ -32,8 +34,17 @@ static int sample_energy(struct meter_handle *handle, uint64_t *value, struct er
 
 	if (attribute_read(value, handle->meter->path, "energy_uj", err) < 0)
 		return -1;
-	if (*value < rapl->last)
-		rapl->wrapped += rapl->range;
+	const uint64_t now = clock_now_ns();
+	/* The register also falls when a system suspend resets it. */
+	if (*value < rapl->last) {
+		const uint64_t most = (now - rapl->sampled_ns + NS_PER_S) / 1000 * MAX_WATTS;
+
+		if (rapl->range - rapl->last + *value <= most)
+			rapl->wrapped += rapl->range;
+		else
+			handle->has_gap = true;
+	}
+	rapl->sampled_ns = now;
 	rapl->last = *value;
 	*value += rapl->wrapped;
 	return 0;

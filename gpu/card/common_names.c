@@ -80,7 +80,8 @@ static void add_common_name(struct catalogue *catalogue, const struct common_nam
 void common_names_add_meters(struct catalogue *catalogue)
 {
 	for (const struct common_name *common = common_names; common->name; common++)
-		add_common_name(catalogue, common);
+		if (!catalogue_find(catalogue, common->name))
+			add_common_name(catalogue, common);
 }
 
 bool is_common_name(const char *name)

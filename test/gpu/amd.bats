@@ -10,7 +10,7 @@ metrics() {
 }
 
 metrics_events() {
-	cell gpu0000/events name source=gpu_metrics | paste -sd,
+	cell gpu0000/events name source=amdgpu | paste -sd,
 }
 
 @test "an MI300 has no edge sensor, so its temperature is the junction's" {

@@ -389,7 +389,7 @@ int nvmlDeviceGetMigDeviceHandleByIndex(void *device, unsigned index, void **mig
 	return code;
 }
 
-int nvmlDeviceGetGpuInstanceId(unsigned *mig, unsigned *id)
+int nvmlDeviceGetGpuInstanceId(const unsigned *mig, unsigned *id)
 {
 	*id = *mig;
 	return OK;

@@ -12,12 +12,12 @@ mount_nvml() {
 	mkdir -p "$WORK/nvml"
 	# shellcheck disable=SC2034 # for mount_pmcfs
 	WRAPPER=(env "FAKE_NVML=$WORK/nvml")
-	mount_root -o "counters=40,nvml=$BUILD/test/gpu/libfake-nvml${DRIVER:+-$DRIVER}.so"
+	mount_root "$@" -o "counters=40,nvml=$BUILD/test/gpu/libfake-nvml${DRIVER:+-$DRIVER}.so"
 }
 
 mount_h100() {
 	make_device "$ROOT/sys/bus/pci/drivers/nvidia/0000:00:09.0" nvidia 0000:00:09.0 10DE:2330
-	mount_nvml
+	mount_nvml "$@"
 }
 
 users_are() {
@@ -166,6 +166,25 @@ mount_capture() {
 	echo rescan >ctl
 	read_fails gpu0000/ctrdesc 'No such device'
 	users_are 0
+}
+
+@test "configuration that times out applies once the driver answers" {
+	answer Init error 10
+	answer PowerUsage 70000
+	store "$WORK/conf" 'gpu0000 set power' 'gpu0000 enable' 'all set page-faults'
+	mount_h100 -o "config=$WORK/conf"
+	matches "$(cat errors)" 'conf:1: the driver of gpu0000 is not answering; the line waits'
+	cell_is page-faults all/stat event
+	answer Init 0
+	wait_for count_is gpu0000/ctr00 70000000
+}
+
+@test "gpu-top shows the load that NVML gives for a process" {
+	answer Temperature 41
+	answer Compute 20 $((64 << 20)) -1
+	answer ProcessUtilization 20 0 90 0 0
+	mount_h100
+	matches "$("$SOURCE/doc/examples/gpu-top" -n 1 -d 0.01 gpu0000)" '^ +20 +compute +90\.0 +64 '
 }
 
 @test "driver 470 gives memory, throttle reasons and clients through its older functions" {

@@ -23,6 +23,10 @@ echo "a socket for the kernel's news of CPUs"
 find "$daemon/fd" -lname 'socket:*' -printf '%l\n' | tr -dc '0-9\n' >"$WORK/sockets"
 awk '$2 == 15 { print $NF }' /proc/net/netlink | grep -xFf "$WORK/sockets"
 
+echo "NVML's device nodes, whether or not its module is loaded"
+equal $((0x$(echo "$status" | awk '/CapEff/ { print $2 }') >> 27 & 1)) 1 # CAP_MKNOD
+matches "$(systemctl show --property DeviceAllow pmcfs)" '=char-195 rwm$'
+
 echo "a service's cgroup, which comes later"
 mkdir bank/web
 echo "cgroup system.slice/web.service; set $CALLS; enable" >bank/web/ctl
