@@ -17,8 +17,7 @@ struct config_line {
  * still wait. Returns 0 for any other line. Otherwise `err` says that it waits, or why it cannot.
  */
 int hotplug_defer(const struct config_line *line, struct error *err);
-/* For a line that has failed with `err`: keeps it if a GPU's driver was slow, and adds that to
- * `err`. */
+/* Keeps a line that failed with `err` if a GPU's driver was slow, and makes `err` say so. */
 void hotplug_retry(const struct config_line *line, struct error *err);
 /* Appends the waiting lines, so that a saved configuration keeps them. */
 void hotplug_print(struct text *out);

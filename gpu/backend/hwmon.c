@@ -13,12 +13,13 @@
 #include <string.h>
 
 /* i915 adds a device for each GT of a card that has several. It has only that GT's energy. */
-static bool is_gt_device(const char *directory)
+static int is_gt_device(const char *directory)
 {
 	char name[64];
 
-	return sysfs_read(name, sizeof(name), "%s/name", directory) == 0 &&
-	       skip_prefix(name, "i915_gt");
+	if (sysfs_read(name, sizeof(name), "%s/name", directory) < 0)
+		return is_shortage(errno) ? -1 : 0;
+	return skip_prefix(name, "i915_gt") != NULL;
 }
 
 /* Looked up each time, because a card that is reset may come back with another number. */
@@ -27,16 +28,16 @@ static int find_directory(const struct card *card, char directory[PATH_MAX])
 	const char *device = CARD_DEVICE(card);
 	struct dirent **entries;
 	const int count = sysfs_list(&entries, "%s/hwmon", device);
+	int skip = 1;
 
-	for (int i = 0; i < count; i++) {
+	for (int i = 0; i < count && skip > 0; i++) {
 		snprintf(directory, PATH_MAX, "%s/hwmon/%s", device, entries[i]->d_name);
-		if (i == count - 1 || !is_gt_device(directory))
-			break;
+		skip = i == count - 1 ? 0 : is_gt_device(directory);
 	}
 	sysfs_list_free(entries, count);
 	if (count == 0)
 		errno = ENOENT;
-	return count > 0 ? 0 : -1;
+	return skip == 0 ? 0 : -1;
 }
 
 static int sample_sensor(struct meter_handle *handle, uint64_t *value, struct error *err)

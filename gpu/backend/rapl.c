@@ -1,5 +1,4 @@
-/* The energy of Intel's integrated GPUs, from the CPU's RAPL domain PP1, which powercap calls
- * uncore. */
+/* The energy of Intel's integrated GPUs: RAPL's domain PP1, which powercap calls uncore. */
 
 #include "gpu/backend/backend.h"
 #include "gpu/backend/window.h"

@@ -23,8 +23,7 @@ struct card {
 	struct gpu_options options;
 	unsigned index;	   /* N of gpuNNNN */
 	atomic_int number; /* N of /sys/class/drm/cardN, or -1; a new bind may change it */
-	char bus_device[DEVICE_PATH_SIZE]; /* its directory in sysfs, if it was found outside DRM's
-					    */
+	char bus_device[DEVICE_PATH_SIZE]; /* in sysfs, if it was not found through DRM */
 	char pmu[48];			   /* the name that its driver gives to a PMU, or "" */
 	struct oa_unit *oa;
 
@@ -41,8 +40,7 @@ struct card {
 	struct client_scan scan;
 };
 
-/* The card's directory in sysfs, or "", in a buffer that lasts to the end of the enclosing block.
- */
+/* The card's directory in sysfs, or "". The buffer lasts to the end of the enclosing block. */
 #define CARD_DEVICE(card) card_format_device((char[DEVICE_PATH_SIZE]){ 0 }, card)
 const char *card_format_device(char path[DEVICE_PATH_SIZE], const struct card *card);
 

@@ -13,8 +13,7 @@ enum {
 	LOAD_WINDOW_S = 2, /* longer than the driver's sample period */
 };
 
-/* nvmlProcessInfo_v2_t. The _v3 functions are not used: drivers 535.43 to 535.86 enlarged theirs.
- */
+/* nvmlProcessInfo_v2_t. In drivers 535.43 to 535.86, the _v3 functions write larger entries. */
 struct nvml_process {
 	unsigned pid;
 	uint64_t bytes; /* CLIENT_UNKNOWN if NVML cannot tell */

@@ -29,8 +29,7 @@ static int compare_engines(const void *left, const void *right)
 	return strcmp(a->engine, b->engine);
 }
 
-/* A seat manager opens the card for a compositor, and logind also stores the descriptor in PID 1.
- */
+/* A seat manager opens the card for a compositor. logind also stores the descriptor in PID 1. */
 static int custody_rank(const struct client_row *row)
 {
 	static const char *const managers[] = { "systemd-logind", "elogind", "elogind-daemon",

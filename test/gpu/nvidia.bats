@@ -134,7 +134,7 @@ mount_capture() {
 @test "the library is loaded at first use, starts once for its card alone, and rescan lets it go" {
 	answer PowerUsage 70000
 	mount_h100
-	cat gpu0000/info stat ctrdesc >/dev/null
+	cat gpu0000/info stat metrics.prom ctrdesc >/dev/null
 	not grep fake-nvml "/proc/$DAEMON/maps"
 	cat gpu0000/ctrdesc >/dev/null
 	echo 'set power' >gpu0000/ctl
