@@ -195,7 +195,7 @@ time context lost GpuBusy GpuTime GpuCoreClocks AvgGpuCoreFrequency Pixels Eus
 	echo 'metricset RenderBasic' >gpu0000/ctl
 	refuses EOPNOTSUPP gpu0000/ctl 'metricset ComputeBasic' 'holds only the metric set RenderBasic'
 	refuses EINVAL gpu0000/ctl 'set oa:Atomics' 'no metric set has'
-	equal "$(cat gpu0000/clients)" 'pid client engine busy_ns capacity memory comm'
+	equal "$(cat gpu0000/clients)" 'pid client engine busy_ns capacity memory vram system_memory load gpu_instance comm'
 	[ ! -e core0000/oa ]
 	[ ! -e core0000/metricsets ]
 }
