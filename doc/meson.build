@@ -1,5 +1,6 @@
 pages = [
   'pmcfs.8',
+  'pmcfs-exporter.8',
   'pmcfs.5',
   'pmcfs-events.7',
   'pmcfs-formulas.7',

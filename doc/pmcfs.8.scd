@@ -149,4 +149,4 @@ no such access.
 # SEE ALSO
 
 *pmcfs*(5), *pmcfs-events*(7), *pmcfs-sampling*(7), *pmcfs-gpu*(7),
-*pmcfs-metrics*(7), *perf_event_open*(2)
+*pmcfs-metrics*(7), *pmcfs-exporter*(8), *perf_event_open*(2)

@@ -79,3 +79,15 @@ pmcfs = executable(
   install: true,
   install_dir: get_option('sbindir'),
 )
+
+microhttpd = dependency('libmicrohttpd', version: '>= 0.9.71', required: get_option('exporter'))
+exporter = disabler()
+if microhttpd.found()
+  exporter = executable(
+    'pmcfs-exporter',
+    files('exporter/fetch.c', 'exporter/main.c', 'exporter/server.c'),
+    c_args: strict,
+    dependencies: [pmc, microhttpd],
+    install: true,
+  )
+endif

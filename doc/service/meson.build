@@ -8,6 +8,16 @@ configure_file(
   install_dir: 'lib/systemd/system',
 )
 
+if microhttpd.found()
+  configure_file(
+    input: 'pmcfs-exporter.service.in',
+    output: 'pmcfs-exporter.service',
+    configuration: {'bindir': prefix / get_option('bindir')},
+    install_dir: 'lib/systemd/system',
+  )
+  install_data('pmcfs.sysusers', rename: 'pmcfs.conf', install_dir: 'lib/sysusers.d')
+endif
+
 # install_data would overwrite what the operator has written.
 meson.add_install_script(
   'sh',

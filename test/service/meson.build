@@ -2,6 +2,8 @@ families = executable('metric-families', 'families.c', dependencies: unit)
 test('metric-families', families, kwargs: unit_test, suite: 'service')
 test('metrics', bats, args: files('metrics.bats'), kwargs: bats_test, suite: 'service')
 test('metrics-starved', guest, args: [files('starved.sh'), rival], kwargs: guest_test)
+exporter_test = bats_test + {'depends': [test_programs, exporter]}
+test('exporter', bats, args: files('exporter.bats'), kwargs: exporter_test, suite: 'service')
 
 # These are slow, and are about other programs, so the sanitizers' builds leave them out.
 foreach name : ['fleet', 'remote']
@@ -12,4 +14,5 @@ endforeach
 install_test = parallel_bats_test + {'priority': 2, 'timeout': 900}
 test('install', bats, args: files('install.bats'), kwargs: install_test, suite: 'system')
 
-benchmark('scrape', executable('bench-scrape', 'scrape.c', dependencies: bench), kwargs: bench_test)
+scrape = executable('bench-scrape', 'scrape.c', dependencies: bench)
+benchmark('scrape', scrape, kwargs: bench_test + {'depends': [test_programs, exporter]})

@@ -120,7 +120,27 @@ static bool try_scrape(struct exporter *exporter)
 static void scrape(void *exporter)
 {
 	if (!try_scrape(exporter))
-		errx(1, "node_exporter does not answer");
+		errx(1, "an exporter does not answer");
+}
+
+static void await_exporter(struct exporter *exporter)
+{
+	for (int tries = 0; tries < START_TRIES && !try_scrape(exporter); tries++)
+		usleep(10000);
+}
+
+static void start_own_exporter(struct exporter *exporter, const char *directory)
+{
+	char listen[32];
+
+	snprintf(listen, sizeof(listen), "127.0.0.1:%u", exporter->port);
+	if (fork_follower() == 0) {
+		execlp("pmcfs-exporter", "pmcfs-exporter", "--listen", listen, directory, NULL);
+		_exit(1);
+	}
+	await_exporter(exporter);
+	if (!exporter->reply.data || !strstr(exporter->reply.data, "pmcfs_events_total"))
+		errx(1, "pmcfs-exporter does not read %s", directory);
 }
 
 static void start_exporter(struct exporter *exporter, const char *directory)
@@ -135,8 +155,7 @@ static void start_exporter(struct exporter *exporter, const char *directory)
 		       "--web.disable-exporter-metrics", "--log.level=error", NULL);
 		_exit(1);
 	}
-	for (int tries = 0; tries < START_TRIES && !try_scrape(exporter); tries++)
-		usleep(10000);
+	await_exporter(exporter);
 }
 
 static struct bench_job scrape_job(const char *name, struct exporter *exporter)
@@ -151,46 +170,13 @@ static void start_textfile_exporter(struct exporter *exporter, const char *direc
 		errx(1, "node_exporter does not read %s", directory);
 }
 
-static char plain_directory[] = "/tmp/pmcfs-scrape.XXXXXX";
-static char plain_file[sizeof(plain_directory) + sizeof("/metrics.prom")];
-
-static void remove_plain_file(void)
-{
-	unlink(plain_file);
-	rmdir(plain_directory);
-}
-
-static void copy_to_plain_file(const char *pattern)
-{
-	char command[128];
-
-	snprintf(command, sizeof(command), "grep %s metrics.prom >%s", pattern, plain_file);
-	bench_shell(command);
-}
-
-/* What the textfile collector costs with no pmcfs under it, and at the least that we could say. */
-static void compare_floors(struct bench_job theirs)
-{
-	static struct exporter plain = { .collector = "--collector.textfile", .port = 9102 };
-	const struct bench_job job = scrape_job("a plain file", &plain);
-
-	if (!mkdtemp(plain_directory))
-		err(1, "mkdtemp");
-	snprintf(plain_file, sizeof(plain_file), "%s/metrics.prom", plain_directory);
-	atexit(remove_plain_file);
-	copy_to_plain_file("pmcfs_");
-	start_textfile_exporter(&plain, plain_directory);
-	bench_compare("  its text from a plain file", job, theirs, ROUNDS, BENCH_NO_TARGET);
-	copy_to_plain_file("pmcfs_events_total");
-	bench_compare("  its counts alone from a plain file", job, theirs, ROUNDS, BENCH_NO_TARGET);
-}
-
 static void compare_with_perf_collector(void)
 {
 	static const char events[] =
 		"context-switches,cpu-migrations,major-faults,minor-faults,page-faults";
 	static struct exporter perf = { .collector = "--collector.perf", .port = 9100 };
 	static struct exporter textfile = { .collector = "--collector.textfile", .port = 9101 };
+	static struct exporter own = { .port = 9102 };
 	const struct bench_job theirs = scrape_job("node_exporter's perf collector", &perf);
 	const struct bench_mount *mount = bench_mount(NULL);
 	char file[] = "metrics.prom";
@@ -206,10 +192,11 @@ static void compare_with_perf_collector(void)
 	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
 		bench_write("ctl", "core%04ld set %s; enable\n", cpu, events);
 	start_textfile_exporter(&textfile, mount->path);
-	/* Only this row is like for like. The floors after it say why it misses. */
-	bench_compare("a scrape of the same events, over HTTP", scrape_job("pmcfs", &textfile),
+	start_own_exporter(&own, mount->path);
+	bench_compare("a scrape of the same events, over HTTP", scrape_job("pmcfs-exporter", &own),
 		      theirs, ROUNDS, 1);
-	compare_floors(theirs);
+	bench_compare("  through the textfile collector", scrape_job("pmcfs", &textfile), theirs,
+		      ROUNDS, BENCH_NO_TARGET);
 	bench_compare("  reading metrics.prom, with no HTTP",
 		      (struct bench_job){ "pmcfs", bench_read, file, 10, NULL }, theirs, ROUNDS,
 		      BENCH_NO_TARGET);

@@ -43,6 +43,16 @@ start_exporter() {
 	wait_for scrape "$1" "$2" >/dev/null
 }
 
+# start_pmcfs_exporter HOST ARGUMENT...: as user and group 65534. Sets $EXPORTER to its id.
+start_pmcfs_exporter() {
+	need_program pmcfs-exporter curl
+	cp -n "$BUILD/fs/pmcfs-exporter" "$WORK"
+	GCOV_PREFIX=$WORK/coverage-65534 spawn exec_on "$1" setpriv --reuid 65534 --regid 65534 \
+		--clear-groups "$WORK/pmcfs-exporter" "${@:2}" 2>"$WORK/exporter-$1.log"
+	EXPORTER=$PID
+	wait_for grep -q listening "$WORK/exporter-$1.log"
+}
+
 # scrape HOST ADDRESS
 scrape() {
 	on "$1" curl -qsSf --noproxy '*' "http://$2:9100/metrics"
