@@ -484,7 +484,8 @@ For all other callers:
 *pmcfs-formulas*(7) has the limits on metrics, and *pmcfs-sampling*(7) those on stacks, symbols and pictures. Those of a GPU
 are in its own *info*; see *pmcfs-gpu*(7) and *pmcfs-oa*(7).
 
-Each user other than root and the host owner also has these quotas:
+Each user other than root and the host owner also has these quotas, which the
+options of *pmcfs*(8) can change:
 
 [[ *key*
 :< *limit*

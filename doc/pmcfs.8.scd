@@ -44,6 +44,10 @@ nothing has, changes no sysctl and opens no port.
 	standard error and in *errors*, and the rest still load. A line for a GPU
 	that is not there yet waits for it.
 
+*-o quota_*_name_*=*_N_
+	Set one of the quotas that *info* lists, for every user but root and the host
+	owner: *-o quota_banks=8,quota_buffer_bytes=256M*. 0 allows none.
+
 *-o events=*_directory_
 	Take perf's tables from here, in place of the installed ones. See *VENDOR TABLES*.
 

@@ -1,9 +1,11 @@
 #include "fs/tree/settings.h"
 
+#include "fs/format/amounts.h"
 #include "fs/tree/users.h"
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
 #include "pmc/base/number.h"
+#include "pmc/base/quota.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/config.h"
 #include "pmc/tables/tables.h"
@@ -17,6 +19,9 @@ enum {
 	DEFAULT_SLOTS = 16
 };
 
+#define MAX_QUOTA INT32_MAX
+#define MAX_QUOTA_BYTES (UINT64_C(1) << 40)
+
 struct settings settings = { .slot_count = DEFAULT_SLOTS };
 
 static const char usage[] =
@@ -29,6 +34,7 @@ static const char usage[] =
 	"  -o gid=GROUP       a group that may read counts\n"
 	"  -o config=PATH     commands to apply at mount, as the root ctl prints them;\n"
 	"                     repeat it for more files, or name a directory of *.conf\n"
+	"  -o quota_NAME=N    one of the quotas that info lists, for each user\n"
 	"  -o events=DIR      perf's pmu-events/arch, in place of the installed tables\n"
 	"  -o sysroot=DIR     look for PMUs and GPUs under DIR/sys and DIR/proc\n"
 	"  -o nvml=LIBRARY    NVIDIA's management library\n"
@@ -42,6 +48,7 @@ static const char usage[] =
 
 static struct raw_options {
 	char *counters, *uid, *gid, *events, *sysroot, *nvml, *oa_metrics, *oa_replay;
+	char *quotas[RESOURCE_COUNT];
 	int foreground, mmio, help, version, ignored;
 	unsigned operands;
 	struct error failure;
@@ -96,6 +103,28 @@ static int add_config(const char *path, struct error *err)
 	return replace(&settings.configs[settings.config_count++], path, err);
 }
 
+static int take_single(const char *option, char **earlier, struct error *err)
+{
+	const char *value = strchr(option, '=') + 1;
+
+	if (*earlier && strcmp(*earlier, value) != 0)
+		log_error("-o %s replaces the earlier %.*s%s", option, (int)(value - option),
+			  option, *earlier);
+	return replace(earlier, value, err);
+}
+
+static int take_quota(const char *option, struct error *err)
+{
+	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+		const char *rest = skip_prefix(option + strlen("quota_"), quotas[resource].name);
+
+		if (rest && *rest == '=')
+			return take_single(option, &raw.quotas[resource], err);
+	}
+	return fail(err, EINVAL,
+		    "-o %.100s sets no quota; pmcfs(5) lists them, as in -o quota_banks=8", option);
+}
+
 static int take_option(const char *option, struct error *err)
 {
 	const char *value = skip_prefix(option, "config=");
@@ -103,16 +132,11 @@ static int take_option(const char *option, struct error *err)
 	if (value)
 		return *value ? add_config(value, err)
 			      : fail(err, EINVAL, "-o config= needs a file or a directory");
-	for (size_t i = 0; i < ARRAY_LEN(single_options); i++) {
-		const char *prefix = single_options[i].prefix;
-		char **earlier = single_options[i].value;
-
-		if (!(value = skip_prefix(option, prefix)))
-			continue;
-		if (*earlier && strcmp(*earlier, value) != 0)
-			log_error("-o %s replaces the earlier %s%s", option, prefix, *earlier);
-		return replace(earlier, value, err);
-	}
+	if (skip_prefix(option, "quota_"))
+		return take_quota(option, err);
+	for (size_t i = 0; i < ARRAY_LEN(single_options); i++)
+		if (skip_prefix(option, single_options[i].prefix))
+			return take_single(option, single_options[i].value, err);
 	if ((skip_prefix(option, "fsname=") || skip_prefix(option, "subtype=")) &&
 	    strcmp(strchr(option, '='), "=pmcfs") != 0)
 		log_error("-o %s has no effect, because the mount is always named pmcfs", option);
@@ -148,6 +172,21 @@ static int make_absolute(char **path, const char *option, struct error *err)
 	return 0;
 }
 
+static int apply_quota(struct quota *quota, const char *value, struct error *err)
+{
+	if (strstr(quota->name, "_bytes")) {
+		if (!amount_parse(value, size_units, &quota->limit) ||
+		    quota->limit > MAX_QUOTA_BYTES)
+			return fail(err, EINVAL,
+				    "-o quota_%s takes a size up to 1024G, such as 64M",
+				    quota->name);
+	} else if (!number_parse(value, 10, &quota->limit) || quota->limit > MAX_QUOTA) {
+		return fail(err, EINVAL, "-o quota_%s takes a number from 0 to %d", quota->name,
+			    MAX_QUOTA);
+	}
+	return 0;
+}
+
 static int apply_options(struct error *err)
 {
 	const struct caller daemon = { .privileged = true };
@@ -156,6 +195,10 @@ static int apply_options(struct error *err)
 	if (raw.counters &&
 	    (!number_parse(raw.counters, 10, &slots) || slots < 1 || slots > MAX_SLOTS))
 		return fail(err, EINVAL, "-o counters takes a number from 1 to %d", MAX_SLOTS);
+	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
+		if (raw.quotas[resource] &&
+		    apply_quota(&quotas[resource], raw.quotas[resource], err) < 0)
+			return -1;
 	settings.owner = settings.daemon_uid = geteuid();
 	if ((raw.uid && user_resolve(raw.uid, &daemon, &settings.owner, err) < 0) ||
 	    (raw.gid && group_resolve(raw.gid, &daemon, &settings.readers, err) < 0) ||
@@ -198,6 +241,8 @@ void settings_free(void)
 {
 	for (size_t i = 0; i < ARRAY_LEN(single_options); i++)
 		free(*single_options[i].value);
+	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
+		free(raw.quotas[resource]);
 	for (size_t i = 0; i < settings.config_count; i++)
 		free(settings.configs[i]);
 	free(settings.configs);

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-const struct quota quotas[RESOURCE_COUNT] = {
+struct quota quotas[RESOURCE_COUNT] = {
 	[RESOURCE_BANKS] = { "banks", 32, "remove one of yours" },
 	[RESOURCE_OPEN_FILES] = { "open_files", 512, "close some" },
 	[RESOURCE_SNAPSHOT_BYTES] = { "snapshot_bytes", 32 << 20, "close some files" },

@@ -23,7 +23,8 @@ struct quota {
 	const char *remedy;
 };
 
-extern const struct quota quotas[RESOURCE_COUNT];
+/* The limits may be set only before any thread starts. */
+extern struct quota quotas[RESOURCE_COUNT];
 
 /* Resources held by one user. uid 0 is never charged. */
 struct charge {
