@@ -135,6 +135,23 @@ One that has no value is left out.
 	Counters, for a slot that samples: the samples kept, the samples lost,
 	and the times that the kernel held sampling back.
 
+# THE DAEMON
+
+These have no slot's labels.
+
+*pmcfs_daemon_open_fds*, *pmcfs_daemon_max_fds*
+	Gauges: its descriptors, and their limit. Each counter takes one for each
+	CPU or thread, and at the limit commands fail with EMFILE.
+
+*pmcfs_daemon_resident_memory_bytes*
+	A gauge. It is left out while no descriptor is free.
+
+*pmcfs_daemon_start_time_seconds*
+	A gauge: when it started, in Unix time. *changes*() of it counts restarts.
+
+*pmcfs_daemon_refusals_total*
+	A counter: the lines that were ever added to *errors*, for all users.
+
 *pmcfs_build_info*
 	A gauge that is always 1, with the one label *version*. It is there even
 	with no slot in use, so its absence means that pmcfs is not being read.

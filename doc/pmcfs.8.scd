@@ -111,6 +111,11 @@ further arguments from *OPTIONS=* in /etc/default/pmcfs. Or, in /etc/fstab:
 pmcfs /mnt/pmc fuse.pmcfs config=/etc/pmcfs.conf,nofail 0 0
 ```
 
+If the unit has *WatchdogSec=*, a child named *pmcfs-watchdog* reads the root *ctl*
+through the mount three times in each period, and feeds the watchdog only after an
+answer. So systemd restarts a daemon that is stopped or hung, or whose mount was
+detached. The shipped period is 30 s. Without one, an idle daemon never wakes.
+
 # WITHOUT ROOT
 
 A user who can open /dev/fuse can mount on a directory of their own. The daemon

@@ -6,6 +6,7 @@
 #include "fs/tree/refusals.h"
 #include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
+#include "fs/watchdog.h"
 #include "pmc/base/log.h"
 #include "pmc/base/rodata.h"
 #include "pmc/event/pmu.h"
@@ -161,6 +162,8 @@ static int run(struct fuse_args *args, struct error *err)
 
 	if (!settings.foreground && (parent = fork_daemon(err)) < 0)
 		return -1;
+	if (watchdog_start(settings.mountpoint, err) < 0)
+		return -1;
 	raise_descriptor_limit();
 	banks_report_to(report_refresh_error);
 	dso_files_report_to(report_unread_file);
@@ -183,6 +186,7 @@ static int run(struct fuse_args *args, struct error *err)
 	monitor_stop();
 	hotplug_finish();
 	session_close();
+	watchdog_stop();
 	tree_destroy();
 	closer_wait();
 	timers_finish();

@@ -15,6 +15,7 @@ fs_sources = files(
   'files/metric.c',
   'files/oa.c',
   'files/prom.c',
+  'files/prom_daemon.c',
   'files/prom_family.c',
   'files/report.c',
   'files/report_metrics.c',
@@ -69,7 +70,7 @@ fs = declare_dependency(
   dependencies: fs_needs,
 )
 
-daemon_main = files('main.c')
+daemon_main = files('main.c', 'watchdog.c')
 daemon_needs = [fs, dependency('libsystemd')]
 pmcfs = executable(
   'pmcfs',

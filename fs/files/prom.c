@@ -1,5 +1,6 @@
 /* metrics.prom: every slot in use and every metric, in Prometheus's text format. */
 #include "fs/files/files.h"
+#include "fs/files/prom_daemon.h"
 #include "fs/files/prom_family.h"
 #include "fs/format/table.h"
 #include "fs/tree/tree.h"
@@ -173,6 +174,7 @@ static int prom_show(const struct view *view, struct text *out, struct error *er
 	(void)view;
 	add_label(&scrape.labels, "version", PMCFS_VERSION);
 	add_line(&scrape, FAMILY_BUILD, 1, 1);
+	prom_add_daemon(scrape.lines);
 
 	const int result = tree_each_bank(add_bank, &scrape, err);
 	for (size_t i = 0; i < FAMILY_COUNT; i++) {

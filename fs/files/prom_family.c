@@ -35,6 +35,11 @@ const struct prom_family prom_families[FAMILY_COUNT] = {
 				     "The least coverage of a metric's slots." },
 	[FAMILY_METRIC_DOUBT] = { "pmcfs_metric_doubt", "gauge",
 				  "1, labelled with a reason why the value may be wrong." },
+	[FAMILY_OPEN_FDS] = { "pmcfs_daemon_open_fds", "gauge", "Descriptors in use." },
+	[FAMILY_MAX_FDS] = { "pmcfs_daemon_max_fds", "gauge", "The limit on descriptors." },
+	[FAMILY_MEMORY] = { "pmcfs_daemon_resident_memory_bytes", "gauge", "Resident memory." },
+	[FAMILY_START_TIME] = { "pmcfs_daemon_start_time_seconds", "gauge", "Unix time at start." },
+	[FAMILY_REFUSALS] = { "pmcfs_daemon_refusals_total", "counter", "Lines added to errors." },
 	[FAMILY_BUILD] = { "pmcfs_build_info", "gauge", "1, labelled with the daemon's version." },
 };
 

@@ -22,6 +22,7 @@ static struct refusal {
 	char path[MAX_NODE_PATH];
 } refusals[MAX_REFUSALS];
 static size_t count;
+static uint64_t total;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* A user who has an eighth of the lines loses their own oldest, and cannot push out others'. */
@@ -56,7 +57,14 @@ int refusal_record(struct node node, uid_t uid, const char *command, size_t leng
 	if (count == MAX_REFUSALS)
 		make_room(uid);
 	refusals[count++] = refusal;
+	total++;
 	return err->code;
+}
+
+uint64_t refusals_total(void)
+{
+	GUARD(&lock);
+	return total;
 }
 
 int refusal_record_action(struct node node, uid_t uid, const char *action, const struct error *err)

@@ -16,3 +16,5 @@ int refusal_record(struct node node, uid_t uid, const char *command, size_t leng
 /* The same for something that is not a line written: "read", "open" or "mkdir NAME". */
 int refusal_record_action(struct node node, uid_t uid, const char *action, const struct error *err);
 int refusals_show(const struct view *view, struct text *out, struct error *err);
+/* With those that `errors` no longer shows. */
+uint64_t refusals_total(void);

@@ -133,6 +133,18 @@ static bool is_explained(void)
 	return !strstr(newline ? newline : errors.data, MARK);
 }
 
+/* The daemon's own metrics change with every fault, so only their names are compared. */
+static void drop_daemon_values(struct text *text)
+{
+	for (char *at = text->data; at && (at = strstr(at, "\npmcfs_daemon_"));) {
+		at += strcspn(at, " ");
+		const size_t length = strcspn(at, "\n");
+
+		memmove(at, at + length, strlen(at + length) + 1);
+		text->length -= length;
+	}
+}
+
 static long sweep_read(const char *path)
 {
 	static struct text whole, now;
@@ -140,6 +152,7 @@ static long sweep_read(const char *path)
 
 	if (!get(path, &whole))
 		err(2, "%s", path);
+	drop_daemon_values(&whole);
 	for (long nth = 1;; nth++) {
 		/* Any line expires the bank's snapshots. */
 		put("bank/a disable");
@@ -149,6 +162,7 @@ static long sweep_read(const char *path)
 		const bool succeeded = get(path, &now);
 		const bool injected = disarm(succeeded);
 
+		drop_daemon_values(&now);
 		if (succeeded)
 			expect(&now, &whole, nth);
 		else if (!is_explained())

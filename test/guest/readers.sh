@@ -24,7 +24,7 @@ live_files() {
 	echo 0x3039 >bank/b1/ctr00
 	equal "$(cat bank/b1/ctr00)" 0x3039
 	equal "$(stat -c %s stat)" 0
-	same_as_copy bank/b1/ctr00 bank/b1/ctr00ctl bank/b1/ctl ctl stat info metrics.prom
+	same_as_copy bank/b1/ctr00 bank/b1/ctr00ctl bank/b1/ctl ctl stat info
 }
 
 streams_and_images() {

@@ -3,6 +3,7 @@ test('metric-families', families, kwargs: unit_test, suite: 'service')
 test('metrics', bats, args: files('metrics.bats'), kwargs: bats_test, suite: 'service')
 test('metrics-starved', guest, args: [files('starved.sh'), rival], kwargs: guest_test)
 test('config', bats, args: files('config.bats'), kwargs: bats_test, suite: 'service')
+test('health', bats, args: files('health.bats'), kwargs: bats_test, suite: 'service')
 exporter_test = bats_test + {'depends': [test_programs, exporter]}
 test('exporter', bats, args: files('exporter.bats'), kwargs: exporter_test, suite: 'service')
 

@@ -22,9 +22,9 @@ promtool_accepts() {
 	promtool check metrics <metrics.prom
 }
 
-@test "with no slot in use there is only the version" {
+@test "with no slot in use there is only the daemon and its version" {
 	mount_pmcfs
-	equal "$(grep -v '^#' metrics.prom)" \
+	equal "$(grep -vE '^(#|pmcfs_daemon_)' metrics.prom)" \
 		"pmcfs_build_info{version=\"$(pmcfs --version | cut -d ' ' -f 2)\"} 1"
 	promtool_accepts
 }

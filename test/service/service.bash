@@ -93,3 +93,23 @@ exec_nspawn() {
 		exec systemd-nspawn --quiet --keep-unit --register=no --private-network \
 			--link-journal=no --console=pipe "$@"' sh "$@"
 }
+
+# daemon_metric NAME: the value of pmcfs_daemon_NAME.
+daemon_metric() {
+	awk -v name="pmcfs_daemon_$1" '$1 == name { print $2 }' "$MNT/metrics.prom"
+}
+
+# Takes systemd's place for the next mount_pmcfs. What that notifies is appended to $WORK/notified.
+# Arguments are further variables for the daemon.
+listen_for_notifications() {
+	need_root
+	need_program python3
+	make_work
+	spawn python3 -uISc 'import socket, sys
+listener = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+listener.bind(sys.argv[1])
+while True:
+    print(listener.recv(4096).decode())' "$WORK/notify" >>"$WORK/notified"
+	wait_for test -S "$WORK/notify"
+	WRAPPER=(env "NOTIFY_SOCKET=$WORK/notify" "$@")
+}

@@ -49,7 +49,7 @@ same_as_copy() {
 	seq -f 'bank/b%g mkdir; cpus 0; set cs,faults' 100 >ctl
 	echo 0x3039 >bank/b1/ctr00
 	equal "$(busybox cat bank/b1/ctr00)" 0x3039
-	same_as_copy errors bank/b1/{ctr00,ctr00ctl,ctl} stat metrics.prom
+	same_as_copy errors bank/b1/{ctr00,ctr00ctl,ctl} stat
 }
 
 @test "streams and images read as their copies do" {

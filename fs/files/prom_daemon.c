@@ -1,0 +1,66 @@
+#include "fs/files/prom_daemon.h"
+
+#include "fs/tree/refusals.h"
+#include "fs/tree/tree.h"
+#include "pmc/base/number.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static void add_value(struct text lines[FAMILY_COUNT], enum prom_family_id family, uint64_t value)
+{
+	text_printf(&lines[family], "%s %ju\n", prom_families[family].name, (uintmax_t)value);
+}
+
+/* From Linux 6.2 the directory's size is the count, which takes no descriptor and no listing. */
+static bool count_descriptors(uint64_t limit, uint64_t *count)
+{
+	struct stat status;
+
+	*count = stat("/proc/self/fd", &status) == 0 ? (uint64_t)status.st_size : 0;
+	if (*count > 0)
+		return true;
+	DIR *listing = opendir("/proc/self/fd");
+	if (!listing) {
+		*count = limit;
+		return errno == EMFILE;
+	}
+	for (const struct dirent *entry; (entry = readdir(listing));)
+		*count += entry->d_name[0] != '.';
+	--*count; /* the listing's own */
+	closedir(listing);
+	return true;
+}
+
+static bool read_resident_pages(uint64_t *pages)
+{
+	const int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+	char sizes[200] = "";
+
+	if (fd < 0)
+		return false;
+	const char *second = read(fd, sizes, sizeof(sizes) - 1) > 0 ? strchr(sizes, ' ') : NULL;
+	close(fd);
+	return second && number_scan(second + 1, 10, pages);
+}
+
+/* A value that cannot be read is left out, since a daemon in trouble must still be scraped. */
+void prom_add_daemon(struct text lines[FAMILY_COUNT])
+{
+	struct dir *root = tree_find("");
+	struct rlimit limit = { 0 };
+	uint64_t value;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	add_value(lines, FAMILY_MAX_FDS, limit.rlim_cur);
+	if (count_descriptors(limit.rlim_cur, &value))
+		add_value(lines, FAMILY_OPEN_FDS, value);
+	if (read_resident_pages(&value))
+		add_value(lines, FAMILY_MEMORY, value * (uint64_t)getpagesize());
+	if (root)
+		add_value(lines, FAMILY_START_TIME, (uint64_t)root->created);
+	add_value(lines, FAMILY_REFUSALS, refusals_total());
+	dir_unref(root);
+}
