@@ -152,6 +152,13 @@ These have no slot's labels.
 *pmcfs_daemon_refusals_total*
 	A counter: the lines that were ever added to *errors*, for all users.
 
+*pmcfs_daemon_config_failed_lines*
+	A gauge: the lines of the configuration that failed, and so are not in force.
+	A *reload* that works takes it to 0.
+
+*pmcfs_daemon_config_reload_failed*
+	A gauge: 1 if the last *reload* failed.
+
 *pmcfs_build_info*
 	A gauge that is always 1, with the one label *version*. It is there even
 	with no slot in use, so its absence means that pmcfs is not being read.

@@ -106,6 +106,10 @@ something of it until *clear*.
 *period* _N_, *freq* _Hz_, *nosample*, *stack* [*dwarf*], *nostack*
 	Take samples; see *pmcfs-sampling*(7).
 
+*reload*
+	Make the configuration's banks match its files again; see *pmcfs*(8). For root
+	alone, on a line of its own to the root *ctl*.
+
 *rescan*
 	Look for new GPUs; see *pmcfs-gpu*(7). For root alone, on the root *ctl*.
 
@@ -217,7 +221,8 @@ The root *ctl* reads as the lines that
 rebuild everything but counts, process banks and clones. *pmcfs -o config=*_file_
 loads that text, in this and every later version. Its first line is a comment that
 names the format, which is 1. The lines after that comment are taken in the daemon's
-namespaces, and their cgroups are never patterns.
+namespaces, and their cgroups are never patterns. Lines of the configuration that
+failed follow the banks, as comments, each after a *# failed:* line with the reason.
 
 # STATES
 
@@ -466,6 +471,8 @@ For all other callers:
 :  1024
 |  max_config_bytes
 :  64 MiB, over all the files
+|  max_shown_failures
+:  256 failed lines in the root *ctl*, which then says how many more there are
 |  max_errors
 :  256 lines, after which old ones go
 |  max_path_wait_s

@@ -8,6 +8,8 @@ pmcfs - serve performance counters as text files
 
 *pmcfs* [*-f*] [*-o* _option_[,_option_]...] _directory_
 
+*pmcfs --check -o config=*_path_[,_option_]...
+
 *mount -t fuse.pmcfs* [*-o* _options_] *pmcfs* _directory_
 
 # DESCRIPTION
@@ -26,6 +28,13 @@ nothing has, changes no sysctl and opens no port.
 *-f*
 	Stay in the foreground, and log to standard error rather than syslog.
 
+*--check*
+	Mount nothing, report each line of the configuration that would fail, and exit
+	with 1 if there is one. Run it as the daemon's user, with the daemon's options.
+	Counters are opened and closed but never started, so it disturbs no count. It
+	cannot tell whether enough hardware counters will be free, and of a GPU's lines
+	it checks the commands and event names only.
+
 *-o counters=*_N_
 	The number of slots in each bank, from 1 to 100. The default is 16.
 
@@ -41,7 +50,8 @@ nothing has, changes no sysctl and opens no port.
 	*cat ctl* prints such a file. Each *config=* loads, in the order given, and a
 	directory stands for its _\*.conf_, sorted by name. If a file cannot be read,
 	nothing is mounted. A line that fails is reported with its file and number, on
-	standard error and in *errors*, and the rest still load. A line for a GPU
+	standard error and in *errors*, and the rest still load. Such lines also show
+	in the root *ctl*, in *metrics.prom* and in *systemctl status*. A line for a GPU
 	that is not there yet waits for it.
 
 *-o quota_*_name_*=*_N_
@@ -67,6 +77,28 @@ nothing has, changes no sysctl and opens no port.
 Other *-o* options go to libfuse; see *mount.fuse3*(8). An unknown one is an error.
 Apart from *config=*, the last of a repeated option applies, with a warning if the
 values differ.
+
+# RELOADING
+
+*echo reload > ctl* reads the files and directories of *-o config* again, and tries
+them as *--check* does. If a line fails, the write fails, each bad line is in *errors*
+and the log, and nothing changes. Otherwise:
+
+- A bank that the files make is created, and one that they no longer make is removed.
+- A bank that they give any command, or did before, becomes what it would be after a
+  new mount. That undoes changes by hand to its slots, modes and owners.
+- A slot keeps its count and samples unless its target, event, levels or filter
+  changed. As at any time, a new metric starts its bank's counts again.
+- Elsewhere, only the modes and owners that the files set, or did before, change. So
+  banks made by hand stay, and so do the slots of a bank that the files only *mkdir*.
+
+If hardware counters or descriptors run out part of the way, the write fails and the
+old configuration is put back. The slots that had been changed by then start from
+zero. *reload* changes no option, and does not toggle *debug*.
+
+Only root and the host owner may *mkdir* a name that a line addresses, even if that
+line failed. If a user already has a bank of a name that is new in the files, *reload*
+fails with EEXIST, and keeps the name reserved: *rmdir* the bank and reload again.
 
 # VENDOR TABLES
 
@@ -104,8 +136,9 @@ the cause. *set* gives the same reason, with EIO for a broken entry.
 
 # AS A SERVICE
 
-*systemctl enable --now pmcfs* mounts /mnt/pmc with /etc/pmcfs.conf, and takes
-further arguments from *OPTIONS=* in /etc/default/pmcfs. Or, in /etc/fstab:
+*systemctl enable --now pmcfs* mounts /mnt/pmc with /etc/pmcfs.conf and then
+/etc/pmcfs.d/\*.conf, and takes further arguments from *OPTIONS=* in /etc/default/pmcfs.
+*systemctl reload pmcfs* writes *reload*, and fails if that does. Or, in /etc/fstab:
 
 ```
 pmcfs /mnt/pmc fuse.pmcfs config=/etc/pmcfs.conf,nofail 0 0

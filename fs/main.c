@@ -1,3 +1,4 @@
+#include "fs/ctl/config_status.h"
 #include "fs/ctl/hotplug.h"
 #include "fs/ctl/load.h"
 #include "fs/files/files.h"
@@ -144,12 +145,62 @@ static int check_kernel(struct error *notice, struct error *err)
 	return 0;
 }
 
-static int read_configs(struct config_files *files, struct error *err)
+/* For `systemctl status`. */
+static void report_status(const struct config_status *status)
 {
-	for (size_t i = 0; i < settings.config_count; i++)
-		if (config_read(files, settings.configs[i], err) < 0)
-			return -1;
-	return 0;
+	struct text line = { 0 };
+
+	text_add(&line, "STATUS=");
+	if (status->reload_failure.code) {
+		text_add(&line, "The last reload failed: ");
+		text_add_printable(&line, status->reload_failure.text);
+	} else if (status->failed_lines) {
+		text_printf(&line, "Failed lines of configuration: %zu; the first is ",
+			    status->failed_lines);
+		text_add_printable(&line, status->first_failure.text);
+	} else {
+		text_add(&line, "No line of configuration has failed");
+	}
+	if (!line.failed)
+		sd_notify(0, line.data);
+	text_free(&line);
+}
+
+static int start(struct config_files *config, struct error *notice, struct error *err)
+{
+	raise_descriptor_limit();
+	if (config_read(config, false, err) < 0 || names_start(err) < 0 ||
+	    check_kernel(notice, err) < 0)
+		return -1;
+	return tree_create(&file_index, &session_hooks, err);
+}
+
+static void finish(void)
+{
+	tree_destroy();
+	closer_wait();
+	timers_finish();
+	builtins_finish();
+	names_finish();
+	config_status_finish();
+}
+
+/* --check. It logs its own failures, and config_try logs each bad line. */
+static int check(void)
+{
+	struct config_files config = { 0 };
+	struct stage stage = { 0 };
+	struct error notice = { 0 }, err;
+	int result = start(&config, &notice, &err);
+
+	if (result == 0)
+		result = config_try(&config, &stage, &err);
+	if (result < 0 && refusals_total() == 0)
+		log_error("%s", err.text);
+	stage_free(&stage);
+	config_free(&config);
+	finish();
+	return result;
 }
 
 static int run(struct fuse_args *args, struct error *err)
@@ -164,19 +215,18 @@ static int run(struct fuse_args *args, struct error *err)
 		return -1;
 	if (watchdog_start(settings.mountpoint, err) < 0)
 		return -1;
-	raise_descriptor_limit();
 	banks_report_to(report_refresh_error);
 	dso_files_report_to(report_unread_file);
 	/*
 	 * By default glibc raises the threshold after one large free, and then keeps that memory.
 	 */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
-	if (read_configs(&config, err) == 0 && names_start(err) == 0 &&
-	    check_kernel(&notice, err) == 0 && tree_create(&file_index, &session_hooks, err) == 0 &&
+	if (start(&config, &notice, err) == 0 && config_reserve_names(&config, err) == 0 &&
 	    session_open(args, err) == 0 && monitor_start(&handlers, err) == 0) {
 		if (notice.code)
 			log_error("%s", notice.text);
 		config_apply(&config);
+		config_status_report_to(report_status);
 		config_free(&config);
 		rodata_unmap();
 		if (announce_ready(parent, err) == 0)
@@ -187,11 +237,7 @@ static int run(struct fuse_args *args, struct error *err)
 	hotplug_finish();
 	session_close();
 	watchdog_stop();
-	tree_destroy();
-	closer_wait();
-	timers_finish();
-	builtins_finish();
-	names_finish();
+	finish();
 	return result;
 }
 
@@ -203,10 +249,12 @@ int main(int argc, char **argv)
 
 	if (result == 0)
 		result = settings_parse(&args, &err);
-	if (result == 0)
+	if (result == 0 && !settings.check)
 		result = run(&args, &err);
 	if (result < 0)
 		log_error("%s", err.text);
+	if (result == 0 && settings.check)
+		result = check();
 	fuse_opt_free_args(&args);
 	settings_free();
 	return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -1,10 +1,12 @@
 fs_sources = files(
   'ctl/arguments.c',
+  'ctl/config_status.c',
   'ctl/ctl_line.c',
   'ctl/event_list.c',
   'ctl/hotplug.c',
   'ctl/load.c',
   'ctl/metric_list.c',
+  'ctl/reload.c',
   'ctl/save.c',
   'ctl/verbs.c',
   'files/count.c',
@@ -59,7 +61,9 @@ fs_sources = files(
   'tree/dir.c',
   'tree/node.c',
   'tree/refusals.c',
+  'tree/reserved.c',
   'tree/settings.c',
+  'tree/stage.c',
   'tree/tree.c',
   'tree/users.c',
 )

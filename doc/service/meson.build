@@ -28,4 +28,6 @@ meson.add_install_script(
   sysconfdir / 'pmcfs.conf',
 )
 
+install_emptydir(sysconfdir / 'pmcfs.d')
+
 install_data('pmcfs.rules.yml', 'prometheus.yml', install_dir: docdir / 'service')

@@ -4,7 +4,7 @@
 #include "fs/format/lines.h"
 #include "fs/tree/create.h"
 #include "fs/tree/settings.h"
-#include "fs/tree/tree.h"
+#include "fs/tree/stage.h"
 #include "pmc/base/access.h"
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
@@ -62,7 +62,7 @@ static int follow_address(struct ctl_line *parsed, char *address, struct error *
 
 	const char *slash = strrchr(address, '/');
 	const char *name = slash ? slash + 1 : address;
-	struct dir *dir = parsed->at_root ? tree_find(address) : NULL;
+	struct dir *dir = parsed->at_root ? stage_find(here->stage, address) : NULL;
 	if (dir) {
 		parsed->node = (struct node){ dir, 0 };
 		dir_unref(here);
@@ -140,6 +140,9 @@ static int check_scope(const struct ctl_line *parsed, const struct verb *verb, s
 		if (verb->scope == SCOPE_DAEMON && (!parsed->at_root || parsed->addressed))
 			return fail(err, EINVAL, "%s goes to the root ctl, without a path",
 				    verb->name);
+		if (verb == verb_find("reload") && (parsed->caller.is_daemon || parsed->count > 1))
+			return fail(err, EINVAL,
+				    "reload goes on a line of its own, and not in a configuration");
 		if (verb->scope > SCOPE_DAEMON && (!parsed->at_root || !parsed->addressed))
 			return fail(err, EINVAL, "%s goes to the root ctl, after a path",
 				    verb->name);
@@ -181,6 +184,7 @@ static int create_bank(struct ctl_line *parsed, const struct access *owner, stru
 		return 0;
 	if (!(dir = dir_create_bank(parsed->new_name, &creator, err)))
 		return -1;
+	dir->stage = parsed->node.dir->stage;
 	dir_unref(parsed->node.dir);
 	parsed->node = (struct node){ dir, 0 };
 	parsed->new_name = NULL;
@@ -310,6 +314,20 @@ static int edit_draft(struct draft *draft, void *context, struct error *err)
 	return 0;
 }
 
+static void mark_configured(const struct ctl_line *parsed)
+{
+	struct dir *dir = parsed->node.dir;
+
+	if (parsed->creates)
+		dir->configured.is_made = true;
+	for (size_t i = 0; i < parsed->count; i++) {
+		if (edits_bank(&parsed->commands[i]) || parsed->commands[i].verb->commit)
+			dir->configured.is_edited = true;
+		if (parsed->commands[i].verb->scope == SCOPE_ACCESS)
+			node_set_configured(parsed->node, true);
+	}
+}
+
 static int execute(struct ctl_line *parsed, struct error *err)
 {
 	bool edits = false, retargets = false;
@@ -319,9 +337,11 @@ static int execute(struct ctl_line *parsed, struct error *err)
 		retargets |= parsed->commands[i].target != NULL;
 	}
 	if ((edits && dir_edit(parsed->node.dir, &parsed->caller, edit_draft, parsed, err) < 0) ||
-	    (parsed->creates && tree_add(parsed->node.dir, err) < 0))
+	    (parsed->creates && stage_add(parsed->node.dir->stage, parsed->node.dir, err) < 0))
 		return -1;
-	if (retargets)
+	if (parsed->caller.is_daemon)
+		mark_configured(parsed);
+	if (retargets && !parsed->node.dir->stage)
 		bank_follow_target(parsed->node.dir->bank, parsed->node.dir->id);
 	for (size_t i = 0; i < parsed->count; i++) {
 		const struct command *command = &parsed->commands[i];
@@ -329,6 +349,8 @@ static int execute(struct ctl_line *parsed, struct error *err)
 		if (command->verb->scope == SCOPE_ACCESS &&
 		    node_change_access(parsed->node, command->access, err) < 0)
 			return -1;
+		if (parsed->node.dir->stage && !command->verb->commit)
+			continue;
 		if (command->verb->scope == SCOPE_DEBUG)
 			log_toggle_debug();
 		else if (command->verb->commit)

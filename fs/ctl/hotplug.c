@@ -2,7 +2,7 @@
 
 #include "fs/ctl/load.h"
 #include "fs/tree/create.h"
-#include "fs/tree/tree.h"
+#include "fs/tree/stage.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/log.h"
@@ -44,13 +44,20 @@ static bool find_address(const char *text, char bank[GPU_NAME_SIZE])
 	return fnmatch("gpu[0-9][0-9][0-9][0-9][/ \t]*", text, 0) == 0;
 }
 
-static bool bank_exists(const char *bank)
+static bool bank_exists(const struct stage *stage, const char *bank)
 {
-	struct dir *dir = tree_find(bank);
+	struct dir *dir = stage_find(stage, bank);
 	const bool exists = dir != NULL;
 
 	dir_unref(dir);
 	return exists;
+}
+
+bool hotplug_would_wait(const struct stage *stage, const char *text)
+{
+	char bank[GPU_NAME_SIZE];
+
+	return find_address(text, bank) && !bank_exists(stage, bank);
 }
 
 static struct waiting_line *first_line_of(const char *bank)
@@ -84,11 +91,11 @@ int hotplug_defer(const struct config_line *line, struct error *err)
 	char bank[GPU_NAME_SIZE];
 
 	GUARD(&lock);
-	if (!find_address(line->text, bank) || (!first_line_of(bank) && bank_exists(bank)))
+	if (!find_address(line->text, bank) || (!first_line_of(bank) && bank_exists(NULL, bank)))
 		return 0;
 	if (!keep_line(line, bank, err))
 		return -1;
-	if (bank_exists(bank))
+	if (bank_exists(NULL, bank))
 		return fail(err, EAGAIN, "the line waits behind an earlier one for %s", bank);
 	return fail(err, ENOENT, "there is no %s yet; the line waits for it", bank);
 }
@@ -99,18 +106,19 @@ static void schedule_retry(struct waiting_line *entry)
 	timer_arm(&retry_timer, entry->retry_ns);
 }
 
-void hotplug_retry(const struct config_line *line, struct error *err)
+bool hotplug_retry(const struct config_line *line, struct error *err)
 {
 	char bank[GPU_NAME_SIZE];
 
 	if (err->code != ETIMEDOUT || !find_address(line->text, bank))
-		return;
+		return false;
 	GUARD(&lock);
 	struct waiting_line *entry = keep_line(line, bank, err);
 	if (!entry)
-		return;
+		return false;
 	schedule_retry(entry);
 	error_set(err, ETIMEDOUT, "the driver of %s is not answering; the line waits for it", bank);
+	return true;
 }
 
 void hotplug_print(struct text *out)
@@ -130,7 +138,7 @@ static struct waiting_line *next_ready_line(void)
 	struct waiting_line *entry;
 
 	TAILQ_FOREACH(entry, &waiting, link) {
-		if (entry->running || !bank_exists(entry->bank) ||
+		if (entry->running || !bank_exists(NULL, entry->bank) ||
 		    first_line_of(entry->bank) != entry)
 			continue;
 		if (entry->retry_ns <= clock_now_ns())
@@ -149,7 +157,7 @@ static bool try_line(const struct config_line *line)
 		return true;
 	if (err.code == ETIMEDOUT)
 		return false;
-	config_line_report(line, line->text, strlen(line->text), &err);
+	config_line_report(line, &err);
 	return true;
 }
 
@@ -231,6 +239,18 @@ void hotplug_announce(const char *device)
 	timer_arm(&announcement->timer, 0);
 }
 
+void hotplug_drop_lines(void)
+{
+	GUARD(&lock);
+	while (running_lines)
+		pthread_cond_wait(&changed, &lock);
+	for (struct waiting_line *entry = TAILQ_FIRST(&waiting), *next; entry; entry = next) {
+		next = TAILQ_NEXT(entry, link);
+		free(entry);
+	}
+	TAILQ_INIT(&waiting);
+}
+
 void hotplug_finish(void)
 {
 	pthread_mutex_lock(&lock);
@@ -238,9 +258,5 @@ void hotplug_finish(void)
 		pthread_cond_wait(&changed, &lock);
 	pthread_mutex_unlock(&lock);
 	timer_cancel(&retry_timer);
-	for (struct waiting_line *entry = TAILQ_FIRST(&waiting), *next; entry; entry = next) {
-		next = TAILQ_NEXT(entry, link);
-		free(entry);
-	}
-	TAILQ_INIT(&waiting);
+	hotplug_drop_lines();
 }

@@ -18,7 +18,12 @@ struct config_line {
  */
 int hotplug_defer(const struct config_line *line, struct error *err);
 /* Keeps a line that failed with `err` if a GPU's driver was slow, and makes `err` say so. */
-void hotplug_retry(const struct config_line *line, struct error *err);
+bool hotplug_retry(const struct config_line *line, struct error *err);
+/* Whether a line is addressed to a GPU that the stage lacks. */
+struct stage;
+bool hotplug_would_wait(const struct stage *stage, const char *text);
+/* For a reload, which has new ones. */
+void hotplug_drop_lines(void);
 /* Appends the waiting lines, so that a saved configuration keeps them. */
 void hotplug_print(struct text *out);
 

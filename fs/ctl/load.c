@@ -1,9 +1,12 @@
 #include "fs/ctl/load.h"
 
+#include "fs/ctl/config_status.h"
 #include "fs/ctl/ctl_line.h"
 #include "fs/ctl/hotplug.h"
 #include "fs/format/lines.h"
 #include "fs/tree/refusals.h"
+#include "fs/tree/reserved.h"
+#include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
@@ -36,14 +39,20 @@ static int read_text(const char *path, size_t room, struct text *config, struct 
 }
 
 /* Takes over the path, which is NULL if there was no memory for it. */
-static int add_file(struct config_files *files, char *path, struct error *err)
+static int add_file(struct config_files *files, char *path, bool again, struct error *err)
 {
+	struct stat status;
+
 	if (!path || !ARRAY_GROW(files->list, files->count)) {
 		free(path);
 		return fail_memory(err);
 	}
 	struct config_file *file = &files->list[files->count++];
 	*file = (struct config_file){ .path = path };
+	/* A pipe would now block or be empty, and the reload would remove every bank. */
+	if (again && stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+		return fail(err, EINVAL, "%s is not a regular file, so it cannot be read again",
+			    path);
 	if (read_text(path, MAX_CONFIG_BYTES - files->bytes, &file->text, err) < 0)
 		return -1;
 	files->bytes += file->text.length;
@@ -55,88 +64,210 @@ static int is_config(const struct dirent *entry)
 	return fnmatch("*.conf", entry->d_name, FNM_PERIOD) == 0;
 }
 
-int config_read(struct config_files *files, const char *path, struct error *err)
+static int add_path(struct config_files *files, const char *path, bool again, struct error *err)
 {
 	struct dirent **entries;
 	const int count = scandir(path, &entries, is_config, alphasort);
 	int result = 0;
 
 	if (count < 0)
-		return errno == ENOTDIR ? add_file(files, strdup(path), err)
+		return errno == ENOTDIR ? add_file(files, strdup(path), again, err)
 					: fail_errno(err, "cannot read %s", path);
 	for (int i = 0; i < count && result == 0; i++) {
 		char *member;
 
 		if (asprintf(&member, "%s/%s", path, entries[i]->d_name) < 0)
 			member = NULL;
-		result = add_file(files, member, err);
+		result = add_file(files, member, again, err);
 	}
 	sysfs_list_free(entries, count);
 	return result;
 }
 
-static struct node ctl_of(struct dir *root)
+int config_read(struct config_files *files, bool again, struct error *err)
 {
-	return (struct node){ root, node_find((struct node){ root, 0 }, "ctl") };
+	char path[PATH_MAX * 2];
+
+	for (size_t i = 0; i < settings.config_count; i++) {
+		const char *given = settings.configs[i];
+		const bool is_relative = again && *given != '/' && settings.directory;
+
+		snprintf(path, sizeof(path), "%s%s%s", is_relative ? settings.directory : "",
+			 is_relative ? "/" : "", given);
+		if (add_path(files, path, again, err) < 0)
+			return -1;
+	}
+	return 0;
 }
 
-void config_line_report(const struct config_line *line, const char *bytes, size_t length,
-			const struct error *why)
+/* One pass over the lines. */
+struct config_pass {
+	/* Returns -1 for a line that fails. */
+	int (*visit)(struct config_pass *pass, const struct config_line *line, struct error *err);
+	bool reports_text; /* a line that is not text fails; otherwise it is skipped */
+	bool is_in_force;  /* failures go into the status */
+	struct stage *stage;
+	struct config_line line;
+	size_t failures;
+	struct error first_failure;
+};
+
+static struct error report_line(const struct config_line *line, const char *bytes, size_t length,
+				const struct error *why)
 {
 	struct dir *root = tree_find("");
 	struct error err;
 
 	error_set(&err, why->code, "%s:%u: %s", line->path, line->number, why->text);
 	log_error("%s", err.text);
-	refusal_record(ctl_of(root), geteuid(), bytes, length, &err);
+	refusal_record((struct node){ root, node_find((struct node){ root, 0 }, CTL_NAME) },
+		       geteuid(), bytes, length, &err);
 	dir_unref(root);
+	return err;
+}
+
+static int visit_line(const char *bytes, size_t length, void *context, struct error *err)
+{
+	struct config_pass *pass = context;
+	char text[MAX_LINE + 1];
+
+	pass->line.number++;
+	if (line_clean(text, bytes, length, err) == 0) {
+		pass->line.restoring |= skip_prefix(text, SAVED_HEADING) != NULL;
+		struct config_line line = pass->line;
+		line.text = text;
+		if (pass->visit(pass, &line, err) == 0)
+			return 0;
+	} else if (!pass->reports_text) {
+		return 0;
+	}
+	const struct error placed = report_line(&pass->line, bytes, length, err);
+	if (pass->failures++ == 0)
+		pass->first_failure = placed;
+	if (pass->is_in_force)
+		config_status_add_line(bytes, length, &placed);
+	return 0;
+}
+
+static void run_pass(const struct config_files *files, struct config_pass *pass)
+{
+	for (size_t i = 0; i < files->count; i++) {
+		const struct config_file *file = &files->list[i];
+		struct text tail = { 0 };
+		struct error err;
+
+		pass->line = (struct config_line){ .path = file->path };
+		lines_feed(&tail, file->text.data, file->text.length, true, visit_line, pass, &err);
+	}
+}
+
+static int reserve_name(struct config_pass *pass, const struct config_line *line, struct error *err)
+{
+	char text[MAX_LINE + 1], *rest = text;
+
+	(void)pass;
+	snprintf(text, sizeof(text), "%s", line->text);
+	char *command = line_next_command(&rest);
+	const char *address = command ? command_next_word(&command) : "";
+	const char *name =
+		skip_prefix(address + (skip_prefix(address, "./") ? 2 : 0), BANKS_PATH "/");
+	return name ? reserved_add(name, strcspn(name, "/"), err) : 0;
+}
+
+int config_reserve_names(const struct config_files *files, struct error *err)
+{
+	struct config_pass pass = { .visit = reserve_name };
+
+	reserved_begin();
+	run_pass(files, &pass);
+	return pass.failures ? fail_memory(err) : 0;
+}
+
+struct caller config_caller(bool restoring)
+{
+	return (struct caller){ .uid = geteuid(),
+				.gid = getegid(),
+				.is_daemon = true,
+				.restoring = restoring,
+				.privileged = true };
+}
+
+static int run_line(const struct stage *stage, const struct config_line *line, struct error *err)
+{
+	const struct caller daemon = config_caller(line->restoring);
+	const struct node root = { stage_find(stage, ""), 0 };
+	char text[MAX_LINE + 1];
+
+	snprintf(text, sizeof(text), "%s", line->text);
+	const int result = ctl_line_run((struct node){ root.dir, node_find(root, CTL_NAME) },
+					&daemon, text, err);
+	dir_unref(root.dir);
+	return result;
 }
 
 int config_line_run(const struct config_line *line, struct error *err)
 {
-	const struct caller daemon = { .uid = geteuid(),
-				       .gid = getegid(),
-				       .is_daemon = true,
-				       .restoring = line->restoring,
-				       .privileged = true };
-	struct dir *root = tree_find("");
-	char text[MAX_LINE + 1];
-
-	snprintf(text, sizeof(text), "%s", line->text);
-	const int result = ctl_line_run(ctl_of(root), &daemon, text, err);
-	dir_unref(root);
-	return result;
+	return run_line(NULL, line, err);
 }
 
-static int apply_line(const char *bytes, size_t length, void *context, struct error *err)
+void config_line_report(const struct config_line *line, const struct error *why)
 {
-	struct config_line *file = context;
-	char text[MAX_LINE + 1];
+	const size_t length = strlen(line->text);
+	const struct error placed = report_line(line, line->text, length, why);
 
-	file->number++;
-	const int cleaned = line_clean(text, bytes, length, err);
-	file->restoring |= cleaned == 0 && skip_prefix(text, SAVED_HEADING);
-	const struct config_line line = { file->path, file->number, text, file->restoring };
-	if (cleaned == 0 && hotplug_defer(&line, err) == 0) {
-		if (config_line_run(&line, err) == 0)
+	config_status_add_line(line->text, length, &placed);
+}
+
+/* A line that waits for a GPU is reported, but has not failed. */
+static int apply_or_defer(struct config_pass *pass, const struct config_line *line,
+			  struct error *err)
+{
+	if (pass->stage && !hotplug_would_wait(pass->stage, line->text))
+		return 0;
+	if (hotplug_defer(line, err) == 0) {
+		if (config_line_run(line, err) == 0)
 			return 0;
-		hotplug_retry(&line, err);
+		if (!hotplug_retry(line, err))
+			return -1;
+	} else if (is_shortage(err->code)) {
+		return -1;
 	}
-	config_line_report(&line, bytes, length, err);
+	report_line(line, line->text, strlen(line->text), err);
 	return 0;
 }
 
 void config_apply(const struct config_files *files)
 {
-	for (size_t i = 0; i < files->count; i++) {
-		const struct config_file *file = &files->list[i];
-		struct config_line position = { .path = file->path };
-		struct text tail = { 0 };
-		struct error err;
+	run_pass(files, &(struct config_pass){ apply_or_defer, .reports_text = true,
+					       .is_in_force = true });
+}
 
-		lines_feed(&tail, file->text.data, file->text.length, true, apply_line, &position,
-			   &err);
-	}
+void config_replace_waiting(const struct config_files *files, struct stage *stage)
+{
+	hotplug_drop_lines();
+	run_pass(files,
+		 &(struct config_pass){ apply_or_defer, .is_in_force = true, .stage = stage });
+}
+
+static int try_line(struct config_pass *pass, const struct config_line *line, struct error *err)
+{
+	return hotplug_would_wait(pass->stage, line->text) ? 0 : run_line(pass->stage, line, err);
+}
+
+int config_try(const struct config_files *files, struct stage *stage, struct error *err)
+{
+	struct config_pass pass = { try_line, .reports_text = true, .stage = stage };
+
+	if (stage_create(stage, err) < 0)
+		return -1;
+	run_pass(files, &pass);
+	if (pass.failures == 0)
+		return 0;
+	*err = pass.first_failure;
+	if (pass.failures > 1)
+		error_set(err, err->code, "%zu lines fail, and first %s", pass.failures,
+			  pass.first_failure.text);
+	return -1;
 }
 
 void config_free(struct config_files *files)

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "pmc/base/error.h"
-#include "pmc/base/text.h"
+#include "fs/tree/stage.h"
 
 enum {
 	MAX_CONFIG_BYTES = 64 << 20
@@ -17,13 +16,22 @@ struct config_files {
 	size_t bytes; /* the sum of their lengths */
 };
 
-/* Adds a file, or the *.conf of a directory in the order of their names. */
-int config_read(struct config_files *files, const char *path, struct error *err);
+/* Reads what each -o config names. To read `again`, after the start, takes regular files. */
+int config_read(struct config_files *files, bool again, struct error *err);
+void config_free(struct config_files *files);
+
+/* The writer of the configuration's lines. */
+struct caller config_caller(bool restoring);
+/* Keeps other users from the names of the banks that the lines address. */
+int config_reserve_names(const struct config_files *files, struct error *err);
 /* Applies each line as the root ctl would, and reports those that fail. */
 void config_apply(const struct config_files *files);
 struct config_line;
 int config_line_run(const struct config_line *line, struct error *err);
-/* To the log and `errors`, with the line's place. `bytes` are the line as it was written. */
-void config_line_report(const struct config_line *line, const char *bytes, size_t length,
-			const struct error *why);
-void config_free(struct config_files *files);
+/* Adds a line that has failed to the log, `errors` and the status. */
+void config_line_report(const struct config_line *line, const struct error *why);
+
+/* Creates the stage, and applies the lines to it. Reports each that fails, and then fails too. */
+int config_try(const struct config_files *files, struct stage *stage, struct error *err);
+/* Makes the lines for the GPUs that this stage lacks the only ones that wait. */
+void config_replace_waiting(const struct config_files *files, struct stage *stage);

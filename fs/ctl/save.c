@@ -1,5 +1,6 @@
 #include "fs/ctl/save.h"
 
+#include "fs/ctl/config_status.h"
 #include "fs/ctl/hotplug.h"
 #include "fs/format/amounts.h"
 #include "fs/format/lines.h"
@@ -327,6 +328,7 @@ static int print_tree(struct text *out, struct error *err)
 			return -1;
 		}
 	}
+	config_status_print(out);
 	hotplug_print(out);
 	return 0;
 }

@@ -3,6 +3,7 @@
 #include "fs/ctl/arguments.h"
 #include "fs/ctl/hotplug.h"
 #include "fs/ctl/metric_list.h"
+#include "fs/ctl/reload.h"
 #include "fs/profile/baseline.h"
 #include "pmc/base/array.h"
 
@@ -182,6 +183,7 @@ static const struct verb verbs[] = {
 	{ "as", SCOPE_AS, 0, parse_owner, .example = "USER:GROUP" },
 	{ "chmod", SCOPE_ACCESS, 0, parse_mode, .example = "644" },
 	{ "chown", SCOPE_ACCESS, 0, parse_owner, .example = "USER:GROUP" },
+	{ "reload", SCOPE_DAEMON, 0, .run = config_reload },
 	{ "rescan", SCOPE_DAEMON, 0, .run = hotplug_rescan },
 	{ "debug", SCOPE_DEBUG, 0, .parse = NULL },
 };

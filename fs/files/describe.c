@@ -1,4 +1,5 @@
 /* The files that describe the machine and the daemon. */
+#include "fs/ctl/config_status.h"
 #include "fs/ctl/load.h"
 #include "fs/ctl/verbs.h"
 #include "fs/files/files.h"
@@ -117,6 +118,7 @@ static void print_daemon_limits(struct text *out)
 		{ "max_filter_bytes", MAX_FILTER },
 		{ "max_cgroup_path_bytes", MAX_CGROUP_PATH },
 		{ "max_config_bytes", MAX_CONFIG_BYTES },
+		{ "max_shown_failures", MAX_SHOWN_FAILURES },
 		{ "max_errors", MAX_REFUSALS },
 		{ "max_path_wait_s", CALLER_TIME_LIMIT_S },
 		{ "max_stuck_paths", MAX_STUCK_PER_USER },

@@ -1,5 +1,6 @@
 #include "fs/files/prom_daemon.h"
 
+#include "fs/ctl/config_status.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/number.h"
@@ -49,6 +50,7 @@ static bool read_resident_pages(uint64_t *pages)
 /* A value that cannot be read is left out, since a daemon in trouble must still be scraped. */
 void prom_add_daemon(struct text lines[FAMILY_COUNT])
 {
+	const struct config_status config = config_status();
 	struct dir *root = tree_find("");
 	struct rlimit limit = { 0 };
 	uint64_t value;
@@ -62,5 +64,7 @@ void prom_add_daemon(struct text lines[FAMILY_COUNT])
 	if (root)
 		add_value(lines, FAMILY_START_TIME, (uint64_t)root->created);
 	add_value(lines, FAMILY_REFUSALS, refusals_total());
+	add_value(lines, FAMILY_FAILED_LINES, config.failed_lines);
+	add_value(lines, FAMILY_RELOAD_FAILED, config.reload_failure.code != 0);
 	dir_unref(root);
 }

@@ -40,6 +40,10 @@ const struct prom_family prom_families[FAMILY_COUNT] = {
 	[FAMILY_MEMORY] = { "pmcfs_daemon_resident_memory_bytes", "gauge", "Resident memory." },
 	[FAMILY_START_TIME] = { "pmcfs_daemon_start_time_seconds", "gauge", "Unix time at start." },
 	[FAMILY_REFUSALS] = { "pmcfs_daemon_refusals_total", "counter", "Lines added to errors." },
+	[FAMILY_FAILED_LINES] = { "pmcfs_daemon_config_failed_lines", "gauge",
+				  "Lines of configuration that failed." },
+	[FAMILY_RELOAD_FAILED] = { "pmcfs_daemon_config_reload_failed", "gauge",
+				   "1 if the last reload failed." },
 	[FAMILY_BUILD] = { "pmcfs_build_info", "gauge", "1, labelled with the daemon's version." },
 };
 

@@ -2,6 +2,7 @@
 
 #include "fs/profile/fold.h"
 #include "fs/profile/samples.h"
+#include "fs/tree/stage.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/thread.h"
 
@@ -139,7 +140,7 @@ struct baseline *baseline_take(struct dir *here, const char *address, const stru
 	snprintf(baseline->address, sizeof(baseline->address), "%.*s",
 		 (int)(is_here ? strlen(here->path) : length), is_here ? here->path : address);
 
-	struct dir *source = is_here ? dir_ref(here) : tree_find(baseline->address);
+	struct dir *source = is_here ? dir_ref(here) : stage_find(here->stage, baseline->address);
 	const int result = fill(baseline, source, err);
 	dir_unref(source);
 	if (result == 0)

@@ -1,6 +1,7 @@
 #include "fs/tree/create.h"
 
 #include "fs/tree/node.h"
+#include "fs/tree/reserved.h"
 #include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
 #include "gpu/gpu.h"
@@ -58,6 +59,10 @@ struct dir *dir_create_bank(const char *name, const struct caller *creator, stru
 
 	if (name && check_name(name, err) < 0)
 		return NULL;
+	if (name && !creator->privileged && name_is_reserved(name)) {
+		error_set(err, EPERM, "the configuration uses the name %s; choose another", name);
+		return NULL;
+	}
 	if (name)
 		snprintf(path, sizeof(path), BANKS_PATH "/%s", name);
 	else
@@ -71,6 +76,25 @@ struct dir *dir_create_bank(const char *name, const struct caller *creator, stru
 		if (dir->bank)
 			return dir;
 	}
+	dir_unref(dir);
+	return NULL;
+}
+
+struct dir *dir_create_like(const struct dir *model, struct error *err)
+{
+	struct dir *dir =
+		dir_create(model->kind, model->path, model->creator_uid, model->creator_gid, err);
+
+	if (!dir || !model->bank)
+		return dir;
+	struct draft *draft = bank_draft(model->bank, err);
+	if (draft)
+		dir->bank = bank_create(dir->path, draft->source,
+					draft->fixed ? target_ref(draft->target) : NULL,
+					settings.slot_count, err);
+	draft_free(draft);
+	if (dir->bank)
+		return dir;
 	dir_unref(dir);
 	return NULL;
 }
@@ -146,6 +170,7 @@ int tree_rescan(const char *device, struct error *err)
 void tree_destroy(void)
 {
 	tree_clear();
+	reserved_finish();
 	gpus_finish();
 	gpu_banks = 0;
 }

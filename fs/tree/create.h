@@ -11,3 +11,5 @@ int tree_rescan(const char *device, struct error *err);
 void tree_destroy(void);
 /* One reference to a bank for bank/, not yet in the tree, or NULL. A NULL name makes a clone. */
 struct dir *dir_create_bank(const char *name, const struct caller *creator, struct error *err);
+/* The same, for a directory of any kind as `model` was when it was made. Nobody is charged. */
+struct dir *dir_create_like(const struct dir *model, struct error *err);

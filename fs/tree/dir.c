@@ -93,6 +93,7 @@ struct dir *dir_allocate(unsigned node_count, struct error *err)
 struct edit_call {
 	draft_editor *edit;
 	void *context;
+	bool is_dry_run;
 };
 
 /* Any edit of a slot with samples, a filter or a probe is checked against its writer's rights. */
@@ -101,6 +102,7 @@ static int edit_and_identify(struct draft *draft, void *context, struct error *e
 	const struct edit_call *edit_call = context;
 	struct caller *caller = &draft->caller;
 
+	draft->is_dry_run = edit_call->is_dry_run;
 	if (edit_call->edit(draft, edit_call->context, err) < 0)
 		return -1;
 	if (!caller->thread || caller->absent || caller->credentials.known)
@@ -115,8 +117,8 @@ static int edit_and_identify(struct draft *draft, void *context, struct error *e
 int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, void *context,
 	     struct error *err)
 {
-	if (bank_edit(dir->bank, caller, edit_and_identify, &(struct edit_call){ edit, context },
-		      err) < 0)
+	if (bank_edit(dir->bank, caller, edit_and_identify,
+		      &(struct edit_call){ edit, context, dir->stage != NULL }, err) < 0)
 		return -1;
 	tree_hooks.wake_streams(dir);
 	tree_hooks.expire_snapshots(dir);

@@ -7,9 +7,14 @@
 #include "pmc/base/quota.h"
 #include "pmc/base/timer.h"
 
+#include <limits.h>
 #include <pthread.h>
 
 #define BANKS_PATH "bank"
+
+enum {
+	MAX_DIR_NODES = 1024
+};
 
 enum dir_kind {
 	DIR_ROOT,
@@ -36,6 +41,12 @@ struct dir {
 	time_t created;
 	struct charge charge;
 	atomic_bool gone;
+	struct stage *stage; /* NULL in the real tree; see fs/tree/stage.h */
+	/* What lines of the configuration have done here, and so what a reload may undo. */
+	struct {
+		atomic_bool is_made, is_edited;
+		atomic_uchar nodes[MAX_DIR_NODES / CHAR_BIT]; /* a bit for a chmod or chown */
+	} configured;
 	struct timer follow_timer; /* one for each bank, so that a slow one delays no other */
 	struct timer alarm_timer;
 	atomic_uint alarm_waiters;

@@ -347,3 +347,23 @@ bool node_allows(struct node node, const struct caller *caller, unsigned wanted)
 		return access.mode >> 6 & wanted;
 	return access.mode >> (caller_in_group(caller, access.gid) ? 3 : 0) & wanted;
 }
+
+_Static_assert(1 << POSITION_BITS == MAX_DIR_NODES, "each position has a bit");
+
+void node_set_configured(struct node node, bool is_configured)
+{
+	const unsigned position = (node.index - node_format(node)) & POSITION_MASK;
+	const unsigned char bit = (unsigned char)(1U << position % CHAR_BIT);
+
+	if (is_configured)
+		node.dir->configured.nodes[position / CHAR_BIT] |= bit;
+	else
+		node.dir->configured.nodes[position / CHAR_BIT] &= (unsigned char)~bit;
+}
+
+bool node_is_configured(struct node node)
+{
+	const unsigned position = node.index & POSITION_MASK;
+
+	return node.dir->configured.nodes[position / CHAR_BIT] & 1U << position % CHAR_BIT;
+}

@@ -49,6 +49,9 @@ struct access node_access(struct node node);
 struct access node_default_access(struct node node);
 /* -1 leaves a field as it is. It can fail only for a transient node. */
 int node_change_access(struct node node, struct access change, struct error *err);
+/* Whether the configuration has set its mode or owner. */
+bool node_is_configured(struct node node);
+void node_set_configured(struct node node, bool is_configured);
 /* `wanted` is R_OK, W_OK or X_OK. This is for callers whom the kernel has not already checked. */
 bool node_allows(struct node node, const struct caller *caller, unsigned wanted);
 

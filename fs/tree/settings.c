@@ -26,9 +26,11 @@ struct settings settings = { .slot_count = DEFAULT_SLOTS };
 
 static const char usage[] =
 	"usage: pmcfs [-f] [-o OPTION[,OPTION]...] DIR\n"
+	"       pmcfs --check -o config=PATH[,OPTION]...\n"
 	"Serves this machine's performance counters as text files under DIR.\n"
 	"\n"
 	"  -f                 stay in the foreground\n"
+	"  --check            report the lines of the configuration that would fail\n"
 	"  -o counters=N      slots in each bank, from 1 to 100 (16)\n"
 	"  -o uid=USER        the host owner, who may do what root may\n"
 	"  -o gid=GROUP       a group that may read counts\n"
@@ -49,7 +51,7 @@ static const char usage[] =
 static struct raw_options {
 	char *counters, *uid, *gid, *events, *sysroot, *nvml, *oa_metrics, *oa_replay;
 	char *quotas[RESOURCE_COUNT];
-	int foreground, mmio, help, version, ignored;
+	int foreground, check, mmio, help, version, ignored;
 	unsigned operands;
 	struct error failure;
 } raw;
@@ -77,6 +79,7 @@ static const struct {
 static const struct fuse_opt options[] = {
 	FLAG("mmio", mmio),
 	FLAG("-f", foreground),
+	FLAG("--check", check),
 	FLAG("-h", help),
 	FLAG("--help", help),
 	FLAG("-V", version),
@@ -213,6 +216,8 @@ static int apply_options(struct error *err)
 		sysroot_set(raw.sysroot);
 	settings.slot_count = (unsigned)slots;
 	settings.has_readers = raw.gid;
+	settings.directory = getcwd(NULL, 0);
+	settings.check = raw.check;
 	settings.foreground = raw.foreground;
 	settings.gpu = (struct gpu_options){ .mmio = raw.mmio,
 					     .nvml = raw.nvml,
@@ -232,7 +237,9 @@ int settings_parse(struct fuse_args *args, struct error *err)
 		fputs(raw.help ? usage : "pmcfs " PMCFS_VERSION "\n", stdout);
 		return 1;
 	}
-	if (raw.operands < 1 || raw.operands > 2)
+	if (raw.check && settings.config_count == 0)
+		return fail(err, EINVAL, "--check needs -o config=PATH");
+	if ((raw.operands < 1 && !raw.check) || raw.operands > 2)
 		return fail(err, EINVAL, "name one directory to mount on; see pmcfs --help");
 	return apply_options(err);
 }
@@ -246,6 +253,7 @@ void settings_free(void)
 	for (size_t i = 0; i < settings.config_count; i++)
 		free(settings.configs[i]);
 	free(settings.configs);
+	free(settings.directory);
 	free(settings.mountpoint);
 }
 

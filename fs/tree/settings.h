@@ -11,7 +11,8 @@ struct settings {
 	char *mountpoint;
 	char **configs; /* files and directories, in the order given */
 	size_t config_count;
-	bool foreground;
+	char *directory; /* the working directory at the start, or NULL */
+	bool foreground, check;
 	unsigned slot_count;
 	uid_t owner, daemon_uid;
 	gid_t readers; /* the group that may read counts, if `has_readers` */

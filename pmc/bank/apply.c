@@ -295,7 +295,7 @@ static int execute(struct plan *plan, struct error *err)
 	const uint64_t cgroup = plan->retarget && target->cgroup ? cgroup_id(target) : 0;
 	int result = open_counters(plan, err);
 
-	if (result == 0) {
+	if (result == 0 && !plan->draft->is_dry_run) {
 		plan_charges(plan);
 		result = quota_exchange(bank->charges, plan->charges, bank->slot_count + 1, err);
 	}
@@ -335,7 +335,7 @@ int bank_apply_and_unlock(struct bank *bank, struct draft *draft, struct error *
 		bank,
 		draft,
 		retarget,
-		.reconfigure = bank->source->ops->configure &&
+		.reconfigure = bank->source->ops->configure && !draft->is_dry_run &&
 			       (draft->options.interval_ns != bank->options.interval_ns ||
 				strcmp(draft->options.metricset, bank->options.metricset) != 0),
 		.steps = allocate(bank->slot_count * sizeof(struct step), err),

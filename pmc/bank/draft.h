@@ -19,6 +19,7 @@ struct draft {
 	struct caller caller;
 	struct target *target;
 	bool fixed;
+	bool is_dry_run; /* nothing counts or is charged; true of all of a bank's edits, or none */
 	bool cgroup_is_away, ended_before_exec;
 	bool misses_tasks; /* the attach of some slot was incomplete */
 	struct bank_options options;

@@ -1,5 +1,6 @@
 #include "pmc/bank/plan.h"
 
+#include "pmc/bank/dry_run.h"
 #include "pmc/bank/rules.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
@@ -277,7 +278,9 @@ static int open_slot(struct plan *plan, struct counter_spec *spec, struct error 
 	if (next->cpu_count &&
 	    !(next->cpus = calloc((size_t)next->cpu_count, sizeof(struct accumulator))))
 		return fail_memory(err);
-	if (!(next->counter = source->ops->open(source, spec, err)))
+	next->counter =
+		(plan->draft->is_dry_run ? dry_run_open : source->ops->open)(source, spec, err);
+	if (!next->counter)
 		return -1;
 	const unsigned descriptors = charged_descriptors(plan, spec->slot);
 	if (descriptors > spec->max_descriptors)

@@ -135,18 +135,31 @@ start_package() {
 	done
 }
 
-@test "the package starts a service that survives a crash, and leaves nothing when purged" {
+@test "the package starts a service that reloads, survives a crash and a hang, and leaves nothing when purged" {
 	start_package
 	carries_the_docs "$ROOT/usr"
-	equal "$(inside 'systemd-analyze verify --man=no pmcfs.service 2>&1')" ''
+	equal "$(inside 'systemd-analyze verify --man=no pmcfs.service pmcfs-exporter.service 2>&1')" ''
 	does_the_main_job
 
 	printf '%s\n' 'all enabel' 'all/ctr19 set page-faults; enable' >"$ROOT/etc/pmcfs.conf"
-	echo 'OPTIONS=-o counters=20' >"$ROOT/etc/default/pmcfs"
+	echo 'OPTIONS=-o counters=20,uid=nobody' >"$ROOT/etc/default/pmcfs"
 	equal "$(inside 'systemctl restart pmcfs; cat /mnt/pmc/all/stat' | cell - state slot=ctr19)" on
 	wait_for inside 'journalctl -u pmcfs | grep /etc/pmcfs.conf:1:'
 
+	matches "$(inside 'systemctl status pmcfs')" 'Status: "Failed lines of configuration: 1;'
+	not inside 'systemctl reload pmcfs'
+	sed -i 1d "$ROOT/etc/pmcfs.conf"
+	inside "echo 'bank/more mkdir' >/etc/pmcfs.d/more.conf; $(guide 'Choose what to count' sh |
+		sed 's/--check/& -o counters=20/'); rmdir /mnt/pmc/bank/more; rm /etc/pmcfs.d/more.conf"
+
 	inside 'systemctl kill --signal=KILL pmcfs'
+	wait_for inside 'systemctl show pmcfs | grep -x NRestarts=1; grep ctr19 /mnt/pmc/all/stat'
+
+	mkdir "$ROOT/etc/systemd/system/pmcfs.service.d"
+	printf '%s\n' '[Service]' WatchdogSec=1 LimitCORE=0 \
+		>"$ROOT/etc/systemd/system/pmcfs.service.d/quick.conf"
+	inside 'systemctl daemon-reload; systemctl restart pmcfs; sleep 1.5
+		systemctl show pmcfs | grep -x NRestarts=0; systemctl kill --kill-who=main --signal=STOP pmcfs'
 	wait_for inside 'systemctl show pmcfs | grep -x NRestarts=1; grep ctr19 /mnt/pmc/all/stat'
 	equal "$(inside 'grep -c fuse.pmcfs /proc/mounts')" 1
 

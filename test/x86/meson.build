@@ -28,6 +28,7 @@ scripts = {
     'options': ['-c', '2,threads=2'],
   },
   'hybrid': {'models': ['alderlake'], 'options': ['-a', 'maxcpus=1']},
+  'reload': {'models': ['zen3']},
   'scarce': {'models': ['icelake', 'zen3']},
   'package': {'models': ['icelake', 'zen4'], 'options': ['-c', '4,sockets=2']},
   'topdown': {'models': ['icelake'], 'options': ['-c', '2']},
