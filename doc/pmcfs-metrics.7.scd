@@ -15,8 +15,8 @@ prometheus-node-exporter --collector.textfile.directory=/mnt/pmc
 # DESCRIPTION
 
 *metrics.prom* holds every slot in use and every metric, in every bank, in Prometheus's text
-format. Each read takes the counts afresh, so node_exporter's textfile collector
-can be pointed straight at the mount. pmcfs opens no port.
+format. Each read takes the counts afresh, so *pmcfs-exporter*(8) or node_exporter's
+textfile collector can be pointed straight at the mount. pmcfs opens no port.
 
 The file starts as 0600, or readable by the group of *-o gid*. Whoever may read
 it sees the counts, targets and filters of all users.

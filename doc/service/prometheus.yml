@@ -7,4 +7,4 @@ rule_files:
 scrape_configs:
   - job_name: pmcfs
     static_configs:
-      - targets: ['web1:9100', 'web2:9100', 'web3:9100']
+      - targets: ['web1:9774', 'web2:9774', 'web3:9774'] # or 9100, for node_exporter

@@ -17,8 +17,9 @@ add_host() {
 
 	mkdir -p "$CGROUP/host$1.slice/web.service"
 	guide 'Choose what to count' conf |
-		sed "s/:prometheus/:65534/; s|system.slice|$CGROUP_NAME/host$1.slice|" >"$WORK/host$1.conf"
-	echo "bank/web/ctr04 set $CALLS; enable" >>"$WORK/host$1.conf"
+		sed "s|system.slice|$CGROUP_NAME/host$1.slice|" >"$WORK/host$1.conf"
+	printf '%s\n' "bank/web/ctr04 set $CALLS; enable" 'metrics.prom chown 0:65534; chmod 640' \
+		>>"$WORK/host$1.conf"
 	# shellcheck disable=SC2034 # for mount_pmcfs
 	WRAPPER=(exec_on "$HOST")
 	mount_pmcfs -o "config=$WORK/host$1.conf"
@@ -26,8 +27,9 @@ add_host() {
 	start_exporter "$HOST" "192.0.2.$1" "$MNT"
 }
 
+# start_prometheus SED_SCRIPT: with the guide's configuration, as the script edits it.
 start_prometheus() {
-	sed -E 's/web([123]):/192.0.2.\1:/g; s/15s/500ms\n  evaluation_interval: 500ms/' \
+	sed -E "$1"'; s/15s/500ms\n  evaluation_interval: 500ms/' \
 		"$SOURCE/doc/service/prometheus.yml" >"$WORK/prometheus.yml"
 	sed "s|\"cgroup |&$CGROUP_NAME/|" "$SOURCE/doc/service/pmcfs.rules.yml" >"$WORK/pmcfs.rules.yml"
 	spawn exec_on "$MONITOR" prometheus --config.file="$WORK/prometheus.yml" --log.level=error \
@@ -72,7 +74,7 @@ since() {
 	make_cgroup
 	make_host
 	MONITOR=$HOST
-	start_prometheus
+	start_prometheus 's/web([123]):9774/192.0.2.\1:9100/g'
 	for n in 1 2 3; do add_host $n; done
 	wait_for answers "$TOTALS" '0 0 0'
 

@@ -186,12 +186,17 @@ start_package() {
 	inside 'sh -e /tools/features.sh'
 }
 
-@test "after the guide's steps, Debian's node_exporter service serves the counts" {
+@test "after the guide's steps, pmcfs-exporter and Debian's node_exporter serve the counts" {
 	need_program prometheus-node-exporter curl
 	start_package
-	guide 'Choose what to count' conf >"$ROOT/etc/pmcfs.conf"
+	guide 'Choose what to count' conf | grep -vE 'cycles|instructions' >"$ROOT/etc/pmcfs.conf"
+	not inside 'systemctl is-active pmcfs-exporter || systemctl is-enabled pmcfs-exporter'
+	inside "$(guide Collect sh)"
+	wait_for inside 'curl -qsS http://127.0.0.1:9774/metrics | grep "^pmcfs_slot_state.*bank/web"'
+	inside 'pgrep -u pmcfs-exporter; systemctl restart pmcfs; curl -qsSf http://127.0.0.1:9774/metrics'
+
 	mkdir -p "$ROOT/var/lib/prometheus/node-exporter"
-	inside "systemctl restart pmcfs prometheus-node-exporter; $(guide Collect sh)"
+	inside "systemctl restart prometheus-node-exporter; $(guide Collect sh 2)"
 	wait_for inside 'curl -qsS http://127.0.0.1:9100/metrics | grep "^pmcfs_slot_state.*bank/web"'
 }
 

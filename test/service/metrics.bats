@@ -125,11 +125,11 @@ promtool_accepts() {
 	make_host
 	mount_pmcfs
 	mkdir "$WORK/textfiles"
-	guide Collect sh | sed "s|/mnt/pmc|$MNT|; s|/var/lib/prometheus/node-exporter|$WORK/textfiles|" | sh -e
+	guide Collect sh 2 | grep ^ln | sed "s|/mnt/pmc|$MNT|; s|/var/lib/prometheus/node-exporter|$WORK/textfiles|" | sh -e
 	echo "set $CALLS; enable" >all/ctl
 	start_exporter "$HOST" 127.0.0.1 "$WORK/textfiles"
 	matches "$(scrape "$HOST" 127.0.0.1)" '^node_textfile_scrape_error 1'
-	guide 'Choose what to count' conf | sed -n '/^metrics.prom/ { s/prometheus/65534/; p }' >ctl
+	guide Collect sh 2 | sed -n '/^echo/ { s/prometheus/65534/; s/>.*/>ctl/; p }' | sh -e
 	matches "$(scrape "$HOST" 127.0.0.1)" '^pmcfs_events_total.* 0$'
 	workload getsid 77
 	matches "$(scrape "$HOST" 127.0.0.1)" '^pmcfs_events_total.* 77$'
@@ -158,7 +158,7 @@ promtool_accepts() {
 	mount_pmcfs -o "config=$SOURCE/doc/service/pmcfs.conf"
 	not grep -F pmcfs.conf errors
 	not metric pmcfs_slot_state
-	sed -E 's/^#([a-z])/\1/; s/:prometheus/:65534/; s/set (cycles|instructions)/set cs/' \
+	sed -E 's/^#([a-z])/\1/; s/:pmcfs-exporter/:65534/; s/set (cycles|instructions)/set cs/' \
 		"$SOURCE/doc/service/pmcfs.conf" >"$WORK/pmcfs.conf"
 	mount_pmcfs -o "config=$WORK/pmcfs.conf"
 	not grep -F pmcfs.conf errors
