@@ -30,4 +30,4 @@ meson.add_install_script(
 
 install_emptydir(sysconfdir / 'pmcfs.d')
 
-install_data('pmcfs.rules.yml', 'prometheus.yml', install_dir: docdir / 'service')
+install_data('dashboard.json', 'pmcfs.rules.yml', 'prometheus.yml', install_dir: docdir / 'service')

@@ -105,7 +105,7 @@ tests:
               summary: all/ctr00 on a is mostly an estimate
               description: It had a counter for 25% of the time.
 
-  - name: a host that answers without pmcfs alerts, and one that is down does not
+  - name: a host that answers without pmcfs has one alert, and one that is down has another
     interval: 1m
     input_series:
       - series: 'up{job="pmcfs",instance="a"}'
@@ -124,3 +124,68 @@ tests:
             exp_annotations:
               summary: b answers without pmcfs metrics
               description: Check that pmcfs runs, and that node_exporter may read metrics.prom.
+      - alertname: PmcfsDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pmcfs, instance: c}
+            exp_annotations:
+              summary: c cannot be scraped
+              description: Check that pmcfs and its exporter run, and that the exporter may read metrics.prom.
+
+  - name: a doubt alerts while its slot is on, unless it is only sharing
+    interval: 1m
+    input_series:
+      - series: 'pmcfs_slot_doubt{instance="a",bank="all",slot="ctr00",reason="gap"}'
+        values: 1+0x20
+      - series: 'pmcfs_slot_doubt{instance="a",bank="all",slot="ctr00",reason="shared"}'
+        values: 1+0x20
+      - series: 'pmcfs_slot_state{instance="a",bank="all",slot="ctr00",state="on"}'
+        values: 1+0x20
+      - series: 'pmcfs_slot_doubt{instance="a",bank="all",slot="ctr01",reason="gap"}'
+        values: 1+0x20
+      - series: 'pmcfs_slot_state{instance="a",bank="all",slot="ctr01",state="off"}'
+        values: 1+0x20
+    alert_rule_test:
+      - alertname: PmcfsSlotDoubted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a, bank: all, slot: ctr00, reason: gap}
+            exp_annotations:
+              summary: all/ctr00 on a may have missed events
+              description: See gap under DOUBT in pmcfs(5). A reset ends a past doubt.
+
+  - name: a daemon in trouble alerts, and a healthy one does not
+    interval: 1m
+    input_series:
+      - {series: 'pmcfs_daemon_open_fds{instance="a"}', values: 900+0x10}
+      - {series: 'pmcfs_daemon_max_fds{instance="a"}', values: 1000+0x10}
+      - {series: 'pmcfs_daemon_config_failed_lines{instance="a"}', values: 0+0x10}
+      - {series: 'pmcfs_daemon_config_reload_failed{instance="a"}', values: 1+0x10}
+      - {series: 'pmcfs_daemon_start_time_seconds{instance="a"}', values: 1 2 3 4+0x7}
+      - {series: 'pmcfs_daemon_open_fds{instance="b"}', values: 900+0x10}
+      - {series: 'pmcfs_daemon_max_fds{instance="b"}', values: 2000+0x10}
+      - {series: 'pmcfs_daemon_config_failed_lines{instance="b"}', values: 0+0x10}
+      - {series: 'pmcfs_daemon_config_reload_failed{instance="b"}', values: 0+0x10}
+      - {series: 'pmcfs_daemon_start_time_seconds{instance="b"}', values: 1 2+0x9}
+    alert_rule_test:
+      - alertname: PmcfsDescriptorsLow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: pmcfs on a uses 90% of its descriptors
+              description: Remove banks, or raise LimitNOFILE in the unit.
+      - alertname: PmcfsConfigFailed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: Some of the configuration on a is not in force
+              description: systemctl status pmcfs names the line.
+      - alertname: PmcfsRestarting
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: pmcfs on a keeps restarting
+              description: Each restart zeroes the counts. journalctl -u pmcfs has the cause.

@@ -56,3 +56,49 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} answers without pmcfs metrics'
           description: Check that pmcfs runs, and that node_exporter may read metrics.prom.
+
+      # pmcfs-exporter fails the scrape when the mount is absent, dead or hung.
+      - alert: PmcfsDown
+        expr: up{job="pmcfs"} == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.instance }} cannot be scraped'
+          description: Check that pmcfs and its exporter run, and that the exporter may read metrics.prom.
+
+      # A shared slot is an estimate by choice, and PmcfsLowCoverage says when it is a poor one.
+      - alert: PmcfsSlotDoubted
+        expr: pmcfs_slot_doubt{reason!="shared"} and ignoring (reason, state) pmcfs_slot_state{state="on"}
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: '{{ $labels.bank }}/{{ $labels.slot }} on {{ $labels.instance }} may have missed events'
+          description: See {{ $labels.reason }} under DOUBT in pmcfs(5). A reset ends a past doubt.
+
+      - alert: PmcfsDescriptorsLow
+        expr: pmcfs_daemon_open_fds / pmcfs_daemon_max_fds > 0.8
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: pmcfs on {{ $labels.instance }} uses {{ $value | humanizePercentage }} of its descriptors
+          description: Remove banks, or raise LimitNOFILE in the unit.
+
+      - alert: PmcfsConfigFailed
+        expr: pmcfs_daemon_config_failed_lines + pmcfs_daemon_config_reload_failed > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Some of the configuration on {{ $labels.instance }} is not in force
+          description: systemctl status pmcfs names the line.
+
+      - alert: PmcfsRestarting
+        expr: changes(pmcfs_daemon_start_time_seconds[30m]) > 2
+        labels:
+          severity: warning
+        annotations:
+          summary: pmcfs on {{ $labels.instance }} keeps restarting
+          description: Each restart zeroes the counts. journalctl -u pmcfs has the cause.

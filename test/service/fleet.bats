@@ -2,6 +2,7 @@
 # Three hosts and a Prometheus, each in a network namespace that the test makes.
 
 load service
+load ../gpu/gpu
 
 TOTALS="pmcfs_events_total{event=\"$CALLS\"}"
 
@@ -29,7 +30,7 @@ add_host() {
 
 # start_prometheus SED_SCRIPT: with the guide's configuration, as the script edits it.
 start_prometheus() {
-	sed -E "$1"'; s/15s/500ms\n  evaluation_interval: 500ms/' \
+	sed -E -e "$1" -e 's/15s/500ms\n  evaluation_interval: 500ms/' \
 		"$SOURCE/doc/service/prometheus.yml" >"$WORK/prometheus.yml"
 	sed "s|\"cgroup |&$CGROUP_NAME/|" "$SOURCE/doc/service/pmcfs.rules.yml" >"$WORK/pmcfs.rules.yml"
 	spawn exec_on "$MONITOR" prometheus --config.file="$WORK/prometheus.yml" --log.level=error \
@@ -102,4 +103,55 @@ since() {
 
 	for n in 1 2 3; do work $n 50; done
 	wait_for answers "$TOTALS" '1050 50 300050'
+}
+
+has_rows() {
+	on "$MONITOR" curl -qsSf --noproxy '*' --data-urlencode "query=$1" http://127.0.0.1:9090/api/v1/query |
+		jq -e '.data.result | length > 0' >/dev/null
+}
+
+# queries [TITLE]: those of the dashboard's panels, with its variables filled in.
+queries() {
+	# shellcheck disable=SC2016 # Grafana's variables
+	jq -r --arg title "${1:-}" '.panels[] | select($title == "" or .title == $title) | .targets[]?.expr' \
+		"$SOURCE/doc/service/dashboard.json" | sed 's/$instance/.*/g; s/$__rate_interval/1m/g'
+}
+
+@test "through pmcfs-exporter, each of the dashboard's queries has rows, and a stopped daemon is down" {
+	local query list
+	need_program prometheus curl jq
+	make_cgroup
+	make_host
+	MONITOR=$HOST
+	# There may be no PMU, so Prometheus takes a slot's name for its event.
+	# shellcheck disable=SC2016 # sed's last line
+	start_prometheus 's/\[.web1.*/[127.0.0.1:9774]/; $a\    metric_relabel_configs: \
+      - {source_labels: [name], regex: (.+), target_label: event}
+'
+	make_amd_card
+	store "$HWMON/power1_average" 30000000
+	store "$DEVICE/mem_info_vram_used" 4096
+	mount_root -o gid=65534
+	cat >ctl <<-EOF
+		gpu0000 preset default; enable
+		bank/web mkdir; cgroup $CGROUP_NAME; set $CALLS,$CALLS,task-clock; metric two = 2 + 0 * ctr00; enable
+		bank/web/ctr00 name cycles
+		bank/web/ctr01 name instructions
+	EOF
+	start_pmcfs_exporter "$HOST" "$MNT"
+	wait_for answers 'pmcfs_events_total{bank="bank/web"}' '0 0'
+	in_cgroup "$CGROUP" workload getsid 1000
+	wait_for answers 'pmcfs_events_total{bank="bank/web"}' '1000 1000'
+
+	mapfile -t list < <(queries)
+	equal ${#list[@]} "$(grep -c '"expr"' "$SOURCE/doc/service/dashboard.json")"
+	for query in "${list[@]}"; do wait_for has_rows "$query"; done
+	answers "$(queries 'Instructions per cycle')" 1
+	answers "$(queries Load)" 0.37
+
+	cd "$WORK"
+	kill -STOP "$DAEMON"
+	run wait_for answers 'ALERTS{alertname="PmcfsDown"}' 1
+	kill -CONT "$DAEMON"
+	equal "$status" 0
 }
