@@ -123,6 +123,23 @@ reload_as_fresh() {
 	reload_as_fresh -o counters=2
 }
 
+@test "probes, breakpoints, filters and process banks keep their counts too" {
+	local file before
+	start_workload -s getsid 40
+	file=$(awk '/libc\.so/ { print $NF; exit }' "/proc/$WORKLOAD/maps")
+	configure "bank/p mkdir; pid $WORKLOAD; set $CALLS,uprobe:$file:getsid,mem:0x1000; enable" \
+		'bank/p/ctr03 set raw_syscalls:sys_enter; filter id >= 0; period 1; enable'
+	mount_pmcfs "${CONFIG[@]}"
+	go_and_stay
+	wait_for grep -q '^State:.S' "/proc/$WORKLOAD/status"
+	echo 5 >bank/p/ctr01
+	echo 6 >bank/p/ctr02
+	before=$(cat bank/p/counts bank/p/profile)
+	matches "$before" '^40 5 6 [1-9]'
+	echo reload >ctl
+	equal "$(cat bank/p/counts bank/p/profile)" "$before"
+}
+
 @test "a configuration saved from ctl reloads without touching a count" {
 	configure ''
 	mount_pmcfs "${CONFIG[@]}"

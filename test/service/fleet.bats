@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Three hosts and a Prometheus, each in a network namespace that the test makes.
+# Hosts and a Prometheus, each in a network namespace that the test makes.
 
 load service
 load ../gpu/gpu
@@ -69,6 +69,18 @@ since() {
 	answers "$2(${TOTALS}[$((now - $1))ms] @ ${now%???}.${now: -3})" "$3"
 }
 
+has_rows() {
+	on "$MONITOR" curl -qsSf --noproxy '*' --data-urlencode "query=$1" http://127.0.0.1:9090/api/v1/query |
+		jq -e '.data.result | length > 0' >/dev/null
+}
+
+# queries [TITLE]: those of the dashboard's panels, with its variables filled in.
+queries() {
+	# shellcheck disable=SC2016 # Grafana's variables
+	jq -r --arg title "${1:-}" '.panels[] | select($title == "" or .title == $title) | .targets[]?.expr' \
+		"$SOURCE/doc/service/dashboard.json" | sed 's/$instance/.*/g; s/$__rate_interval/1m/g'
+}
+
 @test "Prometheus sums a fleet exactly, and sees no spike when a daemon is killed and restarted" {
 	local n configuration quiet
 	need_program prometheus prometheus-node-exporter curl jq
@@ -105,18 +117,6 @@ since() {
 	wait_for answers "$TOTALS" '1050 50 300050'
 }
 
-has_rows() {
-	on "$MONITOR" curl -qsSf --noproxy '*' --data-urlencode "query=$1" http://127.0.0.1:9090/api/v1/query |
-		jq -e '.data.result | length > 0' >/dev/null
-}
-
-# queries [TITLE]: those of the dashboard's panels, with its variables filled in.
-queries() {
-	# shellcheck disable=SC2016 # Grafana's variables
-	jq -r --arg title "${1:-}" '.panels[] | select($title == "" or .title == $title) | .targets[]?.expr' \
-		"$SOURCE/doc/service/dashboard.json" | sed 's/$instance/.*/g; s/$__rate_interval/1m/g'
-}
-
 @test "through pmcfs-exporter, each of the dashboard's queries has rows, and a stopped daemon is down" {
 	local query list
 	need_program prometheus curl jq
@@ -150,6 +150,7 @@ queries() {
 	answers "$(queries Load)" 0.37
 
 	cd "$WORK"
+	# shellcheck disable=SC2153 # from mount_pmcfs
 	kill -STOP "$DAEMON"
 	run wait_for answers 'ALERTS{alertname="PmcfsDown"}' 1
 	kill -CONT "$DAEMON"
