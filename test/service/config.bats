@@ -90,14 +90,15 @@ reload_as_fresh() {
 
 @test "no event is lost or doubled by reloads during a workload, and no descriptor leaks" {
 	local before
-	configure "core0000 set $CALLS; enable" "bank/b mkdir; cpus 0; set $CALLS,cs; metric m = ctr00 * 2" \
-		'bank/b enable'
+	make_cgroup
+	configure "bank/a mkdir; cgroup $CGROUP_NAME; set $CALLS; enable" \
+		"bank/b mkdir; cgroup $CGROUP_NAME; set $CALLS,cs; metric m = ctr00 * 2" 'bank/b enable'
 	mount_pmcfs "${CONFIG[@]}"
 	before=$(daemon_metric open_fds)
-	spawn workload -c 0 getsid 2000000
+	spawn in_cgroup "$CGROUP" workload getsid 2000000
 	for _ in {1..5}; do echo reload >ctl; done
 	wait "$PID"
-	count_is core0000/ctr00 2000000
+	count_is bank/a/ctr00 2000000
 	equal "$(cat bank/b/metric/m)" 4000000
 	has_descriptors() { equal "$(daemon_metric open_fds)" "$before"; }
 	wait_for has_descriptors
