@@ -26,7 +26,7 @@ These go to a bank's *ctl*. Names ignore case.
 
 *metric* _name_[,_name_]...
 	Add metrics or groups of them, as *perf stat -M* does. A member of a group that
-	cannot work here is left out, and a *#* line in *ctl* says why.
+	cannot work here is left out, and a *#* line in *ctl* and *report* says why.
 
 *metric* _name_ *=* _expression_
 	Define a metric, or define it anew. A name is made of *A-Z a-z 0-9 \_ . -*, and starts
@@ -73,8 +73,8 @@ makes it an ordinary slot, which only the first *-o counters* can be.
 	See *pmcfs-metrics*(7).
 
 With no value, the file gives ENODATA, *errors* says why, and tables show *-*. That is so on
-a zero divisor, and while an event has no count. A listed metric also has none if all its
-counts are zero, if one was loaded, or if one was enabled for under 90% of the time of
+a zero divisor, and while an event has no count. A listed metric also has none if it has several counts and all
+are zero, if one was loaded, or if one was enabled for under 90% of the time of
 another. Times that differ by over 1% plus 0.2 ms give any metric the doubt *gap*.
 
 A formula for whole cores or for the whole machine has no value in *percpu*.
@@ -86,11 +86,11 @@ The grammar is that of perf's MetricExpr. From the loosest to the tightest:
 [[ _A_ *if* _C_ *else* _B_
 :< If _C_ is a constant, the other branch's events need not exist
 |  *| ^ &*
-:  Logical or, exclusive or, and
+:  Logical or, exclusive or, and. There is no power.
 |  *< >*
 :  1 or 0. There is no <= or ==.
 |  *+ -*, then *\* / %*, then unary *-*
-:  Arithmetic, on numbers such as 2, 0.5 and 1e9
+:  Arithmetic, on numbers such as 2, 0.5 and 1e9. *%* first drops its operands' fractions.
 
 The functions are *min*(_A_, _B_), *max*(_A_, _B_), *d_ratio*(_A_, _B_), which is 0 for a zero
 divisor, *has_event*(_event_), *source_count*(_event_), which is the number of PMUs that it is
@@ -99,7 +99,7 @@ summed over, and *strcmp_cpuid_str*(_id_). Unlike in perf, *min* and *max* of no
 A name is the first of these that exists:
 
 . *duration_time*, the seconds for which the metric's slots were enabled.
-. *ctr*_NN_, or a slot's *name*. This is the way to use a filter or a probe. The slot
+. *ctr*_NN_, or a slot's *name*. This is the way to use a filter, a probe or a wildcard. The slot
   cannot be cleared or renamed while a metric names it.
 . A metric that you defined, or else an event, or else a listed metric. A listed one
   has its value before scaling: 0.375 for 37.5%.
@@ -135,8 +135,9 @@ _name_*\_group* is the children of a metric. On Zen 4 and 5 they are *PipelineL1
 *PipelineL2*. Linux 6.12's tables have no metrics for Granite Rapids, which therefore
 has only the two built-in levels.
 
-On a hybrid CPU, a name gives the metric for each type of core that the target has. The
-E-cores' is _name_*.cpu_atom* if the P-cores have one too.
+On a hybrid CPU, each of the tables' metrics covers one type of core and no other, as *report*
+says. *metric* adds it for each type that the target has. The E-cores' is _name_*.cpu_atom* if the
+P-cores have one too, also in a formula. A built-in metric such as *ipc* covers both.
 
 Where a table divides *TSC* by *duration_time* to get a frequency, pmcfs takes
 *#SYSTEM_TSC_FREQ*, since the former is right only for one CPU that is counted throughout.
@@ -148,7 +149,7 @@ make one wrong:
 - EINVAL for a package's events on a process or cgroup, and for a formula that would mix
   the whole machine's counts with those of a part.
 - EPERM if it needs an event that only root may count. Before Ice Lake, with Hyper-Threading,
-  top-down does.
+  much of top-down does.
 
 # BUILT-IN METRICS
 

@@ -110,7 +110,8 @@ One that has no value is left out.
 *pmcfs_metric*
 	A gauge, in the metric's own unit, which the label *unit* names: 37.5 for 37.5%.
 	It covers the time since an earlier read of this file, by anybody, that is at
-	least one *interval* old, or else the time since the reset.
+	least one *interval* old, or else the time since the reset. So once a bank has
+	stopped, a ratio soon has no value and a count is 0; *metric/*_name_ keeps the result.
 
 *pmcfs_metric_coverage_ratio*, *pmcfs_metric_doubt*
 	As for a slot, below: the least coverage of its slots, and all their doubts.

@@ -153,6 +153,8 @@ static int check_scope(const struct ctl_line *parsed, const struct verb *verb, s
 			       ? 0
 			       : fail(err, EPERM, "%s is root's alone", verb->name);
 	}
+	if (node_metric(parsed->node))
+		return fail(err, EINVAL, "a metric takes no commands; write to the bank's ctl");
 	if (!parsed->node.dir->bank || (type && !type->store))
 		return fail(err, EINVAL, "%s needs the path of a bank or slot before it",
 			    verb->name);

@@ -81,6 +81,12 @@ static void print_row(const struct metric_tree *tree, const struct tally *row, i
 		text_printf(out, ", %s only", levels_name(row->levels));
 	if (derivation && derivation->core_type)
 		text_printf(out, ", on %s", derivation->core_type);
+	else if (!derivation && row->known &&
+		 tree->set->program.nodes[metric->node].traits & TRAIT_ONE_TYPE)
+		text_printf(out, ", on %s",
+			    metric->definition.metric && *definition_core_type(metric->definition)
+				    ? definition_core_type(metric->definition)
+				    : "one type of core");
 	if (row->past_threshold) {
 		text_printf(out, "%*s <--",
 			    (int)fmax(0, FLAG_COLUMN - (double)(out->length - start)), "");
@@ -131,6 +137,8 @@ int report_metrics(struct text *out, const struct tallies *tallies, struct error
 	struct metric_report report = { .tallies = tallies };
 	int result = metrics_evaluate(tallies->metrics, tallies, NULL, print_own, &report, err);
 
+	if (tallies->metrics)
+		text_slice(&report.text, &tallies->metrics->left_out, 0, SIZE_MAX);
 	report_paragraph(out, &report.text);
 	if (result == 0)
 		result = metrics_derive(tallies, print_derived, &report, err);

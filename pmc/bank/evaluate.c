@@ -93,7 +93,10 @@ static uint64_t merge_inputs(const struct evaluation *evaluation, struct tally *
 		row->enabled_ns = MAX(row->enabled_ns, span->row->enabled_ns);
 		any_count |= span->count != 0;
 		if (isnan(span->count))
-			row->why_unknown = "one of its events has no count; stat shows which";
+			row->why_unknown =
+				span->row->shared && span->row->state != STATE_STARVED
+					? "one of its events has had no turn yet; count for longer"
+					: "one of its events has no count; stat shows which";
 		else if (span->loaded && (!is_users || traits & TRAIT_DURATION))
 			row->why_unknown =
 				"a count was written to one of its slots; reset the bank";
@@ -121,7 +124,8 @@ static uint64_t merge_inputs(const struct evaluation *evaluation, struct tally *
 			row->why_unknown = "its slots counted for different times; reset the bank";
 	}
 	/* A formula such as 1 - d_ratio(a, b) would make something of nothing. */
-	if (!row->why_unknown && !any_count && !is_users && !(traits & TRAIT_DURATION))
+	if (!row->why_unknown && !any_count && !is_users && metric->input_count > 1 &&
+	    !(traits & TRAIT_DURATION))
 		row->why_unknown = "none of its events has occurred";
 	if (evaluation->cpu != ALL_CPUS && is_wrong_for_one_cpu(traits) &&
 	    cpuset_count(&evaluation->target->cpus) > 1)
@@ -158,7 +162,9 @@ static void run(struct evaluation *evaluation, uint64_t duration_ns)
 		row->value = evaluation->values[metric->node] * metric->scale;
 		row->known = isfinite(row->value);
 		if (!row->known)
-			row->why_unknown = "its formula divides by zero, or overflows";
+			row->why_unknown = row->enabled_ns || !metric->input_count
+						   ? "its formula divides by zero, or overflows"
+						   : "nothing has been counted since the reset";
 		row->past_threshold = row->known && metric->threshold >= 0 &&
 				      fabs(evaluation->values[metric->threshold]) > 0;
 	}

@@ -208,6 +208,11 @@ static int check_known(const struct slot *slot, const struct tally *row, struct 
 {
 	const char *name = row->event->name;
 
+	if (row->state == STATE_STARVED && row->shared && !slot->starved)
+		return fail(err, EBUSY,
+			    "%s has had no turn for a second, since other banks hold the counters; "
+			    "the root's stat lists them",
+			    name);
 	if (row->state == STATE_STARVED)
 		return fail(err, EBUSY,
 			    "%s lost its counter, so the count is short; free one or use share, "

@@ -76,6 +76,9 @@ static void consider(const struct event_listing *row, void *context)
 		search->distance = distance;
 		search->count = 0;
 	}
+	for (size_t i = 0; i < search->count; i++)
+		if (strcmp(search->nearest[i], row->name) == 0)
+			return;
 	if (distance == search->distance && search->count < MAX_SUGGESTIONS)
 		snprintf(search->nearest[search->count++], sizeof(search->nearest[0]), "%s",
 			 row->name);

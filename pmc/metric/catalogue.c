@@ -79,6 +79,16 @@ static const struct table_metric *find_in_table(const struct metric_catalogue *c
 	return best;
 }
 
+/* Whatever the target, so that a name never passes from one type of core to the other. */
+static bool is_first_of_name(const struct metric_catalogue *catalogue,
+			     const struct table_metric *row)
+{
+	struct metric_catalogue whole = *catalogue;
+
+	whole.has_core = true;
+	return find_in_table(&whole, row->name, "") == row;
+}
+
 static const struct builtin *find_builtin(const char *name)
 {
 	for (size_t i = 0; i < builtin_count; i++)
@@ -121,7 +131,7 @@ static int visit_table(const struct metric_catalogue *catalogue, struct catalogu
 		if (find_in_table(catalogue, row->name, row->pmu) != row)
 			continue;
 		struct definition definition = { row, ORIGIN_TABLE };
-		const char *name = find_in_table(catalogue, row->name, "") == row ? plain : full;
+		const char *name = is_first_of_name(catalogue, row) ? plain : full;
 		if ((builtin = find_builtin(name)) && !(builtin->flags & BUILTIN_TOPDOWN)) {
 			if (!search->name)
 				continue;

@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/event/pmu.h"
+#include "pmc/event/suggest.h"
 #include "pmc/event/trial.h"
 #include "pmc/metric/expr.h"
 #include "pmc/metric/literal.h"
@@ -370,6 +371,8 @@ static void suggest_events(const struct metric_compiler *compiler, int node,
 
 		if (symbol->node == node && symbol->name && symbol->origin == ORIGIN_USER) {
 			event_unref(source->ops->resolve(source, symbol->name, caller, err));
+			suggest_remedy(err,
+				       " (nor is it a slot's name, a metric or duration_time)");
 			return;
 		}
 	}

@@ -99,7 +99,10 @@ static int fail_expected(const struct expr_parser *parser, const char *what)
 	if (!*parser->at)
 		return fail(parser->err, EINVAL, "the expression ends where %s should be", what);
 	return fail(parser->err, EINVAL, "expected %s at \"%.40s\"%s", what, parser->at,
-		    strchr("=!", *parser->at) ? "; the only comparisons are < and >" : "");
+		    strchr("=!", *parser->at) ? "; the only comparisons are < and >"
+		    : *parser->at == '/'      ? "; in an event's name, write @ for /"
+		    : *parser->at == '('      ? "; pmcfs-formulas(7) lists the functions"
+					      : "");
 }
 
 static int expect(struct expr_parser *parser, const char *sign)

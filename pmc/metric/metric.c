@@ -3,6 +3,7 @@
 #include "pmc/metric/metric.h"
 
 #include "pmc/base/array.h"
+#include "pmc/event/pmu.h"
 #include "pmc/event/suggest.h"
 
 #include <stdio.h>
@@ -77,9 +78,10 @@ static void offer_names(event_visitor *visit, void *context, void *catalogue)
 
 static int add_remedy(struct error *err)
 {
-	const char *remedy = tables_remedy();
+	const char *remedy = pmus_have_hardware() ? tables_remedy() : NULL;
 
-	suggest_remedy(err, "; metricdesc lists those that work here");
+	suggest_remedy(err, strchr(err->text, '\0')[-1] == '?' ? " " : "; ");
+	suggest_remedy(err, "metricdesc lists those that work here");
 	if (remedy) {
 		suggest_remedy(err, ", and for perf's metrics, ");
 		suggest_remedy(err, remedy);
@@ -87,8 +89,19 @@ static int add_remedy(struct error *err)
 	return -1;
 }
 
+static int ignore_definition(struct definition definition, const char *name, void *context,
+			     struct error *err)
+{
+	(void)definition, (void)name, (void)context, (void)err;
+	return 0;
+}
+
 static int fail_unknown(struct set_builder *builder, const char *name, struct error *err)
 {
+	if (catalogue_visit(&(struct metric_catalogue){ 0 }, name, ignore_definition, NULL, err) >
+	    0)
+		return fail(err, EINVAL, "%.100s is for a type of core that this bank's CPUs lack",
+			    name);
 	error_set(err, EINVAL, "unknown metric or group \"%.100s\"", name);
 	struct error with_names = *err;
 	if (suggest_among(name, offer_names, &builder->compiler.catalogue, &with_names))

@@ -78,10 +78,11 @@ int operand_check(const struct metric_scope *scope, const struct event *event, u
 		return 0;
 	if (!scope->find_count && event->flags & EVENT_PACKAGE &&
 	    (kind == TARGET_PROCESS || kind == TARGET_CGROUP))
-		return fail(err, EINVAL,
-			    "%.100s counts for a whole package, not for a process or cgroup; use "
-			    "cpus all",
-			    event->name);
+		return fail(
+			err, EINVAL,
+			"%.100s counts for a whole package or core, not for a process or cgroup; "
+			"use cpus",
+			event->name);
 	*traits = (event->flags & EVENT_PACKAGE ? TRAIT_PACKAGE : TRAIT_THREAD) |
 		  (event->flags & EVENT_ROOT_ONLY ? TRAIT_ROOT_ONLY : 0) |
 		  (skip_prefix(event->parts[0].pmu, "cstate_") ? TRAIT_CSTATE : 0);

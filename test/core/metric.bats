@@ -85,6 +85,9 @@ reload() {
 		EINVAL|metric x = (1|ends where \\)
 		EINVAL|metric x = 1 >= 2|only comparisons
 		EINVAL|metric x = 1 if 2|else
+		EINVAL|metric x = msr/tsc/ / cs|write @
+		EINVAL|metric x = abs(cs)|functions
+		EINVAL|metric/a alarm 5|no commands
 		EINVAL|metric x = page-fautls|page-faults
 		EINVAL|metric x = #cores|unknown literal
 		EINVAL|metric x = ctr03|would not be in use

@@ -121,7 +121,10 @@ each_type_has_its_own() {
 	matches "$(cat bank/p/metric/tma_retiring.cpu_atom)" '^[0-9]'
 	is_about "$(cat bank/p/metric/ipc)" 1
 	measure 'cpus 1; metric TopdownL1' 1
-	matches "$(cat bank/p/metric/tma_retiring)" '^[0-9]'
+	matches "$(cat bank/p/metric/tma_retiring.cpu_atom)" '^[0-9]'
+	not test -e bank/p/metric/tma_retiring
+	matches "$(cat bank/p/report)" 'tma_retiring.cpu_atom, on cpu_atom'
+	refuses EINVAL core0000/ctl 'metric tma_retiring.cpu_atom' 'type of core'
 	measure "pid $SPINNER; set cpu_atom/cycles/,cpu_atom/instructions/H" 1
 	is_about "$(reported 'instructions per cycle (IPC), on cpu_atom')" 1
 }
@@ -145,6 +148,15 @@ dashed_names_are_events() {
 	test -e bank/p/metric/tma_core_bound
 }
 check_on icelake "a user's names leave events and groups their meaning" dashed_names_are_events
+
+cgroups_take_turns_with_cpus() {
+	start_spinner
+	echo 'metric TopdownL1; enable' >all/ctl
+	measure 'cgroup job; metric TopdownL1' 2
+	is_about "$(cat bank/p/metric/tma_retiring)" 40
+	is_about "$(cat all/metric/tma_retiring)" 40
+}
+check_on icelake "a cgroup's top-down takes turns with the CPUs'" cgroups_take_turns_with_cpus
 
 precise_events_give_ipc() {
 	start_spinner
