@@ -104,7 +104,9 @@ A name is the first of these that exists:
 . A metric that you defined, or else an event, or else a listed metric. A listed one
   has its value before scaling: 0.375 for 37.5%.
 
-An event stands for its count, not multiplied by its scale. *@* stands for */*, and a backslash
+An event or slot stands for its count, not multiplied by its scale, as in perf. On a GPU it
+stands for its value in its unit, and a gauge for its present one: *metric hot = temperature > 80*.
+Write *\_* for a blank in a name. *@* stands for */*, and a backslash
 goes before *-*, *,* and *=*, as in *cpu@uops_issued.any\\,cmask\\=1@*. The backslashes may be left
 out between two *@*, and in a name such as *page-faults*: the longest run of up to six dashed words
 that is a name is one. To subtract, put blanks around the *-*.

@@ -44,11 +44,12 @@ static int find_free_slot(struct draft *draft, struct error *err)
 		if (!draft->slots[i].config.event)
 			return (int)i;
 	if (draft->fixed)
-		return fail(
-			err, E2BIG,
-			"the metrics need more than this bank's %u slots; a bank that you mkdir "
-			"in bank/ grows to %d",
-			count, MAX_SLOTS);
+		return fail(err, E2BIG,
+			    "the metrics need more than this bank's %u slots; see -o counters%s",
+			    count,
+			    draft->target->kind == TARGET_DEVICE
+				    ? ""
+				    : ", or mkdir a bank in bank/, which grows");
 	if (count == MAX_SLOTS)
 		return fail(err, E2BIG, "the metrics need over %d slots; divide them among banks",
 			    MAX_SLOTS);

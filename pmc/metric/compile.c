@@ -129,6 +129,12 @@ static int add_input(struct metric_compiler *compiler, struct metric_input input
 	return add_node(compiler, OP_INPUT, i, traits, err);
 }
 
+/* perf has no formulas for a device, whose counts are in units such as thousandths of a degree. */
+static bool is_on_device(const struct metric_scope *scope)
+{
+	return scope->target && scope->target->kind == TARGET_DEVICE;
+}
+
 static int add_event(const struct compile_frame *frame, struct event *event, struct error *err)
 {
 	struct metric_compiler *compiler = frame->compiler;
@@ -143,7 +149,7 @@ static int add_event(const struct compile_frame *frame, struct event *event, str
 	if (operand_check(scope, event, &traits, err) < 0)
 		return -1;
 	const int node = add_input(compiler, input, traits, err);
-	return frame->definition.origin == ORIGIN_BUILTIN && event->scale != 1
+	return frame->definition.origin == ORIGIN_BUILTIN || is_on_device(scope)
 		       ? scale_node(compiler, node, event->scale, err)
 		       : node;
 }
@@ -176,10 +182,9 @@ static int compile_definition(struct metric_compiler *compiler, struct definitio
 /* Returns NOT_FOUND unless the name is that of a metric in the catalogue. */
 static int compile_reference(const struct compile_frame *frame, const char *name, struct error *err)
 {
-	const struct target *target = frame->compiler->scope->target;
 	struct definition found;
 
-	if (target && target->kind == TARGET_DEVICE)
+	if (is_on_device(frame->compiler->scope))
 		return NOT_FOUND;
 	const int result =
 		catalogue_lookup(&frame->compiler->catalogue, frame->definition, name, &found, err);
@@ -208,8 +213,12 @@ static int compile_slot(struct metric_compiler *compiler, const char *name, stru
 				    i, name);
 		found = i;
 	}
-	return found < 0 ? found
-			 : add_input(compiler, (struct metric_input){ NULL, found }, 0, err);
+	if (found < 0)
+		return found;
+	const int node = add_input(compiler, (struct metric_input){ NULL, found }, 0, err);
+	return is_on_device(compiler->scope)
+		       ? scale_node(compiler, node, slots[found]->event->scale, err)
+		       : node;
 }
 
 /* An event comes before the catalogue, so that the tables are loaded only when needed. */

@@ -101,8 +101,10 @@ static int fail_expected(const struct expr_parser *parser, const char *what)
 	return fail(parser->err, EINVAL, "expected %s at \"%.40s\"%s", what, parser->at,
 		    strchr("=!", *parser->at) ? "; the only comparisons are < and >"
 		    : *parser->at == '/'      ? "; in an event's name, write @ for /"
-		    : *parser->at == '('      ? "; pmcfs-formulas(7) lists the functions"
-					      : "");
+		    : isalpha((unsigned char)*parser->at)
+			    ? "; in an event's name, write _ for a blank"
+		    : *parser->at == '(' ? "; pmcfs-formulas(7) lists the functions"
+					 : "");
 }
 
 static int expect(struct expr_parser *parser, const char *sign)

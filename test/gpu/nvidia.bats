@@ -103,6 +103,13 @@ mount_capture() {
 	between "$(wc -l <"$WORK/functions")" 30 60
 }
 
+@test "a metric takes a card's events in their units" {
+	answer DecoderUtilization 12
+	mount_h100
+	echo 'set utilization.decoder; metric a = ctr00 / 100; metric b = utilization.decoder > 50; enable' >gpu0000/ctl
+	equal "$(cat gpu0000/metric/a gpu0000/metric/b | xargs)" '0.12 0'
+}
+
 @test "energy, decoding and PCIe traffic have their units" {
 	answer TotalEnergyConsumption 5000000000
 	answer DecoderUtilization 12
