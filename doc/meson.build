@@ -5,6 +5,7 @@ pages = [
   'pmcfs-events.7',
   'pmcfs-formulas.7',
   'pmcfs-gpu.7',
+  'pmcfs-keys.7',
   'pmcfs-metrics.7',
   'pmcfs-oa.7',
   'pmcfs-sampling.7',

@@ -172,6 +172,11 @@ Only root may filter on a field that can hold a kernel address, which is a point
 messages, in *printk* and *bpf_trace*, for *.function* and *.ustring*, and for a pattern with
 several matches. The events of *ftrace* are root's alone.
 
+## Waits
+
+*off-cpu*, *runqueue-wait* and *syscall-time* count the nanoseconds that tasks wait, for root; see
+*pmcfs-keys*(7).
+
 ## Probes and breakpoints
 
 *uprobe:*_FILE_*:*_SYMBOL_, *uretprobe:*_FILE_*:*_SYMBOL_

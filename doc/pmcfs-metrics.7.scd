@@ -164,6 +164,23 @@ These have no slot's labels.
 	A gauge that is always 1, with the one label *version*. It is there even
 	with no slot in use, so its absence means that pmcfs is not being read.
 
+# KEYS
+
+A bank with *by* has a series for each row of *top* and each slot or metric; see *pmcfs-keys*(7). The
+keys are labels: *pid*, *tid*, *comm*, *uid*, *cpu*, *cgroup*, *field\_*_NAME_ and *log2\_*_NAME_. With
+a pid or tid comes *started_ns*, which tells reused ids apart. One that the bank's *label* has taken
+gains an underscore. A series ends when its row joins *(other)*. Each costs Prometheus memory, so prefer
+*cgroup* and *comm* to *pid* and file names.
+
+*pmcfs_by_events_total*, *pmcfs_by_seconds_total*
+	A slot's count for that key.
+
+*pmcfs_by_hits_total*
+	The number of waits.
+
+*pmcfs_by_metric*
+	A metric's value since the last reset. For a recent one, divide the rates of its events.
+
 # SEE ALSO
 
 *pmcfs*(5), *pmcfs*(8), and the guide _fleet.md_ in the documentation directory

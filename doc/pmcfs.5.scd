@@ -34,7 +34,7 @@ ctrNNctl       a slot's commands
 ctl            commands for the bank and all of its slots
 counts         every slot's count, on one line
 metric/NAME    a metric's value
-stat  percpu  report  watch  wait
+stat  percpu  top  report  watch  wait
 trace  profile  hot  flame.svg  diff.svg  profile.pb.gz  perf.data
 ```
 
@@ -55,7 +55,7 @@ cat bank/$id/ctr00
 *ctrNN* reads as lower-case hex with a newline, such as *0x3039*, which shell
 arithmetic takes as it is. Writing a C integer loads it, and counting goes on from
 there. The count is 64 bits wide. Only a load, *reset*, *clear*, *set*, a new
-target, or a change that restarts the bank's metrics lowers it.
+target, or a change that restarts the bank's metrics or keys lowers it.
 
 A fresh slot is disabled, counts both levels, and holds *cycles*, or *cpu-clock*
 where there is no hardware PMU. It is _in use_ from the first command that asks
@@ -109,6 +109,9 @@ something of it until *clear*.
 *reload*
 	Make the configuration's banks match its files again; see *pmcfs*(8). For root
 	alone, on a line of its own to the root *ctl*.
+
+*sum* *.*_field_, *nosum*
+	Add up a field of a tracepoint; see *pmcfs-keys*(7).
 
 *rescan*
 	Look for new GPUs; see *pmcfs-gpu*(7). For root alone, on the root *ctl*.
@@ -168,6 +171,9 @@ is. It also takes:
 
 *metric* _name_[,_name_]..., *metric* _name_ *=* _expression_, *nometric* [_name_]
 	Add, define or drop metrics, such as *ipc* or *TopdownL1*; see *pmcfs-formulas*(7).
+
+*by* _key_[,_key_]..., *noby*, *linger* _time_, *nolinger*
+	Split the counts by task, cgroup or field, into *top*; see *pmcfs-keys*(7).
 
 *metricset* [_name_]
 	See *pmcfs-oa*(7).
@@ -376,7 +382,7 @@ had reached applies whole or not at all, and later ones do not.
 
 # JSON AND CSV
 
-*stat*, *percpu*, *watch*, *hot*, *events*, *metricdesc* and a GPU's *clients* each have a *.json* and a
+*stat*, *percpu*, *watch*, *top*, *hot*, *events*, *metricdesc* and a GPU's *clients* each have a *.json* and a
 *.csv* with the same rows and columns. The three files share one owner and mode, so
 *chmod* on any of them changes all.
 
@@ -488,7 +494,7 @@ For all other callers:
 |  min_buffer_bytes, max_buffer_bytes
 :  4 KiB, 256 MiB
 
-*pmcfs-formulas*(7) has the limits on metrics, and *pmcfs-sampling*(7) those on stacks, symbols and pictures. Those of a GPU
+*pmcfs-formulas*(7) has the limits on metrics, *pmcfs-keys*(7) those on keys, and *pmcfs-sampling*(7) those on stacks, symbols and pictures. Those of a GPU
 are in its own *info*; see *pmcfs-gpu*(7) and *pmcfs-oa*(7).
 
 Each user other than root and the host owner also has these quotas, which the
@@ -546,5 +552,5 @@ line to *errors*, with the file, the command, the cause and the remedy.
 
 # SEE ALSO
 
-*pmcfs*(8), *pmcfs-events*(7), *pmcfs-formulas*(7), *pmcfs-sampling*(7), *pmcfs-gpu*(7),
+*pmcfs*(8), *pmcfs-events*(7), *pmcfs-formulas*(7), *pmcfs-keys*(7), *pmcfs-sampling*(7), *pmcfs-gpu*(7),
 *pmcfs-oa*(7), *pmcfs-metrics*(7)

@@ -10,6 +10,8 @@ enum {
 	MAX_SLOT_NAME = 255,
 	MAX_LABELS_BYTES = 1023,
 	MAX_METRICSET = 127,
+	MAX_BY = 511,
+	MAX_FIELD_NAME = 63,
 	DEFAULT_BUFFER_BYTES = 16 << 20,
 	MIN_BUFFER_BYTES = 4 << 10,
 	MAX_BUFFER_BYTES = 256 << 20,
@@ -25,6 +27,8 @@ enum stack_mode {
 struct slot_config {
 	struct event *event; /* NULL while the slot is not in use */
 	char *filter, *name;
+	char sum[MAX_FIELD_NAME +
+		 1];		    /* the field to add up, without its dot; empty to count hits */
 	uint64_t period, frequency; /* at most one is set; both 0 means no samples */
 	uint64_t alarm;
 	/*
@@ -47,9 +51,13 @@ struct bank_options {
 	uint64_t buffer_bytes;		   /* for each CPU */
 	char metricset[MAX_METRICSET + 1]; /* empty until one is chosen */
 	char labels[MAX_LABELS_BYTES + 1]; /* lines of KEY=VALUE */
+	char by[MAX_BY + 1];		   /* empty if the bank has no keys */
+	uint64_t linger_ns;
 };
 
-#define DEFAULT_BANK_OPTIONS ((struct bank_options){ NS_PER_S, DEFAULT_BUFFER_BYTES, "", "" })
+#define DEFAULT_LINGER_NS (300 * NS_PER_S)
+#define DEFAULT_BANK_OPTIONS                                                                       \
+	((struct bank_options){ NS_PER_S, DEFAULT_BUFFER_BYTES, .linger_ns = DEFAULT_LINGER_NS })
 
 static inline bool slot_samples(const struct slot_config *config)
 {

@@ -1,3 +1,5 @@
+subdir('keyed')
+
 pmc_sources = files(
   'bank/apply.c',
   'bank/bank.c',
@@ -7,12 +9,14 @@ pmc_sources = files(
   'bank/dry_run.c',
   'bank/evaluate.c',
   'bank/follow.c',
+  'bank/keyed.c',
   'bank/match.c',
   'bank/plan.c',
   'bank/rules.c',
   'bank/slot.c',
   'bank/switch.c',
   'bank/tally.c',
+  'bank/top.c',
   'base/access.c',
   'base/array.c',
   'base/caller.c',
@@ -61,6 +65,14 @@ pmc_sources = files(
   'event/terms.c',
   'event/tracefs.c',
   'event/trial.c',
+  'keyed/counter.c',
+  'keyed/entries.c',
+  'keyed/fields.c',
+  'keyed/keyer.c',
+  'keyed/keys.c',
+  'keyed/load.c',
+  'keyed/rows.c',
+  'keyed/shape.c',
   'metric/builtin.c',
   'metric/catalogue.c',
   'metric/compile.c',
@@ -91,6 +103,7 @@ pmc_sources = files(
   'names/unknown.c',
   'names/vendor_code.c',
   'names/vendor_name.c',
+  'names/wait.c',
   'perf/attach.c',
   'perf/closer.c',
   'perf/counter.c',
@@ -147,12 +160,14 @@ pmc_needs = [
   dependency('libtracefs', include_type: 'system'),
   dependency('threads'),
   dependency('zlib'),
+  libbpf,
 ]
 
 pmc = declare_dependency(
   link_with: static_library(
     'pmc',
     pmc_sources,
+    keyed_generated,
     c_args: strict,
     dependencies: pmc_needs,
     include_directories: top,

@@ -7,6 +7,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/number.h"
 #include "pmc/base/syscall.h"
+#include "pmc/keyed/keys.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -76,6 +77,29 @@ int parse_buffer(struct command *command, const struct subject *subject, struct 
 {
 	(void)subject;
 	return parse_amount(command, size_units, MIN_BUFFER_BYTES, MAX_BUFFER_BYTES, err);
+}
+
+int parse_linger(struct command *command, const struct subject *subject, struct error *err)
+{
+	(void)subject;
+	return parse_amount(command, time_units, 0, MAX_LINGER_NS, err);
+}
+
+/* The keys are parsed with the bank's events, whose fields an error lists. */
+int parse_by(struct command *command, const struct subject *subject, struct error *err)
+{
+	if (!subject->caller->privileged)
+		return fail(err, EPERM, "by is root's alone");
+	if (strlen(command->argument) > MAX_BY)
+		return fail(err, E2BIG, "the keys are at most %d bytes in all", MAX_BY);
+	return 0;
+}
+
+int parse_sum(struct command *command, const struct subject *subject, struct error *err)
+{
+	if (!subject->caller->privileged)
+		return fail(err, EPERM, "sum is root's alone");
+	return is_field_name(command->argument) ? 0 : refuse(command, err);
 }
 
 int parse_metricset(struct command *command, const struct subject *subject, struct error *err)

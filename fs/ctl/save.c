@@ -9,6 +9,7 @@
 #include "fs/tree/tree.h"
 #include "pmc/base/syscall.h"
 #include "pmc/event/precision.h"
+#include "pmc/keyed/keys.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -44,6 +45,8 @@ static void print_slot(struct text *out, const struct slot_config *config, const
 		text_printf(out, "%sfilter ", separator);
 		argument_quote(out, config->filter);
 	}
+	if (*config->sum)
+		text_printf(out, "%ssum .%s", separator, config->sum);
 	if (config->shared)
 		text_printf(out, "%sshare", separator);
 	if (config->has_alarm)
@@ -95,8 +98,10 @@ static void print_sampling_warnings(struct text *out, const struct slot_config *
 	print_warning(out, config->event, config->frequency > highest ? lowered : NULL);
 }
 
-static void print_warnings(struct text *out, const struct slot_config *config)
+static void print_warnings(struct text *out, const struct draft *draft,
+			   const struct slot_config *config)
 {
+	out->failed |= keys_warn(out, draft->options.by, config, &(struct error){ 0 }) < 0;
 	print_warning(out, config->event, level_warning(config));
 	print_warning(out, config->event, config->event->warning);
 	if (slot_samples(config))
@@ -128,7 +133,7 @@ int slot_ctl_show(const struct view *view, struct text *out, struct error *err)
 	if (slot->config.event) {
 		if (slot->config.for_metrics)
 			print_warning(out, slot->config.event, "counted for the bank's metrics");
-		print_warnings(out, &slot->config);
+		print_warnings(out, draft, &slot->config);
 		print_attach_warning(out, draft);
 	} else if (draft_use(draft, slot, &ignored) == 0) {
 		print_warning(out, slot->config.event, "what this fresh slot counts once enabled");
@@ -196,6 +201,13 @@ static void print_options(struct text *out, const struct draft *draft, const cha
 		argument_quote(out, options->metricset);
 		text_add(out, "\n");
 	}
+	if (*options->by)
+		text_printf(out, "%sby %s\n", address, options->by);
+	if (options->linger_ns != DEFAULT_LINGER_NS) {
+		text_printf(out, "%slinger ", address);
+		amount_print(out, time_units, options->linger_ns);
+		text_add(out, "\n");
+	}
 	print_labels(out, *options, address);
 }
 
@@ -212,7 +224,7 @@ static void print_slots(struct text *out, const struct draft *draft, const char 
 			print_user(out, &config->requester);
 		print_slot(out, config, "; ");
 		if (!*path)
-			print_warnings(out, config);
+			print_warnings(out, draft, config);
 	}
 }
 

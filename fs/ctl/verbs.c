@@ -131,6 +131,36 @@ static int set_label(struct draft *draft, const struct command *command, struct 
 			   err);
 }
 
+/* `noby` on a bank without keys leaves its counts alone. */
+static int set_by(struct draft *draft, const struct command *command, struct error *err)
+{
+	(void)err;
+	for (unsigned i = 0; (*command->argument || *draft->options.by) && i < draft->slot_count;
+	     i++)
+		draft_reset(&draft->slots[i]);
+	snprintf(draft->options.by, sizeof(draft->options.by), "%s", command->argument);
+	return 0;
+}
+
+static int set_linger(struct draft *draft, const struct command *command, struct error *err)
+{
+	(void)err;
+	draft->options.linger_ns = command->verb->value ? command->number : DEFAULT_LINGER_NS;
+	return 0;
+}
+
+/* Hits and a field's values do not add up, so a change starts the count again. */
+static int set_sum(struct slot_draft *slot, const struct command *command, struct error *err)
+{
+	const char *field = command->verb->value ? command->argument + 1 : "";
+
+	(void)err;
+	if (strcmp(slot->config.sum, field) != 0)
+		draft_reset(slot);
+	snprintf(slot->config.sum, sizeof(slot->config.sum), "%s", field);
+	return 0;
+}
+
 static void set_baseline(struct dir *dir, const struct command *command)
 {
 	baseline_set(dir, command->baseline);
@@ -162,6 +192,12 @@ static const struct verb verbs[] = {
 	{ "period", SCOPE_SLOT, 0, parse_period, set_sampling, .example = "10000" },
 	{ "freq", SCOPE_SLOT, true, parse_rate, set_sampling, .example = "99" },
 	{ "nosample", SCOPE_EVERY_SLOT, 0, .edit_slot = set_sampling },
+	{ "sum", SCOPE_SLOT, true, parse_sum, set_sum, .example = ".count" },
+	{ "nosum", SCOPE_EVERY_SLOT, 0, .edit_slot = set_sum },
+	{ "by", SCOPE_BANK, true, parse_by, .edit_bank = set_by, .example = "comm" },
+	{ "noby", SCOPE_BANK, 0, .edit_bank = set_by },
+	{ "linger", SCOPE_BANK, true, parse_linger, .edit_bank = set_linger, .example = "5m" },
+	{ "nolinger", SCOPE_BANK, 0, .edit_bank = set_linger },
 	{ "set", SCOPE_BANK, 0, parse_events, set_event, fill_slots, .example = "page-faults" },
 	{ "preset", SCOPE_BANK, 0, parse_preset, .edit_bank = fill_slots, .example = "default" },
 	{ "cpus", SCOPE_BANK, 0, parse_cpus, .edit_bank = set_target, .example = "0-3,8" },

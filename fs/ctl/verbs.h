@@ -5,6 +5,7 @@
 
 #define MIN_INTERVAL_NS NS_PER_MS
 #define MAX_INTERVAL_NS (86400 * NS_PER_S)
+#define MAX_LINGER_NS (365 * MAX_INTERVAL_NS)
 
 /* One command of a line, parsed. */
 struct command {

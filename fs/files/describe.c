@@ -18,6 +18,7 @@
 #include "pmc/elf/function.h"
 #include "pmc/event/pmu.h"
 #include "pmc/event/terms.h"
+#include "pmc/keyed/layout.h"
 #include "pmc/metric/expr.h"
 #include "pmc/names/names.h"
 #include "pmc/names/pmu_counters.h"
@@ -116,6 +117,13 @@ static void print_daemon_limits(struct text *out)
 		{ "max_probe_places", MAX_PROBE_PLACES },
 		{ "max_probe_table_bytes", MAX_PROBE_TABLE_BYTES },
 		{ "max_filter_bytes", MAX_FILTER },
+		{ "max_keys", MAX_KEYS },
+		{ "max_key_fields", MAX_KEY_FIELDS },
+		{ "max_key_text_bytes", MAX_TEXT_WORDS * sizeof(uint64_t) - 1 },
+		{ "max_key_cgroup_depth", MAX_CGROUP_DEPTH },
+		{ "max_keyed_events", MAX_INPUTS },
+		{ "max_keyed_slots_per_tracepoint", MAX_SLOTS_ON_TRACEPOINT },
+		{ "max_linger_ns", MAX_LINGER_NS },
 		{ "max_cgroup_path_bytes", MAX_CGROUP_PATH },
 		{ "max_config_bytes", MAX_CONFIG_BYTES },
 		{ "max_shown_failures", MAX_SHOWN_FAILURES },

@@ -4,7 +4,7 @@
 
 extern const struct file_type ctrdesc_file, events_file, info_file, errors_file;
 extern const struct file_type ctl_file, slot_ctl_file, clone_file, count_file, counts_file;
-extern const struct file_type stat_file, percpu_file, report_file, watch_file, wait_file;
+extern const struct file_type stat_file, percpu_file, report_file, watch_file, wait_file, top_file;
 
 /* `ctrdesc` and `events` serve a GPU's bank as well as the root. */
 int ctrdesc_show(const struct view *view, struct text *out, struct error *err);

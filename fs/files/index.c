@@ -32,6 +32,7 @@ static const struct file_type *const bank_files[] = {
 	&metricsets_file,
 	&oa_file,
 	&counts_file,
+	ALL_FORMATS(&top_file),
 };
 
 static const struct file_type *const slot_files[] = { &count_file, &slot_ctl_file };

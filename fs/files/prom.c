@@ -6,6 +6,10 @@
 #include "fs/tree/tree.h"
 #include "gpu/gpu.h"
 #include "pmc/bank/evaluate.h"
+#include "pmc/bank/top.h"
+
+#include <math.h>
+#include <stdio.h>
 
 /* The format requires a family's lines to be together, so they are collected by family. */
 struct scrape {
@@ -117,6 +121,101 @@ static void add_slot(struct scrape *scrape, const struct tally *row)
 	}
 }
 
+enum {
+	KEY_LABEL_SIZE = MAX_FIELD_NAME + 32
+};
+
+/* A key gives way to a label of that name from the `label` command. */
+static void name_label(char label[KEY_LABEL_SIZE], const char *kind, const char *field,
+		       const char *user_labels)
+{
+	snprintf(label, KEY_LABEL_SIZE, "%s%s%s", kind, *field ? "_" : "", field);
+	for (const char *line = user_labels; *line;) {
+		const char *rest = skip_prefix(line, label);
+		const bool is_taken = rest && *rest == '=' && strlen(label) + 1 < KEY_LABEL_SIZE;
+
+		if (is_taken)
+			memcpy(label + strlen(label), "_", 2);
+		line = is_taken ? user_labels : strchr(line, '\n') + 1;
+	}
+}
+
+/* Appends each row's labels as a string that starts with a comma. */
+static void label_keys(struct text *out, const struct key_rows *rows, const char *user_labels)
+{
+	char labels[MAX_KEY_COLUMNS][KEY_LABEL_SIZE], started[KEY_LABEL_SIZE];
+
+	for (size_t i = 0; i < rows->column_count; i++)
+		name_label(labels[i], key_kind_name(rows->columns[i].key.kind),
+			   rows->columns[i].key.field, user_labels);
+	name_label(started, "started_ns", "", user_labels);
+	text_append(out, "", 1);
+	for (const struct key_row *row = rows->list; row < rows->list + rows->count; row++) {
+		const char *text = row->texts;
+
+		for (size_t i = 0; i < rows->column_count; i++, text = next_text(text))
+			add_label(out, labels[i], text);
+		if (row->start_ns)
+			text_printf(out, ",%s=\"%ju\"", started, (uintmax_t)row->start_ns);
+		text_append(out, "", 1);
+	}
+}
+
+static void add_key_lines(struct scrape *scrape, const struct top *top, const struct tally *column,
+			  const char *keys)
+{
+	label_row(scrape, column);
+	const size_t own_length = scrape->labels.length;
+	for (const struct key_row *row = top->rows.list; row < top->rows.list + top->rows.count;
+	     row++) {
+		scrape->labels.length = own_length;
+		text_add(&scrape->labels, keys = next_text(keys));
+		if (column->metric) {
+			const double value = top_metric(
+				top, row,
+				(size_t)(column->metric - top->tallies->metrics->metrics));
+
+			if (!isnan(value))
+				end_line(begin_line(scrape, FAMILY_BY_METRIC, "unit",
+						    column->metric->unit),
+					 1, value);
+			continue;
+		}
+		const struct prom_conversion to = prom_family_of(column->event);
+		if (to.family == FAMILY_SECONDS)
+			add_line(scrape, FAMILY_BY_SECONDS, top_count(top, row, column), to.scale);
+		else
+			end_line(begin_line(scrape, FAMILY_BY_EVENTS, "unit", column->event->unit),
+				 top_count(top, row, column), column->event->scale);
+		if (event_wait(column->event))
+			add_line(scrape, FAMILY_BY_HITS, top_hits(top, row, column), 1);
+	}
+}
+
+static int add_keys(struct scrape *scrape, const struct tallies *tallies, const char *user_labels,
+		    struct error *err)
+{
+	struct text keys = { 0 };
+	struct top top;
+	int result = top_read(&top, tallies, err);
+
+	if (result == 0 && top.rows.count)
+		label_keys(&keys, &top.rows, user_labels);
+	if (keys.failed)
+		result = fail_memory(err);
+	for (size_t i = 0; result == 0 && top.rows.count && i < tallies->count; i++)
+		if (tallies->rows[i].known)
+			add_key_lines(scrape, &top, &tallies->rows[i], keys.data);
+	for (size_t i = 0; result == 0 && top.rows.count && i < top.metric_count; i++)
+		add_key_lines(scrape, &top,
+			      &(struct tally){ tallies->bank, .levels = tallies->rows->levels,
+					       .metric = &tallies->metrics->metrics[i] },
+			      keys.data);
+	text_free(&keys);
+	top_free(&top);
+	return result;
+}
+
 static void label_gpu(struct text *labels, struct source *source)
 {
 	if (!source_is_gpu(source))
@@ -130,7 +229,8 @@ static void label_gpu(struct text *labels, struct source *source)
 static int add_bank(struct bank *bank, void *context, struct error *err)
 {
 	struct scrape *scrape = context;
-	struct bank_options options = bank_options(bank);
+	const struct bank_options options = bank_options(bank);
+	char labels[sizeof(options.labels)];
 	struct count_marks since;
 	struct tallies tallies;
 
@@ -138,7 +238,7 @@ static int add_bank(struct bank *bank, void *context, struct error *err)
 		return -1;
 	text_clear(&scrape->extras);
 	label_gpu(&scrape->extras, bank_source(bank));
-	for (char *rest = options.labels; *rest;) {
+	for (char *rest = memcpy(labels, options.labels, sizeof(labels)); *rest;) {
 		const char *key = strsep(&rest, "=");
 
 		add_label(&scrape->extras, key, strsep(&rest, "\n"));
@@ -151,7 +251,9 @@ static int add_bank(struct bank *bank, void *context, struct error *err)
 		add_slot(scrape, &tallies.rows[i]);
 	}
 	const int result =
-		metrics_evaluate(tallies.metrics, &tallies, &since, add_metrics, scrape, err);
+		metrics_evaluate(tallies.metrics, &tallies, &since, add_metrics, scrape, err) < 0
+			? -1
+			: add_keys(scrape, &tallies, options.labels, err);
 	tallies_free(&tallies);
 	return result;
 }

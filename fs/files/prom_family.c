@@ -44,6 +44,14 @@ const struct prom_family prom_families[FAMILY_COUNT] = {
 				  "Lines of configuration that failed." },
 	[FAMILY_RELOAD_FAILED] = { "pmcfs_daemon_config_reload_failed", "gauge",
 				   "1 if the last reload failed." },
+	[FAMILY_BY_EVENTS] = { "pmcfs_by_events_total", "counter",
+			       "Events counted by a slot, for one key." },
+	[FAMILY_BY_SECONDS] = { "pmcfs_by_seconds_total", "counter",
+				"Time counted by a slot, for one key." },
+	[FAMILY_BY_HITS] = { "pmcfs_by_hits_total", "counter",
+			     "Waits timed by a slot, for one key." },
+	[FAMILY_BY_METRIC] = { "pmcfs_by_metric", "gauge",
+			       "A metric since the reset, for one key." },
 	[FAMILY_BUILD] = { "pmcfs_build_info", "gauge", "1, labelled with the daemon's version." },
 };
 

@@ -199,7 +199,8 @@ static int report_show(const struct view *view, struct text *out, struct error *
 	if (tallies.count == 0 && !(tallies.metrics && tallies.metrics->count))
 		text_add(out, "No slot is in use. Write \"preset default; enable\" to ctl.\n");
 	print_notes(&notes, &tallies);
-	const int result = report_metrics(out, &tallies, err);
+	const int result =
+		report_metrics(out, &tallies, err) < 0 ? -1 : report_top(out, &tallies, err);
 	report_paragraph(out, &notes);
 	tallies_free(&tallies);
 	return result;

@@ -108,6 +108,13 @@ static void add_csv(struct text *out, const char *string)
 	text_add(out, quote);
 }
 
+void table_heading(struct text *out, enum table_format format, const char *name)
+{
+	(format == FORMAT_JSON	? string_escape
+	 : format == FORMAT_CSV ? add_csv
+				: text_add)(out, name);
+}
+
 void table_string(struct table *table, const char *name, size_t width, const char *string,
 		  enum table_blanks blanks)
 {

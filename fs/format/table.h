@@ -47,5 +47,8 @@ void table_fixed(struct table *table, const char *name, size_t width, bool known
 /* Begins a cell for a number in some other notation. Returns whether to append that to `out`. */
 bool table_number(struct table *table, const char *name, size_t width, bool known);
 
+/* Appends a column's name that a user chose, escaped so that the cell functions can take it. */
+void table_heading(struct text *out, enum table_format format, const char *name);
+
 /* Escapes a string for double quotes in JSON or Prometheus. Unprintable bytes become \\xNN. */
 void string_escape(struct text *out, const char *string);

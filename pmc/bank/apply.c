@@ -3,8 +3,9 @@
  * then switched in. Everything up to the switch can be undone, and commit() cannot fail.
  */
 
-#include "pmc/bank/plan.h"
+#include "pmc/bank/keyed.h"
 #include "pmc/base/clock.h"
+#include "pmc/keyed/keyer.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/target/cgroup.h"
 #include "pmc/target/cgroup_watch.h"
@@ -77,14 +78,15 @@ static bool reloads_running(const struct plan *plan, unsigned index)
 /*
  * Whether a slot must be stopped while it is reset: so that its samples start with its count, so
  * that its estimate is not scaled from earlier times, or so that slots on many threads, which are
- * slow to read in turn, start together.
+ * slow to read in turn, start together, or so that its column of `top` starts with its count.
  */
 static bool needs_pause(const struct plan *plan, unsigned index, unsigned running)
 {
 	const struct slot *slot = &plan->bank->slots[index];
 	const struct step *step = &plan->steps[index];
 
-	if (slot_samples(&slot->config) && step->drops_samples)
+	if ((slot_samples(&slot->config) && step->drops_samples) ||
+	    slot_needs_keyer(&slot->config, &plan->bank->options))
 		return true;
 	return !step->reopen &&
 	       (slot->config.shared || (running > 1 && !slot->starved && !slot->onexec_ns &&
@@ -187,6 +189,7 @@ static void reload_slots(const struct plan *plan)
 	if (samples && !synthesize_again(plan))
 		return;
 	reload_counts(plan, pauses);
+	keyed_reload(plan);
 	if (pauses)
 		toggle_paused(plan, paused, true);
 }
@@ -217,6 +220,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	bank->descendants = bank->descriptors ? descendants_ref(plan->descendants) : NULL;
 	bank->options = draft->options;
 	bank_commit_metrics(bank, draft);
+	keyed_commit(plan);
 	if (!bank->recorder)
 		bank->recorder = recorder_ref(plan->recorder);
 	if (bank->recorder)
@@ -229,7 +233,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 /* A device's source relies on the bank's lock, and a plain enable is quick. */
 static bool opens_unlocked(const struct plan *plan)
 {
-	bool slow = false;
+	bool slow = plan->rekey;
 
 	for (unsigned i = 0; i < plan->bank->slot_count; i++)
 		slow |= plan->steps[i].reopen || (plan->steps[i].start && plan->recorder);

@@ -3,6 +3,7 @@
 #include "pmc/bank/bank_state.h"
 #include "pmc/base/array.h"
 #include "pmc/base/thread.h"
+#include "pmc/keyed/keyer.h"
 #include "pmc/perf/closer.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/target/descendants.h"
@@ -27,6 +28,8 @@ static void close_counters(struct bank *bank)
 		free(slot->cpus);
 		*slot = (struct slot){ 0 };
 	}
+	keyer_unref(bank->keyer);
+	bank->keyer = NULL;
 	recorder_unref(bank->recorder);
 	descendants_unref(bank->descendants);
 	target_unref(bank->target);

@@ -47,6 +47,7 @@ struct tallies {
 	bool by_cpu;
 	struct target *target;
 	struct metric_set *metrics; /* may be NULL */
+	struct keyer *keyer;	    /* NULL unless the bank has keys */
 	struct tally *rows;
 	size_t count;
 };

@@ -277,6 +277,8 @@ void draft_clear_bank(struct draft *draft)
 	for (unsigned i = 0; i < draft->slot_count; i++)
 		draft_clear(&draft->slots[i]);
 	draft_clear(&draft->common);
+	draft->options.by[0] = '\0';
+	draft->options.linger_ns = DEFAULT_LINGER_NS;
 	draft->metric_slots.config = DEFAULT_METRIC_SLOTS;
 	draft_nometric(draft, NULL, &(struct error){ 0 });
 }

@@ -31,7 +31,7 @@ static int match_slot(struct slot_draft *slot, const struct slot_config *model, 
 		return 0;
 	if (!event_same(old->event, model->event) ||
 	    old->excluded_levels != model->excluded_levels ||
-	    !same_text(old->filter, model->filter))
+	    !same_text(old->filter, model->filter) || !same_text(old->sum, model->sum))
 		draft_reset(slot);
 	slot->restart = model->enabled && (!old->enabled || slot->reset);
 	if (slot_config_copy(&slot->config, model, err) < 0)

@@ -1,10 +1,12 @@
 #include "pmc/bank/plan.h"
 
 #include "pmc/bank/dry_run.h"
+#include "pmc/bank/keyed.h"
 #include "pmc/bank/rules.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
 #include "pmc/event/trial.h"
+#include "pmc/keyed/keyer.h"
 #include "pmc/perf/closer.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/target/descendants.h"
@@ -18,11 +20,12 @@ enum {
 };
 #define MAX_ATTACH_NS (250 * NS_PER_MS)
 
-static bool same_counter(const struct slot_config *a, const struct slot_config *b)
+bool same_counter(const struct slot_config *a, const struct slot_config *b)
 {
 	return event_same(a->event, b->event) && a->excluded_levels == b->excluded_levels &&
 	       a->shared == b->shared && slot_group(a) == slot_group(b) && a->period == b->period &&
 	       a->frequency == b->frequency && (a->stack == b->stack || !slot_samples(a)) &&
+	       strcmp(a->sum, b->sum) == 0 &&
 	       strcmp(a->filter ? a->filter : "", b->filter ? b->filter : "") == 0;
 }
 
@@ -80,7 +83,8 @@ static void plan_step(struct plan *plan, unsigned index)
 	 * The kernel schedules pinned events oldest first. Reopening keeps an old one from evicting
 	 * another slot's.
 	 */
-	step->reopen |= step->start && target_has_cpus(plan->draft->target) &&
+	step->reopen |= step->start &&
+			(target_has_cpus(plan->draft->target) || *plan->draft->options.by) &&
 			(starved ||
 			 (is_pinned(config) && !group_is_running(plan->bank, slot_group(config))));
 	step->drops_samples =
@@ -151,12 +155,14 @@ int plan_steps(struct plan *plan, struct error *err)
 	const uint64_t waiting_ns = update_waits(plan->bank), now_ns = clock_now_ns();
 	struct draft *draft = plan->draft;
 
+	if (keyed_plan(plan, err) < 0)
+		return -1;
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		const struct slot *slot = &plan->bank->slots[i];
 
-		plan->steps[i].reopen = plan->retarget || plan->reconfigure ||
-					changes_exec(&draft->slots[i], slot) ||
-					!same_counter(&slot->config, &draft->slots[i].config);
+		plan->steps[i].reopen |= plan->retarget || plan->reconfigure ||
+					 changes_exec(&draft->slots[i], slot) ||
+					 !same_counter(&slot->config, &draft->slots[i].config);
 		plan_step(plan, i);
 	}
 	for (unsigned i = 0; i < draft->slot_count; i++) {
@@ -195,6 +201,7 @@ void plan_close(struct plan *plan)
 		close_step(&plan->steps[i]);
 		free(plan->steps[i].next.cpus);
 	}
+	keyer_unref(plan->keyer);
 	recorder_unref(plan->recorder);
 	descendants_unref(plan->descendants);
 }
@@ -224,7 +231,7 @@ static void choose_yielders(struct plan *plan)
 	struct error ignored;
 	size_t kept = 0, count;
 
-	if (kind != TARGET_PROCESS && kind != TARGET_CGROUP)
+	if ((kind != TARGET_PROCESS && kind != TARGET_CGROUP) || *draft->options.by)
 		return;
 	for (unsigned i = 0; i < draft->slot_count; i++)
 		if (is_pinned(&draft->slots[i].config) && !plan->steps[i].reopen &&
@@ -278,8 +285,12 @@ static int open_slot(struct plan *plan, struct counter_spec *spec, struct error 
 	if (next->cpu_count &&
 	    !(next->cpus = calloc((size_t)next->cpu_count, sizeof(struct accumulator))))
 		return fail_memory(err);
-	next->counter =
-		(plan->draft->is_dry_run ? dry_run_open : source->ops->open)(source, spec, err);
+	if (plan->draft->is_dry_run)
+		next->counter = dry_run_open(source, spec, err);
+	else if (slot_needs_keyer(spec->config, spec->options))
+		next->counter = keyer_open(plan->keyer, spec, err);
+	else
+		next->counter = source->ops->open(source, spec, err);
 	if (!next->counter)
 		return -1;
 	const unsigned descriptors = charged_descriptors(plan, spec->slot);
@@ -432,6 +443,8 @@ int plan_open(struct plan *plan, struct error *err)
 	struct draft *draft = plan->draft;
 	bool any = false;
 
+	if (keyed_load(plan, err) < 0)
+		return -1;
 	for (unsigned i = 0; i < draft->slot_count; i++)
 		any |= opens(plan, i);
 	if (any) {

@@ -23,6 +23,8 @@ struct plan {
 	struct bank *bank;
 	struct draft *draft;
 	bool retarget, reconfigure;
+	bool rekey;			 /* the bank gets another keyer, or none */
+	struct keyer *keyer;		 /* a reference to the one that it will have */
 	struct recorder *recorder;	 /* a reference, if a slot is to sample */
 	struct descendants *descendants; /* a reference, for a process target */
 	uint64_t switched_ns;
@@ -30,6 +32,8 @@ struct plan {
 	struct charge charges[MAX_SLOTS + 1];
 };
 
+/* Whether one counter can serve both configurations. */
+bool same_counter(const struct slot_config *a, const struct slot_config *b);
 /* Decides each slot's step, and checks the rules. */
 int plan_steps(struct plan *plan, struct error *err);
 /* Opens the new counters beside the old, and prepares those that will start. Needs no lock. */

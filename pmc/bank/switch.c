@@ -74,8 +74,9 @@ static void undo(struct plan *plan, uint64_t began_ns)
 		const struct step *step = &plan->steps[i];
 		struct slot *slot = &bank->slots[i];
 
+		/* The rows of `top` keep what they have counted, so their slot must too. */
 		if (step->start && !step->reopen)
-			slot_mark(slot, false);
+			slot_mark(slot, *bank->options.by);
 		slot->starved |= step->starved;
 		if (!step->stopped)
 			continue;

@@ -2,6 +2,7 @@
 #include "pmc/bank/bank_state.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/keyed/keyer.h"
 #include "pmc/sample/recorder.h"
 
 #include <stdlib.h>
@@ -91,6 +92,7 @@ static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct ta
 	tallies->by_cpu = by_cpu;
 	tallies->target = target_ref(bank->target);
 	tallies->metrics = metric_set_ref(bank->metrics);
+	tallies->keyer = *bank->options.by ? keyer_ref(bank->keyer) : NULL;
 	groups_begin_batch(&bank->groups);
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++) {
 		const struct slot *slot = &bank->slots[i];
@@ -201,6 +203,7 @@ void tallies_free(struct tallies *tallies)
 	free(tallies->rows);
 	target_unref(tallies->target);
 	metric_set_unref(tallies->metrics);
+	keyer_unref(tallies->keyer);
 	*tallies = (struct tallies){ 0 };
 }
 

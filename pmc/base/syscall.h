@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
 /* perf_event_open, close-on-exec and logged. Every open uses it, so tests can inject faults. */
 int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
 	      unsigned long flags);

@@ -32,6 +32,14 @@ enum event_flag {
 	EVENT_NEEDS_LEADER = 1 << 10,	/* opens only in a group under leader_config */
 	EVENT_BEST_PRECISION = 1 << 11, /* :P, which takes less precision over a refusal */
 	EVENT_IMPRECISE = 1 << 12,	/* asks for precise samples, which a part lacks */
+	EVENT_WAIT = 1 << 13,		/* BPF programs count it; see event_wait */
+};
+
+enum wait_kind {
+	WAIT_NONE,
+	WAIT_OFF_CPU,
+	WAIT_RUNQUEUE,
+	WAIT_SYSCALL,
 };
 
 /* The event on one PMU, or one tracepoint or probe of several. The parts' counts are summed. */
@@ -63,6 +71,11 @@ struct event {
 	void *detail; /* private to the source, and passed to `release` */
 	void (*release)(void *detail);
 };
+
+static inline enum wait_kind event_wait(const struct event *event)
+{
+	return event->flags & EVENT_WAIT ? (enum wait_kind)event->parts[0].attr.config1 : WAIT_NONE;
+}
 
 /* A row of the `events` file. */
 struct event_listing {

@@ -36,6 +36,7 @@ static int underscored_encode(struct parse_state *parse, struct error *err)
 const struct event_syntax event_syntaxes[] = {
 	{ generic_encode, generic_list, false },
 	{ cache_encode, cache_list, false },
+	{ wait_encode, wait_list, true },
 	{ breakpoint_encode, NULL, false },
 	{ uprobe_encode, NULL, false },
 	{ kprobe_encode, NULL, false },

@@ -40,9 +40,9 @@ extern const size_t syntax_count;
 
 syntax_encode generic_encode, cache_encode, raw_encode, breakpoint_encode, uprobe_encode,
 	kprobe_encode, liteos_encode, plan9_encode, pmu_terms_encode, pmu_alias_encode,
-	tracepoint_encode, table_encode, native_encode;
+	tracepoint_encode, table_encode, native_encode, wait_encode;
 syntax_list generic_list, cache_list, liteos_list, plan9_list, pmu_alias_list, tracepoint_list,
-	native_list;
+	native_list, wait_list;
 
 /* Takes a name such as ex_ret_brn:e if libpfm4 can, to which :e and :I mean edge and invert. */
 syntax_encode native_encode_if_ambiguous;

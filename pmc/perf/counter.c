@@ -264,6 +264,17 @@ static int perf_read(struct counter *counter, int cpu, struct reading *reading, 
 	return cpu != ALL_CPUS && !found;
 }
 
+int perf_counter_fd(struct counter *counter, int cpu, size_t part)
+{
+	const struct perf_counter *perf = perf_of(counter);
+
+	for (const struct subcounter *subcounter = NULL;
+	     (subcounter = subcounters_next(&perf->subcounters, cpu, subcounter));)
+		if (subcounter->part == &perf->fd_config.event->parts[part] && subcounter->fd_count)
+			return subcounter->fds[0].fd;
+	return -1;
+}
+
 static void close_trial(struct perf_counter *perf)
 {
 	if (perf->trial_fd >= 0)

@@ -178,6 +178,12 @@ void groups_begin_batch(struct groups *groups)
 	groups->batch++;
 }
 
+uint64_t groups_batch_number(struct groups *groups)
+{
+	GUARD(&groups->lock);
+	return groups->batch % 2 ? groups->batch : 0;
+}
+
 bool groups_run_batch(struct groups *groups)
 {
 	struct group *group;

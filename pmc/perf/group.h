@@ -67,6 +67,8 @@ void groups_init(struct groups *groups);
  */
 void groups_begin_batch(struct groups *groups);
 void groups_end_batch(struct groups *groups);
+/* Tells the present batch from all others. It is 0 outside a batch. */
+uint64_t groups_batch_number(struct groups *groups);
 /* The two halves of groups_end_batch. The first may be repeated, and is true if it had ioctls. */
 bool groups_run_batch(struct groups *groups);
 void groups_drop_batch(struct groups *groups);

@@ -49,8 +49,14 @@ chmod 1777 bank
 as_nobody mkdir bank/own
 as_nobody sh -ec "echo 'pid $WORKLOAD; set uprobe:/tools/workload:main,$CALLS; enable' >bank/own/ctl"
 
+echo "keys, with BPF"
+mkdir bank/keys
+echo "cpus all; set $CALLS; sum .pid; by comm" >bank/keys/ctl
+echo "ctr01 set $CALLS; enable" >bank/keys/ctl
+
 READY=$WORK/web
 go_and_stay
+between "$(cell bank/keys/top ctr01 comm=workload)" 500 1000000000
 count_is bank/web/ctr00 500
 count_is bank/own/ctr01 500
 count_is bank/process/ctr00 500

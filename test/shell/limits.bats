@@ -15,7 +15,7 @@ cap_daemon() {
 
 @test "the manual names every limit in info, and no other" {
 	mount_pmcfs
-	equal "$(grep -ohE '\b(min|max|quota)_[a-z_]+' "$SOURCE"/doc/pmcfs{.5,-formulas.7,-sampling.7}.scd | sort -u)" \
+	equal "$(grep -ohE '\b(min|max|quota)_[a-z_]+' "$SOURCE"/doc/pmcfs{.5,-formulas.7,-keys.7,-sampling.7}.scd | sort -u)" \
 		"$(grep -oE '^(min|max|quota)_[a-z_]+' info | sort)"
 }
 

@@ -1,0 +1,124 @@
+#include "pmc/bank/top.h"
+
+#include "pmc/bank/evaluate.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+/* Divides a multiplexed slot's estimate among the rows, by what was counted for each. */
+static void scale_column(struct key_rows *rows, unsigned column, uint64_t estimate)
+{
+	uint64_t counted = 0, so_far = 0, given = 0;
+
+	for (size_t i = 0; i < rows->count; i++)
+		counted += rows->list[i].values[column];
+	for (size_t i = 0; counted && estimate > counted && i < rows->count; i++) {
+		uint64_t *value = &rows->list[i].values[column];
+
+		so_far += *value;
+		*value = (uint64_t)((unsigned __int128)so_far * estimate / counted) - given;
+		given += *value;
+	}
+}
+
+/* (other) stays last. */
+static void complete_columns(struct top *top)
+{
+	struct key_rows *rows = &top->rows;
+	const struct key_row *other = &rows->list[rows->count - 1];
+	bool has_other = false;
+
+	for (size_t i = 0; i < top->tallies->count; i++) {
+		const struct tally *slot = &top->tallies->rows[i];
+		const unsigned column = rows->value_of[slot->slot];
+		const uint64_t loaded = rows->loaded[slot->slot];
+
+		if (slot->known && slot->shared && slot->event->flags & EVENT_HARDWARE)
+			scale_column(rows, column, slot->count - MIN(loaded, slot->count));
+		other->values[column] += loaded;
+	}
+	for (size_t i = 0; i < rows->value_count; i++)
+		has_other |= other->values[i] != 0;
+	rows->count -= !has_other;
+}
+
+static int compare_numbers(const char *a, const char *b)
+{
+	const size_t a_length = strlen(a), b_length = strlen(b);
+	const int magnitude = a_length != b_length ? (a_length > b_length ? 1 : -1) : strcmp(a, b);
+
+	if ((*a == '-') != (*b == '-'))
+		return *a == '-' ? -1 : 1;
+	return *a == '-' ? -magnitude : magnitude;
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	const struct top *top = context;
+	const struct key_row *a = left, *b = right;
+	const char *a_text = a->texts, *b_text = b->texts;
+
+	/* The first slot in use has the first value. */
+	if (!top->is_histogram && *a->values != *b->values)
+		return *a->values > *b->values ? -1 : 1;
+	for (size_t i = 0; i < top->rows.column_count; i++) {
+		const int order = top->rows.columns[i].is_number ? compare_numbers(a_text, b_text)
+								 : strcmp(a_text, b_text);
+
+		if (order)
+			return order;
+		a_text = next_text(a_text);
+		b_text = next_text(b_text);
+	}
+	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+static void keep_values(const struct metric_set *set, const struct tally *rows, void *values)
+{
+	for (size_t i = 0; i < set->count; i++)
+		((double *)values)[i] = rows[i].known ? rows[i].value : NAN;
+}
+
+static int evaluate_metrics(struct top *top, struct error *err)
+{
+	const struct tallies *whole = top->tallies;
+	struct tallies part = *whole;
+	int result = 0;
+
+	if (!(top->metrics = allocate(top->rows.count * top->metric_count * sizeof(double), err)) ||
+	    !(part.rows = allocate(whole->count * sizeof(*part.rows), err)))
+		return -1;
+	memcpy(part.rows, whole->rows, whole->count * sizeof(*part.rows));
+	for (size_t i = 0; result == 0 && i < top->rows.count; i++) {
+		for (struct tally *slot = part.rows; slot < part.rows + part.count; slot++)
+			slot->count = top_count(top, &top->rows.list[i], slot);
+		result = metrics_evaluate(whole->metrics, &part, NULL, keep_values,
+					  top->metrics + i * top->metric_count, err);
+	}
+	free(part.rows);
+	return result;
+}
+
+int top_read(struct top *top, const struct tallies *tallies, struct error *err)
+{
+	struct key_rows *rows = &top->rows;
+
+	*top = (struct top){ tallies,
+			     .metric_count = tallies->metrics ? tallies->metrics->count : 0 };
+	if (!tallies->keyer)
+		return 0;
+	if (key_rows_read(rows, tallies->keyer, err) < 0)
+		return -1;
+	for (size_t i = 0; i < rows->column_count; i++)
+		top->is_histogram |= rows->columns[i].key.kind == KEY_LOG2;
+	const size_t keyed_rows = rows->count - 1;
+	complete_columns(top);
+	qsort_r(rows->list, keyed_rows, sizeof(*rows->list), compare_rows, top);
+	return top->metric_count && rows->count ? evaluate_metrics(top, err) : 0;
+}
+
+void top_free(struct top *top)
+{
+	key_rows_free(&top->rows);
+	free(top->metrics);
+}

@@ -1,0 +1,176 @@
+/* A keyer's lifetime, and its sweeper thread. */
+
+#include "pmc/base/array.h"
+#include "pmc/base/thread.h"
+#include "pmc/keyed/entries.h"
+#include "pmc/perf/closer.h"
+
+#include <bpf/libbpf.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* After a sweep that could make no room. */
+#define SWEEP_PAUSE_MS 100
+
+/* It fails only for a CPU that is offline. */
+void keyer_flush(const struct keyer *keyer, int only_cpu)
+{
+	if (keyer->programs.flush < 0)
+		return;
+	if (only_cpu != ALL_CPUS) {
+		program_run_on(keyer->programs.flush, only_cpu, 0);
+		return;
+	}
+	keyer_for_each_cpu(cpu, keyer) program_run_on(keyer->programs.flush, cpu, 0);
+}
+
+static int discard(void *context, void *record, size_t size)
+{
+	(void)context;
+	(void)record;
+	(void)size;
+	return 0;
+}
+
+/* Returns whether the table is still nearly full. */
+static bool sweep(struct keyer *keyer)
+{
+	struct entries entries;
+	struct error ignored;
+
+	GUARD(&keyer->rows_lock);
+	const bool is_full =
+		entries_read(&entries, keyer, &ignored) < 0 || entries.count > CROWDED_ROWS;
+	entries_free(&entries);
+	return is_full;
+}
+
+/* The programs wake it when the rows have used up their room, or a task has changed cgroup. */
+static void *run_sweeper(void *argument)
+{
+	struct keyer *keyer = argument;
+	struct pollfd fds[] = { { keyer->stop_fd, POLLIN, 0 },
+				{ ring_buffer__epoll_fd(keyer->wakeups), POLLIN, 0 } };
+	uint64_t resume_ns = 0;
+
+	for (int timeout_ms = -1; poll(fds, ARRAY_LEN(fds), timeout_ms) < 0 || !fds[0].revents;) {
+		ring_buffer__consume(keyer->wakeups);
+		keyer_flush(keyer, ALL_CPUS);
+		if (keyer->programs.globals->room <= 0 && clock_now_ns() >= resume_ns &&
+		    sweep(keyer))
+			resume_ns = clock_now_ns() + SWEEP_PAUSE_MS * NS_PER_MS;
+		timeout_ms = keyer->programs.globals->room <= 0 ? SWEEP_PAUSE_MS : -1;
+	}
+	return NULL;
+}
+
+static int start_sweeper(struct keyer *keyer, struct error *err)
+{
+	const struct shape *shape = &keyer->layout.shape;
+	const bool has_owners = shape_names_tasks(shape) || shape->cgroup_at != NOT_IN_KEY;
+
+	keyer->programs.globals->room = has_owners ? CROWDED_ROWS : INT64_MAX;
+	if (!has_owners && !(shape->of_cgroup && shape->reads_at_switch))
+		return 0;
+	if ((keyer->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0 ||
+	    !(keyer->wakeups = ring_buffer__new(keyer->programs.wakeups, discard, NULL, NULL)) ||
+	    (errno = thread_start(&keyer->sweeper, run_sweeper, keyer)))
+		return fail_errno(err, "cannot follow the BPF programs");
+	keyer->has_sweeper = true;
+	return 0;
+}
+
+static void destroy(struct timer *timer)
+{
+	struct keyer *keyer = CONTAINER_OF(timer, struct keyer, destroy_timer);
+
+	if (keyer->has_sweeper) {
+		eventfd_write(keyer->stop_fd, 1);
+		pthread_join(keyer->sweeper, NULL);
+	}
+	ring_buffer__free(keyer->wakeups);
+	if (keyer->stop_fd >= 0)
+		close(keyer->stop_fd);
+	programs_unload(&keyer->programs);
+	target_unref(keyer->target);
+	pthread_mutex_destroy(&keyer->lock);
+	pthread_mutex_destroy(&keyer->rows_lock);
+	free(keyer);
+	closer_done();
+}
+
+struct keyer *keyer_create(const struct keyer_request *request, struct error *err)
+{
+	struct keyer *keyer = allocate(sizeof(*keyer), err);
+
+	if (!keyer)
+		return NULL;
+	keyer->references = 1;
+	keyer->destroy_timer.run = destroy;
+	keyer->target = target_ref(request->target);
+	keyer->stop_fd = -1;
+	pthread_mutex_init(&keyer->lock, NULL);
+	pthread_mutex_init(&keyer->rows_lock, NULL);
+	if (layout_make(&keyer->layout, request, err) == 0 &&
+	    programs_load(&keyer->programs, &keyer->layout, err) == 0 &&
+	    start_sweeper(keyer, err) == 0)
+		return keyer;
+	keyer_unref(keyer);
+	return NULL;
+}
+
+struct keyer *keyer_ref(struct keyer *keyer)
+{
+	if (keyer)
+		keyer->references++;
+	return keyer;
+}
+
+void keyer_unref(struct keyer *keyer)
+{
+	if (!keyer || --keyer->references > 0)
+		return;
+	closer_expect();
+	timer_arm(&keyer->destroy_timer, 0);
+}
+
+void keyer_set_linger(struct keyer *keyer, uint64_t linger_ns)
+{
+	keyer->linger_ns = linger_ns;
+}
+
+void keyer_reload(struct keyer *keyer, const bool chosen[MAX_SLOTS],
+		  const uint64_t loaded[MAX_SLOTS])
+{
+	const struct slot_inputs *slots = keyer->layout.slots;
+	bool all = true, any = false;
+
+	for (unsigned slot = 0; slot < MAX_SLOTS; slot++) {
+		all &= chosen[slot] || !slots[slot].count;
+		any |= chosen[slot] && slots[slot].count;
+	}
+	if (!any || !keyer->layout.shape.key_words)
+		return;
+	thread_expect_delay();
+	GUARD(&keyer->rows_lock);
+	if (all)
+		entries_remove_all(keyer);
+	for (unsigned slot = 0; slot < MAX_SLOTS; slot++) {
+		if (!chosen[slot] || !slots[slot].count)
+			continue;
+		keyer->loaded[slot] = loaded[slot];
+		for (unsigned i = 0; i <= slots[slot].is_wait; i++) {
+			keyer->evicted[slots[slot].column + i] = 0;
+			if (!all)
+				program_run_on(keyer->programs.clear_column, NO_CPU,
+					       slots[slot].column + i);
+		}
+		keyer_for_each_cpu(cpu, keyer) for (unsigned i = 0; i < slots[slot].count; i++)
+		{
+			volatile struct cell *cell = keyer_cell(keyer, cpu, slots[slot].first + i);
+
+			cell->other = cell->other_hits = 0;
+		}
+	}
+}

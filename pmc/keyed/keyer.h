@@ -1,0 +1,33 @@
+#pragma once
+
+/*
+ * A keyer is a bank's BPF programs and maps. It counts for the slots that have keys, `sum` or a
+ * wait event. It cannot change, so a change to one of those slots replaces it.
+ */
+
+#include "pmc/source.h"
+
+struct keyer_request {
+	const char *by;
+	struct target *target;
+	const struct slot_config *slots[MAX_SLOTS]; /* NULL for those that it does not count for */
+};
+
+static inline bool slot_needs_keyer(const struct slot_config *config,
+				    const struct bank_options *options)
+{
+	return config->event && (*options->by || *config->sum || event_wait(config->event));
+}
+
+/* Loads and attaches the programs, which is slow. */
+struct keyer *keyer_create(const struct keyer_request *request, struct error *err);
+/* Both accept NULL. The programs are detached later, on a timer thread. */
+struct keyer *keyer_ref(struct keyer *keyer);
+void keyer_unref(struct keyer *keyer);
+
+/* As source_ops.open. Of a slot's counters, only one may be started at a time. */
+struct counter *keyer_open(struct keyer *keyer, const struct counter_spec *spec, struct error *err);
+void keyer_set_linger(struct keyer *keyer, uint64_t linger_ns);
+/* Zeroes the columns of the chosen slots, which must be stopped, and gives (other) their loads. */
+void keyer_reload(struct keyer *keyer, const bool chosen[MAX_SLOTS],
+		  const uint64_t loaded[MAX_SLOTS]);

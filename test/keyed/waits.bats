@@ -1,0 +1,44 @@
+load ../support/pmcfs
+load keyed
+
+@test "a sleep is off-cpu time, and time in its system call" {
+	echo 'cpus all; set syscall-time; by comm,.name; enable' >ctl
+	mkdir ../off
+	echo 'cpus all; set off-cpu; name off; by comm,log2(.ns); enable' >../off/ctl
+	slept=$("$SUBJECT" sleep 300 getsid 1234)
+	cell_is 1234 top ctr00_hits "comm=$COMM" .name=getsid
+	between "$(cell top ctr00 "comm=$COMM" .name=clock_nanosleep)" 300000000 "$slept"
+	cell_is 1 ../off/top off_hits "comm=$COMM" 'log2(.ns)=268435456'
+	between "$(cell ../off/top off "comm=$COMM" 'log2(.ns)=268435456')" 299000000 "$slept"
+	matches "$(cat "$MNT/metrics.prom")" \
+		"^pmcfs_by_hits_total\{.*comm=\"$COMM\",field_name=\"getsid\"} 1234$"
+	matches "$(cat "$MNT/metrics.prom")" \
+		"^pmcfs_by_seconds_total\{.*comm=\"$COMM\",log2_ns=\"268435456\"} 0\.[23]"
+	echo disable >ctl
+	adds_up ctr00 ctr00
+}
+
+@test "runqueue-wait agrees with the scheduler's own total" {
+	[ -r /proc/self/schedstat ] || skip "needs CONFIG_SCHED_INFO"
+	spawn workload -c 0 spin 100000000000
+	echo 'cpus all; set runqueue-wait; by pid; enable' >ctl
+	taskset -c 0 "$SUBJECT" spin 500 >"$WORK/waited"
+	between "$(cat "$WORK/waited")" 100000000 100000000000
+	near "$(cell top ctr00 "comm=$COMM")" "$(cat "$WORK/waited")" 10
+}
+
+@test "a wait counts on any target without keys, and only from the enable" {
+	make_cgroup
+	start_workload getsid 1
+	echo "$WORKLOAD" >"$CGROUP/cgroup.procs"
+	mkdir ../cgroup
+	echo "cgroup $CGROUP_NAME; set off-cpu; enable" >../cgroup/ctl
+	echo "pid $WORKLOAD; set off-cpu" >ctl
+	sleep 0.3
+	echo enable >ctl
+	sleep 0.2
+	go
+	between "$(count ctr00)" 200000000 "$(($(cell stat enabled_ns slot=ctr00) + 1000000))"
+	between "$(($(count ../cgroup/ctr00) - $(count ctr00)))" 300000000 100000000000
+	cell_is ns stat unit slot=ctr00
+}
