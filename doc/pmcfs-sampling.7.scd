@@ -179,8 +179,8 @@ such as a JIT's, and passes through signal handlers and the vDSO. Only the frame
 kept, so a sample is as small as with *stack*, and *perf.data* needs no unwinding.
 
 A stack whose outermost frame was not reached starts with *[truncated]*, except in
-*perf.data*. That happens if it is deeper than 32 KiB, in a handler on a
-*sigaltstack*(2), in code with neither tables nor frame pointers, in a file that cannot
+*perf.data*. That happens if it is deeper than 32 KiB, where it goes on in
+another stack, as from a *sigaltstack*(2) or in Go's runtime, in code with neither tables nor frame pointers, in a file that cannot
 be read, and during an exec. It needs x86-64 or arm64, and a 32-bit process gets only
 its innermost frame.
 

@@ -220,7 +220,8 @@ static void *run(void *argument)
 	struct recorder *recorder = argument;
 
 	pthread_mutex_lock(&recorder->lock);
-	while (has_work(recorder)) {
+	/* With the last reference, the bank has gone. */
+	while (recorder->references > 1 && has_work(recorder)) {
 		work(recorder);
 		backlog_flush(recorder, 0);
 		keeper_release_interims(recorder);

@@ -46,6 +46,20 @@ lost_its_names() {
 	lost_its_names 'ENOEXEC: its parser crashed'
 }
 
+@test "a bank that is removed has no more files read" {
+	record_slow_program
+	kill -STOP "$PARSER"
+	cp "$SUBJECT" "$WORK/second"
+	(echo 'pid self; enable' >ctl && "$WORK/second" split 1)
+	equal "$(total samples)" 4
+	cd "$MNT"
+	rmdir bank/b
+	kill -KILL "$PARSER"
+	is_done() { ! pgrep -P "$DAEMON" && ! readlink "/proc/$DAEMON"/fd/* | grep "$WORK/s"; }
+	wait_for is_done
+	not grep second errors
+}
+
 @test "a parser ends with the daemon" {
 	record_slow_program
 	kill -STOP "$PARSER"
