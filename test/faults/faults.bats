@@ -67,6 +67,15 @@ sweeps() {
 	sweeps "bank/a clear; pid $WORKLOAD; set $QUIET" "bank/a period 1; stack; enable"
 }
 
+@test "so does a reload" {
+	printf '%s\n' "bank/a mkdir; cpus 0; set $QUIET; label a=b; enable" \
+		"bank/new mkdir; cpus 0; set $OTHER; enable; chmod 700" >"$WORK/conf"
+	unmount_pmcfs
+	PATH=$BUILD/test/faults/faulty:$PATH mount_pmcfs -o "counters=4,config=$WORK/conf"
+	echo "set $QUIET,$OTHER" >core0000/ctl
+	sweeps 'bank/a nolabel' reload
+}
+
 @test "a read fails or is whole" {
 	local file failures
 	start_workload -s getsid 100
