@@ -88,7 +88,7 @@ and the log, and nothing changes. Otherwise:
 - A bank that they give any command, or did before, becomes what it would be after a
   new mount. That undoes changes by hand to its slots, modes and owners.
 - A slot keeps its count and samples unless its target, event, levels or filter
-  changed. As at any time, a new metric starts its bank's counts again.
+  changed. A change to a bank's metrics may start all its counts again, as by hand.
 - Elsewhere, only the modes and owners that the files set, or did before, change. So
   banks made by hand stay, and so do the slots of a bank that the files only *mkdir*.
 

@@ -11,9 +11,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-/* No more calls than this can be stuck in the mount, however many clients ask. */
 enum {
-	THREADS_PER_ROUTE = 2
+	/* No more calls than this can be stuck in the mount, however many clients ask. */
+	THREADS_PER_ROUTE = 2,
+	READ_BYTES = 60 << 10,
 };
 
 static struct fetch_queue {
@@ -25,27 +26,44 @@ static const char *mountpoint;
 static int done_event;
 
 /* Goes by the whole path each time, to find a new mount after the daemon restarts. */
-static int read_file(const char *parent, const char *bank, const char *name, struct text *contents)
+static int open_file(const char *parent, const char *bank, const char *name)
 {
 	char path[PATH_MAX];
 
-	if (snprintf(path, sizeof(path), "%s/%s%s/%s", mountpoint, parent, bank, name) >= PATH_MAX)
-		return ENAMETOOLONG;
-	const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-	if (fd < 0)
-		return errno;
-	const int code = text_read(contents, fd, MAX_FETCH_BYTES + 1) ? 0 : errno;
-	close(fd);
-	return contents->failed ? ENOMEM : contents->length > MAX_FETCH_BYTES ? EFBIG : code;
+	if (snprintf(path, sizeof(path), "%s/%s%s/%s", mountpoint, parent, bank, name) < PATH_MAX)
+		return open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+	errno = ENAMETOOLONG;
+	return -1;
 }
 
-static int read_profile(struct fetch *fetch)
+static int open_route(const struct fetch *fetch)
 {
-	int code = read_file("", fetch->bank, "profile.pb.gz", &fetch->contents);
+	if (fetch->route == ROUTE_METRICS)
+		return open_file("", "", "metrics.prom");
+	const int fd = open_file("", fetch->bank, "profile.pb.gz");
+	if (fd >= 0 || (errno != ENOENT && errno != ENOTDIR))
+		return fd;
+	return open_file("bank/", fetch->bank, "profile.pb.gz");
+}
 
-	if (code == ENOENT || code == ENOTDIR || code == EISDIR)
-		code = read_file("bank/", fetch->bank, "profile.pb.gz", &fetch->contents);
-	return code == ENOTDIR ? ENOENT : code;
+/*
+ * Each read of metrics.prom is a round trip to the daemon, and is short only at the end. A profile
+ * comes through the page cache, where a read is also short before an error.
+ */
+static int read_all(int fd, struct fetch *fetch)
+{
+	struct text *contents = &fetch->contents;
+	ssize_t got;
+
+	do {
+		if (!text_reserve(contents, READ_BYTES))
+			return ENOMEM;
+		if ((got = read(fd, contents->data + contents->length, READ_BYTES)) < 0)
+			return errno;
+		if ((contents->length += (size_t)got) > MAX_FETCH_BYTES)
+			return EFBIG;
+	} while (fetch->route == ROUTE_METRICS ? got == READ_BYTES : got > 0);
+	return 0;
 }
 
 static bool is_mounted(void)
@@ -55,13 +73,11 @@ static bool is_mounted(void)
 	return statfs(mountpoint, &mount) == 0 ? mount.f_type == FUSE_SUPER_MAGIC : errno == EACCES;
 }
 
-static int read_route(struct fetch *fetch)
+static int explain(int code)
 {
-	const int code = fetch->route == ROUTE_METRICS
-				 ? read_file("", ".", "metrics.prom", &fetch->contents)
-				 : read_profile(fetch);
-
-	return code == 0 || is_mounted() ? code : ENOTCONN;
+	if (code != 0 && !is_mounted())
+		return ENOTCONN;
+	return code == ENOTDIR || code == EISDIR ? ENOENT : code;
 }
 
 static void fetch_free(struct fetch *fetch)
@@ -94,10 +110,14 @@ static void *serve_queue(void *queue)
 {
 	for (;;) {
 		struct fetch *fetch = take_next(queue);
+		const int fd = open_route(fetch);
 
-		fetch->error = read_route(fetch);
+		fetch->error = explain(fd < 0 ? errno : read_all(fd, fetch));
 		finish(fetch);
 		eventfd_write(done_event, 1);
+		/* The client need not wait for the flush. */
+		if (fd >= 0)
+			close(fd);
 	}
 	return NULL;
 }

@@ -44,6 +44,11 @@ teardown() {
 	matches "$output" '^Content-Type: text/plain; version=0.0.4'
 	equal "${lines[-1]}" 0
 	status_is 200 /metrics --head
+	seq -f 'bank/b%g mkdir; cpus 0; set cs,cs,cs' 200 >ctl
+	status_is 200 /metrics
+	between "$(wc -c <"$WORK/body")" 130000 1000000
+	diff <(grep -v ^pmcfs_daemon_ metrics.prom | grep -v core0000) \
+		<(grep -v ^pmcfs_daemon_ "$WORK/body" | grep -v core0000)
 	chmod 600 metrics.prom
 	status_is 403 /metrics
 }
