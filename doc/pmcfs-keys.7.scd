@@ -34,8 +34,8 @@ disable and reset such a slot. *chmod 644 top* publishes the rows.
 	On a bank: how long the row of a task or cgroup stays after that has gone.
 	*nolinger* restores the default, *5m*.
 
-*clear* on a bank drops all three. A slot under *by* or *sum* takes no samples, and
-a GPU or an event of a whole package has no keys.
+*clear* on a bank drops all three. Under *by* or *sum*, only a wait takes samples.
+A GPU or an event of a whole package has no keys.
 
 # KEYS
 
@@ -107,10 +107,16 @@ time yet. Only the part after the *enable* or *reset* counts. A system call that
 set is left out, and so is one that never returns. *.name* is *syscall_*_N_ for a call that
 is newer than pmcfs's build, and *compat_*_N_ for that of a 32-bit task.
 
+With *period 1*, each wait is also a sample whose period is its length, so *flame.svg* shows where tasks
+waited; see *pmcfs-sampling*(7). It has the stack from when the task left its CPU, or returned from the system
+call, by frame pointers unless there is *stack dwarf*. A wait whose start was not sampled, as before the *enable*, is
+*[unknown]*. *lost* counts starts and ends alike. The weights in *profile* are nanoseconds, and so are those of a
+*cpu-clock* or *task-clock* slot in the same bank.
+
 # REQUIREMENTS
 
 Linux 6.1 or later, with *CONFIG_BPF_EVENTS* and *CONFIG_DEBUG_INFO_BTF*, and a daemon that runs as root and may
-call *bpf*(2). *pid*, *tid* and a process target also need the daemon in the initial PID namespace. Otherwise
+call *bpf*(2). *pid*, *tid*, samples and a process target also need the daemon in the initial PID namespace. Otherwise
 these commands fail with EOPNOTSUPP or EPERM, and all else works.
 
 A bank's programs are loaded while it has keys, a *sum* or a wait, even if it is disabled.

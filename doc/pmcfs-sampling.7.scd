@@ -84,7 +84,8 @@ time cpu pid tid slot address comm period symbol
 
 	A sample weighs as much as its period, as in *perf report*. Each slot's
 	weights are scaled to whole numbers that add up to its *samples*, so with one
-	period they are numbers of samples. A stack whose weight rounds to 0 has no
+	period they are numbers of samples. For a wait they are nanoseconds; see
+	*pmcfs-keys*(7). A stack whose weight rounds to 0 has no
 	line. If any samples were lost, the last line is *[lost]* and their number.
 
 *hot*, *hot.json*, *hot.csv*

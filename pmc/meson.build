@@ -129,6 +129,7 @@ pmc_sources = files(
   'sample/sampler.c',
   'sample/tracker.c',
   'sample/unwind.c',
+  'sample/waits.c',
   'symbol/reader.c',
   'symbol/symbols.c',
   'tables/cpuid.c',

@@ -62,7 +62,8 @@ static uint64_t weigh(const struct calltree *tree, uint32_t index, struct runnin
 		const uint64_t before = sum->samples;
 
 		sum->periods += call->periods;
-		const unsigned __int128 exact = (unsigned __int128)sum->periods * slot->samples;
+		const unsigned __int128 exact =
+			(unsigned __int128)sum->periods * calltree_slot_weight(tree, slot);
 		sum->samples = (uint64_t)((exact + slot->periods / 2) / slot->periods);
 		weights[index] = sum->samples - before;
 	} else if (index && index == tree->lost_call) {

@@ -86,6 +86,7 @@ struct calltree {
 	struct sample_totals totals;
 	unsigned doubts;   /* why events may be neither samples nor lost */
 	bool periods_vary; /* within a slot */
+	bool has_waits;	   /* so slots that count time weigh their nanoseconds */
 };
 
 /* Accepts a tree that is all zeroes, or whose building failed. */
@@ -97,10 +98,16 @@ uint32_t calltree_next(const struct calltree *tree, uint32_t call);
 /* The frames from the thread's to this call's last. Returns how many. */
 unsigned calltree_stack(const struct calltree *tree, uint32_t call, uint32_t frames[MAX_STACK]);
 /*
- * For each call, the periods of it and its callees, scaled so that each slot's add up to its number
- * of samples. To be freed.
+ * For each call, the periods of it and its callees, scaled so that each slot's add up to its
+ * calltree_slot_weight. To be freed.
  */
 uint64_t *calltree_weights(const struct calltree *tree, struct error *err);
+
+static inline uint64_t calltree_slot_weight(const struct calltree *tree,
+					    const struct call_slot *slot)
+{
+	return tree->has_waits && slot->is_time ? slot->periods : slot->samples;
+}
 
 static inline const char *calltree_name(const struct calltree *tree, const struct call_node *call,
 					unsigned frame)

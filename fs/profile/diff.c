@@ -144,12 +144,14 @@ static int build_tree(struct diff *diff, const struct view *view, uint64_t max_b
 	return calltree_end(&builder, result, err);
 }
 
-/* The number of samples that a slot of the baseline is scaled to. */
+/* The weight that a slot of the baseline is scaled to. */
 static uint64_t scaled_samples(const struct diff *diff, uint32_t slot)
 {
-	const uint64_t samples = diff->tree.slots[diff->slots[slot]].samples;
+	const uint64_t weight =
+		calltree_slot_weight(&diff->tree, &diff->tree.slots[diff->slots[slot]]);
 
-	return samples ? samples : diff->baseline->tree.slots[slot].samples;
+	return weight ? weight
+		      : calltree_slot_weight(&diff->tree, &diff->baseline->tree.slots[slot]);
 }
 
 static void weigh_baseline(struct diff *diff)
@@ -210,8 +212,7 @@ static void describe_change(const struct flame *flame, uint32_t call, const char
 	if (gone)
 		text_add(out, "gone");
 	else
-		text_printf(out, "%" PRIu64 " sample%s, %.2f%%", samples, samples == 1 ? "" : "s",
-			    now);
+		flame_add_width(out, flame, samples, now);
 	if (compares)
 		text_printf(out, "; baseline %.2f%%, %+.2f", before, change == 0 ? 0 : change);
 

@@ -226,14 +226,22 @@ int flame_draw(const struct flame *flame, uint64_t max_bytes, struct text *out, 
 	return check_bytes(bytes + out->length, max_bytes, err);
 }
 
+void flame_add_width(struct text *out, const struct flame *flame, uint64_t width, double percent)
+{
+	if (flame->tree->has_waits)
+		text_printf(out, "%.3f ms, %.2f%%", (double)width / 1e6, percent);
+	else
+		text_printf(out, "%" PRIu64 " sample%s, %.2f%%", width, width == 1 ? "" : "s",
+			    percent);
+}
+
 /* The colour is a hash of the name, so it is stable. Root and comm are blue, [names] grey. */
 static void describe_box(const struct flame *flame, uint32_t call, const char *name, unsigned row,
 			 char colour[COLOUR_SIZE], struct text *out)
 {
 	const uint64_t hash = hash_string(0, name), samples = flame->widths[call];
 
-	text_printf(out, "%" PRIu64 " sample%s, %.2f%%", samples, samples == 1 ? "" : "s",
-		    100.0 * (double)samples / (double)flame->whole);
+	flame_add_width(out, flame, samples, 100.0 * (double)samples / (double)flame->whole);
 	if (call && call == flame->tree->lost_call)
 		snprintf(colour, COLOUR_SIZE, "#f08080");
 	else if (row < 2 || *name == '[')

@@ -22,5 +22,7 @@ struct flame {
 			 char colour[COLOUR_SIZE], struct text *out);
 };
 
+/* Appends a box's width, in samples or as time, and its share. */
+void flame_add_width(struct text *out, const struct flame *flame, uint64_t width, double percent);
 /* Fails with EDQUOT if the tree, its widths and the picture need over `max_bytes`. */
 int flame_draw(const struct flame *flame, uint64_t max_bytes, struct text *out, struct error *err);

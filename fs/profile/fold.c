@@ -2,8 +2,11 @@
 
 #include "fs/profile/process_cgroups.h"
 #include "fs/profile/samples.h"
+#include "pmc/sample/decode.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 enum {
 	CACHED_ADDRESSES = 16384,
@@ -128,6 +131,20 @@ static void note_time(struct folding *folding, const struct reader_entry *entry)
 	tree->duration_ns = entry->time_ns - folding->first_ns;
 }
 
+/* A wait's innermost kernel frames are those of the BPF program that took the sample. */
+static unsigned without_tracer(const struct calltree *tree, const uint32_t *frames, unsigned count,
+			       unsigned kernel_depth)
+{
+	for (unsigned i = count - MIN(count, kernel_depth); i < count; i++) {
+		const char *name = tree->strings[tree->frames[frames[i]].name];
+
+		if (i > 1 && fnmatch("@(?(__)bpf_trace_*|__traceiter_*|bpf_prog_*)", name,
+				     FNM_EXTMATCH) == 0)
+			return i;
+	}
+	return count;
+}
+
 static int add_sample(struct folding *folding, const struct reader_entry *entry, struct error *err)
 {
 	const struct sample *sample = entry->sample;
@@ -148,6 +165,10 @@ static int add_sample(struct folding *folding, const struct reader_entry *entry,
 		if (find_frame(folding, entry, i, &frames[count++], err) < 0)
 			return -1;
 	}
+	const bool is_wait = samples_waits(&entry->log->source.attr);
+	if (is_wait)
+		count = without_tracer(tree, frames, count, sample->kernel_depth);
+	tree->has_waits |= is_wait;
 	if (calltree_add_stack(builder, frames, count, &call, err) < 0)
 		return -1;
 	tree->calls[call].slot = index;

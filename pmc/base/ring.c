@@ -99,6 +99,16 @@ uint64_t ring_next_time(const struct ring *ring)
 	return *(const uint64_t *)at(ring, ring->tail + record->size - sizeof(uint64_t));
 }
 
+uint64_t ring_next_sample_time(const struct ring *ring)
+{
+	if (ring->tail == ring->head)
+		return NEVER;
+
+	const struct perf_event_header *record = at(ring, ring->tail);
+	return record->type == PERF_RECORD_SAMPLE ? *(const uint64_t *)at(ring, ring->tail + 24)
+						  : 0;
+}
+
 bool ring_end(struct ring *ring)
 {
 	if (!ring->page || ring->page->data_tail == ring->tail)

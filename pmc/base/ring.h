@@ -36,5 +36,7 @@ void ring_begin(struct ring *ring);
 const struct perf_event_header *ring_next(struct ring *ring, struct ring_scratch *scratch);
 /* The next record's last word, its sample_id time unless it is a sample. NEVER at the end. */
 uint64_t ring_next_time(const struct ring *ring);
+/* The same for samples that start with IP, TID and TIME. Any other record gives 0. */
+uint64_t ring_next_sample_time(const struct ring *ring);
 /* Advances data_tail. Returns whether the ring got so full that records may have been lost. */
 bool ring_end(struct ring *ring);

@@ -428,6 +428,7 @@ static int open_events(struct keyed_counter *keyed, const struct counter_spec *s
 	const bool is_on_cpus =
 		spec->target->kind == TARGET_CPUS || spec->target->kind == TARGET_NONE;
 	struct counter_spec on_cpus = *spec;
+	struct slot_config config = *spec->config;
 
 	keyed->event_ids = allocate((size_t)keyed->keyer->programs.cpu_count * keyed->inputs.count *
 					    sizeof(*keyed->event_ids),
@@ -435,6 +436,10 @@ static int open_events(struct keyed_counter *keyed, const struct counter_spec *s
 	if (!keyed->event_ids || !(on_cpus.target = is_on_cpus ? target_ref(spec->target)
 							       : target_cpus("all", &root, err)))
 		return -1;
+	/* Without a stack, a wait's sample would show only the program that took it. */
+	config.stack = config.stack == STACK_NONE ? STACK_FRAME_POINTERS : config.stack;
+	on_cpus.config = &config;
+	on_cpus.sampled = spec->target;
 	on_cpus.on_exec = false;
 	on_cpus.tasks = NULL;
 	on_cpus.descendants = NULL;

@@ -113,7 +113,7 @@ static int check_slot(const struct slot_config *config, struct error *err)
 			    "%.100s counts for a whole package or device, so it has no keys or "
 			    "fields; put it in another bank",
 			    event->name);
-	if (slot_samples(config))
+	if (slot_samples(config) && !event_wait(event))
 		return fail(err, EINVAL,
 			    "%.100s cannot take samples under by or sum; sample it in another bank",
 			    event->name);
@@ -226,9 +226,11 @@ static int check_namespaces(struct shape *shape, struct error *err)
 {
 	const struct caller daemon = { .privileged = true };
 	struct stat root;
+	bool needs_pids = shape->of_process || shape_names_tasks(shape);
 
-	if ((shape->of_process || shape_names_tasks(shape)) &&
-	    process_check_kernel_ids(&daemon, err) < 0)
+	for (unsigned i = 0; i < shape->input_count; i++)
+		needs_pids |= shape->inputs[i].samples;
+	if (needs_pids && process_check_kernel_ids(&daemon, err) < 0)
 		return err->code != EINVAL
 			       ? -1
 			       : fail(err, EOPNOTSUPP,

@@ -17,6 +17,20 @@ bool samples_each_event(const struct perf_event_attr *attr)
 	       (attr->type == PERF_TYPE_TRACEPOINT || attr->type == PERF_TYPE_SOFTWARE);
 }
 
+bool samples_waits(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT &&
+	       attr->config1 != WAIT_NONE;
+}
+
+const void *decode_raw(const struct perf_event_header *record, const struct perf_event_attr *attr)
+{
+	const uint64_t *after_time = (const uint64_t *)(const void *)(record + 1) + 3;
+	const uint64_t words = attr->sample_type & PERF_SAMPLE_CALLCHAIN ? 1 + *after_time : 0;
+
+	return (const uint32_t *)(after_time + words) + 1;
+}
+
 static void add_frame(struct sample *sample, uint64_t address, bool in_kernel)
 {
 	if (sample->depth == MAX_DEPTH)
@@ -100,6 +114,10 @@ bool decode_sample(union sample_buffer *buffer, struct user_stack *stack,
 	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN && !sample->in_guest)
 		add_chain(sample, rest + 1, rest[0],
 			  attr->precise_ip || record->misc & PERF_RECORD_MISC_EXACT_IP);
-	return attr->sample_type & PERF_SAMPLE_STACK_USER && !sample->in_guest &&
-	       decode_user_stack(stack, rest + 1 + rest[0], attr->sample_regs_user);
+	if (!(attr->sample_type & PERF_SAMPLE_STACK_USER) || sample->in_guest)
+		return false;
+	rest += 1 + rest[0];
+	if (attr->sample_type & PERF_SAMPLE_RAW)
+		rest += (sizeof(uint32_t) + *(const uint32_t *)rest) / sizeof(*rest);
+	return decode_user_stack(stack, rest, attr->sample_regs_user);
 }

@@ -12,6 +12,10 @@ union sample_buffer {
 
 /* Whether the number of samples should equal the event's count. */
 bool samples_each_event(const struct perf_event_attr *attr);
+/* Whether it is one of the wait events, whose samples have PERF_SAMPLE_RAW. */
+bool samples_waits(const struct perf_event_attr *attr);
+/* The PERF_SAMPLE_RAW data of such a sample. It is not aligned. */
+const void *decode_raw(const struct perf_event_header *record, const struct perf_event_attr *attr);
 uint64_t decode_sample_type(bool at_frequency, enum stack_mode stack);
 /*
  * `attr` is the sampled event's, with a sample_type from decode_sample_type. Returns whether there

@@ -126,6 +126,39 @@ static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 	rings->overflowed |= ring_end(&rings->samples);
 }
 
+/*
+ * A wait may start on one CPU and end on another, so the rings are merged. The heads were read one
+ * after another, so an end after `began_ns` may lack its start, and is left for the next drain.
+ */
+static bool drain_waits(struct sampler *sampler, uint64_t began_ns, struct ring_scratch *scratch)
+{
+	struct cpu_rings *const end = sampler->cpus + sampler->cpu_count;
+	bool any = false;
+
+	for (;;) {
+		struct cpu_rings *earliest = NULL;
+		uint64_t earliest_ns = began_ns;
+
+		for (struct cpu_rings *rings = sampler->cpus; rings < end; rings++) {
+			const uint64_t time_ns = ring_next_sample_time(&rings->samples);
+
+			any |= time_ns != NEVER;
+			earliest = time_ns < earliest_ns ? rings : earliest;
+			earliest_ns = MIN(earliest_ns, time_ns);
+		}
+		if (!earliest)
+			return any;
+		const struct destination destination = find_destination(sampler, earliest->cpu);
+		const struct perf_event_header *record = ring_next(&earliest->samples, scratch);
+		if (record->type == PERF_RECORD_SAMPLE)
+			waits_add(&sampler->waits, sampler->recorder, &destination, record,
+				  &sampler->source.attr);
+		earliest->sample_ns = MAX(earliest->sample_ns, earliest_ns);
+		earliest->overflowed |= record->type == PERF_RECORD_LOST;
+		earliest->overflowed |= ring_end(&earliest->samples);
+	}
+}
+
 static void record_kernel_loss(struct sampler *sampler, struct cpu_rings *rings, uint64_t count,
 			       uint64_t time_ns)
 {
@@ -223,14 +256,16 @@ static void drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 		tracker_rescan(&recorder->tracker, target);
 }
 
-static bool drain_sampler(struct sampler *sampler, struct ring_scratch *scratch)
+static bool drain_sampler(struct sampler *sampler, uint64_t began_ns, struct ring_scratch *scratch)
 {
-	bool any = false, overflowed = false;
+	const bool of_waits = samples_waits(&sampler->source.attr);
+	bool any = of_waits && drain_waits(sampler, began_ns, sampler->scratch ?: scratch);
+	bool overflowed = false;
 
 	for (size_t i = 0; i < sampler->cpu_count; i++) {
 		struct cpu_rings *rings = &sampler->cpus[i];
 
-		if (rings->samples.head != rings->samples.tail) {
+		if (!of_waits && rings->samples.head != rings->samples.tail) {
 			drain_samples(sampler, rings, sampler->scratch ?: scratch);
 			any = true;
 		}
@@ -254,7 +289,7 @@ bool recorder_drain(struct recorder *recorder)
 			ring_begin(&sampler->cpus[i].samples);
 	drain_sidebands(recorder, &scratch);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
-		any |= drain_sampler(sampler, &scratch);
+		any |= drain_sampler(sampler, began_ns, &scratch);
 	if (!recorder->held)
 		recorder->drained_ns = began_ns;
 	keeper_start(recorder);

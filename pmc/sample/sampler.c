@@ -187,7 +187,8 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 	if (!sampler)
 		return NULL;
 	*sampler = (struct sampler){ .recorder = recorder_ref(recorder),
-				     .target = target_ref(spec->target),
+				     .target = target_ref(spec->sampled ? spec->sampled
+									: spec->target),
 				     .source.slot = spec->slot,
 				     .on_hardware = config->event->flags & EVENT_HARDWARE,
 				     .until_ns = NEVER,
@@ -216,7 +217,8 @@ void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *at
 	/* The kernel lowers this limit by itself when its interrupts take too long. */
 	if (attr->freq)
 		attr->sample_freq = MIN(attr->sample_freq, max_sample_rate());
-	attr->sample_type = sampler->source.attr.sample_type;
+	attr->sample_type =
+		sampler->source.attr.sample_type | (samples_waits(attr) ? PERF_SAMPLE_RAW : 0);
 	attr->read_format |= PERF_FORMAT_LOST;
 	/* Without this, perf_event_paranoid=2 refuses a stack to a daemon that is not root. */
 	attr->exclude_callchain_kernel = attr->exclude_kernel;
@@ -397,6 +399,7 @@ void sampler_destroy(struct sampler *sampler)
 	}
 	pairmap_clear(&sampler->sideband_fds);
 	pairmap_clear(&sampler->sample_fds);
+	waits_free(&sampler->waits);
 	if (sampler->scratch)
 		munmap(sampler->scratch, sizeof(*sampler->scratch));
 	free(sampler->cpus);

@@ -8,6 +8,7 @@
 #include "pmc/sample/recorder.h"
 #include "pmc/sample/sample_log.h"
 #include "pmc/sample/tracker.h"
+#include "pmc/sample/waits.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
@@ -52,6 +53,7 @@ struct sampler {
 	struct pairmap sideband_fds; /* the tracker's descriptors, by thread and CPU */
 	pid_t latest_tid;	     /* of the last sampler_add */
 	unsigned descriptors;
+	struct open_waits waits;
 	struct collector *collector;
 	struct ring_scratch *scratch; /* from secret_map, if the samples carry stacks */
 };

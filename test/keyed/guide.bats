@@ -13,4 +13,6 @@ load keyed
 	between "$(echo "$output" | awk '$1 == "dd" && NF == 2 { print $2 }')" 1500000 100000000000
 	matches "$output" '^clock_nanosleep +[0-9]{9,} +1$'
 	matches "$output" '^runqueue-wait hits by log2\(\.ns\):$'
+	matches "$output" '^sleep;.*nanosleep.*schedule [0-9]{9}$'
+	matches "$(tail -n 1 "$WORK/waits.svg")" '</svg>'
 }

@@ -127,12 +127,18 @@ static uint64_t now_ns(void)
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+/* The C library keeps no frame pointers, which hides its caller but not the caller of that. */
+static void nap(useconds_t us)
+{
+	usleep(us);
+}
+
 /* Prints the nanoseconds that it took. */
 static void do_sleep(const char *ms)
 {
 	const uint64_t start_ns = now_ns();
 
-	usleep((useconds_t)atol(ms) * 1000);
+	nap((useconds_t)atol(ms) * 1000);
 	printf("%ju\n", (uintmax_t)(now_ns() - start_ns));
 }
 
@@ -140,7 +146,7 @@ static void do_naps(const char *count)
 {
 	prctl(PR_SET_TIMERSLACK, 1);
 	for (long i = atol(count); i > 0; i--)
-		usleep(50);
+		nap(50);
 }
 
 /* Spins, and then prints the kernel's own total of this task's run-queue waits. */

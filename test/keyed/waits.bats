@@ -42,3 +42,46 @@ load keyed
 	between "$(($(count ../cgroup/ctr00) - $(count ctr00)))" 300000000 100000000000
 	cell_is ns stat unit slot=ctr00
 }
+
+# weight REGEX: the sum over the profile's stacks that match.
+weight() {
+	awk -v stack="$1" '$0 ~ stack { sum += $NF } END { printf "%.0f\n", sum }' profile
+}
+
+# profile_waits COMMANDS: one long sleep, and many short naps.
+profile_waits() {
+	sh -c 'echo "pid $$; $0; enable onexec" >ctl && exec "$@"' "$1" "$SUBJECT" sleep 400 naps 100 \
+		>"$WORK/slept"
+	echo disable >ctl
+	between "$(weight "^$COMM;.*main;do_sleep;")" 399000000 "$(cat "$WORK/slept")"
+	cell_is 0 stat lost slot=ctr00
+	equal "$(weight .)" "$(count ctr00)"
+}
+
+@test "a wait is a sample that weighs its length, by frame pointers" {
+	profile_waits 'set off-cpu; period 1; stack'
+	between "$(weight ';do_naps;.*schedule [0-9]+$')" 1 100000000
+	not grep bpf_ profile
+	matches "$(cat flame.svg)" '<title>do_sleep \([34][0-9]{2}\.[0-9]{3} ms, [89][0-9]\.[0-9]+%\)'
+	matches "$(cat report)" 'stand for 100% of its count'
+}
+
+@test "so it is with stack dwarf" {
+	profile_waits 'set off-cpu; period 1; stack dwarf; by comm'
+	between "$(weight ';_start;.*;main;do_naps;nap;usleep;')" 1 100000000
+	cell_is "$(cell stat samples slot=ctr00)" top ctr00_hits "comm=$COMM"
+}
+
+@test "and for system calls" {
+	profile_waits 'set syscall-time; period 1; stack dwarf'
+	refuses EINVAL ctl 'freq 99' 'use period 1'
+}
+
+@test "a wait that began before the enable keeps its weight, without a stack" {
+	start_workload getsid 1
+	wait_for grep -q 'State:.S' "/proc/$WORKLOAD/status"
+	echo "pid $WORKLOAD; set off-cpu; period 1; stack; enable" >ctl
+	sleep 0.1
+	go
+	between "$(weight '^workload;\\[unknown] ')" 100000000 "$(count ctr00)"
+}
