@@ -87,8 +87,8 @@ and the log, and nothing changes. Otherwise:
 - A bank that the files make is created, and one that they no longer make is removed.
 - A bank that they give any command, or did before, becomes what it would be after a
   new mount. That undoes changes by hand to its slots, modes and owners.
-- A slot keeps its count and samples unless its target, event, levels or filter
-  changed. A change to a bank's metrics may start all its counts again, as by hand.
+- A slot keeps its count and samples unless its target, event, levels, filter or *sum*
+  changed. A change to a bank's keys or metrics may start all its counts again, as by hand.
 - Elsewhere, only the modes and owners that the files set, or did before, change. So
   banks made by hand stay, and so do the slots of a bank that the files only *mkdir*.
 

@@ -141,6 +141,27 @@ reload_as_fresh() {
 	equal "$(cat bank/p/counts bank/p/profile)" "$before"
 }
 
+@test "a bank with keys, sums and waits keeps its rows, until its keys change" {
+	local before
+	make_cgroup
+	configure "bank/k mkdir; cgroup $CGROUP_NAME; set $CALLS,$CALLS,syscall-time; by comm; enable" \
+		'bank/k/ctr01 sum .pid' 'bank/k linger 1h'
+	mount_pmcfs "${CONFIG[@]}"
+	in_cgroup "$CGROUP" workload getsid 30
+	cell_is 30 bank/k/top ctr00 comm=workload
+	before=$(cat bank/k/top)
+	pmcfs --check "${CONFIG[@]}"
+	echo reload >ctl
+	equal "$(cat bank/k/top)" "$before"
+	sed -i 's/by comm/by uid/' "$CONF"
+	reload_as_fresh
+	in_cgroup "$CGROUP" workload getsid 4
+	cell_is 4 bank/k/top ctr00 uid=0
+	count_is bank/k/ctr00 4
+	echo 'bank/k/ctr00 sum .absent' >>"$CONF"
+	refuses EINVAL ctl reload pmcfs.conf:4
+}
+
 @test "a configuration saved from ctl reloads without touching a count" {
 	configure ''
 	mount_pmcfs "${CONFIG[@]}"

@@ -135,6 +135,7 @@ queries() {
 	cat >ctl <<-EOF
 		gpu0000 preset default; enable
 		bank/web mkdir; cgroup $CGROUP_NAME; set $CALLS,$CALLS,task-clock; metric two = 2 + 0 * ctr00; enable
+		all set task-clock; by cgroup; enable
 		bank/web/ctr00 name cycles
 		bank/web/ctr01 name instructions
 	EOF
