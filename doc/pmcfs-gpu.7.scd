@@ -38,9 +38,10 @@ root *ctl*. That also makes pmcfs try each known card's events again. A card tha
 returns keeps its bank. If it has another driver, it stays *gone* until pmcfs is
 restarted.
 
-A line of *-o config=* waits if its GPU has no bank, or if the driver does not
-answer in time. The log and *errors* say so, and the root *ctl* reads back the
-line. A write to *ctl* does not wait: it fails with ENOENT or ETIMEDOUT.
+A line of *-o config=* waits if its GPU has no bank, or if the driver is slow. The
+mount gives all drivers together 3 s, and then each card a quarter of a second. The
+log and *errors* say that a line waits, and the root *ctl* reads it back.
+A write to *ctl* does not wait: it fails with ENOENT or ETIMEDOUT.
 
 *info* and the bank's Prometheus series identify the card:
 
@@ -63,7 +64,8 @@ not matter in a name, and a blank, *-* and *\_* are the same.
 These names are shared by all vendors. A card has those that its driver gives.
 *preset default* takes each class's *busy*, *rc6*, *frequency*, *temperature*,
 *power*, *energy*, *memory used*, *memory total* and *active*, less any that would
-keep the card awake. A fresh slot holds the first of those.
+keep the card awake. Those that come from *gpu_metrics*, RAPL, Arc's memory query or an
+MI300's junction follow the others. A fresh slot holds the first.
 
 [[ *name*
 :[ *kind*
@@ -300,10 +302,10 @@ partitions are in the card's table.
 # SLEEP, RESETS AND HANGS
 
 A card is held only while a slot is enabled, and asked only when one is read.
-There are three exceptions. NVML stays started for 20 s; see *NVIDIA*. The first listing or *set* briefly tries the events of a
-card that is awake. And while a total of energy, RC6 or AMD's busy time is enabled
-and the card is awake, it may be read every two minutes, so that no wrap of its
-register is missed.
+There are three exceptions. NVML stays started for 20 s; see *NVIDIA*. The first
+listing or *set* briefly tries the events of a card that is awake. And while a total
+of energy, RC6 or AMD's busy time is enabled and the card is awake, it may be read
+every two minutes, so that no wrap of its register is missed.
 
 While a card sleeps, its slots are *offline* and it is not woken. A total
 keeps its count. A gauge fails with ENODATA, as does *clients* on xe and NVIDIA.

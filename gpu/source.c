@@ -107,6 +107,16 @@ static struct meter *find_meter(struct card *card, const char *name, struct erro
 }
 
 /* Leaves out meters that keep the card awake; those must be asked for by name. */
+static void add_default(const struct card *card, const char *name,
+			const struct appended_default *appended, bool asleep, struct text *names)
+{
+	const struct meter *meter = catalogue_find(&card->catalogue, name);
+
+	if (meter && meter->appended == appended && is_offered(meter, asleep) &&
+	    !meter->keeps_awake)
+		text_printf(names, "%s%s", names->length ? "," : "", name);
+}
+
 static int list_defaults(struct card *card, struct text *names, struct error *err)
 {
 	const int asleep = card_probe_all(card, err);
@@ -115,12 +125,11 @@ static int list_defaults(struct card *card, struct text *names, struct error *er
 		return -1;
 	if (card->options.oa_replay)
 		text_add(names, "oa:GpuTime,oa:GpuCoreClocks,oa:GpuBusy");
-	for (const struct common_name *common = common_names; common->name; common++) {
-		const struct meter *meter = catalogue_find(&card->catalogue, common->name);
-
-		if (common->is_default && meter && is_offered(meter, asleep) && !meter->keeps_awake)
-			text_printf(names, "%s%s", names->length ? "," : "", common->name);
-	}
+	for (const struct common_name *common = common_names; common->name; common++)
+		if (common->is_default)
+			add_default(card, common->name, NULL, asleep, names);
+	for (const struct appended_default *row = appended_defaults; row->name; row++)
+		add_default(card, row->name, row, asleep, names);
 	if (!names->length && !names->failed) {
 		/* No default is offered. Looking one up gives the error that explains why. */
 		if (!find_meter(card, "frequency", err))

@@ -14,11 +14,23 @@
 
 #define GPU_NAME_SIZE sizeof("gpu0000")
 
+/*
+ * How long a pass over the files waits for GPUs' lines. The total outlasts a usual start of NVML.
+ * Once it is spent, a card that answers promptly still gets its lines in the files' order.
+ */
+#define TOTAL_PATIENCE_NS (3 * NS_PER_S)
+#define LEAST_PATIENCE_NS (NS_PER_S / 4)
+
+/* Each runs on its own timer, so that a slow driver delays only its own card's lines. */
 struct waiting_line {
 	TAILQ_ENTRY(waiting_line) link;
 	char bank[GPU_NAME_SIZE];
-	bool running;
-	uint64_t retry_ns; /* after a timeout */
+	enum {
+		LINE_HELD, /* there is no bank, or an earlier line for it waits */
+		LINE_STARTED,
+		LINE_RETRYING,
+	} state;
+	struct timer timer;
 	struct config_line line;
 	char strings[]; /* its text and path */
 };
@@ -31,9 +43,8 @@ struct announcement {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static TAILQ_HEAD(, waiting_line) waiting = TAILQ_HEAD_INITIALIZER(waiting);
-static unsigned running_lines, pending_scans;
-static void run_retry(struct timer *timer);
-static struct timer retry_timer = { .run = run_retry };
+static unsigned pending_scans;
+static bool dropping; /* no line starts, and only hotplug_drop_lines frees one */
 
 static bool find_address(const char *text, char bank[GPU_NAME_SIZE])
 {
@@ -70,82 +81,14 @@ static struct waiting_line *first_line_of(const char *bank)
 	return entry;
 }
 
-static struct waiting_line *keep_line(const struct config_line *line,
-				      const char bank[GPU_NAME_SIZE], struct error *err)
+static void start_first_line(const char *bank)
 {
-	const size_t text_size = strlen(line->text) + 1, path_size = strlen(line->path) + 1;
-	struct waiting_line *entry = allocate(sizeof(*entry) + text_size + path_size, err);
+	struct waiting_line *entry = first_line_of(bank);
 
-	if (!entry)
-		return NULL;
-	memcpy(entry->bank, bank, GPU_NAME_SIZE);
-	entry->line = *line;
-	entry->line.text = memcpy(entry->strings, line->text, text_size);
-	entry->line.path = memcpy(entry->strings + text_size, line->path, path_size);
-	TAILQ_INSERT_TAIL(&waiting, entry, link);
-	return entry;
-}
-
-int hotplug_defer(const struct config_line *line, struct error *err)
-{
-	char bank[GPU_NAME_SIZE];
-
-	GUARD(&lock);
-	if (!find_address(line->text, bank) || (!first_line_of(bank) && bank_exists(NULL, bank)))
-		return 0;
-	if (!keep_line(line, bank, err))
-		return -1;
-	if (bank_exists(NULL, bank))
-		return fail(err, EAGAIN, "the line waits behind an earlier one for %s", bank);
-	return fail(err, ENOENT, "there is no %s yet; the line waits for it", bank);
-}
-
-static void schedule_retry(struct waiting_line *entry)
-{
-	entry->retry_ns = clock_now_ns() + NS_PER_S;
-	timer_arm(&retry_timer, entry->retry_ns);
-}
-
-bool hotplug_retry(const struct config_line *line, struct error *err)
-{
-	char bank[GPU_NAME_SIZE];
-
-	if (err->code != ETIMEDOUT || !find_address(line->text, bank))
-		return false;
-	GUARD(&lock);
-	struct waiting_line *entry = keep_line(line, bank, err);
-	if (!entry)
-		return false;
-	schedule_retry(entry);
-	error_set(err, ETIMEDOUT, "the driver of %s is not answering; the line waits for it", bank);
-	return true;
-}
-
-void hotplug_print(struct text *out)
-{
-	const struct waiting_line *entry;
-
-	GUARD(&lock);
-	if (!TAILQ_EMPTY(&waiting))
-		text_add(out, "# these lines wait for their GPUs\n");
-	TAILQ_FOREACH(entry, &waiting, link)
-		text_printf(out, "%s\n", entry->line.text);
-}
-
-/* A line stays in the list while it runs, which keeps its bank's later lines behind it. */
-static struct waiting_line *next_ready_line(void)
-{
-	struct waiting_line *entry;
-
-	TAILQ_FOREACH(entry, &waiting, link) {
-		if (entry->running || !bank_exists(NULL, entry->bank) ||
-		    first_line_of(entry->bank) != entry)
-			continue;
-		if (entry->retry_ns <= clock_now_ns())
-			break;
-		timer_arm(&retry_timer, entry->retry_ns);
+	if (entry && entry->state == LINE_HELD && !dropping && bank_exists(NULL, bank)) {
+		entry->state = LINE_STARTED;
+		timer_arm(&entry->timer, 0);
 	}
-	return entry;
 }
 
 /* Returns false if the driver did not answer. */
@@ -161,39 +104,119 @@ static bool try_line(const struct config_line *line)
 	return true;
 }
 
-static void apply_ready_lines(void)
+/* A line stays in the list while it runs, which keeps its bank's later lines behind it. */
+static void run_line(struct timer *timer)
 {
+	struct waiting_line *entry = CONTAINER_OF(timer, struct waiting_line, timer);
+
 	GUARD(&lock);
-	for (struct waiting_line *entry; (entry = next_ready_line());) {
-		entry->running = true;
-		running_lines++;
-		pthread_mutex_unlock(&lock);
-		const bool done = try_line(&entry->line);
-		pthread_mutex_lock(&lock);
-		entry->running = false;
-		running_lines--;
-		if (done) {
-			TAILQ_REMOVE(&waiting, entry, link);
-			free(entry);
-		} else {
-			schedule_retry(entry);
-		}
-	}
+	if (dropping)
+		return;
+	pthread_mutex_unlock(&lock);
+	const bool is_done = try_line(&entry->line);
+	pthread_mutex_lock(&lock);
 	pthread_cond_broadcast(&changed);
+	if (dropping)
+		return;
+	if (!is_done) {
+		entry->state = LINE_RETRYING;
+		timer_arm(timer, clock_now_ns() + NS_PER_S);
+		return;
+	}
+	TAILQ_REMOVE(&waiting, entry, link);
+	start_first_line(entry->bank);
+	free(entry);
 }
 
-static void run_retry(struct timer *timer)
+static int keep_line(const struct config_line *line, const char bank[GPU_NAME_SIZE],
+		     struct error *err)
 {
-	(void)timer;
-	apply_ready_lines();
+	const size_t text_size = strlen(line->text) + 1, path_size = strlen(line->path) + 1;
+	struct waiting_line *entry = allocate(sizeof(*entry) + text_size + path_size, err);
+
+	if (!entry)
+		return -1;
+	memcpy(entry->bank, bank, GPU_NAME_SIZE);
+	entry->timer.run = run_line;
+	entry->line = *line;
+	entry->line.text = memcpy(entry->strings, line->text, text_size);
+	entry->line.path = memcpy(entry->strings + text_size, line->path, path_size);
+	TAILQ_INSERT_TAIL(&waiting, entry, link);
+	return 0;
+}
+
+/* Whether a line of this bank, or of any for NULL, is on its first try. */
+static bool has_started_line(const char *bank)
+{
+	const struct waiting_line *entry;
+
+	TAILQ_FOREACH(entry, &waiting, link)
+		if (entry->state == LINE_STARTED && (!bank || strcmp(entry->bank, bank) == 0))
+			return true;
+	return false;
+}
+
+static void await_line(const char *bank, uint64_t *waited_ns)
+{
+	const uint64_t start = clock_now_ns();
+	const bool is_spent = *waited_ns + LEAST_PATIENCE_NS > TOTAL_PATIENCE_NS;
+	const struct timespec limit = clock_timespec(
+		start + (is_spent ? LEAST_PATIENCE_NS : TOTAL_PATIENCE_NS - *waited_ns));
+
+	while (has_started_line(bank) &&
+	       pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &limit) == 0)
+		continue;
+	*waited_ns += clock_now_ns() - start;
+}
+
+bool hotplug_takes(const char *text)
+{
+	char bank[GPU_NAME_SIZE];
+
+	return find_address(text, bank);
+}
+
+int hotplug_run(const struct config_line *line, uint64_t *waited_ns, struct error *err)
+{
+	char bank[GPU_NAME_SIZE];
+
+	find_address(line->text, bank);
+	GUARD(&lock);
+	const bool is_behind = first_line_of(bank) != NULL;
+	if (keep_line(line, bank, err) < 0)
+		return -1;
+	if (!bank_exists(NULL, bank))
+		return fail(err, ENOENT, "there is no %s yet; the line waits for it", bank);
+	if (is_behind)
+		return fail(err, EAGAIN, "the line waits behind an earlier one for %s", bank);
+	start_first_line(bank);
+	await_line(bank, waited_ns);
+	if (!first_line_of(bank))
+		return 0;
+	return fail(err, ETIMEDOUT, "the driver of %s is not answering; the line waits for it",
+		    bank);
+}
+
+void hotplug_print(struct text *out)
+{
+	const struct waiting_line *entry;
+
+	GUARD(&lock);
+	if (!TAILQ_EMPTY(&waiting))
+		text_add(out, "# these lines wait for their GPUs\n");
+	TAILQ_FOREACH(entry, &waiting, link)
+		text_printf(out, "%s\n", entry->line.text);
 }
 
 /* A scan that fails may still have made some banks. */
 static int scan(const char *device, struct error *err)
 {
 	const int result = tree_rescan(device, err);
+	const struct waiting_line *entry;
 
-	apply_ready_lines();
+	GUARD(&lock);
+	TAILQ_FOREACH(entry, &waiting, link)
+		start_first_line(entry->bank);
 	return result;
 }
 
@@ -202,7 +225,7 @@ int hotplug_rescan(struct error *err)
 	thread_expect_delay();
 	const int result = scan(NULL, err);
 	GUARD(&lock);
-	while (running_lines)
+	while (has_started_line(NULL))
 		pthread_cond_wait(&changed, &lock);
 	return result;
 }
@@ -242,13 +265,16 @@ void hotplug_announce(const char *device)
 void hotplug_drop_lines(void)
 {
 	GUARD(&lock);
-	while (running_lines)
-		pthread_cond_wait(&changed, &lock);
-	for (struct waiting_line *entry = TAILQ_FIRST(&waiting), *next; entry; entry = next) {
-		next = TAILQ_NEXT(entry, link);
+	dropping = true;
+	for (struct waiting_line *entry; (entry = TAILQ_FIRST(&waiting));) {
+		pthread_mutex_unlock(&lock);
+		timer_cancel(&entry->timer);
+		pthread_mutex_lock(&lock);
+		TAILQ_REMOVE(&waiting, entry, link);
 		free(entry);
 	}
-	TAILQ_INIT(&waiting);
+	dropping = false;
+	pthread_cond_broadcast(&changed);
 }
 
 void hotplug_finish(void)
@@ -257,6 +283,5 @@ void hotplug_finish(void)
 	while (pending_scans)
 		pthread_cond_wait(&changed, &lock);
 	pthread_mutex_unlock(&lock);
-	timer_cancel(&retry_timer);
 	hotplug_drop_lines();
 }

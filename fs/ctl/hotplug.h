@@ -5,6 +5,8 @@
 #include "pmc/base/error.h"
 #include "pmc/base/text.h"
 
+#include <stdint.h>
+
 struct config_line {
 	const char *path;
 	unsigned number;
@@ -12,13 +14,14 @@ struct config_line {
 	bool restoring;
 };
 
+/* Whether a line is addressed to a GPU. */
+bool hotplug_takes(const char *text);
 /*
- * Keeps a copy of a line that is addressed to a GPU without a bank, or to one whose earlier lines
- * still wait. Returns 0 for any other line. Otherwise `err` says that it waits, or why it cannot.
+ * Runs such a line on another thread, which reports it if it fails. Returns 0 once it has run.
+ * Otherwise `err` says why it still waits, or is the shortage that lost it. `waited_ns` adds up the
+ * time that one pass over the files has spent here, which is limited.
  */
-int hotplug_defer(const struct config_line *line, struct error *err);
-/* Keeps a line that failed with `err` if a GPU's driver was slow, and makes `err` say so. */
-bool hotplug_retry(const struct config_line *line, struct error *err);
+int hotplug_run(const struct config_line *line, uint64_t *waited_ns, struct error *err);
 /* Whether a line is addressed to a GPU that the stage lacks. */
 struct stage;
 bool hotplug_would_wait(const struct stage *stage, const char *text);
@@ -27,7 +30,7 @@ void hotplug_drop_lines(void);
 /* Appends the waiting lines, so that a saved configuration keeps them. */
 void hotplug_print(struct text *out);
 
-/* The `rescan` command. Returns once the lines for the new banks have been applied. */
+/* The `rescan` command. Returns once the lines for the new banks have been tried. */
 int hotplug_rescan(struct error *err);
 /* For the monitor: starts a scan on a timer. NULL means that announcements were lost. */
 void hotplug_announce(const char *device);

@@ -108,6 +108,7 @@ struct config_pass {
 	bool is_in_force;  /* failures go into the status */
 	struct stage *stage;
 	struct config_line line;
+	uint64_t gpu_wait_ns;
 	size_t failures;
 	struct error first_failure;
 };
@@ -224,14 +225,12 @@ static int apply_or_defer(struct config_pass *pass, const struct config_line *li
 {
 	if (pass->stage && !hotplug_would_wait(pass->stage, line->text))
 		return 0;
-	if (hotplug_defer(line, err) == 0) {
-		if (config_line_run(line, err) == 0)
-			return 0;
-		if (!hotplug_retry(line, err))
-			return -1;
-	} else if (is_shortage(err->code)) {
+	if (!hotplug_takes(line->text))
+		return config_line_run(line, err);
+	if (hotplug_run(line, &pass->gpu_wait_ns, err) == 0)
+		return 0;
+	if (is_shortage(err->code))
 		return -1;
-	}
 	report_line(line, line->text, strlen(line->text), err);
 	return 0;
 }

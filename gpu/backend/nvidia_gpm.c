@@ -138,7 +138,7 @@ static int measure(struct nvml *nvml, struct gpm *gpm, struct error *err)
 	return 0;
 }
 
-/* Slow slots may lie between two activities of one table, and the second still gets this mean. */
+/* Gives all the activities in one read of a table the same window, however slow the other slots. */
 static bool has_unseen_mean(const struct gpm_state *state)
 {
 	const struct rate_window *window = &state->gpm->window;

@@ -11,7 +11,7 @@
 
 enum {
 	MAX_SUBZONES = 4,
-	MAX_WATTS = 1000,
+	MAX_WATTS = 100, /* more than any integrated GPU draws */
 };
 
 struct rapl_state {

@@ -12,15 +12,14 @@ struct rate_window {
 /* Whether the last mean is so recent that a new one would be noise. */
 bool window_is_fresh(const struct rate_window *window);
 /*
- * Returns 0 if the window is fresh. Otherwise it calls
- * `sample` once or twice, so that the last two samples are 110 ms to `longest_ns` apart, and
- * returns 1. `sample` must set `start_ns`.
+ * Returns 0 if the window is fresh. Otherwise it calls `sample` once or twice, so that the last two
+ * samples are 110 ms to `longest_ns` apart, and returns 1. `sample` must set `start_ns`.
  */
 int window_advance(const struct rate_window *window, uint64_t longest_ns,
 		   int (*sample)(struct meter_handle *handle, struct error *err),
 		   struct meter_handle *handle, struct error *err);
 
-/* Intel gives energy but not power. This is the state, or the start of it, of a meter of power. */
+/* Power from Intel's energy counts. The state of such a meter starts with this. */
 struct energy_rate {
 	int (*read_microjoules)(struct meter_handle *handle, uint64_t *value, struct error *err);
 	struct rate_window window;

@@ -12,7 +12,7 @@ const struct common_name common_names[] = {
 	{ "copy busy", true, { "mmio:copy busy" } },
 	{ "copy wait", false, { "mmio:copy wait" } },
 	{ "copy sema", false, { "mmio:copy sema" } },
-	{ "video busy", true, { "vcn_busy_percent", "vcn_activity", "mmio:video busy" } },
+	{ "video busy", true, { "vcn_busy_percent", "mmio:video busy" } },
 	{ "video wait", false, { "mmio:video wait" } },
 	{ "video sema", false, { "mmio:video sema" } },
 	{ "enhance busy", true, { NULL } },
@@ -33,55 +33,62 @@ const struct common_name common_names[] = {
 	  false,
 	  { "gt0.rps_cur_freq_mhz", "gt_cur_freq_mhz", "gt0.cur_freq" } },
 	{ "memory frequency", false, { "frequency mclk", "pp_dpm_mclk", "clocks.memory" } },
-	{ "temperature",
-	  true,
-	  { "temperature pkg", "temp1_input", "temperature junction", "temperature.gpu" } },
+	{ "temperature", true, { "temperature pkg", "temp1_input", "temperature.gpu" } },
 	{ "memory temperature",
 	  false,
 	  { "temperature mem", "temperature vram", "temperature.memory" } },
 	/* Some xe cards have a first energy channel, for the whole card, that stays at 0. */
 	{ "power",
 	  true,
-	  { "power1_average", "power1_input", "power pkg", "energy1_rate", "power.draw",
-	    "rapl.power" } },
+	  { "power1_average", "power1_input", "power pkg", "energy1_rate", "power.draw" } },
 	{ "power limit",
 	  false,
 	  { "power1_cap", "power1_max", "power2_max", "enforced.power.limit" } },
-	{ "energy",
-	  true,
-	  { "energy pkg", "energy1_input", "energy.total", "energy_accumulator", "rapl.energy" } },
-	{ "memory used", true, { "mem_info_vram_used", "memory.used", "vram.used" } },
-	{ "memory total", true, { "mem_info_vram_total", "memory.total", "vram.total" } },
+	{ "energy", true, { "energy pkg", "energy1_input", "energy.total" } },
+	{ "memory used", true, { "mem_info_vram_used", "memory.used" } },
+	{ "memory total", true, { "mem_info_vram_total", "memory.total" } },
 	{ "memory busy", false, { "mem_busy_percent", "utilization.memory" } },
-	{ "active", true, { "gt0.active" } },
+	{ "active", false, { NULL } },
 	{ 0 },
 };
 
-static void add_common_name(struct catalogue *catalogue, const struct common_name *common)
+/* Scripts know the preset's slots by number, so a new row goes at the end. */
+const struct appended_default appended_defaults[] = {
+	{ "video busy", "vcn_activity" },
+	{ "temperature", "temperature junction" },
+	{ "power", "rapl.power" },
+	{ "energy", "rapl.energy" },
+	{ "energy", "energy_accumulator" },
+	{ "memory used", "vram.used" },
+	{ "memory total", "vram.total" },
+	{ "active", "gt0.active" },
+	{ 0 },
+};
+
+static void add_alias(struct catalogue *catalogue, const char *name, const char *native_name,
+		      const struct appended_default *appended)
 {
-	for (size_t i = 0; i < ARRAY_LEN(common->natives) && common->natives[i]; i++) {
-		const struct meter *native = catalogue_find(catalogue, common->natives[i]);
+	const struct meter *native = catalogue_find(catalogue, native_name);
+	char description[160];
 
-		if (!native || native->no_alias)
-			continue;
-		struct meter model = *native;
-		char description[160];
-
-		snprintf(description, sizeof(description), "%.90s (%s)", native->description,
-			 native->name);
-		model.description = description;
-		if (model.quantity == GAUGE_MILLIPERCENT)
-			model.warning = "a present share, not a total of busy time";
-		catalogue_add(catalogue, &model, "%s", common->name);
+	if (!native || native->no_alias || catalogue_find(catalogue, name))
 		return;
-	}
+	struct meter model = *native;
+	snprintf(description, sizeof(description), "%.90s (%s)", native->description, native->name);
+	model.description = description;
+	model.appended = appended;
+	if (model.quantity == GAUGE_MILLIPERCENT)
+		model.warning = "a present share, not a total of busy time";
+	catalogue_add(catalogue, &model, "%s", name);
 }
 
 void common_names_add_meters(struct catalogue *catalogue)
 {
 	for (const struct common_name *common = common_names; common->name; common++)
-		if (!catalogue_find(catalogue, common->name))
-			add_common_name(catalogue, common);
+		for (size_t i = 0; i < ARRAY_LEN(common->natives) && common->natives[i]; i++)
+			add_alias(catalogue, common->name, common->natives[i], NULL);
+	for (const struct appended_default *row = appended_defaults; row->name; row++)
+		add_alias(catalogue, row->name, row->native, row);
 }
 
 bool is_common_name(const char *name)

@@ -84,6 +84,7 @@ struct meter {
 	bool keeps_awake;
 	bool is_rare;  /* a card that cannot be probed is not assumed to have it */
 	bool no_alias; /* on this card it is not what a common name means */
+	const struct appended_default *appended; /* the row that made this alias, or NULL */
 	/* If not 0, the period of extra samples while enabled. */
 	uint64_t poll_ns;
 	_Atomic enum presence presence;

@@ -98,6 +98,7 @@ static void stop(struct nvml *nvml)
 	}
 }
 
+/* Returns 1, with `err` set, if the library started but did not give the card. */
 static int start_with(struct nvml *nvml, unsigned flags, struct error *err)
 {
 	if (NVML_CALL(nvml, err, "nvmlInitWithFlags", (unsigned), flags) < 0)
@@ -108,12 +109,12 @@ static int start_with(struct nvml *nvml, unsigned flags, struct error *err)
 		      nvml->card->identity.slot, &nvml->device) == 0)
 		return 0;
 	stop(nvml);
-	return -1;
+	return 1;
 }
 
 /*
  * A plain start initialises every card. nvml.h does not promise that a card can be found after a
- * start with NO_ATTACH, so the plain one is the fallback.
+ * start with NO_ATTACH, nor say how that would fail, so the plain one is the fallback.
  */
 static int start(struct nvml *nvml, struct error *err)
 {
@@ -122,8 +123,10 @@ static int start(struct nvml *nvml, struct error *err)
 
 	if (!nvml->card)
 		return start_with(nvml, 0, err);
-	if (start_with(nvml, NVML_INIT_FLAG_NO_ATTACH, err) < 0 &&
-	    (err->code != ENODEV || start_with(nvml, 0, err) < 0))
+	int result = start_with(nvml, NVML_INIT_FLAG_NO_ATTACH, err);
+	if (result > 0 && !is_shortage(err->code))
+		result = start_with(nvml, 0, err);
+	if (result != 0)
 		return -1;
 	if (NVML_CALL(nvml, &ignored, "nvmlDeviceGetUUID", (void *, char *, unsigned), nvml->device,
 		      uuid, sizeof(uuid) - 1) == 0)

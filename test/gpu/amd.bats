@@ -25,6 +25,19 @@ metrics_events() {
 	shows temperature 44 Celsius 'memory temperature' 36 Celsius
 }
 
+@test "the default preset takes gpu_metrics and the junction last, so that no slot moves" {
+	make_card 0 amdgpu 0000:05:00.0 1002:74A1
+	store "$DEVICE/gpu_busy_percent" 37
+	store "$DEVICE/mem_info_vram_used" 4096
+	store "$HWMON/power1_input" 90000000
+	store "$HWMON/temp2_label" junction
+	store "$HWMON/temp2_input" 44000
+	metrics 1.5 energy_accumulator=1 gfx_activity_acc=1 vcn_activity.0=10
+	mount_root
+	echo 'preset default' >gpu0000/ctl
+	equal "$(events_in_use)" 'render busy,power,memory used,video busy,temperature,energy'
+}
+
 @test "each Instinct table gives energy, busy time and video load" {
 	local version video
 	make_amd_card

@@ -140,13 +140,14 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device)
 	return index == 0 ? OK : BAD_ARGUMENT;
 }
 
+/* `NeedsAttach` has the code that this returns after a start with flags. */
 int nvmlDeviceGetHandleByPciBusId_v2(const char *slot, void **device)
 {
 	struct answer answer;
 
 	*device = &the_device;
 	if (last_flags && look_up("NeedsAttach", &answer) == OK)
-		return NOT_FOUND;
+		return (int)answer.numbers[0];
 	return strcmp(slot, "0000:00:09.0") == 0 ? OK : NOT_FOUND;
 }
 

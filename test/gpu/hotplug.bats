@@ -61,6 +61,26 @@ except ConnectionRefusedError:  # older kernels take no copy
 	equal "$(sed '1,/wait for their/d' ctl)" 'gpu0001 enable'
 }
 
+@test "a configured card that hangs holds neither the mount nor another card's lines" {
+	make_amd_card 1 0000:04:00.0
+	make_amd_card 0 0000:03:00.0
+	mkfifo "$HWMON/energy1_input"
+	store "$WORK/conf" 'gpu0000 set energy' 'gpu0000 set temperature; enable' \
+		'gpu0001 set temperature; enable'
+	mount_root -o "config=$WORK/conf"
+	count_is gpu0001/ctr00 51500
+	matches "$(cat errors)" 'conf:1: the driver of gpu0000 is not answering'
+	# Had the mount waited for the time limit, this write would fail at once.
+	echo 'set energy1_rate' >gpu0000/ctr01ctl &
+	local writer=$!
+	sleep 0.2
+	mv "$HWMON/energy1_input" "$WORK/fifo"
+	store "$HWMON/energy1_input" 5
+	echo 5 >"$WORK/fifo"
+	wait "$writer"
+	wait_for count_is gpu0000/ctr00 51500
+}
+
 @test "the kernel's announcement makes the bank, but not that of a card still being probed" {
 	need_root
 	need_program python3

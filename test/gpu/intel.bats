@@ -261,8 +261,10 @@ make_xe() {
 	between "$(count gpu0000/ctr00)" $((5000000 * 1000000 / (${EPOCHREALTIME/[.,]/} - start))) 50000000
 	equal "$(events_in_use)" power,energy
 	shows energy 5 Joules
-	store "$zone:1/energy_uj" 10 # after a suspend
-	shows energy 5 Joules
+	store "$zone:1/energy_uj" 261143328850
+	count_is gpu0000/ctr01 261144328850
+	store "$zone:1/energy_uj" 10 # after a suspend: 1 kJ is too much for a wrap
+	count_is gpu0000/ctr01 261144328850
 	refuses EOPNOTSUPP gpu0001/ctl 'set power'
 }
 

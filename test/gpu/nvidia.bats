@@ -139,6 +139,7 @@ mount_capture() {
 }
 
 @test "the library is loaded at first use, starts once for its card alone, and rescan lets it go" {
+	local code
 	answer PowerUsage 70000
 	mount_h100
 	cat gpu0000/info stat metrics.prom ctrdesc >/dev/null
@@ -153,10 +154,13 @@ mount_capture() {
 	echo disable >gpu0000/ctl
 	echo rescan >ctl
 	users_are 0
-	answer NeedsAttach 1
-	use power
-	shows power 70 Watts
-	equal "$(xargs <"$WORK/nvml/starts")" '2 2 0'
+	for code in 6 999; do
+		answer NeedsAttach "$code"
+		use power
+		shows power 70 Watts
+		printf '%s\n' 'gpu0000 disable' rescan >ctl
+	done
+	equal "$(xargs <"$WORK/nvml/starts")" '2 2 0 2 0'
 }
 
 @test "a library that cannot start is tried once, and is an error rather than an empty list" {
