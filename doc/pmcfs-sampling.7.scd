@@ -183,10 +183,11 @@ A stack whose outermost frame was not reached starts with *[truncated]*, except 
 *perf.data*. That happens if it is deeper than 32 KiB, where it goes on in
 another stack, as from a *sigaltstack*(2) or in Go's runtime, in code with neither tables nor frame pointers, in a file that cannot
 be read, and during an exec. It needs x86-64 or arm64, and a 32-bit process gets only
-its innermost frame.
+its innermost frame. *report* says how many stacks are whole, of the samples that have a
+user stack, with the remedy when that is under 90%.
 
-A sample in code that is new to the bank waits while the tables are read. *stat* counts
-it at once, and the other files wait for it, 5 s at most. If more than
+A sample in code that is new to the bank waits while the tables are read. *stat* and
+*report* count it at once, and the other files wait for it, 5 s at most. If more than
 *max_unwind_bytes* wait, the oldest are truncated rather than lost.
 
 Plain *stack* has the kernel follow frame pointers, which costs less, and suits high rates.

@@ -11,6 +11,7 @@ enum {
 	VALUE_WIDTH = 20,
 	MAX_NAME_WIDTH = 48,
 	LOW_SAMPLED_PERCENT = 80,
+	LOW_WHOLE_PERCENT = 90,
 };
 
 static const struct {
@@ -140,6 +141,25 @@ static void print_sampled_share(struct text *out, const struct tally *row,
 	text_add(out, ".\n");
 }
 
+static void print_whole_stacks(struct text *out, const struct tally *row)
+{
+	const struct sample_totals *totals = &row->samples;
+	const uint64_t whole = totals->unwound - totals->truncated;
+	char slot[SLOT_NAME_SIZE];
+
+	if (!totals->unwound && !totals->waiting)
+		return;
+	text_printf(out, "The stacks of %s are whole in %ju of %ju samples",
+		    slot_name(row->slot, slot), (uintmax_t)whole, (uintmax_t)totals->unwound);
+	if (totals->waiting)
+		text_printf(out, ", and %ju more wait to be unwound", (uintmax_t)totals->waiting);
+	if (100 * whole < LOW_WHOLE_PERCENT * totals->unwound)
+		text_add(out,
+			 ": unless they are deeper than max_stack_bytes, or errors names their "
+			 "file, build it with unwind tables or frame pointers");
+	text_add(out, ".\n");
+}
+
 static void print_notes(struct text *out, const struct tallies *tallies)
 {
 	unsigned doubts = 0;
@@ -147,6 +167,7 @@ static void print_notes(struct text *out, const struct tallies *tallies)
 	for (size_t i = 0; i < tallies->count; i++) {
 		doubts |= tallies->rows[i].state == STATE_STARVED ? 0 : tallies->rows[i].doubts;
 		print_sampled_share(out, &tallies->rows[i], tallies->target);
+		print_whole_stacks(out, &tallies->rows[i]);
 	}
 	for (size_t i = 0; i < ARRAY_LEN(explanations); i++)
 		if (doubts & explanations[i].doubt)

@@ -140,6 +140,7 @@ static bool store_first(struct recorder *recorder, bool forced)
 		if (!resume(recorder, entry, &buffer.sample) && !forced &&
 		    clock_now_ns() < buffer.sample.time_ns + MAX_WAIT_NS)
 			return false;
+		entry->destination.totals->waiting -= entry->was_unwound;
 		store(recorder, &entry->destination, &buffer.sample, entry->was_unwound);
 		recorder_changed(recorder);
 	}
@@ -227,6 +228,7 @@ void backlog_add(struct recorder *recorder, const struct destination *destinatio
 		return;
 	}
 	*entry = (struct backlog_entry){ size, *destination, space, waits, stack };
+	destination->totals->waiting += entry->was_unwound;
 	memcpy(sample_of(entry), sample, kept_size);
 	if (waits) {
 		sample_of(entry)->depth = depth & MAX_DEPTH;

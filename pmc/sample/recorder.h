@@ -10,8 +10,9 @@
 struct sample_totals {
 	uint64_t samples, lost, throttled;
 	uint64_t events; /* the sum of the samples' periods */
-	uint64_t unwound,
-		truncated; /* the user stacks under STACK_DWARF, and those that were cut short */
+	/* User stacks under STACK_DWARF: stored, cut short among those, and still in the backlog.
+	 */
+	uint64_t unwound, truncated, waiting;
 };
 
 struct recorder *recorder_create(uint64_t bytes_per_cpu, struct error *err);

@@ -133,6 +133,18 @@ for i in range(20000): json.loads(json.dumps(list(range(30))))'
 	matches "$(perf_folded)" '^frameless(;zero)+;light 1$'
 }
 
+@test "report says how many stacks are whole, with the remedy when few are" {
+	enter_bank
+	record 'stack dwarf' "$FRAMELESS" split 10
+	weighs '^frameless;_start;' 40
+	matches "$(cat report)" '^The stacks of ctr00 are whole in 40 of 40 samples\.$'
+	record 'stack dwarf' "$FRAMELESS" -d 5000 branch 3
+	weighs 'truncated' 3
+	matches "$(cat report)" 'whole in 0 of 3 samples: .*max_stack_bytes.*unwind tables'
+	record stack "$FRAMELESS" split 1
+	not grep whole report
+}
+
 @test "no word of a stack is stored unless it is an address in code" {
 	enter_bank
 	record stack "$SUBJECT" secret 1
@@ -178,8 +190,10 @@ has_no_parser() {
 	stall_parser
 	echo disable >ctl
 	equal "$(total samples)" 12
+	matches "$(cat report)" 'whole in 4 of 4 samples, and 8 more wait to be unwound\.$'
 	kill -KILL "$PARSER"
 	accounts_for 12
+	matches "$(cat report)" 'whole in 12 of 12 samples\.$'
 	weighs '^frameless;_start;.*;main;load;in_library$' 4
 	equal "$(cell trace symbol | uniq | xargs)" 'heavy light in_library heavy light'
 	wait_for has_no_parser
