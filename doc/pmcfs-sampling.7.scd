@@ -47,12 +47,18 @@ removes nothing.
 *buffer* _SIZE_
 	For a bank: the most memory that samples may take for each CPU. It is 16M at
 	first and at most 256M, and is taken only as needed. A sample takes 32 bytes,
-	and 8 more for each caller. A full buffer keeps the oldest samples.
+	and 8 more for each caller. A full buffer keeps the oldest samples. Under
+	*history* it is at least 16M, or 2M for a user.
+
+*history* _PERIOD_ _KEEP_ [_SIZE_], *nohistory*
+	For a bank: close a profile each _PERIOD_ into *history/*, and keep those of the
+	last _KEEP_, as in *history 1m 24h*; see HISTORY. *nohistory* discards them.
 
 *baseline* _ADDRESS_, *nobaseline*
 	For a bank: copy the profile of the bank at _ADDRESS_ for *diff.svg*, or drop the
 	copy. _ADDRESS_ is a path from the root, such as *bank/old* or *all*, or *.* for this
-	bank. The writer must be able to read its *profile*. The copy is taken before the
+	bank. It may go on to a period, and for this bank *history/*_TIME_ is enough.
+	The writer must be able to read the *profile* there. The copy is taken before the
 	rest of its line applies, so *baseline .; reset* starts a comparison. It keeps its
 	names when programs are replaced, and outlives its bank.
 
@@ -125,9 +131,9 @@ self   total  samples  file                  symbol
 	comment gives losses and doubts.
 
 	A sample has the labels *pid*, *comm* and *cgroup*, as in
-	*-tagfocus comm=nginx*. The last is the cgroup that the process is in when the file
-	is made. One that has exited or changed its name by then has the bank's *cgroup*, if
-	that is its target, and otherwise no such label.
+	*-tagfocus comm=nginx*. The last is the cgroup that the thread was in at the sample.
+	If that was removed within moments, or perf_event is a controller of cgroup v1, the
+	label is the bank's *cgroup* if that is its target, and is otherwise left out.
 
 *perf.data*
 	For *perf report -i* and *perf script -i*, straight from the mount or from a
@@ -139,6 +145,37 @@ All but *trace* are snapshots. An open one does not change, even on *reset*.
 
 In names, control characters and bytes that are not UTF-8 are written as
 *\\xNN*. So are a blank in *trace*'s *comm* or *hot*'s *file*, and a semicolon in *profile*.
+
+# HISTORY
+
+```
+echo "set cpu-clock; freq 99; stack dwarf; history 1m 24h; enable" > all/ctl
+head all/history/20261229T031500Z/hot
+echo "baseline history/20261229T031500Z" > all/ctl
+```
+
+With *history*, a bank can sample for ever. Samples are named and folded within
+5 s, and sooner if they come fast, so the buffer does not fill. Each is in exactly one
+period, by its time. *history/* has a directory for each closed period, named by its
+start in UTC, with that period's *profile*, *hot*, *flame.svg* and *profile.pb.gz*. They
+have the owner and mode of the bank's own, until they are changed.
+
+_PERIOD_ is whole seconds, up to 24h, and periods end at its multiples. So the first
+is short. One is also closed by *disable*, when the sampled processes have exited, and
+when its stacks take 12 MiB, or 2 MiB for a user. If a period starts in the same second as the last,
+it is named by the next.
+
+The bank's own profiles cover the periods that are kept and the open one. *stat* goes
+on counting the samples of periods that have gone. *reset*, and all else that discards
+a slot's samples, takes them out of the periods too. A saved configuration keeps
+the command, but no periods.
+
+Periods are compressed. One of a busy minute at 99 Hz takes from 2 KiB for a steady
+server to some tens for a build. Past _SIZE_, which is 256M unless given, or past the
+writer's *quota_history_bytes*, the oldest go early and *ctl* warns of that.
+
+A period keeps stacks of functions, and no single samples. So *trace* and *perf.data*
+fail with EOPNOTSUPP, and *profile.pb.gz* has build ids but no addresses.
 
 # LOSSES
 
@@ -250,6 +287,10 @@ credentials.
 Only root and the host owner see kernel addresses and names; for others the kernel
 is one frame, *[kernel]*, whose address is *-* in *trace* and 0 in *perf.data*.
 
+Periods have the names that the writer of *history* could see. Any other user but root
+and the host owner sees files in place of functions. Root can write
+*as* _USER_*:*_GROUP_*; history* ... to have them named for that user.
+
 A baseline has the names that its writer could see. So only they, root and the host owner
 see the stacks on *[gone]*, and the kernel is one frame unless both writer and reader
 may see its names.
@@ -271,6 +312,10 @@ may see its names.
 :  4194304 different ones, past which every snapshot but *perf.data* fails with E2BIG
 |  max_flame_boxes
 :  30000
+|  min_history_period_ns, max_history_period_ns, max_history_periods
+:  1 s, 24 h, and 100000 of them
+|  min_history_size_bytes, default_history_size_bytes
+:  4 KiB and 256 MiB, for _SIZE_
 |  history_bytes
 :  16 MiB for a bank's record of forks, execs and mappings, enough for some 30,000
    commands. Any more is charged to the buffers.

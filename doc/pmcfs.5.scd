@@ -34,6 +34,7 @@ ctrNNctl       a slot's commands
 ctl            commands for the bank and all of its slots
 counts         every slot's count, on one line
 metric/NAME    a metric's value
+history/TIME/  the profiles of a past period
 stat  percpu  top  report  watch  wait
 trace  profile  hot  flame.svg  diff.svg  profile.pb.gz  perf.data
 ```
@@ -166,7 +167,7 @@ is. It also takes:
 	*A-Z a-z 0-9 \_*. The keys in *pmcfs-metrics*(7) are refused, and so are *le*
 	and *quantile*. _value_ may be in quotes. *clear* keeps the labels.
 
-*baseline* _address_, *nobaseline*
+*history* _period_ _keep_ [_size_], *nohistory*, *baseline* _address_, *nobaseline*
 	See *pmcfs-sampling*(7).
 
 *metric* _name_[,_name_]..., *metric* _name_ *=* _expression_, *nometric* [_name_]
@@ -512,6 +513,8 @@ options of *pmcfs*(8) can change:
 :  64 MiB, over the snapshots, such as *profile*, that are made for them
 |  quota_baseline_bytes
 :  32 MiB, over the baselines that they have taken
+|  quota_history_bytes
+:  64 MiB, over the periods of each *history* that they have written
 |  quota_descriptors
 :  2048
 |  quota_buffer_bytes

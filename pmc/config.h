@@ -15,6 +15,8 @@ enum {
 	DEFAULT_BUFFER_BYTES = 16 << 20,
 	MIN_BUFFER_BYTES = 4 << 10,
 	MAX_BUFFER_BYTES = 256 << 20,
+	DEFAULT_HISTORY_BYTES = 256 << 20,
+	MIN_HISTORY_BYTES = 4 << 10,
 };
 
 enum stack_mode {
@@ -46,6 +48,12 @@ struct slot_config {
 	bool enabled, shared, has_alarm;
 };
 
+struct history_options {
+	uint64_t period_ns, keep_ns; /* whole seconds; 0 without `history` */
+	uint64_t max_bytes;
+	struct caller writer; /* samples are named with this user's rights */
+};
+
 struct bank_options {
 	uint64_t interval_ns;
 	uint64_t buffer_bytes;		   /* for each CPU */
@@ -53,6 +61,7 @@ struct bank_options {
 	char labels[MAX_LABELS_BYTES + 1]; /* lines of KEY=VALUE */
 	char by[MAX_BY + 1];		   /* empty if the bank has no keys */
 	uint64_t linger_ns;
+	struct history_options history;
 };
 
 #define DEFAULT_LINGER_NS (300 * NS_PER_S)

@@ -3,6 +3,7 @@
 #include "fs/format/amounts.h"
 #include "fs/format/lines.h"
 #include "fs/profile/baseline.h"
+#include "fs/tree/periods.h"
 #include "fs/tree/users.h"
 #include "pmc/base/array.h"
 #include "pmc/base/number.h"
@@ -10,6 +11,7 @@
 #include "pmc/keyed/keys.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 static int refuse(const struct command *command, struct error *err)
@@ -100,6 +102,37 @@ int parse_sum(struct command *command, const struct subject *subject, struct err
 	if (!subject->caller->privileged)
 		return fail(err, EPERM, "sum is root's alone");
 	return is_field_name(command->argument) ? 0 : refuse(command, err);
+}
+
+int parse_history(struct command *command, const struct subject *subject, struct error *err)
+{
+	struct history_options *history = &command->history;
+	char words[4][32];
+	const int count = sscanf(command->argument, "%31s %31s %31s %31s", words[0], words[1],
+				 words[2], words[3]);
+
+	*history = (struct history_options){ .max_bytes = DEFAULT_HISTORY_BYTES,
+					     .writer = *subject->caller };
+	if (count < 2 || count > 3 ||
+	    !amount_parse(words[0], long_time_units, &history->period_ns) ||
+	    !amount_parse(words[1], long_time_units, &history->keep_ns) ||
+	    (count == 3 && !amount_parse(words[2], size_units, &history->max_bytes)))
+		return refuse(command, err);
+	if (history->period_ns > MAX_PERIOD_NS)
+		return fail(err, E2BIG, "a period of history is at most 24h");
+	if (history->period_ns && history->keep_ns / history->period_ns > MAX_PERIODS)
+		return fail(err, E2BIG, "history keeps at most %d periods; make them longer",
+			    MAX_PERIODS);
+	if (!history->period_ns || history->period_ns % NS_PER_S || history->keep_ns % NS_PER_S)
+		return fail(err, EINVAL, "history takes whole seconds, from 1s; nohistory ends it");
+	if (history->keep_ns < history->period_ns)
+		return fail(err, EINVAL,
+			    "history keeps at least one period; give the length of one first, as "
+			    "in history 1m 24h");
+	if (history->max_bytes < MIN_HISTORY_BYTES)
+		return fail(err, EINVAL, "the size of history is at least %dK",
+			    MIN_HISTORY_BYTES >> 10);
+	return 0;
 }
 
 int parse_metricset(struct command *command, const struct subject *subject, struct error *err)

@@ -155,7 +155,7 @@ static int check_scope(const struct ctl_line *parsed, const struct verb *verb, s
 	}
 	if (node_metric(parsed->node))
 		return fail(err, EINVAL, "a metric takes no commands; write to the bank's ctl");
-	if (!parsed->node.dir->bank || (type && !type->store))
+	if (!parsed->node.dir->bank || (type && !type->store) || node_is_history(parsed->node))
 		return fail(err, EINVAL, "%s needs the path of a bank or slot before it",
 			    verb->name);
 	if (node_is_metric_dir(parsed->node) && !verb->reaches_metrics)

@@ -4,6 +4,7 @@
 #include "fs/ctl/hotplug.h"
 #include "fs/format/amounts.h"
 #include "fs/format/lines.h"
+#include "fs/profile/archive.h"
 #include "fs/profile/baseline.h"
 #include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
@@ -170,6 +171,25 @@ static void print_cgroup(struct text *out, const char *path)
 	argument_quote(out, argument);
 }
 
+static void print_history(struct text *out, const struct history_options *history,
+			  const char *address)
+{
+	if (!history->period_ns)
+		return;
+	text_add(out, address);
+	if (*address && !history->writer.privileged)
+		print_user(out, &history->writer);
+	text_add(out, "history ");
+	amount_print(out, long_time_units, history->period_ns);
+	text_add(out, " ");
+	amount_print(out, long_time_units, history->keep_ns);
+	if (history->max_bytes != DEFAULT_HISTORY_BYTES) {
+		text_add(out, " ");
+		amount_print(out, size_units, history->max_bytes);
+	}
+	text_add(out, "\n");
+}
+
 /* `address` is empty, or ends in a blank. Options are printed if they differ from `usual`. */
 static void print_options(struct text *out, const struct draft *draft, const char *address,
 			  const struct bank_options *usual)
@@ -196,6 +216,7 @@ static void print_options(struct text *out, const struct draft *draft, const cha
 		amount_print(out, size_units, options->buffer_bytes);
 		text_add(out, "\n");
 	}
+	print_history(out, &options->history, address);
 	if (*options->metricset) {
 		text_printf(out, "%smetricset ", address);
 		argument_quote(out, options->metricset);
@@ -357,6 +378,7 @@ int ctl_show(const struct view *view, struct text *out, struct error *err)
 	print_slots(out, draft, "");
 	print_metrics(out, draft, "");
 	print_baseline(out, view->dir, "");
+	archive_print_warnings(out, view->dir);
 	print_attach_warning(out, draft);
 	draft_free(draft);
 	return 0;

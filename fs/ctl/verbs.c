@@ -117,6 +117,13 @@ static int set_buffer(struct draft *draft, const struct command *command, struct
 	return 0;
 }
 
+static int set_history(struct draft *draft, const struct command *command, struct error *err)
+{
+	(void)err;
+	draft->options.history = command->history;
+	return 0;
+}
+
 static int set_metricset(struct draft *draft, const struct command *command, struct error *err)
 {
 	(void)err;
@@ -207,6 +214,8 @@ static const struct verb verbs[] = {
 	{ "interval", SCOPE_BANK, 0, parse_interval, .edit_bank = set_interval,
 	  .example = "100ms" },
 	{ "buffer", SCOPE_BANK, 0, parse_buffer, .edit_bank = set_buffer, .example = "16M" },
+	{ "history", SCOPE_BANK, 0, parse_history, .edit_bank = set_history, .example = "1m 24h" },
+	{ "nohistory", SCOPE_BANK, 0, .edit_bank = set_history },
 	{ "metricset", SCOPE_BANK, 0, .parse = parse_metricset, .edit_bank = set_metricset },
 	{ "label", SCOPE_BANK, true, parse_label, .edit_bank = set_label, .example = "team=web" },
 	{ "nolabel", SCOPE_BANK, 0, parse_label, .edit_bank = set_label },

@@ -5,6 +5,7 @@
 
 #define MIN_INTERVAL_NS NS_PER_MS
 #define MAX_INTERVAL_NS (86400 * NS_PER_S)
+#define MAX_PERIOD_NS (86400 * NS_PER_S)
 #define MAX_LINGER_NS (365 * MAX_INTERVAL_NS)
 
 /* One command of a line, parsed. */
@@ -14,6 +15,7 @@ struct command {
 	const char *value; /* of a label, whose key is then the argument */
 	uint64_t number;
 	struct access access;
+	struct history_options history;
 	struct target *target;
 	struct baseline *baseline;
 	struct event **events;

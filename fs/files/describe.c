@@ -6,6 +6,7 @@
 #include "fs/format/lines.h"
 #include "fs/format/table.h"
 #include "fs/profile/flame.h"
+#include "fs/tree/periods.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
@@ -137,6 +138,11 @@ static void print_daemon_limits(struct text *out)
 		{ "min_buffer_bytes", MIN_BUFFER_BYTES },
 		{ "default_buffer_bytes", DEFAULT_BUFFER_BYTES },
 		{ "max_buffer_bytes", MAX_BUFFER_BYTES },
+		{ "min_history_period_ns", NS_PER_S },
+		{ "max_history_period_ns", MAX_PERIOD_NS },
+		{ "max_history_periods", MAX_PERIODS },
+		{ "min_history_size_bytes", MIN_HISTORY_BYTES },
+		{ "default_history_size_bytes", DEFAULT_HISTORY_BYTES },
 		{ "max_stack_frames", MAX_DEPTH },
 		{ "max_stack_bytes", STACK_COPY_BYTES },
 		{ "max_unwind_bytes", ROOT_UNWIND_BYTES },

@@ -1,7 +1,9 @@
 /* Which files each directory has. */
 
 #include "fs/files/files.h"
+#include "fs/profile/archive.h"
 #include "fs/profile/samples.h"
+#include "fs/tree/periods.h"
 #include "pmc/base/array.h"
 
 static const struct file_type *const root_files[] = {
@@ -37,10 +39,15 @@ static const struct file_type *const bank_files[] = {
 
 static const struct file_type *const slot_files[] = { &count_file, &slot_ctl_file };
 
+static const struct file_type *const period_files[PERIOD_FILES] = { &profile_file, &hot_file,
+								    &flame_file, &pprof_file };
+
 const struct file_index file_index = {
 	.root = { root_files, ARRAY_LEN(root_files) },
 	.banks = { banks_files, ARRAY_LEN(banks_files) },
 	.bank = { bank_files, ARRAY_LEN(bank_files) },
 	.slot = { slot_files, ARRAY_LEN(slot_files) },
+	.period = { period_files, ARRAY_LEN(period_files) },
 	.metric = &metric_file,
+	.archive = &archive_type,
 };

@@ -18,6 +18,13 @@ const struct amount_unit time_units[] = {
 	{ NULL, 0 },
 };
 
+const struct amount_unit long_time_units[] = {
+	{ "h", 3600 * NS_PER_S }, { "m", 60 * NS_PER_S },
+	{ "s", NS_PER_S },	  { "d", 86400 * NS_PER_S },
+	{ "min", 60 * NS_PER_S }, { "sec", NS_PER_S },
+	{ "ms", NS_PER_MS },	  { NULL, 0 },
+};
+
 const struct amount_unit size_units[] = {
 	{ "G", 1 << 30 },   { "M", 1 << 20 },	{ "K", 1 << 10 },   { "", 1 },
 	{ "GB", 1 << 30 },  { "MB", 1 << 20 },	{ "KB", 1 << 10 },  { "B", 1 },

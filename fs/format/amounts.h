@@ -11,7 +11,7 @@ struct amount_unit {
 };
 
 /* Each list ends with a NULL suffix, and has those for printing first, from the largest. */
-extern const struct amount_unit time_units[], size_units[], rate_units[];
+extern const struct amount_unit time_units[], long_time_units[], size_units[], rate_units[];
 
 /* Takes "100ms", "1.5 s" or "16MiB". One too large for 64 bits comes out as UINT64_MAX. */
 bool amount_parse(const char *string, const struct amount_unit *units, uint64_t *amount);

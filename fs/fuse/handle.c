@@ -190,9 +190,9 @@ static struct handle *handle_create(struct node node, struct inode *inode, struc
 	handle->node = (struct node){ dir_ref(node.dir), node.index };
 	handle->inode = inode;
 	handle->writes = (flags & O_ACCMODE) != O_RDONLY;
-	handle->view =
-		(struct view){ dir_ref(node.dir), node.dir->bank, .metric = node_metric(node),
-			       .format = node_format(node), .caller = caller };
+	handle->view = (struct view){ dir_ref(node.dir),	   node.dir->bank,
+				      .metric = node_metric(node), .period = node_period(node),
+				      .format = node_format(node), .caller = caller };
 	node_slot(node, &handle->view.slot);
 	pthread_mutex_init(&handle->lock, NULL);
 	GUARD(&handles_lock);

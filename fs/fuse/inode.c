@@ -119,7 +119,7 @@ static struct stat describe(struct node node, uint64_t size)
 	};
 }
 
-/* The kernel is told of every change to a name or a mode, but for those that metrics make. */
+/* The kernel is told of every change to a name or a mode, but for transient nodes. */
 static double cache_seconds(struct node node)
 {
 	return node_is_transient(node) ? 0 : CACHE_SECONDS;
@@ -228,7 +228,8 @@ void inode_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
 
 static uint64_t image_size(struct inode *inode, struct node node, struct caller caller)
 {
-	const struct view view = { node.dir, node.dir->bank, .caller = caller };
+	const struct view view = { node.dir, node.dir->bank, .period = node_period(node),
+				   .caller = caller };
 	const struct image_type *type = inode->type->image;
 
 	thread_expect_delay();

@@ -221,7 +221,8 @@ static void render(struct snapshot *snapshot, const struct image_type *type,
 	snapshot->is_unshareable = !are_same(&after, &snapshot->readers);
 	/* A refusal is cached only if it is for the size, and so would recur. */
 	const bool is_cacheable = image ? accepted : err.code == E2BIG || err.code == EDQUOT;
-	if (!is_cacheable || snapshot->is_unshareable)
+	/* A period's files are many, and mostly read once. */
+	if (!is_cacheable || snapshot->is_unshareable || view->period)
 		uncache(snapshot, &unused);
 	pthread_cond_broadcast(&render_ended);
 	unlock_and_free(&unused);

@@ -46,7 +46,8 @@ static void end_taking(struct taking *taking)
 }
 
 /* Without a source, the tree is empty. */
-static int build_tree(struct baseline *baseline, struct dir *source, struct error *err)
+static int build_tree(struct baseline *baseline, struct dir *source, unsigned period,
+		      struct error *err)
 {
 	const uid_t uid = payer(&baseline->taker);
 	struct tree_builder builder;
@@ -55,9 +56,10 @@ static int build_tree(struct baseline *baseline, struct dir *source, struct erro
 			       uid ? quota_left(uid, RESOURCE_BASELINE_BYTES) : UINT64_MAX, err);
 
 	if (result == 0 && source)
-		result = fold_into(
-			&builder, &(struct view){ source, source->bank, .caller = baseline->taker },
-			err);
+		result = fold_into(&builder,
+				   &(struct view){ source, source->bank, .period = period,
+						   .caller = baseline->taker },
+				   err);
 	if (calltree_end(&builder, result, err) < 0)
 		return err->code == EDQUOT ? quota_refuse(RESOURCE_BASELINE_BYTES, err) : -1;
 
@@ -80,9 +82,19 @@ static bool may_search(const char *path, const struct caller *caller)
 	return allowed;
 }
 
-/* Checks what the kernel would at an open of the bank's `profile`. */
-static int check_source(struct dir *source, const char *address, const struct caller *taker,
-			struct error *err)
+/* The slash before "history/TIME" at the end of an address, or NULL. A bank may have that name too.
+ */
+static const char *find_period_path(const char *address)
+{
+	const char *last = strrchr(address, '/');
+	const char *slash = last ? memrchr(address, '/', (size_t)(last - address)) : NULL;
+
+	return slash && skip_prefix(slash, "/" HISTORY_NAME "/") ? slash : NULL;
+}
+
+/* Checks what the kernel would at an open of the `profile` there, and finds the period, if any. */
+static int check_source(struct dir *source, const char *address, unsigned *period,
+			const struct caller *taker, struct error *err)
 {
 	errno = 0;
 	bool allowed = may_search("", taker) &&
@@ -94,10 +106,20 @@ static int check_source(struct dir *source, const char *address, const struct ca
 			"there is no bank %.100s; give its path from the root, such as " BANKS_PATH
 			"/NAME or all, or . for this one",
 			address);
-	allowed = allowed && node_allows((struct node){ source, 0 }, taker, X_OK) &&
-		  node_allows((struct node){ source, node_find((struct node){ source, 0 },
-							       profile_file.name) },
-			      taker, R_OK);
+	struct node node = { source, 0 };
+	allowed = allowed && node_allows(node, taker, X_OK);
+	if (allowed && find_period_path(address)) {
+		node.index = node_find(node, HISTORY_NAME);
+		allowed = node_allows(node, taker, X_OK);
+		if (allowed && !(node.index = node_find(node, strrchr(address, '/') + 1)))
+			return fail(err, ENOENT, "there is no %.100s; ls lists the periods",
+				    address);
+		allowed = allowed && node_allows(node, taker, X_OK);
+		*period = node_period(node);
+	}
+	allowed =
+		allowed && node_allows((struct node){ source, node_find(node, profile_file.name) },
+				       taker, R_OK);
 	if (allowed)
 		return 0;
 	return is_shortage(errno) ? fail_shortage(err, errno)
@@ -109,14 +131,16 @@ static int fill(struct baseline *baseline, struct dir *source, struct error *err
 {
 	struct taking taking = { .uid = payer(&baseline->taker) };
 
-	if (check_source(source, baseline->address, &baseline->taker, err) < 0) {
+	unsigned period = 0;
+
+	if (check_source(source, baseline->address, &period, &baseline->taker, err) < 0) {
 		/* Samples are not saved, and their bank may be restored later or not at all. */
 		if (!baseline->taker.restoring || is_shortage(err->code))
 			return -1;
 		source = NULL;
 	}
 	begin_taking(&taking);
-	const int result = build_tree(baseline, source, err);
+	const int result = build_tree(baseline, source, period, err);
 	end_taking(&taking);
 	return result;
 }
@@ -136,11 +160,18 @@ struct baseline *baseline_take(struct dir *here, const char *address, const stru
 	if (!baseline)
 		return NULL;
 	*baseline = (struct baseline){ 1, ++last_serial, .taker = *taker };
-	const bool is_here = length == 1 && *address == '.';
-	snprintf(baseline->address, sizeof(baseline->address), "%.*s",
-		 (int)(is_here ? strlen(here->path) : length), is_here ? here->path : address);
+	const bool has_dot =
+		*address == '.' && (length == 1 || skip_prefix(address, "./" HISTORY_NAME "/"));
+	const bool is_relative = skip_prefix(address, HISTORY_NAME "/");
+	snprintf(baseline->address, sizeof(baseline->address), "%s%s%.*s",
+		 has_dot || is_relative ? here->path : "", is_relative ? "/" : "",
+		 (int)(length - has_dot), address + has_dot);
 
-	struct dir *source = is_here ? dir_ref(here) : stage_find(here->stage, baseline->address);
+	char bank[MAX_NODE_PATH];
+	snprintf(bank, sizeof(bank), "%s", baseline->address);
+	if (find_period_path(bank))
+		bank[find_period_path(bank) - bank] = '\0';
+	struct dir *source = has_dot || is_relative ? dir_ref(here) : stage_find(here->stage, bank);
 	const int result = fill(baseline, source, err);
 	dir_unref(source);
 	if (result == 0)

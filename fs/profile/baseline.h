@@ -14,7 +14,8 @@ struct baseline {
 	struct calltree tree;
 };
 
-/* `address` is a bank's path from the root, or "." for `here`. Hold no lock. */
+/* `address` is a bank's path from the root or "." for `here`, and may go on to a period. Hold no
+ * lock. */
 struct baseline *baseline_take(struct dir *here, const char *address, const struct caller *taker,
 			       struct error *err);
 /* Accepts NULL. */

@@ -114,7 +114,7 @@ uint32_t calltree_mapping(struct tree_builder *builder, struct call_mapping mapp
 {
 	struct calltree *tree = builder->tree;
 
-	if (!(builder->options & TREE_ADDRESSES))
+	if (!(builder->options & (TREE_ADDRESSES | TREE_BUILD_IDS)))
 		mapping = (struct call_mapping){ .path = mapping.path };
 	uint32_t *known =
 		pairmap_add(&builder->mappings, (uint64_t)mapping.path << 32 | mapping.build_id,
@@ -181,6 +181,12 @@ uint32_t calltree_slot(struct tree_builder *builder, unsigned number, const char
 	const struct call_slot slot = { number, calltree_string(builder, event),
 					calltree_frame(builder, frame), .is_time = is_time };
 	return APPEND(builder, tree->slots, tree->slot_count, slot);
+}
+
+uint32_t calltree_slot_like(struct tree_builder *builder, struct call_slot model)
+{
+	return calltree_slot(builder, model.number, builder->tree->strings[model.event],
+			     model.is_time);
 }
 
 /* The hash table entry of the child whose first frame is `frame`, or the empty one to put it in. */
@@ -353,7 +359,7 @@ static int by_name(const void *left, const void *right)
 }
 
 /* Links siblings in name order. It sorts the frames, which are far fewer than the calls. */
-static int link_children(struct calltree *tree, struct error *err)
+int calltree_link(struct calltree *tree, struct error *err)
 {
 	struct bucket *buckets = allocate(tree->frame_count * sizeof(*buckets), err);
 
@@ -362,6 +368,8 @@ static int link_children(struct calltree *tree, struct error *err)
 	for (uint32_t i = 0; i < tree->frame_count; i++)
 		buckets[i] = (struct bucket){ tree->strings[tree->frames[i].name],
 					      .is_last = tree->frames[i].kind == CALL_REMARK };
+	for (uint32_t i = 0; i < tree->call_count; i++)
+		tree->calls[i].first_child = 0;
 	for (uint32_t i = 1; i < tree->call_count; i++) {
 		struct bucket *bucket = &buckets[tree->chains[tree->calls[i].chain]];
 
@@ -389,5 +397,5 @@ int calltree_end(struct tree_builder *builder, int result, struct error *err)
 	free(builder->children);
 	if (result < 0)
 		return -1;
-	return builder->failed ? fail_memory(err) : link_children(builder->tree, err);
+	return builder->failed ? fail_memory(err) : calltree_link(builder->tree, err);
 }

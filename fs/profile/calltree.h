@@ -26,6 +26,8 @@ enum tree_option {
 	TREE_HIDE_KERNEL = 1 << 3, /* the kernel's part of a stack is one frame, [kernel] */
 	TREE_COLLAPSE = 1 << 4,	   /* a run of a nameless frame, such as [unknown], is one frame */
 	TREE_LOSSES = 1 << 5,	   /* lost samples are a stack, [lost] */
+	TREE_BUILD_IDS = 1 << 6,   /* as TREE_ADDRESSES, but a function is one frame */
+	TREE_SLOTS = 1 << 7,	   /* a stack has its slot even if that is the only one */
 };
 
 enum call_kind {
@@ -69,6 +71,7 @@ struct call_slot {
 	uint32_t frame;	 /* [ctrNN event], which keeps different events from adding up */
 	bool is_time;	 /* its periods are nanoseconds */
 	uint64_t samples, periods;
+	uint64_t lost; /* only in a period that is open or packed */
 };
 
 struct calltree {
@@ -93,6 +96,8 @@ struct calltree {
 void calltree_free(struct calltree *tree);
 uint64_t calltree_bytes(const struct calltree *tree);
 
+/* Sets the links to children and siblings. calltree_end does that. */
+int calltree_link(struct calltree *tree, struct error *err);
 /* The next call in pre-order, or 0 after the last. */
 uint32_t calltree_next(const struct calltree *tree, uint32_t call);
 /* The frames from the thread's to this call's last. Returns how many. */
@@ -139,6 +144,8 @@ uint32_t calltree_frame(struct tree_builder *builder, struct call_frame frame);
 /* The same for a slot. All must be added before the first stack. */
 uint32_t calltree_slot(struct tree_builder *builder, unsigned number, const char *event,
 		       bool is_time);
+/* The same, for a slot of another tree whose `event` is a string of this one. */
+uint32_t calltree_slot_like(struct tree_builder *builder, struct call_slot model);
 /*
  * Finds or adds a stack, and sets `*call` to the node at which it ends.
  * Fails with EDQUOT once the tree needs over `max_bytes`.

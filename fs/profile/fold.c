@@ -1,7 +1,6 @@
 #include "fs/profile/fold.h"
 
-#include "fs/profile/process_cgroups.h"
-#include "fs/profile/samples.h"
+#include "fs/profile/archive.h"
 #include "pmc/sample/decode.h"
 
 #include <fnmatch.h>
@@ -13,19 +12,10 @@ enum {
 	SHOWN_DOUBTS = DOUBT_MISSED | DOUBT_LATE | DOUBT_GAP,
 };
 
-struct folding {
-	struct tree_builder *builder;
-	struct samples samples;
-	struct tallies tallies;
-	struct process_cgroups cgroups;
-	uint64_t first_ns;	   /* the first sample's time */
-	uint16_t slots[MAX_SLOTS]; /* the tree's index for each of the bank's */
-	uint64_t last_periods[MAX_SLOTS];
-	struct cached_frame {
-		uint64_t address;
-		space_id space;
-		uint32_t frame;
-	} * cache;
+struct cached_frame {
+	uint64_t address;
+	space_id space;
+	uint32_t frame;
 };
 
 static int find_build_id(struct folding *folding, const struct mapping *mapping, uint32_t *string,
@@ -34,7 +24,7 @@ static int find_build_id(struct folding *folding, const struct mapping *mapping,
 	const struct binary *binary;
 	char hex[2 * MAX_BUILD_ID + 1] = "";
 
-	if (symbols_binary(&folding->samples.symbols, mapping, &binary, err) < 0)
+	if (symbols_binary(&folding->samples->symbols, mapping, &binary, err) < 0)
 		return -1;
 	for (size_t i = 0; binary && i < binary->build_id_size; i++)
 		snprintf(hex + 2 * i, 3, "%02x", binary->build_id[i]);
@@ -55,7 +45,8 @@ static int place_frame(struct folding *folding, const struct frame *frame,
 	place.path = calltree_string(builder, !mapping			      ? "[kernel]"
 					      : mapping->dso->kind == DSO_JIT ? "[anon]"
 									      : mapping->dso->path);
-	if (mapping && mapping->dso->kind == DSO_FILE && builder->options & TREE_ADDRESSES) {
+	if (mapping && mapping->dso->kind == DSO_FILE &&
+	    builder->options & (TREE_ADDRESSES | TREE_BUILD_IDS)) {
 		place.start = mapping->start;
 		place.size = mapping->end - mapping->start;
 		place.offset = mapping->offset;
@@ -71,7 +62,7 @@ static int place_frame(struct folding *folding, const struct frame *frame,
 static int name_frame(struct folding *folding, const struct frame *frame, uint32_t *index,
 		      struct error *err)
 {
-	const char *name = symbols_name(&folding->samples.symbols, frame, err);
+	const char *name = symbols_name(&folding->samples->symbols, frame, err);
 	struct call_frame named = { .kind = frame->kind == FRAME_KERNEL ? CALL_KERNEL
 									: CALL_FUNCTION };
 
@@ -94,7 +85,7 @@ static int find_frame(struct folding *folding, const struct reader_entry *entry,
 	struct cached_frame *cached = &folding->cache[hash_pair(space, address) % CACHED_ADDRESSES];
 
 	if (!cached->frame || cached->address != address || cached->space != space) {
-		const struct frame frame = reader_frame(&folding->samples.reader, entry, depth);
+		const struct frame frame = reader_frame(&folding->samples->reader, entry, depth);
 
 		*cached = (struct cached_frame){ address, space, 0 };
 		if (name_frame(folding, &frame, &cached->frame, err) < 0)
@@ -104,20 +95,20 @@ static int find_frame(struct folding *folding, const struct reader_entry *entry,
 	return 0;
 }
 
-static int find_thread(struct folding *folding, const struct reader_entry *entry, uint32_t *index,
-		       struct error *err)
+static uint32_t find_thread(const struct folding *folding, const struct reader_entry *entry)
 {
 	struct tree_builder *builder = folding->builder;
+	const struct target *target = folding->tallies.target;
 	struct call_frame thread = { CALL_THREAD, calltree_string(builder, entry->comm),
 				     .pid = entry->sample->pid };
 
-	if (builder->options & TREE_PROCESSES &&
-	    process_cgroups_find(&folding->cgroups, thread.pid,
-				 replay_comm(folding->samples.reader.replay, thread.pid),
-				 &thread.cgroup, err) < 0)
-		return -1;
-	*index = calltree_frame(builder, thread);
-	return 0;
+	if (builder->options & TREE_PROCESSES)
+		thread.cgroup = calltree_string(
+			builder, cgroup_names_path(&folding->samples->recording.history->cgroups,
+						   entry->sample->cgroup)
+					 ?: target && target->cgroup ? target->cgroup
+								     : "");
+	return calltree_frame(builder, thread);
 }
 
 static void note_time(struct folding *folding, const struct reader_entry *entry)
@@ -145,7 +136,7 @@ static unsigned without_tracer(const struct calltree *tree, const uint32_t *fram
 	return count;
 }
 
-static int add_sample(struct folding *folding, const struct reader_entry *entry, struct error *err)
+int folding_add(struct folding *folding, const struct reader_entry *entry, struct error *err)
 {
 	const struct sample *sample = entry->sample;
 	struct tree_builder *builder = folding->builder;
@@ -155,9 +146,8 @@ static int add_sample(struct folding *folding, const struct reader_entry *entry,
 	uint32_t frames[MAX_STACK], call;
 	unsigned count = 0;
 
-	if (find_thread(folding, entry, &frames[count++], err) < 0)
-		return -1;
-	if (tree->slot_count > 1)
+	frames[count++] = find_thread(folding, entry);
+	if (tree->slot_count > 1 || builder->options & TREE_SLOTS)
 		frames[count++] = slot->frame;
 	for (unsigned i = sample->depth; i-- > 0;) {
 		if (i && i < sample->kernel_depth && builder->options & TREE_HIDE_KERNEL)
@@ -174,8 +164,7 @@ static int add_sample(struct folding *folding, const struct reader_entry *entry,
 	tree->calls[call].slot = index;
 	tree->calls[call].samples++;
 	tree->calls[call].periods += sample->period;
-	tree->periods_vary |= slot->samples++ && folding->last_periods[index] != sample->period;
-	folding->last_periods[index] = sample->period;
+	tree->periods_vary |= slot->periods != slot->samples++ * sample->period;
 	slot->periods += sample->period;
 	note_time(folding, entry);
 	return 0;
@@ -191,7 +180,7 @@ static bool counts_time(const struct tallies *tallies, unsigned slot)
 
 static int add_slots(struct folding *folding, struct error *err)
 {
-	const struct recording *recording = &folding->samples.recording;
+	const struct recording *recording = &folding->samples->recording;
 	const struct sample_source *sources[MAX_SLOTS] = { 0 };
 
 	for (size_t i = 0; i < recording->span_count; i++)
@@ -236,41 +225,53 @@ static unsigned shown_doubts(const struct tallies *tallies)
 	return doubts;
 }
 
-static int add_samples(struct folding *folding, const struct view *view, struct error *err)
+int folding_begin(struct folding *folding, struct tree_builder *builder, struct samples *samples,
+		  struct bank *bank, struct error *err)
 {
-	struct calltree *tree = folding->builder->tree;
-	struct reader_entry entry;
-	int result;
+	*folding = (struct folding){ builder, .samples = samples };
+	if (!samples->symbols.caller.privileged)
+		builder->options |= TREE_HIDE_KERNEL;
+	if (read_tallies(bank, &folding->tallies, err) < 0 || add_slots(folding, err) < 0)
+		return -1;
+	builder->tree->doubts |= shown_doubts(&folding->tallies);
+	if (builder->tree->slot_count &&
+	    !(folding->cache = allocate(CACHED_ADDRESSES * sizeof(*folding->cache), err)))
+		return -1;
+	return 0;
+}
 
-	if (samples_load(&folding->samples, view, err) < 0 ||
-	    read_tallies(view->bank, &folding->tallies, err) < 0 || add_slots(folding, err) < 0)
-		return -1;
-	process_cgroups_init(&folding->cgroups, folding->builder, folding->tallies.target);
-	tree->doubts = shown_doubts(&folding->tallies);
-	tree->totals = folding->samples.recording.totals;
-	if (add_losses(folding->builder, err) < 0 ||
-	    (tree->slot_count &&
-	     !(folding->cache = allocate(CACHED_ADDRESSES * sizeof(*folding->cache), err))))
-		return -1;
-	while ((result = reader_next(&folding->samples.reader, NEVER, &entry, err)) > 0)
-		if (entry.sample && add_sample(folding, &entry, err) < 0)
-			return -1;
+void folding_end(struct folding *folding)
+{
+	tallies_free(&folding->tallies);
+	free(folding->cache);
+	*folding = (struct folding){ 0 };
+}
+
+static int fold_recorded(struct tree_builder *builder, const struct view *view, struct error *err)
+{
+	struct folding folding = { 0 };
+	struct reader_entry entry;
+	struct samples samples;
+
+	samples_init(&samples, view, &builder->tree->pool);
+	int result = samples_load(&samples, view, err) < 0
+			     ? -1
+			     : folding_begin(&folding, builder, &samples, view->bank, err);
+	builder->tree->totals = samples.recording.totals;
+	while (result == 0 && (result = reader_next(&samples.reader, NEVER, &entry, err)) > 0)
+		result = entry.sample ? folding_add(&folding, &entry, err) : 0;
+	folding_end(&folding);
+	samples_free(&samples);
 	return result;
 }
 
 int fold_into(struct tree_builder *builder, const struct view *view, struct error *err)
 {
-	struct folding folding = { .builder = builder };
-
 	if (!view->caller.privileged)
 		builder->options |= TREE_HIDE_KERNEL;
-	samples_init(&folding.samples, view, &builder->tree->pool);
-	const int result = add_samples(&folding, view, err);
-	samples_free(&folding.samples);
-	tallies_free(&folding.tallies);
-	process_cgroups_free(&folding.cgroups);
-	free(folding.cache);
-	return result;
+	if ((archive_serves(view) ? archive_merge : fold_recorded)(builder, view, err) < 0)
+		return -1;
+	return add_losses(builder, err);
 }
 
 int fold(struct calltree *tree, const struct view *view, unsigned options, uint64_t max_bytes,
@@ -290,6 +291,8 @@ uint64_t fold_version(const struct view *view)
 	struct error ignored;
 	struct tallies tallies;
 
+	if (view->period)
+		return samples_version(view);
 	if (read_tallies(view->bank, &tallies, &ignored) < 0)
 		return clock_now_ns();
 	const unsigned doubts = shown_doubts(&tallies);

@@ -1,5 +1,7 @@
 #include "fs/profile/samples.h"
 
+#include "fs/profile/archive.h"
+
 void samples_init(struct samples *samples, const struct view *view, struct name_pool *names)
 {
 	samples->recording = (struct recording){ 0 };
@@ -9,6 +11,11 @@ void samples_init(struct samples *samples, const struct view *view, struct name_
 
 int samples_load(struct samples *samples, const struct view *view, struct error *err)
 {
+	if (archive_serves(view))
+		return fail(err, EOPNOTSUPP,
+			    "history keeps profiles, but no single samples; read profile, or use "
+			    "nohistory");
+
 	struct recorder *recorder = bank_recorder(view->bank);
 
 	recording_free(&samples->recording);
@@ -29,15 +36,21 @@ void samples_free(struct samples *samples)
 
 uint64_t samples_version(const struct view *view)
 {
+	if (view->period)
+		return archive_version(view);
+
 	struct recorder *recorder = bank_recorder(view->bank);
 	const uint64_t version = recorder_version(recorder);
 
 	recorder_unref(recorder);
-	return version;
+	return hash_pair(version, archive_version(view));
 }
 
 bool samples_are_empty(const struct view *view)
 {
+	if (archive_serves(view))
+		return archive_is_empty(view);
+
 	struct recorder *recorder = bank_recorder(view->bank);
 	struct recording recording;
 	struct error ignored;

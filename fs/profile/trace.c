@@ -146,8 +146,8 @@ static void trace_columns(struct table *table, const void *data)
 
 	table_fixed(table, "time", 0, true, row->entry.time_ns, 9);
 	table_integer(table, "cpu", 0, true, (uint64_t)row->cpu);
-	id_cell(table, "pid", sample ? &sample->pid : NULL);
-	id_cell(table, "tid", sample ? &sample->tid : NULL);
+	id_cell(table, "pid", sample ? &(pid_t){ sample->pid } : NULL);
+	id_cell(table, "tid", sample ? &(pid_t){ sample->tid } : NULL);
 	table_string(table, "slot", 0, slot_name(row->slot, slot), BLANKS_KEPT);
 	if (table_number(table, "address", 0, row->has_address))
 		text_printf(table->out, "0x%" PRIx64, row->address);

@@ -9,6 +9,7 @@
 #include <string.h>
 
 struct tree_hooks tree_hooks;
+const struct archive_type *archives;
 
 struct dir *dir_ref(struct dir *dir)
 {
@@ -23,6 +24,8 @@ void dir_unref(struct dir *dir)
 	thread_expect_delay();
 	timer_cancel(&dir->follow_timer);
 	timer_cancel(&dir->alarm_timer);
+	if (dir->archive)
+		archives->destroy(dir->archive);
 	if (dir->bank)
 		bank_destroy(dir->bank);
 	if (dir->baseline)
@@ -30,6 +33,7 @@ void dir_unref(struct dir *dir)
 	quota_return(&dir->charge);
 	pthread_mutex_destroy(&dir->lock);
 	free(dir->transient);
+	free(dir->periods);
 	free(dir);
 }
 
@@ -93,7 +97,7 @@ struct dir *dir_allocate(unsigned node_count, struct error *err)
 struct edit_call {
 	draft_editor *edit;
 	void *context;
-	bool is_dry_run;
+	struct dir *dir;
 };
 
 /* Any edit of a slot with samples, a filter or a probe is checked against its writer's rights. */
@@ -101,9 +105,13 @@ static int edit_and_identify(struct draft *draft, void *context, struct error *e
 {
 	const struct edit_call *edit_call = context;
 	struct caller *caller = &draft->caller;
+	struct dir *dir = edit_call->dir;
 
-	draft->is_dry_run = edit_call->is_dry_run;
+	draft->is_dry_run = dir->stage != NULL;
 	if (edit_call->edit(draft, edit_call->context, err) < 0)
+		return -1;
+	if (draft->options.history.period_ns && !dir->archive && !dir->stage &&
+	    !(dir->archive = archives->create(dir, err)))
 		return -1;
 	if (!caller->thread || caller->absent || caller->credentials.known)
 		return 0;
@@ -118,8 +126,10 @@ int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, v
 	     struct error *err)
 {
 	if (bank_edit(dir->bank, caller, edit_and_identify,
-		      &(struct edit_call){ edit, context, dir->stage != NULL }, err) < 0)
+		      &(struct edit_call){ edit, context, dir }, err) < 0)
 		return -1;
+	if (dir->archive)
+		archives->sync(dir->archive);
 	tree_hooks.wake_streams(dir);
 	tree_hooks.expire_snapshots(dir);
 	return 0;

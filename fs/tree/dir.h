@@ -30,6 +30,12 @@ struct access {
 	gid_t gid;
 };
 
+/* A chmod or chown of a transient node. */
+struct node_access {
+	unsigned index;
+	struct access access;
+};
+
 struct dir {
 	atomic_uint references;
 	uint64_t id; /* never reused; the root's is 0 */
@@ -50,6 +56,7 @@ struct dir {
 	struct timer follow_timer; /* one for each bank, so that a slow one delays no other */
 	struct timer alarm_timer;
 	atomic_uint alarm_waiters;
+	struct archive *_Atomic archive; /* from the first `history` on */
 	LIST_HEAD(, snapshot) snapshots; /* under the lock in fs/fuse/snapshot.c */
 
 	pthread_mutex_t lock; /* for what follows; never held for long */
@@ -57,8 +64,18 @@ struct dir {
 	LIST_HEAD(, file_lock) file_locks;
 	struct baseline *baseline; /* see fs/profile/baseline.h */
 	void (*release_baseline)(struct baseline *baseline);
+	struct period **periods; /* see fs/tree/periods.h; oldest first */
+	size_t period_count;
 	struct node_access *transient; /* see node.c; NULL until one of those is changed */
 	struct access access[];	       /* by node index */
+};
+
+/* What the tree asks of fs/profile/archive.c. */
+struct archive_type {
+	struct archive *(*create)(struct dir *dir, struct error *err);
+	/* Call after each edit of the bank, and once it is gone. Hold no lock. */
+	void (*sync)(struct archive *archive);
+	void (*destroy)(struct archive *archive);
 };
 
 /* What the tree asks of the FUSE layer above it. */
@@ -69,6 +86,7 @@ struct tree_hooks {
 };
 
 extern struct tree_hooks tree_hooks;
+extern const struct archive_type *archives; /* set by nodes_use */
 
 /* Returns one reference to a directory with room for this many nodes, or NULL. */
 struct dir *dir_allocate(unsigned node_count, struct error *err);
@@ -81,6 +99,6 @@ bool dir_is_in_banks(const struct dir *dir);
 bool dir_is_parent(const struct dir *parent, const struct dir *child);
 /* The last part of its path. */
 const char *dir_name(const struct dir *dir);
-/* Calls bank_edit, then wakes the bank's streams and expires its snapshots. */
+/* Calls bank_edit, then updates the bank's archive, streams and snapshots. */
 int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, void *context,
 	     struct error *err);

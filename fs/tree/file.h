@@ -13,6 +13,7 @@ struct view {
 	struct bank *bank; /* NULL in the root */
 	unsigned slot;
 	unsigned metric; /* its id, for a file in metric/ */
+	unsigned period; /* its id, for a file in history/; otherwise 0 */
 	enum table_format format;
 	struct caller caller; /* the opener, and for a write also the writer */
 };
@@ -79,6 +80,7 @@ struct file_type {
 #define CTL_NAME "ctl"
 #define CLONE_NAME "clone"
 #define METRICS_NAME "metric"
+#define HISTORY_NAME "history"
 #define STAT_NAME "stat"
 
 /* Lists a table once for each table_format: as NAME, NAME.json and NAME.csv. */
@@ -92,5 +94,7 @@ struct file_list {
 /* The files of each kind of directory. The names of a slot's follow "ctrNN". */
 struct file_index {
 	struct file_list root, banks, bank, slot;
+	struct file_list period; /* PERIOD_FILES of the bank's */
 	const struct file_type *metric;
+	const struct archive_type *archive;
 };

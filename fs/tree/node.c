@@ -1,5 +1,6 @@
 #include "fs/tree/node.h"
 
+#include "fs/tree/periods.h"
 #include "fs/tree/settings.h"
 #include "pmc/base/thread.h"
 
@@ -9,20 +10,21 @@
 #include <unistd.h>
 
 /*
- * A bank's indices are: itself, its files, metric/, the files of MAX_SLOTS slots, and a position
- * for each metric. The rest of a metric's id goes above the position, so that a descriptor or a
- * dentry never comes to mean another metric.
+ * A bank's indices are: itself, its files, history/, metric/, the files of MAX_SLOTS slots, and the
+ * positions of metrics and then of periods. The rest of a metric's or period's id goes above the
+ * position, so that a descriptor or a dentry never comes to mean another one.
  */
 enum {
 	POSITION_BITS = 10,
 	POSITION_MASK = (1 << POSITION_BITS) - 1,
 	DIR_ID_BITS = 34,
+	PERIOD_POSITIONS = 32, /* each of which has room for a directory and its files */
 };
 
-/* A chmod or chown of a transient node, by its position after the lasting nodes. */
-struct node_access {
-	unsigned index;
-	struct access access;
+/* Where the nodes of one kind of numbered item lie. */
+struct id_range {
+	unsigned first; /* position */
+	unsigned ids, nodes_each;
 };
 
 static const char *const suffixes[FORMAT_COUNT] = { "", ".json", ".csv" };
@@ -31,6 +33,7 @@ static struct file_index files;
 void nodes_use(const struct file_index *index)
 {
 	files = *index;
+	archives = index->archive;
 }
 
 static const struct file_list *own_files(enum dir_kind kind)
@@ -45,7 +48,7 @@ static bool has_slots(enum dir_kind kind)
 
 static unsigned slot_index(unsigned slot)
 {
-	return 2 + files.bank.count + slot * files.slot.count;
+	return 3 + files.bank.count + slot * files.slot.count;
 }
 
 unsigned node_count(enum dir_kind kind)
@@ -63,22 +66,79 @@ bool node_is_metric_dir(struct node node)
 	return has_slots(node.dir->kind) && node.index == slot_index(0) - 1;
 }
 
+static bool is_history_dir(struct node node)
+{
+	return has_slots(node.dir->kind) && node.index == slot_index(0) - 2;
+}
+
+static struct id_range metric_range(void)
+{
+	return (struct id_range){ slot_index(MAX_SLOTS), MAX_METRICS, 1 };
+}
+
+static struct id_range period_range(void)
+{
+	return (struct id_range){ slot_index(MAX_SLOTS) + MAX_METRICS, PERIOD_POSITIONS,
+				  1 + PERIOD_FILES };
+}
+
+/* Past the range's end if the node is not in it. */
+static unsigned range_offset(struct id_range range, struct node node)
+{
+	return (node.index & POSITION_MASK) - range.first;
+}
+
+static bool is_in_range(struct id_range range, struct node node)
+{
+	return range_offset(range, node) < range.ids * range.nodes_each;
+}
+
+static unsigned range_id(struct id_range range, struct node node)
+{
+	return (node.index >> POSITION_BITS) * range.ids +
+	       range_offset(range, node) / range.nodes_each;
+}
+
+/* Of the item's first node. */
+static unsigned range_index(struct id_range range, unsigned id)
+{
+	return id / range.ids << POSITION_BITS | (range.first + id % range.ids * range.nodes_each);
+}
+
 static bool is_metric(struct node node)
 {
-	return node.index >= slot_index(MAX_SLOTS);
+	return is_in_range(metric_range(), node);
+}
+
+unsigned node_period(struct node node)
+{
+	return is_in_range(period_range(), node) ? range_id(period_range(), node) + 1 : 0;
+}
+
+bool node_is_history(struct node node)
+{
+	return is_history_dir(node) || node_period(node);
+}
+
+static unsigned period_index(const struct period *period)
+{
+	return range_index(period_range(), period_id(period) - 1);
+}
+
+/* 0 for a period's directory, and from 1 for its files. */
+static unsigned period_part(struct node node)
+{
+	return range_offset(period_range(), node) % (1 + PERIOD_FILES);
 }
 
 unsigned node_metric(struct node node)
 {
-	return is_metric(node) ? (node.index >> POSITION_BITS) * MAX_METRICS +
-					 (node.index & POSITION_MASK) - slot_index(MAX_SLOTS)
-			       : 0;
+	return is_metric(node) ? range_id(metric_range(), node) : 0;
 }
 
 static unsigned metric_index(const struct metric *metric)
 {
-	return metric->id / MAX_METRICS << POSITION_BITS |
-	       (slot_index(MAX_SLOTS) + metric->id % MAX_METRICS);
+	return range_index(metric_range(), metric->id);
 }
 
 const struct file_type *node_type(struct node node)
@@ -89,13 +149,15 @@ const struct file_type *node_type(struct node node)
 		return node.index ? own->types[node.index - 1] : NULL;
 	if (node.index < slot_index(0))
 		return NULL;
+	if (node_period(node))
+		return period_part(node) ? files.period.types[period_part(node) - 1] : NULL;
 	return is_metric(node) ? files.metric
 			       : files.slot.types[(node.index - slot_index(0)) % files.slot.count];
 }
 
 enum table_format node_format(struct node node)
 {
-	const struct file_type *type = is_metric(node) ? NULL : node_type(node);
+	const struct file_type *type = node.index >= slot_index(MAX_SLOTS) ? NULL : node_type(node);
 	enum table_format format = FORMAT_TEXT;
 
 	while (type && format + 1 < FORMAT_COUNT &&
@@ -119,8 +181,8 @@ void node_expect_delay(struct node node)
 
 bool node_slot(struct node node, unsigned *slot)
 {
-	const bool is_slot =
-		has_slots(node.dir->kind) && node.index >= slot_index(0) && !is_metric(node);
+	const bool is_slot = has_slots(node.dir->kind) && node.index >= slot_index(0) &&
+			     node.index < slot_index(MAX_SLOTS);
 
 	*slot = is_slot ? (node.index - slot_index(0)) / files.slot.count : 0;
 	return is_slot;
@@ -143,12 +205,24 @@ static void relative_path(struct node node, char name[sizeof(METRICS_NAME) + MAX
 
 		snprintf(name, size, METRICS_NAME "/%s", metric ? metric->name : "(dropped)");
 		metric_set_unref(set);
+	} else if (node_period(node)) {
+		char time[PERIOD_NAME_SIZE] = "(dropped)";
+
+		GUARD(&node.dir->lock);
+		const struct period *period = period_with_id(node.dir, node_period(node));
+		if (period)
+			period_name(period, time);
+		snprintf(name, size, HISTORY_NAME "/%s%s%s", time, node_type(node) ? "/" : "",
+			 node_type(node) ? node_type(node)->name : "");
 	} else if (node_slot(node, &slot)) {
 		snprintf(name, size, "ctr%02u%s", slot, node_type(node)->name);
 	} else if (node_type(node)) {
 		snprintf(name, size, "%s%s", node_type(node)->name, suffixes[node_format(node)]);
 	} else {
-		snprintf(name, size, "%s", node.index ? METRICS_NAME : ".");
+		snprintf(name, size, "%s",
+			 !node.index		? "."
+			 : is_history_dir(node) ? HISTORY_NAME
+						: METRICS_NAME);
 	}
 }
 
@@ -173,15 +247,53 @@ static unsigned find_metric(struct bank *bank, const char *name)
 	return index;
 }
 
+static unsigned find_in_history(struct node directory, const char *name)
+{
+	GUARD(&directory.dir->lock);
+	if (is_history_dir(directory)) {
+		const struct period *period = period_with_name(directory.dir, name);
+
+		return period ? period_index(period) : 0;
+	}
+	if (period_part(directory) || !period_with_id(directory.dir, node_period(directory)))
+		return 0;
+	for (unsigned i = 0; i < files.period.count; i++)
+		if (strcmp(name, files.period.types[i]->name) == 0)
+			return directory.index + 1 + i;
+	return 0;
+}
+
+static void each_in_history(struct node directory, node_visitor *visit, void *context)
+{
+	struct dir *dir = directory.dir;
+	char name[PERIOD_NAME_SIZE];
+
+	GUARD(&dir->lock);
+	if (is_history_dir(directory)) {
+		for (size_t i = 0; i < dir->period_count; i++) {
+			period_name(dir->periods[i], name);
+			visit((struct node){ dir, period_index(dir->periods[i]) }, name, context);
+		}
+	} else if (period_with_id(dir, node_period(directory))) {
+		for (unsigned i = 0; i < files.period.count; i++)
+			visit((struct node){ dir, directory.index + 1 + i },
+			      files.period.types[i]->name, context);
+	}
+}
+
 unsigned node_find(struct node directory, const char *name)
 {
 	struct dir *dir = directory.dir;
 	unsigned first = 1, end = 1 + own_files(dir->kind)->count;
 
+	if (node_is_history(directory))
+		return find_in_history(directory, name);
 	if (directory.index)
 		return node_is_metric_dir(directory) ? find_metric(dir->bank, name) : 0;
-	if (dir->bank && strcmp(name, METRICS_NAME) == 0)
+	if (dir->bank && strcmp(name, HISTORY_NAME) == 0)
 		return end;
+	if (dir->bank && strcmp(name, METRICS_NAME) == 0)
+		return end + 1;
 	if (dir->bank && strncmp(name, "ctr", 3) == 0 && isdigit((unsigned char)name[3]) &&
 	    isdigit((unsigned char)name[4])) {
 		const unsigned slot = (unsigned)((name[3] - '0') * 10 + name[4] - '0');
@@ -204,6 +316,10 @@ void node_each_child(struct node directory, node_visitor *visit, void *context)
 	struct dir *dir = directory.dir;
 	char name[sizeof(METRICS_NAME) + MAX_FILE_NAME];
 
+	if (node_is_history(directory)) {
+		each_in_history(directory, visit, context);
+		return;
+	}
 	if (node_is_metric_dir(directory)) {
 		struct metric_set *set = bank_metrics(dir->bank);
 
@@ -241,9 +357,17 @@ uint64_t node_split_inode(uint64_t inode, unsigned *index)
 	return above & ((UINT64_C(1) << DIR_ID_BITS) - 1);
 }
 
-static size_t transient_position(struct node node)
+/* Where a change to a transient node is kept, or NULL. Needs the directory's lock. */
+static struct node_access *transient_access(struct node node)
 {
-	return (node.index & POSITION_MASK) - node_count(node.dir->kind);
+	struct dir *dir = node.dir;
+	struct period *period = node_period(node) ? period_with_id(dir, node_period(node)) : NULL;
+
+	if (node_period(node))
+		return period ? &period->access[period_part(node)] : NULL;
+	return dir->transient
+		       ? &dir->transient[(node.index & POSITION_MASK) - node_count(dir->kind)]
+		       : NULL;
 }
 
 struct access node_access(struct node node)
@@ -255,8 +379,7 @@ struct access node_access(struct node node)
 	GUARD(&dir->lock);
 	if (!node_is_transient(node))
 		return dir->access[node.index - node_format(node)];
-	const struct node_access *changed =
-		dir->transient ? &dir->transient[transient_position(node)] : NULL;
+	const struct node_access *changed = transient_access(node);
 	return changed && changed->index == node.index ? changed->access : usual;
 }
 
@@ -265,6 +388,11 @@ struct access node_default_access(struct node node)
 	const struct file_type *type = node_type(node);
 	struct access access = { 0600, node.dir->creator_uid, node.dir->creator_gid };
 
+	/* A period's files are as the bank's own, and its directory as history/. */
+	if (node_period(node))
+		return node_access(
+			(struct node){ node.dir, node_find((struct node){ node.dir, 0 },
+							   type ? type->name : HISTORY_NAME) });
 	if (!type) {
 		access.mode = 0755;
 	} else if (type->makes_clone) {
@@ -297,11 +425,12 @@ static struct access *stored_access(struct node node, struct access now)
 
 	if (!node_is_transient(node))
 		return &dir->access[node.index];
-	if (!dir->transient &&
-	    !(dir->transient = calloc(slot_index(MAX_SLOTS) + MAX_METRICS - node_count(dir->kind),
-				      sizeof(*dir->transient))))
+	if (!dir->transient && !node_period(node))
+		dir->transient = calloc(slot_index(MAX_SLOTS) + MAX_METRICS - node_count(dir->kind),
+					sizeof(*dir->transient));
+	struct node_access *changed = transient_access(node);
+	if (!changed)
 		return NULL;
-	struct node_access *changed = &dir->transient[transient_position(node)];
 	if (changed->index != node.index)
 		*changed = (struct node_access){ node.index, now };
 	return &changed->access;
@@ -324,6 +453,8 @@ static int change_one(struct node node, struct access change, struct error *err)
 	do
 		tree_hooks.forget_attributes(node_inode(node));
 	while (++node.index < node_count(node.dir->kind) && node_format(node) != FORMAT_TEXT);
+	if (!access && node_period(node))
+		return fail(err, ENOENT, "that period is no longer kept");
 	return access ? 0 : fail_memory(err);
 }
 

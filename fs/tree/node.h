@@ -1,6 +1,6 @@
 #pragma once
 
-/* A node is a directory, a file in one, a bank's metric/, or a file in that. */
+/* A node is a directory, a file in one, a bank's metric/ or history/, or anything below those. */
 
 #include "fs/tree/dir.h"
 
@@ -19,7 +19,7 @@ void nodes_use(const struct file_index *index);
 
 /* The nodes that such a directory always has. Their indices come first. */
 unsigned node_count(enum dir_kind kind);
-/* Whether it comes and goes with metrics: a file of one, or of a slot that they have added. */
+/* Whether it comes and goes: a metric, a slot that metrics have added, or part of a period. */
 bool node_is_transient(struct node node);
 /* NULL for a directory. */
 const struct file_type *node_type(struct node node);
@@ -33,11 +33,15 @@ struct node node_of_slot(struct dir *dir, unsigned slot);
 /* The id of the metric, if the node is a file in metric/. */
 unsigned node_metric(struct node node);
 bool node_is_metric_dir(struct node node);
+/* The id of the period, if the node is a directory in history/ or a file there; otherwise 0. */
+unsigned node_period(struct node node);
+/* Whether it is history/, or below it. */
+bool node_is_history(struct node node);
 /* The path from the root, which itself is ".". */
 void node_path(struct node node, char path[MAX_NODE_PATH]);
 /* The index of a node in that directory, or 0. A metric takes the bank's lock. */
 unsigned node_find(struct node directory, const char *name);
-/* Visits the nodes in a directory. The tree has its other children. */
+/* Visits the nodes in a directory; in history/, under its lock. The tree has its other children. */
 typedef void node_visitor(struct node node, const char *name, void *context);
 void node_each_child(struct node directory, node_visitor *visit, void *context);
 uint64_t node_inode(struct node node);

@@ -131,6 +131,8 @@ void tree_retire(struct dir *dir)
 	tree_hooks.wake_streams(dir);
 	if (dir->bank)
 		bank_retire(dir->bank);
+	if (dir->archive)
+		archives->sync(dir->archive);
 	tree_hooks.expire_snapshots(dir);
 	pthread_mutex_lock(&lock);
 	retired_count++;

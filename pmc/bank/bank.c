@@ -178,6 +178,12 @@ struct bank_options bank_options(struct bank *bank)
 	return options;
 }
 
+struct history_options bank_history(struct bank *bank)
+{
+	GUARD(&bank->lock);
+	return bank->options.history;
+}
+
 struct recorder *bank_recorder(struct bank *bank)
 {
 	thread_lock(&bank->lock);

@@ -82,6 +82,7 @@ unsigned bank_slot_count(const struct bank *bank);
 struct bank_options bank_options(struct bank *bank);
 /* A reference to the bank's samples, or NULL if no slot has sampled yet. */
 struct recorder *bank_recorder(struct bank *bank);
+struct history_options bank_history(struct bank *bank);
 /* A reference, or NULL if the bank has never had a metric. */
 struct metric_set *bank_metrics(struct bank *bank);
 

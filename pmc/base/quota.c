@@ -18,6 +18,7 @@ struct quota quotas[RESOURCE_COUNT] = {
 				    "lower buffer, or clear a bank that samples" },
 	[RESOURCE_HARDWARE_COUNTERS] = { "hardware_counters", 4, "use share, or clear a slot" },
 	[RESOURCE_PROGRAM_BYTES] = { "program_bytes", 64 << 20, "reset a bank that samples" },
+	[RESOURCE_HISTORY_BYTES] = { "history_bytes", 64 << 20, "use nohistory" },
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

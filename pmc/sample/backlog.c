@@ -172,13 +172,14 @@ void backlog_flush(struct recorder *recorder, uint64_t forced)
 	}
 }
 
-void backlog_drop(struct recorder *recorder, const struct sample_log *log)
+void backlog_redirect(struct recorder *recorder, const struct sample_log *log,
+		      struct sample_log *to)
 {
 	struct sample_backlog *backlog = &recorder->backlog;
 
 	for (size_t at = backlog->head; at < backlog->tail; at += entry_at(backlog, at)->size)
 		if (entry_at(backlog, at)->destination.log == log)
-			entry_at(backlog, at)->destination.log = NULL;
+			entry_at(backlog, at)->destination.log = to;
 }
 
 /* When it is full, the oldest samples are cut short rather than any lost. NULL without memory. */

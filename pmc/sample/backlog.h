@@ -29,8 +29,9 @@ void backlog_add_loss(struct recorder *recorder, const struct destination *desti
 		      uint64_t count, uint64_t time_ns);
 /* Stores what can be unwound by now, and however short, what was among the first `forced` added. */
 void backlog_flush(struct recorder *recorder, uint64_t forced);
-/* Forgets the samples for a log. */
-void backlog_drop(struct recorder *recorder, const struct sample_log *log);
+/* Sends the samples for a log to another, or for NULL forgets them. */
+void backlog_redirect(struct recorder *recorder, const struct sample_log *log,
+		      struct sample_log *to);
 
 /* Memory for stacks, which stays out of core dumps, and out of swap if it may be locked. Or NULL.
  */

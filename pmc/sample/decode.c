@@ -1,5 +1,7 @@
 #include "pmc/sample/decode.h"
 
+#include "pmc/sample/cgroup_names.h"
+
 #include <sys/param.h>
 
 /* perf_swevent_hrtimer waits at least this long, but reports the period that was asked for. */
@@ -70,7 +72,8 @@ uint64_t decode_sample_type(bool at_frequency, enum stack_mode stack)
 {
 	/* With a fixed period, PERF_SAMPLE_PERIOD would make a tracepoint sample every event. */
 	return PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-	       (at_frequency ? PERF_SAMPLE_PERIOD : 0) | (stack ? PERF_SAMPLE_CALLCHAIN : 0) |
+	       (at_frequency ? PERF_SAMPLE_PERIOD : 0) |
+	       (cgroup_ids_work() ? PERF_SAMPLE_CGROUP : 0) | (stack ? PERF_SAMPLE_CALLCHAIN : 0) |
 	       (stack == STACK_DWARF ? PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER : 0);
 }
 
@@ -105,7 +108,7 @@ bool decode_sample(union sample_buffer *buffer, struct user_stack *stack,
 	const unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	struct sample *sample = &buffer->sample;
 
-	*sample = (struct sample){ body->time_ns, body->pid, body->tid,
+	*sample = (struct sample){ body->time_ns, SHORT_ID(body->pid), SHORT_ID(body->tid),
 				   .period = MIN(period, MAX_PERIOD) & MAX_PERIOD,
 				   .in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
 					       mode == PERF_RECORD_MISC_GUEST_USER };
@@ -120,4 +123,12 @@ bool decode_sample(union sample_buffer *buffer, struct user_stack *stack,
 	if (attr->sample_type & PERF_SAMPLE_RAW)
 		rest += (sizeof(uint32_t) + *(const uint32_t *)rest) / sizeof(*rest);
 	return decode_user_stack(stack, rest, attr->sample_regs_user);
+}
+
+/* No field that comes after PERF_SAMPLE_CGROUP is requested. */
+uint64_t decode_cgroup(const struct perf_event_header *record, const struct perf_event_attr *attr)
+{
+	return attr->sample_type & PERF_SAMPLE_CGROUP
+		       ? ((const uint64_t *)(const void *)record)[record->size / 8 - 1]
+		       : 0;
 }

@@ -23,3 +23,5 @@ uint64_t decode_sample_type(bool at_frequency, enum stack_mode stack);
  */
 bool decode_sample(union sample_buffer *buffer, struct user_stack *stack,
 		   const struct perf_event_header *record, const struct perf_event_attr *attr);
+/* The id of the sampled task's cgroup, or 0. */
+uint64_t decode_cgroup(const struct perf_event_header *record, const struct perf_event_attr *attr);

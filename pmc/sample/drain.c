@@ -8,6 +8,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+/* The consumer is woken at this many bytes. The delay keeps its own drains from making it spin. */
+#define WAKE_BYTES (UINT64_C(1) << 20)
+#define WAKE_NS (5 * NS_PER_MS)
+
 void recorder_changed(struct recorder *recorder)
 {
 	static atomic_uint_least64_t latest;
@@ -67,7 +71,7 @@ static struct destination find_destination(const struct sampler *sampler, int cp
 	if (tracker_is_current(&recorder->tracker)) {
 		taken += sub_or_zero(history_bytes(recorder->tracker.history), FREE_HISTORY_BYTES) /
 			 recorder->cpu_count;
-		destination.max_bytes = sub_or_zero(recorder->limit, taken);
+		destination.max_bytes = sub_or_zero(recorder_limit(recorder), taken);
 	}
 	recorder_changed(recorder);
 	return destination;
@@ -121,6 +125,11 @@ static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 		    destination.log->bytes + sample_size(sample->depth) <= destination.max_bytes)
 			tracker_ensure_process(&sampler->recorder->tracker, sample->pid);
 		last_pid = sample->pid;
+		if (destination.max_bytes)
+			buffer.sample.cgroup =
+				cgroup_names_find(&sampler->recorder->tracker.history->cgroups,
+						  decode_cgroup(record, &sampler->source.attr),
+						  sample->tid, sampler->target);
 		backlog_add(sampler->recorder, &destination, &buffer, unwinds ? &stack : NULL);
 	}
 	rings->overflowed |= ring_end(&rings->samples);
@@ -241,7 +250,7 @@ static void drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 
 	recorder->tracker.max_bytes =
 		FREE_HISTORY_BYTES +
-		sub_or_zero(recorder->limit * recorder->cpu_count, stored_bytes(recorder));
+		sub_or_zero(recorder_limit(recorder) * recorder->cpu_count, stored_bytes(recorder));
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		for (size_t i = 0; i < sampler->cpu_count; i++)
 			ring_begin(&sampler->cpus[i].sidebands);
@@ -292,6 +301,10 @@ bool recorder_drain(struct recorder *recorder)
 		any |= drain_sampler(sampler, began_ns, &scratch);
 	if (!recorder->held)
 		recorder->drained_ns = began_ns;
+	if (recorder->consumer &&
+	    (stored_bytes(recorder) > MIN(recorder_limit(recorder) / 8, WAKE_BYTES) ||
+	     recorder_history_is_large(recorder)))
+		timer_arm(recorder->consumer, clock_now_ns() + WAKE_NS);
 	keeper_start(recorder);
 	return keeper_release_interims(recorder) || any;
 }

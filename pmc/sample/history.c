@@ -32,6 +32,7 @@ void history_unref(struct history *history)
 		free(block);
 	}
 	dsos_free(&history->dsos);
+	cgroup_names_free(&history->cgroups);
 	free(history);
 }
 
@@ -55,7 +56,8 @@ bool history_add(struct history *history, const struct sideband *sideband)
 
 uint64_t history_bytes(const struct history *history)
 {
-	return history->count * sizeof(struct sideband) + history->dsos.bytes;
+	return history->count * sizeof(struct sideband) + history->dsos.bytes +
+	       history->cgroups.bytes;
 }
 
 const struct sideband *history_next(const struct history *history, struct history_pos *pos)

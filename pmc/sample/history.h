@@ -6,6 +6,7 @@
  * afterwards.
  */
 
+#include "pmc/sample/cgroup_names.h"
 #include "pmc/sample/dso.h"
 
 enum {
@@ -47,6 +48,7 @@ struct history {
 	atomic_uint references;
 	atomic_uint incomplete_loads; /* symbol loads worth a retry, by any reader */
 	struct sideband_block *first;
+	struct cgroup_names cgroups;
 	/* The rest is guarded by the recorder's lock. */
 	struct sideband_block *last;
 	size_t count;

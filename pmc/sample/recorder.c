@@ -1,16 +1,19 @@
 /* The recorder's lifetime, totals and snapshots. Most functions drain the rings first. */
 
 #include "pmc/base/clock.h"
+#include "pmc/base/heap.h"
 #include "pmc/base/thread.h"
 #include "pmc/sample/recording.h"
 #include "pmc/sample/state.h"
 
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
-/* How late a sample can arrive: a vCPU can be preempted between its timestamp and the ring. */
-#define SETTLING_NS (50 * NS_PER_MS)
+/* Under a consumer, a history is started anew when it is this old, or has grown by this much. */
+#define RENEW_NS (3600 * NS_PER_S)
+#define RENEW_BYTES (UINT64_C(4) << 20)
 
 struct recorder *recorder_create(uint64_t bytes_per_cpu, struct error *err)
 {
@@ -22,6 +25,7 @@ struct recorder *recorder_create(uint64_t bytes_per_cpu, struct error *err)
 		(struct recorder){ 1, PTHREAD_MUTEX_INITIALIZER, bytes_per_cpu, .cpu_count = 1 };
 	tracker_init(&recorder->tracker);
 	keeper_init(&recorder->keeper);
+	recorder->renewed_ns = clock_now_ns();
 	return recorder;
 }
 
@@ -34,6 +38,10 @@ struct recorder *recorder_ref(struct recorder *recorder)
 
 void recorder_clear_history(struct recorder *recorder)
 {
+	if (recorder->tracker.history)
+		heap_trim_soon();
+	recorder->renewed_ns = clock_now_ns();
+	recorder->renewed_bytes = 0;
 	keeper_clear(&recorder->keeper);
 	tracker_clear(&recorder->tracker);
 }
@@ -97,7 +105,7 @@ void recorder_reset(struct recorder *recorder, unsigned slot)
 	lock_and_drain(recorder);
 	for (size_t i = 0; i < recorder->log_count; i++)
 		if (recorder->logs[i]->source.slot == slot) {
-			backlog_drop(recorder, recorder->logs[i]);
+			backlog_redirect(recorder, recorder->logs[i], NULL);
 			sample_log_unref(recorder->logs[i]);
 		} else {
 			recorder->logs[kept++] = recorder->logs[i];
@@ -106,7 +114,8 @@ void recorder_reset(struct recorder *recorder, unsigned slot)
 	recorder->log_count = kept;
 	if (kept == 0)
 		recorder_clear_history(recorder);
-	recorder->totals[slot] = (struct sample_totals){ 0 };
+	recorder->totals[slot] = recorder->taken[slot] = (struct sample_totals){ 0 };
+	recorder->was_reset[slot] = true;
 	recorder_changed(recorder);
 	pthread_mutex_unlock(&recorder->lock);
 }
@@ -178,13 +187,9 @@ bool recorder_is_live(struct recorder *recorder)
 	return live;
 }
 
-int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err)
+static int snapshot(struct recorder *recorder, struct recording *recording, struct error *err)
 {
-	*recording = (struct recording){ 0 };
-	if (!recorder)
-		return 0;
-	GUARD(&recorder->lock);
-	recording->settled_ns = clock_now_ns() - SETTLING_NS;
+	*recording = (struct recording){ .settled_ns = clock_now_ns() - SETTLING_NS };
 	recorder_drain(recorder);
 	keeper_await(recorder);
 	recording->spans = calloc(recorder->log_count + 1, sizeof(*recording->spans));
@@ -199,12 +204,112 @@ int recorder_snapshot(struct recorder *recorder, struct recording *recording, st
 	recording->history = history_ref(recorder->tracker.history);
 	recording->sideband_count = recording->history ? recording->history->count : 0;
 	for (size_t i = 0; i < MAX_SLOTS; i++) {
-		recording->totals.lost += recorder->totals[i].lost;
-		recording->totals.throttled += recorder->totals[i].throttled;
-		recording->totals.unwound += recorder->totals[i].unwound;
-		recording->totals.truncated += recorder->totals[i].truncated;
+		recording->totals.lost += recorder->totals[i].lost - recorder->taken[i].lost;
+		recording->totals.throttled +=
+			recorder->totals[i].throttled - recorder->taken[i].throttled;
+		recording->totals.unwound +=
+			recorder->totals[i].unwound - recorder->taken[i].unwound;
+		recording->totals.truncated +=
+			recorder->totals[i].truncated - recorder->taken[i].truncated;
 	}
 	return 0;
+}
+
+int recorder_snapshot(struct recorder *recorder, struct recording *recording, struct error *err)
+{
+	*recording = (struct recording){ 0 };
+	if (!recorder)
+		return 0;
+	GUARD(&recorder->lock);
+	return snapshot(recorder, recording, err);
+}
+
+/* Gives each slot and CPU an empty log. Samples that wait to be unwound will go there. */
+static bool replace_logs(struct recorder *recorder)
+{
+	struct sample_log **logs = calloc(recorder->log_count + 1, sizeof(struct sample_log *));
+	size_t count = 0;
+
+	while (logs && count < recorder->log_count &&
+	       (logs[count] = sample_log_create(&recorder->logs[count]->source,
+						recorder->logs[count]->cpu)))
+		count++;
+	const bool made = logs && count == recorder->log_count;
+	for (size_t i = 0; i < count; i++) {
+		if (made)
+			backlog_redirect(recorder, recorder->logs[i], logs[i]);
+		sample_log_unref(made ? recorder->logs[i] : logs[i]);
+		if (made)
+			recorder->logs[i] = logs[i];
+	}
+	free(logs);
+	if (made)
+		memcpy(recorder->taken, recorder->totals, sizeof(recorder->taken));
+	return made;
+}
+
+void recorder_set_consumer(struct recorder *recorder, struct timer *timer, uint64_t min_bytes)
+{
+	GUARD(&recorder->lock);
+	if (!timer) {
+		recorder_drain(recorder);
+		replace_logs(recorder);
+		recorder_changed(recorder);
+	}
+	recorder->consumer = timer;
+	recorder->min_limit = min_bytes;
+}
+
+bool recorder_history_is_large(const struct recorder *recorder)
+{
+	const struct history *history = recorder->tracker.history;
+
+	return history &&
+	       history_bytes(history) >
+		       MIN(recorder->renewed_bytes, 2 * RENEW_BYTES) + RENEW_BYTES &&
+	       clock_now_ns() > recorder->renewed_ns + NS_PER_S;
+}
+
+/*
+ * The logs must be empty. The samples that are in the rings by now are named from a scan of /proc,
+ * which therefore counts from the last drain on.
+ */
+static bool renew_history(struct recorder *recorder)
+{
+	struct tracker *tracker = &recorder->tracker;
+	const struct target *target = recorder_target(recorder);
+
+	if (!tracker->history || recorder->backlog.entries || recorder->held ||
+	    (target && !recorder_history_is_large(recorder) &&
+	     clock_now_ns() < recorder->renewed_ns + RENEW_NS))
+		return false;
+	recorder_clear_history(recorder);
+	if (!target)
+		return true;
+	tracker->since_ns = recorder->drained_ns - SETTLING_NS;
+	tracker->scanned = tracker->needs_rescan = true;
+	tracker->rescan_ns = 0;
+	tracker_rescan(tracker, target);
+	recorder->renewed_bytes = tracker->history ? history_bytes(tracker->history) : 0;
+	return true;
+}
+
+int recorder_take(struct recorder *recorder, struct recording *recording, bool was_reset[MAX_SLOTS],
+		  bool *is_renewed, struct error *err)
+{
+	lock_and_count_losses(recorder, MAX_SLOTS);
+	int result = snapshot(recorder, recording, err);
+	if (result == 0 && !replace_logs(recorder)) {
+		recording_free(recording);
+		result = fail_memory(err);
+	}
+	if (result == 0) {
+		memcpy(was_reset, recorder->was_reset, sizeof(recorder->was_reset));
+		memset(recorder->was_reset, 0, sizeof(recorder->was_reset));
+		*is_renewed = renew_history(recorder);
+	}
+	pthread_mutex_unlock(&recorder->lock);
+	return result;
 }
 
 void recording_free(struct recording *recording)

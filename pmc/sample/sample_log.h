@@ -11,9 +11,13 @@
 /* The last frame of a stack that was cut short. A call chain has no address this high. */
 #define TRUNCATED_FRAME (UINT64_MAX - 1)
 
+/* For a sample's pid or tid. A task that has been reaped has -1. */
+#define SHORT_ID(id) ((id) < 0 ? -1 : 0x7fffff & (id))
+
 struct sample {
 	uint64_t time_ns;
-	pid_t pid, tid;
+	int64_t pid : 24, tid : 24; /* PID_MAX_LIMIT is 2^22 */
+	uint64_t cgroup : 16;	    /* in the history's cgroup_names */
 	uint64_t period : 42;
 	uint64_t depth : 10;	    /* at least 1 */
 	uint64_t kernel_depth : 10; /* how many leading frames are kernel or guest */

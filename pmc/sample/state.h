@@ -3,6 +3,7 @@
 /* Private to the recorder, its samplers and their collectors. The recorder's lock guards it all. */
 
 #include "pmc/base/ring.h"
+#include "pmc/base/timer.h"
 #include "pmc/sample/backlog.h"
 #include "pmc/sample/keeper.h"
 #include "pmc/sample/recorder.h"
@@ -11,6 +12,7 @@
 #include "pmc/sample/waits.h"
 
 #include <pthread.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
 /* One of the counter's perf_event descriptors. */
@@ -73,8 +75,22 @@ struct recorder {
 	struct keeper keeper;
 	struct sample_backlog backlog;
 	struct sample_totals totals[MAX_SLOTS];
+
+	struct timer *consumer;
+	uint64_t min_limit;		       /* while there is one */
+	struct sample_totals taken[MAX_SLOTS]; /* the part of `totals` that is in no log any more */
+	bool was_reset[MAX_SLOTS];
+	uint64_t renewed_ns,
+		renewed_bytes; /* when the history was started anew, and its size then */
 };
 
+static inline uint64_t recorder_limit(const struct recorder *recorder)
+{
+	return MAX(recorder->limit, recorder->min_limit);
+}
+
+/* Whether its history has grown enough to be started anew. */
+bool recorder_history_is_large(const struct recorder *recorder);
 /* Moves the rings' records to the logs and the history. Returns whether to look again soon. */
 bool recorder_drain(struct recorder *recorder);
 /* Reads a descriptor's count and PERF_FORMAT_LOST, and records any new losses. */

@@ -122,6 +122,10 @@ void waits_add(struct open_waits *waits, struct recorder *recorder,
 	const bool unwinds = decode_sample(&buffer, &stack, record, attr);
 
 	memcpy(&wait, decode_raw(record, attr), sizeof(wait));
+	if (wait.phase != WAIT_END && destination->max_bytes)
+		sample->cgroup = cgroup_names_find(&recorder->tracker.history->cgroups,
+						   decode_cgroup(record, attr), sample->tid,
+						   recorder_target(recorder));
 	if (wait.phase == WAIT_START) {
 		tracker_ensure_process(&recorder->tracker, sample->pid);
 		hold(waits, wait.left_ns, sample, unwinds ? &stack : NULL);
@@ -137,7 +141,8 @@ void waits_add(struct open_waits *waits, struct recorder *recorder,
 	struct open_wait *start =
 		entry && *entry && (*entry)->left_ns == wait.left_ns ? *entry : NULL;
 	/* A wait whose start was not sampled keeps its weight, under a frame without an address. */
-	*sample = (struct sample){ sample->time_ns, (pid_t)wait.pid, (pid_t)wait.tid, .depth = 1 };
+	*sample = (struct sample){ sample->time_ns, SHORT_ID((pid_t)wait.pid),
+				   SHORT_ID((pid_t)wait.tid), .depth = 1 };
 	sample->frames[0] = 0;
 	store(recorder, destination, start ? sample_of(start) : sample,
 	      start && start->unwinds ? &start->stack : NULL, &wait, sample->time_ns);

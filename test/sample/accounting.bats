@@ -143,6 +143,7 @@ totals_are() {
 
 @test "runs add up until a reset, and leave nothing behind" {
 	enter_bank
+	echo 'cgroup /' >ctl # the daemon opens cgroupfs once, and keeps it
 	before=$(descriptors)
 	echo "cpus all; set $CALL; period 1" >ctl
 	for run in 1 2 3; do

@@ -37,6 +37,13 @@ test(
   kwargs: bats_test + needs,
   suite: ['sample', 'threads'],
 )
+test(
+  'sample-history',
+  bats,
+  args: files('history.bats'),
+  kwargs: bats_test + needs,
+  suite: ['sample', 'threads'],
+)
 test('sample-dwarf', bats, args: files('dwarf.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-symbols', bats, args: files('symbols.bats'), kwargs: bats_test + needs, suite: 'sample')
 foreach name : ['diff', 'formats', 'hot', 'parser', 'pprof', 'readers', 'weights']

@@ -79,6 +79,21 @@ time.sleep(60)' "$CGROUP/job/cgroup.procs"
 	equal "$(chosen 'comm=^gone\\xff$') $(chosen "cgroup=^$CGROUP_NAME\$")" '4 4'
 }
 
+@test "a process that has exited, or has moved, has the cgroup of each sample" {
+	make_cgroup
+	mkdir "$CGROUP"/{first,second}
+	echo "cpus all; set $CALL; period 1; enable" >ctl
+	python3 -c 'import os, sys
+for cgroup, calls in ("first", 3), ("second", 5):
+    open(f"{sys.argv[1]}/{cgroup}/cgroup.procs", "w").write("0")
+    for _ in range(calls):
+        os.sched_get_priority_min(0)' "$CGROUP"
+	stop
+	rmdir "$CGROUP"/{first,second}
+	equal "$(pprof -tags | awk -v top="$CGROUP_NAME/" 'index($NF, top) == 1 { print $1 + 0, $NF }' | xargs)" \
+		"5 $CGROUP_NAME/second 3 $CGROUP_NAME/first"
+}
+
 @test "pprof sees the losses, and opens a file without samples" {
 	matches "$(pprof -raw)" '^samples/count$'
 	record 'buffer 4K' taskset -c 0 "$SUBJECT" split 100

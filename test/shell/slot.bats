@@ -21,9 +21,9 @@ setup() {
 	done
 	mkdir bank/new
 	for bank in core0000 all bank/new; do
-		equal "$(printf '%s\n' "$bank"/* | sort)" "$(printf '%s\n' "$bank"/metric "$bank"/ctr{00..15}{,ctl} \
+		equal "$(printf '%s\n' "$bank"/* | sort)" "$(printf '%s\n' "$bank"/{history,metric} "$bank"/ctr{00..15}{,ctl} \
 			"$bank"/{ctl,counts,report,wait,trace,profile,flame.svg,diff.svg,profile.pb.gz,perf.data} \
-			"$bank"/{stat,percpu,watch,hot}{,.json,.csv} | sort)"
+			"$bank"/{stat,percpu,top,watch,hot}{,.json,.csv} | sort)"
 	done
 	for file in core0000/ctr{16,0,000,-1,00ctlx} core{0,00000,9999}; do
 		[ ! -e "$file" ]

@@ -1,0 +1,179 @@
+# history, and the periods in history/.
+
+load sampling
+
+periods() {
+	find history -mindepth 1 -maxdepth 1 | wc -l
+}
+
+has_periods() {
+	[ "$(periods)" -ge "$1" ]
+}
+
+# sample_cgroup COMMANDS
+sample_cgroup() {
+	make_cgroup
+	echo "cgroup $CGROUP_NAME; set $CALL; period 1; stack; $1; enable" >ctl
+}
+
+# one_period ARGUMENT...: a period of the subject's calls.
+one_period() {
+	echo enable >ctl
+	on_cpu 0 "$@"
+	echo disable >ctl
+}
+
+@test "each sample is in one period, and the buffer does not fill" {
+	enter_bank
+	local began=$EPOCHSECONDS runs=0
+	sample_cgroup 'buffer 4K; history 1s 1m'
+	until has_periods 2; do
+		on_cpu 0 split 1000
+		runs=$((runs + 1))
+	done
+	weighs ';heavy$' $((runs * 3000))
+	stop
+	equal "$(totals count)" "$((runs * 4000)) 0 $((runs * 4000))"
+	cat history/*/profile >"$WORK/all"
+	equal "$(weight ';main;.*heavy$' "$WORK/all") $(weight . "$WORK/all")" "$((runs * 3000)) $((runs * 4000))"
+	cell_is 75.00 hot self symbol=heavy
+	set -- history/*
+	equal "$(cd "$1" && echo *)" 'flame.svg hot profile profile.pb.gz'
+	between "$(date -d "$(sed -E 's/.*(.{8})T(..)(..)(..)Z/\1 \2:\3:\4Z/' <<<"$1")" +%s)" "$began" $((began + 2))
+}
+
+@test "a period has what the bank's files would, and takes in earlier samples" {
+	enter_bank
+	make_cgroup
+	echo "cgroup $CGROUP_NAME; set $CALL,$CALL; period 1; stack" >ctl
+	echo 'period 3' >ctr01ctl
+	one_period -d 8 branch 900
+	cp profile hot "$WORK"
+	echo 'history 1h 24h' >ctl
+	cat history/*/profile | sort | cmp - <(sort "$WORK/profile")
+	cmp hot "$WORK/hot"
+	cmp history/*/hot "$WORK/hot"
+	grep -q '>branch<' history/*/flame.svg
+	zcat history/*/profile.pb.gz | grep -aq "$CGROUP_NAME"
+	matches "$(cat perf.data trace 2>&1)" 'trace: Operation not supported'
+	grep -q 'history keeps profiles' ../../errors
+}
+
+@test "periods go when they are old, or past the size, and their names mean nothing else" {
+	enter_bank
+	sample_cgroup 'history 1h 2h 4K'
+	one_period split 1
+	set -- history/*
+	exec {kept}<"$1/profile" {directory}<"$1"
+	not grep '# history' ctl
+	for _ in {1..12}; do one_period split 2; done
+	grep -q '^# history has reached its memory limit' ctl
+	between "$(periods)" 2 10
+	weighs . $(($(periods) * 8))
+	not test -e "$1"
+	not test -e "/dev/fd/$directory/profile"
+	equal "$(weight . - <&"$kept")" 4
+	exec {kept}<&- {directory}<&-
+	echo 'history 1s 1s' >ctl
+	equal "$(periods)" 1
+	not grep '# history' ctl
+}
+
+@test "a reset takes its slot out of the periods, and nohistory discards them" {
+	enter_bank
+	sample_cgroup "set $CALL,$CALL; period 1; history 1h 24h"
+	one_period split 10
+	echo reset >ctr00ctl
+	equal "$(weight . history/*/profile) $(weight ctr0)" '40 0'
+	echo reset >ctl
+	equal "$(periods) $(stat -c %s profile)" '0 0'
+	one_period split 10
+	echo enable >ctl
+	on_cpu 0 split 10
+	echo nohistory >ctl
+	equal "$(periods) $(weight .)" '0 0'
+	on_cpu 0 split 1
+	stop
+	equal "$(traced trace)" '8 0'
+}
+
+@test "the exit of the target closes the last period" {
+	enter_bank
+	start "$SUBJECT" split 10
+	echo "pid $WORKLOAD; set $CALL; period 1; history 1s 1m; enable" >ctl
+	go
+	in_periods() { [ "$(cat history/*/profile | weight 'heavy$' -)" = 30 ]; }
+	wait_for in_periods
+}
+
+@test "names last when the record of processes is started anew" {
+	enter_bank
+	sample_cgroup 'history 1h 24h'
+	in_cgroup "$CGROUP" python3 -c 'import os, time
+comm = os.open("/proc/self/comm", os.O_WRONLY)
+for batch in range(150):
+    for _ in range(600):
+        os.write(comm, b"renamed")
+    os.sched_get_priority_min(0)
+    time.sleep(0.008)
+    if batch % 2:
+        open("ctr00").read()'
+	on_cpu 0 split 10
+	stop
+	weighs '^renamed;.*sched_get_priority_min$' 150
+	weighs ';heavy$' 30
+}
+
+@test "a period is a baseline, for those who may read it" {
+	enter_bank
+	sample_cgroup 'history 1h 24h'
+	one_period split 10
+	set -- history/*
+	one_period -d 2 branch 40
+	echo "baseline $1" >ctl
+	grep -qx "baseline bank/b/$1" ctl
+	chmod 1777 ..
+	as_user 54321 mkdir ../other
+	as_user 54321 sh -c "! echo baseline bank/b/$1 >../other/ctl"
+	chmod 644 "$1/profile"
+	as_user 54321 sh -c "echo baseline bank/b/$1 >../other/ctl"
+	refuses ENOENT ctl 'baseline history/19700101T000000Z' 'ls lists the periods'
+	echo reset >ctl
+	one_period -d 2 branch 40
+	matches "$(grep -o '<title>heavy[^<]*' diff.svg)" '75\.00%'
+}
+
+@test "other readers of a period get neither functions nor the kernel's names" {
+	enter_bank
+	start_workload fault 20
+	echo "pid $WORKLOAD; set kmem:mm_page_alloc; period 1; stack; history 1h 1h; enable" >ctl
+	go
+	echo disable >ctl
+	grep -q 'handle_mm_fault' history/*/profile
+	not as_user 54321 cat history/*/profile
+	chmod 644 profile profile.pb.gz
+	as_user 54321 cat history/*/profile >"$WORK/seen"
+	equal "$(weight . "$WORK/seen")" "$(total samples)"
+	grep -q '\[workload\];.*\[kernel\] ' "$WORK/seen"
+	as_user 54321 cat profile.pb.gz | zcat >>"$WORK/seen"
+	not grep -aE 'handle_mm_fault' "$WORK/seen"
+	not grep -a '^workload.*;[^[]' "$WORK/seen"
+}
+
+@test "history reads back, is saved, and explains its refusals" {
+	enter_bank
+	echo 'history 60s 1d' >ctl
+	grep -qx 'history 1m 24h' ctl
+	echo 'bank/b as 54321:54321; history 90s 1h 1M' >../../ctl
+	grep -qx 'bank/b as 54321:54321; history 90s 1h 1M' ../../ctl
+	refuses EINVAL ctl 'history 1m' 'try history 1m 24h'
+	refuses EINVAL ctl 'history 500ms 1h' 'whole seconds'
+	refuses EINVAL ctl 'history 24h 1m' 'at least one period'
+	refuses E2BIG ctl 'history 1s 7d' 'at most 100000 periods'
+	refuses EINVAL ctl 'history 1m 1h 1' 'at least 4K'
+	refuses EINVAL ctl 'history/ enable' 'path of a bank or slot'
+	refuses EINVAL ctl 'nohistory; enabel' 'unknown command'
+	grep -q '^history' ctl
+	echo nohistory >ctl
+	not grep history ctl
+}
