@@ -52,25 +52,38 @@ static int compare_numbers(const char *a, const char *b)
 	return *a == '-' ? -magnitude : magnitude;
 }
 
-static int compare_rows(const void *left, const void *right, void *context)
+static int compare_starts(const struct key_row *a, const struct key_row *b)
 {
-	const struct top *top = context;
+	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+static int compare_keys(const void *left, const void *right, void *rows)
+{
+	const struct key_column *columns = ((const struct key_rows *)rows)->columns;
 	const struct key_row *a = left, *b = right;
 	const char *a_text = a->texts, *b_text = b->texts;
 
-	/* The first slot in use has the first value. */
-	if (!top->is_histogram && *a->values != *b->values)
-		return *a->values > *b->values ? -1 : 1;
-	for (size_t i = 0; i < top->rows.column_count; i++) {
-		const int order = top->rows.columns[i].is_number ? compare_numbers(a_text, b_text)
-								 : strcmp(a_text, b_text);
+	for (size_t i = 0; i < ((const struct key_rows *)rows)->column_count; i++) {
+		const int order = (columns[i].is_number ? compare_numbers : strcmp)(a_text, b_text);
 
 		if (order)
 			return order;
 		a_text = next_text(a_text);
 		b_text = next_text(b_text);
 	}
-	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+	return compare_starts(a, b);
+}
+
+/* The first slot in use has the first value. Ties are common, so any cheap, steady order will do.
+ */
+static int compare_counts(const void *left, const void *right)
+{
+	const struct key_row *a = left, *b = right;
+
+	if (*a->values != *b->values)
+		return *a->values > *b->values ? -1 : 1;
+	const int order = memcmp(a->texts, b->texts, MIN(a->texts_size, b->texts_size));
+	return order ? order : compare_starts(a, b);
 }
 
 static void keep_values(const struct metric_set *set, const struct tally *rows, void *values)
@@ -113,7 +126,10 @@ int top_read(struct top *top, const struct tallies *tallies, struct error *err)
 		top->is_histogram |= rows->columns[i].key.kind == KEY_LOG2;
 	const size_t keyed_rows = rows->count - 1;
 	complete_columns(top);
-	qsort_r(rows->list, keyed_rows, sizeof(*rows->list), compare_rows, top);
+	if (top->is_histogram)
+		qsort_r(rows->list, keyed_rows, sizeof(*rows->list), compare_keys, rows);
+	else
+		qsort(rows->list, keyed_rows, sizeof(*rows->list), compare_counts);
 	return top->metric_count && rows->count ? evaluate_metrics(top, err) : 0;
 }
 

@@ -175,7 +175,7 @@ static uint64_t count_misses(const struct keyed_counter *keyed)
 {
 	uint64_t misses = 0;
 
-	if (keyed->keyer->layout.shape.inputs[keyed->inputs.first].mode != INPUT_HITS)
+	if (keyed->keyer->layout.shape.inputs[keyed->inputs.first].mode < INPUT_HITS)
 		return 0;
 	keyer_for_each_cpu(cpu, keyed->keyer) misses +=
 		keyer_cell(keyed->keyer, cpu, keyed->inputs.first)->misses;

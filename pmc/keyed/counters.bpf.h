@@ -49,12 +49,19 @@ static __always_inline __u64 read_input(__u32 input, __u32 index, __s64 exec_ns,
 	if (!cell || !cell->primed)
 		return 0;
 	const bool counts = exec_ns >= (__s64)cell->exec_ns;
-	if (mode == INPUT_COUNTER) {
+	if (shape.inputs[input].multiplexed) {
 		if (bpf_perf_event_read_value(&events, index, &value, sizeof(value)) != 0)
 			return 0;
 		cell->seen = value.counter;
-		if (shape.inputs[input].multiplexed)
-			add_times(cell, &value, counts);
+		add_times(cell, &value, counts);
+	} else if (mode == INPUT_COUNTER) {
+		/* This helper reads no clock. A count is never so large as to look like an errno.
+		 */
+		const __s64 counted = bpf_perf_event_read(&events, index);
+
+		if (counted < 0)
+			return 0;
+		cell->seen = counted;
 	} else if (next) {
 		cell->seen += mode == INPUT_SWITCHES ||
 			      (__u64)task->cgroups->dfl_cgrp != (__u64)next->cgroups->dfl_cgrp;
@@ -86,8 +93,13 @@ static __always_inline void account(__u64 *key, const struct task_struct *task,
 				is_read_at_switch(i) ? element(&cells, first + i) : NULL;
 			const __u64 advance = cell ? take_advance(cell, is_switch) : 0;
 
-			if (advance)
-				count(row, shape.inputs[i].column, cell, advance);
+			if (!advance)
+				continue;
+			if (is_switch)
+				cell->total += advance;
+			else
+				__sync_fetch_and_add(&cell->total, advance);
+			add_to(row, shape.inputs[i].column, &cell->other, advance);
 		}
 	}
 	if (uses_cgroups())

@@ -7,6 +7,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,6 +17,10 @@
 
 /* The id of the root of the whole cgroup v2 hierarchy. */
 #define INITIAL_ROOT_CGROUP 1
+
+enum {
+	NEEDED_DESCRIPTORS = 40 /* for the maps and programs */
+};
 
 /* The compiled programs.bpf.c. */
 extern const unsigned char keyed_object[];
@@ -61,6 +66,20 @@ static int refuse(const char *action, struct error *err)
 		    action, strerror(errno));
 }
 
+/* If a probe of libbpf's lacks a descriptor, it takes the feature for absent from then on. */
+static int check_descriptors(int fd, struct error *err)
+{
+	int spares[NEEDED_DESCRIPTORS];
+	size_t count = 0;
+
+	while (count < ARRAY_LEN(spares) && (spares[count] = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0)
+		count++;
+	const int result = count < ARRAY_LEN(spares) ? fail_shortage(err, EMFILE) : 0;
+	while (count > 0)
+		close(spares[--count]);
+	return result;
+}
+
 /* libbpf would report each of these as a failure of its own probes. */
 static int check_kernel(struct error *err)
 {
@@ -68,7 +87,10 @@ static int check_kernel(struct error *err)
 
 	if (map < 0)
 		return refuse("prepare", err);
+	const int result = check_descriptors(map, err);
 	close(map);
+	if (result < 0)
+		return -1;
 	if (kernel_is_before("6.1"))
 		return fail(err, EOPNOTSUPP, "by, sum and waits need Linux 6.1 or later");
 	if (access(KERNEL_BTF, R_OK) < 0)
@@ -321,13 +343,16 @@ int program_run_on(int program, int cpu, uint64_t argument)
 
 uint64_t programs_missed_hits(const struct programs *programs)
 {
+	struct bpf_program *program;
 	uint64_t missed = 0;
 
-	for (unsigned i = 0; i < MAX_SLOTS_ON_TRACEPOINT && programs->hit_programs[i] >= 0; i++) {
+	bpf_object__for_each_program(program, programs->object)
+	{
 		struct bpf_prog_info info = { 0 };
 		__u32 size = sizeof(info);
 
-		if (bpf_obj_get_info_by_fd(programs->hit_programs[i], &info, &size) == 0)
+		if (bpf_program__autoload(program) &&
+		    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
 			missed += info.recursion_misses;
 	}
 	return missed;

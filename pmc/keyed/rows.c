@@ -184,6 +184,7 @@ static int make_rows(struct key_rows *rows, const struct keyed_layout *layout,
 		rows->list[i].texts = text;
 		for (size_t column = 0; column < rows->column_count; column++)
 			text = next_text(text);
+		rows->list[i].texts_size = (size_t)(text - rows->list[i].texts);
 	}
 	return 0;
 }

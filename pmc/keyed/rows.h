@@ -22,6 +22,7 @@ struct key_row {
 	 * the keys do. In (other) each is OTHER_KEY.
 	 */
 	const char *texts;
+	size_t texts_size;
 	uint64_t *values;
 	uint64_t start_ns; /* of the thread or process, which tells reused ids apart */
 	bool is_other;

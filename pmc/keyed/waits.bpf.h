@@ -55,7 +55,7 @@ static __always_inline void count_wait(void *context, __u64 *key, const struct t
 		const __u64 from_ns =
 			wait->from_ns > cell->since_ns ? wait->from_ns : cell->since_ns;
 		const __s64 ns = wait->until_ns - from_ns;
-		if (ns <= 0)
+		if (ns < 0 || (ns == 0 && wait->mode != INPUT_SYSCALL))
 			continue;
 		fill_task_key(key, task, &position);
 		for (__u32 f = 0; f < MAX_KEY_FIELDS && f < shape.field_count; f++)

@@ -12,7 +12,7 @@ foreach name : ['read', 'shell']
     kwargs: bench_test + {'depends': [test_programs, floor]},
   )
 endforeach
-foreach name : ['daemon', 'neighbours', 'scale']
+foreach name : ['daemon', 'keys', 'neighbours', 'scale']
   benchmark(name, executable('bench-' + name, name + '.c', dependencies: bench), kwargs: bench_test)
 endforeach
 benchmark(

@@ -76,6 +76,19 @@ sweeps() {
 	sweeps 'bank/a nolabel' reload
 }
 
+@test "so do keys, whose rows are read whole or not at all" {
+	local file failures
+	[ -r /sys/kernel/btf/vmlinux ] || skip 'needs a kernel with BTF'
+	sweeps "bank/a clear; cpus 0; set $QUIET" "bank/a by cgroup; enable"
+	echo 'clear; cpus all; set cs; metric m = 2 * ctr00; by cgroup; enable' >bank/a/ctl
+	workload nap 3
+	echo disable >bank/a/ctl
+	for file in metrics.prom bank/a/{top,top.json,report}; do
+		failures=$("$BUILD/test/faults/sweep" allocation "$DAEMON" read "$file")
+		between "$failures" 1 10000
+	done
+}
+
 @test "a read fails or is whole" {
 	local file failures
 	start_workload -s getsid 100

@@ -217,3 +217,31 @@ a\x20b\x0a"\x1b\xff 6
 	echo 'set faults; enable' >all/ctl
 	cell_is on all/stat state slot=ctr00
 }
+
+@test "a running task that another moves is counted in each cgroup for its time there" {
+	make_cgroup
+	mkdir "$CGROUP"/{a,b}
+	echo "cgroup $CGROUP_NAME; set task-clock; by cgroup; enable" >ctl
+	spawn workload spin 100000000000
+	for part in a b; do
+		echo "$PID" >"$CGROUP/$part/cgroup.procs"
+		sleep 0.4
+	done
+	kill -STOP "$PID"
+	wait_for grep -q 'State:.T' "/proc/$PID/status"
+	for part in a b; do
+		near "$(cell top ctr00 "cgroup=$CGROUP_NAME/$part")" \
+			"$(awk '$1 == "usage_usec" { print $2 "000" }' "$CGROUP/$part/cpu.stat")" 20
+	done
+	kill -CONT "$PID"
+}
+
+@test "a cgroup that the bank waits for is counted once it exists" {
+	make_cgroup
+	echo "cgroup $CGROUP_NAME/later; set $GETSID; by comm; enable" >ctl
+	cell_is offline stat state slot=ctr00
+	mkdir "$CGROUP/later"
+	cell_is on stat state slot=ctr00
+	in_cgroup "$CGROUP/later" "$SUBJECT" getsid 8
+	equal "$(own_rows)" "$COMM 8"
+}

@@ -5,13 +5,13 @@ keyed_subject = executable(
   dependencies: dependency('threads'),
   override_options: uninstrumented,
 )
-foreach name : ['keys', 'fields', 'waits', 'guide']
+foreach name : ['keys', 'fields', 'waits', 'guide', 'races']
   test(
     'keyed-' + name,
     bats,
     args: files(name + '.bats'),
     kwargs: bats_test + {'depends': [test_programs, keyed_subject]},
-    suite: 'keyed',
+    suite: name == 'races' ? ['keyed', 'threads'] : 'keyed',
   )
 endforeach
 

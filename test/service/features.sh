@@ -51,12 +51,14 @@ as_nobody sh -ec "echo 'pid $WORKLOAD; set uprobe:/tools/workload:main,$CALLS; e
 
 echo "keys, with BPF"
 mkdir bank/keys
-echo "cpus all; set $CALLS; sum .pid; by comm" >bank/keys/ctl
-echo "ctr01 set $CALLS; enable" >bank/keys/ctl
+echo "cpus all; set $CALLS,runqueue-wait; by cgroup; enable" >bank/keys/ctl
+mkdir bank/fields
+echo "cgroup system.slice/web.service; set $CALLS; by .pid; enable" >bank/fields/ctl
 
 READY=$WORK/web
 go_and_stay
-between "$(cell bank/keys/top ctr01 comm=workload)" 500 1000000000
+cell_is 500 bank/keys/top ctr00 cgroup=system.slice/web.service
+cell_is 500 bank/fields/top ctr00 .pid=0
 count_is bank/web/ctr00 500
 count_is bank/own/ctr01 500
 count_is bank/process/ctr00 500
