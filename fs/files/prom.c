@@ -170,7 +170,7 @@ static void add_key_lines(struct scrape *scrape, const struct top *top, const st
 	     row++) {
 		scrape->labels.length = own_length;
 		text_add(&scrape->labels, keys = next_text(keys));
-		if (column->metric) {
+		if (!column->event) {
 			const double value = top_metric(
 				top, row,
 				(size_t)(column->metric - top->tallies->metrics->metrics));

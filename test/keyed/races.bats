@@ -1,3 +1,4 @@
+# shellcheck disable=SC2016 # for the inner shells
 load ../support/pmcfs
 load keyed
 

@@ -50,15 +50,20 @@ as_nobody mkdir bank/own
 as_nobody sh -ec "echo 'pid $WORKLOAD; set uprobe:/tools/workload:main,$CALLS; enable' >bank/own/ctl"
 
 echo "keys, with BPF"
-mkdir bank/keys
-echo "cpus all; set $CALLS,runqueue-wait; by cgroup; enable" >bank/keys/ctl
-mkdir bank/fields
-echo "cgroup system.slice/web.service; set $CALLS; by .pid; enable" >bank/fields/ctl
+mkdir bank/keys bank/fields
+if [ -r /sys/kernel/btf/vmlinux ]; then
+	echo "cpus all; set $CALLS,runqueue-wait; by cgroup; enable" >bank/keys/ctl
+	echo "cgroup system.slice/web.service; set $CALLS; by .pid; enable" >bank/fields/ctl
+fi
 
 READY=$WORK/web
 go_and_stay
-cell_is 500 bank/keys/top ctr00 cgroup=system.slice/web.service
-cell_is 500 bank/fields/top ctr00 .pid=0
+if [ -r /sys/kernel/btf/vmlinux ]; then
+	cell_is 500 bank/keys/top ctr00 cgroup=system.slice/web.service
+	cell_is 500 bank/fields/top ctr00 .pid=0
+	not sh -c 'echo by pid >bank/keys/ctl'
+	matches "$(tail -n 1 errors)" 'EOPNOTSUPP.*initial PID namespace'
+fi
 count_is bank/web/ctr00 500
 count_is bank/own/ctr01 500
 count_is bank/process/ctr00 500

@@ -70,7 +70,7 @@ boot() {
 	printf '%s\n' '[Unit]' DefaultDependencies=no >"$ROOT/etc/systemd/system/sysinit.target"
 	rm -rf "$ROOT"/usr/lib/systemd/system/*.target.wants
 	spawn exec_nspawn -D "$ROOT" --bind=/dev/fuse --capability=all \
-		--system-call-filter=perf_event_open --boot -- --unit=test.target >"$WORK/console" 2>&1
+		--system-call-filter='perf_event_open bpf' --boot -- --unit=test.target >"$WORK/console" 2>&1
 	CONTAINER=$PID
 	wait_for has_booted || fail "$(cat "$WORK/console")"
 }
