@@ -277,8 +277,16 @@ namespace that ends with it, can be gone before it is seen.
 
 # PERMISSIONS
 
-Users sample only their own processes. A bank reads programs with the credentials
-of the user who chose its *pid*, or else root's. What it keeps serves that user and
+Users sample only their own processes, by *pid* or by a *cgroup* of theirs. A cgroup
+takes a few descriptors for each CPU, and a process two for each thread and CPU, so a
+process of many threads needs a cgroup, as from *systemd-run --user --scope*.
+
+In a user's cgroup, the samples of other users' tasks and of set-id programs are counted
+as *lost*. So are the first few of a process that root starts for the user, until the daemon
+has checked it, and those in the kernel's last steps of an exit.
+
+A bank reads programs with the credentials of the user who chose its *pid* or
+samples their cgroup, or else root's. What it keeps serves that user and
 root, and the host owner if anybody could read the file. Other readers get names from
 a file with the same build id or checksum, if they can open it by its path in the
 daemon's namespace. Debug files and JIT maps are always read with the reader's
@@ -319,6 +327,10 @@ may see its names.
 |  history_bytes
 :  16 MiB for a bank's record of forks, execs and mappings, enough for some 30,000
    commands. Any more is charged to the buffers.
+|  max_outsider_bytes, max_user_outsider_bytes
+:  8 MiB, or 1 MiB for a user. A cgroup's bank records no process outside it, and holds none
+   of their files. It only knows the present name and mappings of each while it lives, in
+   case it enters. Past this, one that enters and exits at once has no names.
 |  max_mappings
 :  16384 of a process's mappings, live or not, that the search for an address
    looks at. A run of them that lies all to one side of it counts as one.
@@ -355,7 +367,8 @@ Besides:
 - Each sampling slot locks from 384K to 640K for each CPU, for the kernel to write to.
   One that root gives a *period* takes up to 16M over all CPUs, if that is more.
   With *stack dwarf* it takes room for a quarter of a second: up to 8M for each CPU
-  and 256M in all, or 1M for each CPU for a user.
+  and 256M in all, or 1M for each CPU for a user. A daemon that may not lock
+  that much takes 384K.
 - The daemon reads /proc/PID/maps of the processes that a bank may sample. While one
   holds its mmap_lock for writing, that bank waits.
 

@@ -427,7 +427,8 @@ For all other callers:
   reading, given its capabilities and user namespace. A confined writer must share
   its security label. A cgroup is theirs if they own its cgroup.procs. This is
   checked at every attach.
-- Samples, filters, uprobes and breakpoints work only on their own processes. Kernel
+- Samples, filters, uprobes and breakpoints work only on their own processes. On a
+  cgroup that they have chosen they can sample, and get those processes' samples. Kernel
   addresses, filters on pointer fields and uprobe offsets are root's alone. Even root
   must clear such a slot before giving its bank a wider target.
 - Their paths are opened with their credentials, under a time limit. A path into

@@ -150,6 +150,8 @@ static void print_daemon_limits(struct text *out)
 		{ "max_profile_frames", MAX_CALLS },
 		{ "max_flame_boxes", MAX_BOXES },
 		{ "history_bytes", FREE_HISTORY_BYTES },
+		{ "max_outsider_bytes", ROOT_OUTSIDER_BYTES },
+		{ "max_user_outsider_bytes", USER_OUTSIDER_BYTES },
 		{ "max_mappings", MAX_MAPPINGS },
 		{ "max_held_programs", MAX_HANDLES_FOR_FILES },
 		{ "max_held_files", MAX_HANDLES_FOR_ROOTS },

@@ -184,6 +184,11 @@ int plan_steps(struct plan *plan, struct error *err)
 		    (rules_check_options(draft, config, err) < 0 ||
 		     rules_check_rights(draft, config, err) < 0))
 			return -1;
+		/* A cgroup's sampler filters for the user whom it was opened for. */
+		if (!step->reopen && draft->target->kind == TARGET_CGROUP &&
+		    config->requester.uid != old->requester.uid)
+			return fail(err, EPERM,
+				    "another user set up this slot's samples; clear it first");
 	}
 	return 0;
 }

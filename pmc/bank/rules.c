@@ -22,9 +22,16 @@ int rules_check_options(const struct draft *draft, const struct slot_config *con
 	return 0;
 }
 
-static int check_requester(const struct caller *caller, const struct target *target,
+static int check_requester(const struct slot_config *config, const struct target *target,
 			   struct error *err)
 {
+	const struct caller *caller = &config->requester;
+
+	/* The sampler then keeps only the samples of the user's own tasks. */
+	if (target->kind == TARGET_CGROUP && !target->chooser.privileged &&
+	    target->chooser.uid == caller->uid && caller->uid != NOBODY && !config->filter &&
+	    !(config->event->flags & EVENT_PROBE))
+		return 0;
 	if (target->kind == TARGET_PROCESS)
 		return task_check_access(&(struct task){ target->pid, target->pid }, target->pidfd,
 					 caller, err);
@@ -48,7 +55,7 @@ int rules_check_rights(const struct draft *draft, struct slot_config *config, st
 		return -1;
 	if (target_check_alive(draft->target, err) < 0)
 		return -1;
-	if (check_requester(&config->requester, draft->target, err) == 0)
+	if (check_requester(config, draft->target, err) == 0)
 		return 0;
 	if (err->code != EPERM)
 		return -1;
@@ -60,5 +67,5 @@ int rules_check_rights(const struct draft *draft, struct slot_config *config, st
 			    config->requester.uid);
 	return fail(err, EPERM,
 		    "samples, filters, uprobes and breakpoints work only on your own processes; "
-		    "target one with pid");
+		    "target one with pid, or for samples alone a cgroup of yours");
 }

@@ -19,14 +19,21 @@ void recorder_changed(struct recorder *recorder)
 	recorder->version = ++latest;
 }
 
-const struct target *recorder_target(const struct recorder *recorder)
+const struct sampler *recorder_sampler(const struct recorder *recorder)
 {
 	const struct sampler *sampler;
 
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		if (sampler->running)
-			return sampler->target;
+			return sampler;
 	return NULL;
+}
+
+const struct target *recorder_target(const struct recorder *recorder)
+{
+	const struct sampler *sampler = recorder_sampler(recorder);
+
+	return sampler ? sampler->target : NULL;
 }
 
 static uint64_t stored_bytes(const struct recorder *recorder)
@@ -121,6 +128,12 @@ static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 		rings->sample_ns = sample->time_ns;
 		if (sample->time_ns < sampler->from_ns || sample->time_ns >= sampler->until_ns)
 			continue;
+		if (!admission_allows(&sampler->admission, sample->tid, sample->time_ns)) {
+			/* Dated as the kernel's losses are, so as not to tell when the task ran. */
+			backlog_add_loss(sampler->recorder, &destination, 1,
+					 destination.log ? destination.log->last_ns : 0);
+			continue;
+		}
 		if (sample->pid != last_pid && destination.log &&
 		    destination.log->bytes + sample_size(sample->depth) <= destination.max_bytes)
 			tracker_ensure_process(&sampler->recorder->tracker, sample->pid);
@@ -225,11 +238,11 @@ void sampler_reconcile(struct sampler *sampler)
 	}
 }
 
-static struct cpu_rings *earliest_sideband(const struct recorder *recorder)
+static struct cpu_rings *earliest_sideband(const struct recorder *recorder, uint64_t before_ns)
 {
 	const struct sampler *sampler;
 	struct cpu_rings *earliest = NULL;
-	uint64_t earliest_ns = NEVER;
+	uint64_t earliest_ns = before_ns;
 
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		for (size_t i = 0; i < sampler->cpu_count; i++) {
@@ -243,8 +256,14 @@ static struct cpu_rings *earliest_sideband(const struct recorder *recorder)
 	return earliest;
 }
 
-static void drain_sidebands(struct recorder *recorder, struct ring_scratch *scratch)
+/*
+ * The heads are read one after another, so a record that is younger than the first of those reads
+ * may lack its forerunner. Admission cannot bear that, and has such records left. Returns whether
+ * any were.
+ */
+static bool drain_sidebands(struct recorder *recorder, struct ring_scratch *scratch)
 {
+	uint64_t before_ns = NEVER;
 	const struct target *target = recorder_target(recorder);
 	struct sampler *sampler;
 
@@ -252,17 +271,26 @@ static void drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 		FREE_HISTORY_BYTES +
 		sub_or_zero(recorder_limit(recorder) * recorder->cpu_count, stored_bytes(recorder));
 	LIST_FOREACH(sampler, &recorder->samplers, link)
+		if (sampler->admission.user.uid)
+			before_ns = clock_now_ns();
+	LIST_FOREACH(sampler, &recorder->samplers, link)
 		for (size_t i = 0; i < sampler->cpu_count; i++)
 			ring_begin(&sampler->cpus[i].sidebands);
-	for (struct cpu_rings *rings; (rings = earliest_sideband(recorder));) {
+	for (struct cpu_rings *rings; (rings = earliest_sideband(recorder, before_ns));) {
 		const uint64_t time_ns = ring_next_time(&rings->sidebands);
 
-		tracker_record(&recorder->tracker, ring_next(&rings->sidebands, scratch));
-		if (ring_next_time(&rings->sidebands) == NEVER && ring_end(&rings->sidebands))
+		const struct perf_event_header *record = ring_next(&rings->sidebands, scratch);
+
+		tracker_record(&recorder->tracker, record);
+		admission_record(&rings->sampler->admission, record, time_ns);
+		if (ring_next_time(&rings->sidebands) >= before_ns && ring_end(&rings->sidebands)) {
 			tracker_lose(&recorder->tracker, time_ns);
+			admission_clear(&rings->sampler->admission);
+		}
 	}
 	if (target)
 		tracker_rescan(&recorder->tracker, target);
+	return earliest_sideband(recorder, NEVER);
 }
 
 static bool drain_sampler(struct sampler *sampler, uint64_t began_ns, struct ring_scratch *scratch)
@@ -296,11 +324,14 @@ bool recorder_drain(struct recorder *recorder)
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		for (size_t i = 0; !recorder->held && i < sampler->cpu_count; i++)
 			ring_begin(&sampler->cpus[i].samples);
-	drain_sidebands(recorder, &scratch);
+	any |= drain_sidebands(recorder, &scratch);
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		any |= drain_sampler(sampler, began_ns, &scratch);
 	if (!recorder->held)
 		recorder->drained_ns = began_ns;
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		admission_prune(&sampler->admission, recorder->drained_ns);
+	any |= outsiders_prune(&recorder->tracker.outsiders, recorder->drained_ns);
 	if (recorder->consumer &&
 	    (stored_bytes(recorder) > MIN(recorder_limit(recorder) / 8, WAKE_BYTES) ||
 	     recorder_history_is_large(recorder)))

@@ -16,6 +16,10 @@ enum {
 	MAX_INTERIM_HANDLES = 1024,
 	MAX_HANDLES_IN_DAEMON = 4096,
 
+	/* For a cgroup bank's mirror of the processes outside. */
+	ROOT_OUTSIDER_BYTES = 8 << 20,
+	USER_OUTSIDER_BYTES = 1 << 20,
+
 	STACK_COPY_BYTES = 32 << 10, /* that the kernel takes for `stack dwarf` */
 	/* For the stacks that wait to be unwound in one bank, and as much again for its rules. */
 	ROOT_UNWIND_BYTES = 128 << 20,

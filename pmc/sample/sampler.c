@@ -12,6 +12,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -49,12 +50,28 @@ static uint64_t choose_stack_ring_bytes(const struct counter_spec *spec, size_t 
 	return bytes;
 }
 
+/*
+ * Asks the kernel, which wants CAP_IPC_LOCK in the initial user namespace for a mapping that is
+ * locked and passes RLIMIT_MEMLOCK. This one takes no memory.
+ */
+static bool may_lock_freely(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0)
+		return false;
+	const size_t size =
+		MIN(limit.rlim_cur, 2 * (rlim_t)STACK_RINGS_BYTES) + (size_t)getpagesize();
+	void *memory = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+	return memory != MAP_FAILED && munmap(memory, size) == 0;
+}
+
 /* A fixed period has no rate limit, so it gets large rings if root asks and can lock the memory. */
 static uint64_t choose_ring_bytes(const struct counter_spec *spec, size_t cpu_count)
 {
 	uint64_t bytes = SMALL_RING_BYTES;
 
-	if (geteuid() != 0)
+	if (!may_lock_freely())
 		return bytes;
 	if (spec->config->stack == STACK_DWARF)
 		return choose_stack_ring_bytes(spec, cpu_count);
@@ -169,7 +186,7 @@ static int set_up(struct sampler *sampler, const struct counter_spec *spec, stru
 	if (!sampler->cpus)
 		return fail_memory(err);
 	cpuset_for_each(cpu, &present)
-		sampler->cpus[sampler->cpu_count++].cpu = cpu;
+		sampler->cpus[sampler->cpu_count++] = (struct cpu_rings){ sampler, .cpu = cpu };
 	sampler->ring_bytes = choose_ring_bytes(spec, cpuset_count(&spec->target->cpus));
 	sampler->collector = collector_create(sampler->recorder, err);
 	if (!sampler->collector)
@@ -194,6 +211,11 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 				     .until_ns = NEVER,
 				     .sample_fds = PAIRMAP_OF(struct sample_fd),
 				     .sideband_fds = PAIRMAP_OF(struct sideband_fd) };
+	const bool is_shared = sampler->target->kind == TARGET_CGROUP && config->requester.uid;
+	sampler->chooser = of_process(sampler) ? sampler->target->chooser
+			   : is_shared	       ? config->requester
+					       : (struct caller){ .privileged = true };
+	admission_init(&sampler->admission, is_shared ? &config->requester : &(struct caller){ 0 });
 	snprintf(sampler->source.event, sizeof(sampler->source.event), "%s", config->event->name);
 	sampler->source.attr.freq = config->frequency != 0;
 	sampler->source.attr.sample_period = config->frequency ? config->frequency : config->period;
@@ -271,12 +293,11 @@ static void scan_process(pid_t pid, void *context)
 {
 	const struct sampler *sampler = context;
 	struct recorder *recorder = sampler->recorder;
-	const struct caller root = { .privileged = true };
+
 	struct proc_snapshot snapshot;
 
 	/* After a failure, the process is read at its first sample. */
-	if (proc_snapshot_take(&snapshot, pid,
-			       of_process(sampler) ? &sampler->target->chooser : &root)) {
+	if (proc_snapshot_take(&snapshot, pid, &sampler->chooser)) {
 		GUARD(&recorder->lock);
 		tracker_add_snapshot(&recorder->tracker, pid, &snapshot, snapshot.time_ns);
 	}
@@ -310,7 +331,9 @@ int sampler_refresh(struct sampler *sampler, int lost_cpu, struct error *err)
 	/* Sideband records from the CPU's return until now are missing, so scan /proc again. */
 	if (sampler->running && sampler->descriptors != before) {
 		recorder_drain(sampler->recorder);
-		tracker_begin(&sampler->recorder->tracker, sampler->target, now_ns);
+		tracker_begin(&sampler->recorder->tracker, sampler->target, &sampler->chooser,
+			      now_ns);
+		admission_clear(&sampler->admission);
 	}
 	unlock_and_scan(sampler);
 	return result;
@@ -319,6 +342,14 @@ int sampler_refresh(struct sampler *sampler, int lost_cpu, struct error *err)
 unsigned sampler_descriptors(const struct sampler *sampler)
 {
 	return sampler->descriptors;
+}
+
+static void admit_process(pid_t pid, void *context)
+{
+	struct sampler *sampler = context;
+
+	GUARD(&sampler->recorder->lock);
+	admission_check_process(&sampler->admission, pid);
 }
 
 void sampler_start(struct sampler *sampler)
@@ -333,10 +364,15 @@ void sampler_start(struct sampler *sampler)
 			sampler->cpus[i].presumed_lost = 0;
 		ioctl_sideband_fds(sampler, PERF_EVENT_IOC_ENABLE);
 		if (recorder_target(recorder) != sampler->target)
-			tracker_begin(&recorder->tracker, sampler->target, clock_now_ns());
+			tracker_begin(&recorder->tracker, sampler->target, &sampler->chooser,
+				      clock_now_ns());
+		admission_clear(&sampler->admission);
 		sampler->running = true;
 	}
 	unlock_and_scan(sampler);
+	/* A user's process outside the cgroup may enter it, or start one that does. */
+	if (sampler->admission.user.uid)
+		proc_scan(sampler->target, admit_process, sampler);
 	collector_alert(sampler->collector);
 }
 
@@ -353,7 +389,10 @@ void sampler_stop(struct sampler *sampler)
 	/* If a ctl line that changed the target was rolled back, track the old target again. */
 	const struct target *target = recorder_target(recorder);
 	if (target && target != recorder->tracker.target)
-		tracker_begin(&recorder->tracker, target, clock_now_ns());
+		tracker_begin(&recorder->tracker, target, &recorder_sampler(recorder)->chooser,
+			      clock_now_ns());
+	if (!target)
+		outsiders_clear(&recorder->tracker.outsiders);
 	if (!target && recorder->tracker.history)
 		dsos_note_exit(&recorder->tracker.history->dsos, 0, 0);
 	keeper_release_interims(recorder);
@@ -399,6 +438,7 @@ void sampler_destroy(struct sampler *sampler)
 	}
 	pairmap_clear(&sampler->sideband_fds);
 	pairmap_clear(&sampler->sample_fds);
+	admission_clear(&sampler->admission);
 	waits_free(&sampler->waits);
 	if (sampler->scratch)
 		munmap(sampler->scratch, sizeof(*sampler->scratch));

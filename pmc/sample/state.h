@@ -4,6 +4,7 @@
 
 #include "pmc/base/ring.h"
 #include "pmc/base/timer.h"
+#include "pmc/sample/admission.h"
 #include "pmc/sample/backlog.h"
 #include "pmc/sample/keeper.h"
 #include "pmc/sample/recorder.h"
@@ -28,6 +29,7 @@ struct sample_fd {
  * samples cannot displace them, and PERF_FORMAT_LOST counts only samples.
  */
 struct cpu_rings {
+	struct sampler *sampler;
 	int cpu;
 	struct ring samples, sidebands;
 	bool overflowed;	/* since sampler_start, so each drain reads PERF_FORMAT_LOST */
@@ -43,6 +45,8 @@ struct sampler {
 	struct recorder *recorder;
 	struct target *target;
 	struct sample_source source;
+	struct caller chooser; /* whose rights its processes are read with */
+	struct admission admission;
 	bool running;
 	bool on_hardware;
 	uint64_t from_ns, until_ns; /* from sampler_keep */
@@ -104,6 +108,8 @@ void sampler_read_sample_fds(struct sampler *sampler, bool all);
 void sampler_reconcile(struct sampler *sampler);
 /* Starts a new history, once no log refers to the old one. */
 void recorder_clear_history(struct recorder *recorder);
+/* A running sampler, or NULL. */
+const struct sampler *recorder_sampler(const struct recorder *recorder);
 /* The target of a running sampler, or NULL if there is none. */
 const struct target *recorder_target(const struct recorder *recorder);
 /* Gives the recorder a version that no recorder has had. */

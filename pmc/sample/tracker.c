@@ -3,6 +3,8 @@
 #include "pmc/base/clock.h"
 #include "pmc/base/ring.h"
 #include "pmc/sample/sample_log.h"
+#include "pmc/sample/sideband_format.h"
+#include "pmc/target/cgroup_namespace.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,32 +18,13 @@ struct tracked_process {
 	uint64_t fingerprint; /* of its last proc_snapshot, or 0 if it has changed since */
 	const struct process_root *root;
 	const struct dso *jit;
-};
-
-struct fork_record {
-	struct perf_event_header header;
-	pid_t pid, parent_pid, tid, parent_tid;
-};
-
-struct comm_record {
-	struct perf_event_header header;
-	pid_t pid, tid;
-	char comm[];
-};
-
-struct mmap2_record {
-	struct perf_event_header header;
-	pid_t pid, tid;
-	uint64_t start, length, offset;
-	uint32_t major, minor;
-	uint64_t inode, generation;
-	uint32_t protection, flags;
-	char name[];
+	bool has_left; /* the cgroup, or its pid is now an outsider's */
 };
 
 void tracker_init(struct tracker *tracker)
 {
 	*tracker = (struct tracker){ .processes = PAIRMAP_OF(struct tracked_process) };
+	outsiders_init(&tracker->outsiders);
 }
 
 void tracker_clear(struct tracker *tracker)
@@ -54,6 +37,7 @@ void tracker_clear(struct tracker *tracker)
 	tracker->since_ns = clock_now_ns();
 	tracker->scanned = tracker->needs_rescan = false;
 	pairmap_clear(&tracker->processes);
+	outsiders_clear(&tracker->outsiders);
 }
 
 /* attr.build_id stays 0, or some kernels mark other events' records as having a build id too. */
@@ -75,6 +59,7 @@ void tracker_lose(struct tracker *tracker, uint64_t time_ns)
 	if (tracker->history)
 		dsos_note_exit(&tracker->history->dsos, 0, time_ns);
 	pairmap_clear(&tracker->processes);
+	outsiders_clear(&tracker->outsiders);
 }
 
 static bool has_room(const struct tracker *tracker)
@@ -135,14 +120,19 @@ static bool store_region(struct tracker *tracker, struct tracked_process *proces
 	return dso && add_sideband(tracker, sideband);
 }
 
+static struct region region_of(const struct mmap2_record *record)
+{
+	return (struct region){ .start = record->start,
+				.end = record->start + record->length,
+				.offset = record->offset,
+				.device = makedev(record->major, record->minor),
+				.inode = record->inode,
+				.name = record->name };
+}
+
 static bool record_map(struct tracker *tracker, const struct mmap2_record *record, uint64_t time_ns)
 {
-	const struct region region = { .start = record->start,
-				       .end = record->start + record->length,
-				       .offset = record->offset,
-				       .device = makedev(record->major, record->minor),
-				       .inode = record->inode,
-				       .name = record->name };
+	const struct region region = region_of(record);
 	struct sideband sideband = { .time_ns = time_ns, .pid = record->pid, .tid = record->tid };
 	struct tracked_process *process = find_process(tracker, record->pid);
 
@@ -218,26 +208,6 @@ static bool is_foreign(const struct perf_event_header *record)
 	       ((const struct mmap2_record *)(const void *)record)->pid <= 0;
 }
 
-void tracker_record(struct tracker *tracker, const struct perf_event_header *record)
-{
-	if (is_foreign(record))
-		return;
-
-	const uint64_t time_ns = ((const uint64_t *)(const void *)record)[record->size / 8 - 1];
-	bool stored = tracker_is_current(tracker) && has_room(tracker);
-
-	if (stored && record->type == PERF_RECORD_MMAP2)
-		stored = record_map(tracker, (const void *)record, time_ns);
-	else if (stored && record->type == PERF_RECORD_COMM)
-		stored = record_comm(tracker, (const void *)record, time_ns);
-	else if (stored && record->type == PERF_RECORD_FORK)
-		stored = record_fork(tracker, (const void *)record, time_ns);
-	else if (stored && record->type == PERF_RECORD_EXIT)
-		record_exit(tracker, (const void *)record, time_ns);
-	if (!stored)
-		tracker_lose(tracker, time_ns);
-}
-
 static bool store_snapshot(struct tracker *tracker, struct tracked_process *process,
 			   const struct proc_snapshot *snapshot, pid_t pid, uint64_t time_ns)
 {
@@ -263,35 +233,173 @@ static bool store_snapshot(struct tracker *tracker, struct tracked_process *proc
 	return stored;
 }
 
-void tracker_add_snapshot(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
-			  uint64_t time_ns)
+static void add_process(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
+			uint64_t time_ns)
 {
 	struct tracked_process *process = find_process(tracker, pid);
 	bool stored = process && tracker_is_current(tracker);
 
-	if (stored && snapshot->fingerprint != process->fingerprint)
+	if (stored && (!snapshot->fingerprint || snapshot->fingerprint != process->fingerprint))
 		stored = store_snapshot(tracker, process, snapshot, pid, time_ns);
 	if (stored) {
 		process->fingerprint = snapshot->fingerprint;
 		process->known_ns = time_ns;
+		process->has_left = false;
 	} else {
 		tracker_lose(tracker, time_ns);
 	}
 }
 
-void tracker_ensure_process(struct tracker *tracker, pid_t pid)
+static bool is_tracked(const struct tracker *tracker, pid_t pid)
 {
 	const struct tracked_process *process = pairmap_find(&tracker->processes, (uint64_t)pid, 0);
 
-	if (pid <= 0 || (process && is_known(tracker, process)))
+	return process && !process->has_left;
+}
+
+/* One that has gone is taken to be where it was. One that is wrongly left out joins at its first
+ * sample. */
+static bool is_inside(const struct tracker *tracker, pid_t pid)
+{
+	char path[PATH_MAX];
+
+	if (!*tracker->cgroup)
+		return true;
+	if (pid <= 0 ||
+	    cgroup_of_caller(&(struct caller){ .thread = pid }, path, &(struct error){ 0 }) < 0)
+		return is_tracked(tracker, pid);
+	const char *rest = *path ? skip_prefix(path + 1, tracker->cgroup) : NULL;
+	return rest && (!*rest || *rest == '/');
+}
+
+static void leave(struct tracker *tracker, pid_t pid, uint64_t time_ns)
+{
+	struct tracked_process *process = pairmap_find(&tracker->processes, (uint64_t)pid, 0);
+
+	if (process && process->began_ns <= time_ns)
+		*process = (struct tracked_process){ time_ns, .has_left = true };
+}
+
+/* Moves a process from the outsiders to the history. Returns whether it was wholly known. */
+static bool let_in(struct tracker *tracker, pid_t pid)
+{
+	struct outsider *oldest = outsiders_take(&tracker->outsiders, pid);
+	bool is_whole = false;
+
+	for (const struct outsider *outsider = oldest; outsider; outsider = outsider->before) {
+		add_process(tracker, pid, &outsider->state,
+			    MAX(outsider->state.time_ns, tracker->since_ns));
+		if (is_tracked(tracker, pid))
+			find_process(tracker, pid)->began_ns = outsider->state.time_ns;
+		is_whole = !outsider->is_partial || outsider->end_ns != NEVER;
+	}
+	outsider_free(oldest);
+	return is_whole;
+}
+
+/* Returns whether the record is of a process outside the cgroup. Where one is, is asked at each
+ * exec. */
+static bool record_outsider(struct tracker *tracker, const struct perf_event_header *record,
+			    uint64_t time_ns)
+{
+	struct outsiders *outsiders = &tracker->outsiders;
+	const struct fork_record *task = (const void *)record;
+	const struct comm_record *comm = (const void *)record;
+	const struct mmap2_record *map = (const void *)record;
+
+	if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC) {
+		if (is_inside(tracker, comm->pid)) {
+			let_in(tracker, comm->pid);
+			return false;
+		}
+		leave(tracker, comm->pid, time_ns);
+		outsiders_start(outsiders, comm->pid, NULL, time_ns);
+	}
+	if (record->type == PERF_RECORD_COMM && !is_tracked(tracker, comm->pid)) {
+		outsiders_name(outsiders, comm->pid, comm->tid, comm->comm);
+		return true;
+	}
+	if (record->type == PERF_RECORD_MMAP2 && !is_tracked(tracker, map->pid)) {
+		const struct region region = region_of(map);
+
+		outsiders_map(outsiders, map->pid, &region);
+		return true;
+	}
+	if (record->type == PERF_RECORD_FORK && !is_tracked(tracker, task->parent_pid)) {
+		if (task->pid != task->parent_pid)
+			leave(tracker, task->pid, time_ns);
+		outsiders_fork(outsiders, task->parent_pid, task->parent_tid, task->pid, task->tid,
+			       time_ns);
+		return true;
+	}
+	if (record->type == PERF_RECORD_FORK && task->pid != task->parent_pid)
+		outsider_free(outsiders_take(outsiders, task->pid));
+	if (record->type == PERF_RECORD_EXIT && task->pid == task->tid)
+		outsiders_exit(outsiders, task->pid, time_ns);
+	return false;
+}
+
+void tracker_record(struct tracker *tracker, const struct perf_event_header *record)
+{
+	if (is_foreign(record))
 		return;
+
+	const uint64_t time_ns = ((const uint64_t *)(const void *)record)[record->size / 8 - 1];
+	if (*tracker->cgroup && record_outsider(tracker, record, time_ns))
+		return;
+
+	bool stored = tracker_is_current(tracker) && has_room(tracker);
+
+	if (stored && record->type == PERF_RECORD_MMAP2)
+		stored = record_map(tracker, (const void *)record, time_ns);
+	else if (stored && record->type == PERF_RECORD_COMM)
+		stored = record_comm(tracker, (const void *)record, time_ns);
+	else if (stored && record->type == PERF_RECORD_FORK)
+		stored = record_fork(tracker, (const void *)record, time_ns);
+	else if (stored && record->type == PERF_RECORD_EXIT)
+		record_exit(tracker, (const void *)record, time_ns);
+	if (!stored)
+		tracker_lose(tracker, time_ns);
+}
+
+void tracker_add_snapshot(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
+			  uint64_t time_ns)
+{
+	if (is_inside(tracker, pid)) {
+		outsider_free(outsiders_take(&tracker->outsiders, pid));
+		add_process(tracker, pid, snapshot, time_ns);
+	} else if (snapshot->region_count) {
+		leave(tracker, pid, time_ns);
+		outsiders_start(&tracker->outsiders, pid, snapshot, time_ns);
+	}
+}
+
+/* After a failure, the process's next sample retries. */
+static void read_process(struct tracker *tracker, pid_t pid, bool was_sampled)
+{
+	const struct tracked_process *process = pairmap_find(&tracker->processes, (uint64_t)pid, 0);
 	const uint64_t time_ns = MAX(process ? process->began_ns : 0, tracker->since_ns);
+	const bool has_some = process && is_known(tracker, process);
 	struct proc_snapshot snapshot;
 
-	/* After a failure, the process's next sample retries. */
-	if (proc_snapshot_take(&snapshot, pid, &tracker->chooser))
-		tracker_add_snapshot(tracker, pid, &snapshot, time_ns);
+	if (proc_snapshot_take(&snapshot, pid, &tracker->chooser) &&
+	    (snapshot.region_count || !has_some))
+		(was_sampled ? add_process : tracker_add_snapshot)(tracker, pid, &snapshot,
+								   time_ns);
 	proc_snapshot_free(&snapshot);
+}
+
+static bool is_covered(const struct tracker *tracker, pid_t pid)
+{
+	const struct tracked_process *process = pairmap_find(&tracker->processes, (uint64_t)pid, 0);
+
+	return pid <= 0 || (process && is_known(tracker, process));
+}
+
+void tracker_ensure_process(struct tracker *tracker, pid_t pid)
+{
+	if (!is_covered(tracker, pid) && !let_in(tracker, pid))
+		read_process(tracker, pid, true);
 }
 
 space_id tracker_space(struct tracker *tracker, pid_t pid, uint64_t time_ns)
@@ -304,19 +412,25 @@ space_id tracker_space(struct tracker *tracker, pid_t pid, uint64_t time_ns)
 	return replay_space_at(tracker->replay, pid, time_ns);
 }
 
-void tracker_begin(struct tracker *tracker, const struct target *target, uint64_t since_ns)
+void tracker_begin(struct tracker *tracker, const struct target *target,
+		   const struct caller *chooser, uint64_t since_ns)
 {
 	tracker->since_ns = since_ns;
 	tracker->of_process = target->kind == TARGET_PROCESS;
-	tracker->chooser =
-		tracker->of_process ? target->chooser : (struct caller){ .privileged = true };
+	tracker->chooser = *chooser;
+	snprintf(tracker->cgroup, sizeof(tracker->cgroup), "%s",
+		 target->cgroup && strcmp(target->cgroup, ".") != 0 ? target->cgroup : "");
+	outsiders_clear(&tracker->outsiders);
+	tracker->outsiders.max_bytes =
+		chooser->privileged ? ROOT_OUTSIDER_BYTES : USER_OUTSIDER_BYTES;
 	tracker->target = target;
 	tracker->scanned = tracker->needs_rescan = false;
 }
 
-static void ensure_process(pid_t pid, void *tracker)
+static void rescan_process(pid_t pid, void *tracker)
 {
-	tracker_ensure_process(tracker, pid);
+	if (!is_covered(tracker, pid))
+		read_process(tracker, pid, false);
 }
 
 void tracker_rescan(struct tracker *tracker, const struct target *target)
@@ -325,6 +439,6 @@ void tracker_rescan(struct tracker *tracker, const struct target *target)
 	    !tracker_is_current(tracker))
 		return;
 	tracker->needs_rescan = false;
-	proc_scan(target, ensure_process, tracker);
+	proc_scan(target, rescan_process, tracker);
 	tracker->rescan_ns = clock_now_ns() + NS_PER_S;
 }

@@ -6,6 +6,7 @@
  */
 
 #include "pmc/base/pairmap.h"
+#include "pmc/sample/outsiders.h"
 #include "pmc/sample/proc_scan.h"
 #include "pmc/sample/replay.h"
 
@@ -17,10 +18,13 @@ struct tracker {
 	uint64_t max_bytes;
 	struct pairmap processes;
 	const struct target *target; /* never dereferenced */
-	struct caller chooser;	     /* who set a process target; otherwise privileged */
-	uint64_t since_ns;	     /* sideband records are complete from this time on */
-	uint64_t gap_ns;	     /* the time of a loss that has no SIDEBAND_GAP yet, or 0 */
-	uint64_t rescan_ns;	     /* the earliest time for the next rescan */
+	struct caller chooser;	     /* whose rights its processes are read with */
+	char cgroup[MAX_CGROUP_PATH +
+		    1]; /* the target's, or empty; the history has only its processes */
+	struct outsiders outsiders;
+	uint64_t since_ns;  /* sideband records are complete from this time on */
+	uint64_t gap_ns;    /* the time of a loss that has no SIDEBAND_GAP yet, or 0 */
+	uint64_t rescan_ns; /* the earliest time for the next rescan */
 	bool of_process;
 	bool scanned;	   /* the first scan of /proc has been started */
 	bool needs_rescan; /* a loss has emptied `processes` */
@@ -33,7 +37,8 @@ void tracker_clear(struct tracker *tracker);
 /* The dummy event that produces the records for tracker_record. */
 struct perf_event_attr tracker_event(void);
 /* Those events have been enabled since `since_ns`. The caller then scans /proc. */
-void tracker_begin(struct tracker *tracker, const struct target *target, uint64_t since_ns);
+void tracker_begin(struct tracker *tracker, const struct target *target,
+		   const struct caller *chooser, uint64_t since_ns);
 /* Adds a snapshot that was taken as `tracker->chooser`, valid from `time_ns` on. */
 void tracker_add_snapshot(struct tracker *tracker, pid_t pid, const struct proc_snapshot *snapshot,
 			  uint64_t time_ns);

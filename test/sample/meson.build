@@ -44,6 +44,13 @@ test(
   kwargs: bats_test + needs,
   suite: ['sample', 'threads'],
 )
+test(
+  'sample-cgroups',
+  bats,
+  args: files('cgroups.bats'),
+  kwargs: bats_test + needs,
+  suite: ['sample', 'threads'],
+)
 test('sample-dwarf', bats, args: files('dwarf.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-symbols', bats, args: files('symbols.bats'), kwargs: bats_test + needs, suite: 'sample')
 foreach name : ['diff', 'formats', 'hot', 'parser', 'pprof', 'readers', 'weights']

@@ -1,0 +1,152 @@
+#include "pmc/sample/admission.h"
+
+#include "pmc/base/access.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/procfs.h"
+#include "pmc/sample/sideband_format.h"
+
+#include <sys/param.h>
+#include <sys/stat.h>
+
+/* How soon a refused thread that has samples is checked again. */
+#define RECHECK_NS (200 * NS_PER_MS)
+
+enum {
+	MIN_PRUNED_THREADS = 1024
+};
+
+struct admitted_thread {
+	pid_t tid;
+	uint64_t checked_ns; /* when the check began, or the fork; earlier records are stale */
+	uint64_t from_ns, until_ns;
+};
+
+void admission_init(struct admission *admission, const struct caller *user)
+{
+	*admission = (struct admission){ *user, .threads = PAIRMAP_OF(struct admitted_thread) };
+}
+
+void admission_clear(struct admission *admission)
+{
+	pairmap_clear(&admission->threads);
+	admission->kept = 0;
+}
+
+static struct admitted_thread *find(const struct admission *admission, pid_t tid)
+{
+	return pairmap_find(&admission->threads, (uint64_t)tid, 0);
+}
+
+static bool covers(const struct admitted_thread *thread, uint64_t time_ns)
+{
+	return thread && time_ns >= thread->from_ns && time_ns < thread->until_ns;
+}
+
+/* Without memory, the thread stays unknown. */
+static void store(struct admission *admission, struct admitted_thread thread)
+{
+	struct admitted_thread *entry = pairmap_add(&admission->threads, (uint64_t)thread.tid, 0);
+
+	if (entry)
+		*entry = thread;
+}
+
+/* A quick test, which spares most of the machine's tasks a check. */
+static bool may_be_own(const struct admission *admission, pid_t tid)
+{
+	struct stat status;
+
+	return tid > 0 && stat(PROC_PATH(tid, "."), &status) == 0 &&
+	       status.st_uid == caller_uid(&admission->user);
+}
+
+/* It says nothing of the past, when the thread may have been root's. */
+static bool check(struct admission *admission, pid_t tid)
+{
+	const struct admitted_thread *known = find(admission, tid);
+	const uint64_t began_ns = clock_now_ns();
+
+	if (known && known->until_ns == NEVER)
+		return true;
+	if (!may_be_own(admission, tid) ||
+	    thread_check_access(tid, &admission->user, &(struct error){ 0 }) < 0)
+		return false;
+	store(admission, (struct admitted_thread){ tid, began_ns, clock_now_ns(), NEVER });
+	return true;
+}
+
+void admission_check_process(struct admission *admission, pid_t pid)
+{
+	DIR *tasks = may_be_own(admission, pid) ? opendir(PROC_PATH(pid, "task")) : NULL;
+
+	if (!tasks)
+		return;
+	for (pid_t tid; (tid = proc_next_id(tasks));)
+		check(admission, tid);
+	closedir(tasks);
+}
+
+static void record_fork(struct admission *admission, const struct fork_record *record,
+			uint64_t time_ns)
+{
+	struct admitted_thread *old = find(admission, record->tid);
+
+	if (record->tid > 0 && covers(find(admission, record->parent_tid), time_ns)) {
+		store(admission, (struct admitted_thread){ record->tid, time_ns, time_ns, NEVER });
+		return;
+	}
+	/* A thread that calls exec takes its leader's id, and has no exit under its own. */
+	if (old && old->checked_ns <= time_ns)
+		old->until_ns = MIN(old->until_ns, time_ns);
+	check(admission, record->tid);
+}
+
+void admission_record(struct admission *admission, const struct perf_event_header *record,
+		      uint64_t time_ns)
+{
+	const struct fork_record *task = (const void *)record;
+
+	if (!admission->user.uid)
+		return;
+	if (record->type == PERF_RECORD_FORK) {
+		record_fork(admission, task, time_ns);
+	} else if (record->type == PERF_RECORD_EXIT) {
+		struct admitted_thread *thread = find(admission, task->tid);
+
+		if (thread && thread->checked_ns <= time_ns)
+			thread->until_ns = MIN(thread->until_ns, time_ns);
+	} else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC) {
+		check(admission, ((const struct comm_record *)(const void *)record)->tid);
+	}
+}
+
+bool admission_allows(struct admission *admission, pid_t tid, uint64_t time_ns)
+{
+	struct admitted_thread *thread = find(admission, tid);
+
+	if (!admission->user.uid || covers(thread, time_ns))
+		return true;
+	if ((thread && clock_now_ns() < thread->checked_ns + RECHECK_NS) || check(admission, tid))
+		return false;
+	/* Samples from before its end may still come from other CPUs. */
+	if (thread)
+		thread->checked_ns = clock_now_ns();
+	else
+		store(admission, (struct admitted_thread){ tid, .checked_ns = clock_now_ns() });
+	return false;
+}
+
+void admission_prune(struct admission *admission, uint64_t time_ns)
+{
+	struct pairmap old = admission->threads;
+	const struct admitted_thread *thread;
+
+	if (old.count < 2 * admission->kept + MIN_PRUNED_THREADS)
+		return;
+	admission->threads = PAIRMAP_OF(struct admitted_thread);
+	for (size_t i = 0; (thread = pairmap_next(&old, &i));)
+		if (thread->until_ns > time_ns)
+			store(admission, *thread);
+	admission->kept = admission->threads.count;
+	pairmap_clear(&old);
+}
