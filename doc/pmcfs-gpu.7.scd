@@ -183,7 +183,7 @@ card that is awake or has been tried.
 :  Totals of busy time
 |  vcn_activity
 :  most
-:  Video load, as a mean over the engines
+:  Video load. Of several engines, an MI300 gives the mean and a Radeon the busiest.
 |  throttle_status
 :  not MI300
 :  The chip's own mask of throttlers, or 0

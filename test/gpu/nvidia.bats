@@ -190,6 +190,17 @@ mount_capture() {
 	wait_for count_is gpu0000/ctr00 70000000
 }
 
+@test "a reload drops a line that is being retried" {
+	answer Init error 10
+	answer PowerUsage 70000
+	store "$WORK/conf" 'gpu0000 set power' 'gpu0000 enable'
+	mount_h100 -o "config=$WORK/conf"
+	matches "$(cat ctl)" '^gpu0000 enable$'
+	store "$WORK/conf" 'all set page-faults'
+	echo reload >ctl
+	not grep ^gpu0000 ctl
+}
+
 @test "gpu-top shows the load that NVML gives for a process" {
 	answer Temperature 41
 	answer Compute 20 $((64 << 20)) -1
