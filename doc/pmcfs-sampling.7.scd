@@ -217,15 +217,16 @@ such as a JIT's, and passes through signal handlers and the vDSO. Only the frame
 kept, so a sample is as small as with *stack*, and *perf.data* needs no unwinding.
 
 A stack whose outermost frame was not reached starts with *[truncated]*, except in
-*perf.data*. That happens if it is deeper than 32 KiB, where it goes on in
-another stack, as from a *sigaltstack*(2) or in Go's runtime, in code with neither tables nor frame pointers, in a file that cannot
-be read, and during an exec. It needs x86-64 or arm64, and a 32-bit process gets only
+*perf.data*. That happens if it is deeper than 32 KiB, at a page of it that is not in
+memory, such as within a large array that was never written, where it goes on in
+another stack, as from a *sigaltstack*(2) or in Go's runtime, in code with neither tables
+nor frame pointers, in a file that cannot be read, and during an exec. It needs x86-64 or arm64, and a 32-bit process gets only
 its innermost frame. *report* says how many stacks are whole, of the samples that have a
 user stack, with the remedy when that is under 90%.
 
 A sample in code that is new to the bank waits while the tables are read. *stat* and
-*report* count it at once, and the other files wait for it, 5 s at most. If more than
-*max_unwind_bytes* wait, the oldest are truncated rather than lost.
+*report* count it at once, and the other files wait for it. After *max_unwind_wait_s*, or
+if more than *max_unwind_bytes* wait, the oldest are truncated rather than lost.
 
 Plain *stack* has the kernel follow frame pointers, which costs less, and suits high rates.
 Build programs with *-fno-omit-frame-pointer*, or Rust's
@@ -316,6 +317,8 @@ may see its names.
 |  max_unwind_bytes, max_user_unwind_bytes
 :  128 MiB for a bank's stacks that wait to be unwound, and as much for its
    unwinding rules; 8 MiB each if a user chose its *pid*
+|  max_unwind_wait_s
+:  20, that a stack waits for tables
 |  max_profile_frames
 :  4194304 different ones, past which every snapshot but *perf.data* fails with E2BIG
 |  max_flame_boxes

@@ -147,6 +147,7 @@ static void print_daemon_limits(struct text *out)
 		{ "max_stack_bytes", STACK_COPY_BYTES },
 		{ "max_unwind_bytes", ROOT_UNWIND_BYTES },
 		{ "max_user_unwind_bytes", USER_UNWIND_BYTES },
+		{ "max_unwind_wait_s", MAX_UNWIND_WAIT_S },
 		{ "max_profile_frames", MAX_CALLS },
 		{ "max_flame_boxes", MAX_BOXES },
 		{ "history_bytes", FREE_HISTORY_BYTES },

@@ -155,8 +155,8 @@ static void print_whole_stacks(struct text *out, const struct tally *row)
 		text_printf(out, ", and %ju more wait to be unwound", (uintmax_t)totals->waiting);
 	if (100 * whole < LOW_WHOLE_PERCENT * totals->unwound)
 		text_add(out,
-			 ": unless they are deeper than max_stack_bytes, or errors names their "
-			 "file, build it with unwind tables or frame pointers");
+			 ": build the code above [truncated] with unwind tables or frame pointers; "
+			 "pmcfs-sampling(7) has the other causes, such as max_stack_bytes");
 	text_add(out, ".\n");
 }
 

@@ -52,12 +52,8 @@ bool samples_are_empty(const struct view *view)
 		return archive_is_empty(view);
 
 	struct recorder *recorder = bank_recorder(view->bank);
-	struct recording recording;
-	struct error ignored;
-	const bool empty = recorder_snapshot(recorder, &recording, &ignored) == 0 &&
-			   !recording.totals.samples && !recording.totals.lost;
+	const bool empty = !recorder_has_samples(recorder);
 
-	recording_free(&recording);
 	recorder_unref(recorder);
 	return empty;
 }

@@ -1,5 +1,7 @@
 #include "pmc/elf/binary.h"
 
+#include "pmc/elf/demangle.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,6 +33,10 @@ static int receive_arrays(struct binary *binary, struct parser *parser, size_t b
 		if (name != NO_NAME && (name >= table->names_size || !table->names[name]))
 			return parser_refuse_reply(err);
 	}
+	/* The unwinder searches names for each sample, under the recorder's lock. */
+	for (size_t at = 0, length; at < table->names_size; at += length + 1)
+		if ((length = strlen(table->names + at)) > MAX_SYMBOL_NAME)
+			return parser_refuse_reply(err);
 	return 0;
 }
 

@@ -9,7 +9,9 @@
 #include <linux/audit.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
+#include <linux/oom.h>
 #include <linux/seccomp.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -31,11 +33,23 @@ static bool take_id(uid_t id)
 	return setresgid(id, id, id) == 0 && setresuid(id, id, id) == 0;
 }
 
+/* The limit on memory is each parser's, so many of them can still exhaust a cgroup or a machine. */
+static void become_first_oom_victim(void)
+{
+	const int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return;
+	dprintf(fd, "%d", OOM_SCORE_ADJ_MAX);
+	close(fd);
+}
+
 bool sandbox_drop_privileges(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
+	become_first_oom_victim();
 	if (setgroups(0, NULL) < 0 && errno != EPERM)
 		return false;
 	/* Any process of the same uid could kill this one, and some run as 65534. */

@@ -7,8 +7,6 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#define MAX_WAIT_NS (10 * NS_PER_S)
-
 /* The sample follows, and then if it `waits`, a struct user_stack and its bytes. */
 struct backlog_entry {
 	size_t size;
@@ -138,7 +136,7 @@ static bool store_first(struct recorder *recorder, bool forced)
 
 	if (entry->destination.log) {
 		if (!resume(recorder, entry, &buffer.sample) && !forced &&
-		    clock_now_ns() < buffer.sample.time_ns + MAX_WAIT_NS)
+		    clock_now_ns() < buffer.sample.time_ns + MAX_UNWIND_WAIT_S * NS_PER_S)
 			return false;
 		entry->destination.totals->waiting -= entry->was_unwound;
 		store(recorder, &entry->destination, &buffer.sample, entry->was_unwound);

@@ -27,7 +27,7 @@ void backlog_add(struct recorder *recorder, const struct destination *destinatio
 		 union sample_buffer *buffer, const struct user_stack *stack);
 void backlog_add_loss(struct recorder *recorder, const struct destination *destination,
 		      uint64_t count, uint64_t time_ns);
-/* Stores what can be unwound by now, and however short, what was among the first `forced` added. */
+/* Stores the entries that are complete. The first `forced` ever added are stored even if not. */
 void backlog_flush(struct recorder *recorder, uint64_t forced);
 /* Sends the samples for a log to another, or for NULL forgets them. */
 void backlog_redirect(struct recorder *recorder, const struct sample_log *log,

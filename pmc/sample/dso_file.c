@@ -348,8 +348,7 @@ static struct file_job *create_job(const struct dso_request *request, struct err
 	return job;
 }
 
-/* What hangs in the background is counted under ~uid, so that the user's own paths are still
- * opened. */
+/* The keeper's stuck jobs count under ~uid, so they leave the user's MAX_STUCK_PER_USER alone. */
 static uid_t answerable_user(const struct dso_request *request)
 {
 	return request->for_keeper ? ~request->reader->uid : request->reader->uid;

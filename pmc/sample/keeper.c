@@ -98,8 +98,7 @@ void keeper_note_sample(struct recorder *recorder, const struct sample *sample)
 	}
 }
 
-/* A mapping shows a file's present contents, so a sample since its last change vouches for those.
- */
+/* Whether the contents that were read are those that ran: they were sampled since they changed. */
 static bool was_sampled(const struct dso_file *file, const struct dso *dso)
 {
 	return file->since_ns == 0 ||
@@ -250,10 +249,14 @@ void keeper_await(struct recorder *recorder)
 {
 	struct keeper *keeper = &recorder->keeper;
 	const uint64_t queued = keeper->queued, added = recorder->backlog.added;
-	const struct timespec limit =
-		clock_timespec(clock_now_ns() + CALLER_TIME_LIMIT_S * NS_PER_S);
+	const uint64_t began_ns = clock_now_ns();
 
 	while (keeper->running && (keeper->done < queued || recorder->backlog.removed < added)) {
+		/* A reader can find names by itself, but a stack that is cut short stays so. */
+		const uint64_t limit_s =
+			recorder->backlog.removed < added ? MAX_UNWIND_WAIT_S : CALLER_TIME_LIMIT_S;
+		const struct timespec limit = clock_timespec(began_ns + limit_s * NS_PER_S);
+
 		thread_expect_delay();
 		if (pthread_cond_clockwait(&keeper->progress, &recorder->lock, CLOCK_MONOTONIC,
 					   &limit) != 0)

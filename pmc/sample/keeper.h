@@ -38,6 +38,8 @@ void keeper_note_range(struct recorder *recorder, const struct map_range *range,
 bool keeper_release_interims(struct recorder *recorder);
 /* Starts the thread if there is work. After a failure, the next call tries again. */
 void keeper_start(struct recorder *recorder);
-/* Drops the lock until the present queue and backlog are done, or for CALLER_TIME_LIMIT_S at most.
+/*
+ * Drops the lock until the present queue is done, for CALLER_TIME_LIMIT_S at most, and the present
+ * backlog, for MAX_UNWIND_WAIT_S at most.
  */
 void keeper_await(struct recorder *recorder);

@@ -24,6 +24,8 @@ enum {
 	/* For the stacks that wait to be unwound in one bank, and as much again for its rules. */
 	ROOT_UNWIND_BYTES = 128 << 20,
 	USER_UNWIND_BYTES = 8 << 20,
+	/* On a saturated machine, reading every running program's tables takes many seconds. */
+	MAX_UNWIND_WAIT_S = 20,
 
 	MAX_KEPT_BYTES = 512 << 20, /* for the tables of the files that one bank has samples in */
 

@@ -137,6 +137,20 @@ bool recorder_has_slot(struct recorder *recorder, unsigned slot)
 	return found;
 }
 
+bool recorder_has_samples(struct recorder *recorder)
+{
+	if (!recorder)
+		return false;
+	lock_and_drain(recorder);
+	bool found = recorder->backlog.entries;
+	for (size_t i = 0; i < recorder->log_count; i++)
+		found |= recorder->logs[i]->now.samples > 0;
+	for (size_t i = 0; i < MAX_SLOTS; i++)
+		found |= recorder->totals[i].lost > recorder->taken[i].lost;
+	pthread_mutex_unlock(&recorder->lock);
+	return found;
+}
+
 bool recorder_is_empty(struct recorder *recorder)
 {
 	GUARD(&recorder->lock);

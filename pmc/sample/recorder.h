@@ -33,6 +33,8 @@ void recorder_expect_restart(struct recorder *recorder, bool expected);
 struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot);
 /* Whether the slot has samples, or has lost any. */
 bool recorder_has_slot(struct recorder *recorder, unsigned slot);
+/* Whether a snapshot would have samples or losses. It accepts NULL, and waits for no parser. */
+bool recorder_has_samples(struct recorder *recorder);
 /* Whether it has neither samples nor samplers, and so holds no memory that a quota counts. */
 bool recorder_is_empty(struct recorder *recorder);
 

@@ -162,8 +162,7 @@ static enum unwind_step step_over_arm_signal(struct cursor *cursor)
 	return STEP_TAKEN;
 }
 
-/* Whether interrupted code without tables has no frame record, so that the chain skips its caller.
- */
+/* Whether interrupted code has no frame record, so that frame pointers would skip its caller. */
 static bool lacks_frame(const struct cursor *cursor, const struct code_info *code)
 {
 	const struct symbol *symbol = symbol_at(code, 0);

@@ -140,7 +140,7 @@ for i in range(20000): json.loads(json.dumps(list(range(30))))'
 	matches "$(cat report)" '^The stacks of ctr00 are whole in 40 of 40 samples\.$'
 	record 'stack dwarf' "$FRAMELESS" -d 5000 branch 3
 	weighs 'truncated' 3
-	matches "$(cat report)" 'whole in 0 of 3 samples: .*max_stack_bytes.*unwind tables'
+	matches "$(cat report)" 'whole in 0 of 3 samples: .*unwind tables.*max_stack_bytes'
 	record stack "$FRAMELESS" split 1
 	not grep whole report
 }
@@ -191,6 +191,8 @@ has_no_parser() {
 	echo disable >ctl
 	equal "$(total samples)" 12
 	matches "$(cat report)" 'whole in 4 of 4 samples, and 8 more wait to be unwound\.$'
+	between "$(command stat -c %s profile)" 1 1000000
+	matches "$(cat report)" '8 more wait' # so stat(2) did not wait for the parser
 	kill -KILL "$PARSER"
 	accounts_for 12
 	matches "$(cat report)" 'whole in 12 of 12 samples\.$'
@@ -207,13 +209,20 @@ has_no_parser() {
 	wait_for has_no_parser
 }
 
-@test "a hung parser costs one file its callers, and no sample" {
-	stall_parser
+@test "each hung parser costs one file its callers, and no sample or other stack" {
+	make_work
+	cp "$FRAMELESS" "$WORK/slow"
+	slow_down_parser "$WORK/slow"
+	echo "$FRAMELESS -l $SUBJECTS/libsubject.so load 4; $WORK/slow split 1; $SUBJECTS/impostor split 1" \
+		>"$WORK/three"
+	stall_parser "/bin/sh $WORK/three"
 	echo disable >ctl
-	accounts_for 12
+	accounts_for 20
+	weighs '^slow;\[truncated\];\[slow\]$' 4
+	weighs '^impostor;_start;.*;main;split;' 4
 	weighs '^frameless;\[truncated\];in_library$' 4
 	weighs '^frameless;_start;.*;main;split;' 8
-	matches "$(tail -n 1 "$MNT/errors")" 'read the unwind tables of .*/libsubject.so: ETIMEDOUT'
+	matches "$(cat "$MNT/errors")" 'read the unwind tables of .*/libsubject.so: ETIMEDOUT'
 }
 
 @test "when too many samples wait, the oldest are truncated" {

@@ -9,11 +9,9 @@ weight() {
 }
 
 cycles_sample() {
-	# QEMU would count the daemon's work on the other CPU as the subject's.
+	# QEMU runs its CPUs in turn, and would count the other's work as the subject's.
 	offline 1
 	mkdir bank/b
-	# QEMU runs its CPUs in turn, so a parser on the other would delay this one's interrupts.
-	offline 1
 	sh -c 'echo "pid self; set cycles:u; period 100000; stack; enable" >bank/b/ctl &&
 		exec subject spin 2000000'
 	echo disable >bank/b/ctl

@@ -3,13 +3,11 @@
 
 load sampling
 
-# Gives the subject symbols that take a demangler a minute in all, and samples it and the impostor.
+# Samples a subject that is slow to parse, and the impostor.
 record_slow_program() {
-	need_program objcopy pgrep
+	need_program pgrep
 	enter_bank
-	# shellcheck disable=SC2046 # one word for each option
-	objcopy $(seq 2000 | awk '{ printf "--add-symbol _RNvMINtC1a1bFGzzzzzzzzzz_EuEu1c=.text:%d,function\n", $1 }') \
-		"$SUBJECT"
+	slow_down_parser "$SUBJECT"
 	(
 		echo "pid self; set $CALL; period 1; enable" >ctl
 		"$SUBJECT" split 1
@@ -34,6 +32,7 @@ lost_its_names() {
 		'Uid:4294967294 Gid:4294967294 Groups: CapPrm:0000000000000000 CapEff:0000000000000000 NoNewPrivs:1'
 	equal "$(tr '\0' '\n' <"/proc/$PARSER/environ" | grep -v ^LD_LIBRARY_PATH=)" ''
 	equal "$(readlink "/proc/$PARSER"/fd/* | sed 's/:.*//' | xargs)" "socket socket pipe $SUBJECT"
+	equal "$(cat "/proc/$PARSER/oom_score_adj")" 1000
 	kill -STOP "$PARSER"
 	count_is ctr00 8
 	[ -e "/proc/$PARSER" ] # the count did not wait for it

@@ -35,10 +35,13 @@ load sampling
 # is_private NAME: root sees the function NAME, and another user who may read the files does not.
 is_private() {
 	local file
-	for file in trace profile hot flame.svg; do
+	for file in trace profile hot flame.svg profile.pb.gz; do
 		chmod 644 "$file"
 		as_user 54321 cat "$file" >"$WORK/seen"
-		grep -q "$1" "$file" && grep -qE "subject|anon" "$WORK/seen" && not grep "$1" "$WORK/seen" || return
+		cat "$file" >"$WORK/whole"
+		not zgrep -a "$1" "$WORK/seen" || fail "$file gave the name away" || return
+		zgrep -qE 'subject|anon' "$WORK/seen" || fail "the user's $file has no sample: $(cat stat)" || return
+		zgrep -q "$1" "$WORK/whole" || fail "root's $file lacks $1: $(cat stat trace)" || return
 	done
 }
 

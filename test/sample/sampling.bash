@@ -58,6 +58,14 @@ record_jit() {
 	JIT_MAP=/tmp/perf-$WORKLOAD.map
 }
 
+# slow_down_parser PROGRAM: gives it symbols that take a demangler a minute in all.
+slow_down_parser() {
+	need_program objcopy
+	# shellcheck disable=SC2046 # one word for each option
+	objcopy $(seq 2000 | awk '{ printf "--add-symbol _RNvMINtC1a1bFGzzzzzzzzzz_EuEu1c=.text:%d,function\n", $1 }') \
+		"$1"
+}
+
 # Prints the samples and the losses of each slot, and with an argument its count too.
 totals() {
 	awk -v counts=$# 'NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i; next }

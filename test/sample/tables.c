@@ -1,5 +1,6 @@
 /* Symbol tables from valid, untidy and damaged files. */
 #include "pmc/base/array.h"
+#include "pmc/base/clock.h"
 #include "pmc/base/text.h"
 #include "pmc/elf/binary.h"
 #include "pmc/elf/demangle.h"
@@ -247,6 +248,27 @@ START_TEST(unwind_tables_bound_the_functions_that_have_no_name)
 }
 END_TEST
 
+START_TEST(a_reply_may_not_have_too_long_a_name)
+{
+	struct {
+		struct binary header;
+		struct symbol symbol;
+		char names[MAX_SYMBOL_NAME + 2];
+	} reply = { .header.table = { .count = 1, .names_size = sizeof(reply.names) } };
+	struct parser parser = PARSER_CLOSED;
+	struct binary binary;
+	struct error err = { 0 };
+
+	memset(reply.names, 'a', MAX_SYMBOL_NAME + (size_t)_i);
+	parser.channel = memory_file((const void *)&reply, sizeof(reply));
+	parser.deadline_ns = clock_now_ns() + 60 * NS_PER_S;
+	binary_receive(&binary, &parser, BUDGET, &err);
+	ck_assert_int_eq(err.code, _i ? ENOEXEC : 0);
+	binary_free(&binary);
+	parser_close(&parser);
+}
+END_TEST
+
 START_TEST(a_dso_is_not_added_wrongly_without_descriptors)
 {
 	struct dsos dsos = { 0 };
@@ -355,6 +377,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_region_keeps_the_blanks_in_its_path);
 	tcase_add_loop_test(tests, an_elf_file_may_be_cut_or_damaged, 0, 2);
 	tcase_add_loop_test(tests, unwind_tables_bound_the_functions_that_have_no_name, 0, 2);
+	tcase_add_loop_test(tests, a_reply_may_not_have_too_long_a_name, 0, 2);
 	tcase_add_test(tests, a_dso_is_not_added_wrongly_without_descriptors);
 	tcase_add_test(tests, a_sparse_file_cannot_claim_millions_of_sections);
 	tcase_add_test(tests, a_demangled_name_is_cut_at_the_limit);

@@ -139,6 +139,7 @@ start_package() {
 	start_package
 	carries_the_docs "$ROOT/usr"
 	equal "$(inside 'systemd-analyze verify --man=no pmcfs.service pmcfs-exporter.service 2>&1')" ''
+	equal "$(inside 'systemctl show -P OOMPolicy pmcfs')" continue
 	does_the_main_job
 
 	printf '%s\n' 'all enabel' 'all/ctr19 set page-faults; enable' >"$ROOT/etc/pmcfs.conf"
