@@ -87,6 +87,44 @@ void limits_print(struct text *out, const struct limit *limits, size_t count)
 		text_printf(out, "%s %ju\n", limits[i].key, (uintmax_t)limits[i].value);
 }
 
+static void print_sampling_limits(struct text *out)
+{
+	const struct limit limits[] = {
+		{ "max_freq", max_sample_rate() },
+		{ "min_buffer_bytes", MIN_BUFFER_BYTES },
+		{ "default_buffer_bytes", DEFAULT_BUFFER_BYTES },
+		{ "max_buffer_bytes", MAX_BUFFER_BYTES },
+		{ "min_history_period_ns", NS_PER_S },
+		{ "max_history_period_ns", MAX_PERIOD_NS },
+		{ "max_history_periods", MAX_PERIODS },
+		{ "min_history_size_bytes", MIN_HISTORY_BYTES },
+		{ "default_history_size_bytes", DEFAULT_HISTORY_BYTES },
+		{ "max_stack_frames", MAX_DEPTH },
+		{ "max_stack_bytes", STACK_COPY_BYTES },
+		{ "max_unwind_bytes", ROOT_UNWIND_BYTES },
+		{ "max_user_unwind_bytes", USER_UNWIND_BYTES },
+		{ "max_unwind_wait_s", MAX_UNWIND_WAIT_S },
+		{ "max_profile_frames", MAX_CALLS },
+		{ "max_flame_boxes", MAX_BOXES },
+		{ "history_bytes", FREE_HISTORY_BYTES },
+		{ "max_outsider_bytes", ROOT_OUTSIDER_BYTES },
+		{ "max_user_outsider_bytes", USER_OUTSIDER_BYTES },
+		{ "max_mappings", MAX_MAPPINGS },
+		{ "max_held_programs", MAX_HANDLES_FOR_FILES },
+		{ "max_held_files", MAX_HANDLES_FOR_ROOTS },
+		{ "max_interim_files", MAX_INTERIM_HANDLES },
+		{ "max_held_files_in_daemon", MAX_HANDLES_IN_DAEMON },
+		{ "max_kept_bytes", MAX_KEPT_BYTES },
+		{ "max_parse_s", PARSER_TIME_LIMIT_S },
+		{ "max_symbol_bytes", ROOT_SYMBOL_BYTES },
+		{ "max_user_symbol_bytes", USER_SYMBOL_BYTES },
+		{ "max_program_bytes", MAX_DSO_BYTES },
+		{ "max_symbol_name_bytes", MAX_SYMBOL_NAME },
+	};
+
+	limits_print(out, limits, ARRAY_LEN(limits));
+}
+
 static void print_daemon_limits(struct text *out)
 {
 	struct rlimit descriptors = { 0 };
@@ -134,39 +172,10 @@ static void print_daemon_limits(struct text *out)
 		{ "max_user_groups", MAX_CALLER_GROUPS },
 		{ "min_interval_ns", MIN_INTERVAL_NS },
 		{ "max_interval_ns", MAX_INTERVAL_NS },
-		{ "max_freq", max_sample_rate() },
-		{ "min_buffer_bytes", MIN_BUFFER_BYTES },
-		{ "default_buffer_bytes", DEFAULT_BUFFER_BYTES },
-		{ "max_buffer_bytes", MAX_BUFFER_BYTES },
-		{ "min_history_period_ns", NS_PER_S },
-		{ "max_history_period_ns", MAX_PERIOD_NS },
-		{ "max_history_periods", MAX_PERIODS },
-		{ "min_history_size_bytes", MIN_HISTORY_BYTES },
-		{ "default_history_size_bytes", DEFAULT_HISTORY_BYTES },
-		{ "max_stack_frames", MAX_DEPTH },
-		{ "max_stack_bytes", STACK_COPY_BYTES },
-		{ "max_unwind_bytes", ROOT_UNWIND_BYTES },
-		{ "max_user_unwind_bytes", USER_UNWIND_BYTES },
-		{ "max_unwind_wait_s", MAX_UNWIND_WAIT_S },
-		{ "max_profile_frames", MAX_CALLS },
-		{ "max_flame_boxes", MAX_BOXES },
-		{ "history_bytes", FREE_HISTORY_BYTES },
-		{ "max_outsider_bytes", ROOT_OUTSIDER_BYTES },
-		{ "max_user_outsider_bytes", USER_OUTSIDER_BYTES },
-		{ "max_mappings", MAX_MAPPINGS },
-		{ "max_held_programs", MAX_HANDLES_FOR_FILES },
-		{ "max_held_files", MAX_HANDLES_FOR_ROOTS },
-		{ "max_interim_files", MAX_INTERIM_HANDLES },
-		{ "max_held_files_in_daemon", MAX_HANDLES_IN_DAEMON },
-		{ "max_kept_bytes", MAX_KEPT_BYTES },
-		{ "max_parse_s", PARSER_TIME_LIMIT_S },
-		{ "max_symbol_bytes", ROOT_SYMBOL_BYTES },
-		{ "max_user_symbol_bytes", USER_SYMBOL_BYTES },
-		{ "max_program_bytes", MAX_DSO_BYTES },
-		{ "max_symbol_name_bytes", MAX_SYMBOL_NAME },
 	};
 
 	limits_print(out, limits, ARRAY_LEN(limits));
+	print_sampling_limits(out);
 	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
 		text_printf(out, "quota_%s %ju\n", quotas[resource].name,
 			    (uintmax_t)quotas[resource].limit);
