@@ -170,8 +170,8 @@ on counting the samples of periods that have gone. *reset*, and all else that di
 a slot's samples, takes them out of the periods too. A saved configuration keeps
 the command, but no periods.
 
-Periods are compressed. One of a busy minute at 99 Hz takes from 2 KiB for a steady
-server to some tens for a build. Past _SIZE_, which is 256M unless given, or past the
+Periods are compressed, and share up to 1 MiB of names. A minute of two CPUs at 99 Hz takes
+a few KiB for a steady program, and about 40 for compilers. Past _SIZE_, which is 256M unless given, or past the
 writer's *quota_history_bytes*, the oldest go early and *ctl* warns of that.
 
 A period keeps stacks of functions, and no single samples. So *trace* and *perf.data*

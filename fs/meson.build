@@ -47,6 +47,7 @@ fs_sources = files(
   'profile/archive.c',
   'profile/baseline.c',
   'profile/calltree.c',
+  'profile/dictionary.c',
   'profile/diff.c',
   'profile/flame.c',
   'profile/fold.c',

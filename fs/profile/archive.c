@@ -30,6 +30,7 @@ struct archive {
 	struct recorder *recorder; /* that wakes the timer */
 	struct samples samples;
 	struct name_pool names;
+	struct dictionary *dictionary; /* for the next periods, or NULL */
 	uint64_t serial;
 	uint64_t bytes; /* of the closed periods */
 
@@ -120,7 +121,27 @@ static struct packed_tree *pack_open(struct archive *archive, uint64_t end_ns, s
 {
 	archive->tree.start_ns = archive->start_ns + archive->wall_offset_ns;
 	archive->tree.duration_ns = MAX(end_ns, archive->start_ns) - archive->start_ns;
-	return tree_pack(&archive->tree, payer(&archive->options.writer), err);
+	return tree_pack(&archive->tree, archive->dictionary, payer(&archive->options.writer), err);
+}
+
+static void forget_dictionary(struct archive *archive)
+{
+	dictionary_retire(archive->dictionary);
+	archive->dictionary = NULL;
+}
+
+/* Returns the bytes by which the dictionary grew, for which the open period pays. */
+static size_t learn_names(struct archive *archive)
+{
+	size_t bytes = 0;
+
+	if (archive->dictionary && dictionary_is_full(archive->dictionary))
+		forget_dictionary(archive);
+	if (!archive->dictionary)
+		archive->dictionary = dictionary_create();
+	for (uint32_t i = 1; archive->dictionary && i < archive->tree.string_count; i++)
+		bytes += dictionary_learn(archive->dictionary, archive->tree.strings[i]);
+	return bytes;
 }
 
 /* Without memory, the period stays open. */
@@ -128,12 +149,14 @@ static bool close_period(struct archive *archive, uint64_t end_ns)
 {
 	struct error ignored;
 	struct period *period = archive->is_open ? calloc(1, sizeof(*period)) : NULL;
+	const size_t learned_bytes = period ? learn_names(archive) : 0;
 
 	if (!period || !(period->tree = pack_open(archive, end_ns, &ignored))) {
 		free(period);
 		return false;
 	}
 	period->references = 1;
+	period->tree->bytes += learned_bytes;
 	period->serial = ++archive->serial;
 	period->began = archive->began;
 	discard_open(archive);
@@ -206,8 +229,10 @@ static void drop_slots(struct archive *archive, const bool was_reset[MAX_SLOTS])
 			remove_periods(archive, i, 1);
 	}
 	archive->resets++;
-	if (!dir->period_count)
+	if (!dir->period_count) {
 		archive->crowded_out = 0;
+		forget_dictionary(archive);
+	}
 	heap_trim_soon();
 }
 
@@ -316,6 +341,7 @@ static void switch_off(struct archive *archive)
 	archive->recorder = NULL;
 	discard_open(archive);
 	remove_periods(archive, 0, archive->dir->period_count);
+	forget_dictionary(archive);
 	archive->options = (struct history_options){ 0 };
 	forget_symbols(archive);
 	if (atomic_exchange(&archive->is_on, false))
@@ -388,7 +414,8 @@ static void archive_destroy(struct archive *archive)
 	free(archive);
 }
 
-const struct archive_type archive_type = { archive_create, archive_sync, archive_destroy };
+const struct archive_type archive_type = { archive_create, archive_sync, archive_destroy,
+					   packed_free };
 
 bool archive_serves(const struct view *view)
 {
@@ -450,7 +477,7 @@ int archive_merge(struct tree_builder *builder, const struct view *view, struct 
 	for (size_t i = 0; i < selection.count; i++)
 		period_unref(selection.periods[i]);
 	free(selection.periods);
-	free(selection.open);
+	packed_free(selection.open);
 	return result;
 }
 
@@ -480,7 +507,7 @@ bool archive_is_empty(const struct view *view)
 		period_unref(selection.periods[i]);
 	}
 	free(selection.periods);
-	free(selection.open);
+	packed_free(selection.open);
 	return is_empty;
 }
 

@@ -49,7 +49,47 @@ static uint64_t mean_period(const struct call_slot *slot)
 	return slot->samples ? slot->periods / slot->samples : 0;
 }
 
-static void put_tables(struct text *out, const struct calltree *tree)
+/* A string is the step to its number in the dictionary, or a step of 0 and, after all steps, its
+ * text. */
+static void put_strings(struct text *out, const struct calltree *tree,
+			const struct dictionary *dictionary)
+{
+	struct text texts = { 0 };
+	uint32_t last = 0;
+
+	for (uint32_t i = 1; i < tree->string_count; i++) {
+		const uint32_t number = dictionary_find(dictionary, tree->strings[i]);
+
+		if (!number)
+			text_append(&texts, tree->strings[i], strlen(tree->strings[i]) + 1);
+		put_near(out, number ?: last, last);
+		last = number ?: last;
+	}
+	text_append(out, texts.data, texts.length);
+	out->failed |= texts.failed;
+	text_free(&texts);
+}
+
+static void get_strings(const uint8_t **in, const char **strings, uint64_t count,
+			const struct dictionary *dictionary)
+{
+	strings[0] = "";
+	for (uint64_t i = 1, last = 0; i < count; i++) {
+		const uint64_t number = get_near(in, last);
+
+		strings[i] = number == last ? NULL : dictionary_name(dictionary, number);
+		last = number;
+	}
+	for (uint64_t i = 1; i < count; i++) {
+		if (strings[i])
+			continue;
+		strings[i] = (const char *)*in;
+		*in += strlen(strings[i]) + 1;
+	}
+}
+
+static void put_tables(struct text *out, const struct calltree *tree,
+		       const struct dictionary *dictionary)
 {
 	uint32_t last_name = 0;
 	uint32_t last_pid = 0;
@@ -57,8 +97,7 @@ static void put_tables(struct text *out, const struct calltree *tree)
 	put(out, tree->string_count);
 	put(out, tree->mapping_count);
 	put(out, tree->frame_count);
-	for (uint32_t i = 1; i < tree->string_count; i++)
-		text_append(out, tree->strings[i], strlen(tree->strings[i]) + 1);
+	put_strings(out, tree, dictionary);
 	for (uint32_t i = 1; i < tree->mapping_count; i++) {
 		put(out, tree->mappings[i].path);
 		put(out, tree->mappings[i].build_id);
@@ -165,14 +204,15 @@ static struct packed_tree *wrap(const struct calltree *tree, const uint8_t *defl
 	return packed;
 }
 
-struct packed_tree *tree_pack(struct calltree *tree, uid_t namer, struct error *err)
+struct packed_tree *tree_pack(struct calltree *tree, struct dictionary *dictionary, uid_t namer,
+			      struct error *err)
 {
 	struct packed_tree *packed = NULL;
 	struct text plain = { 0 };
 
 	if (calltree_link(tree, err) < 0)
 		return NULL;
-	put_tables(&plain, tree);
+	put_tables(&plain, tree, dictionary);
 	put_stacks(&plain, tree);
 	uLongf size = compressBound(plain.length);
 	uint8_t *deflated = plain.failed ? NULL : malloc(size);
@@ -181,6 +221,7 @@ struct packed_tree *tree_pack(struct calltree *tree, uid_t namer, struct error *
 		packed = wrap(tree, deflated, size);
 	if (packed) {
 		packed->namer = namer;
+		packed->dictionary = dictionary_ref(dictionary);
 		packed->inflated_size = plain.length;
 	} else {
 		(void)fail_memory(err);
@@ -188,6 +229,13 @@ struct packed_tree *tree_pack(struct calltree *tree, uid_t namer, struct error *
 	free(deflated);
 	text_free(&plain);
 	return packed;
+}
+
+void packed_free(struct packed_tree *packed)
+{
+	if (packed)
+		dictionary_unref(packed->dictionary);
+	free(packed);
 }
 
 static uint32_t find_slot(struct tree_builder *builder, const struct packed_slot *packed)
@@ -274,9 +322,7 @@ static int get_tables(struct merging *merging, struct error *err)
 
 	merging->frames = calloc(frame_count, sizeof(*merging->frames));
 	if (strings && mappings && merging->frames) {
-		strings[0] = "";
-		for (uint64_t i = 1; i < string_count; *in += strlen(strings[i++]) + 1)
-			strings[i] = (const char *)*in;
+		get_strings(in, strings, string_count, merging->packed->dictionary);
 		for (uint64_t i = 1; i < mapping_count; i++) {
 			struct call_mapping mapping;
 

@@ -70,12 +70,15 @@ struct dir {
 	struct access access[];	       /* by node index */
 };
 
+struct packed_tree;
+
 /* What the tree asks of fs/profile/archive.c. */
 struct archive_type {
 	struct archive *(*create)(struct dir *dir, struct error *err);
 	/* Call after each edit of the bank, and once it is gone. Hold no lock. */
 	void (*sync)(struct archive *archive);
 	void (*destroy)(struct archive *archive);
+	void (*free_tree)(struct packed_tree *tree);
 };
 
 /* What the tree asks of the FUSE layer above it. */

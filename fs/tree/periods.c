@@ -9,7 +9,7 @@ void period_unref(struct period *period)
 	if (!period || --period->references > 0)
 		return;
 	quota_return(&period->charge);
-	free(period->tree);
+	archives->free_tree(period->tree);
 	free(period);
 }
 

@@ -43,6 +43,11 @@ sweeps() {
 		'bank/a baseline .')" 1 10000
 }
 
+@test "periods of history" {
+	record 'stack; history 1h 1h' "$SUBJECT" split 1
+	sweeps allocation profile history/*/profile.pb.gz
+}
+
 @test "stacks through generated code" {
 	record_jit 1
 	weighs ';main;jit;JS:hot' 1

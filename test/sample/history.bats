@@ -66,9 +66,9 @@ one_period() {
 	set -- history/*
 	exec {kept}<"$1/profile" {directory}<"$1"
 	not grep '# history' ctl
-	for _ in {1..12}; do one_period split 2; done
+	for _ in {1..14}; do one_period split 2; done
 	grep -q '^# history has reached its memory limit' ctl
-	between "$(periods)" 2 10
+	between "$(periods)" 2 13
 	weighs . $(($(periods) * 8))
 	not test -e "$1"
 	not test -e "/dev/fd/$directory/profile"

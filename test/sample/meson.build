@@ -98,3 +98,4 @@ benchmark(
   executable('bench-unwinding', 'bench_unwind.c', dependencies: bench),
   kwargs: bench_test,
 )
+benchmark('history', executable('bench-history', 'bench_history.c', dependencies: bench), kwargs: bench_test)
