@@ -110,9 +110,13 @@ static int edit_and_identify(struct draft *draft, void *context, struct error *e
 	draft->is_dry_run = dir->stage != NULL;
 	if (edit_call->edit(draft, edit_call->context, err) < 0)
 		return -1;
-	if (draft->options.history.period_ns && !dir->archive && !dir->stage &&
-	    !(dir->archive = archives->create(dir, err)))
-		return -1;
+	if (draft->options.history.period_ns && dir->archive == NULL && !dir->stage) {
+		struct archive *archive = archives->create(dir, err);
+
+		if (!archive)
+			return -1;
+		dir->archive = archive;
+	}
 	if (!caller->thread || caller->absent || caller->credentials.known)
 		return 0;
 	for (unsigned i = 0; i < draft->slot_count; i++)

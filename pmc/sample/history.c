@@ -33,7 +33,20 @@ void history_unref(struct history *history)
 	}
 	dsos_free(&history->dsos);
 	cgroup_names_free(&history->cgroups);
+	history_unref(history->heir);
 	free(history);
+}
+
+struct history *history_bequeath(struct history *history)
+{
+	struct history *heir = history_create();
+
+	if (!heir)
+		return NULL;
+	heir->dsos = history->dsos;
+	history->dsos = (struct dsos){ 0 };
+	history->heir = history_ref(heir);
+	return heir;
 }
 
 bool history_add(struct history *history, const struct sideband *sideband)

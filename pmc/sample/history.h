@@ -49,6 +49,7 @@ struct history {
 	atomic_uint incomplete_loads; /* symbol loads worth a retry, by any reader */
 	struct sideband_block *first;
 	struct cgroup_names cgroups;
+	struct history *heir; /* a reference to the one that has taken over the dsos, or NULL */
 	/* The rest is guarded by the recorder's lock. */
 	struct sideband_block *last;
 	size_t count;
@@ -65,6 +66,9 @@ struct history *history_create(void);
 /* Both accept NULL. */
 struct history *history_ref(struct history *history);
 void history_unref(struct history *history);
+
+/* A new history that takes over this one's dsos, or NULL. */
+struct history *history_bequeath(struct history *history);
 
 bool history_add(struct history *history, const struct sideband *sideband);
 uint64_t history_bytes(const struct history *history);

@@ -41,7 +41,7 @@ void recorder_clear_history(struct recorder *recorder)
 	if (recorder->tracker.history)
 		heap_trim_soon();
 	recorder->renewed_ns = clock_now_ns();
-	recorder->renewed_bytes = 0;
+	recorder->renewed_bytes = recorder->programs_ns = 0;
 	keeper_clear(&recorder->keeper);
 	tracker_clear(&recorder->tracker);
 }
@@ -269,6 +269,7 @@ void recorder_set_consumer(struct recorder *recorder, struct timer *timer, uint6
 		recorder_drain(recorder);
 		replace_logs(recorder);
 		recorder_changed(recorder);
+		recorder->programs_ns = 0;
 	}
 	recorder->consumer = timer;
 	recorder->min_limit = min_bytes;
@@ -284,6 +285,20 @@ bool recorder_history_is_large(const struct recorder *recorder)
 	       clock_now_ns() > recorder->renewed_ns + NS_PER_S;
 }
 
+/* Reading programs again is the main cost of a new history, so it inherits them while they are few.
+ */
+static bool keeps_programs(const struct recorder *recorder)
+{
+	const struct dsos *dsos = &recorder->tracker.history->dsos;
+	const uint64_t max_bytes =
+		recorder->tracker.chooser.privileged ? MAX_KEPT_BYTES : USER_SYMBOL_BYTES;
+
+	return recorder->programs_ns && clock_now_ns() < recorder->programs_ns + RENEW_NS &&
+	       !recorder->keeper.running && dsos->bytes < RENEW_BYTES / 2 &&
+	       dsos->handles < MAX_HANDLES_FOR_FILES / 2 &&
+	       dsos->charge.amounts[RESOURCE_PROGRAM_BYTES] < max_bytes / 4;
+}
+
 /*
  * The logs must be empty. The samples that are in the rings by now are named from a scan of /proc,
  * which therefore counts from the last drain on.
@@ -297,7 +312,16 @@ static bool renew_history(struct recorder *recorder)
 	    (target && !recorder_history_is_large(recorder) &&
 	     clock_now_ns() < recorder->renewed_ns + RENEW_NS))
 		return false;
-	recorder_clear_history(recorder);
+	struct history *heir =
+		target && keeps_programs(recorder) ? history_bequeath(tracker->history) : NULL;
+	if (heir) {
+		tracker_clear(tracker);
+		tracker->history = heir;
+		recorder->renewed_ns = clock_now_ns();
+	} else {
+		recorder_clear_history(recorder);
+		recorder->programs_ns = target ? recorder->renewed_ns : 0;
+	}
 	if (!target)
 		return true;
 	tracker->since_ns = recorder->drained_ns - SETTLING_NS;

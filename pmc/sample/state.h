@@ -84,6 +84,9 @@ struct recorder {
 	uint64_t min_limit;		       /* while there is one */
 	struct sample_totals taken[MAX_SLOTS]; /* the part of `totals` that is in no log any more */
 	bool was_reset[MAX_SLOTS];
+	/* When its programs were last forgotten; 0 if others than the consumer may hold the
+	 * history. */
+	uint64_t programs_ns;
 	uint64_t renewed_ns,
 		renewed_bytes; /* when the history was started anew, and its size then */
 };

@@ -111,16 +111,15 @@ one_period() {
 	sample_cgroup 'history 1h 24h'
 	in_cgroup "$CGROUP" python3 -c 'import os, time
 comm = os.open("/proc/self/comm", os.O_WRONLY)
-for batch in range(150):
+for batch in range(300):
     for _ in range(600):
         os.write(comm, b"renamed")
     os.sched_get_priority_min(0)
-    time.sleep(0.008)
-    if batch % 2:
-        open("ctr00").read()'
+    time.sleep(0.004)
+    open("stat").read()'
 	on_cpu 0 split 10
 	stop
-	weighs '^renamed;.*sched_get_priority_min$' 150
+	weighs '^renamed;.*sched_get_priority_min$' 300
 	weighs ';heavy$' 30
 }
 
