@@ -34,7 +34,7 @@ disable and reset such a slot. *chmod 644 top* publishes the rows.
 	On a bank: how long the row of a task or cgroup stays after that has gone.
 	*nolinger* restores the default, *5m*.
 
-*clear* on a bank drops all three. Under *by* or *sum*, only a wait takes samples.
+*clear* on a bank drops all three. A slot with *sum* takes no samples.
 A GPU or an event of a whole package has no keys.
 
 # KEYS
@@ -120,7 +120,8 @@ call *bpf*(2). *pid*, *tid*, samples and a process target also need the daemon i
 these commands fail with EOPNOTSUPP or EPERM, and all else works.
 
 A bank's programs are loaded while it has keys, a *sum* or a wait, even if it is disabled.
-Under *by*, a hardware slot takes a counter on every CPU, even for a process or a cgroup.
+Under *by*, a hardware slot takes a counter on every CPU, even for a process or a cgroup, and a
+second one if it samples.
 
 The kernel runs no program on a tracepoint while that CPU is in another such program, or is reading a BPF
 map. Such a hit is lost to every perf user of the tracepoint. From Linux 6.7 a slot with fields then has the doubt *gap*.

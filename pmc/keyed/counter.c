@@ -27,7 +27,8 @@ struct keyed_counter {
 	struct keyer *keyer;
 	unsigned slot;
 	struct slot_inputs inputs;
-	struct counter *events; /* NULL if the input has none */
+	struct counter *events;	  /* NULL if the input has none */
+	struct counter *sampling; /* on the target, if the slot samples and is no wait */
 	struct groups *groups;
 	struct descendants *descendants;
 	pid_t *pids; /* of the target's processes at the open */
@@ -201,8 +202,28 @@ static void update_doubts(struct keyed_counter *keyed)
 
 static void keyed_prepare(struct counter *counter)
 {
-	if (keyed_of(counter)->events)
-		counter_prepare(keyed_of(counter)->events);
+	const struct keyed_counter *keyed = keyed_of(counter);
+
+	if (keyed->events)
+		counter_prepare(keyed->events);
+	if (keyed->sampling)
+		counter_prepare(keyed->sampling);
+}
+
+static int start_events(const struct keyed_counter *keyed, struct error *err)
+{
+	struct counter *events = keyed->events, *sampling = keyed->sampling;
+
+	if (events && events->ops->start(events, err) < 0)
+		return -1;
+	if (!sampling)
+		return 0;
+	sampling->awaits_exec = keyed->counter.awaits_exec;
+	sampling->onexec_ns = keyed->counter.onexec_ns;
+	const int result = sampling->ops->start(sampling, err);
+	if (result < 0 && events)
+		events->ops->stop(events);
+	return result;
 }
 
 static int keyed_start(struct counter *counter, struct error *err)
@@ -215,7 +236,7 @@ static int keyed_start(struct counter *counter, struct error *err)
 	pthread_mutex_unlock(&keyed->keyer->lock);
 	if ((errno = keyed->error))
 		return fail_errno(err, "cannot give an event to a BPF program");
-	if (keyed->events && keyed->events->ops->start(keyed->events, err) < 0)
+	if (start_events(keyed, err) < 0)
 		return -1;
 	if (!counter->awaits_exec) {
 		keyed->exec_ns = 0;
@@ -251,6 +272,8 @@ static void keyed_stop(struct counter *counter)
 	}
 	if (keyed->events)
 		keyed->events->ops->stop(keyed->events);
+	if (keyed->sampling)
+		keyed->sampling->ops->stop(keyed->sampling);
 }
 
 static int keyed_complete(struct counter *counter, struct error *err)
@@ -261,7 +284,8 @@ static int keyed_complete(struct counter *counter, struct error *err)
 	if (keyer->has_wishes)
 		keyer_flush(keyer, ALL_CPUS);
 	keyer->has_wishes = false;
-	return keyed->events ? counter_complete(keyed->events, err) : 0;
+	const int result = keyed->events ? counter_complete(keyed->events, err) : 0;
+	return keyed->sampling && counter_complete(keyed->sampling, err) < 0 ? -1 : result;
 }
 
 /* One flush serves all the reads of a batch, so that they are of one moment. */
@@ -273,6 +297,16 @@ static void flush_for_read(const struct keyed_counter *keyed, int cpu, uint64_t 
 		return;
 	keyer_flush(keyer, batch ? ALL_CPUS : cpu);
 	keyer->flushed_batch = batch;
+}
+
+static bool has_lost_sampling(const struct keyed_counter *keyed)
+{
+	struct counter *sampling = keyed->sampling;
+	struct reading reading;
+
+	return sampling &&
+	       sampling->ops->read(sampling, ALL_CPUS, &reading, &(struct error){ 0 }) == 0 &&
+	       reading.state == STATE_STARVED;
 }
 
 static int keyed_read(struct counter *counter, int only_cpu, struct reading *reading,
@@ -289,6 +323,8 @@ static int keyed_read(struct counter *counter, int only_cpu, struct reading *rea
 	if (only_cpu != ALL_CPUS && !cpuset_has(&keyer->target->cpus, only_cpu))
 		return 1;
 	*reading = (struct reading){ .state = keyed->events ? reading->state : STATE_ON };
+	if (only_cpu == ALL_CPUS && has_lost_sampling(keyed))
+		reading->state = STATE_STARVED;
 	const uint64_t batch = groups_batch_number(keyed->groups);
 	GUARD(&keyed->keyer->lock);
 	flush_for_read(keyed, only_cpu, batch);
@@ -319,6 +355,11 @@ static struct doubts keyed_take_doubts(struct counter *counter)
 
 	if (keyed->events)
 		doubts = keyed->events->ops->take_doubts(keyed->events);
+	/* Profiles show the slot's doubts. Throttling has a column of its own, and spares the
+	 * count. */
+	if (keyed->sampling)
+		doubts.reasons |= keyed->sampling->ops->take_doubts(keyed->sampling).reasons &
+				  ~(unsigned)DOUBT_THROTTLED;
 	update_doubts(keyed);
 	doubts.reasons |= keyed->doubts.reasons;
 	doubts.unobserved_ns += keyed->doubts.unobserved_ns;
@@ -361,6 +402,8 @@ static int keyed_refresh(struct counter *counter, int lost_cpu, struct error *er
 	keyer_flush(keyer, ALL_CPUS);
 	if (keyed->events && keyed->events->ops->refresh(keyed->events, lost_cpu, err) < 0)
 		result = -1;
+	if (keyed->sampling && keyed->sampling->ops->refresh(keyed->sampling, lost_cpu, err) < 0)
+		result = -1;
 	GUARD(&keyer->lock);
 	if (is_owner(keyed))
 		install_events(keyed, true);
@@ -383,6 +426,8 @@ static void keyed_close(struct counter *counter)
 	pthread_mutex_unlock(&keyer->lock);
 	if (keyed->events)
 		keyed->events->ops->close(keyed->events);
+	if (keyed->sampling)
+		keyed->sampling->ops->close(keyed->sampling);
 	descendants_unref(keyed->descendants);
 	free(keyed->event_ids);
 	free(keyed->pids);
@@ -438,6 +483,10 @@ static int open_events(struct keyed_counter *keyed, const struct counter_spec *s
 		return -1;
 	/* Without a stack, a wait's sample would show only the program that took it. */
 	config.stack = config.stack == STACK_NONE ? STACK_FRAME_POINTERS : config.stack;
+	if (keyed->sampling) {
+		config.period = config.frequency = 0;
+		on_cpus.recorder = NULL;
+	}
 	on_cpus.config = &config;
 	on_cpus.sampled = spec->target;
 	on_cpus.on_exec = false;
@@ -448,6 +497,17 @@ static int open_events(struct keyed_counter *keyed, const struct counter_spec *s
 	if (!keyed->events)
 		return -1;
 	keyed->counter.descriptors += keyed->events->descriptors;
+	return 0;
+}
+
+static int open_sampling(struct keyed_counter *keyed, const struct counter_spec *spec,
+			 struct error *err)
+{
+	if (!slot_samples(spec->config) || keyed->inputs.is_wait)
+		return 0;
+	if (!(keyed->sampling = perf_source.ops->open(&perf_source, spec, err)))
+		return -1;
+	keyed->counter.descriptors += keyed->sampling->descriptors;
 	return 0;
 }
 
@@ -469,7 +529,7 @@ struct counter *keyer_open(struct keyer *keyer, const struct counter_spec *spec,
 	keyed->descendants = descendants_ref(spec->descendants);
 	if (keyer->layout.shape.of_cgroup)
 		follow_cgroup(keyed);
-	if (cpuset_online(&keyed->online, err) == 0 &&
+	if (cpuset_online(&keyed->online, err) == 0 && open_sampling(keyed, spec, err) == 0 &&
 	    (!keyer->layout.shape.of_process || add_members(keyed, spec->tasks, err) == 0) &&
 	    (!input_has_event(&keyer->layout.shape.inputs[inputs.first]) ||
 	     open_events(keyed, spec, err) == 0))

@@ -113,11 +113,11 @@ static int check_slot(const struct slot_config *config, struct error *err)
 			    "%.100s counts for a whole package or device, so it has no keys or "
 			    "fields; put it in another bank",
 			    event->name);
-	if (slot_samples(config) && !event_wait(event))
+	if (slot_samples(config) && *config->sum && !event_wait(event))
 		return fail(err, EINVAL,
-			    "%.100s cannot take samples under by or sum; sample it in another bank",
+			    "%.100s cannot take samples under sum; sample it in another slot",
 			    event->name);
-	if (slot_samples(config) && config->period != 1)
+	if (slot_samples(config) && event_wait(event) && config->period != 1)
 		return fail(err, EINVAL, "%s takes a sample of each wait; use period 1",
 			    event->name);
 	return 0;
@@ -136,7 +136,7 @@ static int add_slot(struct keyed_layout *layout, unsigned slot, const struct slo
 	struct shape *shape = &layout->shape;
 	struct input input = { (__u8)choose_mode(config, &layout->keys),
 			       .multiplexed = config->shared && event->flags & EVENT_HARDWARE,
-			       .samples = slot_samples(config),
+			       .samples = slot_samples(config) && event_wait(event),
 			       .column = (__u16)shape->column_count };
 
 	if (check_slot(config, err) < 0 || place_fields(layout, &input, event, err) < 0 ||

@@ -21,6 +21,7 @@
 
 enum {
 	ROUNDS = 5,
+	TOP_ROUNDS = 21,
 	BURSTS = 15,
 	CALLS = 2000,
 	FEW_CGROUPS = 300,
@@ -85,6 +86,21 @@ static double cost_of(void (*call)(void))
 			       CALLS;
 	}
 	return bench_median(costs, BURSTS);
+}
+
+/* The daemon's CPU time for a job, in ms. */
+static double daemon_cost_of(void (*job)(void *context), void *context)
+{
+	struct timespec before, after;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(mount->daemon, &clock) != 0)
+		errx(1, "the daemon has no clock");
+	clock_gettime(clock, &before);
+	job(context);
+	clock_gettime(clock, &after);
+	return (double)(after.tv_sec - before.tv_sec) * 1e3 +
+	       (double)(after.tv_nsec - before.tv_nsec) / 1e6;
 }
 
 static size_t count_paths(const char *format)
@@ -250,6 +266,13 @@ static void ask_pmcfs(void *unused)
 	bench_read("all/top");
 }
 
+static void ask_bpftrace(void *runs)
+{
+	++*(int *)runs;
+	bench_shell("bpftrace -c /bin/true -e 't:syscalls:sys_enter_openat "
+		    "{ @[comm, str(args->filename)] = count() }' >/dev/null 2>&1");
+}
+
 static void forget_answer(void *descriptors)
 {
 	clear_bank(*(size_t *)descriptors);
@@ -258,18 +281,22 @@ static void forget_answer(void *descriptors)
 static void compare_first_answer(size_t descriptors)
 {
 	struct rusage children;
+	int bpftrace_runs = 0;
 
 	bench_compare(
 		"from the command to the first answer",
 		(struct bench_job){ "pmcfs", ask_pmcfs, &descriptors, .prepare = forget_answer },
-		(struct bench_job){
-			"bpftrace", bench_shell,
-			.context = "bpftrace -c /bin/true -e 't:syscalls:sys_enter_openat "
-				   "{ @[comm, str(args->filename)] = count() }' >/dev/null 2>&1" },
-		ROUNDS, 0.2);
+		(struct bench_job){ "bpftrace", ask_bpftrace, .context = &bpftrace_runs }, ROUNDS,
+		0.2);
 	getrusage(RUSAGE_CHILDREN, &children);
 	bench_ratio("peak memory for that", bench_process_status(mount->daemon, "VmHWM") / 1024,
 		    "bpftrace", (double)children.ru_maxrss / 1024, "MB", 0.2);
+	clear_bank(descriptors);
+	const double theirs_ms =
+		(double)(children.ru_utime.tv_sec + children.ru_stime.tv_sec) * 1e3 +
+		(double)(children.ru_utime.tv_usec + children.ru_stime.tv_usec) / 1e3;
+	bench_ratio("CPU time for that", daemon_cost_of(ask_pmcfs, NULL), "bpftrace",
+		    theirs_ms / bpftrace_runs, "ms", BENCH_NO_TARGET);
 	clear_bank(descriptors);
 }
 
@@ -291,6 +318,7 @@ static double count_wakeups(void)
 static void compare_sizes(void)
 {
 	static const char *const banks[] = { "bank/10000", "bank/1000" };
+	double large[TOP_ROUNDS], small[TOP_ROUNDS];
 
 	for (size_t i = 0; i < ARRAY_LEN(banks); i++) {
 		char ctl[32];
@@ -302,11 +330,16 @@ static void compare_sizes(void)
 			syscall(SYS_getpgid, -key);
 		bench_write(ctl, "disable\n");
 	}
-	bench_compare("top with 10,000 keys",
-		      (struct bench_job){ "pmcfs", bench_read, .context = "bank/10000/top" },
-		      (struct bench_job){ "1,000 keys", bench_read, .context = "bank/1000/top" },
-		      21, 12);
+	for (int round = 0; round < TOP_ROUNDS; round++) {
+		large[round] = daemon_cost_of(bench_read, "bank/10000/top");
+		small[round] = daemon_cost_of(bench_read, "bank/1000/top");
+	}
+	bench_ratio("CPU time of top with 10,000 keys", bench_median(large, TOP_ROUNDS),
+		    "1,000 keys", bench_median(small, TOP_ROUNDS), "ms", 12);
 
+	/* A process bank would wake the daemon for the forks of other processes. */
+	for (size_t i = 0; i < ARRAY_LEN(banks); i++)
+		rmdir(banks[i]);
 	bench_write("all/ctl", "set " EVENTS ",runqueue-wait; by pid; enable\n");
 	sleep(2);
 	const double before = count_wakeups();

@@ -189,7 +189,7 @@ a\x20b\x0a"\x1b\xff 6
 	refuses EINVAL ctl 'sum .filename' 'sum needs a number'
 	refuses EINVAL ctl 'sum flags' 'try sum \.count'
 	refuses EINVAL ctl 'set faults; sum .address' 'only a wait or a single tracepoint'
-	refuses EINVAL ctl 'set cpu-clock; freq 99; by pid' 'cannot take samples'
+	refuses EINVAL ctl 'sum .flags; period 1' 'cannot take samples'
 	refuses EINVAL ctr00ctl 'by pid' 'whole bank'
 }
 
@@ -244,4 +244,15 @@ a\x20b\x0a"\x1b\xff 6
 	cell_is on stat state slot=ctr00
 	in_cgroup "$CGROUP/later" "$SUBJECT" getsid 8
 	equal "$(own_rows)" "$COMM 8"
+}
+
+@test "a slot that samples is split too, and keeps its samples" {
+	echo "pid $BASHPID; set $GETSID; period 1; by comm; enable" >ctl
+	"$SUBJECT" getsid 40
+	echo reset >ctl
+	"$SUBJECT" getsid 30 name other getsid 20
+	echo disable >ctl
+	equal "$(tail -n +2 top | tr -s ' ')" "$COMM 30"$'\nother 20'
+	cell_is 50 stat samples slot=ctr00
+	matches "$(cat profile)" '^other;syscall 20$'
 }
