@@ -49,7 +49,7 @@ access_is() {
 
 # map_ids LINE: gives the user namespace of $PID its maps.
 map_ids() {
-	wait_for not equal "$(readlink "/proc/$PID/ns/user")" "$(readlink /proc/self/ns/user)"
+	wait_for not prints "$(readlink /proc/self/ns/user)" readlink "/proc/$PID/ns/user"
 	echo "$1" | tee "/proc/$PID/uid_map" >"/proc/$PID/gid_map"
 }
 

@@ -7,8 +7,8 @@ MOUNT_OPTIONS="-o events=$TABLES"
 STALLS=0xc000ca3,900000,0x50005a3,500000,0x60006a3,200000,0x3000347,900000,0x5000547,500000,0x9000947,200000
 # Without a sibling, a thread is always alone.
 ALONE=0x23c,1000,0x13c,1000
-# Retiring, bad speculation, frontend and backend are 75, 5, 10 and 10% before Ice Lake.
-SHARES=0x2c2,6000000,0x10e,6400000,0x19c,800000,0x100010d,0,0x10d,0
+# Retiring, bad speculation, frontend and backend are 25, 35, 10 and 30% before Ice Lake.
+SHARES=0x2c2,2000000,0x10e,4800000,0x19c,800000,0x100010d,0,0x10d,0
 
 # Each turn costs its events some microseconds, so long turns give better estimates.
 for file in /sys/bus/event_source/devices/cpu*/perf_event_mux_interval_ms; do echo 100 >"$file"; done
@@ -100,7 +100,7 @@ corrected_shares_are() {
 
 for MOUNT_OPTIONS in '' "-o events=$TABLES"; do
 	with=${MOUNT_OPTIONS:+with tables}
-	check_on cascadelake "a lone hyperthread has all of its core's slots $with" shares_are 75 5 10 10
+	check_on cascadelake "a lone hyperthread has all of its core's slots $with" shares_are 25 35 10 30
 	check_on icelake "top-down is corrected $with" corrected_shares_are 40 6.2 19 34.8
 done
 check_on 'sapphirerapids|graniterapids' 'top-down is corrected' corrected_shares_are 40 11.2 19 29.8
