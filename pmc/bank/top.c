@@ -130,7 +130,7 @@ int top_read(struct top *top, const struct tallies *tallies, struct error *err)
 		qsort_r(rows->list, keyed_rows, sizeof(*rows->list), compare_keys, rows);
 	else
 		qsort(rows->list, keyed_rows, sizeof(*rows->list), compare_counts);
-	return top->metric_count && rows->count ? evaluate_metrics(top, err) : 0;
+	return top->metric_count && rows->count && tallies->count ? evaluate_metrics(top, err) : 0;
 }
 
 void top_free(struct top *top)

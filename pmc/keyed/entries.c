@@ -181,6 +181,12 @@ static bool is_older(uint64_t time_ns, uint64_t age_ns, uint64_t now_ns)
 	return time_ns == 1 || (time_ns && time_ns + age_ns <= now_ns);
 }
 
+static void note_row(struct owner *owner)
+{
+	if (owner)
+		owner->rows++;
+}
+
 static void evict_rows(struct entries *entries, struct keyer *keyer, uint64_t now_ns)
 {
 	const struct shape *shape = &keyer->layout.shape;
@@ -191,8 +197,6 @@ static void evict_rows(struct entries *entries, struct keyer *keyer, uint64_t no
 	if (left > wanted)
 		qsort(entries->list, entries->count, sizeof(*entries->list), compare_gone);
 	for (struct entry *entry = entries->list; entry < entries->list + entries->count; entry++) {
-		struct owner *const owners[] = { entry->process, entry->thread, entry->cgroup };
-
 		if (is_older(entry->lingers_from_ns, linger_ns, now_ns) ||
 		    (left > wanted && is_older(entry->gone_ns, SETTLE_NS, now_ns))) {
 			left--;
@@ -203,9 +207,9 @@ static void evict_rows(struct entries *entries, struct keyer *keyer, uint64_t no
 				add_values(entries->other, entry->values, shape);
 			continue;
 		}
-		for (size_t i = 0; i < sizeof(owners) / sizeof(*owners); i++)
-			if (owners[i])
-				owners[i]->rows++;
+		note_row(entry->process);
+		note_row(entry->thread);
+		note_row(entry->cgroup);
 		if (entry->cgroup && !entry->cgroup->is_ready)
 			add_values(entries->other, entry->values, shape);
 		else
