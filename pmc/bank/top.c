@@ -99,7 +99,7 @@ static int evaluate_metrics(struct top *top, struct error *err)
 	int result = 0;
 
 	if (!(top->metrics = allocate(top->rows.count * top->metric_count * sizeof(double), err)) ||
-	    !(part.rows = allocate(whole->count * sizeof(*part.rows), err)))
+	    !(part.rows = allocate((whole->count + 1) * sizeof(*part.rows), err)))
 		return -1;
 	memcpy(part.rows, whole->rows, whole->count * sizeof(*part.rows));
 	for (size_t i = 0; result == 0 && i < top->rows.count; i++) {
@@ -130,7 +130,7 @@ int top_read(struct top *top, const struct tallies *tallies, struct error *err)
 		qsort_r(rows->list, keyed_rows, sizeof(*rows->list), compare_keys, rows);
 	else
 		qsort(rows->list, keyed_rows, sizeof(*rows->list), compare_counts);
-	return top->metric_count && rows->count && tallies->count ? evaluate_metrics(top, err) : 0;
+	return top->metric_count && rows->count ? evaluate_metrics(top, err) : 0;
 }
 
 void top_free(struct top *top)
