@@ -212,6 +212,7 @@ signal.pause()' "$WORK/names"
 	for how in --remove-destination --force --preserve=timestamps; do
 		cp "$SUBJECTS/subject" "$SUBJECT"
 		kill -STOP "$DAEMON"
+		wait_for not grep -q '^State:.[^T]' "/proc/$DAEMON"/task/*/status
 		"$SUBJECT" split 1 && sleep 0.02 && cp "$how" "$SUBJECTS/impostor" "$SUBJECT"
 		kill -CONT "$DAEMON"
 		matches "$(cat "$MNT/bank/b/profile")" '^subject;\[subject\] (4|8|12)$'

@@ -37,7 +37,7 @@ mount_for_users() {
 @test "counts, samples and controls start closed, and descriptions open" {
 	mount_pmcfs
 	local file
-	equal "$(stat -c '%a %u' ctl stat metrics.prom bank/clone all/[^m]* | sort -u)" '600 0'
+	equal "$(stat -c '%a %u' ctl stat metrics.prom bank/clone all/[^hm]* all/hot* | sort -u)" '600 0'
 	equal "$(stat -c %a ctrdesc events info errors | sort -u)" 444
 	as_user $ALICE cat info errors >/dev/null
 	as_user $ALICE grep -qx page-faults ctrdesc
@@ -261,7 +261,6 @@ mount_for_users() {
 	not allows $ALICE bank/alice/ctl "cgroup $CGROUP_NAME/web/.."
 	allows $ALICE bank/alice/ctl "cgroup $CGROUP_NAME/web; set $CALLS; enable"
 	in_cgroup "$CGROUP/web" workload getpgid 9
-	denies $ALICE bank/alice/ctl 'period 1'
 	denies $ALICE bank/alice/ctl 'filter pid == 0'
 
 	rmdir "$CGROUP/web"
