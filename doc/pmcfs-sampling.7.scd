@@ -161,9 +161,12 @@ start in UTC, with that period's *profile*, *hot*, *flame.svg* and *profile.pb.g
 have the owner and mode of the bank's own, until they are changed.
 
 _PERIOD_ is whole seconds, up to 24h, and periods end at its multiples. So the first
-is short. One is also closed by *disable*, when the sampled processes have exited, and
-when its stacks take 12 MiB, or 2 MiB for a user. If a period starts in the same second as the last,
+is short. One is also closed by *disable*, within 5 s after the sampled processes have exited,
+and when its stacks take 12 MiB, or 2 MiB for a user. If a period starts in the same second as the last,
 it is named by the next.
+
+To compare two periods, give one's *profile.pb.gz* to *go tool pprof -diff_base*, since
+*diff.svg* compares the baseline with all that the bank has.
 
 The bank's own profiles cover the periods that are kept and the open one. *stat* goes
 on counting the samples of periods that have gone. *reset*, and all else that discards

@@ -104,7 +104,7 @@ static int check_source(struct dir *source, const char *address, unsigned *perio
 		return fail(
 			err, ENOENT,
 			"there is no bank %.100s; give its path from the root, such as " BANKS_PATH
-			"/NAME or all, or . for this one",
+			"/NAME or all, . for this one, or " HISTORY_NAME "/TIME",
 			address);
 	struct node node = { source, 0 };
 	allowed = allowed && node_allows(node, taker, X_OK);
@@ -171,7 +171,8 @@ struct baseline *baseline_take(struct dir *here, const char *address, const stru
 	snprintf(bank, sizeof(bank), "%s", baseline->address);
 	if (find_period_path(bank))
 		bank[find_period_path(bank) - bank] = '\0';
-	struct dir *source = has_dot || is_relative ? dir_ref(here) : stage_find(here->stage, bank);
+	struct dir *source =
+		strcmp(bank, here->path) == 0 ? dir_ref(here) : stage_find(here->stage, bank);
 	const int result = fill(baseline, source, err);
 	dir_unref(source);
 	if (result == 0)

@@ -12,9 +12,10 @@ void samples_init(struct samples *samples, const struct view *view, struct name_
 int samples_load(struct samples *samples, const struct view *view, struct error *err)
 {
 	if (archive_serves(view))
-		return fail(err, EOPNOTSUPP,
-			    "history keeps profiles, but no single samples; read profile, or use "
-			    "nohistory");
+		return fail(
+			err, EOPNOTSUPP,
+			"history keeps profiles, but no single samples; read profile, or sample "
+			"in another bank");
 
 	struct recorder *recorder = bank_recorder(view->bank);
 

@@ -137,6 +137,7 @@ for batch in range(300):
 	chmod 644 "$1/profile"
 	as_user 54321 sh -c "echo baseline bank/b/$1 >../other/ctl"
 	refuses ENOENT ctl 'baseline history/19700101T000000Z' 'ls lists the periods'
+	refuses ENOENT ctl 'baseline history/19700101T000000Z/profile' 'or history/TIME'
 	echo reset >ctl
 	one_period -d 2 branch 40
 	matches "$(grep -o '<title>heavy[^<]*' diff.svg)" '75\.00%'
