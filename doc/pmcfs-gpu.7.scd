@@ -38,9 +38,11 @@ root *ctl*. That also makes pmcfs try each known card's events again. A card tha
 returns keeps its bank. If it has another driver, it stays *gone* until pmcfs is
 restarted.
 
-A line of *-o config=* waits if its GPU has no bank, or if the driver is slow. The
+A line of *-o config=* waits if its GPU has no bank or is gone, if the driver is slow, or
+if NVML does not start. It is tried again at a *rescan*, and at least every 10 s. The
 mount gives all drivers together 3 s, and then each card a quarter of a second. The
 log and *errors* say that a line waits, and the root *ctl* reads it back.
+*pmcfs_daemon_config_waiting_lines* counts such lines.
 A write to *ctl* does not wait: it fails with ENOENT or ETIMEDOUT.
 
 *info* and the bank's Prometheus series identify the card:

@@ -157,6 +157,9 @@ These have no slot's labels.
 	A gauge: the lines of the configuration that failed, and so are not in force.
 	A *reload* that works takes it to 0.
 
+*pmcfs_daemon_config_waiting_lines*
+	A gauge: the lines that wait for a GPU; see *pmcfs-gpu*(7).
+
 *pmcfs_daemon_config_reload_failed*
 	A gauge: 1 if the last *reload* failed.
 

@@ -32,8 +32,15 @@ nothing has, changes no sysctl and opens no port.
 	Mount nothing, report each line of the configuration that would fail, and exit
 	with 1 if there is one. Run it as the daemon's user, with the daemon's options.
 	Counters are opened and closed but never started, so it disturbs no count. It
-	cannot tell whether enough hardware counters will be free, and of a GPU's lines
-	it checks the commands and event names only.
+	cannot tell whether enough hardware counters will be free. For a GPU that is ready
+	it checks paths, commands, event names and metrics, but opens no counter.
+
+	For a GPU that is absent, gone, hung or whose NVML does not start, it checks that
+	each command exists and has an argument if and only if it takes one. It also checks the
+	arguments of *alarm*, *interval*, *buffer*, *linger*, *history*, *label*, *nolabel*,
+	*chmod*, *chown* and *as*, and refuses a target. It does not check the path below the
+	bank, whether a command suits that path, or any other argument, such as an event, a
+	preset or a metric.
 
 *-o counters=*_N_
 	The number of slots in each bank, from 1 to 100. The default is 16.
@@ -91,6 +98,9 @@ and the log, and nothing changes. Otherwise:
   changed. A change to a bank's keys or metrics may start all its counts again, as by hand.
 - Elsewhere, only the modes and owners that the files set, or did before, change. So
   banks made by hand stay, and so do the slots of a bank that the files only *mkdir*.
+- A GPU that is gone, hung or not ready is left as it is, and its lines wait. Once it
+  answers, it gets *clear; nolabel* and then those lines. Whatever else they do not
+  set, such as a mode or an *interval*, stays until the next *reload*.
 
 If hardware counters or descriptors run out part of the way, the write fails and the
 old configuration is put back. The slots that had been changed by then start from

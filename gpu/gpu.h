@@ -43,3 +43,8 @@ struct gpu_facts {
 
 /* Does not wake the card. May block, and may complete its gpu_identity. */
 int gpu_describe(struct source *source, struct gpu_facts *facts, struct error *err);
+/*
+ * Whether the card is gone, hung, or behind an NVML that does not start yet; `why` then says which.
+ * A library that is not installed is none of these. Does not wake the card. May block.
+ */
+bool gpu_is_unready(struct source *source, struct error *why);

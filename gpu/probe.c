@@ -138,3 +138,25 @@ int card_probe_all(struct card *card, struct error *err)
 			return probe_meters(card, NULL, err);
 	return 0;
 }
+
+static int run_start(void *job, struct error *err)
+{
+	const struct meter_probe *probe = job;
+
+	if (probe->asleep || !card_driver_is(probe->card, "nvidia"))
+		return 0;
+	if (nvml_acquire(&probe->card->nvml, err) < 0)
+		return -1;
+	nvidia_release(probe->card);
+	return 0;
+}
+
+int card_probe_driver(struct card *card, struct error *err)
+{
+	const enum card_state state = card_state(card, err);
+	struct meter_probe probe = { card, NULL, state == CARD_ASLEEP };
+
+	if (state == CARD_GONE)
+		return -1;
+	return workqueue_run(&card->queue, run_start, NULL, &probe, sizeof(probe), err);
+}

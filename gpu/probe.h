@@ -15,3 +15,5 @@ void card_expire_catalogue(struct card *card);
 int card_probe_meter(struct card *card, struct meter *meter, struct error *err);
 /* Lists and probes every meter. Returns 1 if some were skipped because the card is asleep. */
 int card_probe_all(struct card *card, struct error *err);
+/* Fails if the card is gone, its driver is stuck in a call, or NVML does not start. */
+int card_probe_driver(struct card *card, struct error *err);

@@ -264,6 +264,12 @@ int gpu_describe(struct source *source, struct gpu_facts *facts, struct error *e
 	return facts->state == CARD_GONE && is_shortage(err->code) ? -1 : 0;
 }
 
+bool gpu_is_unready(struct source *source, struct error *why)
+{
+	return card_probe_driver(card_of(source), why) < 0 && why->code != EOPNOTSUPP &&
+	       !is_shortage(why->code);
+}
+
 struct gpu_identity gpu_identity(struct source *source)
 {
 	struct card *card = card_of(source);

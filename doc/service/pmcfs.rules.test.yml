@@ -167,6 +167,8 @@ tests:
       - {series: 'pmcfs_daemon_config_failed_lines{instance="b"}', values: 0+0x10}
       - {series: 'pmcfs_daemon_config_reload_failed{instance="b"}', values: 0+0x10}
       - {series: 'pmcfs_daemon_start_time_seconds{instance="b"}', values: 1 2+0x9}
+      - {series: 'pmcfs_daemon_config_waiting_lines{instance="b"}', values: 2 2 0+0x8}
+      - {series: 'pmcfs_daemon_config_waiting_lines{instance="c"}', values: 2+0x10}
     alert_rule_test:
       - alertname: PmcfsDescriptorsLow
         eval_time: 10m
@@ -181,7 +183,11 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: Some of the configuration on a is not in force
-              description: systemctl status pmcfs names the line.
+              description: systemctl status pmcfs names a line that failed, and the root ctl those that wait for a GPU.
+          - exp_labels: {severity: warning, instance: c}
+            exp_annotations:
+              summary: Some of the configuration on c is not in force
+              description: systemctl status pmcfs names a line that failed, and the root ctl those that wait for a GPU.
       - alertname: PmcfsRestarting
         eval_time: 10m
         exp_alerts:

@@ -87,13 +87,15 @@ groups:
           description: Remove banks, or raise LimitNOFILE in the unit.
 
       - alert: PmcfsConfigFailed
-        expr: pmcfs_daemon_config_failed_lines + pmcfs_daemon_config_reload_failed > 0
+        expr: >-
+          pmcfs_daemon_config_failed_lines + pmcfs_daemon_config_reload_failed > 0
+          or pmcfs_daemon_config_waiting_lines > 0
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: Some of the configuration on {{ $labels.instance }} is not in force
-          description: systemctl status pmcfs names the line.
+          description: systemctl status pmcfs names a line that failed, and the root ctl those that wait for a GPU.
 
       - alert: PmcfsRestarting
         expr: changes(pmcfs_daemon_start_time_seconds[30m]) > 2

@@ -3,6 +3,7 @@
 #include "fs/ctl/load.h"
 #include "fs/tree/create.h"
 #include "fs/tree/stage.h"
+#include "gpu/gpu.h"
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/log.h"
@@ -20,16 +21,19 @@
  */
 #define TOTAL_PATIENCE_NS (3 * NS_PER_S)
 #define LEAST_PATIENCE_NS (NS_PER_S / 4)
+/* Nothing announces that NVML has become ready, and a start that fails is not cheap. */
+#define UNREADY_RETRY_NS (10 * NS_PER_S)
 
 /* Each runs on its own timer, so that a slow driver delays only its own card's lines. */
 struct waiting_line {
 	TAILQ_ENTRY(waiting_line) link;
 	char bank[GPU_NAME_SIZE];
 	enum {
-		LINE_HELD, /* there is no bank, or an earlier line for it waits */
+		LINE_HELD, /* there is no bank, its card is not ready, or an earlier line waits */
 		LINE_STARTED,
 		LINE_RETRYING,
 	} state;
+	bool is_logged; /* that its card is not ready */
 	struct timer timer;
 	struct config_line line;
 	char strings[]; /* its text and path */
@@ -45,6 +49,8 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static TAILQ_HEAD(, waiting_line) waiting = TAILQ_HEAD_INITIALIZER(waiting);
 static unsigned pending_scans;
 static bool dropping; /* no line starts, and only hotplug_drop_lines frees one */
+/* By number, the GPUs that the last trial of the files found unready. Trials do not overlap. */
+static bool set_aside[10000];
 
 static bool find_address(const char *text, char bank[GPU_NAME_SIZE])
 {
@@ -64,11 +70,53 @@ static bool bank_exists(const struct stage *stage, const char *bank)
 	return exists;
 }
 
+static bool is_unready(const char *bank, struct error *why)
+{
+	struct dir *dir = stage_find(NULL, bank);
+	const bool result = dir && gpu_is_unready(bank_source(dir->bank), why);
+
+	dir_unref(dir);
+	return result;
+}
+
+static bool blames_card(const struct error *err)
+{
+	return err->code == ETIMEDOUT || err->code == ENODEV;
+}
+
+static bool *aside_flag(const char bank[GPU_NAME_SIZE])
+{
+	return &set_aside[strtoul(bank + strlen("gpu"), NULL, 10)];
+}
+
+void hotplug_begin_trial(void)
+{
+	memset(set_aside, 0, sizeof(set_aside));
+}
+
+bool hotplug_is_set_aside(const char *path)
+{
+	return fnmatch("gpu[0-9][0-9][0-9][0-9]", path, 0) == 0 && *aside_flag(path);
+}
+
 bool hotplug_would_wait(const struct stage *stage, const char *text)
 {
 	char bank[GPU_NAME_SIZE];
 
-	return find_address(text, bank) && !bank_exists(stage, bank);
+	return find_address(text, bank) && (*aside_flag(bank) || !bank_exists(stage, bank));
+}
+
+bool hotplug_set_aside(const char *text, const struct error *failure)
+{
+	char bank[GPU_NAME_SIZE];
+	struct error why;
+
+	if (!find_address(text, bank) || !(failure ? blames_card(failure) : is_unready(bank, &why)))
+		return false;
+	log_error("%s is not ready, so only the syntax of its lines is checked: %s", bank,
+		  failure ? failure->text : why.text);
+	*aside_flag(bank) = true;
+	return true;
 }
 
 static struct waiting_line *first_line_of(const char *bank)
@@ -91,16 +139,33 @@ static void start_first_line(const char *bank)
 	}
 }
 
-/* Returns false if the driver did not answer. */
-static bool try_line(const struct config_line *line)
+static void start_lines(struct timer *unused)
 {
-	struct error err;
+	const struct waiting_line *entry;
 
-	if (config_line_run(line, &err) == 0)
+	(void)unused;
+	GUARD(&lock);
+	TAILQ_FOREACH(entry, &waiting, link)
+		start_first_line(entry->bank);
+}
+
+static struct timer unready_timer = { .run = start_lines };
+
+/* Returns false, with the cause, if the line must go on waiting. */
+static bool try_line(const struct waiting_line *entry, struct error *err)
+{
+	const struct config_line *line = &entry->line;
+
+	if (!line->needs_card && config_line_run(line, err) == 0)
 		return true;
-	if (err.code == ETIMEDOUT)
+	if ((!line->needs_card && blames_card(err)) || is_unready(entry->bank, err))
 		return false;
-	config_line_report(line, &err);
+	/* The card may have become ready since a first try. */
+	if (config_line_run(line, err) == 0)
+		return true;
+	if (blames_card(err))
+		return false;
+	config_line_report(line, err);
 	return true;
 }
 
@@ -108,16 +173,25 @@ static bool try_line(const struct config_line *line)
 static void run_line(struct timer *timer)
 {
 	struct waiting_line *entry = CONTAINER_OF(timer, struct waiting_line, timer);
+	struct error why;
 
 	GUARD(&lock);
 	if (dropping)
 		return;
 	pthread_mutex_unlock(&lock);
-	const bool is_done = try_line(&entry->line);
+	const bool is_done = try_line(entry, &why);
 	pthread_mutex_lock(&lock);
 	pthread_cond_broadcast(&changed);
 	if (dropping)
 		return;
+	if (!is_done && why.code != ETIMEDOUT) {
+		if (!entry->is_logged)
+			log_error("%s is not ready, so its lines wait: %s", entry->bank, why.text);
+		entry->is_logged = true;
+		entry->state = LINE_HELD;
+		timer_arm(&unready_timer, clock_now_ns() + UNREADY_RETRY_NS);
+		return;
+	}
 	if (!is_done) {
 		entry->state = LINE_RETRYING;
 		timer_arm(timer, clock_now_ns() + NS_PER_S);
@@ -193,8 +267,40 @@ int hotplug_run(const struct config_line *line, uint64_t *waited_ns, struct erro
 	await_line(bank, waited_ns);
 	if (!first_line_of(bank))
 		return 0;
+	if (first_line_of(bank)->state == LINE_HELD)
+		return fail(err, EAGAIN, "%s is not ready; the line waits for it", bank);
 	return fail(err, ETIMEDOUT, "the driver of %s is not answering; the line waits for it",
 		    bank);
+}
+
+/* The `clear` stands in for the reload's own edit, which would have removed what the files lack. */
+void hotplug_queue_clears(void)
+{
+	char bank[GPU_NAME_SIZE], text[GPU_NAME_SIZE + sizeof(" clear; nolabel")];
+	const struct config_line line = { "reload", .text = text, .needs_card = true };
+	struct error err;
+
+	GUARD(&lock);
+	for (unsigned i = 0; i < ARRAY_LEN(set_aside); i++) {
+		if (!set_aside[i])
+			continue;
+		snprintf(bank, sizeof(bank), "gpu%04u", i);
+		snprintf(text, sizeof(text), "%s clear; nolabel", bank);
+		if (keep_line(&line, bank, &err) < 0)
+			log_error("%s: %s", bank, err.text);
+		start_first_line(bank);
+	}
+}
+
+size_t hotplug_count_lines(void)
+{
+	const struct waiting_line *entry;
+	size_t count = 0;
+
+	GUARD(&lock);
+	TAILQ_FOREACH(entry, &waiting, link)
+		count += !entry->line.needs_card;
+	return count;
 }
 
 void hotplug_print(struct text *out)
@@ -212,11 +318,8 @@ void hotplug_print(struct text *out)
 static int scan(const char *device, struct error *err)
 {
 	const int result = tree_rescan(device, err);
-	const struct waiting_line *entry;
 
-	GUARD(&lock);
-	TAILQ_FOREACH(entry, &waiting, link)
-		start_first_line(entry->bank);
+	start_lines(NULL);
 	return result;
 }
 
@@ -284,4 +387,5 @@ void hotplug_finish(void)
 		pthread_cond_wait(&changed, &lock);
 	pthread_mutex_unlock(&lock);
 	hotplug_drop_lines();
+	timer_cancel(&unready_timer);
 }

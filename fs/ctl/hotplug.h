@@ -12,6 +12,7 @@ struct config_line {
 	unsigned number;
 	const char *text; /* as line_clean leaves it */
 	bool restoring;
+	bool needs_card; /* not from the files; it waits for a ready card even if it could run */
 };
 
 /* Whether a line is addressed to a GPU. */
@@ -22,11 +23,19 @@ bool hotplug_takes(const char *text);
  * time that one pass over the files has spent here, which is limited.
  */
 int hotplug_run(const struct config_line *line, uint64_t *waited_ns, struct error *err);
-/* Whether a line is addressed to a GPU that the stage lacks. */
+/* A trial of the files sets aside the GPUs that are not ready. This forgets the last one's. */
+void hotplug_begin_trial(void);
+/* Sets a line's GPU aside if it is the cause of the failure, or for NULL if it is not ready. */
+bool hotplug_set_aside(const char *text, const struct error *failure);
+bool hotplug_is_set_aside(const char *path);
+/* Makes each GPU that is set aside start afresh once it is ready. Its lines go in after this. */
+void hotplug_queue_clears(void);
+/* Whether a line is addressed to a GPU that the stage lacks, or that is set aside. */
 struct stage;
 bool hotplug_would_wait(const struct stage *stage, const char *text);
 /* For a reload, which has new ones. */
 void hotplug_drop_lines(void);
+size_t hotplug_count_lines(void);
 /* Appends the waiting lines, so that a saved configuration keeps them. */
 void hotplug_print(struct text *out);
 

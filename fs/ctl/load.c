@@ -3,6 +3,7 @@
 #include "fs/ctl/config_status.h"
 #include "fs/ctl/ctl_line.h"
 #include "fs/ctl/hotplug.h"
+#include "fs/ctl/hotplug_syntax.h"
 #include "fs/format/lines.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/reserved.h"
@@ -244,19 +245,28 @@ void config_apply(const struct config_files *files)
 void config_replace_waiting(const struct config_files *files, struct stage *stage)
 {
 	hotplug_drop_lines();
+	hotplug_queue_clears();
 	run_pass(files,
 		 &(struct config_pass){ apply_or_defer, .is_in_force = true, .stage = stage });
 }
 
 static int try_line(struct config_pass *pass, const struct config_line *line, struct error *err)
 {
-	return hotplug_would_wait(pass->stage, line->text) ? 0 : run_line(pass->stage, line, err);
+	if (!hotplug_would_wait(pass->stage, line->text) && !hotplug_set_aside(line->text, NULL)) {
+		if (run_line(pass->stage, line, err) == 0)
+			return 0;
+		if (!hotplug_set_aside(line->text, err))
+			return -1;
+	}
+	const struct caller daemon = config_caller(line->restoring);
+	return hotplug_check_syntax(line->text, &daemon, err);
 }
 
 int config_try(const struct config_files *files, struct stage *stage, struct error *err)
 {
 	struct config_pass pass = { try_line, .reports_text = true, .stage = stage };
 
+	hotplug_begin_trial();
 	if (stage_create(stage, err) < 0)
 		return -1;
 	run_pass(files, &pass);

@@ -33,5 +33,5 @@ void config_line_report(const struct config_line *line, const struct error *why)
 
 /* Creates the stage, and applies the lines to it. Reports each that fails, and then fails too. */
 int config_try(const struct config_files *files, struct stage *stage, struct error *err);
-/* Makes the lines for the GPUs that this stage lacks the only ones that wait. */
+/* Makes the lines for the GPUs that this stage lacks or set aside the only ones that wait. */
 void config_replace_waiting(const struct config_files *files, struct stage *stage);

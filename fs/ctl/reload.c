@@ -5,6 +5,7 @@
 #include "fs/ctl/reload.h"
 
 #include "fs/ctl/config_status.h"
+#include "fs/ctl/hotplug.h"
 #include "fs/ctl/load.h"
 #include "fs/profile/baseline.h"
 #include "fs/tree/create.h"
@@ -64,7 +65,8 @@ static int list_staged(struct dir_changes *changes, struct dir *staged, struct e
 static int list_changes(struct dir_changes *changes, const struct stage *stage, struct error *err)
 {
 	for (size_t i = 0; i < stage->count; i++)
-		if (list_staged(changes, stage->dirs[i], err) < 0)
+		if (!hotplug_is_set_aside(stage->dirs[i]->path) &&
+		    list_staged(changes, stage->dirs[i], err) < 0)
 			return -1;
 	for (struct dir *real = NULL; (real = tree_next(real));) {
 		struct dir *staged = stage_find(stage, real->path);

@@ -1,6 +1,7 @@
 #include "fs/files/prom_daemon.h"
 
 #include "fs/ctl/config_status.h"
+#include "fs/ctl/hotplug.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/number.h"
@@ -65,6 +66,7 @@ void prom_add_daemon(struct text lines[FAMILY_COUNT])
 		add_value(lines, FAMILY_START_TIME, (uint64_t)root->created);
 	add_value(lines, FAMILY_REFUSALS, refusals_total());
 	add_value(lines, FAMILY_FAILED_LINES, config.failed_lines);
+	add_value(lines, FAMILY_WAITING_LINES, hotplug_count_lines());
 	add_value(lines, FAMILY_RELOAD_FAILED, config.reload_failure.code != 0);
 	dir_unref(root);
 }

@@ -42,6 +42,8 @@ const struct prom_family prom_families[FAMILY_COUNT] = {
 	[FAMILY_REFUSALS] = { "pmcfs_daemon_refusals_total", "counter", "Lines added to errors." },
 	[FAMILY_FAILED_LINES] = { "pmcfs_daemon_config_failed_lines", "gauge",
 				  "Lines of configuration that failed." },
+	[FAMILY_WAITING_LINES] = { "pmcfs_daemon_config_waiting_lines", "gauge",
+				   "Lines of configuration that wait for a GPU." },
 	[FAMILY_RELOAD_FAILED] = { "pmcfs_daemon_config_reload_failed", "gauge",
 				   "1 if the last reload failed." },
 	[FAMILY_BY_EVENTS] = { "pmcfs_by_events_total", "counter",

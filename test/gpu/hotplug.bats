@@ -132,3 +132,70 @@ except ConnectionRefusedError:  # older kernels take no copy
 	store "$information" $'Model: \t\t H100' $'GPU UUID: \t GPU-97e0449e-f914'
 	matches "$(cat gpu0001/info)" '^uuid GPU-97e0449e-f914$'
 }
+
+waiting_lines_are() {
+	matches "$(cat metrics.prom)" "^pmcfs_daemon_config_waiting_lines $1\$"
+}
+
+@test "a late card's lines wait until NVML starts" {
+	store "$WORK/conf" 'gpu0000 set temperature; enable' 'gpu0000 label role=late'
+	store "$WORK/nvml/Init" 'error 9'
+	store "$WORK/nvml/Temperature" 40
+	plug 0000:00:09.0 10de 030200
+	# shellcheck disable=SC2034 # for mount_pmcfs
+	WRAPPER=(env "FAKE_NVML=$WORK/nvml")
+	mount_root -o "config=$WORK/conf,nvml=$BUILD/test/gpu/libfake-nvml.so"
+	make_device "$ROOT/sys/bus/pci/drivers/nvidia/0000:00:09.0" nvidia 0000:00:09.0 10DE:2330
+	echo rescan >ctl
+	waiting_lines_are 2
+	not grep failed: ctl
+	rm "$WORK/nvml/Init"
+	echo rescan >ctl
+	waiting_lines_are 0
+	shows temperature 40 Celsius
+}
+
+@test "a reload goes on without a card that is gone, which gets the new lines alone" {
+	store "$WORK/conf" 'gpu0000/ctr03 set render busy; enable' 'gpu0000 label old=1'
+	make_amd_card
+	mount_root -o "config=$WORK/conf"
+	mv "$CARD" "$WORK/card"
+	store "$WORK/conf" 'gpu0000 set temperature; enable' 'bank/new mkdir'
+	echo reload >ctl
+	[ -d bank/new ]
+	waiting_lines_are 1
+	matches "$(cat gpu0000/ctl)" 'render busy'
+	echo rescan >ctl
+	mv "$WORK/card" "$CARD"
+	echo rescan >ctl
+	equal "$(events_in_use)" temperature
+	shows temperature 51.5 Celsius
+	not grep old= gpu0000/ctl
+}
+
+@test "a reload goes on without a card that hangs" {
+	store "$WORK/conf" 'gpu0000 set temperature; enable'
+	make_amd_card
+	mount_root -o "config=$WORK/conf"
+	mkfifo "$WORK/fifo"
+	ln -f "$WORK/fifo" "$HWMON/temp1_input"
+	read_fails gpu0000/ctr00 'timed out'
+	store "$WORK/conf" 'gpu0000 set render busy; enable' 'bank/new mkdir'
+	echo reload >ctl
+	[ -d bank/new ]
+	waiting_lines_are 1
+	store "$HWMON/temp1_input" 5
+	echo 5 >"$WORK/fifo"
+	wait_for count_is gpu0000/ctr00 37000
+}
+
+@test "--check finds bad commands for a card that is absent" {
+	local line
+	store "$WORK/conf" 'gpu0001 set any; enable onexec; label a=b # note' 'gpu0001/stat chmod 644'
+	run -0 pmcfs --check -o "sysroot=$ROOT,config=$WORK/conf"
+	for line in enabel 'set a; enable now' set 'label a' 'interval 5' 'cpus 0' '; enable'; do
+		echo "gpu0001 $line"
+	done >"$WORK/conf"
+	run -1 pmcfs --check -o "sysroot=$ROOT,config=$WORK/conf"
+	equal "$(grep -c 'conf:[1-7]: ' <<<"$output")" 7
+}
