@@ -117,6 +117,9 @@ MI300's junction follow the others. A fresh slot holds the first.
 
 On Intel, *busy* is a total of nanoseconds, summed over the engines of the class.
 On AMD and NVIDIA it is a gauge in percent. The *unit* column says which.
+For Intel's share of a class, divide the growth of *busy* by the time that passed and by
+the number of its engines. *ctrdesc* has a name for each: *vcs0-busy* and *vcs1-busy* mean
+that *video busy* can grow by 2 s a second.
 
 *ctrNN* gives the count, and tables give the *value* in the *unit*. They are
 related in the same way on every card:
@@ -129,6 +132,10 @@ related in the same way on every card:
 :  a thousandth
 |  MHz, Watts, Joules
 :  a millionth
+
+In a *metric*, a GPU's event stands for its value in its unit, not for its count, and
+*\_* stands for a blank: *metric hot = memory_temperature > 80* compares degrees. See
+*pmcfs-formulas*(7).
 
 ## Native names
 
@@ -153,7 +160,8 @@ xe
 Intel, under either driver
 	*rapl.energy* and *rapl.power* on an integrated card, from the CPU's RAPL
 	counter. They need root and the intel_rapl_msr module. *vram.used* and
-	*vram.total* on a discrete one; the first needs CAP_PERFMON.
+	*vram.total* on a discrete one; the first needs CAP_PERFMON. Intel's throttle
+	reasons are not offered.
 
 amdgpu
 	Its files: *gpu_busy_percent*, *mem_info_vram_used*, *pp_dpm_sclk* and so on.
@@ -206,7 +214,10 @@ them, because on later ones polling can hang the machine.
 
 # NVIDIA
 
-Events have nvidia-smi's names where it has one. A card lists those that it supports.
+The *utilization*, *memory*, *temperature*, *power* and *clocks* events, the throttle
+reasons and the ECC gauges are named after fields of *nvidia-smi --query-gpu*. Others, such as
+*energy.total*, the activities, the ECC totals and the Xid, NVLink and PCIe events, have
+names of pmcfs's own. *ctrdesc* lists those that the card supports.
 
 [[ *names*
 :[ *kind*
@@ -263,6 +274,54 @@ While NVML is started, the driver refuses a GPU reset, a change of MIG mode and 
 own unloading. To let it go at once, *disable* every NVIDIA bank and write *rescan*
 to the root *ctl*. The library stays in memory, so restart pmcfs after a driver
 upgrade.
+
+# PROMETHEUS
+
+With these lines for each card in a file of *-o config*, _metrics.prom_ has its main
+figures. A *set* fails whole if the card lacks one of its events.
+
+```
+gpu0000 set render busy,memory busy,memory used,memory total,temperature,power,energy,frequency; enable
+gpu0000 metric vram_percent = 100 * memory_used / memory_total
+gpu0000 label role=train
+```
+
+The label *event* tells the series apart. Their units are Prometheus's base units, where
+DCGM has percent, MiB, MHz and mJ.
+
+[[ *DCGM_FI\_...*
+:[ *event*
+:< *series*
+|  DEV_GPU_UTIL, DEV_MEM_COPY_UTIL
+:  render busy, memory busy
+:  pmcfs_reading_ratio
+|  DEV_FB_USED, DEV_FB_FREE
+:  memory used, memory.free
+:  pmcfs_reading_bytes
+|  DEV_GPU_TEMP, DEV_MEMORY_TEMP
+:  temperature, memory temperature
+:  pmcfs_reading_celsius
+|  DEV_POWER_USAGE
+:  power
+:  pmcfs_reading_watts
+|  DEV_TOTAL_ENERGY_CONSUMPTION
+:  energy
+:  pmcfs_event_joules_total
+|  DEV_SM_CLOCK, DEV_MEM_CLOCK
+:  clocks.sm, memory frequency
+:  pmcfs_reading_hertz
+|  DEV_XID_ERRORS
+:  xid.last
+:  pmcfs_reading
+|  DEV_PCIE_REPLAY_COUNTER
+:  pcie.replays
+:  pmcfs_events_total
+|  PROF_GR_ENGINE_ACTIVE, PROF_SM_ACTIVE
+:  gr.activity, sm.activity
+:  pmcfs_reading_ratio
+|  PROF_PIPE_TENSOR_ACTIVE, PROF_DRAM_ACTIVE
+:  tensor.activity, dram.activity
+:  pmcfs_reading_ratio
 
 # CLIENTS
 

@@ -54,6 +54,37 @@ between_snapshots() {
 	run -2 "$TOP" -n many gpu0000
 }
 
+@test "it uses slots that have its events, and names what it cannot show" {
+	local frame before
+	make_amd_card
+	mount_root -o counters=1
+	use temperature
+	before=$(cat gpu0000/ctl)
+	frame=$("$TOP" -n 1 -d 0.05 gpu0000)
+	matches "$frame" '^temperature +51\.5 Celsius$'
+	matches "$frame" '^No slot is free for: render busy$'
+	equal "$(cat gpu0000/ctl)" "$before"
+	rm -r "$CARD"
+	run -1 "$TOP" -n 1 gpu0000
+	equal "$output" 'gpu-top: the card of gpu0000 has gone'
+}
+
+@test "the manual's configuration for Prometheus loads" {
+	local answer
+	sed -n '/^# PROMETHEUS/,/^# CLIENTS/p' "$SOURCE/doc/pmcfs-gpu.7.scd" | grep ^gpu0000 >"$WORK/conf"
+	for answer in 'UtilizationRates 50 20' 'MemoryInfo_v2 400 0 300 100' 'Temperature 40' \
+		'PowerUsage 70000' 'TotalEnergyConsumption 1' 'ClockInfo 1 2 3 4'; do
+		store "$WORK/nvml/${answer%% *}" "${answer#* }"
+	done
+	make_device "$ROOT/sys/bus/pci/drivers/nvidia/0000:00:09.0" nvidia 0000:00:09.0 10DE:2330
+	# shellcheck disable=SC2034 # for mount_pmcfs
+	WRAPPER=(env "FAKE_NVML=$WORK/nvml")
+	mount_root -o "config=$WORK/conf,nvml=$BUILD/test/gpu/libfake-nvml.so"
+	equal "$(cat errors)" ''
+	matches "$(cat metrics.prom)" '^pmcfs_reading_ratio\{.*event="render busy".* 0\.5$'
+	matches "$(cat metrics.prom)" '^pmcfs_metric\{.*metric="vram_percent".* 25$'
+}
+
 @test "the manual's examples run" {
 	make_amd_card
 	mount_root
