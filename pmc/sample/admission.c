@@ -5,6 +5,7 @@
 #include "pmc/base/procfs.h"
 #include "pmc/sample/sideband_format.h"
 
+#include <signal.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
@@ -139,14 +140,19 @@ bool admission_allows(struct admission *admission, pid_t tid, uint64_t time_ns)
 void admission_prune(struct admission *admission, uint64_t time_ns)
 {
 	struct pairmap old = admission->threads;
-	const struct admitted_thread *thread;
+	struct admitted_thread *thread;
 
 	if (old.count < 2 * admission->kept + MIN_PRUNED_THREADS)
 		return;
 	admission->threads = PAIRMAP_OF(struct admitted_thread);
-	for (size_t i = 0; (thread = pairmap_next(&old, &i));)
+	admission->kept = 0;
+	for (size_t i = 0; (thread = pairmap_next(&old, &i));) {
+		/* A thread that calls exec gives up its id without a PERF_RECORD_EXIT. */
+		if (thread->until_ns == NEVER && kill(thread->tid, 0) < 0 && errno == ESRCH)
+			thread->until_ns = clock_now_ns();
 		if (thread->until_ns > time_ns)
 			store(admission, *thread);
-	admission->kept = admission->threads.count;
+		admission->kept += thread->until_ns == NEVER;
+	}
 	pairmap_clear(&old);
 }

@@ -15,7 +15,7 @@
 struct admission {
 	struct caller user; /* with a uid of 0, everything is admitted */
 	struct pairmap threads;
-	size_t kept; /* by the last pruning */
+	size_t kept; /* live threads at the last pruning */
 };
 
 void admission_init(struct admission *admission, const struct caller *user);

@@ -330,10 +330,11 @@ int sampler_refresh(struct sampler *sampler, int lost_cpu, struct error *err)
 	const int result = open_sideband_fds(sampler, -1, err);
 	/* Sideband records from the CPU's return until now are missing, so scan /proc again. */
 	if (sampler->running && sampler->descriptors != before) {
+		/* Before the drain: a set-id exec may be among the missing records. */
+		admission_clear(&sampler->admission);
 		recorder_drain(sampler->recorder);
 		tracker_begin(&sampler->recorder->tracker, sampler->target, &sampler->chooser,
 			      now_ns);
-		admission_clear(&sampler->admission);
 	}
 	unlock_and_scan(sampler);
 	return result;

@@ -177,3 +177,37 @@ for batch in range(300):
 	echo nohistory >ctl
 	not grep history ctl
 }
+
+@test "reload keeps the periods of a user's cgroup, and follows the file's history" {
+	local line
+	need_root
+	make_work
+	make_cgroup
+	chown 54321 "$CGROUP/cgroup.procs"
+	line="bank/b as 54321:54321; cgroup $CGROUP_NAME; set $CALL; period 1; enable"
+	configure() {
+		printf '%s\n' 'bank/b mkdir' "$line" ${1:+"bank/b $1"} >"$WORK/conf"
+	}
+	configure
+	mount_pmcfs -o "config=$WORK/conf"
+	# shellcheck disable=SC2153 # from sampling.bash
+	SUBJECT=$SUBJECTS/subject
+	configure 'history 1h 24h'
+	echo reload >ctl
+	on_cpu 0 split 10
+	echo disable >bank/b/ctl
+	set -- bank/b/history/*
+	configure 'history 1h 2h'
+	echo reload >ctl
+	grep -qx 'history 1h 2h' bank/b/ctl
+	# The calls were root's.
+	equal "$(grep -v '^#' "$1/profile")" '[lost] 40'
+	cp ctl "$WORK/saved"
+	configure
+	echo reload >ctl
+	not test -e "$1"
+	mount_pmcfs -o "config=$WORK/saved"
+	diff "$WORK/saved" ctl
+	on_cpu 0 split 10
+	equal "$(grep -v '^#' bank/b/profile)" '[lost] 40'
+}

@@ -44,6 +44,7 @@ test(
   kwargs: bats_test + needs,
   suite: ['sample', 'threads'],
 )
+test('sample-admission', executable('admission', 'admission.c', dependencies: unit), kwargs: unit_test, suite: 'sample')
 test(
   'sample-cgroups',
   bats,
