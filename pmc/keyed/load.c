@@ -130,6 +130,8 @@ static int choose_programs(const struct programs *programs, const struct keyed_l
 	const struct shape *shape = &layout->shape;
 	const bool reads = shape->reads_at_switch, retries = shape->reads_user_strings;
 	const bool names_tasks = shape_names_tasks(shape), has_comm = shape->comm_at != NOT_IN_KEY;
+	const bool follows_threads =
+		shape->tid_at != NOT_IN_KEY || shape->times_syscalls || shape->times_scheduler;
 	const struct {
 		const char *name;
 		bool needed;
@@ -141,7 +143,7 @@ static int choose_programs(const struct programs *programs, const struct keyed_l
 		{ "on_syscall_exit", shape->times_syscalls || retries },
 		{ "on_fork", shape->of_process },
 		{ "on_free", shape->of_process },
-		{ "on_exec", shape->of_process || retries },
+		{ "on_exec", shape->of_process || retries || follows_threads },
 		{ "on_rename", has_comm ? reads : names_tasks },
 		{ "on_exit", names_tasks || retries || shape->times_syscalls },
 		{ "on_move", reads && shape_uses_cgroups(shape) },

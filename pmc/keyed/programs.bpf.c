@@ -124,12 +124,53 @@ int on_free(__u64 *args)
 	return 0;
 }
 
+static __always_inline struct task_name *find_name(const struct task_struct *task, bool of_process)
+{
+	const struct task_id id = { of_process ? task->tgid | TASK_ID_PROCESS : task->pid,
+				    (of_process ? task->group_leader : task)->start_time };
+
+	return bpf_map_lookup_elem(&task_names, &id);
+}
+
+static long end_thread(void *map, const struct task_id *id, struct task_name *name,
+		       const __u64 *tid)
+{
+	if (id->number == *tid && !name->gone_ns)
+		name->gone_ns = bpf_ktime_get_ns();
+	return 0;
+}
+
+/* A thread that calls exec takes the id of the leader, which has exited. Its own gets no exit. */
+static __always_inline void take_leaders_id(const struct task_struct *task, __u32 old_tid)
+{
+	if (shape.tid_at != NOT_IN_KEY) {
+		struct task_name *name = find_name(task, false);
+		__u64 tid = old_tid;
+
+		if (name)
+			name->gone_ns = 0;
+		/* It has the leader's start time too, so its old name must be searched for. */
+		bpf_for_each_map_elem(&task_names, end_thread, &tid, 0);
+	}
+	if (!shape.times_syscalls && !shape.times_scheduler)
+		return;
+	const struct stamps *old = bpf_map_lookup_elem(&waits, &old_tid);
+	struct stamps *stamps = old ? stamps_of(task, &(struct stamps){ 0 }) : NULL;
+	if (old && stamps) {
+		stamps->syscall = old->syscall;
+		stamps->syscall_ns = old->syscall_ns;
+	}
+	forget_stamps(old_tid);
+}
+
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *args)
 {
 	const __u32 pid = bpf_get_current_pid_tgid() >> 32;
 	struct member *member = shape.of_process ? bpf_map_lookup_elem(&members, &pid) : NULL;
 
+	if ((__u32)args[1] != pid)
+		take_leaders_id((void *)args[0], (__u32)args[1]);
 	if (shape.reads_user_strings && globals.retries)
 		finish_retries(false);
 	if (member) {
@@ -137,14 +178,6 @@ int on_exec(__u64 *args)
 		globals.exec_ns = member->exec_ns = bpf_ktime_get_ns();
 	}
 	return 0;
-}
-
-static __always_inline struct task_name *find_name(const struct task_struct *task, bool of_process)
-{
-	const struct task_id id = { of_process ? task->tgid | TASK_ID_PROCESS : task->pid,
-				    (of_process ? task->group_leader : task)->start_time };
-
-	return bpf_map_lookup_elem(&task_names, &id);
 }
 
 /* This comes before the name changes, at an exec too. */
@@ -160,11 +193,8 @@ int on_rename(__u64 *args)
 	for (int of_process = 0; of_process <= (task->pid == task->tgid); of_process++) {
 		struct task_name *name = find_name(task, of_process);
 
-		if (name) {
+		if (name)
 			bpf_probe_read_kernel_str(name->comm, COMM_BYTES, (void *)args[1]);
-			/* A thread that calls exec takes the id of the leader, which has exited. */
-			name->gone_ns = task->flags & PF_EXITING ? name->gone_ns : 0;
-		}
 	}
 	return 0;
 }

@@ -83,6 +83,16 @@ $CGROUP_NAME/b other 4242 200"
 	equal "$(tail -n +2 top | tr -s ' ')" "$CGROUP_NAME/idle 20"$'\n(other) 30'
 }
 
+@test "the id that a thread gives up at an exec is gone too" {
+	make_cgroup
+	echo "cgroup $CGROUP_NAME; set $GETSID; by tid; enable" >ctl
+	in_cgroup "$CGROUP" "$SUBJECT" thread-exec 5
+	equal "$(own_rows | cut -d ' ' -f 3)" $'5\n1'
+	echo 'linger 1ms' >ctl
+	sleep 0.1
+	equal "$(tail -n +2 top | tr -s ' ')" '(other) (other) 6'
+}
+
 @test "keys beyond max_keys go to (other), and the column still adds up" {
 	max=$(sed -n 's/^max_keys //p' "$MNT/info")
 	echo "pid $BASHPID; set syscalls:sys_enter_getpgid; by .pid; enable" >ctl

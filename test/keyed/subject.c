@@ -1,6 +1,7 @@
 /* A program with known keys. It does what its arguments say, in order. */
 
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <pthread.h>
@@ -119,6 +120,22 @@ static void do_threads(const char *count)
 	}
 }
 
+static void *exec_self(void *times)
+{
+	call_getsid(1);
+	execl(program_invocation_name, "subject", "getsid", times, NULL);
+	err(1, "exec");
+}
+
+/* A second thread calls getsid once, and then execs this program to call it that many times. */
+static void do_thread_exec(const char *times)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, exec_self, strdup(times)) || pthread_join(thread, NULL))
+		errx(1, "cannot run a thread");
+}
+
 static uint64_t now_ns(void)
 {
 	struct timespec now;
@@ -164,11 +181,21 @@ static const struct action {
 	const char *name;
 	void (*run)(const char *argument);
 } actions[] = {
-	{ "getsid", do_getsid },   { "name", do_name },	  { "uid", do_uid },
-	{ "cgroup", do_cgroup },   { "open", do_open },	  { "open-cold", do_open_cold },
-	{ "pwrite", do_pwrite },   { "reuse", do_reuse }, { "distinct", do_distinct },
-	{ "threads", do_threads }, { "sleep", do_sleep }, { "naps", do_naps },
-	{ "spin", do_spin },	   { NULL, NULL },
+	{ "getsid", do_getsid },
+	{ "name", do_name },
+	{ "uid", do_uid },
+	{ "cgroup", do_cgroup },
+	{ "open", do_open },
+	{ "open-cold", do_open_cold },
+	{ "pwrite", do_pwrite },
+	{ "reuse", do_reuse },
+	{ "distinct", do_distinct },
+	{ "threads", do_threads },
+	{ "sleep", do_sleep },
+	{ "naps", do_naps },
+	{ "spin", do_spin },
+	{ "thread-exec", do_thread_exec },
+	{ NULL, NULL },
 };
 
 int main(int argc, char **argv)

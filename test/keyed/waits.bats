@@ -18,6 +18,12 @@ load keyed
 	adds_up ctr00 ctr00
 }
 
+@test "an exec by a thread other than the leader is timed" {
+	echo 'cpus all; set syscall-time; by comm,.name; enable' >ctl
+	"$SUBJECT" thread-exec 5
+	cell_is 2 top ctr00_hits "comm=$COMM" .name=execve
+}
+
 @test "runqueue-wait agrees with the scheduler's own total" {
 	[ -r /proc/self/schedstat ] || skip "needs CONFIG_SCHED_INFO"
 	spawn workload -c 0 spin 100000000000
