@@ -19,7 +19,9 @@ samples. One counter on each CPU serves all keys. A task or cgroup is counted fr
 first instruction, and keeps its name after it is gone.
 
 *by*, *sum* and the waits are for root and the host owner. Others can at most enable,
-disable and reset such a slot. *chmod 644 top* publishes the rows.
+disable and reset such a slot. *chmod 644 top* publishes the rows. They are also in the bank's
+*report* and in *metrics.prom*, so whoever may read those, as the *gid* option's group and
+a scraper may, sees every task's names and fields.
 
 *by* _key_[,_key_]..., *noby*
 	On a bank: choose the keys, or drop them. The counts start again. In a bank with
@@ -104,7 +106,9 @@ a column _slot_*\_hits* to *top*, with the number of waits.
 
 A wait is counted when it ends, on the CPU where it does. So a task that is still asleep has not added its
 time yet. Only the part after the *enable* or *reset* counts. A system call that began before the slot was
-set is left out, and so is one that never returns. *.name* is *syscall_*_N_ for a call that
+set is left out, and so is one that never returns. A wait that is under way loses its earlier part when its slot
+is reopened, as when another wait or *sum* is set in the bank. The slot then has the doubt *gap*, and *coverage* does not
+show how much is missing. *.name* is *syscall_*_N_ for a call that
 is newer than pmcfs's build, and *compat_*_N_ for that of a 32-bit task.
 
 With *period 1*, each wait is also a sample whose period is its length, so *flame.svg* shows where tasks

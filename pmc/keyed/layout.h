@@ -74,7 +74,7 @@ struct shape {
 		__u32 at, words;
 		__u8 is_text, is_log2;
 	} fields[MAX_KEY_FIELDS];
-	__u8 of_process, of_cgroup;
+	__u8 of_process, of_cgroup, has_filter;
 	__u8 reads_at_switch, times_scheduler, times_syscalls, reads_user_strings;
 	__u64 root_cgroup;
 	__s64 setuid_calls[3];

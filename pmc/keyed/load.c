@@ -148,7 +148,7 @@ static int choose_programs(const struct programs *programs, const struct keyed_l
 		{ "on_exit", names_tasks || retries || shape->times_syscalls },
 		{ "on_move", reads && shape_uses_cgroups(shape) },
 		{ "on_rmdir", shape->cgroup_at != NOT_IN_KEY },
-		{ "flush", reads || layout->has_filter },
+		{ "flush", reads || layout->shape.has_filter },
 		{ "clear_column", shape->key_words && shape->input_count > 1 },
 		{ "find_root", needs_root_level(shape) },
 	};
@@ -198,7 +198,7 @@ static int size_maps(struct programs *programs, const struct keyed_layout *layou
 		{ "retries", shape->reads_user_strings, 0 },
 		{ "cells", true, cells },
 		{ "events", true, cells },
-		{ "held", layout->has_filter, cells },
+		{ "held", layout->shape.has_filter, cells },
 		{ "wakeups", true, (__u32)sysconf(_SC_PAGESIZE) },
 	};
 	struct bpf_map *rows = find_map(programs, "rows");

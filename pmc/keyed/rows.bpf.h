@@ -113,6 +113,13 @@ static __always_inline void use_room(void)
 		wake_daemon();
 }
 
+/* A hit that fails its filter leaves a name without a row, which only a sweep removes. */
+static __always_inline void use_room_for_name(void)
+{
+	if (shape.has_filter)
+		use_room();
+}
+
 /* A task's first row can come after its exit, at its last context switch. */
 static __always_inline bool name_task(const __u64 *id, const struct task_struct *task, bool is_gone)
 {
@@ -120,6 +127,7 @@ static __always_inline bool name_task(const __u64 *id, const struct task_struct 
 
 	if (bpf_map_lookup_elem(&task_names, id))
 		return true;
+	use_room_for_name();
 	name.gone_ns = is_gone ? bpf_ktime_get_ns() : 0;
 	read_comm(name.comm, task);
 	bpf_map_update_elem(&task_names, id, &name, BPF_NOEXIST);
@@ -136,6 +144,7 @@ __noinline int name_cgroup(__u64 address, __u64 id)
 		return 1;
 	if (!zeroes || !address || BPF_CORE_READ(cgroup, kn, id) != id)
 		return 0;
+	use_room_for_name();
 	const bool is_ours = bpf_map_update_elem(&cgroup_names, &id, zeroes, BPF_NOEXIST) == 0;
 	struct cgroup_name *name = bpf_map_lookup_elem(&cgroup_names, &id);
 	if (!name || !is_ours)

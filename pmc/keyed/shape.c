@@ -164,7 +164,7 @@ static int add_slot(struct keyed_layout *layout, unsigned slot, const struct slo
 			added->filtered = is_filtered(config) || event->part_count > 1;
 		}
 		shape->reads_at_switch |= added->mode <= INPUT_CGROUP_SWITCHES;
-		layout->has_filter |= added->filtered;
+		layout->shape.has_filter |= added->filtered;
 	}
 	shape->column_count += event_wait(event) ? 2 : 1;
 	shape->times_scheduler |= input.mode == INPUT_OFF_CPU || input.mode == INPUT_RUNQUEUE;

@@ -19,7 +19,6 @@ struct keyed_layout {
 		fields[MAX_BY_KEYS]; /* of the first slot, for the keys that are fields */
 	struct slot_inputs slots[MAX_SLOTS];
 	uint64_t tracepoints[MAX_INPUTS]; /* the ids, for INPUT_HITS */
-	bool has_filter;
 };
 
 /* `layout` must be zeroed. */

@@ -50,6 +50,14 @@ $COMM /no/cold -100 1"
 	cell_is 1.000 stat coverage slot=ctr00
 }
 
+@test "tasks whose hits fail the filter do not use up the room for names" {
+	max=$(sed -n 's/^max_keys //p' "$MNT/info")
+	echo "pid $BASHPID; set syscalls:sys_enter_getsid,syscalls:sys_enter_getpgid" >ctl
+	echo 'filter pid != 0; by tid,log2(.pid); enable' >ctl
+	"$SUBJECT" threads $((2 * max + 100)) sleep 200 distinct 7 >/dev/null
+	equal "$(own_rows | cut -d ' ' -f 4-)" '0 7'
+}
+
 @test "another user of the tracepoint still counts every hit" {
 	start_workload getsid 1000
 	mkdir ../plain
