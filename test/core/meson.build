@@ -25,5 +25,5 @@ test(
   bats,
   args: files('doubt.bats'),
   kwargs: bats_test + {'depends': [test_programs, drivers]},
-  suite: ['core', 'threads'],
+  suite: 'core',
 )
