@@ -19,7 +19,8 @@ samples. One counter on each CPU serves all keys. A task or cgroup is counted fr
 first instruction, and keeps its name after it is gone.
 
 *by*, *sum* and the waits are for root and the host owner. Others can at most enable,
-disable and reset such a slot. *chmod 644 top* publishes the rows. They are also in the bank's
+disable and reset such a slot, and change its bank's other options, such as *linger*.
+*chmod 644 top* publishes the rows. They are also in the bank's
 *report* and in *metrics.prom*, so whoever may read those, as the *gid* option's group and
 a scraper may, sees every task's names and fields.
 

@@ -12,8 +12,10 @@
 
 /* Only sampling events signal an overflow, so alarms are polled while `wait` has a reader. */
 #define ALARM_POLL_NS (10 * NS_PER_MS)
+#define MAX_PREEMPTED_NS (100 * NS_PER_US)
 
 enum {
+	MAX_READ_TRIES = 4,
 	ALARM_POLL_DUTY = 50 /* polling uses at most 1/50 of a CPU */
 };
 
@@ -83,8 +85,8 @@ static int add_row(struct bank *bank, unsigned index, int cpu, row_filter *wante
 		       : 0;
 }
 
-static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct tallies *tallies,
-		   struct error *err)
+static int collect_once(struct bank *bank, bool by_cpu, row_filter *wanted, struct tallies *tallies,
+			struct error *err)
 {
 	int result = 0;
 
@@ -104,6 +106,32 @@ static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct ta
 	}
 	groups_end_batch(&bank->groups);
 	return result;
+}
+
+static uint64_t thread_cpu_ns(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
+/* If this thread was preempted between two slots, a ratio of their counts would be in doubt. */
+static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct tallies *tallies,
+		   struct error *err)
+{
+	for (int tries = 1; bank->metrics && bank->metrics->count && tries < MAX_READ_TRIES;
+	     tries++) {
+		const uint64_t off_cpu_ns = clock_now_ns() - thread_cpu_ns();
+
+		if (collect_once(bank, by_cpu, wanted, tallies, err) < 0)
+			return -1;
+		if (bank->target->kind == TARGET_DEVICE ||
+		    clock_now_ns() - thread_cpu_ns() < off_cpu_ns + MAX_PREEMPTED_NS)
+			return 0;
+		tallies_free(tallies);
+	}
+	return collect_once(bank, by_cpu, wanted, tallies, err);
 }
 
 static int finish(struct bank *bank, struct tallies *tallies, int result)
@@ -163,14 +191,6 @@ int bank_tally_recent(struct bank *bank, struct tallies *tallies, struct count_m
 static bool has_reached_alarm(const struct slot_config *config, const struct tally *row)
 {
 	return row->known && row->count >= config->alarm;
-}
-
-static uint64_t thread_cpu_ns(void)
-{
-	struct timespec used;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
 }
 
 int bank_tally_alarms(struct bank *bank, struct tallies *tallies, uint64_t *again_ns,

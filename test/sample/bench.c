@@ -142,24 +142,10 @@ static void measure_memory(void)
 	bench_unmount(mount);
 }
 
-static void remove_recording(void)
-{
-	if (chdir("/") == 0) /* the old working directory has been unmounted */
-		bench_shell("rm -rf \"$SCRATCH\"");
-}
-
 int main(void)
 {
-	char scratch[] = "/tmp/pmcfs-bench.XXXXXX";
+	struct bench_mount *mount = bench_mount_beside_perf();
 
-	if (number_from("command -v perf >/dev/null; echo $?") != 0)
-		bench_skip("needs perf");
-	struct bench_mount *mount = bench_mount(NULL);
-	if (!mkdtemp(scratch))
-		err(1, "%s", scratch);
-	setenv("SCRATCH", scratch, 1);
-	setenv("DEBUGINFOD_URLS", "", 1);
-	atexit(remove_recording);
 	if (mkdir("bank/b", 0755) < 0 || chdir("bank/b") < 0)
 		err(1, "bank/b");
 	compare_recording();

@@ -96,24 +96,10 @@ static void load_every_cpu(void)
 		      "%", 0);
 }
 
-static void remove_scratch(void)
-{
-	if (chdir("/") == 0) /* the old working directory has been unmounted */
-		bench_shell("rm -rf \"$SCRATCH\"");
-}
-
 int main(void)
 {
-	char scratch[] = "/tmp/pmcfs-bench.XXXXXX";
+	struct bench_mount *mount = bench_mount_beside_perf();
 
-	if (number_from("command -v perf >/dev/null; echo $?") != 0)
-		bench_skip("needs perf");
-	struct bench_mount *mount = bench_mount(NULL);
-	if (!mkdtemp(scratch))
-		err(1, "%s", scratch);
-	setenv("SCRATCH", scratch, 1);
-	setenv("DEBUGINFOD_URLS", "", 1);
-	atexit(remove_scratch);
 	if (mkdir("bank/b", 0755) < 0 || chdir("bank/b") < 0)
 		err(1, "bank/b");
 	for (size_t i = 0; i < ARRAY_LEN(programs); i++)

@@ -301,3 +301,24 @@ double bench_process_status(pid_t pid, const char *key)
 		errx(1, "process %d has no %s", pid, key);
 	return value;
 }
+
+static void remove_scratch(void)
+{
+	if (chdir("/") == 0) /* the old working directory has been unmounted */
+		bench_shell("rm -rf \"$SCRATCH\"");
+}
+
+struct bench_mount *bench_mount_beside_perf(void)
+{
+	char scratch[] = "/tmp/pmcfs-bench.XXXXXX";
+
+	if (system("command -v perf >/dev/null") != 0)
+		bench_skip("needs perf");
+	struct bench_mount *mount = bench_mount(NULL);
+	if (!mkdtemp(scratch))
+		err(1, "%s", scratch);
+	setenv("SCRATCH", scratch, 1);
+	setenv("DEBUGINFOD_URLS", "", 1);
+	atexit(remove_scratch);
+	return mount;
+}

@@ -40,6 +40,8 @@ _Noreturn void bench_skip(const char *reason);
 
 /* Mounts pmcfs with these -o options, or NULL, and enters it. Skips without root. */
 struct bench_mount *bench_mount(const char *options);
+/* The same, with a directory in $SCRATCH for perf's files. Skips without perf. */
+struct bench_mount *bench_mount_beside_perf(void);
 /* The same for any server that takes `-f [-o OPTIONS] DIR`. */
 struct bench_mount *bench_serve(const char *program, const char *options);
 void bench_unmount(struct bench_mount *mount);
