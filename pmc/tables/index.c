@@ -32,7 +32,7 @@ static size_t bucket_of(const char *name)
 	size_t hash = 0;
 
 	for (; *name; name++)
-		hash = hash * 31 + (size_t)tolower((unsigned char)*name);
+		hash = hash * 31 + ((unsigned char)*name | 0x20U); /* the same for both cases */
 	return hash % INDEX_BUCKETS;
 }
 

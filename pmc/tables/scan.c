@@ -2,7 +2,7 @@
 
 #include "pmc/tables/tables.h"
 
-#include <endian.h>
+#include <ctype.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -38,37 +38,28 @@ static inline char next_token(struct table_scanner *scanner)
 	return *at;
 }
 
-/* Sets the top bit of the first byte in `word` that is `byte`, and of none before it. */
-static inline uint64_t mark_byte(uint64_t word, unsigned char byte)
+static inline bool is_escaped(const char *quote)
 {
-	const uint64_t ones = UINT64_MAX / 0xff, difference = word ^ (ones * byte);
+	bool escaped = false;
 
-	return (difference - ones) & ~difference & (ones << 7);
+	while (*--quote == '\\')
+		escaped = !escaped;
+	return escaped;
 }
 
-/* Finds a quotation mark, a backslash or a newline. strcspn is slow to start, for short strings. */
-static inline const char *find_special(const char *at, const char *end)
+/*
+ * Moves from a string's opening quotation mark to just after its closing one. If that is missing,
+ * the next string's opening one is taken for it, and a letter follows.
+ */
+static inline bool skip_string(struct table_scanner *scanner)
 {
-	for (uint64_t word; end - at >= (ptrdiff_t)sizeof(word); at += sizeof(word)) {
-		memcpy(&word, at, sizeof(word));
-		word = le64toh(word);
-		const uint64_t marks =
-			mark_byte(word, '"') | mark_byte(word, '\\') | mark_byte(word, '\n');
-		if (marks)
-			return at + __builtin_ctzll(marks) / CHAR_BIT;
-	}
-	return at + strcspn(at, "\"\\\n");
-}
+	const char *at = scanner->at;
 
-/* Moves from a string's opening quotation mark to just after its closing one. */
-static bool skip_string(struct table_scanner *scanner)
-{
-	const char *at = scanner->at + 1;
-
-	while (*(at = find_special(at, scanner->end)) == '\\' && at[1])
-		at += 2;
-	scanner->at = at + (*at == '"');
-	return *at == '"';
+	do
+		at = memchr(at + 1, '"', (size_t)(scanner->end - at - 1));
+	while (at && is_escaped(at));
+	scanner->at = at ? at + 1 : scanner->end;
+	return at && !isalnum((unsigned char)at[1]);
 }
 
 static inline bool is_key(const char *string, size_t length, const char *key)
@@ -112,6 +103,14 @@ static int scan_object(struct table_scanner *scanner, struct scanned_entry *entr
 			entry->name_length = length;
 		}
 		key = depth == 1 && key == KEY_NONE ? key_of(string, length) : KEY_NONE;
+		/* Nearly every value is a string of no interest, so it is skipped at once. */
+		if (key == KEY_NONE && scanner->at[0] == ':' && scanner->at[1] == ' ' &&
+		    scanner->at[2] == '"') {
+			scanner->at += 2;
+			if (!skip_string(scanner))
+				return fail_expected(scanner, "'\"'", err);
+			scanner->at += *scanner->at == ',';
+		}
 	} while (depth > 0 && depth <= MAX_NESTING);
 	return depth == 0 ? 0
 			  : fail(err, E2BIG, "line %u: an entry nests at most %d deep",
