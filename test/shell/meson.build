@@ -18,5 +18,5 @@ endforeach
 test('shell-namespaces', bats, args: files('namespaces.bats'), kwargs: shell_test, suite: 'shell')
 foreach name : ['banks', 'reading', 'images', 'waiting']
   script = files(name + '.bats')
-  test('shell-' + name, bats, args: script, kwargs: shell_test, suite: ['shell', 'threads'])
+  test('shell-' + name, bats, args: script, kwargs: shell_test, suite: ['shell', 'threads'] + (name == 'images' ? ['long'] : []))
 endforeach
