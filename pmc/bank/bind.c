@@ -79,10 +79,9 @@ static int add_slot(struct draft *draft, struct event *event, struct error *err)
 /* The inputs that only thresholds and top-down parents use are not worth a slot. */
 static void find_needed(const struct metric_set *set, bool needed[MAX_METRIC_SYMBOLS])
 {
-	for (const struct metric *metric = set->metrics; metric < set->metrics + set->count;
-	     metric++)
-		for (size_t i = 0; i < metric->input_count; i++)
-			needed[metric->inputs[i]] = true;
+	for (size_t i = 0; i < set->count; i++)
+		for (size_t j = 0; j < set->metrics[i].input_count; j++)
+			needed[set->metrics[i].inputs[j]] = true;
 }
 
 /* Clears the slots that metrics have filled, but for those in `kept`. */
@@ -119,10 +118,9 @@ static int place_inputs(struct draft *draft, struct metric_set *set, struct erro
 		    add_slot(draft, event, err) < 0)
 			return -1;
 	}
-	for (struct metric_input *input = set->inputs; input < set->inputs + set->input_count;
-	     input++)
-		if (input->event)
-			input->slot = find_slot(draft, input->event);
+	for (size_t i = 0; i < set->input_count; i++)
+		if (set->inputs[i].event)
+			set->inputs[i].slot = find_slot(draft, set->inputs[i].event);
 	return lacks;
 }
 

@@ -123,13 +123,15 @@ static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct ta
 	for (int tries = 1; bank->metrics && bank->metrics->count && tries < MAX_READ_TRIES;
 	     tries++) {
 		const uint64_t off_cpu_ns = clock_now_ns() - thread_cpu_ns();
+		struct tallies attempt = { 0 };
 
-		if (collect_once(bank, by_cpu, wanted, tallies, err) < 0)
-			return -1;
-		if (bank->target->kind == TARGET_DEVICE ||
-		    clock_now_ns() - thread_cpu_ns() < off_cpu_ns + MAX_PREEMPTED_NS)
-			return 0;
-		tallies_free(tallies);
+		const int result = collect_once(bank, by_cpu, wanted, &attempt, err);
+		if (result < 0 || bank->target->kind == TARGET_DEVICE ||
+		    clock_now_ns() - thread_cpu_ns() < off_cpu_ns + MAX_PREEMPTED_NS) {
+			*tallies = attempt;
+			return result;
+		}
+		tallies_free(&attempt);
 	}
 	return collect_once(bank, by_cpu, wanted, tallies, err);
 }
@@ -161,9 +163,12 @@ int bank_tally_cpus(struct bank *bank, struct tallies *tallies, struct error *er
 void tallies_mark(const struct tallies *tallies, struct count_marks *marks)
 {
 	*marks = (struct count_marks){ .time_ns = clock_now_ns() };
-	for (const struct tally *row = tallies->rows; row < tallies->rows + tallies->count; row++)
+	for (size_t i = 0; i < tallies->count; i++) {
+		const struct tally *row = &tallies->rows[i];
+
 		marks->slots[row->slot] =
 			(struct count_mark){ row->count, row->enabled_ns, row->epoch, row->known };
+	}
 }
 
 /* A mark of a later call than the tallies' would make a count go backwards, hence one lock. */

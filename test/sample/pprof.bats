@@ -82,7 +82,7 @@ time.sleep(60)' "$CGROUP/job/cgroup.procs"
 @test "a process that has exited, or has moved, has the cgroup of each sample" {
 	make_cgroup
 	mkdir "$CGROUP"/{first,second}
-	echo "cpus all; set $CALL; period 1; enable" >ctl
+	echo "cgroup $CGROUP_NAME; set $CALL; period 1; enable" >ctl
 	python3 -c 'import os, sys
 for cgroup, calls in ("first", 3), ("second", 5):
     open(f"{sys.argv[1]}/{cgroup}/cgroup.procs", "w").write("0")

@@ -168,7 +168,9 @@ signal.pause()' "$WORK/names"
 	enter_bank
 	held() { find "/proc/$DAEMON/fd" -lname '/tmp/#*' -o -lname "$SUBJECT" | wc -l; }
 	record '' "$SUBJECT" -m 300 split 1
-	between "$(held)" 250 256
+	# The file that is being parsed has a second descriptor meanwhile.
+	holds_the_most() { between "$(held)" 250 256; }
+	wait_for holds_the_most
 	echo reset >ctl
 	equal "$(held)" 0
 }
