@@ -199,7 +199,7 @@ static void evaluate_all(struct evaluation *evaluation, const char *bank)
 
 /* Takes the next CPU's rows from `next`, where each slot's rows are in the order of their CPUs. */
 static bool take_rows(struct evaluation *evaluation, const struct tally *next[MAX_SLOTS],
-		      const struct tally *end, const struct count_marks *since)
+		      const struct tallies *tallies, const struct count_marks *since)
 {
 	bool any = false;
 
@@ -213,7 +213,7 @@ static bool take_rows(struct evaluation *evaluation, const struct tally *next[MA
 		if (!next[slot] || next[slot]->cpu != evaluation->cpu)
 			continue;
 		evaluation->spans[slot] = span_of(next[slot], since);
-		if (++next[slot] == end || next[slot]->slot != slot)
+		if (++next[slot] == tallies->rows + tallies->count || next[slot]->slot != slot)
 			next[slot] = NULL;
 	}
 	return any;
@@ -244,9 +244,7 @@ int metrics_evaluate(const struct metric_set *set, const struct tallies *tallies
 		next[tallies->rows[i].slot] = &tallies->rows[i];
 	/* A metric without events has a value even in a bank with no slot in use. */
 	for (bool once = !tallies->count && !tallies->by_cpu;
-	     result == 0 &&
-	     (once || take_rows(&evaluation, next, tallies->rows + tallies->count, since));
-	     once = false) {
+	     result == 0 && (once || take_rows(&evaluation, next, tallies, since)); once = false) {
 		evaluation.values = evaluation.inputs + set->input_count;
 		evaluate_all(&evaluation, tallies->bank);
 		visit(set, evaluation.rows, context);
