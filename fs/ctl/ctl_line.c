@@ -81,16 +81,8 @@ static int follow_address(struct ctl_line *parsed, char *address, struct error *
 
 static int add_command(struct ctl_line *parsed, const char *name, char *argument, struct error *err)
 {
-	const struct verb *verb = verb_find(name);
-	char words[32];
+	const struct verb *verb = verb_take(name, argument);
 
-	/* Some verbs are two words. */
-	if (verb && !verb->parse && *argument &&
-	    snprintf(words, sizeof(words), "%s %s", name, argument) < (int)sizeof(words) &&
-	    verb_find(words)) {
-		verb = verb_find(words);
-		*argument = '\0';
-	}
 	if (!verb && looks_like_path(name))
 		return fail(err, EINVAL, "an address such as %.40s goes first on its line", name);
 	if (!verb)
@@ -102,9 +94,8 @@ static int add_command(struct ctl_line *parsed, const char *name, char *argument
 			    : verb == verb_find("stack") ? " but dwarf"
 							 : "");
 	argument = argument_unquote(argument);
-	if (verb->example && !*argument)
-		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,
-			    verb->name, verb->example);
+	if (verb_check_argument(verb, argument, err) < 0)
+		return -1;
 	if (!ARRAY_GROW(parsed->commands, parsed->count))
 		return fail_memory(err);
 	parsed->commands[parsed->count++] =

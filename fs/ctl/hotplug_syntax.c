@@ -18,23 +18,19 @@ static bool parses_without_bank(const struct verb *verb)
 static int check_command(const char *name, char *argument, const struct caller *caller,
 			 struct error *err)
 {
-	const struct verb *verb = verb_find(name);
-	char words[32];
+	const struct verb *verb = verb_take(name, argument);
 
 	if (!verb)
 		return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them", name);
 	if (verb->scope == SCOPE_DAEMON || verb->scope == SCOPE_MKDIR ||
 	    verb->parse == parse_cpus || verb->parse == parse_pid || verb->parse == parse_cgroup)
 		return fail(err, EINVAL, "%s is not for a GPU", verb->name);
-	if (!verb->parse && *argument &&
-	    (snprintf(words, sizeof(words), "%s %s", name, argument) >= (int)sizeof(words) ||
-	     !verb_find(words)))
+	if (!verb->parse && *argument)
 		return fail(err, EINVAL, "%s does not take \"%.64s\"; put a ; between commands",
 			    verb->name, argument);
 	struct command command = { .verb = verb, .argument = argument_unquote(argument) };
-	if (verb->example && !*command.argument)
-		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,
-			    verb->name, verb->example);
+	if (verb_check_argument(verb, command.argument, err) < 0)
+		return -1;
 	if (!parses_without_bank(verb))
 		return 0;
 	return verb->parse(&command, &(struct subject){ .caller = caller }, err);

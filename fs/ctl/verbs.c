@@ -241,6 +241,27 @@ const struct verb *verb_find(const char *name)
 	return NULL;
 }
 
+const struct verb *verb_take(const char *name, char *argument)
+{
+	const struct verb *verb = verb_find(name);
+	char words[32];
+
+	if (!verb || verb->parse || !*argument ||
+	    snprintf(words, sizeof(words), "%s %s", name, argument) >= (int)sizeof(words) ||
+	    !verb_find(words))
+		return verb;
+	*argument = '\0';
+	return verb_find(words);
+}
+
+int verb_check_argument(const struct verb *verb, const char *argument, struct error *err)
+{
+	if (verb->example && !*argument)
+		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,
+			    verb->name, verb->example);
+	return 0;
+}
+
 void command_free(struct command *command)
 {
 	for (size_t i = 0; i < command->event_count; i++)

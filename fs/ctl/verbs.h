@@ -58,4 +58,8 @@ struct verb {
 };
 
 const struct verb *verb_find(const char *name);
+/* The same, but some verbs are two words. If the argument is the second, it is emptied. */
+const struct verb *verb_take(const char *name, char *argument);
+/* Refuses an empty argument, unless it is optional. */
+int verb_check_argument(const struct verb *verb, const char *argument, struct error *err);
 void command_free(struct command *command);

@@ -276,11 +276,6 @@ struct draft *bank_draft(struct bank *bank, struct error *err)
 	return draft;
 }
 
-static bool same_string(const char *a, const char *b)
-{
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 /* Whether the draft changes the metrics, or anything that their formulas depend on. */
 static bool needs_binding(const struct bank *bank, const struct draft *draft)
 {
@@ -291,7 +286,7 @@ static bool needs_binding(const struct bank *bank, const struct draft *draft)
 		const struct slot_config *new = &draft->slots[i].config;
 
 		if (old->event != new->event || old->excluded_levels != new->excluded_levels ||
-		    !same_string(old->filter, new->filter) || !same_string(old->name, new->name))
+		    !same_text(old->filter, new->filter) || !same_text(old->name, new->name))
 			return true;
 	}
 	return draft->target != bank->target ||
@@ -310,10 +305,9 @@ static unsigned count_awaiting_exec(const struct bank *bank)
 /* Drops the lock meanwhile, so that the bank can be read while tables are loaded. */
 static int bind_metrics(struct bank *bank, struct draft *draft, struct error *err)
 {
-	const unsigned awaiting = count_awaiting_exec(bank);
-
 	if (!needs_binding(bank, draft))
 		return 0;
+	const unsigned awaiting = count_awaiting_exec(bank);
 	bank_unlock(bank);
 	thread_expect_delay();
 	const int result = draft_bind(draft, draft->target != bank->target, err);

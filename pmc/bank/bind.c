@@ -2,7 +2,6 @@
 
 #include "pmc/bank/draft.h"
 #include "pmc/base/array.h"
-#include "pmc/base/sysfs.h"
 #include "pmc/event/trial.h"
 #include "pmc/metric/literal.h"
 
@@ -129,16 +128,15 @@ static int may_group(const struct metric *metric, struct error *err)
 {
 	const char *constraint =
 		metric->definition.metric ? metric->definition.metric->constraint : "";
-	uint64_t watchdog = 0;
 	double smt;
 
 	if (strcmp(constraint, "NO_GROUP_EVENTS_SMT") == 0)
 		return literal_value("#SMT_on", NULL, &smt, err) < 0 ? -1 : smt == 0;
-	if (strcmp(constraint, "NO_GROUP_EVENTS_NMI") == 0)
-		return sysfs_read_number(&watchdog, "/proc/sys/kernel/nmi_watchdog") < 0 &&
-				       is_shortage(errno)
-			       ? fail_shortage(err, errno)
-			       : !watchdog;
+	if (strcmp(constraint, "NO_GROUP_EVENTS_NMI") == 0) {
+		const int watchdog = watchdog_is_on(err);
+
+		return watchdog < 0 ? -1 : !watchdog;
+	}
 	return strcmp(constraint, "NO_GROUP_EVENTS") != 0;
 }
 

@@ -2,11 +2,6 @@
 
 #include <string.h>
 
-static bool same_text(const char *a, const char *b)
-{
-	return strcmp(a ? a : "", b ? b : "") == 0;
-}
-
 static bool same_rights(const struct caller *a, const struct caller *b)
 {
 	return a->privileged == b->privileged &&

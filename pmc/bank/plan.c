@@ -25,8 +25,7 @@ bool same_counter(const struct slot_config *a, const struct slot_config *b)
 	return event_same(a->event, b->event) && a->excluded_levels == b->excluded_levels &&
 	       a->shared == b->shared && slot_group(a) == slot_group(b) && a->period == b->period &&
 	       a->frequency == b->frequency && (a->stack == b->stack || !slot_samples(a)) &&
-	       strcmp(a->sum, b->sum) == 0 &&
-	       strcmp(a->filter ? a->filter : "", b->filter ? b->filter : "") == 0;
+	       strcmp(a->sum, b->sum) == 0 && same_text(a->filter, b->filter);
 }
 
 /* Another name for the same event may hold a path, and will be saved, so it is checked too. */

@@ -108,14 +108,6 @@ static int collect_once(struct bank *bank, bool by_cpu, row_filter *wanted, stru
 	return result;
 }
 
-static uint64_t thread_cpu_ns(void)
-{
-	struct timespec used;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-}
-
 /* If this thread was preempted between two slots, a ratio of their counts would be in doubt. */
 static int collect(struct bank *bank, bool by_cpu, row_filter *wanted, struct tallies *tallies,
 		   struct error *err)

@@ -65,3 +65,9 @@ static inline const char *skip_prefix(const char *string, const char *prefix)
 {
 	return strncmp(string, prefix, strlen(prefix)) == 0 ? string + strlen(prefix) : NULL;
 }
+
+/* NULL is the same as an empty string. */
+static inline bool same_text(const char *a, const char *b)
+{
+	return strcmp(a ? a : "", b ? b : "") == 0;
+}

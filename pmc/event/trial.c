@@ -145,12 +145,21 @@ static int fits_on_pmu(struct event *const *events, size_t count, const struct e
 	return fitted < 0 ? -1 : (size_t)fitted == wanted;
 }
 
-int trial_fits(struct event *const *events, size_t count, struct error *err)
+int watchdog_is_on(struct error *err)
 {
 	uint64_t watchdog = 0;
 
 	if (sysfs_read_number(&watchdog, "/proc/sys/kernel/nmi_watchdog") < 0 && is_shortage(errno))
 		return fail_shortage(err, errno);
+	return watchdog != 0;
+}
+
+int trial_fits(struct event *const *events, size_t count, struct error *err)
+{
+	const int watchdog = watchdog_is_on(err);
+
+	if (watchdog < 0)
+		return -1;
 	struct event *cycles = event_create("cycles", err);
 	if (!cycles)
 		return -1;

@@ -15,6 +15,8 @@ int trial_open_if_real(const struct event *event, struct error *err);
 int trial_refuses_samples(const struct perf_event_attr *attr, struct error *err);
 /* Opens the parts as one group, leaving out those that do not fit. Returns how many did. */
 int trial_group(const struct event_part *const *parts, size_t count, struct error *err);
+/* Returns 1 if the NMI watchdog holds a counter, and else 0. Fails only on a shortage. */
+int watchdog_is_on(struct error *err);
 /*
  * Returns 1 if the events can be on each core PMU at once, beside the NMI watchdog, and else 0.
  * Events of other PMUs are ignored, and so are top-down events, which have a counter of their own.

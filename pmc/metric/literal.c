@@ -157,17 +157,16 @@ static double tsc_hz;
 static void read_clocks(uint64_t *tsc, uint64_t *ns)
 {
 	uint64_t closest = UINT64_MAX;
-	struct timespec now;
 
 	for (int i = 0; i < CALIBRATION_TRIES; i++) {
 		const uint64_t before = __rdtsc();
-		clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+		const uint64_t now_ns = clock_read_ns(CLOCK_MONOTONIC_RAW);
 		const uint64_t width = __rdtsc() - before;
 
 		if (width < closest) {
 			closest = width;
 			*tsc = before + width / 2;
-			*ns = (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+			*ns = now_ns;
 		}
 	}
 }

@@ -74,14 +74,6 @@ static char *path_by_search(const char *root, const char *top, uint64_t id)
 	return path;
 }
 
-static uint64_t thread_time_ns(void)
-{
-	struct timespec used;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-}
-
 /* Takes over the path. */
 static uint16_t add_path(struct cgroup_names *names, char *path)
 {
@@ -111,11 +103,11 @@ uint16_t cgroup_names_find(struct cgroup_names *names, uint64_t id, pid_t tid,
 	if (root && !path && now_ns + NS_PER_S < names->search_ns)
 		return 0;
 	if (root && !path) {
-		const uint64_t used_ns = thread_time_ns();
+		const uint64_t used_ns = thread_cpu_ns();
 
 		path = path_by_search(root, target && target->cgroup ? target->cgroup : ".", id);
 		names->search_ns = (names->search_ns > now_ns ? names->search_ns : now_ns) +
-				   (thread_time_ns() - used_ns) * SEARCH_SHARE;
+				   (thread_cpu_ns() - used_ns) * SEARCH_SHARE;
 	}
 	const uint16_t number = add_path(names, path);
 	if ((known = pairmap_add(&names->numbers, id, 0)))
