@@ -32,6 +32,8 @@ pmc_sources = files(
   'base/quota.c',
   'base/ring.c',
   'base/rodata.c',
+  'base/state.c',
+  'base/state_io.c',
   'base/syscall.c',
   'base/sysfs.c',
   'base/text.c',

@@ -24,7 +24,7 @@ static pthread_cond_t run_ended = PTHREAD_COND_INITIALIZER;
 static TAILQ_HEAD(timer_queue, timer) queue = TAILQ_HEAD_INITIALIZER(queue);
 static struct worker workers[MAX_WORKERS];
 static unsigned idle_workers;
-static bool finishing;
+static bool finishing, paused;
 
 static void *work(void *argument);
 
@@ -40,6 +40,8 @@ static struct timer *next_timer(void)
 {
 	struct timer *timer;
 
+	if (paused)
+		return NULL;
 	TAILQ_FOREACH(timer, &queue, link)
 		if (!is_running(timer))
 			break;
@@ -138,6 +140,23 @@ void timer_cancel(struct timer *timer)
 	GUARD(&lock);
 	for (disarm(timer); is_running(timer); disarm(timer))
 		pthread_cond_wait(&run_ended, &lock);
+}
+
+void timers_pause(void)
+{
+	GUARD(&lock);
+	paused = true;
+	for (size_t i = 0; i < MAX_WORKERS; i++)
+		while (workers[i].running && !pthread_equal(workers[i].thread, pthread_self()))
+			pthread_cond_wait(&run_ended, &lock);
+}
+
+void timers_resume(void)
+{
+	GUARD(&lock);
+	paused = false;
+	if (next_timer())
+		find_worker();
 }
 
 void timers_finish(void)

@@ -19,5 +19,8 @@ struct timer {
 void timer_arm(struct timer *timer, uint64_t due_ns);
 /* Disarms the timer and waits for a run in progress, so hold no lock that `run` takes. */
 void timer_cancel(struct timer *timer);
+/* Waits for the runs in progress, and starts no other until timers_resume. Hold no lock. */
+void timers_pause(void);
+void timers_resume(void);
 /* Runs what is already due, then ends the pool's threads. */
 void timers_finish(void);

@@ -1,4 +1,4 @@
-foreach name : ['estimate', 'grammar', 'model', 'kick']
+foreach name : ['estimate', 'grammar', 'model', 'kick', 'state']
   program = executable('core-' + name, name + '.c', dependencies: unit)
   test(name, program, kwargs: unit_test, is_parallel: name != 'model', suite: 'core')
 endforeach

@@ -1,0 +1,158 @@
+/* The encoding of records: numbers in LEB128, and everything else as bytes after their count. */
+
+#include "pmc/base/array.h"
+#include "pmc/base/state.h"
+
+enum {
+	MAX_NUMBER_BYTES = 10
+};
+
+static _Noreturn void refuse_damage(void)
+{
+	state_refuse(&(struct error){ EBADMSG, "a record of the state is damaged" });
+}
+
+void *state_allocate(size_t size)
+{
+	struct error err;
+	void *memory = allocate(size, &err);
+
+	if (!memory)
+		state_refuse(&err);
+	return memory;
+}
+
+static const unsigned char *take(struct state_io *io, size_t size)
+{
+	if (size > (size_t)(io->end - io->next))
+		refuse_damage();
+	io->next += size;
+	return io->next - size;
+}
+
+static uint64_t load_number(struct state_io *io)
+{
+	uint64_t number = 0;
+
+	for (unsigned shift = 0; shift < 64; shift += 7) {
+		const unsigned char byte = *take(io, 1);
+
+		number |= (uint64_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return number;
+	}
+	refuse_damage();
+}
+
+uint64_t state_number(struct state_io *io, uint64_t number)
+{
+	struct text *out = &io->out;
+
+	if (io->loading)
+		return load_number(io);
+	if (out->capacity - out->length <= MAX_NUMBER_BYTES && !text_reserve(out, MAX_NUMBER_BYTES))
+		return number;
+	unsigned char *next = (unsigned char *)out->data + out->length;
+	uint64_t rest = number;
+	for (; rest >= 0x80; rest >>= 7)
+		*next++ = (unsigned char)(rest | 0x80);
+	*next++ = (unsigned char)rest;
+	out->length = (size_t)((char *)next - out->data);
+	return number;
+}
+
+void state_bytes(struct state_io *io, void *bytes, size_t size)
+{
+	if (!io->loading)
+		text_append(&io->out, bytes, size);
+	else if (size > 0)
+		memcpy(bytes, take(io, size), size);
+}
+
+void state_chars(struct state_io *io, char *string, size_t size)
+{
+	const size_t length = state_number(io, io->loading ? 0 : strlen(string));
+
+	if (length >= size)
+		refuse_damage();
+	state_bytes(io, string, length);
+	if (io->loading)
+		string[length] = '\0';
+}
+
+void state_string(struct state_io *io, char **string)
+{
+	const size_t size = state_number(io, io->loading || !*string ? 0 : strlen(*string) + 1);
+
+	if (io->loading && size > (size_t)(io->end - io->next) + 1)
+		refuse_damage();
+	if (io->loading)
+		*string = size ? state_allocate(size) : NULL;
+	if (size > 0)
+		state_bytes(io, *string, size - 1);
+}
+
+void state_text(struct state_io *io, struct text *text)
+{
+	const size_t length = state_number(io, text->length);
+	struct error err;
+
+	if (!io->loading) {
+		state_bytes(io, text->data, length);
+		return;
+	}
+	text_clear(text);
+	if (length > 0)
+		text_append(text, take(io, length), length);
+	if (text->failed && fail_memory(&err))
+		state_refuse(&err);
+}
+
+void state_fd(struct state_io *io, int *fd)
+{
+	const uint64_t number = state_number(io, (uint64_t)(*fd + 1));
+
+	if (io->loading && (*fd = (int)number - 1) >= 0)
+		state_claim(*fd);
+}
+
+void *state_array(const struct state_io *io, size_t count, size_t item_size)
+{
+	size_t capacity = 1;
+
+	if (count > (size_t)(io->end - io->next))
+		refuse_damage();
+	while (capacity < count)
+		capacity *= 2;
+	return count ? state_allocate(capacity * item_size) : NULL;
+}
+
+/* 0 is NULL, and objects are numbered from 1 as they are first mentioned. */
+bool state_object(struct state_io *io, void *pointer_to_pointer, size_t size)
+{
+	void *object;
+	size_t number = 0;
+	struct error err;
+
+	memcpy(&object, pointer_to_pointer, sizeof(object));
+	if (!io->loading && object)
+		while (number++ < io->object_count && io->objects[number - 1] != object)
+			continue;
+	number = state_number(io, number);
+	const bool is_new = number > io->object_count;
+	if (io->loading) {
+		if (number > io->object_count + 1)
+			refuse_damage();
+		object = is_new ? state_allocate(size) : number ? io->objects[number - 1] : NULL;
+		memcpy(pointer_to_pointer, &object, sizeof(object));
+	}
+	if (!is_new)
+		return false;
+	if (ARRAY_GROW(io->objects, io->object_count))
+		io->objects[io->object_count++] = object;
+	else if (io->loading && fail_memory(&err))
+		state_refuse(&err);
+	else
+		io->out.failed = true;
+	return true;
+}
