@@ -127,8 +127,10 @@ int slot_ctl_show(const struct view *view, struct text *out, struct error *err)
 	struct draft *draft = bank_draft(view->bank, err);
 	struct error ignored;
 
-	if (!draft)
+	if (!draft || draft_extend(draft, view->slot + 1, err) < 0) {
+		draft_free(draft);
 		return -1;
+	}
 	struct slot_draft *slot = &draft->slots[view->slot];
 	print_slot(out, &slot->config, "\n");
 	if (slot->config.event) {

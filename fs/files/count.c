@@ -23,6 +23,8 @@ static int load_draft(struct draft *draft, void *context, struct error *err)
 {
 	const struct load *load = context;
 
+	if (draft_extend(draft, load->slot + 1, err) < 0)
+		return -1;
 	return draft_load(&draft->slots[load->slot], load->count, err);
 }
 

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static void close_counters(struct bank *bank)
 {
@@ -63,6 +64,9 @@ static void close_later(struct timer *timer)
 /* The charge for samples stays the last. */
 static int grow(struct bank *bank, unsigned count, struct error *err)
 {
+	if (count <= bank->slot_count)
+		return 0;
+
 	struct slot *slots = calloc(count, sizeof(*slots));
 	struct charge *charges = calloc(count + 1, sizeof(*charges));
 
@@ -92,7 +96,7 @@ struct bank *bank_create(const char *name, struct source *source, struct target 
 	if (!target && !(target = target_create(TARGET_NONE, err)))
 		return NULL;
 	struct bank *bank = allocate(sizeof(*bank), err);
-	if (!bank || grow(bank, slot_count, err) < 0) {
+	if (!bank || grow(bank, 1, err) < 0) {
 		free(bank);
 		target_unref(target);
 		return NULL;
@@ -319,7 +323,7 @@ static int bind_metrics(struct bank *bank, struct draft *draft, struct error *er
 	if (count_awaiting_exec(bank) < awaiting && draft->target == bank->target)
 		for (unsigned i = 0; i < draft->slot_count; i++)
 			draft->slots[i].config.on_exec &= draft->slots[i].restart;
-	return draft->slot_count > bank->slot_count ? grow(bank, draft->slot_count, err) : 0;
+	return 0;
 }
 
 void bank_commit_metrics(struct bank *bank, struct draft *draft)
@@ -332,7 +336,7 @@ void bank_commit_metrics(struct bank *bank, struct draft *draft)
 	bank->metric_slots = draft->metric_slots.config;
 	while (shown > bank->given_slots && !bank->slots[shown - 1].config.event)
 		shown--;
-	bank->shown_slots = shown;
+	bank->shown_slots = MAX(shown, bank->given_slots);
 }
 
 int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit, void *context,
@@ -347,7 +351,7 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 		if (draft)
 			draft->caller = *caller;
 		if (draft && draft_begin(draft, err) == 0 && edit(draft, context, err) == 0 &&
-		    bind_metrics(bank, draft, err) == 0)
+		    bind_metrics(bank, draft, err) == 0 && grow(bank, draft->slot_count, err) == 0)
 			result = bank_apply_and_unlock(bank, draft, err);
 		else
 			bank_unlock(bank);

@@ -49,7 +49,7 @@ struct bank {
 	struct metric_set *metrics;
 	struct slot_config metric_slots; /* see struct draft */
 	struct count_marks *marks;	 /* the older and newer of bank_tally_recent, or NULL */
-	unsigned slot_count;		 /* it never shrinks, and to grow takes both locks */
+	unsigned slot_count;		 /* up to the last ever used; to grow takes both locks */
 	struct charge *charges;		 /* one for each slot, and a last one for samples */
 	struct slot *slots;
 };

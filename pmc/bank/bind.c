@@ -42,7 +42,7 @@ static int find_free_slot(struct draft *draft, struct error *err)
 	for (unsigned i = 0; i < count; i++)
 		if (!draft->slots[i].config.event)
 			return (int)i;
-	if (draft->fixed)
+	if (draft->fixed && count == draft->given_slots)
 		return fail(err, E2BIG,
 			    "the metrics need more than this bank's %u slots; see -o counters%s",
 			    count,
@@ -52,12 +52,7 @@ static int find_free_slot(struct draft *draft, struct error *err)
 	if (count == MAX_SLOTS)
 		return fail(err, E2BIG, "the metrics need over %d slots; divide them among banks",
 			    MAX_SLOTS);
-	struct slot_draft *slots = reallocarray(draft->slots, count + 1, sizeof(*slots));
-	if (!slots)
-		return fail_memory(err);
-	draft->slots = slots;
-	slots[count] = (struct slot_draft){ 0 };
-	return (int)draft->slot_count++;
+	return draft_extend(draft, count + 1, err) < 0 ? -1 : (int)count;
 }
 
 static int add_slot(struct draft *draft, struct event *event, struct error *err)

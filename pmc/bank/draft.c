@@ -53,6 +53,19 @@ void draft_free(struct draft *draft)
 	free(draft);
 }
 
+int draft_extend(struct draft *draft, unsigned count, struct error *err)
+{
+	if (count <= draft->slot_count)
+		return 0;
+	struct slot_draft *slots = reallocarray(draft->slots, count, sizeof(*slots));
+	if (!slots)
+		return fail_memory(err);
+	memset(slots + draft->slot_count, 0, (count - draft->slot_count) * sizeof(*slots));
+	draft->slots = slots;
+	draft->slot_count = count;
+	return 0;
+}
+
 int draft_use(struct draft *draft, struct slot_draft *slot, struct error *err)
 {
 	if (slot->config.event)
@@ -119,6 +132,8 @@ int draft_fill(struct draft *draft, struct event *const *events, size_t count, b
 	if (count > draft->given_slots)
 		return fail(err, E2BIG, "%zu events, but a bank has %u slots; see -o counters",
 			    count, draft->given_slots);
+	if (draft_extend(draft, (unsigned)count, err) < 0)
+		return -1;
 	for (size_t i = 0; i < count; i++) {
 		struct slot_draft *slot = &draft->slots[i];
 		const unsigned excluded = slot->config.excluded_levels;
@@ -291,6 +306,8 @@ int draft_take(struct draft *draft, unsigned slot, struct error *err)
 			"ctr%02u is only for metrics, as is each slot past the first %u; see -o "
 			"counters",
 			slot, draft->given_slots);
+	if (draft_extend(draft, slot + 1, err) < 0)
+		return -1;
 	draft->slots[slot].config.for_metrics = false;
 	draft->slots[slot].config.group = 0;
 	return 0;

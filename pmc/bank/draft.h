@@ -32,7 +32,8 @@ struct draft {
 	 * metric takes the bank's state, unless a command to metric/ has set `for_metrics` here.
 	 */
 	struct slot_draft metric_slots;
-	unsigned given_slots, slot_count;
+	unsigned given_slots;
+	unsigned slot_count; /* at least 1; later slots are unused until draft_extend */
 	struct slot_draft *slots;
 };
 
@@ -46,6 +47,8 @@ struct draft *bank_draft(struct bank *bank, struct error *err);
 void draft_free(struct draft *draft);
 
 int draft_begin(struct draft *draft, struct error *err);
+/* Makes `slots` hold at least this many, which may move it. */
+int draft_extend(struct draft *draft, unsigned count, struct error *err);
 /* Gives the slot the source's default event, unless it has an event. */
 int draft_use(struct draft *draft, struct slot_draft *slot, struct error *err);
 int draft_target(struct draft *draft, struct target *target, struct error *err);

@@ -1,6 +1,7 @@
 #include "pmc/bank/match.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 static bool same_rights(const struct caller *a, const struct caller *b)
 {
@@ -69,6 +70,8 @@ int draft_match(struct draft *draft, const struct draft *model, struct error *er
 		return -1;
 	draft->options = model->options;
 	/* If the model has more slots, they are its metrics', and draft_bind adds them here too. */
+	if (draft_extend(draft, MIN(model->slot_count, draft->given_slots), err) < 0)
+		return -1;
 	for (unsigned i = 0; i < draft->slot_count; i++)
 		if (match_slot(&draft->slots[i],
 			       i < model->slot_count ? &model->slots[i].config : &unused, err) < 0)

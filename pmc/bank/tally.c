@@ -26,8 +26,8 @@ int bank_count(struct bank *bank, unsigned slot, uint64_t *count, struct error *
 
 	if (bank_lock(bank, err) < 0)
 		return -1;
-	row.count = bank->slots[slot].loaded;
-	if (bank->slots[slot].counter)
+	row.count = slot < bank->slot_count ? bank->slots[slot].loaded : 0;
+	if (slot < bank->slot_count && bank->slots[slot].counter)
 		result = slot_tally(&bank->slots[slot], ALL_CPUS, &bank->clock, &row, err);
 	bank_unlock(bank);
 	*count = row.count;
