@@ -1,13 +1,17 @@
 /*
- * floor -f DIR [-o threads]: the least that a FUSE server can do to serve CPU 0's page faults as
- * DIR/ctr00, on one thread or on libfuse's pool. A write that starts with e enables them, and any
- * other disables them. It asks not to hear of closes.
+ * floor -f DIR [-o flush|inodes]: the least that a FUSE server can do to serve CPU 0's page faults
+ * as DIR/ctr00. A write that starts with e enables them, and any other disables them.
+ *
+ * With either option it hears of closes, as a server must that runs an unfinished line then. With
+ * `inodes` it is also asked for a lookup at each open and for each truncation, as a server must be
+ * that gives each writer an inode and keeps i_size for splice; see fs/fuse/inode.h.
  */
 #include "test/bench/counter.h"
 
 #include <errno.h>
 #include <fuse_lowlevel.h>
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -18,6 +22,7 @@ enum {
 };
 
 static int counter;
+static bool chooses_inodes;
 
 static struct stat attributes(fuse_ino_t inode)
 {
@@ -26,13 +31,20 @@ static struct stat attributes(fuse_ino_t inode)
 	return (struct stat){ .st_ino = inode, .st_mode = mode, .st_nlink = 1 };
 }
 
+static void floor_init(void *unused, struct fuse_conn_info *connection)
+{
+	(void)unused;
+	if (chooses_inodes)
+		connection->want &= ~(unsigned)FUSE_CAP_ATOMIC_O_TRUNC;
+}
+
 static void floor_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
 	const struct fuse_entry_param entry = {
 		.ino = COUNT_INODE,
 		.attr = attributes(COUNT_INODE),
 		.attr_timeout = CACHE_SECONDS,
-		.entry_timeout = CACHE_SECONDS,
+		.entry_timeout = chooses_inodes ? 0 : CACHE_SECONDS,
 	};
 
 	if (parent == FUSE_ROOT_ID && strcmp(name, "ctr00") == 0)
@@ -47,6 +59,14 @@ static void floor_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file
 
 	(void)file;
 	fuse_reply_attr(request, &status, CACHE_SECONDS);
+}
+
+static void floor_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *wanted, int chosen,
+			  struct fuse_file_info *file)
+{
+	(void)wanted;
+	(void)chosen;
+	floor_getattr(request, inode, file);
 }
 
 static void floor_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
@@ -79,19 +99,30 @@ static void floor_write(fuse_req_t request, fuse_ino_t inode, const char *bytes,
 	fuse_reply_write(request, size);
 }
 
+static void floor_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
+{
+	(void)inode;
+	(void)file;
+	fuse_reply_err(request, 0);
+}
+
 int main(int argc, char **argv)
 {
-	static const struct fuse_lowlevel_ops operations = {
+	const struct fuse_lowlevel_ops operations = {
+		.init = floor_init,
 		.lookup = floor_lookup,
 		.getattr = floor_getattr,
+		.setattr = floor_setattr,
 		.open = floor_open,
 		.read = floor_read,
 		.write = floor_write,
+		.flush = argc == 5 ? floor_flush : NULL,
 	};
 	struct fuse_args arguments = FUSE_ARGS_INIT(1, argv);
 
 	if (argc != 3 && argc != 5)
-		errx(2, "usage: floor -f DIR [-o threads]");
+		errx(2, "usage: floor -f DIR [-o flush|inodes]");
+	chooses_inodes = argc == 5 && strcmp(argv[4], "inodes") == 0;
 	counter = counter_open(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS);
 	if (counter < 0)
 		err(1, "perf_event_open");
@@ -102,10 +133,7 @@ int main(int argc, char **argv)
 	if (!session || fuse_set_signal_handlers(session) != 0 ||
 	    fuse_session_mount(session, argv[2]) != 0)
 		return 1;
-	if (argc == 3)
-		fuse_session_loop(session);
-	else
-		fuse_session_loop_mt(session, NULL);
+	fuse_session_loop(session);
 	fuse_session_unmount(session);
 	fuse_session_destroy(session);
 	fuse_opt_free_args(&arguments);

@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 enum {
-	ROUNDS = 201,
-	CALLS = 50,
+	ROUNDS = 1001,
+	CALLS = 20,
 };
 
 struct server {
@@ -69,12 +69,14 @@ static void compare_stat(int *count)
 	close(stat);
 }
 
-static void compare_servers(struct server *pmcfs, struct server *minimal, const char *name)
+static void compare_servers(struct server *pmcfs, struct server *minimal)
 {
+	static const char name[] = "a minimal server";
+
 	bench_compare("pread", job(NULL, poll_file, &pmcfs->count),
-		      job(name, poll_file, &minimal->count), ROUNDS, 1.15);
+		      job(name, poll_file, &minimal->count), ROUNDS, 1.1);
 	bench_compare("open + read + close", job(NULL, open_read_close, &pmcfs->directory),
-		      job(name, open_read_close, &minimal->directory), ROUNDS, 1.15);
+		      job(name, open_read_close, &minimal->directory), ROUNDS, 1.1);
 }
 
 /* Left to the scheduler, placement would decide the ratio. The counter is always CPU 0's. */
@@ -83,19 +85,16 @@ static void measure(const char *floor_program, int server_cpu)
 	printf("reader on CPU 0, servers on CPU %d\n", server_cpu);
 	run_on(server_cpu);
 
-	struct server serial = open_server(bench_serve(floor_program, NULL), ".");
-	struct server threaded = open_server(bench_serve(floor_program, "threads"), ".");
+	struct server minimal = open_server(bench_serve(floor_program, NULL), ".");
 	struct server pmcfs = open_server(bench_mount(NULL), "core0000");
 
 	run_on(0);
 	bench_write("core0000/ctr00ctl", "set page-faults; enable\n");
-	compare_servers(&pmcfs, &serial, "a minimal server");
-	compare_servers(&pmcfs, &threaded, "a minimal threaded one");
+	compare_servers(&pmcfs, &minimal);
 	compare_with_raw(&pmcfs.count);
 	compare_stat(&pmcfs.count);
 	close_server(pmcfs);
-	close_server(threaded);
-	close_server(serial);
+	close_server(minimal);
 }
 
 int main(int argc, char **argv)

@@ -1,35 +1,41 @@
 #!/bin/bash
-# shell.bash JOB [FILE | PERF-OPTION...]: run in a mount, prints the mean microseconds that one of
-# these jobs takes bash.
+# shell.bash JOB [FILE | PERF-OPTION...]: prints the mean microseconds that a job takes bash.
 set -eu
 
-# repeat N COMMAND
+# repeat N COMMAND: the first call, which looks the file up, is not timed.
 repeat() {
+	"$2"
 	local start=${EPOCHREALTIME//[.,]/} i
 	for ((i = 0; i < $1; i++)); do "$2"; done
-	echo $(((${EPOCHREALTIME//[.,]/} - start) / $1)) >&5
+	echo "$(((${EPOCHREALTIME//[.,]/} - start) * 1000 / $1))e-3" >&5
 }
 exec 5>&1
 
-read_around() {
-	read -r before <"$file"
-	read -r after <"$file"
-	: $((after - before))
+read_one() {
+	read -r a0 <"$file"
+	read -r a1 <"$file"
+	((a = a1 - a0, 1))
+}
+
+read_four() {
+	read -r a0 b0 c0 d0 <"$file"
+	read -r a1 b1 c1 d1 <"$file"
+	((a = a1 - a0, b = b1 - b0, c = c1 - c0, d = d1 - d0, 1))
 }
 
 perf_around() {
-	perf stat -C 0 -e page-faults -o /dev/null true
+	perf stat "${options[@]}" -o /dev/null true
 }
 
-write_switch() {
-	echo enable >&3
-	echo disable >&3
-}
-
-# A redirection closes a copy of the descriptor, and each close is a request of its own.
 plain_switch() {
 	echo enable
 	echo disable
+}
+
+# A redirection closes a copy of the descriptor, and each close is a request of its own.
+write_switch() {
+	echo enable >&3
+	echo disable >&3
 }
 
 open_switch() {
@@ -49,18 +55,16 @@ start_perf() {
 	mkfifo "$fifos/control" "$fifos/ack"
 	exec 3<>"$fifos/control" 4<>"$fifos/ack"
 	rm -r "$fifos"
-	perf stat "$@" -D -1 --control fd:3,4 2>/dev/null >&2 &
-	trap 'kill $!' EXIT
-	perf_switch
+	perf stat "${options[@]}" -D -1 --control fd:3,4 2>/dev/null >&2 &
+	trap 'kill $!; wait' EXIT
 }
 
-file=${2:-}
+file=$2 options=("${@:2}")
 case $1 in
-read_around) repeat 200 read_around ;;
-perf_around) repeat 3 perf_around ;;
-write_switch) repeat 200 write_switch 3>"$file" ;;
-plain_switch) repeat 200 plain_switch >"$file" ;;
-open_switch) repeat 200 open_switch ;;
-perf_switch) start_perf "${@:2}" && repeat 200 perf_switch ;;
+read_one | read_four | open_switch) repeat 50 "$1" ;;
+plain_switch) repeat 50 plain_switch >"$file" ;;
+write_switch) repeat 50 write_switch 3>"$file" ;;
+perf_around) repeat 1 perf_around ;;
+perf_switch) start_perf && repeat 50 perf_switch ;;
 *) exit 2 ;;
 esac

@@ -15,6 +15,7 @@
 enum {
 	SLOTS_PER_BANK = 10,
 	ROUNDS = 21,
+	HTTP_ROUNDS = 201,
 	/* Ten times the work, and a fifth more for caches and noise. */
 	GROWTH_LIMIT = 12,
 	START_TRIES = 2000,
@@ -160,7 +161,7 @@ static void start_exporter(struct exporter *exporter, const char *directory)
 
 static struct bench_job scrape_job(const char *name, struct exporter *exporter)
 {
-	return (struct bench_job){ name, scrape, exporter, 10, NULL };
+	return (struct bench_job){ name, scrape, exporter, 5, NULL };
 }
 
 static void start_textfile_exporter(struct exporter *exporter, const char *directory)
@@ -170,15 +171,29 @@ static void start_textfile_exporter(struct exporter *exporter, const char *direc
 		errx(1, "node_exporter does not read %s", directory);
 }
 
-static void compare_with_perf_collector(void)
+/* node_exporter spends far longer parsing the text than pmcfs does making it. */
+static void compare_with_plain_file(const struct bench_mount *mount)
 {
-	static const char events[] =
-		"context-switches,cpu-migrations,major-faults,minor-faults,page-faults";
+	static struct exporter live = { .collector = "--collector.textfile", .port = 9101 };
+	static struct exporter plain = { .collector = "--collector.textfile", .port = 9103 };
+	char directory[] = "/tmp/pmcfs-bench.XXXXXX";
+
+	if (!mkdtemp(directory))
+		err(1, "mkdtemp");
+	setenv("COPY", directory, 1);
+	bench_shell((char[]){ "cat metrics.prom >\"$COPY/metrics.prom\"" });
+	start_textfile_exporter(&live, mount->path);
+	start_textfile_exporter(&plain, directory);
+	bench_compare("a scrape through the textfile collector", scrape_job("pmcfs", &live),
+		      scrape_job("the same text in a plain file", &plain), HTTP_ROUNDS, 1.25);
+	bench_shell((char[]){ "rm -r \"$COPY\"" });
+}
+
+static void compare_with_perf_collector(const struct bench_mount *mount)
+{
 	static struct exporter perf = { .collector = "--collector.perf", .port = 9100 };
-	static struct exporter textfile = { .collector = "--collector.textfile", .port = 9101 };
 	static struct exporter own = { .port = 9102 };
 	const struct bench_job theirs = scrape_job("node_exporter's perf collector", &perf);
-	const struct bench_mount *mount = bench_mount(NULL);
 	char file[] = "metrics.prom";
 
 	start_exporter(&perf, "");
@@ -189,31 +204,39 @@ static void compare_with_perf_collector(void)
 		     "alone");
 		return;
 	}
-	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
-		bench_write("ctl", "core%04ld set %s; enable\n", cpu, events);
-	start_textfile_exporter(&textfile, mount->path);
 	start_own_exporter(&own, mount->path);
-	bench_compare("a scrape of the same events, over HTTP", scrape_job("pmcfs-exporter", &own),
-		      theirs, ROUNDS, 1);
-	bench_compare("  through the textfile collector", scrape_job("pmcfs", &textfile), theirs,
-		      ROUNDS, BENCH_NO_TARGET);
+	bench_compare("a scrape through pmcfs-exporter", scrape_job("pmcfs-exporter", &own), theirs,
+		      HTTP_ROUNDS, 1);
 	bench_compare("  reading metrics.prom, with no HTTP",
-		      (struct bench_job){ "pmcfs", bench_read, file, 10, NULL }, theirs, ROUNDS,
+		      (struct bench_job){ "pmcfs", bench_read, file, 5, NULL }, theirs, HTTP_ROUNDS,
 		      BENCH_NO_TARGET);
+}
+
+/* The events are those that the perf collector counts. */
+static void compare_scrapes(void)
+{
+	if (unshare(CLONE_NEWNET) < 0)
+		err(1, "cannot make a network namespace");
+	bench_shell((char[]){ "ip link set lo up" });
+
+	const struct bench_mount *mount = bench_mount(NULL);
+
+	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
+		bench_write(
+			"ctl", "core%04ld set %s; enable\n", cpu,
+			"context-switches,cpu-migrations,major-faults,minor-faults,page-faults");
+	compare_with_plain_file(mount);
+	compare_with_perf_collector(mount);
 }
 
 int main(void)
 {
 	if (geteuid() != 0)
 		bench_skip("needs root");
-	if (system("command -v prometheus-node-exporter >/dev/null") != 0) {
+	if (system("command -v prometheus-node-exporter >/dev/null") != 0)
 		puts("not compared: needs prometheus-node-exporter");
-	} else {
-		if (unshare(CLONE_NEWNET) < 0)
-			err(1, "cannot make a network namespace");
-		bench_shell((char[]){ "ip link set lo up" });
-		compare_with_perf_collector();
-	}
+	else
+		compare_scrapes();
 	measure_growth();
 	measure_cpu_banks();
 	return bench_status();

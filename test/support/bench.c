@@ -61,37 +61,20 @@ double bench_median(double *values, unsigned count)
 	return values[count / 2];
 }
 
-static void time_jobs(const struct bench_job *jobs, unsigned count, unsigned rounds,
-		      double *medians)
+static void check_rounds(unsigned rounds)
 {
-	static double times[2][MAX_ROUNDS];
-
 	if (rounds == 0 || rounds > MAX_ROUNDS)
 		errx(1, "a benchmark has 1 to %d rounds", MAX_ROUNDS);
-	/* The jobs take turns at going first. */
-	for (unsigned round = 0; round < rounds; round++)
-		for (unsigned i = round; i < round + count; i++)
-			times[i % count][round] = time_round(&jobs[i % count]);
-	for (unsigned i = 0; i < count; i++)
-		medians[i] = bench_median(times[i], rounds);
 }
 
 double bench_time(struct bench_job job, unsigned rounds)
 {
-	double median;
+	static double times[MAX_ROUNDS];
 
-	time_jobs(&job, 1, rounds, &median);
-	return median;
-}
-
-void bench_compare(const char *work, struct bench_job job, struct bench_job against,
-		   unsigned rounds, double at_most)
-{
-	const struct bench_job jobs[] = { job, against };
-	double medians[2];
-
-	time_jobs(jobs, 2, rounds, medians);
-	bench_ratio(work, medians[0], against.name, medians[1], "us", at_most);
+	check_rounds(rounds);
+	for (unsigned round = 0; round < rounds; round++)
+		times[round] = time_round(&job);
+	return bench_median(times, rounds);
 }
 
 static void start_row(const char *work, double figure, const char *unit)
@@ -108,17 +91,48 @@ static void end_row(const char *relation, double target, bool met)
 	missed = missed || !met;
 }
 
-void bench_ratio(const char *work, double figure, const char *against, double baseline,
-		 const char *unit, double at_most)
+static void print_ratio(double ratio, const char *against, double baseline, const char *unit,
+			double at_most)
 {
-	double ratio = figure / baseline;
-
-	start_row(work, figure, unit);
 	printf("  %.3g times %s (%.1f %s)", ratio, against, baseline, unit);
 	if (at_most == BENCH_NO_TARGET)
 		end_row(NULL, 0, true);
 	else
 		end_row("<=", at_most, ratio <= at_most);
+}
+
+void bench_ratio(const char *work, double figure, const char *against, double baseline,
+		 const char *unit, double at_most)
+{
+	start_row(work, figure, unit);
+	print_ratio(figure / baseline, against, baseline, unit, at_most);
+}
+
+void bench_pairs(const char *work, double *figures, const char *against, double *baselines,
+		 unsigned rounds, const char *unit, double at_most)
+{
+	static double ratios[MAX_ROUNDS];
+
+	check_rounds(rounds);
+	for (unsigned round = 0; round < rounds; round++)
+		ratios[round] = figures[round] / baselines[round];
+	start_row(work, bench_median(figures, rounds), unit);
+	print_ratio(bench_median(ratios, rounds), against, bench_median(baselines, rounds), unit,
+		    at_most);
+}
+
+void bench_compare(const char *work, struct bench_job job, struct bench_job against,
+		   unsigned rounds, double at_most)
+{
+	const struct bench_job jobs[] = { job, against };
+	static double times[2][MAX_ROUNDS];
+
+	check_rounds(rounds);
+	/* The jobs take turns at going first. */
+	for (unsigned round = 0; round < rounds; round++)
+		for (unsigned i = round; i < round + 2; i++)
+			times[i % 2][round] = time_round(&jobs[i % 2]);
+	bench_pairs(work, times[0], against.name, times[1], rounds, "us", at_most);
 }
 
 void bench_figure(const char *work, double figure, const char *unit)

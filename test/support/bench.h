@@ -21,7 +21,10 @@ struct bench_mount {
 	pid_t daemon;
 };
 
-/* Times both jobs in alternating rounds, and prints each one's median call with their ratio. */
+/*
+ * Times both jobs in each round, and prints each one's median call. The ratio is the median of the
+ * rounds' ratios, which a change in the machine's speed between rounds does not move.
+ */
 void bench_compare(const char *work, struct bench_job job, struct bench_job against,
 		   unsigned rounds, double at_most);
 /* The median time of one call, in microseconds. */
@@ -31,6 +34,9 @@ double bench_median(double *values, unsigned count);
 /* These print a row for figures measured in some other way. */
 void bench_ratio(const char *work, double figure, const char *against, double baseline,
 		 const char *unit, double at_most);
+/* As bench_compare does, from each round's two figures. Sorts them. */
+void bench_pairs(const char *work, double *figures, const char *against, double *baselines,
+		 unsigned rounds, const char *unit, double at_most);
 void bench_figure(const char *work, double figure, const char *unit);
 void bench_at_most(const char *work, double figure, const char *unit, double limit);
 void bench_at_least(const char *work, double figure, const char *unit, double limit);
