@@ -143,6 +143,9 @@ self   total  samples  file                  symbol
 
 All but *trace* are snapshots. An open one does not change, even on *reset*.
 
+A thread whose name is not known is *:*_TID_, as in perf. One that was sampled in the last
+steps of its exit, after it lost its id, is *[exited]*, and its *tid* is -1.
+
 In names, control characters and bytes that are not UTF-8 are written as
 *\\xNN*. So are a blank in *trace*'s *comm* or *hot*'s *file*, and a semicolon in *profile*.
 
@@ -286,8 +289,15 @@ namespace that ends with it, can be gone before it is seen.
 # PERMISSIONS
 
 Users sample only their own processes, by *pid* or by a *cgroup* of theirs. A cgroup
-takes a few descriptors for each CPU, and a process two for each thread and CPU, so a
-process of many threads needs a cgroup, as from *systemd-run --user --scope*.
+takes four descriptors for each CPU, and a process two for each thread and CPU.
+
+If that would pass the user's quota, a process is counted on its threads, at one
+descriptor each or two for a hardware event, and sampled on the CPUs. The count is the
+same, and the samples of all other tasks are dropped. That works for *cpu-clock*,
+*task-clock* and *cycles*, and for tracepoints and software events at *period 1*, but not
+with *enable onexec*. For anything else use a cgroup, as from *systemd-run --user --scope*.
+Such a slot pauses its samples while other tasks give it more than *max_foreign_sample_rate*.
+The count tells how many were *lost*: exactly at *period 1*, and otherwise as an estimate.
 
 In a user's cgroup, the samples of other users' tasks and of set-id programs are counted
 as *lost*. So are the first few of a process that root starts for the user, until the daemon
@@ -341,6 +351,8 @@ may see its names.
 :  8 MiB, or 1 MiB for a user. A cgroup's bank records no process outside it, and holds none
    of their files. It only knows the present name and mappings of each while it lives, in
    case it enters. Past this, one that enters and exits at once has no names.
+|  max_foreign_sample_rate
+:  2000 a second for each CPU, that sampling a user's process may take of other tasks
 |  max_mappings
 :  16384 of a process's mappings, live or not, that the search for an address
    looks at. A run of them that lies all to one side of it counts as one.

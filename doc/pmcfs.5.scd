@@ -517,7 +517,7 @@ options of *pmcfs*(8) can change:
 |  quota_history_bytes
 :  64 MiB, over the periods of each *history* that they have written
 |  quota_descriptors
-:  2048
+:  Half of the daemon's hard limit on open files, but from 2048 to 8192
 |  quota_buffer_bytes
 :  64 MiB, as the sum of *buffer* over banks that hold or take samples
 |  quota_program_bytes

@@ -42,7 +42,7 @@ struct counter_spec {
 	const struct slot_config *config;
 	const struct bank_options *options;
 	struct target *target;
-	struct target *sampled; /* whose samples BPF writes to the events of `target`, or NULL */
+	struct target *sampled; /* whose samples come from the events of `target`, or NULL */
 	const struct caller *caller;
 	unsigned slot;
 	bool on_exec;			 /* open with enable_on_exec */

@@ -107,6 +107,7 @@ static void print_sampling_limits(struct text *out)
 		{ "max_profile_frames", MAX_CALLS },
 		{ "max_flame_boxes", MAX_BOXES },
 		{ "history_bytes", FREE_HISTORY_BYTES },
+		{ "max_foreign_sample_rate", MAX_FOREIGN_SAMPLE_RATE },
 		{ "max_outsider_bytes", ROOT_OUTSIDER_BYTES },
 		{ "max_user_outsider_bytes", USER_OUTSIDER_BYTES },
 		{ "max_mappings", MAX_MAPPINGS },

@@ -198,6 +198,7 @@ static int apply_options(struct error *err)
 	if (raw.counters &&
 	    (!number_parse(raw.counters, 10, &slots) || slots < 1 || slots > MAX_SLOTS))
 		return fail(err, EINVAL, "-o counters takes a number from 1 to %d", MAX_SLOTS);
+	quota_scale_descriptors();
 	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
 		if (raw.quotas[resource] &&
 		    apply_quota(&quotas[resource], raw.quotas[resource], err) < 0)

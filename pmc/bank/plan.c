@@ -149,6 +149,21 @@ static uint64_t plan_onexec(const struct plan *plan, unsigned index, uint64_t wa
 	return plan->steps[index].reopen ? waiting_ns : 0;
 }
 
+/* A user's sampler on CPUs admits threads with the rights that it was opened with. */
+static bool changes_rights(const struct plan *plan, unsigned index)
+{
+	const struct caller *new = &plan->draft->caller;
+	const struct slot_config *config = &plan->bank->slots[index].config;
+	const struct credentials *a = &new->credentials, *b = &config->requester.credentials;
+
+	return plan->steps[index].start && slot_samples(config) &&
+	       !new->privileged &&new->uid == config->requester.uid &&
+	       (new->gid != config->requester.gid || a->uid != b->uid || a->gid != b->gid ||
+		a->label != b->label || a->user_namespace != b->user_namespace ||
+		a->is_namespace_root != b->is_namespace_root || a->permitted != b->permitted ||
+		a->effective != b->effective);
+}
+
 int plan_steps(struct plan *plan, struct error *err)
 {
 	const uint64_t waiting_ns = update_waits(plan->bank), now_ns = clock_now_ns();
@@ -169,7 +184,8 @@ int plan_steps(struct plan *plan, struct error *err)
 		const struct slot_config *old = &plan->bank->slots[i].config;
 		struct step *step = &plan->steps[i];
 
-		if (!step->reopen && is_regrouped(plan, slot_group(config))) {
+		if (!step->reopen &&
+		    (is_regrouped(plan, slot_group(config)) || changes_rights(plan, i))) {
 			step->reopen = true;
 			plan_step(plan, i);
 		}

@@ -4,6 +4,8 @@
 #include "pmc/base/thread.h"
 
 #include <pthread.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 
 struct quota quotas[RESOURCE_COUNT] = {
 	[RESOURCE_BANKS] = { "banks", 32, "remove one of yours" },
@@ -24,6 +26,16 @@ struct quota quotas[RESOURCE_COUNT] = {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Each uid's totals. Entries are never removed, so returning a charge never allocates. */
 static struct pairmap accounts = { .value_size = sizeof(uint64_t[RESOURCE_COUNT]) };
+
+/* Counting a process takes one for each thread, and some servers have thousands. */
+void quota_scale_descriptors(void)
+{
+	uint64_t *quota = &quotas[RESOURCE_DESCRIPTORS].limit;
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		*quota = MAX(*quota, MIN(limit.rlim_max / 2, 8192));
+}
 
 static uint64_t *find_totals(uid_t uid)
 {

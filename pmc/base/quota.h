@@ -26,6 +26,8 @@ struct quota {
 
 /* The limits may be set only before any thread starts. */
 extern struct quota quotas[RESOURCE_COUNT];
+/* Raises the default for descriptors, as far as the daemon's RLIMIT_NOFILE can afford. */
+void quota_scale_descriptors(void);
 
 /* Resources held by one user. uid 0 is never charged. */
 struct charge {

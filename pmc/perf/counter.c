@@ -11,6 +11,7 @@
 #include "pmc/perf/attach.h"
 #include "pmc/perf/closer.h"
 #include "pmc/perf/refusal.h"
+#include "pmc/perf/split.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/target/cgroup.h"
 #include "pmc/target/descendants.h"
@@ -275,6 +276,11 @@ int perf_counter_fd(struct counter *counter, int cpu, size_t part)
 	return -1;
 }
 
+struct sampler *perf_counter_sampler(struct counter *counter)
+{
+	return perf_of(counter)->fd_config.sampler;
+}
+
 static void close_trial(struct perf_counter *perf)
 {
 	if (perf->trial_fd >= 0)
@@ -495,9 +501,11 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 					 struct error *err)
 {
 	const struct slot_config *config = spec->config;
-	struct perf_counter *perf = allocate(sizeof(*perf), err);
 
 	(void)source;
+	if (split_is_needed(spec))
+		return split_open(spec, err);
+	struct perf_counter *perf = allocate(sizeof(*perf), err);
 	if (!perf)
 		return NULL;
 	perf->counter = (struct counter){ &perf_counter_ops,
@@ -519,7 +527,7 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 		.groups = spec->groups,
 		.attach = spec->groups->attach,
 		.group = slot_group(config),
-		.has_backup = needs_backup(config),
+		.has_backup = !spec->sampled && needs_backup(config),
 	};
 	if (attach(perf, spec, err) < 0) {
 		perf_close(&perf->counter);

@@ -1,6 +1,7 @@
 #include "pmc/sample/admission.h"
 
 #include "pmc/base/access.h"
+#include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/procfs.h"
 #include "pmc/sample/sideband_format.h"
@@ -19,18 +20,22 @@ enum {
 struct admitted_thread {
 	pid_t tid;
 	uint64_t checked_ns; /* when the check began, or the fork; earlier records are stale */
-	uint64_t from_ns, until_ns;
+	uint64_t from_ns, until_ns; /* the first is NEVER while it waits for its check */
 };
 
-void admission_init(struct admission *admission, const struct caller *user)
+void admission_init(struct admission *admission, const struct caller *user,
+		    struct descendants *tree)
 {
-	*admission = (struct admission){ *user, .threads = PAIRMAP_OF(struct admitted_thread) };
+	*admission =
+		(struct admission){ *user, tree, .threads = PAIRMAP_OF(struct admitted_thread) };
 }
 
 void admission_clear(struct admission *admission)
 {
 	pairmap_clear(&admission->threads);
-	admission->kept = 0;
+	free(admission->waiting);
+	admission->waiting = NULL;
+	admission->kept = admission->waiting_count = 0;
 }
 
 static struct admitted_thread *find(const struct admission *admission, pid_t tid)
@@ -53,37 +58,63 @@ static void store(struct admission *admission, struct admitted_thread thread)
 }
 
 /* A quick test, which spares most of the machine's tasks a check. */
-static bool may_be_own(const struct admission *admission, pid_t tid)
+static bool may_be_own(const struct admission *admission, pid_t pid, pid_t tid)
 {
 	struct stat status;
 
 	return tid > 0 && stat(PROC_PATH(tid, "."), &status) == 0 &&
-	       status.st_uid == caller_uid(&admission->user);
+	       status.st_uid == caller_uid(&admission->user) &&
+	       (!admission->tree || descendants_include(admission->tree, pid));
 }
 
-/* It says nothing of the past, when the thread may have been root's. */
-static bool check(struct admission *admission, pid_t tid)
+static bool request_check(struct admission *admission, pid_t pid, pid_t tid)
 {
 	const struct admitted_thread *known = find(admission, tid);
 	const uint64_t began_ns = clock_now_ns();
 
 	if (known && known->until_ns == NEVER)
 		return true;
-	if (!may_be_own(admission, tid) ||
-	    thread_check_access(tid, &admission->user, &(struct error){ 0 }) < 0)
+	if (!may_be_own(admission, pid, tid) ||
+	    !ARRAY_GROW(admission->waiting, admission->waiting_count))
 		return false;
-	store(admission, (struct admitted_thread){ tid, began_ns, clock_now_ns(), NEVER });
+	admission->waiting[admission->waiting_count++] = tid;
+	store(admission, (struct admitted_thread){ tid, began_ns, NEVER, NEVER });
 	return true;
 }
 
-void admission_check_process(struct admission *admission, pid_t pid)
+/*
+ * A check says nothing of the past, when the thread may have been root's. An exit record or a loss
+ * that comes meanwhile changes the entry, and so voids it.
+ */
+void admission_run_checks(struct admission *admission, pthread_mutex_t *lock)
 {
-	DIR *tasks = may_be_own(admission, pid) ? opendir(PROC_PATH(pid, "task")) : NULL;
+	while (admission->waiting_count) {
+		const pid_t tid = admission->waiting[--admission->waiting_count];
+		const uint64_t began_ns = clock_now_ns();
+
+		pthread_mutex_unlock(lock);
+		const int result = thread_check_access(tid, &admission->user, &(struct error){ 0 });
+		const uint64_t ended_ns = clock_now_ns();
+		pthread_mutex_lock(lock);
+
+		struct admitted_thread *thread = find(admission, tid);
+		if (!thread || thread->from_ns != NEVER || thread->checked_ns > began_ns)
+			continue;
+		if (result == 0)
+			thread->from_ns = ended_ns;
+		else
+			*thread = (struct admitted_thread){ tid, .checked_ns = ended_ns };
+	}
+}
+
+void admission_add_process(struct admission *admission, pid_t pid)
+{
+	DIR *tasks = may_be_own(admission, pid, pid) ? opendir(PROC_PATH(pid, "task")) : NULL;
 
 	if (!tasks)
 		return;
 	for (pid_t tid; (tid = proc_next_id(tasks));)
-		check(admission, tid);
+		request_check(admission, pid, tid);
 	closedir(tasks);
 }
 
@@ -99,7 +130,7 @@ static void record_fork(struct admission *admission, const struct fork_record *r
 	/* A thread that calls exec takes its leader's id, and has no exit under its own. */
 	if (old && old->checked_ns <= time_ns)
 		old->until_ns = MIN(old->until_ns, time_ns);
-	check(admission, record->tid);
+	request_check(admission, record->pid, record->tid);
 }
 
 void admission_record(struct admission *admission, const struct perf_event_header *record,
@@ -117,23 +148,42 @@ void admission_record(struct admission *admission, const struct perf_event_heade
 		if (thread && thread->checked_ns <= time_ns)
 			thread->until_ns = MIN(thread->until_ns, time_ns);
 	} else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC) {
-		check(admission, ((const struct comm_record *)(const void *)record)->tid);
+		const struct comm_record *comm = (const void *)record;
+
+		request_check(admission, comm->pid, comm->tid);
 	}
 }
 
-bool admission_allows(struct admission *admission, pid_t tid, uint64_t time_ns)
+bool admission_covers(const struct admission *admission, pid_t tid, uint64_t time_ns)
+{
+	return !admission->user.uid || covers(find(admission, tid), time_ns);
+}
+
+enum verdict admission_judge(struct admission *admission, pid_t pid, pid_t tid, uint64_t time_ns)
 {
 	struct admitted_thread *thread = find(admission, tid);
 
 	if (!admission->user.uid || covers(thread, time_ns))
-		return true;
-	if ((thread && clock_now_ns() < thread->checked_ns + RECHECK_NS) || check(admission, tid))
-		return false;
+		return VERDICT_ADMITTED;
+	if (thread && thread->until_ns != NEVER && clock_now_ns() < thread->checked_ns + RECHECK_NS)
+		return VERDICT_REFUSED;
+	if (request_check(admission, pid, tid))
+		return VERDICT_TOO_EARLY;
 	/* Samples from before its end may still come from other CPUs. */
 	if (thread)
 		thread->checked_ns = clock_now_ns();
 	else
 		store(admission, (struct admitted_thread){ tid, .checked_ns = clock_now_ns() });
+	return VERDICT_REFUSED;
+}
+
+bool admission_has_threads(const struct admission *admission)
+{
+	const struct admitted_thread *thread;
+
+	for (size_t i = 0; (thread = pairmap_next(&admission->threads, &i));)
+		if (thread->until_ns == NEVER && (kill(thread->tid, 0) == 0 || errno != ESRCH))
+			return true;
 	return false;
 }
 

@@ -15,7 +15,7 @@ enum {
 };
 
 struct collector {
-	struct recorder *recorder;
+	struct sampler *sampler;
 	int epoll, alert;
 	pthread_t thread;
 	atomic_bool quit;
@@ -24,14 +24,17 @@ struct collector {
 static void *collect(void *argument)
 {
 	struct collector *collector = argument;
+	struct recorder *recorder = collector->sampler->recorder;
 	struct epoll_event ready[64];
 	eventfd_t alerts;
 
 	for (bool busy = false; !collector->quit;) {
 		epoll_wait(collector->epoll, ready, ARRAY_LEN(ready), busy ? BUSY_TIMEOUT_MS : -1);
 		busy = eventfd_read(collector->alert, &alerts) == 0;
-		GUARD(&collector->recorder->lock);
-		busy |= recorder_drain(collector->recorder);
+		GUARD(&recorder->lock);
+		busy |= recorder_drain(recorder);
+		if (!collector->sampler->is_starting)
+			admission_run_checks(&collector->sampler->admission, &recorder->lock);
 	}
 	return NULL;
 }
@@ -51,13 +54,13 @@ static void free_collector(struct collector *collector)
 	free(collector);
 }
 
-struct collector *collector_create(struct recorder *recorder, struct error *err)
+struct collector *collector_create(struct sampler *sampler, struct error *err)
 {
 	struct collector *collector = allocate(sizeof(*collector), err);
 
 	if (!collector)
 		return NULL;
-	*collector = (struct collector){ recorder, epoll_create1(EPOLL_CLOEXEC),
+	*collector = (struct collector){ sampler, epoll_create1(EPOLL_CLOEXEC),
 					 eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .quit = false };
 	if (collector->epoll >= 0 && collector->alert >= 0 &&
 	    watch(collector, collector->alert) == 0 &&

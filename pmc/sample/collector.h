@@ -1,6 +1,7 @@
 #pragma once
 
-/* A sampler's thread, which drains the recorder whenever a ring passes its watermark. */
+/* A sampler's thread, which drains the recorder whenever a ring passes its watermark, and
+ * runs the checks of its admission. */
 
 #include "pmc/base/ring.h"
 
@@ -8,9 +9,9 @@ enum {
 	COLLECTOR_DESCRIPTORS = 2
 };
 
-struct recorder;
+struct sampler;
 
-struct collector *collector_create(struct recorder *recorder, struct error *err);
+struct collector *collector_create(struct sampler *sampler, struct error *err);
 int collector_watch(struct collector *collector, const struct ring *ring, struct error *err);
 /* Wakes the thread when sampling starts, so that it polls for samples below the watermark. */
 void collector_alert(struct collector *collector);

@@ -2,7 +2,9 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/sample/collector.h"
 #include "pmc/sample/decode.h"
+#include "pmc/sample/sideband_format.h"
 #include "pmc/sample/state.h"
 
 #include <sys/param.h>
@@ -59,7 +61,7 @@ static struct sample_log *add_log(struct recorder *recorder, const struct sample
 	return recorder->logs[recorder->log_count] ? recorder->logs[recorder->log_count++] : NULL;
 }
 
-static struct destination find_destination(const struct sampler *sampler, int cpu)
+struct destination sampler_destination(const struct sampler *sampler, int cpu)
 {
 	struct recorder *recorder = sampler->recorder;
 	struct destination destination = { .totals = &recorder->totals[sampler->source.slot] };
@@ -101,10 +103,36 @@ static void record_throttle(struct sampler *sampler, struct cpu_rings *rings,
 	sampler->throttled |= record->type == PERF_RECORD_THROTTLE || sampler->throttled_ns > 0;
 }
 
+static bool admits(struct sampler *sampler, const struct destination *destination,
+		   const struct sample *sample)
+{
+	struct tree_filter *filter = sampler->admission.tree ? &sampler->filter : NULL;
+	const bool is_wanted =
+		sample->time_ns >= sampler->from_ns && sample->time_ns < sampler->until_ns;
+
+	if (filter ? sample->time_ns < filter->from_ns || sample->time_ns >= filter->until_ns
+		   : !is_wanted)
+		return false;
+	const enum verdict verdict =
+		admission_judge(&sampler->admission, sample->pid, sample->tid, sample->time_ns);
+	if (!filter && verdict != VERDICT_ADMITTED) {
+		/* Dated as the kernel's losses are, so as not to tell when the task ran. */
+		backlog_add_loss(sampler->recorder, destination, 1,
+				 destination->log ? destination->log->last_ns : 0);
+	} else if (filter && verdict == VERDICT_ADMITTED) {
+		filter->events += filter->period = sample->period;
+	} else if (filter && verdict == VERDICT_TOO_EARLY) {
+		filter->unseen++;
+	} else if (filter) {
+		tree_filter_add_foreign(sampler);
+	}
+	return is_wanted && verdict == VERDICT_ADMITTED;
+}
+
 static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 			  struct ring_scratch *scratch)
 {
-	const struct destination destination = find_destination(sampler, rings->cpu);
+	const struct destination destination = sampler_destination(sampler, rings->cpu);
 	const struct perf_event_header *record;
 	union sample_buffer buffer;
 	const struct sample *sample = &buffer.sample;
@@ -126,14 +154,8 @@ static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 
 		const bool unwinds = decode_sample(&buffer, &stack, record, &sampler->source.attr);
 		rings->sample_ns = sample->time_ns;
-		if (sample->time_ns < sampler->from_ns || sample->time_ns >= sampler->until_ns)
+		if (!admits(sampler, &destination, sample))
 			continue;
-		if (!admission_allows(&sampler->admission, sample->tid, sample->time_ns)) {
-			/* Dated as the kernel's losses are, so as not to tell when the task ran. */
-			backlog_add_loss(sampler->recorder, &destination, 1,
-					 destination.log ? destination.log->last_ns : 0);
-			continue;
-		}
 		if (sample->pid != last_pid && destination.log &&
 		    destination.log->bytes + sample_size(sample->depth) <= destination.max_bytes)
 			tracker_ensure_process(&sampler->recorder->tracker, sample->pid);
@@ -170,7 +192,7 @@ static bool drain_waits(struct sampler *sampler, uint64_t began_ns, struct ring_
 		}
 		if (!earliest)
 			return any;
-		const struct destination destination = find_destination(sampler, earliest->cpu);
+		const struct destination destination = sampler_destination(sampler, earliest->cpu);
 		const struct perf_event_header *record = ring_next(&earliest->samples, scratch);
 		if (record->type == PERF_RECORD_SAMPLE)
 			waits_add(&sampler->waits, sampler->recorder, &destination, record,
@@ -184,10 +206,14 @@ static bool drain_waits(struct sampler *sampler, uint64_t began_ns, struct ring_
 static void record_kernel_loss(struct sampler *sampler, struct cpu_rings *rings, uint64_t count,
 			       uint64_t time_ns)
 {
+	if (sampler->admission.tree) {
+		sampler->filter.unseen += count;
+		return;
+	}
 	if (!count)
 		return;
 
-	const struct destination destination = find_destination(sampler, rings->cpu);
+	const struct destination destination = sampler_destination(sampler, rings->cpu);
 	backlog_add_loss(sampler->recorder, &destination, count, time_ns);
 	rings->accounted += count;
 }
@@ -231,7 +257,7 @@ void sampler_reconcile(struct sampler *sampler)
 
 		rings->overflowed = false;
 		rings->throttle_ns = 0;
-		if (!samples_each_event(&sampler->source.attr))
+		if (!samples_each_event(&sampler->source.attr) || sampler->admission.tree)
 			continue;
 		rings->presumed_lost = sub_or_zero(rings->counted, rings->accounted);
 		record_kernel_loss(sampler, rings, rings->presumed_lost, clock_now_ns());
@@ -254,6 +280,23 @@ static struct cpu_rings *earliest_sideband(const struct recorder *recorder, uint
 			}
 		}
 	return earliest;
+}
+
+/* Events on CPUs report every task, and a tree's history must have none but its own. */
+static void track(struct sampler *sampler, const struct perf_event_header *record, uint64_t time_ns)
+{
+	const struct fork_record *task = (const void *)record;
+	const struct comm_record *other = (const void *)record;
+	const bool of_task = record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT;
+	const pid_t actor = record->type == PERF_RECORD_FORK ? task->parent_tid
+			    : of_task			     ? task->tid
+							     : other->tid;
+
+	if (!sampler->admission.tree || admission_covers(&sampler->admission, actor, time_ns))
+		tracker_record(&sampler->recorder->tracker, record);
+	else if (record->type != PERF_RECORD_LOST && record->type != PERF_RECORD_EXIT)
+		tracker_forget(&sampler->recorder->tracker, other->pid, time_ns);
+	admission_record(&sampler->admission, record, time_ns);
 }
 
 /*
@@ -279,10 +322,7 @@ static bool drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 	for (struct cpu_rings *rings; (rings = earliest_sideband(recorder, before_ns));) {
 		const uint64_t time_ns = ring_next_time(&rings->sidebands);
 
-		const struct perf_event_header *record = ring_next(&rings->sidebands, scratch);
-
-		tracker_record(&recorder->tracker, record);
-		admission_record(&rings->sampler->admission, record, time_ns);
+		track(rings->sampler, ring_next(&rings->sidebands, scratch), time_ns);
 		if (ring_next_time(&rings->sidebands) >= before_ns && ring_end(&rings->sidebands)) {
 			tracker_lose(&recorder->tracker, time_ns);
 			admission_clear(&rings->sampler->admission);
@@ -310,7 +350,9 @@ static bool drain_sampler(struct sampler *sampler, uint64_t began_ns, struct rin
 	}
 	if (overflowed)
 		sampler_read_sample_fds(sampler, false);
-	return any;
+	if (sampler->admission.waiting_count && !sampler->is_starting)
+		collector_alert(sampler->collector);
+	return (sampler->admission.tree && tree_filter_limit(sampler)) || any;
 }
 
 /* The sample rings' heads are read first, so the sideband records that they need are drained. */

@@ -20,6 +20,9 @@ enum {
 	ROOT_OUTSIDER_BYTES = 8 << 20,
 	USER_OUTSIDER_BYTES = 1 << 20,
 
+	/* Of other tasks, each second on each CPU, that sampling a user's process may take. */
+	MAX_FOREIGN_SAMPLE_RATE = 2000,
+
 	STACK_COPY_BYTES = 32 << 10, /* that the kernel takes for `stack dwarf` */
 	/* For the stacks that wait to be unwound in one bank, and as much again for its rules. */
 	ROOT_UNWIND_BYTES = 128 << 20,

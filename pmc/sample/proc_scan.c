@@ -119,12 +119,13 @@ static void visit_all(process_visitor *visit, void *context)
 	closedir(processes);
 }
 
-static void visit_tree(const struct target *target, process_visitor *visit, void *context)
+static void visit_tree(const struct target *target, struct descendants *descendants,
+		       process_visitor *visit, void *context)
 {
 	struct task_list list = { 0 };
 	struct error ignored;
 
-	tasks_scan(&list, target, NULL, 0, &ignored);
+	descendants_scan(descendants, &list, target, &ignored);
 	for (size_t i = 0; i < list.count; i++)
 		if (list.tasks[i].tid == list.tasks[i].pid)
 			visit(list.tasks[i].pid, context);
@@ -132,10 +133,11 @@ static void visit_tree(const struct target *target, process_visitor *visit, void
 }
 
 /* Errors are ignored, since a process that is missed here is read at its first sample. */
-void proc_scan(const struct target *target, process_visitor *visit, void *context)
+void proc_scan(const struct target *target, struct descendants *descendants, process_visitor *visit,
+	       void *context)
 {
 	if (target->kind == TARGET_PROCESS)
-		visit_tree(target, visit, context);
+		visit_tree(target, descendants, visit, context);
 	else
 		visit_all(visit, context);
 }

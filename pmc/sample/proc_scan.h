@@ -3,7 +3,7 @@
 /* Reads from /proc the threads and mappings for which there are no sideband records. */
 
 #include "pmc/sample/history.h"
-#include "pmc/target/target.h"
+#include "pmc/target/descendants.h"
 
 struct thread_name {
 	pid_t tid;
@@ -26,6 +26,8 @@ struct proc_snapshot {
 bool proc_snapshot_take(struct proc_snapshot *snapshot, pid_t pid, const struct caller *caller);
 void proc_snapshot_free(struct proc_snapshot *snapshot);
 
-/* Visits a process target and its descendants; for any other target, every process. */
+/* Visits a process target and its descendants; for any other target, every process. Without
+ * `descendants`, it misses orphans. */
 typedef void process_visitor(pid_t pid, void *context);
-void proc_scan(const struct target *target, process_visitor *visit, void *context);
+void proc_scan(const struct target *target, struct descendants *descendants, process_visitor *visit,
+	       void *context);

@@ -176,6 +176,8 @@ static bool has_tasks(const struct sampler *sampler)
 
 	if (sampler->target->kind != TARGET_PROCESS || !target_has_ended(sampler->target))
 		return true;
+	if (sampler->admission.tree)
+		return admission_has_threads(&sampler->admission);
 	for (size_t i = 0; (sample_fd = pairmap_next(&sampler->sample_fds, &i));) {
 		struct pollfd hangup = { .fd = sample_fd->fd };
 

@@ -59,5 +59,12 @@ void sampler_stop(struct sampler *sampler);
 void sampler_keep(struct sampler *sampler, uint64_t from_ns, uint64_t until_ns);
 /* Whether it may have been throttled since the last call, and for how long over all CPUs. */
 bool sampler_take_throttling(struct sampler *sampler, uint64_t *throttled_ns);
+/*
+ * With `sampled` and `descendants` in its spec, a sampler keeps only the samples of that tree, from
+ * when it is opened until it is closed. The tree's count tells it how many were lost.
+ */
+void sampler_open_tree(struct sampler *sampler);
+void sampler_close_tree(struct sampler *sampler);
+void sampler_count_tree(struct sampler *sampler, uint64_t count);
 /* The sampler must be stopped, and all of its descriptors removed. */
 void sampler_destroy(struct sampler *sampler);

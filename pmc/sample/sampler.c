@@ -188,7 +188,7 @@ static int set_up(struct sampler *sampler, const struct counter_spec *spec, stru
 	cpuset_for_each(cpu, &present)
 		sampler->cpus[sampler->cpu_count++] = (struct cpu_rings){ sampler, .cpu = cpu };
 	sampler->ring_bytes = choose_ring_bytes(spec, cpuset_count(&spec->target->cpus));
-	sampler->collector = collector_create(sampler->recorder, err);
+	sampler->collector = collector_create(sampler, err);
 	if (!sampler->collector)
 		return -1;
 	sampler->descriptors = COLLECTOR_DESCRIPTORS;
@@ -206,6 +206,7 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 	*sampler = (struct sampler){ .recorder = recorder_ref(recorder),
 				     .target = target_ref(spec->sampled ? spec->sampled
 									: spec->target),
+				     .descendants = descendants_ref(spec->descendants),
 				     .source.slot = spec->slot,
 				     .on_hardware = config->event->flags & EVENT_HARDWARE,
 				     .until_ns = NEVER,
@@ -215,7 +216,9 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 	sampler->chooser = of_process(sampler) ? sampler->target->chooser
 			   : is_shared	       ? config->requester
 					       : (struct caller){ .privileged = true };
-	admission_init(&sampler->admission, is_shared ? &config->requester : &(struct caller){ 0 });
+	struct descendants *tree = spec->sampled ? spec->descendants : NULL;
+	admission_init(&sampler->admission,
+		       is_shared || tree ? &config->requester : &(struct caller){ 0 }, tree);
 	snprintf(sampler->source.event, sizeof(sampler->source.event), "%s", config->event->name);
 	sampler->source.attr.freq = config->frequency != 0;
 	sampler->source.attr.sample_period = config->frequency ? config->frequency : config->period;
@@ -249,6 +252,7 @@ void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *at
 		attr->sample_regs_user = unwind_register_mask();
 		attr->sample_stack_user = STACK_COPY_BYTES;
 	}
+	attr->exclude_idle |= sampler->admission.tree && attr->type == PERF_TYPE_SOFTWARE;
 	attr->use_clockid = 1;
 	attr->clockid = CLOCK_MONOTONIC;
 }
@@ -313,7 +317,7 @@ static void unlock_and_scan(struct sampler *sampler)
 	tracker->scanned |= needed;
 	pthread_mutex_unlock(&sampler->recorder->lock);
 	if (needed)
-		proc_scan(sampler->target, scan_process, sampler);
+		proc_scan(sampler->target, sampler->descendants, scan_process, sampler);
 }
 
 /* A CPU-wide event stays dead after its CPU has been offline, so it is reopened. */
@@ -350,7 +354,7 @@ static void admit_process(pid_t pid, void *context)
 	struct sampler *sampler = context;
 
 	GUARD(&sampler->recorder->lock);
-	admission_check_process(&sampler->admission, pid);
+	admission_add_process(&sampler->admission, pid);
 }
 
 void sampler_start(struct sampler *sampler)
@@ -370,10 +374,14 @@ void sampler_start(struct sampler *sampler)
 		admission_clear(&sampler->admission);
 		sampler->running = true;
 	}
+	sampler->is_starting = true;
 	unlock_and_scan(sampler);
 	/* A user's process outside the cgroup may enter it, or start one that does. */
 	if (sampler->admission.user.uid)
-		proc_scan(sampler->target, admit_process, sampler);
+		proc_scan(sampler->target, sampler->descendants, admit_process, sampler);
+	GUARD(&recorder->lock);
+	admission_run_checks(&sampler->admission, &recorder->lock);
+	sampler->is_starting = false;
 	collector_alert(sampler->collector);
 }
 
@@ -423,14 +431,15 @@ void sampler_destroy(struct sampler *sampler)
 	struct recorder *recorder = sampler->recorder;
 	struct sideband_fd *sideband_fd;
 
-	collector_destroy(sampler->collector);
 	pthread_mutex_lock(&recorder->lock);
 	LIST_REMOVE(sampler, link);
 	/* The history holds mapped files open to name samples. With none to name, let them go. */
 	if (LIST_EMPTY(&recorder->samplers) && !recorder->log_count)
 		recorder_clear_history(recorder);
+	admission_clear(&sampler->admission);
 	pthread_mutex_unlock(&recorder->lock);
 
+	collector_destroy(sampler->collector);
 	for (size_t i = 0; (sideband_fd = pairmap_next(&sampler->sideband_fds, &i));)
 		close_sideband_fd(sampler, sideband_fd);
 	for (size_t i = 0; i < sampler->cpu_count; i++) {
@@ -439,7 +448,7 @@ void sampler_destroy(struct sampler *sampler)
 	}
 	pairmap_clear(&sampler->sideband_fds);
 	pairmap_clear(&sampler->sample_fds);
-	admission_clear(&sampler->admission);
+	descendants_unref(sampler->descendants);
 	waits_free(&sampler->waits);
 	if (sampler->scratch)
 		munmap(sampler->scratch, sizeof(*sampler->scratch));

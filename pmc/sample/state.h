@@ -10,6 +10,7 @@
 #include "pmc/sample/recorder.h"
 #include "pmc/sample/sample_log.h"
 #include "pmc/sample/tracker.h"
+#include "pmc/sample/tree_filter.h"
 #include "pmc/sample/waits.h"
 
 #include <pthread.h>
@@ -44,10 +45,13 @@ struct sampler {
 	LIST_ENTRY(sampler) link;
 	struct recorder *recorder;
 	struct target *target;
+	struct descendants *descendants; /* of a process target, or NULL */
 	struct sample_source source;
 	struct caller chooser; /* whose rights its processes are read with */
 	struct admission admission;
+	struct tree_filter filter; /* if the admission has a tree */
 	bool running;
+	bool is_starting; /* sampler_start runs the checks, so that all are done when it returns */
 	bool on_hardware;
 	uint64_t from_ns, until_ns; /* from sampler_keep */
 	bool throttled;
@@ -100,6 +104,7 @@ static inline uint64_t recorder_limit(const struct recorder *recorder)
 bool recorder_history_is_large(const struct recorder *recorder);
 /* Moves the rings' records to the logs and the history. Returns whether to look again soon. */
 bool recorder_drain(struct recorder *recorder);
+struct destination sampler_destination(const struct sampler *sampler, int cpu);
 /* Reads a descriptor's count and PERF_FORMAT_LOST, and records any new losses. */
 void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd);
 /* The same for all descriptors, or only for those whose ring has overflowed. */

@@ -272,7 +272,7 @@ static bool is_inside(const struct tracker *tracker, pid_t pid)
 	return rest && (!*rest || *rest == '/');
 }
 
-static void leave(struct tracker *tracker, pid_t pid, uint64_t time_ns)
+void tracker_forget(struct tracker *tracker, pid_t pid, uint64_t time_ns)
 {
 	struct tracked_process *process = pairmap_find(&tracker->processes, (uint64_t)pid, 0);
 
@@ -312,7 +312,7 @@ static bool record_outsider(struct tracker *tracker, const struct perf_event_hea
 			let_in(tracker, comm->pid);
 			return false;
 		}
-		leave(tracker, comm->pid, time_ns);
+		tracker_forget(tracker, comm->pid, time_ns);
 		outsiders_start(outsiders, comm->pid, NULL, time_ns);
 	}
 	if (record->type == PERF_RECORD_COMM && !is_tracked(tracker, comm->pid)) {
@@ -327,7 +327,7 @@ static bool record_outsider(struct tracker *tracker, const struct perf_event_hea
 	}
 	if (record->type == PERF_RECORD_FORK && !is_tracked(tracker, task->parent_pid)) {
 		if (task->pid != task->parent_pid)
-			leave(tracker, task->pid, time_ns);
+			tracker_forget(tracker, task->pid, time_ns);
 		outsiders_fork(outsiders, task->parent_pid, task->parent_tid, task->pid, task->tid,
 			       time_ns);
 		return true;
@@ -369,7 +369,7 @@ void tracker_add_snapshot(struct tracker *tracker, pid_t pid, const struct proc_
 		outsider_free(outsiders_take(&tracker->outsiders, pid));
 		add_process(tracker, pid, snapshot, time_ns);
 	} else if (snapshot->region_count) {
-		leave(tracker, pid, time_ns);
+		tracker_forget(tracker, pid, time_ns);
 		outsiders_start(&tracker->outsiders, pid, snapshot, time_ns);
 	}
 }
@@ -439,6 +439,6 @@ void tracker_rescan(struct tracker *tracker, const struct target *target)
 	    !tracker_is_current(tracker))
 		return;
 	tracker->needs_rescan = false;
-	proc_scan(target, rescan_process, tracker);
+	proc_scan(target, NULL, rescan_process, tracker);
 	tracker->rescan_ns = clock_now_ns() + NS_PER_S;
 }

@@ -45,6 +45,8 @@ void tracker_add_snapshot(struct tracker *tracker, pid_t pid, const struct proc_
 void tracker_record(struct tracker *tracker, const struct perf_event_header *record);
 /* Sideband records were lost, from `time_ns` on. */
 void tracker_lose(struct tracker *tracker, uint64_t time_ns);
+/* The history no longer covers the process, so its next sample has it read. */
+void tracker_forget(struct tracker *tracker, pid_t pid, uint64_t time_ns);
 /* Scans /proc again after a loss, at most once a second. */
 void tracker_rescan(struct tracker *tracker, const struct target *target);
 /* Reads a sampled process from /proc, unless the history already covers it. */

@@ -131,13 +131,15 @@ static void pop_entry(struct sample_reader *reader, struct reader_entry *entry)
 	sift_down(reader, 0);
 }
 
-/* The idle task and unknown ones are named as perf names them. */
+/* The idle task and unknown ones are named as perf names them. A reaped one has no id. */
 static const char *find_comm(struct sample_reader *reader, pid_t tid)
 {
 	const char *comm = tid ? replay_comm(reader->replay, tid) : "swapper";
 
 	if (comm && *comm)
 		return comm;
+	if (tid < 0)
+		return "[exited]";
 	snprintf(reader->unnamed, sizeof(reader->unnamed), ":%d", tid);
 	return reader->unnamed;
 }

@@ -470,6 +470,17 @@ bool descendants_has_execed(struct descendants *descendants, pid_t pid, uint64_t
 	return has_execed;
 }
 
+bool descendants_include(struct descendants *descendants, pid_t pid)
+{
+	if (!descendants)
+		return false;
+	lock_and_drain();
+	const struct descendant *member = find_member(descendants, pid);
+	const bool included = member && !member->escaped && member->state != MEMBER_SUSPECT;
+	pthread_mutex_unlock(&lock);
+	return included;
+}
+
 size_t descendants_count(const struct descendants *descendants)
 {
 	const long tasks = descendants ? descendants->tasks : 0;

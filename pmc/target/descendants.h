@@ -36,6 +36,8 @@ uint64_t descendants_first_exec(struct descendants *descendants);
 void descendants_forget_exec(struct descendants *descendants);
 /* Whether the process has called exec since that time, or was forked by one that had. */
 bool descendants_has_execed(struct descendants *descendants, pid_t pid, uint64_t since_ns);
+/* Whether the process is one of them, and has not escaped. */
+bool descendants_include(struct descendants *descendants, pid_t pid);
 /* For how many of the live processes that is true. */
 enum execs descendants_execs(struct descendants *descendants, uint64_t since_ns);
 /* An estimate of the number of tasks, each of which has an inherited copy of every event. */

@@ -50,6 +50,22 @@ linear() {
 	note "$(grep VmHWM "/proc/$DAEMON/status")"
 }
 
+user_samples_threads() {
+	chmod 1777 bank "$WORK"
+	as_user 1000 mkdir bank/b
+	spawn nsenter -F -S 1000 -G 1000 -- workload -t 299 -w "$WORK/ready" getsid 10
+	wait_for test -e "$WORK/ready"
+	printf '%s\n' "pid $PID; set $CALL,cycles" 'ctr00 period 1' 'ctr01 period 100000' enable |
+		as_user 1000 tee bank/b/ctl >/dev/null
+	go "$PID"
+	echo disable >bank/b/ctl
+	count_is bank/b/ctr00 3000
+	cell_is 3000 bank/b/stat samples slot=ctr00
+	between "$(cell bank/b/stat samples slot=ctr01)" 1 100000
+	not grep -v '^workload;' bank/b/profile
+}
+
 check 'each of 64 cores counts its own calls' every_core
 check 'the last CPU leaves and returns' last_cpu_returns
 check 'ten times the CPUs cost at most ten times the work' linear
+check 'a user samples a process of many threads' user_samples_threads

@@ -52,6 +52,7 @@ test(
   kwargs: bats_test + needs,
   suite: ['sample', 'threads'],
 )
+test('sample-split', bats, args: files('split.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-dwarf', bats, args: files('dwarf.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-symbols', bats, args: files('symbols.bats'), kwargs: bats_test + needs, suite: 'sample')
 foreach name : ['diff', 'formats', 'hot', 'parser', 'pprof', 'readers', 'weights']

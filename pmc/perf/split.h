@@ -1,0 +1,12 @@
+#pragma once
+
+/*
+ * Sampling a process takes two descriptors for each thread and CPU. Where a user cannot afford
+ * those, a split counter counts on the threads and samples on the CPUs, and its sampler keeps only
+ * the samples of those threads.
+ */
+
+#include "pmc/source.h"
+
+bool split_is_needed(const struct counter_spec *spec);
+struct counter *split_open(const struct counter_spec *spec, struct error *err);
