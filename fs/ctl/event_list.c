@@ -6,6 +6,7 @@
 #include "pmc/names/modifier.h"
 #include "pmc/names/names.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 /* As in perf, quotes around a name in a list are ignored. */
@@ -27,7 +28,11 @@ static int add_event(struct command *command, const char *name, const struct sub
 	if (!event)
 		return -1;
 	command->events[command->event_count++] = event;
-	return event->label && !subject->caller->restoring ? slot_name_check(event->label, err) : 0;
+	/* perf takes name=ctr00, so scripts may have it. It names no slot. */
+	if (!event->label || subject->caller->restoring ||
+	    fnmatch("ctr[0-9][0-9]", event->label, 0) == 0)
+		return 0;
+	return slot_name_check(event->label, err);
 }
 
 static char *trim(char *string)

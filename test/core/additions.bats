@@ -39,6 +39,8 @@ reload() {
 	cell_is - bank/b/stat name slot=ctr00
 	echo 'name mine; set page-faults' >bank/b/ctr00ctl
 	cell_is mine bank/b/stat name slot=ctr00
+	echo 'set cs/name=ctr07/' >bank/b/ctr01ctl
+	cell_is - bank/b/stat name slot=ctr01
 }
 
 @test "a bad name or label is EINVAL with its cause, and changes nothing" {
