@@ -27,10 +27,14 @@ Most of Intel's cards also have *metricsets* and *oa*; see *pmcfs-oa*(7).
 
 Every Intel, AMD and NVIDIA GPU that is on the PCI bus at mount has a number, in
 address order, and gets its bank once it has a driver. So a card keeps its number
-whichever driver loads first, and one without a driver, or passed to a virtual
-machine, leaves a gap. Other cards, virtual functions and cards that are plugged
-in later take the numbers after those. Fitting or removing a card can renumber
-the others at the next mount.
+whichever driver loads first, and one whose driver is installed but not loaded leaves a
+gap. A card has no number if it is set aside for a virtual machine (its driver or its
+_driver_override_ is vfio-pci, pci-stub or pciback), or if the kernel's _modules.alias_
+has no driver for it. To close the gap of a card whose driver is blacklisted, give it to pci-stub.
+
+Other cards, virtual functions, and cards that are plugged in or taken back from a virtual
+machine later take the numbers after those. Fitting, removing or passing through a card can
+renumber the others at the next mount.
 
 A new card's bank appears when the kernel announces that its driver is bound.
 Where announcements do not arrive, as in some containers, write *rescan* to the

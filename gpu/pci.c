@@ -1,13 +1,16 @@
 #include "gpu/pci.h"
 
+#include "gpu/card/card.h"
 #include "pmc/base/array.h"
 #include "pmc/base/number.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/base/text.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #define PCI_DEVICES "/sys/bus/pci/devices"
 
@@ -38,6 +41,55 @@ static bool is_gpu(uint64_t vendor, uint64_t base_class)
 	       (vendor == VENDOR_INTEL || vendor == VENDOR_AMD || vendor == VENDOR_NVIDIA);
 }
 
+/* A driver_override binds nothing else, even if its own driver has not been loaded yet. */
+static int is_passed_through(const char *slot, struct error *err)
+{
+	static const char stubs[] = "?(*[-_])@(vfio[-_]pci|pci[-_]stub|pciback)";
+	char device[sizeof(PCI_DEVICES "/") + MAX_DRM_NAME], driver[NAME_MAX + 1];
+	struct identity identity;
+
+	snprintf(device, sizeof(device), PCI_DEVICES "/%s", slot);
+	if (device_identity(device, &identity) == 0)
+		return fnmatch(stubs, identity.driver, FNM_EXTMATCH) == 0;
+	if (!is_shortage(errno) &&
+	    sysfs_read(driver, sizeof(driver), "%s/driver_override", device) >= 0)
+		return fnmatch(stubs, driver, FNM_EXTMATCH) == 0;
+	return is_shortage(errno) ? fail_shortage(err, errno) : 0;
+}
+
+/* A line of modules.alias is "alias PATTERN MODULE". Framebuffer drivers claim whole vendors. */
+static bool has_gpu_module(FILE *aliases, const char *modalias)
+{
+	char line[512], pattern[256], module[64];
+
+	while (fgets(line, sizeof(line), aliases))
+		if (skip_prefix(line, "alias pci:") &&
+		    sscanf(line, "alias %255s %63s", pattern, module) == 2 &&
+		    fnmatch(pattern, modalias, 0) == 0 && fnmatch("*fb", module, 0) != 0)
+			return true;
+	return ferror(aliases);
+}
+
+/* Whether the card has no driver, and this kernel has no module for it. False if it is unknown. */
+static int is_unsupported(const char *slot, struct error *err)
+{
+	char path[PATH_MAX], modalias[128];
+	struct utsname system;
+	FILE *aliases = NULL;
+
+	snprintf(path, sizeof(path), "%s/driver", slot);
+	if (sysfs_has(PCI_DEVICES, path))
+		return 0;
+	uname(&system);
+	snprintf(path, sizeof(path), "%s/lib/modules/%s/modules.alias", sysroot(), system.release);
+	if (sysfs_read(modalias, sizeof(modalias), PCI_DEVICES "/%s/modalias", slot) < 0 ||
+	    !(aliases = fopen(path, "re")))
+		return is_shortage(errno) ? fail_shortage(err, errno) : 0;
+	const bool is_supported = has_gpu_module(aliases, modalias);
+	fclose(aliases);
+	return !is_supported;
+}
+
 static int add_slot(void *context, const char *slot, struct error *err)
 {
 	struct pci_slots *slots = context;
@@ -53,6 +105,10 @@ static int add_slot(void *context, const char *slot, struct error *err)
 	snprintf(physfn, sizeof(physfn), "%s/physfn", slot);
 	if (!is_gpu(vendor, class >> 16) || sysfs_has(PCI_DEVICES, physfn))
 		return 0;
+	/* Such a card never gets a bank, so a number for it would only shift the others'. */
+	int unusable = is_passed_through(slot, err);
+	if (unusable || (unusable = is_unsupported(slot, err)))
+		return unusable < 0 ? -1 : 0;
 	if (!ARRAY_GROW(slots->names, slots->count))
 		return fail_memory(err);
 	memcpy(slots->names[slots->count++], slot, length + 1);

@@ -10,7 +10,10 @@ struct pci_slots {
 	size_t count;
 };
 
-/* Lists Intel's, AMD's and NVIDIA's GPUs in address order, without virtual functions. */
+/*
+ * Lists Intel's, AMD's and NVIDIA's GPUs in address order. Leaves out virtual functions, cards that
+ * are set aside for virtual machines, and those for which no driver is installed.
+ */
 int pci_list_gpus(struct pci_slots *slots, struct error *err);
 /* Orders addresses such as 0000:03:00.0. */
 int pci_compare_slots(const char *a, const char *b);
