@@ -173,8 +173,6 @@ static bool is_constrained(const struct event_part *part, int cpu)
 int refuse_busy(const struct event *event, const struct event_part *part, int cpu,
 		struct error *err)
 {
-	char watchdog[8] = "";
-
 	if (part->attr.type == PERF_TYPE_BREAKPOINT)
 		return fail(err, EBUSY,
 			    "other slots or a debugger hold every breakpoint register; clear one");
@@ -189,14 +187,11 @@ int refuse_busy(const struct event *event, const struct event_part *part, int cp
 			    "or another tool hold it; disable one with a similar event, or use "
 			    "share in both",
 			    event->name);
-	file_read(watchdog, sizeof(watchdog), "/proc/sys/kernel/nmi_watchdog");
+	const bool has_watchdog = !(event->flags & EVENT_PACKAGE) && watchdog_is_on(err) > 0;
 	return fail(err, EBUSY,
 		    "no hardware counter is free for %s: %sother slots (see stat) or another tool "
 		    "hold them; disable one, or use share",
-		    event->name,
-		    *watchdog == '1' && !(event->flags & EVENT_PACKAGE)
-			    ? "the NMI watchdog (kernel.nmi_watchdog=1), "
-			    : "");
+		    event->name, has_watchdog ? "the NMI watchdog (kernel.nmi_watchdog=1), " : "");
 }
 
 int perf_check_access(struct error *err)
