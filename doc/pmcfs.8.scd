@@ -35,12 +35,9 @@ nothing has, changes no sysctl and opens no port.
 	cannot tell whether enough hardware counters will be free. For a GPU that is ready
 	it checks paths, commands, event names and metrics, but opens no counter.
 
-	For a GPU that is absent, gone, hung or whose NVML does not start, it checks that
-	each command exists and has an argument if and only if it takes one. It also checks the
-	arguments of *alarm*, *interval*, *buffer*, *linger*, *history*, *label*, *nolabel*,
-	*chmod*, *chown* and *as*, and refuses a target. It does not check the path below the
-	bank, whether a command suits that path, or any other argument, such as an event, a
-	preset or a metric.
+	For a GPU that is absent, gone, hung or whose NVML does not start, it reports the lines
+	that would fail on any card. Whether this card has an event, an OA metric or a metric set
+	is known only once it answers, so a misspelling of a driver's own name passes.
 
 *-o counters=*_N_
 	The number of slots in each bank, from 1 to 100. The default is 16.

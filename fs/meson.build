@@ -4,7 +4,6 @@ fs_sources = files(
   'ctl/ctl_line.c',
   'ctl/event_list.c',
   'ctl/hotplug.c',
-  'ctl/hotplug_syntax.c',
   'ctl/load.c',
   'ctl/metric_list.c',
   'ctl/reload.c',

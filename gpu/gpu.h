@@ -19,6 +19,9 @@ struct source *gpu_source(unsigned position);
 void gpus_finish(void);
 
 extern const struct source_ops card_source_ops;
+/* Stands in for a card that cannot be asked, on a stage. It is not source_is_gpu. */
+extern struct source unknown_card;
+int check_gpu_preset(const char *name, struct error *err);
 
 bool source_is_gpu(const struct source *source);
 

@@ -43,6 +43,7 @@ gpu_sources = files(
   'pci.c',
   'probe.c',
   'source.c',
+  'unknown_card.c',
 )
 gpu_needs = [pmc, dependency('dl'), dependency('expat')]
 

@@ -201,12 +201,19 @@ static int list(struct source *source, event_visitor *visit, void *context, stru
 	return card->oa ? oa_list(card->oa, visit, context, err) : 0;
 }
 
+int check_gpu_preset(const char *name, struct error *err)
+{
+	if (strcasecmp(name, "default") != 0)
+		return fail(err, EINVAL, "a GPU has no preset \"%.100s\", only \"default\"", name);
+	return 0;
+}
+
 static int find_preset(struct source *source, const char *name, struct preset *preset,
 		       struct error *err)
 {
 	*preset = (struct preset){ 0 };
-	if (strcasecmp(name, "default") != 0)
-		return fail(err, EINVAL, "a GPU has no preset \"%.100s\", only \"default\"", name);
+	if (check_gpu_preset(name, err) < 0)
+		return -1;
 	if (list_defaults(card_of(source), &preset->events, err) == 0)
 		return 0;
 	text_free(&preset->events);

@@ -94,8 +94,9 @@ static int add_command(struct ctl_line *parsed, const char *name, char *argument
 			    : verb == verb_find("stack") ? " but dwarf"
 							 : "");
 	argument = argument_unquote(argument);
-	if (verb_check_argument(verb, argument, err) < 0)
-		return -1;
+	if (verb->example && !*argument)
+		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,
+			    verb->name, verb->example);
 	if (!ARRAY_GROW(parsed->commands, parsed->count))
 		return fail_memory(err);
 	parsed->commands[parsed->count++] =
@@ -103,9 +104,21 @@ static int add_command(struct ctl_line *parsed, const char *name, char *argument
 	return 0;
 }
 
+/* Asks the command's verb, which may follow an address. */
+static bool keeps_hash(const char *before, const char *word)
+{
+	char command[MAX_LINE + 1], *rest = command;
+
+	snprintf(command, sizeof(command), "%s", before);
+	const struct verb *verb = verb_find(command_next_word(&rest));
+	if (!verb)
+		verb = verb_find(command_next_word(&rest));
+	return verb && verb->keeps_hash && verb->keeps_hash(rest, word);
+}
+
 static int split_line(struct ctl_line *parsed, char *line, struct error *err)
 {
-	for (char *command; (command = line_next_command(&line));) {
+	for (char *command; (command = line_next_command(&line, keeps_hash));) {
 		char *word = command_next_word(&command);
 
 		if (parsed->count == 0 && !parsed->addressed && !verb_find(word)) {

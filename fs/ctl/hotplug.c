@@ -13,8 +13,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define GPU_NAME_SIZE sizeof("gpu0000")
-
 /*
  * How long a pass over the files waits for GPUs' lines. The total outlasts a usual start of NVML.
  * Once it is spent, a card that answers promptly still gets its lines in the files' order.
@@ -52,7 +50,7 @@ static bool dropping; /* no line starts, and only hotplug_drop_lines frees one *
 /* By number, the GPUs that the last trial of the files found unready. Trials do not overlap. */
 static bool set_aside[10000];
 
-static bool find_address(const char *text, char bank[GPU_NAME_SIZE])
+bool hotplug_address(const char *text, char bank[GPU_NAME_SIZE])
 {
 	text += strspn(text, " \t");
 	if (skip_prefix(text, "./"))
@@ -103,7 +101,7 @@ bool hotplug_would_wait(const struct stage *stage, const char *text)
 {
 	char bank[GPU_NAME_SIZE];
 
-	return find_address(text, bank) && (*aside_flag(bank) || !bank_exists(stage, bank));
+	return hotplug_address(text, bank) && (*aside_flag(bank) || !bank_exists(stage, bank));
 }
 
 bool hotplug_set_aside(const char *text, const struct error *failure)
@@ -111,9 +109,10 @@ bool hotplug_set_aside(const char *text, const struct error *failure)
 	char bank[GPU_NAME_SIZE];
 	struct error why;
 
-	if (!find_address(text, bank) || !(failure ? blames_card(failure) : is_unready(bank, &why)))
+	if (!hotplug_address(text, bank) ||
+	    !(failure ? blames_card(failure) : is_unready(bank, &why)))
 		return false;
-	log_error("%s is not ready, so only the syntax of its lines is checked: %s", bank,
+	log_error("%s is not ready, so its lines are checked as for any card: %s", bank,
 		  failure ? failure->text : why.text);
 	*aside_flag(bank) = true;
 	return true;
@@ -243,18 +242,11 @@ static void await_line(const char *bank, uint64_t *waited_ns)
 	*waited_ns += clock_now_ns() - start;
 }
 
-bool hotplug_takes(const char *text)
-{
-	char bank[GPU_NAME_SIZE];
-
-	return find_address(text, bank);
-}
-
 int hotplug_run(const struct config_line *line, uint64_t *waited_ns, struct error *err)
 {
 	char bank[GPU_NAME_SIZE];
 
-	find_address(line->text, bank);
+	hotplug_address(line->text, bank);
 	GUARD(&lock);
 	const bool is_behind = first_line_of(bank) != NULL;
 	if (keep_line(line, bank, err) < 0)

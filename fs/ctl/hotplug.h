@@ -15,8 +15,10 @@ struct config_line {
 	bool needs_card; /* not from the files; it waits for a ready card even if it could run */
 };
 
-/* Whether a line is addressed to a GPU. */
-bool hotplug_takes(const char *text);
+#define GPU_NAME_SIZE sizeof("gpu0000")
+
+/* Whether a line is addressed to a GPU, and to which. */
+bool hotplug_address(const char *text, char bank[GPU_NAME_SIZE]);
 /*
  * Runs such a line on another thread, which reports it if it fails. Returns 0 once it has run.
  * Otherwise `err` says why it still waits, or is the shortage that lost it. `waited_ns` adds up the

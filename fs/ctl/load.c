@@ -3,7 +3,6 @@
 #include "fs/ctl/config_status.h"
 #include "fs/ctl/ctl_line.h"
 #include "fs/ctl/hotplug.h"
-#include "fs/ctl/hotplug_syntax.h"
 #include "fs/format/lines.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/reserved.h"
@@ -108,6 +107,7 @@ struct config_pass {
 	bool reports_text; /* a line that is not text fails; otherwise it is skipped */
 	bool is_in_force;  /* failures go into the status */
 	struct stage *stage;
+	struct stage unknown_gpus; /* for the lines of cards that cannot be asked */
 	struct config_line line;
 	uint64_t gpu_wait_ns;
 	size_t failures;
@@ -169,7 +169,7 @@ static int reserve_name(struct config_pass *pass, const struct config_line *line
 
 	(void)pass;
 	snprintf(text, sizeof(text), "%s", line->text);
-	char *command = line_next_command(&rest);
+	char *command = line_next_command(&rest, NULL);
 	const char *address = command ? command_next_word(&command) : "";
 	const char *name =
 		skip_prefix(address + (skip_prefix(address, "./") ? 2 : 0), BANKS_PATH "/");
@@ -224,9 +224,11 @@ void config_line_report(const struct config_line *line, const struct error *why)
 static int apply_or_defer(struct config_pass *pass, const struct config_line *line,
 			  struct error *err)
 {
+	char gpu[GPU_NAME_SIZE];
+
 	if (pass->stage && !hotplug_would_wait(pass->stage, line->text))
 		return 0;
-	if (!hotplug_takes(line->text))
+	if (!hotplug_address(line->text, gpu))
 		return config_line_run(line, err);
 	if (hotplug_run(line, &pass->gpu_wait_ns, err) == 0)
 		return 0;
@@ -250,16 +252,26 @@ void config_replace_waiting(const struct config_files *files, struct stage *stag
 		 &(struct config_pass){ apply_or_defer, .is_in_force = true, .stage = stage });
 }
 
+/* A card may stop answering at any line, so its stand-in gets the earlier ones too. */
 static int try_line(struct config_pass *pass, const struct config_line *line, struct error *err)
 {
+	char gpu[GPU_NAME_SIZE];
+	struct error why;
+
+	if (!hotplug_address(line->text, gpu))
+		return run_line(pass->stage, line, err);
+	if (stage_add_unknown_gpu(&pass->unknown_gpus, gpu, err) < 0)
+		return -1;
+	const int on_any_card = run_line(&pass->unknown_gpus, line, &why);
 	if (!hotplug_would_wait(pass->stage, line->text) && !hotplug_set_aside(line->text, NULL)) {
 		if (run_line(pass->stage, line, err) == 0)
 			return 0;
 		if (!hotplug_set_aside(line->text, err))
 			return -1;
 	}
-	const struct caller daemon = config_caller(line->restoring);
-	return hotplug_check_syntax(line->text, &daemon, err);
+	if (on_any_card < 0)
+		*err = why;
+	return on_any_card;
 }
 
 int config_try(const struct config_files *files, struct stage *stage, struct error *err)
@@ -267,9 +279,13 @@ int config_try(const struct config_files *files, struct stage *stage, struct err
 	struct config_pass pass = { try_line, .reports_text = true, .stage = stage };
 
 	hotplug_begin_trial();
-	if (stage_create(stage, err) < 0)
+	const bool is_staged = stage_create(stage, err) == 0 &&
+			       stage_create_without_gpus(&pass.unknown_gpus, err) == 0;
+	if (is_staged)
+		run_pass(files, &pass);
+	stage_free(&pass.unknown_gpus);
+	if (!is_staged)
 		return -1;
-	run_pass(files, &pass);
 	if (pass.failures == 0)
 		return 0;
 	*err = pass.first_failure;

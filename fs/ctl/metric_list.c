@@ -1,6 +1,16 @@
 #include "fs/ctl/metric_list.h"
 
-#include "fs/format/lines.h"
+#include <ctype.h>
+#include <fnmatch.h>
+
+/* A literal stands where a definition needs an operand, as in "x = 1 if #SMT_on". */
+bool is_metric_literal(const char *before, const char *word)
+{
+	return isalpha((unsigned char)word[1]) && strchr(before, '=') &&
+	       (strchr("=+-*/%<>&|^(,", before[strlen(before) - 1]) ||
+		fnmatch("*[!a-z0-9_.]if", before, FNM_CASEFOLD) == 0 ||
+		fnmatch("*[!a-z0-9_.]else", before, FNM_CASEFOLD) == 0);
+}
 
 static int define(struct draft *draft, char *name, char *equals, struct error *err)
 {

@@ -4,3 +4,4 @@
 
 /* `metric` and `nometric`: a list of names, or NAME = EXPRESSION. */
 int edit_metrics(struct draft *draft, const struct command *command, struct error *err);
+hash_test is_metric_literal;

@@ -222,7 +222,8 @@ static const struct verb verbs[] = {
 	{ "baseline", SCOPE_BANK, 0, parse_baseline, .commit = set_baseline,
 	  .example = "bank/before" },
 	{ "nobaseline", SCOPE_BANK, 0, .commit = set_baseline },
-	{ "metric", SCOPE_BANK, true, parse_text, .edit_bank = edit_metrics, .example = "ipc" },
+	{ "metric", SCOPE_BANK, true, parse_text, .edit_bank = edit_metrics, .example = "ipc",
+	  .keeps_hash = is_metric_literal },
 	{ "nometric", SCOPE_BANK, 0, parse_text, .edit_bank = edit_metrics },
 	{ "mkdir", SCOPE_MKDIR, 0, .parse = parse_owner },
 	{ "as", SCOPE_AS, 0, parse_owner, .example = "USER:GROUP" },
@@ -252,14 +253,6 @@ const struct verb *verb_take(const char *name, char *argument)
 		return verb;
 	*argument = '\0';
 	return verb_find(words);
-}
-
-int verb_check_argument(const struct verb *verb, const char *argument, struct error *err)
-{
-	if (verb->example && !*argument)
-		return fail(err, EINVAL, "%s needs an argument, as in %s %s", verb->name,
-			    verb->name, verb->example);
-	return 0;
 }
 
 void command_free(struct command *command)

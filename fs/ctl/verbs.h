@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fs/format/lines.h"
 #include "fs/tree/node.h"
 #include "pmc/bank/draft.h"
 
@@ -55,11 +56,10 @@ struct verb {
 	int (*run)(struct error *err); /* for SCOPE_DAEMON */
 	const char *example;	       /* an argument for error messages; NULL if it is optional */
 	bool reaches_metrics;	       /* `edit_slot` is also for the slots that metrics fill */
+	hash_test *keeps_hash; /* is given the argument so far; NULL if each # starts a comment */
 };
 
 const struct verb *verb_find(const char *name);
 /* The same, but some verbs are two words. If the argument is the second, it is emptied. */
 const struct verb *verb_take(const char *name, char *argument);
-/* Refuses an empty argument, unless it is optional. */
-int verb_check_argument(const struct verb *verb, const char *argument, struct error *err);
 void command_free(struct command *command);

@@ -30,12 +30,13 @@ static int load_draft(struct draft *draft, void *context, struct error *err)
 
 static int count_store(const struct view *view, char *line, struct error *err)
 {
-	const char *number = line_next_command(&line);
+	const char *number = line_next_command(&line, NULL);
 	struct load load = { .slot = view->slot };
 
 	if (!number)
 		return 0;
-	if (!number_parse(number + (*number == '+'), 0, &load.count) || line_next_command(&line))
+	if (!number_parse(number + (*number == '+'), 0, &load.count) ||
+	    line_next_command(&line, NULL))
 		return fail(err, EINVAL,
 			    "a count is a 64-bit number such as 12345 or 0x3039; commands go to "
 			    "ctr%02uctl",

@@ -15,7 +15,7 @@
 
 static bool is_gpu(const struct bank *bank)
 {
-	return source_is_gpu(bank_source(bank));
+	return source_is_gpu(bank_source(bank)) || bank_source(bank) == &unknown_card;
 }
 
 static void add_fact(struct text *out, const char *key, const char *value)

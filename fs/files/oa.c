@@ -27,7 +27,7 @@ static struct oa_unit *unit_of(const struct bank *bank)
 
 static bool has_unit(const struct bank *bank)
 {
-	return unit_of(bank) != NULL;
+	return unit_of(bank) || bank_source(bank) == &unknown_card;
 }
 
 static void set_columns(struct table *table, const void *row)

@@ -1,7 +1,5 @@
 #include "fs/format/lines.h"
 
-#include <ctype.h>
-#include <fnmatch.h>
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -100,31 +98,25 @@ static const char *closing_quote(const char *at)
 	return *at ? at : NULL;
 }
 
-/* Whether the # at `at` is where a metric's expression needs an operand, as in "if #SMT_on". */
-static bool starts_literal(char *start, char *end, const char *at)
+/* The command so far is from `start` to `end`, and a blank follows it. */
+static bool starts_comment(const char *start, char *end, const char *at, hash_test *keeps_hash)
 {
-	const char saved = *end;
+	const char blank = *end;
 
-	if (!isalpha((unsigned char)at[1]))
-		return false;
 	*end = '\0';
-	const bool is_literal = (fnmatch("metric[!a-z]*=*", start, FNM_CASEFOLD) == 0 ||
-				 fnmatch("*[!a-z]metric[!a-z/]*=*", start, FNM_CASEFOLD) == 0) &&
-				(strchr("=+-*/%<>&|^(,", end[-1]) ||
-				 fnmatch("*[!a-z0-9_.]if", start, FNM_CASEFOLD) == 0 ||
-				 fnmatch("*[!a-z0-9_.]else", start, FNM_CASEFOLD) == 0);
-	*end = saved;
-	return is_literal;
+	const bool is_kept = keeps_hash && keeps_hash(start, at);
+	*end = blank;
+	return !is_kept;
 }
 
 /* A quote opens only at the start of a word or a filter's operand, so a path may contain one. */
-static char *cut_command(char *start, char **rest)
+static char *cut_command(char *start, char **rest, hash_test *keeps_hash)
 {
 	char *at = start, *end = start;
 	bool word_starts = true, operand_starts = true;
 
 	while (*at && *at != ';' &&
-	       !(*at == '#' && word_starts && !starts_literal(start, end, at))) {
+	       !(*at == '#' && word_starts && starts_comment(start, end, at, keeps_hash))) {
 		const size_t blank = blank_length(at);
 		const char *closing = operand_starts ? closing_quote(at) : NULL;
 
@@ -139,13 +131,13 @@ static char *cut_command(char *start, char **rest)
 	return start;
 }
 
-char *line_next_command(char **rest)
+char *line_next_command(char **rest, hash_test *keeps_hash)
 {
 	char *at = skip_blanks(*rest);
 
 	while (*at == ';')
 		at = skip_blanks(at + 1);
-	return *at && *at != '#' ? cut_command(at, rest) : NULL;
+	return *at && *at != '#' ? cut_command(at, rest, keeps_hash) : NULL;
 }
 
 char *command_next_word(char **rest)

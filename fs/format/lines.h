@@ -26,8 +26,13 @@ int lines_feed(struct text *tail, const char *bytes, size_t length, bool last, l
 
 /* Makes a string of a line, less any byte-order mark, or refuses one that is not text. */
 int line_clean(char line[MAX_LINE + 1], const char *bytes, size_t length, struct error *err);
-/* Cuts off the next command, without its blanks. Returns NULL at the end or at a comment. */
-char *line_next_command(char **rest);
+/* Whether a word that starts with # belongs to the command before it, and so is no comment. */
+typedef bool hash_test(const char *before, const char *word);
+/*
+ * Cuts off the next command, without its blanks. Returns NULL at the end or at a comment. The test
+ * may be NULL.
+ */
+char *line_next_command(char **rest, hash_test *keeps_hash);
 /* Cuts off the first word of a command. */
 char *command_next_word(char **rest);
 /* If the whole argument is in quotes, removes them and undoes the escapes of double ones. */

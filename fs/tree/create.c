@@ -100,20 +100,33 @@ struct dir *dir_create_like(const struct dir *model, struct error *err)
 }
 
 /* With a source, the directory gets a bank, which takes over `target`. */
-static int add_fixed(enum dir_kind kind, const char *path, struct source *source,
-		     struct target *target, struct error *err)
+static struct dir *create_fixed(enum dir_kind kind, const char *path, struct source *source,
+				struct target *target, struct error *err)
 {
 	struct bank *bank = NULL;
 
 	if (source &&
 	    (!target || !(bank = bank_create(path, source, target, settings.slot_count, err))))
-		return -1;
+		return NULL;
 	struct dir *dir = dir_create(kind, path, settings.owner, getegid(), err);
 	if (dir)
 		dir->bank = bank;
 	else if (bank)
 		bank_destroy(bank);
+	return dir;
+}
+
+struct dir *dir_create_unknown_gpu(const char *path, struct error *err)
+{
+	return create_fixed(DIR_FIXED, path, &unknown_card, target_create(TARGET_DEVICE, err), err);
+}
+
+static int add_fixed(enum dir_kind kind, const char *path, struct source *source,
+		     struct target *target, struct error *err)
+{
+	struct dir *dir = create_fixed(kind, path, source, target, err);
 	const int result = dir ? tree_add(dir, err) : -1;
+
 	dir_unref(dir);
 	return result;
 }

@@ -13,3 +13,5 @@ void tree_destroy(void);
 struct dir *dir_create_bank(const char *name, const struct caller *creator, struct error *err);
 /* The same, for a directory of any kind as `model` was when it was made. Nobody is charged. */
 struct dir *dir_create_like(const struct dir *model, struct error *err);
+/* The same, for a GPU's bank whose source is unknown_card. */
+struct dir *dir_create_unknown_gpu(const char *path, struct error *err);

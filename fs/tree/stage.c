@@ -48,10 +48,10 @@ int stage_add(struct stage *stage, struct dir *dir, struct error *err)
 	return 0;
 }
 
-int stage_create(struct stage *stage, struct error *err)
+static int copy_fixed(struct stage *stage, bool with_gpus, struct error *err)
 {
 	for (struct dir *real = NULL; (real = tree_next(real));) {
-		if (dir_is_in_banks(real))
+		if (dir_is_in_banks(real) || (!with_gpus && skip_prefix(real->path, "gpu")))
 			continue;
 		struct dir *copy = dir_create_like(real, err);
 		const int result = copy ? stage_add(stage, copy, err) : -1;
@@ -63,6 +63,26 @@ int stage_create(struct stage *stage, struct error *err)
 		}
 	}
 	return 0;
+}
+
+int stage_create(struct stage *stage, struct error *err)
+{
+	return copy_fixed(stage, true, err);
+}
+
+int stage_create_without_gpus(struct stage *stage, struct error *err)
+{
+	return copy_fixed(stage, false, err);
+}
+
+int stage_add_unknown_gpu(struct stage *stage, const char *path, struct error *err)
+{
+	if (tfind(path, &stage->by_path, compare_paths))
+		return 0;
+	struct dir *dir = dir_create_unknown_gpu(path, err);
+	const int result = dir ? stage_add(stage, dir, err) : -1;
+	dir_unref(dir);
+	return result;
 }
 
 void stage_free(struct stage *stage)

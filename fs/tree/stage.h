@@ -15,6 +15,9 @@ struct stage {
 
 /* The stage must be all zeroes, and must be freed even after a failure. */
 int stage_create(struct stage *stage, struct error *err);
+/* The same, but it has no GPU until stage_add_unknown_gpu, which ignores one that it has. */
+int stage_create_without_gpus(struct stage *stage, struct error *err);
+int stage_add_unknown_gpu(struct stage *stage, const char *path, struct error *err);
 void stage_free(struct stage *stage);
 
 /* Returns a reference, or NULL. Both take a NULL stage for the real tree. */

@@ -14,7 +14,7 @@ static int note_line(const char *bytes, size_t length, void *notes, struct error
 
 	if (line_clean(line, bytes, length, err) < 0)
 		return -1;
-	for (char *command; (command = line_next_command(&rest));) {
+	for (char *command; (command = line_next_command(&rest, NULL));) {
 		const char *verb = command_next_word(&command);
 
 		text_printf(notes, "[%s|%s]", verb, argument_unquote(command));

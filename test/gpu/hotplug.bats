@@ -46,6 +46,30 @@ except ConnectionRefusedError:  # older kernels take no copy
 	refuses -u 4242 EPERM ctl rescan "root's alone"
 }
 
+@test "a card that can get no bank takes no number from the others" {
+	local devices=$ROOT/sys/bus/pci/devices bus
+	for bus in 1 2 3 4 5 6; do
+		plug 0000:0$bus:00.0 10de 030200
+		store "$devices/0000:0$bus:00.0/modalias" pci:v000010DEd0000233${bus}sv0sd0bc03sc02i00
+		store "$devices/0000:0$bus:00.0/driver_override" '(null)'
+	done
+	make_device "$devices/0000:01:00.0" vfio-pci 0000:01:00.0 10DE:2331
+	make_device "$devices/0000:02:00.0" pci-stub 0000:02:00.0 10DE:2332
+	store "$devices/0000:03:00.0/driver_override" vfio-pci
+	store "$ROOT/lib/modules/$(uname -r)/modules.alias" 'alias pci:v000010DEd*bc03sc*i* nvidiafb' \
+		'alias vfio_pci:v*d*sv*sd*bc*sc*i* vfio_pci' 'alias pci:v000010DEd0000233[1236]sv* nvidia'
+	mkdir "$devices/0000:05:00.0/driver" # built in
+	make_amd_card 0 0000:05:00.0
+	store "$WORK/conf" 'gpu0000 set temperature; enable'
+	mount_root -o "config=$WORK/conf"
+	equal "$(slots)" gpu0000=0000:05:00.0
+	shows temperature 51.5 Celsius
+	make_amd_card 1 0000:01:00.0
+	make_amd_card 2 0000:06:00.0
+	echo rescan >ctl
+	equal "$(slots)" 'gpu0000=0000:05:00.0 gpu0001=0000:06:00.0 gpu0002=0000:01:00.0'
+}
+
 @test "configuration waits for its card, is saved meanwhile, and applies in order" {
 	store "$WORK/conf" 'gpu0000 set temperature' 'all set page-faults' 'gpu0000 enabel' \
 		'./gpu0000/ctr00 enable' 'gpu0000/stat chmod 644' 'gpu0001 enable'
@@ -189,13 +213,21 @@ waiting_lines_are() {
 	wait_for count_is gpu0000/ctr00 37000
 }
 
-@test "--check finds bad commands for a card that is absent" {
-	local line
-	store "$WORK/conf" 'gpu0001 set any; enable onexec; label a=b # note' 'gpu0001/stat chmod 644'
+@test "--check finds the lines that no card would take, for one that is absent" {
+	local line bad=(' enabel' ' set power; enable now' ' set' ' label a' ' interval 5' ' cpus 0'
+		' ; enable' ' set temprature' ' set render bussy' ' set page-faults' ' preset memory'
+		' set power; freq 99' ' enable onexec' ' metric ipc' ' metric x = power / enrgy'
+		'/ctr99 enable' '/sta chmod 644' '/ctr00 interval 1s' '/ctr00 set power,energy')
+	store "$WORK/conf" 'gpu0001 preset default; enable; label a=b # note' \
+		'gpu0001 set Render_Busy,rcs0-busy,i915/rcs0-busy/,interrupts,temperature edge' \
+		'gpu0001 set mmio:render busy,power.draw,oa:GpuBusy,fan1_input; metricset ComputeBasic' \
+		'gpu0001 metric x = ctr01 / power' 'gpu0001/metric/x chmod 644' \
+		'gpu0001/'{stat,clients,oa}' chmod 644'
 	run -0 pmcfs --check -o "sysroot=$ROOT,config=$WORK/conf"
-	for line in enabel 'set a; enable now' set 'label a' 'interval 5' 'cpus 0' '; enable'; do
-		echo "gpu0001 $line"
-	done >"$WORK/conf"
+	store "$WORK/conf" "${bad[@]/#/gpu0001}"
 	run -1 pmcfs --check -o "sysroot=$ROOT,config=$WORK/conf"
-	equal "$(grep -c 'conf:[1-7]: ' <<<"$output")" 7
+	for line in $(seq ${#bad[@]}); do
+		matches "$output" "conf:$line: "
+	done
+	matches "$output" 'no GPU has an event "temprature".*temperature'
 }
