@@ -63,6 +63,7 @@ fs_sources = files(
   'profile/trace.c',
   'tree/create.c',
   'tree/dir.c',
+  'tree/handover.c',
   'tree/node.c',
   'tree/periods.c',
   'tree/refusals.c',

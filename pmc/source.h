@@ -118,6 +118,15 @@ static inline int counter_complete(struct counter *counter, struct error *err)
 	return counter->ops->complete ? counter->ops->complete(counter, err) : 0;
 }
 
+/* For a source's `transfer`: all but `ops` and `shared_with`. */
+static inline void counter_transfer(struct state_io *io, struct counter *counter)
+{
+	STATE(io, counter->descriptors, counter->shared_descriptors, counter->is_software,
+	      counter->is_clock, counter->yields, counter->awaits_exec);
+	STATE(io, counter->misses_tasks, counter->misses_cpus, counter->has_run,
+	      counter->started_idle, counter->onexec_ns);
+}
+
 struct preset {
 	struct text events; /* as `set` on a bank takes them */
 	bool shared;	    /* the slots are to be multiplexed */
@@ -148,4 +157,11 @@ struct source_ops {
 	/* Returns a stopped counter at zero, or NULL. */
 	struct counter *(*open)(struct source *source, const struct counter_spec *spec,
 				struct error *err);
+	/*
+	 * Optional: saves a counter, or loads one that goes on from where it was, with no effect on
+	 * the kernel. Of the spec, `caller`, `tasks` and `descendants` are NULL. Without this, the
+	 * next daemon opens the slot again, with the doubt `gap`.
+	 */
+	void (*transfer)(struct source *source, struct state_io *io,
+			 const struct counter_spec *spec, struct counter **counter);
 };

@@ -1,6 +1,7 @@
 #include "fs/ctl/config_status.h"
 
 #include "fs/format/lines.h"
+#include "pmc/base/state.h"
 #include "pmc/base/thread.h"
 
 #include <stdio.h>
@@ -23,6 +24,33 @@ void config_status_report_to(void (*report)(const struct config_status *status))
 	GUARD(&lock);
 	reporter = report;
 	report(&status);
+}
+
+static void transfer_status(struct state_io *io, void *unused)
+{
+	(void)unused;
+	STATE(io, status.failed_lines);
+	state_error(io, &status.first_failure);
+	state_error(io, &status.reload_failure);
+	state_text(io, &comments);
+}
+
+void config_status_save(void)
+{
+	GUARD(&lock);
+	state_save(RECORD_CONFIG, 0, transfer_status, NULL);
+}
+
+void config_status_adopt(void)
+{
+	state_load(RECORD_CONFIG, 0, transfer_status, NULL);
+}
+
+static void announce(void)
+{
+	state_save(RECORD_CONFIG, 0, transfer_status, NULL);
+	if (reporter)
+		reporter(&status);
 }
 
 /* A comment past MAX_LINE would itself fail when it is loaded. */
@@ -52,8 +80,7 @@ void config_status_add_line(const char *bytes, size_t length, const struct error
 		text_add_printable(&comments, line);
 		end_comment(start);
 	}
-	if (reporter)
-		reporter(&status);
+	announce();
 }
 
 void config_status_set_reload(const struct error *failure)
@@ -65,8 +92,7 @@ void config_status_set_reload(const struct error *failure)
 		status = (struct config_status){ 0 };
 		text_free(&comments);
 	}
-	if (reporter)
-		reporter(&status);
+	announce();
 }
 
 void config_status_print(struct text *out)

@@ -26,4 +26,6 @@ void config_status_add_line(const char *bytes, size_t length, const struct error
 void config_status_set_reload(const struct error *failure);
 /* Appends the failed lines as comments, so that a saved configuration does not lose them. */
 void config_status_print(struct text *out);
+void config_status_save(void);
+void config_status_adopt(void);
 void config_status_finish(void);

@@ -25,6 +25,8 @@ struct ctl_line {
 	struct node node;     /* the addressed file; holds a reference to its directory */
 	const char *new_name; /* the addressed bank, if it does not exist yet */
 	bool creates;
+	struct access access; /* the line's chmod and chown together */
+	bool changes_access;
 	struct command *commands;
 	size_t count;
 };
@@ -317,6 +319,8 @@ static int edit_draft(struct draft *draft, void *context, struct error *err)
 		if (strcmp(parsed->commands[i].verb->name, "filter") == 0 &&
 		    check_filter(draft, parsed->commands[i].argument, err) < 0)
 			return -1;
+	if (parsed->changes_access)
+		dir_expect_access(parsed->node, draft->began_ns, parsed->access);
 	return 0;
 }
 
@@ -332,6 +336,30 @@ static void mark_configured(const struct ctl_line *parsed)
 		if (parsed->commands[i].verb->scope == SCOPE_ACCESS)
 			node_set_configured(parsed->node, true);
 	}
+	dir_save(dir);
+}
+
+static void merge_access(struct ctl_line *parsed, const struct access *change)
+{
+	parsed->changes_access = true;
+	if (change->mode != NO_ACCESS_CHANGE.mode)
+		parsed->access.mode = change->mode;
+	if (change->uid != NO_ACCESS_CHANGE.uid)
+		parsed->access.uid = change->uid;
+	if (change->gid != NO_ACCESS_CHANGE.gid)
+		parsed->access.gid = change->gid;
+}
+
+static int edit_and_change_access(struct ctl_line *parsed, bool edits, struct error *err)
+{
+	int result =
+		edits ? dir_edit(parsed->node.dir, &parsed->caller, edit_draft, parsed, err) : 0;
+
+	if (result == 0 && parsed->changes_access)
+		result = node_change_access(parsed->node, parsed->access, err);
+	if (edits && parsed->changes_access)
+		dir_expect_access(parsed->node, 0, NO_ACCESS_CHANGE);
+	return result;
 }
 
 static int execute(struct ctl_line *parsed, struct error *err)
@@ -341,8 +369,10 @@ static int execute(struct ctl_line *parsed, struct error *err)
 	for (size_t i = 0; i < parsed->count; i++) {
 		edits |= edits_bank(&parsed->commands[i]);
 		retargets |= parsed->commands[i].target != NULL;
+		if (parsed->commands[i].verb->scope == SCOPE_ACCESS)
+			merge_access(parsed, &parsed->commands[i].access);
 	}
-	if ((edits && dir_edit(parsed->node.dir, &parsed->caller, edit_draft, parsed, err) < 0) ||
+	if (edit_and_change_access(parsed, edits, err) < 0 ||
 	    (parsed->creates && stage_add(parsed->node.dir->stage, parsed->node.dir, err) < 0))
 		return -1;
 	if (parsed->caller.is_daemon)
@@ -352,9 +382,6 @@ static int execute(struct ctl_line *parsed, struct error *err)
 	for (size_t i = 0; i < parsed->count; i++) {
 		const struct command *command = &parsed->commands[i];
 
-		if (command->verb->scope == SCOPE_ACCESS &&
-		    node_change_access(parsed->node, command->access, err) < 0)
-			return -1;
 		if (parsed->node.dir->stage && !command->verb->commit)
 			continue;
 		if (command->verb->scope == SCOPE_DEBUG)
@@ -381,6 +408,7 @@ int ctl_line_run(struct node node, const struct caller *caller, char *line, stru
 {
 	struct ctl_line parsed = { .caller = *caller,
 				   .at_root = node.dir->kind == DIR_ROOT,
+				   .access = NO_ACCESS_CHANGE,
 				   .node = { dir_ref(node.dir), node.index } };
 	int result = split_line(&parsed, line, err);
 

@@ -182,6 +182,7 @@ int config_reserve_names(const struct config_files *files, struct error *err)
 
 	reserved_begin();
 	run_pass(files, &pass);
+	reserved_save();
 	return pass.failures ? fail_memory(err) : 0;
 }
 

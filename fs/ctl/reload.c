@@ -58,6 +58,8 @@ static int list_staged(struct dir_changes *changes, struct dir *staged, struct e
 	change.is_new = change.replaces || !change.real;
 	if (change.is_new && !(change.real = dir_create_like(staged, err)))
 		return -1;
+	if (change.is_new)
+		change.real->configured.is_made = true;
 	change.needs_edit = change.real->configured.is_edited || staged->configured.is_edited;
 	return add_change(changes, change, err);
 }
@@ -250,6 +252,7 @@ static void match_dir(struct dir *real, struct dir *staged)
 		match_baseline(real, staged);
 	real->configured.is_made = staged->configured.is_made;
 	real->configured.is_edited = staged->configured.is_edited;
+	dir_save(real);
 }
 
 static int commit(const struct dir_changes *changes, struct error *err)
@@ -282,6 +285,12 @@ static int match_stage(const struct stage *stage, struct error *err)
 	return result;
 }
 
+static void transfer_nothing(struct state_io *io, void *unused)
+{
+	(void)io;
+	(void)unused;
+}
+
 int config_reload(struct error *err)
 {
 	struct config_files files = { 0 };
@@ -292,16 +301,30 @@ int config_reload(struct error *err)
 	GUARD(&reload_lock);
 	/* The names are reserved even if the reload fails, so that a squatter can be removed. */
 	if (config_read(&files, true, err) == 0 && config_reserve_names(&files, err) == 0 &&
-	    config_try(&files, &stage, err) == 0)
+	    config_try(&files, &stage, err) == 0) {
+		state_save(RECORD_RELOAD, 0, transfer_nothing, NULL);
 		result = match_stage(&stage, err);
+	}
 	config_status_set_reload(result < 0 ? err : NULL);
 	if (result == 0) {
 		reserved_drop_earlier();
+		reserved_save();
 		config_replace_waiting(&files, &stage);
 	} else {
 		log_error("reload failed: %s", err->text);
 	}
+	state_drop(RECORD_RELOAD, 0);
 	stage_free(&stage);
 	config_free(&files);
 	return result;
+}
+
+void config_finish_reload(void)
+{
+	struct error ignored;
+
+	if (!state_load(RECORD_RELOAD, 0, transfer_nothing, NULL))
+		return;
+	state_drop(RECORD_RELOAD, 0);
+	config_reload(&ignored);
 }

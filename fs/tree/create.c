@@ -16,7 +16,7 @@
 #define CLONE_PREFIX "clone."
 
 static pthread_mutex_t gpus_lock = PTHREAD_MUTEX_INITIALIZER;
-static int gpu_banks;
+static int gpu_banks, first_gpus;
 
 static struct dir *dir_create(enum dir_kind kind, const char *path, uid_t uid, gid_t gid,
 			      struct error *err)
@@ -53,7 +53,6 @@ static int check_name(const char *name, struct error *err)
 
 struct dir *dir_create_bank(const char *name, const struct caller *creator, struct error *err)
 {
-	static atomic_ullong clones;
 	const struct charge charge = { payer(creator), { [RESOURCE_BANKS] = 1 } };
 	char path[MAX_NODE_PATH];
 
@@ -66,7 +65,8 @@ struct dir *dir_create_bank(const char *name, const struct caller *creator, stru
 	if (name)
 		snprintf(path, sizeof(path), BANKS_PATH "/%s", name);
 	else
-		snprintf(path, sizeof(path), BANKS_PATH "/" CLONE_PREFIX "%llu", ++clones);
+		snprintf(path, sizeof(path), BANKS_PATH "/" CLONE_PREFIX "%ju",
+			 (uintmax_t)tree_next_clone());
 	struct dir *dir =
 		dir_create(name ? DIR_NAMED : DIR_CLONE, path,
 			   creator->uid ? creator->uid : settings.owner, creator->gid, err);
@@ -138,6 +138,11 @@ static int add_cpus(const char *path, const char *cpus, struct error *err)
 	return add_fixed(DIR_FIXED, path, &perf_source, target_cpus(cpus, &root, err), err);
 }
 
+static void name_gpu(unsigned position, char path[MAX_FILE_NAME])
+{
+	snprintf(path, MAX_FILE_NAME, "gpu%04u", gpu_identity(gpu_source(position)).index);
+}
+
 /* Gives a bank to each of the first `count` GPUs that has none. A negative count is a failure. */
 static int add_gpus(int count, struct error *err)
 {
@@ -145,13 +150,57 @@ static int add_gpus(int count, struct error *err)
 
 	GUARD(&gpus_lock);
 	for (; gpu_banks < count; gpu_banks++) {
-		struct source *source = gpu_source((unsigned)gpu_banks);
-
-		snprintf(path, sizeof(path), "gpu%04u", gpu_identity(source).index);
-		if (add_fixed(DIR_FIXED, path, source, target_create(TARGET_DEVICE, err), err) < 0)
+		name_gpu((unsigned)gpu_banks, path);
+		struct dir *adopted = tree_find(path);
+		dir_unref(adopted);
+		if (!adopted && add_fixed(DIR_FIXED, path, gpu_source((unsigned)gpu_banks),
+					  target_create(TARGET_DEVICE, err), err) < 0)
 			return -1;
 	}
 	return count < 0 ? -1 : 0;
+}
+
+static struct source *find_source(const char *path, struct error *err)
+{
+	char name[MAX_FILE_NAME];
+
+	if (!skip_prefix(path, "gpu"))
+		return &perf_source;
+	for (int position = 0; position < first_gpus; position++) {
+		name_gpu((unsigned)position, name);
+		if (strcmp(name, path) == 0)
+			return gpu_source((unsigned)position);
+	}
+	error_set(err, ENODEV, "%s is gone, and its bank with it", path);
+	return NULL;
+}
+
+struct dir *dir_create_again(const struct dir *model, struct error *err)
+{
+	struct source *source = find_source(model->path, err);
+	struct dir *dir = source ? dir_create(model->kind, model->path, model->creator_uid,
+					      model->creator_gid, err)
+				 : NULL;
+	struct target *target = NULL;
+
+	if (dir)
+		dir->created = model->created;
+	if (!dir || dir->kind == DIR_ROOT || dir->kind == DIR_BANKS)
+		return dir;
+	if (dir->kind != DIR_FIXED || (target = target_create(TARGET_NONE, err)))
+		dir->bank = bank_create(dir->path, source, target, settings.slot_count, err);
+	if (dir->bank)
+		return dir;
+	dir_unref(dir);
+	return NULL;
+}
+
+int tree_prepare(const struct file_index *files, const struct tree_hooks *hooks, struct error *err)
+{
+	nodes_use(files);
+	tree_hooks = *hooks;
+	first_gpus = gpus_discover(&settings.gpu, err);
+	return first_gpus < 0 ? -1 : 0;
 }
 
 int tree_create(const struct file_index *files, const struct tree_hooks *hooks, struct error *err)
@@ -159,9 +208,7 @@ int tree_create(const struct file_index *files, const struct tree_hooks *hooks, 
 	struct cpuset present;
 	char path[MAX_FILE_NAME];
 
-	nodes_use(files);
-	tree_hooks = *hooks;
-	if (add_fixed(DIR_ROOT, "", NULL, NULL, err) < 0 ||
+	if (tree_prepare(files, hooks, err) < 0 || add_fixed(DIR_ROOT, "", NULL, NULL, err) < 0 ||
 	    add_fixed(DIR_BANKS, BANKS_PATH, NULL, NULL, err) < 0 ||
 	    cpuset_present(&present, err) < 0)
 		return -1;
@@ -170,9 +217,7 @@ int tree_create(const struct file_index *files, const struct tree_hooks *hooks, 
 		if (add_cpus(path, path + strlen("core"), err) < 0)
 			return -1;
 	}
-	if (add_cpus("all", "all", err) < 0)
-		return -1;
-	return add_gpus(gpus_discover(&settings.gpu, err), err);
+	return add_cpus("all", "all", err) < 0 ? -1 : add_gpus(first_gpus, err);
 }
 
 int tree_rescan(const char *device, struct error *err)

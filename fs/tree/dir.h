@@ -66,6 +66,12 @@ struct dir {
 	void (*release_baseline)(struct baseline *baseline);
 	struct period **periods; /* see fs/tree/periods.h; oldest first */
 	size_t period_count;
+	/* A chmod or chown that belongs to this edit of the bank. See dir_expect_access. */
+	struct {
+		uint64_t edit_ns;
+		struct node_access change;
+	} pending;
+	bool is_recorded;
 	struct node_access *transient; /* see node.c; NULL until one of those is changed */
 	struct access access[];	       /* by node index */
 };

@@ -12,12 +12,14 @@
 /*
  * A bank's indices are: itself, its files, history/, metric/, the files of MAX_SLOTS slots, and the
  * positions of metrics and then of periods. The rest of a metric's or period's id goes above the
- * position, so that a descriptor or a dentry never comes to mean another one.
+ * position, so that a descriptor or a dentry never comes to mean another one. The kernel keeps
+ * inode numbers through a restart, so a new file takes a spare index and moves no other.
  */
 enum {
 	POSITION_BITS = 10,
 	POSITION_MASK = (1 << POSITION_BITS) - 1,
 	DIR_ID_BITS = 34,
+	MAX_BANK_FILES = 64,
 	PERIOD_POSITIONS = 32, /* each of which has room for a directory and its files */
 };
 
@@ -48,7 +50,7 @@ static bool has_slots(enum dir_kind kind)
 
 static unsigned slot_index(unsigned slot)
 {
-	return 3 + files.bank.count + slot * files.slot.count;
+	return 3 + MAX_BANK_FILES + slot * files.slot.count;
 }
 
 unsigned node_count(enum dir_kind kind)
@@ -166,11 +168,17 @@ enum table_format node_format(struct node node)
 	return format;
 }
 
+static bool is_spare(struct node node)
+{
+	return has_slots(node.dir->kind) && node.index > files.bank.count &&
+	       node.index <= MAX_BANK_FILES;
+}
+
 static bool is_present(struct node node)
 {
 	const struct file_type *type = node_type(node);
 
-	return !type || !type->present || type->present(node.dir->bank);
+	return type ? !type->present || type->present(node.dir->bank) : !is_spare(node);
 }
 
 void node_expect_delay(struct node node)
@@ -291,9 +299,9 @@ unsigned node_find(struct node directory, const char *name)
 	if (directory.index)
 		return node_is_metric_dir(directory) ? find_metric(dir->bank, name) : 0;
 	if (dir->bank && strcmp(name, HISTORY_NAME) == 0)
-		return end;
+		return slot_index(0) - 2;
 	if (dir->bank && strcmp(name, METRICS_NAME) == 0)
-		return end + 1;
+		return slot_index(0) - 1;
 	if (dir->bank && strncmp(name, "ctr", 3) == 0 && isdigit((unsigned char)name[3]) &&
 	    isdigit((unsigned char)name[4])) {
 		const unsigned slot = (unsigned)((name[3] - '0') * 10 + name[4] - '0');
@@ -418,6 +426,89 @@ struct access node_default_access(struct node node)
 	return access;
 }
 
+static size_t transient_count(const struct dir *dir)
+{
+	return slot_index(MAX_SLOTS) + MAX_METRICS - node_count(dir->kind);
+}
+
+void dir_transfer_identity(struct state_io *io, struct dir *dir)
+{
+	STATE(io, dir->kind, dir->creator_uid, dir->creator_gid, dir->created);
+	STATE_CHARS(io, dir->path);
+}
+
+static void transfer_access(struct state_io *io, struct node_access *node)
+{
+	STATE(io, node->index, node->access.mode, node->access.uid, node->access.gid);
+}
+
+static void load_access(struct state_io *io, struct dir *dir)
+{
+	struct node_access loaded = { 0 };
+
+	for (transfer_access(io, &loaded); loaded.index != UINT_MAX; transfer_access(io, &loaded)) {
+		const struct node node = { dir, loaded.index };
+
+		if (!node_is_transient(node)) {
+			dir->access[loaded.index] = loaded.access;
+			continue;
+		}
+		if (!dir->transient)
+			dir->transient =
+				state_allocate(transient_count(dir) * sizeof(*dir->transient));
+		*transient_access(node) = loaded;
+	}
+}
+
+/* A file that a later version adds keeps the mode that it was made with. */
+static void save_access(struct state_io *io, struct dir *dir)
+{
+	for (struct node node = { dir, 0 }; node.index < node_count(dir->kind); node.index++)
+		if (!is_spare(node))
+			transfer_access(
+				io, &(struct node_access){ node.index, dir->access[node.index] });
+	for (size_t i = 0; dir->transient && i < transient_count(dir); i++)
+		if (dir->transient[i].index)
+			transfer_access(io, &dir->transient[i]);
+	transfer_access(io, &(struct node_access){ .index = UINT_MAX });
+}
+
+void dir_transfer_nodes(struct state_io *io, struct dir *dir)
+{
+	charge_transfer(io, &dir->charge);
+	STATE(io, dir->configured.is_made, dir->configured.is_edited, dir->pending.edit_ns);
+	for (size_t i = 0; i < sizeof(dir->configured.nodes); i++)
+		STATE(io, dir->configured.nodes[i]);
+	transfer_access(io, &dir->pending.change);
+	(io->loading ? load_access : save_access)(io, dir);
+}
+
+static void transfer_dir(struct state_io *io, void *dir)
+{
+	dir_transfer_identity(io, dir);
+	dir_transfer_nodes(io, dir);
+}
+
+static void save_locked(struct dir *dir)
+{
+	if (dir->is_recorded && !dir->gone)
+		state_save(RECORD_DIR, dir->id, transfer_dir, dir);
+}
+
+void dir_save(struct dir *dir)
+{
+	GUARD(&dir->lock);
+	save_locked(dir);
+}
+
+void dir_expect_access(struct node node, uint64_t edit_ns, struct access change)
+{
+	GUARD(&node.dir->lock);
+	node.dir->pending.edit_ns = edit_ns;
+	node.dir->pending.change = (struct node_access){ node.index, change };
+	save_locked(node.dir);
+}
+
 /* Needs the directory's lock. */
 static struct access *stored_access(struct node node, struct access now)
 {
@@ -426,8 +517,7 @@ static struct access *stored_access(struct node node, struct access now)
 	if (!node_is_transient(node))
 		return &dir->access[node.index];
 	if (!dir->transient && !node_period(node))
-		dir->transient = calloc(slot_index(MAX_SLOTS) + MAX_METRICS - node_count(dir->kind),
-					sizeof(*dir->transient));
+		dir->transient = calloc(transient_count(dir), sizeof(*dir->transient));
 	struct node_access *changed = transient_access(node);
 	if (!changed)
 		return NULL;
@@ -449,6 +539,7 @@ static int change_one(struct node node, struct access change, struct error *err)
 		access->uid = change.uid;
 	if (access && change.gid != NO_ACCESS_CHANGE.gid)
 		access->gid = change.gid;
+	save_locked(node.dir);
 	pthread_mutex_unlock(&node.dir->lock);
 	do
 		tree_hooks.forget_attributes(node_inode(node));

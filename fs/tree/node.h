@@ -59,4 +59,15 @@ void node_set_configured(struct node node, bool is_configured);
 /* `wanted` is R_OK, W_OK or X_OK. This is for callers whom the kernel has not already checked. */
 bool node_allows(struct node node, const struct caller *caller, unsigned wanted);
 
+/* A directory's record, in two parts. They need its lock. */
+void dir_transfer_identity(struct state_io *io, struct dir *dir);
+void dir_transfer_nodes(struct state_io *io, struct dir *dir);
+/* Call after changing `configured`. */
+void dir_save(struct dir *dir);
+/*
+ * Makes a change of mode or owner one step with an edit, whose draft has this `began_ns`: if the
+ * daemon dies, the next one makes the change if the edit was applied. 0 withdraws it.
+ */
+void dir_expect_access(struct node node, uint64_t edit_ns, struct access change);
+
 #define NO_ACCESS_CHANGE ((struct access){ (mode_t)-1, (uid_t)-1, (gid_t)-1 })

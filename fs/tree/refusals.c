@@ -14,6 +14,7 @@ enum {
 
 /* Static, so that ENOMEM can be recorded too. */
 static struct refusal {
+	uint64_t number;
 	time_t when;
 	uid_t uid;
 	struct error error;
@@ -38,8 +39,41 @@ static void make_room(uid_t uid)
 	}
 	if (own < MAX_REFUSALS / 8)
 		victim = 0;
+	state_drop(RECORD_REFUSAL, refusals[victim].number);
 	count--;
 	memmove(&refusals[victim], &refusals[victim + 1], (count - victim) * sizeof(refusals[0]));
+}
+
+static void transfer_refusal(struct state_io *io, void *object)
+{
+	struct refusal *refusal = object;
+
+	STATE(io, refusal->when, refusal->uid, refusal->is_cut);
+	state_error(io, &refusal->error);
+	STATE_CHARS(io, refusal->command);
+	STATE_CHARS(io, refusal->path);
+}
+
+static void adopt_refusal(struct state_io *io, void *unused)
+{
+	struct refusal refusal = { .number = total = io->id };
+
+	(void)unused;
+	transfer_refusal(io, &refusal);
+	if (count < MAX_REFUSALS)
+		refusals[count++] = refusal;
+}
+
+void refusals_adopt(void)
+{
+	state_load_all(RECORD_REFUSAL, adopt_refusal, NULL);
+}
+
+void refusals_save(void)
+{
+	GUARD(&lock);
+	for (size_t i = 0; i < count; i++)
+		state_save(RECORD_REFUSAL, refusals[i].number, transfer_refusal, &refusals[i]);
 }
 
 int refusal_record(struct node node, uid_t uid, const char *command, size_t length,
@@ -56,8 +90,9 @@ int refusal_record(struct node node, uid_t uid, const char *command, size_t leng
 	GUARD(&lock);
 	if (count == MAX_REFUSALS)
 		make_room(uid);
+	refusal.number = ++total;
 	refusals[count++] = refusal;
-	total++;
+	state_save(RECORD_REFUSAL, total, transfer_refusal, &refusal);
 	return err->code;
 }
 

@@ -18,3 +18,5 @@ int refusal_record_action(struct node node, uid_t uid, const char *action, const
 int refusals_show(const struct view *view, struct text *out, struct error *err);
 /* With those that `errors` no longer shows. */
 uint64_t refusals_total(void);
+void refusals_save(void);
+void refusals_adopt(void);

@@ -1,6 +1,7 @@
 #include "fs/tree/reserved.h"
 
 #include "pmc/base/array.h"
+#include "pmc/base/state.h"
 #include "pmc/base/thread.h"
 
 #include <search.h>
@@ -59,6 +60,40 @@ bool name_is_reserved(const char *name)
 	GUARD(&lock);
 	char **found = tfind(name, &names, compare_names);
 	return found && entry_of(*found)->list >= oldest_list;
+}
+
+static void save_name(const void *node, VISIT visit, void *io)
+{
+	char *name = *(char *const *)node;
+
+	if ((visit == postorder || visit == leaf) && entry_of(name)->list >= oldest_list)
+		state_string(io, &name);
+}
+
+static void transfer_names(struct state_io *io, void *unused)
+{
+	char *name = NULL;
+	struct error err;
+
+	(void)unused;
+	if (!io->loading)
+		twalk_r(names, save_name, io);
+	for (state_string(io, &name); name; state_string(io, &name)) {
+		if (reserved_add(name, strlen(name), &err) < 0)
+			state_refuse(&err);
+		free(name);
+	}
+}
+
+void reserved_save(void)
+{
+	GUARD(&lock);
+	state_save(RECORD_RESERVED, 0, transfer_names, NULL);
+}
+
+void reserved_adopt(void)
+{
+	state_load(RECORD_RESERVED, 0, transfer_names, NULL);
 }
 
 static void free_name(void *name)

@@ -1,5 +1,6 @@
 #include "fs/tree/tree.h"
 
+#include "pmc/bank/handover.h"
 #include "pmc/base/array.h"
 #include "pmc/base/thread.h"
 
@@ -11,7 +12,7 @@
 /* The same directories, sorted in two ways. */
 static struct dir **by_id, **by_path;
 static size_t dir_count, fixed_count;
-static uint64_t next_id;
+static uint64_t next_id, last_clone;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t unlinked_count;
 static _Atomic uint64_t retired_count;
@@ -88,9 +89,32 @@ int tree_each_bank(bank_visitor *visit, void *context, struct error *err)
 	return 0;
 }
 
-int tree_add(struct dir *dir, struct error *err)
+static void transfer_numbers(struct state_io *io, void *unused)
+{
+	(void)unused;
+	STATE(io, next_id, last_clone);
+}
+
+void tree_save_numbers(void)
 {
 	GUARD(&lock);
+	state_save(RECORD_TREE, 0, transfer_numbers, NULL);
+}
+
+void tree_adopt_numbers(void)
+{
+	state_load(RECORD_TREE, 0, transfer_numbers, NULL);
+}
+
+uint64_t tree_next_clone(void)
+{
+	GUARD(&lock);
+	return ++last_clone;
+}
+
+/* Needs the lock. Its id is, or will be, the highest. */
+static int insert(struct dir *dir, struct error *err)
+{
 	const size_t at = position(by_path, path_is_below, dir->path);
 
 	if (at < dir_count && strcmp(by_path[at]->path, dir->path) == 0)
@@ -100,10 +124,41 @@ int tree_add(struct dir *dir, struct error *err)
 	if (!ARRAY_GROW(by_id, dir_count) || !ARRAY_GROW(by_path, dir_count))
 		return fail_memory(err);
 	memmove(&by_path[at + 1], &by_path[at], (dir_count - at) * sizeof(struct dir *));
-	dir->id = next_id++;
 	by_path[at] = by_id[dir_count++] = dir_ref(dir);
 	fixed_count += !dir_is_in_banks(dir);
 	return 0;
+}
+
+int tree_insert(struct dir *dir, struct error *err)
+{
+	GUARD(&lock);
+	dir->is_recorded = true;
+	return insert(dir, err);
+}
+
+/* The directory's record comes last, since a bank without one is dropped. */
+void tree_record(struct dir *dir)
+{
+	if (dir->bank)
+		bank_record_as(dir->bank, dir->id);
+	pthread_mutex_lock(&dir->lock);
+	dir->is_recorded = true;
+	pthread_mutex_unlock(&dir->lock);
+	dir_save(dir);
+}
+
+int tree_add(struct dir *dir, struct error *err)
+{
+	pthread_mutex_lock(&lock);
+	const int result = insert(dir, err);
+	if (result == 0) {
+		dir->id = next_id++;
+		state_save(RECORD_TREE, 0, transfer_numbers, NULL);
+	}
+	pthread_mutex_unlock(&lock);
+	if (result == 0)
+		tree_record(dir);
+	return result;
 }
 
 static void remove_at(struct dir **dirs, size_t at)
@@ -120,8 +175,11 @@ bool tree_unlink(struct dir *dir)
 		remove_at(by_path, position(by_path, path_is_below, dir->path));
 		dir_count--;
 		unlinked_count++;
+		pthread_mutex_lock(&dir->lock);
+		state_drop(RECORD_DIR, dir->id);
 		quota_return(&dir->charge);
 		dir->charge.uid = 0;
+		pthread_mutex_unlock(&dir->lock);
 	}
 	return present;
 }

@@ -19,6 +19,14 @@ typedef int bank_visitor(struct bank *bank, void *context, struct error *err);
 int tree_each_bank(bank_visitor *visit, void *context, struct error *err);
 
 int tree_add(struct dir *dir, struct error *err);
+/* Adds a directory that is adopted, in the order of their ids. */
+int tree_insert(struct dir *dir, struct error *err);
+/* Saves a directory of the tree and its bank, now and at each change. */
+void tree_record(struct dir *dir);
+uint64_t tree_next_clone(void);
+/* The last id and clone's number, neither of which is used twice. */
+void tree_save_numbers(void);
+void tree_adopt_numbers(void);
 /* Removes a directory from the tree. If it was still there, returns true: call tree_retire next. */
 bool tree_unlink(struct dir *dir);
 /* Ends the bank's readers and closes its counters, which can be slow. */

@@ -309,6 +309,8 @@ static int execute(struct plan *plan, struct error *err)
 	}
 	if (plan->recorder)
 		recorder_expect_restart(plan->recorder, true);
+	plan_save(plan);
+	bank->is_switching = true;
 	result = plan_switch(plan, err);
 	if (result == 0)
 		commit(plan, cgroup);
@@ -316,6 +318,12 @@ static int execute(struct plan *plan, struct error *err)
 		quota_restore(bank->charges, plan->charges, bank->slot_count + 1);
 	if (plan->recorder)
 		recorder_expect_restart(plan->recorder, false);
+	bank->is_switching = false;
+	bank->finished_edit = plan->draft->began_ns;
+	if (result == 0)
+		bank->applied_edit = plan->draft->began_ns;
+	bank_save(bank);
+	plan_stop_replaced(plan);
 	return result;
 }
 

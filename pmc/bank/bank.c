@@ -62,7 +62,7 @@ static void close_later(struct timer *timer)
 }
 
 /* The charge for samples stays the last. */
-static int grow(struct bank *bank, unsigned count, struct error *err)
+int bank_grow(struct bank *bank, unsigned count, struct error *err)
 {
 	if (count <= bank->slot_count)
 		return 0;
@@ -96,7 +96,7 @@ struct bank *bank_create(const char *name, struct source *source, struct target 
 	if (!target && !(target = target_create(TARGET_NONE, err)))
 		return NULL;
 	struct bank *bank = allocate(sizeof(*bank), err);
-	if (!bank || grow(bank, 1, err) < 0) {
+	if (!bank || bank_grow(bank, 1, err) < 0) {
 		free(bank);
 		target_unref(target);
 		return NULL;
@@ -137,6 +137,8 @@ void bank_retire(struct bank *bank)
 		return;
 	}
 	bank->retired = true;
+	state_drop(RECORD_BANK, bank->record);
+	state_drop(RECORD_EDIT, bank->record);
 	/* Free the PMU's counters now: a script may ask for them straight after rmdir. */
 	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
 		if (slot->config.enabled && !slot->counter->is_software)
@@ -233,10 +235,11 @@ int bank_lock(struct bank *bank, struct error *err)
 
 void bank_unlock(struct bank *bank)
 {
+	bank_save_doubts(bank);
 	pthread_mutex_unlock(&bank->lock);
 }
 
-static struct draft *copy_config(const struct bank *bank, struct error *err)
+struct draft *bank_copy_config(const struct bank *bank, struct error *err)
 {
 	struct draft *draft = allocate(sizeof(*draft), err);
 	bool awaits_exec = false;
@@ -275,7 +278,7 @@ struct draft *bank_draft(struct bank *bank, struct error *err)
 {
 	if (bank_lock(bank, err) < 0)
 		return NULL;
-	struct draft *draft = copy_config(bank, err);
+	struct draft *draft = bank_copy_config(bank, err);
 	bank_unlock(bank);
 	return draft;
 }
@@ -347,11 +350,14 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 
 	thread_lock(&bank->edit_lock);
 	if (bank_lock(bank, err) == 0) {
-		draft = copy_config(bank, err);
-		if (draft)
+		draft = bank_copy_config(bank, err);
+		if (draft) {
 			draft->caller = *caller;
+			draft->began_ns = clock_now_ns();
+		}
 		if (draft && draft_begin(draft, err) == 0 && edit(draft, context, err) == 0 &&
-		    bind_metrics(bank, draft, err) == 0 && grow(bank, draft->slot_count, err) == 0)
+		    bind_metrics(bank, draft, err) == 0 &&
+		    bank_grow(bank, draft->slot_count, err) == 0)
 			result = bank_apply_and_unlock(bank, draft, err);
 		else
 			bank_unlock(bank);

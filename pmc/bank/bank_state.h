@@ -52,14 +52,25 @@ struct bank {
 	unsigned slot_count;		 /* up to the last ever used; to grow takes both locks */
 	struct charge *charges;		 /* one for each slot, and a last one for samples */
 	struct slot *slots;
+
+	uint64_t record;		      /* its id in the state, or 0 while it has none */
+	uint64_t finished_edit, applied_edit; /* the `began_ns` of those drafts */
+	uint64_t saved_ns, saved_doubts;
+	bool is_switching; /* the record is not to be rewritten */
+	struct adoption *adoption;
 };
 
 /* Also calls bank_sync_target, so that no read depends on the monitor thread's timing. */
 int bank_lock(struct bank *bank, struct error *err);
 void bank_unlock(struct bank *bank);
-/* The next three need the lock. */
+/* The next six need the lock. */
 int bank_check_present(const struct bank *bank, struct error *err);
 void bank_sync_target(struct bank *bank);
+struct draft *bank_copy_config(const struct bank *bank, struct error *err);
+void bank_save(struct bank *bank);
+/* After a read: saves the bank if that has changed its doubts or its estimates. */
+void bank_save_doubts(struct bank *bank);
+int bank_grow(struct bank *bank, unsigned count, struct error *err);
 /* Needs the edit lock too. On success the draft holds the old configuration. */
 int bank_apply_and_unlock(struct bank *bank, struct draft *draft, struct error *err);
 void bank_commit_metrics(struct bank *bank, struct draft *draft);

@@ -17,6 +17,7 @@ struct slot_draft {
 struct draft {
 	struct source *source;
 	struct caller caller;
+	uint64_t began_ns; /* tells one edit of a bank from the others */
 	struct target *target;
 	bool fixed;
 	bool is_dry_run; /* nothing counts or is charged; true of all of a bank's edits, or none */

@@ -57,11 +57,14 @@ static bool refresh_counters(struct bank *bank, int lost_cpu)
 
 	thread_expect_delay();
 	bank->refreshes += lost_cpu != SAME_CPUS;
+	state_hold_closes();
 	bool followed = refresh_slots(bank, lost_cpu, false, &split, &err);
 	if (split)
 		followed &= refresh_slots(bank, ALL_CPUS, true, &split, &err);
 	if (!followed)
 		schedule_retry(bank, &err);
+	bank_save(bank);
+	state_release_closes();
 	return followed;
 }
 
@@ -91,6 +94,7 @@ static void handle_exit(struct bank *bank)
 		slot->missed_exec = slot->config.on_exec;
 		slot->onexec_ns = 0;
 	}
+	bank_save(bank);
 }
 
 /* Starts the clock of each slot whose counter enable_on_exec has started. */
@@ -102,6 +106,7 @@ static void follow_exec(struct bank *bank)
 		const uint64_t exec_ns = descendants_first_exec(bank->descendants);
 		slot->config.on_exec = slot->missed_exec = false;
 		slot->queued_ns = slot->enabled_since_ns = MAX(slot->enabled_since_ns, exec_ns);
+		bank_save(bank);
 	}
 }
 
@@ -123,6 +128,7 @@ void bank_sync_target(struct bank *bank)
 	if (cgroup && cgroup_id(bank->target) == cgroup)
 		cgroup_watch_note_cgroup(bank->target->watch);
 	bank->cgroup = cgroup;
+	bank_save(bank);
 }
 
 void bank_follow_cpus(struct bank *bank, int lost_cpu)
@@ -149,6 +155,7 @@ static bool follow_cgroup(struct bank *bank)
 	/* A chown during the opens may have left some counters closed, under the same id. */
 	if (!bank->target->chooser.privileged)
 		refresh_counters(bank, SAME_CPUS);
+	bank_save(bank);
 	return watched;
 }
 
@@ -180,6 +187,7 @@ void bank_poll(struct bank *bank)
 {
 	uint64_t due_ns = NEVER;
 
+	state_hold_closes();
 	for (unsigned i = 0; !bank->retired && i < bank->slot_count; i++) {
 		struct counter *counter = bank->slots[i].counter;
 
@@ -189,8 +197,11 @@ void bank_poll(struct bank *bank)
 			due_ns = MIN(due_ns, again_ns);
 		}
 	}
-	if (due_ns != NEVER)
+	if (due_ns != NEVER) {
 		timer_arm(&bank->retry_timer, due_ns);
+		bank_save(bank);
+	}
+	state_release_closes();
 }
 
 void bank_retry(struct timer *timer)

@@ -13,6 +13,7 @@ struct step {
 	bool drops_samples;
 	bool yields; /* for the new counter */
 	bool started, stopped;
+	bool stops_late;
 	bool marked;	    /* slot_mark_both has been called */
 	uint64_t onexec_ns; /* the slot's, after the commit */
 	bool forgets_exec;  /* it is not known which tasks still wait for an exec, so all start */
@@ -39,8 +40,15 @@ int plan_steps(struct plan *plan, struct error *err);
 /* Opens the new counters beside the old, and prepares those that will start. Needs no lock. */
 int plan_open(struct plan *plan, struct error *err);
 void plan_charges(struct plan *plan);
+/* Saves the draft, if the switch will change a counter that the bank's record has. */
+void plan_save(struct plan *plan);
 /* Stops the old counters and starts the new. If it fails, the old ones run again. */
 int plan_switch(struct plan *plan, struct error *err);
+/* Whether the slot's counter runs beside its replacement until the bank has been saved. */
+bool slot_stops_late(const struct bank *bank, const struct slot *slot,
+		     const struct slot_config *next);
+/* Stops those, after the commit. */
+void plan_stop_replaced(struct plan *plan);
 /* groups_end_batch, repeated while the target forks. */
 void plan_end_batch(const struct plan *plan);
 /* Undoes `prepare` when no switch follows. */

@@ -5,6 +5,7 @@
 
 #include "pmc/bank/plan.h"
 #include "pmc/base/clock.h"
+#include "pmc/keyed/keyer.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/target/descendants.h"
 
@@ -118,6 +119,13 @@ static int start_counters(struct plan *plan, bool may_fail, struct error *err)
 	return result;
 }
 
+bool slot_stops_late(const struct bank *bank, const struct slot *slot,
+		     const struct slot_config *next)
+{
+	return slot->counter->is_software && !slot_samples(&slot->config) && !slot_samples(next) &&
+	       !slot_needs_keyer(&slot->config, &bank->options);
+}
+
 static void hand_over(struct plan *plan, unsigned index, uint64_t began_ns)
 {
 	struct slot *slot = &plan->bank->slots[index];
@@ -131,6 +139,7 @@ static void hand_over(struct plan *plan, unsigned index, uint64_t began_ns)
 	}
 	const uint64_t moment_ns = slot_mark_both(slot, &step->next);
 	step->marked = true;
+	step->stops_late = slot_stops_late(plan->bank, slot, &plan->draft->slots[index].config);
 	if (old->ops->keep_samples) {
 		old->ops->keep_samples(old, 0, moment_ns);
 		fresh->ops->keep_samples(fresh, moment_ns, NEVER);
@@ -160,7 +169,7 @@ int plan_switch(struct plan *plan, struct error *err)
 			hand_over(plan, i, began_ns);
 	groups_begin_batch(&bank->groups);
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
-		if (plan->steps[i].stop && !plan->steps[i].stopped)
+		if (plan->steps[i].stop && !plan->steps[i].stopped && !plan->steps[i].stops_late)
 			stop_counter(plan, i);
 	plan_end_batch(plan);
 
@@ -171,6 +180,18 @@ int plan_switch(struct plan *plan, struct error *err)
 	else
 		complete_stops(plan);
 	return result;
+}
+
+void plan_stop_replaced(struct plan *plan)
+{
+	struct error ignored;
+
+	for (struct step *step = plan->steps; step < plan->steps + plan->bank->slot_count; step++) {
+		if (!step->stops_late)
+			continue;
+		step->next.counter->ops->stop(step->next.counter);
+		counter_complete(step->next.counter, &ignored);
+	}
 }
 
 void plan_abandon(const struct plan *plan)

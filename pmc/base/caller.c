@@ -270,3 +270,17 @@ int caller_call(const struct caller *caller, caller_work *work, void (*release)(
 	thread_expect_delay();
 	return run_job(job, data, size, err);
 }
+
+void caller_transfer(struct state_io *io, struct caller *caller)
+{
+	struct credentials *credentials = &caller->credentials;
+
+	STATE(io, caller->uid, caller->gid, caller->thread, caller->unseen, caller->is_daemon,
+	      caller->absent, caller->restoring, caller->privileged);
+	STATE(io, credentials->known);
+	if (!credentials->known)
+		return;
+	STATE(io, credentials->is_namespace_root, credentials->uid, credentials->gid,
+	      credentials->process, credentials->label, credentials->user_namespace,
+	      credentials->permitted, credentials->effective);
+}

@@ -2,7 +2,7 @@
 
 /* The user behind a request, and threads that act with that user's credentials. */
 
-#include "pmc/base/error.h"
+#include "pmc/base/state.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -79,3 +79,4 @@ int caller_open_link(int directory, const char *path, int flags);
 int caller_check_seen(const struct caller *caller, const char *what, struct error *err);
 /* Also false, with errno set, if the daemon lacks the memory or descriptors to tell. */
 bool caller_in_group(const struct caller *caller, gid_t group);
+void caller_transfer(struct state_io *io, struct caller *caller);

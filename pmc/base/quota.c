@@ -135,3 +135,17 @@ void quota_return(const struct charge *charge)
 	if (charge->uid)
 		quota_restore(&(struct charge){ 0 }, charge, 1);
 }
+
+void charge_transfer(struct state_io *io, struct charge *charge)
+{
+	struct error err;
+
+	STATE(io, charge->uid);
+	state_sparse(io, charge->amounts, sizeof(charge->amounts));
+	if (!io->loading || !charge->uid)
+		return;
+	GUARD(&lock);
+	if (!pairmap_add(&accounts, charge->uid, 0) && fail_memory(&err))
+		state_refuse(&err);
+	move(&(struct charge){ 0 }, charge, 1);
+}

@@ -4,6 +4,7 @@
 
 #include "pmc/base/caller.h"
 
+/* The order is part of the format of the state. */
 enum resource {
 	RESOURCE_BANKS,
 	RESOURCE_OPEN_FILES,
@@ -51,3 +52,5 @@ void quota_return(const struct charge *charge);
 void quota_restore(const struct charge *old, const struct charge *new, size_t count);
 uint64_t quota_left(uid_t uid, enum resource resource);
 int quota_refuse(enum resource resource, struct error *err);
+/* Loading takes the charge, even past the limits. */
+void charge_transfer(struct state_io *io, struct charge *charge);

@@ -27,6 +27,21 @@ struct perf_event_attr ring_dummy_attr(void)
 					 .clockid = CLOCK_MONOTONIC };
 }
 
+static int map(struct ring *ring, int fd, uint64_t size, struct error *err)
+{
+	struct perf_event_mmap_page *page =
+		mmap(NULL, mapped_size(size), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (page == MAP_FAILED)
+		return fail_errno(err,
+				  "cannot lock memory for samples; raise the daemon's `ulimit -l` "
+				  "or kernel.perf_event_mlock_kb");
+	if (state_hold_mapping)
+		state_hold_mapping(fd, mapped_size(size));
+	*ring = (struct ring){ page, fd, size, page->data_tail, page->data_tail };
+	return 0;
+}
+
 int ring_open(struct ring *ring, struct perf_event_attr attr, pid_t pid, int cpu, uint64_t size,
 	      uint32_t wake_bytes, struct error *err)
 {
@@ -35,25 +50,34 @@ int ring_open(struct ring *ring, struct perf_event_attr attr, pid_t pid, int cpu
 	const int fd = perf_open(&attr, pid, cpu, -1, 0);
 	if (fd < 0)
 		return fail_errno(err, "cannot open a sample buffer on CPU %d", cpu);
-	void *page = mmap(NULL, mapped_size(size), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (page == MAP_FAILED) {
-		error_set_errno(err,
-				"cannot lock memory for samples; raise the daemon's `ulimit -l` "
-				"or kernel.perf_event_mlock_kb");
-		close(fd);
-		return -1;
-	}
-	*ring = (struct ring){ .page = page, .fd = fd, .size = size };
-	return 0;
+	if (map(ring, fd, size, err) == 0)
+		return 0;
+	close(fd);
+	return -1;
 }
 
 void ring_close(struct ring *ring)
 {
 	if (!ring->page)
 		return;
+	if (state_hold_mapping)
+		state_hold_mapping(ring->fd, 0);
 	munmap(ring->page, mapped_size(ring->size));
-	close(ring->fd);
+	state_close(ring->fd);
 	*ring = (struct ring){ 0 };
+}
+
+void ring_transfer(struct state_io *io, struct ring *ring)
+{
+	uint64_t size = ring->page ? ring->size : 0;
+	struct error err;
+
+	STATE(io, size);
+	if (size == 0)
+		return;
+	state_fd(io, &ring->fd);
+	if (io->loading && map(ring, ring->fd, size, &err) < 0)
+		state_refuse(&err);
 }
 
 int ring_attach(const struct ring *ring, int fd, struct error *err)

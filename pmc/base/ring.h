@@ -2,7 +2,7 @@
 
 /* A perf_event ring buffer on one CPU. If a dummy event owns it, it outlives its writers. */
 
-#include "pmc/base/error.h"
+#include "pmc/base/state.h"
 
 #include <linux/perf_event.h>
 #include <stdbool.h>
@@ -27,6 +27,8 @@ struct perf_event_attr ring_dummy_attr(void);
 int ring_open(struct ring *ring, struct perf_event_attr attr, pid_t pid, int cpu, uint64_t size,
 	      uint32_t wake_bytes, struct error *err);
 void ring_close(struct ring *ring);
+/* Loading maps it again. Reading goes on from data_tail. */
+void ring_transfer(struct state_io *io, struct ring *ring);
 /* Redirects an event on the same CPU to this ring, with PERF_EVENT_IOC_SET_OUTPUT. */
 int ring_attach(const struct ring *ring, int fd, struct error *err);
 

@@ -8,16 +8,11 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
-#include "pmc/base/procfs.h"
 #include "pmc/base/thread.h"
-#include "pmc/base/timer.h"
 
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <search.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -50,16 +45,16 @@ struct state_block {
 struct state_key {
 	enum record_kind kind;
 	uint64_t id, offset;
+	bool is_used;
 };
 
 struct state_ids {
 	enum record_kind kind;
+	bool only_unused;
 	uint64_t *list;
 	size_t count;
 	bool failed;
 };
-
-void (*state_hold_mapping)(int fd, size_t size);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum state_mode mode;
@@ -70,10 +65,6 @@ static void *keys; /* for tsearch */
 static uint64_t free_blocks[ORDERS], sequence;
 static bool has_dropped;
 static void (*reporter)(const struct error *err);
-
-/* By descriptor: inherited, and not yet claimed. */
-static bool *unclaimed;
-static size_t inherited_limit;
 
 static struct state_block *block_at(uint64_t offset)
 {
@@ -103,7 +94,7 @@ static struct state_key *add_key(enum record_kind kind, uint64_t id)
 
 	if (key || !(key = malloc(sizeof(*key))))
 		return key;
-	*key = (struct state_key){ kind, id, 0 };
+	*key = (struct state_key){ .kind = kind, .id = id };
 	if (tsearch(key, &keys, compare_keys))
 		return key;
 	free(key);
@@ -189,6 +180,7 @@ static bool put_record(enum record_kind kind, const struct state_io *io)
 	if (key->offset)
 		free_block(key->offset);
 	key->offset = offset;
+	key->is_used = true;
 	return true;
 }
 
@@ -227,7 +219,8 @@ static void collect_id(const void *node, VISIT visit, void *context)
 	const struct state_key *key = *(const struct state_key *const *)node;
 	struct state_ids *ids = context;
 
-	if ((visit != postorder && visit != leaf) || key->kind != ids->kind)
+	if ((visit != postorder && visit != leaf) || key->kind != ids->kind ||
+	    (ids->only_unused && key->is_used))
 		return;
 	if (ARRAY_GROW(ids->list, ids->count))
 		ids->list[ids->count++] = key->id;
@@ -235,31 +228,40 @@ static void collect_id(const void *node, VISIT visit, void *context)
 		ids->failed = true;
 }
 
-static struct state_ids list_ids(enum record_kind kind)
+static struct state_ids list_ids(enum record_kind kind, bool only_unused)
 {
-	struct state_ids ids = { .kind = kind };
+	struct state_ids ids = { .kind = kind, .only_unused = only_unused };
 
 	GUARD(&lock);
 	twalk_r(keys, collect_id, &ids);
 	return ids;
 }
 
+static void drop_ids(struct state_ids ids)
+{
+	for (size_t i = 0; i < ids.count; i++)
+		state_drop(ids.kind, ids.list[i]);
+	free(ids.list);
+}
+
 void state_drop_all(enum record_kind kind)
 {
-	const struct state_ids ids = list_ids(kind);
+	drop_ids(list_ids(kind, false));
+}
 
-	for (size_t i = 0; i < ids.count; i++)
-		state_drop(kind, ids.list[i]);
-	free(ids.list);
+void state_drop_unused(enum record_kind kind)
+{
+	drop_ids(list_ids(kind, true));
 }
 
 bool state_load(enum record_kind kind, uint64_t id, state_coder *code, void *object)
 {
-	const struct state_key *key = find_key(kind, id);
+	struct state_key *key = find_key(kind, id);
 	struct error err;
 
 	if (!key)
 		return false;
+	key->is_used = true;
 	const struct state_block *block = block_at(key->offset);
 	struct state_io io = { true, block->is_final,	   block->version,
 			       id,   .next = block->bytes, .end = block->bytes + block->length };
@@ -272,7 +274,7 @@ bool state_load(enum record_kind kind, uint64_t id, state_coder *code, void *obj
 
 void state_load_all(enum record_kind kind, state_coder *code, void *context)
 {
-	const struct state_ids ids = list_ids(kind);
+	const struct state_ids ids = list_ids(kind, false);
 	struct error err;
 
 	if (ids.failed && fail_memory(&err))
@@ -292,22 +294,6 @@ int state_create(struct error *err)
 	}
 	memcpy(header->magic, MAGIC, sizeof(MAGIC));
 	header->end = 1 << SMALLEST_ORDER;
-	return 0;
-}
-
-static int list_inherited(struct error *err)
-{
-	DIR *directory = opendir("/proc/self/fd");
-
-	if (!directory)
-		return fail_errno(err, "cannot list the inherited descriptors");
-	for (const struct dirent *entry; (entry = readdir(directory));)
-		inherited_limit = MAX(inherited_limit, strtoul(entry->d_name, NULL, 10) + 1);
-	closedir(directory);
-	if (!(unclaimed = allocate(inherited_limit, err)))
-		return -1;
-	for (size_t fd = STDERR_FILENO + 1; fd < inherited_limit; fd++)
-		unclaimed[fd] = fcntl((int)fd, F_SETFD, FD_CLOEXEC) == 0;
 	return 0;
 }
 
@@ -358,7 +344,7 @@ int state_inherit(int fd, struct error *err)
 {
 	struct stat file;
 
-	if (list_inherited(err) < 0)
+	if (state_list_inherited(err) < 0)
 		return -1;
 	memfd = fd;
 	if (fstat(fd, &file) < 0 ||
@@ -421,52 +407,4 @@ void state_refuse(const struct error *err)
 	else
 		log_error("cannot take over: %s", err->text);
 	_exit(EXIT_FAILURE);
-}
-
-void state_claim(int fd)
-{
-	struct error err;
-
-	if ((fd < 0 || (size_t)fd >= inherited_limit || fcntl(fd, F_GETFD) < 0) &&
-	    fail(&err, EBADF, "the state names descriptor %d, which was not inherited", fd))
-		state_refuse(&err);
-	unclaimed[fd] = false;
-}
-
-static void close_events(struct timer *timer)
-{
-	(void)timer;
-	for (size_t fd = 0; fd < inherited_limit; fd++)
-		if (unclaimed[fd])
-			close((int)fd);
-	free(unclaimed);
-	unclaimed = NULL;
-	inherited_limit = 0;
-}
-
-/* An ioctl on any other file could reach a FUSE server, even this one. */
-static bool is_perf_event(int fd)
-{
-	static const char name[] = "anon_inode:[perf_event]";
-	char path[PROC_PATH_SIZE], link[sizeof(name)];
-
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	return readlink(path, link, sizeof(link)) == sizeof(name) - 1 &&
-	       memcmp(link, name, sizeof(name) - 1) == 0;
-}
-
-void state_close_unclaimed(void)
-{
-	static struct timer closer = { .run = close_events };
-
-	for (size_t fd = 0; fd < inherited_limit; fd++) {
-		if (!unclaimed[fd])
-			continue;
-		unclaimed[fd] = is_perf_event((int)fd);
-		if (unclaimed[fd])
-			ioctl((int)fd, PERF_EVENT_IOC_DISABLE, 0);
-		else
-			close((int)fd);
-	}
-	timer_arm(&closer, 0);
 }

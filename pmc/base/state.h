@@ -39,7 +39,8 @@ enum record_kind {
 	RECORD_PERIOD = 18,
 	RECORD_BASELINE = 19,
 	RECORD_GPU = 20,
-	RECORD_LINE = 21,
+	RECORD_RELOAD = 21,
+	RECORD_RESERVED = 22,
 };
 
 /* One record, being saved or loaded. */
@@ -81,6 +82,8 @@ void state_destroy(void);
 void state_save(enum record_kind kind, uint64_t id, state_coder *code, void *object);
 void state_drop(enum record_kind kind, uint64_t id);
 void state_drop_all(enum record_kind kind);
+/* Drops those that this daemon has neither loaded nor saved. */
+void state_drop_unused(enum record_kind kind);
 /* Returns false if there is no such record. These two may nest, but must not overlap a save. */
 bool state_load(enum record_kind kind, uint64_t id, state_coder *code, void *object);
 /* In the order of their ids. */
@@ -94,6 +97,8 @@ void state_report_to(void (*report)(const struct error *err));
 _Noreturn void state_refuse(const struct error *err);
 void *state_allocate(size_t size);
 
+/* For state_inherit. */
+int state_list_inherited(struct error *err);
 /* Keeps an inherited descriptor. state_inherit has made them all close-on-exec. */
 void state_claim(int fd);
 /*
@@ -108,13 +113,25 @@ void state_close_unclaimed(void);
  */
 extern void (*state_hold_mapping)(int fd, size_t size);
 
+/*
+ * A record must never name a closed descriptor. Between these two, this thread's state_close and
+ * state_defer wait, so that the record can be rewritten first. They may nest.
+ */
+void state_hold_closes(void);
+void state_release_closes(void);
+void state_close(int fd);
+void state_defer(void (*run)(void *argument), void *argument);
+
 uint64_t state_number(struct state_io *io, uint64_t number);
 void state_bytes(struct state_io *io, void *bytes, size_t size);
+/* The same without the zeroes at the end, so that a later version's `size` may be larger. */
+void state_sparse(struct state_io *io, void *bytes, size_t size);
 /* A string in an array of `size` bytes. */
 void state_chars(struct state_io *io, char *string, size_t size);
 /* An allocated string, or NULL. */
 void state_string(struct state_io *io, char **string);
 void state_text(struct state_io *io, struct text *text);
+void state_error(struct state_io *io, struct error *error);
 /* Loading claims it. It may be -1. */
 void state_fd(struct state_io *io, int *fd);
 void *state_array(const struct state_io *io, size_t count, size_t item_size);

@@ -69,6 +69,22 @@ void state_bytes(struct state_io *io, void *bytes, size_t size)
 		memcpy(bytes, take(io, size), size);
 }
 
+void state_sparse(struct state_io *io, void *bytes, size_t size)
+{
+	static const char zeroes[sizeof(uint64_t)];
+	size_t length = io->loading ? 0 : size;
+
+	while (length >= sizeof(zeroes) &&
+	       memcmp((char *)bytes + length - sizeof(zeroes), zeroes, sizeof(zeroes)) == 0)
+		length -= sizeof(zeroes);
+	STATE(io, length);
+	if (length > size)
+		refuse_damage();
+	state_bytes(io, bytes, length);
+	if (io->loading)
+		memset((char *)bytes + length, 0, size - length);
+}
+
 void state_chars(struct state_io *io, char *string, size_t size)
 {
 	const size_t length = state_number(io, io->loading ? 0 : strlen(string));
@@ -106,6 +122,13 @@ void state_text(struct state_io *io, struct text *text)
 		text_append(text, take(io, length), length);
 	if (text->failed && fail_memory(&err))
 		state_refuse(&err);
+}
+
+void state_error(struct state_io *io, struct error *error)
+{
+	STATE(io, error->code);
+	if (error->code)
+		STATE_CHARS(io, error->text);
 }
 
 void state_fd(struct state_io *io, int *fd)

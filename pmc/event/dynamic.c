@@ -55,6 +55,22 @@ static bool remove_tracepoint(const char *tracepoint)
 	return write(control, line, (size_t)length) == length || errno == ENOENT;
 }
 
+static struct probe *find_probe(const char *tracepoint)
+{
+	struct probe *probe = LIST_FIRST(&probes);
+
+	while (probe && strcmp(probe->tracepoint, tracepoint) != 0)
+		probe = LIST_NEXT(probe, link);
+	return probe;
+}
+
+static void transfer_system(struct state_io *io, void *unused)
+{
+	(void)unused;
+	state_fd(io, &control);
+	STATE(io, system_number, probes_made);
+}
+
 /* A line is like "p:pmcfs_7/probe_1 /bin/sh:0x1000". */
 static int collect_orphan(char *line, void *context, struct error *err)
 {
@@ -64,10 +80,13 @@ static int collect_orphan(char *line, void *context, struct error *err)
 	(void)err;
 	const char *end =
 		tracepoint ? number_scan_after(++tracepoint, PROBE_SYSTEM_PREFIX, &number) : NULL;
-	if (!end || *end != '/' || number == system_number)
+	if (!end || *end != '/')
 		return 0;
 	struct flock held = byte_lock(number);
 	*strchrnul(tracepoint, ' ') = '\0';
+	/* The daemon's own lock is no obstacle, so this finds what a predecessor left too. */
+	if (find_probe(tracepoint))
+		return 0;
 	if (fcntl(control, F_OFD_GETLK, &held) == 0 && held.l_type == F_UNLCK)
 		text_append(context, tracepoint, strlen(tracepoint) + 1);
 	return 0;
@@ -116,6 +135,7 @@ static int add_tracepoint(struct probe *probe, const char *name, struct error *e
 
 	snprintf(probe->tracepoint, sizeof(probe->tracepoint), PROBE_SYSTEM_PREFIX "%ju/probe_%ju",
 		 (uintmax_t)system_number, (uintmax_t)++probes_made);
+	state_save(RECORD_PROBES, 0, transfer_system, NULL);
 	const int length =
 		snprintf(line, sizeof(line), "%c:%s %s\n", probe->place.on_return ? 'r' : 'p',
 			 probe->tracepoint, probe->place.where);
@@ -267,7 +287,56 @@ void dynamic_finish(void)
 	GUARD(&control_lock);
 	if (control >= 0) {
 		remove_unused(true);
+		if (!orphans_removed)
+			remove_orphans();
+		state_drop(RECORD_PROBES, 0);
 		close(control);
 		control = -1;
 	}
+}
+
+static void transfer_probe(struct state_io *io, struct probe *probe)
+{
+	STATE(io, probe->place.on_return, probe->id);
+	STATE_CHARS(io, probe->place.key);
+	STATE_CHARS(io, probe->tracepoint);
+}
+
+static struct probe *load_probe(struct state_io *io)
+{
+	struct probe loaded = { .place.file = -1 };
+
+	transfer_probe(io, &loaded);
+	struct probe *probe = find_probe(loaded.tracepoint);
+	if (!probe) {
+		probe = memcpy(state_allocate(sizeof(*probe)), &loaded, sizeof(loaded));
+		link_probe(probe);
+	}
+	probe->users++;
+	return probe;
+}
+
+void dynamic_transfer_parts(struct state_io *io, struct event *event)
+{
+	if (io->loading) {
+		event->detail = state_allocate((event->part_count + 1) * sizeof(struct probe *));
+		event->release = release;
+	}
+	struct probe **used = event->detail;
+	for (size_t i = 0; i < event->part_count; i++)
+		if (io->loading)
+			used[i] = load_probe(io);
+		else
+			transfer_probe(io, used[i]);
+}
+
+void dynamic_save(void)
+{
+	GUARD(&control_lock);
+	state_save(RECORD_PROBES, 0, transfer_system, NULL);
+}
+
+void dynamic_adopt(void)
+{
+	state_load(RECORD_PROBES, 0, transfer_system, NULL);
 }

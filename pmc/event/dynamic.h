@@ -24,3 +24,9 @@ struct probe_place {
 int dynamic_add_parts(struct event *event, const struct probe_place *places, size_t count,
 		      struct error *err);
 void dynamic_finish(void);
+
+/* The probes of an event that has its parts. */
+void dynamic_transfer_parts(struct state_io *io, struct event *event);
+/* The daemon's trace system. Adopt it before any event. */
+void dynamic_save(void);
+void dynamic_adopt(void);

@@ -70,7 +70,7 @@ bool event_same(const struct event *a, const struct event *b)
 {
 	if (!a || !b || a == b)
 		return a == b;
-	if (a->part_count != b->part_count || a->filter != b->filter ||
+	if (a->part_count != b->part_count || !same_text(a->filter, b->filter) ||
 	    (a->flags ^ b->flags) & EVENT_BEST_PRECISION)
 		return false;
 	for (size_t i = 0; i < a->part_count; i++)

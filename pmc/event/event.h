@@ -3,6 +3,7 @@
 /* A parsed event name: the perf_event_attr for each PMU, with flags, unit and scale. */
 
 #include "pmc/base/cpuset.h"
+#include "pmc/base/state.h"
 
 #include <linux/perf_event.h>
 #include <stdatomic.h>
@@ -97,3 +98,8 @@ struct event *event_ref(struct event *event);
 void event_unref(struct event *event);
 /* Whether two events count the same thing, whatever their names. */
 bool event_same(const struct event *a, const struct event *b);
+/* Loading gives a reference, or NULL. A device's event is not saved so, but resolved again. */
+void event_transfer(struct state_io *io, struct event **event);
+/* `*part` is one of the event's, or NULL. */
+void event_part_transfer(struct state_io *io, const struct event *event,
+			 const struct event_part **part);

@@ -215,7 +215,7 @@ static bool has_same_parts(const struct event *counted, const struct event *want
 		    attr->exclude_host || attr->exclude_idle)
 			return false;
 	}
-	return counted->part_count > 0 && counted->filter == wanted->filter;
+	return counted->part_count > 0 && same_text(counted->filter, wanted->filter);
 }
 
 int builtin_matches(const struct event *counted, const struct event *wanted, struct error *err)

@@ -86,3 +86,24 @@ void metric_requests_free(struct metric_requests *requests)
 	free(requests->list);
 	*requests = (struct metric_requests){ 0 };
 }
+
+void metric_set_transfer(struct state_io *io, struct metric_set **pointer)
+{
+	if (!STATE_OBJECT(io, *pointer))
+		return;
+	struct metric_set *set = *pointer;
+	if (io->loading)
+		set->references = 1;
+	STATE_ARRAY(io, set->requests.list, set->requests.count);
+	for (size_t i = 0; i < set->requests.count; i++) {
+		state_string(io, &set->requests.list[i].name);
+		state_string(io, &set->requests.list[i].expression);
+		caller_transfer(io, &set->requests.list[i].author);
+	}
+	STATE(io, set->next_id);
+	STATE_ARRAY(io, set->metrics, set->count);
+	for (size_t i = 0; i < set->count; i++) {
+		STATE_CHARS(io, set->metrics[i].name);
+		STATE(io, set->metrics[i].id);
+	}
+}

@@ -42,4 +42,6 @@ int attach_nowhere(const struct fd_config *fd_config, const struct target *targe
 /* Iterates over the subcounters on one CPU, or ALL_CPUS. Start with NULL. */
 struct subcounter *subcounters_next(const struct subcounters *subcounters, int cpu,
 				    const struct subcounter *subcounter);
+void subcounters_transfer(struct state_io *io, struct subcounters *subcounters,
+			  const struct fd_config *fd_config);
 void subcounters_free(struct subcounters *subcounters, const struct fd_config *fd_config);

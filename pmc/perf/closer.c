@@ -1,5 +1,6 @@
 #include "pmc/perf/closer.h"
 
+#include "pmc/base/state.h"
 #include "pmc/base/thread.h"
 #include "pmc/base/timer.h"
 
@@ -15,6 +16,7 @@ enum {
 struct closing {
 	int fd;
 	struct event *event;
+	uid_t payer;
 	STAILQ_ENTRY(closing) link;
 };
 
@@ -43,6 +45,13 @@ static struct backlog *find_backlog(uid_t payer)
 	return backlog;
 }
 
+static void finish(struct closing *closing)
+{
+	close(closing->fd);
+	event_unref(closing->event);
+	free(closing);
+}
+
 /* Releases the lock during the close. */
 static void close_next(void)
 {
@@ -57,9 +66,7 @@ static void close_next(void)
 		free(backlog);
 	closing_elsewhere++;
 	pthread_mutex_unlock(&lock);
-	close(closing->fd);
-	event_unref(closing->event);
-	free(closing);
+	finish(closing);
 	pthread_mutex_lock(&lock);
 	closing_elsewhere--;
 	pthread_cond_broadcast(&progress);
@@ -73,8 +80,10 @@ static void close_pending(struct timer *timer)
 		close_next();
 }
 
-static bool enqueue(struct closing *closing, uid_t payer)
+static bool enqueue(struct closing *closing)
 {
+	const uid_t payer = closing->payer;
+
 	GUARD(&lock);
 	struct backlog *backlog = find_backlog(payer);
 	if (!backlog && (backlog = calloc(1, sizeof(*backlog)))) {
@@ -83,25 +92,30 @@ static bool enqueue(struct closing *closing, uid_t payer)
 		STAILQ_INSERT_TAIL(&backlogs, backlog, link);
 	}
 	if (backlog) {
-		event_ref(closing->event);
 		STAILQ_INSERT_TAIL(&backlog->closings, closing, link);
 		backlog->count++;
 	}
 	return backlog;
 }
 
+static void submit(void *closing)
+{
+	if (enqueue(closing))
+		timer_arm(&closer, 0);
+	else
+		finish(closing);
+}
+
 void closer_close(int fd, struct event *event, uid_t payer)
 {
 	struct closing *closing = event->flags & EVENT_TRACEPOINT ? malloc(sizeof(*closing)) : NULL;
 
-	if (closing)
-		*closing = (struct closing){ .fd = fd, .event = event };
-	if (closing && enqueue(closing, payer)) {
-		timer_arm(&closer, 0);
+	if (!closing) {
+		state_close(fd);
 		return;
 	}
-	free(closing);
-	close(fd);
+	*closing = (struct closing){ .fd = fd, .event = event_ref(event), .payer = payer };
+	state_defer(submit, closing);
 }
 
 /* The caller does the closes itself, since the timer may have no thread. */

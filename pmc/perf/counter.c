@@ -543,6 +543,44 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 	return &perf->counter;
 }
 
+static void transfer_config(struct state_io *io, struct fd_config *config)
+{
+	event_transfer(io, &config->event);
+	state_string(io, &config->filter);
+	STATE(io, config->excluded_levels, config->multiplexed, config->yields, config->on_exec,
+	      config->payer, config->attach, config->group, config->has_backup);
+}
+
+static void perf_transfer(struct source *source, struct state_io *io,
+			  const struct counter_spec *spec, struct counter **counter)
+{
+	struct perf_counter *perf = io->loading ? state_allocate(sizeof(*perf)) : perf_of(*counter);
+
+	(void)source;
+	if (io->loading) {
+		*counter = &perf->counter;
+		perf->counter.ops = &perf_counter_ops;
+		perf->fd_config.groups = spec->groups;
+		perf->subcounters.first_on_cpu = PAIRMAP_OF(size_t);
+	}
+	counter_transfer(io, *counter);
+	transfer_config(io, &perf->fd_config);
+	target_transfer(io, &perf->target);
+	descendants_transfer(io, &perf->descendants);
+	state_fd(io, &perf->trial_fd);
+	STATE(io, perf->started, perf->starved, perf->shortage, perf->followed_ns, perf->polled_ns,
+	      perf->attached_ns);
+	STATE(io, perf->doubts.reasons, perf->doubts.unobserved_ns, perf->doubted_ns,
+	      perf->doubted_running_ns);
+	subcounters_transfer(io, &perf->subcounters, &perf->fd_config);
+	for (size_t i = 0; io->loading && i < perf->subcounters.count; i++) {
+		const struct subcounter *subcounter = &perf->subcounters.list[i];
+
+		if (subcounter->clock_count > 0 && subcounter->clocks[0].borrowed)
+			perf->counter.shared_with = subcounter->clocks[0].group;
+	}
+}
+
 static struct event *perf_resolve(struct source *source, const char *name,
 				  const struct caller *caller, struct error *err)
 {
@@ -568,6 +606,7 @@ static const struct source_ops perf_source_ops = {
 	.list = perf_list,
 	.preset = perf_preset,
 	.open = perf_open_counter,
+	.transfer = perf_transfer,
 };
 
 struct source perf_source = { &perf_source_ops };

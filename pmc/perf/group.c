@@ -56,7 +56,8 @@ struct group {
 	unsigned users, started;
 	struct group_member *members;
 	size_t member_count;
-	uint64_t batch; /* of the last read */
+	uint64_t batch;	   /* of the last read */
+	uint64_t transfer; /* groups->transfers when it was last saved */
 
 	/* In a fixed group. */
 	bool has_started;
@@ -390,8 +391,8 @@ static void close_group(struct group *group)
 	*link = group->next_with_key;
 	LIST_REMOVE(group, link);
 	if (is_dummy(group))
-		close(group->spare_fd);
-	close(group->fd);
+		state_close(group->spare_fd);
+	state_close(group->fd);
 	free(group->members);
 	free(group);
 }
@@ -407,7 +408,7 @@ void group_leave(struct group *group, int fd)
 		toggle_now(fd, false);
 	if (member && (is_dummy(group) || --member->users == 0)) {
 		if (!is_dummy(group))
-			close(fd);
+			state_close(fd);
 		*member = group->members[--group->member_count];
 	}
 	if (--group->users == 0)
@@ -476,4 +477,80 @@ bool group_read_leader(struct group *group, struct totals *totals)
 	group->batch = group->groups->batch;
 	*totals = group->totals;
 	return true;
+}
+
+void groups_transfer(struct state_io *io, struct groups *groups)
+{
+	groups->transfers++;
+	STATE(io, groups->attach);
+}
+
+static void transfer_fields(struct state_io *io, struct group *group)
+{
+	state_fd(io, &group->spare_fd);
+	state_sparse(io, &group->leader, sizeof(group->leader));
+	STATE(io, group->args.pid, group->args.cpu, group->args.flags, group->args.instance);
+	STATE(io, group->attach, group->number, group->lost, group->running, group->has_started);
+	STATE_CHARS(io, group->pmu);
+}
+
+static struct group *load_group(struct state_io *io, struct groups *groups, int key, int fd)
+{
+	struct group **first = pairmap_add(&groups->by_key, (uint64_t)key, 0);
+	struct group loaded = { .groups = groups, .fd = fd };
+	struct error err;
+
+	if (!first && fail_memory(&err))
+		state_refuse(&err);
+	for (struct group *group = *first; group; group = group->next_with_key)
+		if (group->fd == fd)
+			return group;
+	transfer_fields(io, &loaded);
+	struct group *group = state_allocate(sizeof(*group) +
+					     (is_dummy(&loaded) ? sizeof(struct group_values) : 0));
+	*group = loaded;
+	LIST_INSERT_HEAD(&groups->list, group, link);
+	group->next_with_key = *first;
+	return *first = group;
+}
+
+static void transfer_member(struct state_io *io, struct group *group, int fd)
+{
+	struct group_member *member = find_member(group, fd);
+	struct error err;
+
+	if (!member) {
+		if (!ARRAY_GROW(group->members, group->member_count) && fail_memory(&err))
+			state_refuse(&err);
+		member = &group->members[group->member_count++];
+		*member = (struct group_member){ .fd = fd };
+	}
+	if (is_dummy(group))
+		STATE(io, member->shares_pmu, member->wanted, member->enabled);
+	else
+		state_sparse(io, &member->attr, sizeof(member->attr));
+	member->users += io->loading;
+}
+
+/* Loading counts the users again, since a group may also have those of an edit in progress. */
+void group_transfer(struct state_io *io, struct groups *groups, struct group **group, int fd,
+		    bool started)
+{
+	int leader_fd = *group ? (*group)->fd : -1;
+
+	state_fd(io, &leader_fd);
+	if (leader_fd < 0)
+		return;
+	int key = *group ? open_args_key(&(*group)->args) : 0;
+	STATE(io, key);
+	if (io->loading) {
+		*group = load_group(io, groups, key, leader_fd);
+		(*group)->users++;
+		(*group)->started += started;
+	} else if ((*group)->transfer != groups->transfers) {
+		(*group)->transfer = groups->transfers;
+		transfer_fields(io, *group);
+	}
+	if (fd >= 0 && fd != leader_fd)
+		transfer_member(io, *group, fd);
 }

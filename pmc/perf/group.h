@@ -14,6 +14,7 @@
  */
 
 #include "pmc/base/pairmap.h"
+#include "pmc/base/state.h"
 #include "pmc/perf/estimate.h"
 
 #include <linux/perf_event.h>
@@ -35,7 +36,8 @@ struct groups {
 	struct toggle *toggles; /* deferred to the end of the batch */
 	size_t toggle_count;
 	bool holding; /* between groups_hold and groups_release */
-	bool split;   /* a member came too late for its fixed group */
+	uint64_t transfers;
+	bool split; /* a member came too late for its fixed group */
 };
 
 /* The target arguments of perf_event_open. */
@@ -105,3 +107,9 @@ bool group_is_starved(const struct group *group);
 bool group_batch_value(struct group *group, uint64_t id, uint64_t *value);
 /* Reads a fixed group's leader, at most once in a batch. */
 bool group_read_leader(struct group *group, struct totals *totals);
+
+/* Call this first in a record, and hold the groups' lock to its end. */
+void groups_transfer(struct state_io *io, struct groups *groups);
+/* One join, or NULL. `fd` is the member, or -1. */
+void group_transfer(struct state_io *io, struct groups *groups, struct group **group, int fd,
+		    bool started);

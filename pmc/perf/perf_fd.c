@@ -279,7 +279,7 @@ void perf_fd_close(struct perf_fd *perf_fd, const struct fd_config *fd_config)
 {
 	perf_fd_stop(perf_fd);
 	if (perf_fd->is_clock && !perf_fd->borrowed) {
-		close(perf_fd->fd);
+		state_close(perf_fd->fd);
 		return;
 	}
 	if (fd_config->sampler && !perf_fd->is_clock && !perf_fd->is_backup)

@@ -85,6 +85,13 @@ void cgroup_watch_destroy(struct cgroup_watch *watch)
 	free(watch);
 }
 
+void cgroup_watch_transfer(struct state_io *io, struct cgroup_watch *watch)
+{
+	GUARD(&lock);
+	for (size_t i = 0; i < watch->depth; i++)
+		STATE(io, watch->names[i].wd, watch->names[i].seen);
+}
+
 void cgroup_watch_set_wd(struct cgroup_watch *watch, size_t depth, int wd)
 {
 	GUARD(&lock);

@@ -5,7 +5,7 @@
  * others.
  */
 
-#include "pmc/base/error.h"
+#include "pmc/base/state.h"
 
 #include <stdint.h>
 
@@ -15,6 +15,8 @@ struct cgroup_watch *cgroup_watch_create(const char *path, const char *file, str
 void cgroup_watch_set_key(struct cgroup_watch *watch, uint64_t key);
 /* Accepts NULL. */
 void cgroup_watch_destroy(struct cgroup_watch *watch);
+/* What it has seen. Load it into a new watch of the same path. */
+void cgroup_watch_transfer(struct state_io *io, struct cgroup_watch *watch);
 
 /* Records the inotify watch on the directory that holds the name at this depth. */
 void cgroup_watch_set_wd(struct cgroup_watch *watch, size_t depth, int wd);

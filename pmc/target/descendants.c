@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
@@ -54,11 +55,14 @@ struct descendants {
 	uint64_t lost_ns;	   /* when records were last lost */
 	int *fds;		   /* from task_events_follow */
 	size_t fd_count;
-	LIST_ENTRY(descendants) link;
+	uint64_t id; /* of its record */
+	bool has_changed;
+	LIST_ENTRY(descendants) link, changed_link;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, descendants) targets;
+static LIST_HEAD(, descendants) targets, changed;
+static uint64_t last_id;
 static LIST_HEAD(, descendant) buckets[BUCKETS];
 
 /* Iterates over the members with this pid, of which each target has at most one. */
@@ -99,8 +103,62 @@ static bool add_member(struct descendants *of, pid_t pid, const struct descendan
 	return true;
 }
 
+static void transfer_member(struct state_io *io, struct descendant *member)
+{
+	STATE(io, member->state, member->escaped, member->forker, member->active_ns,
+	      member->exec_ns, member->gone);
+}
+
+static void transfer_members(struct state_io *io, void *object)
+{
+	struct descendants *of = object;
+	struct descendant *member;
+	size_t count = of->member_count;
+	struct error err;
+
+	STATE(io, of->sweep_count, of->tasks, of->exec_ns, of->last_exec_ns, of->fork_ns,
+	      of->escape_ns, of->escaped_alive_ns, of->lost_ns);
+	STATE_ARRAY(io, of->fds, of->fd_count);
+	for (size_t i = 0; i < of->fd_count; i++)
+		state_fd(io, &of->fds[i]);
+	STATE(io, count);
+	LIST_FOREACH(member, &of->members, by_target) {
+		STATE(io, member->pid);
+		transfer_member(io, member);
+	}
+	while (of->member_count < count) {
+		if (!add_member(of, (pid_t)state_number(io, 0), NULL) && fail_memory(&err))
+			state_refuse(&err);
+		transfer_member(io, LIST_FIRST(&of->members));
+	}
+}
+
+static void note_change(struct descendants *of)
+{
+	if (of->has_changed || state_mode() == STATE_UNUSED)
+		return;
+	of->has_changed = true;
+	LIST_INSERT_HEAD(&changed, of, changed_link);
+}
+
+static void save_changes(void)
+{
+	for (struct descendants *of; (of = LIST_FIRST(&changed));) {
+		LIST_REMOVE(of, changed_link);
+		of->has_changed = false;
+		state_save(RECORD_DESCENDANTS, of->id, transfer_members, of);
+	}
+}
+
+static void unlock(void)
+{
+	save_changes();
+	pthread_mutex_unlock(&lock);
+}
+
 static void remove_member(struct descendant *member)
 {
+	note_change(member->of);
 	member->of->member_count--;
 	LIST_REMOVE(member, by_pid);
 	LIST_REMOVE(member, by_target);
@@ -129,6 +187,7 @@ static void update_member(struct descendant *member, const struct task_event *ev
 {
 	struct descendants *of = member->of;
 
+	note_change(of);
 	if (member->state == MEMBER_SUSPECT)
 		escape(member, event->time_ns);
 	if (event->kind == TASK_EXIT) {
@@ -159,8 +218,10 @@ static void handle_event(const struct task_event *event)
 	struct descendant *member;
 
 	if (event->kind == TASK_LOST)
-		LIST_FOREACH(each, &targets, link)
+		LIST_FOREACH(each, &targets, link) {
 			each->lost_ns = event->time_ns;
+			note_change(each);
+		}
 	/*
 	 * The kernel reports 0 for a task outside the daemon's PID namespace, and -1 for a reaped
 	 * one.
@@ -192,7 +253,7 @@ static void sweep(struct descendants *of)
 static void lock_and_drain(void)
 {
 	thread_lock(&lock);
-	task_events_drain(handle_event);
+	task_events_drain(handle_event, save_changes);
 }
 
 void descendants_drain(void)
@@ -203,14 +264,14 @@ void descendants_drain(void)
 	LIST_FOREACH(each, &targets, link)
 		if (each->member_count > each->sweep_count)
 			sweep(each);
-	pthread_mutex_unlock(&lock);
+	unlock();
 }
 
 void descendants_follow_cpus(int lost_cpu)
 {
 	lock_and_drain();
 	task_events_follow_cpus(lost_cpu);
-	pthread_mutex_unlock(&lock);
+	unlock();
 }
 
 int descendants_create(struct descendants **descendants, struct error *err)
@@ -224,9 +285,11 @@ int descendants_create(struct descendants **descendants, struct error *err)
 	thread_lock(&lock);
 	if (!LIST_EMPTY(&targets) || task_events_open(monitor_task_events, err) == 0) {
 		LIST_INSERT_HEAD(&targets, fresh, link);
+		fresh->id = ++last_id;
+		note_change(fresh);
 		*descendants = fresh;
 	}
-	pthread_mutex_unlock(&lock);
+	unlock();
 	if (*descendants)
 		return 0;
 	free(fresh);
@@ -249,9 +312,12 @@ void descendants_unref(struct descendants *descendants)
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it unlinks the member */
 		remove_member(LIST_FIRST(&descendants->members));
 	LIST_REMOVE(descendants, link);
+	if (descendants->has_changed)
+		LIST_REMOVE(descendants, changed_link);
+	state_drop(RECORD_DESCENDANTS, descendants->id);
 	if (LIST_EMPTY(&targets))
 		task_events_close();
-	pthread_mutex_unlock(&lock);
+	unlock();
 	for (size_t i = 0; i < descendants->fd_count; i++)
 		close(descendants->fds[i]);
 	free(descendants->fds);
@@ -305,7 +371,7 @@ int descendants_scan(struct descendants *descendants, struct task_list *list,
 		return tasks_scan(list, target, NULL, 0, err);
 	lock_and_drain();
 	pid_t *alive = list_members(descendants, is_known_member, &count);
-	pthread_mutex_unlock(&lock);
+	unlock();
 	int result = alive ? tasks_scan(list, target, alive, count, err) : fail_memory(err);
 	free(alive);
 
@@ -315,9 +381,10 @@ int descendants_scan(struct descendants *descendants, struct task_list *list,
 		    !add_member(descendants, list->tasks[i].pid, NULL))
 			result = fail_memory(err);
 	descendants->tasks = (long)list->count;
+	note_change(descendants);
 	if (result >= 0 && follow_threads(descendants, list, target, err) < 0)
 		result = -1;
-	pthread_mutex_unlock(&lock);
+	unlock();
 	return result;
 }
 
@@ -354,13 +421,14 @@ static bool needs_check(const struct descendant *member)
 /* Reading /proc/PID/stat blocks while the process is in exec, so the lock is dropped for it. */
 static void check_member(struct descendants *of, pid_t pid)
 {
-	pthread_mutex_unlock(&lock);
+	unlock();
 	const enum liveness liveness = read_liveness(pid);
 	lock_and_drain();
 
 	struct descendant *member = find_member(of, pid);
 	if (!member || !needs_check(member))
 		return;
+	note_change(of);
 	if (member->state == MEMBER_SUSPECT && liveness == PROCESS_ALIVE)
 		escape(member, clock_now_ns());
 	if (member->escaped && member->state != MEMBER_SUSPECT)
@@ -384,7 +452,7 @@ bool descendants_escaped(struct descendants *descendants, uint64_t attached_ns, 
 	const bool escaped =
 		descendants->lost_ns > since_ns ||
 		(descendants->escape_ns > attached_ns && descendants->escaped_alive_ns > since_ns);
-	pthread_mutex_unlock(&lock);
+	unlock();
 	free(pids);
 	return escaped;
 }
@@ -395,7 +463,7 @@ bool descendants_are_incomplete(struct descendants *descendants)
 		return false;
 	lock_and_drain();
 	const bool incomplete = descendants->lost_ns;
-	pthread_mutex_unlock(&lock);
+	unlock();
 	return incomplete;
 }
 
@@ -412,13 +480,13 @@ bool descendants_forked_since(struct descendants *descendants, uint64_t since_ns
 		    member->active_ns + RECENT_NS > since_ns && member->forker != writer)
 			forkers[list.count++] = (struct task){ member->pid, member->forker };
 	if (list.count > 0) {
-		pthread_mutex_unlock(&lock);
+		unlock();
 		thread_expect_delay();
 		tasks_await_forks(&list, writer);
 		lock_and_drain();
 	}
 	const bool forked = descendants->fork_ns >= since_ns;
-	pthread_mutex_unlock(&lock);
+	unlock();
 	return forked;
 }
 
@@ -428,7 +496,7 @@ uint64_t descendants_first_exec(struct descendants *descendants)
 		return 0;
 	lock_and_drain();
 	const uint64_t exec_ns = descendants->exec_ns;
-	pthread_mutex_unlock(&lock);
+	unlock();
 	return exec_ns;
 }
 
@@ -438,7 +506,8 @@ void descendants_forget_exec(struct descendants *descendants)
 		return;
 	lock_and_drain();
 	descendants->exec_ns = 0;
-	pthread_mutex_unlock(&lock);
+	note_change(descendants);
+	unlock();
 }
 
 enum execs descendants_execs(struct descendants *descendants, uint64_t since_ns)
@@ -455,7 +524,7 @@ enum execs descendants_execs(struct descendants *descendants, uint64_t since_ns)
 		if (execs == EXECS_ALL && member->exec_ns < since_ns &&
 		    member->state <= MEMBER_EXECED && !member->gone)
 			execs = EXECS_SOME;
-	pthread_mutex_unlock(&lock);
+	unlock();
 	return execs;
 }
 
@@ -466,7 +535,7 @@ bool descendants_has_execed(struct descendants *descendants, pid_t pid, uint64_t
 	lock_and_drain();
 	const struct descendant *member = find_member(descendants, pid);
 	const bool has_execed = member && member->exec_ns >= since_ns;
-	pthread_mutex_unlock(&lock);
+	unlock();
 	return has_execed;
 }
 
@@ -486,4 +555,42 @@ size_t descendants_count(const struct descendants *descendants)
 	const long tasks = descendants ? descendants->tasks : 0;
 
 	return tasks > 0 ? (size_t)tasks : 0;
+}
+
+static struct descendants *adopt(uint64_t id)
+{
+	struct descendants *of;
+
+	LIST_FOREACH(of, &targets, link)
+		if (of->id == id)
+			return descendants_ref(of);
+	if (LIST_EMPTY(&targets))
+		task_events_adopt(monitor_task_events);
+	of = state_allocate(sizeof(*of));
+	of->references = 1;
+	of->id = id;
+	last_id = MAX(last_id, id);
+	if (!state_load(RECORD_DESCENDANTS, id, transfer_members, of))
+		of->lost_ns = clock_now_ns();
+	LIST_INSERT_HEAD(&targets, of, link);
+	return of;
+}
+
+void descendants_transfer(struct state_io *io, struct descendants **descendants)
+{
+	const uint64_t id = state_number(io, *descendants ? (*descendants)->id : 0);
+
+	if (io->loading && id)
+		*descendants = adopt(id);
+}
+
+void descendants_save_all(void)
+{
+	struct descendants *each;
+
+	lock_and_drain();
+	task_events_save();
+	LIST_FOREACH(each, &targets, link)
+		note_change(each);
+	unlock();
 }

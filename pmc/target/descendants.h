@@ -43,6 +43,10 @@ enum execs descendants_execs(struct descendants *descendants, uint64_t since_ns)
 /* An estimate of the number of tasks, each of which has an inherited copy of every event. */
 size_t descendants_count(const struct descendants *descendants);
 
+/* Names it in a bank's record. It has a record of its own. Loading gives a reference, or NULL. */
+void descendants_transfer(struct state_io *io, struct descendants **descendants);
+void descendants_save_all(void);
+
 /* For the monitor. */
 void descendants_drain(void);
 void descendants_follow_cpus(int lost_cpu);

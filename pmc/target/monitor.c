@@ -3,6 +3,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/number.h"
+#include "pmc/base/state.h"
 #include "pmc/base/thread.h"
 #include "pmc/target/cgroup_watch.h"
 #include "pmc/target/descendants.h"
@@ -31,6 +32,7 @@ static const struct monitor_handlers *handle;
 static int poller = -1;
 static int inputs[INPUT_COUNT];
 static pthread_t thread;
+static bool is_running;
 static int64_t suspended_ns;
 
 static int subscribe(int fd, enum monitor_input input, uint32_t flags)
@@ -53,12 +55,14 @@ static void cpus_changed(int lost_cpu)
 	handle->cpus_changed(lost_cpu);
 }
 
+/* It stays queued until it is handled, in case the daemon dies. */
 static void read_uevent(void)
 {
 	char uevent[512] = "";
 	uint64_t cpu;
+	const ssize_t size = recv(inputs[INPUT_UEVENT], uevent, sizeof(uevent) - 1, MSG_PEEK);
 
-	if (recv(inputs[INPUT_UEVENT], uevent, sizeof(uevent) - 1, 0) < 0 && errno == ENOBUFS) {
+	if (size < 0 && errno == ENOBUFS) {
 		cpus_changed(ALL_CPUS);
 		handle->device_bound(NULL);
 	} else if (skip_prefix(uevent, "bind@/")) {
@@ -68,6 +72,8 @@ static void read_uevent(void)
 	} else if (names_cpu(uevent, "online@/devices/system/cpu/cpu", &cpu)) {
 		cpus_changed(NO_CPU);
 	}
+	if (size >= 0)
+		recv(inputs[INPUT_UEVENT], uevent, 0, 0);
 }
 
 /*
@@ -126,7 +132,7 @@ static void *watch(void *unused)
 		if (epoll_wait(poller, &event, 1, -1) < 1)
 			continue;
 		const uint64_t input = event.data.u64;
-		if (input == INPUT_STOP)
+		if (input == INPUT_STOP && eventfd_read(inputs[INPUT_STOP], &(eventfd_t){ 0 }) == 0)
 			return unused;
 		if (input == INPUT_UEVENT)
 			read_uevent();
@@ -157,50 +163,76 @@ static int filter_uevents(int socket)
 	return setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
 }
 
-static int open_inputs(void)
+static int open_queues(void)
 {
 	const struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
 
-	poller = epoll_create1(EPOLL_CLOEXEC);
-	inputs[INPUT_STOP] = eventfd(0, EFD_CLOEXEC);
 	inputs[INPUT_UEVENT] = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
 				      NETLINK_KOBJECT_UEVENT);
 	inputs[INPUT_CGROUP] = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	if (inputs[INPUT_UEVENT] < 0 || inputs[INPUT_CGROUP] < 0 ||
+	    filter_uevents(inputs[INPUT_UEVENT]) < 0)
+		return -1;
+	return bind(inputs[INPUT_UEVENT], (const struct sockaddr *)&kernel, sizeof(kernel));
+}
+
+static int open_poller(void)
+{
+	poller = epoll_create1(EPOLL_CLOEXEC);
+	inputs[INPUT_STOP] = eventfd(0, EFD_CLOEXEC);
 	inputs[INPUT_CLOCK] = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
 	for (enum monitor_input input = 0; input < INPUT_COUNT; input++)
 		if (poller < 0 || inputs[input] < 0 || subscribe(inputs[input], input, 0) < 0)
 			return -1;
 	was_suspended();
-	if (filter_uevents(inputs[INPUT_UEVENT]) < 0)
-		return -1;
-	return bind(inputs[INPUT_UEVENT], (const struct sockaddr *)&kernel, sizeof(kernel));
+	return 0;
 }
 
-static void close_inputs(void)
+static int fail_to_watch(struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_LEN(inputs); i++)
-		close(inputs[i]);
-	close(poller);
-	poller = -1;
+	return fail_errno(err, "cannot watch for CPU hotplug and cgroup changes");
 }
 
 int monitor_start(const struct monitor_handlers *handlers, struct error *err)
 {
 	handle = handlers;
-	if (open_inputs() == 0 && (errno = thread_start(&thread, watch, NULL)) == 0)
-		return 0;
-	error_set_errno(err, "cannot watch for CPU hotplug and cgroup changes");
-	close_inputs();
-	return -1;
+	if (poller < 0 && (open_queues() < 0 || open_poller() < 0))
+		return fail_to_watch(err);
+	monitor_save();
+	is_running = is_running || (errno = thread_start(&thread, watch, NULL)) == 0;
+	return is_running ? 0 : fail_to_watch(err);
 }
 
 /* The descriptors stay open, because a bank's timer may still add a watch. */
 void monitor_stop(void)
 {
-	if (poller < 0)
+	if (!is_running)
 		return;
 	eventfd_write(inputs[INPUT_STOP], 1);
 	pthread_join(thread, NULL);
+	is_running = false;
+}
+
+static void transfer_queues(struct state_io *io, void *unused)
+{
+	(void)unused;
+	state_fd(io, &inputs[INPUT_UEVENT]);
+	state_fd(io, &inputs[INPUT_CGROUP]);
+}
+
+void monitor_save(void)
+{
+	if (poller >= 0)
+		state_save(RECORD_MONITOR, 0, transfer_queues, NULL);
+}
+
+void monitor_adopt(void)
+{
+	struct error err;
+
+	if (state_load(RECORD_MONITOR, 0, transfer_queues, NULL) && open_poller() < 0 &&
+	    fail_to_watch(&err))
+		state_refuse(&err);
 }
 
 int monitor_directory(const char *path)

@@ -14,10 +14,14 @@ struct monitor_handlers {
 	void (*device_bound)(const char *name);
 };
 
+/* What happens after a stop is reported at the next start. */
 int monitor_start(const struct monitor_handlers *handlers, struct error *err);
 void monitor_stop(void);
+/* The queues of uevents and inotify events, so that none is missed between two daemons. */
+void monitor_save(void);
+void monitor_adopt(void);
 
-/* These do nothing unless the monitor runs. They return -1 with errno set. */
+/* These do nothing before the first start or monitor_adopt. They return -1 with errno set. */
 int monitor_directory(const char *path); /* returns the inotify watch */
 /* The monitor calls descendants_drain when this ring polls readable. */
 int monitor_task_events(int fd);

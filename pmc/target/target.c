@@ -182,3 +182,30 @@ void target_describe(const struct target *target, struct text *out)
 		text_printf(out, "cgroup %s", target->cgroup);
 	}
 }
+
+static void transfer_fields(struct state_io *io, struct target *target)
+{
+	struct error err;
+
+	STATE(io, target->kind, target->all_cpus, target->cpu_limit, target->pid);
+	caller_transfer(io, &target->chooser);
+	state_sparse(io, &target->cpus, sizeof(target->cpus));
+	state_fd(io, &target->pidfd);
+	state_string(io, &target->cgroup);
+	if (io->loading && target->pidfd >= 0 && monitor_process(target->pidfd) < 0 &&
+	    fail_errno(&err, "cannot watch process %d", target->pid))
+		state_refuse(&err);
+	if (io->loading && target->cgroup &&
+	    (!cgroup_root(&err) || !(target->watch = cgroup_make_watch(target, &err))))
+		state_refuse(&err);
+	if (target->cgroup)
+		cgroup_watch_transfer(io, target->watch);
+}
+
+void target_transfer(struct state_io *io, struct target **target)
+{
+	if (STATE_OBJECT(io, *target))
+		transfer_fields(io, *target);
+	if (io->loading)
+		target_ref(*target);
+}

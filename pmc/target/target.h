@@ -48,3 +48,5 @@ bool target_has_ended(const struct target *target);
 int target_check_alive(const struct target *target, struct error *err);
 /* "cpus 0-3", "cpus all", "pid 7" or "cgroup PATH", with PATH unquoted; nothing for the rest. */
 void target_describe(const struct target *target, struct text *out);
+/* Loading gives a reference. */
+void target_transfer(struct state_io *io, struct target **target);

@@ -37,6 +37,33 @@ static struct perf_event_attr task_attr(void)
 	return attr;
 }
 
+static void transfer_rings(struct state_io *io, void *unused)
+{
+	struct error err;
+
+	(void)unused;
+	STATE(io, ring_bytes, global);
+	STATE_ARRAY(io, rings, cpu_limit);
+	for (int cpu = 0; cpu < cpu_limit; cpu++) {
+		ring_transfer(io, &rings[cpu]);
+		if (io->loading && rings[cpu].page && watch_ring(rings[cpu].fd) < 0 &&
+		    fail_errno(&err, "cannot watch for forks"))
+			state_refuse(&err);
+	}
+}
+
+void task_events_save(void)
+{
+	if (rings)
+		state_save(RECORD_TASK_EVENTS, 0, transfer_rings, NULL);
+}
+
+void task_events_adopt(int (*watch)(int fd))
+{
+	watch_ring = watch;
+	state_load(RECORD_TASK_EVENTS, 0, transfer_rings, NULL);
+}
+
 /* An offline CPU fails with ENODEV, and gets its ring when it comes online. */
 static int open_rings(struct error *err)
 {
@@ -81,11 +108,13 @@ int task_events_open(int (*watch)(int fd), struct error *err)
 	}
 	if (result < 0)
 		task_events_close();
+	task_events_save();
 	return result;
 }
 
 void task_events_close(void)
 {
+	state_drop(RECORD_TASK_EVENTS, 0);
 	for (int cpu = 0; cpu < cpu_limit; cpu++)
 		ring_close(&rings[cpu]);
 	free(rings);
@@ -116,10 +145,13 @@ void task_events_follow_cpus(int lost_cpu)
 {
 	struct error ignored;
 
+	state_hold_closes();
 	for (int cpu = 0; global && cpu < cpu_limit; cpu++)
 		if (lost_cpu == ALL_CPUS || lost_cpu == cpu)
 			ring_close(&rings[cpu]);
 	open_rings(&ignored);
+	task_events_save();
+	state_release_closes();
 }
 
 static void decode(const struct task_record *record, uint64_t time_ns,
@@ -158,7 +190,7 @@ static struct ring *earliest_ring(uint64_t until_ns)
 }
 
 /* Records newer than the ring heads wait for the next call, to keep the order across CPUs. */
-void task_events_drain(void (*visit)(const struct task_event *event))
+void task_events_drain(void (*visit)(const struct task_event *event), void (*commit)(void))
 {
 	static struct ring_scratch scratch;
 	const uint64_t now_ns = clock_now_ns();
@@ -171,6 +203,7 @@ void task_events_drain(void (*visit)(const struct task_event *event))
 
 		decode((const void *)ring_next(ring, &scratch), time_ns, visit);
 	}
+	commit();
 	for (int cpu = 0; cpu < cpu_limit; cpu++)
 		lost |= ring_end(&rings[cpu]);
 	if (lost)

@@ -33,5 +33,8 @@ bool task_events_are_global(void);
 int task_events_follow(pid_t tid, int cpu);
 /* `lost_cpu` is the CPU that went offline, NO_CPU, or ALL_CPUS if unknown. */
 void task_events_follow_cpus(int lost_cpu);
-/* Visits each record up to now. */
-void task_events_drain(void (*visit)(const struct task_event *event));
+/* Visits each record up to now, and calls `commit` before the rings give them up. */
+void task_events_drain(void (*visit)(const struct task_event *event), void (*commit)(void));
+void task_events_save(void);
+/* In place of task_events_open. */
+void task_events_adopt(int (*watch)(int fd));

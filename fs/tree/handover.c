@@ -1,0 +1,106 @@
+#include "fs/tree/handover.h"
+
+#include "fs/tree/create.h"
+#include "fs/tree/refusals.h"
+#include "fs/tree/reserved.h"
+#include "fs/tree/tree.h"
+#include "pmc/bank/handover.h"
+#include "pmc/base/array.h"
+#include "pmc/base/log.h"
+#include "pmc/event/dynamic.h"
+#include "pmc/target/descendants.h"
+
+static void adopt_dir(struct state_io *io, void *unused)
+{
+	struct dir model = { 0 };
+	struct error err;
+
+	(void)unused;
+	dir_transfer_identity(io, &model);
+	struct dir *dir = dir_create_again(&model, &err);
+	if (!dir && err.code != ENODEV)
+		state_refuse(&err);
+	if (!dir) {
+		log_error("%s", err.text);
+		io->next = io->end;
+		return;
+	}
+	dir->id = io->id;
+	dir_transfer_nodes(io, dir);
+	if (dir->bank)
+		bank_adopt(dir->bank, dir->id);
+	if (tree_insert(dir, &err) < 0)
+		state_refuse(&err);
+	dir_unref(dir);
+}
+
+int tree_adopt(const struct file_index *files, const struct tree_hooks *hooks, struct error *err)
+{
+	timers_pause();
+	monitor_adopt();
+	dynamic_adopt();
+	if (tree_prepare(files, hooks, err) < 0)
+		return -1;
+	tree_adopt_numbers();
+	reserved_adopt();
+	refusals_adopt();
+	state_load_all(RECORD_DIR, adopt_dir, NULL);
+	struct dir *root = tree_find("");
+	dir_unref(root);
+	return root ? 0 : fail(err, EBADMSG, "the state has no tree");
+}
+
+void tree_pause(void)
+{
+	monitor_stop();
+	timers_pause();
+}
+
+static void save_globals(void)
+{
+	monitor_save();
+	dynamic_save();
+	descendants_save_all();
+	tree_save_numbers();
+	reserved_save();
+	refusals_save();
+}
+
+void tree_record_all(void)
+{
+	save_globals();
+	for (struct dir *dir = NULL; (dir = tree_next(dir));)
+		tree_record(dir);
+}
+
+static void resume_dir(struct dir *dir)
+{
+	const struct node node = { dir, dir->pending.change.index };
+	struct error err;
+
+	if (dir->bank && bank_resume(dir->bank, &err) < 0)
+		refusal_record_action((struct node){ dir, 0 }, 0, "take over the bank", &err);
+	if (dir->pending.edit_ns && dir->pending.edit_ns == bank_last_edit(dir->bank))
+		node_change_access(node, dir->pending.change.access, &err);
+	dir_expect_access(node, 0, NO_ACCESS_CHANGE);
+	if (!dir->bank)
+		return;
+	bank_follow_cpus(dir->bank, NO_CPU);
+	bank_follow_target(dir->bank, dir->id);
+}
+
+void tree_resume(const struct monitor_handlers *handlers)
+{
+	static const enum record_kind kinds[] = { RECORD_DIR, RECORD_BANK, RECORD_EDIT,
+						  RECORD_DESCENDANTS, RECORD_TASK_EVENTS };
+	struct error err;
+
+	for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
+		state_drop_unused(kinds[i]);
+	save_globals();
+	for (struct dir *dir = NULL; (dir = tree_next(dir));)
+		resume_dir(dir);
+	timers_resume();
+	if (monitor_start(handlers, &err) < 0 || tree_rescan(NULL, &err) < 0)
+		log_error("%s", err.text);
+}
