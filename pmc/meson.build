@@ -103,6 +103,7 @@ pmc_sources = files(
   'names/pmu_event.c',
   'names/preset.c',
   'names/probe.c',
+  'names/syntax.c',
   'names/table_event.c',
   'names/table_list.c',
   'names/tracepoint.c',

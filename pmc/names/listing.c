@@ -53,7 +53,7 @@ static int build_rows(struct text *rows, struct error *err)
 	struct list_builder builder = { rows, err, false };
 	const int driver = trial_hold_driver();
 
-	for (size_t i = 0; i < syntax_count && !builder.failed; i++)
+	for (size_t i = 0; event_syntaxes[i].encode && !builder.failed; i++)
 		if (event_syntaxes[i].list && !event_syntaxes[i].uncached &&
 		    event_syntaxes[i].list(keep_if_countable, &builder, err) < 0)
 			builder.failed = true;
@@ -81,7 +81,7 @@ int names_list(event_visitor *visit, void *context, struct error *err)
 		visit(&row, context);
 	}
 	text_free(&rows);
-	for (size_t i = 0; i < syntax_count && result == 0; i++)
+	for (size_t i = 0; event_syntaxes[i].encode && result == 0; i++)
 		if (event_syntaxes[i].uncached)
 			result = event_syntaxes[i].list(visit, context, err);
 	return result;

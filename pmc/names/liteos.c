@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/names/syntax.h"
+#include "pmc/names/unknown.h"
 
 static const struct liteos_event {
 	const char *name, *linux_name, *filter, *description;

@@ -1,6 +1,5 @@
 #include "pmc/names/names.h"
 
-#include "pmc/base/array.h"
 #include "pmc/event/dynamic.h"
 #include "pmc/event/memo.h"
 #include "pmc/event/pmu.h"
@@ -16,8 +15,6 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-
-#define BLANKS " \t\r\n"
 
 /* Accepts "task_switch", as tables print it. Tried last, so a native such as ITLB_FLUSH wins. */
 static int underscored_encode(struct parse_state *parse, struct error *err)
@@ -49,71 +46,11 @@ const struct event_syntax event_syntaxes[] = {
 	{ table_encode, NULL, false }, /* table_list makes its own trials */
 	{ native_encode, native_list, false },
 	{ underscored_encode, NULL, false },
+	{ 0 },
 };
-const size_t syntax_count = ARRAY_LEN(event_syntaxes);
 
 static const struct caller daemon_itself = { .privileged = true };
 static _Atomic(const char *) default_name;
-
-void parse_rename(struct parse_state *parse, const char *name)
-{
-	snprintf(parse->event->name, sizeof(parse->event->name), "%s", name);
-}
-
-void parse_keep_suffix(struct parse_state *parse)
-{
-	snprintf(parse->stem, sizeof(parse->stem), "%s", parse->name);
-	parse->modifiers = "";
-	parse_rename(parse, parse->name);
-}
-
-static int try_syntaxes(struct parse_state *parse, struct error *err)
-{
-	int result = NO_MATCH;
-
-	for (size_t i = 0; i < syntax_count && result == NO_MATCH; i++)
-		result = event_syntaxes[i].encode(parse, err);
-	return result;
-}
-
-int parse_encode_as(struct parse_state *parse, const char *name, struct error *err)
-{
-	struct parse_state inner = {
-		.name = name, .modifiers = "", .caller = parse->caller, .event = parse->event
-	};
-	char own_name[sizeof(parse->event->name)];
-
-	memcpy(own_name, parse->event->name, sizeof(own_name));
-	snprintf(inner.stem, sizeof(inner.stem), "%s", name);
-	const int result = try_syntaxes(&inner, err);
-	parse_rename(parse, own_name);
-	return result;
-}
-
-int parse_redirect(struct parse_state *parse, const char *name, struct error *err)
-{
-	const int result = parse_encode_as(parse, name, err);
-
-	if (result != NO_MATCH)
-		return result;
-	if (unknown_check_tracefs(name, err) < 0)
-		return -1;
-	return fail(err, EOPNOTSUPP, "%.100s needs %.100s, which this machine lacks",
-		    parse->event->name, name);
-}
-
-bool names_same_words(const char *name, const char *words)
-{
-	for (; *words; words++) {
-		const size_t blanks = strspn(name, BLANKS);
-
-		if (*words == ' ' ? blanks == 0
-				  : tolower((unsigned char)*name) != tolower((unsigned char)*words))
-			return false;
-		name += *words == ' ' ? blanks : 1;
-	}
-	return *name == '\0';
-}
 
 /* Strips the white space and the quotation marks around a pasted name. */
 static int strip_name(const char *name, char stripped[MAX_EVENT_NAME + 1], struct error *err)
@@ -141,7 +78,11 @@ static struct event *encode(const char *name, const struct caller *caller, bool 
 			    struct error *err)
 {
 	char stripped[MAX_EVENT_NAME + 1];
-	struct parse_state parse = { .name = stripped, .caller = caller, .explain = explain };
+	struct parse_state parse = { .name = stripped,
+				     .caller = caller,
+				     .explain = explain,
+				     .syntaxes = event_syntaxes,
+				     .lookup = names_lookup };
 
 	if (strip_name(name, stripped, err) < 0)
 		return NULL;
@@ -149,7 +90,7 @@ static struct event *encode(const char *name, const struct caller *caller, bool 
 	parse.event = event_create(parse.stem, err);
 	if (!parse.event)
 		return NULL;
-	int result = try_syntaxes(&parse, err);
+	int result = parse_encode(&parse, err);
 	if (result == NO_MATCH)
 		result = unknown_fail(&parse, parse.stem, err);
 	if (result == ENCODED && modifiers_apply(parse.modifiers, parse.event, err) == 0 &&

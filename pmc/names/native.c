@@ -212,7 +212,7 @@ int native_encode(struct parse_state *parse, struct error *err)
 	if (result == NO_MATCH || (result < 0 && err->code == EINVAL))
 		result = encode_spelling(event, parse->stem, err);
 	if (result < 0 && err->code == EINVAL && parse->explain)
-		unknown_suggest(parse->stem, err);
+		unknown_suggest(parse, parse->stem, err);
 	if (result == ENCODED && drop_levels(event->name) && !event->levels)
 		event->levels = LEVEL_BOTH;
 	return result;

@@ -4,6 +4,7 @@
 #include "pmc/base/number.h"
 #include "pmc/names/libpfm.h"
 #include "pmc/names/syntax.h"
+#include "pmc/names/unknown.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

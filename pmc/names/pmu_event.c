@@ -16,7 +16,7 @@
 #include <string.h>
 
 struct pmu_search {
-	struct event *event;
+	const struct parse_state *parse;
 	const char *pattern; /* NULL for every PMU */
 	struct terms terms;
 	size_t matched;
@@ -141,12 +141,12 @@ static struct event_part *add_plain_part(struct event *event, const char *pmu, s
 static int add_inner_part(struct pmu_search *search, const char *pmu, const char *word,
 			  const struct terms *terms, struct error *err)
 {
-	/* names_lookup is privileged, so it must not see a probe or a tracepoint. */
+	/* The lookup is privileged, so it must not see a probe or a tracepoint. */
 	if (strchr(word, ':'))
 		return 0;
 	if (word != search->inner_name) {
 		event_unref(search->inner);
-		search->inner = names_lookup(word, err);
+		search->inner = search->parse->lookup(word, err);
 		search->inner_name = word;
 		if (!search->inner && is_shortage(err->code))
 			return -1;
@@ -154,7 +154,7 @@ static int add_inner_part(struct pmu_search *search, const char *pmu, const char
 	const struct event_part *found = search->inner ? pmu_find_part(search->inner, pmu) : NULL;
 	if (!found)
 		return 0;
-	struct event_part *part = add_plain_part(search->event, pmu, err);
+	struct event_part *part = add_plain_part(search->parse->event, pmu, err);
 	if (!part)
 		return -1;
 	if (found->attr.type != part->attr.type && terms_have_fields(terms))
@@ -188,7 +188,7 @@ static int find_entries(struct pmu_search *search, const char *word, struct erro
 static int add_entry(struct pmu_search *search, const char *pmu, const struct terms *terms,
 		     struct error *err)
 {
-	struct event *event = search->event;
+	struct event *event = search->parse->event;
 
 	for (int i = 0; i < search->entry_count; i++) {
 		const int is_on = table_event_is_on(&search->entries[i], pmu, err);
@@ -218,13 +218,13 @@ static int encode_on(void *context, const char *pmu, struct error *err)
 	else if (take_event_term(&terms, pmu, &word, err) < 0)
 		return -1;
 	if (!word) {
-		struct event_part *part = add_plain_part(search->event, pmu, err);
+		struct event_part *part = add_plain_part(search->parse->event, pmu, err);
 
 		return part ? set_fields(part, &terms, err) : -1;
 	}
 	int found = alias_find(&alias, pmu, word, err);
 	if (found)
-		return found < 0 ? -1 : add_alias(search->event, pmu, &alias, &terms, err);
+		return found < 0 ? -1 : add_alias(search->parse->event, pmu, &alias, &terms, err);
 	if (!search->pattern)
 		return 0;
 	found = find_entries(search, word, err) < 0 ? -1 : add_entry(search, pmu, &terms, err);
@@ -271,7 +271,8 @@ static int search_pmus(struct pmu_search *search, entry_visitor *encode, struct 
 	event_unref(search->inner);
 	if (result < 0)
 		return -1;
-	return search->event->part_count > 0 ? check_sum(search->event, err) : NO_MATCH;
+	return search->parse->event->part_count > 0 ? check_sum(search->parse->event, err)
+						    : NO_MATCH;
 }
 
 /* The word before the slash may be an event, as in cycles/period=1000/ or mem-loads/ldlat=30/. */
@@ -315,7 +316,7 @@ static int encode_without_pmu(struct parse_state *parse, const struct pmu_search
 int pmu_terms_encode(struct parse_state *parse, struct error *err)
 {
 	char pattern[sizeof(parse->stem)];
-	struct pmu_search search = { .event = parse->event, .pattern = pattern };
+	struct pmu_search search = { .parse = parse, .pattern = pattern };
 	const char *open = strchr(parse->stem, '/');
 
 	if (!open)
@@ -348,7 +349,7 @@ int pmu_terms_encode(struct parse_state *parse, struct error *err)
 
 int pmu_alias_encode(struct parse_state *parse, struct error *err)
 {
-	struct pmu_search search = { .event = parse->event };
+	struct pmu_search search = { .parse = parse };
 
 	if (strchr(parse->stem, ':'))
 		return NO_MATCH;
@@ -358,7 +359,7 @@ int pmu_alias_encode(struct parse_state *parse, struct error *err)
 
 int table_encode(struct parse_state *parse, struct error *err)
 {
-	struct pmu_search search = { .event = parse->event };
+	struct pmu_search search = { .parse = parse };
 
 	if (strpbrk(parse->stem, ":/"))
 		return NO_MATCH;

@@ -1,8 +1,13 @@
 #pragma once
 
-/* A syntax is one way of spelling events, and a row of event_syntaxes in names.c. */
+/*
+ * A syntax is one way of spelling events, and a row of event_syntaxes in names.c. A name may hold
+ * another, as cpu_atom/cycles/ does, so a syntax gets the others through its parse_state.
+ */
 
 #include "pmc/names/names.h"
+
+#define BLANKS " \t\r\n"
 
 struct parse_state {
 	const char *name;	       /* as written */
@@ -11,6 +16,8 @@ struct parse_state {
 	const struct caller *caller;
 	bool explain;	     /* a user will see the error, so search for similar names */
 	struct event *event; /* named after the stem, until a syntax renames it */
+	const struct event_syntax *syntaxes;
+	struct event *(*lookup)(const char *name, struct error *err); /* names_lookup */
 };
 
 /* A saved configuration must load, even with a name that would be refused if it were typed. */
@@ -35,8 +42,8 @@ struct event_syntax {
 	bool uncached;	   /* the list is neither checked by trial opens nor cached */
 };
 
+/* Ended by a row of zeroes. */
 extern const struct event_syntax event_syntaxes[];
-extern const size_t syntax_count;
 
 syntax_encode generic_encode, cache_encode, raw_encode, breakpoint_encode, uprobe_encode,
 	kprobe_encode, liteos_encode, plan9_encode, pmu_terms_encode, pmu_alias_encode,
@@ -50,10 +57,10 @@ syntax_encode native_encode_if_ambiguous;
 /* Puts the suffix back on the stem, when it turns out not to be modifiers. */
 void parse_keep_suffix(struct parse_state *parse);
 void parse_rename(struct parse_state *parse, const char *name);
+/* Tries each syntax in turn. */
+syntax_encode parse_encode;
 /* Encodes `name` into parse->event, which keeps its own name. */
 int parse_encode_as(struct parse_state *parse, const char *name, struct error *err);
-/* The same, but fails with EOPNOTSUPP in place of returning NO_MATCH. */
-int parse_redirect(struct parse_state *parse, const char *name, struct error *err);
 
 /* Whether a name is these words, in any letter case and with any blanks between them. */
 bool names_same_words(const char *name, const char *words);

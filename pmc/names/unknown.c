@@ -70,7 +70,8 @@ static int check_other_pmus(const char *word, struct error *err)
 	return count ? -1 : 0;
 }
 
-int unknown_check_tracefs(const char *name, struct error *err)
+/* Fails if the name looks like a tracepoint and tracefs is unavailable. */
+static int check_tracefs(const char *name, struct error *err)
 {
 	const char *colon = strchr(name, ':');
 
@@ -79,18 +80,29 @@ int unknown_check_tracefs(const char *name, struct error *err)
 	return tracefs_check(err);
 }
 
+int parse_redirect(struct parse_state *parse, const char *name, struct error *err)
+{
+	const int result = parse_encode_as(parse, name, err);
+
+	if (result != NO_MATCH)
+		return result;
+	if (check_tracefs(name, err) < 0)
+		return -1;
+	return fail(err, EOPNOTSUPP, "%.100s needs %.100s, which this machine lacks",
+		    parse->event->name, name);
+}
+
 static void list_syntaxes(event_visitor *visit, void *context, void *owner)
 {
 	struct error ignored;
 
-	(void)owner;
-	for (size_t i = 0; i < syntax_count; i++)
-		if (event_syntaxes[i].list)
-			event_syntaxes[i].list(visit, context, &ignored);
+	for (const struct event_syntax *syntax = owner; syntax->encode; syntax++)
+		if (syntax->list)
+			syntax->list(visit, context, &ignored);
 	tables_for_each_name(visit, context, &ignored);
 }
 
-void unknown_suggest(const char *name, struct error *err)
+void unknown_suggest(const struct parse_state *parse, const char *name, struct error *err)
 {
 	char word[MAX_EVENT_NAME + 1];
 	struct error why;
@@ -106,7 +118,7 @@ void unknown_suggest(const char *name, struct error *err)
 		suggest_remedy(err, "; for the vendor's names, ");
 		suggest_remedy(err, remedy);
 	}
-	suggest_among(name, list_syntaxes, NULL, err);
+	suggest_among(name, list_syntaxes, (void *)parse->syntaxes, err);
 }
 
 int unknown_fail(const struct parse_state *parse, const char *name, struct error *err)
@@ -117,12 +129,12 @@ int unknown_fail(const struct parse_state *parse, const char *name, struct error
 	if (check_other_pmus(word, err) < 0)
 		return -1;
 	const bool real = parse->explain && is_real_elsewhere(word);
-	if (parse->explain && !real && unknown_check_tracefs(name, err) < 0)
+	if (parse->explain && !real && check_tracefs(name, err) < 0)
 		return -1;
 	error_set(err, real ? EOPNOTSUPP : EINVAL,
 		  real ? "no \"%.100s\" is known on this machine" : "unknown event \"%.100s\"",
 		  name);
 	if (parse->explain)
-		unknown_suggest(name, err);
+		unknown_suggest(parse, name, err);
 	return -1;
 }
