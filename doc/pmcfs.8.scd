@@ -52,7 +52,7 @@ nothing has, changes no sysctl and opens no port.
 *-o config=*_path_
 	Apply the lines of a file as the root *ctl* would, before the tree is served.
 	*cat ctl* prints such a file. Each *config=* loads, in the order given, and a
-	directory stands for its _\*.conf_, sorted by name. If a file cannot be read,
+	directory stands for its _\*.conf_, sorted by name, less links to /dev/null. If a file cannot be read,
 	nothing is mounted. A line that fails is reported with its file and number, on
 	standard error and in *errors*, and the rest still load. Such lines also show
 	in the root *ctl*, in *metrics.prom* and in *systemctl status*. A line for a GPU

@@ -14,6 +14,7 @@
 
 #include <fnmatch.h>
 #include <stdio.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 static int read_text(const char *path, size_t room, struct text *config, struct error *err)
@@ -64,6 +65,15 @@ static int is_config(const struct dirent *entry)
 	return fnmatch("*.conf", entry->d_name, FNM_PERIOD) == 0;
 }
 
+/* As for systemd, a link to /dev/null turns a drop-in off. */
+static bool is_masked(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISCHR(status.st_mode) &&
+	       status.st_rdev == makedev(1, 3);
+}
+
 static int add_path(struct config_files *files, const char *path, bool again, struct error *err)
 {
 	struct dirent **entries;
@@ -78,7 +88,10 @@ static int add_path(struct config_files *files, const char *path, bool again, st
 
 		if (asprintf(&member, "%s/%s", path, entries[i]->d_name) < 0)
 			member = NULL;
-		result = add_file(files, member, again, err);
+		if (member && is_masked(member))
+			free(member);
+		else
+			result = add_file(files, member, again, err);
 	}
 	sysfs_list_free(entries, count);
 	return result;

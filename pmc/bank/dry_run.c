@@ -41,9 +41,11 @@ struct counter *dry_run_open(struct source *source, const struct counter_spec *s
 	/* The user may already be charged for this very counter, in the bank that is in use. */
 	unlimited.max_descriptors = UINT_MAX;
 	if (spec->target->kind != TARGET_DEVICE) {
-		if (!(counter = source->ops->open(source, &unlimited, err)))
+		/* That bank may also hold the breakpoint registers, which are taken at the open. */
+		if ((counter = source->ops->open(source, &unlimited, err)))
+			counter->ops->close(counter);
+		else if (err->code != EBUSY)
 			return NULL;
-		counter->ops->close(counter);
 	}
 	if ((counter = allocate(sizeof(*counter), err)))
 		*counter = (struct counter){ .ops = &idle_ops, .is_software = true };

@@ -269,6 +269,19 @@ reload_as_fresh() {
 	as_user 54321 mkdir bank/{web,broken}
 }
 
+@test "reload takes a masked drop-in, and breakpoints that hold every register" {
+	[ "$(uname -m)" = x86_64 ] || skip "needs x86's four breakpoint registers"
+	start_workload getsid 1
+	configure "bank/b mkdir; pid $WORKLOAD; enable; set $(echo mem:0x{1..4}000:w | tr ' ' ,)"
+	ln -s /dev/null "$DROP_INS/masked.conf"
+	mount_pmcfs "${CONFIG[@]}"
+	refuses EBUSY bank/b/ctr04ctl 'set mem:0x5000:w' 'breakpoint register'
+	echo 7 >bank/b/ctr00
+	echo reload >ctl
+	pmcfs --check "${CONFIG[@]}"
+	count_is bank/b/ctr00 7
+}
+
 @test "reload changes a GPU's bank, and replaces the lines that wait for one" {
 	make_amd_card
 	configure 'gpu0000 set temperature; enable' 'gpu0001 set frequency'
