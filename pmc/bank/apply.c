@@ -351,10 +351,13 @@ int bank_apply_and_unlock(struct bank *bank, struct draft *draft, struct error *
 			       (draft->options.interval_ns != bank->options.interval_ns ||
 				strcmp(draft->options.metricset, bank->options.metricset) != 0),
 		.steps = allocate(bank->slot_count * sizeof(struct step), err),
+		.charges = allocate((bank->slot_count + 1) * sizeof(struct charge), err),
 	};
 
-	if (!plan.steps) {
+	if (!plan.steps || !plan.charges) {
 		bank_unlock(bank);
+		free(plan.steps);
+		free(plan.charges);
 		return -1;
 	}
 	plan.recorder = recorder_ref(bank->recorder);
@@ -363,5 +366,6 @@ int bank_apply_and_unlock(struct bank *bank, struct draft *draft, struct error *
 	bank_unlock(bank);
 	plan_close(&plan);
 	free(plan.steps);
+	free(plan.charges);
 	return result;
 }

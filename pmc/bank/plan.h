@@ -30,7 +30,7 @@ struct plan {
 	struct descendants *descendants; /* a reference, for a process target */
 	uint64_t switched_ns;
 	struct step *steps;
-	struct charge charges[MAX_SLOTS + 1];
+	struct charge *charges; /* as in the bank */
 };
 
 /* Whether one counter can serve both configurations. */
