@@ -146,6 +146,11 @@ All but *trace* are snapshots. An open one does not change, even on *reset*.
 A thread whose name is not known is *:*_TID_, as in perf. One that was sampled in the last
 steps of its exit, after it lost its id, is *[exited]*, and its *tid* is -1.
 
+While a bank is sampling, the daemon keeps what it has folded for each file and user, and
+the next open adds only the new samples. It starts again after a command to the bank, after
+five minutes without a reader, and if a debug file or a JIT map would now give other names.
+For a user, this takes only what open files leave of *quota_profile_bytes*.
+
 In names, control characters and bytes that are not UTF-8 are written as
 *\\xNN*. So are a blank in *trace*'s *comm* or *hot*'s *file*, and a semicolon in *profile*.
 
@@ -249,7 +254,8 @@ Either way, inlined functions count as their callers.
 
 Names come from:
 
-- /proc/kallsyms, for the kernel.
+- /proc/kallsyms, for the kernel. It is read again for a sample in a module or a BPF
+  program, if any has come or gone.
 - The ELF symbols of each program and library, and of the vDSO, including
   MiniDebugInfo (.gnu_debugdata) and untyped labels. A PLT stub is _NAME_*@plt*.
   C++ and Rust names are demangled, without parameters.

@@ -51,6 +51,7 @@ fs_sources = files(
   'profile/diff.c',
   'profile/flame.c',
   'profile/fold.c',
+  'profile/fold_cache.c',
   'profile/hot.c',
   'profile/packed_tree.c',
   'profile/perf_data.c',

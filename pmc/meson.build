@@ -143,6 +143,7 @@ pmc_sources = files(
   'sample/tree_filter.c',
   'sample/unwind.c',
   'sample/waits.c',
+  'symbol/kallsyms.c',
   'symbol/reader.c',
   'symbol/symbols.c',
   'tables/cpuid.c',

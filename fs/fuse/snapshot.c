@@ -1,10 +1,14 @@
 #include "fs/fuse/snapshot.h"
 
 #include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/heap.h"
 #include "pmc/base/procfs.h"
 #include "pmc/base/thread.h"
 
 #include <stdlib.h>
+
+#define IDLE_NS (300 * NS_PER_S) /* after which an unused snapshot leaves the cache */
 
 /* What a render depends on besides the samples. Root and the host owner are all zeroes. */
 struct readers {
@@ -22,18 +26,23 @@ struct snapshot {
 	uint64_t max_bytes; /* what the quota allowed it */
 
 	unsigned references; /* not counting the cache */
-	bool is_cached, is_done;
+	bool is_cached, is_done, is_being_checked;
 	bool is_unshareable; /* the reader's groups changed or were unreadable mid-render */
 	struct image *image;
 	struct error refusal; /* if it is done, and has no image */
 	struct charge charge;
+	/* NULL while a render or a check has it, and once the snapshot is not cached. */
+	struct render_cache *render_cache;
+	struct charge render_charge;
+	uint64_t used_ns;
 	LIST_ENTRY(snapshot) in_dir; /* while it is cached */
-	LIST_ENTRY(snapshot) link;   /* in `charged`, and finally in a list of unused ones */
+	LIST_ENTRY(snapshot) link;   /* in `snapshots`, and finally in a list of unused ones */
 };
 
 LIST_HEAD(snapshot_list, snapshot);
 
-static struct snapshot_list charged; /* the snapshots of users who have a quota */
+static struct snapshot_list snapshots;
+static struct render_cache *unused_caches;
 static uint64_t next_serial;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t render_ended = PTHREAD_COND_INITIALIZER;
@@ -62,10 +71,41 @@ static void collect_if_unused(struct snapshot *snapshot, struct snapshot_list *u
 {
 	if (snapshot->references || snapshot->is_cached)
 		return;
-	if (snapshot->readers.uid)
-		LIST_REMOVE(snapshot, link);
+	LIST_REMOVE(snapshot, link);
 	quota_return(&snapshot->charge);
 	LIST_INSERT_HEAD(unused, snapshot, link);
+}
+
+static void discard_render_cache(struct render_cache *cache)
+{
+	if (!cache)
+		return;
+	cache->next = unused_caches;
+	unused_caches = cache;
+}
+
+static struct render_cache *take_render_cache(struct snapshot *snapshot)
+{
+	struct render_cache *cache = snapshot->render_cache;
+
+	quota_return(&snapshot->render_charge);
+	snapshot->render_charge = (struct charge){ 0 };
+	snapshot->render_cache = NULL;
+	return cache;
+}
+
+/* Takes over the cache, which may be NULL. It gets only the quota that images leave. */
+static void keep_render_cache(struct snapshot *snapshot, struct render_cache *cache)
+{
+	const struct charge charge = { snapshot->readers.uid,
+				       { [RESOURCE_PROFILE_BYTES] = cache ? cache->bytes : 0 } };
+
+	if (snapshot->is_cached && quota_take(&charge, &(struct error){ 0 }) == 0) {
+		snapshot->render_cache = cache;
+		snapshot->render_charge = charge;
+	} else {
+		discard_render_cache(cache);
+	}
 }
 
 static void uncache(struct snapshot *snapshot, struct snapshot_list *unused)
@@ -73,13 +113,22 @@ static void uncache(struct snapshot *snapshot, struct snapshot_list *unused)
 	if (snapshot->is_cached)
 		LIST_REMOVE(snapshot, in_dir);
 	snapshot->is_cached = false;
+	discard_render_cache(take_render_cache(snapshot));
 	collect_if_unused(snapshot, unused);
 }
 
 /* Freeing a large image is slow, so it happens outside the lock. */
 static void unlock_and_free(struct snapshot_list *unused)
 {
+	struct render_cache *caches = unused_caches;
+
+	unused_caches = NULL;
 	pthread_mutex_unlock(&lock);
+	for (struct render_cache *next; caches; caches = next) {
+		next = caches->next;
+		thread_expect_delay();
+		caches->destroy(caches);
+	}
 	for (struct snapshot *snapshot = LIST_FIRST(unused), *next; snapshot; snapshot = next) {
 		next = LIST_NEXT(snapshot, link);
 		if (snapshot->image) {
@@ -103,7 +152,7 @@ static struct snapshot *find_cached(struct node node, const struct readers *read
 /* What a user's snapshots hold. */
 struct usage {
 	bool is_rendering;
-	uint64_t idle_bytes;   /* in snapshots that are cached but not open */
+	uint64_t idle_bytes;   /* in render caches, and in snapshots that are not open */
 	uint64_t sample_bytes; /* samples that the open ones would pin through a reset */
 };
 
@@ -112,11 +161,12 @@ static struct usage usage_of(uid_t uid)
 	struct usage usage = { 0 };
 	const struct snapshot *snapshot;
 
-	for (snapshot = uid ? LIST_FIRST(&charged) : NULL; snapshot;
+	for (snapshot = uid ? LIST_FIRST(&snapshots) : NULL; snapshot;
 	     snapshot = LIST_NEXT(snapshot, link)) {
 		if (snapshot->readers.uid != uid)
 			continue;
 		usage.is_rendering |= !snapshot->is_done;
+		usage.idle_bytes += snapshot->render_charge.amounts[RESOURCE_PROFILE_BYTES];
 		if (snapshot->image && snapshot->references)
 			usage.sample_bytes += snapshot->image->sample_bytes;
 		else
@@ -134,11 +184,39 @@ static uint64_t allowance(uid_t uid)
 
 static void evict_idle(uid_t uid, struct snapshot_list *unused)
 {
-	for (struct snapshot *snapshot = LIST_FIRST(&charged), *next; snapshot; snapshot = next) {
+	for (struct snapshot *snapshot = LIST_FIRST(&snapshots), *next; snapshot; snapshot = next) {
 		next = LIST_NEXT(snapshot, link);
-		if (snapshot->readers.uid == uid && snapshot->image && !snapshot->references)
+		if (snapshot->readers.uid == uid && snapshot->image &&
+		    (!snapshot->references || snapshot->render_cache))
 			uncache(snapshot, unused);
 	}
+}
+
+static void on_idle_timer(struct timer *timer)
+{
+	struct snapshot_list unused = { 0 };
+
+	pthread_mutex_lock(&lock);
+	for (struct snapshot *snapshot = LIST_FIRST(&snapshots), *next; snapshot; snapshot = next) {
+		next = LIST_NEXT(snapshot, link);
+		if (!snapshot->is_cached || !snapshot->is_done)
+			continue;
+		if (clock_now_ns() < snapshot->used_ns + IDLE_NS)
+			timer_arm(timer, snapshot->used_ns + IDLE_NS);
+		else
+			uncache(snapshot, &unused);
+	}
+	if (!LIST_EMPTY(&unused))
+		heap_trim_soon();
+	unlock_and_free(&unused);
+}
+
+static void note_use(struct snapshot *snapshot)
+{
+	static struct timer idle_timer = { .run = on_idle_timer };
+
+	snapshot->used_ns = clock_now_ns();
+	timer_arm(&idle_timer, snapshot->used_ns + IDLE_NS);
 }
 
 /*
@@ -201,13 +279,15 @@ static struct image *flatten(struct image *image)
 }
 
 static void render(struct snapshot *snapshot, const struct image_type *type,
-		   const struct view *view)
+		   const struct view *view, struct render_cache *cache)
 {
 	struct snapshot_list unused = { 0 };
 	struct readers after;
 	struct error err = { 0 };
-	struct image *image = type->render(view, snapshot->max_bytes, &err);
+	struct view caching = *view;
 
+	caching.cache = view->period ? NULL : &cache;
+	struct image *image = type->render(&caching, snapshot->max_bytes, &err);
 	if (image)
 		image = flatten(image);
 	else if (err.code == EDQUOT)
@@ -224,6 +304,8 @@ static void render(struct snapshot *snapshot, const struct image_type *type,
 	/* A period's files are many, and mostly read once. */
 	if (!is_cacheable || snapshot->is_unshareable || view->period)
 		uncache(snapshot, &unused);
+	keep_render_cache(snapshot, cache);
+	note_use(snapshot);
 	pthread_cond_broadcast(&render_ended);
 	unlock_and_free(&unused);
 	if (image && !accepted)
@@ -241,10 +323,11 @@ static bool can_serve(const struct snapshot *cached, const struct snapshot *want
 
 /*
  * Returns a reference to a finished snapshot that can serve `wanted`, or NULL if the caller must
- * render. Each user renders one at a time, since one may take the whole quota.
+ * render, with any `cache` that it sets. Each user renders one at a time, since one may take the
+ * whole quota.
  */
 static struct snapshot *await_cached(struct node node, const struct snapshot *wanted,
-				     struct snapshot_list *unused)
+				     struct render_cache **cache, struct snapshot_list *unused)
 {
 	for (;;) {
 		struct snapshot *cached = find_cached(node, &wanted->readers);
@@ -253,6 +336,7 @@ static struct snapshot *await_cached(struct node node, const struct snapshot *wa
 			cached->references++;
 			while (!cached->is_done)
 				pthread_cond_wait(&render_ended, &lock);
+			note_use(cached);
 			if (!cached->is_unshareable)
 				return cached;
 			cached->references--;
@@ -261,8 +345,10 @@ static struct snapshot *await_cached(struct node node, const struct snapshot *wa
 			   usage_of(wanted->readers.uid).is_rendering) {
 			pthread_cond_wait(&render_ended, &lock);
 		} else {
-			if (cached)
+			if (cached) {
+				*cache = take_render_cache(cached);
 				uncache(cached, unused);
+			}
 			return NULL;
 		}
 	}
@@ -276,8 +362,31 @@ static void begin_render(struct snapshot *snapshot, struct dir *dir)
 	snapshot->is_cached = !dir->gone;
 	if (snapshot->is_cached)
 		LIST_INSERT_HEAD(&dir->snapshots, snapshot, in_dir);
-	if (snapshot->readers.uid)
-		LIST_INSERT_HEAD(&charged, snapshot, link);
+	LIST_INSERT_HEAD(&snapshots, snapshot, link);
+}
+
+/* Uncaches a snapshot of the wanted version, if its render cache knows that it is outdated. */
+static void check_cached(struct node node, const struct snapshot *wanted, const struct view *view,
+			 struct snapshot_list *unused)
+{
+	struct snapshot *cached;
+
+	while ((cached = find_cached(node, &wanted->readers)) && cached->is_being_checked)
+		pthread_cond_wait(&render_ended, &lock);
+	if (!cached || !cached->render_cache || cached->version != wanted->version)
+		return;
+	struct render_cache *cache = take_render_cache(cached);
+	cached->references++;
+	cached->is_being_checked = true;
+	pthread_mutex_unlock(&lock);
+	const bool is_current = cache->is_current(cache, view);
+	pthread_mutex_lock(&lock);
+	cached->is_being_checked = false;
+	cached->references--;
+	keep_render_cache(cached, cache);
+	if (!is_current || !cached->render_cache)
+		uncache(cached, unused);
+	pthread_cond_broadcast(&render_ended);
 }
 
 struct snapshot *snapshot_open(struct node node, const struct view *view, struct error *err)
@@ -293,14 +402,16 @@ struct snapshot *snapshot_open(struct node node, const struct view *view, struct
 	wanted->version = type->version(view);
 	pthread_mutex_lock(&lock);
 	wanted->serial = next_serial;
-	struct snapshot *snapshot = await_cached(node, wanted, &unused);
+	check_cached(node, wanted, view, &unused);
+	struct render_cache *cache = NULL;
+	struct snapshot *snapshot = await_cached(node, wanted, &cache, &unused);
 	if (!snapshot)
 		begin_render(wanted, node.dir);
 	unlock_and_free(&unused);
 	if (snapshot)
 		free(wanted);
 	else
-		render(snapshot = wanted, type, view);
+		render(snapshot = wanted, type, view, cache);
 	if (snapshot->image)
 		return snapshot;
 	*err = snapshot->refusal;

@@ -110,10 +110,8 @@ static void add_period(struct archive *archive, struct period *period)
 
 static void discard_open(struct archive *archive)
 {
-	if (!archive->is_open)
-		return;
-	calltree_end(&archive->builder, -1, &(struct error){ 0 });
-	calltree_free(&archive->tree);
+	if (archive->is_open)
+		calltree_discard(&archive->builder);
 	archive->is_open = false;
 }
 
@@ -424,13 +422,6 @@ bool archive_serves(const struct view *view)
 	return view->period || (archive && archive->is_on);
 }
 
-/* References to a view's periods, which can then be merged without a lock. */
-struct selection {
-	struct period **periods;
-	size_t count;
-	struct packed_tree *open;
-};
-
 static int select_closed(struct selection *selection, const struct view *view, struct error *err)
 {
 	struct dir *dir = view->dir;
@@ -448,7 +439,7 @@ static int select_closed(struct selection *selection, const struct view *view, s
 	return 0;
 }
 
-static int select_periods(struct selection *selection, const struct view *view, struct error *err)
+int archive_select(struct selection *selection, const struct view *view, struct error *err)
 {
 	struct archive *archive = view->dir->archive;
 
@@ -458,27 +449,16 @@ static int select_periods(struct selection *selection, const struct view *view, 
 	if (catch_up(archive, err) < 0 ||
 	    (archive->is_open && !(selection->open = pack_open(archive, clock_now_ns(), err))))
 		return -1;
+	selection->resets = archive->resets;
 	return select_closed(selection, view, err);
 }
 
-int archive_merge(struct tree_builder *builder, const struct view *view, struct error *err)
+void selection_free(struct selection *selection)
 {
-	struct selection selection = { 0 };
-	int result = select_periods(&selection, view, err);
-	const size_t count = selection.count + (selection.open != NULL);
-
-	for (size_t i = 0; result == 0 && i < count; i++)
-		packed_add_slots(builder,
-				 i < selection.count ? selection.periods[i]->tree : selection.open);
-	for (size_t i = 0; result == 0 && i < count; i++)
-		result = packed_merge(
-			builder, i < selection.count ? selection.periods[i]->tree : selection.open,
-			&view->caller, err);
-	for (size_t i = 0; i < selection.count; i++)
-		period_unref(selection.periods[i]);
-	free(selection.periods);
-	packed_free(selection.open);
-	return result;
+	for (size_t i = 0; i < selection->count; i++)
+		period_unref(selection->periods[i]);
+	free(selection->periods);
+	packed_free(selection->open);
 }
 
 uint64_t archive_version(const struct view *view)
@@ -499,15 +479,12 @@ static bool has_samples(const struct packed_tree *tree)
 bool archive_is_empty(const struct view *view)
 {
 	struct selection selection = { 0 };
-	bool is_empty = select_periods(&selection, view, &(struct error){ 0 }) == 0 &&
+	bool is_empty = archive_select(&selection, view, &(struct error){ 0 }) == 0 &&
 			!(selection.open && has_samples(selection.open));
 
-	for (size_t i = 0; i < selection.count; i++) {
+	for (size_t i = 0; i < selection.count; i++)
 		is_empty = is_empty && !has_samples(selection.periods[i]->tree);
-		period_unref(selection.periods[i]);
-	}
-	free(selection.periods);
-	packed_free(selection.open);
+	selection_free(&selection);
 	return is_empty;
 }
 

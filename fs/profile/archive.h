@@ -5,15 +5,24 @@
  * period, and closes that into history/ when its time is up.
  */
 
-#include "fs/profile/calltree.h"
-#include "fs/tree/dir.h"
+#include "fs/profile/packed_tree.h"
+#include "fs/tree/periods.h"
+
+/* References to periods, which can then be merged without a lock. */
+struct selection {
+	struct period **periods;
+	size_t count;
+	struct packed_tree *open; /* or NULL */
+	uint64_t resets;	  /* each of which may have taken a slot out of the periods */
+};
 
 extern const struct archive_type archive_type;
 
 /* Whether the view's samples are those of an archive, rather than of the recorder. */
 bool archive_serves(const struct view *view);
-/* Adds the view's period, or else all periods, to a tree that is empty. */
-int archive_merge(struct tree_builder *builder, const struct view *view, struct error *err);
+/* Fills a selection that is all zeroes with the view's period, or else all. Always free it. */
+int archive_select(struct selection *selection, const struct view *view, struct error *err);
+void selection_free(struct selection *selection);
 /* Changes when the view's samples do, other than by new ones. */
 uint64_t archive_version(const struct view *view);
 /* Whether the view's periods have neither samples nor losses. */

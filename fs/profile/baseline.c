@@ -1,6 +1,6 @@
 #include "fs/profile/baseline.h"
 
-#include "fs/profile/fold.h"
+#include "fs/profile/fold_cache.h"
 #include "fs/profile/samples.h"
 #include "fs/tree/stage.h"
 #include "fs/tree/tree.h"

@@ -216,10 +216,14 @@ static int reserve_children(struct tree_builder *builder, struct error *err)
 	if (builder->tree->call_count < builder->child_capacity / 2)
 		return 0;
 	free(builder->children);
-	builder->child_capacity = builder->child_capacity ? builder->child_capacity * 2 : 64;
+	for (builder->child_capacity = 64;
+	     builder->tree->call_count >= builder->child_capacity / 2;)
+		builder->child_capacity *= 2;
 	builder->children = allocate(builder->child_capacity * sizeof(*builder->children), err);
-	if (!builder->children)
+	if (!builder->children) {
+		builder->child_capacity = 0;
 		return -1;
+	}
 	for (uint32_t i = 1; i < builder->tree->call_count; i++)
 		index_call(builder, i);
 	return 0;
@@ -281,7 +285,7 @@ static uint16_t collapse_runs(const struct calltree *tree, const uint32_t *frame
 	return kept;
 }
 
-static uint64_t builder_bytes(const struct tree_builder *builder)
+uint64_t calltree_builder_bytes(const struct tree_builder *builder)
 {
 	return calltree_bytes(builder->tree) + pairmap_bytes(&builder->strings) +
 	       pairmap_bytes(&builder->mappings) + pairmap_bytes(&builder->frames) +
@@ -324,7 +328,7 @@ int calltree_add_stack(struct tree_builder *builder, const uint32_t *frames, uns
 		frames += shared;
 		left -= shared;
 	}
-	return check_bytes(builder_bytes(builder), builder->max_bytes, err);
+	return check_bytes(calltree_builder_bytes(builder), builder->max_bytes, err);
 }
 
 int calltree_begin(struct tree_builder *builder, struct calltree *tree, unsigned options,
@@ -342,6 +346,64 @@ int calltree_begin(struct tree_builder *builder, struct calltree *tree, unsigned
 	const struct call_frame all = { CALL_REMARK, .name = calltree_string(builder, "all") };
 	const uint32_t root = APPEND(builder, tree->frames, tree->frame_count, all);
 	return builder->failed ? fail_memory(err) : add_leaf(builder, 0, &root, 1, err);
+}
+
+/* Replaces one of the tree's arrays, with the capacity that ARRAY_GROW expects. */
+static void *copy_array(struct tree_builder *builder, void *old, const void *items, uint32_t count,
+			size_t item_size)
+{
+	size_t capacity = 1;
+
+	while (capacity < count)
+		capacity *= 2;
+	void *copy = reallocarray(old, capacity, item_size);
+	builder->failed |= !copy;
+	return copy && count ? memcpy(copy, items, count * item_size) : copy ?: old;
+}
+
+/* Each string, mapping and frame is unique, so adding them in order gives them the same index. */
+int calltree_copy(struct tree_builder *builder, const struct calltree *from, struct error *err)
+{
+	struct calltree *tree = builder->tree, copy = *from;
+
+	for (uint32_t i = 1; i < from->string_count; i++)
+		calltree_string(builder, from->strings[i]);
+	for (uint32_t i = 1; i < from->mapping_count && !builder->failed; i++)
+		calltree_mapping(builder, from->mappings[i]);
+	for (uint32_t i = 1; i < from->frame_count && !builder->failed; i++)
+		calltree_frame(builder, from->frames[i]);
+	tree->chains = copy.chains = copy_array(builder, tree->chains, from->chains,
+						from->chain_count, sizeof(*from->chains));
+	tree->calls = copy.calls = copy_array(builder, tree->calls, from->calls, from->call_count,
+					      sizeof(*from->calls));
+	tree->slots = copy.slots = copy_array(builder, tree->slots, from->slots, from->slot_count,
+					      sizeof(*from->slots));
+	if (builder->failed)
+		return fail_memory(err);
+	copy.strings = tree->strings;
+	copy.mappings = tree->mappings;
+	copy.frames = tree->frames;
+	copy.pool = tree->pool;
+	*tree = copy;
+	return 0;
+}
+
+void calltree_discard(struct tree_builder *builder)
+{
+	calltree_end(builder, -1, &(struct error){ 0 });
+	calltree_free(builder->tree);
+	*builder->tree = (struct calltree){ 0 };
+}
+
+void calltree_move(struct tree_builder *to, struct tree_builder *from)
+{
+	struct calltree *tree = to->tree;
+
+	calltree_discard(to);
+	*tree = *from->tree;
+	*to = *from;
+	to->tree = tree;
+	*from->tree = (struct calltree){ 0 };
 }
 
 /* The calls that start with one frame, in a list through next_sibling. */

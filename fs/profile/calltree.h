@@ -136,6 +136,13 @@ int calltree_begin(struct tree_builder *builder, struct calltree *tree, unsigned
 		   uint64_t max_bytes, struct error *err);
 /* Frees the builder. Completes the tree, unless `result` says that building it has failed. */
 int calltree_end(struct tree_builder *builder, int result, struct error *err);
+/* Frees both the builder and its tree. */
+void calltree_discard(struct tree_builder *builder);
+uint64_t calltree_builder_bytes(const struct tree_builder *builder);
+/* Fills an empty tree from one that has the same options. */
+int calltree_copy(struct tree_builder *builder, const struct calltree *from, struct error *err);
+/* The same without a copy. It ends `from`. */
+void calltree_move(struct tree_builder *to, struct tree_builder *from);
 
 /* These find or add an item, less any detail that the options leave out. */
 uint32_t calltree_string(struct tree_builder *builder, const char *string);

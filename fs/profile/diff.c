@@ -7,6 +7,7 @@
 #include "fs/profile/baseline.h"
 #include "fs/profile/flame.h"
 #include "fs/profile/fold.h"
+#include "fs/profile/fold_cache.h"
 #include "fs/profile/samples.h"
 #include "fs/profile/text_image.h"
 #include "pmc/base/array.h"

@@ -2,6 +2,7 @@
 
 #include "fs/profile/flame_page.h"
 #include "fs/profile/fold.h"
+#include "fs/profile/fold_cache.h"
 #include "fs/profile/samples.h"
 #include "fs/profile/text_image.h"
 

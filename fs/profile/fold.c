@@ -1,6 +1,5 @@
 #include "fs/profile/fold.h"
 
-#include "fs/profile/archive.h"
 #include "pmc/sample/decode.h"
 
 #include <fnmatch.h>
@@ -111,15 +110,13 @@ static uint32_t find_thread(const struct folding *folding, const struct reader_e
 	return calltree_frame(builder, thread);
 }
 
-static void note_time(struct folding *folding, const struct reader_entry *entry)
+static void note_time(struct calltree *tree, const struct reader_entry *entry)
 {
-	struct calltree *tree = folding->builder->tree;
+	const uint64_t wall_ns = entry->time_ns + entry->log->wall_offset_ns;
+	const uint64_t end_ns = MAX(tree->start_ns + tree->duration_ns, wall_ns);
 
-	if (!tree->start_ns) {
-		folding->first_ns = entry->time_ns;
-		tree->start_ns = entry->time_ns + entry->log->wall_offset_ns;
-	}
-	tree->duration_ns = entry->time_ns - folding->first_ns;
+	tree->start_ns = tree->start_ns ? MIN(tree->start_ns, wall_ns) : wall_ns;
+	tree->duration_ns = end_ns - tree->start_ns;
 }
 
 /* A wait's innermost kernel frames are those of the BPF program that took the sample. */
@@ -166,7 +163,7 @@ int folding_add(struct folding *folding, const struct reader_entry *entry, struc
 	tree->calls[call].periods += sample->period;
 	tree->periods_vary |= slot->periods != slot->samples++ * sample->period;
 	slot->periods += sample->period;
-	note_time(folding, entry);
+	note_time(tree, entry);
 	return 0;
 }
 
@@ -191,15 +188,6 @@ static int add_slots(struct folding *folding, struct error *err)
 				(uint16_t)calltree_slot(folding->builder, i, sources[i]->event,
 							counts_time(&folding->tallies, i));
 	return folding->builder->failed ? fail_memory(err) : 0;
-}
-
-static int add_losses(struct tree_builder *builder, struct error *err)
-{
-	if (!builder->tree->totals.lost || !(builder->options & TREE_LOSSES))
-		return 0;
-	const struct call_frame lost = { CALL_REMARK, .name = calltree_string(builder, "[lost]") };
-	const uint32_t frame = calltree_frame(builder, lost);
-	return calltree_add_stack(builder, &frame, 1, &builder->tree->lost_call, err);
 }
 
 /* Only a bank that has sampled is read, since reading a GPU's counters can block. */
@@ -245,44 +233,6 @@ void folding_end(struct folding *folding)
 	tallies_free(&folding->tallies);
 	free(folding->cache);
 	*folding = (struct folding){ 0 };
-}
-
-static int fold_recorded(struct tree_builder *builder, const struct view *view, struct error *err)
-{
-	struct folding folding = { 0 };
-	struct reader_entry entry;
-	struct samples samples;
-
-	samples_init(&samples, view, &builder->tree->pool);
-	int result = samples_load(&samples, view, err) < 0
-			     ? -1
-			     : folding_begin(&folding, builder, &samples, view->bank, err);
-	builder->tree->totals = samples.recording.totals;
-	while (result == 0 && (result = reader_next(&samples.reader, NEVER, &entry, err)) > 0)
-		result = entry.sample ? folding_add(&folding, &entry, err) : 0;
-	folding_end(&folding);
-	samples_free(&samples);
-	return result;
-}
-
-int fold_into(struct tree_builder *builder, const struct view *view, struct error *err)
-{
-	if (!view->caller.privileged)
-		builder->options |= TREE_HIDE_KERNEL;
-	if ((archive_serves(view) ? archive_merge : fold_recorded)(builder, view, err) < 0)
-		return -1;
-	return add_losses(builder, err);
-}
-
-int fold(struct calltree *tree, const struct view *view, unsigned options, uint64_t max_bytes,
-	 struct error *err)
-{
-	struct tree_builder builder;
-	int result = calltree_begin(&builder, tree, options, max_bytes, err);
-
-	if (result == 0)
-		result = fold_into(&builder, view, err);
-	return calltree_end(&builder, result, err);
 }
 
 /* A doubt can arise without a new sample. If the doubts are unknown, no cached image matches. */

@@ -10,7 +10,6 @@ struct folding {
 	struct tree_builder *builder;
 	struct samples *samples;
 	struct tallies tallies;
-	uint64_t first_ns;	   /* the first sample's time */
 	uint16_t slots[MAX_SLOTS]; /* the tree's index for each of the bank's */
 	struct cached_frame *cache;
 };
@@ -22,10 +21,5 @@ int folding_begin(struct folding *folding, struct tree_builder *builder, struct 
 int folding_add(struct folding *folding, const struct reader_entry *entry, struct error *err);
 void folding_end(struct folding *folding);
 
-/* Adds the samples to a tree that is empty. */
-int fold_into(struct tree_builder *builder, const struct view *view, struct error *err);
-/* Builds a whole tree, as calltree_begin says. Call calltree_free even on failure. */
-int fold(struct calltree *tree, const struct view *view, unsigned options, uint64_t max_bytes,
-	 struct error *err);
 /* Like samples_version, and also changes with the tree's `doubts`. */
 uint64_t fold_version(const struct view *view);

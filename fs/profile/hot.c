@@ -1,6 +1,6 @@
 /* `hot`: a table of functions, by the share of the sampled events that each accounts for. */
 
-#include "fs/profile/fold.h"
+#include "fs/profile/fold_cache.h"
 #include "fs/profile/samples.h"
 #include "fs/profile/text_image.h"
 

@@ -1,6 +1,7 @@
 /* `profile.pb.gz`: the call tree as pprof's perftools.profiles.Profile message, in gzip. */
 
 #include "fs/profile/fold.h"
+#include "fs/profile/fold_cache.h"
 #include "fs/profile/samples.h"
 #include "fs/profile/text_image.h"
 

@@ -1,7 +1,7 @@
 /* `profile`: folded stacks. The text is far larger than the tree, so each read makes its part. */
 
 #include "fs/format/window.h"
-#include "fs/profile/fold.h"
+#include "fs/profile/fold_cache.h"
 #include "fs/profile/samples.h"
 #include "pmc/base/array.h"
 

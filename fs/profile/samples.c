@@ -9,6 +9,16 @@ void samples_init(struct samples *samples, const struct view *view, struct name_
 	symbols_init(&samples->symbols, &view->caller, names);
 }
 
+int samples_snapshot(struct samples *samples, const struct view *view, struct error *err)
+{
+	struct recorder *recorder = bank_recorder(view->bank);
+
+	recording_free(&samples->recording);
+	const int result = recorder_snapshot(recorder, &samples->recording, err);
+	recorder_unref(recorder);
+	return result;
+}
+
 int samples_load(struct samples *samples, const struct view *view, struct error *err)
 {
 	if (archive_serves(view))
@@ -16,13 +26,7 @@ int samples_load(struct samples *samples, const struct view *view, struct error 
 			err, EOPNOTSUPP,
 			"history keeps profiles, but no single samples; read profile, or sample "
 			"in another bank");
-
-	struct recorder *recorder = bank_recorder(view->bank);
-
-	recording_free(&samples->recording);
-	const int result = recorder_snapshot(recorder, &samples->recording, err);
-	recorder_unref(recorder);
-	if (result < 0)
+	if (samples_snapshot(samples, view, err) < 0)
 		return -1;
 	symbols_use(&samples->symbols, samples->recording.history);
 	return reader_load(&samples->reader, &samples->recording, err);
@@ -45,6 +49,15 @@ uint64_t samples_version(const struct view *view)
 
 	recorder_unref(recorder);
 	return hash_pair(version, archive_version(view));
+}
+
+bool samples_are_live(const struct view *view)
+{
+	struct recorder *recorder = bank_recorder(view->bank);
+	const bool live = recorder_is_live(recorder);
+
+	recorder_unref(recorder);
+	return live;
 }
 
 bool samples_are_empty(const struct view *view)

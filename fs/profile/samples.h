@@ -14,11 +14,15 @@ struct samples {
 };
 
 void samples_init(struct samples *samples, const struct view *view, struct name_pool *names);
-/* Takes a new snapshot of the recorder. The reader keeps its position. */
+/* Takes a new snapshot of the recorder. */
+int samples_snapshot(struct samples *samples, const struct view *view, struct error *err);
+/* The same, and has the reader and the symbols go on in it. */
 int samples_load(struct samples *samples, const struct view *view, struct error *err);
 void samples_free(struct samples *samples);
 
 uint64_t samples_version(const struct view *view);
+/* Whether more can arrive. */
+bool samples_are_live(const struct view *view);
 /* Whether the bank has neither stored nor lost a sample. */
 bool samples_are_empty(const struct view *view);
 

@@ -110,15 +110,6 @@ static void trace_close(void *state)
 	free(trace);
 }
 
-static bool is_live(struct bank *bank)
-{
-	struct recorder *recorder = bank_recorder(bank);
-	const bool live = recorder_is_live(recorder);
-
-	recorder_unref(recorder);
-	return live;
-}
-
 /* A sample, or else a loss, which has no `sample`. */
 struct trace_row {
 	struct reader_entry entry;
@@ -218,7 +209,7 @@ static int trace_pull(void *state, struct text *out, uint64_t *again_ns, struct 
 {
 	struct trace *trace = state;
 	const uint64_t now_ns = clock_now_ns();
-	const bool live = is_live(trace->view->bank);
+	const bool live = samples_are_live(trace->view);
 
 	*again_ns = trace->resume_ns;
 	if (live && now_ns < trace->resume_ns)

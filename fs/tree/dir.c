@@ -3,6 +3,7 @@
 #include "pmc/base/access.h"
 #include "pmc/base/array.h"
 #include "pmc/base/thread.h"
+#include "pmc/symbol/kallsyms.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,6 +29,8 @@ void dir_unref(struct dir *dir)
 		archives->destroy(dir->archive);
 	if (dir->bank)
 		bank_destroy(dir->bank);
+	if (!dir->stage)
+		kallsyms_forget();
 	if (dir->baseline)
 		dir->release_baseline(dir->baseline);
 	quota_return(&dir->charge);

@@ -7,6 +7,18 @@
 
 #include <sys/stat.h>
 
+struct view;
+
+/* What a render leaves for the next of the same file and readers. Implementations embed this. */
+struct render_cache {
+	/* False if something that the version does not cover has outdated the image. It may block.
+	 */
+	bool (*is_current)(struct render_cache *cache, const struct view *view);
+	void (*destroy)(struct render_cache *cache);
+	uint64_t bytes;
+	struct render_cache *next; /* in a list of unused ones */
+};
+
 /* Which file is being used, and by whom. */
 struct view {
 	struct dir *dir;   /* the directory; the root has one too */
@@ -16,6 +28,9 @@ struct view {
 	unsigned period; /* its id, for a file in history/; otherwise 0 */
 	enum table_format format;
 	struct caller caller; /* the opener, and for a write also the writer */
+	/* For a render, unless it is a period's. It holds NULL or a cache, which the render may
+	 * replace. */
+	struct render_cache **cache;
 };
 
 /* A file whose reads wait for more. Calls hold only the stream's pull_lock, so never overlap. */

@@ -2,6 +2,7 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/pairmap.h"
 #include "pmc/base/path.h"
 #include "pmc/base/thread.h"
 
@@ -23,8 +24,9 @@ struct file_job {
 	char build_id[2 * MAX_BUILD_ID + 1], debug_link[NAME_MAX + 1];
 	int interim;
 	int own_root;
-	unsigned next; /* candidate */
-	int shortage;  /* an errno, or 0 */
+	unsigned next;	/* candidate */
+	uint64_t found; /* a hash of the candidates that have been opened */
+	int shortage;	/* an errno, or 0 */
 	bool incomplete;
 	uint64_t deadline_ns;
 	LIST_ENTRY(file_job) link;
@@ -255,6 +257,22 @@ static int open_jit_map(struct file_job *job, unsigned index)
 	return -1;
 }
 
+static int open_candidate(struct file_job *job)
+{
+	int (*const open_place)(struct file_job *, unsigned) =
+		job->for_debug_file	     ? open_debug_file
+		: job->dso->kind == DSO_JIT  ? open_jit_map
+		: job->dso->kind == DSO_VDSO ? open_vdso
+					     : open_program;
+	const int fd = open_place(job, job->next++);
+	const struct file_stamp stamp = file_stamp(&job->status);
+
+	if (fd >= 0 && open_place != open_vdso)
+		job->found = hash_pair(hash_pair(job->found, job->status.stx_ino),
+				       hash_pair(stamp.size, stamp.changed_ns));
+	return fd;
+}
+
 /* The file is closed here too, because that can wait for its file system. */
 static void open_next(void *argument)
 {
@@ -263,17 +281,12 @@ static void open_next(void *argument)
 	};
 	struct file_job *job = argument;
 	struct error err = { 0 };
-	int (*const open_candidate)(struct file_job *, unsigned) =
-		job->for_debug_file	     ? open_debug_file
-		: job->dso->kind == DSO_JIT  ? open_jit_map
-		: job->dso->kind == DSO_VDSO ? open_vdso
-					     : open_program;
 	int fd = -1;
 
 	job->own_root = root_open(0, &err);
 	check_open(job, job->own_root, err.code);
 	while (fd < 0 && job->next < MAX_CANDIDATES)
-		fd = open_candidate(job, job->next++);
+		fd = open_candidate(job);
 	if (fd >= 0 && parser_give(&job->parser, fd, &err) < 0) {
 		record_errno(job, err.code);
 	} else if (fd >= 0) {
@@ -320,6 +333,15 @@ static bool is_stuck(const struct file_job *job)
 	return stuck;
 }
 
+static void name_candidates(struct file_job *job, const struct binary *debug_of)
+{
+	snprintf(job->path, sizeof(job->path), "%s", job->dso->path);
+	for (size_t i = 0; debug_of && i < debug_of->build_id_size; i++)
+		snprintf(job->build_id + 2 * i, 3, "%02x", debug_of->build_id[i]);
+	if (debug_of)
+		memcpy(job->debug_link, debug_of->debug_link, sizeof(job->debug_link));
+}
+
 static struct file_job *create_job(const struct dso_request *request, struct error *err)
 {
 	const struct binary *program = request->debug_of;
@@ -338,11 +360,7 @@ static struct file_job *create_job(const struct dso_request *request, struct err
 				  .deadline_ns = NEVER,
 				  .parser = PARSER_CLOSED,
 				  .handle = -1 };
-	snprintf(job->path, sizeof(job->path), "%s", request->dso->path);
-	for (size_t i = 0; program && i < program->build_id_size; i++)
-		snprintf(job->build_id + 2 * i, 3, "%02x", program->build_id[i]);
-	if (program)
-		memcpy(job->debug_link, program->debug_link, sizeof(job->debug_link));
+	name_candidates(job, program);
 	GUARD(&jobs_lock);
 	LIST_INSERT_HEAD(&jobs, job, link);
 	return job;
@@ -354,15 +372,22 @@ static uid_t answerable_user(const struct dso_request *request)
 	return request->for_keeper ? ~request->reader->uid : request->reader->uid;
 }
 
-/* After a failure the job is gone. */
-static int run_job(struct file_job *job, const struct dso_request *request, struct error *err)
+static struct caller with_credentials(const struct caller *reader)
 {
-	struct caller caller = *request->reader;
+	struct caller caller = *reader;
 
 	if (!caller.credentials.known)
 		caller.credentials =
 			(struct credentials){ true, .uid = caller.uid, .gid = caller.gid,
 					      .effective = UINT64_MAX };
+	return caller;
+}
+
+/* After a failure the job is gone. */
+static int run_job(struct file_job *job, const struct dso_request *request, struct error *err)
+{
+	struct caller caller = with_credentials(request->reader);
+
 	caller.uid = answerable_user(request);
 	pthread_mutex_lock(&jobs_lock);
 	job->deadline_ns = clock_now_ns() + CALLER_TIME_LIMIT_S * NS_PER_S;
@@ -451,7 +476,7 @@ int dso_file_read(struct dso_file *file, const struct dso_request *request, stru
 	struct file_job *job = create_job(request, err);
 	int result = 0;
 
-	*file = (struct dso_file){ .since_ns = NEVER };
+	*file = (struct dso_file){ .since_ns = NEVER, .by_content = request->like };
 	if (!job)
 		return -1;
 	file->incomplete = is_stuck(job);
@@ -463,6 +488,8 @@ int dso_file_read(struct dso_file *file, const struct dso_request *request, stru
 		if (run_job(job, request, err) < 0)
 			return give_up(file, request, began_ns, err);
 		file->incomplete |= job->incomplete;
+		file->place_count = job->next;
+		file->found = job->found;
 		more = job->handle >= 0;
 		if (job->shortage)
 			result = fail_shortage(err, job->shortage);
@@ -472,4 +499,70 @@ int dso_file_read(struct dso_file *file, const struct dso_request *request, stru
 	}
 	free_job(job);
 	return result < 0 ? -1 : 0;
+}
+
+/* The argument of caller_run for dso_files_check, with copies of all that it refers to. */
+struct check_job {
+	struct history *history;
+	struct caller reader;
+	size_t count;
+	struct file_check {
+		const struct dso *dso;
+		struct dso_file file;
+		struct binary debug_of;
+		bool for_debug_file, has_changed;
+	} checks[];
+};
+
+static void look_again(void *argument)
+{
+	struct check_job *all = argument;
+	const int own_root = root_open(0, &(struct error){ 0 });
+
+	for (struct file_check *check = all->checks; check < all->checks + all->count; check++) {
+		struct file_job job = { .dso = check->dso,
+					.reader = all->reader,
+					.for_debug_file = check->for_debug_file,
+					.by_content = check->file.by_content,
+					.interim = -1,
+					.own_root = own_root };
+
+		name_candidates(&job, &check->debug_of);
+		while (job.next < check->file.place_count)
+			close_if_open(open_candidate(&job));
+		check->has_changed =
+			own_root < 0 || job.incomplete || job.found != check->file.found;
+	}
+	close_if_open(own_root);
+}
+
+static void free_check_job(void *argument)
+{
+	struct check_job *job = argument;
+
+	history_unref(job->history);
+	free(job);
+}
+
+int dso_files_check(struct dso_check *checks, size_t count, struct history *history,
+		    const struct caller *reader, struct error *err)
+{
+	struct check_job *job = allocate(sizeof(*job) + count * sizeof(*job->checks), err);
+	const struct caller caller = with_credentials(reader);
+
+	if (!job)
+		return -1;
+	*job = (struct check_job){ history_ref(history), *reader, count };
+	for (size_t i = 0; i < count; i++) {
+		job->checks[i].dso = checks[i].dso;
+		job->checks[i].file = *checks[i].file;
+		if ((job->checks[i].for_debug_file = checks[i].debug_of))
+			job->checks[i].debug_of = *checks[i].debug_of;
+	}
+	if (caller_run(&caller, look_again, free_check_job, job, err) < 0)
+		return -1;
+	for (size_t i = 0; i < count; i++)
+		checks[i].has_changed = job->checks[i].has_changed;
+	free_check_job(job);
+	return 0;
 }

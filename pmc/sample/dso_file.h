@@ -23,6 +23,10 @@ struct dso_file {
 	bool is_public;	 /* its mode lets anybody read it */
 	bool incomplete; /* an I/O error or a timeout occurred, so a retry may find more */
 	bool broken;	 /* its parser crashed or hung */
+	/* For dso_files_check: how many places were looked at, and a hash of the files there. */
+	unsigned place_count;
+	uint64_t found;
+	bool by_content;
 };
 
 /*
@@ -30,6 +34,18 @@ struct dso_file {
  * forbidden. Only a lack of memory, descriptors or threads is a failure.
  */
 int dso_file_read(struct dso_file *file, const struct dso_request *request, struct error *err);
+
+/* An earlier dso_file_read. */
+struct dso_check {
+	const struct dso *dso;
+	const struct binary *debug_of;
+	const struct dso_file *file;
+	bool has_changed;
+};
+
+/* Sets `has_changed` where the reader would now find other files. It parses none. Hold no lock. */
+int dso_files_check(struct dso_check *checks, size_t count, struct history *history,
+		    const struct caller *reader, struct error *err);
 /* The dso's kept contents, if there are any and this user may have them. */
 const struct binary *dso_kept_for(const struct dso *dso, const struct caller *reader);
 

@@ -1,5 +1,6 @@
 #include "pmc/symbol/reader.h"
 
+#include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 
 #include <stdio.h>
@@ -126,7 +127,7 @@ static void pop_entry(struct sample_reader *reader, struct reader_entry *entry)
 		/* A continuing loss keeps its start time, but entries must stay in time order. */
 		entry->time_ns = MAX(entry->time_ns, reader->time_ns);
 	}
-	reader->time_ns = entry->time_ns;
+	reader->time_ns = MAX(reader->time_ns, entry->time_ns);
 	head->time_ns = next_time(head);
 	sift_down(reader, 0);
 }
@@ -144,6 +145,17 @@ static const char *find_comm(struct sample_reader *reader, pid_t tid)
 	return reader->unnamed;
 }
 
+/* For a sample from before the time that the replay has reached. */
+static void place_late(const struct sample_reader *reader, struct reader_entry *entry)
+{
+	const char *comm = replay_comm(reader->replay, entry->sample->tid);
+
+	entry->space = replay_space_at(reader->replay, entry->sample->pid, entry->time_ns);
+	entry->is_too_late =
+		comm ? CONTAINER_OF(comm, const struct sideband, comm)->time_ns > entry->time_ns
+		     : entry->sample->tid > 0;
+}
+
 int reader_next(struct sample_reader *reader, uint64_t until_ns, struct reader_entry *entry,
 		struct error *err)
 {
@@ -159,6 +171,8 @@ int reader_next(struct sample_reader *reader, uint64_t until_ns, struct reader_e
 	if (entry->sample) {
 		entry->comm = find_comm(reader, entry->sample->tid);
 		entry->space = replay_space(reader->replay, entry->sample->pid);
+		if (entry->time_ns < reader->time_ns)
+			place_late(reader, entry);
 	}
 	return 1;
 }

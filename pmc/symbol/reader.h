@@ -14,6 +14,8 @@ struct reader_entry {
 	const struct sample *sample;
 	const char *comm; /* the thread's name, or ":TID"; valid until the next entry */
 	space_id space;
+	bool is_too_late; /* it came in a later recording than records that may have renamed its
+			     thread */
 };
 
 /* One address of a sample. */

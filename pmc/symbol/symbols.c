@@ -3,21 +3,26 @@
 #include "pmc/base/clock.h"
 #include "pmc/elf/demangle.h"
 #include "pmc/sample/dso_file.h"
+#include "pmc/symbol/kallsyms.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 struct dso_table {
+	const struct dso *dso; /* NULL for the kernel */
 	/* Cached display names: the fallback, the file's symbols, then the debug file's. */
 	const char **names;	   /* NULL until loaded */
 	const struct binary *kept; /* the history's; without it, the reader's own is `file` */
 	struct dso_file file, debug;
 	bool stale; /* a JIT map lacked an address, and may have grown since */
+};
+
+struct jit_name {
+	struct frame frame;
+	const char *name;
 };
 
 static const struct binary *binary_of(const struct dso_table *table)
@@ -47,8 +52,12 @@ size_t symbols_limit(const struct caller *caller)
 
 void symbols_init(struct symbols *symbols, const struct caller *caller, struct name_pool *names)
 {
-	*symbols = (struct symbols){ *caller, names, NULL, PAIRMAP_OF(struct dso_table),
-				     symbols_limit(caller) };
+	*symbols = (struct symbols){ *caller,
+				     names,
+				     NULL,
+				     PAIRMAP_OF(struct dso_table),
+				     symbols_limit(caller),
+				     .jit_names = PAIRMAP_OF(struct jit_name) };
 }
 
 static void unload(struct dso_table *table)
@@ -66,8 +75,13 @@ void symbols_free(struct symbols *symbols)
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
 		unload(table);
 	pairmap_clear(&symbols->tables);
+	pairmap_clear(&symbols->jit_names);
 	history_unref(symbols->history);
+	kallsyms_unref(symbols->kallsyms);
+
+	const bool remembers = symbols->remembers;
 	symbols_init(symbols, &symbols->caller, symbols->names);
+	symbols->remembers = remembers;
 }
 
 void symbols_use(struct symbols *symbols, struct history *history)
@@ -78,36 +92,123 @@ void symbols_use(struct symbols *symbols, struct history *history)
 	symbols->history = history_ref(history);
 }
 
+static void reload_later(struct symbols *symbols, struct dso_table *table)
+{
+	symbols->budget += own_bytes(table);
+	unload(table);
+}
+
 void symbols_refresh(struct symbols *symbols)
 {
 	struct dso_table *table;
 
+	symbols->kernel_is_current = false;
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
-		if (table->stale || is_incomplete(table)) {
-			symbols->budget += own_bytes(table);
+		if (table->stale || is_incomplete(table))
+			reload_later(symbols, table);
+}
+
+void symbols_drop_tables(struct symbols *symbols)
+{
+	struct dso_table *table;
+
+	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));) {
+		if (!table->dso)
 			unload(table);
-		}
+		symtab_free(&table->file.binary.table);
+		symtab_free(&table->debug.binary.table);
+		free(table->names);
+		table->names = NULL;
+	}
+	kallsyms_unref(symbols->kallsyms);
+	symbols->kallsyms = NULL;
+	pairmap_clear(&symbols->jit_names);
+}
+
+/* Lists the files that were looked for. False if a table is known to be outdated. */
+static bool list_checks(const struct symbols *symbols, struct dso_check *checks, size_t *count)
+{
+	const struct dso_table *table;
+
+	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));) {
+		if (!table->dso)
+			continue;
+		if (is_incomplete(table) ||
+		    table->kept != dso_kept_for(table->dso, &symbols->caller))
+			return false;
+		if (table->file.place_count)
+			checks[(*count)++] = (struct dso_check){ table->dso, .file = &table->file };
+		if (table->debug.place_count)
+			checks[(*count)++] = (struct dso_check){ table->dso, binary_of(table),
+								 .file = &table->debug };
+	}
+	return true;
+}
+
+static bool jit_names_hold(struct symbols *symbols)
+{
+	const struct jit_name *known;
+
+	for (size_t i = 0; (known = pairmap_next(&symbols->jit_names, &i));) {
+		const struct jit_name old = *known;
+
+		if (symbols_name(symbols, &old.frame, &(struct error){ 0 }) != old.name)
+			return false;
+	}
+	return symbols->jit_names.count > 0;
+}
+
+/* A JIT's map grows all the time, and mostly by code that no earlier sample was in. */
+bool symbols_are_current(struct symbols *symbols, const struct caller *caller)
+{
+	struct dso_check *checks = calloc(2 * symbols->tables.count + 1, sizeof(*checks));
+	size_t count = 0;
+	bool has_new_maps = false;
+
+	symbols->caller = *caller;
+	symbols->kernel_is_current = false;
+	bool is_current = checks && list_checks(symbols, checks, &count) &&
+			  (!count || dso_files_check(checks, count, symbols->history, caller,
+						     &(struct error){ 0 }) == 0);
+	for (size_t i = 0; is_current && i < count; i++) {
+		if (!checks[i].has_changed)
+			continue;
+		is_current = has_new_maps = checks[i].dso->kind == DSO_JIT;
+		reload_later(symbols, pairmap_find(&symbols->tables, (uintptr_t)checks[i].dso, 0));
+	}
+	free(checks);
+	return is_current && (!has_new_maps || jit_names_hold(symbols));
 }
 
 uint64_t symbols_bytes(const struct symbols *symbols)
 {
-	uint64_t bytes = pairmap_bytes(&symbols->tables);
+	uint64_t bytes = pairmap_bytes(&symbols->tables) + pairmap_bytes(&symbols->jit_names);
 	const struct dso_table *table;
 
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
-		bytes += own_bytes(table) + name_count(table) * sizeof(*table->names);
+		bytes += own_bytes(table) +
+			 (table->names ? name_count(table) * sizeof(*table->names) : 0);
 	return bytes;
 }
 
-static int load_kernel(struct symtab *table, size_t budget, struct error *err)
+/* Has `symbols->kallsyms` be right for this address. */
+static int update_kernel(struct symbols *symbols, uint64_t address, struct error *err)
 {
-	const int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+	while (symbols->caller.privileged && !symbols->kernel_is_current) {
+		struct kallsyms *old = symbols->kallsyms;
 
-	if (fd < 0)
-		return is_shortage(errno) ? fail_errno(err, "cannot read the kernel's symbols") : 0;
-	symtab_read_kallsyms(table, fd, budget);
-	close(fd);
-	table->failed |= table->unread; /* seq_file had no memory */
+		if (old && address >= old->text_start && address < old->text_end)
+			break;
+		struct kallsyms *fresh = kallsyms_get(old, err);
+		if (!fresh)
+			return -1;
+		struct dso_table *table = pairmap_find(&symbols->tables, 0, 0);
+		if (table && fresh != old)
+			unload(table);
+		symbols->kallsyms = fresh;
+		symbols->kernel_is_current = old;
+		kallsyms_unref(old);
+	}
 	return 0;
 }
 
@@ -141,14 +242,11 @@ static int load_dso(struct dso_table *table, const struct symbols *symbols, cons
 static int load(struct dso_table *table, const struct symbols *symbols, const struct dso *dso,
 		struct error *err)
 {
-	struct symtab *kernel = &table->file.binary.table;
-
+	table->dso = dso;
 	if (dso && load_dso(table, symbols, dso, err) < 0)
 		return -1;
-	if (!dso && symbols->caller.privileged && load_kernel(kernel, symbols->budget, err) < 0)
-		return -1;
-	if (kernel->failed)
-		return fail_memory(err);
+	if (!dso && symbols->kallsyms)
+		table->kept = &symbols->kallsyms->binary;
 	table->names = allocate(name_count(table) * sizeof(*table->names), err);
 	return table->names ? 0 : -1;
 }
@@ -248,6 +346,21 @@ static const char *intern_name(struct symbols *symbols, const char *name, struct
 	return name;
 }
 
+static const char *remember(struct symbols *symbols, const struct frame *frame, const char *name,
+			    struct error *err)
+{
+	const uint64_t maps =
+		hash_pair((uintptr_t)frame->range.mapping->dso, (uintptr_t)frame->range.heir);
+	struct jit_name *known = pairmap_add(&symbols->jit_names, maps, frame->address);
+
+	if (!known) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	*known = (struct jit_name){ *frame, name };
+	return name;
+}
+
 const char *symbols_name(struct symbols *symbols, const struct frame *frame, struct error *err)
 {
 	if (frame->kind == FRAME_GUEST)
@@ -258,6 +371,8 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 		return intern_name(symbols, "[unknown]", err);
 
 	const struct dso *dso = frame->range.mapping ? frame->range.mapping->dso : NULL;
+	if (!dso && update_kernel(symbols, frame->address, err) < 0)
+		return NULL;
 	struct dso_table *table = dso && dso->kind == DSO_JIT ? find_jit_table(symbols, frame, err)
 							      : find_table(symbols, dso, err);
 	if (!table)
@@ -276,6 +391,8 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 			demangle(name, found.name);
 		*cached = intern_name(symbols, name, err);
 	}
+	if (*cached && dso && dso->kind == DSO_JIT && symbols->remembers)
+		return remember(symbols, frame, *cached, err);
 	return *cached;
 }
 
@@ -292,15 +409,9 @@ int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
 
 int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error *err)
 {
-	const struct dso_table *table = find_table(symbols, NULL, err);
-
-	if (!table)
+	if (symbols->caller.privileged && !symbols->kallsyms &&
+	    !(symbols->kallsyms = kallsyms_get(false, err)))
 		return -1;
-
-	const struct symtab *symtab = &table->file.binary.table;
-	*start = 0;
-	for (size_t i = 0; !*start && i < symtab->count; i++)
-		if (strcmp(symtab->names + symtab->symbols[i].name, "_stext") == 0)
-			*start = symtab->symbols[i].start;
+	*start = symbols->kallsyms ? symbols->kallsyms->text_start : 0;
 	return 0;
 }

@@ -12,6 +12,10 @@ struct symbols {
 	struct history *history;
 	struct pairmap tables; /* by dso; the kernel's key is NULL */
 	size_t budget;	       /* bytes left for further tables */
+	struct kallsyms *kallsyms;
+	bool kernel_is_current; /* it has been checked for new modules and BPF programs */
+	bool remembers;		/* the names of generated code are kept for symbols_are_current */
+	struct pairmap jit_names;
 };
 
 /* The most bytes that one reader's tables may take. */
@@ -23,6 +27,13 @@ void symbols_free(struct symbols *symbols);
 void symbols_use(struct symbols *symbols, struct history *history);
 /* Drops the tables worth reloading: incomplete ones, and JIT maps that lacked an address. */
 void symbols_refresh(struct symbols *symbols);
+/*
+ * Whether the files would still give this caller the names that they have given. It looks at them
+ * all again, and reads the JIT maps that have changed.
+ */
+bool symbols_are_current(struct symbols *symbols, const struct caller *caller);
+/* Frees all but what symbols_are_current needs. Nothing more can be named before symbols_free. */
+void symbols_drop_tables(struct symbols *symbols);
 uint64_t symbols_bytes(const struct symbols *symbols);
 
 /* The function's name, or a fallback such as [FILE+0xSTART] or [kernel]. NULL on failure. */

@@ -97,11 +97,11 @@ static void compare_recording(void)
 		    bench_median(theirs->ms, ROUNDS), "ms", 1.0);
 }
 
-static double milliseconds_of(char *command)
+static double milliseconds_of(void (*job)(void *), char *argument)
 {
 	const uint64_t start_ns = clock_now_ns();
 
-	bench_shell(command);
+	job(argument);
 	return (double)(clock_now_ns() - start_ns) / NS_PER_MS;
 }
 
@@ -115,13 +115,32 @@ static void compare_reading(const char *work, const char *options, const char *p
 		    perf_options);
 	for (size_t i = 0; i < READING_ROUNDS; i++) {
 		sample_with_pmcfs(options);
-		ours[i] = milliseconds_of("cat profile >/dev/null");
+		ours[i] = milliseconds_of(bench_shell, "cat profile >/dev/null");
 		theirs[i] = milliseconds_of(
+			bench_shell,
 			"perf script --no-inline -F comm,ip,sym -i $SCRATCH/data >/dev/null");
 		bench_write("ctl", "clear");
 	}
 	bench_ratio(work, bench_median(ours, READING_ROUNDS), "perf script",
 		    bench_median(theirs, READING_ROUNDS), "ms", 1.0);
+}
+
+/* `run` is a command that causes samples in proportion to $N. The bank stays enabled. */
+static void compare_rereading(const char *work, const char *options, const char *run)
+{
+	double first[READING_ROUNDS], again[READING_ROUNDS];
+
+	for (size_t i = 0; i < READING_ROUNDS; i++) {
+		bench_write("ctl", "pid %d; set " CALL "; period 1; buffer 128M; %s; enable",
+			    getpid(), options);
+		number_from("N=100; %s; echo 0", run);
+		first[i] = milliseconds_of(bench_read, "profile");
+		number_from("N=1; %s; echo 0", run);
+		again[i] = milliseconds_of(bench_read, "profile");
+		bench_write("ctl", "clear");
+	}
+	bench_ratio(work, bench_median(again, READING_ROUNDS), "its first read",
+		    bench_median(first, READING_ROUNDS), "ms", 0.2);
 }
 
 /* One CPU's buffer is filled, and every file read. */
@@ -151,6 +170,8 @@ int main(void)
 	compare_recording();
 	compare_reading("profile of a million samples", "nostack; buffer 64M", "");
 	compare_reading("profile of a million stacks", "stack; buffer 128M", "-g");
+	compare_rereading("live profile after 1% more samples", "stack",
+			  "$BUILD/test/sample/subject -d 8 branch $((N * 2000))");
 	bench_unmount(mount);
 	measure_memory();
 	return bench_status();

@@ -10,12 +10,6 @@ has_periods() {
 	[ "$(periods)" -ge "$1" ]
 }
 
-# sample_cgroup COMMANDS
-sample_cgroup() {
-	make_cgroup
-	echo "cgroup $CGROUP_NAME; set $CALL; period 1; stack; $1; enable" >ctl
-}
-
 # one_period ARGUMENT...: a period of the subject's calls.
 one_period() {
 	echo enable >ctl

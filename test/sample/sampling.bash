@@ -58,6 +58,19 @@ record_jit() {
 	JIT_MAP=/tmp/perf-$WORKLOAD.map
 }
 
+# Leaves the subject stripped, and its debug file in $WORK/names.
+split_off_names() {
+	need_program objcopy nm
+	objcopy --only-keep-debug "$SUBJECT" "$WORK/names"
+	objcopy --strip-all --add-gnu-debuglink="$WORK/names" "$SUBJECT"
+}
+
+# sample_cgroup COMMANDS
+sample_cgroup() {
+	make_cgroup
+	echo "cgroup $CGROUP_NAME; set $CALL; period 1; stack; ${1:+$1;} enable" >ctl
+}
+
 # slow_down_parser PROGRAM: gives it symbols that take a demangler a minute in all.
 slow_down_parser() {
 	need_program objcopy

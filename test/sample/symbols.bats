@@ -19,13 +19,6 @@ unnamed() {
 		sub(/^0+/, "", $1); print "subject;[subject+0x" $1 "]", $3 == "heavy" ? 3 : 1 }'
 }
 
-# Leaves the subject stripped, and its debug file in $WORK/names.
-split_off_names() {
-	need_program objcopy nm
-	objcopy --only-keep-debug "$SUBJECT" "$WORK/names"
-	objcopy --strip-all --add-gnu-debuglink="$WORK/names" "$SUBJECT"
-}
-
 @test "stacks follow frame pointers, in fixed and position-independent programs" {
 	enter_bank
 	for program in subject subject-fixed; do
