@@ -9,13 +9,27 @@ struct load {
 	uint64_t count;
 };
 
+/* Without printf, which is much of the daemon's own work in this read. */
+static void print_hex_line(struct text *out, uint64_t count)
+{
+	char line[sizeof("0xffffffffffffffff")], *at = line + sizeof(line);
+
+	*--at = '\n';
+	do
+		*--at = "0123456789abcdef"[count % 16];
+	while (count /= 16);
+	*--at = 'x';
+	*--at = '0';
+	text_append(out, at, (size_t)(line + sizeof(line) - at));
+}
+
 static int count_show(const struct view *view, struct text *out, struct error *err)
 {
 	uint64_t count;
 
 	if (bank_count(view->bank, view->slot, &count, err) < 0)
 		return -1;
-	text_printf(out, "0x%jx\n", (uintmax_t)count);
+	print_hex_line(out, count);
 	return 0;
 }
 

@@ -4,24 +4,22 @@ enum {
 	MAX_PADDING = 48
 };
 
-/* A memcpy of constant size is inlined, so copy the most and then cut the length back. */
+/* A memset of constant size is inlined, so write the most and keep only what is needed. */
 static void pad(struct text *out, size_t start, size_t width)
 {
-	static const char blanks[MAX_PADDING] = "                                                ";
-	const size_t used = out->length - start;
+	const size_t length = out->length, used = length - start;
+	const size_t padded = start + 1 + (used < width && width < MAX_PADDING ? width : used);
 
-	text_append(out, blanks, MAX_PADDING);
-	if (out->failed)
+	if (out->capacity - length <= MAX_PADDING && !text_reserve(out, MAX_PADDING))
 		return;
-	out->length = start + 1 + (used < width && width < MAX_PADDING ? width : used);
-	out->data[out->length] = '\0';
+	char *data = out->data;
+	out->length = padded;
+	memset(data + length, ' ', MAX_PADDING);
+	data[padded] = '\0';
 }
 
 bool table_number(struct table *table, const char *name, size_t width, bool known)
 {
-	static const char *const none[] = {
-		[FORMAT_TEXT] = "-", [FORMAT_JSON] = "null", [FORMAT_CSV] = ""
-	};
 	struct text *out = table->out;
 	const bool is_first = table->column++ == 0;
 
@@ -33,8 +31,12 @@ bool table_number(struct table *table, const char *name, size_t width, bool know
 		pad(out, table->cell_start, table->cell_width);
 	table->cell_start = out->length;
 	table->cell_width = width;
-	if (table->in_header || !known)
-		text_add(out, table->in_header ? name : none[table->format]);
+	if (table->in_header)
+		text_add(out, name);
+	else if (!known && table->format == FORMAT_TEXT)
+		text_add(out, "-");
+	else if (!known && table->format == FORMAT_JSON)
+		text_add(out, "null");
 	return known && !table->in_header;
 }
 

@@ -101,7 +101,10 @@ static void stop(struct nvml *nvml)
 /* Returns 1, with `err` set, if the library started but did not give the card. */
 static int start_with(struct nvml *nvml, unsigned flags, struct error *err)
 {
-	if (NVML_CALL(nvml, err, "nvmlInitWithFlags", (unsigned), flags) < 0)
+	const bool takes_flags = *nvml_choose(nvml, "nvmlInitWithFlags", "");
+
+	if ((takes_flags ? NVML_CALL(nvml, err, "nvmlInitWithFlags", (unsigned), flags)
+			 : NVML_CALL(nvml, err, "nvmlInit_v2", (void), )) < 0)
 		return -1;
 	nvml->started = true;
 	if (!nvml->card ||

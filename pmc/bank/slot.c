@@ -33,15 +33,17 @@ static void move_mark(struct accumulator *accumulator, const struct reading *now
 	accumulator->mark = *now;
 }
 
-/* A failed read leaves the last good one in `latest`. */
-static int read_total(struct slot *slot, struct error *err)
+/* A failed read leaves the last good one in `latest`. Either sets the time at its end. */
+static int read_total(struct slot *slot, uint64_t *end_ns, struct error *err)
 {
 	const uint64_t start_ns = clock_now_ns();
 	struct reading reading;
 
-	if (slot->counter->ops->read(slot->counter, ALL_CPUS, &reading, err) < 0)
+	const int result = slot->counter->ops->read(slot->counter, ALL_CPUS, &reading, err);
+	*end_ns = clock_now_ns();
+	if (result < 0)
 		return -1;
-	slot->slow = clock_now_ns() - start_ns > SLOW_READ_NS;
+	slot->slow = *end_ns - start_ns > SLOW_READ_NS;
 	slot->latest = reading;
 	return 0;
 }
@@ -50,7 +52,7 @@ bool slot_has_run(struct slot *slot)
 {
 	struct error ignored;
 
-	return read_total(slot, &ignored) == 0 && slot->counter->has_run;
+	return read_total(slot, &(uint64_t){ 0 }, &ignored) == 0 && slot->counter->has_run;
 }
 
 void slot_doubt(struct slot *slot, enum doubt doubt, uint64_t unobserved_ns)
@@ -89,7 +91,7 @@ static void move_marks(struct slot *slot, bool accumulate)
 	struct error ignored;
 
 	if (!slot->cpus) {
-		read_total(slot, &ignored);
+		read_total(slot, &(uint64_t){ 0 }, &ignored);
 		move_mark(&slot->total, &slot->latest, accumulate);
 		return;
 	}
@@ -233,10 +235,11 @@ int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, str
 {
 	const struct slot_config *config = &slot->config;
 	struct reading reading = { .state = STATE_ON };
+	uint64_t now_ns = 0;
 	int result;
 
 	if (cpu == ALL_CPUS) {
-		result = read_total(slot, err);
+		result = read_total(slot, &now_ns, err);
 		reading = slot->latest;
 	} else if ((result = slot->counter->ops->read(slot->counter, cpu, &reading, err)) > 0) {
 		return result;
@@ -244,7 +247,7 @@ int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, str
 	if (!(config->event->flags & EVENT_GAUGE))
 		reading =
 			accumulated_at(cpu == ALL_CPUS ? &slot->total : &slot->cpus[cpu], &reading);
-	slot_update_time(slot, clock, clock_now_ns());
+	slot_update_time(slot, clock, now_ns ? now_ns : clock_now_ns());
 	*row = (struct tally){
 		.cpu = cpu,
 		.event = config->event,
