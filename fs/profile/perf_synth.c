@@ -97,13 +97,20 @@ static int emit_mmap(struct synthesizer *synth, struct map_range range, struct e
 
 	if (is_file && symbols_binary(&synth->samples->symbols, mapping, &binary, err) < 0)
 		return -1;
+	/* The binary may be the one that was kept, and say nothing of what is at the path now. */
+	const int is_safe =
+		!binary ? !is_file
+		: binary->build_id_size
+			? 1
+			: symbols_file_is_at_path(&synth->samples->symbols, mapping, err);
+	if (is_safe < 0)
+		return -1;
 	if (binary && binary->build_id_size) {
 		header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
 		body.build_id_size = (uint8_t)binary->build_id_size;
 		memcpy(body.build_id, binary->build_id, binary->build_id_size);
 	}
-	snprintf(path, sizeof(path), "%s%s", mapping->dso->path,
-		 is_file && !binary ? " (deleted)" : "");
+	snprintf(path, sizeof(path), "%s%s", mapping->dso->path, is_safe ? "" : " (deleted)");
 	add_record(synth, header, &body, sizeof(body), path);
 	return 0;
 }

@@ -160,12 +160,17 @@ static uint64_t unchanged_since(const struct file_job *job, bool held)
 		       : now.changed_ns;
 }
 
+/* The first candidates for a program are handles, and the rest are its path. */
+enum {
+	HELD_PLACES = 2
+};
+
 static int open_program(struct file_job *job, unsigned index)
 {
 	const struct dso *dso = job->dso;
 	const struct statx *file = &job->status;
 	const int places[] = { job->interim, dso->pin, root_of(job, dso->root), job->own_root };
-	const bool held = index < 2;
+	const bool held = index < HELD_PLACES;
 
 	if (index >= ARRAY_LEN(places))
 		return -1;
@@ -357,6 +362,7 @@ static struct file_job *create_job(const struct dso_request *request, struct err
 				  .for_debug_file = program,
 				  .by_content = request->like,
 				  .interim = request->interim,
+				  .next = request->by_path ? HELD_PLACES : 0,
 				  .deadline_ns = NEVER,
 				  .parser = PARSER_CLOSED,
 				  .handle = -1 };

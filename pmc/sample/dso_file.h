@@ -13,6 +13,7 @@ struct dso_request {
 	const struct binary *debug_of; /* if set, the file to find is this one's debug file */
 	const struct binary *like;     /* if set, the dso's file is known by these contents */
 	int interim;		       /* a handle to try first, which is then closed; or -1 */
+	bool by_path;		       /* no handle is tried */
 	bool for_keeper;	       /* it is in the background, and needs the unwind tables */
 };
 

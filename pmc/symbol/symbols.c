@@ -18,6 +18,8 @@ struct dso_table {
 	const struct binary *kept; /* the history's; without it, the reader's own is `file` */
 	struct dso_file file, debug;
 	bool stale; /* a JIT map lacked an address, and may have grown since */
+	bool path_is_checked;
+	uint64_t at_path_since_ns;
 };
 
 struct jit_name {
@@ -405,6 +407,28 @@ int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
 		return -1;
 	*binary = mapping->wall_ns < table->file.since_ns ? NULL : binary_of(table);
 	return 0;
+}
+
+int symbols_file_is_at_path(struct symbols *symbols, const struct mapping *mapping,
+			    struct error *err)
+{
+	struct dso_table *table = find_table(symbols, mapping->dso, err);
+
+	if (!table)
+		return -1;
+	if (!table->path_is_checked) {
+		const struct dso_request request = { symbols->history, mapping->dso,
+						     &symbols->caller, symbols->budget,
+						     .interim = -1,    .by_path = true };
+		struct dso_file file;
+
+		if (dso_file_read(&file, &request, err) < 0)
+			return -1;
+		binary_free(&file.binary);
+		table->at_path_since_ns = file.since_ns;
+		table->path_is_checked = true;
+	}
+	return mapping->wall_ns >= table->at_path_since_ns;
 }
 
 int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error *err)

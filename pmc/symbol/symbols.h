@@ -41,5 +41,8 @@ const char *symbols_name(struct symbols *symbols, const struct frame *frame, str
 /* `*binary` is valid until the next call. It is NULL if the mapped file is gone or has changed. */
 int symbols_binary(struct symbols *symbols, const struct mapping *mapping,
 		   const struct binary **binary, struct error *err);
+/* Returns 1 if the mapped file is still at its path, unchanged, or else 0 or -1. */
+int symbols_file_is_at_path(struct symbols *symbols, const struct mapping *mapping,
+			    struct error *err);
 /* Finds the address of _stext, or 0 if the caller may not see kernel addresses. */
 int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error *err);

@@ -133,12 +133,15 @@ widths() {
 @test "perf does not take another file at the same path for the program" {
 	need_program perf
 	enter_bank
-	for program in subject subject-fixed; do
-		cp "$SUBJECTS/$program" "$SUBJECT"
+	for program in subject{,-fixed}:-{f,-remove-destination}; do
+		cp "$SUBJECTS/${program%:*}" "$SUBJECT"
 		record '' "$SUBJECT" split 1
+		equal "$(perf_reads script -F ip,sym | awk '{ print $2 }' | uniq | xargs)" 'heavy light'
 		sleep 0.02 # a tick of the file system's clock
-		cp "$SUBJECTS/impostor" "$SUBJECT"
+		cp "${program#*:}" "$SUBJECTS/impostor" "$SUBJECT"
+		echo disable >ctl # any line makes the images anew
 		equal "$(perf_reads script -F ip,sym | awk '{ print $2 }' | uniq)" '[unknown]'
+		[[ $program != *fixed* ]] || grep -qa "$SUBJECT (deleted)" perf.data
 	done
 }
 
