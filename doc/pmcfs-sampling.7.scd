@@ -63,7 +63,8 @@ removes nothing.
 	names when programs are replaced, and outlives its bank.
 
 	A saved configuration keeps the address but not the samples, so after a new mount
-	the baseline is empty, and *ctl* warns of that.
+	the baseline is empty, and *ctl* warns of that. A period's address is saved only as a
+	comment. *reload* leaves a baseline that was taken by hand.
 
 # FILES
 
@@ -165,19 +166,18 @@ echo "baseline history/20261229T031500Z" > all/ctl
 With *history*, a bank can sample for ever. Samples are named and folded within
 5 s, and sooner if they come fast, so the buffer does not fill. Each is in exactly one
 period, by its time. *history/* has a directory for each closed period, named by its
-start in UTC, with that period's *profile*, *hot*, *flame.svg* and *profile.pb.gz*. They
-have the owner and mode of the bank's own, until they are changed.
+start in UTC, with that period's *profile*, *hot* in each format, *flame.svg*, *diff.svg* and
+*profile.pb.gz*. They have the owner and mode of the bank's own, until they are changed.
 
 _PERIOD_ is whole seconds, up to 24h, and periods end at its multiples. So the first
-is short. One is also closed by *disable*, within 5 s after the sampled processes have exited,
-and when its stacks take 12 MiB, or 2 MiB for a user. If a period starts in the same second as the last,
+is short. One is also closed by *disable*, when a *pid* target exits (or within 5 s after
+descendants that outlive it), and when its stacks take 12 MiB, or 2 MiB for a user. If a period starts in the same second as the last,
 it is named by the next.
 
-To compare two periods, give one's *profile.pb.gz* to *go tool pprof -diff_base*, since
-*diff.svg* compares the baseline with all that the bank has.
+To compare two periods, make one the baseline and open the other's *diff.svg*.
 
 The bank's own profiles cover the periods that are kept and the open one. *stat* goes
-on counting the samples of periods that have gone. *reset*, and all else that discards
+on counting the samples of periods that have gone, and *report* says how many. *reset*, and all else that discards
 a slot's samples, takes them out of the periods too. A saved configuration keeps
 the command, but no periods.
 
@@ -319,7 +319,8 @@ credentials.
 Only root and the host owner see kernel addresses and names; for others the kernel
 is one frame, *[kernel]*, whose address is *-* in *trace* and 0 in *perf.data*.
 
-Periods have the names that the writer of *history* could see. Any other user but root
+Periods have the names that the writer of *history* could see, with the groups that it
+had then. Any other user but root
 and the host owner sees files in place of functions. Root can write
 *as* _USER_*:*_GROUP_*; history* ... to have them named for that user.
 

@@ -223,14 +223,17 @@ static void match_access(struct node real, const char *name, void *context)
 	node_set_configured(real, node_is_configured(staged));
 }
 
-/* A baseline that is still wanted keeps its samples. The staged one has none, and is the fallback.
+/*
+ * A baseline keeps its samples if it is still wanted, or was taken by hand and so cannot be taken
+ * again. The staged one has none, and is the fallback.
  */
 static void match_baseline(struct dir *real, struct dir *staged)
 {
 	struct baseline *old = baseline_of(real), *wanted = baseline_of(staged), *taken = NULL;
 	struct error ignored;
 
-	if (!old || !wanted || strcmp(old->address, wanted->address) != 0) {
+	if (!old ||
+	    (old->taker.is_daemon && (!wanted || strcmp(old->address, wanted->address) != 0))) {
 		if (wanted)
 			taken = baseline_take(real, wanted->address, &wanted->taker, &ignored);
 		baseline_set(real, taken ? taken : wanted);

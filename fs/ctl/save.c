@@ -258,6 +258,8 @@ static void print_baseline(struct text *out, struct dir *dir, const char *addres
 
 	if (!baseline)
 		return;
+	/* No later mount has that period. */
+	text_add(out, *address && baseline->is_of_period ? "# periods are not saved: " : "");
 	text_add(out, address);
 	if (*address && !baseline->taker.privileged)
 		print_user(out, &baseline->taker);
@@ -265,8 +267,9 @@ static void print_baseline(struct text *out, struct dir *dir, const char *addres
 	argument_quote(out, baseline->address);
 	text_add(out, "\n");
 	if (!*address && !baseline->tree.totals.samples)
-		text_add(out,
-			 "# the baseline has no samples; take it again once its bank has some\n");
+		text_printf(out, "# the baseline has no samples; %s\n",
+			    baseline->is_of_period ? "choose a period that is in history/"
+						   : "take it again once its bank has some");
 	baseline_unref(baseline);
 }
 

@@ -39,8 +39,9 @@ static const struct file_type *const bank_files[] = {
 
 static const struct file_type *const slot_files[] = { &count_file, &slot_ctl_file };
 
-static const struct file_type *const period_files[PERIOD_FILES] = { &profile_file, &hot_file,
-								    &flame_file, &pprof_file };
+static const struct file_type *const period_files[PERIOD_FILES] = {
+	&profile_file, ALL_FORMATS(&hot_file), &flame_file, &diff_file, &pprof_file,
+};
 
 const struct file_index file_index = {
 	.root = { root_files, ARRAY_LEN(root_files) },

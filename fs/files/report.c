@@ -1,6 +1,7 @@
 /* `report` is for people, so its layout may change; scripts read `stat`. */
 #include "fs/files/report.h"
 #include "fs/files/files.h"
+#include "fs/profile/archive.h"
 #include "pmc/base/array.h"
 
 #include <math.h>
@@ -160,7 +161,18 @@ static void print_whole_stacks(struct text *out, const struct tally *row)
 	text_add(out, ".\n");
 }
 
-static void print_notes(struct text *out, const struct tallies *tallies)
+static void print_expired(struct text *out, struct dir *dir, const struct tally *row)
+{
+	const uint64_t expired = row->sampling ? archive_expired_samples(dir, row->slot) : 0;
+	char slot[SLOT_NAME_SIZE];
+
+	if (expired)
+		text_printf(out,
+			    "The profiles lack %ju samples of %s, whose periods have expired.\n",
+			    (uintmax_t)expired, slot_name(row->slot, slot));
+}
+
+static void print_notes(struct text *out, struct dir *dir, const struct tallies *tallies)
 {
 	unsigned doubts = 0;
 
@@ -168,6 +180,7 @@ static void print_notes(struct text *out, const struct tallies *tallies)
 		doubts |= tallies->rows[i].state == STATE_STARVED ? 0 : tallies->rows[i].doubts;
 		print_sampled_share(out, &tallies->rows[i], tallies->target);
 		print_whole_stacks(out, &tallies->rows[i]);
+		print_expired(out, dir, &tallies->rows[i]);
 	}
 	for (size_t i = 0; i < ARRAY_LEN(explanations); i++)
 		if (doubts & explanations[i].doubt)
@@ -219,7 +232,7 @@ static int report_show(const struct view *view, struct text *out, struct error *
 		print_row(out, &tallies.rows[i], name_width);
 	if (tallies.count == 0 && !(tallies.metrics && tallies.metrics->count))
 		text_add(out, "No slot is in use. Write \"preset default; enable\" to ctl.\n");
-	print_notes(&notes, &tallies);
+	print_notes(&notes, view->dir, &tallies);
 	const int result =
 		report_metrics(out, &tallies, err) < 0 ? -1 : report_top(out, &tallies, err);
 	report_paragraph(out, &notes);

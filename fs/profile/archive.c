@@ -24,9 +24,11 @@ struct archive {
 	atomic_bool is_on;
 	atomic_uint_least64_t resets, removals;
 	atomic_uint_least64_t crowded_out; /* periods that went early, since `history` changed */
+	atomic_uint_least64_t expired[MAX_SLOTS]; /* samples in periods that have gone */
 
 	pthread_mutex_t lock; /* for the rest, and for changing the dir's periods */
 	struct history_options options;
+	struct group_list groups;  /* the writer's, when it wrote */
 	struct recorder *recorder; /* that wakes the timer */
 	struct samples samples;
 	struct name_pool names;
@@ -46,6 +48,15 @@ static uint64_t period_bytes(const struct period *period)
 	return sizeof(*period) + period->tree->bytes;
 }
 
+static void discard_period(struct archive *archive, struct period *period)
+{
+	const struct packed_tree *tree = period->tree;
+
+	for (const struct packed_slot *at = tree->slots; at < tree->slots + tree->slot_count; at++)
+		archive->expired[at->slot.number] += at->is_dropped ? 0 : at->slot.samples;
+	period_unref(period);
+}
+
 static void remove_periods(struct archive *archive, size_t first, size_t count)
 {
 	struct dir *dir = archive->dir;
@@ -55,7 +66,7 @@ static void remove_periods(struct archive *archive, size_t first, size_t count)
 	GUARD(&dir->lock);
 	for (size_t i = first; i < first + count; i++) {
 		archive->bytes -= period_bytes(dir->periods[i]);
-		period_unref(dir->periods[i]);
+		discard_period(archive, dir->periods[i]);
 	}
 	dir->period_count -= count;
 	memmove(dir->periods + first, dir->periods + first + count,
@@ -105,7 +116,7 @@ static void add_period(struct archive *archive, struct period *period)
 		}
 	}
 	archive->crowded_out++;
-	period_unref(period);
+	discard_period(archive, period);
 }
 
 static void discard_open(struct archive *archive)
@@ -226,6 +237,8 @@ static void drop_slots(struct archive *archive, const bool was_reset[MAX_SLOTS])
 		if (!any)
 			remove_periods(archive, i, 1);
 	}
+	for (unsigned i = 0; i < MAX_SLOTS; i++)
+		archive->expired[i] = was_reset[i] ? 0 : archive->expired[i];
 	archive->resets++;
 	if (!dir->period_count) {
 		archive->crowded_out = 0;
@@ -289,6 +302,7 @@ static void forget_symbols(struct archive *archive)
 	archive->names = (struct name_pool){ 0 };
 	samples_init(&archive->samples, &(struct view){ .caller = archive->options.writer },
 		     &archive->names);
+	archive->samples.symbols.caller.groups = &archive->groups;
 }
 
 /* Folds what the recorder has, closes a period that is over, and arms the timer. */
@@ -339,6 +353,8 @@ static void switch_off(struct archive *archive)
 	archive->recorder = NULL;
 	discard_open(archive);
 	remove_periods(archive, 0, archive->dir->period_count);
+	for (unsigned i = 0; i < MAX_SLOTS; i++)
+		archive->expired[i] = 0;
 	forget_dictionary(archive);
 	archive->options = (struct history_options){ 0 };
 	forget_symbols(archive);
@@ -350,10 +366,18 @@ static void switch_off(struct archive *archive)
 static void set_options(struct archive *archive, const struct history_options *options)
 {
 	const struct history_options *old = &archive->options;
+	struct group_list groups = archive->groups;
+
+	/* The writer of a new `history` is still in its write. */
+	if (options->writer.thread != old->writer.thread ||
+	    options->writer.uid != old->writer.uid || options->writer.absent != old->writer.absent)
+		caller_read_groups(&options->writer, &groups);
 	const bool differs = options->period_ns != old->period_ns ||
 			     options->writer.uid != old->writer.uid ||
-			     options->writer.privileged != old->writer.privileged;
-
+			     options->writer.privileged != old->writer.privileged ||
+			     (!options->writer.privileged &&
+			      (options->writer.gid != old->writer.gid ||
+			       memcmp(&groups, &archive->groups, sizeof(groups)) != 0));
 	if (differs && archive->is_open) {
 		catch_up(archive, &(struct error){ 0 });
 		if (!close_period(archive, clock_now_ns()))
@@ -362,6 +386,7 @@ static void set_options(struct archive *archive, const struct history_options *o
 	if (differs || options->keep_ns != old->keep_ns || options->max_bytes != old->max_bytes)
 		archive->crowded_out = 0;
 	archive->options = *options;
+	archive->groups = groups;
 	if (differs)
 		forget_symbols(archive);
 	archive->is_on = true;
@@ -486,6 +511,13 @@ bool archive_is_empty(const struct view *view)
 		is_empty = is_empty && !has_samples(selection.periods[i]->tree);
 	selection_free(&selection);
 	return is_empty;
+}
+
+uint64_t archive_expired_samples(struct dir *dir, unsigned slot)
+{
+	const struct archive *archive = dir->archive;
+
+	return archive ? archive->expired[slot] : 0;
 }
 
 void archive_print_warnings(struct text *out, struct dir *dir)

@@ -27,5 +27,7 @@ void selection_free(struct selection *selection);
 uint64_t archive_version(const struct view *view);
 /* Whether the view's periods have neither samples nor losses. */
 bool archive_is_empty(const struct view *view);
+/* How many of a slot's samples were in periods that have gone. */
+uint64_t archive_expired_samples(struct dir *dir, unsigned slot);
 /* Comments for `ctl`. */
 void archive_print_warnings(struct text *out, struct dir *dir);

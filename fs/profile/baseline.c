@@ -169,7 +169,7 @@ struct baseline *baseline_take(struct dir *here, const char *address, const stru
 
 	char bank[MAX_NODE_PATH];
 	snprintf(bank, sizeof(bank), "%s", baseline->address);
-	if (find_period_path(bank))
+	if ((baseline->is_of_period = find_period_path(bank)))
 		bank[find_period_path(bank) - bank] = '\0';
 	struct dir *source =
 		strcmp(bank, here->path) == 0 ? dir_ref(here) : stage_find(here->stage, bank);

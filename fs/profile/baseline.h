@@ -9,6 +9,7 @@ struct baseline {
 	atomic_uint references;
 	uint64_t serial;
 	char address[MAX_NODE_PATH];
+	bool is_of_period;
 	struct caller taker; /* the tree has the names that this user could see */
 	struct charge charge;
 	struct calltree tree;

@@ -235,8 +235,8 @@ static const char *explain(const struct diff *diff)
 	return "Red boxes have a larger share than in the baseline, and blue ones a smaller.";
 }
 
-static int draw_diff(struct diff *diff, const char *title, uint64_t max_bytes, struct text *out,
-		     struct error *err)
+static int draw_diff(struct diff *diff, const struct view *view, uint64_t max_bytes,
+		     struct text *out, struct error *err)
 {
 	const uint64_t bytes = diff->tree.call_count * sizeof(*diff->before);
 
@@ -245,7 +245,7 @@ static int draw_diff(struct diff *diff, const char *title, uint64_t max_bytes, s
 	    !(diff->before = allocate(bytes, err)))
 		return -1;
 	diff->scaled_samples = diff->widths[0];
-	diff->flame = (struct flame){ &diff->tree, diff->widths, diff->widths[0], title,
+	diff->flame = (struct flame){ &diff->tree, diff->widths, diff->widths[0], view,
 				      .describe = describe_change };
 	if (diff->baseline) {
 		weigh_baseline(diff);
@@ -270,7 +270,7 @@ static struct image *diff_render(const struct view *view, uint64_t max_bytes, st
 	int result = build_tree(&diff, view, max_bytes, err);
 
 	if (result == 0)
-		result = draw_diff(&diff, bank_name(view->bank), max_bytes, &svg, err);
+		result = draw_diff(&diff, view, max_bytes, &svg, err);
 	free(diff.frames);
 	free(diff.calls);
 	free(diff.widths);

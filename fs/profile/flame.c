@@ -5,6 +5,7 @@
 #include "fs/profile/fold_cache.h"
 #include "fs/profile/samples.h"
 #include "fs/profile/text_image.h"
+#include "pmc/base/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -122,6 +123,17 @@ static void add_events(struct drawing *drawing, const struct calltree *tree)
 	}
 }
 
+static void add_times(struct text *out, const struct calltree *tree)
+{
+	const time_t start = (time_t)(tree->start_ns / NS_PER_S);
+	char date[sizeof("2026-12-29 03:15:00")];
+	struct tm utc;
+
+	strftime(date, sizeof(date), "%F %T", gmtime_r(&start, &utc));
+	text_printf(out, ", %.*f s from %s UTC", tree->duration_ns < 10 * NS_PER_S,
+		    (double)tree->duration_ns / NS_PER_S, date);
+}
+
 static void add_totals(struct text *out, const struct calltree *tree)
 {
 	const struct sample_totals *totals = &tree->totals;
@@ -176,8 +188,10 @@ static void draw_header(struct drawing *drawing)
 		    "<g id=\"header\"><rect width=\"100%%\" height=\"%u\" fill=\"#fff\"/>\n"
 		    "<text id=\"heading\" x=\"1%%\" y=\"24\">",
 		    header_height(flame) - 4);
-	add_escaped(drawing, flame->title);
+	add_escaped(drawing, bank_name(flame->view->bank));
 	add_events(drawing, flame->tree);
+	if (flame->view->period)
+		add_times(out, flame->tree);
 	text_printf(out, "</text>\n<text id=\"totals\" x=\"1%%\" y=\"%d\">", TOTALS_Y);
 	add_totals(out, flame->tree);
 	text_add(out, "</text>\n");
@@ -258,8 +272,8 @@ static struct image *flame_render(const struct view *view, uint64_t max_bytes, s
 	struct text svg = { 0 };
 	int result = fold(&tree, view, TREE_LOSSES | TREE_COLLAPSE, max_bytes, err);
 	uint64_t *weights = result == 0 ? calltree_weights(&tree, err) : NULL;
-	const struct flame flame = { &tree, weights, weights ? weights[0] : 0,
-				     bank_name(view->bank), .describe = describe_box };
+	const struct flame flame = { &tree, weights, weights ? weights[0] : 0, view,
+				     .describe = describe_box };
 
 	result = weights ? flame_draw(&flame, max_bytes, &svg, err) : -1;
 	free(weights);

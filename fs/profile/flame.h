@@ -13,7 +13,7 @@ struct flame {
 	const struct calltree *tree;
 	const uint64_t *widths; /* of each call, with its callees */
 	uint64_t whole;		/* the width that is 100%; a search does not count boxes past it */
-	const char *title;
+	const struct view *view;
 	/* Optional, for the header. */
 	const struct calltree *baseline;
 	const char *baseline_title, *legend;

@@ -2,6 +2,7 @@
 
 #include "pmc/base/clock.h"
 #include "pmc/base/cpuset.h"
+#include "pmc/tables/cpuid.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -24,34 +25,10 @@ enum feature {
 	FEATURE_LIMIT
 };
 
-/* The first CPU's lines in /proc/cpuinfo. Those that the architecture lacks are empty. */
-struct cpuinfo {
-	char vendor[64], family[64], model[64], stepping[64], name[64];
-};
-
 void perf_add_counted_string(struct text *out, const char *string)
 {
 	text_append(out, &(uint32_t){ (uint32_t)perf_string_size(string) }, sizeof(uint32_t));
 	perf_add_string(out, string);
-}
-
-static int read_cpuinfo(struct cpuinfo *cpu, struct error *err)
-{
-	FILE *file = fopen("/proc/cpuinfo", "re");
-	char line[256];
-
-	*cpu = (struct cpuinfo){ 0 };
-	if (!file)
-		return is_shortage(errno) ? fail_errno(err, "cannot read /proc/cpuinfo") : 0;
-	while (!*cpu->stepping && fgets(line, sizeof(line), file) && *line != '\n')
-		(void)(sscanf(line, "vendor_id : %63s", cpu->vendor) ||
-		       sscanf(line, "cpu family : %63s", cpu->family) ||
-		       sscanf(line, "model : %63s", cpu->model) ||
-		       sscanf(line, "model name : %63[^\n]", cpu->name) ||
-		       sscanf(line, "stepping : %63s", cpu->stepping));
-	const int result = ferror(file) ? fail_errno(err, "cannot read /proc/cpuinfo") : 0;
-	fclose(file);
-	return result;
 }
 
 /* perf data convert crashes without any one of these strings, so an unknown one is empty. */
@@ -65,7 +42,7 @@ static int describe_machine(struct text sections[FEATURE_LIMIT], const struct pe
 	int last_cpu = info->last_cpu;
 
 	if (cpuset_present(&present, err) < 0 || cpuset_online(&online, err) < 0 ||
-	    read_cpuinfo(&cpu, err) < 0)
+	    cpuinfo_read(&cpu, err) < 0)
 		return -1;
 	cpuset_for_each(number, &present)
 		last_cpu = MAX(last_cpu, number);
@@ -78,9 +55,9 @@ static int describe_machine(struct text sections[FEATURE_LIMIT], const struct pe
 	perf_add_counted_string(&sections[FEATURE_OSRELEASE], system.release);
 	perf_add_counted_string(&sections[FEATURE_ARCH], system.machine);
 	perf_add_counted_string(&sections[FEATURE_CPUDESC], cpu.name);
-	if (*cpu.stepping)
-		snprintf(cpuid, sizeof(cpuid), "%s,%s,%s,%s", cpu.vendor, cpu.family, cpu.model,
-			 cpu.stepping);
+	if (cpu.has_model)
+		snprintf(cpuid, sizeof(cpuid), "%s,%ju,%ju,%ju", cpu.vendor, (uintmax_t)cpu.family,
+			 (uintmax_t)cpu.model, (uintmax_t)cpu.stepping);
 	perf_add_counted_string(&sections[FEATURE_CPUID], cpuid);
 	return 0;
 }

@@ -65,6 +65,9 @@ static void follow_target(struct timer *timer)
 	struct dir *dir = CONTAINER_OF(timer, struct dir, follow_timer);
 
 	bank_follow_target(dir->bank, dir->id);
+	/* The end of a process closes the last period. */
+	if (dir->archive)
+		archives->sync(dir->archive);
 }
 
 /* One timer polls for all of a bank's waiters, however many there are. */

@@ -81,7 +81,7 @@ struct packed_tree;
 /* What the tree asks of fs/profile/archive.c. */
 struct archive_type {
 	struct archive *(*create)(struct dir *dir, struct error *err);
-	/* Call after each edit of the bank, and once it is gone. Hold no lock. */
+	/* Call after each change of the bank or its target, and once it is gone. Hold no lock. */
 	void (*sync)(struct archive *archive);
 	void (*destroy)(struct archive *archive);
 	void (*free_tree)(struct packed_tree *tree);

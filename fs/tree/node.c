@@ -159,7 +159,7 @@ const struct file_type *node_type(struct node node)
 
 enum table_format node_format(struct node node)
 {
-	const struct file_type *type = node.index >= slot_index(MAX_SLOTS) ? NULL : node_type(node);
+	const struct file_type *type = is_metric(node) ? NULL : node_type(node);
 	enum table_format format = FORMAT_TEXT;
 
 	while (type && format + 1 < FORMAT_COUNT &&
@@ -220,8 +220,8 @@ static void relative_path(struct node node, char name[sizeof(METRICS_NAME) + MAX
 		const struct period *period = period_with_id(node.dir, node_period(node));
 		if (period)
 			period_name(period, time);
-		snprintf(name, size, HISTORY_NAME "/%s%s%s", time, node_type(node) ? "/" : "",
-			 node_type(node) ? node_type(node)->name : "");
+		snprintf(name, size, HISTORY_NAME "/%s%s%s%s", time, node_type(node) ? "/" : "",
+			 node_type(node) ? node_type(node)->name : "", suffixes[node_format(node)]);
 	} else if (node_slot(node, &slot)) {
 		snprintf(name, size, "ctr%02u%s", slot, node_type(node)->name);
 	} else if (node_type(node)) {
@@ -255,6 +255,13 @@ static unsigned find_metric(struct bank *bank, const char *name)
 	return index;
 }
 
+static bool has_name(struct node node, const char *name)
+{
+	const char *suffix = skip_prefix(name, node_type(node)->name);
+
+	return suffix && strcmp(suffix, suffixes[node_format(node)]) == 0;
+}
+
 static unsigned find_in_history(struct node directory, const char *name)
 {
 	GUARD(&directory.dir->lock);
@@ -265,16 +272,16 @@ static unsigned find_in_history(struct node directory, const char *name)
 	}
 	if (period_part(directory) || !period_with_id(directory.dir, node_period(directory)))
 		return 0;
-	for (unsigned i = 0; i < files.period.count; i++)
-		if (strcmp(name, files.period.types[i]->name) == 0)
-			return directory.index + 1 + i;
+	for (struct node node = directory; node.index++ < directory.index + PERIOD_FILES;)
+		if (has_name(node, name))
+			return node.index;
 	return 0;
 }
 
 static void each_in_history(struct node directory, node_visitor *visit, void *context)
 {
 	struct dir *dir = directory.dir;
-	char name[PERIOD_NAME_SIZE];
+	char name[MAX_FILE_NAME];
 
 	GUARD(&dir->lock);
 	if (is_history_dir(directory)) {
@@ -283,9 +290,11 @@ static void each_in_history(struct node directory, node_visitor *visit, void *co
 			visit((struct node){ dir, period_index(dir->periods[i]) }, name, context);
 		}
 	} else if (period_with_id(dir, node_period(directory))) {
-		for (unsigned i = 0; i < files.period.count; i++)
-			visit((struct node){ dir, directory.index + 1 + i },
-			      files.period.types[i]->name, context);
+		for (struct node node = directory; node.index++ < directory.index + PERIOD_FILES;) {
+			snprintf(name, sizeof(name), "%s%s", node_type(node)->name,
+				 suffixes[node_format(node)]);
+			visit(node, name, context);
+		}
 	}
 }
 
@@ -310,12 +319,9 @@ unsigned node_find(struct node directory, const char *name)
 		end = slot < bank_slot_count(dir->bank) ? slot_index(slot + 1) : first;
 		name += strlen("ctrNN");
 	}
-	for (struct node node = { dir, first }; node.index < end; node.index++) {
-		const char *suffix = skip_prefix(name, node_type(node)->name);
-
-		if (suffix && strcmp(suffix, suffixes[node_format(node)]) == 0 && is_present(node))
+	for (struct node node = { dir, first }; node.index < end; node.index++)
+		if (has_name(node, name) && is_present(node))
 			return node.index;
-	}
 	return 0;
 }
 
@@ -381,12 +387,14 @@ static struct node_access *transient_access(struct node node)
 struct access node_access(struct node node)
 {
 	struct dir *dir = node.dir;
+
+	node.index -= node_format(node);
 	const struct access usual =
 		node_is_transient(node) ? node_default_access(node) : (struct access){ 0 };
 
 	GUARD(&dir->lock);
 	if (!node_is_transient(node))
-		return dir->access[node.index - node_format(node)];
+		return dir->access[node.index];
 	const struct node_access *changed = transient_access(node);
 	return changed && changed->index == node.index ? changed->access : usual;
 }
@@ -529,6 +537,7 @@ static struct access *stored_access(struct node node, struct access now)
 static int change_one(struct node node, struct access change, struct error *err)
 {
 	const struct access now = node_access(node);
+	const bool is_in_period = node_period(node);
 
 	node.index -= node_format(node);
 	pthread_mutex_lock(&node.dir->lock);
@@ -543,8 +552,9 @@ static int change_one(struct node node, struct access change, struct error *err)
 	pthread_mutex_unlock(&node.dir->lock);
 	do
 		tree_hooks.forget_attributes(node_inode(node));
-	while (++node.index < node_count(node.dir->kind) && node_format(node) != FORMAT_TEXT);
-	if (!access && node_period(node))
+	while ((++node.index < node_count(node.dir->kind) || node_period(node)) &&
+	       node_format(node) != FORMAT_TEXT);
+	if (!access && is_in_period)
 		return fail(err, ENOENT, "that period is no longer kept");
 	return access ? 0 : fail_memory(err);
 }

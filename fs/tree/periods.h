@@ -5,7 +5,7 @@
 #include "fs/tree/dir.h"
 
 enum {
-	PERIOD_FILES = 4,
+	PERIOD_FILES = 7,
 	PERIOD_IDS = 1 << 24, /* as many as fit in inode numbers; then they start again */
 	MAX_PERIODS = 100000,
 	PERIOD_NAME_SIZE = sizeof("20261229T031500Z"),

@@ -32,32 +32,33 @@ static LIST_HEAD(, caller_job) stuck_jobs;
 static _Thread_local const struct caller *job_caller;
 
 /* FUSE omits supplementary groups. Read them from /proc, if the thread has the caller's fsuid. */
-static ssize_t read_groups(const struct caller *caller, gid_t groups[MAX_CALLER_GROUPS])
+int caller_read_groups(const struct caller *caller, struct group_list *groups)
 {
 	uint64_t ids[MAX_CALLER_GROUPS];
-	size_t count = 0;
 
-	if (!caller->thread || caller->absent)
+	*groups = caller->groups ? *caller->groups : (struct group_list){ 0 };
+	if (caller->groups || !caller->thread || caller->absent)
 		return 0;
 	char *status = status_read(caller->thread);
 	if (!status)
 		return is_shortage(errno) ? -1 : 0;
 	if (status_numbers(status, "Uid", 10, ids, 4) == 4 && ids[3] == caller_uid(caller))
-		count = status_numbers(status, "Groups", 10, ids, MAX_CALLER_GROUPS);
-	for (size_t i = 0; i < count; i++)
-		groups[i] = (gid_t)ids[i];
+		groups->count = status_numbers(status, "Groups", 10, ids, MAX_CALLER_GROUPS);
+	for (size_t i = 0; i < groups->count; i++)
+		groups->ids[i] = (gid_t)ids[i];
 	free(status);
-	return (ssize_t)count;
+	return 0;
 }
 
 bool caller_in_group(const struct caller *caller, gid_t group)
 {
-	gid_t groups[MAX_CALLER_GROUPS];
+	struct group_list groups;
 
 	if (caller->gid == group)
 		return true;
-	for (ssize_t i = read_groups(caller, groups); i > 0; i--)
-		if (groups[i - 1] == group)
+	caller_read_groups(caller, &groups);
+	for (size_t i = 0; i < groups.count; i++)
+		if (groups.ids[i] == group)
 			return true;
 	return false;
 }
@@ -84,10 +85,10 @@ static int set_effective_ids(uid_t uid, gid_t gid)
 
 static int take_ids(const struct caller *caller)
 {
-	gid_t groups[MAX_CALLER_GROUPS];
-	const ssize_t count = read_groups(caller, groups);
+	struct group_list groups;
 
-	if (count < 0 || syscall(SYS_setgroups, count, groups) < 0)
+	if (caller_read_groups(caller, &groups) < 0 ||
+	    syscall(SYS_setgroups, groups.count, groups.ids) < 0)
 		return -1;
 	return set_effective_ids(caller_uid(caller), caller_gid(caller));
 }

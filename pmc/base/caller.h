@@ -29,6 +29,12 @@ struct credentials {
 	uint64_t permitted, effective; /* capabilities in that namespace */
 };
 
+/* Supplementary groups. */
+struct group_list {
+	size_t count;
+	gid_t ids[MAX_CALLER_GROUPS];
+};
+
 struct caller {
 	uid_t uid;
 	gid_t gid;
@@ -39,6 +45,7 @@ struct caller {
 	bool restoring;	 /* names are from a saved file, and in the daemon's namespaces */
 	bool privileged; /* root or the host owner */
 	struct credentials credentials;
+	const struct group_list *groups; /* if set, in place of those that `thread` has now */
 };
 
 /* The ids for the kernel's permission checks. */
@@ -77,6 +84,8 @@ int caller_open_link(int directory, const char *path, int flags);
 
 /* Fails if the caller is unseen. `what` is the kind of name that they gave, as in "a path". */
 int caller_check_seen(const struct caller *caller, const char *what, struct error *err);
+/* Fails, with errno set, only if the daemon lacks memory or descriptors. */
+int caller_read_groups(const struct caller *caller, struct group_list *groups);
 /* Also false, with errno set, if the daemon lacks the memory or descriptors to tell. */
 bool caller_in_group(const struct caller *caller, gid_t group);
 void caller_transfer(struct state_io *io, struct caller *caller);

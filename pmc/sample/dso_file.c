@@ -20,6 +20,7 @@ struct file_job {
 	struct history *history;
 	const struct dso *dso;
 	struct caller reader;
+	struct group_list groups; /* a copy of the reader's, if it has a list */
 	bool for_debug_file, by_content;
 	char build_id[2 * MAX_BUILD_ID + 1], debug_link[NAME_MAX + 1];
 	int interim;
@@ -394,6 +395,8 @@ static int run_job(struct file_job *job, const struct dso_request *request, stru
 {
 	struct caller caller = with_credentials(request->reader);
 
+	if (caller.groups)
+		caller.groups = memcpy(&job->groups, caller.groups, sizeof(job->groups));
 	caller.uid = answerable_user(request);
 	pthread_mutex_lock(&jobs_lock);
 	job->deadline_ns = clock_now_ns() + CALLER_TIME_LIMIT_S * NS_PER_S;

@@ -47,10 +47,16 @@ static const char *cpuinfo_value(const char *text, const char *key)
 	return "";
 }
 
-static int read_cpuinfo(char id[MAX_CPUID + 1], struct error *err)
+static void copy_value(char value[CPUINFO_VALUE_SIZE], const char *text, const char *key)
+{
+	const char *found = cpuinfo_value(text, key);
+
+	snprintf(value, CPUINFO_VALUE_SIZE, "%.*s", (int)strcspn(found, "\n"), found);
+}
+
+int cpuinfo_read(struct cpuinfo *cpu, struct error *err)
 {
 	char path[PATH_MAX], text[CPUINFO_BYTES + 1] = "";
-	uint64_t family, model, stepping;
 
 	snprintf(path, sizeof(path), "%s/proc/cpuinfo", sysroot());
 	const int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -59,12 +65,23 @@ static int read_cpuinfo(char id[MAX_CPUID + 1], struct error *err)
 		close(fd);
 	if (is_shortage(code))
 		return fail_shortage(err, code);
-	const char *vendor = cpuinfo_value(text, "vendor_id");
-	if (number_scan(cpuinfo_value(text, "cpu family"), 10, &family) &&
-	    number_scan(cpuinfo_value(text, "model"), 10, &model) &&
-	    number_scan(cpuinfo_value(text, "stepping"), 10, &stepping))
-		snprintf(id, MAX_CPUID + 1, "%.*s-%ju-%jX-%jX", (int)strcspn(vendor, "\n"), vendor,
-			 (uintmax_t)family, (uintmax_t)model, (uintmax_t)stepping);
+	copy_value(cpu->vendor, text, "vendor_id");
+	copy_value(cpu->name, text, "model name");
+	cpu->has_model = number_scan(cpuinfo_value(text, "cpu family"), 10, &cpu->family) &&
+			 number_scan(cpuinfo_value(text, "model"), 10, &cpu->model) &&
+			 number_scan(cpuinfo_value(text, "stepping"), 10, &cpu->stepping);
+	return 0;
+}
+
+static int read_x86_id(char id[MAX_CPUID + 1], struct error *err)
+{
+	struct cpuinfo cpu;
+
+	if (cpuinfo_read(&cpu, err) < 0)
+		return -1;
+	if (cpu.has_model)
+		snprintf(id, MAX_CPUID + 1, "%s-%ju-%jX-%jX", cpu.vendor, (uintmax_t)cpu.family,
+			 (uintmax_t)cpu.model, (uintmax_t)cpu.stepping);
 	return 0;
 }
 
@@ -74,7 +91,7 @@ int cpuid_read(const char *pmu, char id[MAX_CPUID + 1], struct error *err)
 
 	snprintf(id, MAX_CPUID + 1, "%s", chosen ? chosen : "");
 	const int found = *id ? 1 : read_midr(pmu, id, err);
-	return found ? (found < 0 ? -1 : 0) : read_cpuinfo(id, err);
+	return found ? (found < 0 ? -1 : 0) : read_x86_id(id, err);
 }
 
 bool cpuid_is_arm(const char *id)

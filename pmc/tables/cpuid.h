@@ -4,9 +4,21 @@
 
 #include "pmc/base/error.h"
 
+#include <stdint.h>
+
 enum {
-	MAX_CPUID = 127
+	MAX_CPUID = 127,
+	CPUINFO_VALUE_SIZE = 64,
 };
+
+/* The first CPU's lines in /proc/cpuinfo. Strings that the architecture lacks are empty. */
+struct cpuinfo {
+	char vendor[CPUINFO_VALUE_SIZE], name[CPUINFO_VALUE_SIZE];
+	bool has_model;
+	uint64_t family, model, stepping;
+};
+
+int cpuinfo_read(struct cpuinfo *cpu, struct error *err);
 
 /* The id of a core PMU's CPUs, or of CPU 0 for NULL. It is empty on other architectures. */
 int cpuid_read(const char *pmu, char id[MAX_CPUID + 1], struct error *err);

@@ -32,7 +32,7 @@ one_period() {
 	equal "$(weight ';main;.*heavy$' "$WORK/all") $(weight . "$WORK/all")" "$((runs * 3000)) $((runs * 4000))"
 	cell_is 75.00 hot self symbol=heavy
 	set -- history/*
-	equal "$(cd "$1" && echo *)" 'flame.svg hot profile profile.pb.gz'
+	equal "$(cd "$1" && echo *)" 'diff.svg flame.svg hot hot.csv hot.json profile profile.pb.gz'
 	between "$(date -d "$(sed -E 's/.*(.{8})T(..)(..)(..)Z/\1 \2:\3:\4Z/' <<<"$1")" +%s)" "$began" $((began + 2))
 }
 
@@ -42,11 +42,15 @@ one_period() {
 	echo "cgroup $CGROUP_NAME; set $CALL,$CALL; period 1; stack" >ctl
 	echo 'period 3' >ctr01ctl
 	one_period -d 8 branch 900
-	cp profile hot "$WORK"
+	cp profile hot hot.{json,csv} "$WORK"
 	echo 'history 1h 24h' >ctl
 	cat history/*/profile | sort | cmp - <(sort "$WORK/profile")
 	cmp hot "$WORK/hot"
-	cmp history/*/hot "$WORK/hot"
+	for file in hot hot.{json,csv}; do cmp history/*/$file "$WORK/$file"; done
+	chmod 640 history/*/hot.csv
+	equal "$(stat -c %a history/*/{hot*,flame.svg} | xargs)" '640 640 640 600'
+	set -- history/*
+	grep -q "id=\"heading\".* s from $(sed -E 's/.*(....)(..)(..)T(..)(..)(..)Z/\1-\2-\3 \4:\5:\6/' <<<"$1") UTC<" "$1/flame.svg"
 	grep -q '>branch<' history/*/flame.svg
 	zcat history/*/profile.pb.gz | grep -aq "$CGROUP_NAME"
 	matches "$(cat perf.data trace 2>&1)" 'trace: Operation not supported'
@@ -64,6 +68,7 @@ one_period() {
 	grep -q '^# history has reached its memory limit' ctl
 	between "$(periods)" 2 13
 	weighs . $(($(periods) * 8))
+	grep -q "lack $((116 - $(periods) * 8)) samples of ctr00, whose periods have expired" report
 	not test -e "$1"
 	not test -e "/dev/fd/$directory/profile"
 	equal "$(weight . - <&"$kept")" 4
@@ -71,6 +76,8 @@ one_period() {
 	echo 'history 1s 1s' >ctl
 	equal "$(periods)" 1
 	not grep '# history' ctl
+	echo reset >ctl
+	not grep expired report
 }
 
 @test "a reset takes its slot out of the periods, and nohistory discards them" {
@@ -94,10 +101,13 @@ one_period() {
 @test "the exit of the target closes the last period" {
 	enter_bank
 	start "$SUBJECT" split 10
-	echo "pid $WORKLOAD; set $CALL; period 1; history 1s 1m; enable" >ctl
+	echo "pid $WORKLOAD; set $CALL; period 1; history 24h 24h; enable" >ctl
 	go
+	local began=$SECONDS
 	in_periods() { [ "$(cat history/*/profile | weight 'heavy$' -)" = 30 ]; }
 	wait_for in_periods
+	# The next fold would have been after 5 s.
+	between $((SECONDS - began)) 0 3
 }
 
 @test "names last when the record of processes is started anew" {
@@ -125,6 +135,9 @@ for batch in range(300):
 	one_period -d 2 branch 40
 	echo "baseline $1" >ctl
 	grep -qx "baseline bank/b/$1" ctl
+	grep -qx "# periods are not saved: bank/b baseline bank/b/$1" ../../ctl
+	equal "$(grep -ho '<title>heavy[^<]*' history/*/diff.svg)" '<title>heavy (30 samples, 75.00%; baseline 75.00%, +0.00)
+<title>heavy (gone; baseline 75.00%, -75.00)'
 	chmod 1777 ..
 	as_user 54321 mkdir ../other
 	as_user 54321 sh -c "! echo baseline bank/b/$1 >../other/ctl"
@@ -152,6 +165,24 @@ for batch in range(300):
 	as_user 54321 cat profile.pb.gz | zcat >>"$WORK/seen"
 	not grep -aE 'handle_mm_fault' "$WORK/seen"
 	not grep -a '^workload.*;[^[]' "$WORK/seen"
+}
+
+@test "periods are named with the groups of a writer that has exited" {
+	need_program setpriv
+	enter_bank
+	split_off_names
+	chgrp 54322 "$WORK/names"
+	chmod 640 "$WORK/names"
+	chmod 1777 ..
+	as_user 54321 mkdir ../own
+	cd ../own
+	for groups in 54322/30 54323/0; do
+		start exec_as_user 54321 "$SUBJECT" split 10
+		setpriv --reuid 54321 --regid 54321 --groups "${groups%/*}" \
+			sh -c "echo 'pid $WORKLOAD; set $CALL; period 1; history 1h 1h; enable' >ctl"
+		go
+		weighs ';heavy$' "${groups#*/}"
+	done
 }
 
 @test "history reads back, is saved, and explains its refusals" {
@@ -191,8 +222,11 @@ for batch in range(300):
 	on_cpu 0 split 10
 	echo disable >bank/b/ctl
 	set -- bank/b/history/*
-	configure 'history 1h 2h'
+	configure 'history 1h 2h; baseline all'
+	echo "baseline $1" >bank/b/ctl
 	echo reload >ctl
+	grep -qx "baseline $1" bank/b/ctl
+	echo nobaseline >bank/b/ctl
 	grep -qx 'history 1h 2h' bank/b/ctl
 	# The calls were root's.
 	equal "$(grep -v '^#' "$1/profile")" '[lost] 40'
