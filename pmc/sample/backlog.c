@@ -13,6 +13,7 @@ struct backlog_entry {
 	struct destination destination; /* without a log if it was dropped */
 	space_id space;
 	bool waits, was_unwound;
+	uint64_t missing; /* the address whose code it last lacked */
 };
 
 struct code_search {
@@ -20,6 +21,7 @@ struct code_search {
 	const struct sample *sample;
 	space_id space;
 	struct map_range range; /* of the last frame */
+	uint64_t address;	/* the same */
 };
 
 void *secret_map(size_t size)
@@ -41,6 +43,7 @@ static struct code_info find_code(uint64_t address, void *context)
 	struct recorder *recorder = search->recorder;
 	struct map_range *range = &search->range;
 
+	search->address = address;
 	if (search->space && (address < range->start || address >= range->end))
 		*range = replay_find(recorder->tracker.replay, search->space, address);
 	if (!range->mapping)
@@ -66,10 +69,13 @@ static struct code_info find_code(uint64_t address, void *context)
 }
 
 static bool unwind_in(struct recorder *recorder, space_id space, struct sample *sample,
-		      const struct user_stack *stack)
+		      const struct user_stack *stack, uint64_t *missing)
 {
-	return unwind(sample, stack, find_code,
-		      &(struct code_search){ recorder, sample, .space = space });
+	struct code_search search = { recorder, sample, .space = space };
+	const bool is_complete = unwind(sample, stack, find_code, &search);
+
+	*missing = is_complete ? 0 : search.address;
+	return is_complete;
 }
 
 /* A loss is dated no later than the samples that wait, or the log would move them to its time. */
@@ -124,7 +130,15 @@ static bool resume(struct recorder *recorder, struct backlog_entry *entry, struc
 	if (!entry->waits)
 		return true;
 	stack_of(entry)->bytes = (const uint8_t *)(stack_of(entry) + 1);
-	return unwind_in(recorder, entry->space, sample, stack_of(entry));
+	return unwind_in(recorder, entry->space, sample, stack_of(entry), &entry->missing);
+}
+
+/* One lookup, which spares most entries a walk each time that the keeper has read something. */
+static bool is_blocked(struct recorder *recorder, struct backlog_entry *entry)
+{
+	struct code_search search = { recorder, sample_of(entry), .space = entry->space };
+
+	return entry->missing && find_code(entry->missing, &search).state == CODE_PENDING;
 }
 
 /* Stores the first entry, unless it must still wait. */
@@ -160,7 +174,7 @@ void backlog_flush(struct recorder *recorder, uint64_t forced)
 		struct backlog_entry *entry = entry_at(backlog, at);
 
 		backlog->oldest_ns = MIN(backlog->oldest_ns, sample_of(entry)->time_ns);
-		if (entry->waits && entry->destination.log)
+		if (entry->missing && entry->destination.log && !is_blocked(recorder, entry))
 			resume(recorder, entry, &buffer.sample);
 	}
 	if (backlog->entries && backlog->head == backlog->tail) {
@@ -212,7 +226,8 @@ void backlog_add(struct recorder *recorder, const struct destination *destinatio
 	const unsigned depth = sample->depth;
 	const space_id space =
 		stack ? tracker_space(&recorder->tracker, sample->pid, sample->time_ns) : 0;
-	const bool waits = stack && !unwind_in(recorder, space, sample, stack);
+	uint64_t missing = 0;
+	const bool waits = stack && !unwind_in(recorder, space, sample, stack, &missing);
 	const size_t kept_size = sample_size(waits ? depth : sample->depth);
 	const size_t size = sizeof(struct backlog_entry) + kept_size +
 			    (waits ? sizeof(*stack) + (stack->size + 7) / 8 * 8 : 0);
@@ -226,7 +241,7 @@ void backlog_add(struct recorder *recorder, const struct destination *destinatio
 		store(recorder, destination, sample, stack);
 		return;
 	}
-	*entry = (struct backlog_entry){ size, *destination, space, waits, stack };
+	*entry = (struct backlog_entry){ size, *destination, space, waits, stack, missing };
 	destination->totals->waiting += entry->was_unwound;
 	memcpy(sample_of(entry), sample, kept_size);
 	if (waits) {

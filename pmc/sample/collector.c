@@ -1,56 +1,86 @@
 #include "pmc/sample/collector.h"
 
 #include "pmc/base/array.h"
+#include "pmc/base/clock.h"
+#include "pmc/base/path.h"
 #include "pmc/base/thread.h"
 #include "pmc/sample/state.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* The poll interval while samples arrive, so a new process's /proc is read before it exits. */
 enum {
-	BUSY_TIMEOUT_MS = 250
+	/* The poll interval while samples arrive, so a new process's /proc is read before it exits.
+	 */
+	BUSY_TIMEOUT_MS = 250,
+	/*
+	 * Waking for each sideband record is most of the cost of an exec. Under `history`, which
+	 * stays on, a burst of this many records is followed by one wake-up in each interval.
+	 */
+	SIDEBAND_BURST = 100,
+	SIDEBAND_INTERVAL_MS = 50,
+	MAX_RESTING_RECORDS = 500, /* in an interval; many more could fill a ring */
 };
 
 struct collector {
 	struct sampler *sampler;
-	int epoll, alert;
+	int samples, sidebands; /* epoll descriptors; the first also has the alert */
+	int alert;
 	pthread_t thread;
 	atomic_bool quit;
 };
 
 static void *collect(void *argument)
 {
+	const uint64_t interval_ns = SIDEBAND_INTERVAL_MS * NS_PER_MS;
 	struct collector *collector = argument;
 	struct recorder *recorder = collector->sampler->recorder;
+	struct pollfd rings[] = { { collector->samples, POLLIN, 0 },
+				  { collector->sidebands, POLLIN, 0 } };
+	uint64_t paid_until_ns = 0;
 	struct epoll_event ready[64];
 	eventfd_t alerts;
 
-	for (bool busy = false; !collector->quit;) {
-		epoll_wait(collector->epoll, ready, ARRAY_LEN(ready), busy ? BUSY_TIMEOUT_MS : -1);
-		busy = eventfd_read(collector->alert, &alerts) == 0;
+	for (bool busy = false, rests = false; !collector->quit;) {
+		rings[1].revents = 0;
+		poll(rings, rests ? 1 : 2,
+		     rests  ? SIDEBAND_INTERVAL_MS
+		     : busy ? BUSY_TIMEOUT_MS
+			    : -1);
+		for (size_t i = 0; i < ARRAY_LEN(rings); i++)
+			if (rings[i].revents)
+				epoll_wait(rings[i].fd, ready, ARRAY_LEN(ready), 0);
+		busy = rings[0].revents && eventfd_read(collector->alert, &alerts) == 0;
 		GUARD(&recorder->lock);
+		const size_t sidebands = recorder->sidebands;
 		busy |= recorder_drain(recorder);
 		if (!collector->sampler->is_starting)
 			admission_run_checks(&collector->sampler->admission, &recorder->lock);
+
+		const uint64_t now_ns = clock_now_ns();
+		const uint64_t most_ns = now_ns + SIDEBAND_BURST * interval_ns;
+		const size_t taken = recorder->sidebands - sidebands;
+		paid_until_ns = MIN(MAX(paid_until_ns, now_ns) + taken * interval_ns, most_ns);
+		rests = recorder->consumer && paid_until_ns == most_ns &&
+			taken < MAX_RESTING_RECORDS;
 	}
 	return NULL;
 }
 
-static int watch(const struct collector *collector, int fd)
+static int watch(int epoll, int fd)
 {
-	return epoll_ctl(collector->epoll, EPOLL_CTL_ADD, fd,
+	return epoll_ctl(epoll, EPOLL_CTL_ADD, fd,
 			 &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
 }
 
 static void free_collector(struct collector *collector)
 {
-	if (collector->epoll >= 0)
-		close(collector->epoll);
-	if (collector->alert >= 0)
-		close(collector->alert);
+	close_if_open(collector->samples);
+	close_if_open(collector->sidebands);
+	close_if_open(collector->alert);
 	free(collector);
 }
 
@@ -61,9 +91,10 @@ struct collector *collector_create(struct sampler *sampler, struct error *err)
 	if (!collector)
 		return NULL;
 	*collector = (struct collector){ sampler, epoll_create1(EPOLL_CLOEXEC),
+					 epoll_create1(EPOLL_CLOEXEC),
 					 eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .quit = false };
-	if (collector->epoll >= 0 && collector->alert >= 0 &&
-	    watch(collector, collector->alert) == 0 &&
+	if (collector->samples >= 0 && collector->sidebands >= 0 && collector->alert >= 0 &&
+	    watch(collector->samples, collector->alert) == 0 &&
 	    (errno = thread_start(&collector->thread, collect, collector)) == 0)
 		return collector;
 	error_set_errno(err, "cannot start collecting samples");
@@ -71,9 +102,12 @@ struct collector *collector_create(struct sampler *sampler, struct error *err)
 	return NULL;
 }
 
-int collector_watch(struct collector *collector, const struct ring *ring, struct error *err)
+int collector_watch(struct collector *collector, const struct ring *ring, bool of_sidebands,
+		    struct error *err)
 {
-	return watch(collector, ring->fd) < 0 ? fail_errno(err, "cannot watch a sample buffer") : 0;
+	if (watch(of_sidebands ? collector->sidebands : collector->samples, ring->fd) < 0)
+		return fail_errno(err, "cannot watch a sample buffer");
+	return 0;
 }
 
 void collector_alert(struct collector *collector)

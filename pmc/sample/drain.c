@@ -323,6 +323,7 @@ static bool drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 		const uint64_t time_ns = ring_next_time(&rings->sidebands);
 
 		track(rings->sampler, ring_next(&rings->sidebands, scratch), time_ns);
+		recorder->sidebands++;
 		if (ring_next_time(&rings->sidebands) >= before_ns && ring_end(&rings->sidebands)) {
 			tracker_lose(&recorder->tracker, time_ns);
 			admission_clear(&rings->sampler->admission);

@@ -2,10 +2,12 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/pairmap.h"
 #include "pmc/base/path.h"
 #include "pmc/base/procfs.h"
 #include "pmc/base/text.h"
 #include "pmc/sample/limits.h"
+#include "pmc/sample/sample_log.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -353,22 +355,44 @@ static struct file_stamp stamp_by_path(const struct dso *key, const struct mappi
 									: (struct file_stamp){ 0 };
 }
 
+static struct dso *find_recent(const struct recent_file *recent, const struct dso *key,
+			       uint64_t wall_ns)
+{
+	struct dso *dso = recent->dso;
+
+	return dso && wall_ns < recent->wall_ns && dso->stamp.changed_ns <= wall_ns &&
+			       dso->inode == key->inode && dso->device == key->device &&
+			       dso->root == key->root && strcmp(dso->path, key->path) == 0
+		       ? dso
+		       : NULL;
+}
+
 /* `needs_pin` means that the path may not find the file later. */
 static const struct dso *add_file(struct dsos *dsos, struct dso *key, const struct region *region,
 				  const struct mapping_task *task, bool needs_pin)
 {
+	struct recent_file *recent = &dsos->recent[hash_pair(region->inode, 0) % RECENT_FILES];
 	struct statx file;
-	const int fd = check_inode(open_mapped(task->thread, region->start, region->end),
-				   region->inode, &file);
 
-	if (fd < 0 && needs_pin && is_shortage(errno))
-		return NULL;
 	key->kind = DSO_FILE;
 	key->device = region->device;
 	key->inode = region->inode;
-	key->stamp = fd >= 0 ? file_stamp(&file) : stamp_by_path(key, task);
+	struct dso *dso = find_recent(recent, key, task->wall_ns);
+	if (dso &&
+	    (dso->pin >= 0 || (!needs_pin && !task->always_pin && (dso->kept || dso->has_interim))))
+		return dso;
 
-	struct dso *dso = intern(dsos, key);
+	const uint64_t wall_ns = clock_now_ns() + clock_wall_offset_ns();
+	const int fd = check_inode(open_mapped(task->thread, region->start, region->end),
+				   region->inode, &file);
+	if (fd < 0 && needs_pin && is_shortage(errno))
+		return NULL;
+	if (fd < 0 && dso)
+		return dso;
+	key->stamp = fd >= 0 ? file_stamp(&file) : stamp_by_path(key, task);
+	dso = intern(dsos, key);
+	if (key->stamp.changed_ns)
+		*recent = (struct recent_file){ dso, wall_ns };
 	if (fd < 0 || !dso)
 		close_if_open(fd);
 	else if (dso->pin < 0 && (needs_pin || task->always_pin))

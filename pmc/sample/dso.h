@@ -65,6 +65,10 @@ struct dso {
 	struct dso *next_queued;
 };
 
+enum {
+	RECENT_FILES = 128
+};
+
 /* A set of dsos, whose addresses are stable. All zeroes is an empty set. */
 struct dsos {
 	void *tree;
@@ -79,6 +83,11 @@ struct dsos {
 		uint64_t exit_ns; /* the process's, or NEVER */
 	} * interims;
 	size_t interim_count;
+	/* By a hash of the inode. A file's stamp also serves mappings from before it was read. */
+	struct recent_file {
+		struct dso *dso;
+		uint64_t wall_ns;
+	} recent[RECENT_FILES];
 	struct binary **binaries; /* those that are kept, each once */
 	size_t binary_count;
 	struct charge charge; /* for them */

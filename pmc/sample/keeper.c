@@ -9,6 +9,8 @@
 
 #define JIT_REVIEW_NS (200 * NS_PER_MS)
 #define BROKEN_NS (60 * NS_PER_S)
+/* A flush looks at the whole backlog. */
+#define STEPS_PER_FLUSH 16
 /* File times come from a coarse clock, so a change can seem up to a tick older than it is. */
 #define TICK_NS (10 * NS_PER_MS)
 
@@ -220,9 +222,10 @@ static void *run(void *argument)
 
 	pthread_mutex_lock(&recorder->lock);
 	/* With the last reference, the bank has gone. */
-	while (recorder->references > 1 && has_work(recorder)) {
+	for (unsigned step = 1; recorder->references > 1 && has_work(recorder); step++) {
 		work(recorder);
-		backlog_flush(recorder, 0);
+		if (step % STEPS_PER_FLUSH == 0 || !has_work(recorder))
+			backlog_flush(recorder, 0);
 		keeper_release_interims(recorder);
 		pthread_cond_broadcast(&recorder->keeper.progress);
 	}

@@ -106,7 +106,7 @@ static int connect_ring(struct sampler *sampler, struct cpu_rings *rings, struct
 		if (ring_open(ring, ring_dummy_attr(), of_process(sampler) ? getpid() : -1,
 			      rings->cpu, size, wake_bytes, err) < 0)
 			return -1;
-		if (collector_watch(sampler->collector, ring, err) < 0) {
+		if (collector_watch(sampler->collector, ring, sidebands, err) < 0) {
 			ring_close(ring);
 			return -1;
 		}

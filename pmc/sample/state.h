@@ -75,6 +75,7 @@ struct recorder {
 	size_t cpu_count;
 	uint64_t version;
 	uint64_t drained_ns; /* the samples up to then have left the rings */
+	size_t sidebands;    /* how many records have been drained */
 	bool held, restarting;
 	LIST_HEAD(, sampler) samplers;
 	struct sample_log **logs;

@@ -17,6 +17,7 @@ struct tracked_process {
 	uint64_t known_ns;    /* the history covers it from then; stale if before since_ns */
 	uint64_t fingerprint; /* of its last proc_snapshot, or 0 if it has changed since */
 	const struct process_root *root;
+	uint64_t root_ns; /* when that was looked up, which serves all earlier records */
 	const struct dso *jit;
 	bool has_left; /* the cgroup, or its pid is now an outsider's */
 };
@@ -141,9 +142,11 @@ static bool record_map(struct tracker *tracker, const struct mmap2_record *recor
 	process->fingerprint = 0;
 
 	const bool is_jit = region_is_jit(&region, record->tid);
-	if ((!process->jit || !is_jit) &&
-	    !dsos_find_root(&tracker->history->dsos, record->tid, &process->root))
-		return false;
+	if ((!process->jit || !is_jit) && time_ns >= process->root_ns) {
+		process->root_ns = clock_now_ns();
+		if (!dsos_find_root(&tracker->history->dsos, record->tid, &process->root))
+			return false;
+	}
 	return store_region(tracker, process, &sideband, &region, is_jit, time_ns);
 }
 
