@@ -280,6 +280,7 @@ rewritten before that gives none. Debug files and JIT maps are looked for when t
 bank's file is read.
 
 Each file's symbols are read by a process of its own, *pmcfs-parser*, which has no privileges.
+A bank that samples keeps a *pmcfs-forker* to start them.
 If that crashes, takes over 4 s or runs out of memory, the file has no names and
 the root's *errors* says so. After an I/O error or a timeout, the next open of a
 snapshot tries again, and a live *trace* does so each second. A program that made

@@ -1,8 +1,8 @@
 #include "pmc/elf/cfi.h"
 
-void cfi_reader_init(struct cfi_reader *reader)
+void cfi_reader_init(struct cfi_reader *reader, struct parser *forker)
 {
-	*reader = (struct cfi_reader){ PARSER_CLOSED, PAIRMAP_OF(uint64_t), 0 };
+	*reader = (struct cfi_reader){ PARSER_CLOSED, PAIRMAP_OF(uint64_t), 0, forker };
 }
 
 void cfi_reader_close(struct cfi_reader *reader)
@@ -45,9 +45,13 @@ static int ask(struct cfi_reader *reader, const struct binary *binary, struct cf
 {
 	struct parser *parser = &reader->parser;
 
-	if (!parser->pid && (parser_open(parser, err) < 0 || parser_give(parser, -1, err) < 0 ||
-			     parser_start(parser, PARSE_CFI, user, budget, err) < 0))
-		return -1;
+	if (!parser->pid) {
+		if (parser_open(parser, err) < 0 || parser_give(parser, -1, err) < 0)
+			return -1;
+		parser->forker = reader->forker;
+		if (parser_start(parser, PARSE_CFI, user, budget, err) < 0)
+			return -1;
+	}
 
 	uint64_t *number = pairmap_add(&reader->files, (uintptr_t)binary, 0);
 	if (!number)

@@ -80,9 +80,10 @@ struct cfi_reader {
 	struct parser parser;
 	struct pairmap files; /* their numbers plus 1, by binary */
 	size_t sent_bytes;
+	struct parser *forker;
 };
 
-void cfi_reader_init(struct cfi_reader *reader);
+void cfi_reader_init(struct cfi_reader *reader, struct parser *forker);
 /* Call before any binary that it has been given is freed. It can be used again. */
 void cfi_reader_close(struct cfi_reader *reader);
 /* Fills a block for each of the request's addresses, or none. `user` and `budget` are parser.h's.

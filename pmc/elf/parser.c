@@ -170,6 +170,28 @@ static int spawn(struct parser *parser, int lifeline)
 	return code;
 }
 
+/* Returns false if the forker has failed, and closes it. Its child is the daemon's. */
+static bool ask_forker(struct parser *parser, int lifeline)
+{
+	struct parser *forker = parser->forker;
+	struct error err;
+	pid_t pid = -1;
+
+	if (forker->pid || (parser_open(forker, &err) == 0 && parser_give(forker, -1, &err) == 0 &&
+			    parser_start(forker, FORK_PARSERS, parser->user, 0, &err) == 0)) {
+		forker->deadline_ns = clock_now_ns() + PARSER_TIME_LIMIT_S * NS_PER_S;
+		if (parser_give(forker, parser->far_end, &err) < 0 ||
+		    parser_give(forker, lifeline, &err) < 0 ||
+		    parser_read(forker, &pid, sizeof(pid), &err) < 0)
+			pid = -1;
+	}
+	if (pid > 0)
+		parser->pid = pid;
+	else
+		parser_close(forker);
+	return pid > 0;
+}
+
 int parser_start(struct parser *parser, enum parser_task task, uid_t user, size_t budget,
 		 struct error *err)
 {
@@ -184,7 +206,8 @@ int parser_start(struct parser *parser, enum parser_task task, uid_t user, size_
 		return fail_errno(err, "cannot make a pipe for a parser");
 	parser->user = user;
 	parser->lifeline = lifeline[1];
-	const int code = spawn(parser, lifeline[0]);
+	const int code =
+		parser->forker && ask_forker(parser, lifeline[0]) ? 0 : spawn(parser, lifeline[0]);
 	close(lifeline[0]);
 	close_end(&parser->far_end);
 	if (code == EAGAIN || is_shortage(code))

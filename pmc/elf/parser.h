@@ -28,6 +28,7 @@ enum parser_task {
 	PARSE_JIT_MAP,
 	PARSE_FUNCTION,
 	PARSE_CFI,
+	FORK_PARSERS,
 };
 
 /* A parser's exit statuses. A sanitizer's is 1. */
@@ -48,6 +49,11 @@ struct parser {
 	pid_t pid;
 	uid_t user;
 	uint64_t deadline_ns;
+	/*
+	 * If set before parser_start, a process that forks this parser, at a fraction of the cost
+	 * of an exec. It reads no file itself. It is started when needed, and serves one thread.
+	 */
+	struct parser *forker;
 };
 
 #define PARSER_CLOSED ((struct parser){ -1, -1, -1, .pid = 0 })

@@ -5,11 +5,13 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 const char parser_name[] = "pmcfs-parser";
@@ -61,6 +63,26 @@ static int receive_file(void)
 	return fd;
 }
 
+/* Returns in each child, which has the descriptors that were received for it. */
+static void fork_parsers(void)
+{
+	prctl(PR_SET_NAME, "pmcfs-forker");
+	for (;;) {
+		const int channel = receive_file(), lifeline = receive_file();
+		const pid_t pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
+
+		if (pid == 0 &&
+		    (dup2(channel, PARSER_INPUT) < 0 || dup2(channel, PARSER_OUTPUT) < 0 ||
+		     dup2(lifeline, PARSER_LIFELINE) < 0 || !hold_lifeline()))
+			_exit(PARSER_UNCONFINED);
+		close(channel);
+		close(lifeline);
+		if (pid == 0)
+			return;
+		reply_write(&pid, sizeof(pid));
+	}
+}
+
 /* A constructor, so that any program that links the library is its own parser. */
 __attribute__((constructor(101))) static void become_parser(int argc, char **argv)
 {
@@ -78,9 +100,14 @@ __attribute__((constructor(101))) static void become_parser(int argc, char **arg
 	if (!hold_lifeline() || !sandbox_drop_privileges())
 		_exit(PARSER_UNCONFINED);
 
-	const int fd = receive_file();
+	int fd;
+	for (;; fork_parsers()) {
+		fd = receive_file();
+		request_read(&order, sizeof(order));
+		if (order.task != FORK_PARSERS)
+			break;
+	}
 	const uint64_t size = fstat(fd, &file) == 0 ? (uint64_t)file.st_size : 0;
-	request_read(&order, sizeof(order));
 	prctl(PR_SET_NAME, parser_name);
 	if (order.task >= ARRAY_LEN(tasks) || !sandbox_confine(order.memory_bytes))
 		_exit(PARSER_UNCONFINED);

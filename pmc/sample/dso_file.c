@@ -440,6 +440,7 @@ static int parse_candidate(struct dso_file *file, struct file_job *job,
 	const struct binary *program = request->debug_of;
 	struct binary *binary = &file->binary;
 
+	job->parser.forker = request->forker;
 	if (binary_read(
 		    binary, &job->parser, job->dso->kind == DSO_JIT ? PARSE_JIT_MAP : PARSE_BINARY,
 		    answerable_user(request),

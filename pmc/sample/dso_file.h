@@ -15,6 +15,7 @@ struct dso_request {
 	int interim;		       /* a handle to try first, which is then closed; or -1 */
 	bool by_path;		       /* no handle is tried */
 	bool for_keeper;	       /* it is in the background, and needs the unwind tables */
+	struct parser *forker;	       /* as in struct parser */
 };
 
 struct dso_file {

@@ -16,9 +16,9 @@
 
 void keeper_init(struct keeper *keeper)
 {
-	*keeper = (struct keeper){ .progress = PTHREAD_COND_INITIALIZER };
+	*keeper = (struct keeper){ .progress = PTHREAD_COND_INITIALIZER, .forker = PARSER_CLOSED };
 	rule_cache_init(&keeper->rules);
-	cfi_reader_init(&keeper->cfi);
+	cfi_reader_init(&keeper->cfi, &keeper->forker);
 }
 
 static struct dso *dequeue(struct keeper *keeper)
@@ -42,6 +42,7 @@ void keeper_clear(struct keeper *keeper)
 void keeper_destroy(struct keeper *keeper)
 {
 	cfi_reader_close(&keeper->cfi);
+	parser_close(&keeper->forker);
 	pthread_cond_destroy(&keeper->progress);
 }
 
@@ -118,7 +119,8 @@ static void keep_file(struct recorder *recorder, struct dso *dso)
 					     chooser.privileged ? MAX_KEPT_BYTES
 								: USER_SYMBOL_BYTES,
 					     .interim = dsos_take_interim(&history->dsos, dso),
-					     .for_keeper = true };
+					     .for_keeper = true,
+					     .forker = &recorder->keeper.forker };
 	struct dso_file file;
 	struct error err;
 
@@ -177,20 +179,24 @@ static void read_rules(struct recorder *recorder)
 			       chooser.privileged ? ROOT_UNWIND_BYTES : USER_UNWIND_BYTES);
 }
 
+static bool is_finished(const struct recorder *recorder)
+{
+	return !recorder_target(recorder) && !recorder->backlog.entries;
+}
+
 /* Whether the parser of rules has files of an old history, or nothing more will be unwound. */
 static bool cfi_is_spent(const struct recorder *recorder)
 {
 	const struct keeper *keeper = &recorder->keeper;
 
 	return keeper->cfi.parser.pid &&
-	       (keeper->cfi_clears != keeper->clears ||
-		(!recorder_target(recorder) && !recorder->backlog.entries));
+	       (keeper->cfi_clears != keeper->clears || is_finished(recorder));
 }
 
 static bool has_work(const struct recorder *recorder)
 {
 	return recorder->keeper.first || recorder->keeper.rules.wanted_count ||
-	       cfi_is_spent(recorder);
+	       cfi_is_spent(recorder) || (recorder->keeper.forker.pid && is_finished(recorder));
 }
 
 bool keeper_release_interims(struct recorder *recorder)
@@ -210,9 +216,13 @@ static void work(struct recorder *recorder)
 		pthread_mutex_lock(&recorder->lock);
 	} else if (keeper->rules.wanted_count) {
 		read_rules(recorder);
-	} else {
+	} else if (keeper->first) {
 		keep_file(recorder, dequeue(keeper));
 		keeper->done++;
+	} else {
+		pthread_mutex_unlock(&recorder->lock);
+		parser_close(&keeper->forker);
+		pthread_mutex_lock(&recorder->lock);
 	}
 }
 

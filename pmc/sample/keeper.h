@@ -21,6 +21,7 @@ struct keeper {
 	bool running;
 	pthread_cond_t progress;
 	/* The thread's own while it runs. */
+	struct parser forker;
 	struct cfi_reader cfi;
 	uint64_t cfi_clears; /* `clears`, when it was given its files */
 };

@@ -314,6 +314,10 @@ static bool renew_history(struct recorder *recorder)
 	    (target && !recorder_history_is_large(recorder) &&
 	     clock_now_ns() < recorder->renewed_ns + RENEW_NS))
 		return false;
+	/* The keeper soon finishes, and the programs then need not be read again. */
+	if (target && recorder->keeper.running &&
+	    history_bytes(tracker->history) < recorder->renewed_bytes + 2 * RENEW_BYTES)
+		return false;
 	struct history *heir =
 		target && keeps_programs(recorder) ? history_bequeath(tracker->history) : NULL;
 	if (heir) {
