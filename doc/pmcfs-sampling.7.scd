@@ -231,10 +231,13 @@ of the thread's stack, and the daemon unwinds that as it arrives, by each file's
 such as a JIT's, and passes through signal handlers and the vDSO. Only the frames are
 kept, so a sample is as small as with *stack*, and *perf.data* needs no unwinding.
 
+The copy ends after 32 KiB, at a page that is not in memory, such as within a large array
+that was never written, and where the thread goes on in another stack, as from a
+*sigaltstack*(2) or in Go's runtime. From there the stack is followed for as long as each
+function keeps a frame pointer.
+
 A stack whose outermost frame was not reached starts with *[truncated]*, except in
-*perf.data*. That happens if it is deeper than 32 KiB, at a page of it that is not in
-memory, such as within a large array that was never written, where it goes on in
-another stack, as from a *sigaltstack*(2) or in Go's runtime, in code with neither tables
+*perf.data*. Besides those cases, that happens in code with neither tables
 nor frame pointers, in a file that cannot be read, and during an exec. It needs x86-64 or arm64, and a 32-bit process gets only
 its innermost frame. *report* says how many stacks are whole, of the samples that have a
 user stack, with the remedy when that is under 90%.

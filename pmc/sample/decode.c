@@ -114,15 +114,24 @@ bool decode_sample(union sample_buffer *buffer, struct user_stack *stack,
 					       mode == PERF_RECORD_MISC_GUEST_USER };
 	/* Skid can put a kernel address in a PERF_RECORD_MISC_USER sample. */
 	add_frame(sample, body->address, mode != PERF_RECORD_MISC_USER || body->address >> 63);
-	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN && !sample->in_guest)
-		add_chain(sample, rest + 1, rest[0],
-			  attr->precise_ip || record->misc & PERF_RECORD_MISC_EXACT_IP);
-	if (!(attr->sample_type & PERF_SAMPLE_STACK_USER) || sample->in_guest)
+	if (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN) || sample->in_guest)
 		return false;
-	rest += 1 + rest[0];
+
+	const bool unwinds = attr->sample_type & PERF_SAMPLE_STACK_USER;
+	const uint64_t *chain = rest + 1, length = rest[0];
+	uint64_t taken = unwinds ? 0 : length;
+	while (taken < length && chain[taken] != (uint64_t)PERF_CONTEXT_USER)
+		taken++;
+	add_chain(sample, chain, taken,
+		  attr->precise_ip || record->misc & PERF_RECORD_MISC_EXACT_IP);
+	rest = chain + length;
 	if (attr->sample_type & PERF_SAMPLE_RAW)
 		rest += (sizeof(uint32_t) + *(const uint32_t *)rest) / sizeof(*rest);
-	return decode_user_stack(stack, rest, attr->sample_regs_user);
+	if (!unwinds || !decode_user_stack(stack, rest, attr->sample_regs_user))
+		return false;
+	taken += taken < length;
+	unwind_set_chain(stack, chain + taken, stack->size ? length - taken : 0);
+	return true;
 }
 
 /* No field that comes after PERF_SAMPLE_CGROUP is requested. */

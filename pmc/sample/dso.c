@@ -342,57 +342,65 @@ bool dsos_release_interims(struct dsos *dsos, uint64_t time_ns)
 	return more;
 }
 
-/* For a process that has gone. The file at the path counts only if it has not changed since. */
-static struct file_stamp stamp_by_path(const struct dso *key, const struct mapping_task *task)
+static bool stat_by_path(const struct dso *dso, struct statx *file)
 {
-	struct statx file;
-	const int fd = check_inode(task->root ? open_cached(task->root->fd, key->path + 1, 0)
-					      : open_cached(AT_FDCWD, key->path, 0),
-				   key->inode, &file);
+	const int fd = check_inode(dso->root ? open_cached(dso->root->fd, dso->path + 1, 0)
+					     : open_cached(AT_FDCWD, dso->path, 0),
+				   dso->inode, file);
 
 	close_if_open(fd);
-	return fd >= 0 && timestamp_ns(file.stx_ctime) <= task->wall_ns ? file_stamp(&file)
-									: (struct file_stamp){ 0 };
+	return fd >= 0;
 }
 
-static struct dso *find_recent(const struct recent_file *recent, const struct dso *key,
-			       uint64_t wall_ns)
+static struct recent_file *recent_file(struct dsos *dsos, const struct region *region)
 {
-	struct dso *dso = recent->dso;
+	return &dsos->recent[hash_pair(region->inode, region->device) % RECENT_FILES];
+}
 
-	return dso && wall_ns < recent->wall_ns && dso->stamp.changed_ns <= wall_ns &&
-			       dso->inode == key->inode && dso->device == key->device &&
-			       dso->root == key->root && strcmp(dso->path, key->path) == 0
-		       ? dso
-		       : NULL;
+const struct dso *dsos_find_recent(struct dsos *dsos, const struct region *region,
+				   const struct process_root *root, uint64_t wall_ns)
+{
+	struct recent_file *recent = recent_file(dsos, region);
+	const struct dso *dso = recent->dso;
+	struct statx file;
+
+	if (!dso || dso->inode != region->inode || dso->device != region->device ||
+	    dso->root != root || dso->stamp.changed_ns > wall_ns ||
+	    strcmp(dso->path, region->name) != 0)
+		return NULL;
+	if (wall_ns < recent->wall_ns)
+		return dso;
+
+	const uint64_t now_ns = clock_now_ns() + clock_wall_offset_ns();
+	if (!stat_by_path(dso, &file))
+		return NULL;
+	const struct file_stamp stamp = file_stamp(&file);
+	if (memcmp(&stamp, &dso->stamp, sizeof(stamp)) != 0)
+		return NULL;
+	recent->wall_ns = now_ns;
+	return dso;
 }
 
 /* `needs_pin` means that the path may not find the file later. */
 static const struct dso *add_file(struct dsos *dsos, struct dso *key, const struct region *region,
 				  const struct mapping_task *task, bool needs_pin)
 {
-	struct recent_file *recent = &dsos->recent[hash_pair(region->inode, 0) % RECENT_FILES];
 	struct statx file;
+	const int fd = check_inode(open_mapped(task->thread, region->start, region->end),
+				   region->inode, &file);
 
+	if (fd < 0 && needs_pin && is_shortage(errno))
+		return NULL;
 	key->kind = DSO_FILE;
 	key->device = region->device;
 	key->inode = region->inode;
-	struct dso *dso = find_recent(recent, key, task->wall_ns);
-	if (dso &&
-	    (dso->pin >= 0 || (!needs_pin && !task->always_pin && (dso->kept || dso->has_interim))))
-		return dso;
+	/* For a process that has gone, the file at the path counts if it has not changed since. */
+	if (fd >= 0 || (stat_by_path(key, &file) && timestamp_ns(file.stx_ctime) <= task->wall_ns))
+		key->stamp = file_stamp(&file);
 
-	const uint64_t wall_ns = clock_now_ns() + clock_wall_offset_ns();
-	const int fd = check_inode(open_mapped(task->thread, region->start, region->end),
-				   region->inode, &file);
-	if (fd < 0 && needs_pin && is_shortage(errno))
-		return NULL;
-	if (fd < 0 && dso)
-		return dso;
-	key->stamp = fd >= 0 ? file_stamp(&file) : stamp_by_path(key, task);
-	dso = intern(dsos, key);
+	struct dso *dso = intern(dsos, key);
 	if (key->stamp.changed_ns)
-		*recent = (struct recent_file){ dso, wall_ns };
+		*recent_file(dsos, region) = (struct recent_file){ dso, 0 };
 	if (fd < 0 || !dso)
 		close_if_open(fd);
 	else if (dso->pin < 0 && (needs_pin || task->always_pin))

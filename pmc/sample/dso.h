@@ -66,7 +66,7 @@ struct dso {
 };
 
 enum {
-	RECENT_FILES = 128
+	RECENT_FILES = 512
 };
 
 /* A set of dsos, whose addresses are stable. All zeroes is an empty set. */
@@ -108,6 +108,9 @@ bool dsos_find_root(struct dsos *dsos, pid_t thread, const struct process_root *
 /* These find or add a dso. NULL if a lack of memory or descriptors would lose its symbols. */
 const struct dso *dsos_add(struct dsos *dsos, const struct region *region,
 			   const struct mapping_task *task);
+/* A shortcut that asks nothing of /proc: the file was added before, and is still at its path. */
+const struct dso *dsos_find_recent(struct dsos *dsos, const struct region *region,
+				   const struct process_root *root, uint64_t wall_ns);
 const struct dso *dsos_add_jit(struct dsos *dsos, const struct mapping_task *task);
 /* Looks again at the user and the /tmp of a JIT's process, either of which may have changed. */
 void dsos_review_jit(struct dsos *dsos, struct dso *dso, pid_t process);

@@ -274,6 +274,7 @@ void recorder_set_consumer(struct recorder *recorder, struct timer *timer, uint6
 		recorder->programs_ns = 0;
 	}
 	recorder->consumer = timer;
+	recorder->tracker.is_always_on = timer;
 	recorder->min_limit = min_bytes;
 }
 

@@ -100,7 +100,10 @@ static int connect_ring(struct sampler *sampler, struct cpu_rings *rings, struct
 	/* Sideband records wake the collector at once, while /proc still has their process. */
 	const bool sidebands = ring == &rings->sidebands;
 	const uint64_t size = sidebands ? SIDEBAND_RING_BYTES : sampler->ring_bytes;
-	const uint32_t wake_bytes = sidebands ? 1 : (uint32_t)(size / 8);
+	const uint32_t wake_bytes =
+		sidebands ? 1
+			  : (uint32_t)(size /
+				       (sampler->scratch && sampler->source.attr.freq ? 4 : 8));
 
 	if (!ring->page) {
 		if (ring_open(ring, ring_dummy_attr(), of_process(sampler) ? getpid() : -1,
@@ -248,7 +251,6 @@ void sampler_fill_attr(const struct sampler *sampler, struct perf_event_attr *at
 	/* Without this, perf_event_paranoid=2 refuses a stack to a daemon that is not root. */
 	attr->exclude_callchain_kernel = attr->exclude_kernel;
 	if (attr->sample_type & PERF_SAMPLE_STACK_USER) {
-		attr->exclude_callchain_user = 1;
 		attr->sample_regs_user = unwind_register_mask();
 		attr->sample_stack_user = STACK_COPY_BYTES;
 	}

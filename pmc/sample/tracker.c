@@ -141,8 +141,20 @@ static bool record_map(struct tracker *tracker, const struct mmap2_record *recor
 		return false;
 	process->fingerprint = 0;
 
+	const uint64_t wall_ns = time_ns + clock_wall_offset_ns();
+	const struct dso *dso =
+		tracker->is_always_on
+			? dsos_find_recent(&tracker->history->dsos, &region, process->root, wall_ns)
+			: NULL;
+	if (dso) {
+		sideband.kind = SIDEBAND_MAP;
+		sideband.mapping =
+			(struct mapping){ region.start, region.end, region.offset, wall_ns, dso };
+		return add_sideband(tracker, &sideband);
+	}
+
 	const bool is_jit = region_is_jit(&region, record->tid);
-	if ((!process->jit || !is_jit) && time_ns >= process->root_ns) {
+	if ((is_jit ? !process->jit : *region.name == '/') && time_ns >= process->root_ns) {
 		process->root_ns = clock_now_ns();
 		if (!dsos_find_root(&tracker->history->dsos, record->tid, &process->root))
 			return false;

@@ -26,6 +26,7 @@ struct tracker {
 	uint64_t gap_ns;    /* the time of a loss that has no SIDEBAND_GAP yet, or 0 */
 	uint64_t rescan_ns; /* the earliest time for the next rescan */
 	bool of_process;
+	bool is_always_on; /* so a file that is known is not held again for each process */
 	bool scanned;	   /* the first scan of /proc has been started */
 	bool needs_rescan; /* a loss has emptied `processes` */
 };

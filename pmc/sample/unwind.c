@@ -23,6 +23,7 @@ struct cursor {
 	uint64_t known;	  /* a bit for each */
 	bool interrupted; /* the address is not a return address */
 	bool by_pointer;  /* the last step had no tables */
+	size_t far_steps;
 };
 
 #if defined(__x86_64__)
@@ -75,6 +76,23 @@ static bool read_word(const struct cursor *cursor, uint64_t address, uint64_t *w
 		return false;
 	memcpy(word, stack->bytes + offset, sizeof(*word));
 	return true;
+}
+
+/* Repeats the kernel's walk within the copy. Its first entry is the sampled address. */
+void unwind_set_chain(struct user_stack *stack, const uint64_t *chain, size_t length)
+{
+	const struct cursor cursor = { .stack = stack };
+	uint64_t caller;
+	size_t i = 1;
+
+	stack->far_frame = stack->registers[REG_FRAME];
+	stack->far_count = 0;
+	for (; i < length && read_word(&cursor, stack->far_frame + 8, &caller); i++)
+		if (plain_address(caller) != chain[i] ||
+		    !read_word(&cursor, stack->far_frame, &stack->far_frame))
+			return;
+	while (i < length && stack->far_count < PERF_MAX_STACK_DEPTH)
+		stack->far_callers[stack->far_count++] = chain[i++];
 }
 
 static bool evaluate(const struct cursor *cursor, const struct cfi_value *value, uint64_t *result)
@@ -210,6 +228,38 @@ static enum unwind_step step_without_rule(struct cursor *cursor, const struct co
 	return step == STEP_TAKEN ? step : STEP_FAILED;
 }
 
+static bool keeps_frame_record(const struct cursor *cursor, const struct code_info *code)
+{
+	const struct cfi_rule *rule = code->rule;
+
+	if (!rule)
+		return !cursor->interrupted || !lacks_frame(cursor, code);
+	return rule->kind == CFI_CALL && rule->frame.kind == CFI_LOAD &&
+	       rule->pc.kind == CFI_LOAD && rule->pc.base == rule->frame.base &&
+	       rule->pc.offset == (int64_t)rule->frame.offset + 8 &&
+	       (HAS_LINK_REGISTER || rule->cfa.base == REG_FRAME);
+}
+
+/*
+ * Past the copy, or on the stack that a handler on a sigaltstack interrupted, only the kernel's
+ * chain is left. It is right for as long as each function keeps a frame record.
+ */
+static enum unwind_step step_by_chain(struct cursor *cursor, const struct code_info *code)
+{
+	const struct user_stack *stack = cursor->stack;
+	const bool is_on_chain =
+		cursor->far_steps || (cursor->known & BIT(REG_FRAME) &&
+				      cursor->registers[REG_FRAME] == stack->far_frame);
+
+	if (!is_on_chain || cursor->far_steps == stack->far_count ||
+	    !keeps_frame_record(cursor, code))
+		return STEP_FAILED;
+	cursor->registers[REG_PC] = stack->far_callers[cursor->far_steps++];
+	cursor->known = 0;
+	cursor->interrupted = cursor->by_pointer = false;
+	return STEP_TAKEN;
+}
+
 /* Readers take 1 from the address of a caller, so an exact one is stored with 1 added. */
 bool unwind(struct sample *sample, const struct user_stack *stack, code_finder *find, void *context)
 {
@@ -228,7 +278,7 @@ bool unwind(struct sample *sample, const struct user_stack *stack, code_finder *
 		if (code.state == CODE_UNMAPPED)
 			break;
 
-		const bool on_arm_signal = is_arm_trampoline(&cursor, &code);
+		const bool on_arm_signal = !cursor.far_steps && is_arm_trampoline(&cursor, &code);
 		const bool is_exact = cursor.interrupted || on_arm_signal ||
 				      (code.rule && code.rule->kind == CFI_SIGNAL);
 		if (!first)
@@ -237,6 +287,8 @@ bool unwind(struct sample *sample, const struct user_stack *stack, code_finder *
 		       : on_arm_signal		? step_over_arm_signal(&cursor)
 		       : code.rule		? step_by_rule(&cursor, code.rule)
 						: step_without_rule(&cursor, &code);
+		if (step == STEP_FAILED && code.state == CODE_KNOWN && !on_arm_signal)
+			step = step_by_chain(&cursor, &code);
 	}
 	if (step != STEP_OUTERMOST && sample->depth < MAX_DEPTH)
 		sample->frames[sample->depth++] = TRUNCATED_FRAME;

@@ -10,6 +10,11 @@ struct user_stack {
 	uint64_t registers[REG_PC + 1]; /* by DWARF number */
 	const uint8_t *bytes;		/* from the stack pointer up */
 	size_t size;
+	/* The return addresses that the kernel found by frame pointers, from one outside the copy.
+	 */
+	uint64_t far_frame;
+	size_t far_count;
+	uint64_t far_callers[PERF_MAX_STACK_DEPTH];
 };
 
 /* What is known of the code at an address. */
@@ -33,6 +38,8 @@ typedef struct code_info code_finder(uint64_t address, void *context);
 uint64_t unwind_register_mask(void);
 /* Takes the registers from the order of that mask. */
 void unwind_set_registers(struct user_stack *stack, const uint64_t *sampled);
+/* Takes the user part of PERF_SAMPLE_CALLCHAIN, once the registers and bytes are set. */
+void unwind_set_chain(struct user_stack *stack, const uint64_t *chain, size_t length);
 /*
  * Adds the user frames to a sample that has room for MAX_DEPTH, and then TRUNCATED_FRAME unless
  * they are all there. Callers are added only if they lie in code, so no other word of the stack can

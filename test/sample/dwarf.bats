@@ -37,6 +37,14 @@ mostly() {
 	weighs ';main;split;light$' 0
 }
 
+@test "a stack goes on from a sigaltstack as far as there are frame pointers" {
+	enter_bank
+	record 'stack dwarf' "$SUBJECT" altstack 10
+	weighs ';main;on_other_stack;[^;]*;handler;light$' 10
+	record 'stack dwarf' "$FRAMELESS" altstack 10
+	weighs '^frameless;\[truncated\];on_other_stack;[^;]*;handler;light$' 10
+}
+
 @test "the command reads back, and changes a running slot" {
 	enter_bank
 	start "$FRAMELESS" split 10

@@ -20,7 +20,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct user_stack stack = { { [REG_STACK] = STACK_START, [REG_FRAME] = STACK_START },
 				    data,
-				    size };
+				    size,
+				    STACK_START + 16,
+				    2,
+				    { 1, CODE_END * 2 } };
 	struct parser parser = PARSER_CLOSED;
 	union sample_buffer buffer = { .sample.depth = 1 };
 	const struct sample *sample = &buffer.sample;

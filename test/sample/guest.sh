@@ -72,6 +72,7 @@ dwarf_stacks_are_whole() {
 	unwinds frameless realign '_start;.*;main;realigned;light'
 	unwinds frameless thread '.*;in_thread;light'
 	unwinds frameless signal '_start;.*;main;signalled;.*;__kernel_rt_sigreturn;handler;light'
+	unwinds subject altstack '_start;.*;main;on_other_stack;__kernel_rt_sigreturn;handler;light'
 	unwinds subject jit '_start;.*;main;jit;JS:hot.*'
 }
 

@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -283,12 +284,13 @@ static void map_files(uint64_t count)
 	}
 }
 
-static uint64_t handler_count;
+static volatile uint64_t handler_count;
 
 static void handler(int signal)
 {
 	(void)signal;
 	LIGHT(handler_count);
+	handler_count = 0;
 }
 
 static void signalled(uint64_t count)
@@ -296,6 +298,21 @@ static void signalled(uint64_t count)
 	handler_count = count;
 	signal(SIGUSR2, handler);
 	raise(SIGUSR2);
+}
+
+/* The signal interrupts this function itself, since the C library may keep no frame pointers. */
+static void on_other_stack(uint64_t count)
+{
+	static char stack[64 << 10];
+	const struct sigaction action = { .sa_handler = handler, .sa_flags = SA_ONSTACK };
+
+	handler_count = count;
+	if (sigaltstack(&(stack_t){ stack, .ss_size = sizeof(stack) }, NULL) < 0 ||
+	    sigaction(SIGVTALRM, &action, NULL) < 0 ||
+	    setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 10000 }, NULL) < 0)
+		err(1, "cannot set up a signal");
+	while (handler_count)
+		continue;
 }
 
 static void *in_thread(void *count)
@@ -387,16 +404,27 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(uint64_t count);
-	} actions[] = { { "split", split },	  { "spin", spin },
-			{ "mangled", mangled },	  { "load", load },
-			{ "jit", jit },		  { "flood", flood },
-			{ "contend", contend },	  { "rename", rename_often },
-			{ "overlay", overlay },	  { "uneven", uneven },
-			{ "branch", branch },	  { "signal", signalled },
-			{ "thread", threaded },	  { "realign", realigned },
-			{ "secret", secretive },  { "bulky", bulky },
-			{ "churn", churn },	  { "clock", read_clock },
-			{ "jit-fork", jit_fork }, { "jit-moved", jit_moved } };
+	} actions[] = { { "split", split },
+			{ "spin", spin },
+			{ "mangled", mangled },
+			{ "load", load },
+			{ "jit", jit },
+			{ "flood", flood },
+			{ "contend", contend },
+			{ "rename", rename_often },
+			{ "overlay", overlay },
+			{ "uneven", uneven },
+			{ "branch", branch },
+			{ "signal", signalled },
+			{ "thread", threaded },
+			{ "realign", realigned },
+			{ "secret", secretive },
+			{ "bulky", bulky },
+			{ "churn", churn },
+			{ "clock", read_clock },
+			{ "altstack", on_other_stack },
+			{ "jit-fork", jit_fork },
+			{ "jit-moved", jit_moved } };
 	const char *ready_file = NULL;
 
 	for (int option; (option = getopt(argc, argv, "d:n:l:m:w:")) != -1;)
