@@ -351,7 +351,7 @@ int recorder_take(struct recorder *recorder, struct recording *recording, bool w
 	if (result == 0) {
 		memcpy(was_reset, recorder->was_reset, sizeof(recorder->was_reset));
 		memset(recorder->was_reset, 0, sizeof(recorder->was_reset));
-		*is_renewed = renew_history(recorder);
+		*is_renewed = renew_history(recorder) && !recording->history->heir;
 	}
 	pthread_mutex_unlock(&recorder->lock);
 	return result;

@@ -32,7 +32,8 @@ bool recorder_is_live(struct recorder *recorder);
 void recorder_set_consumer(struct recorder *recorder, struct timer *timer, uint64_t min_bytes);
 /*
  * Moves the samples to a recording, and says which slots were reset since the last call. Now and
- * then the recorder starts a new history, so as to forget exited processes, and sets `is_renewed`.
+ * then the recorder starts a new history, so as to forget exited processes. It sets `is_renewed` if
+ * that forgets the programs too.
  */
 int recorder_take(struct recorder *recorder, struct recording *recording, bool was_reset[MAX_SLOTS],
 		  bool *is_renewed, struct error *err);

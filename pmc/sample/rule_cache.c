@@ -3,6 +3,10 @@
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 
+enum {
+	FOUND_RULES = 4096
+};
+
 struct cached_block {
 	struct cfi_block block; /* its rules are NULL until it has been read */
 	bool is_wanted;
@@ -21,6 +25,8 @@ static void drop_blocks(struct rule_cache *cache)
 	for (size_t i = 0; (cached = pairmap_next(&cache->blocks, &i));)
 		free(cached->block.rules);
 	pairmap_clear(&cache->blocks);
+	free(cache->found);
+	cache->found = NULL;
 	cache->wanted_count = cache->bytes = 0;
 }
 
@@ -36,11 +42,21 @@ void rule_cache_find(struct rule_cache *cache, const struct dso *dso, struct cod
 {
 	const uintptr_t key = (uintptr_t)code->binary;
 	const uint64_t start = code->address - code->address % CFI_BLOCK_BYTES;
-	struct cached_block *cached = pairmap_find(&cache->blocks, key, start);
 
+	cache->found = cache->found ?: calloc(FOUND_RULES, sizeof(*cache->found));
+	struct found_rule *found =
+		cache->found ? &cache->found[hash_pair(key, code->address) % FOUND_RULES] : NULL;
+	code->state = CODE_KNOWN;
+	if (found && found->binary == code->binary && found->address == code->address) {
+		code->rule = found->rule;
+		return;
+	}
+
+	struct cached_block *cached = pairmap_find(&cache->blocks, key, start);
 	if (cached && cached->block.rules) {
-		code->state = CODE_KNOWN;
 		code->rule = cfi_find(&cached->block, code->address);
+		if (found)
+			*found = (struct found_rule){ code->binary, code->address, code->rule };
 		return;
 	}
 

@@ -14,6 +14,12 @@ struct rule_cache {
 	} * wanted;
 	size_t wanted_count;
 	size_t bytes;
+	/* By a hash of both. Most return addresses recur, and a search misses the CPU's cache. */
+	struct found_rule {
+		const struct binary *binary;
+		uint64_t address;
+		const struct cfi_rule *rule;
+	} * found;
 };
 
 void rule_cache_init(struct rule_cache *cache);

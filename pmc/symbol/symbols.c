@@ -90,7 +90,11 @@ void symbols_use(struct symbols *symbols, struct history *history)
 {
 	if (symbols->history == history)
 		return;
-	symbols_free(symbols);
+	/* An heir has the same dsos. */
+	if (history && symbols->history && symbols->history->heir == history)
+		history_unref(symbols->history);
+	else
+		symbols_free(symbols);
 	symbols->history = history_ref(history);
 }
 

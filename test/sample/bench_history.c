@@ -13,6 +13,11 @@
 	"timeout %u sh -c 'while :; do tar -cf - /usr/include 2>&- | xz -1 >/dev/null; done'; "    \
 	"wait; echo 0"
 
+/* Compiles this project, on two CPUs. */
+#define BUILD                                                                                      \
+	"while ls $SOURCE/pmc/*/*.c; do :; done | timeout %u xargs -P2 -n1 cc -D_GNU_SOURCE "      \
+	"-I$SOURCE -c -o /dev/null 2>&-; echo 0"
+
 enum {
 	PERIODS_A_DAY = 1440,
 	WARM_S = 2,
@@ -64,6 +69,17 @@ static void measure(const struct bench_mount *mount, const char *sampling)
 	bench_at_most(work, period_kb() * PERIODS_A_DAY / 1024, "MB", 64);
 }
 
+/* Execs cannot be sped up, so this runs at the real rate. */
+static void measure_build(const struct bench_mount *mount)
+{
+	bench_write("ctl", "clear; set cpu-clock; freq 99; stack dwarf; history 1m 24h; enable");
+	number_from(BUILD, 2 * RUN_S);
+	const double before_s = daemon_s(mount->daemon);
+	number_from(BUILD, 2 * RUN_S);
+	bench_at_most("a build with stack dwarf: share of a core",
+		      100 * (daemon_s(mount->daemon) - before_s) / (2 * RUN_S), "%", 1);
+}
+
 int main(void)
 {
 	struct bench_mount *mount = bench_mount(NULL);
@@ -73,6 +89,7 @@ int main(void)
 		err(1, "bank/b");
 	measure(mount, "stack");
 	measure(mount, "stack dwarf");
+	measure_build(mount);
 	if (chdir("..") < 0 || rmdir("b") < 0)
 		err(1, "rmdir");
 	sleep(2);

@@ -212,7 +212,7 @@ has_no_parser() {
 @test "a reset drops the samples that wait" {
 	stall_parser
 	echo 'reset; disable' >ctl
-	kill -CONT "$PARSER"
+	kill -CONT "$PARSER" || true # it is gone if it had not been asked yet
 	equal "$(total samples) $(cat profile)" '0 '
 	wait_for has_no_parser
 }
