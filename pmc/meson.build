@@ -172,6 +172,7 @@ pmc_needs = [
   dependency('jansson'),
   dependency('libdw'),
   dependency('libelf'),
+  dependency('libtraceevent', include_type: 'system'),
   dependency('libtracefs', include_type: 'system'),
   dependency('threads'),
   dependency('zlib'),

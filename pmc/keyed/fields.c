@@ -1,13 +1,13 @@
-/* libtraceevent 1.7 can crash when an allocation fails, so the formats are read here. */
-
 #include "pmc/keyed/fields.h"
 
-#include "pmc/base/number.h"
+#include "pmc/base/thread.h"
 #include "pmc/event/tracefs.h"
 
 #include <fnmatch.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <traceevent/event-parse.h>
 
 struct field_walk {
 	const char *tracepoint;
@@ -20,44 +20,37 @@ struct field_search {
 	struct trace_field *field;
 };
 
-static uint64_t read_attribute(const char *attributes, const char *name)
+static bool has_type(const struct tep_format_field *field, const char *pattern)
 {
-	const char *at = strstr(attributes, name);
-	uint64_t value = 0;
-
-	return at && number_scan_after(at, name, &value) ? value : 0;
+	return fnmatch(pattern, field->type, FNM_EXTMATCH) == 0;
 }
 
-/* `type` is the declaration without the name. FIELD_NONE is for what cannot be a key. */
-static enum field_kind kind_of(const char *type, bool is_array, uint64_t size, bool is_signed,
-			       bool is_syscall)
+/* FIELD_NONE is for what cannot be a key. libtraceevent takes arrays of u8 for strings too. */
+static enum field_kind kind_of(const struct tep_format_field *field, bool is_syscall)
 {
 	/* The strings that newer kernels append to a system call's record are not given to BPF. */
-	if (skip_prefix(type, "__data_loc "))
-		return strstr(type, " char[]") && !is_syscall ? FIELD_DATA_LOC : FIELD_NONE;
-	if (skip_prefix(type, "__rel_loc "))
-		return strstr(type, " char[]") ? FIELD_REL_LOC : FIELD_NONE;
-	if (is_array)
-		return size && (strcmp(type, "char ") == 0 || strcmp(type, "const char ") == 0)
-			       ? FIELD_CHARS
-			       : FIELD_NONE;
-	if (strcmp(type, "const char * ") == 0)
+	if (field->flags & TEP_FIELD_IS_DYNAMIC)
+		return is_syscall || !has_type(field, "* char\\[]") ? FIELD_NONE
+		       : field->flags & TEP_FIELD_IS_RELATIVE	    ? FIELD_REL_LOC
+								    : FIELD_DATA_LOC;
+	if (field->flags & TEP_FIELD_IS_ARRAY)
+		return field->size && has_type(field, "?(const )char\\[*") ? FIELD_CHARS
+									   : FIELD_NONE;
+	if (has_type(field, "const char \\*"))
 		return is_syscall ? FIELD_USER_STRING : FIELD_KERNEL_STRING;
-	if (size == 0 || size > 8 || size & (size - 1))
+	if (field->size <= 0 || field->size > 8 || field->size & (field->size - 1))
 		return FIELD_NONE;
-	return is_signed ? FIELD_SIGNED : FIELD_UNSIGNED;
+	return field->flags & TEP_FIELD_IS_SIGNED ? FIELD_SIGNED : FIELD_UNSIGNED;
 }
 
 /* Each argument of a system call is shown as an unsigned register, whatever its type. */
-static void narrow_argument(struct field_place *place, const char *type)
+static void narrow_argument(struct field_place *place, const struct tep_format_field *field)
 {
-	const bool is_int =
-		fnmatch("?(const )@(int|pid_t|clockid_t|key_t) ", type, FNM_EXTMATCH) == 0;
+	const bool is_int = has_type(field, "?(const )@(int|pid_t|clockid_t|key_t)");
 	const bool is_unsigned_int =
-		fnmatch("?(const )@(unsigned?( int)|?(__)u32|[ug]id_t|umode_t) ", type,
-			FNM_EXTMATCH) == 0;
+		has_type(field, "?(const )@(unsigned?( int)|?(__)u32|[ug]id_t|umode_t)");
 
-	if (is_int || fnmatch("@(long|?(l)off_t) ", type, FNM_EXTMATCH) == 0)
+	if (is_int || has_type(field, "@(long|?(l)off_t)"))
 		place->kind = FIELD_SIGNED;
 	if (place->size == 8 && (is_int || is_unsigned_int)) {
 		place->size = 4;
@@ -65,50 +58,64 @@ static void narrow_argument(struct field_place *place, const char *type)
 	}
 }
 
-/* A line is like "\tfield:char comm[16];\toffset:8;\tsize:16;\tsigned:0;". */
-static int visit_line(char *line, void *context, struct error *err)
+static void visit_field(const struct tep_format_field *format, const struct field_walk *walk)
 {
-	const struct field_walk *walk = context;
 	const bool is_syscall = skip_prefix(walk->tracepoint, "syscalls/");
-	char *type = (char *)skip_prefix(line, "\tfield:"), *attributes = strchr(line, ';');
-	struct trace_field field = { 0 };
+	struct trace_field field = { .place = { (__u16)kind_of(format, is_syscall),
+						(__u16)format->offset, (__u16)format->size } };
 
-	(void)err;
-	if (!type || !attributes)
-		return 0;
-	*attributes++ = '\0';
-	char *bracket = attributes[-2] == ']' ? strrchr(type, '[') : NULL;
-	if (bracket)
-		*bracket = '\0';
-	char *name = strrchr(type, ' ');
-	/* The kernel overwrites the common fields before it runs a program. */
-	if (!name++ || strlen(name) > MAX_FIELD_NAME || skip_prefix(name, "common_"))
-		return 0;
-	memcpy(field.name, name, strlen(name));
-	*name = '\0';
-
-	const uint64_t size = read_attribute(attributes, "size:");
-	const bool is_signed = read_attribute(attributes, "signed:");
-	field.place =
-		(struct field_place){ (__u16)kind_of(type, bracket, size, is_signed, is_syscall),
-				      (__u16)read_attribute(attributes, "offset:"), (__u16)size };
+	if (field.place.kind == FIELD_NONE || strlen(format->name) > MAX_FIELD_NAME)
+		return;
+	memcpy(field.name, format->name, strlen(format->name));
 	if (is_syscall && field.place.kind == FIELD_UNSIGNED)
-		narrow_argument(&field.place, type);
+		narrow_argument(&field.place, format);
 	if (field_is_text(&field))
 		field.may_hold_address = skip_prefix(walk->tracepoint, "printk/") ||
 					 skip_prefix(walk->tracepoint, "bpf_trace/");
 	else
 		field.may_hold_address =
-			!is_syscall && size == sizeof(void *) &&
-			(strchr(type, '*') || (!is_signed && !strstr(type, "size_t ")));
-	if (field.place.kind != FIELD_NONE)
-		walk->visit(&field, walk->context);
-	return 0;
+			!is_syscall && format->size == sizeof(void *) &&
+			(format->flags & TEP_FIELD_IS_POINTER ||
+			 (field.place.kind == FIELD_UNSIGNED && !has_type(format, "*size_t")));
+	walk->visit(&field, walk->context);
+}
+
+/* The print format is of no use here, and is the part that libtraceevent often cannot parse. */
+static int add_line(char *line, void *format, struct error *err)
+{
+	const bool is_last = skip_prefix(line, "print fmt:");
+
+	text_printf(format, "%s\n", is_last ? "print fmt: \"\"" : line);
+	return ((struct text *)format)->failed ? fail_memory(err) : is_last;
+}
+
+static int walk_format(const struct text *format, const struct field_walk *walk, struct error *err)
+{
+	/* libtraceevent's parser keeps its position in global variables. */
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	struct tep_handle *tep = tep_alloc();
+	struct tep_event *event = NULL;
+
+	if (!tep)
+		return fail_memory(err);
+	GUARD(&lock);
+	const enum tep_errno code = tep_parse_format(tep, &event, format->data, format->length, "");
+	/* The kernel overwrites the common fields before it runs a program. */
+	for (const struct tep_format_field *field = code ? NULL : event->format.fields; field;
+	     field = field->next)
+		visit_field(field, walk);
+	tep_free(tep);
+	if (code == TEP_ERRNO__MEM_ALLOC_FAILED)
+		return fail_memory(err);
+	return code ? fail(err, EOPNOTSUPP, "libtraceevent cannot read the format of %.100s",
+			   walk->tracepoint)
+		    : 0;
 }
 
 static int walk_fields(const struct event *event, struct field_walk walk, struct error *err)
 {
-	char format[PATH_MAX];
+	struct text format = { 0 };
+	char path[PATH_MAX];
 
 	if (event_wait(event))
 		walk.visit(&(struct trace_field){ "ns", { .kind = FIELD_WAIT_NS }, false },
@@ -118,8 +125,12 @@ static int walk_fields(const struct event *event, struct field_walk walk, struct
 			   walk.context);
 	if (!(walk.tracepoint = event_tracepoint(event)))
 		return 0;
-	snprintf(format, sizeof(format), "events/%s/format", walk.tracepoint);
-	return tracefs_for_each_line(format, visit_line, &walk, err);
+	snprintf(path, sizeof(path), "events/%s/format", walk.tracepoint);
+	const int result = tracefs_for_each_line(path, add_line, &format, err) < 0
+				   ? -1
+				   : walk_format(&format, &walk, err);
+	text_free(&format);
+	return result;
 }
 
 static void add_name(const struct trace_field *field, void *out)
