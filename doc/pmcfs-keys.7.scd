@@ -34,7 +34,8 @@ a scraper may, sees every task's names and fields.
 	no *by*.
 
 *linger* _time_, *nolinger*
-	On a bank: how long the row of a task or cgroup stays after that has gone.
+	On a bank: how long the row of a task or cgroup stays after that has gone. Any other
+	row stays while there is room, and for at least this long after its last event.
 	*nolinger* restores the default, *5m*.
 
 *clear* on a bank drops all three. A slot with *sum* takes no samples.
@@ -85,12 +86,13 @@ so is a blank. No key can pass for another, or for *(other)*.
 The last row may have *(other)* for its keys, so that each column adds up to its slot's count. It holds:
 
 - rows whose *linger* has ended;
-- the oldest rows of tasks and cgroups that are gone, once 7/8 of *max_keys* are in use;
+- rows that made room once 7/8 of *max_keys* were in use: first those of tasks and cgroups that
+  are gone, and then, as new keys come, those that have been idle for *linger*, oldest first;
 - events whose key found the table full;
 - a count that was written to the slot.
 
-A slot without a count has *-* in every row. A shared slot's estimate is divided among the rows in
-proportion to what was counted for each, so a key that ran for only a few turns has a rough figure.
+A slot without a count has *-* in every row. A shared slot's events are scaled as they are counted, by
+their CPU's share of time on the PMU. So a row never falls, but one whose tasks ran for only a few turns is rough.
 Coverage and doubts are the slot's, in *stat*.
 
 # WAITS
@@ -107,9 +109,8 @@ a column _slot_*\_hits* to *top*, with the number of waits.
 
 A wait is counted when it ends, on the CPU where it does. So a task that is still asleep has not added its
 time yet. Only the part after the *enable* or *reset* counts. A system call that began before the slot was
-set is left out, and so is one that never returns. A wait that is under way loses its earlier part when its slot
-is reopened, as when another wait or *sum* is set in the bank. The slot then has the doubt *gap*, and *coverage* does not
-show how much is missing. *.name* is *syscall_*_N_ for a call that
+set is left out, and so is one that never returns. A change to the slot's own *period* or *stack* drops
+the earlier part of each wait that is under way, and gives it the doubt *gap*. *.name* is *syscall_*_N_ for a call that
 is newer than pmcfs's build, and *compat_*_N_ for that of a 32-bit task.
 
 With *period 1*, each wait is also a sample whose period is its length, so *flame.svg* shows where tasks
@@ -123,8 +124,10 @@ call, by frame pointers unless there is *stack dwarf*. A wait whose start was no
 Linux 6.1 or later, with *CONFIG_BPF_EVENTS* and *CONFIG_DEBUG_INFO_BTF*, and a daemon that runs as root and may
 call *bpf*(2). *pid*, *tid*, samples and a process target also need the daemon in the initial PID namespace. Otherwise
 these commands fail with EOPNOTSUPP or EPERM, and all else works.
+Under *by*, a shared hardware slot also needs the BPF helper *bpf_perf_event_read_value*, which Linux 6.12.122 lacks.
 
-A bank's programs are loaded while it has keys, a *sum* or a wait, even if it is disabled.
+A bank's programs are loaded while it has keys, even if it is disabled. Without keys, each slot with
+*sum* or a wait has its own.
 Under *by*, a hardware slot takes a counter on every CPU, even for a process or a cgroup, and a
 second one if it samples.
 
@@ -144,9 +147,9 @@ map. Such a hit is lost to every perf user of the tracepoint. From Linux 6.7 a s
 |  max_key_cgroup_depth
 :  32. A path that is deeper, or over 1024 bytes, starts with *.../*.
 |  max_keyed_events
-:  128 in a bank, counting each match of a pattern, and each type of core
+:  128 in a bank with keys, counting each match of a pattern, and each type of core
 |  max_keyed_slots_per_tracepoint
-:  4 in a bank, if they use its fields
+:  4 in a bank with keys, if they use its fields
 |  max_linger_ns
 :  A year
 

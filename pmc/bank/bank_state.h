@@ -45,7 +45,7 @@ struct bank {
 	unsigned descriptors;
 	struct groups groups;
 	struct recorder *recorder;
-	struct keyer *keyer; /* NULL unless the bank has keys, `sum` or a wait */
+	struct keyer *keyer; /* NULL unless the bank has keys */
 	struct metric_set *metrics;
 	struct slot_config metric_slots; /* see struct draft */
 	struct count_marks *marks;	 /* the older and newer of bank_tally_recent, or NULL */

@@ -20,9 +20,10 @@ int keyed_plan(struct plan *plan, struct error *err)
 	const struct bank *bank = plan->bank;
 	struct draft *draft = plan->draft;
 	const bool has_keys = *draft->options.by;
+	const bool has_new_keys = strcmp(draft->options.by, bank->options.by) != 0;
 	bool needed = has_keys;
 
-	plan->rekey = strcmp(draft->options.by, bank->options.by) != 0;
+	plan->rekey = has_new_keys;
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		needed |= is_keyed(draft, i);
 		plan->rekey |= (is_keyed(draft, i) || was_keyed(bank, i)) &&
@@ -41,7 +42,7 @@ int keyed_plan(struct plan *plan, struct error *err)
 			    "only root may set up by, sum or a wait, or change their "
 			    "slots or target");
 	thread_expect_delay();
-	for (unsigned i = 0; i < draft->slot_count; i++) {
+	for (unsigned i = 0; (has_keys || has_new_keys) && i < draft->slot_count; i++) {
 		plan->steps[i].reopen = is_keyed(draft, i) || was_keyed(bank, i);
 		/* The new keyer has no rows, and a column must add up to its slot. */
 		if (has_keys)
@@ -50,17 +51,37 @@ int keyed_plan(struct plan *plan, struct error *err)
 	return 0;
 }
 
+/* Without keys each slot has its own keyer, so a change to one leaves the others' waits alone. */
+static struct keyer *own_keyer(const struct plan *plan, unsigned index, struct error *err)
+{
+	const struct slot *slot = &plan->bank->slots[index];
+	const struct slot_config *config = &plan->draft->slots[index].config;
+	struct keyer *present = counter_keyer(slot->counter);
+	struct keyer_request request = { "", plan->draft->target, { NULL } };
+
+	if (present && !plan->bank->keyer && !plan->retarget && same_counter(&slot->config, config))
+		return keyer_ref(present);
+	request.slots[index] = config;
+	return keyer_create(&request, err);
+}
+
 int keyed_load(struct plan *plan, struct error *err)
 {
 	const struct draft *draft = plan->draft;
 	struct keyer_request request = { draft->options.by, draft->target, { NULL } };
-	bool needed = *request.by;
 
-	for (unsigned i = 0; i < draft->slot_count; i++) {
+	for (unsigned i = 0; i < draft->slot_count; i++)
 		request.slots[i] = is_keyed(draft, i) ? &draft->slots[i].config : NULL;
-		needed |= is_keyed(draft, i);
+	if (*request.by && plan->rekey && !(plan->keyer = keyer_create(&request, err)))
+		return -1;
+	for (unsigned i = 0; i < draft->slot_count; i++) {
+		struct step *step = &plan->steps[i];
+
+		if (step->reopen && request.slots[i] &&
+		    !(step->keyer = plan->keyer ? keyer_ref(plan->keyer) : own_keyer(plan, i, err)))
+			return -1;
 	}
-	return plan->rekey && needed && !(plan->keyer = keyer_create(&request, err)) ? -1 : 0;
+	return 0;
 }
 
 void keyed_commit(struct plan *plan)

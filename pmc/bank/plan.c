@@ -220,6 +220,7 @@ void plan_close(struct plan *plan)
 	for (unsigned i = 0; i < plan->bank->slot_count; i++) {
 		close_step(&plan->steps[i]);
 		free(plan->steps[i].next.cpus);
+		keyer_unref(plan->steps[i].keyer);
 	}
 	keyer_unref(plan->keyer);
 	recorder_unref(plan->recorder);
@@ -308,7 +309,7 @@ static int open_slot(struct plan *plan, struct counter_spec *spec, struct error 
 	if (plan->draft->is_dry_run)
 		next->counter = dry_run_open(source, spec, err);
 	else if (slot_needs_keyer(spec->config, spec->options))
-		next->counter = keyer_open(plan->keyer, spec, err);
+		next->counter = keyer_open(plan->steps[spec->slot].keyer, spec, err);
 	else
 		next->counter = source->ops->open(source, spec, err);
 	if (!next->counter)

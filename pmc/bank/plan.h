@@ -14,18 +14,19 @@ struct step {
 	bool yields; /* for the new counter */
 	bool started, stopped;
 	bool stops_late;
-	bool marked;	    /* slot_mark_both has been called */
-	uint64_t onexec_ns; /* the slot's, after the commit */
-	bool forgets_exec;  /* it is not known which tasks still wait for an exec, so all start */
-	struct slot next;   /* the new counter and its marks; after the commit, the old counter */
+	bool marked;	     /* slot_mark_both has been called */
+	uint64_t onexec_ns;  /* the slot's, after the commit */
+	bool forgets_exec;   /* it is not known which tasks still wait for an exec, so all start */
+	struct keyer *keyer; /* a reference, for the new counter */
+	struct slot next;    /* the new counter and its marks; after the commit, the old counter */
 };
 
 struct plan {
 	struct bank *bank;
 	struct draft *draft;
 	bool retarget, reconfigure;
-	bool rekey;			 /* the bank gets another keyer, or none */
-	struct keyer *keyer;		 /* a reference to the one that it will have */
+	bool rekey;			 /* some keyer comes, goes or is replaced */
+	struct keyer *keyer;		 /* a reference to the one that the bank's keys will have */
 	struct recorder *recorder;	 /* a reference, if a slot is to sample */
 	struct descendants *descendants; /* a reference, for a process target */
 	uint64_t switched_ns;

@@ -94,7 +94,7 @@ static int collect_once(struct bank *bank, bool by_cpu, row_filter *wanted, stru
 	tallies->by_cpu = by_cpu;
 	tallies->target = target_ref(bank->target);
 	tallies->metrics = metric_set_ref(bank->metrics);
-	tallies->keyer = *bank->options.by ? keyer_ref(bank->keyer) : NULL;
+	tallies->keyer = keyer_ref(bank->keyer);
 	groups_begin_batch(&bank->groups);
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++) {
 		const struct slot *slot = &bank->slots[i];

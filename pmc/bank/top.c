@@ -5,22 +5,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-/* Divides a multiplexed slot's estimate among the rows, by what was counted for each. */
-static void scale_column(struct key_rows *rows, unsigned column, uint64_t estimate)
-{
-	uint64_t counted = 0, so_far = 0, given = 0;
-
-	for (size_t i = 0; i < rows->count; i++)
-		counted += rows->list[i].values[column];
-	for (size_t i = 0; counted && estimate > counted && i < rows->count; i++) {
-		uint64_t *value = &rows->list[i].values[column];
-
-		so_far += *value;
-		*value = (uint64_t)((unsigned __int128)so_far * estimate / counted) - given;
-		given += *value;
-	}
-}
-
 /* (other) stays last. */
 static void complete_columns(struct top *top)
 {
@@ -29,13 +13,9 @@ static void complete_columns(struct top *top)
 	bool has_other = false;
 
 	for (size_t i = 0; i < top->tallies->count; i++) {
-		const struct tally *slot = &top->tallies->rows[i];
-		const unsigned column = rows->value_of[slot->slot];
-		const uint64_t loaded = rows->loaded[slot->slot];
+		const unsigned slot = top->tallies->rows[i].slot;
 
-		if (slot->known && slot->shared && slot->event->flags & EVENT_HARDWARE)
-			scale_column(rows, column, slot->count - MIN(loaded, slot->count));
-		other->values[column] += loaded;
+		other->values[rows->value_of[slot]] += rows->loaded[slot];
 	}
 	for (size_t i = 0; i < rows->value_count; i++)
 		has_other |= other->values[i] != 0;

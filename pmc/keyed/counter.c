@@ -19,7 +19,7 @@
 
 struct cpu_share {
 	struct totals base; /* the cells' totals at the counter's first start */
-	struct estimate estimate;
+	struct totals latest;
 };
 
 struct keyed_counter {
@@ -74,10 +74,9 @@ static void update_share(struct keyed_counter *keyed, int cpu)
 	struct cpu_share *share = &keyed->shares[cpu];
 	const struct totals now = read_cells(keyed, cpu);
 
-	estimate_update(&share->estimate,
-			&(struct totals){ now.value - share->base.value,
-					  now.enabled_ns - share->base.enabled_ns,
-					  now.running_ns - share->base.running_ns });
+	share->latest = (struct totals){ now.value - share->base.value,
+					 now.enabled_ns - share->base.enabled_ns,
+					 now.running_ns - share->base.running_ns };
 }
 
 /* Puts an event, or none for -1, where the programs find it. */
@@ -99,8 +98,9 @@ static void install_event(struct keyed_counter *keyed, int cpu, unsigned part, i
 		keyer_flush(keyer, cpu);
 	cell->primed = 0;
 	if (fd < 0)
-		bpf_map_delete_elem(keyer->programs.events, &index);
-	if (fd >= 0 && bpf_map_update_elem(keyer->programs.events, &index, &fd, BPF_ANY) < 0)
+		bpf_map_delete_elem(keyer->programs.maps[MAP_EVENTS], &index);
+	if (fd >= 0 &&
+	    bpf_map_update_elem(keyer->programs.maps[MAP_EVENTS], &index, &fd, BPF_ANY) < 0)
 		keyed->error = errno;
 	else
 		*installed = id;
@@ -165,10 +165,10 @@ static void follow_past_execs(const struct keyed_counter *keyed)
 
 	for (const pid_t *pid = keyed->pids; pid < keyed->pids + keyed->pid_count; pid++) {
 		if (!descendants_has_execed(keyed->descendants, *pid, keyed->exec_ns) ||
-		    bpf_map_lookup_elem(programs->members, pid, &member) < 0)
+		    bpf_map_lookup_elem(programs->maps[MAP_MEMBERS], pid, &member) < 0)
 			continue;
 		programs->globals->exec_ns = member.exec_ns = clock_now_ns();
-		bpf_map_update_elem(programs->members, pid, &member, BPF_EXIST);
+		bpf_map_update_elem(programs->maps[MAP_MEMBERS], pid, &member, BPF_EXIST);
 	}
 }
 
@@ -265,7 +265,6 @@ static void keyed_stop(struct counter *counter)
 	keyer_for_each_cpu(cpu, keyed->keyer)
 	{
 		update_share(keyed, cpu);
-		estimate_end_span(&keyed->shares[cpu].estimate);
 		/* An offline CPU has not run the program. */
 		for (unsigned i = 0; i < keyed->inputs.count; i++)
 			keyer_cell(keyed->keyer, cpu, keyed->inputs.first + i)->primed = 0;
@@ -330,15 +329,15 @@ static int keyed_read(struct counter *counter, int only_cpu, struct reading *rea
 	flush_for_read(keyed, only_cpu, batch);
 	for (int cpu = MAX(only_cpu, 0);
 	     cpu < keyer->programs.cpu_count && (only_cpu == ALL_CPUS || cpu == only_cpu); cpu++) {
-		const struct estimate *estimate = &keyed->shares[cpu].estimate;
+		const struct totals *share = &keyed->shares[cpu].latest;
 
 		if (!cpuset_has(&keyer->target->cpus, cpu))
 			continue;
 		if (is_owner(keyed))
 			update_share(keyed, cpu);
-		reading->count += estimate->count;
-		reading->enabled_ns += estimate->latest.enabled_ns;
-		reading->running_ns += estimate->latest.running_ns;
+		reading->count += share->value;
+		reading->enabled_ns += share->enabled_ns;
+		reading->running_ns += share->running_ns;
 		is_online |= cpuset_has(&keyed->online, cpu);
 	}
 	if (reading->state == STATE_ON &&
@@ -446,6 +445,11 @@ static const struct counter_ops keyed_counter_ops = {
 	.close = keyed_close,
 };
 
+struct keyer *counter_keyer(struct counter *counter)
+{
+	return counter && counter->ops == &keyed_counter_ops ? keyed_of(counter)->keyer : NULL;
+}
+
 /* The programs add each process that these fork from now on. */
 static int add_members(struct keyed_counter *keyed, const struct task_list *tasks,
 		       struct error *err)
@@ -458,8 +462,8 @@ static int add_members(struct keyed_counter *keyed, const struct task_list *task
 		if (!ARRAY_GROW(keyed->pids, keyed->pid_count))
 			return fail_memory(err);
 		keyed->pids[keyed->pid_count++] = pid;
-		if (bpf_map_update_elem(keyed->keyer->programs.members, &pid, &(struct member){ 0 },
-					BPF_NOEXIST) < 0 &&
+		if (bpf_map_update_elem(keyed->keyer->programs.maps[MAP_MEMBERS], &pid,
+					&(struct member){ 0 }, BPF_NOEXIST) < 0 &&
 		    errno != EEXIST)
 			return fail_errno(err, "cannot follow process %d", pid);
 	}

@@ -4,6 +4,10 @@
 
 #include "pmc/keyed/rows.bpf.h"
 
+/* A span ends once it has had this much time on the PMU, and enough events to round well. */
+#define SPAN_NS 1000000000
+#define SPAN_EVENTS 1000
+
 static __always_inline bool is_read_at_switch(__u32 input)
 {
 	return shape.inputs[input].mode <= INPUT_CGROUP_SWITCHES;
@@ -37,6 +41,61 @@ static __always_inline void add_times(struct cell *cell, const struct bpf_perf_e
 	}
 }
 
+/* amount * part / whole, to within 2^-16 of amount. BPF divides by 0 to give 0. */
+static __always_inline __u64 in_proportion(__u64 amount, __u64 part, __u64 whole)
+{
+	const __u64 ratio = part >> 47 ? part / (whole >> 16) : (part << 16) / whole;
+
+	return (amount >> 16) * ratio + ((amount & 0xffff) * ratio >> 16);
+}
+
+static __always_inline void start_span(struct cell *cell, __s64 owed)
+{
+	cell->span_enabled_ns = cell->enabled_ns;
+	cell->span_running_ns = cell->running_ns;
+	cell->span_count = 0;
+	cell->span_added = -owed;
+}
+
+/*
+ * Scales a multiplexed event's advance. The CPU's total follows count * enabled / running, but only
+ * grows, and each task takes a share of the difference that is limited by its own count.
+ */
+__noinline __u64 extrapolate(__u32 index, __u64 advance)
+{
+	struct cell *cell = element(&cells, index);
+
+	if (!cell)
+		return advance;
+	const __u64 running_ns = cell->running_ns - cell->span_running_ns;
+	const __u64 enabled_ns = cell->enabled_ns - cell->span_enabled_ns;
+	const __u64 missed_ns = enabled_ns > running_ns ? enabled_ns - running_ns : 0;
+
+	cell->span_count += advance;
+	const __s64 owed =
+		in_proportion(cell->span_count, missed_ns, running_ns) - cell->span_added;
+	const __s64 most = 2 * in_proportion(advance, missed_ns, running_ns) + 1;
+	const __s64 added = owed < 0 ? 0 : owed < most ? owed : most;
+
+	cell->span_added += added;
+	if (running_ns >= SPAN_NS && cell->span_count >= SPAN_EVENTS)
+		start_span(cell, owed - added);
+	return advance + added;
+}
+
+/*
+ * Only a multiplexed event needs its times. The other helper reads no clock, and some kernels have
+ * no other. A count is never so large as to look like an errno.
+ */
+static __always_inline bool read_event(__u32 index, bool multiplexed,
+				       struct bpf_perf_event_value *value)
+{
+	if (multiplexed)
+		return bpf_perf_event_read_value(&events, index, value, sizeof(*value)) == 0;
+	value->counter = bpf_perf_event_read(&events, index);
+	return (__s64)value->counter >= 0;
+}
+
 /* Updates `seen`. Returns a value other than 0 if the task has something to be counted. */
 static __always_inline __u64 read_input(__u32 input, __u32 index, __s64 exec_ns,
 					const struct task_struct *task,
@@ -49,19 +108,14 @@ static __always_inline __u64 read_input(__u32 input, __u32 index, __s64 exec_ns,
 	if (!cell || !cell->primed)
 		return 0;
 	const bool counts = exec_ns >= (__s64)cell->exec_ns;
-	if (shape.inputs[input].multiplexed) {
-		if (bpf_perf_event_read_value(&events, index, &value, sizeof(value)) != 0)
+	if (mode == INPUT_COUNTER) {
+		const bool multiplexed = shape.inputs[input].multiplexed;
+
+		if (!read_event(index, multiplexed, &value))
 			return 0;
 		cell->seen = value.counter;
-		add_times(cell, &value, counts);
-	} else if (mode == INPUT_COUNTER) {
-		/* This helper reads no clock. A count is never so large as to look like an errno.
-		 */
-		const __s64 counted = bpf_perf_event_read(&events, index);
-
-		if (counted < 0)
-			return 0;
-		cell->seen = counted;
+		if (multiplexed)
+			add_times(cell, &value, counts);
 	} else if (next) {
 		cell->seen += mode == INPUT_SWITCHES ||
 			      (__u64)task->cgroups->dfl_cgrp != (__u64)next->cgroups->dfl_cgrp;
@@ -91,10 +145,12 @@ static __always_inline void account(__u64 *key, const struct task_struct *task,
 		for (__u32 i = 0; i < MAX_INPUTS && i < shape.input_count; i++) {
 			struct cell *cell =
 				is_read_at_switch(i) ? element(&cells, first + i) : NULL;
-			const __u64 advance = cell ? take_advance(cell, is_switch) : 0;
+			__u64 advance = cell ? take_advance(cell, is_switch) : 0;
 
 			if (!advance)
 				continue;
+			if (shape.inputs[i].multiplexed)
+				advance = extrapolate(first + i, advance);
 			if (is_switch)
 				cell->total += advance;
 			else
@@ -128,9 +184,10 @@ static __always_inline void follow_wish(__u32 input)
 	cell->primed = 0;
 	if (!cell->wanted ||
 	    ((shape.inputs[input].mode == INPUT_COUNTER || shape.inputs[input].filtered) &&
-	     bpf_perf_event_read_value(&events, index, &value, sizeof(value)) != 0))
+	     !read_event(index, shape.inputs[input].multiplexed, &value)))
 		return;
 	cell->seen = cell->last = value.counter;
 	add_times(cell, &value, false);
+	start_span(cell, 0);
 	cell->primed = 1;
 }

@@ -11,7 +11,6 @@ enum {
 	/* The kernel copies whole buckets, so this must exceed the longest. */
 	BATCH = 256,
 	ROOMY_ROWS = MAX_KEYS / 4 * 3,
-	MIN_ROOM = MAX_KEYS / 32,
 };
 
 /* Appends all of a hash map's keys and values. */
@@ -65,7 +64,6 @@ static bool add_owner(struct entries *entries, bool is_cgroup, const void *key, 
 	*owner =
 		(struct owner){ id, is_cgroup ? cgroup->gone_ns : task->gone_ns,
 				entries->names.length, .is_ready = !is_cgroup || cgroup->is_ready };
-	owner->twins_gone_ns = owner->gone_ns;
 	if (is_cgroup)
 		add_path(&entries->names, cgroup);
 	else
@@ -98,36 +96,39 @@ static int compare_paths(const void *left, const void *right, void *names)
 	return strcmp((char *)names + (*a)->name, (char *)names + (*b)->name);
 }
 
+/* Orders times of going, with 0 for "not yet" last. */
+static int compare_ends(uint64_t a, uint64_t b)
+{
+	return (a - 1 > b - 1) - (a - 1 < b - 1);
+}
+
 static int find_twins(struct entries *entries, struct error *err)
 {
-	const size_t count = entries->cgroups.count;
-	struct owner **sorted = allocate((count + 1) * sizeof(struct owner *), err);
+	struct owner **sorted =
+		allocate((entries->cgroups.count + 1) * sizeof(struct owner *), err);
+	size_t count = 0;
 
 	if (!sorted)
 		return -1;
-	for (size_t i = 0, position = 0; i < count; i++)
-		sorted[i] = pairmap_next(&entries->cgroups, &position);
+	for (size_t position = 0; (sorted[count] = pairmap_next(&entries->cgroups, &position));) {
+		sorted[count]->heir = sorted[count];
+		count += sorted[count]->is_ready;
+	}
 	qsort_r(sorted, count, sizeof(struct owner *), compare_paths, entries->names.data);
 	for (size_t first = 0, end; first < count; first = end) {
-		uint64_t gone_ns = 0;
+		const struct owner *heir = sorted[first];
 
-		for (end = first; end < count && compare_paths(&sorted[first], &sorted[end],
-							       entries->names.data) == 0;
+		for (end = first + 1; end < count && compare_paths(&sorted[first], &sorted[end],
+								   entries->names.data) == 0;
 		     end++)
-			gone_ns = MAX(gone_ns, sorted[end]->gone_ns ? sorted[end]->gone_ns : NEVER);
+			if (compare_ends(sorted[end]->gone_ns, heir->gone_ns) > 0)
+				heir = sorted[end];
 		entries->has_twins |= end > first + 1;
-		for (size_t i = first; i < end; i++) {
-			sorted[i]->first_twin = sorted[first]->id.number;
-			sorted[i]->twins_gone_ns = gone_ns == NEVER ? 0 : gone_ns;
-		}
+		for (size_t i = first; i < end; i++)
+			sorted[i]->heir = heir;
 	}
 	free(sorted);
 	return 0;
-}
-
-static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
-{
-	return a_ns && b_ns ? MIN(a_ns, b_ns) : a_ns | b_ns;
 }
 
 /* A row whose name has been evicted counts as long gone. */
@@ -137,8 +138,10 @@ static struct owner *join(struct entry *entry, const struct pairmap *owners, int
 		return NULL;
 	struct owner *owner =
 		pairmap_find(owners, entry->key[at], has_start ? entry->key[at + 1] : 0);
-	entry->gone_ns = earlier(entry->gone_ns, owner ? owner->gone_ns : 1);
-	entry->lingers_from_ns = earlier(entry->lingers_from_ns, owner ? owner->twins_gone_ns : 1);
+	const uint64_t gone_ns = owner ? owner->gone_ns : 1;
+
+	if (compare_ends(gone_ns, entry->gone_ns) < 0)
+		entry->gone_ns = gone_ns;
 	return owner;
 }
 
@@ -154,7 +157,8 @@ static int list_entries(struct entries *entries, const struct shape *shape, stru
 		entry->key =
 			(uint64_t *)(void *)entries->keys.data + entries->count * shape->key_words;
 		entry->values = (uint64_t *)(void *)entries->values.data +
-				entries->count * shape->column_count;
+				entries->count * (shape->column_count + 1);
+		entry->used = entry->values[shape->column_count];
 		entry->process = join(entry, &entries->tasks, shape->pid_at, true);
 		entry->thread = join(entry, &entries->tasks, shape->tid_at, true);
 		entry->cgroup = join(entry, &entries->cgroups, shape->cgroup_at, false);
@@ -168,12 +172,13 @@ static void add_values(uint64_t *to, const uint64_t *values, const struct shape 
 		to[i] += values[i];
 }
 
-static int compare_gone(const void *left, const void *right)
+/* The order in which rows make room. */
+static int compare_ages(const void *left, const void *right)
 {
-	const uint64_t a_ns = ((const struct entry *)left)->gone_ns - 1;
-	const uint64_t b_ns = ((const struct entry *)right)->gone_ns - 1;
+	const struct entry *a = left, *b = right;
+	const int order = compare_ends(a->gone_ns, b->gone_ns);
 
-	return (a_ns > b_ns) - (a_ns < b_ns);
+	return order ? order : compare_ends(a->used, b->used);
 }
 
 static bool is_older(uint64_t time_ns, uint64_t age_ns, uint64_t now_ns)
@@ -187,30 +192,63 @@ static void note_row(struct owner *owner)
 		owner->rows++;
 }
 
-static void evict_rows(struct entries *entries, struct keyer *keyer, uint64_t now_ns)
+static bool evict(const struct keyer *keyer, const struct entry *entry, uint64_t idle_ns,
+		  uint64_t heir)
+{
+	volatile struct eviction *request = &keyer->programs.globals->eviction;
+	struct timespec jiffy = { 0, NS_PER_MS };
+
+	if (idle_ns)
+		clock_getres(CLOCK_MONOTONIC_COARSE, &jiffy);
+	for (unsigned i = 0; i < keyer->layout.shape.key_words; i++)
+		request->key[i] = entry->key[i];
+	request->idle_jiffies = idle_ns ? idle_ns / (uint64_t)jiffy.tv_nsec + 2 : 0;
+	request->heir = heir;
+	return program_run_on(keyer->programs.code[PROGRAM_EVICT], NO_CPU, 0) == 1;
+}
+
+static bool has_heir(const struct entry *entry)
+{
+	return entry->cgroup && entry->cgroup->heir != entry->cgroup;
+}
+
+/* Returns whether any row has moved to its cgroup's heir. */
+static bool move_to_heirs(const struct entries *entries, const struct keyer *keyer, uint64_t now_ns)
+{
+	bool moved = false;
+
+	for (struct entry *entry = entries->list; entry < entries->list + entries->count; entry++)
+		if (has_heir(entry) && is_older(entry->cgroup->gone_ns, SETTLE_NS, now_ns))
+			moved |= evict(keyer, entry, 0, entry->cgroup->heir->id.number);
+	return moved;
+}
+
+static void evict_rows(struct entries *entries, const struct keyer *keyer, uint64_t now_ns)
 {
 	const struct shape *shape = &keyer->layout.shape;
 	const uint64_t linger_ns = MAX(keyer->linger_ns, SETTLE_NS);
 	const size_t wanted = entries->count >= CROWDED_ROWS ? ROOMY_ROWS : MAX_KEYS;
+	/* Idle rows go only while new keys come. */
+	bool takes_idle = keyer->programs.globals->room <= 0;
 	size_t kept = 0, left = entries->count;
 
 	if (left > wanted)
-		qsort(entries->list, entries->count, sizeof(*entries->list), compare_gone);
+		qsort(entries->list, entries->count, sizeof(*entries->list), compare_ages);
 	for (struct entry *entry = entries->list; entry < entries->list + entries->count; entry++) {
-		if (is_older(entry->lingers_from_ns, linger_ns, now_ns) ||
-		    (left > wanted && is_older(entry->gone_ns, SETTLE_NS, now_ns))) {
-			left--;
-			if (bpf_map_lookup_and_delete_elem(keyer->programs.rows, entry->key,
-							   entry->values) == 0)
-				add_values(keyer->evicted, entry->values, shape);
-			else
-				add_values(entries->other, entry->values, shape);
+		bool is_evicted = false;
+
+		if (!has_heir(entry) &&
+		    is_older(entry->gone_ns, left > wanted ? SETTLE_NS : linger_ns, now_ns))
+			is_evicted = evict(keyer, entry, 0, 0);
+		else if (!entry->gone_ns && left > wanted && takes_idle)
+			is_evicted = takes_idle = evict(keyer, entry, linger_ns, 0);
+		left -= is_evicted;
+		if (is_evicted)
 			continue;
-		}
 		note_row(entry->process);
 		note_row(entry->thread);
 		note_row(entry->cgroup);
-		if (entry->cgroup && !entry->cgroup->is_ready)
+		if (entry->gone_ns == 1 || (entry->cgroup && !entry->cgroup->is_ready))
 			add_values(entries->other, entry->values, shape);
 		else
 			entries->list[kept++] = *entry;
@@ -231,7 +269,8 @@ static void add_other(struct entries *entries, const struct keyer *keyer)
 {
 	const struct shape *shape = &keyer->layout.shape;
 
-	add_values(entries->other, keyer->evicted, shape);
+	for (unsigned i = 0; i < shape->column_count; i++)
+		entries->other[i] += keyer->programs.globals->evicted[i];
 	keyer_for_each_cpu(cpu, keyer) for (unsigned i = 0; i < shape->input_count; i++)
 	{
 		const volatile struct cell *cell = keyer_cell(keyer, cpu, i);
@@ -242,34 +281,46 @@ static void add_other(struct entries *entries, const struct keyer *keyer)
 	}
 }
 
-int entries_read(struct entries *entries, struct keyer *keyer, struct error *err)
+static int copy_maps(struct entries *entries, const struct keyer *keyer, struct error *err)
 {
 	const struct shape *shape = &keyer->layout.shape;
 	const struct programs *programs = &keyer->programs;
-	const bool names_tasks = shape_names_tasks(shape), names_cgroups = shape->cgroup_at >= 0;
-	/* Taken first, so that an owner that counts as settled has its rows in the copy. */
-	const uint64_t now_ns = clock_now_ns();
 
 	*entries = (struct entries){ .tasks = PAIRMAP_OF(struct owner),
 				     .cgroups = PAIRMAP_OF(struct owner) };
-	if (!shape->key_words || !shape->column_count)
-		return 0;
 	/* A row's names are added before it, so they are read after it. */
-	if (read_map(programs->rows, shape->key_words * sizeof(uint64_t),
-		     shape->column_count * sizeof(uint64_t), &entries->keys, &entries->values,
+	if (read_map(programs->maps[MAP_ROWS], shape->key_words * sizeof(uint64_t),
+		     (shape->column_count + 1) * sizeof(uint64_t), &entries->keys, &entries->values,
 		     err) < 0 ||
-	    (names_tasks && read_owners(entries, programs->task_names, false, err) < 0) ||
-	    (names_cgroups && (read_owners(entries, programs->cgroup_names, true, err) < 0 ||
-			       find_twins(entries, err) < 0)) ||
-	    list_entries(entries, shape, err) < 0)
+	    (shape_names_tasks(shape) &&
+	     read_owners(entries, programs->maps[MAP_TASK_NAMES], false, err) < 0) ||
+	    (shape->cgroup_at != NOT_IN_KEY &&
+	     (read_owners(entries, programs->maps[MAP_CGROUP_NAMES], true, err) < 0 ||
+	      find_twins(entries, err) < 0)))
 		return -1;
-	if (names_tasks || names_cgroups) {
-		evict_rows(entries, keyer, now_ns);
-		evict_owners(&entries->tasks, programs->task_names, now_ns);
-		evict_owners(&entries->cgroups, programs->cgroup_names, now_ns);
-		programs->globals->room = MAX(CROWDED_ROWS - (__s64)entries->count, MIN_ROOM);
+	return list_entries(entries, shape, err);
+}
+
+int entries_read(struct entries *entries, struct keyer *keyer, struct error *err)
+{
+	const struct programs *programs = &keyer->programs;
+	/* Taken first, so that an owner that counts as settled has its rows in the copy. */
+	const uint64_t now_ns = clock_now_ns();
+
+	if (copy_maps(entries, keyer, err) < 0)
+		return -1;
+	if (entries->has_twins && move_to_heirs(entries, keyer, now_ns)) {
+		entries_free(entries);
+		if (copy_maps(entries, keyer, err) < 0)
+			return -1;
 	}
+	evict_rows(entries, keyer, now_ns);
+	evict_owners(&entries->tasks, programs->maps[MAP_TASK_NAMES], now_ns);
+	evict_owners(&entries->cgroups, programs->maps[MAP_CGROUP_NAMES], now_ns);
 	add_other(entries, keyer);
+
+	const __s64 count = (__s64)entries->count;
+	programs->globals->room = MAX(CROWDED_ROWS - count, (MAX_KEYS - count) / 4 + 1);
 	return 0;
 }
 
@@ -277,7 +328,7 @@ int entries_read(struct entries *entries, struct keyer *keyer, struct error *err
 void entries_remove_all(struct keyer *keyer)
 {
 	uint64_t key[MAX_KEY_WORDS], next[MAX_KEY_WORDS];
-	const int rows = keyer->programs.rows;
+	const int rows = keyer->programs.maps[MAP_ROWS];
 
 	for (bool more = bpf_map_get_next_key(rows, NULL, next) == 0; more;) {
 		memcpy(key, next, sizeof(key));

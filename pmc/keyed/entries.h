@@ -6,7 +6,7 @@
 #include "pmc/keyed/state.h"
 
 enum {
-	/* Beyond this, rows of tasks and cgroups that are gone make room early. */
+	/* Beyond this, rows make room if they are idle, or their task or cgroup is gone. */
 	CROWDED_ROWS = MAX_KEYS / 8 * 7
 };
 
@@ -17,14 +17,15 @@ struct owner {
 	size_t name;	   /* a comm or a path: an offset in `names` */
 	size_t rows;
 	bool is_ready;
-	/* Cgroups that have had the same path share a row, which lingers after the last of them. */
-	uint64_t first_twin, twins_gone_ns;
+	/* Cgroups that have had the same path are twins, and share the row of the latest. */
+	const struct owner *heir;
 };
 
 struct entry {
 	uint64_t *key, *values;
 	struct owner *process, *thread, *cgroup; /* NULL if that is no key */
-	uint64_t gone_ns, lingers_from_ns;	 /* 0 while all its owners exist */
+	uint64_t gone_ns;			 /* 0 while all its owners exist */
+	uint64_t used;				 /* in jiffies */
 };
 
 struct entries {

@@ -60,8 +60,8 @@ static __always_inline bool read_text(__u64 *to, __u32 words, const void *record
 	return true;
 }
 
-static __noinline bool fill_field_key(__u64 *key, const void *record,
-				      const volatile struct input *input)
+static __always_inline bool fill_field_key(__u64 *key, const void *record,
+					   const volatile struct input *input)
 {
 	bool whole = true;
 
@@ -89,10 +89,8 @@ static __always_inline void hold(struct held_hit *hit, const __u64 *key, __u64 a
 
 static __always_inline void count_held(const struct held_hit *hit, __u32 column, struct cell *cell)
 {
-	__u64 *row = NULL;
+	__u64 *row = shape.key_words && hit->has_key ? find_named_row(hit->key) : NULL;
 
-	if (shape.key_words && hit->has_key && !(row = bpf_map_lookup_elem(&rows, hit->key)))
-		row = add_row(hit->key);
 	count(row, column, cell, hit->amount);
 }
 
@@ -106,8 +104,7 @@ static __noinline int settle(__u32 index, const volatile struct input *input)
 	const struct held_hit *hit = element(&held, index);
 	struct bpf_perf_event_value value;
 
-	if (!cell || !hit || !cell->primed ||
-	    bpf_perf_event_read_value(&events, index, &value, sizeof(value)) != 0)
+	if (!cell || !hit || !cell->primed || !read_event(index, false, &value))
 		return 0;
 	cell->seen = value.counter;
 	const __u64 advance = take_advance(cell, false);

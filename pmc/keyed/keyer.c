@@ -8,21 +8,23 @@
 #include <bpf/libbpf.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-/* After a sweep that could make no room. */
-#define SWEEP_PAUSE_MS 100
+/* After a sweep that could make no room. It doubles with each further one. */
+#define FIRST_PAUSE_NS (50 * NS_PER_MS)
+#define LONGEST_PAUSE_NS (3 * NS_PER_S)
 
 /* It fails only for a CPU that is offline. */
 void keyer_flush(const struct keyer *keyer, int only_cpu)
 {
-	if (keyer->programs.flush < 0)
+	if (keyer->programs.code[PROGRAM_FLUSH] < 0)
 		return;
 	if (only_cpu != ALL_CPUS) {
-		program_run_on(keyer->programs.flush, only_cpu, 0);
+		program_run_on(keyer->programs.code[PROGRAM_FLUSH], only_cpu, 0);
 		return;
 	}
-	keyer_for_each_cpu(cpu, keyer) program_run_on(keyer->programs.flush, cpu, 0);
+	keyer_for_each_cpu(cpu, keyer) program_run_on(keyer->programs.code[PROGRAM_FLUSH], cpu, 0);
 }
 
 static int discard(void *context, void *record, size_t size)
@@ -52,15 +54,21 @@ static void *run_sweeper(void *argument)
 	struct keyer *keyer = argument;
 	struct pollfd fds[] = { { keyer->stop_fd, POLLIN, 0 },
 				{ ring_buffer__epoll_fd(keyer->wakeups), POLLIN, 0 } };
-	uint64_t resume_ns = 0;
+	uint64_t resume_ns = 0, pause_ns = 0;
 
 	for (int timeout_ms = -1; poll(fds, ARRAY_LEN(fds), timeout_ms) < 0 || !fds[0].revents;) {
 		ring_buffer__consume(keyer->wakeups);
 		keyer_flush(keyer, ALL_CPUS);
-		if (keyer->programs.globals->room <= 0 && clock_now_ns() >= resume_ns &&
-		    sweep(keyer))
-			resume_ns = clock_now_ns() + SWEEP_PAUSE_MS * NS_PER_MS;
-		timeout_ms = keyer->programs.globals->room <= 0 ? SWEEP_PAUSE_MS : -1;
+		if (keyer->programs.globals->room <= 0 && clock_now_ns() >= resume_ns) {
+			pause_ns = sweep(keyer)
+					   ? MIN(2 * pause_ns + FIRST_PAUSE_NS, LONGEST_PAUSE_NS)
+					   : 0;
+			resume_ns = clock_now_ns() + pause_ns;
+		}
+		const uint64_t now_ns = clock_now_ns();
+		timeout_ms = keyer->programs.globals->room > 0
+				     ? -1
+				     : (int)((MAX(resume_ns, now_ns) - now_ns) / NS_PER_MS + 1);
 	}
 	return NULL;
 }
@@ -68,13 +76,13 @@ static void *run_sweeper(void *argument)
 static int start_sweeper(struct keyer *keyer, struct error *err)
 {
 	const struct shape *shape = &keyer->layout.shape;
-	const bool has_owners = shape_names_tasks(shape) || shape->cgroup_at != NOT_IN_KEY;
 
-	keyer->programs.globals->room = has_owners ? CROWDED_ROWS : INT64_MAX;
-	if (!has_owners && !(shape->of_cgroup && shape->reads_at_switch))
+	if (!shape->key_words)
 		return 0;
+	keyer->programs.globals->room = CROWDED_ROWS;
 	if ((keyer->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0 ||
-	    !(keyer->wakeups = ring_buffer__new(keyer->programs.wakeups, discard, NULL, NULL)) ||
+	    !(keyer->wakeups =
+		      ring_buffer__new(keyer->programs.maps[MAP_WAKEUPS], discard, NULL, NULL)) ||
 	    (errno = thread_start(&keyer->sweeper, run_sweeper, keyer)))
 		return fail_errno(err, "cannot follow the BPF programs");
 	keyer->has_sweeper = true;
@@ -110,6 +118,7 @@ struct keyer *keyer_create(const struct keyer_request *request, struct error *er
 	keyer->destroy_timer.run = destroy;
 	keyer->target = target_ref(request->target);
 	keyer->stop_fd = -1;
+	programs_init(&keyer->programs);
 	pthread_mutex_init(&keyer->lock, NULL);
 	pthread_mutex_init(&keyer->rows_lock, NULL);
 	if (layout_make(&keyer->layout, request, err) == 0 &&
@@ -150,7 +159,7 @@ void keyer_reload(struct keyer *keyer, const bool chosen[MAX_SLOTS],
 		all &= chosen[slot] || !slots[slot].count;
 		any |= chosen[slot] && slots[slot].count;
 	}
-	if (!any || !keyer->layout.shape.key_words)
+	if (!any)
 		return;
 	thread_expect_delay();
 	GUARD(&keyer->rows_lock);
@@ -161,9 +170,9 @@ void keyer_reload(struct keyer *keyer, const bool chosen[MAX_SLOTS],
 			continue;
 		keyer->loaded[slot] = loaded[slot];
 		for (unsigned i = 0; i <= slots[slot].is_wait; i++) {
-			keyer->evicted[slots[slot].column + i] = 0;
+			keyer->programs.globals->evicted[slots[slot].column + i] = 0;
 			if (!all)
-				program_run_on(keyer->programs.clear_column, NO_CPU,
+				program_run_on(keyer->programs.code[PROGRAM_CLEAR_COLUMN], NO_CPU,
 					       slots[slot].column + i);
 		}
 		keyer_for_each_cpu(cpu, keyer) for (unsigned i = 0; i < slots[slot].count; i++)

@@ -1,8 +1,9 @@
 #pragma once
 
 /*
- * A keyer is a bank's BPF programs and maps. It counts for the slots that have keys, `sum` or a
- * wait event. It cannot change, so a change to one of those slots replaces it.
+ * A keyer is a set of BPF programs and maps. It counts for all the slots of a bank with keys, or
+ * else for one slot that has `sum` or a wait. It cannot change, so a change to its slots replaces
+ * it.
  */
 
 #include "pmc/source.h"
@@ -27,6 +28,8 @@ void keyer_unref(struct keyer *keyer);
 
 /* As source_ops.open. Of a slot's counters, only one may be started at a time. */
 struct counter *keyer_open(struct keyer *keyer, const struct counter_spec *spec, struct error *err);
+/* NULL unless the counter is from keyer_open. */
+struct keyer *counter_keyer(struct counter *counter);
 void keyer_set_linger(struct keyer *keyer, uint64_t linger_ns);
 /* Zeroes the columns of the chosen slots, which must be stopped, and gives (other) their loads. */
 void keyer_reload(struct keyer *keyer, const bool chosen[MAX_SLOTS],

@@ -91,7 +91,21 @@ struct cell {
 	__u64 total, enabled_ns, running_ns;
 	__u64 other, other_hits; /* the part of `total` that is in no row */
 	__u64 misses;
-	__u64 padding[2];
+	/* A multiplexed event's present span: its start, its count, and the estimates added. */
+	__u64 span_enabled_ns, span_running_ns, span_count;
+	__s64 span_added;
+	__u64 padding[6];
+};
+
+/* A row has its columns, and then the jiffy of its last use: 0 while it is new, or this. */
+#define ROW_EVICTED (~0ULL)
+
+/* The arguments of the evict program, and its work space. */
+struct eviction {
+	__u64 key[MAX_KEY_WORDS];
+	__u64 idle_jiffies; /* the row stays if it was used more recently */
+	__u64 heir;	    /* the cgroup whose row takes the counts, or 0 for (other) */
+	__u64 values[MAX_COLUMNS];
 };
 
 /* Also mapped. */
@@ -103,6 +117,8 @@ struct globals {
 	__u64 lost_tasks;
 	__s64 room; /* how many entries may be added before the daemon is woken */
 	__u64 retries;
+	__u64 evicted[MAX_COLUMNS];
+	struct eviction eviction;
 };
 
 /* A process of the target, by pid. */

@@ -7,7 +7,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <fcntl.h>
+#include <bpf/skel_internal.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,8 +19,13 @@
 #define INITIAL_ROOT_CGROUP 1
 
 enum {
-	NEEDED_DESCRIPTORS = 40 /* for the maps and programs */
+	LOG_BYTES = 16 << 20,
+	MAX_MAPS = 32,
 };
+
+static const char *const map_names[MAP_COUNT] = { "rows",    "task_names", "cgroup_names",
+						  "members", "events",	   "wakeups",
+						  "cells",   "pmcfs.bss" };
 
 /* The compiled programs.bpf.c. */
 extern const unsigned char keyed_object[];
@@ -29,16 +34,23 @@ extern const size_t keyed_object_size;
 static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 	__attribute__((format(printf, 2, 0)));
 
+static void log_lines(char *lines)
+{
+	char *rest;
+
+	for (const char *line = strtok_r(lines, "\n", &rest); line;
+	     line = strtok_r(NULL, "\n", &rest))
+		log_debug("%s", line);
+}
+
 static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
-	char *message, *rest;
+	char *message;
 
 	if (level == LIBBPF_DEBUG || !log_is_debugging() ||
 	    vasprintf(&message, format, arguments) < 0)
 		return 0;
-	for (const char *line = strtok_r(message, "\n", &rest); line;
-	     line = strtok_r(NULL, "\n", &rest))
-		log_debug("%s", line);
+	log_lines(message);
 	free(message);
 	return 0;
 }
@@ -66,31 +78,20 @@ static int refuse(const char *action, struct error *err)
 		    action, strerror(errno));
 }
 
-/* If a probe of libbpf's lacks a descriptor, it takes the feature for absent from then on. */
-static int check_descriptors(int fd, struct error *err)
+static int refuse_load(const struct shape *shape, struct error *err)
 {
-	int spares[NEEDED_DESCRIPTORS];
-	size_t count = 0;
-
-	while (count < ARRAY_LEN(spares) && (spares[count] = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0)
-		count++;
-	const int result = count < ARRAY_LEN(spares) ? fail_shortage(err, EMFILE) : 0;
-	while (count > 0)
-		close(spares[--count]);
-	return result;
+	for (unsigned i = 0; errno == EINVAL && i < shape->input_count; i++)
+		if (shape->inputs[i].multiplexed)
+			return fail(
+				err, EOPNOTSUPP,
+				"shared slots with keys need bpf_perf_event_read_value, which some "
+				"6.12 kernels lack; use noshare with fewer events, or another "
+				"kernel");
+	return refuse("load", err);
 }
 
-/* libbpf would report each of these as a failure of its own probes. */
 static int check_kernel(struct error *err)
 {
-	const int map = bpf_map_create(BPF_MAP_TYPE_HASH, NULL, 4, 4, 1, NULL);
-
-	if (map < 0)
-		return refuse("prepare", err);
-	const int result = check_descriptors(map, err);
-	close(map);
-	if (result < 0)
-		return -1;
 	if (kernel_is_before("6.1"))
 		return fail(err, EOPNOTSUPP, "by, sum and waits need Linux 6.1 or later");
 	if (access(KERNEL_BTF, R_OK) < 0)
@@ -111,21 +112,28 @@ static unsigned hit_program_of(const struct keyed_layout *layout, unsigned input
 	return earlier;
 }
 
-static struct bpf_program *find_hit_program(const struct programs *programs, unsigned number)
-{
-	char name[32];
-
-	snprintf(name, sizeof(name), "on_hit%u", number);
-	return bpf_object__find_program_by_name(programs->object, name);
-}
-
 static bool needs_root_level(const struct shape *shape)
 {
 	return shape_uses_cgroups(shape) && shape->root_cgroup != INITIAL_ROOT_CGROUP;
 }
 
-static int choose_programs(const struct programs *programs, const struct keyed_layout *layout,
-			   struct error *err)
+static int count_hit_programs(const struct keyed_layout *layout, struct error *err)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < layout->shape.input_count; i++)
+		if (layout->shape.inputs[i].mode == INPUT_HITS)
+			count = MAX(count, hit_program_of(layout, i) + 1);
+	if (count > MAX_SLOTS_ON_TRACEPOINT)
+		return fail(err, E2BIG,
+			    "at most %d slots of a bank can use the fields of one tracepoint",
+			    MAX_SLOTS_ON_TRACEPOINT);
+	return (int)count;
+}
+
+/* Lists the chosen programs in the order in which they are loaded. Returns their number. */
+static size_t choose_programs(struct bpf_object *object, const struct keyed_layout *layout,
+			      int hits, enum program_id chosen[PROGRAM_COUNT])
 {
 	const struct shape *shape = &layout->shape;
 	const bool reads = shape->reads_at_switch, retries = shape->reads_user_strings;
@@ -135,7 +143,15 @@ static int choose_programs(const struct programs *programs, const struct keyed_l
 	const struct {
 		const char *name;
 		bool needed;
-	} needs[] = {
+	} needs[PROGRAM_COUNT] = {
+		{ "flush", reads || shape->has_filter },
+		{ "clear_column", shape->key_words && shape->input_count > 1 },
+		{ "evict", shape->key_words },
+		{ "find_root", needs_root_level(shape) },
+		{ "on_hit0", hits > 0 },
+		{ "on_hit1", hits > 1 },
+		{ "on_hit2", hits > 2 },
+		{ "on_hit3", hits > 3 },
 		{ "on_switch", reads || shape->times_scheduler },
 		{ "on_wakeup", shape->times_scheduler },
 		{ "on_first_wakeup", shape->times_scheduler },
@@ -148,43 +164,26 @@ static int choose_programs(const struct programs *programs, const struct keyed_l
 		{ "on_exit", names_tasks || retries || shape->times_syscalls },
 		{ "on_move", reads && shape_uses_cgroups(shape) },
 		{ "on_rmdir", shape->cgroup_at != NOT_IN_KEY },
-		{ "flush", reads || layout->shape.has_filter },
-		{ "clear_column", shape->key_words && shape->input_count > 1 },
-		{ "find_root", needs_root_level(shape) },
 	};
 	struct bpf_program *program;
+	size_t count = 0;
 
-	bpf_object__for_each_program(program, programs->object)
+	bpf_object__for_each_program(program, object)
 	{
-		bool needed = false;
+		enum program_id id = 0;
 
-		for (size_t i = 0; i < ARRAY_LEN(needs); i++)
-			needed |= needs[i].needed &&
-				  strcmp(needs[i].name, bpf_program__name(program)) == 0;
-		bpf_program__set_autoload(program, needed);
+		while (strcmp(needs[id].name, bpf_program__name(program)) != 0)
+			id++;
+		bpf_program__set_autoload(program, needs[id].needed);
+		if (needs[id].needed)
+			chosen[count++] = id;
 	}
-	for (unsigned i = 0; i < shape->input_count; i++) {
-		if (shape->inputs[i].mode != INPUT_HITS)
-			continue;
-		if (!(program = find_hit_program(programs, hit_program_of(layout, i))))
-			return fail(
-				err, E2BIG,
-				"at most %d slots of a bank can use the fields of one tracepoint",
-				MAX_SLOTS_ON_TRACEPOINT);
-		bpf_program__set_autoload(program, true);
-	}
-	return 0;
+	return count;
 }
 
-static struct bpf_map *find_map(const struct programs *programs, const char *name)
-{
-	return bpf_object__find_map_by_name(programs->object, name);
-}
-
-static int size_maps(struct programs *programs, const struct keyed_layout *layout)
+static int size_maps(struct bpf_object *object, const struct keyed_layout *layout, __u32 cells)
 {
 	const struct shape *shape = &layout->shape;
-	const __u32 cells = (__u32)programs->cell_count;
 	const struct {
 		const char *name;
 		bool needed;
@@ -201,51 +200,103 @@ static int size_maps(struct programs *programs, const struct keyed_layout *layou
 		{ "held", layout->shape.has_filter, cells },
 		{ "wakeups", true, (__u32)sysconf(_SC_PAGESIZE) },
 	};
-	struct bpf_map *rows = find_map(programs, "rows");
+	struct bpf_map *rows = bpf_object__find_map_by_name(object, "rows");
 
 	for (size_t i = 0; i < ARRAY_LEN(sizes); i++)
 		if (!sizes[i].needed || sizes[i].entries)
-			bpf_map__set_max_entries(find_map(programs, sizes[i].name),
-						 sizes[i].needed ? sizes[i].entries : 1);
+			bpf_map__set_max_entries(
+				bpf_object__find_map_by_name(object, sizes[i].name),
+				sizes[i].needed ? sizes[i].entries : 1);
 	bpf_map__set_key_size(rows, MAX(shape->key_words, 1) * 8);
-	bpf_map__set_value_size(rows, MAX(shape->column_count, 1) * 8);
-	return bpf_map__set_initial_value(find_map(programs, ".rodata"), shape, sizeof(*shape));
+	bpf_map__set_value_size(rows, (shape->column_count + 1) * 8);
+	return bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), shape,
+					  sizeof(*shape));
 }
 
-static void *map_memory(const struct programs *programs, const char *name, size_t size)
+/* The loader's descriptors of the programs follow those of the maps. */
+struct loader_context {
+	struct bpf_loader_ctx header;
+	struct bpf_map_desc maps[MAX_MAPS + PROGRAM_COUNT];
+};
+
+/* Returns a negative errno. The verifier gives EAGAIN if a signal is pending. */
+static int run_loader(const struct gen_loader_opts *loader, struct loader_context *context)
 {
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED,
-			    bpf_map__fd(find_map(programs, name)), 0);
+	struct bpf_load_and_run_opts run = { &context->header, loader->data,	 loader->insns,
+					     loader->data_sz,  loader->insns_sz, NULL };
+	int result = -EAGAIN;
+
+	for (int tries = 0; result == -EAGAIN && tries < 5; tries++)
+		result = bpf_load_and_run(&run);
+	return result;
+}
+
+static int run_and_explain(const struct gen_loader_opts *loader, struct loader_context *context)
+{
+	const int result = run_loader(loader, context);
+	char *log = result < 0 && log_is_debugging() ? calloc(1, LOG_BYTES) : NULL;
+
+	if (!log)
+		return result;
+	context->header =
+		(struct bpf_loader_ctx){ sizeof(*context), .log_level = 1, .log_size = LOG_BYTES,
+					 .log_buf = (uintptr_t)log };
+	const int again = run_loader(loader, context);
+	log_lines(log);
+	free(log);
+	return again < 0 ? result : 0;
+}
+
+/*
+ * libbpf makes a loader program, as for a light skeleton, so that the kernel does the CO-RE
+ * relocations. libbpf itself would need two copies of the kernel's BTF, which has megabytes.
+ */
+static int load(struct programs *programs, struct bpf_object *object,
+		const struct keyed_layout *layout, int hits)
+{
+	struct gen_loader_opts loader = { .sz = sizeof(loader) };
+	struct loader_context context = { .header.sz = sizeof(context) };
+	enum program_id chosen[PROGRAM_COUNT];
+	const size_t count = choose_programs(object, layout, hits, chosen);
+	const struct bpf_map_desc *made = context.maps;
+	struct bpf_map *map;
+
+	if (size_maps(object, layout, (__u32)programs->cell_count) < 0 ||
+	    bpf_object__gen_loader(object, &loader) < 0 || bpf_object__load(object) < 0 ||
+	    (errno = -run_and_explain(&loader, &context)))
+		return -1;
+	bpf_object__for_each_map(map, object)
+	{
+		enum map_id id = 0;
+
+		while (id < MAP_COUNT && strcmp(map_names[id], bpf_map__name(map)) != 0)
+			id++;
+		if (id < MAP_COUNT)
+			programs->maps[id] = made->map_fd;
+		else
+			close(made->map_fd);
+		made++;
+	}
+	for (size_t i = 0; i < count; i++)
+		memcpy(&programs->code[chosen[i]], (const struct bpf_prog_desc *)made + i,
+		       sizeof(int));
+	return 0;
+}
+
+static void *map_memory(int map, size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
 
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-static int program_fd(const struct programs *programs, const char *name)
+static int map_totals(struct programs *programs, struct error *err)
 {
-	return bpf_program__fd(bpf_object__find_program_by_name(programs->object, name));
-}
-
-static int connect_maps(struct programs *programs, const struct shape *shape, struct error *err)
-{
-	programs->rows = bpf_map__fd(find_map(programs, "rows"));
-	programs->task_names = bpf_map__fd(find_map(programs, "task_names"));
-	programs->cgroup_names = bpf_map__fd(find_map(programs, "cgroup_names"));
-	programs->members = bpf_map__fd(find_map(programs, "members"));
-	programs->events = bpf_map__fd(find_map(programs, "events"));
-	programs->wakeups = bpf_map__fd(find_map(programs, "wakeups"));
-	programs->flush = program_fd(programs, "flush");
-	programs->clear_column = program_fd(programs, "clear_column");
-	for (unsigned i = 0; i < MAX_SLOTS_ON_TRACEPOINT; i++)
-		programs->hit_programs[i] = bpf_program__fd(find_hit_program(programs, i));
-	if (!(programs->globals = map_memory(programs, ".bss", sizeof(struct globals))) ||
-	    !(programs->cells =
-		      map_memory(programs, "cells", programs->cell_count * sizeof(struct cell))))
+	if (!(programs->globals =
+		      map_memory(programs->maps[MAP_GLOBALS], sizeof(struct globals))) ||
+	    !(programs->cells = map_memory(programs->maps[MAP_CELLS],
+					   programs->cell_count * sizeof(struct cell))))
 		return fail_errno(err, "cannot map the totals of the BPF programs");
-	if (needs_root_level(shape) &&
-	    program_run_on(program_fd(programs, "find_root"), NO_CPU, 0) != 1)
-		return fail(
-			err, EOPNOTSUPP,
-			"pmcfs runs outside the cgroups that are mounted; mount cgroup v2 again");
 	return 0;
 }
 
@@ -262,8 +313,9 @@ static int attach_hit_program(const struct programs *programs, const struct keye
 
 	if (event < 0)
 		return -1;
-	const int link = bpf_link_create(programs->hit_programs[hit_program_of(layout, input)],
-					 event, BPF_PERF_EVENT, &options);
+	const int link =
+		bpf_link_create(programs->code[PROGRAM_FIRST_HIT + hit_program_of(layout, input)],
+				event, BPF_PERF_EVENT, &options);
 	const int code = errno;
 	close(event);
 	errno = code;
@@ -280,16 +332,10 @@ static int keep_link(struct programs *programs, int link, struct error *err)
 
 static int attach(struct programs *programs, const struct keyed_layout *layout, struct error *err)
 {
-	struct bpf_program *program;
-
-	bpf_object__for_each_program(
-		program,
-		programs->object) if (bpf_program__autoload(program) &&
-				      bpf_program__type(program) == BPF_PROG_TYPE_TRACING &&
-				      keep_link(programs,
-						bpf_raw_tracepoint_open(NULL,
-									bpf_program__fd(program)),
-						err) < 0) return -1;
+	for (enum program_id id = PROGRAM_FIRST_TRACING; id < PROGRAM_COUNT; id++)
+		if (programs->code[id] >= 0 &&
+		    keep_link(programs, bpf_raw_tracepoint_open(NULL, programs->code[id]), err) < 0)
+			return -1;
 	for (unsigned i = 0; i < layout->shape.input_count; i++)
 		if (layout->shape.inputs[i].mode == INPUT_HITS &&
 		    keep_link(programs, attach_hit_program(programs, layout, i), err) < 0)
@@ -297,39 +343,60 @@ static int attach(struct programs *programs, const struct keyed_layout *layout, 
 	return 0;
 }
 
+void programs_init(struct programs *programs)
+{
+	memset(programs->maps, -1, sizeof(programs->maps));
+	memset(programs->code, -1, sizeof(programs->code));
+}
+
 int programs_load(struct programs *programs, const struct keyed_layout *layout, struct error *err)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	/* libbpf caches what it finds out about the kernel, without a lock. */
+	/* libbpf caches what it finds out about the machine, without a lock. */
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	const struct bpf_object_open_opts options = { .sz = sizeof(options),
 						      .object_name = "pmcfs" };
+	const int hits = count_hit_programs(layout, err);
 
 	pthread_once(&once, start_libbpf);
 	GUARD(&lock);
-	if (check_kernel(err) < 0)
+	if (hits < 0 || check_kernel(err) < 0)
 		return -1;
 	if ((programs->cpu_count = libbpf_num_possible_cpus()) < 0)
 		return fail_errno(err, "cannot count the possible CPUs");
 	programs->cell_count = (size_t)programs->cpu_count * MAX(layout->shape.input_count, 1);
-	if (!(programs->object = bpf_object__open_mem(keyed_object, keyed_object_size, &options)))
+	struct bpf_object *object = bpf_object__open_mem(keyed_object, keyed_object_size, &options);
+	if (!object)
 		return refuse("open", err);
-	if (choose_programs(programs, layout, err) < 0)
+	const int result =
+		load(programs, object, layout, hits) < 0 ? refuse_load(&layout->shape, err) : 0;
+	bpf_object__close(object);
+	if (result < 0 || map_totals(programs, err) < 0)
 		return -1;
-	if (size_maps(programs, layout) < 0 || bpf_object__load(programs->object) < 0)
-		return refuse("load", err);
-	return connect_maps(programs, &layout->shape, err) < 0 ? -1 : attach(programs, layout, err);
+	if (needs_root_level(&layout->shape) &&
+	    program_run_on(programs->code[PROGRAM_FIND_ROOT], NO_CPU, 0) != 1)
+		return fail(
+			err, EOPNOTSUPP,
+			"pmcfs runs outside the cgroups that are mounted; mount cgroup v2 again");
+	return attach(programs, layout, err);
+}
+
+static void close_all(const int *fds, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (fds[i] >= 0)
+			close(fds[i]);
 }
 
 void programs_unload(struct programs *programs)
 {
-	for (size_t i = 0; i < programs->link_count; i++)
-		close(programs->links[i]);
+	close_all(programs->links, programs->link_count);
 	if (programs->globals)
 		munmap((void *)programs->globals, sizeof(struct globals));
 	if (programs->cells)
 		munmap((void *)programs->cells, programs->cell_count * sizeof(struct cell));
-	bpf_object__close(programs->object);
+	close_all(programs->code, PROGRAM_COUNT);
+	close_all(programs->maps, MAP_COUNT);
 }
 
 int program_run_on(int program, int cpu, uint64_t argument)
@@ -345,16 +412,14 @@ int program_run_on(int program, int cpu, uint64_t argument)
 
 uint64_t programs_missed_hits(const struct programs *programs)
 {
-	struct bpf_program *program;
 	uint64_t missed = 0;
 
-	bpf_object__for_each_program(program, programs->object)
-	{
+	for (enum program_id id = PROGRAM_FIRST_HIT; id < PROGRAM_COUNT; id++) {
 		struct bpf_prog_info info = { 0 };
 		__u32 size = sizeof(info);
 
-		if (bpf_program__autoload(program) &&
-		    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+		if (programs->code[id] >= 0 &&
+		    bpf_obj_get_info_by_fd(programs->code[id], &info, &size) == 0)
 			missed += info.recursion_misses;
 	}
 	return missed;

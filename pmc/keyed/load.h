@@ -4,13 +4,36 @@
 
 #include "pmc/keyed/shape.h"
 
+/* The maps that the daemon uses. The programs keep the others. */
+enum map_id {
+	MAP_ROWS,
+	MAP_TASK_NAMES,
+	MAP_CGROUP_NAMES,
+	MAP_MEMBERS,
+	MAP_EVENTS,
+	MAP_WAKEUPS,
+	MAP_CELLS,
+	MAP_GLOBALS,
+	MAP_COUNT,
+};
+
+enum program_id {
+	/* The daemon runs these. */
+	PROGRAM_FLUSH,
+	PROGRAM_CLEAR_COLUMN,
+	PROGRAM_EVICT,
+	PROGRAM_FIND_ROOT,
+	/* For the slots on a tracepoint, in turn. */
+	PROGRAM_FIRST_HIT,
+	/* These name their own tracepoints. */
+	PROGRAM_FIRST_TRACING = PROGRAM_FIRST_HIT + MAX_SLOTS_ON_TRACEPOINT,
+	PROGRAM_COUNT = PROGRAM_FIRST_TRACING + 12,
+};
+
 struct programs {
-	struct bpf_object *object;
-	int links[MAX_INPUTS + 16];
+	int maps[MAP_COUNT], code[PROGRAM_COUNT]; /* descriptors, or -1 */
+	int links[MAX_INPUTS + PROGRAM_COUNT];
 	size_t link_count;
-	int hit_programs[MAX_SLOTS_ON_TRACEPOINT];
-	int flush, clear_column;
-	int rows, task_names, cgroup_names, members, events, wakeups;
 	/* Shared with the programs. There is a cell for each CPU and input. */
 	volatile struct globals *globals;
 	volatile struct cell *cells;
@@ -18,7 +41,8 @@ struct programs {
 	int cpu_count; /* possible CPUs */
 };
 
-/* `programs` must be zeroed, and needs programs_unload whatever the result. */
+void programs_init(struct programs *programs);
+/* `programs` needs programs_unload whatever the result. */
 int programs_load(struct programs *programs, const struct keyed_layout *layout, struct error *err);
 /* Waits for RCU grace periods. */
 void programs_unload(struct programs *programs);

@@ -76,7 +76,7 @@ MAP(held, ARRAY, __u32, sizeof(struct held_hit), 1, 0);
 MAP(positions, PERCPU_ARRAY, __u32, sizeof(struct position), 1, 0);
 MAP(keys, PERCPU_ARRAY, __u32, MAX_KEY_WORDS * sizeof(__u64), KEY_USERS, 0);
 /* Zeroes, for new entries that are too large for the stack. */
-MAP(blank, ARRAY, __u32, MAX_COLUMNS * sizeof(__u64), 1, BPF_F_RDONLY_PROG);
+MAP(blank, ARRAY, __u32, (MAX_COLUMNS + 1) * sizeof(__u64), 1, BPF_F_RDONLY_PROG);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);

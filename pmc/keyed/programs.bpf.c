@@ -1,4 +1,7 @@
-/* The BPF programs. Each bank that needs them loads its own copy, and only those that it needs. */
+/*
+ * The BPF programs. Each keyer loads its own copy, and only those that it needs. libbpf's loader
+ * takes 32 functions at most, counting those that are not inlined.
+ */
 
 #include "pmc/keyed/hits.bpf.h"
 #include "pmc/keyed/waits.bpf.h"
@@ -66,7 +69,7 @@ int on_syscall(__u64 *args)
 	return 0;
 }
 
-static __noinline int end_syscall(void *context)
+static __always_inline int end_syscall(void *context)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
 	const __u32 tid = task->pid;
@@ -287,6 +290,36 @@ int clear_column(struct bpf_raw_tracepoint_args *context)
 
 	bpf_for_each_map_elem(&rows, clear_in_row, &column, 0);
 	return 0;
+}
+
+/* Removes a row and keeps its counts, in one system call. Returns 1 if it has. */
+SEC("raw_tp")
+int evict(void *context)
+{
+	struct eviction *request = &globals.eviction;
+	__u64 *row = bpf_map_lookup_elem(&rows, request->key), *heir = NULL;
+
+	if (!row)
+		return 0;
+	__u64 *used = word_at(row, shape.column_count);
+	const __u64 last = *(volatile __u64 *)used;
+	if (!last || bpf_jiffies64() - last < request->idle_jiffies ||
+	    __sync_val_compare_and_swap(used, last, ROW_EVICTED) != last)
+		return 0;
+	/* The kernel reuses a deleted entry at once. */
+	for (__u32 i = 0; i < MAX_COLUMNS && i < shape.column_count; i++)
+		request->values[i] = *word_at(row, i);
+	if (bpf_map_delete_elem(&rows, request->key) != 0) {
+		*used = last;
+		return 0;
+	}
+	if (shape.cgroup_at != NOT_IN_KEY && request->heir) {
+		*word_at(request->key, shape.cgroup_at) = request->heir;
+		heir = find_named_row(request->key);
+	}
+	for (__u32 i = 0; i < MAX_COLUMNS && i < shape.column_count; i++)
+		add_to(heir, i, &globals.evicted[i], request->values[i]);
+	return 1;
 }
 
 /* In a cgroup namespace, the root that the daemon sees is one of its own ancestors. */

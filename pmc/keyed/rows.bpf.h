@@ -191,6 +191,21 @@ static __noinline bool name_owners(__u64 *key, const struct task_struct *task,
 	return name_cgroup(address, position->id);
 }
 
+/* Keeps a row from being evicted as idle. If it is too late for that, the count joins (other). */
+static __always_inline __u64 *use_row(__u64 *row)
+{
+	if (!row)
+		return NULL;
+	__u64 *used = word_at(row, shape.column_count);
+	const __u64 now = bpf_jiffies64(), last = *(volatile __u64 *)used;
+
+	if (last == now)
+		return row;
+	return last == ROW_EVICTED || __sync_val_compare_and_swap(used, last, now) == ROW_EVICTED
+		       ? NULL
+		       : row;
+}
+
 static __always_inline __u64 *add_row(const __u64 *key)
 {
 	const void *zeroes = element(&blank, 0);
@@ -208,12 +223,19 @@ static __always_inline __u64 *find_row(__u64 *key, const struct task_struct *tas
 	if (!shape.key_words)
 		return NULL;
 	__u64 *row = bpf_map_lookup_elem(&rows, key);
-	if (row)
-		return row;
-	if (name_owners(key, task, position))
-		return add_row(key);
-	use_room();
-	return NULL;
+	if (!row && name_owners(key, task, position))
+		row = add_row(key);
+	else if (!row)
+		use_room();
+	return use_row(row);
+}
+
+/* For a key whose owners have their names. */
+static __always_inline __u64 *find_named_row(const __u64 *key)
+{
+	__u64 *row = bpf_map_lookup_elem(&rows, key);
+
+	return use_row(row ? row : add_row(key));
 }
 
 static __always_inline void add_to(__u64 *row, __u64 column, __u64 *other, __u64 amount)

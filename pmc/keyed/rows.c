@@ -129,7 +129,7 @@ static void merge_twins(struct entries *entries, struct shape *shape)
 	struct entry *list = entries->list;
 
 	for (size_t i = 0; i < entries->count; i++)
-		list[i].key[shape->cgroup_at] = list[i].cgroup->first_twin;
+		list[i].key[shape->cgroup_at] = list[i].cgroup->heir->id.number;
 	qsort_r(list, entries->count, sizeof(*list), compare_keys, shape);
 	for (size_t i = 1; i < entries->count; i++) {
 		if (compare_keys(&list[i - 1], &list[i], shape) != 0)

@@ -31,7 +31,6 @@ struct keyer {
 
 	/* Guards these, and the removal of rows. */
 	pthread_mutex_t rows_lock;
-	uint64_t evicted[MAX_COLUMNS];
 	uint64_t loaded[MAX_SLOTS];
 };
 

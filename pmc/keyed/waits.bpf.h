@@ -100,8 +100,8 @@ static __always_inline void forget_stamps(__u32 tid)
 	bpf_map_delete_elem(&waits, &tid);
 }
 
-static __noinline int leave_cpu(void *context, const struct task_struct *task, bool preempted,
-				__u64 now_ns)
+static __always_inline int leave_cpu(void *context, const struct task_struct *task, bool preempted,
+				     __u64 now_ns)
 {
 	const __u32 state = task->__state;
 	const bool blocks = !preempted && state;
@@ -120,8 +120,8 @@ static __noinline int leave_cpu(void *context, const struct task_struct *task, b
 	return 0;
 }
 
-static __noinline int enter_cpu(void *context, __u64 *key, const struct task_struct *task,
-				__u64 now_ns)
+static __always_inline int enter_cpu(void *context, __u64 *key, const struct task_struct *task,
+				     __u64 now_ns)
 {
 	struct stamps *stamps = stamps_of(task, &(struct stamps){ .runnable_ns = LONG_AGO });
 

@@ -114,6 +114,47 @@ $CGROUP_NAME/b other 4242 200"
 	adds_up ctr00 ctr00
 }
 
+@test "idle rows stay while there is room, and then make way for new keys" {
+	max=$(sed -n 's/^max_keys //p' "$MNT/info")
+	echo "pid $BASHPID; set syscalls:sys_enter_getpgid; by comm,.pid; linger 0s; enable" >ctl
+	"$SUBJECT" distinct 1 sleep 100 >/dev/null
+	equal "$(own_rows)" "$COMM -1 1"
+	echo nolinger >ctl
+	"$SUBJECT" name old distinct $((max / 8 * 7 - 100)) sleep 100 >/dev/null
+	echo 'linger 50ms' >ctl
+	"$SUBJECT" name new distinct $((max / 16)) sleep 300 name newer distinct $((max / 8)) >/dev/null
+	echo disable >ctl
+	equal "$(grep -c '^newer ' top)" $((max / 8))
+	equal "$(own_rows)" ''
+	adds_up ctr00 ctr00
+}
+
+@test "a restarted cgroup keeps its count when the table is crowded" {
+	max=$(sed -n 's/^max_keys //p' "$MNT/info")
+	make_cgroup
+	mkdir "$CGROUP"/{service,filler}
+	echo "cgroup $CGROUP_NAME; set syscalls:sys_enter_getpgid; by cgroup,.pid; enable" >ctl
+	in_cgroup "$CGROUP/service" "$SUBJECT" distinct 2
+	rmdir "$CGROUP/service"
+	mkdir "$CGROUP/service"
+	in_cgroup "$CGROUP/service" "$SUBJECT" distinct 1 sleep 50 >/dev/null
+	in_cgroup "$CGROUP/filler" "$SUBJECT" distinct $((max - 100))
+	echo disable >ctl
+	equal "$(grep /service top | tr -s ' ')" "$CGROUP_NAME/service -1 2"$'\n'"$CGROUP_NAME/service -2 1"
+	adds_up ctr00 ctr00
+}
+
+@test "no hit is lost while idle rows are evicted and come back" {
+	max=$(sed -n 's/^max_keys //p' "$MNT/info")
+	echo "pid $BASHPID; set syscalls:sys_enter_getpgid; by .pid; linger 0s; enable" >ctl
+	for _ in $(seq 12); do
+		"$SUBJECT" distinct $((max + 100)) sleep 25 >/dev/null
+	done
+	echo disable >ctl
+	count_is ctr00 $((12 * (max + 100)))
+	adds_up ctr00 ctr00
+}
+
 @test "a column follows its slot through disable, reset and a written count" {
 	echo "pid $BASHPID; set $GETSID,$GETSID; by comm; enable" >ctl
 	"$SUBJECT" getsid 10

@@ -49,6 +49,18 @@ load keyed
 	cell_is ns stat unit slot=ctr00
 }
 
+@test "a wait that is under way keeps its start while other slots come and go" {
+	start_workload getsid 1
+	echo "pid $WORKLOAD; set off-cpu; enable" >ctl
+	sleep 0.3
+	echo 'set syscalls:sys_exit_write; sum .ret; enable' >ctr01ctl
+	echo 'set syscall-time; enable' >ctr02ctl
+	echo clear >ctr01ctl
+	go
+	between "$(count ctr00)" 300000000 "$(($(cell stat enabled_ns slot=ctr00) + 1000000))"
+	cell_is - stat doubt slot=ctr00
+}
+
 # weight REGEX: the sum over the profile's stacks that match.
 weight() {
 	awk -v stack="$1" '$0 ~ stack { sum += $NF } END { printf "%.0f\n", sum }' profile
