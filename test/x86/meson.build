@@ -28,6 +28,11 @@ scripts = {
     'options': ['-c', '2,threads=2'],
   },
   'hybrid': {'models': ['alderlake'], 'options': ['-a', 'maxcpus=1']},
+  'keys': {
+    'script': '../keyed/guest.sh',
+    'models': ['icelake', 'alderlake'],
+    'options': ['-c', '2'],
+  },
   'reload': {'models': ['zen3']},
   'scarce': {'models': ['icelake', 'zen3']},
   'package': {'models': ['icelake', 'zen4'], 'options': ['-c', '4,sockets=2']},
