@@ -66,7 +66,7 @@ starved slot, a shared one that has had no turn, a device that does not answer,
 or a gauge that is not on. Otherwise a slot that is off, offline or ended keeps
 its total.
 
-Totals are counters. *reset*, a new event or target, and a restart of the daemon
+Totals are counters. *reset*, a new event or target, and a new mount
 take them to zero, which *rate*() allows for. Loading a value into a slot looks
 like that many events. New levels or a new filter start a new series, which goes
 on from the old total.
@@ -148,7 +148,11 @@ These have no slot's labels.
 	A gauge. It is left out while no descriptor is free.
 
 *pmcfs_daemon_start_time_seconds*
-	A gauge: when it started, in Unix time. *changes*() of it counts restarts.
+	A gauge: when the tree was mounted, in Unix time.
+
+*pmcfs_daemon_restarts_total*
+	A counter: the daemons that have since taken over, with the counts. Its label
+	_cause_ is *command*, *crash* or *hang*; see *pmcfs*(8).
 
 *pmcfs_daemon_refusals_total*
 	A counter: the lines that were ever added to *errors*, for all users.

@@ -114,6 +114,10 @@ something of it until *clear*.
 *sum* *.*_field_, *nosum*
 	Add up a field of a tracepoint; see *pmcfs-keys*(7).
 
+*restart*
+	Become the newly installed program, and keep the counts; see *pmcfs*(8). For root
+	alone, on a line of its own to the root *ctl*.
+
 *rescan*
 	Look for new GPUs; see *pmcfs-gpu*(7). For root alone, on the root *ctl*.
 

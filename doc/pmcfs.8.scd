@@ -58,6 +58,10 @@ nothing has, changes no sysctl and opens no port.
 	in the root *ctl*, in *metrics.prom* and in *systemctl status*. A line for a GPU
 	that is not there yet waits for it.
 
+*-o keep*
+	Replace a daemon that dies or hangs, and keep the mount and the counts. See
+	*SURVIVING A CRASH*.
+
 *-o quota_*_name_*=*_N_
 	Set one of the quotas that *info* lists, for every user but root and the host
 	owner: *-o quota_banks=8,quota_buffer_bytes=256M*. 0 allows none.
@@ -107,6 +111,51 @@ Only root and the host owner may *mkdir* a name that a line addresses, even if t
 line failed. If a user already has a bank of a name that is new in the files, *reload*
 fails with EEXIST, and keeps the name reserved: *rmdir* the bank and reload again.
 
+# UPGRADING
+
+*echo restart > ctl* starts the program that is now at the path by which pmcfs was
+started, and hands it the mount, the options, the banks with their counters and
+samples, and the open files. No count misses an event. When the write returns, the
+new program serves, and *info* has its *pid*. Other calls wait meanwhile, and none
+fails: a half-read text goes on, and so does a blocked *watch*, *wait*, *trace* or
+*flock*(2). Only a reader of a GPU's *oa* gets ECONNABORTED. The configuration is
+not read again. Further lines in the same write are run first, by the old program.
+
+If the new program is missing, cannot read the state, dies, or has not taken over
+within 10 s, the old one goes on, the write fails, and *errors* says why. It also
+fails, with EBUSY, if some other request has not ended after 7 s.
+
+The process that was started stays, as the daemon's parent, and also becomes the
+new program. It passes on SIGTERM, SIGINT and SIGHUP, and ends as the daemon does.
+If it is killed, so is the daemon.
+
+# SURVIVING A CRASH
+
+With *-o keep* there is such a parent from the start, and a process named
+*pmcfs-holder* shares the daemon's descriptors. If the daemon dies, the same program
+is started again with them, even if a newer one is installed. Within a second, paths,
+bind mounts, open files and locks work again, and no count has missed an event.
+
+- A call that was in progress fails once, with ECONNABORTED. Each line of such a
+  write has been applied whole or not at all, and never twice. If it left a line
+  unfinished, the next write to that descriptor is refused too.
+- A text or a listing that may have been half read gives ECONNABORTED until it is
+  read from its start again. An open file that is made from samples, such as
+  *perf.data*, must be opened again.
+- Samples that were only in the daemon's memory count as lost.
+
+After a request, the parent looks at the daemon twice a second until a probe of the
+root *ctl* has been answered. So it costs a read nothing, and nothing wakes while
+the mount is idle. It kills and replaces a daemon that is stopped or deadlocked:
+after 2 s if it takes no request, or after 13 s if it only leaves the probe
+unanswered. One that is running, or waiting for a CPU or a disk, gets 25 s.
+
+Five daemons in a row that crash, hang or cannot take over, each within 10 s of its
+start, are a crash loop; for SIGKILL it takes a thousand. The parent then exits with
+3, and every call on the mount fails with ENOTCONN.
+
+The daemon leaves 16 descriptors of its limit unused, for its successor.
+
 # VENDOR TABLES
 
 The names and descriptions of vendors' events and metrics come from perf's JSON
@@ -128,7 +177,7 @@ as a newer CPU needs. *./setup mount* runs the first if the machine has a hardwa
 PMU and no tables.
 
 The tables are read at first use, and again when they change. Slots that are set
-keep their encodings, and metrics change only with a restart. As in perf,
+keep their encodings, and metrics change only with *restart*. As in perf,
 *PERF_CPUID* in the environment picks another model, such as
 *GenuineIntel-6-8F-4* or an Arm MIDR. *info* has one of these lines:
 
@@ -143,9 +192,11 @@ the cause. *set* gives the same reason, with EIO for a broken entry.
 
 # AS A SERVICE
 
-*systemctl enable --now pmcfs* mounts /mnt/pmc with /etc/pmcfs.conf and then
+*systemctl enable --now pmcfs* mounts /mnt/pmc with *-o keep*, /etc/pmcfs.conf and then
 /etc/pmcfs.d/\*.conf, and takes further arguments from *OPTIONS=* in /etc/default/pmcfs.
-*systemctl reload pmcfs* writes *reload*, and fails if that does. Or, in /etc/fstab:
+*systemctl reload pmcfs* writes *reload*, and fails if that does. An upgrade of the
+Debian package writes *restart*. *systemctl restart pmcfs* starts afresh, as new options
+need. A crash loop leaves the unit failed. Or, in /etc/fstab:
 
 ```
 pmcfs /mnt/pmc fuse.pmcfs config=/etc/pmcfs.conf,nofail 0 0
@@ -153,8 +204,9 @@ pmcfs /mnt/pmc fuse.pmcfs config=/etc/pmcfs.conf,nofail 0 0
 
 If the unit has *WatchdogSec=*, a child named *pmcfs-watchdog* reads the root *ctl*
 through the mount three times in each period, and feeds the watchdog only after an
-answer. So systemd restarts a daemon that is stopped or hung, or whose mount was
-detached. The shipped period is 30 s. Without one, an idle daemon never wakes.
+answer. So systemd starts afresh if the mount was detached, or hangs and is not
+rescued by *-o keep*. The shipped period is 60 s. Without one, an idle daemon never
+wakes.
 
 # WITHOUT ROOT
 
@@ -178,7 +230,7 @@ costs the measured core one interrupt.
 
 # EXIT STATUS
 
-0 after a clean end. Otherwise 1, with a sentence that names the cause and the
+0 after a clean end, and 3 after a crash loop. Otherwise 1, with a sentence that names the cause and the
 remedy.
 
 # REQUIREMENTS

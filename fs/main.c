@@ -2,12 +2,19 @@
 #include "fs/ctl/hotplug.h"
 #include "fs/ctl/load.h"
 #include "fs/files/files.h"
+#include "fs/fuse/device.h"
 #include "fs/fuse/session.h"
+#include "fs/fuse/workers.h"
+#include "fs/process/holder.h"
+#include "fs/process/launch.h"
+#include "fs/process/parent.h"
+#include "fs/process/succession.h"
+#include "fs/process/watchdog.h"
 #include "fs/tree/create.h"
+#include "fs/tree/handover.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
-#include "fs/watchdog.h"
 #include "pmc/base/log.h"
 #include "pmc/base/rodata.h"
 #include "pmc/event/pmu.h"
@@ -19,6 +26,7 @@
 #include "pmc/target/monitor.h"
 
 #include <malloc.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -27,6 +35,7 @@
 
 enum {
 	PREALLOCATED_DESCRIPTORS = 8000,
+	SUCCESSORS_DESCRIPTORS = 16,
 	MMAP_THRESHOLD = 128 << 10,
 };
 
@@ -73,13 +82,18 @@ static int fill_standard_descriptors(struct error *err)
 	return 0;
 }
 
-/* A descriptor for each slot on each CPU or thread soon passes the usual soft limit. */
+/*
+ * A descriptor for each slot on each CPU or thread soon passes the usual soft limit. Under -o keep,
+ * a few are left for the successor of a daemon that dies with all of its own in use.
+ */
 static void raise_descriptor_limit(void)
 {
 	struct rlimit limit;
 
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
 		limit.rlim_cur = limit.rlim_max;
+		if (settings.keep && limit.rlim_max / 2 > SUCCESSORS_DESCRIPTORS)
+			limit.rlim_cur -= SUCCESSORS_DESCRIPTORS;
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
 	/*
@@ -111,23 +125,19 @@ static int fork_daemon(struct error *err)
 	_exit(EXIT_FAILURE);
 }
 
-static int announce_ready(int parent, struct error *err)
+static int announce_ready(int starter, struct error *err)
 {
 	if (chdir("/") < 0)
 		return fail_errno(err, "cannot leave the working directory");
-	sd_notify(0, "READY=1");
-	if (parent < 0)
+	launch_tell(NEWS_READY, getpid(), 0, device_keeper());
+	sd_pid_notify(launch.parent, 0, "READY=1");
+	if (starter < 0)
 		return 0;
-	const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-	if (null < 0)
-		return fail_errno(err, "cannot open /dev/null");
-	log_to_syslog();
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		dup2(null, fd);
-	close(null);
-	if (write(parent, "", 1) < 0)
-		return fail_errno(err, "cannot tell the parent");
-	return close(parent);
+	if (launch_detach(err) < 0)
+		return -1;
+	if (write(starter, "", 1) < 0)
+		return fail_errno(err, "cannot tell the command that it may return");
+	return close(starter);
 }
 
 /* EACCES still allows the caller's own processes, but any other failure allows nothing. */
@@ -162,7 +172,7 @@ static void report_status(const struct config_status *status)
 		text_add(&line, "No line of configuration has failed");
 	}
 	if (!line.failed)
-		sd_notify(0, line.data);
+		sd_pid_notify(launch.parent, 0, line.data);
 	text_free(&line);
 }
 
@@ -203,40 +213,74 @@ static int check(void)
 	return result;
 }
 
-static int run(struct fuse_args *args, struct error *err)
+static const struct monitor_handlers handlers = { follow_cpus, follow_target, hotplug_announce };
+
+static int start_keeping(int starter, struct error *err)
 {
-	static const struct monitor_handlers handlers = { follow_cpus, follow_target,
-							  hotplug_announce };
+	if (parent_fork(starter, err) < 0 || state_create(err) < 0)
+		return -1;
+	state_set_mode(STATE_LIVE);
+	return holder_start(err);
+}
+
+static int mount_tree(const struct fuse_args *args, struct error *err)
+{
 	struct error notice = { 0 };
 	struct config_files config = { 0 };
-	int parent = -1, result = -1;
+	int starter = -1, result = -1;
 
-	if (!settings.foreground && (parent = fork_daemon(err)) < 0)
+	launch.keeps = settings.keep;
+	launch.uses_syslog = !settings.foreground;
+	if ((!settings.foreground && (starter = fork_daemon(err)) < 0) ||
+	    (settings.keep ? start_keeping(starter, err)
+			   : watchdog_start(settings.mountpoint, err)) < 0)
 		return -1;
-	if (watchdog_start(settings.mountpoint, err) < 0)
-		return -1;
-	banks_report_to(report_refresh_error);
-	dso_files_report_to(report_unread_file);
-	/*
-	 * By default glibc raises the threshold after one large free, and then keeps that memory.
-	 */
-	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 	if (start(&config, &notice, err) == 0 && config_reserve_names(&config, err) == 0 &&
 	    session_open(args, err) == 0 && monitor_start(&handlers, err) == 0) {
 		if (notice.code)
 			log_error("%s", notice.text);
 		config_apply(&config);
 		config_status_report_to(report_status);
-		config_free(&config);
-		rodata_unmap();
-		if (announce_ready(parent, err) == 0)
-			result = session_serve(err);
+		if (settings.keep)
+			tree_record_all();
+		succession_record();
+		snprintf(launch.mountpoint, sizeof(launch.mountpoint), "%s", settings.mountpoint);
+		result = announce_ready(starter, err);
 	}
 	config_free(&config);
+	return result;
+}
+
+static int take_over(void)
+{
+	succession_take_over(&handlers);
+	raise_descriptor_limit();
+	config_status_report_to(report_status);
+	return 0;
+}
+
+static int run(const struct fuse_args *args, struct error *err)
+{
+	banks_report_to(report_refresh_error);
+	dso_files_report_to(report_unread_file);
+	/*
+	 * By default glibc raises the threshold after one large free, and then keeps that memory.
+	 */
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+	int result = launch.role == ROLE_SUCCESSOR ? take_over() : mount_tree(args, err);
+	if (result == 0) {
+		if (settings.keep)
+			holder_keep_alive();
+		rodata_unmap();
+		while ((result = workers_serve(err)) == 1)
+			succession_restart();
+	}
+	launch_tell(NEWS_ENDING, getpid(), 0, -1);
+	state_destroy();
 	monitor_stop();
 	hotplug_finish();
 	session_close();
-	watchdog_stop();
+	watchdog_stop(true);
 	finish();
 	return result;
 }
@@ -248,6 +292,10 @@ int main(int argc, char **argv)
 	int result = fill_standard_descriptors(&err);
 
 	if (result == 0)
+		result = launch_parse(argc, argv, &err);
+	if (result == 0 && launch.role == ROLE_PARENT)
+		parent_run();
+	if (result == 0 && launch.role == ROLE_FIRST)
 		result = settings_parse(&args, &err);
 	if (result == 0 && !settings.check)
 		result = run(&args, &err);
@@ -257,5 +305,6 @@ int main(int argc, char **argv)
 		result = check();
 	fuse_opt_free_args(&args);
 	settings_free();
+	launch_finish();
 	return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -30,6 +30,7 @@ fs_sources = files(
   'format/amounts.c',
   'format/lines.c',
   'format/table.c',
+  'fuse/device.c',
   'fuse/directory.c',
   'fuse/freezer.c',
   'fuse/handle.c',
@@ -38,7 +39,9 @@ fs_sources = files(
   'fuse/mountpoint.c',
   'fuse/pending.c',
   'fuse/reading.c',
+  'fuse/records.c',
   'fuse/request.c',
+  'fuse/restart.c',
   'fuse/session.c',
   'fuse/snapshot.c',
   'fuse/stream.c',
@@ -81,7 +84,15 @@ fs = declare_dependency(
   dependencies: fs_needs,
 )
 
-daemon_main = files('main.c', 'watchdog.c')
+daemon_main = files(
+  'main.c',
+  'process/health.c',
+  'process/holder.c',
+  'process/launch.c',
+  'process/parent.c',
+  'process/succession.c',
+  'process/watchdog.c',
+)
 daemon_needs = [fs, dependency('libsystemd')]
 pmcfs = executable(
   'pmcfs',

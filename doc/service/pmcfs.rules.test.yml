@@ -167,6 +167,9 @@ tests:
       - {series: 'pmcfs_daemon_config_failed_lines{instance="b"}', values: 0+0x10}
       - {series: 'pmcfs_daemon_config_reload_failed{instance="b"}', values: 0+0x10}
       - {series: 'pmcfs_daemon_start_time_seconds{instance="b"}', values: 1 2+0x9}
+      - {series: 'pmcfs_daemon_restarts_total{instance="a",cause="command"}', values: 0 1+0x9}
+      - {series: 'pmcfs_daemon_restarts_total{instance="a",cause="crash"}', values: 1+0x10}
+      - {series: 'pmcfs_daemon_restarts_total{instance="b",cause="hang"}', values: 0 1+0x9}
       - {series: 'pmcfs_daemon_config_waiting_lines{instance="b"}', values: 2 2 0+0x8}
       - {series: 'pmcfs_daemon_config_waiting_lines{instance="c"}', values: 2+0x10}
     alert_rule_test:
@@ -195,3 +198,10 @@ tests:
             exp_annotations:
               summary: pmcfs on a keeps restarting
               description: Each restart zeroes the counts. journalctl -u pmcfs has the cause.
+      - alertname: PmcfsCrashed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b, cause: hang}
+            exp_annotations:
+              summary: pmcfs on b was replaced after a hang
+              description: The counts carried on, but samples may be lost. journalctl -u pmcfs has the cause.

@@ -104,3 +104,11 @@ groups:
         annotations:
           summary: pmcfs on {{ $labels.instance }} keeps restarting
           description: Each restart zeroes the counts. journalctl -u pmcfs has the cause.
+
+      - alert: PmcfsCrashed
+        expr: increase(pmcfs_daemon_restarts_total{cause!="command"}[30m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: pmcfs on {{ $labels.instance }} was replaced after a {{ $labels.cause }}
+          description: The counts carried on, but samples may be lost. journalctl -u pmcfs has the cause.

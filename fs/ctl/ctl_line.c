@@ -146,9 +146,11 @@ static int check_scope(const struct ctl_line *parsed, const struct verb *verb, s
 		if (verb->scope == SCOPE_DAEMON && (!parsed->at_root || parsed->addressed))
 			return fail(err, EINVAL, "%s goes to the root ctl, without a path",
 				    verb->name);
-		if (verb == verb_find("reload") && (parsed->caller.is_daemon || parsed->count > 1))
+		if ((verb == verb_find("reload") || verb == verb_find("restart")) &&
+		    (parsed->caller.is_daemon || parsed->count > 1))
 			return fail(err, EINVAL,
-				    "reload goes on a line of its own, and not in a configuration");
+				    "%s goes on a line of its own, and not in a configuration",
+				    verb->name);
 		if (verb->scope > SCOPE_DAEMON && (!parsed->at_root || !parsed->addressed))
 			return fail(err, EINVAL, "%s goes to the root ctl, after a path",
 				    verb->name);

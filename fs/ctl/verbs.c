@@ -173,6 +173,11 @@ static void set_baseline(struct dir *dir, const struct command *command)
 	baseline_set(dir, command->baseline);
 }
 
+static int restart(struct error *err)
+{
+	return tree_hooks.restart(err);
+}
+
 static const struct verb verbs[] = {
 	{ "enable", SCOPE_SLOT, true, .edit_slot = switch_enabled, .reaches_metrics = true },
 	{ "enable onexec", SCOPE_SLOT, ENABLE_ON_EXEC, .edit_slot = switch_enabled,
@@ -230,6 +235,7 @@ static const struct verb verbs[] = {
 	{ "chmod", SCOPE_ACCESS, 0, parse_mode, .example = "644" },
 	{ "chown", SCOPE_ACCESS, 0, parse_owner, .example = "USER:GROUP" },
 	{ "reload", SCOPE_DAEMON, 0, .run = config_reload },
+	{ "restart", SCOPE_DAEMON, 0, .run = restart },
 	{ "rescan", SCOPE_DAEMON, 0, .run = hotplug_rescan },
 	{ "debug", SCOPE_DEBUG, 0, .parse = NULL },
 };

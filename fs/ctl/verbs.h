@@ -8,6 +8,7 @@
 #define MAX_INTERVAL_NS (86400 * NS_PER_S)
 #define MAX_PERIOD_NS (86400 * NS_PER_S)
 #define MAX_LINGER_NS (365 * MAX_INTERVAL_NS)
+#define MAX_TAKEOVER_S 10 /* for the new program, at `restart` */
 
 /* One command of a line, parsed. */
 struct command {

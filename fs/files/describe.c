@@ -167,6 +167,7 @@ static void print_daemon_limits(struct text *out)
 		{ "max_cgroup_path_bytes", MAX_CGROUP_PATH },
 		{ "max_config_bytes", MAX_CONFIG_BYTES },
 		{ "max_shown_failures", MAX_SHOWN_FAILURES },
+		{ "max_takeover_s", MAX_TAKEOVER_S },
 		{ "max_errors", MAX_REFUSALS },
 		{ "max_path_wait_s", CALLER_TIME_LIMIT_S },
 		{ "max_stuck_paths", MAX_STUCK_PER_USER },

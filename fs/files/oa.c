@@ -127,7 +127,7 @@ static void reader_close(void *state)
 	free(reader);
 }
 
-static const struct stream_type oa_stream = { reader_open, reader_pull, reader_close };
+static const struct stream_type oa_stream = { reader_open, reader_pull, reader_close, NULL };
 
 const struct file_type metricsets_file = {
 	.name = "metricsets",

@@ -11,9 +11,17 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+struct restart_counts restarts;
+
 static void add_value(struct text lines[FAMILY_COUNT], enum prom_family_id family, uint64_t value)
 {
 	text_printf(&lines[family], "%s %ju\n", prom_families[family].name, (uintmax_t)value);
+}
+
+static void add_restarts(struct text lines[FAMILY_COUNT], const char *cause, uint64_t count)
+{
+	text_printf(&lines[FAMILY_RESTARTS], "%s{cause=\"%s\"} %ju\n",
+		    prom_families[FAMILY_RESTARTS].name, cause, (uintmax_t)count);
 }
 
 /* From Linux 6.2 the directory's size is the count, which takes no descriptor and no listing. */
@@ -64,6 +72,9 @@ void prom_add_daemon(struct text lines[FAMILY_COUNT])
 		add_value(lines, FAMILY_MEMORY, value * (uint64_t)getpagesize());
 	if (root)
 		add_value(lines, FAMILY_START_TIME, (uint64_t)root->created);
+	add_restarts(lines, "command", restarts.commands);
+	add_restarts(lines, "crash", restarts.crashes);
+	add_restarts(lines, "hang", restarts.hangs);
 	add_value(lines, FAMILY_REFUSALS, refusals_total());
 	add_value(lines, FAMILY_FAILED_LINES, config.failed_lines);
 	add_value(lines, FAMILY_WAITING_LINES, hotplug_count_lines());

@@ -39,6 +39,8 @@ const struct prom_family prom_families[FAMILY_COUNT] = {
 	[FAMILY_MAX_FDS] = { "pmcfs_daemon_max_fds", "gauge", "The limit on descriptors." },
 	[FAMILY_MEMORY] = { "pmcfs_daemon_resident_memory_bytes", "gauge", "Resident memory." },
 	[FAMILY_START_TIME] = { "pmcfs_daemon_start_time_seconds", "gauge", "Unix time at start." },
+	[FAMILY_RESTARTS] = { "pmcfs_daemon_restarts_total", "counter",
+			      "Daemons that have taken over the mount, by cause." },
 	[FAMILY_REFUSALS] = { "pmcfs_daemon_refusals_total", "counter", "Lines added to errors." },
 	[FAMILY_FAILED_LINES] = { "pmcfs_daemon_config_failed_lines", "gauge",
 				  "Lines of configuration that failed." },

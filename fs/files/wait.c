@@ -37,6 +37,13 @@ static void wait_close(void *state)
 	dir->alarm_waiters--;
 }
 
-static const struct stream_type wait_stream = { wait_open, wait_pull, wait_close };
+/* A reader has no position. */
+static void wait_transfer(struct state_io *io, void *state)
+{
+	(void)io;
+	(void)state;
+}
+
+static const struct stream_type wait_stream = { wait_open, wait_pull, wait_close, wait_transfer };
 
 const struct file_type wait_file = { .name = "wait", .class = FILE_COUNTS, .stream = &wait_stream };

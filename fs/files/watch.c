@@ -61,6 +61,19 @@ static int watch_pull(void *state, struct text *out, uint64_t *again_ns, struct 
 	return 0;
 }
 
-static const struct stream_type watch_stream = { watch_open, watch_pull, free };
+static void watch_transfer(struct state_io *io, void *state)
+{
+	struct watch *watch = state;
+
+	STATE(io, watch->opened_ns, watch->due_ns, watch->has_header, watch->since.time_ns);
+	for (struct count_mark *mark = watch->since.slots; mark < watch->since.slots + MAX_SLOTS;
+	     mark++) {
+		STATE(io, mark->known);
+		if (mark->known)
+			STATE(io, mark->count, mark->enabled_ns, mark->epoch);
+	}
+}
+
+static const struct stream_type watch_stream = { watch_open, watch_pull, free, watch_transfer };
 
 const struct file_type watch_file = { "watch", FILE_COUNTS, .stream = &watch_stream };

@@ -82,7 +82,8 @@ void directory_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_in
 
 	if (!request_node(request, inode, &node))
 		return;
-	if (info && !node_type(node)->image && !handle_of(info)->writes)
+	const struct handle *handle = info ? handle_find(info->fh) : NULL;
+	if (handle && !node_type(node)->image && !handle->writes)
 		reply_error(request, ESPIPE);
 	else
 		inode_reply_getattr(request, inode, node, request_caller(request));
@@ -136,6 +137,9 @@ void directory_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 	if (!request_node(request, parent, &node))
 		return;
 	struct dir *dir = find_child(node.dir, name);
+	/* If the daemon dies before it replies, the kernel must not go on showing the bank. */
+	if (dir)
+		inodes_forget_attributes(node_inode((struct node){ dir, 0 }));
 	if (node.dir->kind != DIR_BANKS) {
 		error_set(&err, EPERM, "only banks in " BANKS_PATH "/ can be removed; use clear");
 		refuse_name(request, node, "rmdir", name, &err);

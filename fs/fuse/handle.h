@@ -7,6 +7,7 @@
 #include <fuse_lowlevel.h>
 
 struct handle {
+	uint64_t id;		/* the kernel's file handle */
 	atomic_uint references; /* a handler may run on after its caller was killed */
 	struct node node;
 	struct inode *inode; /* or NULL; valid until FUSE_RELEASE */
@@ -16,6 +17,8 @@ struct handle {
 	struct stream *stream;
 	struct snapshot *snapshot;
 	LIST_ENTRY(handle) link;
+	bool is_open; /* from the reply to FUSE_OPEN until FUSE_RELEASE; under the list's lock */
+	uint64_t open_unique;
 	atomic_bool was_spliced; /* the page cache has asked for its data */
 	atomic_bool has_tail;	 /* lets FUSE_FLUSH skip `lock`, which a slow write holds */
 
@@ -23,18 +26,20 @@ struct handle {
 	struct text contents;
 	uint64_t contents_offset;
 	bool has_contents, has_written;
-	unsigned empty_reads; /* in a row, each for the rest of NOMINAL_SIZE */
-	bool restoring;	      /* SAVED_HEADING has been written to it */
-	struct text tail;     /* an unfinished line */
+	bool has_lost_contents; /* in a crash, so only a read from the start can go on */
+	unsigned empty_reads;	/* in a row, each for the rest of NOMINAL_SIZE */
+	bool restoring;		/* SAVED_HEADING has been written to it */
+	struct text tail;	/* an unfinished line */
 	struct caller tail_writer;
 	uint64_t tail_owner; /* that writer's lock_owner */
 	int cut_line_error;  /* of a failed write that ended in the middle of a line */
+	uint64_t unique;     /* of the last request that began or ended an unfinished line */
 };
 
-static inline struct handle *handle_of(const struct fuse_file_info *info)
-{
-	return (struct handle *)(uintptr_t)info->fh;
-}
+/* NULL for a file of a removed bank, which is not handed over to a new daemon. */
+struct handle *handle_find(uint64_t id);
+/* The same, but it also replies with ENODEV. */
+struct handle *request_handle(fuse_req_t request, const struct fuse_file_info *info);
 
 /* Call before anything can reply to the request, since FUSE_RELEASE may follow at once. */
 static inline struct handle *handle_ref(struct handle *handle)
@@ -51,3 +56,13 @@ void handle_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 void handle_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
 /* For shutdown, when no more requests will come. */
 void handles_close_all(void);
+
+/* Saves it after a change. It is locked, or unused. */
+void handle_record(struct handle *handle);
+
+/* No request is being served during the rest, which include each file's stream and locks. */
+void handles_record(void);
+void handles_park(void);
+void handles_adopt(void);
+/* Also removes the clone banks whose files went with a crash. */
+void handles_resume(void);

@@ -9,11 +9,13 @@
  */
 #include "fs/fuse/inode.h"
 
+#include "fs/fuse/records.h"
+#include "fs/tree/tree.h"
 #include "pmc/base/thread.h"
 
 #define CACHE_SECONDS 86400.0
-/* The node id of a struct inode is this bit and its address. */
-#define ADDRESS_BIT (UINT64_C(1) << 63)
+/* The node id of a struct inode is this bit and its id. */
+#define INODE_BIT (UINT64_C(1) << 63)
 #define ENDLESS_SIZE (UINT64_C(1) << 40)
 
 enum {
@@ -33,11 +35,11 @@ enum mode_state {
 };
 
 struct inode {
-	uint64_t node;
+	uint64_t id, node;
 	const struct file_type *type;
 
 	/* Under `lock`. */
-	LIST_ENTRY(inode) link;
+	LIST_ENTRY(inode) link, id_link;
 	uint64_t lookups;
 	unsigned opens;
 	pid_t last_lookup; /* the thread */
@@ -45,26 +47,76 @@ struct inode {
 	enum mode_state mode;
 	bool mode_has_changed;	   /* ever */
 	struct snapshot *snapshot; /* that is in the page cache; a reference */
+	uint64_t image_size;
+	bool has_lost_image; /* it is still open, but its snapshot went with a crash */
 };
 
 static struct fuse_session *session;
 static LIST_HEAD(, inode) inodes[BUCKETS]; /* by node */
-static pid_t retrying[BUCKETS];		   /* by thread: those whose last open got ESTALE */
+static LIST_HEAD(, inode) inodes_by_id[BUCKETS];
+static pid_t retrying[BUCKETS]; /* by thread: those whose last open got ESTALE */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* The kernel's reference keeps the inode while a request for it is served. */
 static struct inode *inode_of(fuse_ino_t id)
 {
-	return id & ADDRESS_BIT ? (struct inode *)(uintptr_t)(id & ~ADDRESS_BIT) : NULL;
+	struct inode *inode;
+
+	if (!(id & INODE_BIT))
+		return NULL;
+	id &= ~INODE_BIT;
+	GUARD(&lock);
+	LIST_FOREACH(inode, &inodes_by_id[id % BUCKETS], id_link)
+		if (inode->id == id)
+			break;
+	return inode;
 }
 
 static fuse_ino_t id_of(const struct inode *inode)
 {
-	return (uintptr_t)inode | ADDRESS_BIT;
+	return inode->id | INODE_BIT;
 }
 
+/* An inode of a removed bank is not handed over, and its id then stands for a file of no bank. */
 uint64_t inode_node(fuse_ino_t id)
 {
-	return inode_of(id) ? inode_of(id)->node : id;
+	const struct inode *inode = inode_of(id);
+
+	return inode ? inode->node : id & INODE_BIT ? UINT64_MAX : id;
+}
+
+static void add(struct inode *inode)
+{
+	LIST_INSERT_HEAD(&inodes[inode->node % BUCKETS], inode, link);
+	LIST_INSERT_HEAD(&inodes_by_id[inode->id % BUCKETS], inode, id_link);
+}
+
+/* Its open files count themselves. */
+static void transfer_inode(struct state_io *io, void *object)
+{
+	struct inode *inode = object;
+
+	STATE(io, inode->node, inode->lookups, inode->is_reusable, inode->image_size);
+	if (io->is_final) {
+		STATE(io, inode->last_lookup, inode->mode, inode->mode_has_changed);
+		snapshot_transfer_reference(io, &inode->snapshot);
+	} else if (io->loading) {
+		inode->mode = MODE_CHANGED;
+		inode->mode_has_changed = true;
+	}
+}
+
+/* Needs the lock. Frees an inode that is no longer used. */
+static void record(struct inode *inode)
+{
+	if (inode->opens || inode->lookups) {
+		state_save(RECORD_INODE, inode->id, transfer_inode, inode);
+		return;
+	}
+	state_drop(RECORD_INODE, inode->id);
+	LIST_REMOVE(inode, link);
+	LIST_REMOVE(inode, id_link);
+	free(inode);
 }
 
 static bool is_private(const struct file_type *type)
@@ -134,7 +186,7 @@ static struct stat describe_fixed(struct node node)
 static uint64_t open_size(const struct inode *inode)
 {
 	if (inode->type->image)
-		return inode->snapshot ? snapshot_image(inode->snapshot)->size : 0;
+		return inode->snapshot || inode->has_lost_image ? inode->image_size : 0;
 	return inode->type->store ? WRITABLE_SIZE : ENDLESS_SIZE;
 }
 
@@ -161,8 +213,8 @@ static struct inode *find_or_add(struct node node, pid_t thread, struct error *e
 		inode->is_reusable = false;
 	}
 	if ((inode = allocate(sizeof(*inode), err))) {
-		*inode = (struct inode){ key, type, .is_reusable = is_reusable };
-		LIST_INSERT_HEAD(&inodes[key % BUCKETS], inode, link);
+		*inode = (struct inode){ record_new_id(), key, type, .is_reusable = is_reusable };
+		add(inode);
 	}
 	return inode;
 }
@@ -179,11 +231,10 @@ static void put(struct inode *inode, uint64_t lookups, unsigned opens)
 	if (!inode->opens) {
 		closed = inode->snapshot;
 		inode->snapshot = NULL;
+		inode->has_lost_image = false;
 	}
-	if (!inode->opens && !inode->lookups) {
-		LIST_REMOVE(inode, link);
-		free(inode);
-	}
+	if (lookups || !inode->lookups)
+		record(inode);
 	pthread_mutex_unlock(&lock);
 	snapshot_unref(closed);
 }
@@ -208,6 +259,7 @@ int inode_reply_entry(fuse_req_t request, struct node node, struct error *err)
 	}
 	inode->lookups++;
 	inode->last_lookup = thread;
+	state_save(RECORD_INODE, inode->id, transfer_inode, inode);
 	entry.attr_timeout = send_mode(inode);
 	const uint64_t size = inode->opens ? open_size(inode) : 0;
 	pthread_mutex_unlock(&lock);
@@ -234,7 +286,7 @@ static uint64_t image_size(struct inode *inode, struct node node, struct caller 
 
 	thread_expect_delay();
 	pthread_mutex_lock(&lock);
-	const bool is_open = inode->snapshot;
+	const bool is_open = inode->snapshot || inode->has_lost_image;
 	uint64_t size = open_size(inode);
 	pthread_mutex_unlock(&lock);
 	if (is_open || snapshot_current_size(node, &view, &size))
@@ -361,10 +413,17 @@ int inode_set_image(struct inode *inode, struct snapshot **snapshot, struct erro
 	char last = 0;
 
 	pthread_mutex_lock(&lock);
-	if (!inode->snapshot)
+	if (!inode->snapshot && !inode->has_lost_image) {
 		inode->snapshot = snapshot_ref(*snapshot);
+		inode->image_size = snapshot_image(*snapshot)->size;
+		state_save(RECORD_INODE, inode->id, transfer_inode, inode);
+	}
 	struct snapshot *cached = inode->snapshot;
 	pthread_mutex_unlock(&lock);
+	if (!cached)
+		return fail(err, EBUSY,
+			    "this has been open through the same bind mount since before pmcfs "
+			    "crashed; close it first");
 	if (!snapshots_have_same_readers(cached, *snapshot))
 		return fail(err, EBUSY,
 			    "another user has this open through the same descriptor or bind mount; "
@@ -377,6 +436,74 @@ int inode_set_image(struct inode *inode, struct snapshot **snapshot, struct erro
 	return store_last_byte(inode, image->size, last, err);
 }
 
+uint64_t inode_id(const struct inode *inode)
+{
+	return inode ? id_of(inode) : 0;
+}
+
+struct inode *inode_adopt_open(fuse_ino_t id, struct snapshot **snapshot)
+{
+	struct inode *inode = inode_of(id);
+
+	if (!inode)
+		return NULL;
+	inode->opens++;
+	inode->has_lost_image = inode->type->image && !inode->snapshot;
+	*snapshot = inode->snapshot ? snapshot_ref(inode->snapshot) : NULL;
+	return inode;
+}
+
+static void adopt_inode(struct state_io *io, void *unused)
+{
+	struct inode *inode = state_allocate(sizeof(*inode));
+	struct node node;
+
+	(void)unused;
+	inode->id = io->id;
+	transfer_inode(io, inode);
+	if ((node.dir = tree_find_id(node_split_inode(inode->node, &node.index)))) {
+		inode->type = node_type(node);
+		add(inode);
+	} else {
+		record_skip(io, RECORD_INODE);
+		snapshot_unref(inode->snapshot);
+		free(inode);
+	}
+	dir_unref(node.dir);
+}
+
+void inodes_adopt(void)
+{
+	snapshots_adopt();
+	state_load_all(RECORD_INODE, adopt_inode, NULL);
+	snapshots_end_adoption();
+}
+
+void inodes_record(void)
+{
+	GUARD(&lock);
+	for (size_t i = 0; i < BUCKETS; i++) {
+		for (struct inode *inode = LIST_FIRST(&inodes[i]), *next; inode; inode = next) {
+			next = LIST_NEXT(inode, link);
+			if (inode->snapshot)
+				snapshot_record(inode->snapshot);
+			record(inode);
+		}
+	}
+}
+
+/* The kernel knows no file of a directory that it does not know. */
+void inodes_forget_all_attributes(void)
+{
+	for (struct dir *dir = NULL; (dir = tree_next(dir));) {
+		struct node node = { dir, 0 };
+
+		if (fuse_lowlevel_notify_inval_inode(session, node_inode(node), -1, 0) == 0)
+			while (++node.index < node_count(dir->kind))
+				inodes_forget_attributes(node_inode(node));
+	}
+}
+
 void inodes_use(struct fuse_session *new_session)
 {
 	session = new_session;
@@ -386,5 +513,6 @@ void inodes_use(struct fuse_session *new_session)
 			free(inode);
 		}
 		LIST_INIT(&inodes[i]);
+		LIST_INIT(&inodes_by_id[i]);
 	}
 }

@@ -51,3 +51,13 @@ int inode_extend(struct inode *inode, struct error *err);
  * through a bind mount or /proc/PID/fd, that one replaces `*snapshot`.
  */
 int inode_set_image(struct inode *inode, struct snapshot **snapshot, struct error *err);
+
+/* Its node id, or 0 for NULL. */
+uint64_t inode_id(const struct inode *inode);
+/* Saves every inode, and in a final state its snapshot. */
+void inodes_record(void);
+void inodes_adopt(void);
+/* inode_open for an adopted file. Sets a reference to its snapshot, if that was handed over. */
+struct inode *inode_adopt_open(fuse_ino_t id, struct snapshot **snapshot);
+/* After a crash, which may have come between a chmod and its notification. */
+void inodes_forget_all_attributes(void);

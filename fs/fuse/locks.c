@@ -1,7 +1,10 @@
 #include "fs/fuse/locks.h"
 
+#include "fs/fuse/device.h"
 #include "fs/fuse/pending.h"
+#include "fs/fuse/records.h"
 #include "fs/fuse/request.h"
+#include "pmc/base/thread.h"
 
 #include <sys/file.h>
 
@@ -13,7 +16,9 @@ struct file_lock {
 	short type;	/* F_RDLCK, F_WRLCK or F_UNLCK */
 	pid_t pid;
 	bool is_held;
+	uint64_t id;
 	struct pending request;
+	struct raw_request raw_request;
 	LIST_ENTRY(file_lock) link;
 };
 
@@ -35,11 +40,22 @@ static struct file_lock *find_held(const struct file_lock *wanted, bool own)
 	return lock;
 }
 
+static void transfer_lock(struct state_io *io, void *object)
+{
+	struct file_lock *lock = object;
+	const uint64_t handle = state_number(io, io->loading ? 0 : lock->handle->id);
+
+	STATE(io, lock->is_flock, lock->owner, lock->type, lock->pid);
+	if (io->loading)
+		lock->handle = handle_find(handle);
+}
+
 static void drop(struct file_lock *lock)
 {
 	if (!lock)
 		return;
 	pending_fail(&lock->request, ENODEV);
+	state_drop(RECORD_LOCK, lock->id);
 	LIST_REMOVE(lock, link);
 	free(lock);
 }
@@ -54,11 +70,20 @@ static bool serve_waiter(struct dir *dir)
 		if (lock->is_held || (pending_is_waiting(&lock->request) && find_held(lock, false)))
 			continue;
 		fuse_req_t request = pending_take(&lock->request);
-		drop(request ? find_held(lock, true) : lock);
-		if (request) {
-			lock->is_held = true;
-			reply_done(request);
+		struct file_lock *converted = find_held(lock, true);
+		if (!request) {
+			drop(lock);
+			return true;
 		}
+		/* One save replaces the record of the lock that this converts. */
+		if (converted) {
+			lock->id = converted->id;
+			converted->id = 0;
+		}
+		drop(converted);
+		lock->is_held = true;
+		state_save(RECORD_LOCK, lock->id, transfer_lock, lock);
+		reply_done(request);
 		return true;
 	}
 	return false;
@@ -71,13 +96,16 @@ static void serve_waiters_and_unlock(struct dir *dir)
 	pthread_mutex_unlock(&dir->lock);
 }
 
-static void change(fuse_req_t request, struct handle *handle, struct file_lock wanted,
+static void change(fuse_req_t request, const struct fuse_file_info *info, struct file_lock wanted,
 		   bool may_wait)
 {
-	struct dir *dir = handle->node.dir;
+	const struct handle *handle = request_handle(request, info);
 	struct file_lock *lock = NULL;
 	struct error err;
 
+	if (!handle)
+		return;
+	struct dir *dir = handle->node.dir;
 	wanted.handle = handle;
 	if (wanted.type != F_UNLCK && !(lock = allocate(sizeof(*lock), &err))) {
 		reply_refusal(request, handle->node, "flock", &err);
@@ -94,6 +122,8 @@ static void change(fuse_req_t request, struct handle *handle, struct file_lock w
 		free(lock);
 	} else {
 		*lock = wanted;
+		lock->id = record_new_id();
+		lock->raw_request = *device_request();
 		LIST_INSERT_HEAD(&dir->file_locks, lock, link);
 		pending_begin(&lock->request, request, PENDING_ENDLESS);
 	}
@@ -105,7 +135,7 @@ void locks_flock(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
 	const short type = operation & LOCK_UN ? F_UNLCK : operation & LOCK_EX ? F_WRLCK : F_RDLCK;
 
 	(void)id;
-	change(request, handle_of(info),
+	change(request, info,
 	       (struct file_lock){ .is_flock = true, .owner = info->fh, .type = type },
 	       !(operation & LOCK_NB));
 }
@@ -118,16 +148,18 @@ void locks_setlk(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
 					  .pid = range->l_pid };
 
 	(void)id;
-	change(request, handle_of(info), wanted, may_wait);
+	change(request, info, wanted, may_wait);
 }
 
 void locks_getlk(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
 		 struct flock *range)
 {
-	const struct file_lock wanted = { handle_of(info), .owner = info->lock_owner,
+	const struct file_lock wanted = { request_handle(request, info), .owner = info->lock_owner,
 					  .type = range->l_type };
 
 	(void)id;
+	if (!wanted.handle)
+		return;
 	pthread_mutex_lock(&dir_of(&wanted)->lock);
 	const struct file_lock *other = find_held(&wanted, false);
 	*range = other ? (struct flock){ .l_type = other->type, .l_pid = other->pid }
@@ -154,4 +186,48 @@ void locks_release(struct handle *handle)
 			drop(lock);
 	}
 	serve_waiters_and_unlock(dir);
+}
+
+void locks_record(const struct handle *handle)
+{
+	struct file_lock *lock;
+
+	GUARD(&handle->node.dir->lock);
+	LIST_FOREACH(lock, &handle->node.dir->file_locks, link)
+		if (lock->handle == handle && lock->is_held)
+			state_save(RECORD_LOCK, lock->id, transfer_lock, lock);
+}
+
+void locks_park(const struct handle *handle)
+{
+	struct dir *dir = handle->node.dir;
+
+	GUARD(&dir->lock);
+	for (struct file_lock *lock = LIST_FIRST(&dir->file_locks), *next; lock; lock = next) {
+		next = LIST_NEXT(lock, link);
+		if (lock->handle == handle && !lock->is_held) {
+			device_park(pending_take(&lock->request), &lock->raw_request);
+			drop(lock);
+		}
+	}
+}
+
+static void adopt_lock(struct state_io *io, void *unused)
+{
+	struct file_lock *lock = state_allocate(sizeof(*lock));
+
+	(void)unused;
+	*lock = (struct file_lock){ .id = io->id, .is_held = true };
+	transfer_lock(io, lock);
+	if (lock->handle) {
+		LIST_INSERT_HEAD(&dir_of(lock)->file_locks, lock, link);
+	} else {
+		record_skip(io, RECORD_LOCK);
+		free(lock);
+	}
+}
+
+void locks_adopt(void)
+{
+	state_load_all(RECORD_LOCK, adopt_lock, NULL);
 }

@@ -16,3 +16,9 @@ void locks_getlk(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
 void locks_flush(struct handle *handle, uint64_t owner);
 /* At the last close: drops every lock that was taken through this open file. */
 void locks_release(struct handle *handle);
+
+/* For the locks of one open file: saves those that are held; parks those that are awaited. */
+void locks_record(const struct handle *handle);
+void locks_park(const struct handle *handle);
+/* Call after handles_adopt. */
+void locks_adopt(void);

@@ -1,8 +1,7 @@
 #include "fs/fuse/mountpoint.h"
 
-#include "pmc/base/path.h"
-
 #include <fcntl.h>
+#include <fuse_lowlevel.h>
 #include <linux/magic.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -15,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static int detach(char *path, struct error *err)
+int mountpoint_detach(char *path, struct error *err)
 {
 	char program[] = "fusermount3", flags[] = "-uzq", end[] = "--";
 	char *const arguments[] = { program, flags, end, path, NULL };
@@ -47,7 +46,7 @@ static int prepare_mountpoint(char *path, struct error *err)
 			return fail(err, ENOENT, "%s does not exist; make it with mkdir -p", path);
 		if (errno != ENOTCONN && errno != ECONNABORTED)
 			return fail_errno(err, "cannot mount on %s", path);
-		if (detach(path, err) < 0)
+		if (mountpoint_detach(path, err) < 0)
 			return -1;
 	}
 	if (stat_cached(path, &file) < 0)
@@ -73,7 +72,7 @@ static int check_device(struct error *err)
 		    strerrordesc_np(errno));
 }
 
-int mountpoint_mount(struct fuse_session *session, char **path, struct error *err)
+int mountpoint_mount(struct fuse_session *session, char **path, dev_t *device, struct error *err)
 {
 	struct statx file;
 
@@ -93,6 +92,6 @@ int mountpoint_mount(struct fuse_session *session, char **path, struct error *er
 			absolute);
 	if (stat_cached(absolute, &file) < 0)
 		return fail_errno(err, "cannot find the mount on %s", absolute);
-	path_forbid_device(makedev(file.stx_dev_major, file.stx_dev_minor));
+	*device = makedev(file.stx_dev_major, file.stx_dev_minor);
 	return 0;
 }

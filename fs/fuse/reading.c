@@ -1,5 +1,6 @@
 #include "fs/fuse/reading.h"
 
+#include "fs/fuse/device.h"
 #include "fs/fuse/handle.h"
 #include "fs/fuse/inode.h"
 #include "fs/fuse/pending.h"
@@ -52,12 +53,23 @@ static bool wants_end_of_text(const struct handle *handle, uint64_t offset, size
 	return offset >= handle->contents.length && (size < DEV_BSIZE || offset % size != 0);
 }
 
+static int refuse_lost_contents(struct error *err)
+{
+	return fail(err, ECONNABORTED,
+		    "pmcfs crashed while this was being read, and the rest is lost; open it again");
+}
+
 /* A read at offset 0 takes new contents. So does one after a write, which moved the offset. */
 static int refresh_contents(struct handle *handle, uint64_t offset, size_t size, struct error *err)
 {
 	if (handle->has_contents && offset > handle->contents_offset)
 		return 0;
+	if (handle->has_lost_contents && offset > 0)
+		return refuse_lost_contents(err);
+	handle->has_lost_contents = false;
 	handle->has_contents = show_contents(handle, err) == 0;
+	if (handle->writes)
+		handle_record(handle);
 	if (handle->has_written)
 		handle->contents_offset = offset;
 	else if (wants_end_of_text(handle, offset, size))
@@ -99,9 +111,12 @@ static int read_contents(struct handle *handle, uint64_t offset, size_t size, st
 	return result;
 }
 
-static int read_image(const struct image *image, uint64_t offset, size_t size, struct text *out,
-		      struct error *err)
+static int read_image(const struct snapshot *snapshot, uint64_t offset, size_t size,
+		      struct text *out, struct error *err)
 {
+	if (!snapshot)
+		return refuse_lost_contents(err);
+	const struct image *image = snapshot_image(snapshot);
 	if (offset >= image->size)
 		return 0;
 	size = MIN(size, image->size - offset);
@@ -120,8 +135,8 @@ static void read_file(struct handle *handle, fuse_req_t request, uint64_t offset
 
 	pending_begin(&pending, request, PENDING_QUERY);
 	if (dir_check_present(handle->view.dir, &err) < 0 ||
-	    (handle->snapshot
-		     ? read_image(snapshot_image(handle->snapshot), offset, size, &slice, &err)
+	    (node_type(handle->node)->image
+		     ? read_image(handle->snapshot, offset, size, &slice, &err)
 		     : read_contents(handle, offset, size, &slice, &err)) < 0)
 		pending_fail(&pending,
 			     refusal_record_action(handle->node, caller_uid(&handle->view.caller),
@@ -134,13 +149,15 @@ static void read_file(struct handle *handle, fuse_req_t request, uint64_t offset
 void reading_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
 		  struct fuse_file_info *info)
 {
-	struct handle *handle = handle_of(info);
+	struct handle *handle = request_handle(request, info);
 
 	(void)id;
+	if (!handle)
+		return;
 	/*
 	 * Only page cache reads lack FUSE_READ_LOCKOWNER. EINVAL makes splice's caller use read(2).
 	 */
-	if (!handle->snapshot && !info->lock_owner) {
+	if (!info->lock_owner && !node_type(handle->node)->image) {
 		handle->was_spliced = true;
 		reply_error(request, EINVAL);
 		return;
@@ -158,16 +175,21 @@ void reading_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
 void reading_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
 		  struct fuse_pollhandle *waiter)
 {
-	struct handle *handle = handle_ref(handle_of(info));
+	struct handle *handle = request_handle(request, info);
+	/* libfuse's pollhandle is opaque, and so cannot be handed over. */
+	const uint64_t kernel_handle = waiter ? device_request()->poll.kh : 0;
 	unsigned events = POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM;
 	struct pending pending;
 
 	(void)id;
+	if (waiter)
+		fuse_pollhandle_destroy(waiter);
+	if (!handle)
+		return;
+	handle_ref(handle);
 	pending_begin(&pending, request, PENDING_QUERY);
 	if (handle->stream)
-		events = stream_poll(handle->stream, waiter) ? POLLIN | POLLRDNORM : 0;
-	else if (waiter)
-		fuse_pollhandle_destroy(waiter);
+		events = stream_poll(handle->stream, kernel_handle) ? POLLIN | POLLRDNORM : 0;
 	if ((request = pending_take(&pending)))
 		fuse_reply_poll(request, events);
 	handle_unref(handle);
@@ -207,14 +229,19 @@ static void list_entries(fuse_req_t request, struct node directory, struct text 
 void reading_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
 		     struct fuse_file_info *info)
 {
-	struct handle *handle = handle_of(info);
+	struct handle *handle = request_handle(request, info);
 	struct text slice = { 0 };
 	struct error err;
 	int result = 0;
 
 	(void)id;
+	if (!handle)
+		return;
 	pthread_mutex_lock(&handle->lock);
-	if (offset == 0 || !handle->contents.data) {
+	if (offset > 0 && handle->has_lost_contents) {
+		result = refuse_lost_contents(&err);
+	} else if (offset == 0 || !handle->contents.data) {
+		handle->has_lost_contents = false;
 		text_clear(&handle->contents);
 		list_entries(request, handle->node, &handle->contents);
 		result = handle_charge(handle, &err);

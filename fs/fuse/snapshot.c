@@ -3,6 +3,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/heap.h"
+#include "pmc/base/pairmap.h"
 #include "pmc/base/procfs.h"
 #include "pmc/base/thread.h"
 
@@ -27,6 +28,7 @@ struct snapshot {
 
 	unsigned references; /* not counting the cache */
 	bool is_cached, is_done, is_being_checked;
+	bool is_recorded;
 	bool is_unshareable; /* the reader's groups changed or were unreadable mid-render */
 	struct image *image;
 	struct error refusal; /* if it is done, and has no image */
@@ -44,6 +46,7 @@ LIST_HEAD(snapshot_list, snapshot);
 static struct snapshot_list snapshots;
 static struct render_cache *unused_caches;
 static uint64_t next_serial;
+static struct pairmap adopted = { .value_size = sizeof(struct snapshot *) }; /* by serial */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t render_ended = PTHREAD_COND_INITIALIZER;
 
@@ -472,4 +475,77 @@ void snapshots_expire(struct dir *dir)
 	while (!LIST_EMPTY(&dir->snapshots))
 		uncache(LIST_FIRST(&dir->snapshots), &unused);
 	unlock_and_free(&unused);
+}
+
+/* Only the bytes are handed over, and not the samples that they are made from. */
+static void transfer_snapshot(struct state_io *io, void *object)
+{
+	struct snapshot *snapshot = object;
+	struct readers *readers = &snapshot->readers;
+	const uint64_t size = state_number(io, io->loading ? 0 : snapshot->image->size);
+
+	STATE(io, readers->uid, readers->gid, readers->group_count);
+	for (size_t i = 0; i < readers->group_count && i < MAX_CALLER_GROUPS; i++)
+		STATE(io, readers->groups[i]);
+	if (io->loading) {
+		struct flat_image *flat = state_allocate(sizeof(*flat) + size);
+
+		flat->image = (struct image){ size, flat_read, flat_destroy, .own_bytes = size };
+		state_bytes(io, flat->bytes, size);
+		snapshot->image = &flat->image;
+	} else if (size > 0 && text_reserve(&io->out, size)) {
+		snapshot->image->read(snapshot->image, io->out.data + io->out.length, 0, size);
+		io->out.length += size;
+	}
+}
+
+void snapshot_record(struct snapshot *snapshot)
+{
+	const bool is_final = state_mode() == STATE_FINAL;
+
+	if (is_final && !snapshot->is_recorded)
+		state_save(RECORD_SNAPSHOT, snapshot->serial, transfer_snapshot, snapshot);
+	snapshot->is_recorded = is_final;
+}
+
+void snapshot_transfer_reference(struct state_io *io, struct snapshot **snapshot)
+{
+	const uint64_t number = state_number(io, *snapshot ? (*snapshot)->serial + 1 : 0);
+	struct snapshot *const *found = number ? pairmap_find(&adopted, number - 1, 0) : NULL;
+
+	if (io->loading && found)
+		*snapshot = snapshot_ref(*found);
+}
+
+static void adopt_snapshot(struct state_io *io, void *unused)
+{
+	struct snapshot *snapshot = state_allocate(sizeof(*snapshot));
+	struct snapshot **entry = pairmap_add(&adopted, io->id, 0);
+	struct snapshot_list none = { 0 };
+	struct error err;
+
+	(void)unused;
+	if (!entry && fail_memory(&err))
+		state_refuse(&err);
+	*entry = snapshot;
+	*snapshot = (struct snapshot){ .serial = io->id, .references = 1, .is_done = true };
+	transfer_snapshot(io, snapshot);
+	next_serial = io->id + 1;
+	LIST_INSERT_HEAD(&snapshots, snapshot, link);
+	/* Its samples were paid for in their bank, so it may not fit, and then stays unpaid. */
+	charge_image(snapshot, snapshot->image, &none, &err);
+}
+
+void snapshots_adopt(void)
+{
+	state_load_all(RECORD_SNAPSHOT, adopt_snapshot, NULL);
+}
+
+void snapshots_end_adoption(void)
+{
+	size_t position = 0;
+
+	for (struct snapshot **entry; (entry = pairmap_next(&adopted, &position));)
+		snapshot_unref(*entry);
+	pairmap_clear(&adopted);
 }

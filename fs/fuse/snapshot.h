@@ -6,6 +6,7 @@
  */
 
 #include "fs/tree/node.h"
+#include "pmc/base/state.h"
 
 struct snapshot;
 
@@ -24,3 +25,10 @@ bool snapshot_current_size(struct node node, const struct view *view, uint64_t *
  * Empties a bank's cache after it has changed or gone. Open snapshots last until they are closed.
  */
 void snapshots_expire(struct dir *dir);
+
+/* Saves an open snapshot, once for each final state. Call it again after that state has ended. */
+void snapshot_record(struct snapshot *snapshot);
+/* For a pointer that may be NULL. Load between the next two calls. */
+void snapshot_transfer_reference(struct state_io *io, struct snapshot **snapshot);
+void snapshots_adopt(void);
+void snapshots_end_adoption(void);

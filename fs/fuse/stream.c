@@ -1,5 +1,6 @@
 #include "fs/fuse/stream.h"
 
+#include "fs/fuse/device.h"
 #include "fs/fuse/pending.h"
 #include "fs/fuse/request.h"
 #include "fs/tree/refusals.h"
@@ -11,6 +12,7 @@
 #include <sys/param.h>
 
 struct stream {
+	uint64_t id; /* its handle's */
 	struct node node;
 	const struct view *view;
 	struct timer pull_timer;
@@ -26,9 +28,47 @@ struct stream {
 	bool ended;
 	int error;
 	struct pending read;
+	struct raw_request raw_read;
 	size_t size;
-	struct fuse_pollhandle *waiter;
+	uint64_t waiter; /* the kernel's handle for a poll that waits, or 0 */
 };
+
+static void transfer_stream(struct state_io *io, void *object)
+{
+	struct stream *stream = object;
+	const struct stream_type *type = node_type(stream->node)->stream;
+	struct error ignored;
+
+	state_text(io, &stream->text);
+	STATE(io, stream->sent, stream->offset, stream->size, stream->ended, stream->error,
+	      stream->waiter);
+	const bool has_position = state_number(io, stream->state && type->transfer);
+	if (io->loading && has_position)
+		stream->state = type->open(stream->view, &ignored);
+	if (has_position && stream->state) {
+		type->transfer(io, stream->state);
+	} else if (io->loading) {
+		io->next = io->end;
+		stream->error = stream->ended ? stream->error : ECONNABORTED;
+		stream->ended = true;
+	}
+}
+
+/*
+ * Needs both locks. It is saved before its text is sent, and after a crash the offset of the next
+ * read tells how much of that the reader has had.
+ */
+static void record(struct stream *stream)
+{
+	state_save(RECORD_STREAM, stream->id, transfer_stream, stream);
+}
+
+static void wake_waiter(struct stream *stream)
+{
+	if (stream->waiter)
+		device_notify_poll(stream->waiter);
+	stream->waiter = 0;
+}
 
 static bool is_ready(const struct stream *stream)
 {
@@ -49,11 +89,7 @@ static void deliver(struct stream *stream)
 		stream->sent += size;
 		stream->offset += size;
 	}
-	if (stream->waiter) {
-		fuse_lowlevel_notify_poll(stream->waiter);
-		fuse_pollhandle_destroy(stream->waiter);
-		stream->waiter = NULL;
-	}
+	wake_waiter(stream);
 }
 
 /* Frees `fresh`. Keeps the last read's bytes, because the reader may seek back into them. */
@@ -89,7 +125,9 @@ static void pull(struct stream *stream)
 	if (result < 0)
 		stream->error = refusal_record_action(
 			stream->node, caller_uid(&stream->view->caller), "read", &err);
-	if (!is_ready(stream))
+	if (is_ready(stream))
+		record(stream);
+	else
 		timer_arm(&stream->pull_timer, again_ns);
 	deliver(stream);
 }
@@ -112,17 +150,14 @@ static void on_pull_timer(struct timer *timer)
 	pull_if_wanted(CONTAINER_OF(timer, struct stream, pull_timer), false);
 }
 
-struct stream *stream_open(struct node node, const struct view *view, struct error *err)
+static struct stream *create(uint64_t id, struct node node, const struct view *view,
+			     struct error *err)
 {
 	struct stream *stream = allocate(sizeof(*stream), err);
 
 	if (!stream)
 		return NULL;
-	stream->state = node_type(node)->stream->open(view, err);
-	if (!stream->state) {
-		free(stream);
-		return NULL;
-	}
+	stream->id = id;
 	stream->node = node;
 	stream->view = view;
 	stream->pull_timer.run = on_pull_timer;
@@ -133,6 +168,17 @@ struct stream *stream_open(struct node node, const struct view *view, struct err
 	return stream;
 }
 
+struct stream *stream_open(uint64_t id, struct node node, const struct view *view,
+			   struct error *err)
+{
+	struct stream *stream = create(id, node, view, err);
+
+	if (!stream || (stream->state = node_type(node)->stream->open(view, err)))
+		return stream;
+	stream_close(stream);
+	return NULL;
+}
+
 /* bash's `read`, and head, take a block and then seek back to the end of the line. */
 static void seek(struct stream *stream, uint64_t offset)
 {
@@ -141,6 +187,9 @@ static void seek(struct stream *stream, uint64_t offset)
 		if (offset > 0 && offset < stream->offset &&
 		    stream->offset - offset <= stream->sent)
 			stream->sent -= stream->offset - offset;
+		else if (offset > stream->offset &&
+			 offset - stream->offset <= stream->text.length - stream->sent)
+			stream->sent += offset - stream->offset;
 		stream->offset = offset;
 	}
 }
@@ -167,6 +216,7 @@ void stream_read(struct stream *stream, fuse_req_t request, uint64_t offset, siz
 	} else {
 		pending_take(&stream->read); /* ends the last read, if that was interrupted */
 		pending_begin(&stream->read, request, PENDING_ENDLESS);
+		stream->raw_read = *device_request();
 		stream->size = size;
 		deliver(stream);
 	}
@@ -174,14 +224,24 @@ void stream_read(struct stream *stream, fuse_req_t request, uint64_t offset, siz
 	pull_if_wanted(stream, false);
 }
 
-bool stream_poll(struct stream *stream, struct fuse_pollhandle *waiter)
+void stream_record(struct stream *stream)
+{
+	pthread_mutex_lock(&stream->pull_lock);
+	pthread_mutex_lock(&stream->lock);
+	record(stream);
+	pthread_mutex_unlock(&stream->lock);
+	pthread_mutex_unlock(&stream->pull_lock);
+}
+
+bool stream_poll(struct stream *stream, uint64_t waiter)
 {
 	pthread_mutex_lock(&stream->lock);
-	if (waiter && stream->waiter)
-		fuse_pollhandle_destroy(stream->waiter);
-	if (waiter)
+	const bool is_new = waiter && !stream->waiter;
+	if (is_new)
 		stream->waiter = waiter;
 	pthread_mutex_unlock(&stream->lock);
+	if (is_new)
+		stream_record(stream);
 	pull_if_wanted(stream, true);
 	pthread_mutex_lock(&stream->lock);
 	const bool ready = is_ready(stream);
@@ -200,13 +260,39 @@ void stream_close(struct stream *stream)
 	pending_fail(&stream->read, ENODEV);
 	pthread_mutex_unlock(&stream->lock);
 	timer_cancel(&stream->pull_timer);
-	if (stream->waiter)
-		fuse_pollhandle_destroy(stream->waiter);
-	node_type(stream->node)->stream->close(stream->state);
+	state_drop(RECORD_STREAM, stream->id);
+	if (stream->state)
+		node_type(stream->node)->stream->close(stream->state);
 	text_free(&stream->text);
 	pthread_mutex_destroy(&stream->pull_lock);
 	pthread_mutex_destroy(&stream->lock);
 	free(stream);
+}
+
+struct stream *stream_adopt(uint64_t id, struct node node, const struct view *view)
+{
+	struct error err;
+	struct stream *stream = create(id, node, view, &err);
+
+	if (!stream)
+		state_refuse(&err);
+	if (!state_load(RECORD_STREAM, id, transfer_stream, stream)) {
+		stream->error = ECONNABORTED;
+		stream->ended = true;
+	}
+	return stream;
+}
+
+void stream_park(struct stream *stream)
+{
+	GUARD(&stream->lock);
+	device_park(pending_take(&stream->read), &stream->raw_read);
+}
+
+void stream_resume(struct stream *stream)
+{
+	GUARD(&stream->lock);
+	wake_waiter(stream);
 }
 
 void streams_wake(struct dir *dir)

@@ -5,12 +5,12 @@
  */
 #include "fs/fuse/workers.h"
 
+#include "fs/fuse/device.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
 
-#include <linux/fuse.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -25,15 +25,16 @@ enum {
 };
 
 #define RETRY_NS (10 * NS_PER_MS)
+#define MAX_LULL_WAIT_NS (2 * NS_PER_S)
+#define MAX_PAUSE_WAIT_S 5
 
-static struct fuse_session *served;
 static sigset_t exit_signals; /* and THREAD_KICK */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t role_is_free = PTHREAD_COND_INITIALIZER;
 static pthread_cond_t worker_left = PTHREAD_COND_INITIALIZER;
 static unsigned workers, spare_workers;
-static bool has_listener, lacks_threads;
+static bool has_listener, lacks_threads, is_pause_wanted;
 static atomic_bool stopping;
 static pthread_t listener, main_thread;
 static int failure;
@@ -100,6 +101,7 @@ static bool may_be_quick(uint32_t opcode)
 	case FUSE_WRITE:
 	case FUSE_FLUSH:
 	case FUSE_RELEASE:
+	case FUSE_RELEASEDIR:
 	case FUSE_IOCTL:
 	case FUSE_INTERRUPT:
 		return true;
@@ -112,20 +114,19 @@ static bool may_be_quick(uint32_t opcode)
 static int listen_and_serve(struct fuse_buf *request)
 {
 	while (listening && !stopping) {
-		const int size = fuse_session_receive_buf(served, request);
+		const int code = device_receive(request);
 
-		if (size == -ENOMEM) { /* for this worker's buffer */
+		if (code == ENOMEM) { /* for this worker's buffer */
 			usleep(1000);
 			continue;
 		}
-		if (size <= 0)
-			return -size;
-		/* Requests are never spliced, so each is in memory. */
+		if (code != 0)
+			return code == ENODEV ? 0 : code;
 		const struct fuse_in_header *header = request->mem;
 		served_uid = header->uid;
 		if (!may_be_quick(header->opcode))
 			stop_listening();
-		fuse_session_process_buf(served, request);
+		device_dispatch(request);
 	}
 	return EINTR;
 }
@@ -181,31 +182,43 @@ void workers_catch_signals(void)
 	signal(SIGPIPE, SIG_IGN);
 }
 
-/* Waits for an exit signal. While there is no listener, keeps trying to start one. */
-static void supervise(void)
+void workers_ask_pause(void)
 {
-	const struct timespec retry = clock_timespec(RETRY_NS);
+	GUARD(&lock);
+	is_pause_wanted = true;
+	pthread_kill(main_thread, THREAD_KICK);
+}
+
+/*
+ * Waits for an exit signal, or returns true for a pause. While there is no listener, keeps trying
+ * to start one. A pause first waits a little for slow requests to end, with the rest still served.
+ */
+static bool supervise(void)
+{
+	uint64_t pause_ns = NEVER;
 
 	for (int signal = THREAD_KICK; signal == THREAD_KICK || signal < 0;) {
 		const bool lacks = !has_listener && lacks_threads && add_worker() != 0;
+		const struct timespec retry = clock_timespec(lacks ? RETRY_NS : NS_PER_MS);
 
+		if (is_pause_wanted && pause_ns == NEVER)
+			pause_ns = clock_now_ns() + MAX_LULL_WAIT_NS;
+		if (is_pause_wanted && !stopping &&
+		    (workers <= spare_workers + has_listener || clock_now_ns() > pause_ns))
+			return true;
+		const bool polls = lacks || is_pause_wanted;
 		pthread_mutex_unlock(&lock);
-		signal = sigtimedwait(&exit_signals, NULL, lacks ? &retry : NULL);
+		signal = sigtimedwait(&exit_signals, NULL, polls ? &retry : NULL);
 		pthread_mutex_lock(&lock);
 	}
+	return false;
 }
 
-int workers_serve(struct fuse_session *session, struct error *err)
+static bool stop_workers(uint64_t deadline_ns)
 {
-	served = session;
-	main_thread = pthread_self();
-	GUARD(&lock);
-	failure = add_worker();
-	if (failure == 0)
-		supervise();
 	stopping = true;
 	pthread_cond_broadcast(&role_is_free);
-	while (workers > 0) {
+	while (workers > 0 && clock_now_ns() < deadline_ns) {
 		/* Repeated, because a kick is lost if it comes just before the listener's read. */
 		const struct timespec soon = clock_timespec(clock_now_ns() + NS_PER_MS);
 
@@ -213,6 +226,29 @@ int workers_serve(struct fuse_session *session, struct error *err)
 			pthread_kill(listener, THREAD_KICK);
 		pthread_cond_clockwait(&worker_left, &lock, CLOCK_MONOTONIC, &soon);
 	}
+	return workers == 0;
+}
+
+int workers_serve(struct error *err)
+{
+	GUARD(&lock);
+	main_thread = pthread_self();
+	stopping = false;
+	failure = add_worker();
+	if (failure == 0 && supervise())
+		return 1;
+	stop_workers(NEVER);
 	return failure ? fail(err, failure, "cannot serve requests: %s", strerrordesc_np(failure))
 		       : 0;
+}
+
+int workers_pause(struct error *err)
+{
+	GUARD(&lock);
+	const bool have_stopped = stop_workers(clock_now_ns() + MAX_PAUSE_WAIT_S * NS_PER_S);
+	is_pause_wanted = false;
+	if (have_stopped)
+		return 0;
+	return fail(err, EBUSY, "another request has not ended within %d s; try again after it",
+		    MAX_PAUSE_WAIT_S);
 }

@@ -4,9 +4,13 @@
 
 #include "pmc/base/error.h"
 
-#include <fuse_lowlevel.h>
-
 /* Blocks SIGTERM, SIGINT and SIGHUP, for workers_serve to take. Call before mounting. */
 void workers_catch_signals(void);
-/* Serves requests until the tree is unmounted or one of those signals comes. */
-int workers_serve(struct fuse_session *session, struct error *err);
+/*
+ * Serves requests until the tree is unmounted or one of those signals comes. After
+ * workers_ask_pause it returns 1 with the workers still running, and can be called again.
+ */
+int workers_serve(struct error *err);
+void workers_ask_pause(void);
+/* Stops taking requests, and waits for those in progress, or fails after a few seconds. */
+int workers_pause(struct error *err);

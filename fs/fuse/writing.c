@@ -1,9 +1,11 @@
 #include "fs/fuse/writing.h"
 
 #include "fs/format/lines.h"
+#include "fs/fuse/device.h"
 #include "fs/fuse/locks.h"
 #include "fs/fuse/pending.h"
 #include "fs/fuse/request.h"
+#include "fs/fuse/restart.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/log.h"
@@ -126,10 +128,18 @@ static int refuse_rest_of_line(const struct writing *writing, const char *bytes,
 	return -1;
 }
 
+/* If the daemon dies before it replies, the next must not run a part of a line, or run it again. */
+static void record_cut_line(struct handle *handle)
+{
+	handle->unique = device_request()->header.unique;
+	handle_record(handle);
+}
+
 void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size_t size,
 		   off_t offset, struct fuse_file_info *info)
 {
-	struct handle *handle = handle_ref(handle_of(info));
+	struct handle *handle = request_handle(request, info);
+	const bool is_cut = size >= SHORT_WRITE && bytes[size - 1] != '\n';
 	struct pending pending;
 	struct writing writing = { handle, request_caller(request), .pending = &pending };
 	struct error err;
@@ -137,12 +147,21 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 
 	(void)inode;
 	(void)offset;
+	if (!handle)
+		return;
+	handle_ref(handle);
 	pending_begin(&pending, request, PENDING_CHANGE);
 	if (size > QUICK_WRITE || log_is_debugging())
 		thread_expect_delay();
 	thread_lock(&handle->lock);
+	const bool cuts_line = is_cut || handle->tail.length || handle->cut_line_error;
+	const bool changes_record = cuts_line || !handle->has_written || handle->has_contents ||
+				    handle->has_lost_contents;
+	if (cuts_line)
+		record_cut_line(handle);
+	restart_allow();
 	handle->has_written = true;
-	handle->has_contents = false;
+	handle->has_contents = handle->has_lost_contents = false;
 	handle->has_tail = false; /* this write takes it over, so a flush need not wait */
 	/* One user must not finish another's line. */
 	if (handle->tail_writer.uid != writing.writer.uid)
@@ -154,12 +173,14 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 	if (result == 0)
 		result = feed(&writing, bytes, size, size < SHORT_WRITE, &err);
 	handle->has_tail = handle->tail.length > 0;
-	handle->cut_line_error =
-		result < 0 && size >= SHORT_WRITE && bytes[size - 1] != '\n' ? err.code : 0;
+	handle->cut_line_error = result < 0 && is_cut ? err.code : 0;
+	if (changes_record)
+		handle_record(handle);
 	pthread_mutex_unlock(&handle->lock);
 	if (result < 0)
 		pending_fail(&pending, err.code);
-	else if ((request = pending_take(&pending)))
+	request = result < 0 ? NULL : pending_take(&pending);
+	if (!restart_take_write(request, size) && request)
 		fuse_reply_write(request, size);
 	handle_unref(handle);
 }
@@ -170,21 +191,26 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
  */
 void writing_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
-	struct handle *handle = handle_of(info);
+	struct handle *handle = handle_find(info->fh);
 	struct pending pending;
 	struct error err;
 
 	(void)inode;
-	if (!handle->has_tail) {
-		locks_flush(handle, info->lock_owner);
+	if (!handle || !handle->has_tail) {
+		if (handle)
+			locks_flush(handle, info->lock_owner);
 		reply_done(request);
 		return;
 	}
 	handle_ref(handle);
 	pending_begin(&pending, request, PENDING_CHANGE);
 	thread_lock(&handle->lock);
-	const bool failed =
-		info->lock_owner == handle->tail_owner && writing_finish(handle, &err) < 0;
+	bool failed = false;
+	if (info->lock_owner == handle->tail_owner) {
+		record_cut_line(handle);
+		failed = writing_finish(handle, &err) < 0;
+		handle_record(handle);
+	}
 	pthread_mutex_unlock(&handle->lock);
 	locks_flush(handle, info->lock_owner);
 	if (failed)

@@ -33,6 +33,11 @@ struct trace {
 	uint64_t resume_ns;  /* the next pull, once the reader has caught up */
 	uint64_t refresh_ns; /* when JIT maps may be read again */
 	uint64_t idle_ns;
+	/* The time of the last row, and how many had it. An earlier daemon sent those to `skipped`.
+	 */
+	struct trace_position {
+		uint64_t time_ns, rows;
+	} sent, skipped;
 };
 
 static pthread_mutex_t traces_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -168,6 +173,18 @@ static int add_row(struct trace *trace, const struct reader_entry *entry, struct
 	return 0;
 }
 
+/* Counts an entry, and returns whether an earlier daemon has sent it. */
+static bool was_sent(struct trace *trace, const struct reader_entry *entry)
+{
+	struct trace_position *sent = &trace->sent;
+
+	if (entry->time_ns < sent->time_ns)
+		return true;
+	sent->rows = entry->time_ns == sent->time_ns ? sent->rows + 1 : 1;
+	sent->time_ns = entry->time_ns;
+	return sent->time_ns == trace->skipped.time_ns && sent->rows <= trace->skipped.rows;
+}
+
 /* Returns 1 if there may be more. */
 static int add_batch(struct trace *trace, uint64_t until_ns, struct text *out, struct error *err)
 {
@@ -177,7 +194,7 @@ static int add_batch(struct trace *trace, uint64_t until_ns, struct text *out, s
 
 	while (out->length < full && !out->failed &&
 	       (result = reader_next(&trace->samples.reader, until_ns, &entry, err)) > 0)
-		if (add_row(trace, &entry, out, err) < 0)
+		if (!was_sent(trace, &entry) && add_row(trace, &entry, out, err) < 0)
 			return -1;
 	return out->failed ? fail_memory(err) : result;
 }
@@ -228,5 +245,18 @@ static int trace_pull(void *state, struct text *out, uint64_t *again_ns, struct 
 	return more < 0 ? -1 : !more && !live;
 }
 
-static const struct stream_type trace_stream = { trace_open, trace_pull, trace_close };
+static void trace_transfer(struct state_io *io, void *state)
+{
+	struct trace *trace = state;
+	const bool is_skipping = trace->sent.time_ns == trace->skipped.time_ns &&
+				 trace->sent.rows < trace->skipped.rows;
+	struct trace_position *position =
+		io->loading || is_skipping ? &trace->skipped : &trace->sent;
+
+	STATE(io, trace->has_header, position->time_ns, position->rows);
+	trace->sent.time_ns = position->time_ns;
+}
+
+static const struct stream_type trace_stream = { trace_open, trace_pull, trace_close,
+						 trace_transfer };
 const struct file_type trace_file = { "trace", FILE_PRIVATE, .stream = &trace_stream };

@@ -92,6 +92,7 @@ struct tree_hooks {
 	void (*wake_streams)(struct dir *dir);
 	void (*expire_snapshots)(struct dir *dir);
 	void (*forget_attributes)(uint64_t inode);
+	int (*restart)(struct error *err); /* takes effect at the end of this thread's write */
 };
 
 extern struct tree_hooks tree_hooks;

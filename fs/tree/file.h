@@ -4,6 +4,7 @@
 
 #include "fs/format/table.h"
 #include "pmc/bank/bank.h"
+#include "pmc/base/state.h"
 
 #include <sys/stat.h>
 
@@ -43,6 +44,11 @@ struct stream_type {
 	 */
 	int (*pull)(void *state, struct text *out, uint64_t *again_ns, struct error *err);
 	void (*close)(void *state);
+	/*
+	 * Saves the reader's position, or loads it into a state that `open` has made. If it is
+	 * NULL, a new daemon ends the stream with ECONNABORTED.
+	 */
+	state_coder *transfer;
 };
 
 /* Contents that never change and have a true size. Implementations embed this. */

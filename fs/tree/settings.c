@@ -36,6 +36,7 @@ static const char usage[] =
 	"  -o gid=GROUP       a group that may read counts\n"
 	"  -o config=PATH     commands to apply at mount, as the root ctl prints them;\n"
 	"                     repeat it for more files, or name a directory of *.conf\n"
+	"  -o keep            replace a daemon that dies or hangs, and keep the counts\n"
 	"  -o quota_NAME=N    one of the quotas that info lists, for each user\n"
 	"  -o events=DIR      perf's pmu-events/arch, in place of the installed tables\n"
 	"  -o sysroot=DIR     look for PMUs and GPUs under DIR/sys and DIR/proc\n"
@@ -51,7 +52,7 @@ static const char usage[] =
 static struct raw_options {
 	char *counters, *uid, *gid, *events, *sysroot, *nvml, *oa_metrics, *oa_replay;
 	char *quotas[RESOURCE_COUNT];
-	int foreground, check, mmio, help, version, ignored;
+	int foreground, check, keep, mmio, help, version, ignored;
 	unsigned operands;
 	struct error failure;
 } raw;
@@ -78,6 +79,7 @@ static const struct {
 
 static const struct fuse_opt options[] = {
 	FLAG("mmio", mmio),
+	FLAG("keep", keep),
 	FLAG("-f", foreground),
 	FLAG("--check", check),
 	FLAG("-h", help),
@@ -190,6 +192,16 @@ static int apply_quota(struct quota *quota, const char *value, struct error *err
 	return 0;
 }
 
+static void apply_devices(void)
+{
+	if (raw.sysroot)
+		sysroot_set(raw.sysroot);
+	settings.gpu = (struct gpu_options){ .mmio = raw.mmio,
+					     .nvml = raw.nvml,
+					     .oa_metrics = raw.oa_metrics,
+					     .oa_replay = raw.oa_replay };
+}
+
 static int apply_options(struct error *err)
 {
 	const struct caller daemon = { .privileged = true };
@@ -213,17 +225,13 @@ static int apply_options(struct error *err)
 	    make_absolute(&raw.oa_replay, "oa-replay", err) < 0 ||
 	    (raw.nvml && strchr(raw.nvml, '/') && make_absolute(&raw.nvml, "nvml", err) < 0))
 		return -1;
-	if (raw.sysroot)
-		sysroot_set(raw.sysroot);
 	settings.slot_count = (unsigned)slots;
 	settings.has_readers = raw.gid;
 	settings.directory = getcwd(NULL, 0);
 	settings.check = raw.check;
 	settings.foreground = raw.foreground;
-	settings.gpu = (struct gpu_options){ .mmio = raw.mmio,
-					     .nvml = raw.nvml,
-					     .oa_metrics = raw.oa_metrics,
-					     .oa_replay = raw.oa_replay };
+	settings.keep = raw.keep;
+	apply_devices();
 	return 0;
 }
 
@@ -243,6 +251,37 @@ int settings_parse(struct fuse_args *args, struct error *err)
 	if ((raw.operands < 1 && !raw.check) || raw.operands > 2)
 		return fail(err, EINVAL, "name one directory to mount on; see pmcfs --help");
 	return apply_options(err);
+}
+
+void settings_transfer(struct state_io *io)
+{
+	char **const strings[] = { &settings.mountpoint, &settings.directory, &raw.events,
+				   &raw.sysroot,	 &raw.nvml,	      &raw.oa_metrics,
+				   &raw.oa_replay };
+	size_t quota_count = RESOURCE_COUNT;
+	struct error err;
+
+	for (size_t i = 0; i < ARRAY_LEN(strings); i++)
+		state_string(io, strings[i]);
+	STATE_ARRAY(io, settings.configs, settings.config_count);
+	for (size_t i = 0; i < settings.config_count; i++)
+		state_string(io, &settings.configs[i]);
+	STATE(io, settings.foreground, settings.keep, settings.slot_count, settings.owner,
+	      settings.daemon_uid, settings.readers, settings.has_readers, raw.mmio);
+	if (io->loading)
+		quota_scale_descriptors();
+	STATE(io, quota_count);
+	for (size_t i = 0; i < quota_count && i < RESOURCE_COUNT; i++) {
+		state_string(io, &raw.quotas[i]);
+		if (io->loading && raw.quotas[i] &&
+		    apply_quota(&quotas[i], raw.quotas[i], &err) < 0)
+			state_refuse(&err);
+	}
+	if (!io->loading)
+		return;
+	if (raw.events && tables_set_directory(raw.events, &err) < 0)
+		log_error("%s", err.text);
+	apply_devices();
 }
 
 void settings_free(void)

@@ -41,6 +41,8 @@ enum record_kind {
 	RECORD_GPU = 20,
 	RECORD_RELOAD = 21,
 	RECORD_RESERVED = 22,
+	RECORD_STREAM = 32,
+	RECORD_LOCK = 33,
 };
 
 /* One record, being saved or loaded. */

@@ -50,6 +50,9 @@ need_package() {
 	PACKAGE=$(echo "$PWD"/pmcfs_*.deb)
 }
 
+# shellcheck disable=SC2016 # for a script in the container
+SERVER='"$(sed -n "s/^pid //p" /mnt/pmc/info)"'
+
 # inside SCRIPT: runs it as root in the container.
 inside() {
 	env -i PATH=/usr/local/sbin:/usr/sbin:/usr/bin:/tools nsenter --all --target "$INIT" sh -ec "$1"
@@ -135,7 +138,7 @@ start_package() {
 	done
 }
 
-@test "the package starts a service that reloads, survives a crash and a hang, and leaves nothing when purged" {
+@test "the package starts a service that reloads, upgrades, survives a crash and a hang, and leaves nothing when purged" {
 	start_package
 	carries_the_docs "$ROOT/usr"
 	equal "$(inside 'systemd-analyze verify --man=no pmcfs.service pmcfs-exporter.service 2>&1')" ''
@@ -153,6 +156,13 @@ start_package() {
 	inside "echo 'bank/more mkdir' >/etc/pmcfs.d/more.conf; $(guide 'Choose what to count' sh |
 		sed 's/--check/& -o counters=20/'); rmdir /mnt/pmc/bank/more; rm /etc/pmcfs.d/more.conf"
 
+	inside 'mkdir /mnt/pmc/bank/kept; dpkg --no-triggers -i /pmcfs.deb'
+	inside "kill -KILL $SERVER"
+	wait_for inside 'grep "crash.. 1" /mnt/pmc/metrics.prom'
+	# shellcheck disable=SC2016 # for the inner shell
+	inside 'grep "command.. 1" /mnt/pmc/metrics.prom; systemctl reload pmcfs; rmdir /mnt/pmc/bank/kept
+		test "/proc/$(systemctl show -P MainPID pmcfs)/exe" -ef /usr/sbin/pmcfs'
+
 	inside 'systemctl kill --signal=KILL pmcfs'
 	wait_for inside 'systemctl show pmcfs | grep -x NRestarts=1; grep ctr19 /mnt/pmc/all/stat'
 
@@ -163,6 +173,9 @@ start_package() {
 		systemctl show pmcfs | grep -x NRestarts=0; systemctl kill --kill-who=main --signal=STOP pmcfs'
 	wait_for inside 'systemctl show pmcfs | grep -x NRestarts=1; grep ctr19 /mnt/pmc/all/stat'
 	equal "$(inside 'grep -c fuse.pmcfs /proc/mounts')" 1
+
+	wait_for inside "systemctl is-failed pmcfs || { kill -USR2 $SERVER; false; }"
+	inside 'systemctl show pmcfs | grep -x ExecMainStatus=3; systemctl restart pmcfs'
 
 	inside 'dpkg --no-triggers --purge pmcfs'
 	not inside 'grep fuse.pmcfs /proc/mounts'

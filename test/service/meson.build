@@ -4,6 +4,7 @@ test('metrics', bats, args: files('metrics.bats'), kwargs: bats_test, suite: 'se
 test('metrics-starved', guest, args: [files('starved.sh'), rival], kwargs: guest_test)
 test('config', bats, args: files('config.bats'), kwargs: bats_test, suite: 'service')
 test('health', bats, args: files('health.bats'), kwargs: bats_test, suite: 'service')
+test('restart', bats, args: files('restart.bats'), kwargs: bats_test, suite: 'service')
 test('jobs', bats, args: files('jobs.bats'), kwargs: bats_test, suite: 'service')
 exporter_test = bats_test + {'depends': [test_programs, exporter]}
 test('exporter', bats, args: files('exporter.bats'), kwargs: exporter_test, suite: 'service')
@@ -19,3 +20,4 @@ test('install', bats, args: files('install.bats'), kwargs: install_test, suite: 
 
 scrape = executable('bench-scrape', 'scrape.c', dependencies: bench)
 benchmark('scrape', scrape, kwargs: bench_test + {'depends': [test_programs, exporter]})
+benchmark('keep', executable('bench-keep', 'keep.c', dependencies: bench), kwargs: bench_test)

@@ -1,11 +1,12 @@
 /*
- * Feeds systemd's watchdog for as long as the mount answers. The probe is a child process. A thread
- * that waited for its own process's reply would keep /dev/fuse open, and so outlive SIGKILL.
+ * A probe is a child process. A thread that waited for its own process's reply would keep /dev/fuse
+ * open, and so outlive SIGKILL.
  */
-#include "fs/watchdog.h"
+#include "fs/process/watchdog.h"
 
 #include "fs/tree/file.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/path.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -41,36 +42,55 @@ static bool mount_answers(const char *mountpoint)
 	return code != ENOTCONN && code != ECONNABORTED && code != ENOENT;
 }
 
-static _Noreturn void probe(pid_t daemon, const char *mountpoint, uint64_t timeout_us)
+uint64_t watchdog_period_ns(void)
 {
-	const struct timespec period = clock_timespec(timeout_us * NS_PER_US / PROBES_PER_TIMEOUT);
+	uint64_t timeout_us;
 
+	return sd_watchdog_enabled(0, &timeout_us) > 0 ? timeout_us * NS_PER_US / PROBES_PER_TIMEOUT
+						       : NEVER;
+}
+
+static pid_t fork_prober(void)
+{
+	const pid_t self = getpid(), child = fork();
+
+	if (child != 0)
+		return child;
 	prctl(PR_SET_NAME, "pmcfs-watchdog");
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	while (getppid() == daemon) {
-		nanosleep(&period, NULL);
-		if (mount_answers(mountpoint))
-			sd_pid_notify(daemon, 0, "WATCHDOG=1");
-	}
-	_exit(EXIT_SUCCESS);
+	if (getppid() != self)
+		_exit(EXIT_FAILURE);
+	return 0;
+}
+
+pid_t watchdog_probe(const char *mountpoint, int device)
+{
+	const pid_t child = fork_prober();
+
+	if (child != 0)
+		return child;
+	close_if_open(device);
+	_exit(mount_answers(mountpoint) ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 int watchdog_start(const char *mountpoint, struct error *err)
 {
-	const pid_t daemon = getpid();
-	uint64_t timeout_us;
+	const uint64_t period_ns = watchdog_period_ns();
+	const struct timespec period = clock_timespec(period_ns);
 
-	if (sd_watchdog_enabled(0, &timeout_us) <= 0)
+	if (period_ns == NEVER || (prober = fork_prober()) > 0)
 		return 0;
-	if ((prober = fork()) < 0)
+	if (prober < 0)
 		return fail_errno(err, "cannot start the watchdog's probe");
-	if (prober == 0)
-		probe(daemon, mountpoint, timeout_us);
-	return 0;
+	for (;;) {
+		nanosleep(&period, NULL);
+		if (mount_answers(mountpoint))
+			sd_pid_notify(getppid(), 0, "WATCHDOG=1");
+	}
 }
 
-void watchdog_stop(void)
+void watchdog_stop(bool waits)
 {
-	if (prober > 0 && kill(prober, SIGKILL) == 0)
+	if (prober > 0 && kill(prober, SIGKILL) == 0 && waits)
 		waitpid(prober, NULL, 0);
 }

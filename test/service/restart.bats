@@ -1,0 +1,520 @@
+#!/usr/bin/env bats
+# `restart` and -o keep: the processes, and the files that are open meanwhile.
+
+load service
+
+# Mounts a copy of the program, $PROGRAM, which a test can replace.
+mount_copy() {
+	need_root
+	make_work
+	PROGRAM=$WORK/sbin/pmcfs
+	mkdir -p "$WORK/sbin"
+	install_program "$BUILD/fs/pmcfs"
+	PATH=$WORK/sbin:$PATH mount_pmcfs "$@"
+}
+
+install_program() {
+	rm -f "$PROGRAM"
+	install "$1" "$PROGRAM"
+}
+
+server() {
+	awk '$1 == "pid" { print $2 }' "$MNT/info"
+}
+
+restart() {
+	echo restart >"$MNT/ctl"
+}
+
+# crash [SIGNAL]: returns once the next daemon serves.
+crash() {
+	local old
+	old=$(server)
+	kill -"${1:-KILL}" "$old"
+	wait_for has_exited "$old"
+	wait_for server >/dev/null
+}
+
+restarts() {
+	daemon_metric "restarts_total{cause=\"$1\"}"
+}
+
+has_children() {
+	equal "$(ps -o comm= --ppid "$DAEMON" | grep -v watchdog | sort | xargs)" "$1"
+}
+
+runs_program() {
+	local pid
+	for pid in "$DAEMON" $(pgrep --parent "$DAEMON"); do
+		[ "/proc/$pid/exe" -ef "$PROGRAM" ] || return
+	done
+}
+
+has_descriptors() {
+	equal "$(daemon_metric open_fds)" "$1"
+}
+
+has_lines() {
+	[ "$(wc -l <"$1")" -ge "$2" ]
+}
+
+# A bank for this shell and what it starts from now on.
+make_own() {
+	mkdir bank/own
+	echo "pid $BASHPID" >bank/own/ctl
+}
+
+# A count, a bind mount of it, and descriptors 5 and 6 for it and its ctl.
+count_calls() {
+	make_own
+	echo "set $CALLS; enable" >bank/own/ctr00ctl
+	touch "$WORK/bound"
+	mount --bind bank/own/stat "$WORK/bound"
+	exec 5<bank/own/ctr00 6>bank/own/ctl
+	workload getsid 1000
+}
+
+has_counted_calls() {
+	workload getsid 24
+	equal "$(cat <&5)" 0x400
+	cell_is 1024 "$WORK/bound" count slot=ctr00
+	echo reset >&6
+	count_is bank/own/ctr00 0
+	exec 5<&- 6>&-
+}
+
+# Has the parent exit with this status, and leave no process.
+ends_with() {
+	local status=0 child
+	wait_for has_exited "$DAEMON"
+	wait "$DAEMON" || status=$?
+	unset 'DAEMONS[$MNT]'
+	equal "$status" "$1"
+	for child in "${@:2}"; do wait_for has_exited "$child"; done
+}
+
+teardown() {
+	exec 5<&- 6<&- 7<&- 8<&-
+	clean_up
+}
+
+upgrades() {
+	local old descriptors
+	restart
+	count_calls
+	descriptors=$(daemon_metric open_fds)
+	for _ in 1 2 3; do
+		old=$(server)
+		install_program "$BUILD/fs/pmcfs"
+		restart
+		not equal "$(server)" "$old" 2>/dev/null
+		wait_for runs_program
+	done
+	wait_for has_children "$1"
+	wait_for has_descriptors "$descriptors"
+	equal "$(restarts command) $(restarts crash) $(restarts hang)" '4 0 0'
+	has_counted_calls
+}
+
+@test "restart runs the installed program under the first process, and the counts go on" {
+	mount_copy
+	upgrades pmcfs
+	equal "$(find "/proc/$DAEMON/fd" -lname '*fuse' -o -lname '*perf_event*')" ''
+	kill -KILL "$(server)"
+	ends_with 137
+	matches "$(cat "$MNT/info" 2>&1)" 'not connected'
+}
+
+@test "restart under keep replaces the parent and the holder too" {
+	mount_copy -o keep
+	upgrades 'pmcfs pmcfs-holder'
+}
+
+# refuses_program ERRNO REGEX SCRIPT
+refuses_program() {
+	printf '#!/bin/bash\n%s\n' "$3" >"$WORK/script"
+	install_program "$WORK/script"
+	refuses "$1" ctl restart "$2"
+}
+
+goes_on() {
+	local old descriptors
+	old=$(server)
+	count_calls
+	spawn cat bank/own/wait >"$WORK/waited"
+	wait_for is_blocked "$PID"
+	descriptors=$(daemon_metric open_fds)
+	rm "$PROGRAM"
+	refuses ENOENT ctl restart "$PROGRAM: it cannot be executed"
+	refuses_program ENOEXEC 'ended without taking over' 'exit 0'
+	refuses_program ENOEXEC 'ended without taking over' 'kill -KILL $$'
+	# The eighth field is the state's descriptor.
+	refuses_program EBADMSG 'not a pmcfs state' \
+		"exec $BUILD/fs/pmcfs \"\$(awk -F, -v OFS=, '{ \$8 = 0 } 1' <<<\"\$1\")\" <&-"
+	equal "$(server) $(restarts command)" "$old 0"
+	has_descriptors "$descriptors"
+	wait_for has_children "$1"
+	has_counted_calls
+	echo 'alarm 1' >bank/own/ctr00ctl
+	workload getsid 1
+	wait "$PID"
+	cell_is 1 "$WORK/waited" count slot=ctr00
+	install_program "$BUILD/fs/pmcfs"
+	restart
+}
+
+@test "if the new program cannot take over, the old one goes on" {
+	mount_copy
+	goes_on ''
+	# shellcheck disable=SC2016 # for the script
+	refuses_program EPROTO 'state has version 255' 'IFS=, read -ra fields <<<"$1"
+		printf "\377" | dd of=/dev/fd/${fields[7]} bs=1 seek=154 conv=notrunc status=none
+		exec '"$BUILD"'/fs/pmcfs "$@"'
+}
+
+@test "the same under keep, where a crash then starts the old program" {
+	mount_copy -o keep
+	goes_on 'pmcfs pmcfs-holder'
+	refuses_program ENOEXEC 'ended without' 'exit 1'
+	crash
+	count_is bank/own/ctr00 1
+}
+
+@test "restart is root's, on a line of its own" {
+	mount_pmcfs
+	chmod 666 ctl
+	refuses -u 4001 EPERM ctl restart "root's alone"
+	refuses EINVAL ctl 'restart; debug' 'line of its own'
+	refuses EINVAL all/ctl restart 'root ctl'
+	echo restart >"$WORK/conf"
+	not pmcfs --check -o config="$WORK/conf"
+	equal "$(server)" "$DAEMON"
+}
+
+@test "options, failed lines and refusals carry on, and reload finds a relative path" {
+	local event
+	need_root
+	make_work
+	cd "$WORK"
+	printf '%s\n' 'bank/a mkdir' 'all enabel' >conf
+	mount_pmcfs -o keep,config=conf,counters=3,uid=4002,quota_banks=1
+	grep -v '^pid ' info >"$WORK/info"
+	for event in restart crash; do
+		$event
+		grep -v '^pid ' info | diff "$WORK/info" -
+		equal "$(daemon_metric config_failed_lines) $(daemon_metric refusals_total)" '1 1'
+	done
+	echo 'bank/b mkdir' >"$WORK/conf"
+	as_user 4002 sh -c 'echo reload >ctl'
+	equal "$(stat -c %u bank/b)" 4002
+	not test -e bank/a
+}
+
+@test "at a restart, half-read texts, listings and images continue" {
+	mount_pmcfs
+	mkdir bank/b
+	start_workload -s spin 200000000
+	echo "pid $WORKLOAD; set cpu-clock; freq 5000; enable" >bank/b/ctl
+	go_and_stay
+	echo disable >bank/b/ctl
+	for name in bank/b/ctl bank/b/perf.data; do cat "$name" >"$WORK/${name##*/}"; done
+	(cd bank && mkdir {1..300} && ls -f >"$WORK/listing")
+	python3 -ISc 'import os, sys
+text, image, listing = os.open("bank/b/ctl", 0), os.open("bank/b/perf.data", 0), os.scandir("bank")
+start, names = os.read(text, 5), [next(listing).name]
+for line in "bank/b reset; set cs", "bank/new mkdir", "restart":
+    with open("ctl", "w") as ctl:
+        print(line, file=ctl)
+def saved(name):
+    return open(sys.argv[1] + "/" + name, "rb").read()
+assert start + os.read(text, 9999) == saved("ctl")
+assert os.fdopen(image, "rb").read() == saved("perf.data")
+assert names + [entry.name for entry in listing] == saved("listing").decode().split()[2:]' "$WORK"
+}
+
+# Descriptors keep their opener's rights, their bank, their lock and their unfinished line.
+keeps_descriptors() {
+	local name
+	mkdir bank/gone bank/own
+	chmod 666 all/ctl
+	exec 5<>bank/clone 6>all/ctl 7<bank/gone/stat 8>bank/own/ctl
+	read -r name <&5
+	rmdir bank/gone
+	flock 6
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn exec_as_user 4001 sh -c 'exec 5<errors; echo >"$0"; while [ -e "$0" ]; do sleep 0.02; done
+		cat <&5' "$WORK/opened" >"$WORK/seen"
+	wait_for test -e "$WORK/opened"
+	refuses EINVAL ctl secret
+	python3 -ISc 'import os, sys, time
+os.write(8, b"set page-".rjust(1100))
+open(sys.argv[1], "w")
+while os.path.exists(sys.argv[1]):
+    time.sleep(0.02)
+os.write(8, b"faults\n")' "$WORK/cut" 3>&- &
+	wait_for test -e "$WORK/cut"
+	"$1"
+	rm "$WORK/opened" "$WORK/cut"
+	wait "$!"
+	wait "$PID"
+	equal "$(cat "$WORK/seen")" ''
+	cell_is page-faults bank/own/stat event slot=ctr00
+	echo 'cpus 0; set cs' >&5
+	cell_is cs "bank/$name/stat" event slot=ctr00
+	matches "$(cat <&7 2>&1)" 'No such device'
+	not flock -n all/ctl true
+	exec 5<&- 6>&-
+	wait_for flock -n all/ctl true
+	wait_for test ! -e "bank/$name"
+}
+
+@test "descriptors outlast a restart" {
+	mount_pmcfs
+	keeps_descriptors restart
+}
+
+@test "descriptors outlast a crash" {
+	mount_pmcfs -o keep
+	keeps_descriptors crash
+}
+
+@test "blocked readers and lockers wait on through a restart, and can still be interrupted" {
+	local watcher tracer locker sleeper
+	mount_pmcfs
+	start_workload -s getsid 300
+	make_own
+	echo "set $CALLS; interval 20ms; enable" >bank/own/ctl
+	mkdir bank/b
+	echo "pid $WORKLOAD; set $CALLS; period 1; enable" >bank/b/ctl
+	exec 5<all/stat
+	flock 5
+	spawn flock all/stat true 5<&-
+	locker=$PID
+	spawn cat bank/own/watch >"$WORK/watched" 5<&-
+	watcher=$PID
+	spawn cat bank/b/trace >"$WORK/traced" 5<&-
+	tracer=$PID
+	spawn cat all/wait 5<&-
+	sleeper=$PID
+	wait_for is_blocked "$tracer" "$sleeper"
+	go_and_stay
+	wait_for has_lines "$WORK/traced" 301
+	for _ in 1 2 3; do
+		restart
+		workload getsid 100
+	done
+	wait_for has_lines "$WORK/watched" $(($(wc -l <"$WORK/watched") + 2))
+	kill "$watcher" "$sleeper"
+	wait_for has_exited "$sleeper"
+	equal "$(cell "$WORK/watched" delta | awk '{ sum += $1 } END { print sum }')" 600
+	equal "$(grep -c delta "$WORK/watched")" 1
+	echo disable >bank/b/ctl
+	wait "$tracer"
+	equal "$(wc -l <"$WORK/traced")" 301
+	not has_exited "$locker"
+	exec 5<&-
+	wait "$locker"
+}
+
+@test "a poll is woken after a restart, and after a crash" {
+	local event
+	mount_pmcfs -o keep
+	make_own
+	for event in restart crash; do
+		echo "set $CALLS; reset; alarm 5; enable" >bank/own/ctl
+		spawn python3 -ISc 'import select, sys
+wait, poll = open("bank/own/wait"), select.epoll()
+poll.register(wait, select.EPOLLIN)
+assert not poll.poll(0)
+open(sys.argv[1], "w")
+assert poll.poll(20) == [(wait.fileno(), select.EPOLLIN)] and "ctr00" in wait.read()' "$WORK/$event"
+		wait_for test -e "$WORK/$event"
+		$event
+		workload getsid 5
+		wait "$PID"
+	done
+}
+
+@test "after a crash the counts go on, a call fails once, and no two texts are joined" {
+	local descriptors
+	mount_copy -o keep
+	count_calls
+	echo 'set cpu-clock; freq 1000; enable; interval 20ms' >all/ctl
+	descriptors=$(daemon_metric open_fds)
+	exec 7<all/stat 8<all/perf.data
+	dd bs=5 count=1 status=none <&7 >/dev/null
+	spawn cat bank/own/wait 2>"$WORK/complaint"
+	wait_for is_blocked "$PID"
+	install_program /bin/false
+	crash
+	not wait "$PID"
+	matches "$(cat "$WORK/complaint")" 'connection abort'
+	not cat <&7
+	not cat <&7
+	matches "$(tail -n 1 errors)" 'ECONNABORTED: pmcfs crashed'
+	python3 -ISc 'import os; assert os.pread(7, 4, 0) == b"bank"'
+	not cat <&8 >/dev/null
+	equal "$(head -c 8 all/perf.data)" PERFILE2
+	has_counted_calls
+	equal "$(restarts command) $(restarts crash) $(restarts hang)" '0 1 0'
+	wait_for has_children 'pmcfs pmcfs-holder'
+	echo clear >all/ctl
+	between "$(daemon_metric open_fds)" 1 "$descriptors"
+}
+
+@test "a watch that is not being read goes on after a crash where it was" {
+	mount_pmcfs -o keep
+	make_own
+	echo "set $CALLS; interval 10ms; enable" >bank/own/ctl
+	exec 5<bank/own/watch
+	workload getsid 7
+	head -n 2 <&5 >"$WORK/watched"
+	crash
+	workload getsid 4
+	head -n 1 <&5 >>"$WORK/watched"
+	equal "$(cell "$WORK/watched" delta | xargs)" '7 4'
+}
+
+has_no_clones() {
+	equal "$(ls bank)" clone
+}
+
+@test "opens and closes that a crash cuts short leave no bank and no lock" {
+	mount_pmcfs -o keep
+	spawn python3 -ISc 'import fcntl, os
+while True:
+    try:
+        with open("bank/clone") as clone:
+            fcntl.flock(clone, fcntl.LOCK_SH)
+    except ConnectionAbortedError:
+        pass'
+	wait_for grep -qs fuse "/proc/$PID/wchan" "/proc/$PID/stack"
+	for _ in {1..15}; do crash; done
+	not has_exited "$PID"
+	end_spawned
+	wait_for has_no_clones
+	flock -n bank/clone true
+}
+
+activity() {
+	local pid
+	for pid in "$DAEMON" $(pgrep --parent "$DAEMON"); do
+		grep -h ctxt_switches "/proc/$pid"/task/*/status
+	done
+}
+
+is_quiet() {
+	local before
+	before=$(activity)
+	sleep 1.1
+	[ "$(activity)" = "$before" ]
+}
+
+@test "a stopped daemon is replaced once somebody waits for it, and an idle mount wakes nobody" {
+	local old
+	mount_pmcfs -o keep
+	mkdir bank/b
+	old=$(server)
+	wait_for is_quiet
+	kill -STOP "$old"
+	wait_for not grep -q '^State:.[^T]' "/proc/$old"/task/*/status
+	rmdir bank/b
+	has_exited "$old"
+	equal "$(restarts crash) $(restarts hang)" '0 1'
+}
+
+@test "a holder that is killed is replaced" {
+	local holder
+	mount_pmcfs -o keep
+	count_calls
+	holder=$(pgrep --parent "$DAEMON" --exact pmcfs-holder)
+	kill -KILL "$holder"
+	wait_for test ! -e "/proc/$holder"
+	wait_for has_children 'pmcfs pmcfs-holder'
+	crash
+	has_counted_calls
+}
+
+@test "a crash loop ends the parent with 3, and fails every call" {
+	local children
+	mount_pmcfs -o keep
+	cd "$WORK"
+	for _ in 1 2 3 4; do crash USR2; done
+	children=$(pgrep --parent "$DAEMON")
+	spawn cat "$MNT/all/wait"
+	wait_for is_blocked "$PID"
+	kill -USR2 "$(server)"
+	# shellcheck disable=SC2086 # a list
+	ends_with 3 $children
+	not wait "$PID"
+	matches "$(cat "$MNT/info" 2>&1)" 'not connected'
+	matches "$(cat "$MNT.log")" 'giving up'
+}
+
+@test "signals and umount end every process, also after a restart or a crash" {
+	local options event end children
+	while read -r options event end; do
+		mount_pmcfs -o "$options"
+		cd "$WORK"
+		$event
+		children=$(pgrep --parent "$DAEMON")
+		eval "$end"
+		# shellcheck disable=SC2086 # a list
+		ends_with 0 $children
+		not is_mounted "$MNT"
+	done <<-'EOF'
+		keep server umount "$MNT"
+		keep server kill -INT "$(server)"
+		keep crash umount "$MNT"
+		keep crash kill -STOP "$(server)"; kill -HUP "$DAEMON"
+		keep restart kill -TERM "$DAEMON"
+		rw restart umount "$MNT"
+		rw restart kill -TERM "$DAEMON"
+	EOF
+	mount_pmcfs -o keep
+	children="$(server) $(pgrep --parent "$DAEMON")"
+	kill -KILL "$DAEMON"
+	# shellcheck disable=SC2086 # a list
+	ends_with 137 $children
+}
+
+@test "in the background, keep returns once mounted or fails, and holds no pipe" {
+	local parent
+	need_root
+	make_work
+	MNT=$WORK/mnt
+	matches "$(not pmcfs -o keep "$MNT" 2>&1 3>&-)" 'does not exist'
+	mkdir "$MNT"
+	pmcfs -o keep "$MNT" 2>&1 3>&- | cat
+	restart
+	crash
+	parent=$(ps -o ppid= -p "$(server)" | xargs)
+	umount "$MNT"
+	wait_for has_exited "$parent"
+}
+
+@test "a user's own daemon restarts and is kept too" {
+	mount_pmcfs -u nobody -o keep
+	# shellcheck disable=SC2016 # for the inner shell
+	as_user nobody timeout 20 sh -ec 'cd "$0"; mkdir bank/b; echo restart >ctl
+		kill -KILL "$(sed -n "s/^pid //p" info)"
+		until grep -q "crash.. 1" metrics.prom; do sleep 0.02; done
+		cat bank/b/stat' "$MNT"
+}
+
+has_fed() {
+	[ "$(grep -cx WATCHDOG=1 "$WORK/notified")" -ge "$1" ]
+}
+
+@test "the watchdog is fed through restarts and crashes" {
+	local options event
+	listen_for_notifications WATCHDOG_USEC=60000
+	for options in 'rw server restart restart' 'keep server restart crash'; do
+		mount_pmcfs -o "${options%% *}"
+		for event in ${options#* }; do
+			$event
+			wait_for has_fed $(($(grep -cx WATCHDOG=1 "$WORK/notified") + 3))
+		done
+		unmount_pmcfs
+	done
+}
