@@ -104,11 +104,13 @@ pmcfs = executable(
 )
 
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.71', required: get_option('exporter'))
+exporter_sources = files('exporter/fetch.c', 'exporter/server.c')
 exporter = disabler()
 if microhttpd.found()
   exporter = executable(
     'pmcfs-exporter',
-    files('exporter/fetch.c', 'exporter/main.c', 'exporter/server.c'),
+    'exporter/main.c',
+    exporter_sources,
     c_args: strict,
     dependencies: [pmc, microhttpd],
     install: true,

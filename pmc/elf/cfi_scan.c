@@ -152,7 +152,7 @@ static struct cfi_value reduce(const Dwarf_Op *ops, size_t count, struct cfi_pla
 	struct cfi_value stack[MAX_OPERANDS];
 	size_t depth = 0;
 
-	for (const Dwarf_Op *op = ops; op < ops + count && op->atom != DW_OP_stack_value; op++) {
+	for (const Dwarf_Op *op = ops; count-- > 0 && op->atom != DW_OP_stack_value; op++) {
 		if (depth < MAX_OPERANDS && find_operand(op, place, &stack[depth])) {
 			depth++;
 		} else if (depth && op->atom == DW_OP_deref) {

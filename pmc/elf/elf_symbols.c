@@ -140,13 +140,20 @@ static void add_module_symbols(struct elf_functions *functions, const struct elf
 	}
 }
 
-/* Reads a table and its names, which tells an I/O error from damage as libdwfl would not. */
+/*
+ * Reads a table and its names, which tells an I/O error from damage as libdwfl would not. Nor does
+ * it check that the last name ends.
+ */
 static Elf_Data *read_table(const struct elf_file *file, GElf_Word type, GElf_Shdr *header)
 {
 	Elf_Data *symbols = elf_file_read(file, elf_file_typed(file, type, header));
+	Elf_Data *names =
+		symbols ? elf_file_read(file, elf_getscn(file->elf, header->sh_link)) : NULL;
 
-	return symbols && elf_file_read(file, elf_getscn(file->elf, header->sh_link)) ? symbols
-										      : NULL;
+	if (!names)
+		return NULL;
+	((char *)names->d_buf)[names->d_size - 1] = '\0';
+	return symbols;
 }
 
 static void add_symbols(struct elf_functions *functions, const struct elf_file *file)

@@ -4,7 +4,9 @@
  */
 
 #include "pmc/base/array.h"
+#include "pmc/metric/metric.h"
 #include "pmc/names/names.h"
+#include "pmc/perf/counter.h"
 #include "pmc/tables/tables.h"
 #include "test/event/sysroot.h"
 #include "test/fuzz/fuzz.h"
@@ -35,6 +37,15 @@ static int check_event(const struct table_event *event, const char *description,
 	return 0;
 }
 
+static int check_working(struct definition definition, const char *name, void *context,
+			 struct error *err)
+{
+	(void)context, (void)err;
+	check(definition.metric && *name);
+	return 0;
+}
+
+/* Listing them compiles each. */
 static void check_metrics(void)
 {
 	const struct table_metric *metrics;
@@ -44,6 +55,7 @@ static void check_metrics(void)
 	check(tables_metrics(&metrics, &count, &err) == 0);
 	for (size_t i = 0; i < count; i++)
 		check(*metrics[i].name && *metrics[i].expression && metrics[i].description);
+	check(count == 0 || metrics_list(&perf_source, check_working, NULL, &err) == 0);
 }
 
 /* No byte of a table may start a line of info. */

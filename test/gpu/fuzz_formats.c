@@ -1,4 +1,8 @@
+/* What drivers put in sysfs and fdinfo, and pci.ids. Only gpu_metrics has a NUL. */
+#include "gpu/backend/backend.h"
 #include "gpu/card/formats.h"
+#include "gpu/pci.h"
+#include "test/event/sysroot.h"
 #include "test/fuzz/fuzz.h"
 
 #include <stdlib.h>
@@ -48,10 +52,48 @@ static void check_clock_table(char *text)
 		abort();
 }
 
+static void check_model(const uint8_t *data, size_t size)
+{
+	const struct identity identity = { .vendor = VENDOR_AMD, .device = 0x740f };
+	char model[32];
+
+	sysroot_write("/usr/share/misc/pci.ids", data, size);
+	if (pci_model(&identity, model, sizeof(model), &(struct error){ 0 }) < 0 ||
+	    strchr(model, '\n'))
+		abort();
+}
+
+static void check_metrics(const uint8_t *data, size_t size)
+{
+	static struct card card = { .identity.driver = "amdgpu", .bus_device = "/card" };
+	uint64_t state[8] = { 0 }, value;
+
+	sysroot_write("/card/gpu_metrics", data, size);
+	if (card.catalogue.count == 0)
+		gpu_metrics_add_meters(&card, &card.catalogue);
+	for (size_t i = 0; i < card.catalogue.count; i++) {
+		const struct meter *meter = card.catalogue.meters[i];
+		struct meter_handle handle = { &card, meter, state, false };
+		struct error err;
+
+		if (meter->ops->sample(&handle, &value, &err) < 0 && err.code != EIO &&
+		    err.code != EOPNOTSUPP)
+			abort();
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	void (*const checks[])(char *) = { check_fdinfo, check_uevent, check_clock_table, NULL };
+	static bool ready;
 
+	if (!ready)
+		sysroot_make();
+	ready = true;
+	if (size > 0 && memchr(data, '\0', size))
+		check_metrics(data, size);
+	else if (size > 0 && memmem(data, size, "1002  ", 6))
+		check_model(data, size);
 	for (size_t i = 0; checks[i]; i++) {
 		char *text = strndup((const char *)data, size);
 

@@ -55,7 +55,7 @@ test(
   'fuzz-gpu-formats',
   fuzz,
   args: [
-    executable('fuzz-gpu-formats', 'fuzz_formats.c', dependencies: fuzzer),
+    executable('fuzz-gpu-formats', 'fuzz_formats.c', '../event/sysroot.c', dependencies: fuzzer),
     meson.current_source_dir() / 'seeds',
   ],
   kwargs: fuzz_test,
