@@ -21,18 +21,20 @@ static int read_text(const char *path, size_t room, struct text *config, struct 
 {
 	FILE *file = fopen(path, "re");
 	char block[BUFSIZ];
+	struct stat status;
 	int result = 0;
 
 	if (!file)
 		return fail_errno(err, "cannot read %s", path);
-	for (size_t got; config->length <= room && !config->failed &&
+	const bool fits = fstat(fileno(file), &status) < 0 || (uint64_t)status.st_size <= room;
+	for (size_t got; fits && config->length <= room && !config->failed &&
 			 (got = fread(block, 1, sizeof(block), file)) > 0;)
 		text_append(config, block, got);
 	if (ferror(file))
 		result = fail_errno(err, "cannot read %s", path);
 	else if (config->failed)
 		result = fail_memory(err);
-	else if (config->length > room)
+	else if (!fits || config->length > room)
 		result = fail(err, E2BIG, "with %s, the configuration is over %d MiB", path,
 			      MAX_CONFIG_BYTES >> 20);
 	fclose(file);

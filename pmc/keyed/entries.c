@@ -320,7 +320,8 @@ int entries_read(struct entries *entries, struct keyer *keyer, struct error *err
 	add_other(entries, keyer);
 
 	const __s64 count = (__s64)entries->count;
-	programs->globals->room = MAX(CROWDED_ROWS - count, (MAX_KEYS - count) / 4 + 1);
+	__atomic_store_n(&programs->globals->room,
+			 MAX(CROWDED_ROWS - count, (MAX_KEYS - count) / 4 + 1), __ATOMIC_RELAXED);
 	return 0;
 }
 

@@ -48,6 +48,11 @@ static bool sweep(struct keyer *keyer)
 	return is_full;
 }
 
+static bool lacks_room(const struct keyer *keyer)
+{
+	return __atomic_load_n(&keyer->programs.globals->room, __ATOMIC_RELAXED) <= 0;
+}
+
 /* The programs wake it when the rows have used up their room, or a task has changed cgroup. */
 static void *run_sweeper(void *argument)
 {
@@ -59,7 +64,7 @@ static void *run_sweeper(void *argument)
 	for (int timeout_ms = -1; poll(fds, ARRAY_LEN(fds), timeout_ms) < 0 || !fds[0].revents;) {
 		ring_buffer__consume(keyer->wakeups);
 		keyer_flush(keyer, ALL_CPUS);
-		if (keyer->programs.globals->room <= 0 && clock_now_ns() >= resume_ns) {
+		if (lacks_room(keyer) && clock_now_ns() >= resume_ns) {
 			pause_ns = sweep(keyer)
 					   ? MIN(2 * pause_ns + FIRST_PAUSE_NS, LONGEST_PAUSE_NS)
 					   : 0;

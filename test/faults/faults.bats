@@ -67,11 +67,18 @@ sweeps() {
 	sweeps "bank/a clear; pid $WORKLOAD; set $QUIET" "bank/a period 1; stack; enable"
 }
 
-@test "so does a reload" {
-	printf '%s\n' "bank/a mkdir; cpus 0; set $QUIET; label a=b; enable" \
-		"bank/new mkdir; cpus 0; set $OTHER; enable; chmod 700" >"$WORK/conf"
+@test "so do names, labels, history and unwinding" {
+	start_workload getsid 1
+	sweeps "bank/a clear; nolabel; nohistory; pid $WORKLOAD; set $QUIET" \
+		"bank/a name quiet; label a=b; period 1; stack dwarf; history 1h 1h; enable"
+}
+
+@test "so does a reload of drop-ins" {
+	mkdir "$WORK/conf.d"
+	echo "bank/a mkdir; cpus 0; set $QUIET; label a=b; enable" >"$WORK/conf.d/a.conf"
+	echo "bank/new mkdir; cpus 0; set $OTHER; metric m = 2 * ctr00; enable; chmod 700" >"$WORK/conf.d/b.conf"
 	unmount_pmcfs
-	PATH=$BUILD/test/faults/faulty:$PATH mount_pmcfs -o "counters=4,config=$WORK/conf"
+	PATH=$BUILD/test/faults/faulty:$PATH mount_pmcfs -o "counters=4,config=$WORK/conf.d"
 	echo "set $QUIET,$OTHER" >core0000/ctl
 	sweeps 'bank/a nolabel' reload
 }
@@ -79,11 +86,14 @@ sweeps() {
 @test "so do keys, whose rows are read whole or not at all" {
 	local file failures
 	[ -r /sys/kernel/btf/vmlinux ] || skip 'needs a kernel with BTF'
-	sweeps "bank/a clear; cpus 0; set $QUIET" "bank/a by cgroup; enable"
+	sweeps "bank/a clear; cpus 0; set $OTHER" "bank/a by cgroup,.specialfile; enable"
+	start_workload getsid 1
+	between "$("$BUILD/test/faults/sweep" allocation "$DAEMON" write \
+		"bank/a clear; pid $WORKLOAD; set $QUIET" "bank/a set $QUIET,runqueue-wait; enable")" 1 10000
 	echo 'clear; cpus all; set cs; metric m = 2 * ctr00; by cgroup; enable' >bank/a/ctl
 	workload nap 3
 	echo disable >bank/a/ctl
-	for file in metrics.prom bank/a/{top,top.json,report}; do
+	for file in metrics.prom bank/a/{top,top.json,top.csv,report}; do
 		failures=$("$BUILD/test/faults/sweep" allocation "$DAEMON" read "$file")
 		between "$failures" 1 10000
 	done
@@ -92,11 +102,11 @@ sweeps() {
 @test "a read fails or is whole" {
 	local file failures
 	start_workload -s getsid 100
-	echo "pid $WORKLOAD; set syscalls:sys_enter_getsid; period 1; alarm 1; metric m = 2 * ctr00; enable" >bank/a/ctl
+	echo "pid $WORKLOAD; set syscalls:sys_enter_getsid; period 1; alarm 1; metric m = 2 * ctr00; name n; label a=b; enable" >bank/a/ctl
 	go_and_stay
 	echo disable >bank/a/ctl
-	for file in ctl stat info metricdesc metrics.prom core0000/percpu \
-		bank/a/{ctl,ctr00,ctr00ctl,metric/m,report,wait,perf.data}; do
+	for file in ctl stat{,.json,.csv} info metricdesc metrics.prom core0000/percpu \
+		bank/a/{ctl,ctr00,ctr00ctl,counts,metric/m,report,wait,perf.data}; do
 		failures=$("$BUILD/test/faults/sweep" allocation "$DAEMON" read "$file")
 		between "$failures" 1 10000
 	done

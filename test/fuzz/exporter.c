@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+#include <poll.h>
 
 static struct sockaddr_un address = { .sun_family = AF_UNIX };
 static int listener;
@@ -52,6 +53,7 @@ static void start_server(void)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char scrape[] = "GET /metrics HTTP/1.1\r\n\r\n";
+	const bool is_scrape = size == strlen(scrape) && memcmp(data, scrape, size) == 0;
 	const int client = socket(AF_UNIX, SOCK_STREAM, 0);
 	struct text reply = { 0 };
 	char block[4096];
@@ -63,13 +65,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	send(client, data, size, MSG_NOSIGNAL);
 	shutdown(client, SHUT_WR);
 	text_add(&reply, "\n");
-	for (ssize_t got; (got = read(client, block, sizeof(block))) > 0;)
+	/* The server may wait for the rest of a request until its timeout. */
+	for (ssize_t got; poll(&(struct pollfd){ client, POLLIN, 0 }, 1, is_scrape ? -1 : 5) > 0 &&
+			  (got = read(client, block, sizeof(block))) > 0;)
 		text_append(&reply, block, (size_t)got);
 	close(client);
 	if (strstr(reply.data, "private") ||
 	    (reply.length > 1 && !skip_prefix(reply.data, "\nHTTP/1.")) ||
-	    (size == strlen(scrape) && memcmp(data, scrape, size) == 0 &&
-	     !strstr(reply.data, "served")))
+(is_scrape && !strstr(reply.data, "served")))
 		abort();
 	text_free(&reply);
 	return 0;

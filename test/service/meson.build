@@ -7,7 +7,7 @@ test('health', bats, args: files('health.bats'), kwargs: bats_test, suite: 'serv
 test('restart', bats, args: files('restart.bats'), kwargs: bats_test, suite: 'service')
 test('jobs', bats, args: files('jobs.bats'), kwargs: bats_test, suite: 'service')
 exporter_test = bats_test + {'depends': [test_programs, exporter]}
-test('exporter', bats, args: files('exporter.bats'), kwargs: exporter_test, suite: 'service')
+test('exporter', bats, args: files('exporter.bats'), kwargs: exporter_test, suite: ['service', 'threads'])
 
 # These are slow, and are about other programs, so the sanitizers' builds leave them out.
 foreach name : ['fleet', 'remote']

@@ -49,6 +49,58 @@ cap_daemon() {
 	equal "$(cat bank/own/ctl)" "$before"
 }
 
+@test "so are names, labels, keys and history past theirs" {
+	mount_pmcfs
+	make_bank own "pid $BASHPID; set $CALLS"
+	cap_daemon
+	local before long
+	before=$(cat bank/own/ctl)
+	long=$(repeated a 4000)
+	refuses EINVAL bank/own/ctl "name $long" "$(info max_slot_name_bytes)"
+	refuses EINVAL bank/own/ctl "$(printf 'label k%d=value;' {1..200})" "$(info max_labels_bytes)"
+	refuses E2BIG bank/own/ctl "by .$long" 'at most'
+	refuses E2BIG bank/own/ctl "by $(printf '.f%d,' {1..20})pid" "$(info max_key_fields) fields"
+	refuses EINVAL bank/own/ctl "by cgroup:$(repeated 9 30)" 'unknown key'
+	refuses E2BIG bank/own/ctl "linger ${long//a/9}h" 'at most'
+	refuses E2BIG bank/own/ctl 'history 1s 99999999h' 'at most'
+	refuses ENOENT bank/own/ctl "baseline ${long//aa/a\/}"
+	equal "$(cat bank/own/ctl)" "$before"
+}
+
+@test "so are metrics that are too long, deep or many, and one that doubles at each level is cheap" {
+	mount_pmcfs
+	make_bank own "pid $BASHPID; set $CALLS; metric d0 = ctr00; enable"
+	cap_daemon
+	local n depth
+	depth=$(info max_metric_depth)
+	refuses E2BIG bank/own/ctl "metric $(repeated a 4000) = 1" "$(info max_metric_name_bytes) bytes"
+	refuses E2BIG bank/own/ctl "metric m = 1$(repeated x 2000 | sed s/x/+1/g)" \
+		"$(info max_expression_bytes) bytes"
+	refuses E2BIG bank/own/ctl "metric m = $(repeated '(' 3000)" "$(info max_expression_nesting)"
+	for ((n = 1; n < depth; n++)); do
+		echo -n "metric d$n = d$((n - 1)) + d$((n - 1));"
+	done >bank/own/ctl
+	calls 1
+	equal "$(cut -d . -f 1 "bank/own/metric/d$((depth - 1))")" $((1 << (depth - 1)))
+	seq -f 'metric m%g = ctr00' $(($(info max_metrics) - depth)) | paste -d ';' - - - - - - - - >bank/own/ctl
+	refuses E2BIG bank/own/ctl 'metric more = 1' "at most $(info max_metrics) metrics"
+}
+
+@test "a reload of very many drop-ins, bad lines or bytes is cheap, and changes nothing if it fails" {
+	make_work
+	mkdir "$WORK/conf.d"
+	mount_pmcfs -o "counters=1,config=$WORK/conf.d"
+	cap_daemon
+	seq -f 'bank/b%g mkdir' 1000 | split -l 1 -a 3 --additional-suffix=.conf - "$WORK/conf.d/"
+	seq -f 'gpu0099 alarm %g' 2000 >"$WORK/conf.d/waiting.conf"
+	echo reload >ctl
+	seq -f 'bad%g' 10000 >"$WORK/conf.d/more.conf"
+	refuses EINVAL ctl reload '10000 lines fail'
+	truncate -s 1T "$WORK/conf.d/more.conf"
+	refuses E2BIG ctl reload 'is over 64 MiB'
+	equal "$(find bank -maxdepth 1 -name 'b[0-9]*' | wc -l)" 1000
+}
+
 @test "there may be as many banks as info says, and no more" {
 	mount_pmcfs -o counters=1
 	local limit
