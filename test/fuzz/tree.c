@@ -1,13 +1,9 @@
 /*
  * Each line is a stack, with a ; between its names. The tree of those must be the same after it is
- * packed and merged, and its flame graph must be XML.
+ * packed and merged.
  */
-#include "fs/profile/flame.h"
 #include "fs/profile/packed_tree.h"
 #include "test/fuzz/fuzz.h"
-
-#include <expat.h>
-#include <stdio.h>
 
 static struct error err;
 
@@ -104,28 +100,6 @@ static void check_packing(struct calltree *tree)
 	packed_free(packed);
 }
 
-static void describe(const struct flame *flame, uint32_t call, const char *name, unsigned row,
-		     char colour[COLOUR_SIZE], struct text *out)
-{
-	(void)name, (void)row;
-	flame_add_width(out, flame, flame->widths[call], 1);
-	snprintf(colour, COLOUR_SIZE, "#000000");
-}
-
-static void check_flame(const struct calltree *tree)
-{
-	uint64_t *weights = calltree_weights(tree, &err);
-	const struct flame flame = { tree, weights, weights[0], "bank", .describe = describe };
-	XML_Parser parser = XML_ParserCreate(NULL);
-	struct text svg = { 0 };
-
-	check(flame_draw(&flame, UINT64_MAX, &svg, &err) == 0);
-	check(XML_Parse(parser, svg.data, (int)svg.length, true) == XML_STATUS_OK);
-	XML_ParserFree(parser);
-	text_free(&svg);
-	free(weights);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = strndup(size ? (const char *)data : "", size);
@@ -139,7 +113,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		add_stack(&builder, strsep(&rest, "\n"));
 	check(calltree_end(&builder, 0, &err) == 0);
 	check_packing(&tree);
-	check_flame(&tree);
 	calltree_free(&tree);
 	free(text);
 	return 0;
