@@ -236,7 +236,7 @@ static int mount_tree(const struct fuse_args *args, struct error *err)
 			   : watchdog_start(settings.mountpoint, err)) < 0)
 		return -1;
 	if (start(&config, &notice, err) == 0 && config_reserve_names(&config, err) == 0 &&
-	    session_open(args, err) == 0 && monitor_start(&handlers, err) == 0) {
+	    session_open(args, err) == 0 && monitor_start(err) == 0) {
 		if (notice.code)
 			log_error("%s", notice.text);
 		config_apply(&config);
@@ -253,7 +253,7 @@ static int mount_tree(const struct fuse_args *args, struct error *err)
 
 static int take_over(void)
 {
-	succession_take_over(&handlers);
+	succession_take_over();
 	raise_descriptor_limit();
 	config_status_report_to(report_status);
 	return 0;
@@ -261,6 +261,7 @@ static int take_over(void)
 
 static int run(const struct fuse_args *args, struct error *err)
 {
+	monitor_report_to(&handlers);
 	banks_report_to(report_refresh_error);
 	dso_files_report_to(report_unread_file);
 	/*

@@ -137,7 +137,7 @@ void succession_restart(void)
 		await_leave_to_go_on();
 		leave_final_state();
 		succession_record();
-		tree_resume(NULL);
+		tree_resume();
 		session_resume(false, &ignored);
 	}
 	log_error("restart: %s", err.text);
@@ -159,7 +159,7 @@ static void adopt_daemon(void)
 	snprintf(launch.mountpoint, sizeof(launch.mountpoint), "%s", settings.mountpoint);
 }
 
-void succession_take_over(const struct monitor_handlers *handlers)
+void succession_take_over(void)
 {
 	struct error err;
 
@@ -179,7 +179,7 @@ void succession_take_over(const struct monitor_handlers *handlers)
 	state_close_unclaimed();
 	leave_final_state();
 	succession_record();
-	tree_resume(handlers);
+	tree_resume();
 	if (session_resume(launch.cause != CAUSE_COMMAND, &err) < 0)
 		launch_refuse(&err);
 	config_finish_reload();

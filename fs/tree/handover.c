@@ -9,6 +9,7 @@
 #include "pmc/base/log.h"
 #include "pmc/event/dynamic.h"
 #include "pmc/target/descendants.h"
+#include "pmc/target/monitor.h"
 
 static void adopt_dir(struct state_io *io, void *unused)
 {
@@ -89,7 +90,7 @@ static void resume_dir(struct dir *dir)
 	bank_follow_target(dir->bank, dir->id);
 }
 
-void tree_resume(const struct monitor_handlers *handlers)
+void tree_resume(void)
 {
 	static const enum record_kind kinds[] = { RECORD_DIR, RECORD_BANK, RECORD_EDIT,
 						  RECORD_DESCENDANTS, RECORD_TASK_EVENTS };
@@ -101,6 +102,6 @@ void tree_resume(const struct monitor_handlers *handlers)
 	for (struct dir *dir = NULL; (dir = tree_next(dir));)
 		resume_dir(dir);
 	timers_resume();
-	if (monitor_start(handlers, &err) < 0 || tree_rescan(NULL, &err) < 0)
+	if (monitor_start(&err) < 0 || tree_rescan(NULL, &err) < 0)
 		log_error("%s", err.text);
 }

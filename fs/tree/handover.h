@@ -3,7 +3,6 @@
 /* Hands the tree, with its banks, to the next daemon. See pmc/base/state.h. */
 
 #include "fs/tree/dir.h"
-#include "pmc/target/monitor.h"
 
 /* In place of tree_create. It affects neither the kernel's events nor the state, and runs no timer.
  */
@@ -15,4 +14,4 @@ void tree_record_all(void);
  * Follows tree_adopt, once the earlier daemon is gone, and after state_close_unclaimed and
  * state_set_mode. It also undoes tree_pause. It rewrites every record, and starts the monitor.
  */
-void tree_resume(const struct monitor_handlers *handlers);
+void tree_resume(void);

@@ -20,8 +20,11 @@ enum {
 	POSITION_MASK = (1 << POSITION_BITS) - 1,
 	DIR_ID_BITS = 34,
 	MAX_BANK_FILES = 64,
-	PERIOD_POSITIONS = 32, /* each of which has room for a directory and its files */
+	PERIOD_POSITIONS = 32,
+	PERIOD_NODES = 12, /* at each of those: a directory, its files, and spare indices */
 };
+
+_Static_assert((int)PERIOD_FILES < PERIOD_NODES, "a period has room for its files");
 
 /* Where the nodes of one kind of numbered item lie. */
 struct id_range {
@@ -81,7 +84,7 @@ static struct id_range metric_range(void)
 static struct id_range period_range(void)
 {
 	return (struct id_range){ slot_index(MAX_SLOTS) + MAX_METRICS, PERIOD_POSITIONS,
-				  1 + PERIOD_FILES };
+				  PERIOD_NODES };
 }
 
 /* Past the range's end if the node is not in it. */
@@ -130,7 +133,7 @@ static unsigned period_index(const struct period *period)
 /* 0 for a period's directory, and from 1 for its files. */
 static unsigned period_part(struct node node)
 {
-	return range_offset(period_range(), node) % (1 + PERIOD_FILES);
+	return range_offset(period_range(), node) % PERIOD_NODES;
 }
 
 unsigned node_metric(struct node node)

@@ -193,9 +193,13 @@ static int fail_to_watch(struct error *err)
 	return fail_errno(err, "cannot watch for CPU hotplug and cgroup changes");
 }
 
-int monitor_start(const struct monitor_handlers *handlers, struct error *err)
+void monitor_report_to(const struct monitor_handlers *handlers)
 {
 	handle = handlers;
+}
+
+int monitor_start(struct error *err)
+{
 	if (poller < 0 && (open_queues() < 0 || open_poller() < 0))
 		return fail_to_watch(err);
 	monitor_save();

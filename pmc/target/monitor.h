@@ -14,8 +14,9 @@ struct monitor_handlers {
 	void (*device_bound)(const char *name);
 };
 
+void monitor_report_to(const struct monitor_handlers *handlers);
 /* What happens after a stop is reported at the next start. */
-int monitor_start(const struct monitor_handlers *handlers, struct error *err);
+int monitor_start(struct error *err);
 void monitor_stop(void);
 /* The queues of uevents and inotify events, so that none is missed between two daemons. */
 void monitor_save(void);

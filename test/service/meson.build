@@ -6,6 +6,7 @@ test('config', bats, args: files('config.bats'), kwargs: bats_test, suite: 'serv
 test('health', bats, args: files('health.bats'), kwargs: bats_test, suite: 'service')
 test('restart', bats, args: files('restart.bats'), kwargs: bats_test, suite: 'service')
 test('jobs', bats, args: files('jobs.bats'), kwargs: bats_test, suite: 'service')
+test('takeover', bats, args: files('takeover.bats'), kwargs: bats_test, suite: 'service')
 exporter_test = bats_test + {'depends': [test_programs, exporter]}
 test('exporter', bats, args: files('exporter.bats'), kwargs: exporter_test, suite: ['service', 'threads'])
 

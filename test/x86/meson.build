@@ -34,6 +34,7 @@ scripts = {
     'options': ['-c', '2'],
   },
   'reload': {'models': ['zen3']},
+  'restart': {'models': ['icelake'], 'options': ['-c', '2']},
   'scarce': {'models': ['icelake', 'zen3']},
   'package': {'models': ['icelake', 'zen4'], 'options': ['-c', '4,sockets=2']},
   'topdown': {'models': ['icelake'], 'options': ['-c', '2']},

@@ -1,0 +1,208 @@
+#!/usr/bin/env bats
+
+# What banks keep through `restart`, and through a crash under -o keep.
+
+load service
+
+WAYS=(restart crash)
+
+# replace WAY [COMMAND]...: in a crash, COMMAND runs while there is no daemon.
+replace() {
+	local way=$1 old
+	shift
+	if [ "$way" = restart ]; then
+		"$@"
+		echo restart >"$MNT/ctl"
+		return
+	fi
+	old=$(awk '$1 == "pid" { print $2 }' "$MNT/info")
+	kill -STOP "$DAEMON"
+	kill -KILL "$old"
+	wait_for has_exited "$old"
+	"$@"
+	kill -CONT "$DAEMON"
+	cat "$MNT/info" >/dev/null
+}
+
+# is_whole BANK COUNT
+is_whole() {
+	count_is "bank/$1/ctr00" "$2"
+	cell_is - "bank/$1/stat" doubt slot=ctr00
+}
+
+inodes_and_modes() {
+	find . -printf '%p %i %m %U:%G\n'
+}
+
+# takeover restart|kill ROUNDS
+takeover() {
+	[ -r /sys/kernel/btf/vmlinux ] || skip "needs a kernel with BTF"
+	make_cgroup
+	touch "$WORK/bound"
+	"$SOURCE/test/service/takeover.py" "$1" "$2" "$CGROUP" "$WORK/bound"
+}
+
+@test "100 restarts among commands lose and double no event" {
+	mount_pmcfs
+	takeover restart 100
+}
+
+@test "100 SIGKILLs among commands lose and double no event, and split no line" {
+	mount_pmcfs -o keep
+	takeover kill 100
+}
+
+@test "the configuration, stopped counts, modes and inode numbers stay as they were" {
+	local way before self=$BASHPID
+	mount_pmcfs -o keep
+	mkdir bank/{a,dropped,empty}
+	rmdir bank/dropped
+	cat >ctl <<-EOF
+		bank/a pid $self; set $CALLS,mux pend,faults:u; enable; label k=v; interval 5s
+		bank/a metric first = ctr00; metric calls = ctr00 + 0 * cs; nometric first
+		bank/a/ctr00 name own; alarm 1000000
+		bank/a/metric/calls chmod 604
+		bank/a/stat chown 4001:4002
+		all set cpu-clock; share; enable
+		all disable
+	EOF
+	echo 77 >bank/empty/ctr05
+	workload getsid 100
+	echo disable >bank/a/ctl
+	before=$(cat ctl stat bank/a/ctl bank/a/percpu all/percpu bank/empty/ctr05 && inodes_and_modes)
+	for way in "${WAYS[@]}"; do
+		replace "$way"
+		equal "$(cat ctl stat bank/a/ctl bank/a/percpu all/percpu bank/empty/ctr05 && inodes_and_modes)" "$before"
+	done
+	echo enable >bank/a/ctl
+	workload getsid 11
+	equal "$(<bank/a/metric/calls)" 111
+	equal "$(<errors)" ''
+}
+
+@test "a cgroup, an exec and an exit are followed, also while there is no daemon" {
+	local way
+	mount_pmcfs -o keep
+	make_cgroup
+	for way in "${WAYS[@]}"; do
+		mkdir bank/{later,brief,exec,exit}
+		echo "cgroup $CGROUP_NAME/later; set $CALLS; enable" >bank/later/ctl
+		echo "cgroup $CGROUP_NAME/brief; set $CALLS; enable" >bank/brief/ctl
+		start_workload getsid 30
+		echo "pid $WORKLOAD; set $CALLS; enable" >bank/exit/ctl
+		replace "$way" go
+		is_whole exit 30
+		cell_is ended bank/exit/stat state
+
+		(echo "pid self; set $CALLS; enable onexec" >bank/exec/ctl && echo >"$WORK/armed" &&
+			until [ ! -e "$WORK/armed" ]; do :; done && exec workload getsid 20) &
+		wait_for test -e "$WORK/armed"
+		replace "$way"
+		rm "$WORK/armed"
+		wait $!
+		is_whole exec 20
+
+		mkdir "$CGROUP/later"
+		wait_for cell_is on bank/later/stat state
+		replace "$way" in_cgroup "$CGROUP/later" workload getsid 40
+		is_whole later 40
+		rmdir "$CGROUP/later" bank/{later,brief,exec,exit}
+	done
+
+	mkdir bank/brief
+	echo "cgroup $CGROUP_NAME/brief; set $CALLS; enable" >bank/brief/ctl
+	# shellcheck disable=SC2016 # for the inner shell
+	replace crash sh -c 'mkdir "$0" && rmdir "$0"' "$CGROUP/brief"
+	wait_for eval 'cell bank/brief/stat doubt | grep -q late'
+}
+
+@test "an orphan and a set-id exec are seen while there is no daemon" {
+	mount_pmcfs -o keep
+	install -m 4755 -o 4002 "$BUILD/test/support/workload" "$WORK/set-id"
+	! findmnt -n -o OPTIONS -T "$WORK" | grep -q nosuid || skip 'needs set-id programs in /tmp'
+	mkdir bank/b
+	echo "pid $BASHPID; set faults; enable" >bank/b/ctl
+	# shellcheck disable=SC2016 # for the inner shell
+	replace crash sh -c 'workload -w "$0/ready" getsid 50 3>&- & echo $! >"$0/orphan"' "$WORK"
+	wait_for test -e "$WORK/ready"
+	replace restart
+	echo "ctr00 set $CALLS" >bank/b/ctl
+	kill -USR1 "$(<"$WORK/orphan")"
+	wait_for has_exited "$(<"$WORK/orphan")"
+	is_whole b 50
+
+	cat bank/b/stat >/dev/null
+	replace crash "$WORK/set-id" getsid 5
+	cell_is missed bank/b/stat doubt
+	replace crash
+	cell_is missed bank/b/stat doubt
+}
+
+@test "a uprobe goes on after its file is gone, and is removed with its bank" {
+	local way events system
+	mount_pmcfs -o keep
+	events=$(findmnt -n -o TARGET -t tracefs | head -n 1)/dynamic_events
+	cp "$BUILD/test/support/workload" "$WORK/probed"
+	mkdir bank/b
+	echo "pid $BASHPID; set uprobe:$WORK/probed:main; enable" >bank/b/ctl
+	mv "$WORK/probed" "$WORK/moved"
+	system=$(awk -F '[:/]' 'END { print $2 }' <(grep "^p:pmcfs_.*" "$events"))
+	for way in "${WAYS[@]}"; do
+		replace "$way" "$WORK/moved" getsid 1
+	done
+	is_whole b 2
+	rmdir bank/b
+	wait_for not grep -q "$system" "$events"
+}
+
+@test "a user's quotas and the clones' numbers carry on" {
+	local way
+	mount_pmcfs -o keep,quota_banks=2,quota_descriptors=1
+	chmod 1777 bank
+	start_workload -u 4001 getsid 9
+	as_user 4001 sh -ec "mkdir bank/a bank/b; echo 'pid $WORKLOAD; set $CALLS; enable' >bank/a/ctl"
+	equal "$(<bank/clone)" clone.1
+	for way in "${WAYS[@]}"; do
+		replace "$way"
+		run ! as_user 4001 mkdir bank/c
+		matches "$output" 'quota exceeded'
+		refuses -u 4001 EDQUOT bank/b/ctl "pid $WORKLOAD; set faults"
+	done
+	equal "$(<bank/clone)" clone.2
+	go
+	is_whole a 9
+	as_user 4001 sh -ec 'rmdir bank/a; mkdir bank/c; echo "pid self; set faults" >bank/c/ctl'
+}
+
+@test "a reload that a crash cuts short is finished" {
+	local old
+	make_work
+	: >"$WORK/conf"
+	mount_pmcfs -o "keep,config=$WORK/conf"
+	seq -f 'bank/b%g mkdir; cpus 0; set minor-faults' 300 >"$WORK/conf"
+	old=$(awk '$1 == "pid" { print $2 }' info)
+	put ctl <<<reload >/dev/null &
+	until [ -d bank/b1 ]; do :; done
+	kill -KILL "$old"
+	wait $! || true
+	wait_for has_exited "$old"
+	equal "$(cell stat event | grep -c minor-faults)" 300
+	: >"$WORK/conf"
+	echo reload >ctl
+	equal "$(ls bank)" clone
+}
+
+@test "after a restart that fails, the old daemon still follows its targets" {
+	make_work
+	cp "$BUILD/fs/pmcfs" "$WORK"
+	PATH=$WORK:$PATH mount_pmcfs
+	make_cgroup
+	mkdir bank/b
+	echo "cgroup $CGROUP_NAME/later; set $CALLS; enable" >bank/b/ctl
+	rm "$WORK/pmcfs"
+	refuses ENOENT ctl restart
+	mkdir "$CGROUP/later"
+	wait_for eval "ls -l /proc/$DAEMON/fd | grep -c perf_event | grep -qvx '[01]'"
+	in_cgroup "$CGROUP/later" workload getsid 40
+	is_whole b 40
+}
