@@ -181,6 +181,9 @@ on counting the samples of periods that have gone, and *report* says how many. *
 a slot's samples, takes them out of the periods too. A saved configuration keeps
 the command, but no periods.
 
+All periods and the baseline carry over a *restart*. After a crash under *-o keep*, the closed
+periods and the baseline are still there, and a new period opens; see *pmcfs*(8).
+
 Periods are compressed, and share up to 1 MiB of names. A minute of two CPUs at 99 Hz takes
 a few KiB for a steady program, and about 40 for compilers. Past _SIZE_, which is 256M unless given, or past the
 writer's *quota_history_bytes*, the oldest go early and *ctl* warns of that.
@@ -251,7 +254,9 @@ Build programs with *-fno-omit-frame-pointer*, or Rust's
 *-C force-frame-pointers=yes*. Code without them hides its callers, or gives
 *[unknown]* ones. The depth is limited by the sysctl kernel.perf_event_max_stack.
 
-Either way, inlined functions count as their callers.
+Either way, an inlined function counts as the one that it was inlined into, even if there is
+debug information: the daemon reads symbol tables and unwind tables, but no .debug_info. To see
+inlined frames, use *perf script --inline -i perf.data*.
 
 # SYMBOLS
 

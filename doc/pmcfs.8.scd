@@ -115,7 +115,7 @@ fails with EEXIST, and keeps the name reserved: *rmdir* the bank and reload agai
 
 *echo restart > ctl* starts the program that is now at the path by which pmcfs was
 started, and hands it the mount, the options, the banks with their counters and
-samples, and the open files. No count misses an event. When the write returns, the
+samples, periods and baselines, and the open files. No count misses an event. When the write returns, the
 new program serves, and *info* has its *pid*. Other calls wait meanwhile, and none
 fails: a half-read text goes on, and so does a blocked *watch*, *wait*, *trace* or
 *flock*(2). Only a reader of a GPU's *oa* gets ECONNABORTED. The configuration is
@@ -142,7 +142,8 @@ bind mounts, open files and locks work again, and no count has missed an event.
 - A text or a listing that may have been half read gives ECONNABORTED until it is
   read from its start again. An open file that is made from samples, such as
   *perf.data*, must be opened again.
-- Samples that were only in the daemon's memory count as lost.
+- Samples that were only in the daemon's memory count as lost. Baselines and the closed
+  periods of a *history* stay.
 
 After a request, the parent looks at the daemon twice a second until a probe of the
 root *ctl* has been answered. So it costs a read nothing, and nothing wakes while

@@ -48,6 +48,7 @@ fs_sources = files(
   'fuse/workers.c',
   'fuse/writing.c',
   'profile/archive.c',
+  'profile/archive_handover.c',
   'profile/baseline.c',
   'profile/calltree.c',
   'profile/dictionary.c',

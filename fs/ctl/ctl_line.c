@@ -2,6 +2,7 @@
 
 #include "fs/ctl/verbs.h"
 #include "fs/format/lines.h"
+#include "fs/profile/baseline.h"
 #include "fs/tree/create.h"
 #include "fs/tree/settings.h"
 #include "fs/tree/stage.h"
@@ -321,6 +322,10 @@ static int edit_draft(struct draft *draft, void *context, struct error *err)
 		if (strcmp(parsed->commands[i].verb->name, "filter") == 0 &&
 		    check_filter(draft, parsed->commands[i].argument, err) < 0)
 			return -1;
+	for (size_t i = 0; i < parsed->count; i++)
+		if (parsed->commands[i].verb->commit)
+			baseline_expect(parsed->node.dir, parsed->commands[i].baseline,
+					draft->began_ns);
 	if (parsed->changes_access)
 		dir_expect_access(parsed->node, draft->began_ns, parsed->access);
 	return 0;

@@ -2,6 +2,7 @@
 
 #include "fs/files/files.h"
 #include "fs/profile/archive.h"
+#include "fs/profile/baseline.h"
 #include "fs/profile/samples.h"
 #include "fs/tree/periods.h"
 #include "pmc/base/array.h"
@@ -41,6 +42,11 @@ static const struct file_type *const slot_files[] = { &count_file, &slot_ctl_fil
 
 static const struct file_type *const period_files[PERIOD_FILES] = {
 	&profile_file, ALL_FORMATS(&hot_file), &flame_file, &diff_file, &pprof_file,
+};
+
+static const struct archive_type archive_type = {
+	archive_create, archive_sync,	 archive_destroy, packed_free,	  archive_record,
+	archive_adopt,	baseline_record, baseline_adopt,  baseline_unref,
 };
 
 const struct file_index file_index = {

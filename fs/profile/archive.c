@@ -1,8 +1,5 @@
-#include "fs/profile/archive.h"
-
+#include "fs/profile/archive_state.h"
 #include "fs/profile/fold.h"
-#include "fs/profile/packed_tree.h"
-#include "fs/tree/periods.h"
 #include "pmc/base/array.h"
 #include "pmc/base/heap.h"
 #include "pmc/base/thread.h"
@@ -17,36 +14,6 @@ enum {
 	ROOT_OPEN_BYTES = 12 << 20,
 	USER_OPEN_BYTES = 2 << 20,
 };
-
-struct archive {
-	struct dir *dir;
-	struct timer timer;
-	atomic_bool is_on;
-	atomic_uint_least64_t resets, removals;
-	atomic_uint_least64_t crowded_out; /* periods that went early, since `history` changed */
-	atomic_uint_least64_t expired[MAX_SLOTS]; /* samples in periods that have gone */
-
-	pthread_mutex_t lock; /* for the rest, and for changing the dir's periods */
-	struct history_options options;
-	struct group_list groups;  /* the writer's, when it wrote */
-	struct recorder *recorder; /* that wakes the timer */
-	struct samples samples;
-	struct name_pool names;
-	struct dictionary *dictionary; /* for the next periods, or NULL */
-	uint64_t serial;
-	uint64_t bytes; /* of the closed periods */
-
-	bool is_open;
-	struct calltree tree;
-	struct tree_builder builder;
-	time_t began;
-	uint64_t start_ns, end_ns, wall_offset_ns; /* on clock_now_ns */
-};
-
-static uint64_t period_bytes(const struct period *period)
-{
-	return sizeof(*period) + period->tree->bytes;
-}
 
 static void discard_period(struct archive *archive, struct period *period)
 {
@@ -72,6 +39,7 @@ static void remove_periods(struct archive *archive, size_t first, size_t count)
 	memmove(dir->periods + first, dir->periods + first + count,
 		(dir->period_count - first) * sizeof(struct period *));
 	archive->removals++;
+	archive->has_changed = true;
 }
 
 /* The newest period stays, whatever its size. */
@@ -108,6 +76,7 @@ static void add_period(struct archive *archive, struct period *period)
 	}
 	if (result == 0) {
 		period->charge = charge;
+		archive_save_period(archive, period);
 		GUARD(&dir->lock);
 		if (ARRAY_GROW(dir->periods, dir->period_count)) {
 			dir->periods[dir->period_count++] = period;
@@ -168,6 +137,7 @@ static bool close_period(struct archive *archive, uint64_t end_ns)
 	period->tree->bytes += learned_bytes;
 	period->serial = ++archive->serial;
 	period->began = archive->began;
+	archive->has_changed = true;
 	discard_open(archive);
 	add_period(archive, period);
 	expire(archive);
@@ -217,30 +187,43 @@ static bool advance(struct archive *archive, uint64_t time_ns)
 }
 
 /* A period goes once no slot of it is left. */
-static void drop_slots(struct archive *archive, const bool was_reset[MAX_SLOTS])
+void archive_apply_resets(struct archive *archive)
 {
 	const struct dir *dir = archive->dir;
+	uint64_t last_serial = 0;
 
-	if (!memchr(was_reset, true, MAX_SLOTS))
-		return;
-	if (!close_period(archive, clock_now_ns()))
-		discard_open(archive);
+	for (unsigned i = 0; i < MAX_SLOTS; i++)
+		last_serial = MAX(last_serial, archive->reset_serials[i]);
 	for (size_t i = dir->period_count; i-- > 0;) {
 		struct packed_tree *tree = dir->periods[i]->tree;
 		bool any = false;
 
 		for (struct packed_slot *at = tree->slots; at < tree->slots + tree->slot_count;
 		     at++) {
-			at->is_dropped |= was_reset[at->slot.number];
+			at->is_dropped =
+				dir->periods[i]->serial <= archive->reset_serials[at->slot.number];
 			any |= !at->is_dropped;
 		}
-		if (!any)
+		if (!any && dir->periods[i]->serial <= last_serial)
 			remove_periods(archive, i, 1);
 	}
-	for (unsigned i = 0; i < MAX_SLOTS; i++)
+}
+
+static void drop_slots(struct archive *archive, const bool was_reset[MAX_SLOTS])
+{
+	if (!memchr(was_reset, true, MAX_SLOTS))
+		return;
+	if (!close_period(archive, clock_now_ns()))
+		discard_open(archive);
+	for (unsigned i = 0; i < MAX_SLOTS; i++) {
+		archive->reset_serials[i] =
+			was_reset[i] ? archive->serial : archive->reset_serials[i];
 		archive->expired[i] = was_reset[i] ? 0 : archive->expired[i];
+	}
 	archive->resets++;
-	if (!dir->period_count) {
+	archive_save(archive);
+	archive_apply_resets(archive);
+	if (!archive->dir->period_count) {
 		archive->crowded_out = 0;
 		forget_dictionary(archive);
 	}
@@ -305,6 +288,13 @@ static void forget_symbols(struct archive *archive)
 	archive->samples.symbols.caller.groups = &archive->groups;
 }
 
+static void save_changes(struct archive *archive)
+{
+	if (archive->has_changed)
+		archive_save(archive);
+	archive->has_changed = false;
+}
+
 /* Folds what the recorder has, closes a period that is over, and arms the timer. */
 static int catch_up(struct archive *archive, struct error *err)
 {
@@ -331,6 +321,7 @@ static int catch_up(struct archive *archive, struct error *err)
 	    (!archive->options.writer.privileged &&
 	     symbols_bytes(&archive->samples.symbols) + archive->names.bytes > USER_OPEN_BYTES))
 		forget_symbols(archive);
+	save_changes(archive);
 	if (is_live || archive->is_open)
 		timer_arm(&archive->timer,
 			  MIN(now_ns + FOLD_NS, MAX(archive->end_ns, now_ns) + SETTLING_NS));
@@ -358,8 +349,10 @@ static void switch_off(struct archive *archive)
 	forget_dictionary(archive);
 	archive->options = (struct history_options){ 0 };
 	forget_symbols(archive);
-	if (atomic_exchange(&archive->is_on, false))
+	if (atomic_exchange(&archive->is_on, false)) {
+		archive->has_changed = true;
 		heap_trim_soon();
+	}
 }
 
 /* A period has one length and one writer's names, so a change of either closes it. */
@@ -383,8 +376,10 @@ static void set_options(struct archive *archive, const struct history_options *o
 		if (!close_period(archive, clock_now_ns()))
 			discard_open(archive);
 	}
-	if (differs || options->keep_ns != old->keep_ns || options->max_bytes != old->max_bytes)
+	if (differs || options->keep_ns != old->keep_ns || options->max_bytes != old->max_bytes) {
 		archive->crowded_out = 0;
+		archive->has_changed = true;
+	}
 	archive->options = *options;
 	archive->groups = groups;
 	if (differs)
@@ -393,28 +388,40 @@ static void set_options(struct archive *archive, const struct history_options *o
 	expire(archive);
 }
 
-static void archive_sync(struct archive *archive)
+static void consume(struct archive *archive)
 {
-	struct bank *bank = archive->dir->bank;
-
-	thread_expect_delay();
-	GUARD(&archive->lock);
-	const struct history_options options = bank_history(bank);
-	if (!options.period_ns || archive->dir->gone) {
-		switch_off(archive);
-		return;
-	}
-	set_options(archive, &options);
 	if (!archive->recorder)
-		archive->recorder = bank_recorder(bank);
+		archive->recorder = bank_recorder(archive->dir->bank);
 	if (archive->recorder)
 		recorder_set_consumer(archive->recorder, &archive->timer,
-				      options.writer.privileged ? DEFAULT_BUFFER_BYTES
-								: USER_OPEN_BYTES);
-	catch_up(archive, &(struct error){ 0 });
+				      archive->options.writer.privileged ? DEFAULT_BUFFER_BYTES
+									 : USER_OPEN_BYTES);
 }
 
-static struct archive *archive_create(struct dir *dir, struct error *err)
+void archive_sync(struct archive *archive)
+{
+	thread_expect_delay();
+	GUARD(&archive->lock);
+	const struct history_options options = bank_history(archive->dir->bank);
+	if (!options.period_ns || archive->dir->gone) {
+		archive->has_changed |= archive->dir->gone;
+		switch_off(archive);
+	} else {
+		set_options(archive, &options);
+		consume(archive);
+		catch_up(archive, &(struct error){ 0 });
+	}
+	save_changes(archive);
+}
+
+void archive_resume(struct archive *archive)
+{
+	forget_symbols(archive);
+	if (archive->is_on)
+		consume(archive);
+}
+
+struct archive *archive_create(struct dir *dir, struct error *err)
 {
 	struct archive *archive = allocate(sizeof(*archive), err);
 
@@ -427,7 +434,7 @@ static struct archive *archive_create(struct dir *dir, struct error *err)
 	return archive;
 }
 
-static void archive_destroy(struct archive *archive)
+void archive_destroy(struct archive *archive)
 {
 	pthread_mutex_lock(&archive->lock);
 	switch_off(archive);
@@ -436,9 +443,6 @@ static void archive_destroy(struct archive *archive)
 	pthread_mutex_destroy(&archive->lock);
 	free(archive);
 }
-
-const struct archive_type archive_type = { archive_create, archive_sync, archive_destroy,
-					   packed_free };
 
 bool archive_serves(const struct view *view)
 {

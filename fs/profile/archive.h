@@ -16,7 +16,12 @@ struct selection {
 	uint64_t resets;	  /* each of which may have taken a slot out of the periods */
 };
 
-extern const struct archive_type archive_type;
+/* For struct archive_type. */
+struct archive *archive_create(struct dir *dir, struct error *err);
+void archive_sync(struct archive *archive);
+void archive_destroy(struct archive *archive);
+void archive_record(struct archive *archive);
+void archive_adopt(struct dir *dir);
 
 /* Whether the view's samples are those of an archive, rather than of the recorder. */
 bool archive_serves(const struct view *view);

@@ -1,13 +1,19 @@
 #include "fs/profile/baseline.h"
 
 #include "fs/profile/fold_cache.h"
+#include "fs/profile/packed_tree.h"
 #include "fs/profile/samples.h"
 #include "fs/tree/stage.h"
 #include "fs/tree/tree.h"
+#include "pmc/bank/handover.h"
 #include "pmc/base/thread.h"
 
 #include <stdio.h>
 #include <unistd.h>
+
+enum {
+	BASELINE_OPTIONS = TREE_FILES | TREE_COLLAPSE
+};
 
 /* A user takes one baseline at a time, since each may grow to the whole quota. */
 struct taking {
@@ -52,7 +58,7 @@ static int build_tree(struct baseline *baseline, struct dir *source, unsigned pe
 	const uid_t uid = payer(&baseline->taker);
 	struct tree_builder builder;
 	int result =
-		calltree_begin(&builder, &baseline->tree, TREE_FILES | TREE_COLLAPSE,
+		calltree_begin(&builder, &baseline->tree, BASELINE_OPTIONS,
 			       uid ? quota_left(uid, RESOURCE_BASELINE_BYTES) : UINT64_MAX, err);
 
 	if (result == 0 && source)
@@ -145,6 +151,34 @@ static int fill(struct baseline *baseline, struct dir *source, struct error *err
 	return result;
 }
 
+static void transfer(struct state_io *io, void *object)
+{
+	struct baseline *baseline = object;
+	struct sample_totals *totals = &baseline->tree.totals;
+	uint64_t samples = totals->samples, lost = totals->lost;
+	struct tree_builder builder;
+	struct error err;
+	struct packed_tree *packed = io->loading ? NULL : tree_pack(&baseline->tree, NULL, 0, &err);
+
+	if (!io->loading && !packed) {
+		io->out.failed = true;
+		return;
+	}
+	STATE(io, baseline->is_of_period, samples, lost);
+	STATE_CHARS(io, baseline->address);
+	caller_transfer(io, &baseline->taker);
+	charge_transfer(io, &baseline->charge);
+	packed_transfer(io, &packed, NULL);
+	if (io->loading) {
+		packed_adopt(packed, &builder, &baseline->tree, BASELINE_OPTIONS);
+		if (calltree_end(&builder, 0, &err) < 0)
+			state_refuse(&err);
+		totals->samples = samples;
+		totals->lost = lost;
+	}
+	packed_free(packed);
+}
+
 struct baseline *baseline_take(struct dir *here, const char *address, const struct caller *taker,
 			       struct error *err)
 {
@@ -175,8 +209,10 @@ struct baseline *baseline_take(struct dir *here, const char *address, const stru
 		strcmp(bank, here->path) == 0 ? dir_ref(here) : stage_find(here->stage, bank);
 	const int result = fill(baseline, source, err);
 	dir_unref(source);
-	if (result == 0)
+	if (result == 0) {
+		state_save(RECORD_BASELINE, baseline->serial, transfer, baseline);
 		return baseline;
+	}
 	baseline_unref(baseline);
 	return NULL;
 }
@@ -186,6 +222,7 @@ void baseline_unref(struct baseline *baseline)
 	if (!baseline || --baseline->references > 0)
 		return;
 	thread_expect_delay();
+	state_drop(RECORD_BASELINE, baseline->serial);
 	quota_return(&baseline->charge);
 	calltree_free(&baseline->tree);
 	free(baseline);
@@ -206,7 +243,41 @@ void baseline_set(struct dir *dir, struct baseline *baseline)
 	pthread_mutex_lock(&dir->lock);
 	struct baseline *old = dir->baseline;
 	dir->baseline = baseline;
-	dir->release_baseline = baseline_unref;
+	dir->baseline_id = baseline ? baseline->serial : 0;
+	dir->baseline_edit_ns = 0;
 	pthread_mutex_unlock(&dir->lock);
+	dir_save(dir);
 	baseline_unref(old);
+}
+
+void baseline_expect(struct dir *dir, const struct baseline *baseline, uint64_t edit_ns)
+{
+	pthread_mutex_lock(&dir->lock);
+	dir->next_baseline_id = baseline ? baseline->serial : 0;
+	dir->baseline_edit_ns = edit_ns;
+	pthread_mutex_unlock(&dir->lock);
+	dir_save(dir);
+}
+
+void baseline_record(struct dir *dir)
+{
+	struct baseline *baseline = baseline_of(dir);
+
+	if (baseline)
+		state_save(RECORD_BASELINE, baseline->serial, transfer, baseline);
+	baseline_unref(baseline);
+}
+
+void baseline_adopt(struct dir *dir)
+{
+	if (dir->baseline_edit_ns && dir->baseline_edit_ns == bank_last_edit(dir->bank))
+		dir->baseline_id = dir->next_baseline_id;
+	dir->baseline_edit_ns = 0;
+	if (dir->baseline_id > last_serial)
+		last_serial = dir->baseline_id;
+	if (!state_has(RECORD_BASELINE, dir->baseline_id))
+		return;
+	dir->baseline = state_allocate(sizeof(*dir->baseline));
+	*dir->baseline = (struct baseline){ 1, .serial = dir->baseline_id };
+	state_load(RECORD_BASELINE, dir->baseline_id, transfer, dir->baseline);
 }

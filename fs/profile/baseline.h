@@ -7,7 +7,7 @@
 
 struct baseline {
 	atomic_uint references;
-	uint64_t serial;
+	uint64_t serial; /* also the id of its record */
 	char address[MAX_NODE_PATH];
 	bool is_of_period;
 	struct caller taker; /* the tree has the names that this user could see */
@@ -26,3 +26,9 @@ void baseline_unref(struct baseline *baseline);
 struct baseline *baseline_of(struct dir *dir);
 /* Takes a reference. NULL leaves the bank without one. */
 void baseline_set(struct dir *dir, struct baseline *baseline);
+/* If the daemon dies between that edit's commit and baseline_set, the next one makes the call. */
+void baseline_expect(struct dir *dir, const struct baseline *baseline, uint64_t edit_ns);
+
+/* For struct archive_type. */
+void baseline_record(struct dir *dir);
+void baseline_adopt(struct dir *dir);

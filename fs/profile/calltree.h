@@ -71,7 +71,7 @@ struct call_slot {
 	uint32_t frame;	 /* [ctrNN event], which keeps different events from adding up */
 	bool is_time;	 /* its periods are nanoseconds */
 	uint64_t samples, periods;
-	uint64_t lost; /* only in a period that is open or packed */
+	uint64_t lost; /* only if it comes from periods */
 };
 
 struct calltree {

@@ -28,8 +28,11 @@ struct dictionary *dictionary_ref(struct dictionary *dictionary)
 
 void dictionary_unref(struct dictionary *dictionary)
 {
-	if (dictionary && --dictionary->references == 0)
-		munmap(dictionary, sizeof(*dictionary));
+	if (!dictionary || --dictionary->references > 0)
+		return;
+	if (dictionary->record_id)
+		state_drop(RECORD_DICTIONARY, dictionary->record_id);
+	munmap(dictionary, sizeof(*dictionary));
 }
 
 void dictionary_retire(struct dictionary *dictionary)
@@ -72,4 +75,54 @@ uint32_t dictionary_find(const struct dictionary *dictionary, const char *name)
 	return number && *number && strcmp(dictionary_name(dictionary, *number), name) == 0
 		       ? *number
 		       : 0;
+}
+
+static void transfer(struct state_io *io, void *object)
+{
+	struct dictionary *dictionary = object;
+
+	STATE(io, dictionary->count, dictionary->bytes);
+	state_bytes(io, dictionary->names, dictionary->bytes);
+	for (uint32_t i = 0, at = 0; io->loading && i < dictionary->count; i++) {
+		dictionary->offsets[i] = at;
+		at += (uint32_t)strlen(dictionary->names + at) + 1;
+	}
+}
+
+void dictionary_save(struct dictionary *dictionary, uint64_t id)
+{
+	if (!dictionary || (dictionary->record_id && dictionary->saved_count == dictionary->count))
+		return;
+	dictionary->record_id = dictionary->record_id ?: id;
+	state_save(RECORD_DICTIONARY, dictionary->record_id, transfer, dictionary);
+	dictionary->saved_count = state_has(RECORD_DICTIONARY, dictionary->record_id)
+					  ? dictionary->count
+					  : UINT32_MAX;
+}
+
+struct dictionary *dictionary_adopt(uint64_t id)
+{
+	struct dictionary *dictionary = dictionary_create();
+	struct error err;
+
+	if (!dictionary && fail_memory(&err))
+		state_refuse(&err);
+	dictionary->record_id = id;
+	if (state_load(RECORD_DICTIONARY, id, transfer, dictionary))
+		return dictionary;
+	dictionary_unref(dictionary);
+	return NULL;
+}
+
+bool dictionary_resume(struct dictionary *dictionary)
+{
+	for (uint32_t i = 1; i <= dictionary->count; i++) {
+		uint32_t *number = pairmap_add(&dictionary->seen,
+					       hash_string(0, dictionary_name(dictionary, i)), 0);
+
+		if (!number)
+			return false;
+		*number = i;
+	}
+	return true;
 }

@@ -6,6 +6,7 @@
  */
 
 #include "pmc/base/pairmap.h"
+#include "pmc/base/state.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -19,6 +20,8 @@ struct dictionary {
 	atomic_uint references;
 	struct pairmap seen; /* numbers by hash; 0 for a name that has come only once */
 	uint32_t count, bytes;
+	uint64_t record_id;   /* or 0 */
+	uint32_t saved_count; /* of the names in that record */
 	uint32_t offsets[DICTIONARY_NAMES];
 	char names[DICTIONARY_BYTES];
 };
@@ -36,6 +39,13 @@ size_t dictionary_learn(struct dictionary *dictionary, const char *name);
 bool dictionary_is_full(const struct dictionary *dictionary);
 /* A name's number, from 1, or else 0. Accepts NULL. For the thread that adds. */
 uint32_t dictionary_find(const struct dictionary *dictionary, const char *name);
+
+/* Saves it if it has grown. `id` serves if it has no record yet. Accepts NULL. */
+void dictionary_save(struct dictionary *dictionary, uint64_t id);
+/* Returns a reference, or NULL if the record is missing. */
+struct dictionary *dictionary_adopt(uint64_t id);
+/* Lets an adopted one be added to. False without memory. */
+bool dictionary_resume(struct dictionary *dictionary);
 
 static inline const char *dictionary_name(const struct dictionary *dictionary, uint64_t number)
 {

@@ -1,7 +1,8 @@
 /*
  * The format is LEB128 numbers under deflate: the strings, the mappings, the frames, and the calls
  * in pre-order. A frame in a call is given as its rank among those that have followed the frame
- * before it, which is mostly 1; a 0 introduces a new one.
+ * before it, which is mostly 1; a 0 introduces a new one. One daemon hands these bytes to the next,
+ * so a change to them needs a new STATE_VERSION.
  */
 #include "fs/profile/packed_tree.h"
 
@@ -176,31 +177,23 @@ static void put_stacks(struct text *out, const struct calltree *tree)
 	pairmap_clear(&ranks);
 }
 
-static struct packed_tree *wrap(const struct calltree *tree, const uint8_t *deflated, size_t size)
+/* Copies the slots and their events' names. */
+static struct packed_tree *wrap(const struct packed_tree *model, const struct packed_slot *slots)
 {
-	size_t bytes =
-		sizeof(struct packed_tree) + tree->slot_count * sizeof(struct packed_slot) + size;
+	size_t bytes = sizeof(*model) + model->slot_count * sizeof(*slots);
 
-	for (uint32_t i = 0; i < tree->slot_count; i++)
-		bytes += strlen(tree->strings[tree->slots[i].event]) + 1;
+	for (uint32_t i = 0; i < model->slot_count; i++)
+		bytes += strlen(slots[i].event) + 1;
 	struct packed_tree *packed = malloc(bytes);
 	if (!packed)
 		return NULL;
-	*packed = (struct packed_tree){ bytes,
-					.start_ns = tree->start_ns,
-					.duration_ns = tree->duration_ns,
-					.totals = tree->totals,
-					.doubts = tree->doubts,
-					.periods_vary = tree->periods_vary,
-					.has_waits = tree->has_waits,
-					.slot_count = tree->slot_count,
-					.deflated_size = size };
-	char *rest = (char *)(packed->slots + tree->slot_count);
-	for (uint32_t i = 0; i < tree->slot_count; i++) {
-		packed->slots[i] = (struct packed_slot){ tree->slots[i], rest, false };
-		rest = stpcpy(rest, tree->strings[tree->slots[i].event]) + 1;
+	*packed = *model;
+	packed->bytes = model->bytes ?: bytes + model->deflated_size;
+	char *rest = (char *)(packed->slots + model->slot_count);
+	for (uint32_t i = 0; i < model->slot_count; i++) {
+		packed->slots[i] = (struct packed_slot){ slots[i].slot, rest, false };
+		rest = stpcpy(rest, slots[i].event) + 1;
 	}
-	packed->deflated = memcpy(rest, deflated, size);
 	return packed;
 }
 
@@ -217,13 +210,32 @@ struct packed_tree *tree_pack(struct calltree *tree, struct dictionary *dictiona
 	uLongf size = compressBound(plain.length);
 	uint8_t *deflated = plain.failed ? NULL : malloc(size);
 	if (deflated &&
-	    compress(deflated, &size, (const uint8_t *)plain.data, plain.length) == Z_OK)
-		packed = wrap(tree, deflated, size);
-	if (packed) {
-		packed->namer = namer;
+	    compress(deflated, &size, (const uint8_t *)plain.data, plain.length) == Z_OK) {
+		struct packed_slot slots[MAX_SLOTS];
+
+		for (uint32_t i = 0; i < tree->slot_count; i++)
+			slots[i] =
+				(struct packed_slot){ tree->slots[i],
+						      tree->strings[tree->slots[i].event], false };
+		packed = wrap(&(struct packed_tree){ .namer = namer,
+						     .start_ns = tree->start_ns,
+						     .duration_ns = tree->duration_ns,
+						     .totals = tree->totals,
+						     .doubts = tree->doubts,
+						     .periods_vary = tree->periods_vary,
+						     .has_waits = tree->has_waits,
+						     .slot_count = tree->slot_count,
+						     .deflated_size = size,
+						     .inflated_size = plain.length },
+			      slots);
+	}
+	/* A copy of the right size leaves no gap in the heap. */
+	if (packed && (packed->deflated = malloc(size))) {
+		memcpy(packed->deflated, deflated, size);
 		packed->dictionary = dictionary_ref(dictionary);
-		packed->inflated_size = plain.length;
 	} else {
+		free(packed);
+		packed = NULL;
 		(void)fail_memory(err);
 	}
 	free(deflated);
@@ -233,8 +245,12 @@ struct packed_tree *tree_pack(struct calltree *tree, struct dictionary *dictiona
 
 void packed_free(struct packed_tree *packed)
 {
-	if (packed)
-		dictionary_unref(packed->dictionary);
+	if (!packed)
+		return;
+	if (packed->record_id)
+		state_drop(RECORD_PERIOD, packed->record_id);
+	dictionary_unref(packed->dictionary);
+	free(packed->deflated);
 	free(packed);
 }
 
@@ -367,7 +383,8 @@ static int add_stack(const struct merging *merging, const uint32_t *stack, unsig
 	for (unsigned i = 0; i < count; i++) {
 		const struct merged_frame *frame = &merging->frames[stack[i]];
 
-		if (frame->kind == CALL_SLOT && builder->tree->slot_count == 1)
+		if (frame->kind == CALL_SLOT && builder->tree->slot_count == 1 &&
+		    !(builder->options & TREE_SLOTS))
 			continue;
 		if (frame->kind == CALL_KERNEL && builder->options & TREE_HIDE_KERNEL &&
 		    i + 1 < count)
@@ -431,6 +448,7 @@ static void add_totals(struct merging *merging)
 			to->samples && from->samples && mean_period(to) != mean_period(from);
 		to->samples += from->samples;
 		to->periods += from->periods;
+		to->lost += from->lost;
 		tree->totals.samples += from->samples;
 		tree->totals.lost += from->lost;
 	}
@@ -444,18 +462,31 @@ static void add_totals(struct merging *merging)
 	tree->duration_ns = end_ns - tree->start_ns;
 }
 
+static bool inflate_tree(const struct packed_tree *packed, uint8_t *plain)
+{
+	uLongf size = packed->inflated_size;
+	uint8_t *copy = packed->deflated ? NULL : malloc(packed->deflated_size);
+	const bool is_read =
+		packed->deflated || (copy && state_read_tail(RECORD_PERIOD, packed->record_id, copy,
+							     packed->deflated_size));
+	const bool is_done = is_read && uncompress(plain, &size, copy ?: packed->deflated,
+						   packed->deflated_size) == Z_OK;
+
+	free(copy);
+	return is_done;
+}
+
 int packed_merge(struct tree_builder *builder, const struct packed_tree *packed,
 		 const struct caller *reader, struct error *err)
 {
-	uLongf size = packed->inflated_size;
-	uint8_t *plain = builder->failed ? NULL : malloc(size);
+	uint8_t *plain = builder->failed ? NULL : malloc(packed->inflated_size);
 	struct merging merging = { builder, packed, plain,
 				   .hides_names = !reader->privileged &&
 						  (!packed->namer || reader->uid != packed->namer),
 				   .followers = PAIRMAP_OF(uint32_t) };
 	int result;
 
-	if (plain && uncompress(plain, &size, packed->deflated, packed->deflated_size) == Z_OK) {
+	if (plain && inflate_tree(packed, plain)) {
 		add_totals(&merging);
 		result = get_tables(&merging, err) < 0 ? -1 : get_stacks(&merging, err);
 	} else {
@@ -465,4 +496,76 @@ int packed_merge(struct tree_builder *builder, const struct packed_tree *packed,
 	free(merging.frames);
 	free(plain);
 	return result;
+}
+
+static void transfer_slot(struct state_io *io, struct packed_slot *packed)
+{
+	struct call_slot *slot = &packed->slot;
+	char *event = (char *)packed->event;
+
+	STATE(io, slot->number, slot->is_time, slot->samples, slot->periods, slot->lost);
+	state_string(io, &event);
+	if (io->loading)
+		packed->event = event;
+}
+
+/* Dictionaries only grow, so a tree needs no more than the id of its own. */
+static bool transfer_dictionary(struct state_io *io, struct packed_tree *tree,
+				struct dictionary **latest)
+{
+	const uint64_t id = state_number(io, tree->dictionary ? tree->dictionary->record_id : 0);
+
+	if (!io->loading || !id)
+		return true;
+	if (!*latest || (*latest)->record_id != id) {
+		dictionary_unref(*latest);
+		*latest = dictionary_adopt(id);
+	}
+	tree->dictionary = dictionary_ref(*latest);
+	return *latest;
+}
+
+bool packed_transfer(struct state_io *io, struct packed_tree **packed, struct dictionary **latest)
+{
+	struct packed_tree model = { 0 }, *tree = io->loading ? &model : *packed;
+	struct packed_slot slots[MAX_SLOTS] = { 0 };
+	struct error err;
+
+	STATE(io, tree->bytes, tree->namer, tree->start_ns, tree->duration_ns, tree->doubts,
+	      tree->periods_vary, tree->has_waits, tree->slot_count);
+	STATE(io, tree->totals.throttled, tree->totals.unwound, tree->totals.truncated,
+	      tree->deflated_size, tree->inflated_size);
+	const bool is_whole = transfer_dictionary(io, tree, latest);
+	for (uint32_t i = 0; i < tree->slot_count; i++)
+		transfer_slot(io, io->loading ? &slots[i] : &tree->slots[i]);
+	if (io->loading) {
+		model.deflated = state_allocate(model.deflated_size);
+		if (!(*packed = wrap(&model, slots)) && fail_memory(&err))
+			state_refuse(&err);
+		for (uint32_t i = 0; i < model.slot_count; i++)
+			free((char *)slots[i].event);
+	}
+	state_bytes(io, tree->deflated, tree->deflated_size);
+	return is_whole;
+}
+
+void packed_note_record(struct packed_tree *packed, uint64_t id)
+{
+	packed->record_id = id;
+	if (state_mode() != STATE_LIVE || !state_has(RECORD_PERIOD, id))
+		return;
+	free(packed->deflated);
+	packed->deflated = NULL;
+}
+
+void packed_adopt(const struct packed_tree *packed, struct tree_builder *builder,
+		  struct calltree *tree, unsigned options)
+{
+	struct error err;
+
+	if (calltree_begin(builder, tree, options, UINT64_MAX, &err) < 0)
+		state_refuse(&err);
+	packed_add_slots(builder, packed);
+	if (packed_merge(builder, packed, &(struct caller){ .privileged = true }, &err) < 0)
+		state_refuse(&err);
 }

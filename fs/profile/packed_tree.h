@@ -20,7 +20,8 @@ struct packed_tree {
 	unsigned doubts;
 	bool periods_vary, has_waits;
 	uint32_t slot_count;
-	const uint8_t *deflated;
+	uint8_t *deflated;  /* NULL if only the record has them, at its end */
+	uint64_t record_id; /* of a RECORD_PERIOD that lasts as long as this, or 0 */
 	size_t deflated_size, inflated_size;
 	struct packed_slot {
 		struct call_slot slot;
@@ -39,3 +40,14 @@ void packed_add_slots(struct tree_builder *builder, const struct packed_tree *pa
 /* A reader who may not have the namer's names gets those of the files instead. */
 int packed_merge(struct tree_builder *builder, const struct packed_tree *packed,
 		 const struct caller *reader, struct error *err);
+
+/*
+ * This must end its record. For loading, `*latest` is a reference to a dictionary or NULL, and is
+ * replaced if the tree has another. The result is false if the dictionary's record is missing.
+ */
+bool packed_transfer(struct state_io *io, struct packed_tree **packed, struct dictionary **latest);
+/* A tree that has been saved in a live state is not held twice. */
+void packed_note_record(struct packed_tree *packed, uint64_t id);
+/* Begins a tree with the contents of one that has just been loaded. */
+void packed_adopt(const struct packed_tree *packed, struct tree_builder *builder,
+		  struct calltree *tree, unsigned options);

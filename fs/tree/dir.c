@@ -32,7 +32,7 @@ void dir_unref(struct dir *dir)
 	if (!dir->stage)
 		kallsyms_forget();
 	if (dir->baseline)
-		dir->release_baseline(dir->baseline);
+		archives->release_baseline(dir->baseline);
 	quota_return(&dir->charge);
 	pthread_mutex_destroy(&dir->lock);
 	free(dir->transient);
@@ -98,6 +98,13 @@ struct dir *dir_allocate(unsigned node_count, struct error *err)
 	dir->alarm_timer.run = poll_alarms;
 	pthread_mutex_init(&dir->lock, NULL);
 	return dir;
+}
+
+void dir_record_profiles(struct dir *dir)
+{
+	if (dir->archive)
+		archives->record(dir->archive);
+	archives->record_baseline(dir);
 }
 
 struct edit_call {

@@ -63,7 +63,8 @@ struct dir {
 	LIST_HEAD(, stream) streams;
 	LIST_HEAD(, file_lock) file_locks;
 	struct baseline *baseline; /* see fs/profile/baseline.h */
-	void (*release_baseline)(struct baseline *baseline);
+	/* The records of that, and of the one that replaces it if that edit is committed; or 0. */
+	uint64_t baseline_id, next_baseline_id, baseline_edit_ns;
 	struct period **periods; /* see fs/tree/periods.h; oldest first */
 	size_t period_count;
 	/* A chmod or chown that belongs to this edit of the bank. See dir_expect_access. */
@@ -78,13 +79,18 @@ struct dir {
 
 struct packed_tree;
 
-/* What the tree asks of fs/profile/archive.c. */
+/* What the tree asks of fs/profile/archive.h and baseline.h. */
 struct archive_type {
 	struct archive *(*create)(struct dir *dir, struct error *err);
 	/* Call after each change of the bank or its target, and once it is gone. Hold no lock. */
 	void (*sync)(struct archive *archive);
 	void (*destroy)(struct archive *archive);
 	void (*free_tree)(struct packed_tree *tree);
+	void (*record)(struct archive *archive);
+	void (*adopt)(struct dir *dir);
+	void (*record_baseline)(struct dir *dir);
+	void (*adopt_baseline)(struct dir *dir);
+	void (*release_baseline)(struct baseline *baseline);
 };
 
 /* What the tree asks of the FUSE layer above it. */
@@ -109,6 +115,8 @@ bool dir_is_in_banks(const struct dir *dir);
 bool dir_is_parent(const struct dir *parent, const struct dir *child);
 /* The last part of its path. */
 const char *dir_name(const struct dir *dir);
+/* Saves its periods and its baseline again. No request may be reading them. */
+void dir_record_profiles(struct dir *dir);
 /* Calls bank_edit, then updates the bank's archive, streams and snapshots. */
 int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, void *context,
 	     struct error *err);

@@ -27,9 +27,13 @@ static void adopt_dir(struct state_io *io, void *unused)
 		return;
 	}
 	dir->id = io->id;
+	if (dir->bank) {
+		bank_adopt(dir->bank, dir->id);
+		archives->adopt(dir);
+	}
 	dir_transfer_nodes(io, dir);
 	if (dir->bank)
-		bank_adopt(dir->bank, dir->id);
+		archives->adopt_baseline(dir);
 	if (tree_insert(dir, &err) < 0)
 		state_refuse(&err);
 	dir_unref(dir);
@@ -88,12 +92,18 @@ static void resume_dir(struct dir *dir)
 		return;
 	bank_follow_cpus(dir->bank, NO_CPU);
 	bank_follow_target(dir->bank, dir->id);
+	dir_record_profiles(dir);
+	if (dir->archive)
+		archives->sync(dir->archive);
 }
 
 void tree_resume(void)
 {
-	static const enum record_kind kinds[] = { RECORD_DIR, RECORD_BANK, RECORD_EDIT,
-						  RECORD_DESCENDANTS, RECORD_TASK_EVENTS };
+	static const enum record_kind kinds[] = { RECORD_DIR,	      RECORD_BANK,
+						  RECORD_EDIT,	      RECORD_DESCENDANTS,
+						  RECORD_TASK_EVENTS, RECORD_ARCHIVE,
+						  RECORD_PERIOD,      RECORD_DICTIONARY,
+						  RECORD_BASELINE };
 	struct error err;
 
 	for (size_t i = 0; i < ARRAY_LEN(kinds); i++)

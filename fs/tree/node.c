@@ -464,10 +464,11 @@ static void load_access(struct state_io *io, struct dir *dir)
 			dir->access[loaded.index] = loaded.access;
 			continue;
 		}
-		if (!dir->transient)
+		if (!dir->transient && !node_period(node))
 			dir->transient =
 				state_allocate(transient_count(dir) * sizeof(*dir->transient));
-		*transient_access(node) = loaded;
+		if (transient_access(node))
+			*transient_access(node) = loaded;
 	}
 }
 
@@ -481,6 +482,10 @@ static void save_access(struct state_io *io, struct dir *dir)
 	for (size_t i = 0; dir->transient && i < transient_count(dir); i++)
 		if (dir->transient[i].index)
 			transfer_access(io, &dir->transient[i]);
+	for (size_t i = 0; i < dir->period_count; i++)
+		for (size_t part = 0; part <= PERIOD_FILES; part++)
+			if (dir->periods[i]->access[part].index)
+				transfer_access(io, &dir->periods[i]->access[part]);
 	transfer_access(io, &(struct node_access){ .index = UINT_MAX });
 }
 
@@ -491,6 +496,7 @@ void dir_transfer_nodes(struct state_io *io, struct dir *dir)
 	for (size_t i = 0; i < sizeof(dir->configured.nodes); i++)
 		STATE(io, dir->configured.nodes[i]);
 	transfer_access(io, &dir->pending.change);
+	STATE(io, dir->baseline_id, dir->next_baseline_id, dir->baseline_edit_ns);
 	(io->loading ? load_access : save_access)(io, dir);
 }
 

@@ -144,6 +144,7 @@ void tree_record(struct dir *dir)
 	pthread_mutex_lock(&dir->lock);
 	dir->is_recorded = true;
 	pthread_mutex_unlock(&dir->lock);
+	dir_record_profiles(dir);
 	dir_save(dir);
 }
 

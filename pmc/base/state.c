@@ -23,7 +23,8 @@
 enum {
 	SMALLEST_ORDER = 7,
 	ORDERS = 48,
-	PUNCHED_ORDER = 16, /* free blocks from this size give their pages back */
+	PUNCHED_ORDER = 16,	   /* free blocks from this size give their pages back */
+	PUNCHED_PERIOD_ORDER = 13, /* these are many, and are not rewritten */
 	FIRST_SIZE = 1 << 16,
 	USUAL_RECORD = 1000, /* within glibc's tcache */
 };
@@ -108,7 +109,7 @@ static void free_block(uint64_t offset)
 	atomic_store_explicit(&block->sequence, 0, memory_order_release);
 	block->next_free = free_blocks[block->order];
 	free_blocks[block->order] = offset;
-	if (block->order >= PUNCHED_ORDER)
+	if (block->order >= (block->kind == RECORD_PERIOD ? PUNCHED_PERIOD_ORDER : PUNCHED_ORDER))
 		fallocate(memfd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 			  (off_t)(offset + sizeof(*block)),
 			  (off_t)((UINT64_C(1) << block->order) - sizeof(*block)));
@@ -270,6 +271,22 @@ bool state_load(enum record_kind kind, uint64_t id, state_coder *code, void *obj
 	if (io.next != io.end && fail(&err, EBADMSG, "a record of kind %d is too long", kind))
 		state_refuse(&err);
 	return true;
+}
+
+bool state_has(enum record_kind kind, uint64_t id)
+{
+	GUARD(&lock);
+	return find_key(kind, id);
+}
+
+bool state_read_tail(enum record_kind kind, uint64_t id, void *bytes, size_t size)
+{
+	GUARD(&lock);
+	const struct state_key *key = find_key(kind, id);
+	if (key)
+		memcpy(bytes, block_at(key->offset)->bytes + block_at(key->offset)->length - size,
+		       size);
+	return key;
 }
 
 void state_load_all(enum record_kind kind, state_coder *code, void *context)

@@ -41,6 +41,7 @@ enum record_kind {
 	RECORD_GPU = 20,
 	RECORD_RELOAD = 21,
 	RECORD_RESERVED = 22,
+	RECORD_DICTIONARY = 23,
 	RECORD_STREAM = 32,
 	RECORD_LOCK = 33,
 };
@@ -88,6 +89,9 @@ void state_drop_all(enum record_kind kind);
 void state_drop_unused(enum record_kind kind);
 /* Returns false if there is no such record. These two may nest, but must not overlap a save. */
 bool state_load(enum record_kind kind, uint64_t id, state_coder *code, void *object);
+bool state_has(enum record_kind kind, uint64_t id);
+/* Copies the last `size` bytes of a record, if there is one. This may overlap a save. */
+bool state_read_tail(enum record_kind kind, uint64_t id, void *bytes, size_t size);
 /* In the order of their ids. */
 void state_load_all(enum record_kind kind, state_coder *code, void *context);
 

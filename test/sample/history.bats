@@ -10,13 +10,6 @@ has_periods() {
 	[ "$(periods)" -ge "$1" ]
 }
 
-# one_period ARGUMENT...: a period of the subject's calls.
-one_period() {
-	echo enable >ctl
-	on_cpu 0 "$@"
-	echo disable >ctl
-}
-
 @test "each sample is in one period, and the buffer does not fill" {
 	enter_bank
 	local began=$EPOCHSECONDS runs=0

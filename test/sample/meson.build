@@ -54,6 +54,7 @@ test(
 )
 test('sample-split', bats, args: files('split.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-live', bats, args: files('live.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
+test('sample-periods-kept', bats, args: files('periods_kept.bats'), kwargs: bats_test + needs, suite: 'sample')
 test('sample-dwarf', bats, args: files('dwarf.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-symbols', bats, args: files('symbols.bats'), kwargs: bats_test + needs, suite: 'sample')
 foreach name : ['diff', 'formats', 'hot', 'parser', 'pprof', 'readers', 'weights']

@@ -52,6 +52,13 @@ on_cpu() {
 	in_cgroup "$CGROUP" taskset -c "$1" "$SUBJECT" "${@:2}"
 }
 
+# one_period ARGUMENT...: a period of the subject's calls.
+one_period() {
+	echo enable >ctl
+	on_cpu 0 "$@"
+	echo disable >ctl
+}
+
 # record_jit N: samples N calls from generated code, with stacks. Sets $JIT_MAP.
 record_jit() {
 	record stack "$SUBJECT" jit "$1"

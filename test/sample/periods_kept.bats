@@ -1,0 +1,117 @@
+# What history and baselines keep through `restart`, and through a crash under -o keep.
+
+load sampling
+
+daemon() {
+	awk '$1 == "pid" { print $2 }' "$MNT/info"
+}
+
+restart() {
+	echo restart >"$MNT/ctl"
+}
+
+crash() {
+	local old
+	old=$(daemon)
+	kill -KILL "$old"
+	is_replaced() { [ "$(daemon)" != "$old" ]; }
+	wait_for is_replaced
+}
+
+# The periods, their files and the bank's own.
+everything() {
+	find history -printf '%p %i %m %U:%G\n'
+	cksum history/*/* profile hot flame.svg diff.svg ctl
+	grep expired report || true
+}
+
+state_kb() {
+	local fd
+	for fd in "/proc/$(daemon)"/fd/*; do
+		[[ $(readlink "$fd") != *pmcfs-state* ]] || echo $(($(stat -Lc %b "$fd") / 2))
+	done
+}
+
+# stays_whole COMMAND...
+stays_whole() {
+	local command
+	sample_cgroup "set $CALL,$CALL; period 1; history 1h 2h 4K"
+	for _ in {1..10}; do one_period split 2; done
+	echo 'history 1h 2h' >ctl
+	echo reset >ctr01ctl
+	one_period -d 4 branch 100
+	echo "baseline $(find history -mindepth 1 -maxdepth 1 | sort | head -n 1)" >ctl
+	set -- "$*" history/*
+	chmod 644 "$2/hot"
+	grep -q expired report
+	for command in $1; do
+		everything >"$WORK/before"
+		$command
+		everything | diff "$WORK/before" -
+		one_period -n "$command" split 5
+		equal "$(cat history/*/profile | weight "^$command;.ctr00.*;heavy\$" -)" 15
+		echo 'baseline .' >ctl
+		echo reset >ctr01ctl
+	done
+}
+
+@test "periods and a baseline are the same after a restart" {
+	enter_bank
+	stays_whole restart
+}
+
+@test "under keep they are the same after a crash too" {
+	enter_bank -o keep
+	stays_whole crash restart
+	everything >"$WORK/before"
+	crash
+	everything | diff "$WORK/before" -
+}
+
+@test "the open period goes on after a restart" {
+	enter_bank
+	sample_cgroup 'history 24h 24h'
+	for round in 1 2 3; do
+		on_cpu 0 split 10
+		weighs ';main;split;heavy$' $((round * 30))
+		restart
+	done
+	on_cpu 0 split 10
+	echo disable >ctl
+	equal "$(cat history/*/profile | weight ';main;split;heavy$' -)" 120
+	# Midnight may have passed.
+	between "$(find history -name profile | wc -l)" 1 2
+}
+
+@test "a user's periods and baseline stay theirs, and charged" {
+	enter_bank -o keep,quota_baseline_bytes=64K
+	chmod 1777 ..
+	as_user 54321 mkdir ../own ../second
+	cd ../own
+	start exec_as_user 54321 "$SUBJECT" -d 9 branch 4000
+	as_user 54321 put ctl <<<"pid $WORKLOAD; set $CALL; period 1; stack; history 1h 1h; enable"
+	go
+	as_user 54321 put ctl <<<'disable; baseline .'
+	chmod 644 profile
+	crash
+	equal "$(as_user 54321 cat profile | weight branch -) $(as_user 54322 cat profile | weight branch -)" '4000 0'
+	equal "$(as_user 54321 put ../second/ctl <<<'baseline bank/own' || true)" EDQUOT
+	echo nobaseline >ctl
+	as_user 54321 put ../second/ctl <<<'baseline bank/own'
+}
+
+@test "what is discarded leaves the state, and does not come back" {
+	enter_bank -o keep
+	sample_cgroup 'history 1h 24h'
+	local empty full
+	empty=$(state_kb)
+	one_period -d 60 branch 30000
+	echo 'baseline .' >ctl
+	full=$(state_kb)
+	between $((full - empty)) 24 2000
+	echo 'nohistory; nobaseline' >ctl
+	between "$(state_kb)" 0 $((empty + (full - empty) / 2))
+	crash
+	equal "$(ls history)" ''
+	not grep baseline ctl
+}
