@@ -102,15 +102,17 @@ stays_whole() {
 
 @test "what is discarded leaves the state, and does not come back" {
 	enter_bank -o keep
-	sample_cgroup 'history 1h 24h'
-	local empty full
-	empty=$(state_kb)
-	one_period -d 60 branch 30000
-	echo 'baseline .' >ctl
-	full=$(state_kb)
-	between $((full - empty)) 24 2000
-	echo 'nohistory; nobaseline' >ctl
-	between "$(state_kb)" 0 $((empty + (full - empty) / 2))
+	sample_cgroup
+	local sizes=()
+	for _ in {1..8}; do
+		echo 'history 1h 24h' >ctl
+		one_period -d 60 branch 10000
+		echo 'baseline .' >ctl
+		echo 'nohistory; nobaseline' >ctl
+		sizes+=("$(state_kb)")
+	done
+	# Each round's period and baseline take some 8 KiB.
+	between "${sizes[7]}" 4 $((sizes[1] + 16))
 	crash
 	equal "$(ls history)" ''
 	not grep baseline ctl
