@@ -134,6 +134,10 @@ second one if it samples.
 The kernel runs no program on a tracepoint while that CPU is in another such program, or is reading a BPF
 map. Such a hit is lost to every perf user of the tracepoint. From Linux 6.7 a slot with fields then has the doubt *gap*.
 
+The programs go on counting through a *restart*, and through a crash under *-o keep*; see *pmcfs*(8).
+Rows, names and waits that are under way carry on. The programs are the old version's until
+the bank's keys or slots change.
+
 # LIMITS
 
 [[ *key*

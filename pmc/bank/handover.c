@@ -85,8 +85,7 @@ static void transfer_accumulator(struct state_io *io, struct accumulator *accumu
 
 static bool can_transfer(const struct bank *bank, const struct slot_config *config)
 {
-	return bank->source->ops->transfer && !slot_samples(config) &&
-	       !slot_needs_keyer(config, &bank->options);
+	return bank->source->ops->transfer && !slot_samples(config);
 }
 
 static void transfer_counter(struct state_io *io, struct bank *bank, unsigned index)
@@ -95,7 +94,10 @@ static void transfer_counter(struct state_io *io, struct bank *bank, unsigned in
 	const struct counter_spec spec = { &slot->config, &bank->options, bank->target,
 					   .slot = index, .groups = &bank->groups };
 
-	bank->source->ops->transfer(bank->source, io, &spec, &slot->counter);
+	if (slot_needs_keyer(&slot->config, &bank->options))
+		keyer_transfer_counter(io, &spec, &slot->counter);
+	else
+		bank->source->ops->transfer(bank->source, io, &spec, &slot->counter);
 }
 
 static void transfer_slot(struct state_io *io, struct bank *bank, unsigned index)
@@ -162,6 +164,7 @@ static void transfer_bank(struct state_io *io, void *object)
 	transfer_marks(io, bank);
 	charge_transfer(io, &bank->charges[bank->slot_count]);
 	groups_transfer(io, &bank->groups);
+	keyer_transfer(io, &bank->options, &bank->keyer);
 	for (unsigned i = 0; i < slot_count; i++)
 		transfer_slot(io, bank, i);
 }
@@ -431,8 +434,10 @@ int bank_resume(struct bank *bank, struct error *err)
 
 	/* The record must stay as it is until the draft has been applied. */
 	bank->is_switching = draft != NULL;
-	const int result = draft ? apply_again(bank, adoption, err) : 0;
+	int result = draft ? apply_again(bank, adoption, err) : 0;
 	pthread_mutex_lock(&bank->lock);
+	if (bank->keyer && keyer_start_sweeper(bank->keyer, err) < 0)
+		result = -1;
 	bank->is_switching = false;
 	bank->finished_edit = clock_now_ns();
 	bank->adoption = NULL;

@@ -87,9 +87,11 @@ int keyed_load(struct plan *plan, struct error *err)
 void keyed_commit(struct plan *plan)
 {
 	struct bank *bank = plan->bank;
+	struct keyer *old = bank->keyer;
 
-	keyer_unref(bank->keyer);
-	bank->keyer = keyer_ref(plan->keyer);
+	/* The bank's record names the old one's descriptors until after the commit. */
+	bank->keyer = plan->keyer;
+	plan->keyer = old;
 	if (bank->keyer)
 		keyer_set_linger(bank->keyer, bank->options.linger_ns);
 }

@@ -26,7 +26,7 @@ struct plan {
 	struct draft *draft;
 	bool retarget, reconfigure;
 	bool rekey;			 /* some keyer comes, goes or is replaced */
-	struct keyer *keyer;		 /* a reference to the one that the bank's keys will have */
+	struct keyer *keyer;		 /* the bank's next; after the commit, its old one */
 	struct recorder *recorder;	 /* a reference, if a slot is to sample */
 	struct descendants *descendants; /* a reference, for a process target */
 	uint64_t switched_ns;

@@ -40,7 +40,6 @@ struct keyed_counter {
 	struct doubts doubts;
 	uint64_t lost_tasks, misses; /* the programs' counts, at the last doubt or start */
 	int error;		     /* the errno of a failure to give the programs an event */
-	uint64_t *event_ids;	     /* by CPU and part, of the events that they have */
 	struct cpu_share shares[];
 };
 
@@ -83,28 +82,29 @@ static void update_share(struct keyed_counter *keyed, int cpu)
 static void install_event(struct keyed_counter *keyed, int cpu, unsigned part, int fd)
 {
 	const struct keyer *keyer = keyed->keyer;
-	const __u32 index =
-		(__u32)cpu * keyer->layout.shape.input_count + keyed->inputs.first + part;
-	uint64_t id = 0, *installed = &keyed->event_ids[(unsigned)cpu * keyed->inputs.count + part];
+	const int events = keyer->programs.maps[MAP_EVENTS];
+	volatile struct cell *cell = keyer_cell(keyer, cpu, keyed->inputs.first + part);
+	const __u32 index = (__u32)(cell - keyer->programs.cells);
+	uint64_t id = 0;
 
 	if (fd >= 0)
 		ioctl(fd, PERF_EVENT_IOC_ID, &id);
-	if (id == *installed)
+	if (id == cell->event_id)
 		return;
-	volatile struct cell *cell = &keyer->programs.cells[index];
-	const __u64 wanted = cell->wanted;
+	/* If the daemon dies here, the next one's refresh does this again. */
+	cell->event_id = UNKNOWN_EVENT;
 	cell->wanted = 0;
 	if (cell->primed)
 		keyer_flush(keyer, cpu);
 	cell->primed = 0;
 	if (fd < 0)
-		bpf_map_delete_elem(keyer->programs.maps[MAP_EVENTS], &index);
-	if (fd >= 0 &&
-	    bpf_map_update_elem(keyer->programs.maps[MAP_EVENTS], &index, &fd, BPF_ANY) < 0)
+		bpf_map_delete_elem(events, &index);
+	if (fd >= 0 && bpf_map_update_elem(events, &index, &fd, BPF_ANY) < 0) {
 		keyed->error = errno;
-	else
-		*installed = id;
-	cell->wanted = wanted;
+		return;
+	}
+	cell->wanted = keyed->started;
+	cell->event_id = id;
 }
 
 /* The map keeps an event open, and so on the PMU, until it is removed from there. */
@@ -428,7 +428,6 @@ static void keyed_close(struct counter *counter)
 	if (keyed->sampling)
 		keyed->sampling->ops->close(keyed->sampling);
 	descendants_unref(keyed->descendants);
-	free(keyed->event_ids);
 	free(keyed->pids);
 	free(keyed);
 	keyer_unref(keyer);
@@ -470,32 +469,38 @@ static int add_members(struct keyed_counter *keyed, const struct task_list *task
 	return 0;
 }
 
+/* `on_cpus` is for the perf events that the programs read, or write samples to. */
+static void specify_events(struct counter_spec *on_cpus, struct slot_config *config,
+			   const struct keyed_counter *keyed, const struct counter_spec *spec)
+{
+	*on_cpus = *spec;
+	*config = *spec->config;
+	/* Without a stack, a wait's sample would show only the program that took it. */
+	config->stack = config->stack == STACK_NONE ? STACK_FRAME_POINTERS : config->stack;
+	if (!keyed->inputs.is_wait) {
+		config->period = config->frequency = 0;
+		on_cpus->recorder = NULL;
+	}
+	on_cpus->config = config;
+	on_cpus->sampled = spec->target;
+	on_cpus->on_exec = false;
+	on_cpus->tasks = NULL;
+	on_cpus->descendants = NULL;
+}
+
 static int open_events(struct keyed_counter *keyed, const struct counter_spec *spec,
 		       struct error *err)
 {
 	const struct caller root = { .privileged = true };
 	const bool is_on_cpus =
 		spec->target->kind == TARGET_CPUS || spec->target->kind == TARGET_NONE;
-	struct counter_spec on_cpus = *spec;
-	struct slot_config config = *spec->config;
+	struct counter_spec on_cpus;
+	struct slot_config config;
 
-	keyed->event_ids = allocate((size_t)keyed->keyer->programs.cpu_count * keyed->inputs.count *
-					    sizeof(*keyed->event_ids),
-				    err);
-	if (!keyed->event_ids || !(on_cpus.target = is_on_cpus ? target_ref(spec->target)
-							       : target_cpus("all", &root, err)))
+	specify_events(&on_cpus, &config, keyed, spec);
+	if (!(on_cpus.target =
+		      is_on_cpus ? target_ref(spec->target) : target_cpus("all", &root, err)))
 		return -1;
-	/* Without a stack, a wait's sample would show only the program that took it. */
-	config.stack = config.stack == STACK_NONE ? STACK_FRAME_POINTERS : config.stack;
-	if (keyed->sampling) {
-		config.period = config.frequency = 0;
-		on_cpus.recorder = NULL;
-	}
-	on_cpus.config = &config;
-	on_cpus.sampled = spec->target;
-	on_cpus.on_exec = false;
-	on_cpus.tasks = NULL;
-	on_cpus.descendants = NULL;
 	keyed->events = perf_source.ops->open(&perf_source, &on_cpus, err);
 	target_unref(on_cpus.target);
 	if (!keyed->events)
@@ -515,29 +520,97 @@ static int open_sampling(struct keyed_counter *keyed, const struct counter_spec 
 	return 0;
 }
 
-struct counter *keyer_open(struct keyer *keyer, const struct counter_spec *spec, struct error *err)
+/* It takes over a reference to the keyer. */
+static struct keyed_counter *create(struct keyer *keyer, const struct counter_spec *spec,
+				    struct error *err)
 {
-	const struct slot_inputs inputs = keyer->layout.slots[spec->slot];
 	struct keyed_counter *keyed = allocate(
 		sizeof(*keyed) + (size_t)keyer->programs.cpu_count * sizeof(struct cpu_share), err);
 
-	if (!keyed)
+	if (!keyed) {
+		keyer_unref(keyer);
 		return NULL;
+	}
 	/* It is not is_software, so that a slot's old counter stops before its new one starts. */
 	keyed->counter = (struct counter){ &keyed_counter_ops, .descriptors = 1,
 					   .yields = spec->yields, .awaits_exec = spec->on_exec };
-	keyed->keyer = keyer_ref(keyer);
+	keyed->keyer = keyer;
 	keyed->slot = spec->slot;
-	keyed->inputs = inputs;
+	keyed->inputs = keyer->layout.slots[spec->slot];
 	keyed->groups = spec->groups;
+	return keyed;
+}
+
+struct counter *keyer_open(struct keyer *keyer, const struct counter_spec *spec, struct error *err)
+{
+	struct keyed_counter *keyed = create(keyer_ref(keyer), spec, err);
+
+	if (!keyed)
+		return NULL;
 	keyed->descendants = descendants_ref(spec->descendants);
 	if (keyer->layout.shape.of_cgroup)
 		follow_cgroup(keyed);
 	if (cpuset_online(&keyed->online, err) == 0 && open_sampling(keyed, spec, err) == 0 &&
 	    (!keyer->layout.shape.of_process || add_members(keyed, spec->tasks, err) == 0) &&
-	    (!input_has_event(&keyer->layout.shape.inputs[inputs.first]) ||
+	    (!input_has_event(&keyer->layout.shape.inputs[keyed->inputs.first]) ||
 	     open_events(keyed, spec, err) == 0))
 		return &keyed->counter;
 	keyed_close(&keyed->counter);
 	return NULL;
+}
+
+static void transfer_perf(struct state_io *io, const struct counter_spec *spec,
+			  struct counter **counter)
+{
+	bool exists = *counter;
+
+	STATE(io, exists);
+	if (exists)
+		perf_source.ops->transfer(&perf_source, io, spec, counter);
+}
+
+/*
+ * A recorded counter owns its cells. So if the daemon dies after it has started that counter or a
+ * replacement, the slot gets whatever the rows have got.
+ */
+static void transfer_bases(struct state_io *io, struct keyed_counter *keyed)
+{
+	GUARD(&keyed->keyer->lock);
+	keyed->has_base |= io->loading;
+	take_over(keyed);
+	keyer_for_each_cpu(cpu, keyed->keyer)
+	{
+		struct totals *base = &keyed->shares[cpu].base;
+
+		STATE(io, base->value, base->enabled_ns, base->running_ns);
+	}
+}
+
+void keyer_transfer_counter(struct state_io *io, const struct counter_spec *spec,
+			    struct counter **counter)
+{
+	struct keyer *keyer = counter_keyer(*counter);
+	struct counter_spec on_cpus;
+	struct slot_config config;
+	struct error err;
+
+	keyer_transfer(io, spec->options, &keyer);
+	struct keyed_counter *keyed = io->loading ? create(keyer, spec, &err) : keyed_of(*counter);
+	if (!keyed)
+		state_refuse(&err);
+	if (io->loading)
+		*counter = &keyed->counter;
+	counter_transfer(io, *counter);
+	STATE(io, keyed->started, keyed->exec_ns, keyed->cgroup, keyed->followed_ns,
+	      keyed->lost_tasks, keyed->misses, keyed->error);
+	STATE(io, keyed->doubts.reasons, keyed->doubts.unobserved_ns);
+	state_sparse(io, &keyed->online, sizeof(keyed->online));
+	descendants_transfer(io, &keyed->descendants);
+	STATE_ARRAY(io, keyed->pids, keyed->pid_count);
+	for (size_t i = 0; i < keyed->pid_count; i++)
+		STATE(io, keyed->pids[i]);
+	transfer_bases(io, keyed);
+	specify_events(&on_cpus, &config, keyed, spec);
+	transfer_perf(io, &on_cpus, &keyed->events);
+	transfer_perf(io, spec, &keyed->sampling);
 }

@@ -61,7 +61,8 @@ static void *run_sweeper(void *argument)
 				{ ring_buffer__epoll_fd(keyer->wakeups), POLLIN, 0 } };
 	uint64_t resume_ns = 0, pause_ns = 0;
 
-	for (int timeout_ms = -1; poll(fds, ARRAY_LEN(fds), timeout_ms) < 0 || !fds[0].revents;) {
+	for (int timeout_ms = keyer->programs.globals->room > 0 ? -1 : 0;
+	     poll(fds, ARRAY_LEN(fds), timeout_ms) < 0 || !fds[0].revents;) {
 		ring_buffer__consume(keyer->wakeups);
 		keyer_flush(keyer, ALL_CPUS);
 		if (lacks_room(keyer) && clock_now_ns() >= resume_ns) {
@@ -78,13 +79,10 @@ static void *run_sweeper(void *argument)
 	return NULL;
 }
 
-static int start_sweeper(struct keyer *keyer, struct error *err)
+int keyer_start_sweeper(struct keyer *keyer, struct error *err)
 {
-	const struct shape *shape = &keyer->layout.shape;
-
-	if (!shape->key_words)
+	if (!keyer->layout.shape.key_words || keyer->stop_fd >= 0)
 		return 0;
-	keyer->programs.globals->room = CROWDED_ROWS;
 	if ((keyer->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0 ||
 	    !(keyer->wakeups =
 		      ring_buffer__new(keyer->programs.maps[MAP_WAKEUPS], discard, NULL, NULL)) ||
@@ -113,25 +111,50 @@ static void destroy(struct timer *timer)
 	closer_done();
 }
 
-struct keyer *keyer_create(const struct keyer_request *request, struct error *err)
+static void initialise(struct keyer *keyer)
 {
-	struct keyer *keyer = allocate(sizeof(*keyer), err);
-
-	if (!keyer)
-		return NULL;
-	keyer->references = 1;
 	keyer->destroy_timer.run = destroy;
-	keyer->target = target_ref(request->target);
 	keyer->stop_fd = -1;
 	programs_init(&keyer->programs);
 	pthread_mutex_init(&keyer->lock, NULL);
 	pthread_mutex_init(&keyer->rows_lock, NULL);
+}
+
+struct keyer *keyer_create(const struct keyer_request *request, struct error *err)
+{
+	struct keyer *keyer = keyer_ref(allocate(sizeof(*keyer), err));
+
+	if (!keyer)
+		return NULL;
+	initialise(keyer);
+	keyer->target = target_ref(request->target);
 	if (layout_make(&keyer->layout, request, err) == 0 &&
-	    programs_load(&keyer->programs, &keyer->layout, err) == 0 &&
-	    start_sweeper(keyer, err) == 0)
-		return keyer;
+	    programs_load(&keyer->programs, &keyer->layout, err) == 0) {
+		keyer->programs.globals->room = CROWDED_ROWS;
+		if (keyer_start_sweeper(keyer, err) == 0)
+			return keyer;
+	}
 	keyer_unref(keyer);
 	return NULL;
+}
+
+void keyer_transfer(struct state_io *io, const struct bank_options *options, struct keyer **pointer)
+{
+	const bool is_first = STATE_OBJECT(io, *pointer);
+	struct keyer *keyer = io->loading ? keyer_ref(*pointer) : *pointer;
+
+	if (!is_first)
+		return;
+	if (io->loading) {
+		initialise(keyer);
+		keyer->linger_ns = options->linger_ns;
+	}
+	programs_transfer(io, &keyer->programs);
+	layout_transfer(io, &keyer->layout, options->by);
+	target_transfer(io, &keyer->target);
+	for (unsigned slot = 0; slot < MAX_SLOTS; slot++)
+		if (keyer->layout.slots[slot].count)
+			STATE(io, keyer->loaded[slot]);
 }
 
 struct keyer *keyer_ref(struct keyer *keyer)

@@ -34,3 +34,14 @@ void keyer_set_linger(struct keyer *keyer, uint64_t linger_ns);
 /* Zeroes the columns of the chosen slots, which must be stopped, and gives (other) their loads. */
 void keyer_reload(struct keyer *keyer, const bool chosen[MAX_SLOTS],
 		  const uint64_t loaded[MAX_SLOTS]);
+
+/*
+ * The programs go on counting while there is no daemon, and all that they change is in their maps.
+ * `keyer` may point to NULL. Loading gives a reference, and has no effect on the kernel.
+ */
+void keyer_transfer(struct state_io *io, const struct bank_options *options, struct keyer **keyer);
+/* As source_ops.transfer. */
+void keyer_transfer_counter(struct state_io *io, const struct counter_spec *spec,
+			    struct counter **counter);
+/* Starts evicting rows, unless it does already. An adopted keyer must wait for its predecessor. */
+int keyer_start_sweeper(struct keyer *keyer, struct error *err);

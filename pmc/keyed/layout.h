@@ -1,10 +1,16 @@
 #pragma once
 
-/* The data that the daemon shares with its BPF programs. Both compilers read this file. */
+/*
+ * The data that the daemon shares with its BPF programs. Both compilers read this file.
+ *
+ * Loaded programs outlive a restart, so the next daemon reads maps that an older one has laid out.
+ * A change to this file, or to the enums of load.h, raises MAPS_VERSION and STATE_VERSION.
+ */
 
 #include <linux/types.h>
 
 enum {
+	MAPS_VERSION = 1,
 	MAX_KEYS = 16384, /* rows of one bank */
 	MAX_INPUTS = 128,
 	MAX_COLUMNS = 200,
@@ -81,11 +87,14 @@ struct shape {
 	struct input inputs[MAX_INPUTS];
 };
 
-/* An input on one CPU. The daemon maps these, and writes the first three members. */
+#define UNKNOWN_EVENT (~0ULL)
+
+/* An input on one CPU. The daemon maps these, and writes the first four members. */
 struct cell {
 	__u64 wanted;
 	__u64 since_ns; /* of the start */
 	__u64 exec_ns;	/* if not 0, only processes that have called exec since then count */
+	__u64 event_id; /* of the perf event in `events`, or 0, or UNKNOWN_EVENT */
 	__u64 primed;	/* `last` is from the present perf event, and from after the start */
 	__u64 seen, last, last_enabled_ns, last_running_ns;
 	__u64 total, enabled_ns, running_ns;
@@ -94,7 +103,7 @@ struct cell {
 	/* A multiplexed event's present span: its start, its count, and the estimates added. */
 	__u64 span_enabled_ns, span_running_ns, span_count;
 	__s64 span_added;
-	__u64 padding[6];
+	__u64 padding[5];
 };
 
 /* A row has its columns, and then the jiffy of its last use: 0 while it is new, or this. */

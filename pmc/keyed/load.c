@@ -381,6 +381,35 @@ int programs_load(struct programs *programs, const struct keyed_layout *layout, 
 	return attach(programs, layout, err);
 }
 
+_Static_assert(sizeof(struct shape) == 5000 && sizeof(struct cell) == 192 &&
+		       sizeof(struct globals) == 3584 && sizeof(struct cgroup_name) == 1296 &&
+		       MAP_COUNT == 8 && PROGRAM_COUNT == 20,
+	       "the maps have changed: raise MAPS_VERSION");
+
+static void transfer_all(struct state_io *io, int *fds, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		state_fd(io, &fds[i]);
+}
+
+/* The entries of `events` last as long as the open file that added them, which is inherited. */
+void programs_transfer(struct state_io *io, struct programs *programs)
+{
+	struct error err;
+
+	if (state_number(io, MAPS_VERSION) != MAPS_VERSION &&
+	    fail(&err, EPROTO,
+		 "it cannot read the running BPF programs' maps; first clear the banks that have "
+		 "by, sum or a wait"))
+		state_refuse(&err);
+	STATE(io, programs->cpu_count, programs->cell_count, programs->link_count);
+	transfer_all(io, programs->maps, MAP_COUNT);
+	transfer_all(io, programs->code, PROGRAM_COUNT);
+	transfer_all(io, programs->links, MIN(programs->link_count, ARRAY_LEN(programs->links)));
+	if (io->loading && map_totals(programs, &err) < 0)
+		state_refuse(&err);
+}
+
 static void close_all(const int *fds, size_t count)
 {
 	for (size_t i = 0; i < count; i++)

@@ -44,6 +44,7 @@ struct programs {
 void programs_init(struct programs *programs);
 /* `programs` needs programs_unload whatever the result. */
 int programs_load(struct programs *programs, const struct keyed_layout *layout, struct error *err);
+void programs_transfer(struct state_io *io, struct programs *programs);
 /* Waits for RCU grace periods. */
 void programs_unload(struct programs *programs);
 /* Runs a program on one CPU, or here for NO_CPU. Returns its result, or -1 with errno set. */

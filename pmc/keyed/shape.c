@@ -267,3 +267,22 @@ int layout_make(struct keyed_layout *layout, const struct keyer_request *request
 	       sizeof(shape->setuid_calls));
 	return check_namespaces(shape, err);
 }
+
+void layout_transfer(struct state_io *io, struct keyed_layout *layout, const char *by)
+{
+	unsigned slot_count = MAX_SLOTS;
+	struct error err;
+
+	state_sparse(io, &layout->shape, sizeof(layout->shape));
+	if (io->loading && keys_parse(&layout->keys, by, NULL, &err) < 0)
+		state_refuse(&err);
+	for (size_t i = 0; i < layout->keys.count; i++)
+		STATE(io, layout->words[i], layout->fields[i].place.kind,
+		      layout->fields[i].place.size);
+	while (slot_count && !layout->slots[slot_count - 1].count)
+		slot_count--;
+	STATE(io, slot_count);
+	for (struct slot_inputs *slot = layout->slots;
+	     slot < layout->slots + MIN(slot_count, MAX_SLOTS); slot++)
+		STATE(io, slot->first, slot->count, slot->column, slot->is_wait);
+}

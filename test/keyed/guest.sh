@@ -54,6 +54,7 @@ shared() {
 	refuses EBUSY all/ctl "set $events; by cgroup; enable" ''
 	echo "set $events; share; by cgroup; enable" >all/ctl
 	spin small 1 5
+	echo restart >ctl
 	spin large 1 15
 	echo disable >all/ctl
 	cell_is shared all/stat doubt slot=ctr09
@@ -98,6 +99,7 @@ topdown() {
 	echo 'metric retiring = 255 * ctr01 / ctr00; enable' >all/ctl
 	spin "one-$1" 0 1
 	spin "two-$1" 1 1
+	echo restart >ctl
 	offline 1
 	online 1
 	wait_for cell_is late all/stat doubt slot=ctr01
@@ -191,10 +193,10 @@ other_programs() {
 
 check_on "$PLAIN" 'one counter on each CPU serves more cgroups than there are counters' many_cgroups
 check_on "$PLAIN" 'the threads of a process have their own instructions' threads
-check_on "$PLAIN" 'shared slots are divided among the keys, and add up' shared
+check_on "$PLAIN" 'shared slots are divided among the keys, and add up after a restart' shared
 check_on icelake 'a shared row is scaled as its own CPU is, and never falls' shared_unevenly
 check_on icelake 'tasks that are shorter than a turn are scaled too' shared_briefly
-check_on icelake 'top-down events are split, through hotplug' topdown noshare
+check_on icelake 'top-down events are split, through a restart and hotplug' topdown noshare
 check_on icelake 'and so are shared ones' topdown share
 check_on alderlake 'each cgroup has its top-down metrics' topdown_metrics
 check_on alderlake 'each type of core adds to the rows, through hotplug' hybrid noshare

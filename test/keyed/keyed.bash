@@ -9,7 +9,7 @@ setup() {
 	COMM=s$BASHPID
 	SUBJECT=$WORK/$COMM
 	cp "$BUILD/test/keyed/subject" "$SUBJECT"
-	mount_pmcfs
+	mount_pmcfs "${KEYED_OPTIONS[@]}"
 	mkdir bank/b
 	cd bank/b || return
 }

@@ -120,7 +120,7 @@ $CGROUP_NAME/b other 4242 200"
 	"$SUBJECT" distinct 1 sleep 100 >/dev/null
 	equal "$(own_rows)" "$COMM -1 1"
 	echo nolinger >ctl
-	"$SUBJECT" name old distinct $((max / 8 * 7 - 100)) sleep 100 >/dev/null
+	"$SUBJECT" name old distinct $((max * 7 / 8 - 100)) sleep 100 >/dev/null
 	echo 'linger 50ms' >ctl
 	"$SUBJECT" name new distinct $((max / 16)) sleep 300 name newer distinct $((max / 8)) >/dev/null
 	echo disable >ctl

@@ -5,7 +5,7 @@ keyed_subject = executable(
   dependencies: dependency('threads'),
   override_options: uninstrumented,
 )
-foreach name : ['keys', 'fields', 'waits', 'guide', 'races']
+foreach name : ['keys', 'fields', 'waits', 'guide', 'races', 'takeover']
   test(
     'keyed-' + name,
     bats,
