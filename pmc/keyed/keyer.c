@@ -72,7 +72,7 @@ static void *run_sweeper(void *argument)
 			resume_ns = clock_now_ns() + pause_ns;
 		}
 		const uint64_t now_ns = clock_now_ns();
-		timeout_ms = keyer->programs.globals->room > 0
+		timeout_ms = !lacks_room(keyer)
 				     ? -1
 				     : (int)((MAX(resume_ns, now_ns) - now_ns) / NS_PER_MS + 1);
 	}
