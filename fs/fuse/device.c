@@ -7,6 +7,7 @@
 
 #include "fs/tree/settings.h"
 #include "pmc/base/path.h"
+#include "pmc/base/array.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -16,6 +17,7 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 #include <unistd.h>
+#include <stdatomic.h>
 
 enum {
 	BUFFER_BYTES = MAX_WRITE + 4096,
@@ -28,27 +30,47 @@ static struct text parked; /* of struct raw_request */
 static int keeper = -1;
 /*
  * The kernel sends FUSE_RELEASE only once, and a daemon that is killed while it waits often takes
- * one more request with it. So under -o keep, each is read into memory that outlives the daemon.
+ * one more request with it. So under -o keep, the first page of each buffer is one of this memfd.
  */
-static struct raw_request *last;
-static int last_memfd = -1;
+static int pages = -1;
+static atomic_bool is_page_used[MAX_BUFFERS];
+static _Thread_local size_t own_page;
+static uint64_t *released; /* the file handles of those that an earlier daemon left there */
+static size_t released_count;
 static _Thread_local const struct raw_request *current;
+
+static void *make_buffer(void)
+{
+	const size_t page_size = (size_t)getpagesize();
+	void *buffer = mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (buffer == MAP_FAILED || pages < 0)
+		return buffer == MAP_FAILED ? NULL : buffer;
+	for (own_page = 0; atomic_exchange(&is_page_used[own_page], true);)
+		own_page = (own_page + 1) % MAX_BUFFERS;
+	if (mmap(buffer, page_size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, pages,
+		 (off_t)(own_page * page_size)) == buffer)
+		return buffer;
+	device_free_buffer(&(struct fuse_buf){ .mem = buffer });
+	return NULL;
+}
+
+void device_free_buffer(struct fuse_buf *request)
+{
+	if (!request->mem)
+		return;
+	munmap(request->mem, BUFFER_BYTES);
+	is_page_used[own_page] = false;
+}
 
 int device_receive(struct fuse_buf *request)
 {
-	struct raw_request *buffer = request->mem ?: (request->mem = malloc(BUFFER_BYTES));
-	const int fd = fuse_session_fd(session);
-
-	if (!buffer)
+	if (!request->mem && !(request->mem = make_buffer()))
 		return ENOMEM;
-	const struct iovec parts[] = { { last, sizeof(*last) },
-				       { buffer + 1, BUFFER_BYTES - sizeof(*last) } };
-	const ssize_t size = last ? readv(fd, parts, 2) : read(fd, buffer, BUFFER_BYTES);
+	const ssize_t size = read(fuse_session_fd(session), request->mem, BUFFER_BYTES);
 	const int code = size < 0 ? errno : 0;
 	if (code == ENODEV)
 		fuse_session_exit(session);
-	if (code == 0 && last)
-		*buffer = *last;
 	request->size = (size_t)size;
 	return code == ENOENT ? EINTR : code;
 }
@@ -99,10 +121,22 @@ bool device_is_unanswered(uint64_t unique)
 	return unique && send_raw(unique | INTERRUPT_BIT, 0, NULL, 0);
 }
 
+static void find_releases(void)
+{
+	struct raw_request request;
+
+	for (off_t at = 0; pread(pages, &request, sizeof(request), at) > 0; at += getpagesize())
+		if ((request.header.opcode == FUSE_RELEASE || request.header.opcode == FUSE_RELEASEDIR) &&
+		    ARRAY_GROW(released, released_count))
+			released[released_count++] = request.release.fh;
+}
+
 bool device_was_releasing(uint64_t handle)
 {
-	return last && last->release.fh == handle &&
-	       (last->header.opcode == FUSE_RELEASE || last->header.opcode == FUSE_RELEASEDIR);
+	for (size_t i = 0; i < released_count; i++)
+		if (released[i] == handle)
+			return true;
+	return false;
 }
 
 void device_park(fuse_req_t request, const struct raw_request *copy)
@@ -129,15 +163,6 @@ void device_replay(void)
 	text_free(&parked);
 }
 
-static int map_last(struct error *err)
-{
-	void *page = mmap(NULL, sizeof(*last), PROT_READ | PROT_WRITE, MAP_SHARED, last_memfd, 0);
-
-	if (page == MAP_FAILED)
-		return fail_errno(err, "cannot map the buffer for requests");
-	last = page;
-	return 0;
-}
 
 /* The session's descriptor keeps its number, which libfuse does not let change. */
 int device_replace_clone(struct error *err)
@@ -169,13 +194,13 @@ int device_start(struct fuse_session *mounted, struct error *err)
 		memcpy(&init, request.mem, MIN(request.size, sizeof(init)));
 		device_dispatch(&request);
 	}
-	free(request.mem);
+	device_free_buffer(&request);
 	if (result < 0 || !settings.keep)
 		return result;
-	if ((last_memfd = memfd_create("pmcfs-request", MFD_CLOEXEC)) < 0 ||
-	    ftruncate(last_memfd, sizeof(*last)) < 0)
-		return fail_errno(err, "cannot make the buffer for requests");
-	return map_last(err) < 0 || (keeper = device_replace_clone(err)) < 0 ? -1 : 0;
+	if ((pages = memfd_create("pmcfs-requests", MFD_CLOEXEC)) < 0 ||
+	    ftruncate(pages, (off_t)MAX_BUFFERS * getpagesize()) < 0)
+		return fail_errno(err, "cannot make the buffers for requests");
+	return (keeper = device_replace_clone(err)) < 0 ? -1 : 0;
 }
 
 /* The kernel has had its reply to FUSE_INIT, and refuses the second, which libfuse ignores. */
@@ -187,7 +212,7 @@ void device_transfer(struct state_io *io, struct fuse_session *own)
 
 	state_fd(io, &fd);
 	state_fd(io, &keeper);
-	state_fd(io, &last_memfd);
+	state_fd(io, &pages);
 	state_bytes(io, &init, sizeof(init));
 	if (io->is_final)
 		state_text(io, &parked);
@@ -195,9 +220,10 @@ void device_transfer(struct state_io *io, struct fuse_session *own)
 		return;
 	session = own;
 	snprintf(path, sizeof(path), "/dev/fd/%d", fd);
-	if ((fuse_session_mount(session, path) < 0 && fail(&err, EBADF, "cannot use %s", path)) ||
-	    (last_memfd >= 0 && map_last(&err) < 0))
+	if (fuse_session_mount(session, path) < 0 && fail(&err, EBADF, "cannot use %s", path))
 		state_refuse(&err);
+	if (!io->is_final)
+		find_releases();
 	dispatch_copy(init);
 }
 
@@ -213,9 +239,8 @@ bool device_is_connected(void)
 
 void device_finish(void)
 {
-	if (last)
-		munmap(last, sizeof(*last));
-	close_if_open(last_memfd);
+	free(released);
+	close_if_open(pages);
 	close_if_open(keeper);
 	text_free(&parked);
 }

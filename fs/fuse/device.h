@@ -8,7 +8,8 @@
 #include <linux/fuse.h>
 
 enum {
-	MAX_WRITE = 1 << 20
+	MAX_WRITE = 1 << 20,
+	MAX_BUFFERS = 1024,
 };
 
 /* The start of a request as the kernel sent it, which is the whole of any that is handed over. */
@@ -22,9 +23,9 @@ struct raw_request {
 };
 
 /* Answers the FUSE_INIT of a session that has just been mounted. */
-int device_start(struct fuse_session *session, struct error *err);
+int device_start(struct fuse_session *mounted, struct error *err);
 /* Saves the connection, or loads it into a session that has not been mounted. */
-void device_transfer(struct state_io *io, struct fuse_session *session);
+void device_transfer(struct state_io *io, struct fuse_session *own);
 /* Under -o keep, a descriptor of the connection from which nobody reads; otherwise -1. */
 int device_keeper(void);
 /* Whether the kernel has neither unmounted nor aborted the connection. */
@@ -32,8 +33,10 @@ bool device_is_connected(void);
 /* Closes what the session does not. */
 void device_finish(void);
 
-/* Waits for a request. One thread calls it at a time. Returns an errno, ENODEV after an unmount. */
+/* Waits for a request, and first makes its buffer. Returns an errno, ENODEV after an unmount. */
 int device_receive(struct fuse_buf *request);
+/* Call on the thread that received. */
+void device_free_buffer(struct fuse_buf *request);
 /* Calls the request's handler, for which it is device_request. */
 void device_dispatch(const struct fuse_buf *request);
 const struct raw_request *device_request(void);

@@ -370,7 +370,7 @@ void handle_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
 		reply_done(request);
 		return;
 	}
-	mark_closed(handle); /* first, while device_was_releasing would still tell of it */
+	mark_closed(handle);
 	locks_release(handle);
 	inode_close(handle->inode);
 	reply_done(request);

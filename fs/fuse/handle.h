@@ -8,17 +8,17 @@
 
 struct handle {
 	uint64_t id;		/* the kernel's file handle */
-	atomic_uint references; /* a handler may run on after its caller was killed */
 	struct node node;
 	struct inode *inode; /* or NULL; valid until FUSE_RELEASE */
-	bool writes;
 	struct view view; /* holds a reference to `dir`, which for bank/clone is the new bank */
 	struct charge charge;
 	struct stream *stream;
 	struct snapshot *snapshot;
 	LIST_ENTRY(handle) link;
+	uint64_t open_unique; /* of its FUSE_OPEN */
+	atomic_uint references; /* a handler may run on after its caller was killed */
+	bool writes;
 	bool is_open; /* from the reply to FUSE_OPEN until FUSE_RELEASE; under the list's lock */
-	uint64_t open_unique;
 	atomic_bool was_spliced; /* the page cache has asked for its data */
 	atomic_bool has_tail;	 /* lets FUSE_FLUSH skip `lock`, which a slow write holds */
 

@@ -12,6 +12,7 @@
 #include "fs/fuse/records.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/thread.h"
+#include "pmc/base/timer.h"
 
 #define CACHE_SECONDS 86400.0
 /* The node id of a struct inode is this bit and its id. */
@@ -493,8 +494,9 @@ void inodes_record(void)
 }
 
 /* The kernel knows no file of a directory that it does not know. */
-void inodes_forget_all_attributes(void)
+static void forget_all(struct timer *timer)
 {
+	(void)timer;
 	for (struct dir *dir = NULL; (dir = tree_next(dir));) {
 		struct node node = { dir, 0 };
 
@@ -504,8 +506,17 @@ void inodes_forget_all_attributes(void)
 	}
 }
 
+static struct timer forget_timer = { .run = forget_all };
+
+/* With thousands of banks, it would hold up the first answer. */
+void inodes_forget_all_attributes(void)
+{
+	timer_arm(&forget_timer, 0);
+}
+
 void inodes_use(struct fuse_session *new_session)
 {
+	timer_cancel(&forget_timer);
 	session = new_session;
 	for (size_t i = 0; !session && i < BUCKETS; i++) {
 		for (struct inode *inode = LIST_FIRST(&inodes[i]), *next; inode; inode = next) {

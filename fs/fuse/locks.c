@@ -40,14 +40,17 @@ static struct file_lock *find_held(const struct file_lock *wanted, bool own)
 	return lock;
 }
 
-static void transfer_lock(struct state_io *io, void *object)
+static void transfer_lock(struct state_io *io, struct file_lock *lock)
+{
+	STATE(io, lock->is_flock, lock->owner, lock->type, lock->pid);
+}
+
+static void save_lock(struct state_io *io, void *object)
 {
 	struct file_lock *lock = object;
-	const uint64_t handle = state_number(io, io->loading ? 0 : lock->handle->id);
 
-	STATE(io, lock->is_flock, lock->owner, lock->type, lock->pid);
-	if (io->loading)
-		lock->handle = handle_find(handle);
+	state_number(io, lock->handle->id);
+	transfer_lock(io, lock);
 }
 
 static void drop(struct file_lock *lock)
@@ -82,7 +85,7 @@ static bool serve_waiter(struct dir *dir)
 		}
 		drop(converted);
 		lock->is_held = true;
-		state_save(RECORD_LOCK, lock->id, transfer_lock, lock);
+		state_save(RECORD_LOCK, lock->id, save_lock, lock);
 		reply_done(request);
 		return true;
 	}
@@ -195,7 +198,7 @@ void locks_record(const struct handle *handle)
 	GUARD(&handle->node.dir->lock);
 	LIST_FOREACH(lock, &handle->node.dir->file_locks, link)
 		if (lock->handle == handle && lock->is_held)
-			state_save(RECORD_LOCK, lock->id, transfer_lock, lock);
+			state_save(RECORD_LOCK, lock->id, save_lock, lock);
 }
 
 void locks_park(const struct handle *handle)
@@ -217,7 +220,7 @@ static void adopt_lock(struct state_io *io, void *unused)
 	struct file_lock *lock = state_allocate(sizeof(*lock));
 
 	(void)unused;
-	*lock = (struct file_lock){ .id = io->id, .is_held = true };
+	*lock = (struct file_lock){ handle_find(state_number(io, 0)), .id = io->id, .is_held = true };
 	transfer_lock(io, lock);
 	if (lock->handle) {
 		LIST_INSERT_HEAD(&dir_of(lock)->file_locks, lock, link);

@@ -477,23 +477,21 @@ void snapshots_expire(struct dir *dir)
 	unlock_and_free(&unused);
 }
 
-/* Only the bytes are handed over, and not the samples that they are made from. */
-static void transfer_snapshot(struct state_io *io, void *object)
+static void transfer_readers(struct state_io *io, struct readers *readers)
 {
-	struct snapshot *snapshot = object;
-	struct readers *readers = &snapshot->readers;
-	const uint64_t size = state_number(io, io->loading ? 0 : snapshot->image->size);
-
 	STATE(io, readers->uid, readers->gid, readers->group_count);
 	for (size_t i = 0; i < readers->group_count && i < MAX_CALLER_GROUPS; i++)
 		STATE(io, readers->groups[i]);
-	if (io->loading) {
-		struct flat_image *flat = state_allocate(sizeof(*flat) + size);
+}
 
-		flat->image = (struct image){ size, flat_read, flat_destroy, .own_bytes = size };
-		state_bytes(io, flat->bytes, size);
-		snapshot->image = &flat->image;
-	} else if (size > 0 && text_reserve(&io->out, size)) {
+/* Only the bytes are handed over, and not the samples that they are made from. */
+static void save_snapshot(struct state_io *io, void *object)
+{
+	struct snapshot *snapshot = object;
+	const uint64_t size = state_number(io, snapshot->image->size);
+
+	transfer_readers(io, &snapshot->readers);
+	if (size > 0 && text_reserve(&io->out, size)) {
 		snapshot->image->read(snapshot->image, io->out.data + io->out.length, 0, size);
 		io->out.length += size;
 	}
@@ -504,7 +502,7 @@ void snapshot_record(struct snapshot *snapshot)
 	const bool is_final = state_mode() == STATE_FINAL;
 
 	if (is_final && !snapshot->is_recorded)
-		state_save(RECORD_SNAPSHOT, snapshot->serial, transfer_snapshot, snapshot);
+		state_save(RECORD_SNAPSHOT, snapshot->serial, save_snapshot, snapshot);
 	snapshot->is_recorded = is_final;
 }
 
@@ -519,6 +517,8 @@ void snapshot_transfer_reference(struct state_io *io, struct snapshot **snapshot
 
 static void adopt_snapshot(struct state_io *io, void *unused)
 {
+	const uint64_t size = state_number(io, 0);
+	struct flat_image *flat = state_allocate(sizeof(*flat) + size);
 	struct snapshot *snapshot = state_allocate(sizeof(*snapshot));
 	struct snapshot **entry = pairmap_add(&adopted, io->id, 0);
 	struct snapshot_list none = { 0 };
@@ -529,11 +529,14 @@ static void adopt_snapshot(struct state_io *io, void *unused)
 		state_refuse(&err);
 	*entry = snapshot;
 	*snapshot = (struct snapshot){ .serial = io->id, .references = 1, .is_done = true };
-	transfer_snapshot(io, snapshot);
+	flat->image = (struct image){ size, flat_read, flat_destroy, .own_bytes = size };
+	snapshot->image = &flat->image;
+	transfer_readers(io, &snapshot->readers);
+	state_bytes(io, flat->bytes, size);
 	next_serial = io->id + 1;
 	LIST_INSERT_HEAD(&snapshots, snapshot, link);
 	/* Its samples were paid for in their bank, so it may not fit, and then stays unpaid. */
-	charge_image(snapshot, snapshot->image, &none, &err);
+	charge_image(snapshot, &flat->image, &none, &err);
 }
 
 void snapshots_adopt(void)

@@ -20,7 +20,7 @@
 
 /* Each request that waits for a slow bank holds a worker, and other banks must still get one. */
 enum {
-	MAX_WORKERS = 1024,
+	MAX_WORKERS = MAX_BUFFERS,
 	MAX_SPARE_WORKERS = 4
 };
 
@@ -101,7 +101,6 @@ static bool may_be_quick(uint32_t opcode)
 	case FUSE_WRITE:
 	case FUSE_FLUSH:
 	case FUSE_RELEASE:
-	case FUSE_RELEASEDIR:
 	case FUSE_IOCTL:
 	case FUSE_INTERRUPT:
 		return true;
@@ -164,7 +163,7 @@ static void *work(void *unused)
 			kill(getpid(), SIGTERM);
 		}
 	}
-	free(request.mem);
+	device_free_buffer(&request);
 	workers--;
 	pthread_cond_signal(&worker_left);
 	pthread_mutex_unlock(&lock);

@@ -69,7 +69,7 @@ static void hand_over(struct error *err)
 {
 	int report[2] = { -1, -1 }, channel[2] = { -1, launch.channel };
 	pid_t successor = -1;
-	struct error cause;
+	struct error cause = { 0 };
 
 	if (pipe2(report, O_CLOEXEC) < 0 ||
 	    (!launch.parent &&

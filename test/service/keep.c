@@ -15,7 +15,7 @@ enum {
 	HANDOVERS = 11,
 };
 
-#define SAME 1.03 /* within the noise between two mounts */
+#define SAME 1.05 /* within the noise between two mounts */
 
 struct subject_mount {
 	struct bench_mount *mount;

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # `restart` and -o keep: the processes, and the files that are open meanwhile.
+# shellcheck disable=SC2030,SC2031 # each test has its own $MNT
 
 load service
 
@@ -40,7 +41,7 @@ restarts() {
 }
 
 has_children() {
-	equal "$(ps -o comm= --ppid "$DAEMON" | grep -v watchdog | sort | xargs)" "$1"
+	equal "$(ps -o comm= --ppid "$DAEMON" | sed /watchdog/d | sort | xargs)" "$1"
 }
 
 runs_program() {
