@@ -247,7 +247,8 @@ keeps_descriptors() {
 		cat <&5' "$WORK/opened" >"$WORK/seen"
 	wait_for test -e "$WORK/opened"
 	refuses EINVAL ctl secret
-	python3 -ISc 'import os, sys, time
+	python3 -ISc 'import fcntl, os, sys, time
+fcntl.lockf(8, fcntl.LOCK_EX)
 os.write(8, b"set page-".rjust(1100))
 open(sys.argv[1], "w")
 while os.path.exists(sys.argv[1]):
@@ -255,6 +256,7 @@ while os.path.exists(sys.argv[1]):
 os.write(8, b"faults\n")' "$WORK/cut" 3>&- &
 	wait_for test -e "$WORK/cut"
 	"$1"
+	matches "$(python3 -ISc 'import fcntl; fcntl.lockf(8, fcntl.LOCK_EX | fcntl.LOCK_NB)' 2>&1)" BlockingIOError
 	rm "$WORK/opened" "$WORK/cut"
 	wait "$!"
 	wait "$PID"
@@ -376,6 +378,23 @@ assert poll.poll(20) == [(wait.fileno(), select.EPOLLIN)] and "ctr00" in wait.re
 	equal "$(cell "$WORK/watched" delta | xargs)" '7 4'
 }
 
+@test "a write that a crash cuts short is not repeated, and the rest of its line does not run" {
+	mount_pmcfs -o keep
+	spawn python3 -ISc 'import errno, os
+ctl = os.open("ctl", os.O_WRONLY)
+slow = b"bank/first mkdir\n" + b"all set cs,page-faults; enable\nall clear\n" * 20000
+for text in slow + b"# bank/", b"bank/rest mkdir\n", b"bank/next mkdir\n":
+    try:
+        print(os.write(ctl, text))
+    except OSError as error:
+        print(errno.errorcode[error.errno])' >"$WORK/results"
+	wait_for rmdir bank/first
+	crash
+	wait "$PID"
+	equal "$(xargs <"$WORK/results")" 'ECONNABORTED ECONNABORTED 16'
+	equal "$(echo bank/*)" 'bank/clone bank/next'
+}
+
 has_no_clones() {
 	equal "$(ls bank)" clone
 }
@@ -422,6 +441,35 @@ is_quiet() {
 	rmdir bank/b
 	has_exited "$old"
 	equal "$(restarts crash) $(restarts hang)" '0 1'
+}
+
+# throttle PID: to 1 ms each second, in a cgroup of either version. $UNTHROTTLE is a file and a word.
+throttle() {
+	if [ -e /sys/fs/cgroup/cpu/cpu.cfs_quota_us ]; then
+		CGROUP=/sys/fs/cgroup/cpu/${WORK##*/}
+		mkdir "$CGROUP"
+		UNTHROTTLE=("$CGROUP/cpu.cfs_quota_us" -1)
+		echo 1000000 >"$CGROUP/cpu.cfs_period_us"
+		echo 1000 >"$CGROUP/cpu.cfs_quota_us"
+	else
+		make_cgroup
+		[ -e "$CGROUP/cpu.max" ] || skip "needs the cpu controller"
+		UNTHROTTLE=("$CGROUP/cpu.max" max)
+		echo '1000 1000000' >"$CGROUP/cpu.max"
+	fi
+	echo "$1" >"$CGROUP/cgroup.procs"
+}
+
+@test "a daemon that only waits for a CPU is not replaced" {
+	local old
+	mount_pmcfs -o keep
+	old=$(server)
+	throttle "$old"
+	for _ in 1 2 3; do spawn sh -c 'while cat events; do :; done' >/dev/null; done
+	sleep 3
+	echo "${UNTHROTTLE[1]}" >"${UNTHROTTLE[0]}"
+	not has_exited "$PID"
+	equal "$(server)" "$old"
 }
 
 @test "a holder that is killed is replaced" {
