@@ -1,6 +1,7 @@
 #include "pmc/base/heap.h"
 
 #include "pmc/base/clock.h"
+#include "pmc/base/rodata.h"
 #include "pmc/base/timer.h"
 
 #include <malloc.h>
@@ -9,6 +10,7 @@ static void trim(struct timer *timer)
 {
 	(void)timer;
 	malloc_trim(0);
+	rodata_unmap();
 }
 
 void heap_trim_soon(void)
