@@ -7,6 +7,8 @@
 #include "gpu/gpu.h"
 #include "pmc/bank/evaluate.h"
 #include "pmc/bank/top.h"
+#include "pmc/base/array.h"
+#include "pmc/base/thread.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -236,6 +238,8 @@ static int add_bank(struct bank *bank, void *context, struct error *err)
 
 	if (bank_tally_recent(bank, &tallies, &since, err) < 0)
 		return -1;
+	if (tallies.keyer)
+		thread_expect_delay();
 	text_clear(&scrape->extras);
 	label_gpu(&scrape->extras, bank_source(bank));
 	for (char *rest = memcpy(labels, options.labels, sizeof(labels)); *rest;) {
@@ -264,8 +268,11 @@ static void print_family(struct text *out, const struct prom_family *family,
 	out->failed |= lines->failed;
 	if (!lines->length)
 		return;
-	text_printf(out, "# HELP %s %s\n", family->name, family->help);
-	text_printf(out, "# TYPE %s %s\n", family->name, family->type);
+	const char *const heading[] = { "# HELP ",    family->name, " ",
+					family->help, "\n# TYPE ",  family->name,
+					" ",	      family->type, "\n" };
+	for (size_t i = 0; i < ARRAY_LEN(heading); i++)
+		text_add(out, heading[i]);
 	text_append(out, lines->data, lines->length);
 }
 
@@ -289,6 +296,8 @@ static int prom_show(const struct view *view, struct text *out, struct error *er
 	return result;
 }
 
-const struct file_type prom_file = {
-	.name = "metrics.prom", .class = FILE_COUNTS, .always_new = true, .show = prom_show
-};
+const struct file_type prom_file = { .name = "metrics.prom",
+				     .class = FILE_COUNTS,
+				     .always_new = true,
+				     .quick = true,
+				     .show = prom_show };

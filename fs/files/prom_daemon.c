@@ -15,7 +15,10 @@ struct restart_counts restarts;
 
 static void add_value(struct text lines[FAMILY_COUNT], enum prom_family_id family, uint64_t value)
 {
-	text_printf(&lines[family], "%s %ju\n", prom_families[family].name, (uintmax_t)value);
+	text_add(&lines[family], prom_families[family].name);
+	text_add(&lines[family], " ");
+	text_add_decimal(&lines[family], value);
+	text_add(&lines[family], "\n");
 }
 
 static void add_restarts(struct text lines[FAMILY_COUNT], const char *cause, uint64_t count)

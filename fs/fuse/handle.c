@@ -152,13 +152,23 @@ static void handle_free(struct handle *handle)
 	free(handle);
 }
 
+/* Whether it takes no time to open and close, however slow it is to read. */
+static bool is_plain(struct node node)
+{
+	const struct file_type *type = node_type(node);
+
+	return !type ||
+	       (type->class == FILE_COUNTS && !type->store && !type->stream && !type->image);
+}
+
 void handle_unref(struct handle *handle)
 {
 	struct error ignored;
 
 	if (--handle->references > 0)
 		return;
-	node_expect_delay(handle->node);
+	if (!is_plain(handle->node))
+		node_expect_delay(handle->node);
 	writing_finish(handle, &ignored);
 	handle_free(handle);
 }
@@ -270,9 +280,10 @@ static int open_file(struct handle *handle, const struct pending *pending,
 	    identify_opener(type, &handle->view.caller, err) < 0 || handle_charge(handle, err) < 0)
 		return -1;
 	if (!type) {
-		/* Only a fixed bank never changes its entries. */
+		/* A fixed bank never changes its entries, and the root does so with its mtime. */
 		info->cache_readdir = info->keep_cache =
-			!handle->node.index && handle->node.dir->kind == DIR_FIXED;
+			!handle->node.index &&
+			(handle->node.dir->kind == DIR_FIXED || handle->node.dir->kind == DIR_ROOT);
 		return 0;
 	}
 	if (handle->writes && !type->store)
@@ -341,7 +352,8 @@ void handle_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 		dir_unref(node.dir);
 		return;
 	}
-	node_expect_delay(node);
+	if (!is_plain(node))
+		node_expect_delay(node);
 	struct handle *handle = handle_create(record_new_id(), node, caller,
 					      (info->flags & O_ACCMODE) != O_RDONLY, &err);
 	if (handle)

@@ -10,6 +10,7 @@
 #include "fs/fuse/inode.h"
 
 #include "fs/fuse/records.h"
+#include "fs/tree/create.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/thread.h"
 #include "pmc/base/timer.h"
@@ -152,6 +153,14 @@ void inodes_forget_attributes(uint64_t node)
 	}
 }
 
+/* A new mtime makes the kernel drop a cached listing. A new GPU or a new program may add files. */
+static long listing_version(struct node node)
+{
+	return node.index ? 0
+			  : node_count(node.dir->kind) +
+				    (node.dir->kind == DIR_ROOT ? tree_count_gpus() : 0);
+}
+
 static struct stat describe(struct node node, uint64_t size)
 {
 	const struct access access = node_access(node);
@@ -168,6 +177,7 @@ static struct stat describe(struct node node, uint64_t size)
 		.st_blocks = (blkcnt_t)((size + S_BLKSIZE - 1) / S_BLKSIZE),
 		.st_atime = node.dir->created,
 		.st_mtime = always_new ? time(NULL) : node.dir->created,
+		.st_mtim.tv_nsec = listing_version(node),
 		.st_ctime = node.dir->created,
 	};
 }

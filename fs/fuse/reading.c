@@ -26,6 +26,7 @@ void reading_set_protocol(unsigned minor)
 
 static int show_contents(struct handle *handle, struct error *err)
 {
+	node_expect_delay(handle->node);
 	text_clear(&handle->contents);
 	if (node_type(handle->node)->show(&handle->view, &handle->contents, err) == 0)
 		return handle_charge(handle, err);
@@ -162,7 +163,8 @@ void reading_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
 		reply_error(request, EINVAL);
 		return;
 	}
-	node_expect_delay(handle->node);
+	if (handle->stream || handle->snapshot)
+		thread_expect_delay();
 	handle_ref(handle);
 	if (handle->stream && !handle->view.dir->gone)
 		stream_read(handle->stream, request, (uint64_t)offset, size,
@@ -187,6 +189,8 @@ void reading_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info
 	if (!handle)
 		return;
 	handle_ref(handle);
+	if (handle->stream)
+		thread_expect_delay();
 	pending_begin(&pending, request, PENDING_QUERY);
 	if (handle->stream)
 		events = stream_poll(handle->stream, kernel_handle) ? POLLIN | POLLRDNORM : 0;
@@ -237,11 +241,12 @@ void reading_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offse
 	(void)id;
 	if (!handle)
 		return;
-	pthread_mutex_lock(&handle->lock);
+	thread_lock(&handle->lock);
 	if (offset > 0 && handle->has_lost_contents) {
 		result = refuse_lost_contents(&err);
 	} else if (offset == 0 || !handle->contents.data) {
 		handle->has_lost_contents = false;
+		thread_expect_delay();
 		text_clear(&handle->contents);
 		list_entries(request, handle->node, &handle->contents);
 		result = handle_charge(handle, &err);

@@ -96,6 +96,9 @@ static bool may_be_quick(uint32_t opcode)
 	case FUSE_BATCH_FORGET:
 	case FUSE_GETATTR:
 	case FUSE_SETATTR:
+	case FUSE_OPENDIR:
+	case FUSE_READDIR:
+	case FUSE_POLL:
 	case FUSE_OPEN:
 	case FUSE_READ:
 	case FUSE_WRITE:

@@ -16,7 +16,8 @@
 #define CLONE_PREFIX "clone."
 
 static pthread_mutex_t gpus_lock = PTHREAD_MUTEX_INITIALIZER;
-static int gpu_banks, first_gpus;
+static atomic_int gpu_banks;
+static int first_gpus;
 
 static struct dir *dir_create(enum dir_kind kind, const char *path, uid_t uid, gid_t gid,
 			      struct error *err)
@@ -222,7 +223,17 @@ int tree_create(const struct file_index *files, const struct tree_hooks *hooks, 
 
 int tree_rescan(const char *device, struct error *err)
 {
-	return add_gpus(gpus_rescan(device, err), err);
+	const int result = add_gpus(gpus_rescan(device, err), err);
+	struct dir *root = tree_find("");
+
+	tree_hooks.forget_attributes(node_inode((struct node){ root, 0 }));
+	dir_unref(root);
+	return result;
+}
+
+unsigned tree_count_gpus(void)
+{
+	return (unsigned)gpu_banks;
 }
 
 void tree_destroy(void)

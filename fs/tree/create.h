@@ -12,6 +12,8 @@ int tree_prepare(const struct file_index *files, const struct tree_hooks *hooks,
 struct dir *dir_create_again(const struct dir *model, struct error *err);
 /* Makes banks for the GPUs that have appeared. `device` is as for gpus_rescan. */
 int tree_rescan(const char *device, struct error *err);
+/* The only entries that the root ever gains are these. */
+unsigned tree_count_gpus(void);
 void tree_destroy(void);
 /* One reference to a bank for bank/, not yet in the tree, or NULL. A NULL name makes a clone. */
 struct dir *dir_create_bank(const char *name, const struct caller *creator, struct error *err);

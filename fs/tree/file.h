@@ -91,7 +91,7 @@ struct file_type {
 	const struct image_type *image;
 	/* Optional: takes one line, which it may overwrite, under the handle's lock. */
 	int (*store)(const struct view *view, char *line, struct error *err);
-	bool quick;    /* in a bank, `show` needs no thread_expect_delay */
+	bool quick;    /* `show` needs no thread_expect_delay, but for the root ctl's */
 	bool is_short; /* has a constant st_size of a page, as in sysfs, which is cheaper to open */
 	bool makes_clone; /* each open makes a bank, to which the view then refers */
 	bool always_new;  /* its mtime is the present, or node_exporter would call it stale */

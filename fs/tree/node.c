@@ -186,7 +186,9 @@ static bool is_present(struct node node)
 
 void node_expect_delay(struct node node)
 {
-	if (!node.dir->bank || !node_type(node) || !node_type(node)->quick)
+	const struct file_type *type = node_type(node);
+
+	if (!type || !type->quick || (type->store && !node.dir->bank))
 		thread_expect_delay();
 }
 

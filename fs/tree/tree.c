@@ -73,11 +73,19 @@ struct dir *tree_next(struct dir *dir)
 	return find_between(first, UINT64_MAX);
 }
 
+/* A machine with a few CPUs and no other banks is read sooner than another thread is woken. */
+enum {
+	MAX_QUICK_DIRS = 8
+};
+
 int tree_each_bank(bank_visitor *visit, void *context, struct error *err)
 {
 	pthread_mutex_lock(&lock);
 	const uint64_t end = next_id;
+	const bool is_large = dir_count > MAX_QUICK_DIRS;
 	pthread_mutex_unlock(&lock);
+	if (is_large)
+		thread_expect_delay();
 	for (struct dir *dir = NULL; (dir = tree_next(dir));) {
 		/* A bank that comes or goes meanwhile is left out, so that no name comes twice. */
 		if (dir->bank && dir->id < end && visit(dir->bank, context, err) < 0 &&
