@@ -9,12 +9,17 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Counts on CPU 0. Returns the descriptor, or -1. */
-static inline int counter_open(uint32_t type, uint64_t config)
+/* Returns the descriptor, or -1. */
+static inline int counter_open_on(int cpu, uint32_t type, uint64_t config)
 {
 	struct perf_event_attr attr = { .size = sizeof(attr), .type = type, .config = config };
 
-	return (int)syscall(SYS_perf_event_open, &attr, -1, 0, -1, PERF_FLAG_FD_CLOEXEC);
+	return (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static inline int counter_open(uint32_t type, uint64_t config)
+{
+	return counter_open_on(0, type, config);
 }
 
 static inline uint64_t counter_read(int fd)

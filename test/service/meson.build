@@ -20,5 +20,10 @@ install_test = parallel_bats_test + {'priority': 2, 'timeout': 900}
 test('install', bats, args: files('install.bats'), kwargs: install_test, suite: 'system')
 
 scrape = executable('bench-scrape', 'scrape.c', dependencies: bench)
-benchmark('scrape', scrape, kwargs: bench_test + {'depends': [test_programs, exporter]})
+benchmark(
+  'scrape',
+  scrape,
+  args: floor.full_path(),
+  kwargs: bench_test + {'depends': [test_programs, exporter, floor]},
+)
 benchmark('keep', executable('bench-keep', 'keep.c', dependencies: bench), kwargs: bench_test)
