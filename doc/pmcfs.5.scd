@@ -485,6 +485,8 @@ For all other callers:
 :  64 MiB, over all the files
 |  max_shown_failures
 :  256 failed lines in the root *ctl*, which then says how many more there are
+|  max_takeover_s
+:  10 for the new program, at *restart*
 |  max_errors
 :  256 lines, after which old ones go
 |  max_path_wait_s
@@ -557,6 +559,8 @@ line to *errors*, with the file, the command, the cause and the remedy.
 :  A gauge or a metric that has no value now
 |  ETIMEDOUT
 :  A path that did not answer, or a process held up in exec
+|  ECONNABORTED
+:  The daemon crashed meanwhile, and was replaced; see *pmcfs*(8)
 
 # SEE ALSO
 

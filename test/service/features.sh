@@ -13,7 +13,7 @@ as_nobody() {
 }
 
 echo "the limits are in force"
-daemon=/proc/$(systemctl show --property MainPID --value pmcfs)
+daemon=/proc/$(sed -n "s/^pid //p" info)
 status=$(cat "$daemon/status")
 matches "$status" '^NoNewPrivs:.1'
 not equal "$(echo "$status" | grep CapBnd)" "$(grep CapBnd /proc/1/status)" 2>/dev/null
@@ -71,6 +71,12 @@ between "$(count bank/process/ctr01)" 500 510
 echo disable >bank/process/ctl
 cell_is 500 bank/process/stat samples slot=ctr00
 matches "$(cat bank/process/profile)" '^workload;.*syscall.* 500$'
+
+echo "a restart and a crash, after which all the rest still works"
+echo restart >ctl
+kill -KILL "$(sed -n 's/^pid //p' info)"
+wait_for grep -q 'crash.. 1' metrics.prom
+count_is bank/own/ctr01 500
 
 echo 'the parsers of symbols and unwind tables'
 sh -c 'echo "clear; pid self; set syscalls:sys_enter_getsid; period 1; stack dwarf; enable" \
