@@ -6,18 +6,18 @@
 #include "fs/fuse/device.h"
 
 #include "fs/tree/settings.h"
-#include "pmc/base/path.h"
 #include "pmc/base/array.h"
+#include "pmc/base/path.h"
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/uio.h>
 #include <unistd.h>
-#include <stdatomic.h>
 
 enum {
 	BUFFER_BYTES = MAX_WRITE + 4096,
@@ -42,7 +42,8 @@ static _Thread_local const struct raw_request *current;
 static void *make_buffer(void)
 {
 	const size_t page_size = (size_t)getpagesize();
-	void *buffer = mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *buffer = mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			    -1, 0);
 
 	if (buffer == MAP_FAILED || pages < 0)
 		return buffer == MAP_FAILED ? NULL : buffer;
@@ -126,7 +127,8 @@ static void find_releases(void)
 	struct raw_request request;
 
 	for (off_t at = 0; pread(pages, &request, sizeof(request), at) > 0; at += getpagesize())
-		if ((request.header.opcode == FUSE_RELEASE || request.header.opcode == FUSE_RELEASEDIR) &&
+		if ((request.header.opcode == FUSE_RELEASE ||
+		     request.header.opcode == FUSE_RELEASEDIR) &&
 		    ARRAY_GROW(released, released_count))
 			released[released_count++] = request.release.fh;
 }
@@ -162,7 +164,6 @@ void device_replay(void)
 	}
 	text_free(&parked);
 }
-
 
 /* The session's descriptor keeps its number, which libfuse does not let change. */
 int device_replace_clone(struct error *err)

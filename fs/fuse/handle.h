@@ -7,15 +7,15 @@
 #include <fuse_lowlevel.h>
 
 struct handle {
-	uint64_t id;		/* the kernel's file handle */
+	uint64_t id; /* the kernel's file handle */
 	struct node node;
 	struct inode *inode; /* or NULL; valid until FUSE_RELEASE */
-	struct view view; /* holds a reference to `dir`, which for bank/clone is the new bank */
+	struct view view;    /* holds a reference to `dir`, which for bank/clone is the new bank */
 	struct charge charge;
 	struct stream *stream;
 	struct snapshot *snapshot;
 	LIST_ENTRY(handle) link;
-	uint64_t open_unique; /* of its FUSE_OPEN */
+	uint64_t open_unique;	/* of its FUSE_OPEN */
 	atomic_uint references; /* a handler may run on after its caller was killed */
 	bool writes;
 	bool is_open; /* from the reply to FUSE_OPEN until FUSE_RELEASE; under the list's lock */

@@ -220,7 +220,8 @@ static void adopt_lock(struct state_io *io, void *unused)
 	struct file_lock *lock = state_allocate(sizeof(*lock));
 
 	(void)unused;
-	*lock = (struct file_lock){ handle_find(state_number(io, 0)), .id = io->id, .is_held = true };
+	*lock = (struct file_lock){ handle_find(state_number(io, 0)), .id = io->id,
+				    .is_held = true };
 	transfer_lock(io, lock);
 	if (lock->handle) {
 		LIST_INSERT_HEAD(&dir_of(lock)->file_locks, lock, link);
