@@ -1,20 +1,18 @@
 /*
  * A day of history at 99 Hz on two CPUs, sped up in two ways. Stock programs give the cost of a
  * period, since a second at 5940 Hz has the samples of a minute. They cannot be sampled much
- * faster, so the whole day, and ten of them, are of a tracepoint in a program with 512 different
- * stacks.
+ * faster, so the whole day, and ten of them, are of a tracepoint that this program hits with 512
+ * different stacks.
  */
 #include "pmc/base/clock.h"
+#include "pmc/base/pairmap.h"
 #include "test/sample/shell_number.h"
+#include "test/sample/subject.h"
 #include "test/support/bench.h"
 
-#include <fcntl.h>
 #include <glob.h>
-#include <limits.h>
-#include <signal.h>
-#include <sys/prctl.h>
+#include <pthread.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define CALL "syscalls:sys_enter_sched_get_priority_min"
@@ -39,7 +37,7 @@ enum {
 	RUN_S = 4,
 	BUILD_S = 20,
 	FEW_SAMPLES = 100,
-	WORKERS = 2,
+	DEPTH = 9,
 };
 
 static double daemon_s(pid_t daemon)
@@ -53,11 +51,11 @@ static unsigned newest_kb(unsigned kb, unsigned count)
 {
 	glob_t periods;
 
-	for (size_t left = count; kb > 4 && left >= count; globfree(&periods)) {
+	for (size_t kept = count; kb > 4 && kept >= count; globfree(&periods)) {
 		bench_write("ctl", "history 1s 1h %uK", --kb);
 		if (glob("history/*", 0, NULL, &periods) != 0)
 			errx(1, "there are no periods");
-		left = periods.gl_pathc;
+		kept = periods.gl_pathc;
 	}
 	return kb;
 }
@@ -98,44 +96,52 @@ static void measure_build(const struct bench_mount *mount)
 		      100 * (daemon_s(mount->daemon) - before_s) / BUILD_S, "%", 1);
 }
 
-static pid_t start_worker(unsigned index)
-{
-	char path[PATH_MAX], name[16];
-	const pid_t pid = fork();
+/* The bits of `path` choose the callers. The nops prevent merging and tail calls. */
+static void left(unsigned path, unsigned depth);
+static void right(unsigned path, unsigned depth);
 
-	if (pid < 0)
-		err(1, "fork");
-	if (pid > 0)
-		return pid;
-	snprintf(path, sizeof(path), "%s/test/sample/subject", getenv("BUILD"));
-	snprintf(name, sizeof(name), "worker%u", index);
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && chdir("/") == 0)
-		execl(path, path, "-n", name, "-d", "8", "branch", "1000000000000", NULL);
-	_exit(1);
+__attribute__((always_inline)) static inline void descend(unsigned path, unsigned depth)
+{
+	if (depth)
+		(path & 1 ? left : right)(path >> 1, depth - 1);
+	else
+		call_kernel(1);
 }
 
-static uint64_t count_of(int fd)
+__attribute__((noinline)) static void left(unsigned path, unsigned depth)
 {
-	char text[32] = "";
+	descend(path, depth);
+	__asm__ volatile("nop");
+}
 
-	if (pread(fd, text, sizeof(text) - 1, 0) < 0)
-		err(1, "ctr00");
-	return strtoull(text, NULL, 10);
+__attribute__((noinline)) static void right(unsigned path, unsigned depth)
+{
+	descend(path, depth);
+	__asm__ volatile("nop; nop");
+}
+
+static void *make_calls(void *count)
+{
+	const uint64_t seed = clock_now_ns();
+
+	for (unsigned i = 0; i < *(const unsigned *)count; i++)
+		descend((unsigned)hash_pair(seed, i), DEPTH);
+	return NULL;
 }
 
 /* A change of length closes a period, and each is named by the second after the last. */
 static void close_periods(unsigned count, unsigned samples_each)
 {
-	const int fd = bench_open("ctr00", O_RDONLY);
-	const uint64_t before = count_of(fd);
-	static unsigned closed;
+	for (unsigned i = 0; i < count; i++) {
+		unsigned half = samples_each / 2;
+		pthread_t other;
 
-	for (uint64_t i = 1; i <= count; i++) {
-		while (count_of(fd) < before + i * samples_each)
-			usleep(200);
-		bench_write("ctl", "history %us 24h", 3600 + closed++ % 2);
+		if (pthread_create(&other, NULL, make_calls, &half) != 0)
+			errx(1, "cannot start a thread");
+		make_calls(&half);
+		pthread_join(other, NULL);
+		bench_write("ctl", "history %us 24h", 3600 + i % 2);
 	}
-	close(fd);
 }
 
 static double milliseconds_of(char *command)
@@ -150,22 +156,16 @@ struct day_costs {
 	double mb, daemon_s, profile_ms, list_ms, expiry_ms;
 };
 
-static struct day_costs run_periods(const struct bench_mount *mount, unsigned count, unsigned samples_each)
+static struct day_costs run_periods(const struct bench_mount *mount, unsigned count,
+				    unsigned samples_each)
 {
 	const double before_kb = bench_process_status(mount->daemon, "VmRSS");
 	struct day_costs costs = { .daemon_s = -daemon_s(mount->daemon) };
-	pid_t workers[WORKERS];
 
 	bench_write("ctl",
 		    "pid %d; buffer 64M; set " CALL "; period 1; stack; history 2h 24h; enable",
 		    getpid());
-	for (unsigned i = 0; i < WORKERS; i++)
-		workers[i] = start_worker(i);
 	close_periods(count, samples_each);
-	for (unsigned i = 0; i < WORKERS; i++) {
-		kill(workers[i], SIGKILL);
-		waitpid(workers[i], NULL, 0);
-	}
 	bench_write("ctl", "disable");
 	costs.daemon_s += daemon_s(mount->daemon);
 	usleep(700000); /* for the daemon to trim its heap */
@@ -175,7 +175,7 @@ static struct day_costs run_periods(const struct bench_mount *mount, unsigned co
 	bench_at_least("periods kept", number_from("ls history | wc -l"), "", count);
 	bench_at_least("samples in them",
 		       number_from("awk '!/^.lost/ { sum += $NF } END { print sum }' profile"), "",
-		       0.95 * count * samples_each);
+		       (double)count * samples_each);
 	costs.expiry_ms = milliseconds_of("echo 'history 1s 1s' >ctl");
 	bench_write("ctl", "clear; nohistory");
 	return costs;
@@ -185,7 +185,8 @@ static struct day_costs run_periods(const struct bench_mount *mount, unsigned co
 static void measure_days(const struct bench_mount *mount)
 {
 	const struct day_costs whole = run_periods(mount, PERIODS_A_DAY, SAMPLES_A_PERIOD);
-	bench_at_most("a whole day: share of a core", 100 * whole.daemon_s / (PERIODS_A_DAY * 60), "%", 1);
+	bench_at_most("a whole day: share of a core", 100 * whole.daemon_s / (PERIODS_A_DAY * 60),
+		      "%", 1);
 	bench_at_most("a whole day: memory", whole.mb, "MB", 64);
 	bench_figure("a whole day: the bank's profile", whole.profile_ms, "ms");
 

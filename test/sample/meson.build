@@ -102,4 +102,8 @@ benchmark(
   executable('bench-unwinding', 'bench_unwind.c', dependencies: bench),
   kwargs: bench_test,
 )
-benchmark('history', executable('bench-history', 'bench_history.c', dependencies: bench), kwargs: bench_test)
+benchmark(
+  'history',
+  executable('bench-history', 'bench_history.c', c_args: '-fno-omit-frame-pointer', dependencies: bench),
+  kwargs: bench_test,
+)
