@@ -365,12 +365,12 @@ static void set_options(struct archive *archive, const struct history_options *o
 	if (options->writer.thread != old->writer.thread ||
 	    options->writer.uid != old->writer.uid || options->writer.absent != old->writer.absent)
 		caller_read_groups(&options->writer, &groups);
-	const bool differs = options->period_ns != old->period_ns ||
-			     options->writer.uid != old->writer.uid ||
-			     options->writer.privileged != old->writer.privileged ||
-			     (!options->writer.privileged &&
-			      (options->writer.gid != old->writer.gid ||
-			       memcmp(&groups, &archive->groups, sizeof(groups)) != 0));
+	const bool has_other_rights = options->writer.uid != old->writer.uid ||
+				      options->writer.privileged != old->writer.privileged ||
+				      (!options->writer.privileged &&
+				       (options->writer.gid != old->writer.gid ||
+					memcmp(&groups, &archive->groups, sizeof(groups)) != 0));
+	const bool differs = has_other_rights || options->period_ns != old->period_ns;
 	if (differs && archive->is_open) {
 		catch_up(archive, &(struct error){ 0 });
 		if (!close_period(archive, clock_now_ns()))
@@ -382,7 +382,7 @@ static void set_options(struct archive *archive, const struct history_options *o
 	}
 	archive->options = *options;
 	archive->groups = groups;
-	if (differs)
+	if (has_other_rights)
 		forget_symbols(archive);
 	archive->is_on = true;
 	expire(archive);
