@@ -184,6 +184,12 @@ the command, but no periods.
 All periods and the baseline carry over a *restart*. After a crash under *-o keep*, the closed
 periods and the baseline are still there, and a new period opens; see *pmcfs*(8).
 
+Together, many periods can have millions of different stacks. Past two million frames,
+64 MiB, or half of what the reader's quota has left, the middle of the rarest stacks becomes
+*[pruned]* in the bank's own files and in a baseline of them. Those stacks keep their weight and their innermost
+function, and in *hot* the *total* of *[pruned]* is their share. A rare process loses its *pid*
+label. The periods themselves stay whole. The bank's own files are merged anew after a period has expired.
+
 Periods are compressed, and share up to 1 MiB of names. A minute of two CPUs at 99 Hz takes
 a few KiB for a steady program, and about 40 for compilers. Past _SIZE_, which is 256M unless given, or past the
 writer's *quota_history_bytes*, the oldest go early and *ctl* warns of that.

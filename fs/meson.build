@@ -63,6 +63,7 @@ fs_sources = files(
   'profile/perf_synth.c',
   'profile/pprof.c',
   'profile/profile.c',
+  'profile/prune.c',
   'profile/samples.c',
   'profile/text_image.c',
   'profile/trace.c',

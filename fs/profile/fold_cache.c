@@ -2,6 +2,7 @@
 
 #include "fs/profile/archive.h"
 #include "fs/profile/fold.h"
+#include "fs/profile/prune.h"
 #include "pmc/base/array.h"
 #include "pmc/base/heap.h"
 
@@ -19,6 +20,7 @@ struct fold_cache {
 	/* The logs or the periods that the tree has samples of: how many, and a hash of which. */
 	size_t source_count;
 	uint64_t sources;
+	uint64_t pruned_bytes; /* for calltree_prune */
 
 	/* For logs. Without a tree, only the symbols are kept, for their files to be checked. */
 	struct samples samples;
@@ -31,7 +33,7 @@ static void drop_tree(struct fold_cache *cache)
 	if (cache->has_tree)
 		calltree_discard(&cache->builder);
 	cache->has_tree = false;
-	cache->source_count = 0;
+	cache->source_count = cache->pruned_bytes = 0;
 	cache->sidebands = (struct history_pos){ 0 };
 	pairmap_clear(&cache->folded_ns);
 	reader_free(&cache->samples.reader);
@@ -162,8 +164,9 @@ static int add_periods(struct fold_cache *cache, const struct selection *selecti
 	if (first && cache->tree.slot_count != slot_count)
 		return 1;
 	for (size_t i = first; i < selection->count; i++)
-		if (packed_merge(&cache->builder, selection->periods[i]->tree, &view->caller, err) <
-		    0)
+		if ((i && calltree_prune(&cache->builder, &cache->pruned_bytes, err) < 0) ||
+		    packed_merge(&cache->builder, selection->periods[i]->tree, &view->caller, err) <
+			    0)
 			return -1;
 	cache->source_count = selection->count;
 	cache->sources = hash_periods(selection, selection->count);

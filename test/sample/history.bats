@@ -73,6 +73,24 @@ has_periods() {
 	not grep expired report
 }
 
+@test "periods that are too many for one tree lose only the middle of their rarest stacks" {
+	enter_bank -o quota_profile_bytes=1M
+	chmod 1777 ..
+	as_user 54321 mkdir ../own
+	cd ../own
+	sample_cgroup
+	echo 'bank/own as 54321:54321; history 1h 24h' >"$MNT/ctl"
+	for name in {a..p}; do one_period -n "$name" -d 40 branch 600; done
+	one_period split 100
+	one_period -n q -d 40 branch 600
+	weighs pruned 0
+	as_user 54321 cat profile >"$WORK/pruned"
+	between "$(weight ';\[pruned\];[^;]*$' "$WORK/pruned")" 1000 10200
+	equal "$(weight ';main;split;heavy$' "$WORK/pruned") $(weight . "$WORK/pruned")" '300 10600'
+	ends() { awk '{ n = split($1, frames, ";"); sum[frames[1] frames[n]] += $2 } END { for (key in sum) print key, sum[key] }' "$1" | sort; }
+	diff <(ends profile) <(ends "$WORK/pruned")
+}
+
 @test "a reset takes its slot out of the periods, and nohistory discards them" {
 	enter_bank
 	sample_cgroup "set $CALL,$CALL; period 1; history 1h 24h"
