@@ -71,12 +71,12 @@ void state_bytes(struct state_io *io, void *bytes, size_t size)
 
 void state_sparse(struct state_io *io, void *bytes, size_t size)
 {
-	static const char zeroes[sizeof(uint64_t)];
+	static const char zeroes[512];
 	size_t length = io->loading ? 0 : size;
 
-	while (length >= sizeof(zeroes) &&
-	       memcmp((char *)bytes + length - sizeof(zeroes), zeroes, sizeof(zeroes)) == 0)
-		length -= sizeof(zeroes);
+	for (size_t step = sizeof(zeroes); step >= sizeof(uint64_t); step /= 8)
+		while (length >= step && memcmp((char *)bytes + length - step, zeroes, step) == 0)
+			length -= step;
 	STATE(io, length);
 	if (length > size)
 		refuse_damage();
