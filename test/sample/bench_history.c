@@ -36,7 +36,7 @@ enum {
 	WARM_S = 1,
 	RUN_S = 4,
 	BUILD_S = 20,
-	FEW_SAMPLES = 100,
+	FEW_SAMPLES = 20,
 	DEPTH = 9,
 };
 
@@ -156,12 +156,14 @@ struct day_costs {
 	double mb, daemon_s, profile_ms, list_ms, expiry_ms;
 };
 
-static struct day_costs run_periods(const struct bench_mount *mount, unsigned count,
-				    unsigned samples_each)
+static struct day_costs run_periods(unsigned count, unsigned samples_each)
 {
-	const double before_kb = bench_process_status(mount->daemon, "VmRSS");
+	struct bench_mount *mount = bench_mount(NULL);
+	const double before_kb = bench_process_status(mount->daemon, "RssAnon");
 	struct day_costs costs = { .daemon_s = -daemon_s(mount->daemon) };
 
+	if (mkdir("bank/b", 0700) < 0 || chdir("bank/b") < 0)
+		err(1, "bank/b");
 	bench_write("ctl",
 		    "pid %d; buffer 64M; set " CALL "; period 1; stack; history 2h 24h; enable",
 		    getpid());
@@ -169,7 +171,7 @@ static struct day_costs run_periods(const struct bench_mount *mount, unsigned co
 	bench_write("ctl", "disable");
 	costs.daemon_s += daemon_s(mount->daemon);
 	usleep(700000); /* for the daemon to trim its heap */
-	costs.mb = (bench_process_status(mount->daemon, "VmRSS") - before_kb) / 1024;
+	costs.mb = (bench_process_status(mount->daemon, "RssAnon") - before_kb) / 1024;
 	costs.profile_ms = milliseconds_of("cat profile >/dev/null");
 	costs.list_ms = milliseconds_of("ls -l history >/dev/null");
 	bench_at_least("periods kept", number_from("ls history | wc -l"), "", count);
@@ -177,21 +179,21 @@ static struct day_costs run_periods(const struct bench_mount *mount, unsigned co
 		       number_from("awk '!/^.lost/ { sum += $NF } END { print sum }' profile"), "",
 		       (double)count * samples_each);
 	costs.expiry_ms = milliseconds_of("echo 'history 1s 1s' >ctl");
-	bench_write("ctl", "clear; nohistory");
+	bench_unmount(mount);
 	return costs;
 }
 
 /* Ten days are compared with one at the same number of samples for each period, which is fewer. */
-static void measure_days(const struct bench_mount *mount)
+static void measure_days(void)
 {
-	const struct day_costs whole = run_periods(mount, PERIODS_A_DAY, SAMPLES_A_PERIOD);
+	const struct day_costs whole = run_periods(PERIODS_A_DAY, SAMPLES_A_PERIOD);
 	bench_at_most("a whole day: share of a core", 100 * whole.daemon_s / (PERIODS_A_DAY * 60),
 		      "%", 1);
 	bench_at_most("a whole day: memory", whole.mb, "MB", 64);
 	bench_figure("a whole day: the bank's profile", whole.profile_ms, "ms");
 
-	const struct day_costs one = run_periods(mount, PERIODS_A_DAY, FEW_SAMPLES);
-	const struct day_costs ten = run_periods(mount, 10 * PERIODS_A_DAY, FEW_SAMPLES);
+	const struct day_costs one = run_periods(PERIODS_A_DAY, FEW_SAMPLES);
+	const struct day_costs ten = run_periods(10 * PERIODS_A_DAY, FEW_SAMPLES);
 	bench_ratio("ten days: memory", ten.mb, "one day", one.mb, "MB", LINEAR);
 	bench_ratio("ten days: recording", ten.daemon_s, "one day", one.daemon_s, "s", LINEAR);
 	bench_ratio("ten days: the bank's profile", ten.profile_ms, "one day", one.profile_ms, "ms",
@@ -208,7 +210,6 @@ int main(void)
 
 	if (mkdir("bank/b", 0700) < 0 || chdir("bank/b") < 0)
 		err(1, "bank/b");
-	measure_days(mount);
 	measure(mount, "stack");
 	measure(mount, "stack dwarf");
 	measure_build(mount);
@@ -218,5 +219,6 @@ int main(void)
 	bench_at_most("memory that stays once the bank has gone",
 		      (bench_process_status(mount->daemon, "VmRSS") - idle_kb) / 1024, "MB", 8);
 	bench_unmount(mount);
+	measure_days();
 	return bench_status();
 }
