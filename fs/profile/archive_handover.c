@@ -44,7 +44,10 @@ void archive_save_period(struct archive *archive, struct period *period)
 	dictionary_save(period->tree->dictionary, id);
 	state_save(RECORD_PERIOD, id, transfer_period,
 		   &(struct period_transfer){ .period = period });
-	packed_note_record(period->tree, id);
+	period->tree->record_id = id;
+	GUARD(&archive->dir->lock);
+	if (period->references == 1)
+		packed_rely_on_record(period->tree);
 }
 
 static void load_periods(struct archive *archive, uint64_t first, struct dictionary **latest)

@@ -39,7 +39,7 @@ static inline uint64_t period_bytes(const struct period *period)
 
 /* Once it has been loaded. It runs nothing yet. */
 void archive_resume(struct archive *archive);
-/* These need the archive's lock. No other thread may be reading the period. */
+/* These need the archive's lock. */
 void archive_apply_resets(struct archive *archive);
 void archive_save(struct archive *archive);
 void archive_save_period(struct archive *archive, struct period *period);

@@ -549,10 +549,9 @@ bool packed_transfer(struct state_io *io, struct packed_tree **packed, struct di
 	return is_whole;
 }
 
-void packed_note_record(struct packed_tree *packed, uint64_t id)
+void packed_rely_on_record(struct packed_tree *packed)
 {
-	packed->record_id = id;
-	if (state_mode() != STATE_LIVE || !state_has(RECORD_PERIOD, id))
+	if (state_mode() != STATE_LIVE || !state_has(RECORD_PERIOD, packed->record_id))
 		return;
 	free(packed->deflated);
 	packed->deflated = NULL;

@@ -46,8 +46,8 @@ int packed_merge(struct tree_builder *builder, const struct packed_tree *packed,
  * replaced if the tree has another. The result is false if the dictionary's record is missing.
  */
 bool packed_transfer(struct state_io *io, struct packed_tree **packed, struct dictionary **latest);
-/* A tree that has been saved in a live state is not held twice. */
-void packed_note_record(struct packed_tree *packed, uint64_t id);
+/* A tree that has been saved in a live state is not held twice. No thread may be merging it. */
+void packed_rely_on_record(struct packed_tree *packed);
 /* Begins a tree with the contents of one that has just been loaded. */
 void packed_adopt(const struct packed_tree *packed, struct tree_builder *builder,
 		  struct calltree *tree, unsigned options);

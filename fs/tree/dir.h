@@ -72,7 +72,7 @@ struct dir {
 		uint64_t edit_ns;
 		struct node_access change;
 	} pending;
-	bool is_recorded;
+	atomic_bool is_recorded;
 	struct node_access *transient; /* see node.c; NULL until one of those is changed */
 	struct access access[];	       /* by node index */
 };
@@ -115,7 +115,7 @@ bool dir_is_in_banks(const struct dir *dir);
 bool dir_is_parent(const struct dir *parent, const struct dir *child);
 /* The last part of its path. */
 const char *dir_name(const struct dir *dir);
-/* Saves its periods and its baseline again. No request may be reading them. */
+/* Saves its periods and its baseline again. */
 void dir_record_profiles(struct dir *dir);
 /* Calls bank_edit, then updates the bank's archive, streams and snapshots. */
 int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, void *context,

@@ -33,9 +33,8 @@
 enum {
 	PERIODS_A_DAY = 1440,
 	SAMPLES_A_PERIOD = 2 * 99 * 60,
-	WARM_S = 1,
-	RUN_S = 4,
-	BUILD_S = 20,
+	WARM_S = 2,
+	RUN_S = 10,
 	FEW_SAMPLES = 20,
 	DEPTH = 9,
 };
@@ -63,9 +62,9 @@ static unsigned newest_kb(unsigned kb, unsigned count)
 /* The last period is short, and the first ones pay for the dictionary. */
 static double period_kb(void)
 {
-	const unsigned five_kb = newest_kb(512, 5);
+	const unsigned seven_kb = newest_kb(2048, 7);
 
-	return (five_kb - newest_kb(five_kb, 2)) / 3.0;
+	return (seven_kb - newest_kb(seven_kb, 2)) / 5.0;
 }
 
 static void measure(const struct bench_mount *mount, const char *sampling)
@@ -89,11 +88,11 @@ static void measure(const struct bench_mount *mount, const char *sampling)
 static void measure_build(const struct bench_mount *mount)
 {
 	bench_write("ctl", "clear; set cpu-clock; freq 99; stack dwarf; history 1m 24h; enable");
-	number_from(BUILD, BUILD_S);
+	number_from(BUILD, 2 * RUN_S);
 	const double before_s = daemon_s(mount->daemon);
-	number_from(BUILD, BUILD_S);
+	number_from(BUILD, 2 * RUN_S);
 	bench_at_most("a build with stack dwarf: share of a core",
-		      100 * (daemon_s(mount->daemon) - before_s) / BUILD_S, "%", 1);
+		      100 * (daemon_s(mount->daemon) - before_s) / (2 * RUN_S), "%", 1);
 }
 
 /* The bits of `path` choose the callers. The nops prevent merging and tail calls. */

@@ -54,7 +54,12 @@ sweeps() {
 	sweeps allocation profile
 }
 
-# The kernel's symbols take too long to read once for each allocation.
+@test "a profile that goes on from an earlier read" {
+	sample_cgroup
+	on_cpu 0 split 1
+	sweeps allocation profile profile.pb.gz
+}
+
 @test "samples in the kernel" {
 	start_workload fault 1
 	echo "pid $WORKLOAD; set kmem:mm_page_alloc; period 1; enable" >ctl
