@@ -385,7 +385,13 @@ that is read every few seconds may never fall asleep.
 A total goes on across a reset of the card. The i915 PMU counts through sleep.
 Any other total that is read during a sleep or a failure misses the time between
 the good reads on either side. That lowers its *coverage*, and nothing is added
-for it.
+for it. A read that only times out costs nothing, unless a command needed it.
+
+Through *restart*, and a crash under *-o keep*, every card keeps its bank, even one
+that is gone, asleep or hung, and lines go on waiting for their cards. Totals lose
+nothing, except those that only pmcfs counts: Xid errors, ring polling and OA metrics
+keep their counts, miss the time without a daemon, and have the doubt *gap*. After a
+crash, Xid errors and ring polling also miss the time since their last read.
 
 [[ *errno*
 :< *cause*

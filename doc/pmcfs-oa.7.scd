@@ -83,6 +83,8 @@ a report at a time, so each end of a measurement is up to one period early. If
 the kernel's buffer overflows or the card is *offline*, the count lacks that
 time and *coverage* in *stat* falls below 1. A unit that has not reported for 5 s
 is *offline* too.
+After *restart* or a crash the stream is opened again, and the count goes on with
+the doubt *gap*. A crash also loses up to half a second before it.
 
 A ratio or a rate, such as *GpuBusy*, is a gauge, and reads as its value over
 the last whole interval. A fractional one counts millionths: *value* in *stat*

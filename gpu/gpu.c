@@ -3,6 +3,8 @@
 #include "gpu/gpu.h"
 
 #include "gpu/backend/backend.h"
+#include "gpu/card/record.h"
+#include "gpu/leftovers.h"
 #include "gpu/oa/oa.h"
 #include "gpu/pci.h"
 #include "gpu/probe.h"
@@ -46,12 +48,13 @@ static int name_card(struct card *card, struct error *err)
 	return pci_model(&card->identity, names->model, sizeof(names->model), err);
 }
 
-static int add_card(const struct identity *identity, int number, const char *bus_device,
-		    struct error *err)
+/* Reads nothing from the card. */
+static struct card *create_card(const struct identity *identity, int number, const char *bus_device,
+				struct error *err)
 {
 	struct card *card = ARRAY_GROW(cards, card_count) ? malloc(sizeof(*card)) : NULL;
-	if (!card)
-		return fail_memory(err);
+	if (!card && fail_memory(err))
+		return NULL;
 	*card = (struct card){ .source.ops = &card_source_ops,
 			       .identity = *identity,
 			       .options = mount_options,
@@ -64,8 +67,15 @@ static int add_card(const struct identity *identity, int number, const char *bus
 	nvml_init(&card->nvml, &card->options, card, &card->queue);
 	nvml_init(&card->scan.nvml, &card->options, card, &card->scan.queue);
 	pmu_set_name(card);
-	cards[card_count++] = card;
-	return oa_create(card, err) < 0 ? -1 : name_card(card, err);
+	return cards[card_count++] = card;
+}
+
+static int add_card(const struct identity *identity, int number, const char *bus_device,
+		    struct error *err)
+{
+	struct card *card = create_card(identity, number, bus_device, err);
+
+	return !card || oa_create(card, err) < 0 ? -1 : name_card(card, err);
 }
 
 /* A card that is not on PCI is known by its driver and DRM number. */
@@ -85,8 +95,8 @@ static struct card *find_card(const struct identity *identity, int number)
 static void refresh_card(struct card *card, const struct identity *identity, int number)
 {
 	if (!card_driver_is(card, identity->driver)) {
-		log_error("the driver of gpu%04u is now %s; restart pmcfs to use it", card->index,
-			  identity->driver);
+		log_error("the driver of gpu%04u is now %s; mount pmcfs again to use it",
+			  card->index, identity->driver);
 		return;
 	}
 	if (number >= 0)
@@ -283,14 +293,114 @@ int gpus_discover(const struct gpu_options *options, struct error *err)
 	return -1;
 }
 
+static void transfer_card(struct state_io *io, struct card *card)
+{
+	int number = card->number;
+
+	STATE_CHARS(io, card->identity.driver);
+	STATE_CHARS(io, card->identity.slot);
+	STATE_CHARS(io, card->bus_device);
+	STATE(io, card->identity.vendor, card->identity.device, card->index, number);
+	card->number = number;
+	GUARD(&card->names_lock);
+	STATE_CHARS(io, card->names.model);
+	STATE_CHARS(io, card->names.uuid);
+}
+
+static void load_card(struct state_io *io)
+{
+	struct card model = { .names_lock = PTHREAD_MUTEX_INITIALIZER };
+	struct error err;
+
+	transfer_card(io, &model);
+	struct card *card = create_card(&model.identity, model.number, model.bus_device, &err);
+	if (!card)
+		state_refuse(&err);
+	card->index = model.index;
+	card->names = model.names;
+	if (oa_create(card, &err) == 0)
+		return;
+	if (io->is_final)
+		state_refuse(&err);
+	log_error("%s", err.text);
+	oa_destroy(card->oa);
+	card->oa = NULL;
+}
+
+static void transfer_cards(struct state_io *io, void *unused)
+{
+	size_t count = card_count;
+
+	(void)unused;
+	STATE(io, count, unreserved_count);
+	STATE_ARRAY(io, reserved.names, reserved.count);
+	for (size_t i = 0; i < reserved.count; i++)
+		STATE_CHARS(io, reserved.names[i]);
+	for (size_t i = 0; i < count; i++)
+		io->loading ? load_card(io) : transfer_card(io, cards[i]);
+}
+
+void gpus_adopt(const struct gpu_options *options)
+{
+	mount_options = *options;
+	state_load(RECORD_GPU, 0, transfer_cards, NULL);
+	leftovers_claim(cards, card_count);
+}
+
+void gpus_save(void)
+{
+	records_save();
+	GUARD(&lock);
+	state_save(RECORD_GPU, 0, transfer_cards, NULL);
+}
+
+static void hurry_cards(bool hurried)
+{
+	GUARD(&lock);
+	for (size_t i = 0; i < card_count; i++) {
+		workqueue_hurry(&cards[i]->queue, hurried);
+		workqueue_hurry(&cards[i]->scan.queue, hurried);
+	}
+}
+
+void gpus_hurry(void)
+{
+	hurry_cards(true);
+}
+
+void gpus_pause(void)
+{
+	records_catch_up();
+	for (size_t i = 0; i < card_count; i++)
+		workqueue_drain(&cards[i]->queue);
+	records_set_paused(true);
+}
+
+void gpus_resume(void)
+{
+	hurry_cards(false);
+	records_set_paused(false);
+	records_catch_up();
+	leftovers_close(cards, card_count);
+}
+
 static int add_new_cards(const char *device, struct error *err)
 {
 	GUARD(&lock);
 	const size_t known = card_count;
-	if (mount_options.oa_replay || add_sysfs_cards(device, err) == 0)
-		return number_cards(known);
-	drop_cards(known);
-	return -1;
+	if (!mount_options.oa_replay && add_sysfs_cards(device, err) < 0) {
+		drop_cards(known);
+		return -1;
+	}
+	const int count = number_cards(known);
+	state_save(RECORD_GPU, 0, transfer_cards, NULL);
+	return count;
+}
+
+unsigned gpu_count(void)
+{
+	GUARD(&lock);
+	return (unsigned)card_count;
 }
 
 struct source *gpu_source(unsigned position)

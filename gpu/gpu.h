@@ -13,10 +13,21 @@ int gpus_discover(const struct gpu_options *options, struct error *err);
  * probed. Given NULL, it also shuts NVML down where that is idle, which may block.
  */
 int gpus_rescan(const char *device, struct error *err);
+unsigned gpu_count(void);
 /* In the order in which they were found, which is not that of their banks' numbers. */
 struct source *gpu_source(unsigned position);
 /* Call after every counter and stream has been closed. */
 void gpus_finish(void);
+
+/* In place of gpus_discover: takes the cards from the state, and asks them nothing. */
+void gpus_adopt(const struct gpu_options *options);
+void gpus_save(void);
+/* Before timers_pause, so that no timer waits long for a card. */
+void gpus_hurry(void);
+/* After it. A call that a card answers from now on changes no record. */
+void gpus_pause(void);
+/* After gpus_adopt or gpus_pause, and before timers_resume. Does not block. */
+void gpus_resume(void);
 
 extern const struct source_ops card_source_ops;
 /* Stands in for a card that cannot be asked, on a stage. It is not source_is_gpu. */

@@ -85,25 +85,56 @@ static int refuse_name(struct card *card, const char *name, struct error *err)
 	return -1;
 }
 
-/* Also accepts perf's spelling, PMU/NAME/. */
-static struct meter *find_meter(struct card *card, const char *name, struct error *err)
+/* Takes NAME from perf's spelling, PMU/NAME/. Any other name stays as it is. */
+static const char *strip_pmu(const struct card *card, const char *name,
+			     char bare[MAX_METER_NAME + 1])
 {
 	const size_t length = strlen(name), prefix = strlen(card->pmu);
+
+	if (!prefix || strncasecmp(name, card->pmu, prefix) != 0 || name[prefix] != '/' ||
+	    length <= prefix + 2 || name[length - 1] != '/')
+		return name;
+	snprintf(bare, MAX_METER_NAME + 1, "%.*s", (int)(length - prefix - 2), name + prefix + 1);
+	return bare;
+}
+
+static bool spells(struct source *source, const char *name, const struct event *event)
+{
+	char bare[MAX_METER_NAME + 1];
+
+	return meter_names_match(strip_pmu(card_of(source), name, bare), event->name);
+}
+
+static struct meter *find_listed(struct card *card, const char *name, struct error *err)
+{
 	char bare[MAX_METER_NAME + 1];
 
 	if (card_fill_catalogue(card, err) < 0)
 		return NULL;
-	struct meter *meter = catalogue_find(&card->catalogue, name);
-	if (!meter && prefix && strncasecmp(name, card->pmu, prefix) == 0 && name[prefix] == '/' &&
-	    length > prefix + 2 && name[length - 1] == '/') {
-		snprintf(bare, sizeof(bare), "%.*s", (int)(length - prefix - 2), name + prefix + 1);
-		meter = catalogue_find(&card->catalogue, bare);
-	}
+	struct meter *meter = catalogue_find(&card->catalogue, strip_pmu(card, name, bare));
 	if (!meter)
 		refuse_name(card, name, err);
-	else if (card_probe_meter(card, meter, err) < 0)
-		return NULL;
 	return meter;
+}
+
+static struct meter *find_meter(struct card *card, const char *name, struct error *err)
+{
+	struct meter *meter = find_listed(card, name, err);
+
+	return meter && card_probe_meter(card, meter, err) == 0 ? meter : NULL;
+}
+
+/* For an adopted counter, whose meter has been probed before. */
+static const struct meter *find_native(struct card *card, const char *name, struct error *err)
+{
+	if (card_fill_catalogue(card, err) < 0)
+		return NULL;
+	const struct meter *meter = catalogue_find(&card->catalogue, name);
+	if (meter && !meter->native)
+		return meter;
+	card_expire_catalogue(card);
+	error_set(err, ENODEV, "the card's driver no longer gives %s", name);
+	return NULL;
 }
 
 /* Leaves out meters that keep the card awake; those must be asked for by name. */
@@ -237,17 +268,37 @@ static struct counter *open_counter(struct source *source, const struct counter_
 	struct card *card = card_of(source);
 	const struct event *event = spec->config->event;
 
-	if (oa_is_event_name(event->name))
+	if (oa_is_event_name(event->name) && card->oa)
 		return oa_open(card->oa, spec, err);
-	return meter_open(card, event->detail, err);
+	/* An adopted event has no detail. */
+	const struct meter *meter = event->detail ?: find_listed(card, event->name, err);
+	return meter ? meter_open(card, meter, err) : NULL;
+}
+
+static void adopt(struct source *source, const struct bank_options *options)
+{
+	if (card_of(source)->oa)
+		oa_adopt(card_of(source)->oa, options);
+}
+
+static void transfer(struct source *source, struct state_io *io, const struct counter_spec *spec,
+		     struct counter **counter)
+{
+	if (oa_is_event_name(spec->config->event->name))
+		oa_transfer(card_of(source)->oa, io, spec, counter);
+	else
+		meter_transfer(card_of(source), find_native, io, spec, counter);
 }
 
 const struct source_ops card_source_ops = {
 	.resolve = resolve,
+	.spells = spells,
 	.list = list,
 	.preset = find_preset,
 	.configure = configure,
+	.adopt = adopt,
 	.open = open_counter,
+	.transfer = transfer,
 };
 
 bool source_is_gpu(const struct source *source)

@@ -91,6 +91,11 @@ struct counter_ops {
 	void (*keep_samples)(struct counter *counter, uint64_t from_ns, uint64_t until_ns);
 	/* `cpu` is one CPU or ALL_CPUS. Returns 1 for a CPU that the counter is not on. */
 	int (*read)(struct counter *counter, int cpu, struct reading *reading, struct error *err);
+	/*
+	 * Optional: for a mark whose `read` has failed. Drops what the counter has yet to see, and
+	 * returns its last reading.
+	 */
+	struct reading (*forget)(struct counter *counter);
 	/* Optional: returns the doubts that have arisen since the last call. Call `read` first. */
 	struct doubts (*take_doubts)(struct counter *counter);
 	/*
@@ -144,6 +149,8 @@ struct source_ops {
 	/* Returns a new reference, or NULL. A NULL name gives the default event. */
 	struct event *(*resolve)(struct source *source, const char *name,
 				 const struct caller *caller, struct error *err);
+	/* For a device, which `resolve` may have to ask: whether `name` spells this event. */
+	bool (*spells)(struct source *source, const char *name, const struct event *event);
 	/* Visits each event that can be counted here. */
 	int (*list)(struct source *source, event_visitor *visit, void *context, struct error *err);
 	int (*preset)(struct source *source, const char *name, struct preset *preset,
@@ -154,6 +161,8 @@ struct source_ops {
 	 */
 	int (*configure)(struct source *source, const struct bank_options *options,
 			 struct error *err);
+	/* Needed with `configure`: takes the options that an earlier daemon had applied. */
+	void (*adopt)(struct source *source, const struct bank_options *options);
 	/* Returns a stopped counter at zero, or NULL. */
 	struct counter *(*open)(struct source *source, const struct counter_spec *spec,
 				struct error *err);

@@ -7,6 +7,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/log.h"
+#include "pmc/base/state.h"
 #include "pmc/base/thread.h"
 
 #include <fnmatch.h>
@@ -128,6 +129,27 @@ static struct waiting_line *first_line_of(const char *bank)
 	return entry;
 }
 
+static void transfer_line(struct state_io *io, struct config_line *line)
+{
+	state_string(io, (char **)&line->path);
+	state_string(io, (char **)&line->text);
+	STATE(io, line->number, line->restoring, line->needs_card);
+}
+
+static void save_lines(struct state_io *io, void *unused)
+{
+	struct waiting_line *entry;
+
+	(void)unused;
+	TAILQ_FOREACH(entry, &waiting, link)
+		transfer_line(io, &entry->line);
+}
+
+static void record_lines(void)
+{
+	state_save(RECORD_WAITING_LINES, 0, save_lines, NULL);
+}
+
 static void start_first_line(const char *bank)
 {
 	struct waiting_line *entry = first_line_of(bank);
@@ -197,6 +219,7 @@ static void run_line(struct timer *timer)
 		return;
 	}
 	TAILQ_REMOVE(&waiting, entry, link);
+	record_lines();
 	start_first_line(entry->bank);
 	free(entry);
 }
@@ -215,7 +238,40 @@ static int keep_line(const struct config_line *line, const char bank[GPU_NAME_SI
 	entry->line.text = memcpy(entry->strings, line->text, text_size);
 	entry->line.path = memcpy(entry->strings + text_size, line->path, path_size);
 	TAILQ_INSERT_TAIL(&waiting, entry, link);
+	record_lines();
 	return 0;
+}
+
+static void load_lines(struct state_io *io, void *unused)
+{
+	char bank[GPU_NAME_SIZE];
+	struct error err;
+
+	(void)unused;
+	while (io->next < io->end) {
+		struct config_line line = { 0 };
+
+		transfer_line(io, &line);
+		hotplug_address(line.text, bank);
+		if (keep_line(&line, bank, &err) < 0)
+			state_refuse(&err);
+		free((char *)line.path);
+		free((char *)line.text);
+	}
+}
+
+void hotplug_adopt(void)
+{
+	state_load(RECORD_WAITING_LINES, 0, load_lines, NULL);
+	timer_arm(&unready_timer, 0);
+	/* The earlier daemon may have taken an announcement, and not yet acted on it. */
+	hotplug_announce(NULL);
+}
+
+void hotplug_save(void)
+{
+	GUARD(&lock);
+	record_lines();
 }
 
 /* Whether a line of this bank, or of any for NULL, is on its first try. */
@@ -369,6 +425,7 @@ void hotplug_drop_lines(void)
 		free(entry);
 	}
 	dropping = false;
+	record_lines();
 	pthread_cond_broadcast(&changed);
 }
 

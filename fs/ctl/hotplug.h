@@ -41,6 +41,10 @@ size_t hotplug_count_lines(void);
 /* Appends the waiting lines, so that a saved configuration keeps them. */
 void hotplug_print(struct text *out);
 
+/* Takes the waiting lines from the state. They are tried, after a scan, once timers resume. */
+void hotplug_adopt(void);
+void hotplug_save(void);
+
 /* The `rescan` command. Returns once the lines for the new banks have been tried. */
 int hotplug_rescan(struct error *err);
 /* For the monitor: starts a scan on a timer. NULL means that announcements were lost. */

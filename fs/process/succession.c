@@ -1,6 +1,7 @@
 #include "fs/process/succession.h"
 
 #include "fs/ctl/config_status.h"
+#include "fs/ctl/hotplug.h"
 #include "fs/ctl/reload.h"
 #include "fs/ctl/verbs.h"
 #include "fs/files/files.h"
@@ -42,6 +43,7 @@ void succession_record(void)
 {
 	state_save(RECORD_DAEMON, 0, transfer_daemon, NULL);
 	config_status_save();
+	hotplug_save();
 	session_record();
 }
 
@@ -168,6 +170,7 @@ void succession_take_over(void)
 	if (names_start(&err) < 0 || tree_adopt(&file_index, &session_hooks, &err) < 0)
 		launch_refuse(&err);
 	config_status_adopt();
+	hotplug_adopt();
 	session_adopt_files();
 	launch_tell(NEWS_READY, getpid(), 0, -1);
 	launch_await_go();

@@ -17,7 +17,6 @@
 
 static pthread_mutex_t gpus_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int gpu_banks;
-static int first_gpus;
 
 static struct dir *dir_create(enum dir_kind kind, const char *path, uid_t uid, gid_t gid,
 			      struct error *err)
@@ -167,12 +166,15 @@ static struct source *find_source(const char *path, struct error *err)
 
 	if (!skip_prefix(path, "gpu"))
 		return &perf_source;
-	for (int position = 0; position < first_gpus; position++) {
-		name_gpu((unsigned)position, name);
-		if (strcmp(name, path) == 0)
-			return gpu_source((unsigned)position);
+	for (unsigned position = 0; position < gpu_count(); position++) {
+		name_gpu(position, name);
+		if (strcmp(name, path) != 0)
+			continue;
+		/* The cards got their banks in this order, and so are adopted in it. */
+		gpu_banks = (int)position + 1;
+		return gpu_source(position);
 	}
-	error_set(err, ENODEV, "%s is gone, and its bank with it", path);
+	error_set(err, ENODEV, "the state has lost the card of %s, and its bank with it", path);
 	return NULL;
 }
 
@@ -196,12 +198,10 @@ struct dir *dir_create_again(const struct dir *model, struct error *err)
 	return NULL;
 }
 
-int tree_prepare(const struct file_index *files, const struct tree_hooks *hooks, struct error *err)
+void tree_prepare(const struct file_index *files, const struct tree_hooks *hooks)
 {
 	nodes_use(files);
 	tree_hooks = *hooks;
-	first_gpus = gpus_discover(&settings.gpu, err);
-	return first_gpus < 0 ? -1 : 0;
 }
 
 int tree_create(const struct file_index *files, const struct tree_hooks *hooks, struct error *err)
@@ -209,7 +209,9 @@ int tree_create(const struct file_index *files, const struct tree_hooks *hooks, 
 	struct cpuset present;
 	char path[MAX_FILE_NAME];
 
-	if (tree_prepare(files, hooks, err) < 0 || add_fixed(DIR_ROOT, "", NULL, NULL, err) < 0 ||
+	tree_prepare(files, hooks);
+	const int gpus = gpus_discover(&settings.gpu, err);
+	if (gpus < 0 || add_fixed(DIR_ROOT, "", NULL, NULL, err) < 0 ||
 	    add_fixed(DIR_BANKS, BANKS_PATH, NULL, NULL, err) < 0 ||
 	    cpuset_present(&present, err) < 0)
 		return -1;
@@ -218,7 +220,7 @@ int tree_create(const struct file_index *files, const struct tree_hooks *hooks, 
 		if (add_cpus(path, path + strlen("core"), err) < 0)
 			return -1;
 	}
-	return add_cpus("all", "all", err) < 0 ? -1 : add_gpus(first_gpus, err);
+	return add_cpus("all", "all", err) < 0 ? -1 : add_gpus(gpus, err);
 }
 
 int tree_rescan(const char *device, struct error *err)

@@ -7,8 +7,8 @@
 /* Makes the root, bank/ and the fixed banks. */
 int tree_create(const struct file_index *files, const struct tree_hooks *hooks, struct error *err);
 /* For tree_adopt: the part of that which makes no directory. */
-int tree_prepare(const struct file_index *files, const struct tree_hooks *hooks, struct error *err);
-/* A directory for a record to be loaded into. Fails with ENODEV if its GPU is gone. */
+void tree_prepare(const struct file_index *files, const struct tree_hooks *hooks);
+/* A directory for a record to be loaded into. Fails with ENODEV if the state lacks its GPU. */
 struct dir *dir_create_again(const struct dir *model, struct error *err);
 /* Makes banks for the GPUs that have appeared. `device` is as for gpus_rescan. */
 int tree_rescan(const char *device, struct error *err);

@@ -3,7 +3,9 @@
 #include "fs/tree/create.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/reserved.h"
+#include "fs/tree/settings.h"
 #include "fs/tree/tree.h"
+#include "gpu/gpu.h"
 #include "pmc/bank/handover.h"
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
@@ -44,8 +46,8 @@ int tree_adopt(const struct file_index *files, const struct tree_hooks *hooks, s
 	timers_pause();
 	monitor_adopt();
 	dynamic_adopt();
-	if (tree_prepare(files, hooks, err) < 0)
-		return -1;
+	tree_prepare(files, hooks);
+	gpus_adopt(&settings.gpu);
 	tree_adopt_numbers();
 	reserved_adopt();
 	refusals_adopt();
@@ -57,8 +59,10 @@ int tree_adopt(const struct file_index *files, const struct tree_hooks *hooks, s
 
 void tree_pause(void)
 {
+	gpus_hurry();
 	monitor_stop();
 	timers_pause();
+	gpus_pause();
 }
 
 static void save_globals(void)
@@ -69,6 +73,7 @@ static void save_globals(void)
 	tree_save_numbers();
 	reserved_save();
 	refusals_save();
+	gpus_save();
 }
 
 void tree_record_all(void)
@@ -103,7 +108,7 @@ void tree_resume(void)
 						  RECORD_EDIT,	      RECORD_DESCENDANTS,
 						  RECORD_TASK_EVENTS, RECORD_ARCHIVE,
 						  RECORD_PERIOD,      RECORD_DICTIONARY,
-						  RECORD_BASELINE };
+						  RECORD_BASELINE,    RECORD_GPU_COUNTER };
 	struct error err;
 
 	for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
@@ -111,7 +116,8 @@ void tree_resume(void)
 	save_globals();
 	for (struct dir *dir = NULL; (dir = tree_next(dir));)
 		resume_dir(dir);
+	gpus_resume();
 	timers_resume();
-	if (monitor_start(&err) < 0 || tree_rescan(NULL, &err) < 0)
+	if (monitor_start(&err) < 0)
 		log_error("%s", err.text);
 }

@@ -73,7 +73,7 @@ struct active_time {
 
 static int sample_active(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	struct active_time *active = handle->state;
+	struct active_time *active = METER_NUMBERS(handle, struct active_time);
 	uint64_t idle_ms, suspended_ms = 0;
 
 	if (sample_number(handle, &idle_ms, err) < 0)
@@ -101,9 +101,7 @@ static int sample_active(struct meter_handle *handle, uint64_t *value, struct er
 	return 0;
 }
 
-static const struct meter_ops active_ops = { .source = "sysfs",
-					     .state_size = sizeof(struct active_time),
-					     .sample = sample_active };
+static const struct meter_ops active_ops = { .source = "sysfs", .sample = sample_active };
 static const struct meter_ops number_ops = { .source = "sysfs", .sample = sample_number };
 static const struct meter_ops dpm_ops = { .source = "sysfs", .sample = sample_clock_table };
 

@@ -123,14 +123,13 @@ static int sample_word(struct meter_handle *handle, uint64_t *value, struct erro
 }
 
 struct activity {
-	uint32_t last;
-	uint64_t sampled_ns, total;
+	uint64_t last, sampled_ns, total;
 };
 
 /* The accumulator can wrap in 12 hours. A step larger than the time allows is a reset. */
 static int sample_activity(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	struct activity *activity = handle->state;
+	struct activity *activity = METER_NUMBERS(handle, struct activity);
 
 	if (sample_word(handle, value, err) < 0)
 		return -1;
@@ -140,7 +139,7 @@ static int sample_activity(struct meter_handle *handle, uint64_t *value, struct 
 		activity->total += step;
 	else
 		handle->has_gap = true;
-	*activity = (struct activity){ (uint32_t)*value, now, activity->total };
+	*activity = (struct activity){ *value, now, activity->total };
 	*value = activity->total;
 	return 0;
 }
@@ -201,16 +200,16 @@ static int sample_throttle(struct meter_handle *handle, uint64_t *value, struct 
 	return 0;
 }
 
-#define METRICS_OPS(sampler, size)                                                                 \
+#define METRICS_OPS(sampler)                                                                       \
 	{                                                                                          \
-		.source = "amdgpu", .state_size = (size), .needs_probe = true, .sample = (sampler) \
+		.source = "amdgpu", .needs_probe = true, .sample = (sampler)                       \
 	}
 
-static const struct meter_ops word_ops = METRICS_OPS(sample_word, 0);
-static const struct meter_ops activity_ops = METRICS_OPS(sample_activity, sizeof(struct activity));
-static const struct meter_ops energy_ops = METRICS_OPS(sample_energy, 0);
-static const struct meter_ops video_ops = METRICS_OPS(sample_video, 0);
-static const struct meter_ops throttle_ops = METRICS_OPS(sample_throttle, 0);
+static const struct meter_ops word_ops = METRICS_OPS(sample_word);
+static const struct meter_ops activity_ops = METRICS_OPS(sample_activity);
+static const struct meter_ops energy_ops = METRICS_OPS(sample_energy);
+static const struct meter_ops video_ops = METRICS_OPS(sample_video);
+static const struct meter_ops throttle_ops = METRICS_OPS(sample_throttle);
 
 static const struct {
 	struct meter_def def;

@@ -184,6 +184,7 @@ void mmio_add_meters(const struct card *card, struct catalogue *catalogue)
 {
 	static const struct meter_ops ops = { .source = "mmio",
 					      .state_size = sizeof(struct poller),
+					      .ends_with_daemon = true,
 					      .attach = attach,
 					      .sample = sample,
 					      .detach = detach };

@@ -12,6 +12,9 @@ enum {
 struct xid_state {
 	struct nvidia_state nvidia;
 	void *set;
+};
+
+struct xid_counts {
 	uint64_t count, last;
 };
 
@@ -41,7 +44,8 @@ static void detach(struct meter_handle *handle)
 /* The events that came before a failure, such as the Xid of a lost card, are still reported. */
 static int sample(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	struct xid_state *xid = handle->state;
+	const struct xid_state *xid = handle->state;
+	struct xid_counts *seen = METER_NUMBERS(handle, struct xid_counts);
 	struct nvml *nvml = &handle->card->nvml;
 	struct {
 		void *device;
@@ -53,11 +57,11 @@ static int sample(struct meter_handle *handle, uint64_t *value, struct error *er
 	while (taken < MAX_EVENTS_PER_READ &&
 	       NVML_CALL(nvml, err, "nvmlEventSetWait_v2", (void *, void *, unsigned), xid->set,
 			 &event, 0) == 0) {
-		xid->last = event.data;
+		seen->last = event.data;
 		taken++;
 	}
-	xid->count += taken;
-	*value = quantity_is_gauge(handle->meter->quantity) ? xid->last : xid->count;
+	seen->count += taken;
+	*value = quantity_is_gauge(handle->meter->quantity) ? seen->last : seen->count;
 	return taken || nvml->code == NVML_TIMEOUT ? 0 : -1;
 }
 
@@ -65,6 +69,7 @@ void xid_add_meters(struct catalogue *catalogue)
 {
 	static const struct meter_ops ops = { .source = "nvml",
 					      .state_size = sizeof(struct xid_state),
+					      .ends_with_daemon = true,
 					      .attach = attach,
 					      .sample = sample,
 					      .detach = detach };

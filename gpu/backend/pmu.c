@@ -26,10 +26,7 @@ static const struct engine_class {
 };
 
 struct open_events {
-	int fds[MAX_METER_CONFIGS];
-	unsigned count;
-	ino_t pmu_inode;
-	uint64_t last;
+	uint64_t pmu_inode, last;
 };
 
 struct perf_value {
@@ -62,12 +59,14 @@ static int fail_open(const struct meter_handle *handle, struct error *err)
 
 static int attach(struct meter_handle *handle, struct error *err)
 {
-	struct open_events *events = handle->state;
+	struct meter_memory *events = &handle->kept;
 	struct cpuset cpus;
 	char mask[256];
 	uint64_t type;
 
-	events->pmu_inode = pmu_inode(handle->card);
+	if (events->fd_count > 0)
+		return 0;
+	METER_NUMBERS(handle, struct open_events)->pmu_inode = pmu_inode(handle->card);
 	if (sysfs_read_number(&type, PMUS "/%s/type", handle->card->pmu) < 0 ||
 	    sysfs_read(mask, sizeof(mask), PMUS "/%s/cpumask", handle->card->pmu) < 0)
 		return fail_errno(err, "cannot read the PMU %s", handle->card->pmu);
@@ -81,32 +80,24 @@ static int attach(struct meter_handle *handle, struct error *err)
 		const int fd = perf_open(&attr, -1, cpuset_next(&cpus, 0), -1, 0);
 
 		if (fd >= 0)
-			events->fds[events->count++] = fd;
+			events->fds[events->fd_count++] = fd;
 		else if (errno != ENOENT) /* xe gives ENOENT for an absent engine */
 			return fail_open(handle, err);
 	}
-	if (events->count == 0)
+	if (events->fd_count == 0)
 		return fail(err, EOPNOTSUPP, "this card has no %s", handle->meter->name);
 	return 0;
-}
-
-static void detach(struct meter_handle *handle)
-{
-	const struct open_events *events = handle->state;
-
-	for (unsigned i = 0; i < events->count; i++)
-		close(events->fds[i]);
 }
 
 static int read_all(const struct meter_handle *handle, struct perf_value values[MAX_METER_CONFIGS],
 		    struct error *err)
 {
-	const struct open_events *events = handle->state;
+	const struct meter_memory *events = &handle->kept;
 
 	memset(values, 0, MAX_METER_CONFIGS * sizeof(*values));
-	if (pmu_inode(handle->card) != events->pmu_inode)
+	if (pmu_inode(handle->card) != METER_NUMBERS(handle, const struct open_events)->pmu_inode)
 		return fail(err, ENODEV, "the card's driver was unbound; read again");
-	for (unsigned i = 0; i < events->count; i++)
+	for (unsigned i = 0; i < events->fd_count; i++)
 		if (read(events->fds[i], &values[i], sizeof(*values)) != sizeof(*values))
 			return fail(err, EIO, "cannot read the PMU %s", handle->card->pmu);
 	return 0;
@@ -127,7 +118,7 @@ static int sample_sum(struct meter_handle *handle, uint64_t *value, struct error
 /* Each xe engine has two events: engine-active-ticks and engine-total-ticks. */
 static int sample_ticks(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	struct open_events *events = handle->state;
+	struct open_events *events = METER_NUMBERS(handle, struct open_events);
 	struct perf_value values[MAX_METER_CONFIGS];
 	uint64_t ns = 0;
 
@@ -157,9 +148,7 @@ static int sample_step(struct meter_handle *handle, uint64_t *value, struct erro
 
 #define PMU_OPS(driver, sampler, sleeps)                                                           \
 	{                                                                                          \
-		.source = (driver), .state_size = sizeof(struct open_events),                      \
-		.never_wakes = (sleeps), .is_cpu_bound = true, .attach = attach,                   \
-		.sample = (sampler), .detach = detach                                              \
+		.source = (driver), .never_wakes = (sleeps), .attach = attach, .sample = (sampler) \
 	}
 
 static const struct meter_ops i915_ops = PMU_OPS("i915", sample_sum, true);

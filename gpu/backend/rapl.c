@@ -15,21 +15,20 @@ enum {
 };
 
 struct rapl_state {
-	struct energy_rate rate;
 	uint64_t range, last, wrapped; /* in microjoules */
 	uint64_t sampled_ns;
 };
 
 static int attach_energy(struct meter_handle *handle, struct error *err)
 {
-	struct rapl_state *rapl = handle->state;
+	struct rapl_state *rapl = METER_NUMBERS(handle, struct rapl_state);
 
 	return attribute_read(&rapl->range, handle->meter->path, "max_energy_range_uj", err);
 }
 
 static int sample_energy(struct meter_handle *handle, uint64_t *value, struct error *err)
 {
-	struct rapl_state *rapl = handle->state;
+	struct rapl_state *rapl = METER_NUMBERS(handle, struct rapl_state);
 
 	if (attribute_read(value, handle->meter->path, "energy_uj", err) < 0)
 		return -1;
@@ -56,7 +55,7 @@ static int attach_power(struct meter_handle *handle, struct error *err)
 
 #define RAPL_OPS(attacher, sampler)                                                                \
 	{                                                                                          \
-		.source = "rapl", .state_size = sizeof(struct rapl_state), .never_wakes = true,    \
+		.source = "rapl", .state_size = sizeof(struct energy_rate), .never_wakes = true,   \
 		.attach = (attacher), .sample = (sampler)                                          \
 	}
 

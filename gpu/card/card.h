@@ -38,6 +38,7 @@ struct card {
 	struct nvml nvml; /* of `queue` */
 	struct gpm *gpm;  /* used only on `queue`; allocated at first use */
 	struct client_scan scan;
+	struct work_item close_leftovers;
 };
 
 /* The card's directory in sysfs, or "". The buffer lasts to the end of the enclosing block. */

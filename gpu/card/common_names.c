@@ -3,6 +3,7 @@
 #include "pmc/base/array.h"
 
 #include <stdio.h>
+#include <string.h>
 
 const struct common_name common_names[] = {
 	/* Intel's PMUs add the engine classes themselves, as sums over each class. */
@@ -73,10 +74,12 @@ static void add_alias(struct catalogue *catalogue, const char *name, const char 
 
 	if (!native || native->no_alias || catalogue_find(catalogue, name))
 		return;
-	struct meter model = *native;
+	struct meter model = { 0 };
+	memcpy(&model, native, offsetof(struct meter, presence));
 	snprintf(description, sizeof(description), "%.90s (%s)", native->description, native->name);
 	model.description = description;
 	model.appended = appended;
+	model.native = native->native ?: native;
 	if (model.quantity == GAUGE_MILLIPERCENT)
 		model.warning = "a present share, not a total of busy time";
 	catalogue_add(catalogue, &model, "%s", name);

@@ -1,6 +1,7 @@
 #include "gpu/card/meter.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 struct meter meter_from_def(const struct meter_def *def)
 {
@@ -14,11 +15,11 @@ int meter_handle_attach(struct meter_handle *handle, struct error *err)
 {
 	const struct meter_ops *ops = handle->meter->ops;
 
-	if (handle->state || !ops->state_size)
+	if (handle->attached)
 		return 0;
-	handle->state = calloc(1, ops->state_size);
-	if (!handle->state)
-		return fail_memory(err);
+	if (ops->state_size && !(handle->state = allocate(ops->state_size, err)))
+		return -1;
+	handle->attached = true;
 	if (!ops->attach || ops->attach(handle, err) == 0)
 		return 0;
 	meter_handle_detach(handle);
@@ -27,8 +28,12 @@ int meter_handle_attach(struct meter_handle *handle, struct error *err)
 
 void meter_handle_detach(struct meter_handle *handle)
 {
-	if (handle->state && handle->meter->ops->detach)
+	if (handle->attached && handle->meter->ops->detach)
 		handle->meter->ops->detach(handle);
+	for (unsigned i = 0; i < handle->kept.fd_count; i++)
+		close(handle->kept.fds[i]);
 	free(handle->state);
 	handle->state = NULL;
+	handle->kept = (struct meter_memory){ 0 };
+	handle->attached = handle->has_gap = false;
 }

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define HURRIED_LIMIT_NS (NS_PER_S / 4)
+
 enum outcome {
 	DONE,
 	REFUSED,   /* the item did not run, and belongs to the caller again */
@@ -86,11 +88,15 @@ static bool is_pending(const struct workqueue *queue, const struct work_item *it
 
 static bool await(struct workqueue *queue, const struct work_item *item, unsigned limit_s)
 {
-	const struct timespec limit = clock_timespec(clock_now_ns() + limit_s * NS_PER_S);
+	const uint64_t start_ns = clock_now_ns();
 
-	while (is_pending(queue, item) &&
-	       pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &limit) == 0)
-		continue;
+	while (is_pending(queue, item)) {
+		const struct timespec limit = clock_timespec(
+			start_ns + (queue->hurried ? HURRIED_LIMIT_NS : limit_s * NS_PER_S));
+
+		if (pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &limit))
+			break;
+	}
 	if (!is_pending(queue, item))
 		return true;
 	queue->overdue = queue->running != NULL;
@@ -187,6 +193,20 @@ bool workqueue_post(struct workqueue *queue, struct work_item *item, unsigned li
 	GUARD(&queue->lock);
 	enqueue(queue, item);
 	return limit_s && !queue->overdue && await(queue, item, limit_s);
+}
+
+void workqueue_hurry(struct workqueue *queue, bool hurried)
+{
+	GUARD(&queue->lock);
+	queue->hurried = hurried;
+	pthread_cond_broadcast(&queue->changed);
+}
+
+void workqueue_drain(struct workqueue *queue)
+{
+	GUARD(&queue->lock);
+	if (!queue->overdue)
+		await(queue, NULL, WORKQUEUE_READ_LIMIT_S);
 }
 
 bool workqueue_finish(struct workqueue *queue)

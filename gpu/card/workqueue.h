@@ -41,11 +41,16 @@ struct workqueue {
 	bool started, finishing;
 	bool overdue;	/* some caller has timed out during the running item */
 	bool abandoned; /* the running item's own caller has */
+	bool hurried;
 };
 
 void workqueue_init(struct workqueue *queue);
 /* Starts the thread if it is not running. workqueue_call and workqueue_run do this too. */
 int workqueue_start(struct workqueue *queue, struct error *err);
+/* While this is on, every time limit is a fraction of a second, also of calls in progress. */
+void workqueue_hurry(struct workqueue *queue, bool hurried);
+/* Waits until the queue is empty, as long as for a read. */
+void workqueue_drain(struct workqueue *queue);
 /* Drains the queue and joins the thread. False means that it is stuck: free nothing it uses. */
 bool workqueue_finish(struct workqueue *queue);
 

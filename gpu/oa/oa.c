@@ -88,6 +88,11 @@ static int adopt_set(struct oa_unit *unit, struct error *err)
 	return result;
 }
 
+void oa_adopt(struct oa_unit *unit, const struct bank_options *options)
+{
+	unit->options = *options;
+}
+
 int oa_configure(struct oa_unit *unit, const struct bank_options *options, struct error *err)
 {
 	struct error ignored;

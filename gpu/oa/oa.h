@@ -26,6 +26,10 @@ struct event *oa_resolve(struct oa_unit *unit, const char *name, struct error *e
 int oa_list(struct oa_unit *unit, event_visitor *visit, void *context, struct error *err);
 int oa_configure(struct oa_unit *unit, const struct bank_options *options, struct error *err);
 struct counter *oa_open(struct oa_unit *unit, const struct counter_spec *spec, struct error *err);
+void oa_adopt(struct oa_unit *unit, const struct bank_options *options);
+/* With a NULL unit, for a recording that is gone, it loads no counter. */
+void oa_transfer(struct oa_unit *unit, struct state_io *io, const struct counter_spec *spec,
+		 struct counter **counter);
 /* Visits only the names of the chosen set's events, without calling the driver. */
 void oa_list_names(struct oa_unit *unit, event_visitor *visit, void *context);
 

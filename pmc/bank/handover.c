@@ -22,24 +22,6 @@ struct adoption {
 	uint64_t saved_ns;
 };
 
-static void transfer_event(struct state_io *io, const struct bank *bank, struct event **event)
-{
-	char *name = *event ? (*event)->name : NULL;
-	struct error err;
-
-	if (bank->target->kind != TARGET_DEVICE) {
-		event_transfer(io, event);
-		return;
-	}
-	state_string(io, &name);
-	if (!io->loading || !name)
-		return;
-	*event = bank->source->ops->resolve(bank->source, name, &bank->target->chooser, &err);
-	if (!*event)
-		state_refuse(&err);
-	free(name);
-}
-
 static void transfer_options(struct state_io *io, struct slot_config *config)
 {
 	state_string(io, &config->filter);
@@ -52,10 +34,9 @@ static void transfer_options(struct state_io *io, struct slot_config *config)
 	caller_transfer(io, &config->requester);
 }
 
-static void transfer_config(struct state_io *io, const struct bank *bank,
-			    struct slot_config *config)
+static void transfer_config(struct state_io *io, struct slot_config *config)
 {
-	transfer_event(io, bank, &config->event);
+	event_transfer(io, &config->event);
 	if (config->event)
 		transfer_options(io, config);
 }
@@ -104,7 +85,7 @@ static void transfer_slot(struct state_io *io, struct bank *bank, unsigned index
 {
 	struct slot *slot = &bank->slots[index];
 
-	transfer_config(io, bank, &slot->config);
+	transfer_config(io, &slot->config);
 	STATE(io, slot->loaded, slot->epoch, slot->was_loaded);
 	if (!slot->config.event) {
 		slot->total.accumulated.count = slot->count_at_end = slot->loaded;
@@ -159,6 +140,8 @@ static void transfer_bank(struct state_io *io, void *object)
 	STATE(io, bank->clock.stopped_ns, bank->clock.ended, bank->cgroup, bank->descriptors);
 	descendants_transfer(io, &bank->descendants);
 	transfer_bank_options(io, &bank->options);
+	if (io->loading && bank->source->ops->adopt)
+		bank->source->ops->adopt(bank->source, &bank->options);
 	metric_set_transfer(io, &bank->metrics);
 	transfer_options(io, &bank->metric_slots);
 	transfer_marks(io, bank);
@@ -226,7 +209,7 @@ static void transfer_draft(struct state_io *io, void *object)
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		struct slot_draft *slot = &draft->slots[i];
 
-		transfer_config(io, bank, &slot->config);
+		transfer_config(io, &slot->config);
 		STATE(io, slot->restart, slot->reload, slot->reset, slot->loaded);
 	}
 }
@@ -236,7 +219,8 @@ void plan_save(struct plan *plan)
 	const struct bank *bank = plan->bank;
 	bool touches = false;
 
-	if (state_mode() != STATE_LIVE || !bank->record)
+	/* Applying a draft again could wait for a card, so its counters go back instead. */
+	if (state_mode() != STATE_LIVE || !bank->record || bank->target->kind == TARGET_DEVICE)
 		return;
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		const struct step *step = &plan->steps[i];

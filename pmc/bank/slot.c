@@ -91,7 +91,8 @@ static void move_marks(struct slot *slot, bool accumulate)
 	struct error ignored;
 
 	if (!slot->cpus) {
-		read_total(slot, &(uint64_t){ 0 }, &ignored);
+		if (read_total(slot, &(uint64_t){ 0 }, &ignored) < 0 && slot->counter->ops->forget)
+			slot->latest = slot->counter->ops->forget(slot->counter);
 		move_mark(&slot->total, &slot->latest, accumulate);
 		return;
 	}

@@ -42,6 +42,8 @@ enum record_kind {
 	RECORD_RELOAD = 21,
 	RECORD_RESERVED = 22,
 	RECORD_DICTIONARY = 23,
+	RECORD_GPU_COUNTER = 30,
+	RECORD_WAITING_LINES = 31,
 	RECORD_STREAM = 32,
 	RECORD_LOCK = 33,
 };
@@ -107,6 +109,7 @@ void *state_allocate(size_t size);
 int state_list_inherited(struct error *err);
 /* Keeps an inherited descriptor. state_inherit has made them all close-on-exec. */
 void state_claim(int fd);
+bool state_is_unclaimed(int fd);
 /*
  * Closes those that nobody has claimed, other than 0, 1 and 2. Perf events are stopped at once, but
  * closed on a timer thread, since a tracepoint's last close is slow.

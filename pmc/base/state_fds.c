@@ -52,6 +52,11 @@ void state_claim(int fd)
 	unclaimed[fd] = false;
 }
 
+bool state_is_unclaimed(int fd)
+{
+	return (size_t)fd < inherited_limit && unclaimed[fd];
+}
+
 static void close_events(struct timer *timer)
 {
 	(void)timer;

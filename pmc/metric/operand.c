@@ -31,6 +31,18 @@ static struct event *lookup_on(const char *core_type, const char *name, struct e
 	return names_lookup(whole, err);
 }
 
+/* An event that a slot has is not asked of the card again, which may be hung or gone. */
+static struct event *lookup_on_device(const struct metric_scope *scope, const struct caller *author,
+				      const char *name, struct error *err)
+{
+	struct source *source = scope->source;
+
+	for (size_t i = 0; source->ops->spells && i < MAX_SLOTS; i++)
+		if (scope->slots[i] && source->ops->spells(source, name, scope->slots[i]->event))
+			return event_ref(scope->slots[i]->event);
+	return source->ops->resolve(source, name, author, err);
+}
+
 struct event *operand_resolve(const struct metric_scope *scope, struct definition definition,
 			      const struct caller *author, const char *name, struct error *err)
 {
@@ -47,7 +59,7 @@ struct event *operand_resolve(const struct metric_scope *scope, struct definitio
 	}
 	if (definition.origin == ORIGIN_USER)
 		return scope->target->kind == TARGET_DEVICE
-			       ? scope->source->ops->resolve(scope->source, name, author, err)
+			       ? lookup_on_device(scope, author, name, err)
 			       : names_lookup(name, err);
 	struct event *event = definition.origin == ORIGIN_BUILTIN
 				      ? builtin_lookup(name, err)

@@ -4,15 +4,18 @@
  *
  *   users, samples, sets   how many initialisations, GPM samples and event sets are live
  *   starts                 a line with the flags of each initialisation
+ *   cold                   a line each time that it opens dev/nvidia0 while nobody holds it
  *
  * With DRIVER_470 it lacks the symbols that that driver lacks.
  */
 
 #include <limits.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -96,6 +99,22 @@ static int ask_number(const void *device, const char *function, unsigned index, 
 	return code;
 }
 
+/* It stays open until the process ends. */
+static void open_device(void)
+{
+	static atomic_bool is_open;
+
+	FILE *device = atomic_exchange(&is_open, true) ? NULL : open_file("dev/nvidia0", "re");
+	if (!device)
+		return;
+	FILE *log = flock(fileno(device), LOCK_EX | LOCK_NB) == 0 ? open_file("cold", "ae") : NULL;
+	if (log) {
+		fputs("\n", log);
+		fclose(log);
+	}
+	flock(fileno(device), LOCK_SH);
+}
+
 /* `Init` has the milliseconds that a first start takes. */
 int nvmlInitWithFlags(unsigned flags)
 {
@@ -111,6 +130,7 @@ int nvmlInitWithFlags(unsigned flags)
 		return code;
 	if (users == 0)
 		usleep((useconds_t)answer.numbers[0] * 1000);
+	open_device();
 	last_flags = (int)flags;
 	if (publish("users", ++users) == OK)
 		return OK;

@@ -2,6 +2,7 @@
  * Linked into a copy of the daemon in place of the kernel's side of an Intel GPU's PMU. An event
  * is the file SYSROOT/pmu/CONFIG, in hex, with its count and the time in nanoseconds. As in the
  * kernel, both read from 0 at the open. With a third number, every read adds that to the count.
+ * What the kernel would keep is in a memfd with that file's name, so that it outlives a daemon.
  * Also, reading any file that holds just "EPERM" fails with that.
  */
 
@@ -10,29 +11,26 @@
 #include "pmc/base/sysfs.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
 	PMU_TYPE = 9000,
-	PMU_CPU = 1,
-	MAX_FDS = 1024
+	PMU_CPU = 1
 };
 
-static struct fake_event {
-	atomic_bool open;
-	unsigned long long config;
+struct fake_event {
+	unsigned long long type, config;
 	uint64_t start[3], added;
-} events[MAX_FDS];
+};
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker's names */
 __typeof__(perf_open) __real_perf_open, __wrap_perf_open;
 __typeof__(read) __real_read, __wrap_read;
-__typeof__(close) __real_close, __wrap_close;
 
 static int read_numbers(unsigned long long config, uint64_t numbers[3])
 {
@@ -62,13 +60,11 @@ int __wrap_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
 		return -1;
 
 	snprintf(path, sizeof(path), "%s/pmu/%llx", sysroot(), attr->config);
-	const int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd >= 0 && fd < MAX_FDS) {
-		events[fd].config = attr->config;
-		events[fd].added = 0;
-		read_numbers(attr->config, events[fd].start);
-		events[fd].open = true;
-	}
+	struct fake_event event = { PMU_TYPE, .config = attr->config };
+	const int fd =
+		read_numbers(event.config, event.start) < 0 ? -1 : memfd_create(path, MFD_CLOEXEC);
+	if (fd >= 0 && pwrite(fd, &event, sizeof(event), 0) < 0)
+		abort();
 	return fd;
 }
 
@@ -85,23 +81,20 @@ static ssize_t read_file(int fd, void *buffer, size_t size)
 
 ssize_t __wrap_read(int fd, void *buffer, size_t size)
 {
+	struct fake_event event;
 	uint64_t now[3];
 
-	if (fd < 0 || fd >= MAX_FDS || !events[fd].open)
+	if (size != 2 * sizeof(*now) || pread(fd, &event, sizeof(event), 0) != sizeof(event) ||
+	    event.type != PMU_TYPE)
 		return read_file(fd, buffer, size);
-	if (size < 2 * sizeof(*now) || read_numbers(events[fd].config, now) < 0)
+	if (read_numbers(event.config, now) < 0)
 		return -1;
-	events[fd].added += now[2];
-	now[0] += events[fd].added - events[fd].start[0];
-	now[1] -= events[fd].start[1];
+	event.added += now[2];
+	if (pwrite(fd, &event, sizeof(event), 0) < 0)
+		abort();
+	now[0] += event.added - event.start[0];
+	now[1] -= event.start[1];
 	memcpy(buffer, now, 2 * sizeof(*now));
 	return 2 * sizeof(*now);
-}
-
-int __wrap_close(int fd)
-{
-	if (fd >= 0 && fd < MAX_FDS)
-		events[fd].open = false;
-	return __real_close(fd);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */

@@ -53,6 +53,50 @@ mount_root() {
 	mount_pmcfs -o "sysroot=$ROOT" "$@"
 }
 
+# make_pmu NAME: sets $PMU.
+make_pmu() {
+	PMU=$ROOT/sys/bus/event_source/devices/$1
+	store "$PMU/type" 9000
+	store "$PMU/cpumask" 1
+	mkdir -p "$PMU"/{events,format} "$ROOT/pmu"
+	use_fake_kernel
+}
+
+# kernel_has CONFIG COUNT [TIME [STEP]]
+kernel_has() {
+	store "$ROOT/pmu/$1" "${*:2}"
+}
+
+# make_i915 SLOT PMU
+make_i915() {
+	local event
+	make_card 0 i915 "$1" 8086:9B41
+	make_pmu "$2"
+	echo config:0-20 >"$PMU/format/i915_eventid"
+	for event in rcs0-busy=0 rcs0-wait=1 rcs0-sema=2 bcs0-busy=1000 vcs0-busy=2000 \
+		vcs1-busy=2010 actual-frequency=100000 interrupts=100002 rc6-residency=100003 \
+		rc6-residency-gt1=1000000000100003; do
+		echo "config=0x${event#*=}" >"$PMU/events/${event%=*}"
+		echo 1000 >"$ROOT/pmu/${event#*=}"
+	done
+}
+
+# answer FUNCTION NUMBER...
+answer() {
+	store "$WORK/nvml/$1" "${*:2}"
+}
+
+mount_nvml() {
+	mkdir -p "$WORK/nvml"
+	WRAPPER=(env "FAKE_NVML=$WORK/nvml")
+	mount_root "$@" -o "counters=40,nvml=$BUILD/test/gpu/libfake-nvml${DRIVER:+-$DRIVER}.so"
+}
+
+mount_h100() {
+	make_device "$ROOT/sys/bus/pci/drivers/nvidia/0000:00:09.0" nvidia 0000:00:09.0 10DE:2330
+	mount_nvml "$@"
+}
+
 # use EVENTS: fills gpu0000's slots and enables them.
 use() {
 	echo "set $1; enable" >gpu0000/ctl
@@ -99,5 +143,5 @@ events_in_use() {
 
 # holds N PATTERN: the daemon has N descriptors for paths that match.
 holds() {
-	equal "$(find "/proc/$DAEMON/fd" -lname "$2" | wc -l)" "$1"
+	equal "$(find "/proc/$(serving_pid)/fd" -lname "*$2" | wc -l)" "$1"
 }

@@ -136,7 +136,7 @@ except ConnectionRefusedError:  # older kernels take no copy
 	equal "$(echo gpu*)" gpu0000
 	make_card 5 vfio-pci 0000:03:00.0 1002:744C
 	echo rescan >ctl
-	matches "$(cat "$MNT.log")" 'gpu0000 is now vfio-pci; restart'
+	matches "$(cat "$MNT.log")" 'gpu0000 is now vfio-pci; mount pmcfs again'
 }
 
 @test "info and Prometheus name the card" {

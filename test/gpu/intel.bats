@@ -2,34 +2,6 @@
 
 load gpu
 
-# make_pmu NAME: sets $PMU.
-make_pmu() {
-	PMU=$ROOT/sys/bus/event_source/devices/$1
-	store "$PMU/type" 9000
-	store "$PMU/cpumask" 1
-	mkdir -p "$PMU"/{events,format} "$ROOT/pmu"
-	use_fake_kernel
-}
-
-# kernel_has CONFIG COUNT [TIME [STEP]]
-kernel_has() {
-	store "$ROOT/pmu/$1" "${*:2}"
-}
-
-# make_i915 SLOT PMU
-make_i915() {
-	local event
-	make_card 0 i915 "$1" 8086:9B41
-	make_pmu "$2"
-	echo config:0-20 >"$PMU/format/i915_eventid"
-	for event in rcs0-busy=0 rcs0-wait=1 rcs0-sema=2 bcs0-busy=1000 vcs0-busy=2000 \
-		vcs1-busy=2010 actual-frequency=100000 interrupts=100002 rc6-residency=100003 \
-		rc6-residency-gt1=1000000000100003; do
-		echo "config=0x${event#*=}" >"$PMU/events/${event%=*}"
-		echo 1000 >"$ROOT/pmu/${event#*=}"
-	done
-}
-
 make_xe() {
 	local id=0 event
 	make_card 0 xe 0000:03:00.0 8086:E20B

@@ -11,7 +11,7 @@ fake_nvml = [
     override_options: uninstrumented,
   ),
 ]
-wrap_pmu = '-Wl,--wrap=perf_open,--wrap=read,--wrap=close'
+wrap_pmu = '-Wl,--wrap=perf_open,--wrap=read'
 fake_pmu = executable(
   'pmcfs-fake-pmu',
   'fake_pmu.c',
@@ -42,13 +42,13 @@ test(
   kwargs: unit_test,
   suite: 'gpu',
 )
-foreach name : ['amd', 'captures', 'cards', 'clients', 'hotplug', 'intel', 'nvidia', 'top']
+foreach name : ['amd', 'captures', 'cards', 'clients', 'handover', 'hotplug', 'intel', 'nvidia', 'top']
   test(
     'gpu-' + name,
     bats,
     args: files(name + '.bats'),
     kwargs: parallel_bats_test + {'depends': [test_programs, fake_nvml, fake_pmu]},
-    suite: name in ['cards', 'hotplug', 'intel'] ? ['gpu', 'threads'] : 'gpu',
+    suite: name in ['cards', 'handover', 'hotplug', 'intel'] ? ['gpu', 'threads'] : 'gpu',
   )
 endforeach
 test(

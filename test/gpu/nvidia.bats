@@ -3,23 +3,6 @@
 load gpu
 load ../event/shortage
 
-# answer FUNCTION NUMBER...
-answer() {
-	store "$WORK/nvml/$1" "${*:2}"
-}
-
-mount_nvml() {
-	mkdir -p "$WORK/nvml"
-	# shellcheck disable=SC2034 # for mount_pmcfs
-	WRAPPER=(env "FAKE_NVML=$WORK/nvml")
-	mount_root "$@" -o "counters=40,nvml=$BUILD/test/gpu/libfake-nvml${DRIVER:+-$DRIVER}.so"
-}
-
-mount_h100() {
-	make_device "$ROOT/sys/bus/pci/drivers/nvidia/0000:00:09.0" nvidia 0000:00:09.0 10DE:2330
-	mount_nvml "$@"
-}
-
 users_are() {
 	equal "$(cat "$WORK/nvml/users")" "$1"
 }

@@ -81,6 +81,52 @@ await_state() {
 	cell_is 1.000 stat coverage slot=ctr02
 }
 
+@test "counts, the set and the interval go on through a restart and a crash, with a gap" {
+	local how opened pixels=0
+	skylake ",oa-metrics=$XML,keep"
+	echo 'interval 20ms; set oa:Pixels,oa:GpuBusy; enable' >ctl
+	opened=$(tail -n 1 "$ROOT/log")
+	for how in restart_daemon crash_daemon; do
+		report 0-3:1
+		pixels=$((pixels + (3 << 33)))
+		[ $how = restart_daemon ] || count_is ctr00 $pixels
+		$how
+		count_is ctr00 $pixels
+		wait_for cell_is on stat state slot=ctr00
+		cell_is gap stat doubt slot=ctr00
+		last_logged "$opened"
+	done
+	report 0-3:1
+	count_is ctr00 $((9 << 33))
+	count_is ctr01 75000000
+	echo disable >ctl
+	: >"$ROOT/log"
+	crash_daemon
+	count_is ctr00 $((9 << 33))
+	[ ! -s "$ROOT/log" ]
+	echo enable >ctl
+	report 0-1:1
+	count_is ctr00 $((10 << 33))
+	echo 'clear; metricset ComputeBasic' >ctl
+	restart_daemon
+	columns_are 'RenderBasic no; ComputeBasic yes' metricsets name chosen
+}
+
+@test "a stream that does not open again holds up no takeover" {
+	skylake ",oa-metrics=$XML,keep"
+	echo 'set oa:Pixels; enable' >ctl
+	report 0-3:1
+	touch "$ROOT/stuck"
+	SECONDS=0
+	restart_daemon
+	restart_daemon
+	crash_daemon
+	between "$SECONDS" 0 8 # a call to the card would take 10 s
+	rm "$ROOT/stuck"
+	wait_for cell_is on stat state slot=ctr00
+	count_is ctr00 $((3 << 33))
+}
+
 @test "a gauge gives the last interval, and no number before the first reports" {
 	skylake
 	echo 'interval 20ms; set oa:GpuBusy,oa:AvgGpuCoreFrequency; enable' >ctl

@@ -139,6 +139,24 @@ unmount_pmcfs() {
 	fi
 }
 
+# The process that serves $MNT. After a restart, or under -o keep, $DAEMON is its parent.
+serving_pid() {
+	awk '$1 == "pid" { print $2 }' "$MNT/info"
+}
+
+restart_daemon() {
+	echo restart >"$MNT/ctl"
+}
+
+# Under -o keep. Returns once the next daemon serves.
+crash_daemon() {
+	local old
+	old=$(serving_pid)
+	kill -KILL "$old"
+	wait_for has_exited "$old"
+	wait_for serving_pid >/dev/null
+}
+
 # crash_pmcfs [DIR]: kills the daemon, which leaves a dead mount until the test ends.
 crash_pmcfs() {
 	local dir=${1:-$MNT}
