@@ -123,7 +123,8 @@ not read again. Further lines in the same write are run first, by the old progra
 
 If the new program is missing, cannot read the state, dies, or has not taken over
 within 10 s, the old one goes on, the write fails, and *errors* says why. It also
-fails, with EBUSY, if some other request has not ended after 7 s.
+fails, with EBUSY, if some other request has not ended after 7 s, or, without
+*-o keep*, while a call is stuck in a driver and cannot be killed.
 
 The process that was started stays, as the daemon's parent, and also becomes the
 new program. It passes on SIGTERM, SIGINT and SIGHUP, and ends as the daemon does.

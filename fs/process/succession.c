@@ -18,6 +18,7 @@
 #include "pmc/base/clock.h"
 #include "pmc/base/log.h"
 #include "pmc/base/path.h"
+#include "pmc/base/procfs.h"
 #include "pmc/names/names.h"
 
 #include <fcntl.h>
@@ -106,6 +107,37 @@ static int check_not_ending(struct error *err)
 	return 0;
 }
 
+static bool has_uninterruptible_thread(void)
+{
+	DIR *threads = opendir("/proc/self/task");
+	bool found = false;
+
+	for (pid_t thread; threads && !found && (thread = proc_next_id(threads));) {
+		char *status = status_read(thread);
+
+		found = status && strstr(status, "\nState:\tD");
+		free(status);
+	}
+	if (threads)
+		closedir(threads);
+	return found;
+}
+
+/* A daemon with no parent becomes one by an exec, which waits for its other threads to end. */
+static int check_can_exec(struct error *err)
+{
+	const uint64_t deadline_ns = clock_now_ns() + NS_PER_S / 4;
+
+	while (!launch.parent && has_uninterruptible_thread()) {
+		if (clock_now_ns() > deadline_ns)
+			return fail(err, EBUSY,
+				    "a thread is stuck in the kernel, as on a hung GPU; try again "
+				    "later, or mount with -o keep");
+		usleep(10000);
+	}
+	return 0;
+}
+
 /* The parent kills the successor first, unless it has just had it take over. */
 static void await_leave_to_go_on(void)
 {
@@ -134,7 +166,8 @@ void succession_restart(void)
 		state_set_mode(STATE_FINAL);
 		tree_record_all();
 		succession_record();
-		if (state_check(&err) == 0 && check_not_ending(&err) == 0)
+		if (state_check(&err) == 0 && check_can_exec(&err) == 0 &&
+		    check_not_ending(&err) == 0)
 			hand_over(&err);
 		await_leave_to_go_on();
 		leave_final_state();

@@ -6,7 +6,8 @@
  *             one of type 99 fails it with ENODEV
  *   denied    while this exists, adding and opening fail with EACCES
  *   unprivileged  while this exists, the memory regions show none in use
- *   stuck     while this exists, opening a stream does not return
+ *   stuck     while this exists, opening a stream does not return; if it is not empty,
+ *             the thread is in state D meanwhile
  *
  * i915's structures come from libdrm, so that they check the daemon's own.
  */
@@ -17,6 +18,8 @@
 #include <fcntl.h>
 #include <libdrm/i915_drm.h>
 #include <limits.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -26,6 +29,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define XE_QUERY 0xc0286440
@@ -94,14 +98,33 @@ static int add_config(const char *uuid)
 	return last_id;
 }
 
+/* TSan takes a call to clone for a fork. */
+extern __typeof__(clone) __clone; /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
+
+static int nap(void *unused)
+{
+	(void)unused;
+	return usleep(1000000);
+}
+
+/* As the parent of a vfork. */
+static void sleep_uninterruptibly(void)
+{
+	static _Alignas(16) char stack[1 << 16];
+
+	waitpid(__clone(nap, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD,
+			NULL),
+		NULL, 0);
+}
+
 /* The properties have the same numbers in both drivers. */
 static int open_stream(const uint64_t *properties, int flags)
 {
 	struct stat status;
 	int fd;
 
-	while (access(path("stuck"), F_OK) == 0)
-		usleep(10000);
+	while (stat(path("stuck"), &status) == 0)
+		status.st_size ? sleep_uninterruptibly() : (void)usleep(10000);
 	if (access(path("denied"), F_OK) == 0)
 		return refuse(EACCES);
 	if (properties[DRM_I915_PERF_PROP_SAMPLE_OA] != 1)

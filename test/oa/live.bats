@@ -127,6 +127,18 @@ await_state() {
 	count_is ctr00 $((3 << 33))
 }
 
+@test "without a parent, a restart is refused while a call to the card cannot be killed" {
+	skylake
+	echo 'set oa:Pixels; enable' >ctl
+	echo D >"$ROOT/stuck"
+	report type:99
+	wait_for grep -qs '^State:.D' "/proc/$DAEMON"/task/*/status
+	refuses EBUSY "$MNT/ctl" restart 'stuck in the kernel'
+	rm "$ROOT/stuck"
+	wait_for cell_is on stat state slot=ctr00
+	restart_daemon
+}
+
 @test "a gauge gives the last interval, and no number before the first reports" {
 	skylake
 	echo 'interval 20ms; set oa:GpuBusy,oa:AvgGpuCoreFrequency; enable' >ctl
