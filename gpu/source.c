@@ -121,7 +121,7 @@ static struct meter *find_meter(struct card *card, const char *name, struct erro
 {
 	struct meter *meter = find_listed(card, name, err);
 
-	return meter && card_probe_meter(card, meter, err) == 0 ? meter : NULL;
+	return meter && card_probe_meter(card, meter, err) >= 0 ? meter : NULL;
 }
 
 /* For an adopted counter, whose meter has been probed before. */
