@@ -109,8 +109,8 @@ a column _slot_*\_hits* to *top*, with the number of waits.
 
 A wait is counted when it ends, on the CPU where it does. So a task that is still asleep has not added its
 time yet. Only the part after the *enable* or *reset* counts. A system call that began before the slot was
-set is left out, and so is one that never returns. A change to the slot's own *period* or *stack* drops
-the earlier part of each wait that is under way, and gives it the doubt *gap*. *.name* is *syscall_*_N_ for a call that
+set is left out, and so is one that never returns. A change to the slot's own *period* or *stack* misses
+only a wait that ends at that moment, and gives it the doubt *gap*. *.name* is *syscall_*_N_ for a call that
 is newer than pmcfs's build, and *compat_*_N_ for that of a 32-bit task.
 
 With *period 1*, each wait is also a sample whose period is its length, so *flame.svg* shows where tasks

@@ -54,15 +54,11 @@ int keyed_plan(struct plan *plan, struct error *err)
 /* Without keys each slot has its own keyer, so a change to one leaves the others' waits alone. */
 static struct keyer *own_keyer(const struct plan *plan, unsigned index, struct error *err)
 {
-	const struct slot *slot = &plan->bank->slots[index];
-	const struct slot_config *config = &plan->draft->slots[index].config;
-	struct keyer *present = counter_keyer(slot->counter);
+	const struct bank *bank = plan->bank;
 	struct keyer_request request = { "", plan->draft->target, { NULL } };
 
-	if (present && !plan->bank->keyer && !plan->retarget && same_counter(&slot->config, config))
-		return keyer_ref(present);
-	request.slots[index] = config;
-	return keyer_create(&request, err);
+	request.slots[index] = &plan->draft->slots[index].config;
+	return keyer_create(&request, counter_keyer(bank->slots[index].counter), err);
 }
 
 int keyed_load(struct plan *plan, struct error *err)
@@ -72,7 +68,7 @@ int keyed_load(struct plan *plan, struct error *err)
 
 	for (unsigned i = 0; i < draft->slot_count; i++)
 		request.slots[i] = is_keyed(draft, i) ? &draft->slots[i].config : NULL;
-	if (*request.by && plan->rekey && !(plan->keyer = keyer_create(&request, err)))
+	if (*request.by && plan->rekey && !(plan->keyer = keyer_create(&request, NULL, err)))
 		return -1;
 	for (unsigned i = 0; i < draft->slot_count; i++) {
 		struct step *step = &plan->steps[i];

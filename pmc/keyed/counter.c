@@ -34,7 +34,8 @@ struct keyed_counter {
 	pid_t *pids; /* of the target's processes at the open */
 	size_t pid_count;
 	bool started, has_base;
-	uint64_t exec_ns; /* as in struct cell */
+	uint64_t stopped_batch; /* of the bank's groups */
+	uint64_t exec_ns;	/* as in struct cell */
 	uint64_t cgroup, followed_ns;
 	struct cpuset online;
 	struct doubts doubts;
@@ -139,18 +140,17 @@ static void take_over(struct keyed_counter *keyed)
 	keyed->keyer->owners[keyed->slot] = keyed;
 }
 
-static void set_wanted(struct keyed_counter *keyed, bool wanted)
+/* Waits count from `since_ns`, or from when they did before if that is 0. */
+static void set_wanted(struct keyed_counter *keyed, bool wanted, uint64_t since_ns)
 {
-	const uint64_t now_ns = clock_now_ns();
-
 	keyer_for_each_cpu(cpu, keyed->keyer) for (unsigned i = 0; i < keyed->inputs.count; i++)
 	{
 		volatile struct cell *cell = keyer_cell(keyed->keyer, cpu, keyed->inputs.first + i);
 
-		if (wanted) {
-			cell->since_ns = now_ns;
+		if (since_ns)
+			cell->since_ns = since_ns;
+		if (wanted)
 			cell->exec_ns = keyed->exec_ns;
-		}
 		atomic_thread_fence(memory_order_release);
 		cell->wanted = wanted && keyed->keyer->target->kind != TARGET_NONE;
 	}
@@ -229,8 +229,11 @@ static int start_events(const struct keyed_counter *keyed, struct error *err)
 static int keyed_start(struct counter *counter, struct error *err)
 {
 	struct keyed_counter *keyed = keyed_of(counter);
+	const uint64_t batch = groups_batch_number(keyed->groups);
 
 	pthread_mutex_lock(&keyed->keyer->lock);
+	const struct keyed_counter *old = keyed->keyer->owners[keyed->slot];
+	const bool goes_on = old && batch && old->stopped_batch == batch;
 	take_over(keyed);
 	install_events(keyed, true);
 	pthread_mutex_unlock(&keyed->keyer->lock);
@@ -247,7 +250,7 @@ static int keyed_start(struct counter *counter, struct error *err)
 	counter->awaits_exec = false;
 	keyed->followed_ns = clock_now_ns();
 	update_doubts(keyed);
-	set_wanted(keyed, true);
+	set_wanted(keyed, true, goes_on ? 0 : clock_now_ns());
 	keyed->keyer->has_wishes = true;
 	return 0;
 }
@@ -260,7 +263,8 @@ static void keyed_stop(struct counter *counter)
 	if (!keyed->started)
 		return;
 	update_doubts(keyed);
-	set_wanted(keyed, false);
+	set_wanted(keyed, false, 0);
+	keyed->stopped_batch = groups_batch_number(keyed->groups);
 	keyer_flush(keyed->keyer, ALL_CPUS);
 	keyer_for_each_cpu(cpu, keyed->keyer)
 	{
@@ -541,6 +545,15 @@ static struct keyed_counter *create(struct keyer *keyer, const struct counter_sp
 	return keyed;
 }
 
+/* Whether the programs read a perf event on each CPU, or write samples to one. */
+static bool has_events(const struct keyed_counter *keyed, const struct slot_config *config)
+{
+	const struct input *input = &keyed->keyer->layout.shape.inputs[keyed->inputs.first];
+
+	return input->mode == INPUT_COUNTER || input->filtered ||
+	       (keyed->inputs.is_wait && slot_samples(config));
+}
+
 struct counter *keyer_open(struct keyer *keyer, const struct counter_spec *spec, struct error *err)
 {
 	struct keyed_counter *keyed = create(keyer_ref(keyer), spec, err);
@@ -552,8 +565,7 @@ struct counter *keyer_open(struct keyer *keyer, const struct counter_spec *spec,
 		follow_cgroup(keyed);
 	if (cpuset_online(&keyed->online, err) == 0 && open_sampling(keyed, spec, err) == 0 &&
 	    (!keyer->layout.shape.of_process || add_members(keyed, spec->tasks, err) == 0) &&
-	    (!input_has_event(&keyer->layout.shape.inputs[keyed->inputs.first]) ||
-	     open_events(keyed, spec, err) == 0))
+	    (!has_events(keyed, spec->config) || open_events(keyed, spec, err) == 0))
 		return &keyed->counter;
 	keyed_close(&keyed->counter);
 	return NULL;

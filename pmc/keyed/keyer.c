@@ -7,6 +7,7 @@
 
 #include <bpf/libbpf.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -120,22 +121,38 @@ static void initialise(struct keyer *keyer)
 	pthread_mutex_init(&keyer->rows_lock, NULL);
 }
 
-struct keyer *keyer_create(const struct keyer_request *request, struct error *err)
+static bool has_same_programs(const struct keyer *a, const struct keyer *b)
 {
-	struct keyer *keyer = keyer_ref(allocate(sizeof(*keyer), err));
+	return a->target == b->target &&
+	       memcmp(&a->layout.shape, &b->layout.shape, sizeof(struct shape)) == 0 &&
+	       memcmp(a->layout.tracepoints, b->layout.tracepoints,
+		      sizeof(a->layout.tracepoints)) == 0;
+}
+
+static int start(struct keyer *keyer, struct error *err)
+{
+	if (programs_load(&keyer->programs, &keyer->layout, err) < 0)
+		return -1;
+	keyer->programs.globals->room = CROWDED_ROWS;
+	return keyer_start_sweeper(keyer, err);
+}
+
+struct keyer *keyer_create(const struct keyer_request *request, struct keyer *present,
+			   struct error *err)
+{
+	struct keyer *keyer = keyer_ref(allocate(sizeof(*keyer), err)), *result = NULL;
 
 	if (!keyer)
 		return NULL;
 	initialise(keyer);
 	keyer->target = target_ref(request->target);
-	if (layout_make(&keyer->layout, request, err) == 0 &&
-	    programs_load(&keyer->programs, &keyer->layout, err) == 0) {
-		keyer->programs.globals->room = CROWDED_ROWS;
-		if (keyer_start_sweeper(keyer, err) == 0)
-			return keyer;
-	}
+	if (layout_make(&keyer->layout, request, err) == 0)
+		result = present && has_same_programs(keyer, present) ? present
+			 : start(keyer, err) == 0		      ? keyer
+								      : NULL;
+	keyer_ref(result);
 	keyer_unref(keyer);
-	return NULL;
+	return result;
 }
 
 void keyer_transfer(struct state_io *io, const struct bank_options *options, struct keyer **pointer)

@@ -2,8 +2,8 @@
 
 /*
  * A keyer is a set of BPF programs and maps. It counts for all the slots of a bank with keys, or
- * else for one slot that has `sum` or a wait. It cannot change, so a change to its slots replaces
- * it.
+ * else for one slot that has `sum` or a wait. It cannot change, so most changes to its slots
+ * replace it.
  */
 
 #include "pmc/source.h"
@@ -20,8 +20,9 @@ static inline bool slot_needs_keyer(const struct slot_config *config,
 	return config->event && (*options->by || *config->sum || event_wait(config->event));
 }
 
-/* Loads and attaches the programs, which is slow. */
-struct keyer *keyer_create(const struct keyer_request *request, struct error *err);
+/* Loads and attaches the programs, which is slow, unless `present`, which may be NULL, has them. */
+struct keyer *keyer_create(const struct keyer_request *request, struct keyer *present,
+			   struct error *err);
 /* Both accept NULL. The programs are detached later, on a timer thread. */
 struct keyer *keyer_ref(struct keyer *keyer);
 void keyer_unref(struct keyer *keyer);

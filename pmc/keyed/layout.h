@@ -63,8 +63,7 @@ struct input {
 	__u8 multiplexed;
 	__u8 filtered; /* INPUT_HITS counts a hit only if its perf event then does */
 	__u8 weighted; /* that event adds more than 1 for a hit */
-	__u8 samples;
-	__u16 column; /* in a row. A wait's hits are in the next. */
+	__u16 column;  /* in a row. A wait's hits are in the next. */
 	struct field_place sum, fields[MAX_KEY_FIELDS];
 };
 

@@ -381,7 +381,7 @@ int programs_load(struct programs *programs, const struct keyed_layout *layout, 
 	return attach(programs, layout, err);
 }
 
-_Static_assert(sizeof(struct shape) == 5000 && sizeof(struct cell) == 192 &&
+_Static_assert(sizeof(struct shape) == 4744 && sizeof(struct cell) == 192 &&
 		       sizeof(struct globals) == 3584 && sizeof(struct cgroup_name) == 1296 &&
 		       MAP_COUNT == 8 && PROGRAM_COUNT == 20,
 	       "the maps have changed: raise MAPS_VERSION");

@@ -136,7 +136,6 @@ static int add_slot(struct keyed_layout *layout, unsigned slot, const struct slo
 	struct shape *shape = &layout->shape;
 	struct input input = { (__u8)choose_mode(config, &layout->keys),
 			       .multiplexed = config->shared && event->flags & EVENT_HARDWARE,
-			       .samples = slot_samples(config) && event_wait(event),
 			       .column = (__u16)shape->column_count };
 
 	if (check_slot(config, err) < 0 || place_fields(layout, &input, event, err) < 0 ||
@@ -222,14 +221,12 @@ static void place_keys(struct keyed_layout *layout)
 	}
 }
 
-static int check_namespaces(struct shape *shape, struct error *err)
+static int check_namespaces(struct shape *shape, bool samples_waits, struct error *err)
 {
 	const struct caller daemon = { .privileged = true };
 	struct stat root;
-	bool needs_pids = shape->of_process || shape_names_tasks(shape);
+	const bool needs_pids = shape->of_process || shape_names_tasks(shape) || samples_waits;
 
-	for (unsigned i = 0; i < shape->input_count; i++)
-		needs_pids |= shape->inputs[i].samples;
 	if (needs_pids && process_check_kernel_ids(&daemon, err) < 0)
 		return err->code != EINVAL
 			       ? -1
@@ -252,20 +249,25 @@ int layout_make(struct keyed_layout *layout, const struct keyer_request *request
 {
 	struct shape *shape = &layout->shape;
 	const struct event *first = NULL;
+	bool samples_waits = false;
 
 	for (unsigned slot = MAX_SLOTS; slot-- > 0;)
 		first = request->slots[slot] ? request->slots[slot]->event : first;
 	if (keys_parse(&layout->keys, request->by, first, err) < 0)
 		return -1;
-	for (unsigned slot = 0; slot < MAX_SLOTS; slot++)
-		if (request->slots[slot] && add_slot(layout, slot, request->slots[slot], err) < 0)
+	for (unsigned slot = 0; slot < MAX_SLOTS; slot++) {
+		const struct slot_config *config = request->slots[slot];
+
+		if (config && add_slot(layout, slot, config, err) < 0)
 			return -1;
+		samples_waits |= config && event_wait(config->event) && slot_samples(config);
+	}
 	place_keys(layout);
 	shape->of_process = request->target->kind == TARGET_PROCESS;
 	shape->of_cgroup = request->target->kind == TARGET_CGROUP;
 	memcpy(shape->setuid_calls, (__s64[]){ SYS_setuid, SYS_setreuid, SYS_setresuid },
 	       sizeof(shape->setuid_calls));
-	return check_namespaces(shape, err);
+	return check_namespaces(shape, samples_waits, err);
 }
 
 void layout_transfer(struct state_io *io, struct keyed_layout *layout, const char *by)
@@ -274,6 +276,7 @@ void layout_transfer(struct state_io *io, struct keyed_layout *layout, const cha
 	struct error err;
 
 	state_sparse(io, &layout->shape, sizeof(layout->shape));
+	state_sparse(io, layout->tracepoints, sizeof(layout->tracepoints));
 	if (io->loading && keys_parse(&layout->keys, by, NULL, &err) < 0)
 		state_refuse(&err);
 	for (size_t i = 0; i < layout->keys.count; i++)

@@ -25,14 +25,7 @@ struct keyed_layout {
 int layout_make(struct keyed_layout *layout, const struct keyer_request *request,
 		struct error *err);
 
-/* Leaves out what only programs_load needs. */
 void layout_transfer(struct state_io *io, struct keyed_layout *layout, const char *by);
-
-/* Whether the input has a perf event on each CPU. */
-static inline bool input_has_event(const struct input *input)
-{
-	return input->mode == INPUT_COUNTER || input->filtered || input->samples;
-}
 
 static inline bool shape_names_tasks(const struct shape *shape)
 {

@@ -66,7 +66,7 @@ static __always_inline void count_wait(void *context, __u64 *key, const struct t
 		__u64 *row = find_row(key, task, &position);
 		count(row, input->column, cell, ns);
 		add_to(row, input->column + 1, &cell->other_hits, 1);
-		if (!input->samples)
+		if (!cell->event_id)
 			continue;
 		struct wait_record record = { wait->left_ns, ns, task->tgid, task->pid,
 					      wait->mode == INPUT_SYSCALL ? WAIT_WHOLE : WAIT_END };
@@ -84,12 +84,13 @@ static __always_inline void sample_start(void *context, const struct task_struct
 	for (__u32 i = 0; i < MAX_INPUTS && i < shape.input_count; i++) {
 		const __u8 mode = shape.inputs[i].mode;
 
-		if (!shape.inputs[i].samples ||
-		    !(mode == INPUT_RUNQUEUE || (mode == INPUT_OFF_CPU && stamps->blocked_ns)))
+		if (mode != INPUT_RUNQUEUE && (mode != INPUT_OFF_CPU || !stamps->blocked_ns))
 			continue;
 		const struct cell *cell = element(&cells, cell_index(i));
+		if (!cell || !cell->wanted || !cell->event_id)
+			continue;
 		locate(task, &position);
-		if (cell && cell->wanted && member_exec_ns(task, &position) >= (__s64)cell->exec_ns)
+		if (member_exec_ns(task, &position) >= (__s64)cell->exec_ns)
 			bpf_perf_event_output(context, &events, cell_index(i), &record,
 					      sizeof(record));
 	}

@@ -61,6 +61,16 @@ load keyed
 	cell_is - stat doubt slot=ctr00
 }
 
+@test "and when its own slot starts to take samples" {
+	start_workload getsid 1
+	echo "pid $WORKLOAD; set off-cpu; enable" >ctl
+	sleep 0.3
+	echo 'period 1' >ctl
+	go
+	between "$(count ctr00)" 300000000 "$(($(cell stat enabled_ns slot=ctr00) + 1000000))"
+	between "$(weight '^workload;\\[unknown] ')" 300000000 "$(count ctr00)"
+}
+
 # weight REGEX: the sum over the profile's stacks that match.
 weight() {
 	awk -v stack="$1" '$0 ~ stack { sum += $NF } END { printf "%.0f\n", sum }' profile
