@@ -34,7 +34,7 @@ enum {
 enum {
 	REG_CFA = REG_PC + 1,
 	REG_COUNT,
-	CFI_BLOCK_BYTES = 4096, /* of code, whose rules are asked for together */
+	CFI_BLOCK_BYTES = 1024, /* of code, whose rules are asked for together */
 	MAX_CFI_BATCH = 64,	/* blocks */
 };
 

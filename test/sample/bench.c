@@ -1,11 +1,13 @@
 /* Compares the cost of sampling with perf record, and of reading with perf script. */
 #include "test/support/bench.h"
 #include "pmc/base/clock.h"
+#include "pmc/base/syscall.h"
 #include "test/sample/shell_number.h"
 
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,8 +17,8 @@
 #define STAT(column) "awk 'NR == 1 { while ($++i != \"" column "\"); next } { print $i }' stat"
 
 enum {
-	PROFILERS = 3,
-	ROUNDS = 12, /* each order of the profilers, twice */
+	PROFILERS = 4,
+	ROUNDS = 12,
 	SETTLE_US = 200000,
 	READING_ROUNDS = 3,
 	SAMPLES = 2000000,
@@ -63,6 +65,35 @@ static double run_with_perf(struct rounds *rounds)
 	return ms;
 }
 
+/* The floor: the kernel writes the smallest useful samples over and over, and nobody reads them. */
+static double run_with_kernel(struct rounds *rounds)
+{
+	const size_t size = (size_t)getpagesize() + (8 << 20);
+	const int cpus = (int)sysconf(_SC_NPROCESSORS_ONLN);
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_TRACEPOINT,
+		.config = (uint64_t)number_from("perf stat -vv -e " CALL " true 2>&1 | "
+						"awk '$1 == \"config\" { print $2; exit }'"),
+		.sample_period = 1,
+		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+		.inherit = 1,
+	};
+	void *rings[cpus];
+
+	(void)rounds;
+	for (int cpu = 0; cpu < cpus; cpu++) {
+		const int fd = perf_open(&attr, 0, cpu, -1, 0);
+
+		if ((rings[cpu] = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0)) == MAP_FAILED)
+			err(1, "cannot sample on CPU %d", cpu);
+		close(fd);
+	}
+	const double ms = number_from(TIMED);
+	for (int cpu = 0; cpu < cpus; cpu++)
+		munmap(rings[cpu], size);
+	return ms;
+}
+
 static double run_alone(struct rounds *rounds)
 {
 	(void)rounds;
@@ -73,7 +104,7 @@ static double run_alone(struct rounds *rounds)
 static void compare_recording(void)
 {
 	static double (*const run[PROFILERS])(struct rounds *) = { run_with_pmcfs, run_with_perf,
-								   run_alone };
+								   run_alone, run_with_kernel };
 	struct rounds profilers[PROFILERS] = { { .fewest = SAMPLES }, { .fewest = SAMPLES } };
 	struct rounds *ours = &profilers[0], *theirs = &profilers[1], *alone = &profilers[2];
 
@@ -92,9 +123,17 @@ static void compare_recording(void)
 	bench_at_least("samples kept of 2 million", ours->fewest, "", SAMPLES);
 	bench_at_most("samples lost in all rounds", ours->lost, "", 0);
 	bench_figure("samples that perf record kept", theirs->fewest, "");
-	bench_figure("2 million calls, not sampled", bench_median(alone->ms, ROUNDS), "ms");
-	bench_ratio("2 million calls, sampled", bench_median(ours->ms, ROUNDS), "perf record",
-		    bench_median(theirs->ms, ROUNDS), "ms", 1.0);
+
+	const double alone_ms = bench_median(alone->ms, ROUNDS);
+	const double our_ms = bench_median(ours->ms, ROUNDS) - alone_ms;
+	const double their_ms = bench_median(theirs->ms, ROUNDS) - alone_ms;
+	const double floor_ms = bench_median(profilers[3].ms, ROUNDS) - alone_ms;
+	bench_figure("2 million calls, not sampled", alone_ms, "ms");
+	bench_ratio("overhead of the kernel alone", floor_ms, "perf record", their_ms, "ms",
+		    BENCH_NO_TARGET);
+	bench_ratio("overhead of sampling them", our_ms, "perf record", their_ms, "ms", 1.0);
+	bench_ratio("the same", our_ms, "the kernel alone", floor_ms, "ms",
+		    our_ms <= 0.8 * their_ms ? BENCH_NO_TARGET : 1.2);
 }
 
 static double milliseconds_of(void (*job)(void *), char *argument)
