@@ -121,6 +121,10 @@ fails: a half-read text goes on, and so does a blocked *watch*, *wait*, *trace* 
 *flock*(2). Only a reader of a GPU's *oa* gets ECONNABORTED. The configuration is
 not read again. Further lines in the same write are run first, by the old program.
 
+Samples keep their names, even those of programs that have gone. The restart waits up to
+3 s for stacks that are still to be unwound, and then truncates them. New samples wait in
+the kernel's buffers meanwhile, and any that do not fit count as lost.
+
 If the new program is missing, cannot read the state, dies, or has not taken over
 within 10 s, the old one goes on, the write fails, and *errors* says why. It also
 fails, with EBUSY, if some other request has not ended after 7 s, or, without
@@ -143,7 +147,8 @@ bind mounts, open files and locks work again, and no count has missed an event.
 - A text or a listing that may have been half read gives ECONNABORTED until it is
   read from its start again. An open file that is made from samples, such as
   *perf.data*, must be opened again.
-- Samples that were only in the daemon's memory count as lost. Baselines and the closed
+- Samples that were only in the daemon's memory count as lost. That is all but those of
+  closed periods, and those that the kernel still holds. Sampling itself goes on. Baselines and the closed
   periods of a *history* stay.
 
 After a request, the parent looks at the daemon twice a second until a probe of the

@@ -129,6 +129,7 @@ pmc_sources = files(
   'sample/drain.c',
   'sample/dso.c',
   'sample/dso_file.c',
+  'sample/handover.c',
   'sample/history.c',
   'sample/keeper.c',
   'sample/maps.c',

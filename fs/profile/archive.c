@@ -3,6 +3,7 @@
 #include "pmc/base/array.h"
 #include "pmc/base/heap.h"
 #include "pmc/base/thread.h"
+#include "pmc/sample/handover.h"
 
 #include <sys/param.h>
 
@@ -288,10 +289,27 @@ static void forget_symbols(struct archive *archive)
 	archive->samples.symbols.caller.groups = &archive->groups;
 }
 
+/* A crash loses only the open period. */
+static void note_saved(const struct archive *archive)
+{
+	const struct calltree *tree = &archive->tree;
+
+	for (unsigned number = 0; archive->recorder && number < MAX_SLOTS; number++) {
+		struct call_slot open = { 0 };
+
+		for (uint32_t i = 0; archive->is_open && i < tree->slot_count; i++)
+			if (tree->slots[i].number == number)
+				open = tree->slots[i];
+		recorder_note_saved(archive->recorder, number, open.samples, open.lost);
+	}
+}
+
 static void save_changes(struct archive *archive)
 {
-	if (archive->has_changed)
-		archive_save(archive);
+	if (!archive->has_changed)
+		return;
+	archive_save(archive);
+	note_saved(archive);
 	archive->has_changed = false;
 }
 

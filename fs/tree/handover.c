@@ -10,8 +10,13 @@
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
 #include "pmc/event/dynamic.h"
+#include "pmc/sample/handover.h"
 #include "pmc/target/descendants.h"
 #include "pmc/target/monitor.h"
+
+/* For stacks that wait to be unwound, which cannot be handed over. Rings fill in the last. */
+#define SETTLE_NS (3 * NS_PER_S)
+#define LAST_SETTLE_NS (100 * NS_PER_MS)
 
 static void adopt_dir(struct state_io *io, void *unused)
 {
@@ -57,12 +62,27 @@ int tree_adopt(const struct file_index *files, const struct tree_hooks *hooks, s
 	return root ? 0 : fail(err, EBADMSG, "the state has no tree");
 }
 
+static void for_each_recorder(void (*call)(struct recorder *, uint64_t), uint64_t wait_ns)
+{
+	const uint64_t deadline_ns = clock_now_ns() + wait_ns;
+
+	for (struct dir *dir = NULL; (dir = tree_next(dir));) {
+		struct recorder *recorder = dir->bank ? bank_recorder(dir->bank) : NULL;
+
+		if (recorder)
+			call(recorder, deadline_ns);
+		recorder_unref(recorder);
+	}
+}
+
 void tree_pause(void)
 {
 	gpus_hurry();
+	for_each_recorder(recorder_settle, SETTLE_NS);
 	monitor_stop();
 	timers_pause();
 	gpus_pause();
+	for_each_recorder(recorder_pause, LAST_SETTLE_NS);
 }
 
 static void save_globals(void)
@@ -108,7 +128,7 @@ void tree_resume(void)
 						  RECORD_EDIT,	      RECORD_DESCENDANTS,
 						  RECORD_TASK_EVENTS, RECORD_ARCHIVE,
 						  RECORD_PERIOD,      RECORD_DICTIONARY,
-						  RECORD_BASELINE,    RECORD_GPU_COUNTER };
+RECORD_BASELINE, RECORD_GPU_COUNTER, RECORD_SAMPLES };
 	struct error err;
 
 	for (size_t i = 0; i < ARRAY_LEN(kinds); i++)

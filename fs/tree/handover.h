@@ -7,7 +7,7 @@
 /* In place of tree_create. It affects neither the kernel's events nor the state, and runs no timer.
  */
 int tree_adopt(const struct file_index *files, const struct tree_hooks *hooks, struct error *err);
-/* Stops the monitor and the timers. Requests must have stopped already. */
+/* Stops the monitor, the timers and the recorders. Requests must have stopped already. */
 void tree_pause(void);
 void tree_record_all(void);
 /*

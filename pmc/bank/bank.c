@@ -5,6 +5,7 @@
 #include "pmc/base/thread.h"
 #include "pmc/keyed/keyer.h"
 #include "pmc/perf/closer.h"
+#include "pmc/sample/handover.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/target/descendants.h"
 
@@ -139,6 +140,7 @@ void bank_retire(struct bank *bank)
 	bank->retired = true;
 	state_drop(RECORD_BANK, bank->record);
 	state_drop(RECORD_EDIT, bank->record);
+	recorder_drop_record(bank->recorder);
 	/* Free the PMU's counters now: a script may ask for them straight after rmdir. */
 	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
 		if (slot->config.enabled && !slot->counter->is_software)

@@ -9,6 +9,7 @@
 #include "pmc/bank/plan.h"
 #include "pmc/base/thread.h"
 #include "pmc/keyed/keyer.h"
+#include "pmc/sample/handover.h"
 #include "pmc/target/descendants.h"
 
 /* How often reads save a bank whose estimates and doubts they advance. */
@@ -64,16 +65,13 @@ static void transfer_accumulator(struct state_io *io, struct accumulator *accumu
 	transfer_reading(io, &accumulator->mark);
 }
 
-static bool can_transfer(const struct bank *bank, const struct slot_config *config)
-{
-	return bank->source->ops->transfer && !slot_samples(config);
-}
-
 static void transfer_counter(struct state_io *io, struct bank *bank, unsigned index)
 {
 	struct slot *slot = &bank->slots[index];
-	const struct counter_spec spec = { &slot->config, &bank->options, bank->target,
-					   .slot = index, .groups = &bank->groups };
+	const struct counter_spec spec = {
+		&slot->config, &bank->options,		bank->target,
+		.slot = index, .groups = &bank->groups, .recorder = bank->recorder
+	};
 
 	if (slot_needs_keyer(&slot->config, &bank->options))
 		keyer_transfer_counter(io, &spec, &slot->counter);
@@ -91,7 +89,7 @@ static void transfer_slot(struct state_io *io, struct bank *bank, unsigned index
 		slot->total.accumulated.count = slot->count_at_end = slot->loaded;
 		return;
 	}
-	bool has_counter = can_transfer(bank, &slot->config);
+	bool has_counter = bank->source->ops->transfer;
 	STATE(io, has_counter);
 	if (!has_counter && !io->loading && io->is_final)
 		slot_mark(slot, true);
@@ -148,8 +146,10 @@ static void transfer_bank(struct state_io *io, void *object)
 	charge_transfer(io, &bank->charges[bank->slot_count]);
 	groups_transfer(io, &bank->groups);
 	keyer_transfer(io, &bank->options, &bank->keyer);
+	recorder_transfer(io, &bank->recorder);
 	for (unsigned i = 0; i < slot_count; i++)
 		transfer_slot(io, bank, i);
+	recorder_transfer_samples(io, bank->recorder);
 }
 
 /* A checksum of what a read can change and the kernel does not remember, or 0. */
@@ -416,6 +416,7 @@ int bank_resume(struct bank *bank, struct error *err)
 	struct adoption *adoption = bank->adoption;
 	struct draft *draft = adoption ? adoption->draft : NULL;
 
+	recorder_resume(bank->recorder);
 	/* The record must stay as it is until the draft has been applied. */
 	bank->is_switching = draft != NULL;
 	int result = draft ? apply_again(bank, adoption, err) : 0;

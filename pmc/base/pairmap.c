@@ -57,6 +57,11 @@ void *pairmap_find(const struct pairmap *map, uint64_t a, uint64_t b)
 	return entry && entry->used ? entry->value : NULL;
 }
 
+const uint64_t *pairmap_key(const void *value)
+{
+	return (const void *)((const char *)value - offsetof(struct pairmap_entry, value));
+}
+
 void *pairmap_add(struct pairmap *map, uint64_t a, uint64_t b)
 {
 	void *value = pairmap_find(map, a, b);

@@ -18,6 +18,8 @@ void *pairmap_find(const struct pairmap *map, uint64_t a, uint64_t b);
 void *pairmap_add(struct pairmap *map, uint64_t a, uint64_t b);
 /* Returns each value in turn, then NULL. `*position` starts at 0. */
 void *pairmap_next(const struct pairmap *map, size_t *position);
+/* The two numbers of a value. */
+const uint64_t *pairmap_key(const void *value);
 uint64_t pairmap_bytes(const struct pairmap *map);
 /* Leaves the map empty and usable. */
 void pairmap_clear(struct pairmap *map);

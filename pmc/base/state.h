@@ -11,6 +11,7 @@
  */
 
 #include "pmc/base/error.h"
+#include "pmc/base/pairmap.h"
 #include "pmc/base/text.h"
 
 enum {
@@ -104,6 +105,10 @@ void state_load_all(enum record_kind kind, state_coder *code, void *context);
 void state_report_to(void (*report)(const struct error *err));
 _Noreturn void state_refuse(const struct error *err);
 void *state_allocate(size_t size);
+/* Returns its argument, unless that is NULL for want of memory. */
+void *state_allocated(void *memory);
+/* Refuses a record as damaged. */
+void state_require(bool holds);
 
 /* For state_inherit. */
 int state_list_inherited(struct error *err);
@@ -149,6 +154,8 @@ void *state_array(const struct state_io *io, size_t count, size_t item_size);
  * an object, whose fields must then follow; loading allocates it as `size` bytes of zeroes.
  */
 bool state_object(struct state_io *io, void *pointer_to_pointer, size_t size);
+/* As pairmap_next, but loading adds each entry. The value's fields must follow. */
+void *state_pairmap(struct state_io *io, struct pairmap *map, size_t *position);
 
 #define STATE_1(io, a)                                                                             \
 	({                                                                                         \

@@ -12,14 +12,24 @@ static _Noreturn void refuse_damage(void)
 	state_refuse(&(struct error){ EBADMSG, "a record of the state is damaged" });
 }
 
-void *state_allocate(size_t size)
+void state_require(bool holds)
+{
+	if (!holds)
+		refuse_damage();
+}
+
+void *state_allocated(void *memory)
 {
 	struct error err;
-	void *memory = allocate(size, &err);
 
-	if (!memory)
+	if (!memory && fail_memory(&err))
 		state_refuse(&err);
 	return memory;
+}
+
+void *state_allocate(size_t size)
+{
+	return state_allocated(allocate(size, &(struct error){ 0 }));
 }
 
 static const unsigned char *take(struct state_io *io, size_t size)
@@ -148,6 +158,17 @@ void *state_array(const struct state_io *io, size_t count, size_t item_size)
 	while (capacity < count)
 		capacity *= 2;
 	return count ? state_allocate(capacity * item_size) : NULL;
+}
+
+void *state_pairmap(struct state_io *io, struct pairmap *map, size_t *position)
+{
+	void *value = io->loading ? NULL : pairmap_next(map, position);
+
+	if (!state_number(io, value != NULL))
+		return NULL;
+	const uint64_t a = state_number(io, value ? pairmap_key(value)[0] : 0);
+	const uint64_t b = state_number(io, value ? pairmap_key(value)[1] : 0);
+	return value ?: state_allocated(pairmap_add(map, a, b));
 }
 
 /* 0 is NULL, and objects are numbered from 1 as they are first mentioned. */

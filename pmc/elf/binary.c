@@ -64,6 +64,26 @@ int binary_read(struct binary *binary, struct parser *parser, enum parser_task t
 	return binary_receive(binary, parser, request->budget, err);
 }
 
+void binary_transfer(struct state_io *io, struct binary *binary)
+{
+	struct symtab *table = &binary->table;
+
+	STATE(io, binary->segment_count, binary->build_id_size, binary->crc, binary->debug_crc,
+	      binary->entry, binary->frames_size, table->count, table->names_size);
+	STATE_CHARS(io, binary->debug_link);
+	state_require(header_is_sound(binary));
+	state_bytes(io, binary->segments, binary->segment_count * sizeof(struct segment));
+	state_bytes(io, binary->build_id, binary->build_id_size);
+	if (io->loading) {
+		table->symbols = state_allocate(table->count * sizeof(struct symbol) + 1);
+		table->names = state_allocate(table->names_size + 1);
+		binary->frames = state_allocate(binary->frames_size + 1);
+	}
+	state_bytes(io, table->symbols, table->count * sizeof(struct symbol));
+	state_bytes(io, table->names, table->names_size);
+	state_bytes(io, binary->frames, binary->frames_size);
+}
+
 void binary_free(struct binary *binary)
 {
 	symtab_free(&binary->table);

@@ -2,6 +2,7 @@
 
 /* What a parser found in an ELF file or a JIT map, for naming samples. */
 
+#include "pmc/base/state.h"
 #include "pmc/elf/parser.h"
 #include "pmc/elf/symtab.h"
 
@@ -39,6 +40,7 @@ int binary_read(struct binary *binary, struct parser *parser, enum parser_task t
 		const struct binary_request *request, struct error *err);
 /* The second half of that: checks a reply. `binary` is empty after a failure. */
 int binary_receive(struct binary *binary, struct parser *parser, size_t budget, struct error *err);
+void binary_transfer(struct state_io *io, struct binary *binary);
 void binary_free(struct binary *binary);
 uint64_t binary_bytes(const struct binary *binary);
 

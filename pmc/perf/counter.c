@@ -12,6 +12,7 @@
 #include "pmc/perf/closer.h"
 #include "pmc/perf/refusal.h"
 #include "pmc/perf/split.h"
+#include "pmc/sample/handover.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/target/cgroup.h"
 #include "pmc/target/descendants.h"
@@ -554,9 +555,12 @@ static void transfer_config(struct state_io *io, struct fd_config *config)
 static void perf_transfer(struct source *source, struct state_io *io,
 			  const struct counter_spec *spec, struct counter **counter)
 {
-	struct perf_counter *perf = io->loading ? state_allocate(sizeof(*perf)) : perf_of(*counter);
-
 	(void)source;
+	if (state_number(io, !io->loading && (*counter)->ops != &perf_counter_ops)) {
+		split_transfer(io, spec, counter);
+		return;
+	}
+	struct perf_counter *perf = io->loading ? state_allocate(sizeof(*perf)) : perf_of(*counter);
 	if (io->loading) {
 		*counter = &perf->counter;
 		perf->counter.ops = &perf_counter_ops;
@@ -573,6 +577,7 @@ static void perf_transfer(struct source *source, struct state_io *io,
 	STATE(io, perf->doubts.reasons, perf->doubts.unobserved_ns, perf->doubted_ns,
 	      perf->doubted_running_ns);
 	subcounters_transfer(io, &perf->subcounters, &perf->fd_config);
+	sampler_transfer(io, spec->recorder, &perf->fd_config.sampler);
 	for (size_t i = 0; io->loading && i < perf->subcounters.count; i++) {
 		const struct subcounter *subcounter = &perf->subcounters.list[i];
 

@@ -127,6 +127,22 @@ static const struct counter_ops split_counter_ops = {
 	.close = split_close,
 };
 
+void split_transfer(struct state_io *io, const struct counter_spec *spec, struct counter **counter)
+{
+	struct split_counter *split =
+		io->loading ? state_allocate(sizeof(*split)) : split_of(*counter);
+
+	counter_transfer(io, &split->counter);
+	STATE(io, split->started);
+	perf_source.ops->transfer(&perf_source, io, spec, &split->counting);
+	perf_source.ops->transfer(&perf_source, io, spec, &split->sampling);
+	if (!io->loading)
+		return;
+	*counter = &split->counter;
+	split->counter.ops = &split_counter_ops;
+	split->counter.shared_with = split->counting->shared_with;
+}
+
 /*
  * Which of a thread's events end a period would tell how many other tasks have had on that CPU.
  * Time and cycles tell no more than /proc/stat does.

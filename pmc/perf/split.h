@@ -10,3 +10,4 @@
 
 bool split_is_needed(const struct counter_spec *spec);
 struct counter *split_open(const struct counter_spec *spec, struct error *err);
+void split_transfer(struct state_io *io, const struct counter_spec *spec, struct counter **counter);

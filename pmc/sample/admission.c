@@ -131,6 +131,9 @@ static void record_fork(struct admission *admission, const struct fork_record *r
 	if (old && old->checked_ns <= time_ns)
 		old->until_ns = MIN(old->until_ns, time_ns);
 	request_check(admission, record->pid, record->tid);
+	/* A shell has few samples of its own, and its commands are too short to be checked. */
+	if (find(admission, record->tid))
+		request_check(admission, record->parent_pid, record->parent_tid);
 }
 
 void admission_record(struct admission *admission, const struct perf_event_header *record,
@@ -185,6 +188,18 @@ bool admission_has_threads(const struct admission *admission)
 		if (thread->until_ns == NEVER && (kill(thread->tid, 0) == 0 || errno != ESRCH))
 			return true;
 	return false;
+}
+
+/* A thread that waits for its check is left to be found again. */
+void admission_transfer(struct state_io *io, struct admission *admission)
+{
+	struct admitted_thread *thread;
+
+	for (size_t i = 0; (thread = state_pairmap(io, &admission->threads, &i));) {
+		STATE(io, thread->tid, thread->checked_ns, thread->from_ns, thread->until_ns);
+		if (io->loading && thread->from_ns == NEVER)
+			*thread = (struct admitted_thread){ .tid = thread->tid };
+	}
 }
 
 void admission_prune(struct admission *admission, uint64_t time_ns)

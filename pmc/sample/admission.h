@@ -8,6 +8,7 @@
  */
 
 #include "pmc/base/pairmap.h"
+#include "pmc/base/state.h"
 #include "pmc/target/descendants.h"
 
 #include <linux/perf_event.h>
@@ -45,5 +46,6 @@ bool admission_covers(const struct admission *admission, pid_t tid, uint64_t tim
 enum verdict admission_judge(struct admission *admission, pid_t pid, pid_t tid, uint64_t time_ns);
 /* Whether an admitted thread is still alive. */
 bool admission_has_threads(const struct admission *admission);
+void admission_transfer(struct state_io *io, struct admission *admission);
 /* Forgets threads that had ended by then, if they are many. */
 void admission_prune(struct admission *admission, uint64_t time_ns);

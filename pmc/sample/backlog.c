@@ -78,6 +78,13 @@ static bool unwind_in(struct recorder *recorder, space_id space, struct sample *
 	return is_complete;
 }
 
+void backlog_unwind_now(struct recorder *recorder, struct sample *sample,
+			const struct user_stack *stack)
+{
+	unwind_in(recorder, tracker_space(&recorder->tracker, sample->pid, sample->time_ns), sample,
+		  stack, &(uint64_t){ 0 });
+}
+
 /* A loss is dated no later than the samples that wait, or the log would move them to its time. */
 void backlog_add_loss(struct recorder *recorder, const struct destination *destination,
 		      uint64_t count, uint64_t time_ns)

@@ -25,6 +25,9 @@ struct destination {
 /* Counts a sample in the totals at once, and stores it now or later. `stack` may be NULL. */
 void backlog_add(struct recorder *recorder, const struct destination *destination,
 		 union sample_buffer *buffer, const struct user_stack *stack);
+/* Unwinds a stack as far as the rules that are at hand allow. */
+void backlog_unwind_now(struct recorder *recorder, struct sample *sample,
+			const struct user_stack *stack);
 void backlog_add_loss(struct recorder *recorder, const struct destination *destination,
 		      uint64_t count, uint64_t time_ns);
 /* Stores the entries that are complete. The first `forced` ever added are stored even if not. */

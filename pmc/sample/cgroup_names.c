@@ -120,6 +120,23 @@ const char *cgroup_names_path(const struct cgroup_names *names, uint16_t number)
 	return number ? names->blocks[number / CGROUP_BLOCK][number % CGROUP_BLOCK] : NULL;
 }
 
+void cgroup_names_transfer(struct state_io *io, struct cgroup_names *names)
+{
+	const uint64_t count = state_number(io, names->count);
+	uint16_t *known;
+
+	for (uint64_t i = 1; i <= count; i++) {
+		char *path = io->loading ? NULL : (char *)cgroup_names_path(names, (uint16_t)i);
+
+		state_string(io, &path);
+		if (io->loading && !add_path(names, path))
+			state_allocated(NULL);
+	}
+	names->numbers.value_size = sizeof(uint16_t);
+	for (size_t i = 0; (known = state_pairmap(io, &names->numbers, &i));)
+		STATE(io, *known);
+}
+
 void cgroup_names_free(struct cgroup_names *names)
 {
 	for (unsigned i = 1; i <= names->count; i++)

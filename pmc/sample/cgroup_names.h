@@ -3,6 +3,7 @@
 /* The paths of the cgroups that samples were taken in, found while those still exist. */
 
 #include "pmc/base/pairmap.h"
+#include "pmc/base/state.h"
 #include "pmc/target/target.h"
 
 enum {
@@ -26,4 +27,5 @@ uint16_t cgroup_names_find(struct cgroup_names *names, uint64_t id, pid_t tid,
 			   const struct target *target);
 /* As in a target, or NULL for 0. */
 const char *cgroup_names_path(const struct cgroup_names *names, uint16_t number);
+void cgroup_names_transfer(struct state_io *io, struct cgroup_names *names);
 void cgroup_names_free(struct cgroup_names *names);

@@ -18,6 +18,9 @@ void recorder_changed(struct recorder *recorder)
 {
 	static atomic_uint_least64_t latest;
 
+	/* An earlier daemon's versions may still be in snapshots. */
+	if (!latest)
+		atomic_compare_exchange_strong(&latest, &(uint_least64_t){ 0 }, clock_now_ns());
 	recorder->version = ++latest;
 }
 
@@ -103,6 +106,13 @@ static void record_throttle(struct sampler *sampler, struct cpu_rings *rings,
 	sampler->throttled |= record->type == PERF_RECORD_THROTTLE || sampler->throttled_ns > 0;
 }
 
+/* Under -o keep, the room is given back only once the state has what was read. */
+static void end_batch(struct cpu_rings *rings)
+{
+	if (state_mode() != STATE_LIVE)
+		rings->overflowed |= ring_end(&rings->samples);
+}
+
 static bool admits(struct sampler *sampler, const struct destination *destination,
 		   const struct sample *sample)
 {
@@ -167,7 +177,7 @@ static void drain_samples(struct sampler *sampler, struct cpu_rings *rings,
 						  sample->tid, sampler->target);
 		backlog_add(sampler->recorder, &destination, &buffer, unwinds ? &stack : NULL);
 	}
-	rings->overflowed |= ring_end(&rings->samples);
+	end_batch(rings);
 }
 
 /*
@@ -199,7 +209,7 @@ static bool drain_waits(struct sampler *sampler, uint64_t began_ns, struct ring_
 				  &sampler->source.attr);
 		earliest->sample_ns = MAX(earliest->sample_ns, earliest_ns);
 		earliest->overflowed |= record->type == PERF_RECORD_LOST;
-		earliest->overflowed |= ring_end(&earliest->samples);
+		end_batch(earliest);
 	}
 }
 
@@ -228,11 +238,14 @@ void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd
 		return;
 
 	const uint64_t count = words[0], lost = words[length / 8 - 1];
-	record_kernel_loss(sampler, sample_fd->rings, lost - sample_fd->lost,
-			   sample_fd->rings->sample_ns);
+	struct cpu_rings *rings = sample_fd->rings;
+	rings->dropped += lost - sample_fd->lost;
+	record_kernel_loss(sampler, rings, sub_or_zero(rings->dropped, rings->recorded_drops),
+			   rings->sample_ns);
+	rings->recorded_drops = MAX(rings->recorded_drops, rings->dropped);
 	/* What the kernel dropped may have been a PERF_RECORD_THROTTLE. */
 	sampler->throttled |= sampler->on_hardware && lost != sample_fd->lost;
-	sample_fd->rings->counted += count - sample_fd->count;
+	rings->counted += count - sample_fd->count;
 	sample_fd->count = count;
 	sample_fd->lost = lost;
 }
@@ -347,8 +360,11 @@ static bool drain_sampler(struct sampler *sampler, uint64_t began_ns, struct rin
 			drain_samples(sampler, rings, sampler->scratch ?: scratch);
 			any = true;
 		}
-		overflowed |= rings->overflowed;
 	}
+	if (any)
+		recorder_save(sampler->recorder);
+	for (size_t i = 0; i < sampler->cpu_count; i++)
+		overflowed |= sampler->cpus[i].overflowed |= ring_end(&sampler->cpus[i].samples);
 	if (overflowed)
 		sampler_read_sample_fds(sampler, false);
 	if (sampler->admission.waiting_count && !sampler->is_starting)
@@ -364,6 +380,8 @@ bool recorder_drain(struct recorder *recorder)
 	const uint64_t began_ns = clock_now_ns();
 	bool any = false;
 
+	if (recorder->pause)
+		return false;
 	LIST_FOREACH(sampler, &recorder->samplers, link)
 		for (size_t i = 0; !recorder->held && i < sampler->cpu_count; i++)
 			ring_begin(&sampler->cpus[i].samples);

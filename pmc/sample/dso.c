@@ -229,7 +229,8 @@ static struct dso *intern(struct dsos *dsos, const struct dso *key)
 		return *found;
 
 	const size_t path_size = strlen(key->path) + 1;
-	struct dso *dso = malloc(sizeof(*dso) + path_size);
+	struct dso *dso =
+		ARRAY_GROW(dsos->list, dsos->count) ? malloc(sizeof(*dso) + path_size) : NULL;
 	if (!dso)
 		return NULL;
 	*dso = *key;
@@ -238,6 +239,8 @@ static struct dso *intern(struct dsos *dsos, const struct dso *key)
 		free(dso);
 		return NULL;
 	}
+	dsos->list[dsos->count++] = dso;
+	dso->number = dsos->count;
 	dsos->bytes += sizeof(*dso) + path_size;
 	return dso;
 }
@@ -465,6 +468,100 @@ int dsos_keep(struct dsos *dsos, struct dso *dso, struct binary *binary, uid_t p
 	return result;
 }
 
+void dsos_transfer_dso(struct state_io *io, const struct dsos *dsos, const struct dso **dso)
+{
+	const size_t number = state_number(io, *dso ? (*dso)->number : 0);
+
+	state_require(number <= dsos->count);
+	if (io->loading)
+		*dso = number ? dsos->list[number - 1] : NULL;
+}
+
+void dsos_transfer_root(struct state_io *io, const struct dsos *dsos,
+			const struct process_root **root)
+{
+	const struct process_root *at = dsos->roots;
+	size_t place = *root != NULL;
+
+	for (; *root && at != *root; at = at->next)
+		place++;
+	STATE(io, place);
+	for (size_t i = 1; io->loading && at && i < place; i++)
+		at = at->next;
+	if (io->loading)
+		*root = place ? at : NULL;
+}
+
+static void transfer_roots(struct state_io *io, struct dsos *dsos)
+{
+	for (struct process_root **root = &dsos->roots; state_number(io, *root != NULL);
+	     root = &(*root)->next) {
+		if (io->loading)
+			*root = state_allocate(sizeof(**root));
+		STATE(io, (*root)->mount, (*root)->inode, (*root)->tmp_mount);
+		state_fd(io, &(*root)->fd);
+		state_fd(io, &(*root)->tmp);
+	}
+}
+
+static void transfer_dso(struct state_io *io, struct dsos *dsos, struct dso *dso)
+{
+	const struct process_root *latest_root = dso->latest_root;
+	char *path = (char *)dso->path;
+	size_t kept = dso->kept != NULL;
+	int pin = dso->pin;
+
+	while (kept && dsos->binaries[kept - 1] != dso->kept)
+		kept++;
+	STATE(io, dso->kind, dso->device, dso->inode, dso->chooser, dso->jit_pid, dso->jit_owner,
+	      dso->latest_owner, kept);
+	STATE(io, dso->stamp.size, dso->stamp.modified_ns, dso->stamp.changed_ns,
+	      dso->stamp.born_ns);
+	STATE(io, dso->is_public, dso->broken_until_ns, dso->has_interim, dso->is_queued,
+	      dso->attempts, dso->due_ns, dso->sampled_ns);
+	state_string(io, &path);
+	state_fd(io, &pin);
+	dsos_transfer_root(io, dsos, &dso->root);
+	dsos_transfer_root(io, dsos, &latest_root);
+	dsos_transfer_dso(io, dsos, &dso->jit_parent);
+	if (!io->loading)
+		return;
+	state_require(path && kept <= dsos->binary_count);
+	dso->path = path;
+	dso->pin = pin;
+	dso->latest_root = latest_root;
+	dso->kept = kept ? dsos->binaries[kept - 1] : NULL;
+	state_allocated(intern(dsos, dso));
+	free(path);
+}
+
+void dsos_transfer(struct state_io *io, struct dsos *dsos)
+{
+	const size_t count = state_number(io, dsos->count);
+
+	STATE(io, dsos->handles);
+	charge_transfer(io, &dsos->charge);
+	transfer_roots(io, dsos);
+	STATE_ARRAY(io, dsos->binaries, dsos->binary_count);
+	for (size_t i = 0; i < dsos->binary_count; i++) {
+		if (io->loading)
+			dsos->binaries[i] = state_allocate(sizeof(struct binary));
+		binary_transfer(io, dsos->binaries[i]);
+	}
+	for (size_t i = 0; i < count; i++)
+		transfer_dso(io, dsos, io->loading ? &(struct dso){ 0 } : dsos->list[i]);
+	STATE_ARRAY(io, dsos->interims, dsos->interim_count);
+	for (size_t i = 0; i < dsos->interim_count; i++) {
+		struct interim_handle *interim = &dsos->interims[i];
+
+		dsos_transfer_dso(io, dsos, (const struct dso **)&interim->dso);
+		state_fd(io, &interim->fd);
+		STATE(io, interim->process, interim->exit_ns);
+	}
+	if (io->loading)
+		all_handles += dsos->handles + (unsigned)dsos->interim_count;
+}
+
 static void free_dso(void *item)
 {
 	struct dso *dso = item;
@@ -491,6 +588,7 @@ void dsos_free(struct dsos *dsos)
 	free(dsos->binaries);
 	quota_return(&dsos->charge);
 	tdestroy(dsos->tree, free_dso);
+	free(dsos->list);
 	all_handles -= dsos->handles;
 	*dsos = (struct dsos){ 0 };
 }

@@ -63,6 +63,7 @@ struct dso {
 	uint64_t due_ns;     /* a sample from then on brings another attempt, or review of a JIT */
 	uint64_t sampled_ns; /* the latest sample, while it is not kept */
 	struct dso *next_queued;
+	size_t number; /* its place in the set's list, from 1 */
 };
 
 enum {
@@ -72,6 +73,8 @@ enum {
 /* A set of dsos, whose addresses are stable. All zeroes is an empty set. */
 struct dsos {
 	void *tree;
+	struct dso **list; /* oldest first */
+	size_t count;
 	struct process_root *roots;
 	unsigned handles;
 	uint64_t bytes;
@@ -115,6 +118,11 @@ const struct dso *dsos_add_jit(struct dsos *dsos, const struct mapping_task *tas
 /* Looks again at the user and the /tmp of a JIT's process, either of which may have changed. */
 void dsos_review_jit(struct dsos *dsos, struct dso *dso, pid_t process);
 void dsos_free(struct dsos *dsos);
+/* The set comes first in a record, and then any pointers into it, which may be NULL. */
+void dsos_transfer(struct state_io *io, struct dsos *dsos);
+void dsos_transfer_dso(struct state_io *io, const struct dsos *dsos, const struct dso **dso);
+void dsos_transfer_root(struct state_io *io, const struct dsos *dsos,
+			const struct process_root **root);
 
 /* Holds the file, if it has no handle and the process still maps it at these addresses. */
 void dsos_hold_interim(struct dsos *dsos, struct dso *dso, pid_t process, uint64_t start,

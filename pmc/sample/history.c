@@ -67,6 +67,41 @@ bool history_add(struct history *history, const struct sideband *sideband)
 	return true;
 }
 
+static void transfer_sideband(struct state_io *io, const struct dsos *dsos,
+			      struct sideband *sideband)
+{
+	struct mapping *mapping = &sideband->mapping;
+
+	STATE(io, sideband->time_ns, sideband->kind, sideband->pid, sideband->tid);
+	if (sideband->kind == SIDEBAND_FORK) {
+		STATE(io, sideband->parent.pid, sideband->parent.tid);
+		dsos_transfer_dso(io, dsos, &sideband->jit);
+	} else if (sideband->kind == SIDEBAND_MAP) {
+		STATE(io, mapping->start, mapping->end, mapping->offset, mapping->wall_ns);
+		dsos_transfer_dso(io, dsos, &mapping->dso);
+	} else {
+		state_sparse(io, sideband->comm, sizeof(sideband->comm));
+	}
+}
+
+void history_transfer(struct state_io *io, struct history *history)
+{
+	const size_t count = state_number(io, history->count);
+	struct history_pos pos = { 0 };
+
+	cgroup_names_transfer(io, &history->cgroups);
+	dsos_transfer(io, &history->dsos);
+	for (size_t i = 0; i < count; i++) {
+		struct sideband sideband = { .mapping = { 0 } };
+
+		if (!io->loading)
+			sideband = *history_next(history, &pos);
+		transfer_sideband(io, &history->dsos, &sideband);
+		if (io->loading && !history_add(history, &sideband))
+			state_allocated(NULL);
+	}
+}
+
 uint64_t history_bytes(const struct history *history)
 {
 	return history->count * sizeof(struct sideband) + history->dsos.bytes +

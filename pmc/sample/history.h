@@ -71,6 +71,8 @@ void history_unref(struct history *history);
 struct history *history_bequeath(struct history *history);
 
 bool history_add(struct history *history, const struct sideband *sideband);
+/* Loading needs an empty history. */
+void history_transfer(struct state_io *io, struct history *history);
 uint64_t history_bytes(const struct history *history);
 /* Returns the record at `pos`, which must exist, and advances `pos`. */
 const struct sideband *history_next(const struct history *history, struct history_pos *pos);

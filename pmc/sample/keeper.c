@@ -55,6 +55,15 @@ static void enqueue(struct keeper *keeper, struct dso *dso)
 	keeper->queued++;
 }
 
+void keeper_adopt_queue(struct recorder *recorder)
+{
+	const struct history *history = recorder->tracker.history;
+
+	for (size_t i = 0; history && i < history->dsos.count; i++)
+		if (history->dsos.list[i]->is_queued)
+			enqueue(&recorder->keeper, history->dsos.list[i]);
+}
+
 /* Without a stamp, one dso stands for every version of the file, so none can be kept for it. */
 static bool can_be_kept(const struct dso *dso)
 {
@@ -195,13 +204,15 @@ static bool cfi_is_spent(const struct recorder *recorder)
 
 static bool has_work(const struct recorder *recorder)
 {
+	if (recorder->pause == PAUSE_ALL)
+		return false;
 	return recorder->keeper.first || recorder->keeper.rules.wanted_count ||
 	       cfi_is_spent(recorder) || (recorder->keeper.forker.pid && is_finished(recorder));
 }
 
 bool keeper_release_interims(struct recorder *recorder)
 {
-	return recorder->tracker.history && !recorder->backlog.entries &&
+	return recorder->tracker.history && !recorder->backlog.entries && !recorder->pause &&
 	       dsos_release_interims(&recorder->tracker.history->dsos, recorder->drained_ns);
 }
 
@@ -258,7 +269,7 @@ void keeper_start(struct recorder *recorder)
 	pthread_detach(thread);
 }
 
-void keeper_await(struct recorder *recorder)
+void keeper_await(struct recorder *recorder, uint64_t deadline_ns)
 {
 	struct keeper *keeper = &recorder->keeper;
 	const uint64_t queued = keeper->queued, added = recorder->backlog.added;
@@ -268,7 +279,8 @@ void keeper_await(struct recorder *recorder)
 		/* A reader can find names by itself, but a stack that is cut short stays so. */
 		const uint64_t limit_s =
 			recorder->backlog.removed < added ? MAX_UNWIND_WAIT_S : CALLER_TIME_LIMIT_S;
-		const struct timespec limit = clock_timespec(began_ns + limit_s * NS_PER_S);
+		const struct timespec limit =
+			clock_timespec(MIN(began_ns + limit_s * NS_PER_S, deadline_ns));
 
 		thread_expect_delay();
 		if (pthread_cond_clockwait(&keeper->progress, &recorder->lock, CLOCK_MONOTONIC,

@@ -114,7 +114,8 @@ void recorder_reset(struct recorder *recorder, unsigned slot)
 	recorder->log_count = kept;
 	if (kept == 0)
 		recorder_clear_history(recorder);
-	recorder->totals[slot] = recorder->taken[slot] = (struct sample_totals){ 0 };
+	recorder->totals[slot] = recorder->taken[slot] = recorder->saved[slot] =
+		(struct sample_totals){ 0 };
 	recorder->was_reset[slot] = true;
 	recorder_changed(recorder);
 	pthread_mutex_unlock(&recorder->lock);
@@ -207,7 +208,7 @@ static int snapshot(struct recorder *recorder, struct recording *recording, stru
 {
 	*recording = (struct recording){ .settled_ns = clock_now_ns() - SETTLING_NS };
 	recorder_drain(recorder);
-	keeper_await(recorder);
+	keeper_await(recorder, NEVER);
 	recording->spans = calloc(recorder->log_count + 1, sizeof(*recording->spans));
 	if (!recording->spans)
 		return fail_memory(err);
@@ -270,6 +271,7 @@ void recorder_set_consumer(struct recorder *recorder, struct timer *timer, uint6
 	if (!timer) {
 		recorder_drain(recorder);
 		replace_logs(recorder);
+		memcpy(recorder->saved, recorder->taken, sizeof(recorder->saved));
 		recorder_changed(recorder);
 		recorder->programs_ns = 0;
 	}

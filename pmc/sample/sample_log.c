@@ -148,6 +148,56 @@ void sample_log_lose(struct sample_log *log, uint64_t count, uint64_t time_ns)
 	log->now.lost += count;
 }
 
+void sample_transfer(struct state_io *io, struct sample *sample)
+{
+	pid_t pid = sample->pid, tid = sample->tid;
+	uint64_t cgroup = sample->cgroup, period = sample->period, depth = sample->depth;
+	uint64_t kernel_depth = sample->kernel_depth, time_ns = sample->time_ns;
+	bool in_guest = sample->in_guest, is_loss = sample->is_loss;
+
+	STATE(io, time_ns, pid, tid, cgroup, period, depth, kernel_depth, in_guest);
+	STATE(io, is_loss);
+	if (io->loading)
+		*sample = (struct sample){ time_ns,
+					   SHORT_ID(pid),
+					   SHORT_ID(tid),
+					   cgroup & UINT16_MAX,
+					   period & MAX_PERIOD,
+					   depth & MAX_DEPTH,
+					   kernel_depth & MAX_DEPTH,
+					   in_guest,
+					   is_loss };
+	state_bytes(io, sample->frames, sample->depth * sizeof(*sample->frames));
+}
+
+static void load_record(struct state_io *io, struct sample_log *log, struct sample *sample)
+{
+	sample_transfer(io, sample);
+	if (sample->is_loss)
+		sample_log_lose(log, sample->frames[0] - log->now.lost, sample->time_ns);
+	else if (!sample_log_add(log, sample, UINT64_MAX))
+		state_allocated(NULL);
+}
+
+void sample_log_transfer(struct state_io *io, struct sample_log *log)
+{
+	struct sample *buffer = io->loading ? state_allocate(sample_size(MAX_DEPTH)) : NULL;
+	struct sample_pos pos = { 0 };
+
+	for (;;) {
+		const struct sample *next = io->loading ? NULL : span_next(&log->now, &pos);
+
+		if (!state_number(io, next != NULL))
+			break;
+		if (next)
+			sample_transfer(io, (struct sample *)next);
+		else
+			load_record(io, log, buffer);
+	}
+	free(buffer);
+	STATE(io, log->wall_offset_ns, log->now.lost, log->now.loss_ns, log->last_ns);
+}
+
 struct span sample_log_span(struct sample_log *log)
 {
 	log->references++;

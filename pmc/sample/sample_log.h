@@ -2,6 +2,7 @@
 
 /* A sample log holds one slot's samples from one CPU, in time order. It is append-only. */
 
+#include "pmc/base/state.h"
 #include "pmc/event/event.h"
 #include "pmc/sample/limits.h"
 
@@ -70,6 +71,10 @@ void sample_log_unref(struct sample_log *log);
 /* Appends a copy. False if the log would exceed `max_bytes`, or without memory. */
 bool sample_log_add(struct sample_log *log, const struct sample *sample, uint64_t max_bytes);
 void sample_log_lose(struct sample_log *log, uint64_t count, uint64_t time_ns);
+/* `sample` has room for MAX_DEPTH frames when it is loaded. */
+void sample_transfer(struct state_io *io, struct sample *sample);
+/* Its records. Loading needs an empty log. */
+void sample_log_transfer(struct state_io *io, struct sample_log *log);
 
 /* The span holds a reference to the log. */
 struct span sample_log_span(struct sample_log *log);

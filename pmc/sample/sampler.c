@@ -24,12 +24,6 @@ enum {
 	STACK_RINGS_BYTES = 256 << 20, /* over all CPUs */
 };
 
-/* A dummy event that reports the forks, execs and mappings of one thread, or all, on one CPU. */
-struct sideband_fd {
-	bool open;
-	int fd;
-};
-
 static bool of_process(const struct sampler *sampler)
 {
 	return sampler->target->kind == TARGET_PROCESS;
@@ -122,7 +116,7 @@ static void close_sideband_fd(struct sampler *sampler, struct sideband_fd *sideb
 {
 	if (!sideband_fd || !sideband_fd->open)
 		return;
-	close(sideband_fd->fd);
+	state_close(sideband_fd->fd);
 	sideband_fd->open = false;
 	sampler->descriptors--;
 }
@@ -229,6 +223,9 @@ struct sampler *sampler_create(const struct counter_spec *spec, struct error *er
 		decode_sample_type(config->frequency != 0, config->stack);
 
 	pthread_mutex_lock(&recorder->lock);
+	sampler->id = clock_now_ns();
+	if (!LIST_EMPTY(&recorder->samplers))
+		sampler->id = MAX(sampler->id, LIST_FIRST(&recorder->samplers)->id + 1);
 	LIST_INSERT_HEAD(&recorder->samplers, sampler, link);
 	const int result = set_up(sampler, spec, err);
 	pthread_mutex_unlock(&recorder->lock);
@@ -359,6 +356,42 @@ static void admit_process(pid_t pid, void *context)
 	admission_add_process(&sampler->admission, pid);
 }
 
+/* A user's process outside the cgroup may enter it, or start one that does. */
+void sampler_admit(struct sampler *sampler)
+{
+	pthread_mutex_t *lock = &sampler->recorder->lock;
+
+	pthread_mutex_lock(lock);
+	sampler->is_starting = true;
+	pthread_mutex_unlock(lock);
+	if (sampler->admission.user.uid)
+		proc_scan(sampler->target, sampler->descendants, admit_process, sampler);
+	GUARD(lock);
+	admission_run_checks(&sampler->admission, lock);
+	sampler->is_starting = false;
+	collector_alert(sampler->collector);
+}
+
+static void reconnect(const struct ring *ring, int fd)
+{
+	if (ring->page && !ring->page->data_head)
+		ring_attach(ring, fd, &(struct error){ 0 });
+}
+
+void sampler_reconnect(struct sampler *sampler)
+{
+	const struct sample_fd *sample_fd;
+	const struct sideband_fd *sideband_fd;
+
+	for (size_t i = 0; (sample_fd = pairmap_next(&sampler->sample_fds, &i));)
+		if (sample_fd->open)
+			reconnect(&sample_fd->rings->samples, sample_fd->fd);
+	for (size_t i = 0; (sideband_fd = pairmap_next(&sampler->sideband_fds, &i));)
+		if (sideband_fd->open)
+			reconnect(&find_rings(sampler, (int)pairmap_key(sideband_fd)[1])->sidebands,
+				  sideband_fd->fd);
+}
+
 void sampler_start(struct sampler *sampler)
 {
 	struct recorder *recorder = sampler->recorder;
@@ -376,15 +409,8 @@ void sampler_start(struct sampler *sampler)
 		admission_clear(&sampler->admission);
 		sampler->running = true;
 	}
-	sampler->is_starting = true;
 	unlock_and_scan(sampler);
-	/* A user's process outside the cgroup may enter it, or start one that does. */
-	if (sampler->admission.user.uid)
-		proc_scan(sampler->target, sampler->descendants, admit_process, sampler);
-	GUARD(&recorder->lock);
-	admission_run_checks(&sampler->admission, &recorder->lock);
-	sampler->is_starting = false;
-	collector_alert(sampler->collector);
+	sampler_admit(sampler);
 }
 
 void sampler_stop(struct sampler *sampler)

@@ -25,6 +25,12 @@ struct sample_fd {
 	uint64_t count, lost; /* the kernel's totals when last read */
 };
 
+/* A dummy event that reports the forks, execs and mappings of one thread, or all, on one CPU. */
+struct sideband_fd {
+	bool open;
+	int fd;
+};
+
 /*
  * A sampler's rings on one CPU. Sideband records have their own ring and events, so a flood of
  * samples cannot displace them, and PERF_FORMAT_LOST counts only samples.
@@ -33,16 +39,18 @@ struct cpu_rings {
 	struct sampler *sampler;
 	int cpu;
 	struct ring samples, sidebands;
-	bool overflowed;	/* since sampler_start, so each drain reads PERF_FORMAT_LOST */
-	uint64_t throttle_ns;	/* of a PERF_RECORD_THROTTLE that is still in force, or 0 */
-	uint64_t sample_ns;	/* of the latest sample */
-	uint64_t counted;	/* events, by the descriptors' counts */
-	uint64_t accounted;	/* samples and losses */
-	uint64_t presumed_lost; /* by sampler_reconcile; their samples may still arrive */
+	bool overflowed;      /* since sampler_start, so each drain reads PERF_FORMAT_LOST */
+	uint64_t throttle_ns; /* of a PERF_RECORD_THROTTLE that is still in force, or 0 */
+	uint64_t sample_ns;   /* of the latest sample */
+	uint64_t counted;     /* events, by the descriptors' counts */
+	uint64_t dropped, recorded_drops; /* by their PERF_FORMAT_LOST; the part in the totals */
+	uint64_t accounted;		  /* samples and losses */
+	uint64_t presumed_lost;		  /* by sampler_reconcile; their samples may still arrive */
 };
 
 struct sampler {
 	LIST_ENTRY(sampler) link;
+	uint64_t id; /* for the state; not 0 */
 	struct recorder *recorder;
 	struct target *target;
 	struct descendants *descendants; /* of a process target, or NULL */
@@ -77,6 +85,12 @@ struct recorder {
 	uint64_t drained_ns; /* the samples up to then have left the rings */
 	size_t sidebands;    /* how many records have been drained */
 	bool held, restarting;
+	enum {
+		PAUSE_NONE,
+		PAUSE_RINGS,
+		PAUSE_ALL, /* the keeper too, since the state names the history's descriptors */
+	} pause;
+	uint64_t record; /* its id in the state, or 0 */
 	LIST_HEAD(, sampler) samplers;
 	struct sample_log **logs;
 	size_t log_count;
@@ -88,6 +102,7 @@ struct recorder {
 	struct timer *consumer;
 	uint64_t min_limit;		       /* while there is one */
 	struct sample_totals taken[MAX_SLOTS]; /* the part of `totals` that is in no log any more */
+	struct sample_totals saved[MAX_SLOTS]; /* the part of that which outlives a crash */
 	bool was_reset[MAX_SLOTS];
 	/* When its programs were last forgotten; 0 if others than the consumer may hold the
 	 * history. */
@@ -115,6 +130,12 @@ void sampler_read_sample_fds(struct sampler *sampler, bool all);
  * a software event's count must equal their sum, so any shortfall is added to the losses.
  */
 void sampler_reconcile(struct sampler *sampler);
+/* Has the threads of a user's running sampler checked. Hold no lock. */
+void sampler_admit(struct sampler *sampler);
+/* Attaches the events again to rings that may be new, because nobody had them mapped. */
+void sampler_reconnect(struct sampler *sampler);
+/* Call before a ring's data_tail passes samples that are in the totals. */
+void recorder_save(struct recorder *recorder);
 /* Starts a new history, once no log refers to the old one. */
 void recorder_clear_history(struct recorder *recorder);
 /* A running sampler, or NULL. */

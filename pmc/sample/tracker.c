@@ -41,6 +41,25 @@ void tracker_clear(struct tracker *tracker)
 	outsiders_clear(&tracker->outsiders);
 }
 
+void tracker_transfer(struct state_io *io, struct tracker *tracker)
+{
+	struct tracked_process *process;
+
+	caller_transfer(io, &tracker->chooser);
+	STATE(io, tracker->since_ns, tracker->gap_ns);
+	if (!state_number(io, tracker->history != NULL))
+		return;
+	if (io->loading)
+		tracker->history = state_allocated(history_create());
+	history_transfer(io, tracker->history);
+	for (size_t i = 0; (process = state_pairmap(io, &tracker->processes, &i));) {
+		STATE(io, process->began_ns, process->known_ns, process->fingerprint,
+		      process->has_left);
+		dsos_transfer_root(io, &tracker->history->dsos, &process->root);
+		dsos_transfer_dso(io, &tracker->history->dsos, &process->jit);
+	}
+}
+
 /* attr.build_id stays 0, or some kernels mark other events' records as having a build id too. */
 struct perf_event_attr tracker_event(void)
 {

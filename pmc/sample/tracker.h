@@ -34,6 +34,8 @@ struct tracker {
 void tracker_init(struct tracker *tracker);
 /* Starts a new history. */
 void tracker_clear(struct tracker *tracker);
+/* All but the outsiders, which a rescan finds again. */
+void tracker_transfer(struct state_io *io, struct tracker *tracker);
 
 /* The dummy event that produces the records for tracker_record. */
 struct perf_event_attr tracker_event(void);

@@ -149,6 +149,30 @@ void waits_add(struct open_waits *waits, struct recorder *recorder,
 	forget(waits, entry);
 }
 
+void waits_transfer(struct state_io *io, struct open_waits *waits, struct recorder *recorder)
+{
+	union sample_buffer buffer = { 0 };
+	struct open_wait **entry;
+	size_t count = waits->count;
+
+	STATE(io, count);
+	for (size_t i = 0; io->loading && i < count; i++) {
+		const uint64_t left_ns = state_number(io, 0);
+
+		sample_transfer(io, &buffer.sample);
+		hold(waits, left_ns, &buffer.sample, NULL);
+	}
+	for (size_t i = 0; !io->loading && (entry = pairmap_next(&waits->by_thread, &i));) {
+		if (!*entry)
+			continue;
+		memcpy(&buffer, sample_of(*entry), sample_size(sample_of(*entry)->depth));
+		if ((*entry)->unwinds)
+			backlog_unwind_now(recorder, &buffer.sample, &(*entry)->stack);
+		state_number(io, (*entry)->left_ns);
+		sample_transfer(io, &buffer.sample);
+	}
+}
+
 void waits_free(struct open_waits *waits)
 {
 	struct open_wait **entry;

@@ -18,4 +18,6 @@ struct open_waits {
 void waits_add(struct open_waits *waits, struct recorder *recorder,
 	       const struct destination *destination, const struct perf_event_header *record,
 	       const struct perf_event_attr *attr);
+/* A stack is unwound first, so that only its frames are saved. */
+void waits_transfer(struct state_io *io, struct open_waits *waits, struct recorder *recorder);
 void waits_free(struct open_waits *waits);

@@ -68,7 +68,7 @@ static double run_with_perf(struct rounds *rounds)
 /* The floor: the kernel writes the smallest useful samples over and over, and nobody reads them. */
 static double run_with_kernel(struct rounds *rounds)
 {
-	const size_t size = (size_t)getpagesize() + (8 << 20);
+	const size_t size = (size_t)getpagesize() + (256 << 10);
 	const int cpus = (int)sysconf(_SC_NPROCESSORS_ONLN);
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_TRACEPOINT,

@@ -5,6 +5,11 @@ load sampling
 USER_ID=54321
 PRIORITY=syscalls:sys_enter_getpriority
 
+teardown() {
+	[ ! -s "${WORK:-}/pid" ] || kill "$(<"$WORK/pid")"
+	clean_up
+}
+
 # enter_own_bank THREADS: with a quota that is too small for an event on each thread and CPU.
 enter_own_bank() {
 	enter_bank -o quota_descriptors=$(($1 + 4 * $(getconf _NPROCESSORS_CONF) + 10))
@@ -37,7 +42,7 @@ user_writes() {
 	install -m 4755 "$SUBJECT" "$WORK/set-id"
 	mkfifo -m 666 "$WORK/go"
 	spawn exec_as_user "$USER_ID" sh -c "exec 3<>$WORK/go
-		$(command -v workload) -t 30 -w $WORK/ready getsid 1 &
+		setpriv --pdeathsig KILL $(command -v workload) -t 30 -w $WORK/ready getsid 1 &
 		read -r _ <&3; ($SUBJECT -w $WORK/orphan split 10 & echo \$! >$WORK/pid)
 		read -r _ <&3; $WORK/set-id split 100; $SUBJECT split 1; kill \$!"
 	wait_for test -e "$WORK/ready"
@@ -46,7 +51,8 @@ user_writes() {
 	echo >"$WORK/go"
 	wait_for test -e "$WORK/orphan" -a -s "$WORK/pid"
 	user_writes enable
-	kill -USR1 "$(cat "$WORK/pid")"
+	kill -USR1 "$(<"$WORK/pid")"
+	rm "$WORK/pid"
 	echo >"$WORK/go"
 	wait "$PID"
 	timeout 20 cat trace >"$WORK/trace"

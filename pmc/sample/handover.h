@@ -1,0 +1,29 @@
+#pragma once
+
+/*
+ * Hands samplers and their recorder to the next daemon. The bank's record has each sampler's
+ * descriptors. The recorder's own has how far each ring was read, and the totals up to there. Only
+ * for a restart does it also have the samples and the history, so after a crash those count as
+ * lost.
+ */
+
+#include "pmc/base/state.h"
+#include "pmc/sample/recorder.h"
+
+/* Before a restart: waits for the files that are being read, but not past this time. */
+void recorder_settle(struct recorder *recorder, uint64_t deadline_ns);
+/* The same, and leaves the rings alone until recorder_resume. A final save needs that. */
+void recorder_pause(struct recorder *recorder, uint64_t deadline_ns);
+/* In a bank's record, before its samplers. The recorder may be NULL. */
+void recorder_transfer(struct state_io *io, struct recorder **recorder);
+/* The sampler may be NULL. */
+void sampler_transfer(struct state_io *io, struct recorder *recorder, struct sampler **sampler);
+/*
+ * After the samplers: saves or loads the recorder's own record. One that is loaded is paused. These
+ * three accept NULL.
+ */
+void recorder_transfer_samples(const struct state_io *io, struct recorder *recorder);
+void recorder_resume(struct recorder *recorder);
+void recorder_drop_record(struct recorder *recorder);
+/* The consumer has saved what it has taken of a slot, other than this many samples and losses. */
+void recorder_note_saved(struct recorder *recorder, unsigned slot, uint64_t samples, uint64_t lost);
