@@ -77,6 +77,27 @@ third $CGROUP_NAME/third 10
 	equal "$(cell "$MNT/stat" doubt | sort -u)" -
 }
 
+@test "so do slots that also take samples, and the rest of their bank" {
+	echo "pid $BASHPID; set $GETSID,$GETSID,syscall-time; by comm" >ctl
+	echo 'period 1' | tee ctr01ctl >ctr02ctl
+	echo enable >ctl
+	"$SUBJECT" getsid 10
+	replace restart
+	"$SUBJECT" getsid 20
+	echo disable >ctl
+	cell_is 30 stat samples slot=ctr01
+	cell_is 0 stat lost slot=ctr02
+	echo enable >ctl
+	replace crash "$SUBJECT" getsid 40
+	"$SUBJECT" getsid 30
+	echo disable >ctl
+	equal "$(own_rows | cut -d ' ' -f 2,3)" '100 100'
+	between "$(cell top ctr02_hits "comm=$COMM")" 100 400
+	equal "$(($(cell stat samples slot=ctr01) + $(cell stat lost slot=ctr01)))" 100
+	equal "$(cell stat doubt | sort -u)" -
+	adds_up ctr02 ctr02
+}
+
 @test "the next daemon makes room for new keys, and unloads the programs" {
 	max=$(sed -n 's/^max_keys //p' "$MNT/info")
 	echo "pid $BASHPID; set $GETSID; by tid; enable" >ctl
