@@ -136,7 +136,8 @@ static struct kallsyms *read_kallsyms(uint64_t loaded_code, struct error *err)
 		size_bpf_program(table, id);
 	if (result == 0)
 		return kallsyms;
-	kallsyms_unref(kallsyms);
+	symtab_free(table);
+	free(kallsyms);
 	return NULL;
 }
 
