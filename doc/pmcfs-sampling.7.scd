@@ -261,8 +261,8 @@ Build programs with *-fno-omit-frame-pointer*, or Rust's
 *[unknown]* ones. The depth is limited by the sysctl kernel.perf_event_max_stack.
 
 Either way, an inlined function counts as the one that it was inlined into, even if there is
-debug information: the daemon reads symbol tables and unwind tables, but no .debug_info. To see
-inlined frames, use *perf script --inline -i perf.data*.
+debug information: the daemon reads symbol tables and unwind tables, but no .debug_info. For
+inlined frames, use *perf record --call-graph dwarf*.
 
 # SYMBOLS
 

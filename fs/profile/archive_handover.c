@@ -7,6 +7,7 @@
 #include "fs/profile/archive_state.h"
 #include "pmc/base/array.h"
 #include "pmc/base/thread.h"
+#include "pmc/sample/handover.h"
 
 /* A period's record, and that of a dictionary which it is the first to use. */
 static uint64_t record_id(const struct dir *dir, uint64_t serial)
@@ -137,6 +138,29 @@ void archive_record(struct archive *archive)
 	archive_save(archive);
 }
 
+/* The daemon may have died between a slot's reset and the archive's hearing of it. */
+static void find_resets(struct archive *archive)
+{
+	const struct dir *dir = archive->dir;
+
+	for (size_t i = 0; archive->recorder && i < dir->period_count; i++) {
+		const struct packed_tree *tree = dir->periods[i]->tree;
+
+		for (const struct packed_slot *at = tree->slots;
+		     at < tree->slots + tree->slot_count; at++) {
+			const unsigned number = at->slot.number;
+
+			if (!at->slot.samples ||
+			    dir->periods[i]->serial <= archive->reset_serials[number] ||
+			    recorder_has_saved(archive->recorder, number))
+				continue;
+			archive->reset_serials[number] = archive->serial;
+			archive->expired[number] = 0;
+			archive->resets++;
+		}
+	}
+}
+
 void archive_adopt(struct dir *dir)
 {
 	struct error err;
@@ -152,4 +176,5 @@ void archive_adopt(struct dir *dir)
 	if (archive->dictionary && !dictionary_resume(archive->dictionary) && fail_memory(&err))
 		state_refuse(&err);
 	archive_resume(archive);
+	find_resets(archive);
 }

@@ -319,7 +319,8 @@ static void get_frames(struct merging *merging, uint32_t count, const char *cons
 		/* A tree's strings can reach its reader, so a hidden one is never added. */
 		if (frame.kind == CALL_KERNEL && builder->options & TREE_HIDE_KERNEL)
 			frame.name = 0;
-		else if (frame.kind == CALL_FUNCTION && detail && merging->hides_names)
+		else if (frame.kind == CALL_FUNCTION && mappings[detail].path &&
+			 merging->hides_names)
 			frame.name = name_by_file(builder, mappings[detail].path);
 		else
 			frame.name = calltree_string(builder, strings[name]);

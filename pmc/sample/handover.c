@@ -343,3 +343,9 @@ void recorder_note_saved(struct recorder *recorder, unsigned slot, uint64_t samp
 	if (!recorder->pause)
 		recorder_save(recorder);
 }
+
+bool recorder_has_saved(struct recorder *recorder, unsigned slot)
+{
+	GUARD(&recorder->lock);
+	return recorder->saved[slot].samples > 0;
+}

@@ -27,3 +27,5 @@ void recorder_resume(struct recorder *recorder);
 void recorder_drop_record(struct recorder *recorder);
 /* The consumer has saved what it has taken of a slot, other than this many samples and losses. */
 void recorder_note_saved(struct recorder *recorder, unsigned slot, uint64_t samples, uint64_t lost);
+/* Whether it has noted any samples of the slot since that was last reset. */
+bool recorder_has_saved(struct recorder *recorder, unsigned slot);

@@ -39,7 +39,7 @@ has_periods() {
 	echo 'history 1h 24h' >ctl
 	cat history/*/profile | sort | cmp - <(sort "$WORK/profile")
 	cmp hot "$WORK/hot"
-	for file in hot hot.{json,csv}; do cmp history/*/$file "$WORK/$file"; done
+	for file in hot hot.{json,csv}; do cmp history/*/"$file" "$WORK/$file"; done
 	chmod 640 history/*/hot.csv
 	equal "$(stat -c %a history/*/{hot*,flame.svg} | xargs)" '640 640 640 600'
 	set -- history/*
