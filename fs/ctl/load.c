@@ -166,15 +166,69 @@ static int visit_line(const char *bytes, size_t length, void *context, struct er
 	return 0;
 }
 
+/* The length of "bank/NAME ", if the line goes on with one plain `metric` command; otherwise 0. */
+static size_t metric_address(const char *line)
+{
+	const size_t address = strcspn(line, " \t\n") + 1, length = strcspn(line, "\r\n;#'\"");
+
+	return skip_prefix(line, BANKS_PATH "/") && address < length && line[length] == '\n' &&
+			       line[length - 1] != '\\' && skip_prefix(line + address, "metric ")
+		       ? address
+		       : 0;
+}
+
+/*
+ * Each line that adds a metric compiles all of its bank's again, so a run of them is tried as one
+ * line first. Returns the end of the run, or `lines` if there is none.
+ */
+static const char *join_metrics(const char *lines, struct config_pass *pass, bool *is_done)
+{
+	const size_t address = metric_address(lines);
+	char joined[MAX_LINE + 1], text[MAX_LINE + 1];
+	struct config_line line = pass->line;
+	const char *at = lines;
+	struct error ignored;
+	size_t used = 0;
+
+	for (; address && metric_address(at) == address && strncmp(at, lines, address) == 0;
+	     line.number++) {
+		const char *start = used ? at + address : at, *end = strchr(at, '\n') + 1;
+
+		if (used + (size_t)(end - start) > MAX_LINE)
+			break;
+		used = (size_t)((char *)mempcpy(joined + used, start, (size_t)(end - start)) -
+				joined);
+		joined[used - 1] = ';';
+		at = end;
+	}
+	line.text = text;
+	*is_done = line.number > pass->line.number + 1 &&
+		   line_clean(text, joined, used, &ignored) == 0 &&
+		   pass->visit(pass, &line, &ignored) == 0;
+	if (*is_done)
+		pass->line.number = line.number;
+	return at;
+}
+
 static void run_pass(const struct config_files *files, struct config_pass *pass)
 {
-	for (size_t i = 0; i < files->count; i++) {
-		const struct config_file *file = &files->list[i];
-		struct text tail = { 0 };
-		struct error err;
+	for (const struct config_file *file = files->list;
+	     file && file < files->list + files->count; file++) {
+		const char *at = file->text.data;
 
 		pass->line = (struct config_line){ .path = file->path };
-		lines_feed(&tail, file->text.data, file->text.length, true, visit_line, pass, &err);
+		for (size_t left = file->text.length, length; left > 0;
+		     left -= length, at += length) {
+			const char *newline = memchr(at, '\n', left);
+			bool is_done;
+
+			length = (size_t)(join_metrics(at, pass, &is_done) - at)
+					 ?: newline ? (size_t)(newline + 1 - at)
+						    : left;
+			if (!is_done)
+				lines_feed(&(struct text){ 0 }, at, length, true, visit_line, pass,
+					   &(struct error){ 0 });
+		}
 	}
 }
 

@@ -205,6 +205,14 @@ reload_as_fresh() {
 	equal "$output" "$(grep "^pmcfs: $WORK" "$MNT.log")"
 }
 
+@test "among lines that add metrics, only the bad ones fail, and each is named by its number" {
+	configure 'bank/a mkdir; cpus 0; set cs' "$(seq -f 'bank/a metric m%g = 2 * ctr00' 200)" \
+		'bank/a metric bad = 1 +' 'bank/a metric last = m200' 'bank/a enabel'
+	mount_pmcfs "${CONFIG[@]}"
+	equal "$(find bank/a/metric -type f | wc -l)" 201
+	equal "$(grep -o 'conf:[0-9]*:' errors | xargs)" 'conf:202: conf:204:'
+}
+
 @test "a reload that fails part of the way is undone" {
 	local before
 	configure 'core0000 set cs; enable' 'bank/old mkdir; cpus 0; set cs; enable'
