@@ -83,6 +83,14 @@ sweeps() {
 	sweeps 'bank/a nolabel' reload
 }
 
+@test "a restart that fails in either daemon leaves the old one with every bank" {
+	start_workload getsid 1
+	printf '%s\n' "bank/p mkdir; pid $WORKLOAD; set $OTHER; metric m = 2 * ctr00; label a=b; enable" >ctl
+	between "$(SWEEP_STEP=${SWEEP_STEP:-13} "$BUILD/test/faults/sweep" allocation "$DAEMON" write \
+		"bank/a clear; cpus 0; set $QUIET" restart)" 1 10000
+	cell_is 0 bank/p/stat count slot=ctr00
+}
+
 @test "so do keys, whose rows are read whole or not at all" {
 	local file failures
 	[ -r /sys/kernel/btf/vmlinux ] || skip 'needs a kernel with BTF'

@@ -1,7 +1,7 @@
 /*
  * stress ROUNDS CGROUP DROP_IN: run in a mount whose configuration has the file DROP_IN. Readers,
- * writers, reloads, mkdir and rmdir, clones and killed clients all go at once, until the slowest
- * has done its rounds. No count may step back.
+ * writers, reloads, restarts, mkdir and rmdir, clones and killed clients all go at once, until the
+ * slowest has done its rounds. No count may step back.
  */
 #include <err.h>
 #include <errno.h>
@@ -166,6 +166,12 @@ static void reload(unsigned *seed)
 	usleep(20000);
 }
 
+static void restart(unsigned *seed)
+{
+	usleep(500000 + (unsigned)rand_r(seed) % 2000000);
+	put("ctl", "restart");
+}
+
 /* Replaces a path in a bank with one in its latest period, if it has any. */
 static void find_period(char *path, size_t size)
 {
@@ -235,7 +241,7 @@ static const struct part {
 	void (*play)(unsigned *seed);
 	int cost; /* how many rounds one counts as */
 } parts[] = { { read_counts, 1 }, { reconfigure, 1 }, { churn_banks, 2 }, { read_files, 1 },
-	      { kill_client, 1 }, { churn_keys, 1 },  { reload, 10 } };
+	      { kill_client, 1 }, { churn_keys, 1 },  { reload, 10 },	  { restart, 50 } };
 
 struct player {
 	const struct part *part;
