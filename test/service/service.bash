@@ -68,11 +68,15 @@ make_root() {
 	mkdir "$ROOT" "$WORK/layers"
 	mount -t tmpfs -o mode=755 tmpfs "$ROOT"
 	mount -t tmpfs tmpfs "$WORK/layers"
-	for dir in usr etc var/lib/dpkg; do
-		mkdir -p "$ROOT/$dir" "$WORK/layers/$dir"/{upper,work}
-		[ ! -d "/$dir" ] || mount -t overlay overlay "$ROOT/$dir" \
-			-o "lowerdir=/$dir,upperdir=$WORK/layers/$dir/upper,workdir=$WORK/layers/$dir/work"
-	done
+	mkdir -p "$ROOT"/{usr,var/lib/dpkg/{info,triggers,updates}} "$WORK"/layers/{upper,work}
+	mount -t overlay overlay "$ROOT/usr" \
+		-o "lowerdir=/usr,upperdir=$WORK/layers/upper,workdir=$WORK/layers/work"
+	# Copies, since overlayfs gives ESTALE for what is renamed below it and changed above, as these
+	# are when apt runs beside the test. Of dpkg's database, the packages' names are enough.
+	tar -c --ignore-failed-read -C / etc var/lib/dpkg/{status,info/format} | tar -x -C "$ROOT"
+	# shellcheck disable=SC2016 # dpkg's own variable
+	dpkg-query --admindir="$ROOT/var/lib/dpkg" -W -f '${binary:Package}.list\n' 2>/dev/null |
+		(cd "$ROOT/var/lib/dpkg/info" && xargs -r touch)
 	for dir in /bin /sbin /lib /lib64; do
 		[ ! -L "$dir" ] || cp -P "$dir" "$ROOT"
 	done
