@@ -41,7 +41,7 @@ test(
   'sample-history',
   bats,
   args: files('history.bats'),
-  kwargs: bats_test + needs,
+  kwargs: parallel_bats_test + needs,
   suite: ['sample', 'threads'],
 )
 test('sample-admission', executable('admission', 'admission.c', dependencies: unit), kwargs: unit_test, suite: 'sample')
@@ -49,12 +49,12 @@ test(
   'sample-cgroups',
   bats,
   args: files('cgroups.bats'),
-  kwargs: bats_test + needs,
+  kwargs: parallel_bats_test + needs,
   suite: ['sample', 'threads'],
 )
 test('sample-split', bats, args: files('split.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-live', bats, args: files('live.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
-test('sample-periods-kept', bats, args: files('periods_kept.bats'), kwargs: bats_test + needs, suite: 'sample')
+test('sample-periods-kept', bats, args: files('periods_kept.bats'), kwargs: parallel_bats_test + needs, suite: 'sample')
 test('sample-takeover', bats, args: files('takeover.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-dwarf', bats, args: files('dwarf.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-symbols', bats, args: files('symbols.bats'), kwargs: bats_test + needs, suite: 'sample')

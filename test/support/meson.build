@@ -28,7 +28,10 @@ test_env = environment(
 test_env.prepend('PATH', meson.project_build_root() / 'fs', meson.current_build_dir())
 tap_test = {'protocol': 'tap', 'env': test_env, 'depends': test_programs, 'timeout': 300}
 
+# CI builds unit tests and fuzz targets only under a sanitizer, which is without -Dwerror.
+no_warnings = get_option('tests').enabled() ? ['-Werror'] : []
 unit = declare_dependency(
+  compile_args: no_warnings,
   link_with: static_library('unit', 'unit.c', dependencies: check, include_directories: top),
   dependencies: [check, product],
 )
@@ -57,6 +60,7 @@ elif get_option('fuzz')
   fuzzer = declare_dependency(link_args: '-fsanitize=fuzzer', dependencies: product)
 else
   fuzzer = declare_dependency(
+    compile_args: no_warnings,
     link_with: static_library('replay', '../fuzz/replay.c', include_directories: top),
     dependencies: product,
   )

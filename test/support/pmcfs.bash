@@ -82,8 +82,15 @@ exec_as_fuse_user() {
 	exec_as_user "$@"
 }
 
+# These two are polled at each mount and unmount, so they start no process.
 has_exited() {
-	grep -qs '^State:.Z' "/proc/$1/status" || [ ! -e "/proc/$1" ]
+	local state
+	{ read -r state <"/proc/$1/stat"; } 2>/dev/null || return 0
+	[[ ${state##*) } == Z* ]]
+}
+
+is_mounted() {
+	[[ $(</proc/self/mountinfo) == *" $1 "* ]]
 }
 
 # is_blocked PID...: each waits for a FUSE daemon's answer to a read, and so is past its open.
