@@ -236,8 +236,11 @@ int workers_serve(struct error *err)
 	GUARD(&lock);
 	main_thread = pthread_self();
 	stopping = false;
-	failure = add_worker();
-	if (failure == 0 && supervise())
+	failure = 0;
+	/* To give up for lack of a thread would lose the counts that a restart has just handed
+	 * over. */
+	lacks_threads = add_worker() != 0;
+	if (supervise())
 		return 1;
 	stop_workers(NEVER);
 	return failure ? fail(err, failure, "cannot serve requests: %s", strerrordesc_np(failure))

@@ -4,8 +4,8 @@
  * Run in the mount of daemon PID. Makes the first, then the second... allocation, perf_open or
  * descriptor of one operation fail, until it needs no more. A line written to the root ctl must
  * leave the tree as SETUP made it, or as it is with no fault. A read must be whole, or fail with a
- * reason in errors. $SWEEP_STEP thins the faults of a line that is slow. Prints how many of the
- * operations failed.
+ * reason in errors. $SWEEP_STEP thins out all but the last faults of a slow line. Prints how many
+ * of the operations failed.
  */
 #include "pmc/base/text.h"
 #include "test/faults/fault.h"
@@ -98,7 +98,7 @@ static void expect(const struct text *got, const struct text *expected, long nth
 static long sweep_write(const char *setup, const char *line)
 {
 	static struct text before, after, now;
-	const long step = strtol(getenv("SWEEP_STEP") ?: "1", NULL, 10);
+	long step = strtol(getenv("SWEEP_STEP") ?: "1", NULL, 10);
 	long failures = 0;
 
 	set_up(setup);
@@ -115,8 +115,12 @@ static long sweep_write(const char *setup, const char *line)
 		observe(&now);
 		expect(&now, succeeded ? &after : &before, nth);
 		failures += !succeeded;
-		if (!injected || nth >= 10000)
+		if (!injected && step > 1) {
+			nth = nth > step ? nth - step : 0;
+			step = 1;
+		} else if (!injected || nth >= 10000) {
 			return succeeded ? failures : -1;
+		}
 		if (succeeded)
 			set_up(setup);
 	}
