@@ -92,10 +92,14 @@ static uint16_t add_path(struct cgroup_names *names, char *path)
 uint16_t cgroup_names_find(struct cgroup_names *names, uint64_t id, pid_t tid,
 			   const struct target *target)
 {
+	if (!id || id == names->latest_id)
+		return id ? names->latest_number : 0;
 	names->numbers.value_size = sizeof(uint16_t);
-	uint16_t *known = id ? pairmap_find(&names->numbers, id, 0) : NULL;
-	if (!id || known)
-		return known ? *known : 0;
+	uint16_t *known = pairmap_find(&names->numbers, id, 0);
+	if (known) {
+		names->latest_id = id;
+		return names->latest_number = *known;
+	}
 
 	const char *root = cgroup_root(&(struct error){ 0 });
 	char *path = root ? path_by_thread(root, id, tid) : NULL;

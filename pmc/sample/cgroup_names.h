@@ -16,7 +16,9 @@ struct cgroup_names {
 	unsigned count;
 	uint64_t bytes;
 	struct pairmap numbers; /* by id */
-	uint64_t search_ns;	/* when cgroupfs may next be searched */
+	uint64_t latest_id;
+	uint16_t latest_number;
+	uint64_t search_ns; /* when cgroupfs may next be searched */
 };
 
 /* Whether PERF_SAMPLE_CGROUP gives the ids of cgroup v2. */

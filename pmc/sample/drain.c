@@ -120,6 +120,8 @@ static bool admits(struct sampler *sampler, const struct destination *destinatio
 	const bool is_wanted =
 		sample->time_ns >= sampler->from_ns && sample->time_ns < sampler->until_ns;
 
+	if (!sampler->admission.user.uid)
+		return is_wanted;
 	if (filter ? sample->time_ns < filter->from_ns || sample->time_ns >= filter->until_ns
 		   : !is_wanted)
 		return false;

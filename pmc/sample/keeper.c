@@ -1,5 +1,6 @@
 #include "pmc/sample/keeper.h"
 
+#include "pmc/base/array.h"
 #include "pmc/base/clock.h"
 #include "pmc/base/thread.h"
 #include "pmc/sample/dso_file.h"
@@ -36,6 +37,7 @@ void keeper_clear(struct keeper *keeper)
 		keeper->done++;
 	rule_cache_clear(&keeper->rules);
 	keeper->clears++;
+	keeper->known.history = NULL;
 	pthread_cond_broadcast(&keeper->progress);
 }
 
@@ -91,21 +93,47 @@ void keeper_note_range(struct recorder *recorder, const struct map_range *range,
 	}
 }
 
-void keeper_note_sample(struct recorder *recorder, const struct sample *sample)
+static struct kept_ranges *find_space(struct recorder *recorder, const struct sample *sample)
 {
 	struct tracker *tracker = &recorder->tracker;
-	const space_id space = sample->kernel_depth < sample->depth
-				       ? tracker_space(tracker, sample->pid, sample->time_ns)
-				       : 0;
-	struct map_range range = { 0 };
+	struct kept_ranges *known = &recorder->keeper.known;
 
-	for (unsigned i = sample->kernel_depth; space && i < sample->depth; i++) {
+	if (known->history == tracker->history &&
+	    known->sideband_count == tracker->history->count && known->pid == sample->pid &&
+	    known->from_ns <= sample->time_ns)
+		return known;
+	const space_id space = tracker_space(tracker, sample->pid, sample->time_ns);
+	const bool is_latest = space && space == replay_space(tracker->replay, sample->pid);
+	*known = (struct kept_ranges){ tracker->history, tracker->history->count, sample->pid,
+				       is_latest ? sample->time_ns : NEVER, .space = space };
+	return known;
+}
+
+static bool is_kept(const struct kept_ranges *known, uint64_t address)
+{
+	bool found = false;
+
+	for (size_t i = 0; i < ARRAY_LEN(known->ranges); i++)
+		found |= address >= known->ranges[i].start && address < known->ranges[i].end;
+	return found;
+}
+
+void keeper_note_sample(struct recorder *recorder, const struct sample *sample)
+{
+	if (sample->kernel_depth == sample->depth || !recorder->tracker.history)
+		return;
+
+	struct kept_ranges *known = find_space(recorder, sample);
+	struct map_range range = { 0 };
+	for (unsigned i = sample->kernel_depth; known->space && i < sample->depth; i++) {
 		const uint64_t address = sample_address(sample, i);
 
-		if (address >= range.start && address < range.end)
+		if ((address >= range.start && address < range.end) || is_kept(known, address))
 			continue;
-		range = replay_find(tracker->replay, space, address);
-		if (range.mapping && !range.mapping->dso->kept)
+		range = replay_find(recorder->tracker.replay, known->space, address);
+		if (range.mapping && range.mapping->dso->kept)
+			known->ranges[known->next++ % ARRAY_LEN(known->ranges)] = range;
+		else if (range.mapping)
 			keeper_note_range(recorder, &range, sample);
 	}
 }

@@ -18,6 +18,16 @@ struct keeper {
 	uint64_t queued, done;	  /* how many so far */
 	struct rule_cache rules;
 	uint64_t clears; /* how many so far */
+	/* The last sample's address space, and some of its ranges whose files are kept. */
+	struct kept_ranges {
+		const struct history *history;
+		size_t sideband_count;
+		pid_t pid;
+		uint64_t from_ns; /* NEVER if the space has changed since that sample */
+		space_id space;
+		unsigned next;
+		struct map_range ranges[4];
+	} known;
 	bool running;
 	pthread_cond_t progress;
 	/* The thread's own while it runs. */

@@ -33,15 +33,19 @@
 enum {
 	PERIODS_A_DAY = 1440,
 	SAMPLES_A_PERIOD = 2 * 99 * 60,
+	BUILD_S = 20, /* once to meet its programs, and once more to measure */
 	WARM_S = 2,
 	RUN_S = 10,
 	FEW_SAMPLES = 20,
 	DEPTH = 9,
 };
 
+/* With its parsers, whether they have ended or not. */
 static double daemon_s(pid_t daemon)
 {
-	return number_from("awk '{ print $14 + $15 + $16 + $17 }' /proc/%d/stat", daemon) /
+	return number_from("for pid in %d $(pgrep -P %d); do cat /proc/$pid/stat 2>&-; done | "
+			   "awk '{ sum += $14 + $15 + $16 + $17 } END { print sum }'",
+			   daemon, daemon) /
 	       (double)sysconf(_SC_CLK_TCK);
 }
 
@@ -88,11 +92,11 @@ static void measure(const struct bench_mount *mount, const char *sampling)
 static void measure_build(const struct bench_mount *mount)
 {
 	bench_write("ctl", "clear; set cpu-clock; freq 99; stack dwarf; history 1m 24h; enable");
-	number_from(BUILD, 2 * RUN_S);
+	number_from(BUILD, BUILD_S);
 	const double before_s = daemon_s(mount->daemon);
-	number_from(BUILD, 2 * RUN_S);
+	number_from(BUILD, BUILD_S);
 	bench_at_most("a build with stack dwarf: share of a core",
-		      100 * (daemon_s(mount->daemon) - before_s) / (2 * RUN_S), "%", 1);
+		      100 * (daemon_s(mount->daemon) - before_s) / BUILD_S, "%", 1);
 }
 
 /* The bits of `path` choose the callers. The nops prevent merging and tail calls. */
