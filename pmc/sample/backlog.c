@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-/* The sample follows, and then if it `waits`, a struct user_stack and its bytes. */
+/* The sample follows, and then if it `waits`, a copy of its stack. */
 struct backlog_entry {
 	size_t size;
 	struct destination destination; /* without a log if it was dropped */
@@ -136,7 +136,7 @@ static bool resume(struct recorder *recorder, struct backlog_entry *entry, struc
 	memcpy(sample, sample_of(entry), sample_size(sample_of(entry)->depth));
 	if (!entry->waits)
 		return true;
-	stack_of(entry)->bytes = (const uint8_t *)(stack_of(entry) + 1);
+	user_stack_moved(stack_of(entry));
 	return unwind_in(recorder, entry->space, sample, stack_of(entry), &entry->missing);
 }
 
@@ -237,7 +237,7 @@ void backlog_add(struct recorder *recorder, const struct destination *destinatio
 	const bool waits = stack && !unwind_in(recorder, space, sample, stack, &missing);
 	const size_t kept_size = sample_size(waits ? depth : sample->depth);
 	const size_t size = sizeof(struct backlog_entry) + kept_size +
-			    (waits ? sizeof(*stack) + (stack->size + 7) / 8 * 8 : 0);
+			    (waits ? sizeof(*stack) + user_stack_extra(stack) : 0);
 	struct backlog_entry *entry = destination->log && (waits || recorder->backlog.entries)
 					      ? reserve(recorder, size, sample->time_ns)
 					      : NULL;
@@ -253,7 +253,6 @@ void backlog_add(struct recorder *recorder, const struct destination *destinatio
 	memcpy(sample_of(entry), sample, kept_size);
 	if (waits) {
 		sample_of(entry)->depth = depth & MAX_DEPTH;
-		*stack_of(entry) = *stack;
-		memcpy(stack_of(entry) + 1, stack->bytes, stack->size);
+		user_stack_copy(stack_of(entry), stack);
 	}
 }

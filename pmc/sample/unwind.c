@@ -54,6 +54,25 @@ void unwind_set_registers(struct user_stack *stack, const uint64_t *sampled)
 }
 #endif
 
+size_t user_stack_extra(const struct user_stack *stack)
+{
+	return (stack->far_count + (stack->size + 7) / 8) * sizeof(uint64_t);
+}
+
+void user_stack_moved(struct user_stack *copy)
+{
+	copy->far_callers = (const uint64_t *)(copy + 1);
+	copy->bytes = (const uint8_t *)(copy->far_callers + copy->far_count);
+}
+
+void user_stack_copy(struct user_stack *copy, const struct user_stack *stack)
+{
+	*copy = *stack;
+	memcpy(mempcpy(copy + 1, stack->far_callers, stack->far_count * sizeof(uint64_t)),
+	       stack->bytes, stack->size);
+	user_stack_moved(copy);
+}
+
 /* Removes a pointer authentication code. */
 static uint64_t plain_address(uint64_t address)
 {
@@ -86,13 +105,16 @@ void unwind_set_chain(struct user_stack *stack, const uint64_t *chain, size_t le
 	size_t i = 1;
 
 	stack->far_frame = stack->registers[REG_FRAME];
+	stack->far_callers = chain;
 	stack->far_count = 0;
 	for (; i < length && read_word(&cursor, stack->far_frame + 8, &caller); i++)
 		if (plain_address(caller) != chain[i] ||
 		    !read_word(&cursor, stack->far_frame, &stack->far_frame))
 			return;
-	while (i < length && stack->far_count < PERF_MAX_STACK_DEPTH)
-		stack->far_callers[stack->far_count++] = chain[i++];
+	if (i < length) {
+		stack->far_callers = chain + i;
+		stack->far_count = length - i;
+	}
 }
 
 static bool evaluate(const struct cursor *cursor, const struct cfi_value *value, uint64_t *result)

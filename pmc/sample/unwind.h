@@ -14,7 +14,7 @@ struct user_stack {
 	 */
 	uint64_t far_frame;
 	size_t far_count;
-	uint64_t far_callers[PERF_MAX_STACK_DEPTH];
+	const uint64_t *far_callers;
 };
 
 /* What is known of the code at an address. */
@@ -33,6 +33,11 @@ struct code_info {
 };
 
 typedef struct code_info code_finder(uint64_t address, void *context);
+
+/* A copy has its arrays after it, in this many bytes. Call user_stack_moved if it is moved. */
+size_t user_stack_extra(const struct user_stack *stack);
+void user_stack_copy(struct user_stack *copy, const struct user_stack *stack);
+void user_stack_moved(struct user_stack *copy);
 
 /* For attr.sample_regs_user; 0 where stacks cannot be unwound. */
 uint64_t unwind_register_mask(void);

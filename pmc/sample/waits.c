@@ -11,7 +11,7 @@ enum {
 	MIN_STALE_THREADS = 1024
 };
 
-/* The sample follows, and then the bytes of the stack. */
+/* The stack's arrays follow, and then the sample. */
 struct open_wait {
 	size_t size;
 	uint64_t left_ns;
@@ -21,7 +21,7 @@ struct open_wait {
 
 static struct sample *sample_of(struct open_wait *wait)
 {
-	return (struct sample *)(wait + 1);
+	return (struct sample *)(void *)((char *)(wait + 1) + user_stack_extra(&wait->stack));
 }
 
 static void forget(struct open_waits *waits, struct open_wait **entry)
@@ -62,8 +62,8 @@ static void drop_stale_threads(struct open_waits *waits)
 static void hold(struct open_waits *waits, uint64_t left_ns, const struct sample *sample,
 		 const struct user_stack *stack)
 {
-	const size_t size =
-		sizeof(struct open_wait) + sample_size(sample->depth) + (stack ? stack->size : 0);
+	const size_t size = sizeof(struct open_wait) + sample_size(sample->depth) +
+			    (stack ? user_stack_extra(stack) : 0);
 
 	drop_stale_threads(waits);
 	struct open_wait **entry = pairmap_add(&waits->by_thread, (uint64_t)sample->tid, 0);
@@ -75,11 +75,9 @@ static void hold(struct open_waits *waits, uint64_t left_ns, const struct sample
 	waits->count++;
 	waits->bytes += size;
 	*wait = (struct open_wait){ size, left_ns, .unwinds = stack };
-	uint8_t *bytes = mempcpy(sample_of(wait), sample, sample_size(sample->depth));
-	if (stack) {
-		wait->stack = *stack;
-		wait->stack.bytes = memcpy(bytes, stack->bytes, stack->size);
-	}
+	if (stack)
+		user_stack_copy(&wait->stack, stack);
+	memcpy(sample_of(wait), sample, sample_size(sample->depth));
 }
 
 /* A wait that is longer than a sample's period can be, about an hour, becomes several samples. */

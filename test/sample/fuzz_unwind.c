@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 				    size,
 				    STACK_START + 16,
 				    2,
-				    { 1, CODE_END * 2 } };
+				    (uint64_t[]){ 1, CODE_END * 2 } };
 	struct parser parser = PARSER_CLOSED;
 	union sample_buffer buffer = { .sample.depth = 1 };
 	const struct sample *sample = &buffer.sample;
