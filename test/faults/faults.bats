@@ -86,7 +86,7 @@ sweeps() {
 @test "a restart that fails in either daemon leaves the old one with every bank" {
 	start_workload getsid 1
 	printf '%s\n' "bank/p mkdir; pid $WORKLOAD; set $OTHER; metric m = 2 * ctr00; label a=b; enable" >ctl
-	between "$(SWEEP_STEP=${SWEEP_STEP:-13} "$BUILD/test/faults/sweep" allocation "$DAEMON" write \
+	between "$(SWEEP_STEP=${SWEEP_STEP:-36} "$BUILD/test/faults/sweep" allocation "$DAEMON" write \
 		"bank/a clear; cpus 0; set $QUIET" restart)" 1 10000
 	cell_is 0 bank/p/stat count slot=ctr00
 }

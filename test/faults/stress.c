@@ -169,7 +169,13 @@ static void reload(unsigned *seed)
 static void restart(unsigned *seed)
 {
 	usleep(500000 + (unsigned)rand_r(seed) % 2000000);
-	put("ctl", "restart");
+	const int fd = open("ctl", O_WRONLY);
+
+	/* On a busy machine, another request may outlast its patience. */
+	while (write(fd, "restart", strlen("restart")) < 0)
+		if (errno != EBUSY)
+			err(1, "restart");
+	close(fd);
 }
 
 /* Replaces a path in a bank with one in its latest period, if it has any. */

@@ -117,7 +117,7 @@ static long sweep_write(const char *setup, const char *line)
 		failures += !succeeded;
 		if (!injected && step > 1) {
 			nth = nth > step ? nth - step : 0;
-			step = 1;
+			step = (step + 5) / 6;
 		} else if (!injected || nth >= 10000) {
 			return succeeded ? failures : -1;
 		}

@@ -52,8 +52,8 @@ test(
   kwargs: parallel_bats_test + needs,
   suite: ['sample', 'threads'],
 )
-test('sample-split', bats, args: files('split.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
-test('sample-live', bats, args: files('live.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
+test('sample-split', bats, args: files('split.bats'), kwargs: parallel_bats_test + needs, suite: ['sample', 'threads'])
+test('sample-live', bats, args: files('live.bats'), kwargs: parallel_bats_test + needs, suite: ['sample', 'threads'])
 test('sample-periods-kept', bats, args: files('periods_kept.bats'), kwargs: parallel_bats_test + needs, suite: 'sample')
 test('sample-takeover', bats, args: files('takeover.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
 test('sample-dwarf', bats, args: files('dwarf.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
