@@ -121,9 +121,11 @@ static void initialise(struct keyer *keyer)
 	pthread_mutex_init(&keyer->rows_lock, NULL);
 }
 
+/* The kernel gets a shape as bytes, and its padding is zero. */
 static bool has_same_programs(const struct keyer *a, const struct keyer *b)
 {
 	return a->target == b->target &&
+	       /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison) */
 	       memcmp(&a->layout.shape, &b->layout.shape, sizeof(struct shape)) == 0 &&
 	       memcmp(a->layout.tracepoints, b->layout.tracepoints,
 		      sizeof(a->layout.tracepoints)) == 0;

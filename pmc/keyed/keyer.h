@@ -38,9 +38,10 @@ void keyer_reload(struct keyer *keyer, const bool chosen[MAX_SLOTS],
 
 /*
  * The programs go on counting while there is no daemon, and all that they change is in their maps.
- * `keyer` may point to NULL. Loading gives a reference, and has no effect on the kernel.
+ * The keyer may be NULL. Loading gives a reference, and has no effect on the kernel.
  */
-void keyer_transfer(struct state_io *io, const struct bank_options *options, struct keyer **keyer);
+void keyer_transfer(struct state_io *io, const struct bank_options *options,
+		    struct keyer **pointer);
 /* As source_ops.transfer. */
 void keyer_transfer_counter(struct state_io *io, const struct counter_spec *spec,
 			    struct counter **counter);
