@@ -95,6 +95,7 @@ and the log, and nothing changes. Otherwise:
 - A bank that the files make is created, and one that they no longer make is removed.
 - A bank that they give any command, or did before, becomes what it would be after a
   new mount. That undoes changes by hand to its slots, modes and owners.
+  A baseline that was taken by hand stays.
 - A slot keeps its count and samples unless its target, event, levels, filter or *sum*
   changed. A change to a bank's keys or metrics may start all its counts again, as by hand.
 - Elsewhere, only the modes and owners that the files set, or did before, change. So

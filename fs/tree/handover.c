@@ -124,11 +124,11 @@ static void resume_dir(struct dir *dir)
 
 void tree_resume(void)
 {
-	static const enum record_kind kinds[] = { RECORD_DIR,	      RECORD_BANK,
-						  RECORD_EDIT,	      RECORD_DESCENDANTS,
-						  RECORD_TASK_EVENTS, RECORD_ARCHIVE,
-						  RECORD_PERIOD,      RECORD_DICTIONARY,
-RECORD_BASELINE, RECORD_GPU_COUNTER, RECORD_SAMPLES };
+	static const enum record_kind kinds[] = {
+		RECORD_DIR,	    RECORD_BANK,	RECORD_EDIT,   RECORD_DESCENDANTS,
+		RECORD_TASK_EVENTS, RECORD_ARCHIVE,	RECORD_PERIOD, RECORD_DICTIONARY,
+		RECORD_BASELINE,    RECORD_GPU_COUNTER, RECORD_SAMPLES
+	};
 	struct error err;
 
 	for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
