@@ -206,3 +206,12 @@ takeover() {
 	in_cgroup "$CGROUP/later" workload getsid 40
 	is_whole b 40
 }
+
+@test "the state of each version is taken over" {
+	local state
+	need_root
+	need_program python3
+	for state in "$BATS_TEST_DIRNAME"/state-*.json; do
+		timeout 60 unshare --mount "$BATS_TEST_DIRNAME/stored_state.py" load "$state" 3>&-
+	done
+}
