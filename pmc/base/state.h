@@ -136,6 +136,8 @@ void state_release_closes(void);
 void state_close(int fd);
 void state_defer(void (*run)(void *argument), void *argument);
 
+void state_numbers(struct state_io *io, uint64_t *numbers, size_t count);
+/* Returns the number that it has saved or loaded. */
 uint64_t state_number(struct state_io *io, uint64_t number);
 void state_bytes(struct state_io *io, void *bytes, size_t size);
 /* The same without the zeroes at the end, so that a later version's `size` may be larger. */
@@ -157,27 +159,32 @@ bool state_object(struct state_io *io, void *pointer_to_pointer, size_t size);
 /* As pairmap_next, but loading adds each entry. The value's fields must follow. */
 void *state_pairmap(struct state_io *io, struct pairmap *map, size_t *position);
 
-#define STATE_1(io, a)                                                                             \
-	({                                                                                         \
-		const uint64_t number_ = state_number(io, (uint64_t)(a));                          \
-		if ((io)->loading)                                                                 \
-			(a) = (__typeof__(((void)0, a)))number_;                                   \
-	})
-#define STATE_2(io, a, ...) (STATE_1(io, a), STATE_1(io, __VA_ARGS__))
-#define STATE_3(io, a, ...) (STATE_1(io, a), STATE_2(io, __VA_ARGS__))
-#define STATE_4(io, a, ...) (STATE_1(io, a), STATE_3(io, __VA_ARGS__))
-#define STATE_5(io, a, ...) (STATE_1(io, a), STATE_4(io, __VA_ARGS__))
-#define STATE_6(io, a, ...) (STATE_1(io, a), STATE_5(io, __VA_ARGS__))
-#define STATE_7(io, a, ...) (STATE_1(io, a), STATE_6(io, __VA_ARGS__))
-#define STATE_8(io, a, ...) (STATE_1(io, a), STATE_7(io, __VA_ARGS__))
-#define STATE_PICK(a, b, c, d, e, f, g, h, count, ...) STATE_##count
+#define STATE_EACH_1(f, i, a) f(i, a)
+#define STATE_EACH_2(f, i, a, ...) f(i, a) STATE_EACH_1(f, (i) + 1, __VA_ARGS__)
+#define STATE_EACH_3(f, i, a, ...) f(i, a) STATE_EACH_2(f, (i) + 1, __VA_ARGS__)
+#define STATE_EACH_4(f, i, a, ...) f(i, a) STATE_EACH_3(f, (i) + 1, __VA_ARGS__)
+#define STATE_EACH_5(f, i, a, ...) f(i, a) STATE_EACH_4(f, (i) + 1, __VA_ARGS__)
+#define STATE_EACH_6(f, i, a, ...) f(i, a) STATE_EACH_5(f, (i) + 1, __VA_ARGS__)
+#define STATE_EACH_7(f, i, a, ...) f(i, a) STATE_EACH_6(f, (i) + 1, __VA_ARGS__)
+#define STATE_EACH_8(f, i, a, ...) f(i, a) STATE_EACH_7(f, (i) + 1, __VA_ARGS__)
+#define STATE_PICK(a, b, c, d, e, f, g, h, count, ...) STATE_EACH_##count
+#define STATE_EACH(f, ...) STATE_PICK(__VA_ARGS__, 8, 7, 6, 5, 4, 3, 2, 1, 0)(f, 0, __VA_ARGS__)
+#define STATE_GET(i, a) (uint64_t)(a),
+#define STATE_SET(i, a) (a) = (__typeof__(((void)0, a)))numbers_[i];
 /* Up to eight integers, enums or bools. Their widths are not part of the format. */
-#define STATE(io, ...) STATE_PICK(__VA_ARGS__, 8, 7, 6, 5, 4, 3, 2, 1, 0)(io, __VA_ARGS__)
+#define STATE(io, ...)                                                                             \
+	({                                                                                         \
+		uint64_t numbers_[] = { STATE_EACH(STATE_GET, __VA_ARGS__) };                      \
+		state_numbers(io, numbers_, sizeof(numbers_) / sizeof(*numbers_));                 \
+		if ((io)->loading) {                                                               \
+			STATE_EACH(STATE_SET, __VA_ARGS__)                                         \
+		}                                                                                  \
+	})
 #define STATE_CHARS(io, array) state_chars(io, array, sizeof(array))
 /* The count. Loading allocates the items as zeroes, for ARRAY_GROW; their fields must follow. */
 #define STATE_ARRAY(io, items, count)                                                              \
 	({                                                                                         \
-		STATE_1(io, count);                                                                \
+		STATE(io, count);                                                                  \
 		if ((io)->loading)                                                                 \
 			(items) = state_array(io, (size_t)(count), sizeof(__typeof__(*(items))));  \
 	})

@@ -54,20 +54,51 @@ static uint64_t load_number(struct state_io *io)
 	refuse_damage();
 }
 
+static inline bool has_room(struct text *out, size_t size)
+{
+	return out->capacity - out->length > size || text_reserve(out, size);
+}
+
+static inline void put_number(struct text *out, uint64_t number)
+{
+	unsigned char *const start = (unsigned char *)out->data + out->length, *next = start;
+
+	for (; number >= 0x80; number >>= 7)
+		*next++ = (unsigned char)(number | 0x80);
+	*next++ = (unsigned char)number;
+	out->length += (size_t)(next - start);
+}
+
+static inline void put_counted(struct text *out, uint64_t number, const void *bytes, size_t size)
+{
+	if (!has_room(out, MAX_NUMBER_BYTES + size))
+		return;
+	put_number(out, number);
+	if (size > 0)
+		memcpy(out->data + out->length, bytes, size);
+	out->length += size;
+}
+
+void state_numbers(struct state_io *io, uint64_t *numbers, size_t count)
+{
+	if (io->loading) {
+		for (size_t i = 0; i < count; i++)
+			numbers[i] = load_number(io);
+	} else if (has_room(&io->out, count * MAX_NUMBER_BYTES)) {
+		/* A copy stays in registers, which stores of bytes would otherwise prevent. */
+		struct text out = io->out;
+
+		for (size_t i = 0; i < count; i++)
+			put_number(&out, numbers[i]);
+		io->out.length = out.length;
+	}
+}
+
 uint64_t state_number(struct state_io *io, uint64_t number)
 {
-	struct text *out = &io->out;
-
 	if (io->loading)
 		return load_number(io);
-	if (out->capacity - out->length <= MAX_NUMBER_BYTES && !text_reserve(out, MAX_NUMBER_BYTES))
-		return number;
-	unsigned char *next = (unsigned char *)out->data + out->length;
-	uint64_t rest = number;
-	for (; rest >= 0x80; rest >>= 7)
-		*next++ = (unsigned char)(rest | 0x80);
-	*next++ = (unsigned char)rest;
-	out->length = (size_t)((char *)next - out->data);
+	put_counted(&io->out, number, NULL, 0);
 	return number;
 }
 
@@ -97,25 +128,28 @@ void state_sparse(struct state_io *io, void *bytes, size_t size)
 
 void state_chars(struct state_io *io, char *string, size_t size)
 {
-	const size_t length = state_number(io, io->loading ? 0 : strlen(string));
+	const size_t length = io->loading ? load_number(io) : *string ? strlen(string) : 0;
 
+	if (!io->loading) {
+		put_counted(&io->out, length, string, length);
+		return;
+	}
 	if (length >= size)
 		refuse_damage();
-	state_bytes(io, string, length);
-	if (io->loading)
-		string[length] = '\0';
+	memcpy(string, take(io, length), length);
+	string[length] = '\0';
 }
 
 void state_string(struct state_io *io, char **string)
 {
-	const size_t size = state_number(io, io->loading || !*string ? 0 : strlen(*string) + 1);
+	const size_t size = io->loading ? load_number(io) : *string ? strlen(*string) + 1 : 0;
 
-	if (io->loading && size > (size_t)(io->end - io->next) + 1)
-		refuse_damage();
-	if (io->loading)
-		*string = size ? state_allocate(size) : NULL;
-	if (size > 0)
-		state_bytes(io, *string, size - 1);
+	if (!io->loading) {
+		put_counted(&io->out, size, *string, size ? size - 1 : 0);
+		return;
+	}
+	const unsigned char *bytes = take(io, size ? size - 1 : 0);
+	*string = size ? memcpy(state_allocate(size), bytes, size - 1) : NULL;
 }
 
 void state_text(struct state_io *io, struct text *text)
