@@ -17,6 +17,7 @@ pmc_sources = files(
   'bank/slot.c',
   'bank/switch.c',
   'bank/tally.c',
+  'bank/toggles.c',
   'bank/top.c',
   'base/access.c',
   'base/array.c',

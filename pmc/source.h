@@ -62,6 +62,7 @@ struct counter {
 	unsigned shared_descriptors;
 	const void *shared_with;
 	bool is_software;  /* needs no PMU counter, so `start` cannot fail */
+	bool is_plain;	   /* a start or stop changes nothing but what `force` can */
 	bool is_clock;	   /* cpu-clock or task-clock */
 	bool yields;	   /* is not pinned, and is starved if the kernel multiplexes it */
 	bool awaits_exec;  /* the next start is left to enable_on_exec */
@@ -108,6 +109,9 @@ struct counter_ops {
 	 * again, or NEVER.
 	 */
 	uint64_t (*poll)(struct counter *counter);
+	/* If `is_plain`, and in a batch: starts or stops it, whatever has been done to its events
+	 * since it was saved. */
+	void (*force)(struct counter *counter, bool on);
 	/* The counter must be stopped. */
 	void (*close)(struct counter *counter);
 };

@@ -309,7 +309,7 @@ static int execute(struct plan *plan, struct error *err)
 	}
 	if (plan->recorder)
 		recorder_expect_restart(plan->recorder, true);
-	plan_save(plan);
+	const bool is_saved = plan_save(plan);
 	bank->is_switching = true;
 	result = plan_switch(plan, err);
 	if (result == 0)
@@ -322,7 +322,8 @@ static int execute(struct plan *plan, struct error *err)
 	bank->finished_edit = plan->draft->began_ns;
 	if (result == 0)
 		bank->applied_edit = plan->draft->began_ns;
-	bank_save(bank);
+	if (!is_saved)
+		bank_save(bank);
 	plan_stop_replaced(plan);
 	return result;
 }

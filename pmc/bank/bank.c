@@ -141,6 +141,7 @@ void bank_retire(struct bank *bank)
 	state_drop(RECORD_BANK, bank->record);
 	state_drop(RECORD_EDIT, bank->record);
 	recorder_drop_record(bank->recorder);
+	state_drop(RECORD_TOGGLES, bank->record);
 	/* Free the PMU's counters now: a script may ask for them straight after rmdir. */
 	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
 		if (slot->config.enabled && !slot->counter->is_software)

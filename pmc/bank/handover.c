@@ -6,7 +6,7 @@
 
 #include "pmc/bank/handover.h"
 
-#include "pmc/bank/plan.h"
+#include "pmc/bank/toggles.h"
 #include "pmc/base/thread.h"
 #include "pmc/keyed/keyer.h"
 #include "pmc/sample/handover.h"
@@ -170,6 +170,10 @@ void bank_save(struct bank *bank)
 		return;
 	bank->saved_ns = clock_now_ns();
 	bank->saved_doubts = doubts_of(bank);
+	bank->saved_slots = bank->slot_count;
+	bank->has_toggles = false;
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		bank->slots[i].is_toggled = false;
 	state_save(RECORD_BANK, bank->record, transfer_bank, bank);
 }
 
@@ -214,22 +218,27 @@ static void transfer_draft(struct state_io *io, void *object)
 	}
 }
 
-void plan_save(struct plan *plan)
+bool plan_save(struct plan *plan)
 {
-	const struct bank *bank = plan->bank;
+	struct bank *bank = plan->bank;
 	bool touches = false;
 
 	/* Applying a draft again could wait for a card, so its counters go back instead. */
 	if (state_mode() != STATE_LIVE || !bank->record || bank->target->kind == TARGET_DEVICE)
-		return;
+		return false;
+	if (toggles_save(plan))
+		return true;
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		const struct step *step = &plan->steps[i];
 
 		touches |= bank->slots[i].counter &&
 			   (step->stop || step->start || plan->draft->slots[i].reload);
 	}
+	if (touches && bank->has_toggles)
+		bank_save(bank);
 	if (touches)
 		state_save(RECORD_EDIT, bank->record, transfer_draft, plan);
+	return false;
 }
 
 void bank_record_as(struct bank *bank, uint64_t id)
@@ -297,6 +306,7 @@ bool bank_adopt(struct bank *bank, uint64_t id)
 	bool needs_edit = bank->metrics;
 	bank->record = id;
 	adoption->saved_ns = bank->saved_ns;
+	toggles_adopt(bank);
 	adoption->draft = load_draft(bank);
 	adoption->was_interrupted = adoption->draft;
 	for (unsigned i = 0; i < bank->slot_count; i++)
@@ -417,6 +427,8 @@ int bank_resume(struct bank *bank, struct error *err)
 	struct draft *draft = adoption ? adoption->draft : NULL;
 
 	recorder_resume(bank->recorder);
+	if (adoption)
+		toggles_resume(bank);
 	/* The record must stay as it is until the draft has been applied. */
 	bank->is_switching = draft != NULL;
 	int result = draft ? apply_again(bank, adoption, err) : 0;

@@ -41,8 +41,11 @@ int plan_steps(struct plan *plan, struct error *err);
 /* Opens the new counters beside the old, and prepares those that will start. Needs no lock. */
 int plan_open(struct plan *plan, struct error *err);
 void plan_charges(struct plan *plan);
-/* Saves the draft, if the switch will change a counter that the bank's record has. */
-void plan_save(struct plan *plan);
+/*
+ * Saves the draft, if the switch will change a counter that the bank's record has. Returns true if
+ * the bank then needs no saving.
+ */
+bool plan_save(struct plan *plan);
 /* Stops the old counters and starts the new. If it fails, the old ones run again. */
 int plan_switch(struct plan *plan, struct error *err);
 /* Whether the slot's counter runs beside its replacement until the bank has been saved. */

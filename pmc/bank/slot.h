@@ -38,6 +38,7 @@ struct slot {
 	bool missed_exec; /* the process exited while the slot waited for an exec */
 	bool was_loaded;
 	bool partly_sampled;
+	bool is_toggled; /* since the bank's record was saved; see toggles.c */
 };
 
 /* Sets the mark to the counter's present reading. The advance is accumulated, or else dropped. */

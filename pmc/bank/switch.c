@@ -112,7 +112,8 @@ static int start_counters(struct plan *plan, bool may_fail, struct error *err)
 		plan->steps[i].started = plan->steps[i].start && result == 0;
 	}
 	plan_end_batch(plan);
-	plan->switched_ns = clock_now_ns();
+	if (!plan->switched_ns)
+		plan->switched_ns = clock_now_ns();
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
 		if (plan->steps[i].start)
 			result = counter_complete(plan_counter(plan, i), err);

@@ -57,15 +57,18 @@ bool state_is_unclaimed(int fd)
 	return (size_t)fd < inherited_limit && unclaimed[fd];
 }
 
+/* One at a time, so that timers_pause need not wait for them all. */
 static void close_events(struct timer *timer)
 {
-	(void)timer;
-	for (size_t fd = 0; fd < inherited_limit; fd++)
-		if (unclaimed[fd])
-			close((int)fd);
+	while (inherited_limit > 0) {
+		if (!unclaimed[--inherited_limit])
+			continue;
+		close((int)inherited_limit);
+		timer_arm(timer, 0);
+		return;
+	}
 	free(unclaimed);
 	unclaimed = NULL;
-	inherited_limit = 0;
 }
 
 /* An ioctl on any other file could reach a FUSE server, even this one. */

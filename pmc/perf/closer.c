@@ -72,12 +72,14 @@ static void close_next(void)
 	pthread_cond_broadcast(&progress);
 }
 
+/* One at a time, so that timers_pause need not wait for them all. */
 static void close_pending(struct timer *timer)
 {
-	(void)timer;
 	GUARD(&lock);
-	while (!STAILQ_EMPTY(&backlogs))
+	if (!STAILQ_EMPTY(&backlogs))
 		close_next();
+	if (!STAILQ_EMPTY(&backlogs))
+		timer_arm(timer, 0);
 }
 
 static bool enqueue(struct closing *closing)

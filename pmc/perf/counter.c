@@ -382,6 +382,25 @@ static uint64_t perf_poll(struct counter *counter)
 	return now_ns + POLL_NS;
 }
 
+static void perf_force(struct counter *counter, bool on)
+{
+	struct perf_counter *perf = perf_of(counter);
+
+	for (size_t i = 0; i < perf->subcounters.count; i++)
+		for (size_t j = 0; j < perf->subcounters.list[i].fd_count; j++)
+			perf_fd_force(&perf->subcounters.list[i].fds[j], on);
+	perf->started = on;
+	update_doubts(perf);
+}
+
+static bool is_plain(const struct perf_counter *perf)
+{
+	const struct fd_config *config = &perf->fd_config;
+
+	return perf->counter.is_software && !config->sampler && !config->on_exec &&
+	       !(config->event->flags & EVENT_PACKAGE);
+}
+
 static void perf_close(struct counter *counter)
 {
 	struct perf_counter *perf = perf_of(counter);
@@ -407,6 +426,7 @@ static const struct counter_ops perf_counter_ops = {
 	.take_doubts = perf_take_doubts,
 	.refresh = perf_refresh,
 	.poll = perf_poll,
+	.force = perf_force,
 	.close = perf_close,
 };
 
@@ -535,6 +555,7 @@ static struct counter *perf_open_counter(struct source *source, const struct cou
 		return NULL;
 	}
 	perf->counter.misses_tasks = perf->subcounters.misses_tasks;
+	perf->counter.is_plain = is_plain(perf);
 	count_descriptors(perf);
 	/* Charge now for the descriptors that an absent cgroup will need. */
 	if (perf->subcounters.count == 0 && target_has_cpus(perf->target))
@@ -578,6 +599,7 @@ static void perf_transfer(struct source *source, struct state_io *io,
 	      perf->doubted_running_ns);
 	subcounters_transfer(io, &perf->subcounters, &perf->fd_config);
 	sampler_transfer(io, spec->recorder, &perf->fd_config.sampler);
+	perf->counter.is_plain = is_plain(perf);
 	for (size_t i = 0; io->loading && i < perf->subcounters.count; i++) {
 		const struct subcounter *subcounter = &perf->subcounters.list[i];
 

@@ -52,6 +52,7 @@ struct group {
 	unsigned number;
 	char pmu[MAX_PMU_NAME + 1];
 	bool lost, running, needs_sync;
+	bool is_unknown; /* `running` and the members' `enabled` may be wrong */
 	int fd;
 	unsigned users, started;
 	struct group_member *members;
@@ -149,18 +150,18 @@ static void sync_members(struct group *group)
 	const bool runs = group->started > 0;
 	bool reschedules = false;
 
-	for (size_t i = 0; runs && i < group->member_count; i++) {
+	for (size_t i = 0; (runs || group->is_unknown) && i < group->member_count; i++) {
 		struct group_member *member = &group->members[i];
 
-		if (member->enabled == member->wanted)
+		if (member->enabled == member->wanted && !group->is_unknown)
 			continue;
 		toggle(group, member->fd, member->wanted);
 		member->enabled = member->wanted;
 		reschedules |= member->wanted && !member->shares_pmu;
 	}
-	if (runs != group->running) {
+	if (runs != group->running || group->is_unknown)
 		toggle(group, group->fd, runs);
-	} else if (reschedules) {
+	if (reschedules && (runs == group->running || group->is_unknown)) {
 		/*
 		 * A member on another PMU than its leader's stays idle until the group is
 		 * rescheduled. Toggling the leader would make the other members miss events.
@@ -170,7 +171,7 @@ static void sync_members(struct group *group)
 		toggle(group, group->spare_fd, false);
 	}
 	group->running = runs;
-	group->needs_sync = false;
+	group->needs_sync = group->is_unknown = false;
 }
 
 void groups_begin_batch(struct groups *groups)
@@ -433,6 +434,15 @@ void group_toggle_member(struct group *group, int fd, bool on)
 	} else if (on || group->started == 0) {
 		sync_leader(group);
 	}
+}
+
+void group_force_member(struct group *group, int fd, bool on)
+{
+	struct group_member *member = find_member(group, fd);
+
+	group->started += (unsigned)on - (unsigned)member->wanted;
+	member->wanted = on;
+	group->needs_sync = group->is_unknown = true;
 }
 
 void group_expect_member(struct group *group)

@@ -258,6 +258,15 @@ void perf_fd_stop(struct perf_fd *perf_fd)
 		perf_fd_read(perf_fd);
 }
 
+void perf_fd_force(struct perf_fd *perf_fd, bool on)
+{
+	if (perf_fd->group)
+		group_force_member(perf_fd->group, perf_fd->fd, on);
+	else
+		groups_toggle(perf_fd->groups, perf_fd->key, perf_fd->fd, on, false);
+	perf_fd->started = on;
+}
+
 bool perf_fd_read(struct perf_fd *perf_fd)
 {
 	struct totals now;

@@ -52,6 +52,8 @@ int perf_fd_open_clock(struct perf_fd *perf_fd, const struct fd_config *fd_confi
 /* With `at_exec`, enable_on_exec takes the place of the ioctl. */
 void perf_fd_start(struct perf_fd *perf_fd, bool at_exec);
 void perf_fd_stop(struct perf_fd *perf_fd);
+/* Issues the ioctls even if they seem needless. Call it in a batch, and not for a fixed group. */
+void perf_fd_force(struct perf_fd *perf_fd, bool on);
 /* Updates `totals`. Returns false for a pinned event in PERF_EVENT_STATE_ERROR. */
 bool perf_fd_read(struct perf_fd *perf_fd);
 void perf_fd_close(struct perf_fd *perf_fd, const struct fd_config *fd_config);

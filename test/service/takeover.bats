@@ -80,6 +80,21 @@ takeover() {
 	equal "$(<errors)" ''
 }
 
+@test "slots that were only enabled and disabled are as they were left" {
+	local before
+	mount_pmcfs -o keep
+	echo "set $CALLS,$CALLS,$CALLS; filter pid == 0; enable" >core0000/ctl
+	printf '%s\n' disable 'ctr01 enable' 'ctr01 disable' >core0000/ctl
+	before=$(<core0000/stat)
+	replace crash workload -c 0 getsid 1
+	equal "$(<core0000/stat)" "$before"
+	echo 'ctr02 enable' >core0000/ctl
+	replace crash workload -c 0 getsid 10
+	printf '%s\n' 'ctr00 enable' 'ctr02 disable' >core0000/ctl
+	replace crash workload -c 0 getsid 100
+	equal "$(<core0000/counts)" '100 0 10'
+}
+
 @test "a cgroup, an exec and an exit are followed, also while there is no daemon" {
 	local way
 	mount_pmcfs -o keep

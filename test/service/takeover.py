@@ -5,10 +5,12 @@ Replaces the daemon at random moments while commands are being written. The call
 other programs' by their argument, which is this process's id.
 """
 
+import collections
 import ctypes
 import mmap
 import os
 import random
+import re
 import signal
 import struct
 import subprocess
@@ -19,6 +21,7 @@ import time
 how, rounds, cgroup, bound = sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4]
 EVENT = "syscalls:sys_enter_sched_get_priority_max"
 WORK, MARK = os.getpid(), os.getpid() + (1 << 24)
+MARKED = (1, 3, 4)  # the slots that count only check_whole's calls
 call = ctypes.CDLL(None).sched_get_priority_max
 shared = mmap.mmap(-1, 16)
 random.seed(1)
@@ -71,8 +74,10 @@ def daemon():
 
 
 def descriptors():
+    """By what they are open on. A new daemon has yet to open some of the files that it caches."""
     time.sleep(0.02)
-    return len(os.listdir(f"/proc/{daemon()}/fd"))
+    links = subprocess.run(["find", f"/proc/{daemon()}/fd", "-printf", "%l\n"], capture_output=True)
+    return collections.Counter(re.sub(rb"\d+", b"", links.stdout).split(b"\n"))
 
 
 def run(line):
@@ -88,27 +93,32 @@ def replace_daemon():
 
 
 def line_for(bank, n):
-    """Each line but the last has several effects, which check_whole compares."""
-    steady = f"policy == {WORK}" + " && policy > 0" * (n // 7 % 2)
+    """check_whole compares the effects of a line that has several."""
+    steady = f"policy == {WORK}" + " && policy > 0" * (n // 11 % 2)
     return [
         f"{bank}/ctr01 name on{n}; enable",
         f"{bank}/ctr01 name off{n}; disable",
         f"{bank}/ctr01 name on{n}; enable; chmod 604",
         f"{bank}/ctr01 name off{n}; disable; reset; chmod 600",
+        f"{bank}/ctr03 enable",
+        f"{bank}/ctr04 enable",
+        f"{bank}/ctr03 disable",
+        f"{bank}/ctr04 disable",
         f"{bank} label a={n}; label b={n}",
         f"bank/new{n} mkdir; cpus 0; set page-faults; enable; chmod 700",
         f"{bank}/ctr02 filter {steady}",
-    ][n % 7]
+    ][n % 11]
 
 
 def check_whole(bank, line):
-    slot = rows(f"{bank}/stat")[1]
-    assert slot["name"].rstrip("0123456789") == slot["state"], (line, slot)
-    assert slot["doubt"] == "-", (line, slot)
-    before = int(read(f"{bank}/ctr01"), 0)
+    before = rows(f"{bank}/stat")
     call(MARK)
-    counted = int(read(f"{bank}/ctr01"), 0) - before
-    assert counted == (slot["state"] == "on"), (line, slot, counted)
+    for old, new in zip(before, rows(f"{bank}/stat")):
+        if int(new["slot"][3:]) in MARKED:
+            assert int(new["count"]) - int(old["count"]) == (new["state"] == "on"), (line, old, new)
+            assert new["doubt"] == "-", (line, new)
+    slot = before[1]
+    assert slot["name"].rstrip("0123456789") == slot["state"], (line, slot)
     if "; chmod 60" in line and f"name {slot['name']};" in line:
         mode = retry(lambda: os.stat(f"{bank}/ctr01").st_mode) & 0o777
         assert mode == int(line[-3:], 8), (line, oct(mode))
@@ -128,7 +138,7 @@ targets = {"cpu": "cpus all", "process": f"pid {os.getpid()}", "cgroup": "cgroup
 banks = [f"bank/{name}" for name in targets]
 for name, target in targets.items():
     run(f"bank/{name} mkdir; {target}")
-    for slot, policy in enumerate((WORK, MARK, WORK)):
+    for slot, policy in enumerate((WORK, MARK, WORK, MARK, MARK)):
         run(f"bank/{name}/ctr0{slot} set {EVENT}; filter policy == {policy}; enable")
     run(f"bank/{name}/ctr01 name on")
 run(f"bank/by mkdir; cpus all; set {EVENT}; filter policy == {WORK}; by uid; enable")
@@ -157,7 +167,8 @@ try:
                 break
         timer.join()
         assert daemon() != pid
-        check_whole(bank, line)
+        for each in banks:
+            check_whole(each, line if each == bank else "")
 finally:
     shared[8] = 1
     os.waitpid(worker, 0)
@@ -166,7 +177,7 @@ done = struct.unpack_from("Q", shared)[0]
 print(f"{done} calls, {n} lines, {interrupted} interrupted")
 assert how == "restart" or interrupted > 0
 for bank in banks:
-    steady, _, replaced = rows(f"{bank}/stat")
+    steady, _, replaced, *_ = rows(f"{bank}/stat")
     assert (int(steady["count"]), steady["doubt"]) == (done, "-"), (done, steady)
     assert int(replaced["count"]) == done or replaced["doubt"] == "gap", (done, replaced)
 assert (rows("bank/by/top"), rows("bank/by/stat")[0]["doubt"]) == (
@@ -175,4 +186,4 @@ assert (rows("bank/by/top"), rows("bank/by/stat")[0]["doubt"]) == (
 ), (done, read("bank/by/top"), read("bank/by/stat"))
 assert int(os.pread(kept_open, 100, 0), 0) == done
 assert int(read(bound), 0) == done
-assert any(descriptors() == first_descriptors for _ in range(500)), os.listdir(f"/proc/{daemon()}/fd")
+assert any(descriptors() <= first_descriptors for _ in range(500)), descriptors() - first_descriptors
