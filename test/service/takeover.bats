@@ -12,10 +12,10 @@ replace() {
 	shift
 	if [ "$way" = restart ]; then
 		"$@"
-		echo restart >"$MNT/ctl"
+		restart_daemon
 		return
 	fi
-	old=$(awk '$1 == "pid" { print $2 }' "$MNT/info")
+	old=$(serving_pid)
 	kill -STOP "$DAEMON"
 	kill -KILL "$old"
 	wait_for has_exited "$old"
@@ -195,7 +195,7 @@ takeover() {
 	: >"$WORK/conf"
 	mount_pmcfs -o "keep,config=$WORK/conf"
 	seq -f 'bank/b%g mkdir; cpus 0; set minor-faults' 300 >"$WORK/conf"
-	old=$(awk '$1 == "pid" { print $2 }' info)
+	old=$(serving_pid)
 	put ctl <<<reload >/dev/null &
 	until [ -d bank/b1 ]; do :; done
 	kill -KILL "$old"

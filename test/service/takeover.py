@@ -145,6 +145,7 @@ run(f"bank/by mkdir; cpus all; set {EVENT}; filter policy == {WORK}; by uid; ena
 kept_open = os.open("bank/cpu/ctr00", os.O_RDONLY)
 subprocess.run(["mount", "--bind", "bank/process/ctr00", bound], check=True)
 first_descriptors = descriptors()
+first_descriptors[b"socket:[]"] += how == "restart"  # to the parent that it gains
 
 worker = os.fork() or work()
 try:
@@ -186,4 +187,5 @@ assert (rows("bank/by/top"), rows("bank/by/stat")[0]["doubt"]) == (
 ), (done, read("bank/by/top"), read("bank/by/stat"))
 assert int(os.pread(kept_open, 100, 0), 0) == done
 assert int(read(bound), 0) == done
+run(f"bank/process/ctr02 filter policy == {MARK}")  # closes its events on the tasks that have ended
 assert any(descriptors() <= first_descriptors for _ in range(500)), descriptors() - first_descriptors
