@@ -194,8 +194,9 @@ Periods are compressed, and share up to 1 MiB of names. A minute of two CPUs at 
 a few KiB for a steady program, and about 40 for compilers. Past _SIZE_, which is 256M unless given, or past the
 writer's *quota_history_bytes*, the oldest go early and *ctl* warns of that.
 
-At 99 Hz the daemon takes under 1% of a core on a busy machine, also during a build. A program
-that is new to it costs a few milliseconds. While processes start fast, it looks at them
+At 99 Hz the daemon takes under 1% of a core for programs that it knows. Each new one costs
+some milliseconds, and a compiler about a second in all, so a machine that keeps building
+and starting new programs may need 2 or 3%. While processes start fast, it looks at them
 every 50 ms, so one that ends sooner has names only if its file is still at its path.
 
 A period keeps stacks of functions, and no single samples. So *trace* and *perf.data*

@@ -496,7 +496,7 @@ static void transfer_roots(struct state_io *io, struct dsos *dsos)
 {
 	for (struct process_root **root = &dsos->roots; state_number(io, *root != NULL);
 	     root = &(*root)->next) {
-		if (io->loading)
+		if (!*root)
 			*root = state_allocate(sizeof(**root));
 		STATE(io, (*root)->mount, (*root)->inode, (*root)->tmp_mount);
 		state_fd(io, &(*root)->fd);

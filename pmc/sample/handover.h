@@ -15,9 +15,9 @@ void recorder_settle(struct recorder *recorder, uint64_t deadline_ns);
 /* The same, and leaves the rings alone until recorder_resume. A final save needs that. */
 void recorder_pause(struct recorder *recorder, uint64_t deadline_ns);
 /* In a bank's record, before its samplers. The recorder may be NULL. */
-void recorder_transfer(struct state_io *io, struct recorder **recorder);
+void recorder_transfer(struct state_io *io, struct recorder **pointer);
 /* The sampler may be NULL. */
-void sampler_transfer(struct state_io *io, struct recorder *recorder, struct sampler **sampler);
+void sampler_transfer(struct state_io *io, struct recorder *recorder, struct sampler **pointer);
 /*
  * After the samplers: saves or loads the recorder's own record. One that is loaded is paused. These
  * three accept NULL.

@@ -191,7 +191,7 @@ void sample_log_transfer(struct state_io *io, struct sample_log *log)
 			break;
 		if (next)
 			sample_transfer(io, (struct sample *)next);
-		else
+		else if (buffer)
 			load_record(io, log, buffer);
 	}
 	free(buffer);

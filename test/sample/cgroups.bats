@@ -87,6 +87,15 @@ for _ in range(1100): threading.Thread(target=call).start()'"
 	grep -q 'EPERM.*another user set up' ../../errors
 }
 
+@test "a user's cgroup is sampled with the rights of who enables it, not just that uid's" {
+	enter_own_bank
+	start_script "$SUBJECT split 10"
+	setpriv --reuid "$USER_ID" --regid 54322 --clear-groups put ctl <<<enable
+	run_script
+	stop
+	equal "$(totals count)" '0 40 40'
+}
+
 @test "a daemon that may lock little memory takes small rings" {
 	need_root
 	# shellcheck disable=SC2034 # for mount_pmcfs
