@@ -175,14 +175,13 @@ int main(int argc, char **argv)
 		.write = floor_write,
 		.flush = *option && !has_text ? floor_flush : NULL,
 	};
-	struct fuse_args arguments = FUSE_ARGS_INIT(1, argv);
+	struct fuse_args arguments = FUSE_ARGS_INIT(1 + has_text, ((char *[]){ argv[0], "-odefault_permissions", NULL }));
 
 	if (argc != 3 && argc != 5)
 		errx(2, "usage: floor -f DIR [-o flush|inodes|text=FILE]");
 	chooses_inodes = strcmp(option, "inodes") == 0;
 	if (has_text) {
 		file_name = "metrics.prom";
-		fuse_opt_add_arg(&arguments, "-odefault_permissions");
 		while (cpu_count < MIN(sysconf(_SC_NPROCESSORS_ONLN), CPU_SETSIZE)) {
 			cpu_counters[cpu_count] = counter_open_on(cpu_count, PERF_TYPE_SOFTWARE,
 								  PERF_COUNT_SW_PAGE_FAULTS);
