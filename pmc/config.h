@@ -4,6 +4,9 @@
 #include "pmc/base/clock.h"
 #include "pmc/event/event.h"
 
+#include <stddef.h>
+#include <string.h>
+
 enum {
 	MAX_SLOTS = 100,
 	MAX_FILTER = 1024,
@@ -56,17 +59,33 @@ struct history_options {
 
 struct bank_options {
 	uint64_t interval_ns;
-	uint64_t buffer_bytes;		   /* for each CPU */
+	uint64_t buffer_bytes; /* for each CPU */
+	uint64_t linger_ns;
+	struct history_options history;
+	/* The strings come last, for bank_options_copy. */
 	char metricset[MAX_METRICSET + 1]; /* empty until one is chosen */
 	char labels[MAX_LABELS_BYTES + 1]; /* lines of KEY=VALUE */
 	char by[MAX_BY + 1];		   /* empty if the bank has no keys */
-	uint64_t linger_ns;
-	struct history_options history;
 };
 
 #define DEFAULT_LINGER_NS (300 * NS_PER_S)
 #define DEFAULT_BANK_OPTIONS                                                                       \
 	((struct bank_options){ NS_PER_S, DEFAULT_BUFFER_BYTES, .linger_ns = DEFAULT_LINGER_NS })
+
+static inline void copy_option(char *to, const char *from)
+{
+	if ((*to = *from))
+		memcpy(to, from, strlen(from) + 1);
+}
+
+/* An assignment would copy 1.7 KB of unused room, twice in each enable. */
+static inline void bank_options_copy(struct bank_options *to, const struct bank_options *from)
+{
+	memcpy(to, from, offsetof(struct bank_options, metricset));
+	copy_option(to->metricset, from->metricset);
+	copy_option(to->labels, from->labels);
+	copy_option(to->by, from->by);
+}
 
 static inline bool slot_samples(const struct slot_config *config)
 {

@@ -319,7 +319,8 @@ static int edit_draft(struct draft *draft, void *context, struct error *err)
 		    edit_one(draft, parsed->node, &parsed->commands[i], err) < 0)
 			return -1;
 	for (size_t i = 0; i < parsed->count; i++)
-		if (strcmp(parsed->commands[i].verb->name, "filter") == 0 &&
+		if (parsed->commands[i].verb->parse &&
+		    strcmp(parsed->commands[i].verb->name, "filter") == 0 &&
 		    check_filter(draft, parsed->commands[i].argument, err) < 0)
 			return -1;
 	for (size_t i = 0; i < parsed->count; i++)

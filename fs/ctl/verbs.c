@@ -243,7 +243,7 @@ static const struct verb verbs[] = {
 const struct verb *verb_find(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_LEN(verbs); i++)
-		if (strcasecmp(verbs[i].name, name) == 0)
+		if (*verbs[i].name == (*name | ('a' ^ 'A')) && strcasecmp(verbs[i].name, name) == 0)
 			return &verbs[i];
 	return NULL;
 }

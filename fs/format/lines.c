@@ -54,7 +54,7 @@ static size_t blank_length(const char *at)
 {
 	if (*at == ' ' || *at == '\t')
 		return 1;
-	return strncmp(at, NO_BREAK_SPACE, 2) == 0 ? 2 : 0;
+	return at[0] == NO_BREAK_SPACE[0] && at[1] == NO_BREAK_SPACE[1] ? 2 : 0;
 }
 
 char *skip_blanks(char *at)
@@ -78,7 +78,9 @@ int line_clean(char line[MAX_LINE + 1], const char *bytes, size_t length, struct
 	if (*skip_blanks(line) == '#' && strlen(line) == length)
 		return 0;
 	for (size_t at = 0, step; at < length; at += step) {
-		step = line[at] == '\t' ? 1 : printable_length(line + at);
+		step = line[at] == '\t' || (line[at] >= ' ' && line[at] <= '~')
+			       ? 1
+			       : printable_length(line + at);
 		if (step == 0)
 			return fail(err, EINVAL, "byte 0x%02x is not text; write commands in UTF-8",
 				    (unsigned char)line[at]);
@@ -121,7 +123,7 @@ static char *cut_command(char *start, char **rest, hash_test *keeps_hash)
 		const char *closing = operand_starts ? closing_quote(at) : NULL;
 
 		word_starts = blank;
-		operand_starts = blank || strchr("=~", *at);
+		operand_starts = blank || *at == '=' || *at == '~';
 		at += closing ? (size_t)(closing - at) + 1 : blank ? blank : 1;
 		if (!blank)
 			end = at;

@@ -199,6 +199,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	struct bank *bank = plan->bank;
 	struct draft *draft = plan->draft;
 	struct target *old_target = bank->target;
+	bool reloads = false;
 
 	if (plan->retarget) {
 		bank->cgroup = cgroup;
@@ -211,6 +212,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	bank->descriptors = 0;
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		commit_slot(plan, i);
+		reloads |= draft->slots[i].reload;
 		bank->descriptors += (unsigned)plan->charges[i].amounts[RESOURCE_DESCRIPTORS];
 	}
 	bank->target = draft->target;
@@ -218,7 +220,7 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	/* The old counters hold references, so nothing slow is freed under the lock. */
 	descendants_unref(bank->descendants);
 	bank->descendants = bank->descriptors ? descendants_ref(plan->descendants) : NULL;
-	bank->options = draft->options;
+	bank_options_copy(&bank->options, &draft->options);
 	bank_commit_metrics(bank, draft);
 	keyed_commit(plan);
 	if (!bank->recorder)
@@ -226,7 +228,8 @@ static void commit(struct plan *plan, uint64_t cgroup)
 	if (bank->recorder)
 		recorder_set_limit(bank->recorder, bank->options.buffer_bytes);
 	memcpy(bank->charges, plan->charges, (bank->slot_count + 1) * sizeof(struct charge));
-	reload_slots(plan);
+	if (reloads)
+		reload_slots(plan);
 	bank_poll(bank);
 }
 

@@ -255,7 +255,7 @@ struct draft *bank_copy_config(const struct bank *bank, struct error *err)
 	draft->target = target_ref(bank->target);
 	draft->fixed = bank->fixed;
 	draft->cgroup_is_away = bank->target->kind == TARGET_CGROUP && !bank->cgroup;
-	draft->options = bank->options;
+	bank_options_copy(&draft->options, &bank->options);
 	draft->metrics = metric_set_ref(bank->metrics);
 	draft->given_slots = bank->given_slots;
 	draft->slot_count = bank->slot_count;

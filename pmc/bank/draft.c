@@ -34,6 +34,8 @@ int slot_config_copy(struct slot_config *to, const struct slot_config *from, str
 	*to = *from;
 	to->filter = to->name = NULL;
 	event_ref(to->event);
+	if (!from->filter && !from->name)
+		return 0;
 	return replace_string(&to->filter, from->filter, err) < 0
 		       ? -1
 		       : replace_string(&to->name, from->name, err);

@@ -166,7 +166,8 @@ static bool changes_rights(const struct plan *plan, unsigned index)
 
 int plan_steps(struct plan *plan, struct error *err)
 {
-	const uint64_t waiting_ns = update_waits(plan->bank), now_ns = clock_now_ns();
+	const uint64_t waiting_ns = update_waits(plan->bank);
+	uint64_t now_ns = 0;
 	struct draft *draft = plan->draft;
 
 	if (keyed_plan(plan, err) < 0)
@@ -189,6 +190,8 @@ int plan_steps(struct plan *plan, struct error *err)
 			step->reopen = true;
 			plan_step(plan, i);
 		}
+		if (config->on_exec && !now_ns)
+			now_ns = clock_now_ns();
 		step->onexec_ns = plan_onexec(plan, i, waiting_ns, now_ns);
 		/* Repeating a slot's options does not change who requested them. */
 		if (!step->reopen)
@@ -464,10 +467,10 @@ int plan_open(struct plan *plan, struct error *err)
 	struct draft *draft = plan->draft;
 	bool any = false;
 
-	if (keyed_load(plan, err) < 0)
-		return -1;
 	for (unsigned i = 0; i < draft->slot_count; i++)
 		any |= opens(plan, i);
+	if ((any || plan->rekey) && keyed_load(plan, err) < 0)
+		return -1;
 	if (any) {
 		const struct counter_spec spec = { .options = &draft->options,
 						   .target = draft->target,

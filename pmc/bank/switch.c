@@ -25,7 +25,7 @@ void plan_end_batch(const struct plan *plan)
 	int passes = 0;
 
 	do
-		pass_ns = clock_now_ns();
+		pass_ns = plan->descendants ? clock_now_ns() : 0;
 	while (groups_run_batch(groups) && plan->descendants && ++passes < MAX_PASSES &&
 	       descendants_forked_since(plan->descendants, pass_ns, plan->draft->caller.thread));
 	groups_drop_batch(groups);

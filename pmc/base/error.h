@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A kernel-internal errno, which some system calls return anyway. */
 enum {
@@ -33,10 +34,15 @@ void error_set_errno(struct error *err, const char *format, ...)
 /* Zeroed memory to free, or NULL with `err` set. */
 static inline void *allocate(size_t size, struct error *err)
 {
-	void *memory = calloc(1, size);
+	/* glibc's calloc bypasses the thread's cache of small blocks, and a memset would become
+	 * one. */
+	const bool is_small = size <= 1024;
+	void *memory = is_small ? malloc(size) : calloc(1, size);
 
 	if (!memory)
 		(void)fail_memory(err);
+	else if (is_small)
+		explicit_bzero(memory, size);
 	return memory;
 }
 

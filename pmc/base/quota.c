@@ -4,6 +4,7 @@
 #include "pmc/base/thread.h"
 
 #include <pthread.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -94,6 +95,8 @@ static int exchange(const struct charge *old, const struct charge *new, size_t c
 {
 	int result = 0;
 
+	if (memcmp(old, new, count * sizeof(*old)) == 0)
+		return 0;
 	GUARD(&lock);
 	for (size_t i = 0; result == 0 && i < count; i++)
 		if (new[i].uid && !pairmap_add(&accounts, new[i].uid, 0))

@@ -1,18 +1,11 @@
 /* What the daemon costs to start, to reconfigure, and to leave running. */
+#include "test/bench/idle.h"
 #include "test/support/bench.h"
 
-#include <err.h>
-#include <glob.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include <stddef.h>
 
 enum {
 	ROUNDS = 21,
-	/* Long enough for the daemon's spare threads to end. */
-	SETTLE_SECONDS = 3,
-	IDLE_SECONDS = 10,
 };
 
 static struct bench_mount *mount;
@@ -50,23 +43,6 @@ static void time_after_tracepoint(const char *work, void *line)
 	bench_at_most(work, bench_time(job, ROUNDS) / 1000, "ms", 5);
 }
 
-/* How often the daemon's threads have gone to sleep, which each does once for a wake-up. */
-static double sleeps(void)
-{
-	char pattern[64];
-	glob_t tasks;
-	double total = 0;
-
-	snprintf(pattern, sizeof(pattern), "/proc/%d/task/*", mount->daemon);
-	if (glob(pattern, 0, NULL, &tasks) != 0)
-		errx(1, "the daemon is gone");
-	for (size_t i = 0; i < tasks.gl_pathc; i++)
-		total += bench_process_status(atoi(strrchr(tasks.gl_pathv[i], '/') + 1),
-					      "voluntary_ctxt_switches");
-	globfree(&tasks);
-	return total;
-}
-
 static void measure_idle(void)
 {
 	unmount(NULL);
@@ -75,18 +51,7 @@ static void measure_idle(void)
 	bench_write("ctl", "bank/self mkdir\nbank/self pid self; preset default; enable\n");
 	bench_write("core0000/ctr01ctl", "set sched:sched_switch; enable\n");
 	bench_read("stat");
-	sleep(SETTLE_SECONDS);
-
-	double before = sleeps();
-
-	sleep(IDLE_SECONDS);
-
-	double after = sleeps();
-
-	/* The sum falls when a thread ends, which is a wake-up too. */
-	bench_at_most("wake-ups in 10 idle seconds", after < before ? 1 : after - before, "", 0);
-	bench_at_most("resident memory while idle",
-		      bench_process_status(mount->daemon, "VmRSS") / 1024, "MB", 8);
+	check_idle(mount->daemon, "resident memory while idle", true);
 
 	bench_write("ctl", "bank/busy mkdir; cpus all; set cpu-clock; freq 999; stack; enable\n");
 	bench_shell("ls -R /usr >/dev/null");
@@ -94,9 +59,7 @@ static void measure_idle(void)
 	bench_read("bank/busy/flame.svg");
 	bench_read("bank/busy/profile");
 	bench_shell("rmdir bank/busy");
-	sleep(SETTLE_SECONDS);
-	bench_at_most("  and after a profile has come and gone",
-		      bench_process_status(mount->daemon, "VmRSS") / 1024, "MB", 8);
+	check_idle(mount->daemon, "  and after a profile has come and gone", false);
 }
 
 int main(void)

@@ -275,8 +275,8 @@ static void measure(const struct load *load)
 		if (figure < MEMORY && !load->step[figure])
 			continue;
 		snprintf(work, sizeof(work), "1,000 %s: %s", load->name, names[figure]);
-		bench_ratio(work, bench_median(many[figure], ROUNDS), "100",
-			    bench_median(few[figure], ROUNDS), figure == MEMORY ? "kB" : "us",
+		bench_pairs(work, many[figure], "100", few[figure], ROUNDS,
+			    figure == MEMORY ? "kB" : "us",
 			    figure == BUILD ? load->set_up_limit : GROWTH_LIMIT);
 	}
 }

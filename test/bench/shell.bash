@@ -56,7 +56,7 @@ start_perf() {
 	exec 3<>"$fifos/control" 4<>"$fifos/ack"
 	rm -r "$fifos"
 	perf stat "${options[@]}" -D -1 --control fd:3,4 2>/dev/null >&2 &
-	trap 'kill $!; wait' EXIT
+	trap 'kill $! && wait' EXIT
 }
 
 file=$2 options=("${@:2}")

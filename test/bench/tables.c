@@ -1,5 +1,6 @@
 /* What perf's tables cost, on a made-up machine of the model whose core has the most events. */
 #include "pmc/base/sysfs.h"
+#include "test/bench/idle.h"
 #include "test/event/sysroot.h"
 #include "test/support/bench.h"
 
@@ -12,8 +13,6 @@
 
 enum {
 	ROUNDS = 21,
-	/* Long enough for the daemon's spare threads to end. */
-	SETTLE_SECONDS = 3,
 };
 
 static struct bench_mount *mount;
@@ -78,12 +77,6 @@ static void time_first_read(const char *work, const char *file)
 	bench_figure(work, bench_time(job, 5) / 1000, "ms");
 }
 
-static void measure_memory(const char *work)
-{
-	sleep(SETTLE_SECONDS);
-	bench_at_most(work, bench_process_status(mount->daemon, "VmRSS") / 1024, "MB", 8);
-}
-
 int main(void)
 {
 	const char *tables = getenv("TABLES");
@@ -103,9 +96,9 @@ int main(void)
 
 	remount(NULL);
 	set(NULL);
-	measure_memory("resident memory with a vendor's event");
+	check_idle(mount->daemon, "resident memory with a vendor's event", true);
 	bench_read("info");
 	bench_read("events");
-	measure_memory("  and after reading info and events");
+	check_idle(mount->daemon, "  and after reading info and events", false);
 	return bench_status();
 }
