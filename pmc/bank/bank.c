@@ -242,15 +242,14 @@ void bank_unlock(struct bank *bank)
 	pthread_mutex_unlock(&bank->lock);
 }
 
-struct draft *bank_copy_config(const struct bank *bank, struct error *err)
+/* Call draft_release even after a failure. */
+static int copy_config(const struct bank *bank, struct draft *draft, struct error *err)
 {
-	struct draft *draft = allocate(sizeof(*draft), err);
 	bool awaits_exec = false;
 
-	if (!draft || !(draft->slots = allocate(bank->slot_count * sizeof(*draft->slots), err))) {
-		free(draft);
-		return NULL;
-	}
+	explicit_bzero(draft, offsetof(struct draft, options));
+	if (!(draft->slots = allocate(bank->slot_count * sizeof(*draft->slots), err)))
+		return -1;
 	draft->source = bank->source;
 	draft->target = target_ref(bank->target);
 	draft->fixed = bank->fixed;
@@ -267,14 +266,22 @@ struct draft *bank_copy_config(const struct bank *bank, struct error *err)
 		awaits_exec |= slot->config.on_exec;
 		draft->ended_before_exec |= slot->missed_exec;
 		draft->misses_tasks |= slot->counter && slot->counter->misses_tasks;
-		if (slot_config_copy(&copy->config, &slot->config, err) < 0) {
-			draft_free(draft);
-			return NULL;
-		}
+		if (slot_config_copy(&copy->config, &slot->config, err) < 0)
+			return -1;
 	}
 	draft->metric_slots.config = bank->metric_slots;
 	draft->metric_slots.config.on_exec &= awaits_exec || !draft_has_metrics(draft);
-	return draft;
+	return 0;
+}
+
+struct draft *bank_copy_config(const struct bank *bank, struct error *err)
+{
+	struct draft *draft = allocate(sizeof(*draft), err);
+
+	if (!draft || copy_config(bank, draft, err) == 0)
+		return draft;
+	draft_free(draft);
+	return NULL;
 }
 
 struct draft *bank_draft(struct bank *bank, struct error *err)
@@ -348,24 +355,24 @@ void bank_commit_metrics(struct bank *bank, struct draft *draft)
 int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit, void *context,
 	      struct error *err)
 {
-	struct draft *draft = NULL;
-	int result = -1;
+	struct draft draft;
 
 	thread_lock(&bank->edit_lock);
-	if (bank_lock(bank, err) == 0) {
-		draft = bank_copy_config(bank, err);
-		if (draft) {
-			draft->caller = *caller;
-			draft->began_ns = clock_now_ns();
-		}
-		if (draft && draft_begin(draft, err) == 0 && edit(draft, context, err) == 0 &&
-		    bind_metrics(bank, draft, err) == 0 &&
-		    bank_grow(bank, draft->slot_count, err) == 0)
-			result = bank_apply_and_unlock(bank, draft, err);
-		else
-			bank_unlock(bank);
+	if (bank_lock(bank, err) < 0) {
+		pthread_mutex_unlock(&bank->edit_lock);
+		return -1;
+	}
+	int result = copy_config(bank, &draft, err);
+	draft.caller = *caller;
+	draft.began_ns = clock_now_ns();
+	if (result == 0 && draft_begin(&draft, err) == 0 && edit(&draft, context, err) == 0 &&
+	    bind_metrics(bank, &draft, err) == 0 && bank_grow(bank, draft.slot_count, err) == 0) {
+		result = bank_apply_and_unlock(bank, &draft, err);
+	} else {
+		result = -1;
+		bank_unlock(bank);
 	}
 	pthread_mutex_unlock(&bank->edit_lock);
-	draft_free(draft);
+	draft_release(&draft);
 	return result;
 }

@@ -41,10 +41,8 @@ int slot_config_copy(struct slot_config *to, const struct slot_config *from, str
 		       : replace_string(&to->name, from->name, err);
 }
 
-void draft_free(struct draft *draft)
+void draft_release(struct draft *draft)
 {
-	if (!draft)
-		return;
 	for (unsigned i = 0; i < draft->slot_count; i++)
 		slot_config_free(&draft->slots[i].config);
 	slot_config_free(&draft->common.config);
@@ -52,6 +50,12 @@ void draft_free(struct draft *draft)
 	metric_requests_free(&draft->requests);
 	target_unref(draft->target);
 	free(draft->slots);
+}
+
+void draft_free(struct draft *draft)
+{
+	if (draft)
+		draft_release(draft);
 	free(draft);
 }
 

@@ -22,8 +22,7 @@ struct draft {
 	bool fixed;
 	bool is_dry_run; /* nothing counts or is charged; true of all of a bank's edits, or none */
 	bool cgroup_is_away, ended_before_exec;
-	bool misses_tasks; /* the attach of some slot was incomplete */
-	struct bank_options options;
+	bool misses_tasks;		 /* the attach of some slot was incomplete */
 	struct slot_draft common;	 /* the template for draft_fill */
 	struct metric_set *metrics;	 /* the bank's, until draft_bind */
 	struct metric_requests requests; /* replace those of `metrics`, if `has_requests` */
@@ -36,6 +35,8 @@ struct draft {
 	unsigned given_slots;
 	unsigned slot_count; /* at least 1; later slots are unused until draft_extend */
 	struct slot_draft *slots;
+	struct bank_options
+		options; /* last, so that the room for its strings need not be cleared */
 };
 
 typedef int draft_editor(struct draft *draft, void *context, struct error *err);
@@ -46,6 +47,8 @@ int bank_edit(struct bank *bank, const struct caller *caller, draft_editor *edit
 /* The bank's configuration, as a draft to read and free. */
 struct draft *bank_draft(struct bank *bank, struct error *err);
 void draft_free(struct draft *draft);
+/* Frees only what it holds. */
+void draft_release(struct draft *draft);
 
 int draft_begin(struct draft *draft, struct error *err);
 /* Makes `slots` hold at least this many, which may move it. */

@@ -147,6 +147,24 @@ static void hand_over(struct plan *plan, unsigned index, uint64_t began_ns)
 	}
 }
 
+static void stop_overlapping(struct plan *plan)
+{
+	bool any = false;
+
+	for (unsigned i = 0; i < plan->bank->slot_count; i++) {
+		const struct step *step = &plan->steps[i];
+
+		if (!step->stop || step->stopped || step->stops_late)
+			continue;
+		if (!any)
+			groups_begin_batch(&plan->bank->groups);
+		any = true;
+		stop_counter(plan, i);
+	}
+	if (any)
+		plan_end_batch(plan);
+}
+
 int plan_switch(struct plan *plan, struct error *err)
 {
 	struct bank *bank = plan->bank;
@@ -168,11 +186,8 @@ int plan_switch(struct plan *plan, struct error *err)
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
 		if (hands_over(plan, i))
 			hand_over(plan, i, began_ns);
-	groups_begin_batch(&bank->groups);
-	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
-		if (plan->steps[i].stop && !plan->steps[i].stopped && !plan->steps[i].stops_late)
-			stop_counter(plan, i);
-	plan_end_batch(plan);
+	if (result == 0)
+		stop_overlapping(plan);
 
 	if (overlaps)
 		recorder_hold_samples(plan->recorder, false);
