@@ -65,6 +65,9 @@ void string_escape(struct text *out, const char *string)
 	while (*string) {
 		size_t run = 0;
 
+		while (string[run] >= ' ' && string[run] <= '~' && string[run] != '"' &&
+		       string[run] != '\\')
+			run++;
 		for (size_t length; string[run] != '"' && string[run] != '\\' &&
 				    (length = printable_length(string + run));)
 			run += length;
