@@ -147,9 +147,10 @@ int parse_metricset(struct command *command, const struct subject *subject, stru
 /* The labels of metrics.prom, and `metric`, which is reserved for derived values. */
 static bool is_own_label(const char *key)
 {
-	static const char *const own[] = { "bank",    "slot",	"name",	    "event", "levels",
-					   "target",  "filter", "unit",	    "state", "reason",
-					   "version", "metric", "pci_slot", "model", "uuid" };
+	static const char *const own[] = { "bank",   "slot",	 "name",    "event",
+					   "levels", "target",	 "filter",  "unit",
+					   "state",  "reason",	 "version", "cause",
+					   "metric", "pci_slot", "model",   "uuid" };
 
 	for (size_t i = 0; i < ARRAY_LEN(own); i++)
 		if (strcmp(own[i], key) == 0)
