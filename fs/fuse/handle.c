@@ -327,7 +327,9 @@ static bool reply_open(fuse_req_t request, struct handle *handle, struct fuse_fi
 {
 	info->fh = handle->id;
 	handle->open_unique = device_request()->header.unique;
+	pthread_mutex_lock(&handles_lock);
 	handle->is_open = true;
+	pthread_mutex_unlock(&handles_lock);
 	if (handle->stream)
 		stream_record(handle->stream);
 	handle_record(handle);

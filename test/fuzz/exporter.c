@@ -9,12 +9,12 @@
 
 #include <err.h>
 #include <limits.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
-#include <poll.h>
 
 static struct sockaddr_un address = { .sun_family = AF_UNIX };
 static int listener;
@@ -46,7 +46,7 @@ static void start_server(void)
 	snprintf(address.sun_path, sizeof(address.sun_path), "%s/socket", sysroot());
 	listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
 	if (bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(listener, 1) < 0 || pthread_create(&thread, NULL, serve, NULL) != 0)
+	    listen(listener, SOMAXCONN) < 0 || pthread_create(&thread, NULL, serve, NULL) != 0)
 		err(1, "cannot start the server");
 }
 
@@ -55,24 +55,25 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const char scrape[] = "GET /metrics HTTP/1.1\r\n\r\n";
 	const bool is_scrape = size == strlen(scrape) && memcmp(data, scrape, size) == 0;
 	const int client = socket(AF_UNIX, SOCK_STREAM, 0);
+	struct pollfd readable = { client, POLLIN, 0 };
 	struct text reply = { 0 };
 	char block[4096];
 
 	if (!listener)
 		start_server();
-	if (connect(client, (struct sockaddr *)&address, sizeof(address)) < 0)
+	if (TEMP_FAILURE_RETRY(connect(client, (struct sockaddr *)&address, sizeof(address))) < 0)
 		err(1, "connect");
 	send(client, data, size, MSG_NOSIGNAL);
 	shutdown(client, SHUT_WR);
 	text_add(&reply, "\n");
 	/* The server may wait for the rest of a request until its timeout. */
-	for (ssize_t got; poll(&(struct pollfd){ client, POLLIN, 0 }, 1, is_scrape ? -1 : 5) > 0 &&
+	for (ssize_t got; TEMP_FAILURE_RETRY(poll(&readable, 1, is_scrape ? -1 : 5)) > 0 &&
 			  (got = read(client, block, sizeof(block))) > 0;)
 		text_append(&reply, block, (size_t)got);
 	close(client);
 	if (strstr(reply.data, "private") ||
 	    (reply.length > 1 && !skip_prefix(reply.data, "\nHTTP/1.")) ||
-(is_scrape && !strstr(reply.data, "served")))
+	    (is_scrape && !strstr(reply.data, "served")))
 		abort();
 	text_free(&reply);
 	return 0;

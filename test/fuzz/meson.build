@@ -4,7 +4,7 @@ sysroot = declare_dependency(sources: files('../event/sysroot.c'))
 targets = {
   'cpuset': [],
   'elf': declare_dependency(link_args: '-Wl,--wrap=dwfl_begin'),
-  'fields': sysroot,
+  'keys': sysroot,
   'tree': [],
 }
 if microhttpd.found()

@@ -1,12 +1,19 @@
-/* The argument of `by`, and after a newline the format of a tracepoint. */
-#include "pmc/base/sysfs.h"
+/* The argument of `by`, for a tracepoint with a field of each kind. */
 #include "pmc/keyed/keys.h"
+#include "pmc/base/sysfs.h"
 #include "test/event/sysroot.h"
 #include "test/fuzz/fuzz.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+static const char format[] = "name: a\nID: 1\nformat:\n"
+			     "\tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;\n\n"
+			     "\tfield:char comm[16];\toffset:8;\tsize:16;\tsigned:0;\n"
+			     "\tfield:unsigned int fd;\toffset:24;\tsize:4;\tsigned:0;\n"
+			     "\tfield:const char * path;\toffset:32;\tsize:8;\tsigned:0;\n"
+			     "\tfield:__data_loc char[] name;\toffset:40;\tsize:4;\tsigned:1;\n\n"
+			     "print fmt: \"\"\n";
 
 /* In place of libtracefs's. */
 const char *tracefs_tracing_dir(void);
@@ -50,20 +57,19 @@ static void check_keys(const char *by, const struct event *event)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static char tracepoints[][16] = { "syscalls/a", "sched/a" };
+	static char tracepoint[] = "sched/a";
+	static const struct event event = { .flags = EVENT_TRACEPOINT,
+					    .detail = tracepoint,
+					    .release = free };
 	static bool ready;
-	char *text = strndup(size ? (const char *)data : "", size), *format = text, path[64];
-	const char *by = strsep(&format, "\n");
-	struct event event = { .flags = EVENT_TRACEPOINT,
-			       .detail = tracepoints[size % 2],
-			       .release = free };
+	char *by = strndup(size ? (const char *)data : "", size);
 
-	if (!ready)
+	if (!ready) {
 		sysroot_make();
+		sysroot_write("/events/sched/a/format", format, strlen(format));
+	}
 	ready = true;
-	snprintf(path, sizeof(path), "/events/%s/format", tracepoints[size % 2]);
-	sysroot_write(path, format ?: "", format ? strlen(format) : 0);
 	check_keys(by, &event);
-	free(text);
+	free(by);
 	return 0;
 }
