@@ -20,7 +20,7 @@ amd = ['zen2', 'zen3', 'zen4', 'zen5']
 scripts = {
   'metrics': {
     'models': ['skylake', 'icelake', 'graniterapids', 'alderlake', 'zen4', 'zen5'],
-    'programs': ['perf', files('../../doc/topdown.md')],
+    'programs': ['perf', files('../../README.md', '../../doc/topdown.md')],
   },
   'metrics-smt': {
     'script': 'metrics.sh',

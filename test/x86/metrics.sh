@@ -198,6 +198,15 @@ follows_guide() {
 }
 check_on icelake 'the guide leads to the event to sample' \
 	follows_guide Intel ' tma_dram_bound +<-- sample MEM_LOAD_RETIRED.L3_MISS$'
+
+follows_readme() {
+	mkdir -p bank/ls /usr/share
+	# busybox's sh would run its own ls without an exec.
+	awk '/^```/ { code = /sh intel$/; next } code' /bin/README.md | sed 's,exec ls,exec /bin/ls,' |
+		sh -e >"$WORK/tour"
+	matches "$(cat "$WORK/tour")" '^ +(39|40)\.[0-9]+ % +tma_retiring'
+}
+check_on icelake "the README's top-down works" follows_readme
 check_on 'zen[45]' "the guide's commands work" follows_guide AMD '%.*   backend_bound(_by)?_memory$'
 
 for file in /sys/bus/event_source/devices/cpu*/perf_event_mux_interval_ms; do echo 4 >"$file"; done
