@@ -175,7 +175,8 @@ int main(int argc, char **argv)
 		.write = floor_write,
 		.flush = *option && !has_text ? floor_flush : NULL,
 	};
-	struct fuse_args arguments = FUSE_ARGS_INIT(1 + has_text, ((char *[]){ argv[0], "-odefault_permissions", NULL }));
+	struct fuse_args arguments = FUSE_ARGS_INIT(
+		1 + has_text, ((char *[]){ argv[0], "-odefault_permissions", NULL }));
 
 	if (argc != 3 && argc != 5)
 		errx(2, "usage: floor -f DIR [-o flush|inodes|text=FILE]");

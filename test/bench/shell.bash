@@ -14,13 +14,13 @@ exec 5>&1
 read_one() {
 	read -r a0 <"$file"
 	read -r a1 <"$file"
-	((a = a1 - a0, 1))
+	((total += a1 - a0, 1))
 }
 
 read_four() {
 	read -r a0 b0 c0 d0 <"$file"
 	read -r a1 b1 c1 d1 <"$file"
-	((a = a1 - a0, b = b1 - b0, c = c1 - c0, d = d1 - d0, 1))
+	((total += a1 - a0 + b1 - b0 + c1 - c0 + d1 - d0, 1))
 }
 
 perf_around() {
@@ -59,7 +59,7 @@ start_perf() {
 	trap 'kill $! && wait' EXIT
 }
 
-file=$2 options=("${@:2}")
+total=0 file=$2 options=("${@:2}")
 case $1 in
 read_one | read_four | open_switch) repeat 50 "$1" ;;
 plain_switch) repeat 50 plain_switch >"$file" ;;
