@@ -113,8 +113,7 @@ static void churn_banks(unsigned *seed)
 		"baseline .",
 		"baseline core0000; label team=web",
 		"nobaseline; nolabel; nohistory",
-		"clear; pid self; set cpu-clock; user; freq 999; stack dwarf; history 1s 3s; "
-		"enable",
+		"clear; pid self; set cpu-clock:u; freq 999; stack dwarf; history 1s 3s; enable",
 	};
 	char path[64], line[256];
 	const int bank = rand_r(seed) % 3;

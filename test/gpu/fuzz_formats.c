@@ -73,7 +73,7 @@ static void check_metrics(const uint8_t *data, size_t size)
 		gpu_metrics_add_meters(&card, &card.catalogue);
 	for (size_t i = 0; i < card.catalogue.count; i++) {
 		const struct meter *meter = card.catalogue.meters[i];
-		struct meter_handle handle = { &card, meter, state, false };
+		struct meter_handle handle = { &card, meter, .state = state };
 		struct error err;
 
 		if (meter->ops->sample(&handle, &value, &err) < 0 && err.code != EIO &&
