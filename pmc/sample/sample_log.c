@@ -170,31 +170,37 @@ void sample_transfer(struct state_io *io, struct sample *sample)
 	state_bytes(io, sample->frames, sample->depth * sizeof(*sample->frames));
 }
 
-static void load_record(struct state_io *io, struct sample_log *log, struct sample *sample)
+static void load_records(struct state_io *io, struct sample_log *log)
 {
-	sample_transfer(io, sample);
-	if (sample->is_loss)
-		sample_log_lose(log, sample->frames[0] - log->now.lost, sample->time_ns);
-	else if (!sample_log_add(log, sample, UINT64_MAX))
-		state_allocated(NULL);
+	struct sample *sample = state_allocate(sample_size(MAX_DEPTH));
+
+	while (state_number(io, 0)) {
+		sample_transfer(io, sample);
+		if (sample->is_loss)
+			sample_log_lose(log, sample->frames[0] - log->now.lost, sample->time_ns);
+		else if (!sample_log_add(log, sample, UINT64_MAX))
+			state_allocated(NULL);
+	}
+	free(sample);
+}
+
+static void save_records(struct state_io *io, const struct sample_log *log)
+{
+	struct sample_pos pos = { log->first, 0 };
+
+	for (const struct sample *sample; pos.chunk && (sample = span_next(&log->now, &pos));) {
+		state_number(io, 1);
+		sample_transfer(io, (struct sample *)sample);
+	}
+	state_number(io, 0);
 }
 
 void sample_log_transfer(struct state_io *io, struct sample_log *log)
 {
-	struct sample *buffer = io->loading ? state_allocate(sample_size(MAX_DEPTH)) : NULL;
-	struct sample_pos pos = { 0 };
-
-	for (;;) {
-		const struct sample *next = io->loading ? NULL : span_next(&log->now, &pos);
-
-		if (!state_number(io, next != NULL))
-			break;
-		if (next)
-			sample_transfer(io, (struct sample *)next);
-		else if (buffer)
-			load_record(io, log, buffer);
-	}
-	free(buffer);
+	if (io->loading)
+		load_records(io, log);
+	else
+		save_records(io, log);
 	STATE(io, log->wall_offset_ns, log->now.lost, log->now.loss_ns, log->last_ns);
 }
 
