@@ -16,6 +16,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -152,10 +153,26 @@ void device_park(fuse_req_t request, const struct raw_request *copy)
 		fuse_reply_none(request);
 }
 
+/*
+ * ThreadSanitizer orders a reply before the next request only on a descriptor that it saw opened.
+ * So an inherited one is copied over such a descriptor unseen, and copied back.
+ */
+static void show_to_sanitizer(void)
+{
+#ifdef __SANITIZE_THREAD__
+	const int fd = fuse_session_fd(session), seen = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	if (syscall(SYS_dup3, fd, seen, O_CLOEXEC) == seen)
+		dup3(seen, fd, O_CLOEXEC);
+	close_if_open(seen);
+#endif
+}
+
 void device_replay(void)
 {
 	struct raw_request copy;
 
+	show_to_sanitizer();
 	for (size_t at = 0; at + sizeof(copy) <= parked.length; at += sizeof(copy)) {
 		memcpy(&copy, parked.data + at, sizeof(copy));
 		dispatch_copy(copy);

@@ -62,7 +62,7 @@ static void *run_sweeper(void *argument)
 				{ ring_buffer__epoll_fd(keyer->wakeups), POLLIN, 0 } };
 	uint64_t resume_ns = 0, pause_ns = 0;
 
-	for (int timeout_ms = keyer->programs.globals->room > 0 ? -1 : 0;
+	for (int timeout_ms = lacks_room(keyer) ? 0 : -1;
 	     poll(fds, ARRAY_LEN(fds), timeout_ms) < 0 || !fds[0].revents;) {
 		ring_buffer__consume(keyer->wakeups);
 		keyer_flush(keyer, ALL_CPUS);
