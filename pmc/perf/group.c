@@ -150,7 +150,7 @@ static void sync_members(struct group *group)
 	const bool runs = group->started > 0;
 	bool reschedules = false;
 
-	for (size_t i = 0; (runs || group->is_unknown) && i < group->member_count; i++) {
+	for (size_t i = 0; runs && i < group->member_count; i++) {
 		struct group_member *member = &group->members[i];
 
 		if (member->enabled == member->wanted && !group->is_unknown)
@@ -171,7 +171,8 @@ static void sync_members(struct group *group)
 		toggle(group, group->spare_fd, false);
 	}
 	group->running = runs;
-	group->needs_sync = group->is_unknown = false;
+	group->needs_sync = false;
+	group->is_unknown &= !runs;
 }
 
 void groups_begin_batch(struct groups *groups)
@@ -442,7 +443,7 @@ void group_force_member(struct group *group, int fd, bool on)
 
 	group->started += (unsigned)on - (unsigned)member->wanted;
 	member->wanted = on;
-	group->needs_sync = group->is_unknown = true;
+	group->needs_sync = true;
 }
 
 void group_expect_member(struct group *group)
@@ -507,7 +508,8 @@ static void transfer_fields(struct state_io *io, struct group *group)
 static struct group *load_group(struct state_io *io, struct groups *groups, int key, int fd)
 {
 	struct group **first = pairmap_add(&groups->by_key, (uint64_t)key, 0);
-	struct group loaded = { .groups = groups, .fd = fd };
+	/* A daemon may have died between its ioctls and its next record. */
+	struct group loaded = { .groups = groups, .fd = fd, .is_unknown = true };
 	struct error err;
 
 	if (!first && fail_memory(&err))

@@ -99,7 +99,7 @@ int group_fd(const struct group *group);
 
 /* Enables and disables must alternate. */
 void group_toggle_member(struct group *group, int fd, bool on);
-/* For a dummy-led group whose events may be in any state. Call it in a batch. */
+/* For a dummy-led group that has just been adopted. Call it in a batch. */
 void group_force_member(struct group *group, int fd, bool on);
 /* Replaces the enable for a member of a fixed group that enable_on_exec will start. */
 void group_expect_member(struct group *group);
