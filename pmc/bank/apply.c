@@ -12,6 +12,7 @@
 #include "pmc/target/descendants.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 static void commit_slot(struct plan *plan, unsigned index)
 {
@@ -322,11 +323,12 @@ static int execute(struct plan *plan, struct error *err)
 	if (plan->recorder)
 		recorder_expect_restart(plan->recorder, false);
 	bank->is_switching = false;
-	bank->finished_edit = plan->draft->began_ns;
+	bank->finished_edit = MAX(bank->finished_edit, plan->draft->began_ns);
 	if (result == 0)
 		bank->applied_edit = plan->draft->began_ns;
-	if (!is_saved)
+	if (!is_saved || bank->closes.count > 0)
 		bank_save(bank);
+	state_run_deferred(&bank->closes);
 	plan_stop_replaced(plan);
 	return result;
 }

@@ -50,6 +50,11 @@ static bool refresh_slots(struct bank *bank, int lost_cpu, bool only_grouped, bo
 	return followed;
 }
 
+static void release_closes(struct bank *bank)
+{
+	state_release_closes(bank->is_switching ? &bank->closes : NULL);
+}
+
 static bool refresh_counters(struct bank *bank, int lost_cpu)
 {
 	struct error err;
@@ -64,7 +69,7 @@ static bool refresh_counters(struct bank *bank, int lost_cpu)
 	if (!followed)
 		schedule_retry(bank, &err);
 	bank_save(bank);
-	state_release_closes();
+	release_closes(bank);
 	return followed;
 }
 
@@ -201,7 +206,7 @@ void bank_poll(struct bank *bank)
 		timer_arm(&bank->retry_timer, due_ns);
 		bank_save(bank);
 	}
-	state_release_closes();
+	release_closes(bank);
 }
 
 void bank_retry(struct timer *timer)

@@ -440,6 +440,7 @@ int bank_resume(struct bank *bank, struct error *err)
 	bank->adoption = NULL;
 	bank_poll(bank);
 	bank_save(bank);
+	state_run_deferred(&bank->closes);
 	pthread_mutex_unlock(&bank->lock);
 	draft_free(draft);
 	free(adoption);

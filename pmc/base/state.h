@@ -128,12 +128,19 @@ void state_close_unclaimed(void);
  */
 extern void (*state_hold_mapping)(int fd, size_t size);
 
+struct deferred_calls {
+	struct deferred_call *list;
+	size_t count;
+};
+
 /*
  * A record must never name a closed descriptor. Between these two, this thread's state_close and
- * state_defer wait, so that the record can be rewritten first. They may nest.
+ * state_defer wait, so that the record can be rewritten first. They may nest. If it cannot be
+ * rewritten yet, they are added to `later`, which is otherwise NULL.
  */
 void state_hold_closes(void);
-void state_release_closes(void);
+void state_release_closes(struct deferred_calls *later);
+void state_run_deferred(struct deferred_calls *calls);
 void state_close(int fd);
 void state_defer(void (*run)(void *argument), void *argument);
 

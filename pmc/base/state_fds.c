@@ -19,12 +19,14 @@ struct deferred_call {
 
 void (*state_hold_mapping)(int fd, size_t size);
 
-/* By descriptor: inherited, and not yet claimed. */
-static bool *unclaimed;
+/* By descriptor. */
+static struct inheritance {
+	bool is_open, is_unclaimed;
+} * inherited;
 static size_t inherited_limit;
 
-static _Thread_local struct deferred_call *deferred;
-static _Thread_local size_t deferred_count, holds;
+static _Thread_local struct deferred_calls deferred;
+static _Thread_local size_t holds;
 
 int state_list_inherited(struct error *err)
 {
@@ -35,10 +37,11 @@ int state_list_inherited(struct error *err)
 	for (const struct dirent *entry; (entry = readdir(directory));)
 		inherited_limit = MAX(inherited_limit, strtoul(entry->d_name, NULL, 10) + 1);
 	closedir(directory);
-	if (!(unclaimed = allocate(inherited_limit, err)))
+	if (!(inherited = allocate(inherited_limit * sizeof(*inherited), err)))
 		return -1;
 	for (size_t fd = STDERR_FILENO + 1; fd < inherited_limit; fd++)
-		unclaimed[fd] = fcntl((int)fd, F_SETFD, FD_CLOEXEC) == 0;
+		inherited[fd].is_open = inherited[fd].is_unclaimed =
+			fcntl((int)fd, F_SETFD, FD_CLOEXEC) == 0;
 	return 0;
 }
 
@@ -46,29 +49,29 @@ void state_claim(int fd)
 {
 	struct error err;
 
-	if ((fd < 0 || (size_t)fd >= inherited_limit || fcntl(fd, F_GETFD) < 0) &&
+	if ((fd < 0 || (size_t)fd >= inherited_limit || !inherited[fd].is_open) &&
 	    fail(&err, EBADF, "the state names descriptor %d, which was not inherited", fd))
 		state_refuse(&err);
-	unclaimed[fd] = false;
+	inherited[fd].is_unclaimed = false;
 }
 
 bool state_is_unclaimed(int fd)
 {
-	return (size_t)fd < inherited_limit && unclaimed[fd];
+	return (size_t)fd < inherited_limit && inherited[fd].is_unclaimed;
 }
 
 /* One at a time, so that timers_pause need not wait for them all. */
 static void close_events(struct timer *timer)
 {
 	while (inherited_limit > 0) {
-		if (!unclaimed[--inherited_limit])
+		if (!inherited[--inherited_limit].is_unclaimed)
 			continue;
 		close((int)inherited_limit);
 		timer_arm(timer, 0);
 		return;
 	}
-	free(unclaimed);
-	unclaimed = NULL;
+	free(inherited);
+	inherited = NULL;
 }
 
 /* An ioctl on any other file could reach a FUSE server, even this one. */
@@ -87,10 +90,10 @@ void state_close_unclaimed(void)
 	static struct timer closer = { .run = close_events };
 
 	for (size_t fd = 0; fd < inherited_limit; fd++) {
-		if (!unclaimed[fd])
+		if (!inherited[fd].is_unclaimed)
 			continue;
-		unclaimed[fd] = is_perf_event((int)fd);
-		if (unclaimed[fd])
+		inherited[fd].is_unclaimed = is_perf_event((int)fd);
+		if (inherited[fd].is_unclaimed)
 			ioctl((int)fd, PERF_EVENT_IOC_DISABLE, 0);
 		else
 			close((int)fd);
@@ -103,22 +106,38 @@ void state_hold_closes(void)
 	holds++;
 }
 
-void state_release_closes(void)
+static bool add_call(struct deferred_calls *calls, struct deferred_call call)
 {
-	if (--holds > 0)
-		return;
-	for (size_t i = 0; i < deferred_count; i++)
-		deferred[i].run(deferred[i].argument);
-	free(deferred);
-	deferred = NULL;
-	deferred_count = 0;
+	if (!ARRAY_GROW(calls->list, calls->count))
+		return false;
+	calls->list[calls->count++] = call;
+	return true;
+}
+
+static void run_or_move(struct deferred_calls *calls, struct deferred_calls *later)
+{
+	for (size_t i = 0; i < calls->count; i++)
+		if (!later || !add_call(later, calls->list[i]))
+			calls->list[i].run(calls->list[i].argument);
+	free(calls->list);
+	*calls = (struct deferred_calls){ 0 };
+}
+
+void state_release_closes(struct deferred_calls *later)
+{
+	if (--holds == 0)
+		run_or_move(&deferred, later);
+}
+
+void state_run_deferred(struct deferred_calls *calls)
+{
+	run_or_move(calls, NULL);
 }
 
 void state_defer(void (*run)(void *argument), void *argument)
 {
-	if (holds > 0 && state_mode() == STATE_LIVE && ARRAY_GROW(deferred, deferred_count))
-		deferred[deferred_count++] = (struct deferred_call){ run, argument };
-	else
+	if (holds == 0 || state_mode() != STATE_LIVE ||
+	    !add_call(&deferred, (struct deferred_call){ run, argument }))
 		run(argument);
 }
 

@@ -151,7 +151,7 @@ void task_events_follow_cpus(int lost_cpu)
 			ring_close(&rings[cpu]);
 	open_rings(&ignored);
 	task_events_save();
-	state_release_closes();
+	state_release_closes(NULL);
 }
 
 static void decode(const struct task_record *record, uint64_t time_ns,

@@ -286,10 +286,6 @@ device_interrupts() {
 	wait "$churn"
 }
 
-is_traced() {
-	! grep -q '^TracerPid:.0$' "/proc/$DAEMON"/task/*/status
-}
-
 # list_while_sched_gives ERRNO: runs `cat ctrdesc` while reads of that system's directory fail.
 list_while_sched_gives() {
 	spawn strace -qfp "$DAEMON" -o /dev/null -P "$(tracefs)/events/sched" \

@@ -95,6 +95,45 @@ takeover() {
 	equal "$(<core0000/counts)" '100 0 10'
 }
 
+# inject RULE: has strace tamper with the system calls of the daemon, which is then $SERVER.
+inject() {
+	need_program strace
+	SERVER=$(serving_pid)
+	spawn strace -qfp "$SERVER" -o "$WORK/trace" -e "trace=${1%%:*}" -e "inject=$1"
+	wait_for is_traced "$SERVER"
+}
+
+@test "a stopped slot can count again after a crash at any ioctl that starts its neighbour" {
+	local nth
+	mount_pmcfs -o keep
+	make_cgroup
+	mkdir bank/b
+	for nth in 1 2 3; do
+		printf '%s\n' clear "cgroup $CGROUP_NAME; set $CALLS; enable" "disable; label nth=$nth" >bank/b/ctl
+		inject "ioctl:signal=KILL:when=$nth"
+		equal "$(put bank/b/ctr01ctl <<<'set page-faults; enable')" ECONNABORTED
+		echo enable >bank/b/ctr00ctl
+		in_cgroup "$CGROUP" workload -c 0 getsid 10
+		is_whole b 10
+	done
+}
+
+@test "a cgroup that goes during a slow reset leaves a state that can be taken over" {
+	mount_pmcfs -o keep
+	make_cgroup
+	mkdir bank/b "$CGROUP/job"
+	echo "cgroup $CGROUP_NAME/job; set page-faults; period 1000; enable" >bank/b/ctl
+	inject getdents64:delay_enter=20s
+	local tracer=$PID
+	spawn sh -c 'echo reset >bank/b/ctl'
+	wait_for grep -q getdents "$WORK/trace"
+	rmdir "$CGROUP/job"
+	cell_is offline bank/b/stat state slot=ctr00
+	kill -KILL "$SERVER" "$tracer"
+	wait_for has_exited "$SERVER"
+	cell_is offline bank/b/stat state slot=ctr00
+}
+
 @test "a cgroup, an exec and an exit are followed, also while there is no daemon" {
 	local way
 	mount_pmcfs -o keep

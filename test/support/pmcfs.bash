@@ -147,6 +147,11 @@ unmount_pmcfs() {
 }
 
 # The process that serves $MNT. After a restart, or under -o keep, $DAEMON is its parent.
+# is_traced [PID]: strace has attached to every thread of the daemon.
+is_traced() {
+	! grep -q '^TracerPid:.0$' "/proc/${1:-$DAEMON}"/task/*/status
+}
+
 serving_pid() {
 	awk '$1 == "pid" { print $2 }' "$MNT/info"
 }
