@@ -6,6 +6,7 @@
 #include "fs/fuse/pending.h"
 #include "fs/fuse/request.h"
 #include "fs/fuse/restart.h"
+#include "fs/fuse/workers.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
 #include "pmc/base/log.h"
@@ -67,6 +68,10 @@ static int run_line(const struct writing *writing, const char *bytes, size_t len
 
 	if (writing->pending && !pending_is_waiting(writing->pending))
 		return fail(err, EINTR, "the writer was killed before this line");
+	if (writing->pending && !writing->writer.privileged && workers_are_overdue())
+		return fail(err, ECONNABORTED,
+			    "pmcfs is restarting or ending, and cannot wait for the rest of this "
+			    "write");
 	if (dir_check_present(handle->view.dir, err) < 0 ||
 	    line_clean(line, bytes, length, err) < 0 ||
 	    joint_caller(handle, &writing->writer, &view.caller, err) < 0)

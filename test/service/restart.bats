@@ -192,6 +192,18 @@ goes_on() {
 	equal "$(server)" "$DAEMON"
 }
 
+@test "a user's endless write does not prevent a restart" {
+	mount_pmcfs
+	chmod 1777 bank
+	as_user 4001 mkdir bank/b
+	{ echo 'pid self' && yes $'set '"$CALLS"$'\nclear' | head -n 50000; } >"$WORK/lines"
+	spawn exec_as_user 4001 dd if="$WORK/lines" of=bank/b/ctl bs=1M status=none
+	wait_for grep -q pid bank/b/ctl
+	restart
+	not wait "$PID"
+	matches "$(tail -n 1 errors)" 'ECONNABORTED: .*cannot wait for the rest'
+}
+
 @test "options, failed lines and refusals carry on, and reload finds a relative path" {
 	local event
 	need_root
