@@ -106,15 +106,15 @@ inject() {
 @test "a stopped slot can count again after a crash at any ioctl that starts its neighbour" {
 	local nth
 	mount_pmcfs -o keep
-	make_cgroup
-	mkdir bank/b
 	for nth in 1 2 3; do
-		printf '%s\n' clear "cgroup $CGROUP_NAME; set $CALLS; enable" "disable; label nth=$nth" >bank/b/ctl
+		start_workload -c 0 getsid 10
+		printf '%s\n' clear "ctr00 set $CALLS; filter common_pid == $WORKLOAD; enable" \
+			"disable; label nth=$nth" >core0000/ctl
 		inject "ioctl:signal=KILL:when=$nth"
-		equal "$(put bank/b/ctr01ctl <<<'set page-faults; enable')" ECONNABORTED
-		echo enable >bank/b/ctr00ctl
-		in_cgroup "$CGROUP" workload -c 0 getsid 10
-		is_whole b 10
+		equal "$(put core0000/ctr01ctl <<<'set page-faults; enable')" ECONNABORTED
+		echo enable >core0000/ctr00ctl
+		go
+		count_is core0000/ctr00 10
 	done
 }
 
