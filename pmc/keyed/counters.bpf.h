@@ -135,6 +135,9 @@ static __always_inline void account(__u64 *key, const struct task_struct *task,
 
 	if (!shape.reads_at_switch || !position)
 		return;
+	/* Some kernels do not report every switch, and so not this task's arrival. */
+	if (uses_cgroups() && position->tid != (__u64)task->pid)
+		locate(task, position);
 	const __s64 exec_ns = member_exec_ns(task, position);
 	for (__u32 i = 0; i < MAX_INPUTS && i < shape.input_count; i++)
 		if (is_read_at_switch(i))

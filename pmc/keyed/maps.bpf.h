@@ -16,6 +16,7 @@ struct position {
 	__u64 cgroup; /* the address of the one in its key, or 0 if that is outside the root */
 	__u64 id;
 	__u64 in_target;
+	__u64 tid; /* of the task that it was found for */
 };
 
 /* A hit that is counted later. */

@@ -32,6 +32,7 @@ static __noinline int locate(const struct task_struct *task, struct position *po
 {
 	position->in_target = !shape.of_cgroup;
 	position->cgroup = position->id = 0;
+	position->tid = task->pid;
 	if (!uses_cgroups())
 		return 0;
 	const struct cgroup *cgroup = task->cgroups->dfl_cgrp;
