@@ -272,7 +272,8 @@ is *on*, and refuses a load.
 # DOUBT
 
 *coverage* is 1.000 only for a count that is known to be whole. Time that went
-unobserved lowers it, and where that cannot be measured it is at most 0.999. The
+unobserved lowers it, and where that cannot be measured it is at most 0.999. It is a
+share of the time, so it does not tell what share of a burst of events was missed. The
 column *doubt* then has these reasons, joined by commas. *report* marks the count and
 all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
 *ctrNN* has the number alone. A doubt lasts until *reset* or a load.

@@ -17,7 +17,7 @@ pmcfs - serve performance counters as text files
 *pmcfs* mounts a tree of files through which a shell can count and sample CPU,
 kernel and GPU events. *pmcfs*(5) describes the files. The command returns once
 the tree is usable. *umount*(8), SIGTERM, SIGINT or SIGHUP ends the daemon, and
-its counters with it.
+its counters with it. After *umount*, it serves any bind mounts until they go too.
 
 It mounts over a dead mount that a crash left behind, and refuses a live one. It
 raises its own soft limit on descriptors to the hard one, mounts tracefs if
@@ -32,7 +32,8 @@ nothing has, changes no sysctl and opens no port.
 	Mount nothing, report each line of the configuration that would fail, and exit
 	with 1 if there is one. Run it as the daemon's user, with the daemon's options.
 	Counters are opened and closed but never started, so it disturbs no count. It
-	cannot tell whether enough hardware counters will be free. For a GPU that is ready
+	knows nothing of a running daemon: whether enough hardware counters will be free,
+	or a bank's name has been taken by hand. A cgroup need not exist. For a GPU that is ready
 	it checks paths, commands, event names and metrics, but opens no counter.
 
 	For a GPU that is absent, gone, hung or whose NVML does not start, it reports the lines
@@ -150,8 +151,10 @@ bind mounts, open files and locks work again, and no count has missed an event.
   read from its start again. An open file that is made from samples, such as
   *perf.data*, must be opened again.
 - Samples that were only in the daemon's memory count as lost. That is all but those of
-  closed periods, and those that the kernel still holds. Sampling itself goes on. Baselines and the closed
-  periods of a *history* stay.
+  closed periods, and those that the kernel still holds, which lack names if their
+  process has exited. Sampling itself goes on. Baselines and the closed periods of a
+  *history* stay.
+- The log and *pmcfs_daemon_restarts_total* tell of the crash. *errors* does not.
 
 After a request, the parent looks at the daemon twice a second until a probe of the
 root *ctl* has been answered. So it costs a read nothing, and nothing wakes while

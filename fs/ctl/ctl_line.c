@@ -40,7 +40,10 @@ static bool looks_like_path(const char *word)
 static int refuse_address(const char *address, struct error *err)
 {
 	if (looks_like_path(address))
-		return fail(err, ENOENT, "there is no %.100s below this ctl", address);
+		return fail(err, ENOENT, "there is no %.100s below this ctl%s", address,
+			    fnmatch("*ctr[0-9][0-9]*", address, 0)
+				    ? ""
+				    : "; -o counters sets the number of slots");
 	return fail(err, EINVAL, "unknown command \"%.40s\"; pmcfs(5) lists them%s", address,
 		    address[strspn(address, "0123456789")]
 			    ? ""
