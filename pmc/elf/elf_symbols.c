@@ -140,20 +140,30 @@ static void add_module_symbols(struct elf_functions *functions, const struct elf
 	}
 }
 
-/*
- * Reads a table and its names, which tells an I/O error from damage as libdwfl would not. Nor does
- * it check that the last name ends.
- */
+/* Reads a table and its names, which tells an I/O error from damage as libdwfl would not. */
 static Elf_Data *read_table(const struct elf_file *file, GElf_Word type, GElf_Shdr *header)
 {
 	Elf_Data *symbols = elf_file_read(file, elf_file_typed(file, type, header));
-	Elf_Data *names =
-		symbols ? elf_file_read(file, elf_getscn(file->elf, header->sh_link)) : NULL;
 
-	if (!names)
-		return NULL;
-	((char *)names->d_buf)[names->d_size - 1] = '\0';
-	return symbols;
+	return symbols && elf_file_read(file, elf_getscn(file->elf, header->sh_link)) ? symbols
+										      : NULL;
+}
+
+/* libdwfl does not check that the last name of a table ends. */
+static void end_names(const struct elf_file *file)
+{
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		if (!gelf_getshdr(section, &header) ||
+		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+			continue;
+		Elf_Scn *linked = elf_getscn(file->elf, header.sh_link);
+		const Elf_Data *names = elf_file_read(file, linked);
+
+		if (names && gelf_getshdr(linked, &header) && !(header.sh_flags & SHF_COMPRESSED))
+			((char *)names->d_buf)[names->d_size - 1] = '\0';
+	}
 }
 
 static void add_symbols(struct elf_functions *functions, const struct elf_file *file)
@@ -163,6 +173,7 @@ static void add_symbols(struct elf_functions *functions, const struct elf_file *
 	const bool has_symtab = read_table(file, SHT_SYMTAB, &header);
 	Elf_Data *exported = read_table(file, SHT_DYNSYM, &header);
 
+	end_names(file);
 	add_module_symbols(functions, file);
 	/* A .symtab that was stripped in part can lack what .dynsym has. */
 	for (int i = 0; has_symtab && gelf_getsym(exported, i, &symbol); i++)
