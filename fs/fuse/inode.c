@@ -483,17 +483,29 @@ static void adopt_inode(struct state_io *io, void *unused)
 	dir_unref(node.dir);
 }
 
+/* Its id is a thread whose open the kernel is repeating, which it does only once. */
+static void transfer_retry(struct state_io *io, void *unused)
+{
+	(void)unused;
+	if (io->loading)
+		retrying[io->id % BUCKETS] = (pid_t)io->id;
+}
+
 void inodes_adopt(void)
 {
 	snapshots_adopt();
 	state_load_all(RECORD_INODE, adopt_inode, NULL);
+	state_load_all(RECORD_RETRY, transfer_retry, NULL);
 	snapshots_end_adoption();
 }
 
 void inodes_record(void)
 {
 	GUARD(&lock);
+	state_drop_all(RECORD_RETRY);
 	for (size_t i = 0; i < BUCKETS; i++) {
+		if (retrying[i] && state_mode() == STATE_FINAL)
+			state_save(RECORD_RETRY, (uint64_t)retrying[i], transfer_retry, NULL);
 		for (struct inode *inode = LIST_FIRST(&inodes[i]), *next; inode; inode = next) {
 			next = LIST_NEXT(inode, link);
 			if (inode->snapshot)

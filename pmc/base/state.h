@@ -48,6 +48,7 @@ enum record_kind {
 	RECORD_WAITING_LINES = 31,
 	RECORD_STREAM = 32,
 	RECORD_LOCK = 33,
+	RECORD_RETRY = 40,
 };
 
 /* One record, being saved or loaded. */
