@@ -20,6 +20,8 @@ static Dwfl *session;
 Dwfl *__real_dwfl_begin(const Dwfl_Callbacks *callbacks);
 Dwfl *__wrap_dwfl_begin(const Dwfl_Callbacks *callbacks);
 int __lsan_is_turned_off(void);
+const char *__asan_default_options(void);
+void __wrap_exit_on_errno(void);
 
 Dwfl *__wrap_dwfl_begin(const Dwfl_Callbacks *callbacks)
 {
@@ -29,6 +31,16 @@ Dwfl *__wrap_dwfl_begin(const Dwfl_Callbacks *callbacks)
 int __lsan_is_turned_off(void)
 {
 	return 1;
+}
+
+/* libdw allocates for any register that a file names. A parser would end at its limit on memory. */
+const char *__asan_default_options(void)
+{
+	return "allocator_may_return_null=1:max_allocation_size_mb=64";
+}
+
+void __wrap_exit_on_errno(void)
+{
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 

@@ -3,7 +3,7 @@ sysroot = declare_dependency(sources: files('../event/sysroot.c'))
 # The targets that belong to no other folder of tests, each with what else it needs.
 targets = {
   'cpuset': [],
-  'elf': declare_dependency(link_args: '-Wl,--wrap=dwfl_begin'),
+  'elf': declare_dependency(link_args: '-Wl,--wrap=dwfl_begin,--wrap=exit_on_errno'),
   'keys': sysroot,
   'tree': [],
 }
