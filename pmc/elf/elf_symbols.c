@@ -44,16 +44,17 @@ static void add(struct elf_functions *functions, const struct elf_function *func
 	*latest = functions->count;
 }
 
-/* Ranks the aliases of a function as perf's choose_best_symbol does. */
+/* Ranks the aliases of a function as perf's choose_best_symbol does, and NAME@@V over NAME@V. */
 static uint32_t rank(const GElf_Sym *symbol, const char *name)
 {
 	const uint32_t length = (uint32_t)strnlen(name, 255);
 	const uint32_t underscores = (uint32_t)MIN(strspn(name, "_"), 15);
+	const char *version = strchr(name, '@');
 
-	return (GELF_ST_TYPE(symbol->st_info) != STT_NOTYPE ? 1U << 14 : 0) |
-	       (GELF_ST_BIND(symbol->st_info) != STB_WEAK ? 1U << 13 : 0) |
-	       (GELF_ST_BIND(symbol->st_info) == STB_GLOBAL ? 1U << 12 : 0) |
-	       (15 - underscores) << 8 | length;
+	return (GELF_ST_TYPE(symbol->st_info) != STT_NOTYPE ? 1U << 15 : 0) |
+	       (GELF_ST_BIND(symbol->st_info) != STB_WEAK ? 1U << 14 : 0) |
+	       (GELF_ST_BIND(symbol->st_info) == STB_GLOBAL ? 1U << 13 : 0) |
+	       (15 - underscores) << 9 | (!version || version[1] == '@' ? 1U << 8 : 0) | length;
 }
 
 /* Assemblers leave functions untyped, but so are Arm's mapping symbols, and labels for annobin. */

@@ -6,7 +6,10 @@
 
 enum {
 	HAS_LINK_REGISTER = REG_RETURN != REG_PC,
-	ENTRY_CODE_BYTES = 128,	    /* of the dynamic linker's _start, which has no tables */
+	ENTRY_CODE_BYTES = 128, /* of the dynamic linker's _start, which has no tables */
+	CLONE_GAP_BYTES = 12,	/* reaches from after clone's syscall into the thread's entry */
+	X86_RAX = 0,
+	X86_RCX = 2,
 	ARM_SIGNAL_REGISTERS = 312, /* offsetof(struct rt_sigframe, uc.uc_mcontext.regs) */
 };
 
@@ -220,16 +223,17 @@ static bool lacks_frame(const struct cursor *cursor, const struct code_info *cod
 		      : link < code->start || link >= code->end;
 }
 
+static const struct cfi_rule leaf = {
+	.kind = CFI_CALL,
+	.cfa = { CFI_SUM, REG_STACK, HAS_LINK_REGISTER ? 0 : 8, 0 },
+	.pc = { HAS_LINK_REGISTER ? CFI_SUM : CFI_LOAD, HAS_LINK_REGISTER ? REG_RETURN : REG_STACK,
+		0, 0 },
+	.frame = { CFI_SUM, REG_FRAME, 0, 0 },
+	.spare = { CFI_SUM, REG_SPARE, 0, 0 },
+};
+
 static enum unwind_step step_without_rule(struct cursor *cursor, const struct code_info *code)
 {
-	static const struct cfi_rule leaf = {
-		.kind = CFI_CALL,
-		.cfa = { CFI_SUM, REG_STACK, HAS_LINK_REGISTER ? 0 : 8, 0 },
-		.pc = { HAS_LINK_REGISTER ? CFI_SUM : CFI_LOAD,
-			HAS_LINK_REGISTER ? REG_RETURN : REG_STACK, 0, 0 },
-		.frame = { CFI_SUM, REG_FRAME, 0, 0 },
-		.spare = { CFI_SUM, REG_SPARE, 0, 0 },
-	};
 	static const struct cfi_rule record = {
 		.kind = CFI_CALL,
 		.cfa = { CFI_SUM, REG_FRAME, 16, 0 },
@@ -282,6 +286,26 @@ static enum unwind_step step_by_chain(struct cursor *cursor, const struct code_i
 	return STEP_TAKEN;
 }
 
+/*
+ * On x86-64, glibc's clone and clone3 have no tables between the syscall, which leaves its return
+ * address in rcx, and the new thread's entry. There the parent is in a leaf, and the child, whose
+ * result is 0, has no caller.
+ */
+static void bridge_clone(const struct cursor *cursor, struct code_info *code, code_finder *find,
+			 void *context)
+{
+	const uint64_t *registers = cursor->registers;
+
+	if (HAS_LINK_REGISTER || code->state != CODE_KNOWN || code->rule ||
+	    registers[REG_PC] - registers[X86_RCX] >= CLONE_GAP_BYTES)
+		return;
+	const struct code_info entry = find(registers[REG_PC] + CLONE_GAP_BYTES, context);
+	if (entry.state == CODE_PENDING)
+		code->state = CODE_PENDING;
+	else if (entry.rule && entry.rule->pc.kind == CFI_UNDEFINED)
+		code->rule = registers[X86_RAX] ? &leaf : entry.rule;
+}
+
 /* Readers take 1 from the address of a caller, so an exact one is stored with 1 added. */
 bool unwind(struct sample *sample, const struct user_stack *stack, code_finder *find, void *context)
 {
@@ -299,6 +323,8 @@ bool unwind(struct sample *sample, const struct user_stack *stack, code_finder *
 		code = find(pc - !cursor.interrupted, context);
 		if (code.state == CODE_UNMAPPED)
 			break;
+		if (first)
+			bridge_clone(&cursor, &code, find, context);
 
 		const bool on_arm_signal = !cursor.far_steps && is_arm_trampoline(&cursor, &code);
 		const bool is_exact = cursor.interrupted || on_arm_signal ||

@@ -37,6 +37,15 @@ mostly() {
 	weighs ';main;split;light$' 0
 }
 
+@test "stacks are whole on both sides of a clone" {
+	[ "$(uname -m)" = x86_64 ] || skip 'needs x86-64'
+	enter_bank
+	CALL=syscalls:sys_exit_clone3 record 'stack dwarf' "$FRAMELESS" thread 1
+	weighs '^frameless;_start;.*;main;.*pthread_create' 1
+	weighs '^frameless;[^;]*(;\[kernel\].*)?$' 1
+	weighs truncated 0
+}
+
 @test "a stack goes on from a sigaltstack as far as there are frame pointers" {
 	enter_bank
 	record 'stack dwarf' "$SUBJECT" altstack 10

@@ -339,6 +339,16 @@ os.execve(fd, sys.argv[1:], {})' "$SUBJECT" split 1
 	weighs ';\[subject\+0x[0-9a-f]+\]$' 1
 }
 
+@test "the default version names a function that has several" {
+	need_program objcopy nm readelf
+	enter_bank
+	text=0x$(readelf -SW "$SUBJECT" | sed -n 's/.* \.text  *PROGBITS  *\([0-9a-f]*\).*/\1/p')
+	at=.text:$((0x$(nm "$SUBJECT" | awk '$3 == "heavy" { print $1 }') - text)),global,function
+	objcopy --strip-all --add-symbol "f@@V_2=$at" --add-symbol "f@V_1.2.3=$at" "$SUBJECT"
+	record '' "$SUBJECT" split 1
+	weighs ';f@@V_2$' 3
+}
+
 @test "a PLT stub has the name that objdump gives it" {
 	need_program objdump
 	enter_bank
