@@ -141,6 +141,10 @@ is. It also takes:
 	line, or before the first *set*, apply to them all. If any event or its levels
 	change, all the counts start again.
 
+*clear*
+	Clear every slot, with its samples, and drop the metrics, *by* and *linger*. The target,
+	*interval*, *buffer*, *metricset*, the labels, *history* and the baseline stay.
+
 *preset* _name_
 	The same with a named group of events. *info* lists those that work here.
 
@@ -169,7 +173,7 @@ is. It also takes:
 *label* _key_*=*_value_, *nolabel* [_key_]
 	Add a Prometheus label to the bank's series, or remove one or all. _key_ is made of
 	*A-Z a-z 0-9 \_*. The keys in *pmcfs-metrics*(7) are refused, and so are *le*
-	and *quantile*. _value_ may be in quotes. *clear* keeps the labels.
+	and *quantile*. _value_ may be in quotes.
 
 *history* _period_ _keep_ [_size_], *nohistory*, *baseline* _address_, *nobaseline*
 	See *pmcfs-sampling*(7).

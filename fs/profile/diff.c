@@ -211,10 +211,10 @@ static void describe_change(const struct flame *flame, uint32_t call, const char
 	(void)name;
 	(void)row;
 	if (gone)
-		text_add(out, "gone");
+		text_printf(out, "in stacks that only the baseline has: %.2f%% of it", before);
 	else
 		flame_add_width(out, flame, samples, now);
-	if (compares)
+	if (compares && !gone)
 		text_printf(out, "; baseline %.2f%%, %+.2f", before, change == 0 ? 0 : change);
 
 	const double depth = compares ? fabs(now - before) / fmax(now, before) : 0;

@@ -22,10 +22,10 @@ int samples_snapshot(struct samples *samples, const struct view *view, struct er
 int samples_load(struct samples *samples, const struct view *view, struct error *err)
 {
 	if (archive_serves(view))
-		return fail(
-			err, EOPNOTSUPP,
-			"history keeps profiles, but no single samples; read profile, or sample "
-			"in another bank");
+		return fail(err, EOPNOTSUPP,
+			    "history keeps profiles, but no single samples; read profile, use "
+			    "nohistory, "
+			    "or sample in another bank");
 	if (samples_snapshot(samples, view, err) < 0)
 		return -1;
 	symbols_use(&samples->symbols, samples->recording.history);

@@ -41,7 +41,7 @@ sample_cgroup() {
 	equal "$(title heavy)" '300 samples, 30.00%; baseline 60.00%, -30.00'
 	equal "$(title mangled)" '600 samples, 60.00%; baseline 0.00%, +60.00'
 	equal "$(title all)" '1000 samples, 100.00%; baseline 100.00%, +0.00'
-	equal "$(title branch)" 'gone; baseline 20.00%, -20.00'
+	equal "$(title branch)" 'in stacks that only the baseline has: 20.00% of it'
 	equal "$(hue heavy) $(hue mangled) $(hue main) $(hue branch)" 'blue red grey blue'
 	matches "$(cat diff.svg)" 'data-start="1000" data-samples="200"><title>\[gone\] '
 	matches "$(cat diff.svg)" ">Baseline bank/b: $CALL, 100 samples<"
@@ -58,10 +58,10 @@ sample_cgroup() {
 	cd ../after
 	rmdir ../b
 	cp "$SUBJECTS/impostor" "$SUBJECT"
-	equal "$(title mangled)" 'gone; baseline 75.00%, -75.00'
+	equal "$(title mangled)" 'in stacks that only the baseline has: 75.00% of it'
 	record stack "$SUBJECT" split 1
 	equal "$(title split | head -n 1)" '4 samples, 100.00%; baseline 25.00%, +75.00'
-	matches "$(title heavy)" '^gone'
+	matches "$(title heavy)" 'only the baseline'
 	equal "$(hue wrong)" red
 }
 
@@ -135,7 +135,7 @@ sample_cgroup() {
 	chmod 755 .
 	takes
 	as_user $ALICE cat ../own/diff.svg >"$WORK/seen"
-	matches "$(title '\[kernel\]' "$WORK/seen")" ^gone
+	matches "$(title '\[kernel\]' "$WORK/seen")" 'only the baseline'
 	not grep handle_mm_fault "$WORK/seen" ../own/diff.svg
 
 	echo 'baseline .' >ctl
@@ -143,7 +143,7 @@ sample_cgroup() {
 	as_user $ALICE cat diff.svg >"$WORK/seen"
 	equal "$(title '\[kernel\]' "$WORK/seen" | sed 's/.*, //' | uniq)" +0.00
 	echo reset >ctl
-	matches "$(title handle_mm_fault)" ^gone
+	matches "$(title handle_mm_fault)" 'only the baseline'
 	equal "$(as_user $ALICE grep -o '<title>[^ ]*' diff.svg | xargs)" '<title>all <title>[gone]'
 }
 

@@ -148,7 +148,7 @@ for batch in range(300):
 	grep -qx "baseline bank/b/$1" ctl
 	grep -qx "# periods are not saved: bank/b baseline bank/b/$1" ../../ctl
 	equal "$(grep -ho '<title>heavy[^<]*' history/*/diff.svg)" '<title>heavy (30 samples, 75.00%; baseline 75.00%, +0.00)
-<title>heavy (gone; baseline 75.00%, -75.00)'
+<title>heavy (in stacks that only the baseline has: 75.00% of it)'
 	chmod 1777 ..
 	as_user 54321 mkdir ../other
 	as_user 54321 sh -c "! echo baseline bank/b/$1 >../other/ctl"
@@ -200,6 +200,10 @@ for batch in range(300):
 	enter_bank
 	echo 'history 60s 1d' >ctl
 	grep -qx 'history 1m 24h' ctl
+	echo clear >ctl
+	grep -qx 'history 1m 24h' ctl
+	not cat perf.data
+	grep -q 'perf.data.*nohistory' ../../errors
 	echo 'bank/b as 54321:54321; history 90s 1h 1M' >../../ctl
 	grep -qx 'bank/b as 54321:54321; history 90s 1h 1M' ../../ctl
 	refuses EINVAL ctl 'history 1m' 'try history 1m 24h'
