@@ -42,7 +42,7 @@ removes nothing.
 
 *stack*, *stack dwarf*, *nostack*
 	Whether samples carry a call stack, and how it is found; see STACKS. The callers of a precise sample are
-	those at its interrupt, a few instructions later.
+	those at its interrupt, a few instructions later. It takes *period* or *freq* to get any samples.
 
 *buffer* _SIZE_
 	For a bank: the most memory that samples may take for each CPU. It is 16M at
@@ -120,7 +120,9 @@ self   total  samples  file                  symbol
 	The flame graph, coloured against the baseline: red where a box's share of the
 	samples has grown, and blue where it has shrunk. The colour is deepest for a box that
 	is new. Its title has both shares and their difference. Stacks that only the baseline
-	has stand at the right on *[gone]*, as wide as their share was. Lost samples have no
+	has stand at the right on *[gone]*, as wide as their share was. A box there is only the
+	part of a process or function that was in those stacks: it may still have a box
+	at the left, whose baseline share includes that part. Lost samples have no
 	box. If either side has several slots, each is compared with the one of the same event.
 
 *profile.pb.gz*
@@ -319,6 +321,7 @@ same, and the samples of all other tasks are dropped. That works for *cpu-clock*
 *task-clock* and *cycles*, and for tracepoints and software events at *period 1*, but not
 with *enable onexec*. For anything else use a cgroup, as from *systemd-run --user --scope*.
 Such a slot pauses its samples while other tasks give it more than *max_foreign_sample_rate*.
+*ctl* and *report* say that it is sampled on the CPUs, and whether a pause has cost it samples.
 The count tells how many were *lost*: exactly at *period 1*, and otherwise as an estimate.
 
 In a user's cgroup, the samples of other users' tasks and of set-id programs are counted
@@ -375,7 +378,8 @@ may see its names.
    of their files. It only knows the present name and mappings of each while it lives, in
    case it enters. Past this, one that enters and exits at once has no names.
 |  max_foreign_sample_rate
-:  2000 a second for each CPU, that sampling a user's process may take of other tasks
+:  2000 a second for each CPU, that sampling a user's process may take of other tasks.
+   Fewer than 32 CPUs count as 32, except under *stack dwarf*.
 |  max_mappings
 :  16384 of a process's mappings, live or not, that the search for an address
    looks at. A run of them that lies all to one side of it counts as one.

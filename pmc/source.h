@@ -61,15 +61,17 @@ struct counter {
 	/* Descriptors that are charged once for all the counters with this `shared_with`. */
 	unsigned shared_descriptors;
 	const void *shared_with;
-	bool is_software;  /* needs no PMU counter, so `start` cannot fail */
-	bool is_plain;	   /* a start or stop changes nothing but what `force` can */
-	bool is_clock;	   /* cpu-clock or task-clock */
-	bool yields;	   /* is not pinned, and is starved if the kernel multiplexes it */
-	bool awaits_exec;  /* the next start is left to enable_on_exec */
-	bool misses_tasks; /* the attach to a process was incomplete */
-	bool misses_cpus;  /* a CPU has come online on which the process is not counted */
-	bool has_run;	   /* a read has seen that the kernel enabled it */
-	bool started_idle; /* the target was off its CPUs throughout the start */
+	bool is_software;   /* needs no PMU counter, so `start` cannot fail */
+	bool is_plain;	    /* a start or stop changes nothing but what `force` can */
+	bool is_clock;	    /* cpu-clock or task-clock */
+	bool yields;	    /* is not pinned, and is starved if the kernel multiplexes it */
+	bool awaits_exec;   /* the next start is left to enable_on_exec */
+	bool misses_tasks;  /* the attach to a process was incomplete */
+	bool misses_cpus;   /* a CPU has come online on which the process is not counted */
+	bool has_run;	    /* a read has seen that the kernel enabled it */
+	bool samples_cpus;  /* it is a split counter */
+	bool lost_to_pause; /* it lost samples and has paused, since the slot's reload */
+	bool started_idle;  /* the target was off its CPUs throughout the start */
 	/* If not 0, tasks that have called exec since this time start despite `awaits_exec`. */
 	uint64_t onexec_ns;
 };

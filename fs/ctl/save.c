@@ -11,6 +11,7 @@
 #include "pmc/base/syscall.h"
 #include "pmc/event/precision.h"
 #include "pmc/keyed/keys.h"
+#include "pmc/perf/split.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -100,13 +101,24 @@ static void print_sampling_warnings(struct text *out, const struct slot_config *
 }
 
 static void print_warnings(struct text *out, const struct draft *draft,
-			   const struct slot_config *config)
+			   const struct slot_draft *slot)
 {
+	const struct slot_config *config = &slot->config;
+
 	out->failed |= keys_warn(out, draft->options.by, config, &(struct error){ 0 }) < 0;
 	print_warning(out, config->event, level_warning(config));
 	print_warning(out, config->event, config->event->warning);
 	if (slot_samples(config))
 		print_sampling_warnings(out, config);
+	else if (config->stack)
+		print_warning(out, config->event, "stack takes no samples without period or freq");
+	if (slot->samples_cpus) {
+		text_add(out, "# ");
+		text_add_printable(out, config->event->name);
+		text_add(out, ": ");
+		split_explain(out, config->event, slot->lost_to_pause);
+		text_add(out, "\n");
+	}
 }
 
 static void print_attach_warning(struct text *out, const struct draft *draft)
@@ -136,7 +148,7 @@ int slot_ctl_show(const struct view *view, struct text *out, struct error *err)
 	if (slot->config.event) {
 		if (slot->config.for_metrics)
 			print_warning(out, slot->config.event, "counted for the bank's metrics");
-		print_warnings(out, draft, &slot->config);
+		print_warnings(out, draft, slot);
 		print_attach_warning(out, draft);
 	} else if (draft_use(draft, slot, &ignored) == 0) {
 		print_warning(out, slot->config.event, "what this fresh slot counts once enabled");
@@ -247,7 +259,7 @@ static void print_slots(struct text *out, const struct draft *draft, const char 
 			print_user(out, &config->requester);
 		print_slot(out, config, "; ");
 		if (!*path)
-			print_warnings(out, draft, config);
+			print_warnings(out, draft, &draft->slots[i]);
 	}
 }
 

@@ -3,6 +3,7 @@
 #include "fs/files/files.h"
 #include "fs/profile/archive.h"
 #include "pmc/base/array.h"
+#include "pmc/perf/split.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -115,6 +116,9 @@ static const char *sampling_remedy(const struct tally *row, const struct target 
 {
 	if (row->partly_sampled)
 		return "it also counted without sampling, so reset it";
+	if (row->samples.lost && row->samples_cpus)
+		return row->lost_to_pause ? "it was paused"
+					  : "other tasks' samples share its rings";
 	if (row->samples.lost)
 		return "raise buffer, or sample less often";
 	if (row->samples.throttled)
@@ -139,6 +143,20 @@ static void print_sampled_share(struct text *out, const struct tally *row,
 		    slot_name(row->slot, slot), floor(percent));
 	if (percent < LOW_SAMPLED_PERCENT)
 		text_printf(out, ": %s", sampling_remedy(row, target));
+	text_add(out, ".\n");
+}
+
+static void print_sampling_notes(struct text *out, const struct tally *row)
+{
+	char slot[SLOT_NAME_SIZE];
+
+	if (row->has_idle_stack)
+		text_printf(out, "%s has stack, but takes no samples without period or freq.\n",
+			    slot_name(row->slot, slot));
+	if (!row->samples_cpus)
+		return;
+	text_printf(out, "%s is ", slot_name(row->slot, slot));
+	split_explain(out, row->event, row->lost_to_pause);
 	text_add(out, ".\n");
 }
 
@@ -179,6 +197,7 @@ static void print_notes(struct text *out, struct dir *dir, const struct tallies 
 	for (size_t i = 0; i < tallies->count; i++) {
 		doubts |= tallies->rows[i].state == STATE_STARVED ? 0 : tallies->rows[i].doubts;
 		print_sampled_share(out, &tallies->rows[i], tallies->target);
+		print_sampling_notes(out, &tallies->rows[i]);
 		print_whole_stacks(out, &tallies->rows[i]);
 		print_expired(out, dir, &tallies->rows[i]);
 	}

@@ -263,6 +263,8 @@ static int copy_config(const struct bank *bank, struct draft *draft, struct erro
 		struct slot_draft *copy = &draft->slots[i];
 
 		copy->loaded = slot->loaded;
+		copy->samples_cpus = slot->counter && slot->counter->samples_cpus;
+		copy->lost_to_pause = slot->counter && slot->counter->lost_to_pause;
 		awaits_exec |= slot->config.on_exec;
 		draft->ended_before_exec |= slot->missed_exec;
 		draft->misses_tasks |= slot->counter && slot->counter->misses_tasks;

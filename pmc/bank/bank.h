@@ -32,6 +32,8 @@ struct tally {
 	uint64_t epoch;	     /* changes whenever the count is loaded or zeroed */
 	double coverage;     /* under 1 if there is any doubt */
 	unsigned doubts;
+	bool has_idle_stack;		  /* `stack`, but neither `period` nor `freq` */
+	bool samples_cpus, lost_to_pause; /* as in struct counter */
 	struct sample_totals samples;
 	char *filter, *name;
 

@@ -9,6 +9,7 @@ struct slot_draft {
 	bool restart; /* `enable` was given, which also retries a starved slot */
 	bool reload;  /* set the count to `loaded` */
 	bool reset;   /* also zero the times, and drop the samples */
+	bool samples_cpus, lost_to_pause; /* of its counter, for ctl to show */
 	uint64_t loaded;
 };
 

@@ -84,8 +84,10 @@ static void set_clock_running(struct bank *bank, bool runs)
 	bank->clock.stopped_ns = runs ? 0 : now_ns;
 }
 
+/* Unlike perf_event, BPF counts a task up to its last context switch, which follows the pidfd. */
 static void handle_exit(struct bank *bank)
 {
+	const bool is_last = !descendants_survive(bank->descendants, bank->target->pid);
 	struct error ignored;
 	struct tally row;
 
@@ -95,7 +97,7 @@ static void handle_exit(struct bank *bank)
 		if (!slot->counter)
 			continue;
 		slot_tally(slot, ALL_CPUS, &bank->clock, &row, &ignored);
-		slot->count_at_end = row.count;
+		slot->count_at_end = is_last ? NOTHING_RUNS_ON : row.count;
 		slot->missed_exec = slot->config.on_exec;
 		slot->onexec_ns = 0;
 	}

@@ -8,6 +8,7 @@
 #include "pmc/event/trial.h"
 #include "pmc/keyed/keyer.h"
 #include "pmc/perf/closer.h"
+#include "pmc/perf/split.h"
 #include "pmc/sample/recorder.h"
 #include "pmc/target/descendants.h"
 
@@ -315,11 +316,12 @@ static int open_slot(struct plan *plan, struct counter_spec *spec, struct error 
 		next->counter = keyer_open(plan->steps[spec->slot].keyer, spec, err);
 	else
 		next->counter = source->ops->open(source, spec, err);
-	if (!next->counter)
+	if (!next->counter && err->code != EDQUOT)
 		return -1;
-	const unsigned descriptors = charged_descriptors(plan, spec->slot);
-	if (descriptors > spec->max_descriptors)
-		return quota_refuse(RESOURCE_DESCRIPTORS, err);
+	const unsigned descriptors = next->counter ? charged_descriptors(plan, spec->slot) : 0;
+	if (!next->counter || descriptors > spec->max_descriptors)
+		return spec->recorder && spec->tasks ? split_refuse(spec, err)
+						     : quota_refuse(RESOURCE_DESCRIPTORS, err);
 	spec->max_descriptors -= descriptors;
 	return 0;
 }

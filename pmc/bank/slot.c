@@ -185,6 +185,8 @@ void slot_reload(struct slot *slot)
 	slot->doubts = (struct doubts){ 0 };
 	slot->count_at_end = slot->loaded;
 	slot->queued_ns = clock_now_ns();
+	if (slot->counter)
+		slot->counter->lost_to_pause = false;
 	slot->epoch++;
 }
 
@@ -257,11 +259,15 @@ int slot_tally(struct slot *slot, int cpu, const struct target_clock *clock, str
 				  : LEVEL_BOTH & ~config->excluded_levels,
 		.excludes_level = config->excluded_levels,
 		.loaded = slot->was_loaded,
-		.outlives_clock = clock->ended && reading.count != slot->count_at_end,
+		.outlives_clock = clock->ended && slot->count_at_end != NOTHING_RUNS_ON &&
+				  reading.count != slot->count_at_end,
 		.state = slot_state(slot, result < 0 ? STATE_OFFLINE : reading.state, clock->ended),
 		.shared = config->shared,
 		.sampling = slot_samples(config),
 		.partly_sampled = slot->partly_sampled,
+		.has_idle_stack = config->stack && !slot_samples(config),
+		.samples_cpus = slot->counter->samples_cpus,
+		.lost_to_pause = slot->counter->lost_to_pause,
 		.count = reading.count,
 		.enabled_ns = slot->enabled_ns,
 		.epoch = slot->epoch,

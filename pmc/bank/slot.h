@@ -9,6 +9,8 @@ struct accumulator {
 	struct reading accumulated, mark;
 };
 
+#define NOTHING_RUNS_ON UINT64_MAX
+
 struct slot {
 	struct slot_config config;
 	struct counter *counter; /* NULL while the slot is not in use */
@@ -29,7 +31,7 @@ struct slot {
 	uint64_t enabled_ns, enabled_since_ns;
 	bool was_enabled;      /* since the last reset */
 	uint64_t queued_ns;    /* when a multiplexed event began to wait for the PMU */
-	uint64_t count_at_end; /* when the target process exited */
+	uint64_t count_at_end; /* when the target process exited, or NOTHING_RUNS_ON */
 	/*
 	 * When `enable onexec` was given, or 0. config.on_exec ends at the first exec in the
 	 * process tree, but this lasts while other tasks wait for theirs.

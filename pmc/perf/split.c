@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#define OWN_CGROUP "target a cgroup of your own, as from systemd-run --user --scope"
+
 struct split_counter {
 	struct counter counter;
 	struct counter *counting, *sampling;
@@ -58,7 +60,8 @@ static int split_read(struct counter *counter, int cpu, struct reading *reading,
 	if (result != 0)
 		return result;
 	counter->has_run = split->counting->has_run;
-	sampler_count_tree(perf_counter_sampler(split->sampling), reading->count);
+	counter->lost_to_pause |=
+		sampler_count_tree(perf_counter_sampler(split->sampling), reading->count);
 	if (split->sampling->ops->read(split->sampling, cpu, &sampled, &(struct error){ 0 }) < 0 ||
 	    sampled.state == STATE_STARVED)
 		reading->state = STATE_STARVED;
@@ -140,7 +143,13 @@ void split_transfer(struct state_io *io, const struct counter_spec *spec, struct
 		return;
 	*counter = &split->counter;
 	split->counter.ops = &split_counter_ops;
+	split->counter.samples_cpus = true;
 	split->counter.shared_with = split->counting->shared_with;
+}
+
+static bool is_clock(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
 }
 
 /*
@@ -155,7 +164,7 @@ static bool hides_other_tasks(const struct slot_config *config)
 		return false;
 	if (attr->type == PERF_TYPE_HARDWARE)
 		return (attr->config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
-	if (attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK)
+	if (is_clock(attr))
 		return true;
 	return config->period == 1 &&
 	       (attr->type == PERF_TYPE_SOFTWARE || attr->type == PERF_TYPE_TRACEPOINT);
@@ -175,6 +184,30 @@ bool split_is_needed(const struct counter_spec *spec)
 	return threads > 1 && hides_other_tasks(spec->config) &&
 	       (2 + 2 * threads) * cpus + others + COLLECTOR_DESCRIPTORS >
 		       MIN(spec->max_descriptors, quotas[RESOURCE_DESCRIPTORS].limit);
+}
+
+static const char *remedy(const struct event *event)
+{
+	return is_clock(&event->parts[0].attr) ? OWN_CGROUP : OWN_CGROUP ", or sample cpu-clock";
+}
+
+void split_explain(struct text *out, const struct event *event, bool lost_to_pause)
+{
+	text_printf(
+		out,
+		"sampled on the CPUs, since the process has too many threads for the quota, and "
+		"%s max_foreign_sample_rate; %s",
+		lost_to_pause ? "was paused while other tasks passed"
+			      : "pauses if other tasks pass",
+		remedy(event));
+}
+
+int split_refuse(const struct counter_spec *spec, struct error *err)
+{
+	return fail(err, EDQUOT,
+		    "sampling each thread on each CPU would pass your quota of %ju descriptors; %s",
+		    (uintmax_t)quotas[RESOURCE_DESCRIPTORS].limit,
+		    spec->on_exec ? OWN_CGROUP : remedy(spec->config->event));
 }
 
 static struct counter *open_counting(const struct counter_spec *spec, struct error *err)
@@ -216,6 +249,7 @@ struct counter *split_open(const struct counter_spec *spec, struct error *err)
 	}
 	split->counter = *split->counting;
 	split->counter.ops = &split_counter_ops;
+	split->counter.samples_cpus = true;
 	split->counter.descriptors += split->sampling->descriptors;
 	/* It stops before its replacement starts, since its losses are told by its count. */
 	split->counter.is_software = false;

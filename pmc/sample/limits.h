@@ -22,6 +22,8 @@ enum {
 
 	/* Of other tasks, each second on each CPU, that sampling a user's process may take. */
 	MAX_FOREIGN_SAMPLE_RATE = 2000,
+	/* A small machine is allowed as many as one of this size, unless stacks are copied. */
+	MIN_FOREIGN_CPUS = 32,
 
 	STACK_COPY_BYTES = 32 << 10, /* that the kernel takes for `stack dwarf` */
 	/* For the stacks that wait to be unwound in one bank, and as much again for its rules. */

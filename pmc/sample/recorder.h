@@ -65,6 +65,7 @@ bool sampler_take_throttling(struct sampler *sampler, uint64_t *throttled_ns);
  */
 void sampler_open_tree(struct sampler *sampler);
 void sampler_close_tree(struct sampler *sampler);
-void sampler_count_tree(struct sampler *sampler, uint64_t count);
+/* Returns whether it has just found a loss, and has paused for other tasks' samples. */
+bool sampler_count_tree(struct sampler *sampler, uint64_t count);
 /* The sampler must be stopped, and all of its descriptors removed. */
 void sampler_destroy(struct sampler *sampler);

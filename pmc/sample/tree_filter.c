@@ -18,7 +18,9 @@ static void toggle_events(const struct sampler *sampler, bool on)
 
 void tree_filter_add_foreign(struct sampler *sampler)
 {
-	sampler->filter.paid_until_ns += NS_PER_S / MAX_FOREIGN_SAMPLE_RATE / sampler->cpu_count;
+	const size_t cpus = MAX(sampler->cpu_count, sampler->scratch ? 1 : MIN_FOREIGN_CPUS);
+
+	sampler->filter.paid_until_ns += NS_PER_S / MAX_FOREIGN_SAMPLE_RATE / cpus;
 }
 
 bool tree_filter_limit(struct sampler *sampler)
@@ -34,6 +36,7 @@ bool tree_filter_limit(struct sampler *sampler)
 		toggle_events(sampler, !is_over);
 		filter->unseen = UINT32_MAX;
 	}
+	filter->has_paused |= is_over;
 	return filter->is_paused = is_over;
 }
 
@@ -44,7 +47,7 @@ void sampler_open_tree(struct sampler *sampler)
 		return;
 	sampler->filter.from_ns = clock_now_ns();
 	sampler->filter.until_ns = NEVER;
-	sampler->filter.is_paused = false;
+	sampler->filter.is_paused = sampler->filter.has_paused = false;
 }
 
 void sampler_close_tree(struct sampler *sampler)
@@ -53,7 +56,7 @@ void sampler_close_tree(struct sampler *sampler)
 	sampler->filter.until_ns = MIN(sampler->filter.until_ns, clock_now_ns());
 }
 
-void sampler_count_tree(struct sampler *sampler, uint64_t count)
+bool sampler_count_tree(struct sampler *sampler, uint64_t count)
 {
 	struct tree_filter *filter = &sampler->filter;
 	const struct perf_event_attr *attr = &sampler->source.attr;
@@ -61,7 +64,7 @@ void sampler_count_tree(struct sampler *sampler, uint64_t count)
 
 	GUARD(&sampler->recorder->lock);
 	if (sampler->recorder->held)
-		return;
+		return false;
 	recorder_drain(sampler->recorder);
 	sampler_read_sample_fds(sampler, true);
 
@@ -81,4 +84,5 @@ void sampler_count_tree(struct sampler *sampler, uint64_t count)
 	/* Other samples than at period 1 drift from the count, which must not add up to a loss. */
 	filter->events = is_exact ? filter->events + lost : count;
 	filter->unseen = is_exact && filter->until_ns == NEVER ? filter->unseen - lost : 0;
+	return lost && filter->has_paused;
 }

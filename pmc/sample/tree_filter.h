@@ -17,6 +17,7 @@ struct tree_filter {
 	/* When the foreign samples so far would have ended, at the highest rate that is allowed. */
 	uint64_t paid_until_ns;
 	bool is_paused;
+	bool has_paused; /* since the tree was opened */
 };
 
 struct sampler;

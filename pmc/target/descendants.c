@@ -539,6 +539,25 @@ bool descendants_has_execed(struct descendants *descendants, pid_t pid, uint64_t
 	return has_execed;
 }
 
+bool descendants_survive(struct descendants *descendants, pid_t pid)
+{
+	const struct descendant *member;
+	bool found = false;
+
+	if (!descendants)
+		return true;
+	lock_and_drain();
+	const uint64_t fork_ns = descendants->fork_ns;
+	LIST_FOREACH(member, &descendants->members, by_target)
+		found = found || (member->pid != pid && !member->gone &&
+				  (kill(member->pid, 0) == 0 || errno != ESRCH));
+	/* One may have forked and exited meanwhile. */
+	task_events_drain(handle_event, save_changes);
+	found |= descendants->lost_ns || descendants->fork_ns != fork_ns;
+	unlock();
+	return found;
+}
+
 bool descendants_include(struct descendants *descendants, pid_t pid)
 {
 	if (!descendants)

@@ -38,6 +38,8 @@ void descendants_forget_exec(struct descendants *descendants);
 bool descendants_has_execed(struct descendants *descendants, pid_t pid, uint64_t since_ns);
 /* Whether the process is one of them, and has not escaped. */
 bool descendants_include(struct descendants *descendants, pid_t pid);
+/* Whether any process but this one may still exist. */
+bool descendants_survive(struct descendants *descendants, pid_t pid);
 /* For how many of the live processes that is true. */
 enum execs descendants_execs(struct descendants *descendants, uint64_t since_ns);
 /* An estimate of the number of tasks, each of which has an inherited copy of every event. */

@@ -265,6 +265,14 @@ totals_are() {
 	equal "$(traced "$WORK/live")" '20 0'
 }
 
+@test "stack without period or freq has a warning" {
+	enter_bank
+	echo "pid $BASHPID; set $CALL; stack; enable" >ctl
+	equal "$(grep -l 'no samples without period or freq' ctl ctr00ctl report | xargs)" 'ctl ctr00ctl report'
+	echo 'period 1' >ctl
+	not grep 'no samples' ctl ctr00ctl report
+}
+
 @test "a bank that never sampled has empty files" {
 	enter_bank
 	equal "$(cat trace)" 'time cpu pid tid slot address comm period symbol'

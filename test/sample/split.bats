@@ -74,12 +74,19 @@ user_writes() {
 	user_writes disable
 	accounts_for 400
 	between "$(total lost)" 1 400
+	matches "$(cat ctl)" '# .*: sampled on the CPUs, .* was paused .* cgroup of your own.* cpu-clock'
+	matches "$(cat report)" 'ctr00 is sampled on the CPUs, .* was paused .* cgroup of your own'
+	not grep 'raise buffer' report
+	user_writes reset
+	matches "$(cat ctl report)" 'pauses if other tasks'
+	not grep 'was paused' ctl report
 }
 
 @test "its clock is sampled, but not an event whose periods would tell of other tasks" {
 	enter_own_bank 40
 	start_workload -u "$USER_ID" -t 39 spin 10000000
-	refuses -u "$USER_ID" EDQUOT ctl "pid $WORKLOAD; set page-faults; period 2; enable" cgroup
+	refuses -u "$USER_ID" EDQUOT ctl "pid $WORKLOAD; set page-faults; period 2; enable" \
+		'cgroup of your own.* cpu-clock'
 	user_writes "pid $WORKLOAD; set cpu-clock; freq 999; enable"
 	go
 	user_writes disable
