@@ -155,7 +155,8 @@ and the tables then win.
 
 ## Tracepoints
 
-_SYSTEM_*:*_NAME_, as in *sched:sched_switch*. It counts hits, except that
+_SYSTEM_*:*_NAME_, as in *sched:sched_switch*, with or without bpftrace's *tracepoint:* before it.
+It counts hits, except that
 *sched:sched_stat_runtime* and the other *sched_stat* events count nanoseconds. With *\**, *?* or
 *[*...*]* the slot sums the matches. They must have one unit, so *sched:sched_s\** is refused; in a
 saved configuration it sums the hits alone. They

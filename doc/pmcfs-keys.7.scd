@@ -77,11 +77,11 @@ by its name if it has one, then for each metric. A heading that is taken already
 or is *ctrNN* again. Without *by* there are no rows.
 
 Rows are sorted by the first slot, largest first. With a *log2* key they are in the order of their
-keys: a histogram. *report* draws the first of them with bars, and *pmcfs-metrics*(7) has
+keys: a histogram. *report* draws the first of them with bars, with the empty buckets of a last *log2* key, and *pmcfs-metrics*(7) has
 the series for Prometheus.
 
-A control character, a backslash or a byte that is not UTF-8 in a key is *\\x*_NN_, and in *top* itself
-so is a blank. No key can pass for another, or for *(other)*.
+In a key, each byte of a control or invisible character, a blank outside ASCII, a backslash or invalid UTF-8
+is *\\x*_NN_, and in *top* itself so is a space. No key can pass for another, or for *(other)*.
 
 The last row may have *(other)* for its keys, so that each column adds up to its slot's count. It holds:
 
@@ -94,6 +94,9 @@ The last row may have *(other)* for its keys, so that each column adds up to its
 A slot without a count has *-* in every row. A shared slot's events are scaled as they are counted, by
 their CPU's share of time on the PMU. So a row never falls, but one whose tasks ran for only a few turns is rough.
 Coverage and doubts are the slot's, in *stat*.
+
+A task counts up to its last context switch, as in *getrusage*(2). That includes freeing its memory
+at exit, which a *pid* bank without *by* leaves out, as *perf stat* does.
 
 # WAITS
 
@@ -145,7 +148,7 @@ the bank's keys or slots change.
 |  max_keys
 :  16384 rows in a bank
 |  max_key_fields
-:  4 in one *by*
+:  4 keys of the forms *.*_field_ and *log2(.*_field_*)* in one *by*
 |  max_key_text_bytes
 :  255. Several strings, with the other keys, share 320.
 |  max_key_cgroup_depth

@@ -13,6 +13,11 @@ int rules_check_options(const struct draft *draft, const struct slot_config *con
 	if (config->on_exec && draft->target->kind != TARGET_PROCESS)
 		return fail(err, EINVAL,
 			    "enable onexec needs a process; give the bank one with pid");
+	if (config->filter && event->flags & EVENT_WAIT)
+		return fail(err, EINVAL,
+			    "%s takes no filter; use nofilter, and choose a target, or split it "
+			    "with by, as in by comm,log2(.ns)",
+			    event->name);
 	if (config->filter && !(event->flags & EVENT_TRACEPOINT))
 		return fail(err, EINVAL, "%s is no tracepoint, so it takes no filter; use nofilter",
 			    event->name);

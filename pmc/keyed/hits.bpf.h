@@ -27,22 +27,45 @@ static __always_inline __u64 read_amount(const void *record,
 	return field->kind == FIELD_SIGNED && (__s64)value < 0 ? 0 : value;
 }
 
+/* `limit` is how many bytes the source can have, with a NUL. */
+static __always_inline bool read_string(char *to, __u64 size, const char *from, __u64 limit,
+					bool is_users)
+{
+	const bool may_be_cut = limit > size;
+
+	barrier_var(limit);
+	if (limit > size)
+		limit = size;
+	long length = is_users ? bpf_probe_read_user_str(to, limit, from)
+			       : bpf_probe_read_kernel_str(to, limit, from);
+	if (length < 0) {
+		to[1] = TEXT_UNREADABLE;
+		return false;
+	}
+	length -= size;
+	barrier_var(length);
+	if (length == 0 && may_be_cut) {
+		char *last = to + size - 1;
+
+		length = is_users ? bpf_probe_read_user(last, 1, from + size - 1)
+				  : bpf_probe_read_kernel(last, 1, from + size - 1);
+		*last = length == 0 && !*last ? TEXT_WHOLE : 0;
+	}
+	return true;
+}
+
 /* Returns false if a user's string is not in memory. */
 static __always_inline bool read_text(__u64 *to, __u32 words, const void *record,
 				      const volatile struct field_place *field)
 {
 	const __u32 kind = field->kind;
-	__u64 size = words * sizeof(__u64), from = (__u64)record + field->offset, limit = size;
+	__u64 size = words * sizeof(__u64), from = (__u64)record + field->offset, limit = size + 1;
 
 	for (__u32 i = 0; i < MAX_TEXT_WORDS && i < words; i++)
 		((volatile __u64 *)to)[i] = 0;
 	const __u64 value = kind == FIELD_CHARS ? 0 : read_number(record, field);
-	if (kind == FIELD_USER_STRING) {
-		if (!value || bpf_probe_read_user_str(to, size, (void *)value) >= 0)
-			return true;
-		((char *)to)[1] = TEXT_UNREADABLE;
-		return false;
-	}
+	if (kind == FIELD_USER_STRING)
+		return !value || read_string((char *)to, size, (void *)value, limit, true);
 	/* An array need not end in a NUL. */
 	if (kind == FIELD_CHARS) {
 		limit = field->size + 1;
@@ -52,11 +75,8 @@ static __always_inline bool read_text(__u64 *to, __u32 words, const void *record
 		from = (kind == FIELD_REL_LOC ? from + 4 : (__u64)record) + (value & 0xffff);
 		limit = (value >> 16) + 1;
 	}
-	barrier_var(limit);
-	if (limit > size)
-		limit = size;
-	if (from && bpf_probe_read_kernel_str(to, limit, (void *)from) < 0)
-		((char *)to)[1] = TEXT_UNREADABLE;
+	if (from)
+		read_string((char *)to, size, (void *)from, limit, false);
 	return true;
 }
 
@@ -157,9 +177,8 @@ static __noinline int finish_retries(bool reads)
 			if (!shape.fields[i].is_text || !retry->addresses[i] || text[0])
 				continue;
 			text[1] = 0;
-			if (bpf_probe_read_user_str(text, shape.fields[i].words * sizeof(__u64),
-						    (void *)retry->addresses[i]) < 0)
-				text[1] = TEXT_UNREADABLE;
+			read_string(text, shape.fields[i].words * sizeof(__u64),
+				    (void *)retry->addresses[i], ~0ULL, true);
 		}
 		count_held(&retry->hit, shape.inputs[number].column, cell);
 		bpf_map_delete_elem(&retries, &id);

@@ -51,6 +51,10 @@ static int refuse_key(const char *text, size_t length, const struct event *event
 {
 	struct text fields = { 0 };
 
+	if (strcspn(text, " \t") < length)
+		return fail(err, EINVAL, "by takes commas between its keys, as in by pid,comm");
+	if (skip_prefix(text, "cgroup:"))
+		return fail(err, EINVAL, "cgroup:N takes a depth from 1 to %d", MAX_CGROUP_DEPTH);
 	if (!event || event_list_fields(event, &fields, err) == 0)
 		error_set(err, EINVAL,
 			  "unknown key \"%.*s\"; the keys are pid tid comm uid cpu cgroup "

@@ -29,6 +29,8 @@ enum {
 #define SYSCALL_COMPAT (1ULL << 32)
 /* The second byte of a string key that could not be read. Its first is NUL. */
 #define TEXT_UNREADABLE 1
+/* In place of the NUL of a text that fills its words, if nothing was cut off. */
+#define TEXT_WHOLE 1
 
 enum input_mode {
 	INPUT_COUNTER,	/* a perf event, which is read whenever the task or its key changes */

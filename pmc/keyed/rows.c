@@ -4,10 +4,27 @@
 #include "pmc/keyed/entries.h"
 
 #include <string.h>
+#include <unictype.h>
+#include <unistr.h>
 
 /* Generated from the system's headers. An entry may be NULL. */
 extern const char *const syscall_names[];
 extern const size_t syscall_name_count;
+
+/* Of a character that shows as itself, or else 0. Tables escape a plain space if they need to. */
+static size_t visible_length(const char *string)
+{
+	const size_t length = printable_length(string);
+	ucs4_t code;
+
+	if (length < 2)
+		return length;
+	u8_mbtouc(&code, (const uint8_t *)string, length);
+	return uc_is_property_white_space(code) || uc_is_general_category(code, UC_FORMAT) ||
+			       uc_is_property_default_ignorable_code_point(code)
+		       ? 0
+		       : length;
+}
 
 /* Two keys must never print alike, or as (other) or no value: Prometheus refuses duplicates. */
 static void add_escaped(struct text *out, const char *string)
@@ -19,7 +36,7 @@ static void add_escaped(struct text *out, const char *string)
 		size_t run = 0;
 
 		for (size_t length; at[run] != '\\' && !(is_reserved && at == string) &&
-				    (length = printable_length(at + run));)
+				    (length = visible_length(at + run));)
 			run += length;
 		text_append(out, at, run);
 		at += run;
@@ -45,9 +62,13 @@ static void add_field(struct text *out, const uint64_t *word, const struct trace
 	if (place->is_text && !text[0] && text[1] == TEXT_UNREADABLE) {
 		text_add(out, "(unreadable)");
 	} else if (place->is_text) {
-		add_escaped(out, text);
-		if (strlen(text) == place->words * sizeof(*word) - 1 &&
-		    (field->place.kind != FIELD_CHARS || strlen(text) < field->place.size))
+		const size_t room = place->words * sizeof(*word) - 1, length = strnlen(text, room);
+		char copy[MAX_TEXT_WORDS * sizeof(*word)];
+
+		*(char *)mempcpy(copy, text, length) = '\0';
+		add_escaped(out, copy);
+		if (length == room && text[room] != TEXT_WHOLE &&
+		    (field->place.kind != FIELD_CHARS || length < field->place.size))
 			text_add(out, "...");
 	} else if (field->place.kind == FIELD_SYSCALL) {
 		add_syscall(out, *word);

@@ -63,6 +63,12 @@ static int strip_name(const char *name, char stripped[MAX_EVENT_NAME + 1], struc
 		name++;
 		length -= 2;
 	}
+	/* bpftrace's tracepoint:SYSTEM:NAME */
+	const char *rest = skip_prefix(name, "tracepoint:");
+	if (rest && strchr(rest, ':')) {
+		length -= (size_t)(rest - name);
+		name = rest;
+	}
 	if (length > MAX_EVENT_NAME)
 		return fail(err, E2BIG, "an event name is at most %d bytes", MAX_EVENT_NAME);
 	if (length == 0)

@@ -10,6 +10,13 @@ $COMM ${long:0:255}... -100 1
 $COMM /no/cold -100 1"
 }
 
+@test "a text that just fits is not marked as cut" {
+	fits=/$(printf '%0254d' 0)
+	echo "pid $BASHPID; set syscalls:sys_enter_openat; by .filename; enable" >ctl
+	"$SUBJECT" open "$fits" open-cold "$fits" open "${fits}1"
+	equal "$(tr -s ' ' <top | grep ^/0)" "$fits 2"$'\n'"$fits... 1"
+}
+
 @test "arrays and dynamic strings of the kernel's tracepoints are text" {
 	echo "pid $BASHPID; set task:task_rename; by .newcomm; enable" >ctl
 	mkdir ../exec
@@ -31,6 +38,8 @@ $COMM /no/cold -100 1"
 512 1 512
 4096 3 20478'
 	equal "$(cat counts)" '8 20996'
+	equal "$(awk '/\|/ { print $NF ":" $1 }' report | xargs)" \
+		'0:1 1:1 2:2 4:0 8:0 16:0 32:0 64:0 128:0 256:0 512:1 1024:0 2048:0 4096:3'
 	equal "$(tail -n 1 top.json)" '{"log2(.count)":4096,"ctr00":3,"ctr01":20478}'
 }
 

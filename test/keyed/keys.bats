@@ -25,6 +25,27 @@ GETSID=syscalls:sys_enter_getsid
 	cell_is 1.000 stat coverage slot=ctr00
 }
 
+@test "the last steps of an exit are not taken for descendants that ran on" {
+	# The daemon then sees the exit before the task's last context switch.
+	chrt -a -f -p 1 "$DAEMON" || skip 'needs real-time priority'
+	for _ in 1 2 3 4 5 6; do
+		start_workload -t 3 spin 1000000
+		echo "clear; pid $WORKLOAD; set cpu-clock; by tid; enable" >ctl
+		go
+		matches "$(cat report)" 'cpu-clock .* ms/s'
+	done
+	mkfifo "$WORK/go"
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn sh -c 'exec 4<>"$0/go"; read -r _ <&4; (read -r _ <&4; exec "$1" getsid 5) &' "$WORK" "$SUBJECT"
+	echo "clear; pid $PID; set $GETSID; by tid; enable" >ctl
+	echo >"$WORK/go"
+	wait "$PID"
+	cell_is ended stat state slot=ctr00
+	echo >"$WORK/go"
+	wait_for count_is ctr00 5
+	matches "$(cat report)" 'descendants that ran on'
+}
+
 @test "a count follows a change of comm, uid or cgroup at once" {
 	make_cgroup
 	mkdir "$CGROUP"/{a,b}
@@ -211,6 +232,12 @@ a\x20b\x0a"\x1b\xff 6
 	matches "$(cat "$MNT/metrics.prom")" 'comm="mine",comm_="=1\+1"} 5$'
 }
 
+@test "a key shows its invisible characters, and keeps other text" {
+	echo "pid $BASHPID; set tracepoint:$GETSID; by comm; enable" >ctl
+	"$SUBJECT" name $'\xc3\xa9\xe2\x80\xae\xc2\xa0' getsid 1
+	equal "$(tail -n 1 top | tr -s ' ')" $'\xc3\xa9''\xe2\x80\xae\xc2\xa0 1'
+}
+
 @test "by, sum and linger read back, are saved, and go with their no forms" {
 	echo 'cpus all; set syscalls:sys_enter_write; sum .count; by comm,log2(.count); linger 1m' >ctl
 	saved=$(cat "$MNT/ctl")
@@ -234,7 +261,10 @@ a\x20b\x0a"\x1b\xff 6
 	refuses EINVAL ctl 'by user' 'unknown key "user"; the keys are pid tid .* \.dfd \.filename'
 	refuses EINVAL ctl 'by .path' 'no field \.path; it has .*\.dfd \.filename \.flags \.mode'
 	refuses EINVAL ctl 'by comm,' 'unknown key ""'
-	refuses EINVAL ctl 'by cgroup:0' 'unknown key'
+	refuses EINVAL ctl 'by cgroup:0' 'depth from 1 to [0-9]'
+	refuses EINVAL ctl 'by cgroup:99' 'depth from 1 to [0-9]'
+	refuses EINVAL ctl 'by pid comm' 'commas'
+	refuses EINVAL ctl 'set off-cpu; filter ns > 5' 'split it with by'
 	refuses EINVAL ctl 'by pid,pid' 'each key once'
 	refuses EINVAL ctl 'by log2(.filename)' 'log2 needs a number'
 	refuses EINVAL ctl 'sum .filename' 'sum needs a number'
