@@ -27,7 +27,7 @@ static int *const fields[] = {
 };
 static char option[sizeof(OPTION) + (1 + ARRAY_LEN(fields)) * sizeof("-2147483648") + PATH_MAX];
 /* The first daemon's, for ps to show, with the option after the name. */
-static char **arguments;
+static char **arguments, **own_arguments;
 
 static void find_program(void)
 {
@@ -53,19 +53,22 @@ static bool scan_field(const char **text, int *field)
 int launch_parse(int argc, char **argv, struct error *err)
 {
 	const char *text = argc > 1 ? skip_prefix(argv[1], OPTION) : NULL;
-	const int first = text ? 2 : 1;
 	int version = 0;
 
-	if (!(arguments = allocate(((size_t)argc + 3) * sizeof(*arguments), err)))
-		return -1;
-	arguments[0] = argv[0];
-	arguments[1] = option;
-	for (int i = first; i < argc; i++)
-		arguments[2 + i - first] = argv[i];
 	if (!text) {
+		if (!(arguments = own_arguments =
+			      allocate(((size_t)argc + 3) * sizeof(*arguments), err)))
+			return -1;
+		arguments[0] = argv[0];
+		arguments[1] = option;
+		for (int i = 1; i < argc; i++)
+			arguments[1 + i] = argv[i];
 		find_program();
 		return 0;
 	}
+	/* A parent must not fail for want of memory, since its daemon would die with it. */
+	arguments = argv;
+	arguments[1] = option;
 	bool is_valid = scan_field(&text, &version) && version == LAUNCH_VERSION;
 	for (size_t i = 0; i < ARRAY_LEN(fields); i++)
 		is_valid = is_valid && scan_field(&text, fields[i]);
@@ -82,7 +85,7 @@ int launch_parse(int argc, char **argv, struct error *err)
 
 void launch_finish(void)
 {
-	free(arguments);
+	free(own_arguments);
 }
 
 void launch_exec(const char *path, int fd)
