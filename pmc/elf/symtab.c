@@ -81,7 +81,8 @@ static void add_piece(struct symtab *table, const struct symbol *symbol, uint64_
 {
 	struct symbol *last = table->count ? &table->symbols[table->count - 1] : NULL;
 
-	if (last && last->name == symbol->name && end_of(last) == start && start != symbol->start)
+	if (last && last->name == symbol->name && end_of(last) == start && start != symbol->start &&
+	    end - last->start <= UINT32_MAX)
 		last->size += (uint32_t)(end - start);
 	else
 		symtab_add(table, &(struct symbol){ start, (uint32_t)(end - start), symbol->name });

@@ -1,6 +1,7 @@
 /* An ELF file, inside a parser: its symbols, PLT and .eh_frame, and the rules for unwinding it. */
 
 /* serve_cfi never returns and frees nothing, so its parts are called here. */
+#include "pmc/base/clock.h"
 #include "pmc/elf/cfi_scan.c" // NOLINT(bugprone-suspicious-include)
 #include "pmc/elf/eh_frame.h"
 #include "pmc/elf/elf_symbols.h"
@@ -8,10 +9,6 @@
 #include "test/sample/memory_file.h"
 
 #include <elfutils/libdwfl.h>
-
-enum {
-	MAX_RULES = 256
-};
 
 static Dwfl *session;
 
@@ -51,10 +48,11 @@ static void check_rules(const struct binary *binary, const struct elf_file *file
 	const struct cfi_tables tables = { { dwarf_getcfi_elf(elf), dwarf_getcfi(dwarf) } };
 	struct eh_frame section = eh_frame_open(file);
 	struct cfi_rule rule;
-	unsigned count = 0;
+	/* A file can make each rule slow to find, and a parser has a time limit for that. */
+	const uint64_t deadline_ns = clock_now_ns() + 5 * NS_PER_MS;
 
 	for (uint64_t start, size; eh_frame_next(&section, &start, &size);)
-		for (uint64_t at = start; at - start < size && count++ < MAX_RULES;) {
+		for (uint64_t at = start; at - start < size && clock_now_ns() < deadline_ns;) {
 			at = find_rule(&tables, at, &rule);
 			/* The daemon would refuse every rule of the file. */
 			if (rule.cfa.base >= REG_CFA || rule.pc.base >= REG_COUNT ||
