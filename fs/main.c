@@ -1,6 +1,7 @@
 #include "fs/ctl/config_status.h"
 #include "fs/ctl/hotplug.h"
 #include "fs/ctl/load.h"
+#include "fs/ctl/reload.h"
 #include "fs/files/files.h"
 #include "fs/fuse/device.h"
 #include "fs/fuse/session.h"
@@ -278,6 +279,7 @@ static int run(const struct fuse_args *args, struct error *err)
 	}
 	launch_tell(NEWS_ENDING, getpid(), 0, -1);
 	state_destroy();
+	config_finish_reload();
 	monitor_stop();
 	hotplug_finish();
 	session_close();

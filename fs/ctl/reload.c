@@ -322,12 +322,25 @@ int config_reload(struct error *err)
 	return result;
 }
 
-void config_finish_reload(void)
+/* The record goes first, so that a reload which crashes each daemon is tried only once more. */
+static void reload_again(struct timer *unused)
 {
 	struct error ignored;
 
-	if (!state_load(RECORD_RELOAD, 0, transfer_nothing, NULL))
-		return;
+	(void)unused;
 	state_drop(RECORD_RELOAD, 0);
 	config_reload(&ignored);
+}
+
+static struct timer again_timer = { .run = reload_again };
+
+void config_resume_reload(void)
+{
+	if (state_has(RECORD_RELOAD, 0))
+		timer_arm(&again_timer, 0);
+}
+
+void config_finish_reload(void)
+{
+	timer_cancel(&again_timer);
 }

@@ -218,6 +218,6 @@ void succession_take_over(void)
 	tree_resume();
 	if (session_resume(launch.cause != CAUSE_COMMAND, &err) < 0)
 		launch_refuse(&err);
-	config_finish_reload();
+	config_resume_reload();
 	restart_finish(NULL);
 }

@@ -228,19 +228,27 @@ inject() {
 	as_user 4001 sh -ec 'rmdir bank/a; mkdir bank/c; echo "pid self; set faults" >bank/c/ctl'
 }
 
-@test "a reload that a crash cuts short is finished" {
-	local old
-	make_work
+@test "a reload that a crash cuts short is finished, and the mount answers while that waits" {
+	local slow lines
+	mount_pmcfs
+	slow=$DAEMON
+	echo 'bank/b mkdir' >ctl
+	lines=$MNT/bank/b/../../../lines
 	: >"$WORK/conf"
 	mount_pmcfs -o "keep,config=$WORK/conf"
-	seq -f 'bank/b%g mkdir; cpus 0; set minor-faults' 300 >"$WORK/conf"
-	old=$(serving_pid)
-	put ctl <<<reload >/dev/null &
-	until [ -d bank/b1 ]; do :; done
-	kill -KILL "$old"
-	wait $! || true
-	wait_for has_exited "$old"
-	equal "$(cell stat event | grep -c minor-faults)" 300
+	seq -f 'bank/b%g mkdir; cpus 0; set minor-faults' 20 | tee "$WORK/lines" >"$WORK/conf"
+	inject perf_event_open:signal=KILL:when=70 # after the trial of the lines
+	kill -STOP "$DAEMON" "$slow"
+	spawn sh -c 'echo reload >ctl'
+	wait_for has_exited "$SERVER"
+	rm "$WORK/conf"
+	ln -s "$lines" "$WORK/conf"
+	kill -CONT "$DAEMON"
+	run ls bank
+	kill -CONT "$slow"
+	equal "$output $(daemon_metric 'restarts_total{cause="hang"}')" 'clone 0'
+	wait_for test -d bank/b20
+	equal "$(cell stat event | grep -c minor-faults)" 20
 	: >"$WORK/conf"
 	echo reload >ctl
 	equal "$(ls bank)" clone
