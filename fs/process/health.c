@@ -148,7 +148,7 @@ static bool daemon_is_idle(void)
 	return is_idle && clock_read_ns(clock) == before_ns;
 }
 
-bool health_check(bool is_paused)
+enum health health_check(bool is_paused)
 {
 	const uint64_t now_ns = clock_now_ns();
 
@@ -161,7 +161,9 @@ bool health_check(bool is_paused)
 		health_on_request();
 	}
 	if (now_ns < check_ns)
-		return true;
+		return HEALTH_GOOD;
+	if (thread_state(launch.daemon) == 'Z')
+		return HEALTH_DEAD;
 	check_ns = now_ns + CHECK_NS;
 	const bool was_unread = has_unread_request();
 	const bool is_idle = (was_unread || prober) && !is_paused && daemon_is_idle();
@@ -170,5 +172,6 @@ bool health_check(bool is_paused)
 		probe_checks += is_idle ? 2 : 1;
 	if (!is_probe_owed && !was_unread)
 		await_request();
-	return deaf_checks < MAX_DEAF_CHECKS && probe_checks < MAX_PROBE_CHECKS;
+	return deaf_checks < MAX_DEAF_CHECKS && probe_checks < MAX_PROBE_CHECKS ? HEALTH_GOOD
+										: HEALTH_HUNG;
 }

@@ -9,6 +9,12 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+enum health {
+	HEALTH_GOOD,
+	HEALTH_HUNG,
+	HEALTH_DEAD, /* there is no SIGCHLD while one of its threads is stuck in the kernel */
+};
+
 /* Starts, or starts again for a new daemon. */
 void health_start(void);
 void health_stop(void);
@@ -19,5 +25,5 @@ void health_on_exit(pid_t child, bool succeeded);
 bool health_has_answered(void);
 /* When to call health_check, or NEVER. */
 uint64_t health_due_ns(void);
-/* Returns false if the daemon hangs. One that is paused for a restart is allowed longer. */
-bool health_check(bool is_paused);
+/* A daemon that is paused for a restart is allowed longer. */
+enum health health_check(bool is_paused);

@@ -75,6 +75,8 @@ static _Noreturn void hold(pid_t daemon)
 		if (order.si_signo == SIGNAL_GO && order.si_pid == launch.parent) {
 			launch_successor("/proc/self/exe", (enum launch_cause)value, -1,
 					 launch.channel);
+		} else if (order.si_pid == launch.parent) {
+			_exit(close_range(0, ~0U, 0) < 0);
 		} else if (order.si_pid == daemon && (unsigned)value < MAX_HELD_RINGS) {
 			update_mapping(mappings, (size_t)value);
 			sem_post(&shared->done);
@@ -82,7 +84,7 @@ static _Noreturn void hold(pid_t daemon)
 	}
 }
 
-/* The holder has every signal blocked, so that only SIGKILL ends it. */
+/* The holder has every signal blocked, so that only SIGKILL or its parent ends it. */
 static pid_t spawn(void)
 {
 	const pid_t daemon = getpid();

@@ -23,7 +23,10 @@ enum {
 
 /* From the parent: a successor or a paused daemon is to serve; a holder is to start a successor. */
 #define SIGNAL_GO SIGRTMIN
-/* From the parent: the daemon's holder has died. From the daemon: the holder has work. */
+/*
+ * From the parent: the daemon's holder has died; a holder is to close everything and exit. From the
+ * daemon: the holder has work.
+ */
 #define SIGNAL_HOLD (SIGRTMIN + 1)
 
 enum launch_role {

@@ -22,6 +22,7 @@
 #define SHORT_LIFE_NS (10 * NS_PER_S)
 #define MAX_ADOPTION_NS (20 * NS_PER_S)
 #define MAX_DEATH_NS NS_PER_S
+#define MAX_EXIT_NS (300 * NS_PER_MS) /* from its main thread's to its other threads' */
 #define RETRY_NS (100 * NS_PER_MS)
 
 /*
@@ -58,6 +59,18 @@ static void end_child(pid_t *child)
 	*child = 0;
 }
 
+/*
+ * A killed daemon's thread that is stuck in the kernel keeps the table of descriptors, and with it
+ * the counters and the unanswered requests. So the holder empties that table.
+ */
+static void dismiss_holder(void)
+{
+	if (launch.holder > 0 && kill(launch.holder, SIGCONT) == 0 &&
+	    sigqueue(launch.holder, SIGNAL_HOLD, (union sigval){ 0 }) == 0)
+		launch.holder = 0;
+	end_child(&launch.holder);
+}
+
 static void dismiss_successor(void)
 {
 	end_child(&launch.successor);
@@ -81,7 +94,7 @@ static _Noreturn void leave(int status)
 
 	close_device();
 	dismiss_successor();
-	end_child(&launch.holder);
+	dismiss_holder();
 	if (holder)
 		waitpid(holder, NULL, 0);
 	_exit(status);
@@ -156,16 +169,20 @@ static void on_daemon_exit(const siginfo_t *death)
 										 : FAULT_WEIGHT);
 }
 
-static void on_hang(void)
+static void on_verdict(enum health verdict)
 {
-	log_error("the daemon does not answer, and is being replaced");
+	if (verdict == HEALTH_GOOD)
+		return;
+	log_error("the daemon %s, and is being replaced",
+		  verdict == HEALTH_HUNG ? "does not answer" : "has died");
 	health_stop();
 	kill(launch.daemon, SIGKILL);
-	cause = CAUSE_HANG;
-	if (health_has_answered()) /* or its life was only as long as it took to notice */
+	cause = verdict == HEALTH_HUNG ? CAUSE_HANG : CAUSE_CRASH;
+	/* A hung daemon's life may be only as long as it took to notice. */
+	if (verdict == HEALTH_DEAD || health_has_answered())
 		forgive_long_life();
 	phase = PHASE_KILLING;
-	deadline_ns = clock_now_ns() + MAX_DEATH_NS;
+	deadline_ns = clock_now_ns() + (verdict == HEALTH_HUNG ? MAX_DEATH_NS : MAX_EXIT_NS);
 }
 
 /* A daemon with a thread that is stuck in a driver cannot be reaped, but runs no more. */
@@ -212,7 +229,7 @@ static void install_successor(void)
 	const int program = is_upgrade ? open_program(launch.successor) : -1;
 
 	end_child(&launch.daemon);
-	end_child(&launch.holder);
+	dismiss_holder();
 	launch.daemon = launch.successor;
 	launch.holder = successors_holder;
 	launch.successor = successors_holder = 0;
@@ -372,8 +389,7 @@ static _Noreturn void supervise(void)
 		reap_children();
 		if (clock_now_ns() >= deadline_ns)
 			on_deadline();
-		if (!health_check(phase == PHASE_PAUSED))
-			on_hang();
+		on_verdict(health_check(phase == PHASE_PAUSED));
 		const uint64_t now_ns = clock_now_ns(), due_ns = MIN(deadline_ns, health_due_ns());
 		const struct timespec wait = clock_timespec(MAX(due_ns, now_ns) - now_ns);
 		ppoll(sources, 2, due_ns == NEVER ? NULL : &wait, NULL);

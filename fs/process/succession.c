@@ -128,11 +128,11 @@ static int check_can_exec(struct error *err)
 {
 	const uint64_t deadline_ns = clock_now_ns() + NS_PER_S / 4;
 
-	while (!launch.parent && has_uninterruptible_thread()) {
+	while (!launch.parent && (caller_jobs_are_running() || has_uninterruptible_thread())) {
 		if (clock_now_ns() > deadline_ns)
 			return fail(err, EBUSY,
-				    "a thread is stuck in the kernel, as on a hung GPU; try again "
-				    "later, or mount with -o keep");
+				    "a thread is stuck in the kernel, as on a hung GPU or file "
+				    "system; try again later, or mount with -o keep");
 		usleep(10000);
 	}
 	return 0;

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <stdalign.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <sys/syscall.h>
@@ -28,6 +29,7 @@ struct caller_job {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t job_done = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, caller_job) stuck_jobs;
+static atomic_uint running_jobs;
 /* The caller of this thread's job, until caller_assume. */
 static _Thread_local const struct caller *job_caller;
 
@@ -163,10 +165,12 @@ static void *job_thread(void *argument)
 	struct caller_job *job = argument;
 
 	job_caller = &job->caller;
+	running_jobs++;
 	if (job->call)
 		job->result = job->call(job->data, &job->caller, &job->err);
 	else if ((job->result = caller_assume(&job->caller, &job->err)) == 0)
 		job->run(job->data);
+	running_jobs--;
 
 	pthread_mutex_lock(&lock);
 	const bool abandoned = job->abandoned;
@@ -178,6 +182,11 @@ static void *job_thread(void *argument)
 	if (abandoned)
 		discard_job(job);
 	return NULL;
+}
+
+bool caller_jobs_are_running(void)
+{
+	return running_jobs > 0;
 }
 
 static unsigned count_stuck(uid_t uid)

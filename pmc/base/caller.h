@@ -74,6 +74,8 @@ int caller_call(const struct caller *caller, caller_work *work, void (*release)(
  */
 int caller_run(const struct caller *caller, void (*work)(void *data), void (*discard)(void *data),
 	       void *data, struct error *err);
+/* A thread that waits for a FUSE server looks asleep, but may outlive SIGKILL. */
+bool caller_jobs_are_running(void);
 /* Irreversibly switches this thread to the caller's ids, groups and capabilities. */
 int caller_assume(const struct caller *caller, struct error *err);
 /*

@@ -484,6 +484,47 @@ throttle() {
 	equal "$(server)" "$old"
 }
 
+# Has $WRITER make the daemon look up a path in a file system, $SILENT, that reads the request and
+# never answers. That thread then outlives SIGKILL.
+stick_thread() {
+	mkdir "$WORK/silent"
+	spawn python3 -ISc 'import os, struct, subprocess, sys
+device = os.open("/dev/fuse", os.O_RDWR)
+options = f"fd={device},rootmode=40000,user_id=0,group_id=0"
+subprocess.run(["mount", "-cit", "fuse", "-o", options, "silent", sys.argv[1]], pass_fds=[device], check=True)
+init = os.read(device, 1 << 21)
+os.write(device, struct.pack("Ii8sII56x", 80, 0, init[8:16], 7, 31))
+open(sys.argv[1] + ".mounted", "w")
+while os.read(device, 1 << 21):
+    open(sys.argv[1] + ".asked", "w")' "$WORK/silent"
+	SILENT=$PID
+	wait_for test -e "$WORK/silent.mounted"
+	spawn sh -c 'echo "set uprobe:$0/silent/x:main" | put all/ctl' "$WORK" >"$WORK/answer"
+	WRITER=$PID
+	wait_for test -e "$WORK/silent.asked"
+}
+
+@test "a daemon that dies with a thread stuck in the kernel is replaced at once, and its calls fail" {
+	mount_pmcfs -o keep
+	count_calls
+	stick_thread
+	SECONDS=0
+	crash
+	between "$SECONDS" 0 8 # a hang takes 25 s
+	wait_for has_exited "$WRITER"
+	equal "$(<"$WORK/answer") $(restarts crash) $(restarts hang)" 'ECONNABORTED 1 0'
+	has_counted_calls
+}
+
+@test "without a parent, a restart is refused while a path does not answer" {
+	mount_pmcfs
+	stick_thread
+	not wait "$WRITER"
+	equal "$(timeout -s KILL 10 put ctl <<<restart)" EBUSY
+	kill "$SILENT"
+	wait_for restart
+}
+
 @test "a holder that is killed is replaced" {
 	local holder
 	mount_pmcfs -o keep
