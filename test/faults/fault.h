@@ -13,6 +13,7 @@ enum fault_kind {
 /* The call that takes a countdown to 0 fails. */
 struct faults {
 	atomic_long countdown[FAULT_KINDS];
+	atomic_bool spares_threads; /* pthread_create is then not counted */
 };
 
 struct faults *faults_map(void);

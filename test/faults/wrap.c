@@ -18,7 +18,8 @@ __attribute__((constructor)) static void attach(void)
 static bool should_fail(enum fault_kind kind)
 {
 	/* A parser starts before attach(). */
-	if (!faults || faults->countdown[kind] <= 0 || --faults->countdown[kind] != 0)
+	if (!faults || kind == FAULT_KINDS || faults->countdown[kind] <= 0 ||
+	    --faults->countdown[kind] != 0)
 		return false;
 	errno = ENOMEM;
 	return true;
@@ -41,7 +42,7 @@ WRAP(FAULT_ALLOCATION, void *, reallocarray, NULL, (void *old, size_t count, siz
 WRAP(FAULT_ALLOCATION, char *, strdup, NULL, (const char *string), (string))
 WRAP(FAULT_ALLOCATION, char *, strndup, NULL, (const char *string, size_t size), (string, size))
 WRAP(FAULT_ALLOCATION, DIR *, opendir, NULL, (const char *path), (path))
-WRAP(FAULT_ALLOCATION, int, pthread_create, EAGAIN,
+WRAP(faults && faults->spares_threads ? FAULT_KINDS : FAULT_ALLOCATION, int, pthread_create, EAGAIN,
      (pthread_t * thread, const pthread_attr_t *attr, void *(*run)(void *), void *argument),
      (thread, attr, run, argument))
 WRAP(FAULT_PERF_OPEN, int, perf_open, -1,

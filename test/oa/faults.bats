@@ -10,10 +10,11 @@ setup() {
 	PATH=$BUILD/test/faults/faulty:$BUILD/test/faults:$PATH
 }
 
-# arm N: the daemon's Nth allocation from now fails. With 0, none does.
+# arm N: the daemon's Nth allocation from now fails. With 0, none does. Threads are spared, since
+# a command works without one, and whether it starts one is a matter of timing.
 arm() {
 	local count
-	printf -v count '\\x%02x' $(($1 & 255)) $(($1 >> 8)) 0 0 0 0 0 0
+	printf -v count '\\x%02x' $(($1 & 255)) $(($1 >> 8)) 0 0 0 0 0 0 0 0 0 0 0 0 0 0 $(($1 > 0))
 	printf %b "$count" 1<>"$FAULT_FILE"
 }
 
