@@ -2,6 +2,7 @@
 
 #include "pmc/base/clock.h"
 #include "pmc/base/number.h"
+#include "pmc/base/procfs.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/base/thread.h"
 #include "pmc/target/monitor.h"
@@ -395,12 +396,13 @@ enum liveness {
 };
 
 /* A process with PF_EXITING may still emit PERF_RECORD_EXIT, so it is reported as unknown. */
-static enum liveness read_liveness(pid_t pid)
+static int read_flags(void *pid, const struct caller *caller, struct error *err)
 {
 	char stat[2048];
 	uint64_t flags;
 
-	if (file_read(stat, sizeof(stat), "/proc/%d/stat", pid) < 0)
+	(void)caller, (void)err;
+	if (file_read(stat, sizeof(stat), "/proc/%d/stat", *(pid_t *)pid) < 0)
 		return errno == ENOENT || errno == ESRCH ? PROCESS_GONE : PROCESS_UNKNOWN;
 	const char *field = strrchr(stat, ')');
 	if (field && field[2] == 'Z')
@@ -412,24 +414,48 @@ static enum liveness read_liveness(pid_t pid)
 		       : PROCESS_UNKNOWN;
 }
 
+/*
+ * /proc/PID/stat blocks while the process is in exec, which its owner can make last for ever. So it
+ * is read only for a suspect that is still there, and under a time limit.
+ */
+static enum liveness read_liveness(pid_t pid, bool is_suspect)
+{
+	char *status = status_read(pid);
+	struct error err;
+
+	if (!status)
+		return errno == ENOENT || errno == ESRCH ? PROCESS_GONE : PROCESS_UNKNOWN;
+	const bool is_zombie = strstr(status, "\nState:\tZ");
+	free(status);
+	if (is_zombie || !is_suspect)
+		return is_zombie ? PROCESS_GONE : PROCESS_ALIVE;
+	const int result = caller_call(&(struct caller){ .uid = NOBODY }, read_flags, NULL, &pid,
+				       sizeof(pid), &err);
+	if (result >= 0)
+		return (enum liveness)result;
+	return err.code == ETIMEDOUT ? PROCESS_ALIVE : PROCESS_UNKNOWN;
+}
+
 static bool needs_check(const struct descendant *member)
 {
 	return member->state == MEMBER_SUSPECT ||
 	       (member->escaped && member->state != MEMBER_EXITED);
 }
 
-/* Reading /proc/PID/stat blocks while the process is in exec, so the lock is dropped for it. */
+/* Drops the lock meanwhile. */
 static void check_member(struct descendants *of, pid_t pid)
 {
-	unlock();
-	const enum liveness liveness = read_liveness(pid);
-	lock_and_drain();
-
 	struct descendant *member = find_member(of, pid);
+	const bool was_suspect = member && member->state == MEMBER_SUSPECT;
+
+	unlock();
+	const enum liveness liveness = read_liveness(pid, was_suspect);
+	lock_and_drain();
+	member = find_member(of, pid);
 	if (!member || !needs_check(member))
 		return;
 	note_change(of);
-	if (member->state == MEMBER_SUSPECT && liveness == PROCESS_ALIVE)
+	if (was_suspect && member->state == MEMBER_SUSPECT && liveness == PROCESS_ALIVE)
 		escape(member, clock_now_ns());
 	if (member->escaped && member->state != MEMBER_SUSPECT)
 		of->escaped_alive_ns = clock_now_ns();

@@ -95,11 +95,11 @@ takeover() {
 	equal "$(<core0000/counts)" '100 0 10'
 }
 
-# inject RULE: has strace tamper with the system calls of the daemon, which is then $SERVER.
+# inject RULE [OPTION]...: has strace tamper with the system calls of the daemon, which is then $SERVER.
 inject() {
 	need_program strace
 	SERVER=$(serving_pid)
-	spawn strace -qfp "$SERVER" -o "$WORK/trace" -e "trace=${1%%:*}" -e "inject=$1"
+	spawn strace -qfp "$SERVER" -o "$WORK/trace" -e "trace=${1%%:*}" -e "inject=$1" "${@:2}"
 	wait_for is_traced "$SERVER"
 }
 
@@ -190,6 +190,20 @@ inject() {
 	cell_is missed bank/b/stat doubt
 	replace crash
 	cell_is missed bank/b/stat doubt
+}
+
+@test "a process that has escaped its bank and is held up in exec does not hang the daemon" {
+	local escaped
+	mount_pmcfs -o keep
+	mkdir bank/b
+	echo "pid $BASHPID; set $CALLS; enable" >bank/b/ctl
+	spawn setpriv --egid 4001 --keep-groups sleep 60
+	escaped=$PID
+	wait_for cell_is missed bank/b/stat doubt slot=ctr00
+	# As Linux 6.12 does for as long as the exec waits to close a file.
+	inject read:delay_enter=20s -P "/proc/$escaped/stat"
+	timeout -s KILL 3 cat bank/b/stat ctl >/dev/null
+	not grep read "$WORK/trace"
 }
 
 @test "a uprobe goes on after its file is gone, and is removed with its bank" {
