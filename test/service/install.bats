@@ -163,6 +163,12 @@ start_package() {
 	inside 'grep "command.. 1" /mnt/pmc/metrics.prom; systemctl reload pmcfs; rmdir /mnt/pmc/bank/kept
 		test "/proc/$(systemctl show -P MainPID pmcfs)/exe" -ef /usr/sbin/pmcfs'
 
+	# A stand-in for a daemon that is too old to know `restart`.
+	inside 'mkdir /run/systemd/system/pmcfs.service.d; cd /run/systemd/system/pmcfs.service.d
+		printf "%s\n" [Service] Type=exec ExecStart= "ExecStart=sleep 999" >old.conf
+		systemctl daemon-reload; systemctl restart pmcfs; ! test -e /mnt/pmc/info || exit
+		rm old.conf; dpkg --no-triggers -i /pmcfs.deb; grep ctr19 /mnt/pmc/all/stat'
+
 	inside 'systemctl kill --signal=KILL pmcfs'
 	wait_for inside 'systemctl show pmcfs | grep -x NRestarts=1; grep ctr19 /mnt/pmc/all/stat'
 
