@@ -130,8 +130,9 @@ the kernel's buffers meanwhile, and any that do not fit count as lost.
 If the new program is missing, cannot read the state, dies, or has not taken over
 within 10 s, the old one goes on, the write fails, and *errors* says why. It also
 fails, with EBUSY, if some other request has not ended after 7 s, or, without
-*-o keep*, while a call is stuck in a driver or a file system. An ordinary user's write
-that goes on for 3 s of those fails at its next line, with ECONNABORTED.
+*-o keep*, while a call is stuck in a driver or a file system. After 2 s of that wait,
+an ordinary user's write that is over a second old fails at its next line, with
+ECONNABORTED. So it does when pmcfs ends, or has 1024 requests in progress.
 
 The process that was started stays, as the daemon's parent, and also becomes the
 new program. It passes on SIGTERM, SIGINT and SIGHUP, and ends as the daemon does.

@@ -27,7 +27,6 @@ enum {
 #define RETRY_NS (10 * NS_PER_MS)
 #define MAX_LULL_WAIT_NS (2 * NS_PER_S)
 #define MAX_PAUSE_WAIT_S 5
-#define GRACE_NS NS_PER_S
 
 static sigset_t exit_signals; /* and THREAD_KICK */
 
@@ -37,7 +36,6 @@ static pthread_cond_t worker_left = PTHREAD_COND_INITIALIZER;
 static unsigned workers, spare_workers;
 static bool has_listener, lacks_threads, is_pause_wanted;
 static atomic_bool stopping;
-static _Atomic uint64_t overdue_ns = NEVER;
 static pthread_t listener, main_thread;
 static int failure;
 static _Thread_local bool listening;
@@ -221,7 +219,6 @@ static bool supervise(void)
 static bool stop_workers(uint64_t deadline_ns)
 {
 	stopping = true;
-	overdue_ns = clock_now_ns() + GRACE_NS;
 	pthread_cond_broadcast(&role_is_free);
 	while (workers > 0 && clock_now_ns() < deadline_ns) {
 		/* Repeated, because a kick is lost if it comes just before the listener's read. */
@@ -231,13 +228,13 @@ static bool stop_workers(uint64_t deadline_ns)
 			pthread_kill(listener, THREAD_KICK);
 		pthread_cond_clockwait(&worker_left, &lock, CLOCK_MONOTONIC, &soon);
 	}
-	overdue_ns = NEVER;
 	return workers == 0;
 }
 
-bool workers_are_overdue(void)
+bool workers_are_awaited(void)
 {
-	return stopping && clock_now_ns() > overdue_ns;
+	GUARD(&lock);
+	return stopping || (!has_listener && workers == MAX_WORKERS);
 }
 
 int workers_serve(struct error *err)

@@ -14,5 +14,5 @@ int workers_serve(struct error *err);
 void workers_ask_pause(void);
 /* Stops taking requests, and waits for those in progress, or fails after a few seconds. */
 int workers_pause(struct error *err);
-/* Whether a pause, or the end, has been waiting a while for the requests in progress. */
-bool workers_are_overdue(void);
+/* Whether a pause or the end waits for the requests in progress, or those hold every worker. */
+bool workers_are_awaited(void);

@@ -9,10 +9,13 @@
 #include "fs/fuse/workers.h"
 #include "fs/tree/refusals.h"
 #include "fs/tree/tree.h"
+#include "pmc/base/clock.h"
 #include "pmc/base/log.h"
 #include "pmc/base/thread.h"
 
 #include <unistd.h>
+
+#define LONG_WRITE_NS NS_PER_S
 
 enum {
 	QUICK_WRITE = 64
@@ -56,6 +59,7 @@ struct writing {
 	struct handle *handle;
 	struct caller writer;
 	const struct pending *pending; /* NULL if the line must run even if the writer is killed */
+	uint64_t began_ns;
 	bool is_recorded;
 };
 
@@ -68,10 +72,11 @@ static int run_line(const struct writing *writing, const char *bytes, size_t len
 
 	if (writing->pending && !pending_is_waiting(writing->pending))
 		return fail(err, EINTR, "the writer was killed before this line");
-	if (writing->pending && !writing->writer.privileged && workers_are_overdue())
+	if (writing->pending && !writing->writer.privileged &&
+	    clock_now_ns() > writing->began_ns + LONG_WRITE_NS && workers_are_awaited())
 		return fail(err, ECONNABORTED,
-			    "pmcfs is restarting or ending, and cannot wait for the rest of this "
-			    "write");
+			    "pmcfs is restarting, ending or out of threads, and cannot wait for "
+			    "the rest of this write");
 	if (dir_check_present(handle->view.dir, err) < 0 ||
 	    line_clean(line, bytes, length, err) < 0 ||
 	    joint_caller(handle, &writing->writer, &view.caller, err) < 0)
@@ -146,7 +151,8 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 	struct handle *handle = request_handle(request, info);
 	const bool is_cut = size >= SHORT_WRITE && bytes[size - 1] != '\n';
 	struct pending pending;
-	struct writing writing = { handle, request_caller(request), .pending = &pending };
+	struct writing writing = { handle, request_caller(request), .pending = &pending,
+				   .began_ns = clock_now_ns() };
 	struct error err;
 	int result = 0;
 

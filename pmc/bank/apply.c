@@ -162,7 +162,7 @@ static void reload_slots(const struct plan *plan)
 {
 	struct bank *bank = plan->bank;
 	const struct slot_draft *drafts = plan->draft->slots;
-	bool paused[MAX_SLOTS], pauses = false, samples = false;
+	bool paused[MAX_SLOTS] = { false }, pauses = false, samples = false;
 	unsigned running = 0;
 
 	for (unsigned i = 0; i < bank->slot_count; i++)

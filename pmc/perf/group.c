@@ -551,7 +551,7 @@ void group_transfer(struct state_io *io, struct groups *groups, struct group **g
 	int leader_fd = *group ? (*group)->fd : -1;
 
 	state_fd(io, &leader_fd);
-	if (leader_fd < 0)
+	if (leader_fd < 0 || (!io->loading && !*group))
 		return;
 	int key = *group ? open_args_key(&(*group)->args) : 0;
 	STATE(io, key);

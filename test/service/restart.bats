@@ -204,6 +204,25 @@ goes_on() {
 	matches "$(tail -n 1 errors)" 'ECONNABORTED: .*cannot wait for the rest'
 }
 
+@test "nor does it keep every worker from other users, which would look like a hang" {
+	mount_pmcfs -o keep
+	chmod 1777 bank
+	as_user 4001 mkdir bank/b
+	start_workload -u 4001 getsid 1
+	spawn python3 -ISc 'import os, sys, threading, time
+os.setgid(4001)
+os.setuid(4001)
+ctl = os.open("bank/b/ctl", os.O_RDWR)
+slow = (f"pid {sys.argv[2]}\n" + f"set {sys.argv[1]}\nclear\n" * 20000).encode()
+threading.Thread(target=os.write, args=(ctl, slow)).start()
+while "pid" not in open("bank/b/ctl").read():
+    time.sleep(0.01)
+for _ in range(1100):
+    threading.Thread(target=os.pread, args=(ctl, 1, 0)).start()' "$CALLS" "$WORKLOAD" 2>/dev/null
+	wait_for timeout -s KILL 5 grep -q 'cannot wait for the rest' errors
+	equal "$(restarts hang)" 0
+}
+
 @test "options, failed lines and refusals carry on, and reload finds a relative path" {
 	local event
 	need_root
@@ -499,6 +518,7 @@ while os.read(device, 1 << 21):
     open(sys.argv[1] + ".asked", "w")' "$WORK/silent"
 	SILENT=$PID
 	wait_for test -e "$WORK/silent.mounted"
+	# shellcheck disable=SC2016 # for the inner shell
 	spawn sh -c 'echo "set uprobe:$0/silent/x:main" | put all/ctl' "$WORK" >"$WORK/answer"
 	WRITER=$PID
 	wait_for test -e "$WORK/silent.asked"
