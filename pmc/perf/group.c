@@ -551,11 +551,11 @@ void group_transfer(struct state_io *io, struct groups *groups, struct group **g
 	int leader_fd = *group ? (*group)->fd : -1;
 
 	state_fd(io, &leader_fd);
-	if (leader_fd < 0 || (!io->loading && !*group))
+	if (leader_fd < 0)
 		return;
 	int key = *group ? open_args_key(&(*group)->args) : 0;
 	STATE(io, key);
-	if (io->loading) {
+	if (!*group) { /* it is being loaded */
 		*group = load_group(io, groups, key, leader_fd);
 		(*group)->users++;
 		(*group)->started += started;
