@@ -6,6 +6,7 @@
 #include "fs/tree/create.h"
 #include "fs/tree/settings.h"
 #include "fs/tree/stage.h"
+#include "pmc/bank/toggles.h"
 #include "pmc/base/access.h"
 #include "pmc/base/array.h"
 #include "pmc/base/log.h"
@@ -415,6 +416,16 @@ static int identify_writer(struct ctl_line *parsed, struct error *err)
 	return 0;
 }
 
+static bool toggles_quickly(const struct ctl_line *parsed)
+{
+	unsigned slot;
+
+	return parsed->count == 1 && parsed->commands->verb->toggles && !parsed->caller.is_daemon &&
+	       !node_is_metric_dir(parsed->node) &&
+	       dir_toggle(parsed->node.dir, node_slot(parsed->node, &slot) ? (int)slot : ALL_SLOTS,
+			  parsed->commands->verb->value, parsed->caller.thread);
+}
+
 int ctl_line_run(struct node node, const struct caller *caller, char *line, struct error *err)
 {
 	struct ctl_line parsed = { .caller = *caller,
@@ -428,7 +439,7 @@ int ctl_line_run(struct node node, const struct caller *caller, char *line, stru
 	parsed.caller.restoring &= parsed.at_root && parsed.caller.privileged;
 	for (size_t i = 0; result == 0 && i < parsed.count; i++)
 		result = parse_command(&parsed, &parsed.commands[i], err);
-	if (result == 0)
+	if (result == 0 && !toggles_quickly(&parsed))
 		result = execute(&parsed, err);
 	if (result < 0 && err->code == EPERM && caller->uid != NOBODY &&
 	    parsed.caller.uid == NOBODY) {

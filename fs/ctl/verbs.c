@@ -179,10 +179,12 @@ static int restart(struct error *err)
 }
 
 static const struct verb verbs[] = {
-	{ "enable", SCOPE_SLOT, true, .edit_slot = switch_enabled, .reaches_metrics = true },
+	{ "enable", SCOPE_SLOT, true, .edit_slot = switch_enabled, .reaches_metrics = true,
+	  .toggles = true },
 	{ "enable onexec", SCOPE_SLOT, ENABLE_ON_EXEC, .edit_slot = switch_enabled,
 	  .reaches_metrics = true },
-	{ "disable", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_enabled, .reaches_metrics = true },
+	{ "disable", SCOPE_EVERY_SLOT, 0, .edit_slot = switch_enabled, .reaches_metrics = true,
+	  .toggles = true },
 	{ "user", SCOPE_SLOT, LEVEL_USER, .edit_slot = switch_level, .reaches_metrics = true },
 	{ "nouser", SCOPE_SLOT, -LEVEL_USER, .edit_slot = switch_level, .reaches_metrics = true },
 	{ "os", SCOPE_SLOT, LEVEL_OS, .edit_slot = switch_level, .reaches_metrics = true },

@@ -57,6 +57,7 @@ struct verb {
 	int (*run)(struct error *err); /* for SCOPE_DAEMON */
 	const char *example;	       /* an argument for error messages; NULL if it is optional */
 	bool reaches_metrics;	       /* `edit_slot` is also for the slots that metrics fill */
+	bool toggles;		       /* alone on a line, it may need no draft */
 	hash_test *keeps_hash; /* is given the argument so far; NULL if each # starts a comment */
 };
 

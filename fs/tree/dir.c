@@ -1,5 +1,6 @@
 #include "fs/tree/dir.h"
 
+#include "pmc/bank/toggles.h"
 #include "pmc/base/access.h"
 #include "pmc/base/array.h"
 #include "pmc/base/thread.h"
@@ -139,15 +140,28 @@ static int edit_and_identify(struct draft *draft, void *context, struct error *e
 	return 0;
 }
 
+static void announce_edit(struct dir *dir)
+{
+	if (dir->archive)
+		archives->sync(dir->archive);
+	tree_hooks.wake_streams(dir);
+	tree_hooks.expire_snapshots(dir);
+}
+
+bool dir_toggle(struct dir *dir, int slot, bool on, pid_t writer)
+{
+	if (!bank_toggle(dir->bank, slot, on, writer))
+		return false;
+	announce_edit(dir);
+	return true;
+}
+
 int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, void *context,
 	     struct error *err)
 {
 	if (bank_edit(dir->bank, caller, edit_and_identify,
 		      &(struct edit_call){ edit, context, dir }, err) < 0)
 		return -1;
-	if (dir->archive)
-		archives->sync(dir->archive);
-	tree_hooks.wake_streams(dir);
-	tree_hooks.expire_snapshots(dir);
+	announce_edit(dir);
 	return 0;
 }

@@ -117,6 +117,8 @@ bool dir_is_parent(const struct dir *parent, const struct dir *child);
 const char *dir_name(const struct dir *dir);
 /* Saves its periods and its baseline again. */
 void dir_record_profiles(struct dir *dir);
+/* As dir_edit below, for bank_toggle. */
+bool dir_toggle(struct dir *dir, int slot, bool on, pid_t writer);
 /* Calls bank_edit, then updates the bank's archive, streams and snapshots. */
 int dir_edit(struct dir *dir, const struct caller *caller, draft_editor *edit, void *context,
 	     struct error *err);

@@ -313,7 +313,7 @@ static int execute(struct plan *plan, struct error *err)
 	}
 	if (plan->recorder)
 		recorder_expect_restart(plan->recorder, true);
-	const bool is_saved = plan_save(plan);
+	plan_save(plan);
 	bank->is_switching = true;
 	result = plan_switch(plan, err);
 	if (result == 0)
@@ -326,8 +326,7 @@ static int execute(struct plan *plan, struct error *err)
 	bank->finished_edit = MAX(bank->finished_edit, plan->draft->began_ns);
 	if (result == 0)
 		bank->applied_edit = plan->draft->began_ns;
-	if (!is_saved || bank->closes.count > 0)
-		bank_save(bank);
+	bank_save(bank);
 	state_run_deferred(&bank->closes);
 	plan_stop_replaced(plan);
 	return result;

@@ -6,6 +6,7 @@
 
 #include "pmc/bank/handover.h"
 
+#include "pmc/bank/plan.h"
 #include "pmc/bank/toggles.h"
 #include "pmc/base/thread.h"
 #include "pmc/keyed/keyer.h"
@@ -170,7 +171,6 @@ void bank_save(struct bank *bank)
 		return;
 	bank->saved_ns = clock_now_ns();
 	bank->saved_doubts = doubts_of(bank);
-	bank->saved_slots = bank->slot_count;
 	bank->has_toggles = false;
 	for (unsigned i = 0; i < bank->slot_count; i++)
 		bank->slots[i].is_toggled = false;
@@ -218,16 +218,14 @@ static void transfer_draft(struct state_io *io, void *object)
 	}
 }
 
-bool plan_save(struct plan *plan)
+void plan_save(struct plan *plan)
 {
 	struct bank *bank = plan->bank;
 	bool touches = false;
 
 	/* Applying a draft again could wait for a card, so its counters go back instead. */
 	if (state_mode() != STATE_LIVE || !bank->record || bank->target->kind == TARGET_DEVICE)
-		return false;
-	if (toggles_save(plan))
-		return true;
+		return;
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		const struct step *step = &plan->steps[i];
 
@@ -238,7 +236,6 @@ bool plan_save(struct plan *plan)
 		bank_save(bank);
 	if (touches)
 		state_save(RECORD_EDIT, bank->record, transfer_draft, plan);
-	return false;
 }
 
 void bank_record_as(struct bank *bank, uint64_t id)

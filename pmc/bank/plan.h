@@ -41,11 +41,8 @@ int plan_steps(struct plan *plan, struct error *err);
 /* Opens the new counters beside the old, and prepares those that will start. Needs no lock. */
 int plan_open(struct plan *plan, struct error *err);
 void plan_charges(struct plan *plan);
-/*
- * Saves the draft, if the switch will change a counter that the bank's record has. Returns true if
- * the bank then needs no saving.
- */
-bool plan_save(struct plan *plan);
+/* Saves the draft, if the switch will change a counter that the bank's record has. */
+void plan_save(struct plan *plan);
 /* Stops the old counters and starts the new. If it fails, the old ones run again. */
 int plan_switch(struct plan *plan, struct error *err);
 /* Whether the slot's counter runs beside its replacement until the bank has been saved. */
@@ -54,6 +51,7 @@ bool slot_stops_late(const struct bank *bank, const struct slot *slot,
 /* Stops those, after the commit. */
 void plan_stop_replaced(struct plan *plan);
 /* groups_end_batch, repeated while the target forks. */
+void end_batch_among_forks(struct groups *groups, struct descendants *descendants, pid_t writer);
 void plan_end_batch(const struct plan *plan);
 /* Undoes `prepare` when no switch follows. */
 void plan_abandon(const struct plan *plan);

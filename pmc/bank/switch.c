@@ -18,17 +18,21 @@ enum {
  * PERF_EVENT_IOC_ENABLE and DISABLE walk, so a task forked meanwhile keeps the old state. Each
  * further pass repairs such tasks, unless one of them is forking again.
  */
-void plan_end_batch(const struct plan *plan)
+void end_batch_among_forks(struct groups *groups, struct descendants *descendants, pid_t writer)
 {
-	struct groups *groups = &plan->bank->groups;
 	uint64_t pass_ns;
 	int passes = 0;
 
 	do
-		pass_ns = plan->descendants ? clock_now_ns() : 0;
-	while (groups_run_batch(groups) && plan->descendants && ++passes < MAX_PASSES &&
-	       descendants_forked_since(plan->descendants, pass_ns, plan->draft->caller.thread));
+		pass_ns = descendants ? clock_now_ns() : 0;
+	while (groups_run_batch(groups) && descendants && ++passes < MAX_PASSES &&
+	       descendants_forked_since(descendants, pass_ns, writer));
 	groups_drop_batch(groups);
+}
+
+void plan_end_batch(const struct plan *plan)
+{
+	end_batch_among_forks(&plan->bank->groups, plan->descendants, plan->draft->caller.thread);
 }
 
 /* Whether the count goes on from a running counter to another. */
@@ -112,8 +116,7 @@ static int start_counters(struct plan *plan, bool may_fail, struct error *err)
 		plan->steps[i].started = plan->steps[i].start && result == 0;
 	}
 	plan_end_batch(plan);
-	if (!plan->switched_ns)
-		plan->switched_ns = clock_now_ns();
+	plan->switched_ns = clock_now_ns();
 	for (unsigned i = 0; result == 0 && i < bank->slot_count; i++)
 		if (plan->steps[i].start)
 			result = counter_complete(plan_counter(plan, i), err);

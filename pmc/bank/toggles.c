@@ -1,92 +1,132 @@
 /*
- * A plain enable or disable of software events is so quick that saving its draft and then its bank
- * would slow it by a sixth. It saves one small record instead, which amends the bank's.
+ * A bare enable or disable of software events is one ioctl, and scripts put it around what they
+ * measure. So it makes no draft, and saves one small record, which amends the bank's.
  */
 
 #include "pmc/bank/toggles.h"
 
-static bool is_same_but_for_state(const struct slot_config *old, const struct slot_config *new)
-{
-	struct slot_config copy;
+#include "pmc/bank/plan.h"
+#include "pmc/base/thread.h"
 
-	memcpy(&copy, new, sizeof(copy));
-	copy.enabled = old->enabled;
-	copy.filter = old->filter;
-	copy.name = old->name;
-	/* NOLINTNEXTLINE(*-memory-comparison,cert-*): other padding only means the slower way */
-	return memcmp(&copy, old, sizeof(copy)) == 0 && same_text(old->name, new->name);
+struct toggling {
+	struct bank *bank;
+	int slot;
+	bool on;
+	uint64_t time_ns;
+};
+
+static bool is_addressed(const struct toggling *toggling, unsigned index)
+{
+	return toggling->bank->slots[index].counter &&
+	       (toggling->slot == ALL_SLOTS || toggling->slot == (int)index);
 }
 
-static bool only_toggles(const struct plan *plan)
+static bool changes(const struct toggling *toggling, unsigned index)
 {
-	const struct bank *bank = plan->bank;
-	const struct draft *draft = plan->draft;
+	return is_addressed(toggling, index) &&
+	       toggling->bank->slots[index].config.enabled != toggling->on;
+}
 
-	if (plan->retarget || plan->recorder || plan->keyer || draft->metrics != bank->metrics ||
-	    bank->saved_slots != bank->slot_count ||
-	    !is_same_but_for_state(&bank->metric_slots, &draft->metric_slots.config) ||
-	    /* NOLINTNEXTLINE(*-memory-comparison,cert-*): as above */
-	    memcmp(&draft->options, &bank->options, sizeof(bank->options)) != 0)
-		return false;
+/* Whether a draft would come to no more than starts or stops, which cannot fail. */
+static bool is_simple(const struct toggling *toggling)
+{
+	const struct bank *bank = toggling->bank;
+	bool any = false;
+
 	for (unsigned i = 0; i < bank->slot_count; i++) {
 		const struct slot *slot = &bank->slots[i];
 
-		if (plan->steps[i].reopen || draft->slots[i].reload || slot->onexec_ns ||
-		    slot->starved || slot->missed_exec || slot->reload_pending ||
-		    !is_same_but_for_state(&slot->config, &draft->slots[i].config) ||
-		    (slot->counter && !slot->counter->is_plain))
+		if (!is_addressed(toggling, i))
+			continue;
+		if (!slot->counter->is_plain || slot->starved || slot->reload_pending ||
+		    slot_is_restricted(&slot->config) ||
+		    (slot->config.for_metrics && toggling->slot != ALL_SLOTS))
 			return false;
+		any = true;
 	}
-	return true;
+	return any && bank->target->kind != TARGET_NONE && !bank->recorder && !bank->keyer &&
+	       !bank->metric_slots.on_exec;
 }
 
-/* The slots are saved as they were before the last toggle, with the time of that. */
+static void update_slots(const struct toggling *toggling)
+{
+	struct bank *bank = toggling->bank;
+
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		if (!changes(toggling, i))
+			continue;
+		slot_update_time(&bank->slots[i], &bank->clock, toggling->time_ns);
+		bank->slots[i].config.enabled = toggling->on;
+		bank->slots[i].is_toggled = true;
+	}
+	if (toggling->slot == ALL_SLOTS)
+		bank->metric_slots.enabled = toggling->on;
+	bank->finished_edit = toggling->time_ns;
+	bank->has_toggles = true;
+}
+
 static void transfer_toggles(struct state_io *io, void *object)
 {
-	struct plan *plan = object;
-	struct bank *bank = plan->bank;
-	uint64_t edit_ns = io->loading ? 0 : plan->draft->began_ns;
-	bool metrics_run = !io->loading && plan->draft->metric_slots.config.enabled;
+	struct bank *bank = object;
+	const uint64_t saved_edit = bank->finished_edit;
+	const uint64_t edit = state_number(io, saved_edit);
 
-	STATE(io, edit_ns, plan->switched_ns, metrics_run);
-	if (io->loading && edit_ns <= bank->finished_edit) {
+	if (io->loading && edit <= saved_edit) {
 		io->next = io->end;
 		return;
 	}
-	for (unsigned i = 0; i < bank->slot_count; i++) {
-		struct slot *slot = &bank->slots[i];
-		bool runs = !io->loading && plan->draft->slots[i].config.enabled;
-
-		STATE(io, slot->is_toggled, slot->config.enabled, runs, slot->enabled_ns,
-		      slot->enabled_since_ns, slot->was_enabled);
-		if (io->loading && runs != slot->config.enabled) {
-			slot_update_time(slot, &bank->clock, plan->switched_ns);
-			slot->config.enabled = runs;
-		}
-	}
-	if (io->loading) {
-		bank->metric_slots.enabled = metrics_run;
-		bank->finished_edit = bank->applied_edit = edit_ns;
-	}
+	bank->finished_edit = edit;
+	STATE(io, bank->metric_slots.enabled);
+	for (struct slot *slot = bank->slots; slot < bank->slots + bank->slot_count; slot++)
+		if (slot->counter)
+			STATE(io, slot->is_toggled, slot->config.enabled, slot->enabled_ns,
+			      slot->enabled_since_ns, slot->was_enabled);
 }
 
-bool toggles_save(struct plan *plan)
+/* The ioctls wait for the end of the batch, and so come after the record. */
+static void toggle(struct toggling *toggling, pid_t writer)
 {
-	struct bank *bank = plan->bank;
+	struct bank *bank = toggling->bank;
+	struct error ignored;
 
-	if (!only_toggles(plan))
-		return false;
-	for (unsigned i = 0; i < bank->slot_count; i++)
-		bank->slots[i].is_toggled |= plan->steps[i].start || plan->steps[i].stop;
-	bank->has_toggles = true;
-	plan->switched_ns = clock_now_ns();
-	state_save(RECORD_TOGGLES, bank->record, transfer_toggles, plan);
-	return true;
+	groups_begin_batch(&bank->groups);
+	for (unsigned i = 0; i < bank->slot_count; i++) {
+		struct counter *counter = bank->slots[i].counter;
+
+		if (changes(toggling, i) && toggling->on)
+			counter->ops->start(counter, &ignored);
+		else if (changes(toggling, i))
+			counter->ops->stop(counter);
+	}
+	toggling->time_ns = clock_now_ns();
+	update_slots(toggling);
+	if (bank->record)
+		state_save(RECORD_TOGGLES, bank->record, transfer_toggles, bank);
+	end_batch_among_forks(&bank->groups, bank->descendants, writer);
+	for (unsigned i = 0; !toggling->on && i < bank->slot_count; i++)
+		if (is_addressed(toggling, i))
+			counter_complete(bank->slots[i].counter, &ignored);
+}
+
+bool bank_toggle(struct bank *bank, int slot, bool on, pid_t writer)
+{
+	struct toggling toggling = { bank, slot, .on = on };
+	struct error ignored;
+	bool is_done = false;
+
+	thread_lock(&bank->edit_lock);
+	if (bank_lock(bank, &ignored) == 0) {
+		if ((is_done = is_simple(&toggling)))
+			toggle(&toggling, writer);
+		bank_unlock(bank);
+	}
+	pthread_mutex_unlock(&bank->edit_lock);
+	return is_done;
 }
 
 void toggles_adopt(struct bank *bank)
 {
-	state_load(RECORD_TOGGLES, bank->record, transfer_toggles, &(struct plan){ .bank = bank });
+	state_load(RECORD_TOGGLES, bank->record, transfer_toggles, bank);
 }
 
 void toggles_resume(struct bank *bank)

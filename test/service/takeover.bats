@@ -83,7 +83,7 @@ takeover() {
 @test "slots that were only enabled and disabled are as they were left" {
 	local before
 	mount_pmcfs -o keep
-	echo "set $CALLS,$CALLS,$CALLS; filter pid == 0; enable" >core0000/ctl
+	echo "set $CALLS,$CALLS,$CALLS; enable" >core0000/ctl
 	printf '%s\n' disable 'ctr01 enable' 'ctr01 disable' >core0000/ctl
 	before=$(<core0000/stat)
 	replace crash workload -c 0 getsid 1

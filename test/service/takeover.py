@@ -20,7 +20,7 @@ import time
 
 how, rounds, cgroup, bound = sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4]
 EVENT = "syscalls:sys_enter_sched_get_priority_max"
-WORK, MARK = os.getpid(), os.getpid() + (1 << 24)
+WORK = os.getpid()
 MARKED = (1, 3, 4)  # the slots that count only check_whole's calls
 call = ctypes.CDLL(None).sched_get_priority_max
 shared = mmap.mmap(-1, 16)
@@ -112,7 +112,7 @@ def line_for(bank, n):
 
 def check_whole(bank, line):
     before = rows(f"{bank}/stat")
-    call(MARK)
+    os.sched_rr_get_interval(0)
     for old, new in zip(before, rows(f"{bank}/stat")):
         if int(new["slot"][3:]) in MARKED:
             assert int(new["count"]) - int(old["count"]) == (new["state"] == "on"), (line, old, new)
@@ -138,8 +138,9 @@ targets = {"cpu": "cpus all", "process": f"pid {os.getpid()}", "cgroup": "cgroup
 banks = [f"bank/{name}" for name in targets]
 for name, target in targets.items():
     run(f"bank/{name} mkdir; {target}")
-    for slot, policy in enumerate((WORK, MARK, WORK, MARK, MARK)):
-        run(f"bank/{name}/ctr0{slot} set {EVENT}; filter policy == {policy}; enable")
+    for slot in range(5):
+        event = "syscalls:sys_enter_sched_rr_get_interval" if slot in MARKED else f"{EVENT}; filter policy == {WORK}"
+        run(f"bank/{name}/ctr0{slot} set {event}; enable")
     run(f"bank/{name}/ctr01 name on")
 run(f"bank/by mkdir; cpus all; set {EVENT}; filter policy == {WORK}; by uid; enable")
 kept_open = os.open("bank/cpu/ctr00", os.O_RDONLY)
@@ -187,5 +188,5 @@ assert (rows("bank/by/top"), rows("bank/by/stat")[0]["doubt"]) == (
 ), (done, read("bank/by/top"), read("bank/by/stat"))
 assert int(os.pread(kept_open, 100, 0), 0) == done
 assert int(read(bound), 0) == done
-run(f"bank/process/ctr02 filter policy == {MARK}")  # closes its events on the tasks that have ended
+run(f"bank/process/ctr02 filter policy == 0")  # closes its events on the tasks that have ended
 assert any(descriptors() <= first_descriptors for _ in range(500)), descriptors() - first_descriptors
