@@ -311,6 +311,11 @@ all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
 	a few microseconds of them, or count one twice. A hardware counter must stop first, so there it leaves
 	one unless the target is a sleeping process.
 
+One error has no doubt, since nothing tells of it. From Linux 6.12, if a tracepoint is
+counted both on a CPU and for a task or cgroup, then starting any tracepoint for that task
+or cgroup from another CPU can interrupt a hit, which those slots then miss or count twice.
+That is one hit at most for each such command.
+
 The daemon sees set-id programs in the kernel's records of forks, execs and exits. If
 it falls behind those, every running process bank is in doubt. Without root it does
 not see them in a tree that starts with over 1024 threads times CPUs, or if it can

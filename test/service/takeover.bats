@@ -34,22 +34,22 @@ inodes_and_modes() {
 	find . -printf '%p %i %m %U:%G\n'
 }
 
-# takeover restart|kill ROUNDS
+# takeover restart|kill OPTION...: the daemon shares the workload's CPU; see DOUBT in pmcfs(5).
 takeover() {
+	WRAPPER=(taskset -c 0)
 	[ -r /sys/kernel/btf/vmlinux ] || skip "needs a kernel with BTF"
+	mount_pmcfs "${@:2}"
 	make_cgroup
 	touch "$WORK/bound"
-	"$SOURCE/test/service/takeover.py" "$1" "$2" "$CGROUP" "$WORK/bound"
+	"$SOURCE/test/service/takeover.py" "$1" 100 "$CGROUP" "$WORK/bound"
 }
 
 @test "100 restarts among commands lose and double no event" {
-	mount_pmcfs
-	takeover restart 100
+	takeover restart
 }
 
 @test "100 SIGKILLs among commands lose and double no event, and split no line" {
-	mount_pmcfs -o keep
-	takeover kill 100
+	takeover kill -o keep
 }
 
 @test "the configuration, stopped counts, modes and inode numbers stay as they were" {
