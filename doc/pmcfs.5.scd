@@ -314,7 +314,7 @@ all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
 One error has no doubt, since nothing tells of it. From Linux 6.12, if a tracepoint is
 counted both on a CPU and for a task or cgroup, then starting any tracepoint for that task
 or cgroup from another CPU can interrupt a hit, which those slots then miss or count twice.
-That is one hit at most for each such command.
+Each such command can affect only the hits that are under way.
 
 The daemon sees set-id programs in the kernel's records of forks, execs and exits. If
 it falls behind those, every running process bank is in doubt. Without root it does

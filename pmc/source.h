@@ -173,9 +173,8 @@ struct source_ops {
 	struct counter *(*open)(struct source *source, const struct counter_spec *spec,
 				struct error *err);
 	/*
-	 * Optional: saves a counter, or loads one that goes on from where it was, with no effect on
-	 * the kernel. Of the spec, `caller`, `tasks` and `descendants` are NULL. Without this, the
-	 * next daemon opens the slot again, with the doubt `gap`.
+	 * Saves a counter, or loads one that goes on from where it was, with no effect on the
+	 * kernel. Of the spec, `caller`, `tasks` and `descendants` are NULL.
 	 */
 	void (*transfer)(struct source *source, struct state_io *io,
 			 const struct counter_spec *spec, struct counter **counter);

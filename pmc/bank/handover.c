@@ -20,8 +20,6 @@
 struct adoption {
 	struct draft *draft; /* to be applied, or NULL */
 	bool was_interrupted;
-	bool reopens[MAX_SLOTS];
-	uint64_t saved_ns;
 };
 
 static void transfer_options(struct state_io *io, struct slot_config *config)
@@ -90,10 +88,6 @@ static void transfer_slot(struct state_io *io, struct bank *bank, unsigned index
 		slot->total.accumulated.count = slot->count_at_end = slot->loaded;
 		return;
 	}
-	bool has_counter = bank->source->ops->transfer;
-	STATE(io, has_counter);
-	if (!has_counter && !io->loading && io->is_final)
-		slot_mark(slot, true);
 	transfer_accumulator(io, &slot->total);
 	transfer_reading(io, &slot->latest);
 	STATE_ARRAY(io, slot->cpus, slot->cpu_count);
@@ -104,8 +98,7 @@ static void transfer_slot(struct state_io *io, struct bank *bank, unsigned index
 	STATE(io, slot->enabled_ns, slot->enabled_since_ns, slot->was_enabled, slot->queued_ns,
 	      slot->count_at_end, slot->onexec_ns);
 	charge_transfer(io, &bank->charges[index]);
-	if (has_counter)
-		transfer_counter(io, bank, index);
+	transfer_counter(io, bank, index);
 }
 
 static void transfer_marks(struct state_io *io, struct bank *bank)
@@ -129,8 +122,7 @@ static void transfer_bank(struct state_io *io, void *object)
 	struct error err;
 
 	GUARD(&bank->groups.lock);
-	STATE(io, slot_count, bank->shown_slots, bank->saved_ns, bank->finished_edit,
-	      bank->applied_edit);
+	STATE(io, slot_count, bank->shown_slots, bank->finished_edit, bank->applied_edit);
 	if (io->loading && slot_count > bank->slot_count && bank_grow(bank, slot_count, &err) < 0)
 		state_refuse(&err);
 	if (io->loading)
@@ -300,16 +292,11 @@ bool bank_adopt(struct bank *bank, uint64_t id)
 	if (!state_load(RECORD_BANK, id, load_bank, bank))
 		return false;
 	struct adoption *adoption = bank->adoption = state_allocate(sizeof(*adoption));
-	bool needs_edit = bank->metrics;
 	bank->record = id;
-	adoption->saved_ns = bank->saved_ns;
 	toggles_adopt(bank);
 	adoption->draft = load_draft(bank);
 	adoption->was_interrupted = adoption->draft;
-	for (unsigned i = 0; i < bank->slot_count; i++)
-		needs_edit |= adoption->reopens[i] =
-			bank->slots[i].config.event && !bank->slots[i].counter;
-	if (needs_edit && !adoption->draft) {
+	if (bank->metrics && !adoption->draft) {
 		if (!(adoption->draft = bank_copy_config(bank, &err)))
 			state_refuse(&err);
 		adoption->draft->caller = (struct caller){ .is_daemon = true, .privileged = true };
@@ -374,34 +361,21 @@ static void force_counters(struct bank *bank)
 }
 
 /* Unless the old counter ran until the new one did, part of the time went uncounted. */
-static bool may_have_gap(const struct bank *bank, const struct adoption *adoption, unsigned index)
+static bool may_have_gap(const struct bank *bank, const struct slot *slot,
+			 const struct slot_draft *draft)
 {
-	const struct slot *slot = &bank->slots[index];
-	const struct slot_draft *draft = &adoption->draft->slots[index];
-
-	if (!slot->config.enabled || !draft->config.enabled || draft->reload)
-		return false;
-	return adoption->reopens[index] ||
-	       (adoption->was_interrupted && !same_counter(&slot->config, &draft->config) &&
-		!slot_stops_late(bank, slot, &draft->config));
+	return slot->config.enabled && draft->config.enabled && !draft->reload &&
+	       !same_counter(&slot->config, &draft->config) &&
+	       !slot_stops_late(bank, slot, &draft->config);
 }
 
 static int apply_again(struct bank *bank, const struct adoption *adoption, struct error *err)
 {
 	struct draft *model = adoption->draft;
 
-	for (unsigned i = 0; i < bank->slot_count; i++) {
-		struct slot *slot = &bank->slots[i];
-
-		if (may_have_gap(bank, adoption, i))
-			slot_doubt(slot, DOUBT_GAP,
-				   clock_now_ns() - (adoption->reopens[i] ? adoption->saved_ns
-									  : model->began_ns));
-		if (adoption->reopens[i]) {
-			slot_update_time(slot, &bank->clock, clock_now_ns());
-			slot_config_free(&slot->config);
-		}
-	}
+	for (unsigned i = 0; i < bank->slot_count; i++)
+		if (may_have_gap(bank, &bank->slots[i], &model->slots[i]))
+			slot_doubt(&bank->slots[i], DOUBT_GAP, clock_now_ns() - model->began_ns);
 	if (bank_edit(bank, &model->caller, copy_draft, model, err) == 0)
 		return 0;
 	if (adoption->was_interrupted)

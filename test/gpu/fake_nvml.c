@@ -470,8 +470,13 @@ struct gpm_sample {
 
 int nvmlGpmSampleAlloc(struct gpm_sample **sample)
 {
-	*sample = calloc(1, sizeof(**sample));
-	return publish("samples", ++samples);
+	const int code = publish("samples", samples + 1);
+
+	if (code == 0) {
+		samples++;
+		*sample = calloc(1, sizeof(**sample));
+	}
+	return code;
 }
 
 int nvmlGpmSampleFree(struct gpm_sample *sample)

@@ -6,30 +6,8 @@ GETSID=syscalls:sys_enter_getsid
 # shellcheck disable=SC2034 # for setup
 KEYED_OPTIONS=(-o keep)
 
-server() {
-	awk '$1 == "pid" { print $2 }' "$MNT/info"
-}
-
-# replace WAY [COMMAND]...: in a crash, COMMAND runs while there is no daemon.
-replace() {
-	local way=$1 old
-	shift
-	if [ "$way" = restart ]; then
-		"$@"
-		echo restart >"$MNT/ctl"
-		return
-	fi
-	old=$(server)
-	kill -STOP "$DAEMON"
-	kill -KILL "$old"
-	wait_for has_exited "$old"
-	(cd / && "$@")
-	kill -CONT "$DAEMON"
-	cat "$MNT/info" >/dev/null
-}
-
 bpf_descriptors() {
-	find "/proc/$(server)/fd" -lname 'anon_inode:bpf*' | wc -l
+	find "/proc/$(serving_pid)/fd" -lname 'anon_inode:bpf*' | wc -l
 }
 
 has_descriptors() {
@@ -49,8 +27,8 @@ visit_cgroup() {
 	visit_cgroup evicted 5
 	wait_for cell_is 1005 top ctr00 'cgroup=(other)'
 	echo nolinger >ctl
-	replace restart visit_cgroup first 30
-	replace crash visit_cgroup second 20
+	replace_daemon restart visit_cgroup first 30
+	replace_daemon crash visit_cgroup second 20
 	visit_cgroup third 10
 	equal "$(awk 'NR > 1 { print $2, $3, $4 }' top)" "first $CGROUP_NAME/first 30
 second $CGROUP_NAME/second 20
@@ -68,7 +46,7 @@ third $CGROUP_NAME/third 10
 	echo "pid $BASHPID; set syscalls:sys_enter_openat; by .filename,.dfd; enable" >../files/ctl
 	sleep 0.3
 	for way in restart crash; do
-		replace $way "$SUBJECT" pwrite 1 pwrite 100 open /no/such
+		replace_daemon $way "$SUBJECT" pwrite 1 pwrite 100 open /no/such
 	done
 	go
 	count_is ctr00 200
@@ -82,13 +60,13 @@ third $CGROUP_NAME/third 10
 	echo 'period 1' | tee ctr01ctl >ctr02ctl
 	echo enable >ctl
 	"$SUBJECT" getsid 10
-	replace restart
+	replace_daemon restart
 	"$SUBJECT" getsid 20
 	echo disable >ctl
 	cell_is 30 stat samples slot=ctr01
 	cell_is 0 stat lost slot=ctr02
 	echo enable >ctl
-	replace crash "$SUBJECT" getsid 40
+	replace_daemon crash "$SUBJECT" getsid 40
 	"$SUBJECT" getsid 30
 	echo disable >ctl
 	equal "$(own_rows | cut -d ' ' -f 2,3)" '100 100'
@@ -101,7 +79,7 @@ third $CGROUP_NAME/third 10
 @test "the next daemon makes room for new keys, and unloads the programs" {
 	max=$(sed -n 's/^max_keys //p' "$MNT/info")
 	echo "pid $BASHPID; set $GETSID; by tid; enable" >ctl
-	replace crash "$SUBJECT" threads $((max + 100)) sleep 50 >/dev/null
+	replace_daemon crash "$SUBJECT" threads $((max + 100)) sleep 50 >/dev/null
 	"$SUBJECT" sleep 300 getsid 77 >/dev/null
 	equal "$(own_rows | head -n 1 | cut -d ' ' -f 3)" 77
 	echo clear >ctl
@@ -148,7 +126,7 @@ finish_calls() {
 	for _ in $(seq "${ROUNDS:-3}"); do
 		for way in restart crash crash; do
 			sleep "0.0$((RANDOM % 3))$((RANDOM % 10))"
-			replace $way
+			replace_daemon $way
 		done
 	done
 	finish_calls "$reader" "$PID"
@@ -157,7 +135,7 @@ finish_calls() {
 # kill_at N COMMAND...: the daemon dies at a thread's Nth bpf(2), if COMMAND gets that far.
 kill_at() {
 	local old tracer
-	old=$(server)
+	old=$(serving_pid)
 	strace -f -o /dev/null -e trace=bpf -e "inject=bpf:signal=KILL:when=$1" -p "$old" \
 		2>"$WORK/tracer" 3>&- &
 	tracer=$!
@@ -167,7 +145,7 @@ kill_at() {
 	kill "$tracer" 2>/dev/null || true
 	wait "$tracer" || true
 	rm "$WORK/tracer"
-	[ "$(server 2>/dev/null || server)" != "$old" ]
+	[ "$(serving_pid 2>/dev/null || serving_pid)" != "$old" ]
 }
 
 @test "nor does a SIGKILL at each step of an edit, or within an eviction" {

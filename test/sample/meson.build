@@ -53,10 +53,10 @@ test(
   suite: ['sample', 'threads'],
 )
 test('sample-split', bats, args: files('split.bats'), kwargs: parallel_bats_test + needs, suite: ['sample', 'threads'])
-test('sample-live', bats, args: files('live.bats'), kwargs: parallel_bats_test + needs, suite: ['sample', 'threads'])
+test('sample-live', bats, args: files('live.bats'), kwargs: parallel_bats_test + needs, suite: ['sample', 'threads', 'long'])
 test('sample-periods-kept', bats, args: files('periods_kept.bats'), kwargs: parallel_bats_test + needs, suite: 'sample')
 test('sample-takeover', bats, args: files('takeover.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
-test('sample-dwarf', bats, args: files('dwarf.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])
+test('sample-dwarf', bats, args: files('dwarf.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads', 'long'])
 test('sample-symbols', bats, args: files('symbols.bats'), kwargs: bats_test + needs, suite: 'sample')
 foreach name : ['diff', 'formats', 'hot', 'parser', 'pprof', 'readers', 'weights']
   test(

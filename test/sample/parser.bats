@@ -52,7 +52,9 @@ lost_its_names() {
 	(echo 'pid self; enable' >ctl && "$WORK/second" split 1)
 	equal "$(total samples)" 4
 	cd "$MNT"
-	rmdir bank/b
+	rmdir bank/b # which returns before the bank is freed
+	has_no_events() { ! readlink "/proc/$DAEMON"/fd/* | grep -q perf_event; }
+	wait_for has_no_events
 	kill -KILL "$PARSER"
 	is_done() { ! pgrep -P "$DAEMON" && ! readlink "/proc/$DAEMON"/fd/* | grep "$WORK/s"; }
 	wait_for is_done

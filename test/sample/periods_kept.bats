@@ -2,22 +2,6 @@
 
 load sampling
 
-daemon() {
-	awk '$1 == "pid" { print $2 }' "$MNT/info"
-}
-
-restart() {
-	echo restart >"$MNT/ctl"
-}
-
-crash() {
-	local old
-	old=$(daemon)
-	kill -KILL "$old"
-	is_replaced() { [ "$(daemon)" != "$old" ]; }
-	wait_for is_replaced
-}
-
 # The periods, their files and the bank's own.
 everything() {
 	find history -printf '%p %i %m %U:%G\n'
@@ -27,7 +11,7 @@ everything() {
 
 state_kb() {
 	local fd
-	for fd in "/proc/$(daemon)"/fd/*; do
+	for fd in "/proc/$(serving_pid)"/fd/*; do
 		[[ $(readlink "$fd") != *pmcfs-state* ]] || echo $(($(stat -Lc %b "$fd") / 2))
 	done
 }
@@ -57,14 +41,14 @@ stays_whole() {
 
 @test "periods and a baseline are the same after a restart" {
 	enter_bank
-	stays_whole restart
+	stays_whole restart_daemon
 }
 
 @test "under keep they are the same after a crash too" {
 	enter_bank -o keep
-	stays_whole crash restart
+	stays_whole crash_daemon restart_daemon
 	everything >"$WORK/before"
-	crash
+	crash_daemon
 	everything | diff "$WORK/before" -
 }
 
@@ -74,7 +58,7 @@ stays_whole() {
 	for round in 1 2 3; do
 		on_cpu 0 split 10
 		weighs ';main;split;heavy$' $((round * 30))
-		restart
+		restart_daemon
 	done
 	on_cpu 0 split 10
 	echo disable >ctl
@@ -93,7 +77,7 @@ stays_whole() {
 	go
 	as_user 54321 put ctl <<<'disable; baseline .'
 	chmod 644 profile
-	crash
+	crash_daemon
 	equal "$(as_user 54321 cat profile | weight branch -) $(as_user 54322 cat profile | weight branch -)" '4000 0'
 	equal "$(as_user 54321 put ../second/ctl <<<'baseline bank/own' || true)" EDQUOT
 	echo nobaseline >ctl
@@ -113,7 +97,7 @@ stays_whole() {
 	done
 	# Each round's period and baseline take some 8 KiB.
 	between "${sizes[7]}" 4 $((sizes[1] + 16))
-	crash
+	crash_daemon
 	equal "$(ls history)" ''
 	not grep baseline ctl
 }

@@ -4,26 +4,6 @@ load sampling
 
 USER_ID=54321
 
-daemon() {
-	awk '$1 == "pid" { print $2 }' "$MNT/info"
-}
-
-restart() {
-	echo restart >"$MNT/ctl"
-}
-
-# crash [COMMAND]...: the command runs while there is no daemon.
-crash() {
-	local old
-	old=$(daemon)
-	kill -STOP "$DAEMON"
-	kill -KILL "$old"
-	wait_for has_exited "$old"
-	(cd / && "$@")
-	kill -CONT "$DAEMON"
-	cat "$MNT/info" >/dev/null
-}
-
 exec_in_cgroup() {
 	echo "$BASHPID" >"$CGROUP/cgroup.procs"
 	exec "$@"
@@ -65,14 +45,14 @@ during() {
 		"mount -t tmpfs none /mnt && cp $SUBJECT /mnt && exec /mnt/subject \"\$@\"" sh split 2
 	everything >"$WORK/before"
 	rm "$WORK/replaced"
-	restart
-	restart
+	restart_daemon
+	restart_daemon
 	everything | diff "$WORK/before" -
 	go
 	weighs '^subject;.ctr00.*;main;split;heavy$' 6
 	echo 'disable' >ctl
 	before=$(everything trace)
-	restart
+	restart_daemon
 	equal "$(everything trace)" "$before"
 	equal "$(<"$MNT/errors")" ''
 }
@@ -82,7 +62,7 @@ during() {
 	start_slowly
 	echo "pid $PID; set $CALL; period 1; stack dwarf; enable" >ctl
 	cat trace >"$WORK/trace" &
-	during restart
+	during restart_daemon
 	wait $!
 	stop
 	equal "$(totals count)" '240 0 240'
@@ -102,7 +82,7 @@ during() {
 		cat \$(find /proc/\$\$/fd -lname '*pmcfs-state*') >$WORK/state
 	EOF
 	chmod +x "$WORK/pmcfs"
-	fail_to_restart() { not restart; }
+	fail_to_restart() { not restart_daemon; }
 	during fail_to_restart
 	equal "$(totals count)" '240 0 240'
 	weighs '^subject;_start;.*;main;split;heavy$' 180
@@ -119,16 +99,16 @@ during() {
 	start exec_in_cgroup "$SUBJECT" -n older split 100
 	on_cpu 0 split 1
 	equal "$(totals)" '4 0 '
-	crash on_cpu 0 split 10
+	crash_daemon on_cpu 0 split 10
 	go
 	equal "$(totals)" '440 4 '
 	weighs '^subject;.*;main;split;heavy$' 30
 	weighs '^older;.*;main;split;heavy$' 300
-	crash on_cpu 0 split 50000
+	crash_daemon on_cpu 0 split 50000
 	stop
 	accounts_for 200444
 	echo 'reset; enable' >ctl
-	crash
+	crash_daemon
 	stop
 	accounts_for 0
 }
@@ -139,12 +119,13 @@ during() {
 	echo "pid $PID; set $CALL; period 1; history 1h 2h; enable" >ctl
 	close_and_crash() {
 		echo "history $((3600 + SRANDOM % 2))s 2h" >ctl
-		crash
+		crash_daemon
 	}
 	during close_and_crash
 	stop
 	equal $(($(total samples) + $(total lost))) 240
-	weighs '^subject' "$(total samples)"
+	# A sample can outlive the daemon that had taken its process's name from the other ring.
+	weighs '^(subject|:[0-9]+);' "$(total samples)"
 	weighs '^\[lost\]$' "$(total lost)"
 }
 
@@ -156,15 +137,15 @@ during() {
 	cp "$(command -v workload)" "$WORK/own"
 	COMMAND="$WORK/own getpriority 4" start_slowly exec_as_user "$USER_ID"
 	as_user "$USER_ID" put ctl <<<"pid $PID; set syscalls:sys_enter_getpriority; period 1; enable"
-	crash workload getpriority 10
+	crash_daemon workload getpriority 10
 	beside_another() {
-		restart
+		restart_daemon
 		workload getpriority 1
 	}
 	during beside_another
 	equal "$(totals count)" '240 0 240'
 	weighs '^own;syscall$' 240
-	crash
+	crash_daemon
 	echo disable >ctl
 	accounts_for 240
 }
@@ -182,7 +163,7 @@ during() {
 	wait_again
 	local before
 	before=$(weight '^frameless;_start;.*;await_signal;')
-	restart
+	restart_daemon
 	sleep 0.2
 	go
 	between $(($(weight '^frameless;_start;.*;await_signal;') - before)) 200000000 60000000000

@@ -4,7 +4,7 @@ test('metrics', bats, args: files('metrics.bats'), kwargs: bats_test, suite: 'se
 test('metrics-starved', guest, args: [files('starved.sh'), rival], kwargs: guest_test)
 test('config', bats, args: files('config.bats'), kwargs: bats_test, suite: 'service')
 test('health', bats, args: files('health.bats'), kwargs: bats_test, suite: 'service')
-test('restart', bats, args: files('restart.bats'), kwargs: bats_test, suite: 'service')
+test('restart', bats, args: files('restart.bats'), kwargs: parallel_bats_test, suite: 'service')
 test('jobs', bats, args: files('jobs.bats'), kwargs: bats_test, suite: 'service')
 test('takeover', bats, args: files('takeover.bats'), kwargs: bats_test, suite: 'service')
 exporter_test = bats_test + {'depends': [test_programs, exporter]}

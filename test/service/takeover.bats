@@ -6,24 +6,6 @@ load service
 
 WAYS=(restart crash)
 
-# replace WAY [COMMAND]...: in a crash, COMMAND runs while there is no daemon.
-replace() {
-	local way=$1 old
-	shift
-	if [ "$way" = restart ]; then
-		"$@"
-		restart_daemon
-		return
-	fi
-	old=$(serving_pid)
-	kill -STOP "$DAEMON"
-	kill -KILL "$old"
-	wait_for has_exited "$old"
-	"$@"
-	kill -CONT "$DAEMON"
-	cat "$MNT/info" >/dev/null
-}
-
 # is_whole BANK COUNT
 is_whole() {
 	count_is "bank/$1/ctr00" "$2"
@@ -71,7 +53,7 @@ takeover() {
 	echo disable >bank/a/ctl
 	before=$(cat ctl stat bank/a/ctl bank/a/percpu all/percpu bank/empty/ctr05 && inodes_and_modes)
 	for way in "${WAYS[@]}"; do
-		replace "$way"
+		replace_daemon "$way"
 		equal "$(cat ctl stat bank/a/ctl bank/a/percpu all/percpu bank/empty/ctr05 && inodes_and_modes)" "$before"
 	done
 	echo enable >bank/a/ctl
@@ -86,12 +68,12 @@ takeover() {
 	echo "set $CALLS,$CALLS,$CALLS; enable" >core0000/ctl
 	printf '%s\n' disable 'ctr01 enable' 'ctr01 disable' >core0000/ctl
 	before=$(<core0000/stat)
-	replace crash workload -c 0 getsid 1
+	replace_daemon crash workload -c 0 getsid 1
 	equal "$(<core0000/stat)" "$before"
 	echo 'ctr02 enable' >core0000/ctl
-	replace crash workload -c 0 getsid 10
+	replace_daemon crash workload -c 0 getsid 10
 	printf '%s\n' 'ctr00 enable' 'ctr02 disable' >core0000/ctl
-	replace crash workload -c 0 getsid 100
+	replace_daemon crash workload -c 0 getsid 100
 	equal "$(<core0000/counts)" '100 0 10'
 }
 
@@ -144,21 +126,21 @@ inject() {
 		echo "cgroup $CGROUP_NAME/brief; set $CALLS; enable" >bank/brief/ctl
 		start_workload getsid 30
 		echo "pid $WORKLOAD; set $CALLS; enable" >bank/exit/ctl
-		replace "$way" go
+		replace_daemon "$way" go
 		is_whole exit 30
 		cell_is ended bank/exit/stat state
 
 		(echo "pid self; set $CALLS; enable onexec" >bank/exec/ctl && echo >"$WORK/armed" &&
 			until [ ! -e "$WORK/armed" ]; do :; done && exec workload getsid 20) &
 		wait_for test -e "$WORK/armed"
-		replace "$way"
+		replace_daemon "$way"
 		rm "$WORK/armed"
 		wait $!
 		is_whole exec 20
 
 		mkdir "$CGROUP/later"
 		wait_for cell_is on bank/later/stat state
-		replace "$way" in_cgroup "$CGROUP/later" workload getsid 40
+		replace_daemon "$way" in_cgroup "$CGROUP/later" workload getsid 40
 		is_whole later 40
 		rmdir "$CGROUP/later" bank/{later,brief,exec,exit}
 	done
@@ -166,7 +148,7 @@ inject() {
 	mkdir bank/brief
 	echo "cgroup $CGROUP_NAME/brief; set $CALLS; enable" >bank/brief/ctl
 	# shellcheck disable=SC2016 # for the inner shell
-	replace crash sh -c 'mkdir "$0" && rmdir "$0"' "$CGROUP/brief"
+	replace_daemon crash sh -c 'mkdir "$0" && rmdir "$0"' "$CGROUP/brief"
 	wait_for eval 'cell bank/brief/stat doubt | grep -q late'
 }
 
@@ -177,18 +159,18 @@ inject() {
 	mkdir bank/b
 	echo "pid $BASHPID; set faults; enable" >bank/b/ctl
 	# shellcheck disable=SC2016 # for the inner shell
-	replace crash sh -c 'workload -w "$0/ready" getsid 50 3>&- & echo $! >"$0/orphan"' "$WORK"
+	replace_daemon crash sh -c 'workload -w "$0/ready" getsid 50 3>&- & echo $! >"$0/orphan"' "$WORK"
 	wait_for test -e "$WORK/ready"
-	replace restart
+	replace_daemon restart
 	echo "ctr00 set $CALLS" >bank/b/ctl
 	kill -USR1 "$(<"$WORK/orphan")"
 	wait_for has_exited "$(<"$WORK/orphan")"
 	is_whole b 50
 
 	cat bank/b/stat >/dev/null
-	replace crash "$WORK/set-id" getsid 5
+	replace_daemon crash "$WORK/set-id" getsid 5
 	cell_is missed bank/b/stat doubt
-	replace crash
+	replace_daemon crash
 	cell_is missed bank/b/stat doubt
 }
 
@@ -216,7 +198,7 @@ inject() {
 	mv "$WORK/probed" "$WORK/moved"
 	system=$(awk -F '[:/]' 'END { print $2 }' <(grep "^p:pmcfs_.*" "$events"))
 	for way in "${WAYS[@]}"; do
-		replace "$way" "$WORK/moved" getsid 1
+		replace_daemon "$way" "$WORK/moved" getsid 1
 	done
 	is_whole b 2
 	rmdir bank/b
@@ -231,7 +213,7 @@ inject() {
 	as_user 4001 sh -ec "mkdir bank/a bank/b; echo 'pid $WORKLOAD; set $CALLS; enable' >bank/a/ctl"
 	equal "$(<bank/clone)" clone.1
 	for way in "${WAYS[@]}"; do
-		replace "$way"
+		replace_daemon "$way"
 		run ! as_user 4001 mkdir bank/c
 		matches "$output" 'quota exceeded'
 		refuses -u 4001 EDQUOT bank/b/ctl "pid $WORKLOAD; set faults"

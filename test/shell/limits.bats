@@ -60,7 +60,7 @@ cap_daemon() {
 	refuses EINVAL bank/own/ctl "$(printf 'label k%d=value;' {1..200})" "$(info max_labels_bytes)"
 	refuses E2BIG bank/own/ctl "by .$long" 'at most'
 	refuses E2BIG bank/own/ctl "by $(printf '.f%d,' {1..20})pid" "$(info max_key_fields) fields"
-	refuses EINVAL bank/own/ctl "by cgroup:$(repeated 9 30)" 'unknown key'
+	refuses EINVAL bank/own/ctl "by cgroup:$(repeated 9 30)" 'from 1 to'
 	refuses E2BIG bank/own/ctl "linger ${long//a/9}h" 'at most'
 	refuses E2BIG bank/own/ctl 'history 1s 99999999h' 'at most'
 	refuses ENOENT bank/own/ctl "baseline ${long//aa/a\/}"

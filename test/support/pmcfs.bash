@@ -160,13 +160,26 @@ restart_daemon() {
 	echo restart >"$MNT/ctl"
 }
 
-# Under -o keep. Returns once the next daemon serves.
+# crash_daemon [COMMAND]...: under -o keep. COMMAND runs while there is no daemon, outside the mount.
+# Returns once the next one serves.
 crash_daemon() {
-	local old
+	local old here=$PWD status=0
 	old=$(serving_pid)
+	cd / || return
+	kill -STOP "$DAEMON"
 	kill -KILL "$old"
-	wait_for has_exited "$old"
-	wait_for serving_pid >/dev/null
+	wait_for has_exited "$old" && "$@" || status=$?
+	kill -CONT "$DAEMON"
+	wait_for serving_pid >/dev/null && cd "$here" && return "$status"
+}
+
+# replace_daemon restart|crash [COMMAND]...: before a restart, or during a crash.
+replace_daemon() {
+	if [ "$1" = crash ]; then
+		crash_daemon "${@:2}"
+	else
+		"${@:2}" && restart_daemon
+	fi
 }
 
 # crash_pmcfs [DIR]: kills the daemon, which leaves a dead mount until the test ends.

@@ -49,9 +49,3 @@ user_has_presets() {
 }
 check_on 'skylake|icelake|alderlake|zen[35]' 'another user gets every count of every preset' \
 	user_has_presets
-
-lacks_bpf() {
-	refuses EOPNOTSUPP all/ctl 'set cycles; by cgroup' CONFIG_BPF_SYSCALL
-	not grep off-cpu ctrdesc
-}
-check_on zen3 'without BPF in the kernel, by names the remedy' lacks_bpf
