@@ -1,12 +1,16 @@
 #include "pmc/perf/closer.h"
 
+#include "pmc/base/clock.h"
 #include "pmc/base/state.h"
 #include "pmc/base/thread.h"
 #include "pmc/base/timer.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#define TURN_NS (100 * NS_PER_MS)
 
 enum {
 	MAX_PENDING_FOR_ROOT = 1024,
@@ -67,16 +71,21 @@ static void close_next(void)
 	closing_elsewhere++;
 	pthread_mutex_unlock(&lock);
 	finish(closing);
+	/* A close spins while it patches the kernel, and requests should not wait for a run of
+	 * them. */
+	sched_yield();
 	pthread_mutex_lock(&lock);
 	closing_elsewhere--;
 	pthread_cond_broadcast(&progress);
 }
 
-/* One at a time, so that timers_pause need not wait for them all. */
+/* In turns, so that timers_pause need not wait for them all. */
 static void close_pending(struct timer *timer)
 {
+	const uint64_t end_ns = clock_now_ns() + TURN_NS;
+
 	GUARD(&lock);
-	if (!STAILQ_EMPTY(&backlogs))
+	while (!STAILQ_EMPTY(&backlogs) && clock_now_ns() < end_ns)
 		close_next();
 	if (!STAILQ_EMPTY(&backlogs))
 		timer_arm(timer, 0);

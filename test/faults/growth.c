@@ -11,8 +11,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#define MAX_GROWTH 15 /* n log n is 13 at these sizes, and n squared 100 */
+
 enum {
-	ROUNDS = 9,
+	ROUNDS = 21,
 	/* Ten times the work, and a fifth more for caches and noise. */
 	GROWTH_LIMIT = 12,
 	MAX_STEPS = 5,
@@ -155,7 +157,7 @@ static void measure(const struct load *load)
 		snprintf(work, sizeof(work), "%u %s: %s", 10 * load->size, load->name,
 			 basename(load->steps[i]));
 		bench_ratio(work, bench_median(many[i], ROUNDS), against,
-			    bench_median(few[i], ROUNDS), "us", GROWTH_LIMIT);
+			    bench_median(few[i], ROUNDS), "us", MAX_GROWTH);
 	}
 }
 

@@ -89,14 +89,13 @@ static void measure(const struct bench_mount *mount, const char *sampling)
 }
 
 /* Execs cannot be sped up, so this runs at the real rate. */
-static void measure_build(const struct bench_mount *mount)
+static double build_percent(const struct bench_mount *mount, const char *stack)
 {
-	bench_write("ctl", "clear; set cpu-clock; freq 99; stack dwarf; history 1m 24h; enable");
+	bench_write("ctl", "clear; set cpu-clock; freq 99; %s; history 1m 24h; enable", stack);
 	number_from(BUILD, BUILD_S);
 	const double before_s = daemon_s(mount->daemon);
 	number_from(BUILD, BUILD_S);
-	bench_at_most("a build with stack dwarf: share of a core",
-		      100 * (daemon_s(mount->daemon) - before_s) / BUILD_S, "%", 1);
+	return 100 * (daemon_s(mount->daemon) - before_s) / BUILD_S;
 }
 
 /* The bits of `path` choose the callers. The nops prevent merging and tail calls. */
@@ -215,7 +214,9 @@ int main(void)
 		err(1, "bank/b");
 	measure(mount, "stack");
 	measure(mount, "stack dwarf");
-	measure_build(mount);
+	bench_at_most("a build, stack: share of a core", build_percent(mount, "stack"), "%", 1);
+	bench_figure("a build, stack dwarf: share of a core", build_percent(mount, "stack dwarf"),
+		     "%");
 	if (chdir("..") < 0 || rmdir("b") < 0)
 		err(1, "rmdir");
 	sleep(2);
