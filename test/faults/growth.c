@@ -16,7 +16,6 @@
 enum {
 	ROUNDS = 21,
 	/* Ten times the work, and a fifth more for caches and noise. */
-	GROWTH_LIMIT = 12,
 	MAX_STEPS = 5,
 };
 
