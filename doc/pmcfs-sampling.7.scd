@@ -319,7 +319,7 @@ If that would pass the user's quota, a process is counted on its threads, at one
 descriptor each or two for a hardware event, and sampled on the CPUs. The count is the
 same, and the samples of all other tasks are dropped. That works for *cpu-clock*,
 *task-clock* and *cycles*, and for tracepoints and software events at *period 1*, but not
-with *enable onexec*. For anything else use a cgroup, as from *systemd-run --user --scope*.
+with a filter or *enable onexec*. For anything else use a cgroup, as from *systemd-run --user --scope*.
 Such a slot pauses its samples while other tasks give it more than *max_foreign_sample_rate*.
 *ctl* and *report* say that it is sampled on the CPUs, and whether a pause has cost it samples.
 The count tells how many were *lost*: exactly at *period 1*, and otherwise as an estimate.

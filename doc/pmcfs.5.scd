@@ -333,6 +333,7 @@ made if that is still current, and otherwise 4096, or 0 for an empty *profile*.
 
 *flock*(2) works on every file. So do *fcntl*(2) locks, but they cover the whole file
 and detect no deadlock, and one on a read-only descriptor lasts until its last close.
+One open file of an ordinary user takes at most 256 of them, and then gives ENOLCK.
 
 Any file can be the source of a bind mount. Readers of a bound snapshot
 share one copy while it is open, and another user then gets EBUSY. To bind

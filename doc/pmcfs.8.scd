@@ -120,7 +120,8 @@ started, and hands it the mount, the options, the banks with their counters and
 samples, periods and baselines, and the open files. No count misses an event. When the write returns, the
 new program serves, and *info* has its *pid*. Other calls wait meanwhile, and none
 fails: a half-read text goes on, and so does a blocked *watch*, *wait*, *trace* or
-*flock*(2). Only a reader of a GPU's *oa* gets ECONNABORTED. The configuration is
+*flock*(2). Only a reader of a GPU's *oa* gets ECONNABORTED, and a user whose open
+profiles come to more text than *quota_profile_bytes*. The configuration is
 not read again. Further lines in the same write are run first, by the old program.
 
 Samples keep their names, even those of programs that have gone. The restart waits up to

@@ -45,17 +45,26 @@ static void print_set(const struct oa_set_listing *set, void *table)
 	table_row(table, set);
 }
 
+/* A file may be open from before a handover at which the unit could not be made again. */
+static int check_unit(const struct view *view, struct error *err)
+{
+	return unit_of(view->bank) ? 0 : fail(err, ENODEV, "this card no longer has an OA unit");
+}
+
 static int metricsets_show(const struct view *view, struct text *out, struct error *err)
 {
 	struct table table = { set_columns, .out = out };
 
+	if (check_unit(view, err) < 0)
+		return -1;
 	table_header(&table, &(struct oa_set_listing){ 0 });
 	return oa_list_sets(unit_of(view->bank), print_set, &table, err);
 }
 
 static void *reader_open(const struct view *view, struct error *err)
 {
-	struct oa_reader *reader = allocate(sizeof(*reader), err);
+	struct oa_reader *reader =
+		check_unit(view, err) < 0 ? NULL : allocate(sizeof(*reader), err);
 
 	if (!reader)
 		return NULL;

@@ -8,6 +8,10 @@
 
 #include <sys/file.h>
 
+enum {
+	MAX_LOCKS_EACH = 256
+};
+
 /* A lock that is held or awaited. It is in its directory's list, under that directory's lock. */
 struct file_lock {
 	const struct handle *handle;
@@ -99,6 +103,17 @@ static void serve_waiters_and_unlock(struct dir *dir)
 	pthread_mutex_unlock(&dir->lock);
 }
 
+/* A file that is open only for reading gets no FLUSH, so its exited owners' locks stay. */
+static bool has_too_many(const struct handle *handle)
+{
+	const struct file_lock *lock;
+	unsigned count = 0;
+
+	LIST_FOREACH(lock, &handle->node.dir->file_locks, link)
+		count += lock->handle == handle;
+	return count >= MAX_LOCKS_EACH && !handle->view.caller.privileged;
+}
+
 static void change(fuse_req_t request, const struct fuse_file_info *info, struct file_lock wanted,
 		   bool may_wait)
 {
@@ -122,6 +137,9 @@ static void change(fuse_req_t request, const struct fuse_file_info *info, struct
 		reply_done(request);
 	} else if (!may_wait && find_held(&wanted, false)) {
 		reply_error(request, EAGAIN);
+		free(lock);
+	} else if (has_too_many(handle)) {
+		reply_error(request, ENOLCK);
 		free(lock);
 	} else {
 		*lock = wanted;

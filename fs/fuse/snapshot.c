@@ -497,13 +497,29 @@ static void save_snapshot(struct state_io *io, void *object)
 	}
 }
 
+/* An image may be far larger than the tree that it is made from, and was charged for. */
+static bool fits_quota_when_flat(const struct snapshot *wanted)
+{
+	const struct snapshot *snapshot;
+	uint64_t bytes = 0;
+
+	GUARD(&lock);
+	LIST_FOREACH(snapshot, &snapshots, link)
+		if (snapshot == wanted ||
+		    (snapshot->is_recorded && snapshot->readers.uid == wanted->readers.uid))
+			bytes += snapshot->image->size + sizeof(*snapshot);
+	return bytes <= quotas[RESOURCE_PROFILE_BYTES].limit;
+}
+
 void snapshot_record(struct snapshot *snapshot)
 {
-	const bool is_final = state_mode() == STATE_FINAL;
-
-	if (is_final && !snapshot->is_recorded)
+	if (state_mode() != STATE_FINAL) {
+		snapshot->is_recorded = false;
+	} else if (!snapshot->is_recorded &&
+		   (!snapshot->readers.uid || fits_quota_when_flat(snapshot))) {
 		state_save(RECORD_SNAPSHOT, snapshot->serial, save_snapshot, snapshot);
-	snapshot->is_recorded = is_final;
+		snapshot->is_recorded = true;
+	}
 }
 
 void snapshot_transfer_reference(struct state_io *io, struct snapshot **snapshot)
@@ -535,7 +551,6 @@ static void adopt_snapshot(struct state_io *io, void *unused)
 	state_bytes(io, flat->bytes, size);
 	next_serial = io->id + 1;
 	LIST_INSERT_HEAD(&snapshots, snapshot, link);
-	/* Its samples were paid for in their bank, so it may not fit, and then stays unpaid. */
 	charge_image(snapshot, &flat->image, &none, &err);
 }
 

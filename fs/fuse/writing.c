@@ -166,6 +166,7 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 		thread_expect_delay();
 	thread_lock(&handle->lock);
 	const bool cuts_line = is_cut || handle->tail.length || handle->cut_line_error;
+	const bool was_restoring = handle->restoring;
 	const bool changes_record = cuts_line || !handle->has_written || handle->has_contents ||
 				    handle->has_lost_contents;
 	if (cuts_line)
@@ -185,7 +186,7 @@ void writing_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size
 		result = feed(&writing, bytes, size, size < SHORT_WRITE, &err);
 	handle->has_tail = handle->tail.length > 0;
 	handle->cut_line_error = result < 0 && is_cut ? err.code : 0;
-	if (changes_record)
+	if (changes_record || handle->restoring != was_restoring)
 		handle_record(handle);
 	pthread_mutex_unlock(&handle->lock);
 	if (result < 0)

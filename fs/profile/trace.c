@@ -178,8 +178,9 @@ static bool was_sent(struct trace *trace, const struct reader_entry *entry)
 {
 	struct trace_position *sent = &trace->sent;
 
-	if (entry->time_ns < sent->time_ns)
-		return true;
+	/* A sample that came late is sent out of order. */
+	if (entry->time_ns < sent->time_ns || entry->time_ns < trace->skipped.time_ns)
+		return entry->time_ns < trace->skipped.time_ns;
 	sent->rows = entry->time_ns == sent->time_ns ? sent->rows + 1 : 1;
 	sent->time_ns = entry->time_ns;
 	return sent->time_ns == trace->skipped.time_ns && sent->rows <= trace->skipped.rows;

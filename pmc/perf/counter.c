@@ -33,9 +33,10 @@ struct perf_counter {
 	struct subcounters subcounters;
 	int trial_fd; /* from attach_trial, or -1 */
 	bool started;
-	bool stopped;	      /* since the last `complete` */
-	bool starved;	      /* lost its PMU counter since the last start */
-	int shortage;	      /* the errno of a failed refresh, or 0 */
+	bool stopped;	 /* since the last `complete` */
+	bool starved;	 /* lost its PMU counter since the last start */
+	bool lacks_cpus; /* the last refresh failed to open some, which a start does not repair */
+	int shortage;	 /* the errno of a failed refresh, or 0 */
 	uint64_t followed_ns; /* the last start or refresh, or the first failed refresh */
 	uint64_t polled_ns;
 	struct descendants *descendants;
@@ -164,7 +165,7 @@ static int perf_start(struct counter *counter, struct error *err)
 	if (!perf->stopped)
 		perf->doubted_ns = perf->followed_ns = clock_now_ns();
 	perf->started = true;
-	perf->starved = false;
+	perf->starved = perf->lacks_cpus;
 	return 0;
 }
 
@@ -345,7 +346,8 @@ static int perf_refresh(struct counter *counter, int lost_cpu, struct error *err
 	if (!perf->shortage || perf->subcounters.opens != opens)
 		perf->followed_ns = clock_now_ns();
 	perf->shortage = result < 0 && is_shortage(err->code) ? err->code : 0;
-	perf->starved |= result < 0 && !perf->shortage;
+	perf->starved |= perf->lacks_cpus = result < 0 && !perf->shortage;
+	counter->is_plain &= !perf->starved;
 	if (perf->fd_config.sampler && sampler_refresh(perf->fd_config.sampler, lost_cpu,
 						       result < 0 ? &(struct error){ 0 } : err) < 0)
 		result = -1;
@@ -397,8 +399,8 @@ static bool is_plain(const struct perf_counter *perf)
 {
 	const struct fd_config *config = &perf->fd_config;
 
-	return perf->counter.is_software && !config->sampler && !config->on_exec &&
-	       !(config->event->flags & EVENT_PACKAGE);
+	return perf->counter.is_software && !perf->starved && !config->sampler &&
+	       !config->on_exec && !(config->event->flags & EVENT_PACKAGE);
 }
 
 static void perf_close(struct counter *counter)

@@ -154,13 +154,13 @@ static bool is_clock(const struct perf_event_attr *attr)
 
 /*
  * Which of a thread's events end a period would tell how many other tasks have had on that CPU.
- * Time and cycles tell no more than /proc/stat does.
+ * Time and cycles tell no more than /proc/stat does. A filter would also be tried on those tasks.
  */
 static bool hides_other_tasks(const struct slot_config *config)
 {
 	const struct perf_event_attr *attr = &config->event->parts[0].attr;
 
-	if (config->event->flags & (EVENT_PROBE | EVENT_WAIT))
+	if (config->filter || config->event->flags & (EVENT_PROBE | EVENT_WAIT))
 		return false;
 	if (attr->type == PERF_TYPE_HARDWARE)
 		return (attr->config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
@@ -252,6 +252,6 @@ struct counter *split_open(const struct counter_spec *spec, struct error *err)
 	split->counter.samples_cpus = true;
 	split->counter.descriptors += split->sampling->descriptors;
 	/* It stops before its replacement starts, since its losses are told by its count. */
-	split->counter.is_software = false;
+	split->counter.is_software = split->counter.is_plain = false;
 	return &split->counter;
 }

@@ -87,6 +87,8 @@ user_writes() {
 	start_workload -u "$USER_ID" -t 39 spin 10000000
 	refuses -u "$USER_ID" EDQUOT ctl "pid $WORKLOAD; set page-faults; period 2; enable" \
 		'cgroup of your own.* cpu-clock'
+	refuses -u "$USER_ID" EDQUOT ctl \
+		"pid $WORKLOAD; set syscalls:sys_enter_write; filter count > 9; period 1; enable"
 	user_writes "pid $WORKLOAD; set cpu-clock; freq 999; enable"
 	go
 	user_writes disable

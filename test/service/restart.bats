@@ -264,6 +264,36 @@ assert os.fdopen(image, "rb").read() == saved("perf.data")
 assert names + [entry.name for entry in listing] == saved("listing").decode().split()[2:]' "$WORK"
 }
 
+@test "a user's images and locks cannot fill the state" {
+	mount_pmcfs -o quota_profile_bytes=500000
+	chmod 1777 bank
+	as_user 4001 sh -ec "mkdir bank/b; echo 'pid self; set $CALLS; period 1; enable' >bank/b/ctl
+		workload getsid 30000; echo disable >bank/b/ctl"
+	spawn exec_as_user 4001 sh -c 'exec 5<bank/b/perf.data; echo >"$0"
+		while [ -e "$0" ]; do sleep 0.02; done; cat <&5 2>"$0.out" >/dev/null' "$WORK/open"
+	wait_for test -e "$WORK/open"
+	restart
+	rm "$WORK/open"
+	not wait "$PID"
+	matches "$(<"$WORK/open.out")" 'connection abort'
+
+	run ! as_user 4001 /usr/bin/python3 -ISc 'import fcntl, os
+fd = os.open("info", os.O_RDONLY)
+end, held = os.pipe(), os.pipe()
+for count in range(300):
+    if not os.fork():
+        os.close(end[1])
+        try:
+            fcntl.lockf(fd, fcntl.LOCK_SH)
+            os.write(held[1], b"y")
+        except OSError as error:
+            os.write(held[1], b"%d" % error.errno)
+        os._exit(len(os.read(end[0], 1)))
+    if (answer := os.read(held[0], 9)) != b"y":
+        raise SystemExit(f"{count} {answer.decode()}")'
+	equal "$output" '256 37' # ENOLCK
+}
+
 # Descriptors keep their opener's rights, their bank, their lock and their unfinished line.
 keeps_descriptors() {
 	local name
