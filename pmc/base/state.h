@@ -80,7 +80,7 @@ int state_create(struct error *err);
 int state_inherit(int fd, struct error *err);
 /* The memfd, or -1. */
 int state_descriptor(void);
-void state_set_mode(enum state_mode mode);
+void state_set_mode(enum state_mode wanted);
 enum state_mode state_mode(void);
 /* Fails if a record has been dropped for want of memory since the mode was set. */
 int state_check(struct error *err);

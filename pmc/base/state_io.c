@@ -177,7 +177,7 @@ void state_error(struct state_io *io, struct error *error)
 
 void state_fd(struct state_io *io, int *fd)
 {
-	const uint64_t number = state_number(io, (uint64_t)(*fd + 1));
+	const uint64_t number = state_number(io, (uint64_t)*fd + 1);
 
 	if (io->loading && (*fd = (int)number - 1) >= 0)
 		state_claim(*fd);

@@ -67,7 +67,7 @@ void metric_set_unref(struct metric_set *set);
  * Only the requests and the metrics' ids. A set that is loaded cannot be evaluated, and serves as
  * the `earlier` of metric_set_create.
  */
-void metric_set_transfer(struct state_io *io, struct metric_set **set);
+void metric_set_transfer(struct state_io *io, struct metric_set **pointer);
 /* These return NULL if there is no such metric, or no set. */
 const struct metric *metric_set_find(const struct metric_set *set, const char *name);
 const struct metric *metric_set_find_id(const struct metric_set *set, unsigned id);

@@ -52,7 +52,8 @@ test(
   kwargs: parallel_bats_test + needs,
   suite: ['sample', 'threads'],
 )
-test('sample-split', bats, args: files('split.bats'), kwargs: parallel_bats_test + needs, suite: ['sample', 'threads'])
+# Other tests' calls would pause its sampling, and under TSan the daemon is too slow to see a flood.
+test('sample-split', bats, args: files('split.bats'), kwargs: bats_test + needs, suite: 'sample')
 test('sample-live', bats, args: files('live.bats'), kwargs: parallel_bats_test + needs, suite: ['sample', 'threads', 'long'])
 test('sample-periods-kept', bats, args: files('periods_kept.bats'), kwargs: parallel_bats_test + needs, suite: 'sample')
 test('sample-takeover', bats, args: files('takeover.bats'), kwargs: bats_test + needs, suite: ['sample', 'threads'])

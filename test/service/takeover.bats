@@ -18,6 +18,7 @@ inodes_and_modes() {
 
 # takeover restart|kill OPTION...: the daemon shares the workload's CPU; see DOUBT in pmcfs(5).
 takeover() {
+	# shellcheck disable=SC2034 # for mount_pmcfs
 	WRAPPER=(taskset -c 0)
 	[ -r /sys/kernel/btf/vmlinux ] || skip "needs a kernel with BTF"
 	mount_pmcfs "${@:2}"
