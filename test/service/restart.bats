@@ -269,6 +269,7 @@ assert names + [entry.name for entry in listing] == saved("listing").decode().sp
 	chmod 1777 bank
 	as_user 4001 sh -ec "mkdir bank/b; echo 'pid self; set $CALLS; period 1; enable' >bank/b/ctl
 		workload getsid 30000; echo disable >bank/b/ctl"
+	# shellcheck disable=SC2016 # for the inner shell
 	spawn exec_as_user 4001 sh -c 'exec 5<bank/b/perf.data; echo >"$0"
 		while [ -e "$0" ]; do sleep 0.02; done; cat <&5 2>"$0.out" >/dev/null' "$WORK/open"
 	wait_for test -e "$WORK/open"
