@@ -198,7 +198,7 @@ writer's *quota_history_bytes*, the oldest go early and *ctl* warns of that.
 
 At 99 Hz the daemon takes under 1% of a core for programs that it knows. Each new one costs
 some milliseconds, and a compiler about a second in all, so a machine that keeps building
-and starting new programs needs about 2% with *stack dwarf*. While processes start fast, it looks at them
+and starting new programs needs about 1%, or 2% with *stack dwarf*. While processes start fast, it looks at them
 every 50 ms, so one that ends sooner has names only if its file is still at its path.
 
 A period keeps stacks of functions, and no single samples. So *trace* and *perf.data*

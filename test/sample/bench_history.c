@@ -215,8 +215,8 @@ int main(void)
 	measure(mount, "stack");
 	measure(mount, "stack dwarf");
 	bench_at_most("a build, stack: share of a core", build_percent(mount, "stack"), "%", 1);
-	bench_figure("a build, stack dwarf: share of a core", build_percent(mount, "stack dwarf"),
-		     "%");
+	bench_at_most("a build, stack dwarf: share of a core", build_percent(mount, "stack dwarf"),
+		      "%", 1);
 	if (chdir("..") < 0 || rmdir("b") < 0)
 		err(1, "rmdir");
 	sleep(2);
