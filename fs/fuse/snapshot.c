@@ -536,13 +536,11 @@ static void adopt_snapshot(struct state_io *io, void *unused)
 	const uint64_t size = state_number(io, 0);
 	struct flat_image *flat = state_allocate(sizeof(*flat) + size);
 	struct snapshot *snapshot = state_allocate(sizeof(*snapshot));
-	struct snapshot **entry = pairmap_add(&adopted, io->id, 0);
+	struct snapshot **entry = state_allocated(pairmap_add(&adopted, io->id, 0));
 	struct snapshot_list none = { 0 };
 	struct error err;
 
 	(void)unused;
-	if (!entry && fail_memory(&err))
-		state_refuse(&err);
 	*entry = snapshot;
 	*snapshot = (struct snapshot){ .serial = io->id, .references = 1, .is_done = true };
 	flat->image = (struct image){ size, flat_read, flat_destroy, .own_bytes = size };

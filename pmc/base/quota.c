@@ -141,14 +141,11 @@ void quota_return(const struct charge *charge)
 
 void charge_transfer(struct state_io *io, struct charge *charge)
 {
-	struct error err;
-
 	STATE(io, charge->uid);
 	state_sparse(io, charge->amounts, sizeof(charge->amounts));
 	if (!io->loading || !charge->uid)
 		return;
 	GUARD(&lock);
-	if (!pairmap_add(&accounts, charge->uid, 0) && fail_memory(&err))
-		state_refuse(&err);
+	state_allocated(pairmap_add(&accounts, charge->uid, 0));
 	move(&(struct charge){ 0 }, charge, 1);
 }

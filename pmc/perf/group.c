@@ -507,13 +507,10 @@ static void transfer_fields(struct state_io *io, struct group *group)
 
 static struct group *load_group(struct state_io *io, struct groups *groups, int key, int fd)
 {
-	struct group **first = pairmap_add(&groups->by_key, (uint64_t)key, 0);
+	struct group **first = state_allocated(pairmap_add(&groups->by_key, (uint64_t)key, 0));
 	/* A daemon may have died between its ioctls and its next record. */
 	struct group loaded = { .groups = groups, .fd = fd, .is_unknown = true };
-	struct error err;
 
-	if (!first && fail_memory(&err))
-		state_refuse(&err);
 	for (struct group *group = *first; group; group = group->next_with_key)
 		if (group->fd == fd)
 			return group;

@@ -54,11 +54,9 @@ static void transfer_subcounter(struct state_io *io, struct subcounter *subcount
 static void index_by_cpu(struct subcounters *subcounters, size_t index)
 {
 	struct subcounter *subcounter = &subcounters->list[index];
-	size_t *first = pairmap_add(&subcounters->first_on_cpu, (uint64_t)subcounter->cpu, 0);
-	struct error err;
+	size_t *first = state_allocated(
+		pairmap_add(&subcounters->first_on_cpu, (uint64_t)subcounter->cpu, 0));
 
-	if (!first && fail_memory(&err))
-		state_refuse(&err);
 	subcounter->next_on_cpu = *first;
 	*first = index + 1;
 }

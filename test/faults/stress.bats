@@ -4,7 +4,7 @@
 load ../support/pmcfs
 
 kernel_descriptors() {
-	find "/proc/$(awk '$1 == "pid" { print $2 }' info)/fd" -lname '*perf_event*' -o -lname '*pidfd*' -o -lname '*bpf*' | wc -l
+	find "/proc/$(serving_pid)/fd" -lname '*perf_event*' -o -lname '*pidfd*' -o -lname '*bpf*' | wc -l
 }
 
 nothing_is_left() {
