@@ -54,7 +54,6 @@ void archive_save_period(struct archive *archive, struct period *period)
 static void load_periods(struct archive *archive, uint64_t first, struct dictionary **latest)
 {
 	struct dir *dir = archive->dir;
-	struct error err;
 
 	for (uint64_t serial = first; serial <= archive->serial; serial++) {
 		struct period *period = state_allocate(sizeof(*period));
@@ -66,8 +65,7 @@ static void load_periods(struct archive *archive, uint64_t first, struct diction
 			period_unref(period);
 			continue;
 		}
-		if (!ARRAY_GROW(dir->periods, dir->period_count) && fail_memory(&err))
-			state_refuse(&err);
+		state_require_memory(ARRAY_GROW(dir->periods, dir->period_count));
 		period->tree->record_id = record_id(dir, serial);
 		dir->periods[dir->period_count++] = period;
 		archive->bytes += period_bytes(period);
@@ -173,8 +171,7 @@ void archive_adopt(struct dir *dir)
 		state_refuse(&err);
 	dir->archive = archive;
 	state_load(RECORD_ARCHIVE, dir->id, transfer_archive, archive);
-	if (archive->dictionary && !dictionary_resume(archive->dictionary) && fail_memory(&err))
-		state_refuse(&err);
+	state_require_memory(!archive->dictionary || dictionary_resume(archive->dictionary));
 	archive_resume(archive);
 	find_resets(archive);
 }

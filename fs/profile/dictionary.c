@@ -102,11 +102,8 @@ void dictionary_save(struct dictionary *dictionary, uint64_t id)
 
 struct dictionary *dictionary_adopt(uint64_t id)
 {
-	struct dictionary *dictionary = dictionary_create();
-	struct error err;
+	struct dictionary *dictionary = state_allocated(dictionary_create());
 
-	if (!dictionary && fail_memory(&err))
-		state_refuse(&err);
 	dictionary->record_id = id;
 	if (state_load(RECORD_DICTIONARY, id, transfer, dictionary))
 		return dictionary;

@@ -530,7 +530,6 @@ bool packed_transfer(struct state_io *io, struct packed_tree **packed, struct di
 {
 	struct packed_tree model = { 0 }, *tree = io->loading ? &model : *packed;
 	struct packed_slot slots[MAX_SLOTS] = { 0 };
-	struct error err;
 
 	STATE(io, tree->bytes, tree->namer, tree->start_ns, tree->duration_ns, tree->doubts,
 	      tree->periods_vary, tree->has_waits, tree->slot_count);
@@ -541,8 +540,7 @@ bool packed_transfer(struct state_io *io, struct packed_tree **packed, struct di
 		transfer_slot(io, io->loading ? &slots[i] : &tree->slots[i]);
 	if (io->loading) {
 		model.deflated = state_allocate(model.deflated_size);
-		if (!(*packed = wrap(&model, slots)) && fail_memory(&err))
-			state_refuse(&err);
+		*packed = state_allocated(wrap(&model, slots));
 		for (uint32_t i = 0; i < model.slot_count; i++)
 			free((char *)slots[i].event);
 	}

@@ -1,4 +1,5 @@
 #include "fs/tree/periods.h"
+#include "pmc/base/array.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +41,7 @@ static int compare_serial(const void *key, const void *item)
 {
 	const uint64_t a = *(const uint64_t *)key, b = (*(struct period *const *)item)->serial;
 
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 struct period *period_with_id(const struct dir *dir, unsigned id)

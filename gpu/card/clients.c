@@ -24,9 +24,7 @@ static int compare_engines(const void *left, const void *right)
 	/* NVML has no client ids, so there the pid identifies the client. */
 	if (a->client == CLIENT_UNKNOWN && a->pid != b->pid)
 		return a->pid - b->pid;
-	if (a->gpu_instance != b->gpu_instance)
-		return a->gpu_instance < b->gpu_instance ? -1 : 1;
-	return strcmp(a->engine, b->engine);
+	return COMPARE(a->gpu_instance, b->gpu_instance) ?: strcmp(a->engine, b->engine);
 }
 
 /* A seat manager opens the card for a compositor. logind also stores the descriptor in PID 1. */

@@ -1,6 +1,7 @@
 #include "pmc/bank/top.h"
 
 #include "pmc/bank/evaluate.h"
+#include "pmc/base/array.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -34,7 +35,7 @@ static int compare_numbers(const char *a, const char *b)
 
 static int compare_starts(const struct key_row *a, const struct key_row *b)
 {
-	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+	return COMPARE(a->start_ns, b->start_ns);
 }
 
 static int compare_keys(const void *left, const void *right, void *rows)

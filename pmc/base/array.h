@@ -3,6 +3,8 @@
 #include <stddef.h>
 
 #define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))
+/* -1, 0 or 1, as qsort and tsearch want. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define CONTAINER_OF(pointer, type, member)                                                        \
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 

@@ -76,9 +76,7 @@ static int compare_keys(const void *left, const void *right)
 {
 	const struct state_key *a = left, *b = right;
 
-	if (a->kind != b->kind)
-		return a->kind < b->kind ? -1 : 1;
-	return (a->id > b->id) - (a->id < b->id);
+	return COMPARE(a->kind, b->kind) ?: COMPARE(a->id, b->id);
 }
 
 static struct state_key *find_key(enum record_kind kind, uint64_t id)
@@ -292,10 +290,8 @@ bool state_read_tail(enum record_kind kind, uint64_t id, void *bytes, size_t siz
 void state_load_all(enum record_kind kind, state_coder *code, void *context)
 {
 	const struct state_ids ids = list_ids(kind, false);
-	struct error err;
 
-	if (ids.failed && fail_memory(&err))
-		state_refuse(&err);
+	state_require_memory(!ids.failed);
 	for (size_t i = 0; i < ids.count; i++)
 		state_load(kind, ids.list[i], code, context);
 	free(ids.list);

@@ -111,6 +111,8 @@ void *state_allocate(size_t size);
 void *state_allocated(void *memory);
 /* Refuses a record as damaged. */
 void state_require(bool holds);
+/* Refuses for want of memory. */
+void state_require_memory(bool has_memory);
 
 /* For state_inherit. */
 int state_list_inherited(struct error *err);

@@ -18,12 +18,17 @@ void state_require(bool holds)
 		refuse_damage();
 }
 
-void *state_allocated(void *memory)
+void state_require_memory(bool has_memory)
 {
 	struct error err;
 
-	if (!memory && fail_memory(&err))
+	if (!has_memory && fail_memory(&err))
 		state_refuse(&err);
+}
+
+void *state_allocated(void *memory)
+{
+	state_require_memory(memory);
 	return memory;
 }
 
@@ -155,7 +160,6 @@ void state_string(struct state_io *io, char **string)
 void state_text(struct state_io *io, struct text *text)
 {
 	const size_t length = state_number(io, text->length);
-	struct error err;
 
 	if (!io->loading) {
 		state_bytes(io, text->data, length);
@@ -164,8 +168,7 @@ void state_text(struct state_io *io, struct text *text)
 	text_clear(text);
 	if (length > 0)
 		text_append(text, take(io, length), length);
-	if (text->failed && fail_memory(&err))
-		state_refuse(&err);
+	state_require_memory(!text->failed);
 }
 
 void state_error(struct state_io *io, struct error *error)
@@ -210,7 +213,6 @@ bool state_object(struct state_io *io, void *pointer_to_pointer, size_t size)
 {
 	void *object;
 	size_t number = 0;
-	struct error err;
 
 	memcpy(&object, pointer_to_pointer, sizeof(object));
 	if (!io->loading && object)
@@ -228,8 +230,8 @@ bool state_object(struct state_io *io, void *pointer_to_pointer, size_t size)
 		return false;
 	if (ARRAY_GROW(io->objects, io->object_count))
 		io->objects[io->object_count++] = object;
-	else if (io->loading && fail_memory(&err))
-		state_refuse(&err);
+	else if (io->loading)
+		state_require_memory(false);
 	else
 		io->out.failed = true;
 	return true;

@@ -13,13 +13,12 @@ static void transfer_static_string(struct state_io *io, const char **string)
 {
 	static struct name_pool pool;
 	char *copy = (char *)*string;
-	struct error err;
 
 	state_string(io, &copy);
 	if (!io->loading || !copy)
 		return;
-	if (!(*string = name_pool_add(&pool, copy)) && fail_memory(&err))
-		state_refuse(&err);
+	*string = name_pool_add(&pool, copy);
+	state_require_memory(*string);
 	free(copy);
 }
 

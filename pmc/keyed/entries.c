@@ -1,4 +1,5 @@
 #include "pmc/keyed/entries.h"
+#include "pmc/base/array.h"
 
 #include <bpf/bpf.h>
 #include <string.h>
@@ -99,7 +100,7 @@ static int compare_paths(const void *left, const void *right, void *names)
 /* Orders times of going, with 0 for "not yet" last. */
 static int compare_ends(uint64_t a, uint64_t b)
 {
-	return (a - 1 > b - 1) - (a - 1 < b - 1);
+	return COMPARE(a - 1, b - 1);
 }
 
 static int find_twins(struct entries *entries, struct error *err)

@@ -526,11 +526,9 @@ static struct group *load_group(struct state_io *io, struct groups *groups, int 
 static void transfer_member(struct state_io *io, struct group *group, int fd)
 {
 	struct group_member *member = find_member(group, fd);
-	struct error err;
 
 	if (!member) {
-		if (!ARRAY_GROW(group->members, group->member_count) && fail_memory(&err))
-			state_refuse(&err);
+		state_require_memory(ARRAY_GROW(group->members, group->member_count));
 		member = &group->members[group->member_count++];
 		*member = (struct group_member){ .fd = fd };
 	}

@@ -115,7 +115,6 @@ static void transfer_members(struct state_io *io, void *object)
 	struct descendants *of = object;
 	struct descendant *member;
 	size_t count = of->member_count;
-	struct error err;
 
 	STATE(io, of->sweep_count, of->tasks, of->exec_ns, of->last_exec_ns, of->fork_ns,
 	      of->escape_ns, of->escaped_alive_ns, of->lost_ns);
@@ -128,8 +127,7 @@ static void transfer_members(struct state_io *io, void *object)
 		transfer_member(io, member);
 	}
 	while (of->member_count < count) {
-		if (!add_member(of, (pid_t)state_number(io, 0), NULL) && fail_memory(&err))
-			state_refuse(&err);
+		state_require_memory(add_member(of, (pid_t)state_number(io, 0), NULL));
 		transfer_member(io, LIST_FIRST(&of->members));
 	}
 }
