@@ -15,8 +15,9 @@ struct handle {
 	struct stream *stream;
 	struct snapshot *snapshot;
 	LIST_ENTRY(handle) link;
-	uint64_t open_unique;	/* of its FUSE_OPEN */
-	atomic_uint references; /* a handler may run on after its caller was killed */
+	LIST_HEAD(, file_lock) locks; /* under the directory's lock */
+	uint64_t open_unique;	      /* of its FUSE_OPEN */
+	atomic_uint references;	      /* a handler may run on after its caller was killed */
 	bool writes;
 	bool is_open; /* from the reply to FUSE_OPEN until FUSE_RELEASE; under the list's lock */
 	atomic_bool was_spliced; /* the page cache has asked for its data */

@@ -61,7 +61,8 @@ struct dir {
 
 	pthread_mutex_t lock; /* for what follows; never held for long */
 	LIST_HEAD(, stream) streams;
-	LIST_HEAD(, file_lock) file_locks;
+	void *held_locks; /* for tsearch, in fs/fuse/locks.c */
+	LIST_HEAD(, file_lock) lock_waiters;
 	struct baseline *baseline; /* see fs/profile/baseline.h */
 	/* The records of that, and of the one that replaces it if that edit is committed; or 0. */
 	uint64_t baseline_id, next_baseline_id, baseline_edit_ns;

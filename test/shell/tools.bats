@@ -176,7 +176,7 @@ same_as_copy() {
 	local file
 	for file in all/ctl all/ctr00; do
 		python3 -ISc 'if True:
-			import fcntl, os, struct, sys
+			import contextlib, fcntl, os, signal, struct, sys
 			def in_child(job):
 				child = os.fork()
 				if child == 0:
@@ -201,6 +201,17 @@ same_as_copy() {
 			assert status(in_child(lambda fd: fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB))) == 0
 			fcntl.lockf(held, fcntl.LOCK_SH)
 			assert (attempt(fcntl.LOCK_EX), attempt(fcntl.LOCK_SH)) == (11, 0)
+			def share_and_convert(fd):
+				fcntl.lockf(fd, fcntl.LOCK_SH)
+				signal.raise_signal(signal.SIGSTOP)
+				fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+			reader, converted = in_child(share_and_convert), False
+			os.waitpid(reader, os.WUNTRACED)
+			with contextlib.suppress(BlockingIOError):
+				fcntl.lockf(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+				converted = True
+			os.kill(reader, signal.SIGCONT)
+			assert (converted, status(reader)) == (False, 11)
 			waiter = in_child(lambda fd: fcntl.lockf(fd, fcntl.LOCK_EX))
 			while "request" not in open(f"/proc/{waiter}/wchan").read():
 				assert os.waitpid(waiter, os.WNOHANG)[0] == 0
