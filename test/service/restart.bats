@@ -19,21 +19,13 @@ install_program() {
 	install "$1" "$PROGRAM"
 }
 
-server() {
-	awk '$1 == "pid" { print $2 }' "$MNT/info"
-}
-
-restart() {
-	echo restart >"$MNT/ctl"
-}
-
 # crash [SIGNAL]: returns once the next daemon serves.
 crash() {
 	local old
-	old=$(server)
+	old=$(serving_pid)
 	kill -"${1:-KILL}" "$old"
 	wait_for has_exited "$old"
-	wait_for server >/dev/null
+	wait_for serving_pid >/dev/null
 }
 
 restarts() {
@@ -101,14 +93,14 @@ teardown() {
 
 upgrades() {
 	local old descriptors
-	restart
+	restart_daemon
 	count_calls
 	descriptors=$(daemon_metric open_fds)
 	for _ in 1 2 3; do
-		old=$(server)
+		old=$(serving_pid)
 		install_program "$BUILD/fs/pmcfs"
-		restart
-		not equal "$(server)" "$old" 2>/dev/null
+		restart_daemon
+		not equal "$(serving_pid)" "$old" 2>/dev/null
 		wait_for runs_program
 	done
 	wait_for has_children "$1"
@@ -121,7 +113,7 @@ upgrades() {
 	mount_copy
 	upgrades pmcfs
 	equal "$(find "/proc/$DAEMON/fd" -lname '*fuse' -o -lname '*perf_event*')" ''
-	kill -KILL "$(server)"
+	kill -KILL "$(serving_pid)"
 	ends_with 137
 	matches "$(cat "$MNT/info" 2>&1)" 'not connected'
 }
@@ -140,7 +132,7 @@ refuses_program() {
 
 goes_on() {
 	local old descriptors
-	old=$(server)
+	old=$(serving_pid)
 	count_calls
 	spawn cat bank/own/wait >"$WORK/waited"
 	wait_for is_blocked "$PID"
@@ -152,7 +144,7 @@ goes_on() {
 	# The eighth field is the state's descriptor.
 	refuses_program EBADMSG 'not a pmcfs state' \
 		"exec $BUILD/fs/pmcfs \"\$(awk -F, -v OFS=, '{ \$8 = 0 } 1' <<<\"\$1\")\" <&-"
-	equal "$(server) $(restarts command)" "$old 0"
+	equal "$(serving_pid) $(restarts command)" "$old 0"
 	has_descriptors "$descriptors"
 	wait_for has_children "$1"
 	has_counted_calls
@@ -161,7 +153,7 @@ goes_on() {
 	wait "$PID"
 	cell_is 1 "$WORK/waited" count slot=ctr00
 	install_program "$BUILD/fs/pmcfs"
-	restart
+	restart_daemon
 }
 
 @test "if the new program cannot take over, the old one goes on" {
@@ -189,7 +181,7 @@ goes_on() {
 	refuses EINVAL all/ctl restart 'root ctl'
 	echo restart >"$WORK/conf"
 	not pmcfs --check -o config="$WORK/conf"
-	equal "$(server)" "$DAEMON"
+	equal "$(serving_pid)" "$DAEMON"
 }
 
 @test "a user's endless write does not prevent a restart" {
@@ -199,7 +191,7 @@ goes_on() {
 	{ echo 'pid self' && yes $'set '"$CALLS"$'\nclear' | head -n 50000; } >"$WORK/lines"
 	spawn exec_as_user 4001 dd if="$WORK/lines" of=bank/b/ctl bs=1M status=none
 	wait_for grep -q pid bank/b/ctl
-	restart
+	restart_daemon
 	not wait "$PID"
 	matches "$(tail -n 1 errors)" 'ECONNABORTED: .*cannot wait for the rest'
 }
@@ -231,7 +223,7 @@ for _ in range(1100):
 	printf '%s\n' 'bank/a mkdir' 'all enabel' >conf
 	mount_pmcfs -o keep,config=conf,counters=3,uid=4002,quota_banks=1
 	grep -v '^pid ' info >"$WORK/info"
-	for event in restart crash; do
+	for event in restart_daemon crash; do
 		$event
 		grep -v '^pid ' info | diff "$WORK/info" -
 		equal "$(daemon_metric config_failed_lines) $(daemon_metric refusals_total)" '1 1'
@@ -273,7 +265,7 @@ assert names + [entry.name for entry in listing] == saved("listing").decode().sp
 	spawn exec_as_user 4001 sh -c 'exec 5<bank/b/perf.data; echo >"$0"
 		while [ -e "$0" ]; do sleep 0.02; done; cat <&5 2>"$0.out" >/dev/null' "$WORK/open"
 	wait_for test -e "$WORK/open"
-	restart
+	restart_daemon
 	rm "$WORK/open"
 	not wait "$PID"
 	matches "$(<"$WORK/open.out")" 'connection abort'
@@ -335,7 +327,7 @@ os.write(8, b"faults\n")' "$WORK/cut" 3>&- &
 
 @test "descriptors outlast a restart" {
 	mount_pmcfs
-	keeps_descriptors restart
+	keeps_descriptors restart_daemon
 }
 
 @test "descriptors outlast a crash" {
@@ -365,7 +357,7 @@ os.write(8, b"faults\n")' "$WORK/cut" 3>&- &
 	go_and_stay
 	wait_for has_lines "$WORK/traced" 301
 	for _ in 1 2 3; do
-		restart
+		restart_daemon
 		workload getsid 100
 	done
 	wait_for has_lines "$WORK/watched" $(($(wc -l <"$WORK/watched") + 2))
@@ -385,7 +377,7 @@ os.write(8, b"faults\n")' "$WORK/cut" 3>&- &
 	local event
 	mount_pmcfs -o keep
 	make_own
-	for event in restart crash; do
+	for event in restart_daemon crash; do
 		echo "set $CALLS; reset; alarm 5; enable" >bank/own/ctl
 		spawn python3 -ISc 'import select, sys
 wait, poll = open("bank/own/wait"), select.epoll()
@@ -496,7 +488,7 @@ is_quiet() {
 	local old
 	mount_pmcfs -o keep
 	mkdir bank/b
-	old=$(server)
+	old=$(serving_pid)
 	wait_for is_quiet
 	kill -STOP "$old"
 	wait_for not grep -q '^State:.[^T]' "/proc/$old"/task/*/status
@@ -525,13 +517,13 @@ throttle() {
 @test "a daemon that only waits for a CPU is not replaced" {
 	local old
 	mount_pmcfs -o keep
-	old=$(server)
+	old=$(serving_pid)
 	throttle "$old"
 	for _ in 1 2 3; do spawn sh -c 'while cat events; do :; done' >/dev/null; done
 	sleep 3
 	echo "${UNTHROTTLE[1]}" >"${UNTHROTTLE[0]}"
 	not has_exited "$PID"
-	equal "$(server)" "$old"
+	equal "$(serving_pid)" "$old"
 }
 
 # Has $WRITER make the daemon look up a path in a file system, $SILENT, that reads the request and
@@ -573,7 +565,7 @@ while os.read(device, 1 << 21):
 	not wait "$WRITER"
 	equal "$(timeout -s KILL 10 put ctl <<<restart)" EBUSY
 	kill "$SILENT"
-	wait_for restart
+	wait_for restart_daemon
 }
 
 @test "a holder that is killed is replaced" {
@@ -596,7 +588,7 @@ while os.read(device, 1 << 21):
 	children=$(pgrep --parent "$DAEMON")
 	spawn cat "$MNT/all/wait"
 	wait_for is_blocked "$PID"
-	kill -USR2 "$(server)"
+	kill -USR2 "$(serving_pid)"
 	# shellcheck disable=SC2086 # a list
 	ends_with 3 $children
 	not wait "$PID"
@@ -616,16 +608,16 @@ while os.read(device, 1 << 21):
 		ends_with 0 $children
 		not is_mounted "$MNT"
 	done <<-'EOF'
-		keep server umount "$MNT"
-		keep server kill -INT "$(server)"
+		keep true umount "$MNT"
+		keep true kill -INT "$(serving_pid)"
 		keep crash umount "$MNT"
-		keep crash kill -STOP "$(server)"; kill -HUP "$DAEMON"
-		keep restart kill -TERM "$DAEMON"
-		rw restart umount "$MNT"
-		rw restart kill -TERM "$DAEMON"
+		keep crash kill -STOP "$(serving_pid)"; kill -HUP "$DAEMON"
+		keep restart_daemon kill -TERM "$DAEMON"
+		rw restart_daemon umount "$MNT"
+		rw restart_daemon kill -TERM "$DAEMON"
 	EOF
 	mount_pmcfs -o keep
-	children="$(server) $(pgrep --parent "$DAEMON")"
+	children="$(serving_pid) $(pgrep --parent "$DAEMON")"
 	kill -KILL "$DAEMON"
 	# shellcheck disable=SC2086 # a list
 	ends_with 137 $children
@@ -639,9 +631,9 @@ while os.read(device, 1 << 21):
 	matches "$(not pmcfs -o keep "$MNT" 2>&1 3>&-)" 'does not exist'
 	mkdir "$MNT"
 	pmcfs -o keep "$MNT" 2>&1 3>&- | cat
-	restart
+	restart_daemon
 	crash
-	parent=$(ps -o ppid= -p "$(server)" | xargs)
+	parent=$(ps -o ppid= -p "$(serving_pid)" | xargs)
 	umount "$MNT"
 	wait_for has_exited "$parent"
 }
@@ -662,7 +654,7 @@ has_fed() {
 @test "the watchdog is fed through restarts and crashes" {
 	local options event
 	listen_for_notifications WATCHDOG_USEC=60000
-	for options in 'rw server restart restart' 'keep server restart crash'; do
+	for options in 'rw true restart_daemon restart_daemon' 'keep true restart_daemon crash'; do
 		mount_pmcfs -o "${options%% *}"
 		for event in ${options#* }; do
 			$event

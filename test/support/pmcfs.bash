@@ -146,12 +146,12 @@ unmount_pmcfs() {
 	fi
 }
 
-# The process that serves $MNT. After a restart, or under -o keep, $DAEMON is its parent.
 # is_traced [PID]: strace has attached to every thread of the daemon.
 is_traced() {
 	! grep -q '^TracerPid:.0$' "/proc/${1:-$DAEMON}"/task/*/status
 }
 
+# The process that serves $MNT. After a restart, or under -o keep, $DAEMON is its parent.
 serving_pid() {
 	awk '$1 == "pid" { print $2 }' "$MNT/info"
 }
