@@ -156,8 +156,33 @@ int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 	return -1;
 }
 
+/*
+ * Before Linux 6.2 a task has a context for hardware events and one for software events, and each
+ * takes its own timestamps. A sibling joins its leader's context, and stays there when that closes.
+ */
+static int open_in_context(const struct perf_event_attr *attr, const struct fd_config *fd_config,
+			   const struct event_part *part, const struct open_args *args)
+{
+	if (!part || !kernel_is_before("6.2"))
+		return perf_open(attr, args->pid, -1, -1, 0);
+	const struct fd_config plain = { fd_config->event,
+					 .excluded_levels = fd_config->excluded_levels };
+	struct perf_event_attr leader = make_attr(&plain, part, args);
+
+	if (part->leader_config)
+		leader.config = part->leader_config;
+	const int leader_fd = perf_open(&leader, args->pid, -1, -1, 0);
+	if (leader_fd < 0)
+		return -1;
+	const int fd = perf_open(attr, args->pid, -1, leader_fd, 0), code = errno;
+	close(leader_fd);
+	errno = code;
+	return fd;
+}
+
 int perf_fd_open_clock(struct perf_fd *perf_fd, const struct fd_config *fd_config,
-		       const struct open_args *args, struct error *err)
+		       const struct event_part *part, const struct open_args *args,
+		       struct error *err)
 {
 	const struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -173,7 +198,7 @@ int perf_fd_open_clock(struct perf_fd *perf_fd, const struct fd_config *fd_confi
 	*perf_fd = (struct perf_fd){ .key = open_args_key(args),
 				     .is_clock = true,
 				     .groups = fd_config->groups };
-	perf_fd->fd = args->cpu < 0 ? perf_open(&attr, args->pid, -1, -1, 0)
+	perf_fd->fd = args->cpu < 0 ? open_in_context(&attr, fd_config, part, args)
 				    : borrow(perf_fd, &id, &attr, &attr, args);
 	perf_fd->frozen = perf_fd->freezes = perf_fd->borrowed || fd_config->on_exec;
 	return perf_fd->fd >= 0 ? 0

@@ -44,11 +44,13 @@ struct perf_fd {
 int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 		 const struct event_part *part, const struct open_args *args, struct error *err);
 /*
- * An inherited dummy event, whose time_running is the CPU time of a task and its descendants. With
- * a CPU in `args` it is their time on that CPU, and the counters of one attach share the event.
+ * An inherited dummy event, whose time_enabled is the CPU time of a task and its descendants, by
+ * the same timestamps as the times of `part`, unless that is NULL. With a CPU in `args` its
+ * time_running is their time on that CPU, and the counters of one attach share the event.
  */
 int perf_fd_open_clock(struct perf_fd *perf_fd, const struct fd_config *fd_config,
-		       const struct open_args *args, struct error *err);
+		       const struct event_part *part, const struct open_args *args,
+		       struct error *err);
 /* With `at_exec`, enable_on_exec takes the place of the ioctl. */
 void perf_fd_start(struct perf_fd *perf_fd, bool at_exec);
 void perf_fd_stop(struct perf_fd *perf_fd);

@@ -39,10 +39,12 @@ void subcounter_add_backup(struct subcounter *subcounter, const struct fd_config
 int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *fd_config,
 			 const struct open_args *args, struct error *err)
 {
+	const struct event_part *part = subcounter->fd_count ? subcounter->fds[0].part : NULL;
+
 	if (!ARRAY_GROW(subcounter->clocks, subcounter->clock_count))
 		return fail_memory(err);
-	if (perf_fd_open_clock(&subcounter->clocks[subcounter->clock_count], fd_config, args, err) <
-	    0)
+	if (perf_fd_open_clock(&subcounter->clocks[subcounter->clock_count], fd_config, part, args,
+			       err) < 0)
 		return -1;
 	subcounter->clock_count++;
 	return 0;
@@ -80,8 +82,10 @@ static uint64_t read_clocks(struct subcounter *subcounter)
 	uint64_t ran_ns = 0;
 
 	for (size_t i = 0; has_task_clocks(subcounter) && i < subcounter->clock_count; i++) {
-		perf_fd_read(&subcounter->clocks[i]);
-		ran_ns += subcounter->clocks[i].totals.running_ns;
+		struct perf_fd *clock = &subcounter->clocks[i];
+
+		perf_fd_read(clock);
+		ran_ns += clock->borrowed ? clock->totals.running_ns : clock->totals.enabled_ns;
 	}
 	return ran_ns;
 }
@@ -152,8 +156,10 @@ static bool compare_with_clocks(struct subcounter *subcounter, uint64_t clock_ns
 	const uint64_t ran = clock_ns - MIN(clock_ns, subcounter->clock_at_start_ns);
 	const uint64_t counted = subcounter->totals.running_ns - subcounter->running_at_start_ns;
 	const uint64_t behind = ran > counted ? ran - counted : 0;
-	/* Before Linux 6.2, hardware and software contexts take separate timestamps at a switch. */
-	const uint64_t skew = behind > SKEW_NS && kernel_is_before("6.2") ? ran / 50 : ran / 10000;
+	/* Before Linux 6.2, the clocks of single CPUs take other timestamps than the events. */
+	const bool differs = behind > SKEW_NS && has_task_clocks(subcounter) &&
+			     subcounter->clocks[0].borrowed && kernel_is_before("6.2");
+	const uint64_t skew = differs ? ran / 50 : ran / 10000;
 
 	/* A lag that is too short to prove starvation still lowers the coverage. */
 	if (behind > skew + (counted ? SKEW_NS : 0))

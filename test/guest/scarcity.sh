@@ -246,6 +246,8 @@ check 'a starved process stays so when it has exited' exited_process_starved
 check 'a child that starved and exited starves the slot' child_starves "workload -c 1 spin $TURNS"
 check 'a child that starved and lives starves the slot' \
 	child_starves "{ workload -c 1 spin 99999999999 & sleep 0.1; kill -STOP \$!; }"
+check 'a child that starves for 1% of the time is noticed' \
+	child_starves 'workload -c 0 spin 100000000; workload -c 1 spin 1000000'
 check 'a cgroup without a counter gives no number' cgroup_starves
 check 'yielding tasks are not taken for starved' no_false_starvation sched_yield
 check 'sleeping tasks are not taken for starved' no_false_starvation nap
