@@ -283,7 +283,6 @@ static void forget_symbols(struct archive *archive)
 {
 	samples_free(&archive->samples);
 	name_pool_free(&archive->names);
-	archive->names = (struct name_pool){ 0 };
 	samples_init(&archive->samples, &(struct view){ .caller = archive->options.writer },
 		     &archive->names);
 	archive->samples.symbols.caller.groups = &archive->groups;

@@ -17,6 +17,12 @@ struct cached_frame {
 	uint32_t frame;
 };
 
+/* Where one of the history's mappings is in the tree. */
+struct place {
+	uint32_t mapping;
+	uint64_t shift; /* of its addresses */
+};
+
 static int find_build_id(struct folding *folding, const struct mapping *mapping, uint32_t *string,
 			 struct error *err)
 {
@@ -31,30 +37,44 @@ static int find_build_id(struct folding *folding, const struct mapping *mapping,
 	return 0;
 }
 
-/* Sets the mapping and the address. Code that is in no file has a mapping of all addresses. */
-static int place_frame(struct folding *folding, const struct frame *frame,
-		       struct call_frame *placed, struct error *err)
+/* Code that is in no file has a mapping of all addresses. A NULL mapping is the kernel's. */
+static int add_mapping(struct folding *folding, const struct mapping *mapping, struct place *place,
+		       struct error *err)
 {
 	struct tree_builder *builder = folding->builder;
-	const struct mapping *mapping = frame->range.mapping;
-	struct call_mapping place = { .size = UINT64_MAX };
+	struct call_mapping added = { .size = UINT64_MAX };
 
-	if (!(builder->options & TREE_FILES) || (!mapping && frame->kind != FRAME_KERNEL))
-		return 0;
-	place.path = calltree_string(builder, !mapping			      ? "[kernel]"
+	added.path = calltree_string(builder, !mapping			      ? "[kernel]"
 					      : mapping->dso->kind == DSO_JIT ? "[anon]"
 									      : mapping->dso->path);
 	if (mapping && mapping->dso->kind == DSO_FILE &&
 	    builder->options & (TREE_ADDRESSES | TREE_BUILD_IDS)) {
-		place.start = mapping->start;
-		place.size = mapping->end - mapping->start;
-		place.offset = mapping->offset;
-		if (find_build_id(folding, mapping, &place.build_id, err) < 0)
+		added.start = mapping->start;
+		added.size = mapping->end - mapping->start;
+		added.offset = mapping->offset;
+		if (find_build_id(folding, mapping, &added.build_id, err) < 0)
 			return -1;
 	}
-	placed->mapping = calltree_mapping(builder, place);
-	placed->address =
-		frame->address - place.start + builder->tree->mappings[placed->mapping].start;
+	place->mapping = calltree_mapping(builder, added);
+	place->shift = builder->tree->mappings[place->mapping].start - added.start;
+	return 0;
+}
+
+/* Sets the mapping and the address. */
+static int place_frame(struct folding *folding, const struct frame *frame,
+		       struct call_frame *placed, struct error *err)
+{
+	const struct mapping *mapping = frame->range.mapping;
+
+	if (!(folding->builder->options & TREE_FILES) || (!mapping && frame->kind != FRAME_KERNEL))
+		return 0;
+	struct place *place = pairmap_add(&folding->places, (uintptr_t)mapping, 0);
+	if (!place)
+		return fail_memory(err);
+	if (!place->mapping && add_mapping(folding, mapping, place, err) < 0)
+		return -1;
+	placed->mapping = place->mapping;
+	placed->address = frame->address + place->shift;
 	return 0;
 }
 
@@ -216,7 +236,8 @@ static unsigned shown_doubts(const struct tallies *tallies)
 int folding_begin(struct folding *folding, struct tree_builder *builder, struct samples *samples,
 		  struct bank *bank, struct error *err)
 {
-	*folding = (struct folding){ builder, .samples = samples };
+	*folding =
+		(struct folding){ builder, .samples = samples, .places = PAIRMAP_OF(struct place) };
 	if (!samples->symbols.caller.privileged)
 		builder->options |= TREE_HIDE_KERNEL;
 	if (read_tallies(bank, &folding->tallies, err) < 0 || add_slots(folding, err) < 0)
@@ -232,6 +253,7 @@ void folding_end(struct folding *folding)
 {
 	tallies_free(&folding->tallies);
 	free(folding->cache);
+	pairmap_clear(&folding->places);
 	*folding = (struct folding){ 0 };
 }
 

@@ -12,6 +12,7 @@ struct folding {
 	struct tallies tallies;
 	uint16_t slots[MAX_SLOTS]; /* the tree's index for each of the bank's */
 	struct cached_frame *cache;
+	struct pairmap places;
 };
 
 /* Adds the recording's slots and the bank's doubts. Always call folding_end. */

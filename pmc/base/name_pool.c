@@ -1,35 +1,34 @@
 #include "pmc/base/name_pool.h"
 
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-	OVERHEAD_BYTES = 48 /* tsearch's node, and malloc's headers */
+	OVERHEAD_BYTES = 80 /* a share of the table, and malloc's header */
 };
 
-static int compare(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
+/* A code address seeds the hash, because profiled programs choose the names. */
 const char *name_pool_add(struct name_pool *names, const char *name)
 {
-	char **found = tfind(name, &names->tree, compare);
-	if (found)
-		return *found;
+	const uint64_t hash = hash_string((uintptr_t)name_pool_add, name);
+	char **copy;
 
-	char *copy = strdup(name);
-	if (copy && tsearch(copy, &names->tree, compare)) {
-		names->bytes += strlen(copy) + OVERHEAD_BYTES;
-		return copy;
-	}
-	free(copy);
-	return NULL;
+	names->copies.value_size = sizeof(*copy);
+	for (uint64_t i = 0; (copy = pairmap_add(&names->copies, hash, i)) && *copy; i++)
+		if (strcmp(*copy, name) == 0)
+			return *copy;
+	if (!copy || !(*copy = strdup(name)))
+		return NULL;
+	names->bytes += strlen(name) + OVERHEAD_BYTES;
+	return *copy;
 }
 
 void name_pool_free(struct name_pool *names)
 {
-	tdestroy(names->tree, free);
-	*names = (struct name_pool){ 0 };
+	char **copy;
+
+	for (size_t i = 0; (copy = pairmap_next(&names->copies, &i));)
+		free(*copy);
+	pairmap_clear(&names->copies);
+	names->bytes = 0;
 }

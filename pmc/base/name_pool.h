@@ -1,10 +1,10 @@
 #pragma once
 
-#include <stdint.h>
+#include "pmc/base/pairmap.h"
 
 /* Interned strings: equal strings share one pointer. Zero-initialize it. */
 struct name_pool {
-	void *tree;
+	struct pairmap copies; /* by hash, and the number of earlier names with that hash */
 	uint64_t bytes;
 };
 

@@ -7,10 +7,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum {
-	MAX_KERNEL_FUNCTION = 256 << 10 /* kallsyms gives no sizes */
-};
-
 /* Returns the name within the line, or NULL to skip it. */
 typedef const char *line_parser(const char *line, struct symbol *symbol);
 
@@ -203,12 +199,25 @@ static const char *parse_kallsyms(const char *line, struct symbol *symbol)
 	return after_blanks(type + 1);
 }
 
+/* BPF programs and trampolines are listed like modules, but are not contiguous as a module is. */
+static bool is_module(const char *owner)
+{
+	return *owner && strcmp(owner, "\t[bpf]") != 0 && !skip_prefix(owner, "\t[__builtin__");
+}
+
 void symtab_read_kallsyms(struct symtab *table, int fd, size_t budget)
 {
 	read_lines(table, fd, budget, parse_kallsyms);
 	sort(table);
-	for (size_t i = 0; i < table->count; i++)
-		*strchrnul(table->names + table->symbols[i].name, '\t') = '\0';
+	for (size_t i = 0; i < table->count; i++) {
+		struct symbol *symbol = &table->symbols[i];
+		char *owner = strchrnul(table->names + symbol->name, '\t');
+
+		if (is_module(owner) && i + 1 < table->count &&
+		    strcmp(owner, strchrnul(table->names + symbol[1].name, '\t')) == 0)
+			symbol->size = (uint32_t)MIN(symbol[1].start - symbol->start, symbol->size);
+		*owner = '\0';
+	}
 }
 
 static const char *parse_jit_map(const char *line, struct symbol *symbol)

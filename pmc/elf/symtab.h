@@ -34,6 +34,10 @@ const struct symbol *symtab_find(const struct symtab *table, uint64_t address);
 uint64_t symtab_bytes(const struct symtab *table);
 void symtab_free(struct symtab *table);
 
+enum {
+	MAX_KERNEL_FUNCTION = 256 << 10 /* the size of a kernel symbol whose end is not known */
+};
+
 /* These fill an empty table from as much of a file as fits in about `budget` bytes. */
 void symtab_read_kallsyms(struct symtab *table, int fd, size_t budget);
 /* Lines of "START SIZE NAME" in hex. An address belongs to the last line that covers it. */

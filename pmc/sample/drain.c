@@ -399,6 +399,6 @@ bool recorder_drain(struct recorder *recorder)
 	    (stored_bytes(recorder) > MIN(recorder_limit(recorder) / 8, WAKE_BYTES) ||
 	     recorder_history_is_large(recorder)))
 		timer_arm(recorder->consumer, clock_now_ns() + WAKE_NS);
-	keeper_start(recorder);
+	any |= keeper_start_when_due(recorder);
 	return keeper_release_interims(recorder) || any;
 }

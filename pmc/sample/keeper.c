@@ -12,6 +12,9 @@
 #define BROKEN_NS (60 * NS_PER_S)
 /* A flush looks at the whole backlog. */
 #define STEPS_PER_FLUSH 16
+/* Under `history`, which stays on, the rules that samples lack are gathered for this long. */
+#define GATHER_NS NS_PER_S
+#define GATHER_BYTES (UINT64_C(1) << 20)
 /* File times come from a coarse clock, so a change can seem up to a tick older than it is. */
 #define TICK_NS (10 * NS_PER_MS)
 
@@ -297,12 +300,24 @@ void keeper_start(struct recorder *recorder)
 	pthread_detach(thread);
 }
 
+bool keeper_start_when_due(struct recorder *recorder)
+{
+	const struct sample_backlog *backlog = &recorder->backlog;
+
+	if (recorder->consumer && !recorder->keeper.first && backlog->entries &&
+	    backlog->tail < GATHER_BYTES && clock_now_ns() < backlog->oldest_ns + GATHER_NS)
+		return true;
+	keeper_start(recorder);
+	return false;
+}
+
 void keeper_await(struct recorder *recorder, uint64_t deadline_ns)
 {
 	struct keeper *keeper = &recorder->keeper;
 	const uint64_t queued = keeper->queued, added = recorder->backlog.added;
 	const uint64_t began_ns = clock_now_ns();
 
+	keeper_start(recorder);
 	while (keeper->running && (keeper->done < queued || recorder->backlog.removed < added)) {
 		/* A reader can find names by itself, but a stack that is cut short stays so. */
 		const uint64_t limit_s =

@@ -49,6 +49,8 @@ void keeper_note_range(struct recorder *recorder, const struct map_range *range,
 bool keeper_release_interims(struct recorder *recorder);
 /* Starts the thread if there is work. After a failure, the next call tries again. */
 void keeper_start(struct recorder *recorder);
+/* The same, but rules may wait for more to be wanted. Returns whether to call it again soon. */
+bool keeper_start_when_due(struct recorder *recorder);
 /*
  * Drops the lock until the present queue is done, for CALLER_TIME_LIMIT_S at most, and the present
  * backlog, for MAX_UNWIND_WAIT_S at most, but not past the deadline.

@@ -171,7 +171,16 @@ void kallsyms_forget(void)
 	replace_shared(NULL);
 }
 
-struct kallsyms *kallsyms_get(bool must_be_current, struct error *err)
+enum kernel_scope kallsyms_scope(const struct kallsyms *kallsyms, uint64_t address)
+{
+	if (address >= kallsyms->text_start && address < kallsyms->text_end)
+		return KERNEL_TEXT;
+
+	const struct symbol *symbol = symtab_find(&kallsyms->binary.table, address);
+	return symbol && symbol->size < MAX_KERNEL_FUNCTION ? KERNEL_LOADED : KERNEL_TRAMPOLINES;
+}
+
+struct kallsyms *kallsyms_get(enum kernel_scope scope, struct error *err)
 {
 	static struct timer timer = { .run = on_timer };
 
@@ -179,11 +188,11 @@ struct kallsyms *kallsyms_get(bool must_be_current, struct error *err)
 	GUARD(&lock);
 	used_ns = clock_now_ns();
 	/* The table is empty while kernel.kptr_restrict hides the addresses. */
-	if (!shared || !shared->binary.table.count || must_be_current) {
+	if (!shared || !shared->binary.table.count || scope > KERNEL_TEXT) {
 		const uint64_t loaded_code = hash_loaded_code();
 
 		if (!shared || !shared->binary.table.count || shared->loaded_code != loaded_code ||
-		    used_ns > shared->read_ns + CURRENT_NS)
+		    (scope == KERNEL_TRAMPOLINES && used_ns > shared->read_ns + CURRENT_NS))
 			replace_shared(read_kallsyms(loaded_code, err));
 	}
 	if (!shared)

@@ -17,8 +17,17 @@ struct kallsyms {
 	uint64_t read_ns;
 };
 
-/* Returns a reference, or NULL. Unless `must_be_current`, only the kernel's own text is right. */
-struct kallsyms *kallsyms_get(bool must_be_current, struct error *err);
+/* How much of the kernel a copy is right for. Each includes the earlier, and costs more. */
+enum kernel_scope {
+	KERNEL_TEXT,
+	KERNEL_LOADED, /* modules and BPF programs */
+	KERNEL_TRAMPOLINES,
+};
+
+/* The least that covers an address, as far as this copy tells. */
+enum kernel_scope kallsyms_scope(const struct kallsyms *kallsyms, uint64_t address);
+/* Returns a reference, or NULL. */
+struct kallsyms *kallsyms_get(enum kernel_scope scope, struct error *err);
 /* Accepts NULL. */
 void kallsyms_unref(struct kallsyms *kallsyms);
 /* The copy is otherwise kept for some minutes after its last use. */

@@ -3,7 +3,6 @@
 #include "pmc/base/clock.h"
 #include "pmc/elf/demangle.h"
 #include "pmc/sample/dso_file.h"
-#include "pmc/symbol/kallsyms.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -108,7 +107,7 @@ void symbols_refresh(struct symbols *symbols)
 {
 	struct dso_table *table;
 
-	symbols->kernel_is_current = false;
+	symbols->kernel_scope = KERNEL_TEXT;
 	for (size_t i = 0; (table = pairmap_next(&symbols->tables, &i));)
 		if (table->stale || is_incomplete(table))
 			reload_later(symbols, table);
@@ -172,7 +171,7 @@ bool symbols_are_current(struct symbols *symbols, const struct caller *caller)
 	bool has_new_maps = false;
 
 	symbols->caller = *caller;
-	symbols->kernel_is_current = false;
+	symbols->kernel_scope = KERNEL_TEXT;
 	bool is_current = checks && list_checks(symbols, checks, &count) &&
 			  (!count || dso_files_check(checks, count, symbols->history, caller,
 						     &(struct error){ 0 }) == 0);
@@ -200,19 +199,20 @@ uint64_t symbols_bytes(const struct symbols *symbols)
 /* Has `symbols->kallsyms` be right for this address. */
 static int update_kernel(struct symbols *symbols, uint64_t address, struct error *err)
 {
-	while (symbols->caller.privileged && !symbols->kernel_is_current) {
+	while (symbols->caller.privileged) {
 		struct kallsyms *old = symbols->kallsyms;
+		const enum kernel_scope scope = old ? kallsyms_scope(old, address) : KERNEL_TEXT;
 
-		if (old && address >= old->text_start && address < old->text_end)
+		if (old && scope <= symbols->kernel_scope)
 			break;
-		struct kallsyms *fresh = kallsyms_get(old, err);
+		struct kallsyms *fresh = kallsyms_get(scope, err);
 		if (!fresh)
 			return -1;
 		struct dso_table *table = pairmap_find(&symbols->tables, 0, 0);
 		if (table && fresh != old)
 			unload(table);
 		symbols->kallsyms = fresh;
-		symbols->kernel_is_current = old;
+		symbols->kernel_scope = scope;
 		kallsyms_unref(old);
 	}
 	return 0;
@@ -438,7 +438,7 @@ int symbols_file_is_at_path(struct symbols *symbols, const struct mapping *mappi
 int symbols_kernel_start(struct symbols *symbols, uint64_t *start, struct error *err)
 {
 	if (symbols->caller.privileged && !symbols->kallsyms &&
-	    !(symbols->kallsyms = kallsyms_get(false, err)))
+	    !(symbols->kallsyms = kallsyms_get(KERNEL_TEXT, err)))
 		return -1;
 	*start = symbols->kallsyms ? symbols->kallsyms->text_start : 0;
 	return 0;

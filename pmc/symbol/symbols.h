@@ -4,6 +4,7 @@
 
 #include "pmc/base/name_pool.h"
 #include "pmc/elf/binary.h"
+#include "pmc/symbol/kallsyms.h"
 #include "pmc/symbol/reader.h"
 
 struct symbols {
@@ -13,8 +14,8 @@ struct symbols {
 	struct pairmap tables; /* by dso; the kernel's key is NULL */
 	size_t budget;	       /* bytes left for further tables */
 	struct kallsyms *kallsyms;
-	bool kernel_is_current; /* it has been checked for new modules and BPF programs */
-	bool remembers;		/* the names of generated code are kept for symbols_are_current */
+	enum kernel_scope kernel_scope; /* for which it has been checked */
+	bool remembers; /* the names of generated code are kept for symbols_are_current */
 	struct pairmap jit_names;
 };
 

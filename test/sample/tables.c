@@ -153,6 +153,25 @@ START_TEST(kallsyms_gives_only_text_symbols)
 }
 END_TEST
 
+START_TEST(only_the_inside_of_a_module_is_free_of_trampolines)
+{
+	struct kallsyms kallsyms = { .text_start = 0x1000, .text_end = 0x2000 };
+
+	kallsyms.binary.table = parse(symtab_read_kallsyms,
+				      "1000 T core\n20000 t last\t[a]\n10000 t first\t[a]\n"
+				      "30000 t other\t[b]\n40000 t one\t[__builtin__ftrace]\n"
+				      "50000 t two\t[__builtin__ftrace]\n"
+				      "60000 t bpf_a\t[bpf]\n70000 t bpf_b\t[bpf]\n",
+				      BUDGET);
+	ck_assert_int_eq(kallsyms_scope(&kallsyms, 0x1fff), KERNEL_TEXT);
+	ck_assert_int_eq(kallsyms_scope(&kallsyms, 0x1ffff), KERNEL_LOADED);
+	ck_assert_str_eq(name_at(&kallsyms.binary.table, 0x1ffff), "first");
+	for (uint64_t address = 0x28000; address < 0x80000; address += 0x10000)
+		ck_assert_int_eq(kallsyms_scope(&kallsyms, address), KERNEL_TRAMPOLINES);
+	symtab_free(&kallsyms.binary.table);
+}
+END_TEST
+
 START_TEST(a_region_keeps_the_blanks_in_its_path)
 {
 	char line[] = "5600-5800 r-xp 00001000 fe:10 1234     /bin/a b (deleted)\n";
@@ -374,6 +393,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_map_is_cut_between_lines);
 	tcase_add_test(tests, a_jit_map_that_lacked_a_name_is_read_again);
 	tcase_add_test(tests, kallsyms_gives_only_text_symbols);
+	tcase_add_test(tests, only_the_inside_of_a_module_is_free_of_trampolines);
 	tcase_add_test(tests, a_region_keeps_the_blanks_in_its_path);
 	tcase_add_loop_test(tests, an_elf_file_may_be_cut_or_damaged, 0, 2);
 	tcase_add_loop_test(tests, unwind_tables_bound_the_functions_that_have_no_name, 0, 2);
