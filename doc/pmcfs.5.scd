@@ -311,10 +311,11 @@ all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
 	a few microseconds of them, or count one twice. A hardware counter must stop first, so there it leaves
 	one unless the target is a sleeping process.
 
-One error has no doubt, since nothing tells of it. From Linux 6.12, if a tracepoint is
-counted both on a CPU and for a task or cgroup, then starting any tracepoint for that task
-or cgroup from another CPU can interrupt a hit, which those slots then miss or count twice.
-Each such command can affect only the hits that are under way.
+One error has no doubt, since nothing tells of it. If the kernel reorders the counters of a
+tracepoint or software event in the middle of a hit, any of them may miss that hit or count it
+twice. Banks never cause that. It takes another program that counts the same event, and then
+perf's counts suffer alike: either that program has the event in a group whose leader is of
+another PMU, or a running task is moved to another cgroup.
 
 The daemon sees set-id programs in the kernel's records of forks, execs and exits. If
 it falls behind those, every running process bank is in doubt. Without root it does

@@ -4,6 +4,7 @@
 #include "pmc/base/syscall.h"
 #include "pmc/base/thread.h"
 #include "pmc/event/pmu.h"
+#include "pmc/event/tracefs.h"
 #include "pmc/source.h"
 
 #include <stdio.h>
@@ -216,6 +217,7 @@ void groups_lose_cpu(struct groups *groups, int cpu)
 	struct group *group;
 
 	GUARD(&groups->lock);
+	groups->losses++;
 	LIST_FOREACH(group, &groups->list, link)
 		group->lost |= cpu == ALL_CPUS || group->args.cpu == cpu;
 }
@@ -255,20 +257,6 @@ static bool same_args(const struct open_args *a, const struct open_args *b)
 	       (a->flags & PERF_FLAG_PID_CGROUP || a->pid == b->pid);
 }
 
-static int open_leader(struct group *group, bool with_spare)
-{
-	const struct open_args *args = &group->args;
-
-	group->spare_fd = -1;
-	group->fd = perf_open(&group->leader, args->pid, args->cpu, -1, args->flags);
-	if (group->fd < 0 || !with_spare)
-		return group->fd;
-	group->spare_fd = perf_open(&dummy, args->pid, args->cpu, group->fd, args->flags);
-	if (group->spare_fd < 0)
-		close(group->fd);
-	return group->spare_fd;
-}
-
 static bool has_id(const struct group *group, const struct group_id *id,
 		   const struct perf_event_attr *leader)
 {
@@ -279,62 +267,110 @@ static bool has_id(const struct group *group, const struct group_id *id,
 			  : memcmp(&group->leader, leader, sizeof(*leader)) == 0;
 }
 
-static struct group *find_or_open(struct groups *groups, const struct group_id *id,
-				  const struct perf_event_attr *leader,
-				  const struct open_args *args)
+static struct group *join_existing(struct groups *groups, const struct group_id *id,
+				   const struct perf_event_attr *leader,
+				   const struct open_args *args)
 {
-	struct group **first = pairmap_add(&groups->by_key, (uint64_t)open_args_key(args), 0);
+	GUARD(&groups->lock);
+	struct group **first = pairmap_find(&groups->by_key, (uint64_t)open_args_key(args), 0);
 
-	if (!first)
-		return NULL;
-	for (struct group *group = *first; group; group = group->next_with_key) {
+	for (struct group *group = first ? *first : NULL; group; group = group->next_with_key) {
 		if (group->lost || !same_args(&group->args, args) || !has_id(group, id, leader))
 			continue;
-		if (!group->has_started)
+		if (!group->has_started) {
+			group->users++;
 			return group;
+		}
 		groups->split = true;
 	}
-
-	struct group *group =
-		calloc(1, sizeof(*group) + (leader == &dummy ? sizeof(struct group_values) : 0));
-	if (!group)
-		return NULL;
-	group->groups = groups;
-	group->leader = *leader;
-	group->args = *args;
-	group->attach = id->attach;
-	group->number = id->number;
-	snprintf(group->pmu, sizeof(group->pmu), "%s", id->pmu);
-	if (open_leader(group, leader == &dummy) < 0) {
-		free(group);
-		return NULL;
-	}
-	LIST_INSERT_HEAD(&groups->list, group, link);
-	group->next_with_key = *first;
-	return *first = group;
+	return NULL;
 }
 
-static void unlock_and_trim(struct groups *groups)
+static bool add_group(struct group *group, uint64_t losses)
 {
-	if (LIST_EMPTY(&groups->list))
-		pairmap_clear(&groups->by_key);
-	pthread_mutex_unlock(&groups->lock);
+	struct groups *groups = group->groups;
+
+	GUARD(&groups->lock);
+	struct group **first =
+		pairmap_add(&groups->by_key, (uint64_t)open_args_key(&group->args), 0);
+	if (!first)
+		return false;
+	group->lost = groups->losses != losses;
+	LIST_INSERT_HEAD(&groups->list, group, link);
+	group->next_with_key = *first;
+	*first = group;
+	return true;
+}
+
+static struct group *join(struct groups *groups, const struct group_id *id,
+			  const struct perf_event_attr *leader, const struct open_args *args)
+{
+	const bool has_dummy = leader->read_format & PERF_FORMAT_GROUP;
+	const uint64_t losses = groups->losses;
+	struct group *group = join_existing(groups, id, leader, args);
+
+	if (group ||
+	    !(group = calloc(1, sizeof(*group) + (has_dummy ? sizeof(struct group_values) : 0))))
+		return group;
+	*group = (struct group){ .groups = groups,
+				 .leader = *leader,
+				 .args = *args,
+				 .attach = id->attach,
+				 .number = id->number,
+				 .users = 1,
+				 .spare_fd = -1 };
+	snprintf(group->pmu, sizeof(group->pmu), "%s", id->pmu);
+	group->fd = perf_open(leader, args->pid, args->cpu, -1, args->flags);
+	if (group->fd >= 0 && has_dummy)
+		group->spare_fd = perf_open(&dummy, args->pid, args->cpu, group->fd, args->flags);
+	if (group->fd >= 0 && is_dummy(group) == has_dummy && add_group(group, losses))
+		return group;
+	if (is_dummy(group))
+		close(group->spare_fd);
+	if (group->fd >= 0)
+		close(group->fd);
+	free(group);
+	return NULL;
 }
 
 struct group *group_join_fixed(struct groups *groups, const struct group_id *id,
 			       const struct perf_event_attr *leader, const struct open_args *args)
 {
-	pthread_mutex_lock(&groups->lock);
-	struct group *group = find_or_open(groups, id, leader, args);
-	if (group)
-		group->users++;
-	unlock_and_trim(groups);
-	return group;
+	GUARD(&groups->lock);
+	return join(groups, id, leader, args);
 }
 
-struct group *group_join(struct groups *groups, const struct open_args *args)
+/* ftrace:print records writes to trace_marker, and never fires for perf. Returns its id, or 0. */
+static uint64_t dummy_tracepoint(void)
 {
-	return group_join_fixed(groups, &(struct group_id){ .pmu = "" }, &dummy, args);
+	static _Atomic uint64_t known;
+	uint64_t id;
+
+	if (!known && tracefs_read_id("ftrace/print", &id, &(struct error){ 0 }) > 0)
+		known = id;
+	return known;
+}
+
+bool group_has_dummy_for(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE ||
+	       (attr->type == PERF_TYPE_TRACEPOINT && dummy_tracepoint());
+}
+
+/*
+ * This opens the leader without the lock, since a tracepoint's open waits for any slow close. A
+ * race leaves two groups on the CPU, which costs only a system call.
+ */
+struct group *group_join(struct groups *groups, const struct perf_event_attr *attr,
+			 const struct open_args *args)
+{
+	struct perf_event_attr leader = dummy;
+
+	if (attr->type == PERF_TYPE_TRACEPOINT) {
+		leader.type = PERF_TYPE_TRACEPOINT;
+		leader.config = dummy_tracepoint();
+	}
+	return join(groups, &(struct group_id){ .pmu = "" }, &leader, args);
 }
 
 /* x86 takes each top-down event only once in a group, and checks that again at every fork. */
@@ -364,9 +400,7 @@ int group_borrow(struct group *group, const struct perf_event_attr *attr,
 
 int group_add_member(struct group *group, int fd, const struct perf_event_attr *attr)
 {
-	const struct group_member member = { fd, .shares_pmu =
-							 attr->type == PERF_TYPE_SOFTWARE &&
-							 attr->config > PERF_COUNT_SW_TASK_CLOCK };
+	const struct group_member member = { fd, .shares_pmu = is_on_hit_list(attr) };
 
 	GUARD(&group->groups->lock);
 	if (!ARRAY_GROW(group->members, group->member_count))
@@ -383,8 +417,10 @@ static struct group_member *find_member(const struct group *group, int fd)
 	return NULL;
 }
 
-static void close_group(struct group *group)
+/* Returns what group_leave does. */
+static int close_group(struct group *group)
 {
+	const int slow_fd = group->leader.type == PERF_TYPE_TRACEPOINT ? group->fd : -1;
 	struct group **link =
 		pairmap_find(&group->groups->by_key, (uint64_t)open_args_key(&group->args), 0);
 
@@ -394,16 +430,18 @@ static void close_group(struct group *group)
 	LIST_REMOVE(group, link);
 	if (is_dummy(group))
 		state_close(group->spare_fd);
-	state_close(group->fd);
+	if (slow_fd < 0)
+		state_close(group->fd);
 	free(group->members);
 	free(group);
+	return slow_fd;
 }
 
-void group_leave(struct group *group, int fd)
+int group_leave(struct group *group, int fd)
 {
 	struct groups *groups = group->groups;
 
-	pthread_mutex_lock(&groups->lock);
+	GUARD(&groups->lock);
 	struct group_member *member = find_member(group, fd);
 	/* The close may be deferred, and the member must not run with the group until then. */
 	if (member && member->enabled)
@@ -413,9 +451,10 @@ void group_leave(struct group *group, int fd)
 			state_close(fd);
 		*member = group->members[--group->member_count];
 	}
-	if (--group->users == 0)
-		close_group(group);
-	unlock_and_trim(groups);
+	const int slow_fd = --group->users == 0 ? close_group(group) : -1;
+	if (LIST_EMPTY(&groups->list))
+		pairmap_clear(&groups->by_key);
+	return slow_fd;
 }
 
 int group_fd(const struct group *group)

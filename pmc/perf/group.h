@@ -4,7 +4,8 @@
  * perf_event groups that a bank's counters share. There are two kinds.
  *
  * Software events on one CPU have a dummy leader, so that one system call and one IPI read, stop or
- * start them all. They come and go at any time.
+ * start them all. They come and go at any time. Tracepoints have another such group, whose dummy is
+ * a tracepoint; see is_on_hit_list.
  *
  * A fixed group holds events that must be on the PMU together, such as top-down events and their
  * `slots` leader. It takes members only until it first starts: x86 corrupts the counts of a running
@@ -19,6 +20,7 @@
 
 #include <linux/perf_event.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
@@ -26,7 +28,8 @@
 
 /* A bank's groups. */
 struct groups {
-	uint64_t attach; /* counts the times that an edit has opened counters */
+	uint64_t attach;	 /* counts the times that an edit has opened counters */
+	_Atomic uint64_t losses; /* counts the calls of groups_lose_cpu */
 
 	/* Recursive, and held throughout a batch. Edits open and close without the bank's lock. */
 	pthread_mutex_t lock;
@@ -61,6 +64,23 @@ static inline int open_args_key(const struct open_args *args)
 	return args->pid > 0 && !(args->flags & PERF_FLAG_PID_CGROUP) ? args->pid : args->cpu;
 }
 
+/*
+ * The kernel counts a hit of a tracepoint or software event by walking a list of the CPU's active
+ * events, with interrupts on. An IPI that reschedules events puts them back at the head, and if
+ * that changes their order, the walk skips or repeats some. Two rules keep the order:
+ *
+ * - A group's leader is on the PMU of such members. From Linux 6.12, ctx_resched() moves only the
+ *   groups of one PMU.
+ * - Such an event is pinned only for a task. Flexible events of CPUs and cgroups are always ahead
+ * of those, whereas perf_cgroup_switch() would move pinned ones from behind them.
+ */
+static inline bool is_on_hit_list(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_TRACEPOINT ||
+	       (attr->type == PERF_TYPE_SOFTWARE && attr->config > PERF_COUNT_SW_TASK_CLOCK &&
+		attr->config != PERF_COUNT_SW_BPF_OUTPUT);
+}
+
 /* Nothing needs freeing once every member has left. */
 void groups_init(struct groups *groups);
 /*
@@ -83,8 +103,10 @@ void groups_hold(struct groups *groups);
 /* Starts them. Returns true if one was split, which only reopening all its members repairs. */
 bool groups_release(struct groups *groups);
 
-/* Joins the dummy-led group. Returns NULL with errno set. */
-struct group *group_join(struct groups *groups, const struct open_args *args);
+bool group_has_dummy_for(const struct perf_event_attr *attr);
+/* Joins the dummy-led group for such an event. Returns NULL with errno set. */
+struct group *group_join(struct groups *groups, const struct perf_event_attr *attr,
+			 const struct open_args *args);
 /* Registers a disabled descriptor that was opened with group_fd(). Fails on ENOMEM. */
 int group_add_member(struct group *group, int fd, const struct perf_event_attr *attr);
 /* Joins a fixed group, or opens one with this leader. Returns NULL with errno set. */
@@ -93,8 +115,11 @@ struct group *group_join_fixed(struct groups *groups, const struct group_id *id,
 /* Returns a fixed group's descriptor for an event, which it opens if need be, or -1 with errno. */
 int group_borrow(struct group *group, const struct perf_event_attr *attr,
 		 const struct open_args *args);
-/* Undoes a join. `fd` is -1, or a stopped member that is still open. */
-void group_leave(struct group *group, int fd);
+/*
+ * Undoes a join. `fd` is -1, or a stopped member that is still open. The last to leave a group of
+ * tracepoints gets its leader, which is slow to close. Others get -1.
+ */
+int group_leave(struct group *group, int fd);
 int group_fd(const struct group *group);
 
 /* Enables and disables must alternate. */

@@ -32,7 +32,8 @@ static struct perf_event_attr make_attr(const struct fd_config *fd_config,
 
 	attr.disabled = 1;
 	attr.enable_on_exec = fd_config->on_exec;
-	attr.pinned = !fd_config->multiplexed && !fd_config->yields;
+	attr.pinned = is_on_hit_list(&attr) ? is_task(args)
+					    : !fd_config->multiplexed && !fd_config->yields;
 	attr.inherit = is_task(args);
 	attr.read_format = READ_FORMAT;
 	attr.exclude_user = !!(excluded & LEVEL_USER);
@@ -53,7 +54,8 @@ static struct perf_event_attr make_attr(const struct fd_config *fd_config,
 static bool reads_in_batches(const struct fd_config *fd_config, const struct perf_event_attr *attr,
 			     const struct open_args *args)
 {
-	return args->pid == -1 && !fd_config->sampler && !attr->exclusive && is_software(attr);
+	return args->pid == -1 && !fd_config->sampler && !attr->exclusive &&
+	       group_has_dummy_for(attr);
 }
 
 static int borrow(struct perf_fd *perf_fd, const struct group_id *id,
@@ -96,7 +98,8 @@ static int open_descriptor(struct perf_fd *perf_fd, const struct fd_config *fd_c
 			return fd;
 	}
 	if (reads_in_batches(fd_config, attr, args)) {
-		if (!perf_fd->group && !(perf_fd->group = group_join(fd_config->groups, args)))
+		if (!perf_fd->group &&
+		    !(perf_fd->group = group_join(fd_config->groups, attr, args)))
 			return -1;
 		attr->pinned = 0;
 	}
@@ -125,10 +128,12 @@ static int set_up(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 
 static void release(struct perf_fd *perf_fd, const struct fd_config *fd_config)
 {
-	if (perf_fd->group)
-		group_leave(perf_fd->group, perf_fd->fd);
+	const int leader = perf_fd->group ? group_leave(perf_fd->group, perf_fd->fd) : -1;
+
 	if (perf_fd->fd >= 0 && !perf_fd->borrowed)
 		closer_close(perf_fd->fd, fd_config->event, fd_config->payer);
+	if (leader >= 0)
+		closer_close(leader, fd_config->event, fd_config->payer);
 }
 
 int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,

@@ -33,6 +33,32 @@ random_lines() {
 	done
 }
 
+# counts_whole_beside SCRIPT: banks of each kind count a busy workload on CPU 0, while the daemon and
+# a shell that repeats SCRIPT interrupt it from CPU 1. Their ctr01 is another tracepoint.
+counts_whole_beside() {
+	local bank hits=500000
+	need_cpus 2
+	make_cgroup
+	mkdir "$CGROUP"/{a,b}
+	taskset -acp 1 "$DAEMON" >/dev/null
+	start_workload -s -c 0 getpgid $hits
+	echo "$WORKLOAD" >"$CGROUP/a/cgroup.procs"
+	make_bank cpu 'cpus 0'
+	make_bank task "pid $WORKLOAD"
+	make_bank cgroup "cgroup $CGROUP_NAME"
+	make_bank samples 'cpus 0'
+	for bank in bank/{cpu,task,cgroup,samples}; do
+		echo "set $CALLS,syscalls:sys_enter_getsid,cs; enable" >"$bank/ctl"
+		echo "filter common_pid == $WORKLOAD" >"$bank/ctr00ctl"
+	done
+	echo 'period 10000' >bank/samples/ctr00ctl
+	export CGROUP WORKLOAD
+	taskset -c 1 sh -ec 'kill -USR1 $WORKLOAD; while [ -e "$0" ]; do eval "$1"; done' "$READY" "$1"
+	for bank in cpu task cgroup samples; do
+		cell_is $hits "bank/$bank/stat" count slot=ctr00 doubt=-
+	done
+}
+
 @test "a sampling attach to the daemon's own tree misses nothing" {
 	make_bank b "pid $DAEMON; set $CALLS; period 1; enable"
 	is_whole b 0
@@ -54,6 +80,17 @@ random_lines() {
 @test "enable, disable and reset reach threads that are being forked at that moment" {
 	make_bank b "set $CALLS,$CALLS"
 	"$BUILD/test/core/fork_race" bank/b 600
+}
+
+@test "a hit is counted once, though other slots start and stop in the middle of it" {
+	counts_whole_beside 'for ctl in bank/*/ctr0[12]ctl; do echo disable >$ctl; echo enable >$ctl; done'
+}
+
+@test "a hit is counted once, though its task moves to another cgroup in the middle of it" {
+	counts_whole_beside 'for to in b a; do
+		echo $WORKLOAD >$CGROUP/$to/cgroup.procs
+		echo "ctr01 disable\nctr01 enable" >bank/task/ctl
+	done'
 }
 
 @test "where sampling changes under a running slot, no event is sampled twice" {

@@ -16,10 +16,8 @@ inodes_and_modes() {
 	find . -printf '%p %i %m %U:%G\n'
 }
 
-# takeover restart|kill OPTION...: the daemon shares the workload's CPU; see DOUBT in pmcfs(5).
+# takeover restart|kill OPTION...
 takeover() {
-	# shellcheck disable=SC2034 # for mount_pmcfs
-	WRAPPER=(taskset -c 0)
 	[ -r /sys/kernel/btf/vmlinux ] || skip "needs a kernel with BTF"
 	mount_pmcfs "${@:2}"
 	make_cgroup
