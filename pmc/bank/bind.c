@@ -1,7 +1,6 @@
 /* Gives the events of a draft's metrics their slots, and groups those slots. */
 
 #include "pmc/bank/draft.h"
-#include "pmc/base/array.h"
 #include "pmc/event/trial.h"
 #include "pmc/metric/literal.h"
 

@@ -1,7 +1,6 @@
 /* Finds the built-in metrics whose events a bank happens to count, for `report`. */
 
 #include "pmc/bank/evaluate.h"
-#include "pmc/base/array.h"
 #include "pmc/event/pmu.h"
 
 struct count_search {

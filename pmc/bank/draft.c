@@ -325,14 +325,19 @@ bool draft_has_metrics(const struct draft *draft)
 				   : draft->metrics && draft->metrics->count;
 }
 
-static int add_request(struct draft *draft, struct metric_request request, struct error *err)
+int draft_request_all(struct draft *draft, const struct metric_set *set, struct error *err)
 {
-	const struct metric_set *set = draft->has_requests ? NULL : draft->metrics;
-
 	draft->has_requests = true;
 	for (size_t i = 0; set && i < set->requests.count; i++)
 		if (metric_requests_add(&draft->requests, set->requests.list[i], err) < 0)
 			return -1;
+	return 0;
+}
+
+static int add_request(struct draft *draft, struct metric_request request, struct error *err)
+{
+	if (!draft->has_requests && draft_request_all(draft, draft->metrics, err) < 0)
+		return -1;
 	return metric_requests_add(&draft->requests, request, err);
 }
 

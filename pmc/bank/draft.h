@@ -79,6 +79,8 @@ int draft_take(struct draft *draft, unsigned slot, struct error *err);
 bool draft_has_metrics(const struct draft *draft);
 /* Adds a metric or group, or defines one if `expression` is not NULL. */
 int draft_metric(struct draft *draft, char *name, char *expression, struct error *err);
+/* Requests the metrics of a set, or none for NULL, in place of the draft's. Call it only once. */
+int draft_request_all(struct draft *draft, const struct metric_set *set, struct error *err);
 /* NULL drops all. */
 int draft_nometric(struct draft *draft, char *name, struct error *err);
 /* Compiles the metrics, and gives their events slots. This is slow, and needs no lock. */

@@ -1,6 +1,5 @@
 #include "pmc/bank/evaluate.h"
 
-#include "pmc/base/array.h"
 #include "pmc/base/thread.h"
 
 #include <math.h>

@@ -254,22 +254,13 @@ static struct draft *load_draft(struct bank *bank)
 	return NULL;
 }
 
-static int request_metrics(struct draft *draft, const struct metric_set *set, struct error *err)
-{
-	draft->has_requests = set != NULL;
-	for (size_t i = 0; set && i < set->requests.count; i++)
-		if (metric_requests_add(&draft->requests, set->requests.list[i], err) < 0)
-			return -1;
-	return 0;
-}
-
 /* The tables may have changed with the program, and the old daemon can still go on. */
 static void check_metrics(const struct bank *bank)
 {
 	struct error err, why;
 	struct draft *draft = bank_copy_config(bank, &why);
 
-	if ((!draft || request_metrics(draft, bank->metrics, &why) < 0 ||
+	if ((!draft || draft_request_all(draft, bank->metrics, &why) < 0 ||
 	     draft_bind(draft, false, &why) < 0) &&
 	    fail(&err, why.code, "%.100s: %.280s", bank->name, why.text))
 		state_refuse(&err);
@@ -330,7 +321,8 @@ static int copy_draft(struct draft *draft, void *context, struct error *err)
 	draft->began_ns = model->began_ns;
 	draft->options = model->options;
 	draft->metric_slots.config = model->metric_slots.config;
-	return request_metrics(draft, model->metrics ? model->metrics : draft->metrics, err);
+	const struct metric_set *set = model->metrics ?: draft->metrics;
+	return set ? draft_request_all(draft, set, err) : 0;
 }
 
 /* Whatever the kernel's events were left in, they end as the slots are. */

@@ -53,12 +53,9 @@ static int match_metrics(struct draft *draft, const struct draft *model, struct 
 	const struct metric_requests *wanted = model->metrics ? &model->metrics->requests : &none;
 
 	draft->metric_slots.config = model->metric_slots.config;
-	draft->has_requests =
-		!same_requests(draft->metrics ? &draft->metrics->requests : &none, wanted);
-	for (size_t i = 0; draft->has_requests && i < wanted->count; i++)
-		if (metric_requests_add(&draft->requests, wanted->list[i], err) < 0)
-			return -1;
-	return 0;
+	if (same_requests(draft->metrics ? &draft->metrics->requests : &none, wanted))
+		return 0;
+	return draft_request_all(draft, model->metrics, err);
 }
 
 int draft_match(struct draft *draft, const struct draft *model, struct error *err)
