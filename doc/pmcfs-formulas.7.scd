@@ -9,7 +9,7 @@ pmcfs-formulas - metrics: numbers that are derived from a bank's counts
 ```
 mkdir bank/b
 echo 'cpus all; metric TopdownL1,ipc; enable' > bank/b/ctl
-echo 'metric faults_per_switch = page\\-faults / cs' > bank/b/ctl
+echo 'metric faults_per_switch = page-faults / cs' > bank/b/ctl
 read ipc < bank/b/metric/ipc
 cat bank/b/report
 ```
@@ -17,7 +17,7 @@ cat bank/b/report
 # DESCRIPTION
 
 A metric is a formula over events. It is built in, or from perf's tables for this
-CPU (see *pmcfs-events*(7)), or your own. The root's *metricdesc* lists those that can
+CPU (see *VENDOR TABLES* in *pmcfs*(8)), or your own. The root's *metricdesc* lists those that can
 work here, with their *name*, *groups*, *unit* and *description*.
 
 # COMMANDS
@@ -38,9 +38,11 @@ These go to a bank's *ctl*. Names ignore case.
 
 A metric uses a slot that counts its event at its levels, without a filter. It puts the
 events that it lacks in free slots. A bank under *bank/* grows to as many as 100 slots
-for that, and the others refuse with E2BIG. All the bank's counts then start again
-together, as they do after any command that takes such a slot away from a metric. So they do when a new metric needs no more events, unless the bank is disabled
-or its process has ended: a metric can be worked out afterwards from such counts.
+for that, and the others refuse with E2BIG.
+
+All the bank's counts start again together when a metric is added or needs more events, and when
+a command takes a slot away from a metric. The exception is a new metric that needs no more events,
+in a bank that is disabled or whose process has ended: it is worked out from the counts that are there.
 
 The slots that metrics add are shared, so each count and metric is an estimate if the
 events outnumber the counters. A metric's events take their turns together if they fit

@@ -39,8 +39,8 @@ renumber the others at the next mount.
 A new card's bank appears when the kernel announces that its driver is bound.
 Where announcements do not arrive, as in some containers, write *rescan* to the
 root *ctl*. That also makes pmcfs try each known card's events again. A card that
-returns keeps its bank. If it has another driver, it stays *gone* until pmcfs is
-restarted.
+returns keeps its bank. If it has another driver, it stays *gone* until the
+next mount.
 
 A line of *-o config=* waits if its GPU has no bank or is gone, if the driver is slow, or
 if NVML does not start. It is tried again at a *rescan*, and at least every 10 s. The
@@ -64,8 +64,7 @@ A write to *ctl* does not wait: it fails with ENOENT or ETIMEDOUT.
 
 An event is a _total_, which counts from *enable* like a CPU's, or a _gauge_,
 which reads as its present value; *events* has *counter* or *gauge* as its *kind*.
-A gauge has no value while it is disabled, and refuses a load. Letter case does
-not matter in a name, and a blank, *-* and *\_* are the same.
+Letter case does not matter in a name, and a blank, *-* and *\_* are the same.
 
 These names are shared by all vendors. A card has those that its driver gives.
 *preset default* takes each class's *busy*, *rc6*, *frequency*, *temperature*,
@@ -137,9 +136,7 @@ related in the same way on every card:
 |  MHz, Watts, Joules
 :  a millionth
 
-In a *metric*, a GPU's event stands for its value in its unit, not for its count, and
-*\_* stands for a blank: *metric hot = memory_temperature > 80* compares degrees. See
-*pmcfs-formulas*(7).
+A *metric* takes the value, not the count; see *pmcfs-formulas*(7).
 
 ## Native names
 
@@ -432,53 +429,27 @@ No back end has run on real hardware. A _capture_ is one instant of a real card'
 files, and a _double_ is a stand-in written from the driver's source or header.
 
 [[ *back end*
-:[ *real hardware*
 :< *has run on*
 |  amdgpu sysfs, hwmon
-:  no
 :  Captures: RX 580, Vega 56, RX 7900 XTX, RX 9070 XT, Phoenix
 |  amdgpu gpu_metrics
-:  no
 :  A capture of version 2.1, from an idle Phoenix; doubles for every version
-|  MI300 sensors and partitions
-:  no
-:  Doubles only
 |  i915 sysfs, hwmon
-:  no
 :  Captures: Comet Lake, Arc A380
 |  xe sysfs, hwmon
-:  no
 :  Captures: Tiger Lake, Arc B580
-|  i915 and xe PMUs
-:  no
-:  Doubles only
-|  Intel RAPL, and Arc's memory
-:  no
-:  Doubles only
-|  Ring polling
-:  no
-:  Doubles only
 |  NVML
-:  no
-:  Doubles only, fed with nvidia-smi's values from an H100
-|  NVML activities, errors, NVLink, MIG, processes, driver 470
-:  no
-:  Doubles only
+:  Doubles, fed with nvidia-smi's values from an H100
 |  NVML under the shipped unit
-:  no
 :  Nothing
-|  Cards that appear late
-:  no
-:  Doubles only
 |  DRM fdinfo
-:  no
-:  Doubles only, fed with the kernel's documented examples
-|  OA streams, i915 and xe
-:  no
-:  Doubles only
+:  Doubles, fed with the kernel's documented examples
 |  OA decoding and replay
-:  no
 :  Made-up recordings, against i915-perf-reader
+
+The rest has run only on doubles: MI300 sensors and partitions; the i915 and xe PMUs and OA
+streams; Intel's RAPL, Arc's memory and ring polling; NVML's activities, errors, NVLink, MIG,
+processes and driver 470; and cards that appear late.
 
 # EXAMPLES
 
@@ -497,7 +468,8 @@ echo "preset default; enable" > gpu0000/ctl
 cat gpu0000/stat gpu0000/clients
 ```
 
-The example script *gpu-top* shows the same as a live view.
+The example script *gpu-top* [*-d* _seconds_] [*-n* _frames_] [_bank's directory_] shows the same
+as a live view. It borrows free slots for that, and clears them when it ends.
 
 # SEE ALSO
 

@@ -41,8 +41,8 @@ removes nothing.
 	Only count. The samples so far stay.
 
 *stack*, *stack dwarf*, *nostack*
-	Whether samples carry a call stack, and how it is found; see STACKS. The callers of a precise sample are
-	those at its interrupt, a few instructions later. It takes *period* or *freq* to get any samples.
+	Whether the samples of *period* or *freq* carry a call stack, and how it is found; see STACKS.
+	The callers of a precise sample are those at its interrupt, a few instructions later.
 
 *buffer* _SIZE_
 	For a bank: the most memory that samples may take for each CPU. It is 16M at
@@ -64,7 +64,7 @@ removes nothing.
 
 	A saved configuration keeps the address but not the samples, so after a new mount
 	the baseline is empty, and *ctl* warns of that. A period's address is saved only as a
-	comment. *reload* leaves a baseline that was taken by hand.
+	comment.
 
 # FILES
 
@@ -111,7 +111,7 @@ self   total  samples  file                  symbol
 	percentages are of each slot. Lost samples are a last row, *[lost]*.
 
 *flame.svg*
-	*profile* as a flame graph, for a browser. It opens at its base. Click a box to zoom, and the bottom
+	*profile* as a flame graph, for a browser. It opens scrolled to the bottom. Click a box to zoom, and the bottom
 	one or Escape to go back. The search box takes text or a regular expression.
 	Boxes under 0.01% are left out, and larger ones if there would be too many.
 	A run of one nameless frame, such as *[unknown]*, is one box.
@@ -206,7 +206,7 @@ fail with EOPNOTSUPP, and *profile.pb.gz* has build ids but no addresses.
 
 # LOSSES
 
-*stat* has three columns for each slot. The picture shows their sums.
+*stat* has three columns for each slot. *flame.svg* shows their sums.
 
 *samples*
 	How many are kept.
@@ -221,7 +221,7 @@ fail with EOPNOTSUPP, and *profile.pb.gz* has build ids but no addresses.
 
 Events that a slot did not count are neither samples nor *lost*. If a slot that samples,
 or still has samples, has the doubt *missed*, *late* or *gap* (*pmcfs*(5)), the
-picture's totals end with those reasons: *in doubt: missed, gap*.
+totals in *flame.svg* end with those reasons: *in doubt: missed, gap*.
 
 *report* says how much of the count the samples stand for, with the remedy when
 that is low.
@@ -423,4 +423,4 @@ Besides:
 
 # SEE ALSO
 
-*pmcfs*(5), *pmcfs*(8), *perf-report*(1), *perf-script*(1)
+*pmcfs*(5), *pmcfs-keys*(7), *pmcfs*(8), *perf-report*(1), *perf-script*(1)

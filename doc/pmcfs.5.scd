@@ -92,6 +92,9 @@ something of it until *clear*.
 *filter* _expression_, *nofilter*
 	Count only the hits of a tracepoint that match.
 
+*sum* *.*_field_, *nosum*
+	Add up a field of a tracepoint; see *pmcfs-keys*(7).
+
 *share*, *noshare*
 	Let the kernel multiplex the slot's hardware counter; see *STATES*.
 
@@ -106,23 +109,6 @@ something of it until *clear*.
 
 *period* _N_, *freq* _Hz_, *nosample*, *stack* [*dwarf*], *nostack*
 	Take samples; see *pmcfs-sampling*(7).
-
-*reload*
-	Make the configuration's banks match its files again; see *pmcfs*(8). For root
-	alone, on a line of its own to the root *ctl*.
-
-*sum* *.*_field_, *nosum*
-	Add up a field of a tracepoint; see *pmcfs-keys*(7).
-
-*restart*
-	Become the newly installed program, and keep the counts; see *pmcfs*(8). For root
-	alone, on a line of its own to the root *ctl*.
-
-*rescan*
-	Look for new GPUs; see *pmcfs-gpu*(7). For root alone, on the root *ctl*.
-
-*debug*
-	Toggle the daemon's log of commands and perf_event calls. For root alone.
 
 *ctrNNctl* reads as the commands that reproduce the slot, so *cat* copies one slot
 to another. Its *#* lines are warnings, such as that the event ignores levels.
@@ -141,12 +127,12 @@ is. It also takes:
 	line, or before the first *set*, apply to them all. If any event or its levels
 	change, all the counts start again.
 
+*preset* _name_
+	The same with a named group of events. *info* lists those that work here.
+
 *clear*
 	Clear every slot, with its samples, and drop the metrics, *by* and *linger*. The target,
 	*interval*, *buffer*, *metricset*, the labels, *history* and the baseline stay.
-
-*preset* _name_
-	The same with a named group of events. *info* lists those that work here.
 
 *cpus* _list_, *cpus all*
 	Target CPUs, as in *cpus 0-3,8*.
@@ -176,7 +162,7 @@ is. It also takes:
 	and *quantile*. _value_ may be in quotes.
 
 *history* _period_ _keep_ [_size_], *nohistory*, *baseline* _address_, *nobaseline*
-	See *pmcfs-sampling*(7).
+	Keep the profiles of past periods, or one to compare with; see *pmcfs-sampling*(7).
 
 *metric* _name_[,_name_]..., *metric* _name_ *=* _expression_, *nometric* [_name_]
 	Add, define or drop metrics, such as *ipc* or *TopdownL1*; see *pmcfs-formulas*(7).
@@ -185,7 +171,7 @@ is. It also takes:
 	Split the counts by task, cgroup or field, into *top*; see *pmcfs-keys*(7).
 
 *metricset* [_name_]
-	See *pmcfs-oa*(7).
+	Choose an Intel GPU's set of OA metrics; see *pmcfs-oa*(7).
 
 A new bank has no target, and refuses *enable* until it gets one. A new target
 zeroes the counts. *coreNNNN*, *all* and *gpuNNNN* refuse one.
@@ -197,6 +183,22 @@ levels, filter, sharing or sampling change, but not on *enable* or *disable*. No
 is counted twice. Processes that were orphaned before any slot was in use are not
 part of the tree.
 
+# THE DAEMON
+
+The root *ctl* takes these from root alone. The first two need a line of their own.
+
+*reload*
+	Make the configuration's banks match its files again; see *pmcfs*(8).
+
+*restart*
+	Become the newly installed program, and keep the counts; see *pmcfs*(8).
+
+*rescan*
+	Look for new GPUs; see *pmcfs-gpu*(7).
+
+*debug*
+	Toggle the daemon's log of commands and perf_event calls. Any other ctl takes it too.
+
 # LINES
 
 A line is [_address_] _command_ [*;* _command_]... and applies whole or not at all. A
@@ -206,7 +208,8 @@ path of a bank or slot below the *ctl*: *ctr03 enable* in a bank, or
 
 Blank lines, *#* comments, CRLF, a byte-order mark, extra blanks, upper-case verbs
 and a missing last newline are all fine. Offsets and O_TRUNC mean nothing. An
-argument with *;* or *#* in it goes in quotes, except for a metric's literals. Double ones take *\\"*, *\\\\* and
+argument with *;* or *#* in it goes in quotes, though a metric's literal, such as *#num_cpus*,
+needs none. Double quotes take *\\"*, *\\\\* and
 *\\n*.
 
 A write under 1024 bytes ends its last line. A longer one may come from a buffered
@@ -324,11 +327,11 @@ lock no memory.
 
 # READING
 
-A read at offset 0 takes a fresh snapshot for that open file, and later offsets
+A read at offset 0 makes the text afresh for that open file, and later offsets
 continue it. So a one-byte reader never sees a torn number, and *pread*(2) at 0
 polls without reopening. Live files report size 0, as in /proc, and have no end to
 seek to. A slot's files and *counts* report 4096, as in /sys. So copy them with *cat*
-or *cp*, not *tar*. The snapshots of *pmcfs-sampling*(7), such as *profile*, are made at open,
+or *cp*, not *tar*. The files that are made from samples, other than *trace*, are _snapshots_: they are made at open,
 and then have their true size and never change. *stat*(1) makes nothing: it shows the size last
 made if that is still current, and otherwise 4096, or 0 for an empty *profile*.
 
@@ -337,8 +340,8 @@ and detect no deadlock, and one on a read-only descriptor lasts until its last c
 One open file of an ordinary user takes at most 256 of them, and then gives ENOLCK.
 
 Any file can be the source of a bind mount. Readers of a bound snapshot
-share one copy while it is open, and another user then gets EBUSY. To bind
-those or a *ctl* again, give the file's own path.
+share one copy while it is open, and another user then gets EBUSY. A bind mount of
+a snapshot or a *ctl* may give ENOENT as the source of another, so bind the file's own path.
 
 Tables have one header line and blank-separated columns, with *-* for none and free
 text last. Find columns by header, because later versions may add some. *stat* has:
@@ -424,9 +427,9 @@ descriptions as 0444. *chmod* and *chown* work on every file and are saved, so
 *chmod 644 core0000/ctr00* publishes that one number. *chmod 1777 bank* lets everyone
 make banks and clones, which they own.
 
-The host owner (*-o uid=*) may give every command that root may. The kernel still
-treats it as an ordinary user, so it changes owners, and other users' modes, through
-the root *ctl*.
+The _host owner_ is the user of *-o uid=*, and may give every command that root may. The kernel still
+treats it as an ordinary user, so to change an owner, or another user's mode, it must write
+*chown* or *chmod* to the root *ctl*.
 
 Root is uid 0 with CAP_PERFMON or CAP_SYS_ADMIN. Without those, or in another user
 namespace, it keeps its files but not its commands, kernel addresses or other users'
@@ -511,8 +514,8 @@ For all other callers:
 :  1 ms, one day
 |  max_freq
 :  kernel.perf_event_max_sample_rate
-|  min_buffer_bytes, max_buffer_bytes
-:  4 KiB, 256 MiB
+|  min_buffer_bytes, default_buffer_bytes, max_buffer_bytes
+:  4 KiB, 16 MiB, 256 MiB
 
 *pmcfs-formulas*(7) has the limits on metrics, *pmcfs-keys*(7) those on keys, and *pmcfs-sampling*(7) those on stacks, symbols and pictures. Those of a GPU
 are in its own *info*; see *pmcfs-gpu*(7) and *pmcfs-oa*(7).
@@ -527,7 +530,7 @@ options of *pmcfs*(8) can change:
 |  quota_open_files
 :  512
 |  quota_snapshot_bytes
-:  32 MiB, over their open files and directories
+:  32 MiB, over the text that their open files and directories hold
 |  quota_profile_bytes
 :  64 MiB, over the snapshots, such as *profile*, that are made for them
 |  quota_baseline_bytes

@@ -120,7 +120,7 @@ started, and hands it the mount, the options, the banks with their counters and
 samples, periods and baselines, and the open files. No count misses an event. When the write returns, the
 new program serves, and *info* has its *pid*. Other calls wait meanwhile, and none
 fails: a half-read text goes on, and so does a blocked *watch*, *wait*, *trace* or
-*flock*(2). Only a reader of a GPU's *oa* gets ECONNABORTED, and a user whose open
+*flock*(2). The exceptions get ECONNABORTED: a reader of a GPU's *oa*, and a user whose open
 profiles come to more text than *quota_profile_bytes*. The configuration is
 not read again. Further lines in the same write are run first, by the old program.
 
@@ -131,9 +131,11 @@ the kernel's buffers meanwhile, and any that do not fit count as lost.
 If the new program is missing, cannot read the state, dies, or has not taken over
 within 10 s, the old one goes on, the write fails, and *errors* says why. It also
 fails, with EBUSY, if some other request has not ended after 7 s, or, without
-*-o keep*, while a call is stuck in a driver or a file system. After 2 s of that wait,
-an ordinary user's write that is over a second old fails at its next line, with
-ECONNABORTED. So it does when pmcfs ends, or has 1024 requests in progress.
+*-o keep*, while a call is stuck in a driver or a file system.
+
+An ordinary user's write of many lines cannot hold the daemon up. Once it is over a second
+old, it fails at its next line with ECONNABORTED if a restart has waited for 2 s, if pmcfs
+is ending, or if 1024 requests are in progress.
 
 The process that was started stays, as the daemon's parent, and also becomes the
 new program. It passes on SIGTERM, SIGINT and SIGHUP, and ends as the daemon does.
@@ -152,10 +154,9 @@ bind mounts, open files and locks work again, and no count has missed an event.
 - A text or a listing that may have been half read gives ECONNABORTED until it is
   read from its start again. An open file that is made from samples, such as
   *perf.data*, must be opened again.
-- Samples that were only in the daemon's memory count as lost. That is all but those of
-  closed periods, and those that the kernel still holds, which lack names if their
-  process has exited. Sampling itself goes on. Baselines and the closed periods of a
-  *history* stay.
+- Sampling goes on. Baselines and the closed periods of a *history* stay, and so do the
+  samples that the kernel still holds, though they lack names if their process has
+  exited. All other samples count as lost.
 - The log and *pmcfs_daemon_restarts_total* tell of the crash. *errors* does not.
 
 After a request, the parent looks at the daemon twice a second until a probe of the
@@ -249,7 +250,7 @@ remedy.
 
 # REQUIREMENTS
 
-Linux 5.6 or later, and 6.0 for samples. A container needs /dev/fuse,
+Linux 5.6 or later, 6.0 for samples, and 6.1 for *pmcfs-keys*(7). A container needs /dev/fuse,
 CAP_SYS_ADMIN, and a seccomp profile that allows *perf_event_open*(2). Without a
 hardware PMU, as in most virtual machines, software events and tracepoints still
 count.
