@@ -117,8 +117,8 @@ static bool serve_waiter(struct dir *dir)
 {
 	struct file_lock *lock;
 
+	/* NOLINTBEGIN(clang-analyzer-unix.Malloc): LIST_REMOVE updates the head */
 	LIST_FOREACH(lock, &dir->lock_waiters, in_waiters) {
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): LIST_REMOVE updates the head */
 		if (pending_is_waiting(&lock->request) && find_conflict(lock))
 			continue;
 		fuse_req_t request = pending_take(&lock->request);
@@ -133,6 +133,7 @@ static bool serve_waiter(struct dir *dir)
 		drop(lock);
 		return true;
 	}
+	/* NOLINTEND(clang-analyzer-unix.Malloc) */
 	return false;
 }
 
