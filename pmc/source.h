@@ -67,7 +67,7 @@ struct counter {
 	bool yields;	    /* is not pinned, and is starved if the kernel multiplexes it */
 	bool awaits_exec;   /* the next start is left to enable_on_exec */
 	bool misses_tasks;  /* the attach to a process was incomplete */
-	bool misses_cpus;   /* a CPU has come online on which the process is not counted */
+	bool misses_cpus;   /* it is not open on a CPU that has come online; `enable` replaces it */
 	bool has_run;	    /* a read has seen that the kernel enabled it */
 	bool samples_cpus;  /* it is a split counter */
 	bool lost_to_pause; /* it lost samples and has paused, since the slot's reload */

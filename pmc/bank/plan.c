@@ -66,8 +66,9 @@ static void plan_step(struct plan *plan, unsigned index)
 	const bool was_enabled = slot->config.enabled;
 	/* A pinned event shows PERF_EVENT_STATE_ERROR only until it is disabled, so check now. */
 	const bool asks =
-		was_enabled &&
-		(config->enabled ? draft->restart : slot->config.event->flags & EVENT_HARDWARE);
+		was_enabled && (config->enabled ? draft->restart
+						: slot->config.event->flags & EVENT_HARDWARE ||
+							  slot->counter->misses_cpus);
 	const bool starved = slot->counter && (step->reopen || draft->reload || asks) &&
 			     is_starved(plan->bank, slot);
 

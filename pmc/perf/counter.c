@@ -33,10 +33,9 @@ struct perf_counter {
 	struct subcounters subcounters;
 	int trial_fd; /* from attach_trial, or -1 */
 	bool started;
-	bool stopped;	 /* since the last `complete` */
-	bool starved;	 /* lost its PMU counter since the last start */
-	bool lacks_cpus; /* the last refresh failed to open some, which a start does not repair */
-	int shortage;	 /* the errno of a failed refresh, or 0 */
+	bool stopped;	      /* since the last `complete` */
+	bool starved;	      /* lost its PMU counter since the last start */
+	int shortage;	      /* the errno of a failed refresh, or 0 */
 	uint64_t followed_ns; /* the last start or refresh, or the first failed refresh */
 	uint64_t polled_ns;
 	struct descendants *descendants;
@@ -109,7 +108,7 @@ static void update_doubts(struct perf_counter *perf)
 	if (perf->counter.misses_tasks ||
 	    descendants_escaped(perf->descendants, perf->attached_ns, perf->doubted_ns))
 		perf->doubts.reasons |= DOUBT_MISSED;
-	if (perf->counter.misses_cpus)
+	if (perf->counter.misses_cpus && !target_has_cpus(perf->target))
 		perf->doubts.reasons |= DOUBT_LATE;
 	if (perf->fd_config.sampler && !perf->counter.is_clock)
 		doubt_throttling(perf, now_ns);
@@ -165,7 +164,7 @@ static int perf_start(struct counter *counter, struct error *err)
 	if (!perf->stopped)
 		perf->doubted_ns = perf->followed_ns = clock_now_ns();
 	perf->started = true;
-	perf->starved = perf->lacks_cpus;
+	perf->starved = counter->misses_cpus && target_has_cpus(perf->target);
 	return 0;
 }
 
@@ -346,7 +345,7 @@ static int perf_refresh(struct counter *counter, int lost_cpu, struct error *err
 	if (!perf->shortage || perf->subcounters.opens != opens)
 		perf->followed_ns = clock_now_ns();
 	perf->shortage = result < 0 && is_shortage(err->code) ? err->code : 0;
-	perf->starved |= perf->lacks_cpus = result < 0 && !perf->shortage;
+	perf->starved |= counter->misses_cpus = result < 0 && !perf->shortage;
 	counter->is_plain &= !perf->starved;
 	if (perf->fd_config.sampler && sampler_refresh(perf->fd_config.sampler, lost_cpu,
 						       result < 0 ? &(struct error){ 0 } : err) < 0)

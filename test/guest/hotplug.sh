@@ -148,6 +148,40 @@ staggered() {
 	equal "$(cell core0001/stat count | xargs)" '4001 2111 1111'
 }
 
+# A probe can be removed while no CPU has it open.
+probe_is_gone() {
+	local probes=/sys/kernel/tracing/kprobe_events
+	echo "set $CALL" >core0001/ctl # mounts tracefs
+	echo 'p:own/getsid __arm64_sys_getsid' >$probes
+	echo 'set own:getsid; enable' >core0002/ctl
+	offline 2
+	wait_for sh -c "echo -:own/getsid >>$probes"
+	online 2
+	wait_for grep -q 'follow the target' errors
+	is_starved core0002 ctr00
+	echo disable >core0002/ctl
+	refuses EOPNOTSUPP core0002/ctl enable 'cannot count own:getsid'
+}
+
+# A process takes all four watchpoints meanwhile. Nothing reads the slot while it is starved.
+enable_reopens() {
+	local watch=mem:0x1000:w
+	echo "set $watch; enable" >core0002/ctl
+	offline 2
+	wait_for all_are offline core0002
+	mkdir bank/b
+	start_workload getsid 1
+	echo "pid $WORKLOAD; set $watch,$watch,$watch,$watch" >bank/b/ctl
+	online 2
+	wait_for grep -q 'follow the target' errors
+	rmdir bank/b
+	sleep 0.5
+	echo disable >core0002/ctl
+	echo enable >core0002/ctl
+	state_is on core0002 ctr00
+	matches "$(cell core0002/stat doubt)" gap
+}
+
 check 'a core is offline while away, and then goes on from its total' core_returns
 check 'a total survives round trips that nobody watched' unwatched
 check 'all counts on without a CPU, and with it again' all_returns
@@ -157,3 +191,5 @@ check 'gaps among the CPUs shift no count' gaps
 check 'a cgroup is counted on a CPU that returned' cgroup_returns
 check 'a process is followed off a CPU that leaves' process_moves
 check 'software slots enabled at different times all count exactly' staggered
+check 'a software slot that does not open on a CPU that returns is starved' probe_is_gone
+check 'enable opens such a slot again, with a gap' enable_reopens
