@@ -56,7 +56,6 @@ struct bank {
 	uint64_t record;		      /* its id in the state, or 0 while it has none */
 	uint64_t finished_edit, applied_edit; /* the `began_ns` of those drafts */
 	uint64_t saved_ns, saved_doubts;
-	bool has_toggles;	      /* RECORD_TOGGLES amends the record */
 	bool is_switching;	      /* the record is not to be rewritten */
 	struct deferred_calls closes; /* that wait until it is */
 	struct adoption *adoption;

@@ -163,7 +163,6 @@ void bank_save(struct bank *bank)
 		return;
 	bank->saved_ns = clock_now_ns();
 	bank->saved_doubts = doubts_of(bank);
-	bank->has_toggles = false;
 	for (unsigned i = 0; i < bank->slot_count; i++)
 		bank->slots[i].is_toggled = false;
 	state_save(RECORD_BANK, bank->record, transfer_bank, bank);
@@ -213,7 +212,7 @@ static void transfer_draft(struct state_io *io, void *object)
 void plan_save(struct plan *plan)
 {
 	struct bank *bank = plan->bank;
-	bool touches = false;
+	bool touches = false, has_toggles = false;
 
 	/* Applying a draft again could wait for a card, so its counters go back instead. */
 	if (state_mode() != STATE_LIVE || !bank->record || bank->target->kind == TARGET_DEVICE)
@@ -223,8 +222,9 @@ void plan_save(struct plan *plan)
 
 		touches |= bank->slots[i].counter &&
 			   (step->stop || step->start || plan->draft->slots[i].reload);
+		has_toggles |= bank->slots[i].is_toggled;
 	}
-	if (touches && bank->has_toggles)
+	if (touches && has_toggles)
 		bank_save(bank);
 	if (touches)
 		state_save(RECORD_EDIT, bank->record, transfer_draft, plan);

@@ -62,7 +62,6 @@ static void update_slots(const struct toggling *toggling)
 	if (toggling->slot == ALL_SLOTS)
 		bank->metric_slots.enabled = toggling->on;
 	bank->finished_edit = toggling->time_ns;
-	bank->has_toggles = true;
 }
 
 static void transfer_toggles(struct state_io *io, void *object)
