@@ -66,7 +66,7 @@ struct group {
 	struct totals totals;
 
 	/* With a dummy leader. */
-	int spare_fd;
+	int spare_fd; /* only clocks need it, but the state tells the two kinds of group by it */
 	struct group_values values[];
 };
 
