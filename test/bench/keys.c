@@ -21,6 +21,7 @@
 
 enum {
 	ROUNDS = 5,
+	HIT_ROUNDS = 15,
 	TOP_ROUNDS = 21,
 	BURSTS = 15,
 	CALLS = 2000,
@@ -243,9 +244,9 @@ static void call_access(void)
 static void compare_hits(const char *work, void (*call)(void), const char *line,
 			 const char *program, size_t descriptors)
 {
-	double ours[ROUNDS], theirs[ROUNDS];
+	double ours[HIT_ROUNDS], theirs[HIT_ROUNDS];
 
-	for (int round = 0; round < ROUNDS; round++) {
+	for (int round = 0; round < HIT_ROUNDS; round++) {
 		const double bare = cost_of(call);
 
 		theirs[round] = cost_under_tool(call, (const char *[]){ "bpftrace", "-e", program,
@@ -255,8 +256,7 @@ static void compare_hits(const char *work, void (*call)(void), const char *line,
 		ours[round] = cost_of(call) - bare;
 		clear_bank(descriptors);
 	}
-	bench_ratio(work, bench_median(ours, ROUNDS), "bpftrace", bench_median(theirs, ROUNDS),
-		    "ns", 1);
+	bench_pairs(work, ours, "bpftrace", theirs, HIT_ROUNDS, "ns", 1);
 }
 
 static void ask_pmcfs(void *unused)

@@ -33,7 +33,8 @@
 enum {
 	PERIODS_A_DAY = 1440,
 	SAMPLES_A_PERIOD = 2 * 99 * 60,
-	BUILD_S = 20, /* once to meet its programs, and once more to measure */
+	BUILD_WARM_S = 20,
+	PERIOD_S = 60,
 	WARM_S = 2,
 	RUN_S = 10,
 	FEW_SAMPLES = 20,
@@ -88,14 +89,22 @@ static void measure(const struct bench_mount *mount, const char *sampling)
 	bench_at_most(work, period_kb() * PERIODS_A_DAY / 1024, "MB", 64);
 }
 
-/* Execs cannot be sped up, so this runs at the real rate. */
-static double build_percent(const struct bench_mount *mount, const char *stack)
+/* Execs cannot be sped up, so this runs at the real rate, for a period and the end of one. */
+static void measure_build(const struct bench_mount *mount, const char *stack)
 {
+	const double start_s = daemon_s(mount->daemon);
+	char work[100];
+
 	bench_write("ctl", "clear; set cpu-clock; freq 99; %s; history 1m 24h; enable", stack);
-	number_from(BUILD, BUILD_S);
-	const double before_s = daemon_s(mount->daemon);
-	number_from(BUILD, BUILD_S);
-	return 100 * (daemon_s(mount->daemon) - before_s) / BUILD_S;
+	number_from(BUILD, BUILD_WARM_S);
+	const double warm_s = daemon_s(mount->daemon);
+	number_from(BUILD, PERIOD_S);
+	const double used_s = daemon_s(mount->daemon) - warm_s;
+	snprintf(work, sizeof(work), "a build, %s: meeting its programs", stack);
+	bench_figure(work, warm_s - start_s, "s");
+	/* The daemon reads its programs anew every hour. */
+	snprintf(work, sizeof(work), "a build, %s: share of a core", stack);
+	bench_at_most(work, 100 * (used_s / PERIOD_S + (warm_s - start_s) / 3600), "%", 1);
 }
 
 /* The bits of `path` choose the callers. The nops prevent merging and tail calls. */
@@ -214,9 +223,8 @@ int main(void)
 		err(1, "bank/b");
 	measure(mount, "stack");
 	measure(mount, "stack dwarf");
-	bench_at_most("a build, stack: share of a core", build_percent(mount, "stack"), "%", 1);
-	bench_at_most("a build, stack dwarf: share of a core", build_percent(mount, "stack dwarf"),
-		      "%", 1);
+	measure_build(mount, "stack");
+	measure_build(mount, "stack dwarf");
 	if (chdir("..") < 0 || rmdir("b") < 0)
 		err(1, "rmdir");
 	sleep(2);
