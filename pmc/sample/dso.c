@@ -2,7 +2,6 @@
 
 #include "pmc/base/array.h"
 #include "pmc/base/clock.h"
-#include "pmc/base/pairmap.h"
 #include "pmc/base/path.h"
 #include "pmc/base/procfs.h"
 #include "pmc/base/text.h"
@@ -27,6 +26,12 @@
 
 static const char deleted[] = " (deleted)";
 static atomic_uint all_handles;
+
+/* A file's stamp also serves mappings from before `wall_ns`, when it was last read. */
+struct recent_file {
+	const struct dso *dso;
+	uint64_t wall_ns;
+};
 
 static bool statx_cached(int directory, const char *path, struct statx *file)
 {
@@ -355,21 +360,30 @@ static bool stat_by_path(const struct dso *dso, struct statx *file)
 	return fd >= 0;
 }
 
-static struct recent_file *recent_file(struct dsos *dsos, const struct region *region)
+static uint64_t recent_key(dev_t device, const struct process_root *root)
 {
-	return &dsos->recent[hash_pair(region->inode, region->device) % RECENT_FILES];
+	return hash_pair(device, (uintptr_t)root);
+}
+
+static void note_recent(struct dsos *dsos, const struct dso *dso)
+{
+	dsos->recent.value_size = sizeof(struct recent_file);
+	struct recent_file *recent =
+		pairmap_add(&dsos->recent, dso->inode, recent_key(dso->device, dso->root));
+	if (recent)
+		*recent = (struct recent_file){ dso, 0 };
 }
 
 const struct dso *dsos_find_recent(struct dsos *dsos, const struct region *region,
 				   const struct process_root *root, uint64_t wall_ns)
 {
-	struct recent_file *recent = recent_file(dsos, region);
-	const struct dso *dso = recent->dso;
+	struct recent_file *recent =
+		pairmap_find(&dsos->recent, region->inode, recent_key(region->device, root));
+	const struct dso *dso = recent ? recent->dso : NULL;
 	struct statx file;
 
-	if (!dso || dso->inode != region->inode || dso->device != region->device ||
-	    dso->root != root || dso->stamp.changed_ns > wall_ns ||
-	    strcmp(dso->path, region->name) != 0)
+	if (!dso || dso->device != region->device || dso->root != root ||
+	    dso->stamp.changed_ns > wall_ns || strcmp(dso->path, region->name) != 0)
 		return NULL;
 	if (wall_ns < recent->wall_ns)
 		return dso;
@@ -402,8 +416,8 @@ static const struct dso *add_file(struct dsos *dsos, struct dso *key, const stru
 		key->stamp = file_stamp(&file);
 
 	struct dso *dso = intern(dsos, key);
-	if (key->stamp.changed_ns)
-		*recent_file(dsos, region) = (struct recent_file){ dso, 0 };
+	if (dso && key->stamp.changed_ns)
+		note_recent(dsos, dso);
 	if (fd < 0 || !dso)
 		close_if_open(fd);
 	else if (dso->pin < 0 && (needs_pin || task->always_pin))
@@ -589,6 +603,7 @@ void dsos_free(struct dsos *dsos)
 	quota_return(&dsos->charge);
 	tdestroy(dsos->tree, free_dso);
 	free(dsos->list);
+	pairmap_clear(&dsos->recent);
 	all_handles -= dsos->handles;
 	*dsos = (struct dsos){ 0 };
 }

@@ -7,6 +7,7 @@
  * mmap_lock.
  */
 
+#include "pmc/base/pairmap.h"
 #include "pmc/base/quota.h"
 #include "pmc/elf/binary.h"
 #include "pmc/sample/maps.h"
@@ -66,10 +67,6 @@ struct dso {
 	size_t number; /* its place in the set's list, from 1 */
 };
 
-enum {
-	RECENT_FILES = 512
-};
-
 /* A set of dsos, whose addresses are stable. All zeroes is an empty set. */
 struct dsos {
 	void *tree;
@@ -86,11 +83,7 @@ struct dsos {
 		uint64_t exit_ns; /* the process's, or NEVER */
 	} * interims;
 	size_t interim_count;
-	/* By a hash of the inode. A file's stamp also serves mappings from before it was read. */
-	struct recent_file {
-		struct dso *dso;
-		uint64_t wall_ns;
-	} recent[RECENT_FILES];
+	struct pairmap recent;	  /* each file's latest version, by recent_key */
 	struct binary **binaries; /* those that are kept, each once */
 	size_t binary_count;
 	struct charge charge; /* for them */
