@@ -196,10 +196,9 @@ Periods are compressed, and share up to 1 MiB of names. A minute of two CPUs at 
 a few KiB for a steady program, and about 40 for compilers. Past _SIZE_, which is 256M unless given, or past the
 writer's *quota_history_bytes*, the oldest go early and *ctl* warns of that.
 
-At 99 Hz the daemon takes under 1% of a core for programs that it knows. Each new one costs
-some milliseconds, and a compiler about a second in all, so a machine that keeps building
-and starting new programs needs about 1%, or 2% with *stack dwarf*. While processes start fast, it looks at them
-every 50 ms, so one that ends sooner has names only if its file is still at its path.
+At 99 Hz on two busy CPUs the daemon takes under 1% of a core, even during a build. Each new
+program costs some milliseconds more, and a compiler about half a second. While processes start fast,
+it looks at them up to 125 ms apart, so one that ends sooner has names only if its file is still at its path.
 
 A period keeps stacks of functions, and no single samples. So *trace* and *perf.data*
 fail with EOPNOTSUPP, and *profile.pb.gz* has build ids but no addresses.

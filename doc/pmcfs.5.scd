@@ -311,8 +311,8 @@ all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
 	short of descriptors, or a GPU did not answer. A cgroup that has not existed at
 	all has coverage 0.000. New levels, filter, sharing or sampling need a new
 	counter, which takes over between two events; if they keep coming, that may miss
-	a few microseconds of them, or count one twice. A hardware counter must stop first, so there it leaves
-	one unless the target is a sleeping process.
+	a few microseconds of them, or count one twice. A hardware counter must stop first, which leaves
+	a gap unless the target is a sleeping process.
 
 One error has no doubt, since nothing tells of it. If the kernel reorders the counters of a
 tracepoint or software event in the middle of a hit, any of them may miss that hit or count it

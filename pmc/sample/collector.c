@@ -18,11 +18,12 @@ enum {
 	BUSY_TIMEOUT_MS = 250,
 	/*
 	 * Waking for each sideband record is most of the cost of an exec. Under `history`, which
-	 * stays on, a burst of this many records is followed by one wake-up in each interval.
+	 * stays on, the collector rests after a burst, until a record's share of time is paid.
 	 */
 	SIDEBAND_BURST = 100,
-	SIDEBAND_INTERVAL_MS = 50,
-	MAX_RESTING_RECORDS = 500, /* in an interval; many more could fill a ring */
+	SIDEBAND_SHARE_MS = 50,
+	/* A CPU that does nothing but start programs takes about this long to fill its ring. */
+	MAX_REST_MS = 125,
 };
 
 struct collector {
@@ -33,23 +34,28 @@ struct collector {
 	atomic_bool quit;
 };
 
+/* Until the fullest ring will be a quarter full, if it goes on as in the last `elapsed_ns`. */
+static int rest_ms(uint64_t elapsed_ns, uint64_t fullest_bytes)
+{
+	return (int)MIN(MAX_REST_MS, elapsed_ns / NS_PER_US * (SIDEBAND_RING_BYTES / 4) /
+					     MAX(fullest_bytes, 1) / 1000);
+}
+
 static void *collect(void *argument)
 {
-	const uint64_t interval_ns = SIDEBAND_INTERVAL_MS * NS_PER_MS;
+	const uint64_t share_ns = SIDEBAND_SHARE_MS * NS_PER_MS;
 	struct collector *collector = argument;
 	struct recorder *recorder = collector->sampler->recorder;
 	struct pollfd rings[] = { { collector->samples, POLLIN, 0 },
 				  { collector->sidebands, POLLIN, 0 } };
-	uint64_t paid_until_ns = 0;
+	uint64_t paid_until_ns = 0, woken_ns = 0;
+	int rest = 0;
 	struct epoll_event ready[64];
 	eventfd_t alerts;
 
-	for (bool busy = false, rests = false; !collector->quit;) {
+	for (bool busy = false; !collector->quit;) {
 		rings[1].revents = 0;
-		poll(rings, rests ? 1 : 2,
-		     rests  ? SIDEBAND_INTERVAL_MS
-		     : busy ? BUSY_TIMEOUT_MS
-			    : -1);
+		poll(rings, rest ? 1 : 2, rest ?: busy ? BUSY_TIMEOUT_MS : -1);
 		for (size_t i = 0; i < ARRAY_LEN(rings); i++)
 			if (rings[i].revents)
 				epoll_wait(rings[i].fd, ready, ARRAY_LEN(ready), 0);
@@ -61,11 +67,14 @@ static void *collect(void *argument)
 			admission_run_checks(&collector->sampler->admission, &recorder->lock);
 
 		const uint64_t now_ns = clock_now_ns();
-		const uint64_t most_ns = now_ns + SIDEBAND_BURST * interval_ns;
+		const uint64_t most_ns = now_ns + SIDEBAND_BURST * share_ns;
 		const size_t taken = recorder->sidebands - sidebands;
-		paid_until_ns = MIN(MAX(paid_until_ns, now_ns) + taken * interval_ns, most_ns);
-		rests = recorder->consumer && paid_until_ns == most_ns &&
-			taken < MAX_RESTING_RECORDS;
+		paid_until_ns = MIN(MAX(paid_until_ns, now_ns) + taken * share_ns, most_ns);
+		rest = recorder->consumer && paid_until_ns == most_ns
+			       ? rest_ms(now_ns - woken_ns, recorder->fullest_sideband)
+			       : 0;
+		recorder->fullest_sideband = 0;
+		woken_ns = now_ns;
 	}
 	return NULL;
 }

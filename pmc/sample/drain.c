@@ -332,8 +332,13 @@ static bool drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 		if (sampler->admission.user.uid)
 			before_ns = clock_now_ns();
 	LIST_FOREACH(sampler, &recorder->samplers, link)
-		for (size_t i = 0; i < sampler->cpu_count; i++)
-			ring_begin(&sampler->cpus[i].sidebands);
+		for (size_t i = 0; i < sampler->cpu_count; i++) {
+			struct ring *ring = &sampler->cpus[i].sidebands;
+
+			ring_begin(ring);
+			recorder->fullest_sideband =
+				MAX(recorder->fullest_sideband, ring->head - ring->tail);
+		}
 	for (struct cpu_rings *rings; (rings = earliest_sideband(recorder, before_ns));) {
 		const uint64_t time_ns = ring_next_time(&rings->sidebands);
 

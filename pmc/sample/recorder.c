@@ -25,7 +25,7 @@ struct recorder *recorder_create(uint64_t bytes_per_cpu, struct error *err)
 		(struct recorder){ 1, PTHREAD_MUTEX_INITIALIZER, bytes_per_cpu, .cpu_count = 1 };
 	tracker_init(&recorder->tracker);
 	keeper_init(&recorder->keeper);
-	recorder->renewed_ns = clock_now_ns();
+	recorder->renewed_ns = recorder->programs_ns = clock_now_ns();
 	return recorder;
 }
 
@@ -40,8 +40,8 @@ void recorder_clear_history(struct recorder *recorder)
 {
 	if (recorder->tracker.history)
 		heap_trim_soon();
-	recorder->renewed_ns = clock_now_ns();
-	recorder->renewed_bytes = recorder->programs_ns = 0;
+	recorder->renewed_ns = recorder->programs_ns = clock_now_ns();
+	recorder->renewed_bytes = 0;
 	keeper_clear(&recorder->keeper);
 	tracker_clear(&recorder->tracker);
 }
@@ -238,7 +238,9 @@ int recorder_snapshot(struct recorder *recorder, struct recording *recording, st
 	if (!recorder)
 		return 0;
 	GUARD(&recorder->lock);
-	return snapshot(recorder, recording, err);
+	const int result = snapshot(recorder, recording, err);
+	recorder->programs_ns = 0;
+	return result;
 }
 
 /* Gives each slot and CPU an empty log. Samples that wait to be unwound will go there. */
@@ -273,7 +275,6 @@ void recorder_set_consumer(struct recorder *recorder, struct timer *timer, uint6
 		replace_logs(recorder);
 		memcpy(recorder->saved, recorder->taken, sizeof(recorder->saved));
 		recorder_changed(recorder);
-		recorder->programs_ns = 0;
 	}
 	recorder->consumer = timer;
 	recorder->tracker.is_always_on = timer;
@@ -329,7 +330,6 @@ static bool renew_history(struct recorder *recorder)
 		recorder->renewed_ns = clock_now_ns();
 	} else {
 		recorder_clear_history(recorder);
-		recorder->programs_ns = target ? recorder->renewed_ns : 0;
 	}
 	if (!target)
 		return true;

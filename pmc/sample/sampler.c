@@ -16,7 +16,6 @@
 #include <unistd.h>
 
 enum {
-	SIDEBAND_RING_BYTES = 128 << 10,
 	SMALL_RING_BYTES = 256 << 10,
 	LARGE_RINGS_BYTES = 16 << 20, /* over all CPUs */
 	STACK_RING_BYTES = 8 << 20,

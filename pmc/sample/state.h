@@ -82,8 +82,9 @@ struct recorder {
 	uint64_t limit; /* bytes for each CPU */
 	size_t cpu_count;
 	uint64_t version;
-	uint64_t drained_ns; /* the samples up to then have left the rings */
-	size_t sidebands;    /* how many records have been drained */
+	uint64_t drained_ns;	   /* the samples up to then have left the rings */
+	size_t sidebands;	   /* how many records have been drained */
+	uint64_t fullest_sideband; /* the most bytes in one ring, since the collector last looked */
 	bool held, restarting;
 	enum {
 		PAUSE_NONE,
@@ -104,8 +105,7 @@ struct recorder {
 	struct sample_totals taken[MAX_SLOTS]; /* the part of `totals` that is in no log any more */
 	struct sample_totals saved[MAX_SLOTS]; /* the part of that which outlives a crash */
 	bool was_reset[MAX_SLOTS];
-	/* When its programs were last forgotten; 0 if others than the consumer may hold the
-	 * history. */
+	/* When its programs were last forgotten; 0 if a snapshot may hold them. */
 	uint64_t programs_ns;
 	uint64_t renewed_ns,
 		renewed_bytes; /* when the history was started anew, and its size then */

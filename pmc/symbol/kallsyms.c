@@ -101,7 +101,8 @@ static void compact(struct kallsyms *kallsyms)
 
 		if (strcmp(name, "_stext") == 0)
 			kallsyms->text_start = symbol->start;
-		if (strcmp(name, "_etext") == 0)
+		/* The first CPU's idle task has frames in the init text, which comes later. */
+		if (strcmp(name, "_etext") == 0 || strcmp(name, "_einittext") == 0)
 			kallsyms->text_end = symbol->start;
 		symbol->name = (uint32_t)names.length;
 		text_append(&names, name, strlen(name) + 1);

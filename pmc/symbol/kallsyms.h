@@ -11,7 +11,7 @@
 struct kallsyms {
 	atomic_uint references;
 	struct binary binary; /* only its table is filled */
-	/* _stext and _etext, or 0. Only symbols outside these can come and go. */
+	/* Of the kernel's image, or 0. Only symbols outside these can come and go. */
 	uint64_t text_start, text_end;
 	uint64_t loaded_code; /* a hash of the modules and BPF objects at that time */
 	uint64_t read_ns;

@@ -123,7 +123,10 @@ has_periods() {
 
 @test "names last when the record of processes is started anew" {
 	enter_bank
-	sample_cgroup 'history 1h 24h'
+	sample_cgroup
+	# After this reader the first new record reads its programs again. The next inherits them.
+	cat profile
+	echo 'history 1h 24h' >ctl
 	in_cgroup "$CGROUP" python3 -c 'import os, time
 comm = os.open("/proc/self/comm", os.O_WRONLY)
 for batch in range(300):
