@@ -18,11 +18,11 @@ enum {
 	BUSY_TIMEOUT_MS = 250,
 	/*
 	 * Waking for each sideband record is most of the cost of an exec. Under `history`, which
-	 * stays on, the collector rests after a burst, until a record's share of time is paid.
+	 * stays on, a token bucket limits those wake-ups. While it is empty the collector rests.
 	 */
 	SIDEBAND_BURST = 100,
-	SIDEBAND_SHARE_MS = 50,
-	/* A CPU that does nothing but start programs takes about this long to fill its ring. */
+	SIDEBAND_REFILL_MS = 50,
+	/* A CPU that does nothing but start programs fills about half of its ring in this time. */
 	MAX_REST_MS = 125,
 };
 
@@ -34,21 +34,20 @@ struct collector {
 	atomic_bool quit;
 };
 
-/* Until the fullest ring will be a quarter full, if it goes on as in the last `elapsed_ns`. */
-static int rest_ms(uint64_t elapsed_ns, uint64_t fullest_bytes)
+/* Until the busiest ring will be a quarter full. */
+static int rest_ms(const struct recorder *recorder)
 {
-	return (int)MIN(MAX_REST_MS, elapsed_ns / NS_PER_US * (SIDEBAND_RING_BYTES / 4) /
-					     MAX(fullest_bytes, 1) / 1000);
+	return (int)MIN(MAX_REST_MS, SIDEBAND_RING_BYTES / 4 / MAX(recorder->sideband_rate, 1));
 }
 
 static void *collect(void *argument)
 {
-	const uint64_t share_ns = SIDEBAND_SHARE_MS * NS_PER_MS;
+	const uint64_t refill_ns = SIDEBAND_REFILL_MS * NS_PER_MS;
 	struct collector *collector = argument;
 	struct recorder *recorder = collector->sampler->recorder;
 	struct pollfd rings[] = { { collector->samples, POLLIN, 0 },
 				  { collector->sidebands, POLLIN, 0 } };
-	uint64_t paid_until_ns = 0, woken_ns = 0;
+	uint64_t refilled_ns = 0;
 	int rest = 0;
 	struct epoll_event ready[64];
 	eventfd_t alerts;
@@ -62,19 +61,15 @@ static void *collect(void *argument)
 		busy = rings[0].revents && eventfd_read(collector->alert, &alerts) == 0;
 		GUARD(&recorder->lock);
 		const size_t sidebands = recorder->sidebands;
-		busy |= recorder_drain(recorder);
+		busy |= recorder_collect(recorder);
 		if (!collector->sampler->is_starting)
 			admission_run_checks(&collector->sampler->admission, &recorder->lock);
 
 		const uint64_t now_ns = clock_now_ns();
-		const uint64_t most_ns = now_ns + SIDEBAND_BURST * share_ns;
+		const uint64_t most_ns = now_ns + SIDEBAND_BURST * refill_ns;
 		const size_t taken = recorder->sidebands - sidebands;
-		paid_until_ns = MIN(MAX(paid_until_ns, now_ns) + taken * share_ns, most_ns);
-		rest = recorder->consumer && paid_until_ns == most_ns
-			       ? rest_ms(now_ns - woken_ns, recorder->fullest_sideband)
-			       : 0;
-		recorder->fullest_sideband = 0;
-		woken_ns = now_ns;
+		refilled_ns = MIN(MAX(refilled_ns, now_ns) + taken * refill_ns, most_ns);
+		rest = recorder->consumer && refilled_ns == most_ns ? rest_ms(recorder) : 0;
 	}
 	return NULL;
 }

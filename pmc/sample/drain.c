@@ -321,7 +321,7 @@ static void track(struct sampler *sampler, const struct perf_event_header *recor
  */
 static bool drain_sidebands(struct recorder *recorder, struct ring_scratch *scratch)
 {
-	uint64_t before_ns = NEVER;
+	uint64_t before_ns = NEVER, most_bytes = 0;
 	const struct target *target = recorder_target(recorder);
 	struct sampler *sampler;
 
@@ -336,9 +336,10 @@ static bool drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 			struct ring *ring = &sampler->cpus[i].sidebands;
 
 			ring_begin(ring);
-			recorder->fullest_sideband =
-				MAX(recorder->fullest_sideband, ring->head - ring->tail);
+			most_bytes = MAX(most_bytes, ring->head - ring->tail);
 		}
+	recorder->sideband_rate =
+		most_bytes * NS_PER_MS / MAX(clock_now_ns() - recorder->drained_ns, NS_PER_MS);
 	for (struct cpu_rings *rings; (rings = earliest_sideband(recorder, before_ns));) {
 		const uint64_t time_ns = ring_next_time(&rings->sidebands);
 
@@ -380,7 +381,7 @@ static bool drain_sampler(struct sampler *sampler, uint64_t began_ns, struct rin
 }
 
 /* The sample rings' heads are read first, so the sideband records that they need are drained. */
-bool recorder_drain(struct recorder *recorder)
+bool recorder_collect(struct recorder *recorder)
 {
 	struct ring_scratch scratch;
 	struct sampler *sampler;
@@ -406,4 +407,10 @@ bool recorder_drain(struct recorder *recorder)
 		timer_arm(recorder->consumer, clock_now_ns() + WAKE_NS);
 	any |= keeper_start_when_due(recorder);
 	return keeper_release_interims(recorder) || any;
+}
+
+void recorder_drain(struct recorder *recorder)
+{
+	if (recorder_collect(recorder))
+		keeper_start(recorder);
 }

@@ -4,7 +4,7 @@
 
 enum {
 	MAX_DEPTH = 1023,
-	SIDEBAND_RING_BYTES = 128 << 10, /* for each CPU */
+	SIDEBAND_RING_BYTES = 256 << 10, /* for each CPU */
 	FREE_HISTORY_BYTES = 16 << 20,	 /* any excess is charged to the sample buffers */
 	MAX_MAPPINGS = 16384,		 /* that the search for an address looks at one by one */
 

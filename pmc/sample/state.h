@@ -82,9 +82,9 @@ struct recorder {
 	uint64_t limit; /* bytes for each CPU */
 	size_t cpu_count;
 	uint64_t version;
-	uint64_t drained_ns;	   /* the samples up to then have left the rings */
-	size_t sidebands;	   /* how many records have been drained */
-	uint64_t fullest_sideband; /* the most bytes in one ring, since the collector last looked */
+	uint64_t drained_ns;	/* the samples up to then have left the rings */
+	size_t sidebands;	/* how many records have been drained */
+	uint64_t sideband_rate; /* bytes a millisecond in the busiest ring, at the last drain */
 	bool held, restarting;
 	enum {
 		PAUSE_NONE,
@@ -118,8 +118,10 @@ static inline uint64_t recorder_limit(const struct recorder *recorder)
 
 /* Whether its history has grown enough to be started anew. */
 bool recorder_history_is_large(const struct recorder *recorder);
-/* Moves the rings' records to the logs and the history. Returns whether to look again soon. */
-bool recorder_drain(struct recorder *recorder);
+/* Moves the rings' records to the logs and the history. */
+void recorder_drain(struct recorder *recorder);
+/* The same for a collector, which may put work off. Returns whether to look again soon. */
+bool recorder_collect(struct recorder *recorder);
 struct destination sampler_destination(const struct sampler *sampler, int cpu);
 /* Reads a descriptor's count and PERF_FORMAT_LOST, and records any new losses. */
 void sampler_read_sample_fd(struct sampler *sampler, struct sample_fd *sample_fd);
