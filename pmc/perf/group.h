@@ -71,8 +71,8 @@ static inline int open_args_key(const struct open_args *args)
  *
  * - A group's leader is on the PMU of such members. From Linux 6.12, ctx_resched() moves only the
  *   groups of one PMU.
- * - Such an event is pinned only for a task. Flexible events of CPUs and cgroups are always ahead
- * of those, whereas perf_cgroup_switch() would move pinned ones from behind them.
+ * - Such an event is pinned only for a task. Flexible events of CPUs and cgroups are scheduled
+ *   after those, and so are first in the list, where perf_cgroup_switch() puts them back.
  */
 static inline bool is_on_hit_list(const struct perf_event_attr *attr)
 {

@@ -163,7 +163,8 @@ int perf_fd_open(struct perf_fd *perf_fd, const struct fd_config *fd_config,
 
 /*
  * Before Linux 6.2 a task has a context for hardware events and one for software events, and each
- * takes its own timestamps. A sibling joins its leader's context, and stays there when that closes.
+ * takes its own timestamps. So the clock is opened as the sibling of a temporary copy of the event:
+ * it joins that leader's context, and stays there when the leader closes.
  */
 static int open_in_context(const struct perf_event_attr *attr, const struct fd_config *fd_config,
 			   const struct event_part *part, const struct open_args *args)

@@ -36,7 +36,7 @@ random_lines() {
 # counts_whole_beside SCRIPT: banks of each kind count a busy workload on CPU 0, while the daemon and
 # a shell that repeats SCRIPT interrupt it from CPU 1. Their ctr01 is another tracepoint.
 counts_whole_beside() {
-	local bank hits=500000
+	local bank rounds hits=500000
 	need_cpus 2
 	make_cgroup
 	mkdir "$CGROUP"/{a,b}
@@ -53,10 +53,12 @@ counts_whole_beside() {
 	done
 	echo 'period 10000' >bank/samples/ctr00ctl
 	export CGROUP WORKLOAD
-	taskset -c 1 sh -ec 'kill -USR1 $WORKLOAD; while [ -e "$0" ]; do eval "$1"; done' "$READY" "$1"
+	rounds=$(taskset -c 1 sh -ec 'kill -USR1 $WORKLOAD; n=0
+		while [ -e "$0" ]; do eval "$1"; n=$((n + 1)); done; echo $n' "$READY" "$1")
 	for bank in cpu task cgroup samples; do
 		cell_is $hits "bank/$bank/stat" count slot=ctr00 doubt=-
 	done
+	[ "$rounds" -ge 10 ] || skip "the machine is so busy that only $rounds rounds ran beside the workload"
 }
 
 @test "a sampling attach to the daemon's own tree misses nothing" {
@@ -89,7 +91,7 @@ counts_whole_beside() {
 @test "a hit is counted once, though its task moves to another cgroup in the middle of it" {
 	counts_whole_beside 'for to in b a; do
 		echo $WORKLOAD >$CGROUP/$to/cgroup.procs
-		echo "ctr01 disable\nctr01 enable" >bank/task/ctl
+		printf "ctr01 disable\nctr01 enable\n" >bank/task/ctl
 	done'
 }
 
