@@ -128,7 +128,8 @@ bytes_read() {
 	wait_for grep -q 'sys_getsid' hot
 	between $(($(bytes_read) - before)) 0 $(($(wc -c </proc/kallsyms) / 2))
 	mkdir ../keyed
-	echo "pid $PID; set syscalls:sys_enter_getsid; by pid; enable" >../keyed/ctl || skip 'needs BPF'
-	grep -q bpf_prog_ /proc/kallsyms || skip 'needs net.core.bpf_jit_kallsyms'
+	# This event's programs run at every system call, with interrupts on.
+	echo "pid $PID; set syscall-time; by pid; enable" >../keyed/ctl || skip 'needs BPF'
+	grep -qF '[bpf]' /proc/kallsyms || skip 'needs net.core.bpf_jit_kallsyms'
 	wait_for grep -q 'bpf_prog_[0-9a-f]\{16\}_' hot
 }
