@@ -56,7 +56,7 @@ removes nothing.
 
 *baseline* _ADDRESS_, *nobaseline*
 	For a bank: copy the profile of the bank at _ADDRESS_ for *diff.svg*, or drop the
-	copy. _ADDRESS_ is a path from the root, such as *bank/old* or *all*, or *.* for this
+	copy. _ADDRESS_ is a path from the mount point, such as *bank/old* or *all*, or *.* for this
 	bank. It may go on to a period, and for this bank *history/*_TIME_ is enough.
 	The writer must be able to read the *profile* there. The copy is taken before the
 	rest of its line applies, so *baseline .; reset* starts a comparison. It keeps its
@@ -179,9 +179,12 @@ it is named by the next.
 To compare two periods, make one the baseline and open the other's *diff.svg*.
 
 The bank's own profiles cover the periods that are kept and the open one. *stat* goes
-on counting the samples of periods that have gone, and *report* says how many. *reset*, and all else that discards
-a slot's samples, takes them out of the periods too. A saved configuration keeps
-the command, but no periods.
+on counting the samples of periods that have gone, and *report* says how many.
+A saved configuration keeps the command, but no periods.
+
+Whatever zeroes a slot's count takes its samples out of the periods too: *reset*, *clear*, a *set* of other
+events, and any *cpus*, *pid* or *cgroup*, even of the same target. So a script that may run twice should
+test whether its bank exists; *reload* leaves an unchanged bank alone. To try something else, use another bank.
 
 All periods and the baseline carry over a *restart*. After a crash under *-o keep*, the closed
 periods and the baseline are still there, and a new period opens; see *pmcfs*(8).

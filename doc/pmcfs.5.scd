@@ -132,7 +132,7 @@ is. It also takes:
 
 *clear*
 	Clear every slot, with its samples, and drop the metrics, *by* and *linger*. The target,
-	*interval*, *buffer*, *metricset*, the labels, *history* and the baseline stay.
+	*interval*, *buffer*, *metricset*, the labels and the baseline stay. So does *history*, without its periods.
 
 *cpus* _list_, *cpus all*
 	Target CPUs, as in *cpus 0-3,8*.
@@ -173,8 +173,8 @@ is. It also takes:
 *metricset* [_name_]
 	Choose an Intel GPU's set of OA metrics; see *pmcfs-oa*(7).
 
-A new bank has no target, and refuses *enable* until it gets one. A new target
-zeroes the counts. *coreNNNN*, *all* and *gpuNNNN* refuse one.
+A new bank has no target, and refuses *enable* until it gets one. Each target command
+zeroes the counts, even if it names the same one. *coreNNNN*, *all* and *gpuNNNN* refuse one.
 
 One line starts or stops its slots together, CPU by CPU or thread by thread.
 

@@ -280,7 +280,7 @@ static void print_baseline(struct text *out, struct dir *dir, const char *addres
 	text_add(out, "\n");
 	if (!*address && !baseline->tree.totals.samples)
 		text_printf(out, "# the baseline has no samples; %s\n",
-			    baseline->is_of_period ? "choose a period that is in history/"
+			    baseline->is_of_period ? "choose a period in history/ that has some"
 						   : "take it again once its bank has some");
 	baseline_unref(baseline);
 }
@@ -383,6 +383,16 @@ static int print_tree(struct text *out, struct error *err)
 	return 0;
 }
 
+static void print_history_warning(struct text *out, const struct draft *draft)
+{
+	bool samples = false;
+
+	for (unsigned i = 0; i < draft->slot_count; i++)
+		samples |= draft->slots[i].config.event && slot_samples(&draft->slots[i].config);
+	if (draft->options.history.period_ns && !samples)
+		text_add(out, "# history takes no samples until a slot has period or freq\n");
+}
+
 int ctl_show(const struct view *view, struct text *out, struct error *err)
 {
 	if (!view->bank)
@@ -395,6 +405,7 @@ int ctl_show(const struct view *view, struct text *out, struct error *err)
 	print_slots(out, draft, "");
 	print_metrics(out, draft, "");
 	print_baseline(out, view->dir, "");
+	print_history_warning(out, draft);
 	archive_print_warnings(out, view->dir);
 	print_attach_warning(out, draft);
 	draft_free(draft);

@@ -115,7 +115,7 @@ static void print_row(struct text *out, const struct tally *row, size_t name_wid
 static const char *sampling_remedy(const struct tally *row, const struct target *target)
 {
 	if (row->partly_sampled)
-		return "it also counted without sampling, so reset it";
+		return "it also counted without sampling, which takes period or freq";
 	if (row->samples.lost && row->samples_cpus)
 		return row->lost_to_pause ? "it was paused"
 					  : "other tasks' samples share its rings";
@@ -185,8 +185,7 @@ static void print_expired(struct text *out, struct dir *dir, const struct tally 
 	char slot[SLOT_NAME_SIZE];
 
 	if (expired)
-		text_printf(out,
-			    "The profiles lack %ju samples of %s, whose periods have expired.\n",
+		text_printf(out, "The profiles lack %ju samples of %s, whose periods have gone.\n",
 			    (uintmax_t)expired, slot_name(row->slot, slot));
 }
 

@@ -141,7 +141,8 @@ void directory_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 	if (dir)
 		inodes_forget_attributes(node_inode((struct node){ dir, 0 }));
 	if (node.dir->kind != DIR_BANKS) {
-		error_set(&err, EPERM, "only banks in " BANKS_PATH "/ can be removed; use clear");
+		error_set(&err, EPERM, "only banks in " BANKS_PATH "/ can be removed; %s",
+			  node_is_history(node) ? "periods expire by themselves" : "use clear");
 		refuse_name(request, node, "rmdir", name, &err);
 	} else if (dir && tree_unlink(dir)) {
 		/* bank/'s i_rwsem is held until the reply, and closing counters is slow. */

@@ -187,27 +187,27 @@ static bool advance(struct archive *archive, uint64_t time_ns)
 	       open_period(archive, end_ns + (time_ns - end_ns) / length_ns * length_ns);
 }
 
-/* A period goes once no slot of it is left. */
+/* The periods from before a reset go once no slot is left in any of them. */
 void archive_apply_resets(struct archive *archive)
 {
 	const struct dir *dir = archive->dir;
 	uint64_t last_serial = 0;
+	size_t count = 0;
+	bool any = false;
 
 	for (unsigned i = 0; i < MAX_SLOTS; i++)
 		last_serial = MAX(last_serial, archive->reset_serials[i]);
-	for (size_t i = dir->period_count; i-- > 0;) {
-		struct packed_tree *tree = dir->periods[i]->tree;
-		bool any = false;
+	for (; count < dir->period_count && dir->periods[count]->serial <= last_serial; count++) {
+		const struct period *period = dir->periods[count];
+		struct packed_tree *tree = period->tree;
 
 		for (struct packed_slot *at = tree->slots; at < tree->slots + tree->slot_count;
 		     at++) {
-			at->is_dropped =
-				dir->periods[i]->serial <= archive->reset_serials[at->slot.number];
+			at->is_dropped = period->serial <= archive->reset_serials[at->slot.number];
 			any |= !at->is_dropped;
 		}
-		if (!any && dir->periods[i]->serial <= last_serial)
-			remove_periods(archive, i, 1);
 	}
+	remove_periods(archive, 0, any ? 0 : count);
 }
 
 static void drop_slots(struct archive *archive, const bool was_reset[MAX_SLOTS])
@@ -538,7 +538,12 @@ uint64_t archive_expired_samples(struct dir *dir, unsigned slot)
 {
 	const struct archive *archive = dir->archive;
 
-	return archive ? archive->expired[slot] : 0;
+	if (archive && archive->is_on)
+		return archive->expired[slot];
+	struct recorder *recorder = bank_recorder(dir->bank);
+	const uint64_t taken = recorder ? recorder_taken_samples(recorder, slot) : 0;
+	recorder_unref(recorder);
+	return taken;
 }
 
 void archive_print_warnings(struct text *out, struct dir *dir)

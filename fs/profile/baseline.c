@@ -109,7 +109,7 @@ static int check_source(struct dir *source, const char *address, unsigned *perio
 	if (allowed && (!source || !source->bank))
 		return fail(
 			err, ENOENT,
-			"there is no bank %.100s; give its path from the root, such as " BANKS_PATH
+			"there is no bank %.100s; give its path in the mount, such as " BANKS_PATH
 			"/NAME or all, . for this one, or " HISTORY_NAME "/TIME",
 			address);
 	struct node node = { source, 0 };

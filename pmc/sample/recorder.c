@@ -129,6 +129,12 @@ struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot)
 	return totals;
 }
 
+uint64_t recorder_taken_samples(struct recorder *recorder, unsigned slot)
+{
+	GUARD(&recorder->lock);
+	return recorder->taken[slot].samples;
+}
+
 bool recorder_has_slot(struct recorder *recorder, unsigned slot)
 {
 	GUARD(&recorder->lock);

@@ -31,6 +31,8 @@ void recorder_hold_samples(struct recorder *recorder, bool held);
 void recorder_expect_restart(struct recorder *recorder, bool expected);
 
 struct sample_totals recorder_totals(struct recorder *recorder, unsigned slot);
+/* How many of those samples have gone to a consumer. */
+uint64_t recorder_taken_samples(struct recorder *recorder, unsigned slot);
 /* Whether the slot has samples, or has lost any. */
 bool recorder_has_slot(struct recorder *recorder, unsigned slot);
 /* Whether a snapshot would have samples or losses. It accepts NULL, and waits for no parser. */

@@ -61,7 +61,7 @@ has_periods() {
 	grep -q '^# history has reached its memory limit' ctl
 	between "$(periods)" 2 13
 	weighs . $(($(periods) * 8))
-	grep -q "lack $((116 - $(periods) * 8)) samples of ctr00, whose periods have expired" report
+	grep -q "lack $((116 - $(periods) * 8)) samples of ctr00, whose periods have gone" report
 	not test -e "$1"
 	not test -e "/dev/fd/$directory/profile"
 	equal "$(weight . - <&"$kept")" 4
@@ -107,6 +107,25 @@ has_periods() {
 	on_cpu 0 split 1
 	stop
 	equal "$(traced trace)" '8 0'
+	grep -q 'lack 80 samples of ctr01, whose periods have gone' report
+	echo reset >ctl
+	not grep lack report
+}
+
+@test "a reset of one slot leaves the periods in which another was quiet" {
+	enter_bank
+	sample_cgroup "set $CALL,syscalls:sys_enter_getsid; period 1; history 1h 24h"
+	one_period split 10
+	echo enable >ctl
+	in_cgroup "$CGROUP" workload getsid 3
+	echo disable >ctl
+	echo enable >ctl
+	echo disable >ctl
+	equal "$(periods) $(weight .)" '3 43'
+	echo clear >ctr01ctl
+	equal "$(periods) $(weight .)" '3 40'
+	not rmdir history/*
+	grep -q 'periods expire by themselves' ../../errors
 }
 
 @test "the exit of the target closes the last period" {
@@ -203,8 +222,11 @@ for batch in range(300):
 	enter_bank
 	echo 'history 60s 1d' >ctl
 	grep -qx 'history 1m 24h' ctl
+	echo "set $CALL; period 1" >ctl
+	not grep '^# history' ctl
 	echo clear >ctl
 	grep -qx 'history 1m 24h' ctl
+	grep -q '^# history takes no samples until' ctl
 	not cat perf.data
 	grep -q 'perf.data.*nohistory' ../../errors
 	echo 'bank/b as 54321:54321; history 90s 1h 1M' >../../ctl
