@@ -37,7 +37,7 @@ struct collector {
 /* Until the busiest ring will be a quarter full. */
 static int rest_ms(const struct recorder *recorder)
 {
-	return (int)MIN(MAX_REST_MS, SIDEBAND_RING_BYTES / 4 / MAX(recorder->sideband_rate, 1));
+	return (int)MIN(MAX_REST_MS, recorder->sideband_fill_ns / 4 / NS_PER_MS);
 }
 
 static void *collect(void *argument)

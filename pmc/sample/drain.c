@@ -321,7 +321,8 @@ static void track(struct sampler *sampler, const struct perf_event_header *recor
  */
 static bool drain_sidebands(struct recorder *recorder, struct ring_scratch *scratch)
 {
-	uint64_t before_ns = NEVER, most_bytes = 0;
+	uint64_t before_ns = NEVER, fill_ns = NEVER;
+	const uint64_t elapsed_ns = MAX(clock_now_ns() - recorder->drained_ns, NS_PER_MS);
 	const struct target *target = recorder_target(recorder);
 	struct sampler *sampler;
 
@@ -336,10 +337,11 @@ static bool drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 			struct ring *ring = &sampler->cpus[i].sidebands;
 
 			ring_begin(ring);
-			most_bytes = MAX(most_bytes, ring->head - ring->tail);
+			if (ring->head != ring->tail)
+				fill_ns = MIN(fill_ns, MIN(elapsed_ns, NS_PER_S) * ring->size /
+							       (ring->head - ring->tail));
 		}
-	recorder->sideband_rate =
-		most_bytes * NS_PER_MS / MAX(clock_now_ns() - recorder->drained_ns, NS_PER_MS);
+	recorder->sideband_fill_ns = fill_ns;
 	for (struct cpu_rings *rings; (rings = earliest_sideband(recorder, before_ns));) {
 		const uint64_t time_ns = ring_next_time(&rings->sidebands);
 

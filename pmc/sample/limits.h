@@ -4,9 +4,8 @@
 
 enum {
 	MAX_DEPTH = 1023,
-	SIDEBAND_RING_BYTES = 256 << 10, /* for each CPU */
-	FREE_HISTORY_BYTES = 16 << 20,	 /* any excess is charged to the sample buffers */
-	MAX_MAPPINGS = 16384,		 /* that the search for an address looks at one by one */
+	FREE_HISTORY_BYTES = 16 << 20, /* any excess is charged to the sample buffers */
+	MAX_MAPPINGS = 16384,	       /* that the search for an address looks at one by one */
 
 	/*
 	 * Limits on O_PATH descriptors, past which files are found by path. A root directory serves

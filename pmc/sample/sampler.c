@@ -16,7 +16,8 @@
 #include <unistd.h>
 
 enum {
-	SMALL_RING_BYTES = 256 << 10,
+	SMALL_RING_BYTES = 256 << 10, /* with half as much sideband, fits perf_event_mlock_kb */
+	MAX_SIDEBAND_RING_BYTES = 256 << 10,
 	LARGE_RINGS_BYTES = 16 << 20, /* over all CPUs */
 	STACK_RING_BYTES = 8 << 20,
 	USER_STACK_RING_BYTES = 1 << 20,
@@ -92,7 +93,8 @@ static int connect_ring(struct sampler *sampler, struct cpu_rings *rings, struct
 {
 	/* Sideband records wake the collector at once, while /proc still has their process. */
 	const bool sidebands = ring == &rings->sidebands;
-	const uint64_t size = sidebands ? SIDEBAND_RING_BYTES : sampler->ring_bytes;
+	const uint64_t size = sidebands ? MIN(sampler->ring_bytes / 2, MAX_SIDEBAND_RING_BYTES)
+					: sampler->ring_bytes;
 	const uint32_t wake_bytes =
 		sidebands ? 1
 			  : (uint32_t)(size /

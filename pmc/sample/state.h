@@ -82,9 +82,9 @@ struct recorder {
 	uint64_t limit; /* bytes for each CPU */
 	size_t cpu_count;
 	uint64_t version;
-	uint64_t drained_ns;	/* the samples up to then have left the rings */
-	size_t sidebands;	/* how many records have been drained */
-	uint64_t sideband_rate; /* bytes a millisecond in the busiest ring, at the last drain */
+	uint64_t drained_ns;	   /* the samples up to then have left the rings */
+	size_t sidebands;	   /* how many records have been drained */
+	uint64_t sideband_fill_ns; /* how soon the busiest ring fills, at the last drain's rate */
 	bool held, restarting;
 	enum {
 		PAUSE_NONE,

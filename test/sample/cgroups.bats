@@ -103,4 +103,7 @@ for _ in range(1100): threading.Thread(target=call).start()'"
 	enter_bank
 	record '' "$SUBJECT" split 10
 	accounts_for 40
+	# Other processes of root's may have used up kernel.perf_event_mlock_kb, or not.
+	between "$(awk '/perf_event/ { getline; kb += $2 } END { print kb }' "/proc/$DAEMON/smaps")" \
+		1 $(($(nproc --all) * (512 + 256 + 128 + 3 * $(getconf PAGESIZE) / 1024)))
 }
