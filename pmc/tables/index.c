@@ -1,12 +1,14 @@
 #include "pmc/tables/index.h"
 
 #include "pmc/base/array.h"
+#include "pmc/base/pairmap.h"
 #include "pmc/tables/scan.h"
 
 #include <ctype.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -27,12 +29,19 @@ struct model_choice {
 	uint64_t cores;
 };
 
+/* The same for both cases. It takes a word at a time, since the first `set` hashes every name. */
 static size_t bucket_of(const char *name)
 {
-	size_t hash = 0;
+	const size_t length = strlen(name);
+	uint64_t hash = 0, word = 0;
 
-	for (; *name; name++)
-		hash = hash * 31 + ((unsigned char)*name | 0x20U); /* the same for both cases */
+	for (size_t at = 0; at < length; at += sizeof(word)) {
+		if (length >= sizeof(word))
+			memcpy(&word, name + MIN(at, length - sizeof(word)), sizeof(word));
+		else
+			memcpy(&word, name, length);
+		hash = hash_pair(hash, word | UINT64_C(0x2020202020202020));
+	}
 	return hash % INDEX_BUCKETS;
 }
 
