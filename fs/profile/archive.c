@@ -424,8 +424,12 @@ void archive_sync(struct archive *archive)
 		archive->has_changed |= archive->dir->gone;
 		switch_off(archive);
 	} else {
+		const bool was_on = archive->is_on;
+
 		set_options(archive, &options);
 		consume(archive);
+		for (unsigned i = 0; !was_on && archive->recorder && i < MAX_SLOTS; i++)
+			archive->expired[i] = recorder_taken_samples(archive->recorder, i);
 		catch_up(archive, &(struct error){ 0 });
 	}
 	save_changes(archive);

@@ -6,6 +6,8 @@
  */
 #include "fs/profile/packed_tree.h"
 
+#include "pmc/event/event.h"
+
 #include <limits.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -436,6 +438,7 @@ static void add_totals(struct merging *merging)
 	struct calltree *tree = merging->builder->tree;
 	const uint64_t end_ns =
 		MAX(tree->start_ns + tree->duration_ns, packed->start_ns + packed->duration_ns);
+	bool is_live = false;
 
 	for (uint32_t i = 0; i < packed->slot_count; i++) {
 		const struct call_slot *from = &packed->slots[i].slot;
@@ -443,6 +446,8 @@ static void add_totals(struct merging *merging)
 		merging->slots[i] = -1;
 		if (packed->slots[i].is_dropped)
 			continue;
+		is_live = true;
+		tree->has_waits |= packed->has_waits && event_name_is_wait(packed->slots[i].event);
 		merging->slots[i] = (int)find_slot(merging->builder, &packed->slots[i]);
 		struct call_slot *to = &tree->slots[merging->slots[i]];
 		tree->periods_vary |=
@@ -453,14 +458,15 @@ static void add_totals(struct merging *merging)
 		tree->totals.samples += from->samples;
 		tree->totals.lost += from->lost;
 	}
+	tree->start_ns = tree->start_ns ? MIN(tree->start_ns, packed->start_ns) : packed->start_ns;
+	tree->duration_ns = end_ns - tree->start_ns;
+	if (!is_live && packed->slot_count)
+		return;
 	tree->totals.throttled += packed->totals.throttled;
 	tree->totals.unwound += packed->totals.unwound;
 	tree->totals.truncated += packed->totals.truncated;
 	tree->doubts |= packed->doubts;
 	tree->periods_vary |= packed->periods_vary;
-	tree->has_waits |= packed->has_waits;
-	tree->start_ns = tree->start_ns ? MIN(tree->start_ns, packed->start_ns) : packed->start_ns;
-	tree->duration_ns = end_ns - tree->start_ns;
 }
 
 static bool inflate_tree(const struct packed_tree *packed, uint8_t *plain)

@@ -78,6 +78,9 @@ static inline enum wait_kind event_wait(const struct event *event)
 	return event->flags & EVENT_WAIT ? (enum wait_kind)event->parts[0].attr.config1 : WAIT_NONE;
 }
 
+/* For the name of an event that is gone. */
+bool event_name_is_wait(const char *name);
+
 /* A row of the `events` file. */
 struct event_listing {
 	const char *name, *source, *unit, *description;

@@ -38,6 +38,14 @@ int wait_encode(struct parse_state *parse, struct error *err)
 	return NO_MATCH;
 }
 
+bool event_name_is_wait(const char *name)
+{
+	for (size_t kind = WAIT_OFF_CPU; kind < ARRAY_LEN(waits); kind++)
+		if (skip_prefix(name, waits[kind].name))
+			return true;
+	return false;
+}
+
 int wait_list(event_visitor *visit, void *context, struct error *err)
 {
 	(void)err;

@@ -22,8 +22,6 @@ enum {
 	 */
 	SIDEBAND_BURST = 100,
 	SIDEBAND_REFILL_MS = 50,
-	/* A CPU that does nothing but start programs fills about half of its ring in this time. */
-	MAX_REST_MS = 125,
 };
 
 struct collector {
@@ -37,7 +35,7 @@ struct collector {
 /* Until the busiest ring will be a quarter full. */
 static int rest_ms(const struct recorder *recorder)
 {
-	return (int)MIN(MAX_REST_MS, recorder->sideband_fill_ns / 4 / NS_PER_MS);
+	return (int)(MIN(recorder->sideband_fill_ns, NS_PER_S) / 4 / NS_PER_MS);
 }
 
 static void *collect(void *argument)

@@ -314,6 +314,15 @@ static void track(struct sampler *sampler, const struct perf_event_header *recor
 	admission_record(&sampler->admission, record, time_ns);
 }
 
+/* The rate may rise at any time. A CPU that only starts programs writes twice `least_rate`. */
+static uint64_t time_to_fill_ns(const struct ring *ring, uint64_t elapsed_ns)
+{
+	const uint64_t least_rate = 512 << 10; /* bytes a second */
+
+	return ring->size * NS_PER_S /
+	       MAX((ring->head - ring->tail) * NS_PER_S / elapsed_ns, least_rate);
+}
+
 /*
  * The heads are read one after another, so a record that is younger than the first of those reads
  * may lack its forerunner. Admission cannot bear that, and has such records left. Returns whether
@@ -337,9 +346,8 @@ static bool drain_sidebands(struct recorder *recorder, struct ring_scratch *scra
 			struct ring *ring = &sampler->cpus[i].sidebands;
 
 			ring_begin(ring);
-			if (ring->head != ring->tail)
-				fill_ns = MIN(fill_ns, MIN(elapsed_ns, NS_PER_S) * ring->size /
-							       (ring->head - ring->tail));
+			if (ring->page)
+				fill_ns = MIN(fill_ns, time_to_fill_ns(ring, elapsed_ns));
 		}
 	recorder->sideband_fill_ns = fill_ns;
 	for (struct cpu_rings *rings; (rings = earliest_sideband(recorder, before_ns));) {

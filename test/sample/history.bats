@@ -108,6 +108,8 @@ has_periods() {
 	stop
 	equal "$(traced trace)" '8 0'
 	grep -q 'lack 80 samples of ctr01, whose periods have gone' report
+	echo 'history 1h 24h' >ctl
+	grep -q 'lack 80 samples of ctr01' report
 	echo reset >ctl
 	not grep lack report
 }
@@ -126,6 +128,19 @@ has_periods() {
 	equal "$(periods) $(weight .)" '3 40'
 	not rmdir history/*
 	grep -q 'periods expire by themselves' ../../errors
+}
+
+@test "once a wait is cleared, a clock weighs samples again" {
+	need_root
+	enter_bank
+	spawn sh -c 'while :; do sleep 0.01; done'
+	echo "pid $PID; set cpu-clock; freq 999; history 1h 24h" >ctl
+	echo 'set off-cpu; period 1' >ctr01ctl || skip 'needs BPF'
+	echo enable >ctl
+	wait_for eval 'grep -q ctr00 profile && grep -q ctr01 profile'
+	echo disable >ctl
+	echo clear >ctr01ctl
+	weighs . "$(total samples)"
 }
 
 @test "the exit of the target closes the last period" {
