@@ -70,7 +70,7 @@ has_periods() {
 	equal "$(periods)" 1
 	not grep '# history' ctl
 	echo reset >ctl
-	not grep expired report
+	not grep lack report
 }
 
 @test "periods that are too many for one tree lose only the middle of their rarest stacks" {

@@ -6,7 +6,7 @@ load sampling
 everything() {
 	find history -printf '%p %i %m %U:%G\n'
 	cksum history/*/* profile hot flame.svg diff.svg ctl
-	grep expired report || true
+	grep lack report || true
 }
 
 state_kb() {
@@ -27,7 +27,7 @@ stays_whole() {
 	echo "baseline $(find history -mindepth 1 -maxdepth 1 | sort | head -n 1)" >ctl
 	set -- "$*" history/*
 	chmod 644 "$2/hot"
-	grep -q expired report
+	grep -q lack report
 	for command in $1; do
 		everything >"$WORK/before"
 		$command
