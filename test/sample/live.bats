@@ -123,10 +123,14 @@ bytes_read() {
 	spawn workload getsid 100000000000
 	echo "pid $PID; set cpu-clock; freq 4999; stack; enable" >ctl
 	wait_for grep -q 'sys_getsid' profile
-	before=$(bytes_read)
-	echo reset >ctl
-	wait_for grep -q 'sys_getsid' hot
-	between $(($(bytes_read) - before)) 0 $(($(wc -c </proc/kallsyms) / 2))
+	names_without_reading() {
+		before=$(bytes_read)
+		echo reset >ctl
+		wait_for grep -q 'sys_getsid' hot
+		[ $(($(bytes_read) - before)) -lt $(($(wc -c </proc/kallsyms) / 2)) ]
+	}
+	# Other programs may load BPF at any time, which rightly has the symbols read again.
+	wait_for names_without_reading
 	mkdir ../keyed
 	# This event's programs run at every system call, with interrupts on.
 	echo "pid $PID; set syscall-time; by pid; enable" >../keyed/ctl || skip 'needs BPF'
