@@ -97,7 +97,9 @@ teardown() {
 	done
 	status_is 503 /debug/pprof/all
 	for PID in "${clients[@]}"; do wait "$PID"; done
-	equal "$(threads)" "$before"
+	# A connection's thread ends a little after its client has the answer.
+	has_no_more_threads() { [ "$(threads)" -le "$before" ]; }
+	wait_for has_no_more_threads
 	kill -CONT "$DAEMON"
 	status_is 200 /metrics
 

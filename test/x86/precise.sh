@@ -20,7 +20,7 @@ weight() {
 # The shim gives a precise sample an address that is one short of an instruction's.
 is_precise() {
 	local all exact
-	cell bank/b/trace address symbol=spin_heavy | sort -u >"$WORK/precise"
+	cell bank/b/trace address symbol=spin_heavy >"$WORK/precise"
 	not grep -q 'not precise' bank/b/ctl
 	echo clear >bank/b/ctl
 	sample 'set instructions'
