@@ -50,8 +50,9 @@ static void *make_buffer(void)
 		return buffer == MAP_FAILED ? NULL : buffer;
 	for (own_page = 0; atomic_exchange(&is_page_used[own_page], true);)
 		own_page = (own_page + 1) % MAX_BUFFERS;
-	if (mmap(buffer, page_size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, pages,
-		 (off_t)(own_page * page_size)) == buffer)
+	/* Once SIGKILL is pending the kernel faults no page in, and would drop the request. */
+	if (mmap(buffer, page_size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_POPULATE,
+		 pages, (off_t)(own_page * page_size)) == buffer)
 		return buffer;
 	device_free_buffer(&(struct fuse_buf){ .mem = buffer });
 	return NULL;
