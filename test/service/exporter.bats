@@ -88,6 +88,8 @@ teardown() {
 @test "a stopped, dead or absent daemon gives 503, and a new one is found" {
 	local before clients=()
 	serve --timeout 1
+	# The exporter listens before it has started its threads, and answers only after.
+	status_is 200 /metrics
 	before=$(threads)
 	cd "$WORK"
 	kill -STOP "$DAEMON"
@@ -97,9 +99,7 @@ teardown() {
 	done
 	status_is 503 /debug/pprof/all
 	for PID in "${clients[@]}"; do wait "$PID"; done
-	# A connection's thread ends a little after its client has the answer.
-	has_no_more_threads() { [ "$(threads)" -le "$before" ]; }
-	wait_for has_no_more_threads
+	equal "$(threads)" "$before"
 	kill -CONT "$DAEMON"
 	status_is 200 /metrics
 
