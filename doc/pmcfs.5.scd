@@ -298,7 +298,9 @@ all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
 	while that is so. The kernel stops counting a process that runs a set-id
 	program, such as *sudo*. Others' tasks are left out of a user's bank. If tasks
 	start all through an attach, it is tried again for a quarter of a second, and
-	may then miss some. A *cgroup* has none of these troubles.
+	may then miss some. Before Linux 6.12, a uprobe can drop out of a process once a
+	task that came after the attach starts another. A *cgroup* has none of these
+	troubles.
 
 *late*
 	A cgroup that appeared, or a CPU that came online, ran before its counters were

@@ -15,7 +15,7 @@
 #include "pmc/base/text.h"
 
 enum {
-	STATE_VERSION = 1
+	STATE_VERSION = 2
 };
 
 /* The numbers are part of the format. */

@@ -73,6 +73,11 @@ struct event {
 	void (*release)(void *detail);
 };
 
+static inline bool event_is_uprobe(const struct event *event)
+{
+	return event->flags & EVENT_PROBE && event->flags & EVENT_TRACEPOINT;
+}
+
 static inline enum wait_kind event_wait(const struct event *event)
 {
 	return event->flags & EVENT_WAIT ? (enum wait_kind)event->parts[0].attr.config1 : WAIT_NONE;

@@ -99,7 +99,7 @@ static int open_task(struct subcounter *subcounter, const struct fd_config *fd_c
 	const struct event *event = fd_config->event;
 	struct open_args args = { .pid = tid, .cpu = -1 };
 
-	if (fd_config->on_exec && subcounter_keep_context(subcounter, fd_config, &args, err) < 0)
+	if (subcounter_keep_context(subcounter, fd_config, &args, err) < 0)
 		return -1;
 	for (size_t i = 0; i < event->part_count; i++) {
 		const struct event_part *part = &event->parts[i];

@@ -106,7 +106,9 @@ static void update_doubts(struct perf_counter *perf)
 	const uint64_t now_ns = clock_now_ns();
 
 	if (perf->counter.misses_tasks ||
-	    descendants_escaped(perf->descendants, perf->attached_ns, perf->doubted_ns))
+	    descendants_escaped(perf->descendants, perf->attached_ns, perf->doubted_ns) ||
+	    (subcounter_fears_nested_forks(perf->fd_config.event) &&
+	     descendants_nested(perf->descendants, perf->attached_ns, perf->doubted_ns)))
 		perf->doubts.reasons |= DOUBT_MISSED;
 	if (perf->counter.misses_cpus && !target_has_cpus(perf->target))
 		perf->doubts.reasons |= DOUBT_LATE;
@@ -448,9 +450,8 @@ static int join_filters(struct fd_config *fd_config, const char *slot_filter, st
 static int check_uprobes(struct perf_counter *perf, struct error *err)
 {
 	const struct event *event = perf->fd_config.event;
-	const bool is_uprobe = event->flags & EVENT_PROBE && event->flags & EVENT_TRACEPOINT;
 
-	for (size_t i = 0; is_uprobe && i < event->part_count; i++) {
+	for (size_t i = 0; event_is_uprobe(event) && i < event->part_count; i++) {
 		if (attach_trial(&perf->fd_config, i, &perf->trial_fd, err) < 0)
 			return -1;
 		close_trial(perf);

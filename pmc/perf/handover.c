@@ -41,7 +41,7 @@ static void transfer_subcounter(struct state_io *io, struct subcounter *subcount
 	STATE_ARRAY(io, subcounter->clocks, subcounter->clock_count);
 	for (size_t i = 0; i < subcounter->clock_count; i++)
 		transfer_fd(io, &subcounter->clocks[i], fd_config);
-	group_transfer(io, fd_config->groups, &subcounter->uninherited, -1, false);
+	group_transfer(io, fd_config->groups, &subcounter->context_keeper, -1, false);
 	transfer_totals(io, &subcounter->closed);
 	transfer_totals(io, &subcounter->totals);
 	if (!(fd_config->event->flags & EVENT_HARDWARE))

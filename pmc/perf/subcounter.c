@@ -50,17 +50,33 @@ int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *
 	return 0;
 }
 
+bool subcounter_fears_nested_forks(const struct event *event)
+{
+	return event_is_uprobe(event) && kernel_is_before("6.12");
+}
+
+/*
+ * An event that is not inherited protects the task and its children. From Linux 6.12, an inherited
+ * one with PERF_SAMPLE_READ protects every descendant.
+ */
 int subcounter_keep_context(struct subcounter *subcounter, const struct fd_config *fd_config,
 			    const struct open_args *args, struct error *err)
 {
 	const struct group_id id = { fd_config->attach, .pmu = "software" };
-	static const struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
-						     .config = PERF_COUNT_SW_DUMMY,
-						     .disabled = 1,
-						     .exclude_kernel = 1 };
+	const bool is_uprobe = event_is_uprobe(fd_config->event);
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_DUMMY,
+					.disabled = 1,
+					.exclude_kernel = 1 };
 
-	subcounter->uninherited = group_join_fixed(fd_config->groups, &id, &attr, args);
-	return subcounter->uninherited ? 0 : refuse_open(fd_config->event, &attr, args, err);
+	if (!is_uprobe && !fd_config->on_exec)
+		return 0;
+	if (is_uprobe && !subcounter_fears_nested_forks(fd_config->event)) {
+		attr.inherit = 1;
+		attr.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
+	}
+	subcounter->context_keeper = group_join_fixed(fd_config->groups, &id, &attr, args);
+	return subcounter->context_keeper ? 0 : refuse_open(fd_config->event, &attr, args, err);
 }
 
 bool subcounter_has_part(const struct subcounter *subcounter, const struct event_part *part)
@@ -213,9 +229,9 @@ void subcounter_release(struct subcounter *subcounter, const struct fd_config *f
 		perf_fd_close(&subcounter->fds[i], fd_config);
 	for (size_t i = 0; i < subcounter->clock_count; i++)
 		perf_fd_close(&subcounter->clocks[i], fd_config);
-	if (subcounter->uninherited)
-		group_leave(subcounter->uninherited, -1);
-	subcounter->uninherited = NULL;
+	if (subcounter->context_keeper)
+		group_leave(subcounter->context_keeper, -1);
+	subcounter->context_keeper = NULL;
 	free(subcounter->fds);
 	free(subcounter->clocks);
 	subcounter->fds = subcounter->clocks = NULL;

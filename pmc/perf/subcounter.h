@@ -22,7 +22,7 @@ struct subcounter {
 	struct perf_fd *clocks;
 	size_t clock_count;
 	bool is_own_clock;			/* not pinned, so that its time_enabled does tell */
-	struct group *uninherited;		/* see subcounter_keep_context */
+	struct group *context_keeper;		/* see subcounter_keep_context */
 	uint64_t missed_ns, missed_at_start_ns; /* the clocks' lead, beyond any skew */
 	uint64_t clock_at_start_ns, running_at_start_ns;
 	bool lacks_backup;    /* no backup has run for all the time that the events have */
@@ -44,12 +44,19 @@ void subcounter_add_backup(struct subcounter *subcounter, const struct fd_config
 int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *fd_config,
 			 const struct open_args *args, struct error *err);
 /*
- * A context switch swaps the events of a task and a child that has inherited them all. The child's
- * exec would then use up the original's enable_on_exec, which later children copy. This opens an
- * event that is not inherited, to prevent that. Call it first.
+ * A context switch swaps the events of two tasks if one has inherited them all from the other, or
+ * both from a third. That harms two kinds of event:
+ *
+ * - The child's exec uses up the original's enable_on_exec, which later children copy.
+ * - A uprobe stays in a process only while an event that was made for one of its tasks exists, so
+ *   a task that exits with another's event ends that one's count.
+ *
+ * For those, this opens an event that prevents the swap. Call it first.
  */
 int subcounter_keep_context(struct subcounter *subcounter, const struct fd_config *fd_config,
 			    const struct open_args *args, struct error *err);
+/* Whether the event is harmed by swaps that this kernel allows below a task's own children. */
+bool subcounter_fears_nested_forks(const struct event *event);
 bool subcounter_has_part(const struct subcounter *subcounter, const struct event_part *part);
 void subcounter_start(struct subcounter *subcounter, bool at_exec);
 /* Call once the events run, to record their times and the clocks'. */

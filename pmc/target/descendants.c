@@ -37,6 +37,7 @@ struct descendant {
 	} state;
 	bool escaped;
 	pid_t forker;	    /* the thread that forked last, or else the first */
+	uint64_t born_ns;   /* or later; 0 if a scan found it */
 	uint64_t active_ns; /* when the process was forked, or last forked or execed */
 	uint64_t exec_ns;   /* of its last exec, or else its parent's before the fork */
 	bool gone;	    /* had exited by the last sweep */
@@ -51,6 +52,8 @@ struct descendants {
 	uint64_t exec_ns; /* see descendants_first_exec */
 	uint64_t last_exec_ns;
 	uint64_t fork_ns;	   /* of the latest fork */
+	uint64_t nested_ns;	   /* the latest time at which a nested fork or its tasks ran */
+	uint64_t forker_born_ns;   /* the latest birth of a task that has forked, or later */
 	uint64_t escape_ns;	   /* of the latest escape */
 	uint64_t escaped_alive_ns; /* the latest time at which an escaped process was alive */
 	uint64_t lost_ns;	   /* when records were last lost */
@@ -96,6 +99,7 @@ static bool add_member(struct descendants *of, pid_t pid, const struct descendan
 				       .state = MEMBER_RUNNING,
 				       .escaped = parent && parent->escaped,
 				       .forker = pid,
+				       .born_ns = parent ? of->fork_ns : 0,
 				       .active_ns = clock_now_ns(),
 				       .exec_ns = parent ? parent->exec_ns : 0 };
 	LIST_INSERT_HEAD(&buckets[pid % BUCKETS], member, by_pid);
@@ -108,6 +112,10 @@ static void transfer_member(struct state_io *io, struct descendant *member)
 {
 	STATE(io, member->state, member->escaped, member->forker, member->active_ns,
 	      member->exec_ns, member->gone);
+	if (io->version >= 2)
+		STATE(io, member->born_ns);
+	else
+		member->born_ns = MIN(member->active_ns, member->of->fork_ns);
 }
 
 static void transfer_members(struct state_io *io, void *object)
@@ -118,6 +126,10 @@ static void transfer_members(struct state_io *io, void *object)
 
 	STATE(io, of->sweep_count, of->tasks, of->exec_ns, of->last_exec_ns, of->fork_ns,
 	      of->escape_ns, of->escaped_alive_ns, of->lost_ns);
+	if (io->version >= 2)
+		STATE(io, of->nested_ns, of->forker_born_ns);
+	else
+		of->nested_ns = of->forker_born_ns = of->fork_ns;
 	STATE_ARRAY(io, of->fds, of->fd_count);
 	for (size_t i = 0; i < of->fd_count; i++)
 		state_fd(io, &of->fds[i]);
@@ -182,6 +194,23 @@ static void handle_exit(struct descendant *member, uint64_t time_ns)
 		member->state = member->state == MEMBER_EXECED ? MEMBER_SUSPECT : MEMBER_EXITED;
 }
 
+static bool may_be_nested(const struct descendant *member)
+{
+	return member->born_ns && member->born_ns <= member->of->nested_ns;
+}
+
+/* Threads' births are not kept, so a process from any thread but the first counts as nested. */
+static void note_nesting(const struct descendant *forker, const struct task_event *fork)
+{
+	struct descendants *of = forker->of;
+	const bool is_from_thread = fork->pid != fork->parent && fork->parent_tid != fork->parent;
+	const uint64_t born_ns = is_from_thread ? fork->time_ns : forker->born_ns;
+
+	if (born_ns)
+		of->nested_ns = fork->time_ns;
+	of->forker_born_ns = MAX(of->forker_born_ns, born_ns);
+}
+
 static void update_member(struct descendant *member, const struct task_event *event)
 {
 	struct descendants *of = member->of;
@@ -191,6 +220,8 @@ static void update_member(struct descendant *member, const struct task_event *ev
 		escape(member, event->time_ns);
 	if (event->kind == TASK_EXIT) {
 		of->tasks--;
+		if (may_be_nested(member))
+			of->nested_ns = event->time_ns;
 		if (event->tid == event->pid)
 			handle_exit(member, event->time_ns);
 		return;
@@ -206,6 +237,7 @@ static void update_member(struct descendant *member, const struct task_event *ev
 	member->forker = event->parent_tid;
 	of->fork_ns = event->time_ns;
 	of->tasks++;
+	note_nesting(member, event);
 	if (event->pid != event->parent && !add_member(of, event->pid, member))
 		of->lost_ns = event->time_ns;
 }
@@ -479,6 +511,22 @@ bool descendants_escaped(struct descendants *descendants, uint64_t attached_ns, 
 	unlock();
 	free(pids);
 	return escaped;
+}
+
+bool descendants_nested(struct descendants *descendants, uint64_t attached_ns, uint64_t since_ns)
+{
+	const struct descendant *member;
+
+	if (!descendants)
+		return false;
+	lock_and_drain();
+	const bool has_nested = descendants->forker_born_ns > attached_ns;
+	bool has_run = descendants->nested_ns > since_ns;
+	LIST_FOREACH(member, &descendants->members, by_target)
+		has_run |= may_be_nested(member) && member->born_ns > attached_ns &&
+			   member->state <= MEMBER_EXECED && !member->gone;
+	unlock();
+	return has_nested && has_run;
 }
 
 bool descendants_are_incomplete(struct descendants *descendants)

@@ -27,6 +27,11 @@ int descendants_scan(struct descendants *descendants, struct task_list *list,
 		     const struct target *target, struct error *err);
 /* Whether a process that escaped after `attached_ns` may have run after `since_ns`. */
 bool descendants_escaped(struct descendants *descendants, uint64_t attached_ns, uint64_t since_ns);
+/*
+ * Whether a task that was made after `attached_ns` may have made another, in a process that is as
+ * new, and such a process may have run after `since_ns`.
+ */
+bool descendants_nested(struct descendants *descendants, uint64_t attached_ns, uint64_t since_ns);
 /* Whether records have been lost, so that a scan may leave out orphans. */
 bool descendants_are_incomplete(struct descendants *descendants);
 /* Waits for forks in progress, and returns whether any came after `since_ns`. Not for NULL. */

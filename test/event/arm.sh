@@ -51,8 +51,21 @@ kprobes_count() {
 	refuses EINVAL bank/a/ctr02ctl 'set kprobe:no_such_function' 'cannot place'
 }
 
+# This kernel is older than 6.12.
+uprobes_count_children() {
+	measure 'set uprobe:/bin/subject:counted' subject forks 30
+	count_is bank/a/ctr00 60
+	cell_is - bank/a/stat doubt slot=ctr00
+	rmdir bank/a
+	measure 'set uprobe:/bin/subject:counted' subject nests 30
+	cell_is missed bank/a/stat doubt slot=ctr00
+	echo reset >bank/a/ctl
+	cell_is - bank/a/stat doubt slot=ctr00
+}
+
 check 'every spelling of instructions counts the same' spellings_agree
 check "Plan 9's sequence counts instructions" forks_sequence
 check 'ctrdesc lists what the core counts, and info its counters' listing_is_true
 check 'the ipc preset reports four cycles an instruction' ipc_preset
 check 'kprobes count exactly' kprobes_count
+check 'uprobes count children exactly, and are in doubt after grandchildren' uprobes_count_children

@@ -30,7 +30,7 @@ test(
   kwargs: bats_test + {'depends': [test_programs, faulty, sweep, subject]},
   suite: ['event', 'faults'],
 )
-test('arm-names', guest, args: ['-s', '2', files('arm.sh')], kwargs: guest_test)
+test('arm-names', guest, args: ['-s', '2', files('arm.sh'), subject], kwargs: guest_test)
 
 foreach name : ['name', 'format', 'table', 'expr']
   test(

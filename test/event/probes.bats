@@ -80,6 +80,16 @@ device_interrupts() {
 @test "a probed program can fork, and its children count" {
 	measure a "set uprobe:$SUBJECT:counted" "$SUBJECT" forks 300
 	count_is bank/a/ctr00 600
+	cell_is - bank/a/stat doubt slot=ctr00
+}
+
+@test "a probed program's grandchildren count" {
+	printf '6.12\n%s\n' "$(uname -r)" | sort -CV || skip "needs Linux 6.12; test/event/arm.sh has the rest"
+	measure a "set uprobe:$SUBJECT:counted" "$SUBJECT" nests 300
+	count_is bank/a/ctr00 600
+	cell_is - bank/a/stat doubt slot=ctr00
+	measure b "set uprobe:$SUBJECT:counted; period 1; enable onexec" "$SUBJECT" nests 300
+	count_is bank/b/ctr00 600
 }
 
 @test "a uprobe finds a function in a stripped library, in its present version alone" {

@@ -1,11 +1,13 @@
 /*
  * subject calls N      calls counted() N times and peek() 2N times, and writes `watched` 3N times
- * subject forks N      does that in each of two children
+ * subject forks N      does `calls 1` in each of N pairs of children, which take turns on one CPU
+ * subject nests N      does `forks N` in a child
  * subject allocs N     makes the kernel allocate N times
  * subject contends N   waits N times on a kernel mutex
  */
 #include <err.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,22 +47,42 @@ static pid_t must_fork(void)
 	return child;
 }
 
-static void reap_two(void)
+static void reap(int children)
 {
-	int first, second;
-
-	if (wait(&first) < 0 || wait(&second) < 0 || first || second)
-		errx(1, "a child failed");
+	for (int status; children > 0; children--)
+		if (wait(&status) < 0 || status)
+			errx(1, "a child failed");
 }
 
 static void fork_calls(long count)
 {
-	for (int i = 0; i < 2; i++)
-		if (must_fork() == 0) {
-			make_calls(count);
-			_exit(0);
-		}
-	reap_two();
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(sched_getcpu(), &cpus);
+	if (sched_setaffinity(0, sizeof(cpus), &cpus) < 0)
+		err(1, "sched_setaffinity");
+	/* Switches between the children swap their perf contexts, and those from idle do not. */
+	for (long i = 0; i < count; i++) {
+		for (int child = 1; child <= 2; child++)
+			if (must_fork() == 0) {
+				usleep(i % 2 ? 100 : 0);
+				for (long turn = 0; turn < 1 + (i + child) % 3; turn++)
+					sched_yield();
+				make_calls(1);
+				_exit(0);
+			}
+		reap(2);
+	}
+}
+
+static void nest_calls(long count)
+{
+	if (must_fork() == 0) {
+		fork_calls(count);
+		_exit(0);
+	}
+	reap(1);
 }
 
 static void await_state(pid_t child, char wanted)
@@ -93,7 +115,7 @@ static void contend_once(const int sockets[2], const int pipes[2])
 	await_state(child, 'D');
 	if (write(sockets[1], "x", 1) != 1)
 		err(1, "write");
-	reap_two();
+	reap(2);
 	if (read(pipes[0], &queued, 1) != 1)
 		err(1, "read");
 }
@@ -117,12 +139,14 @@ int main(int argc, char **argv)
 		make_calls(count);
 	else if (strcmp(action, "forks") == 0)
 		fork_calls(count);
+	else if (strcmp(action, "nests") == 0)
+		nest_calls(count);
 	else if (strcmp(action, "contends") == 0)
 		contend(count);
 	else if (strcmp(action, "allocs") == 0)
 		for (long i = 0; i < count; i++)
 			close(eventfd(0, 0));
 	else
-		errx(2, "usage: subject calls|forks|allocs|contends N");
+		errx(2, "usage: subject calls|forks|nests|allocs|contends N");
 	return 0;
 }
