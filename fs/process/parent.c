@@ -340,14 +340,17 @@ static void reap_children(void)
 	}
 }
 
-/* A stopped daemon would not take the signal, and a hung one is found by the next checks. */
+/*
+ * A stopped daemon would not take the signal, and a hung one is found by the next checks. SIGCONT
+ * goes first: later, it could discard the SIGSTOP of LeakSanitizer's PTRACE_ATTACH at the exit.
+ */
 static void pass_on(int signal)
 {
 	ending_signal = signal;
 	if (!launch.daemon)
 		return;
-	kill(launch.daemon, signal);
 	kill(launch.daemon, SIGCONT);
+	kill(launch.daemon, signal);
 	if (phase == PHASE_SERVING)
 		health_on_request();
 }
