@@ -19,6 +19,21 @@ store() {
 	fi
 }
 
+# hang FILE: the next read of it blocks until `unhang FILE LINE`.
+hang() {
+	mkfifo "$WORK/fifo"
+	ln -f "$WORK/fifo" "$1"
+}
+
+# This waits for the reader before it replaces the file, and reads too, in case that one is dying.
+# shellcheck disable=SC2094
+unhang() {
+	{
+		store "$1" "$2"
+		echo "$2" >&7
+	} 7>"$WORK/fifo" 8<"$WORK/fifo"
+}
+
 # make_device DIRECTORY DRIVER [SLOT PCI_ID]: sets $DEVICE.
 make_device() {
 	DEVICE=$1

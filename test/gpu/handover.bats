@@ -2,17 +2,6 @@
 
 load gpu
 
-# hang FILE: the next read of it blocks until `unhang FILE LINE`.
-hang() {
-	mkfifo "$WORK/fifo"
-	ln -f "$WORK/fifo" "$1"
-}
-
-unhang() {
-	store "$1" "$2"
-	echo "$2" >"$WORK/fifo"
-}
-
 hands_over_totals() {
 	local zone=$ROOT/sys/class/powercap/intel-rapl:0:1 turn
 	make_i915 0000:00:02.0 i915

@@ -201,15 +201,13 @@ waiting_lines_are() {
 	store "$WORK/conf" 'gpu0000 set temperature; enable'
 	make_amd_card
 	mount_root -o "config=$WORK/conf"
-	mkfifo "$WORK/fifo"
-	ln -f "$WORK/fifo" "$HWMON/temp1_input"
+	hang "$HWMON/temp1_input"
 	read_fails gpu0000/ctr00 'timed out'
 	store "$WORK/conf" 'gpu0000 set render busy; enable' 'bank/new mkdir'
 	echo reload >ctl
 	[ -d bank/new ]
 	waiting_lines_are 1
-	store "$HWMON/temp1_input" 5
-	echo 5 >"$WORK/fifo"
+	unhang "$HWMON/temp1_input" 5
 	wait_for count_is gpu0000/ctr00 37000
 }
 

@@ -128,6 +128,11 @@ mount_pmcfs() {
 	[ ${#runner[@]} -gt 0 ] || cd "$MNT" || return
 }
 
+# show_threads PID: prints where its threads and its children's wait.
+show_threads() {
+	ps -L -o pid,tid,stat,pending,wchan:24,comm -p "$1" --ppid "$1" || true
+}
+
 # unmount_pmcfs [DIR]: ends the daemon, and fails unless it exits cleanly and unmounts.
 unmount_pmcfs() {
 	local dir=${1:-$MNT} status=0
@@ -135,7 +140,10 @@ unmount_pmcfs() {
 	unset 'DAEMONS[$dir]'
 	[[ $PWD != "$dir"* ]] || cd "$WORK" || return
 	kill -TERM "$daemon" 2>/dev/null || true
-	wait_for has_exited "$daemon" || kill -KILL "$daemon"
+	wait_for has_exited "$daemon" || {
+		show_threads "$daemon"
+		kill -KILL "$daemon"
+	}
 	wait "$daemon" || status=$?
 	if is_mounted "$dir"; then
 		umount --lazy --no-canonicalize "$dir"
