@@ -42,7 +42,7 @@ user_writes() {
 	install -m 4755 "$SUBJECT" "$WORK/set-id"
 	mkfifo -m 666 "$WORK/go"
 	spawn exec_as_user "$USER_ID" sh -c "exec 3<>$WORK/go
-		setpriv --pdeathsig KILL $(command -v workload) -t 30 -w $WORK/ready getsid 1 &
+		setpriv --pdeathsig KILL workload -t 30 -w $WORK/ready getsid 1 &
 		read -r _ <&3; ($SUBJECT -w $WORK/orphan split 10 & echo \$! >$WORK/pid)
 		read -r _ <&3; $WORK/set-id split 100; $SUBJECT split 1; kill \$!"
 	wait_for test -e "$WORK/ready"

@@ -18,7 +18,7 @@ everything() {
 # start_slowly [RUNNER]...: a process of 40 threads, which makes 4 calls in each of 60 commands.
 start_slowly() {
 	mkfifo -m 666 "$WORK/go"
-	spawn "$@" sh -c "exec 3<>$WORK/go; setpriv --pdeathsig KILL $(command -v workload) -t 39 -w $WORK/idle getsid 1 &
+	spawn "$@" sh -c "exec 3<>$WORK/go; setpriv --pdeathsig KILL workload -t 39 -w $WORK/idle getsid 1 &
 		read -r _ <&3; for _ in \$(seq 60); do ${COMMAND:-$SUBJECT split 1}; sleep 0.01; done; kill \$!"
 	wait_for test -e "$WORK/idle"
 }
