@@ -121,7 +121,7 @@ sample_cgroup() {
 
 @test "a user needs to be able to read the profile, and sees no name of another's baseline" {
 	enter_bank
-	start_workload fault 20
+	start_workload -u root fault 20 # a copy that every user may read names from
 	echo "pid $WORKLOAD; set kmem:mm_page_alloc; period 1; stack; enable" >ctl
 	go
 	stop

@@ -95,15 +95,14 @@ signal.pause()' "$WORK/names"
 
 @test "a debug file is found by build id, in the process's own root" {
 	need_program objcopy readelf unshare
-	[ -d /usr/lib/debug ] || skip "needs /usr/lib/debug"
 	enter_bank
 	id=$(readelf -n "$SUBJECT" | awk '/Build ID/ { print $3 }')
-	mkdir -p "$WORK/debug/.build-id/${id:0:2}"
-	objcopy --only-keep-debug "$SUBJECT" "$WORK/debug/.build-id/${id:0:2}/${id:2}.debug"
+	mkdir -p "$WORK/lib/debug/.build-id/${id:0:2}"
+	objcopy --only-keep-debug "$SUBJECT" "$WORK/lib/debug/.build-id/${id:0:2}/${id:2}.debug"
 	objcopy --strip-all "$SUBJECT"
 	# shellcheck disable=SC2016 # for the inner shell
-	start unshare -m sh -c 'mount --bind "$0/debug" /usr/lib/debug && "$@"; exec sleep 100' \
-		"$WORK" "$SUBJECT" split 1
+	start unshare -m sh -c 'mount -t overlay -o "lowerdir=$0/lib:/usr/lib" lib /usr/lib && "$@"
+		exec sleep 100' "$WORK" "$SUBJECT" split 1
 	echo "pid $WORKLOAD; set $CALL; period 1; enable" >ctl
 	pkill -USR1 -P "$WORKLOAD"
 	wait_for weighs '^subject;heavy$' 3
