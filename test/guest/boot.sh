@@ -74,8 +74,16 @@ relay_output() {
 	done
 }
 
+# meson gives each test a session, and so an autogroup, in which its niceness counts for nothing.
+# Half of it is enough: with more, a guest beside busy tests could run out of time.
+pass_niceness_to_session() {
+	[ -e /proc/self/autogroup ] && [ "$(ps -o sid= -p $$)" -eq $$ ] || return 0
+	echo $(($(nice) / 2)) >/proc/self/autogroup || true
+}
+
 # run_qemu COMMAND...: boots $root, and exits with the script's status.
 run_qemu() {
+	pass_niceness_to_session
 	(cd "$root" && find . | cpio --quiet -o -H newc -R 0:0) >"$tmp/initrd"
 	mkfifo "$tmp/serial"
 	"$@" -accel tcg -nodefaults -nic none -display none -serial stdio -no-reboot \

@@ -43,9 +43,32 @@ need_cpus() {
 	[ "$(nproc)" -ge "$1" ] || skip "needs $1 CPUs"
 }
 
+# Prints the calls that led to a failure, and keeps its status.
+show_callers() {
+	local status=$? depth file
+	[ "$BASHPID" -eq $$ ] || return "$status"
+	for ((depth = 1; depth < ${#FUNCNAME[@]}; depth++)); do
+		[[ ${FUNCNAME[depth]} != bats_* ]] || break
+		file=${BASH_SOURCE[depth]/%*.src/$BATS_TEST_FILENAME}
+		echo "at ${file##*/}:${BASH_LINENO[depth - 1]}" >&2
+	done
+	return "$status"
+}
+
+# bats notes the stack before every command, which took a quarter of the tests' time. From here on
+# it does so only in the test's own function.
+trace_test_alone() {
+	local handler
+	set +o functrace
+	eval "handler=($(trap -p ERR))"
+	# shellcheck disable=SC2064 # bats's own handler, as it is now
+	trap "show_callers || ${handler[2]}" ERR
+}
+
 # Makes $WORK, a scratch directory that every user may write in, unlike bats's own.
 make_work() {
 	[ -z "${WORK:-}" ] || return 0
+	trace_test_alone
 	WORK=$(mktemp -d /tmp/pmcfs-test.XXXXXX)
 	chmod 1777 "$WORK"
 	declare -gA DAEMONS=()
@@ -230,7 +253,7 @@ clean_up() {
 		xargs -r -n 1 umount --lazy --no-canonicalize
 	[ -z "${CGROUP:-}" ] || wait_for remove_cgroup || status=1
 	rm -rf --one-file-system "$WORK"
-	return "$status"
+	[ "$status" -eq 0 ] || fail "the clean-up after the test failed"
 }
 
 teardown() {

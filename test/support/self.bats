@@ -24,6 +24,15 @@ table() {
 	run ! not true
 }
 
+@test "a command that fails in a helper fails its test, and is pointed out" {
+	make_work
+	printf '%s\n' "load $BATS_TEST_DIRNAME/pmcfs" 'helper() {' false : '}' \
+		'@test "inner" {' make_work helper : '}' >"$WORK/inner.bats"
+	run -1 bats "$WORK/inner.bats"
+	matches "$output" '^# at inner.bats:3$'
+	matches "$output" '^# at inner.bats:8$'
+}
+
 @test "a reader that is still opening its file is not yet blocked" {
 	mount_pmcfs
 	echo 'set alignment-faults; alarm 1000000; enable' >all/ctl
