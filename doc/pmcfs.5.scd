@@ -299,8 +299,8 @@ all that it derives from it with *~*, and *metrics.prom* has *pmcfs_slot_doubt*.
 	program, such as *sudo*. Others' tasks are left out of a user's bank. If tasks
 	start all through an attach, it is tried again for a quarter of a second, and
 	may then miss some. Before Linux 6.12, a uprobe can drop out of a process once a
-	task that came after the attach starts another. A *cgroup* has none of these
-	troubles.
+	task that came after the attach starts another; any thread but a process's first
+	is taken for such a task. A *cgroup* has none of these troubles.
 
 *late*
 	A cgroup that appeared, or a CPU that came online, ran before its counters were

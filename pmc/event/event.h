@@ -34,6 +34,7 @@ enum event_flag {
 	EVENT_BEST_PRECISION = 1 << 11, /* :P, which takes less precision over a refusal */
 	EVENT_IMPRECISE = 1 << 12,	/* asks for precise samples, which a part lacks */
 	EVENT_WAIT = 1 << 13,		/* BPF programs count it; see event_wait */
+	EVENT_UPROBE = 1 << 14,		/* one of ours, or a tracepoint that is another program's */
 };
 
 enum wait_kind {
@@ -72,11 +73,6 @@ struct event {
 	void *detail; /* private to the source, and passed to `release` */
 	void (*release)(void *detail);
 };
-
-static inline bool event_is_uprobe(const struct event *event)
-{
-	return event->flags & EVENT_PROBE && event->flags & EVENT_TRACEPOINT;
-}
 
 static inline enum wait_kind event_wait(const struct event *event)
 {

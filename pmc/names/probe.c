@@ -209,7 +209,7 @@ static int place_uprobes(struct event *event, const struct uprobe_lookup *lookup
 		snprintf(places[i].where, sizeof(places[i].where), "/proc/self/fd/%d:0x%jx",
 			 lookup->file, offset);
 	}
-	event->flags |= EVENT_PROBE | EVENT_NO_LEVELS;
+	event->flags |= EVENT_PROBE | EVENT_UPROBE | EVENT_NO_LEVELS;
 	return dynamic_add_parts(event, places, lookup->functions.count, err);
 }
 

@@ -31,9 +31,11 @@ static bool is_pmcfs_probe(const char *name)
 
 static unsigned flags_of(const char *name)
 {
-	/* These fire with user registers, and perf_tp_event_match ignores exclude_user. */
-	if (skip_prefix(name, "syscalls:") || skip_prefix(name, "probe_") ||
-	    skip_prefix(name, "uprobes:") || skip_prefix(name, "sdt_"))
+	/* Both kinds fire with user registers, and perf_tp_event_match ignores exclude_user. */
+	if (skip_prefix(name, "probe_") || skip_prefix(name, "uprobes:") ||
+	    skip_prefix(name, "sdt_"))
+		return EVENT_NO_LEVELS | EVENT_UPROBE;
+	if (skip_prefix(name, "syscalls:"))
 		return EVENT_NO_LEVELS;
 	return EVENT_KERNEL_ONLY | (skip_prefix(name, "ftrace:") ? EVENT_ROOT_ONLY : 0);
 }

@@ -450,8 +450,9 @@ static int join_filters(struct fd_config *fd_config, const char *slot_filter, st
 static int check_uprobes(struct perf_counter *perf, struct error *err)
 {
 	const struct event *event = perf->fd_config.event;
+	const bool is_ours = event->flags & EVENT_PROBE && event->flags & EVENT_UPROBE;
 
-	for (size_t i = 0; event_is_uprobe(event) && i < event->part_count; i++) {
+	for (size_t i = 0; is_ours && i < event->part_count; i++) {
 		if (attach_trial(&perf->fd_config, i, &perf->trial_fd, err) < 0)
 			return -1;
 		close_trial(perf);
@@ -510,13 +511,9 @@ static void count_descriptors(struct perf_counter *perf)
 	for (size_t i = 0; i < perf->subcounters.count; i++) {
 		const struct subcounter *subcounter = &perf->subcounters.list[i];
 
-		counter->descriptors += (unsigned)subcounter->fd_count;
-		if (subcounter->clock_count > 0 && subcounter->clocks[0].borrowed) {
-			counter->shared_descriptors += (unsigned)subcounter->clock_count;
-			counter->shared_with = subcounter->clocks[0].group;
-		} else {
-			counter->descriptors += (unsigned)subcounter->clock_count;
-		}
+		counter->descriptors += (unsigned)subcounter_descriptors(subcounter, false);
+		counter->shared_descriptors += (unsigned)subcounter_descriptors(subcounter, true);
+		counter->shared_with = subcounter_shared_group(subcounter) ?: counter->shared_with;
 	}
 }
 
@@ -602,12 +599,9 @@ static void perf_transfer(struct source *source, struct state_io *io,
 	subcounters_transfer(io, &perf->subcounters, &perf->fd_config);
 	sampler_transfer(io, spec->recorder, &perf->fd_config.sampler);
 	perf->counter.is_plain = is_plain(perf);
-	for (size_t i = 0; io->loading && i < perf->subcounters.count; i++) {
-		const struct subcounter *subcounter = &perf->subcounters.list[i];
-
-		if (subcounter->clock_count > 0 && subcounter->clocks[0].borrowed)
-			perf->counter.shared_with = subcounter->clocks[0].group;
-	}
+	for (size_t i = 0; io->loading && i < perf->subcounters.count; i++)
+		perf->counter.shared_with = subcounter_shared_group(&perf->subcounters.list[i])
+						    ?: perf->counter.shared_with;
 }
 
 static struct event *perf_resolve(struct source *source, const char *name,

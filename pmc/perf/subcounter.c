@@ -52,7 +52,7 @@ int subcounter_add_clock(struct subcounter *subcounter, const struct fd_config *
 
 bool subcounter_fears_nested_forks(const struct event *event)
 {
-	return event_is_uprobe(event) && kernel_is_before("6.12");
+	return event->flags & EVENT_UPROBE && kernel_is_before("6.12");
 }
 
 /*
@@ -63,7 +63,7 @@ int subcounter_keep_context(struct subcounter *subcounter, const struct fd_confi
 			    const struct open_args *args, struct error *err)
 {
 	const struct group_id id = { fd_config->attach, .pmu = "software" };
-	const bool is_uprobe = event_is_uprobe(fd_config->event);
+	const bool is_uprobe = fd_config->event->flags & EVENT_UPROBE;
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.config = PERF_COUNT_SW_DUMMY,
 					.disabled = 1,
@@ -77,6 +77,25 @@ int subcounter_keep_context(struct subcounter *subcounter, const struct fd_confi
 	}
 	subcounter->context_keeper = group_join_fixed(fd_config->groups, &id, &attr, args);
 	return subcounter->context_keeper ? 0 : refuse_open(fd_config->event, &attr, args, err);
+}
+
+static bool has_borrowed_clocks(const struct subcounter *subcounter)
+{
+	return subcounter->clock_count > 0 && subcounter->clocks[0].borrowed;
+}
+
+size_t subcounter_descriptors(const struct subcounter *subcounter, bool shared)
+{
+	const size_t clocks =
+		has_borrowed_clocks(subcounter) == shared ? subcounter->clock_count : 0;
+
+	return clocks + (shared ? subcounter->context_keeper != NULL : subcounter->fd_count);
+}
+
+const struct group *subcounter_shared_group(const struct subcounter *subcounter)
+{
+	return has_borrowed_clocks(subcounter) ? subcounter->clocks[0].group
+					       : subcounter->context_keeper;
 }
 
 bool subcounter_has_part(const struct subcounter *subcounter, const struct event_part *part)

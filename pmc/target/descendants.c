@@ -36,11 +36,13 @@ struct descendant {
 		MEMBER_EXITED,
 	} state;
 	bool escaped;
-	pid_t forker;	    /* the thread that forked last, or else the first */
-	uint64_t born_ns;   /* or later; 0 if a scan found it */
-	uint64_t active_ns; /* when the process was forked, or last forked or execed */
-	uint64_t exec_ns;   /* of its last exec, or else its parent's before the fork */
-	bool gone;	    /* had exited by the last sweep */
+	bool is_nested; /* has made a nested fork, or came from one; see descendants_nested */
+	bool has_nested_threads; /* a thread other than its first has made another */
+	pid_t forker;		 /* the thread that forked last, or else the first */
+	uint64_t born_ns;	 /* 0 if a scan found it */
+	uint64_t active_ns;	 /* when the process was forked, or last forked or execed */
+	uint64_t exec_ns;	 /* of its last exec, or else its parent's before the fork */
+	bool gone;		 /* had exited by the last sweep */
 	LIST_ENTRY(descendant) by_pid, by_target;
 };
 
@@ -113,9 +115,7 @@ static void transfer_member(struct state_io *io, struct descendant *member)
 	STATE(io, member->state, member->escaped, member->forker, member->active_ns,
 	      member->exec_ns, member->gone);
 	if (io->version >= 2)
-		STATE(io, member->born_ns);
-	else
-		member->born_ns = MIN(member->active_ns, member->of->fork_ns);
+		STATE(io, member->born_ns, member->is_nested, member->has_nested_threads);
 }
 
 static void transfer_members(struct state_io *io, void *object)
@@ -128,8 +128,6 @@ static void transfer_members(struct state_io *io, void *object)
 	      of->escape_ns, of->escaped_alive_ns, of->lost_ns);
 	if (io->version >= 2)
 		STATE(io, of->nested_ns, of->forker_born_ns);
-	else
-		of->nested_ns = of->forker_born_ns = of->fork_ns;
 	STATE_ARRAY(io, of->fds, of->fd_count);
 	for (size_t i = 0; i < of->fd_count; i++)
 		state_fd(io, &of->fds[i]);
@@ -194,21 +192,34 @@ static void handle_exit(struct descendant *member, uint64_t time_ns)
 		member->state = member->state == MEMBER_EXECED ? MEMBER_SUSPECT : MEMBER_EXITED;
 }
 
-static bool may_be_nested(const struct descendant *member)
+/* A task of the member, made at `born_ns` or before, has made another. */
+static void note_nesting(struct descendant *member, uint64_t born_ns, uint64_t time_ns)
 {
-	return member->born_ns && member->born_ns <= member->of->nested_ns;
+	member->is_nested = true;
+	member->of->nested_ns = time_ns;
+	member->of->forker_born_ns = MAX(member->of->forker_born_ns, born_ns);
 }
 
-/* Threads' births are not kept, so a process from any thread but the first counts as nested. */
-static void note_nesting(const struct descendant *forker, const struct task_event *fork)
+/* Threads' births are not kept, so any thread but the first is taken to be new. */
+static void handle_fork(struct descendant *member, const struct task_event *fork)
 {
-	struct descendants *of = forker->of;
-	const bool is_from_thread = fork->pid != fork->parent && fork->parent_tid != fork->parent;
-	const uint64_t born_ns = is_from_thread ? fork->time_ns : forker->born_ns;
+	struct descendants *of = member->of;
+	const bool is_process = fork->pid != fork->parent,
+		   by_thread = fork->parent_tid != fork->parent;
+	const uint64_t born_ns = is_process && by_thread ? fork->time_ns : member->born_ns;
 
+	member->forker = fork->parent_tid;
+	member->has_nested_threads |= !is_process && by_thread;
+	of->fork_ns = fork->time_ns;
+	of->tasks++;
 	if (born_ns)
-		of->nested_ns = fork->time_ns;
-	of->forker_born_ns = MAX(of->forker_born_ns, born_ns);
+		note_nesting(member, born_ns, fork->time_ns);
+	if (!is_process)
+		return;
+	if (add_member(of, fork->pid, member))
+		LIST_FIRST(&of->members)->is_nested = born_ns != 0;
+	else
+		of->lost_ns = fork->time_ns;
 }
 
 static void update_member(struct descendant *member, const struct task_event *event)
@@ -220,7 +231,7 @@ static void update_member(struct descendant *member, const struct task_event *ev
 		escape(member, event->time_ns);
 	if (event->kind == TASK_EXIT) {
 		of->tasks--;
-		if (may_be_nested(member))
+		if (member->is_nested)
 			of->nested_ns = event->time_ns;
 		if (event->tid == event->pid)
 			handle_exit(member, event->time_ns);
@@ -232,14 +243,11 @@ static void update_member(struct descendant *member, const struct task_event *ev
 		of->last_exec_ns = member->exec_ns = event->time_ns;
 	if (event->kind == TASK_EXEC && !of->exec_ns)
 		of->exec_ns = event->time_ns;
-	if (event->kind != TASK_FORK)
-		return;
-	member->forker = event->parent_tid;
-	of->fork_ns = event->time_ns;
-	of->tasks++;
-	note_nesting(member, event);
-	if (event->pid != event->parent && !add_member(of, event->pid, member))
-		of->lost_ns = event->time_ns;
+	/* Those were harmless while they shared the first thread's memory. */
+	if (event->kind == TASK_EXEC && member->has_nested_threads)
+		note_nesting(member, event->time_ns, event->time_ns);
+	if (event->kind == TASK_FORK)
+		handle_fork(member, event);
 }
 
 static void handle_event(const struct task_event *event)
@@ -523,8 +531,7 @@ bool descendants_nested(struct descendants *descendants, uint64_t attached_ns, u
 	const bool has_nested = descendants->forker_born_ns > attached_ns;
 	bool has_run = descendants->nested_ns > since_ns;
 	LIST_FOREACH(member, &descendants->members, by_target)
-		has_run |= may_be_nested(member) && member->born_ns > attached_ns &&
-			   member->state <= MEMBER_EXECED && !member->gone;
+		has_run |= member->is_nested && member->state <= MEMBER_EXECED && !member->gone;
 	unlock();
 	return has_nested && has_run;
 }

@@ -28,8 +28,9 @@ int descendants_scan(struct descendants *descendants, struct task_list *list,
 /* Whether a process that escaped after `attached_ns` may have run after `since_ns`. */
 bool descendants_escaped(struct descendants *descendants, uint64_t attached_ns, uint64_t since_ns);
 /*
- * Whether a task that was made after `attached_ns` may have made another, in a process that is as
- * new, and such a process may have run after `since_ns`.
+ * Whether there may have been a nested fork, one by a task that was itself made after
+ * `attached_ns`, and its parent or child may have run after `since_ns`. A thread of an older
+ * process does not count.
  */
 bool descendants_nested(struct descendants *descendants, uint64_t attached_ns, uint64_t since_ns);
 /* Whether records have been lost, so that a scan may leave out orphans. */

@@ -10,6 +10,13 @@ setup() {
 	cp "$BUILD/test/event/subject" "$SUBJECT"
 }
 
+teardown() {
+	local status=0
+	clean_up || status=$?
+	[ -z "${FOREIGN_PROBE:-}" ] || echo "-:$FOREIGN_PROBE" >>"$(tracefs)/uprobe_events"
+	return "$status"
+}
+
 address_of() {
 	nm "$SUBJECT" | awk -v name="$1" '$3 == name { print "0x" $1 }'
 }
@@ -90,6 +97,26 @@ device_interrupts() {
 	cell_is - bank/a/stat doubt slot=ctr00
 	measure b "set uprobe:$SUBJECT:counted; period 1; enable onexec" "$SUBJECT" nests 300
 	count_is bank/b/ctr00 600
+}
+
+@test "another program's uprobe counts children too" {
+	local offset name=probe_${WORK##*.}
+	cat ctrdesc >/dev/null # This mounts tracefs.
+	offset=$(objdump -dF "$SUBJECT" | sed -n 's/^[0-9a-f]* <counted> (File Offset: \(.*\)):$/\1/p')
+	echo "p:$name/counted $SUBJECT:$offset" >>"$(tracefs)/uprobe_events"
+	FOREIGN_PROBE=$name/counted
+	measure a "set $name:counted" "$SUBJECT" forks 300
+	count_is bank/a/ctr00 600
+}
+
+@test "a uprobe takes two of a user's descriptors for each thread, and others on its line one" {
+	local probe=uprobe:$SUBJECT:counted
+	mount_pmcfs -o quota_descriptors=35
+	chmod 1777 bank
+	start_workload -u 4001 -t 9 getsid 1
+	as_user 4001 mkdir bank/a
+	refuses -u 4001 EDQUOT bank/a/ctl "pid $WORKLOAD; set $probe,$probe,$probe" descriptors
+	as_user 4001 put bank/a/ctl <<<"pid $WORKLOAD; set $probe,$probe; enable"
 }
 
 @test "a uprobe finds a function in a stripped library, in its present version alone" {
