@@ -470,6 +470,37 @@ while True:
 	flock -n bank/clone true
 }
 
+@test "a release that comes between a SIGKILL and the daemon's death is not lost" {
+	chrt --fifo 1 true || skip "needs SCHED_FIFO"
+	# shellcheck disable=SC2034 # for mount_pmcfs
+	WRAPPER=(taskset -c 0)
+	mount_pmcfs -o keep
+	# A socket holds the file, so that its last close sends no FLUSH. The second daemon has read
+	# nothing yet, and cannot run between the kill and the close.
+	taskset -c 0 chrt --fifo 1 python3 -ISc 'import glob, os, socket, sys, time
+parent, first = sys.argv[1:]
+sender, holder = socket.socketpair()
+with open("bank/clone") as clone:
+    socket.send_fds(sender, [b"x"], [clone.fileno()])
+os.chdir("/")
+time.sleep(0.1)
+os.kill(int(first), 9)
+for _ in range(1000):
+    time.sleep(0.02)
+    try:
+        for pid in set(open(f"/proc/{parent}/task/{parent}/children").read().split()) - {first}:
+            if any("fuse_dev" in open(path).read() for path in glob.glob(f"/proc/{pid}/task/*/wchan")):
+                os.kill(int(pid), 9)
+                holder.close()
+                sys.exit()
+    except (FileNotFoundError, ProcessLookupError):
+        pass
+sys.exit("no second daemon")' "$DAEMON" "$(serving_pid)"
+	wait_for serving_pid
+	equal "$(restarts crash)" 2
+	wait_for has_no_clones
+}
+
 activity() {
 	local pid
 	for pid in "$DAEMON" $(pgrep --parent "$DAEMON"); do
