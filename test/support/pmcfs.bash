@@ -55,7 +55,7 @@ show_callers() {
 	return "$status"
 }
 
-# bats notes the stack before every command, which took a quarter of the tests' time. From here on
+# bats notes the stack before every command, which costs a quarter of a test's time. From here on
 # it does so only in the test's own function.
 trace_test_alone() {
 	local handler
