@@ -6,7 +6,7 @@ die() {
 	exit 125
 }
 
-# make_root SCRIPT: starts the guest's files in $root, with the programs that every test has.
+# make_root SCRIPT[:SCRIPT]...: starts the guest's files in $root, with the programs that every test has.
 make_root() {
 	tmp=$(mktemp -d)
 	root=$tmp/root
@@ -17,8 +17,14 @@ make_root() {
 
 	mkdir "$root"
 	(cd "$root" && mkdir bin dev etc lib mnt proc sys tmp)
-	cat "$tests/support/common.sh" "$tests/guest/guest.sh" "$1" >"$root/script"
-	echo finish_checks >>"$root/script"
+	{
+		cat "$tests/support/common.sh" "$tests/guest/guest.sh"
+		echo "$1" | tr : '\n' | while IFS= read -r script; do
+			echo MOUNT_OPTIONS=
+			cat "$script"
+		done
+		echo finish_checks
+	} >"$root/script"
 	cp "$build/fs/pmcfs" "$build/test/support/workload" "$build/test/support/put" "$root/bin"
 }
 

@@ -15,8 +15,9 @@ intel = [
 ]
 amd = ['zen2', 'zen3', 'zen4', 'zen5']
 
-# NAME.sh runs on each of its models, as the test NAME-MODEL. `options` and `programs` are for
-# ./boot. `script` names another file, so that one can run with several sets of options.
+# NAME.sh runs on each of its models. `options` and `programs` are for ./boot. `script` names another
+# file, so that one can run with several sets of options. A script with options is the test
+# NAME-MODEL. The rest share one boot, as the test MODEL, since a boot costs as much as most scripts.
 scripts = {
   'metrics': {
     'models': ['skylake', 'icelake', 'graniterapids', 'alderlake', 'zen4', 'zen5'],
@@ -49,19 +50,27 @@ scripts = {
   },
 }
 
+boots = {}
 foreach name, entry : scripts
   foreach model : entry['models']
-    test(
-      name + '-' + model,
-      find_program('boot'),
-      args: [
-        entry.get('options', []),
-        model,
-        files(entry.get('script', name + '.sh')),
-        entry.get('programs', []),
-      ],
-      kwargs: tap_test,
-      suite: 'x86',
-    )
+    title = 'options' in entry ? name + '-' + model : model
+    earlier = boots.get(title, {'scripts': [], 'programs': []})
+    boots += {
+      title: {
+        'machine': [entry.get('options', []), model],
+        'scripts': [meson.current_source_dir() / entry.get('script', name + '.sh')] + earlier['scripts'],
+        'programs': earlier['programs'] + entry.get('programs', []),
+      },
+    }
   endforeach
+endforeach
+
+foreach title, boot : boots
+  test(
+    title,
+    find_program('boot'),
+    args: [boot['machine'], ':'.join(boot['scripts']), boot['programs']],
+    kwargs: tap_test,
+    suite: 'x86',
+  )
 endforeach
