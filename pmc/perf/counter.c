@@ -504,6 +504,25 @@ static bool needs_backup(const struct slot_config *config)
 	       config->period < MAX_EVENTS_PER_S / MAX(max_sample_rate(), 1);
 }
 
+static bool has_borrowed_clocks(const struct subcounter *subcounter)
+{
+	return subcounter->clock_count > 0 && subcounter->clocks[0].borrowed;
+}
+
+/* A group whose descriptors the counters of one attach share, or NULL. */
+static const struct group *find_shared_group(const struct subcounters *subcounters)
+{
+	for (size_t i = subcounters->count; i-- > 0;) {
+		const struct subcounter *subcounter = &subcounters->list[i];
+
+		if (has_borrowed_clocks(subcounter))
+			return subcounter->clocks[0].group;
+		if (subcounter->context_keeper)
+			return subcounter->context_keeper;
+	}
+	return NULL;
+}
+
 static void count_descriptors(struct perf_counter *perf)
 {
 	struct counter *counter = &perf->counter;
@@ -511,10 +530,15 @@ static void count_descriptors(struct perf_counter *perf)
 	for (size_t i = 0; i < perf->subcounters.count; i++) {
 		const struct subcounter *subcounter = &perf->subcounters.list[i];
 
-		counter->descriptors += (unsigned)subcounter_descriptors(subcounter, false);
-		counter->shared_descriptors += (unsigned)subcounter_descriptors(subcounter, true);
-		counter->shared_with = subcounter_shared_group(subcounter) ?: counter->shared_with;
+		counter->descriptors += (unsigned)subcounter->fd_count;
+		if (has_borrowed_clocks(subcounter))
+			counter->shared_descriptors += (unsigned)subcounter->clock_count;
+		else
+			counter->descriptors += (unsigned)subcounter->clock_count;
+		if (subcounter->context_keeper)
+			counter->shared_descriptors++;
 	}
+	counter->shared_with = find_shared_group(&perf->subcounters);
 }
 
 static struct counter *perf_open_counter(struct source *source, const struct counter_spec *spec,
@@ -599,9 +623,8 @@ static void perf_transfer(struct source *source, struct state_io *io,
 	subcounters_transfer(io, &perf->subcounters, &perf->fd_config);
 	sampler_transfer(io, spec->recorder, &perf->fd_config.sampler);
 	perf->counter.is_plain = is_plain(perf);
-	for (size_t i = 0; io->loading && i < perf->subcounters.count; i++)
-		perf->counter.shared_with = subcounter_shared_group(&perf->subcounters.list[i])
-						    ?: perf->counter.shared_with;
+	if (io->loading)
+		perf->counter.shared_with = find_shared_group(&perf->subcounters);
 }
 
 static struct event *perf_resolve(struct source *source, const char *name,

@@ -79,25 +79,6 @@ int subcounter_keep_context(struct subcounter *subcounter, const struct fd_confi
 	return subcounter->context_keeper ? 0 : refuse_open(fd_config->event, &attr, args, err);
 }
 
-static bool has_borrowed_clocks(const struct subcounter *subcounter)
-{
-	return subcounter->clock_count > 0 && subcounter->clocks[0].borrowed;
-}
-
-size_t subcounter_descriptors(const struct subcounter *subcounter, bool shared)
-{
-	const size_t clocks =
-		has_borrowed_clocks(subcounter) == shared ? subcounter->clock_count : 0;
-
-	return clocks + (shared ? subcounter->context_keeper != NULL : subcounter->fd_count);
-}
-
-const struct group *subcounter_shared_group(const struct subcounter *subcounter)
-{
-	return has_borrowed_clocks(subcounter) ? subcounter->clocks[0].group
-					       : subcounter->context_keeper;
-}
-
 bool subcounter_has_part(const struct subcounter *subcounter, const struct event_part *part)
 {
 	for (size_t i = 0; i < subcounter->fd_count; i++)

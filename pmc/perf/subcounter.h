@@ -57,10 +57,6 @@ int subcounter_keep_context(struct subcounter *subcounter, const struct fd_confi
 			    const struct open_args *args, struct error *err);
 /* Whether the event is harmed by swaps that this kernel allows below a task's own children. */
 bool subcounter_fears_nested_forks(const struct event *event);
-/* Counts its own descriptors, or those that it shares with the other counters of its attach. */
-size_t subcounter_descriptors(const struct subcounter *subcounter, bool shared);
-/* A group that has some of the shared ones, or NULL. */
-const struct group *subcounter_shared_group(const struct subcounter *subcounter);
 bool subcounter_has_part(const struct subcounter *subcounter, const struct event_part *part);
 void subcounter_start(struct subcounter *subcounter, bool at_exec);
 /* Call once the events run, to record their times and the clocks'. */

@@ -521,19 +521,26 @@ bool descendants_escaped(struct descendants *descendants, uint64_t attached_ns, 
 	return escaped;
 }
 
-bool descendants_nested(struct descendants *descendants, uint64_t attached_ns, uint64_t since_ns)
+static bool has_live_nested_member(const struct descendants *of)
 {
 	const struct descendant *member;
 
+	LIST_FOREACH(member, &of->members, by_target)
+		if (member->is_nested && member->state <= MEMBER_EXECED && !member->gone)
+			return true;
+	return false;
+}
+
+bool descendants_nested(struct descendants *descendants, uint64_t attached_ns, uint64_t since_ns)
+{
 	if (!descendants)
 		return false;
 	lock_and_drain();
-	const bool has_nested = descendants->forker_born_ns > attached_ns;
-	bool has_run = descendants->nested_ns > since_ns;
-	LIST_FOREACH(member, &descendants->members, by_target)
-		has_run |= member->is_nested && member->state <= MEMBER_EXECED && !member->gone;
+	const bool nested =
+		descendants->forker_born_ns > attached_ns &&
+		(descendants->nested_ns > since_ns || has_live_nested_member(descendants));
 	unlock();
-	return has_nested && has_run;
+	return nested;
 }
 
 bool descendants_are_incomplete(struct descendants *descendants)

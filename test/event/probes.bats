@@ -21,6 +21,10 @@ address_of() {
 	nm "$SUBJECT" | awk -v name="$1" '$3 == name { print "0x" $1 }'
 }
 
+offset_of() {
+	objdump -dF "$SUBJECT" | sed -n "s/^[0-9a-f]* <$1> (File Offset: \(.*\)):\$/\1/p"
+}
+
 tracefs() {
 	awk '$3 == "tracefs" { print $2; exit }' /proc/mounts
 }
@@ -67,7 +71,7 @@ device_interrupts() {
 
 @test "uprobes count calls and returns exactly, however they are spelt" {
 	local offset names=("uprobe:$SUBJECT:"{counted,peek,counted%return,peek+0})
-	offset=$(objdump -dF "$SUBJECT" | sed -n 's/^[0-9a-f]* <peek> (File Offset: \(.*\)):$/\1/p')
+	offset=$(offset_of peek)
 	names+=("uretprobe:$SUBJECT:counted" "uprobe:$SUBJECT:$offset")
 	measure a "set $(IFS=, && echo "${names[*]}")" "$SUBJECT" calls 500
 	equal "$(cell bank/a/stat count | xargs)" '500 1000 500 1000 500 1000'
@@ -102,7 +106,7 @@ device_interrupts() {
 @test "another program's uprobe counts children too" {
 	local offset name=probe_${WORK##*.}
 	cat ctrdesc >/dev/null # This mounts tracefs.
-	offset=$(objdump -dF "$SUBJECT" | sed -n 's/^[0-9a-f]* <counted> (File Offset: \(.*\)):$/\1/p')
+	offset=$(offset_of counted)
 	echo "p:$name/counted $SUBJECT:$offset" >>"$(tracefs)/uprobe_events"
 	FOREIGN_PROBE=$name/counted
 	measure a "set $name:counted" "$SUBJECT" forks 300
