@@ -21,27 +21,39 @@ static struct refusal {
 	bool is_cut;
 	char command[SHOWN_COMMAND + 1];
 	char path[MAX_NODE_PATH];
-} refusals[MAX_REFUSALS];
+} storage[MAX_REFUSALS];
+static struct refusal *refusals[MAX_REFUSALS]; /* the oldest first */
 static size_t count;
 static uint64_t total;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* A user who has an eighth of the lines loses their own oldest, and cannot push out others'. */
-static void make_room(uid_t uid)
+static struct refusal *evict(uid_t uid)
 {
 	size_t own = 0, victim = 0;
 
 	for (size_t i = count; i-- > 0;) {
-		if (refusals[i].uid == uid) {
+		if (refusals[i]->uid == uid) {
 			own++;
 			victim = i;
 		}
 	}
 	if (own < MAX_REFUSALS / 8)
 		victim = 0;
-	state_drop(RECORD_REFUSAL, refusals[victim].number);
+	struct refusal *const freed = refusals[victim];
+	state_drop(RECORD_REFUSAL, freed->number);
 	count--;
-	memmove(&refusals[victim], &refusals[victim + 1], (count - victim) * sizeof(refusals[0]));
+	memmove(&refusals[victim], &refusals[victim + 1],
+		(count - victim) * sizeof(struct refusal *));
+	return freed;
+}
+
+static void append(const struct refusal *refusal)
+{
+	struct refusal *const place = count < MAX_REFUSALS ? &storage[count] : evict(refusal->uid);
+
+	*place = *refusal;
+	refusals[count++] = place;
 }
 
 static void transfer_refusal(struct state_io *io, void *object)
@@ -61,7 +73,7 @@ static void adopt_refusal(struct state_io *io, void *unused)
 	(void)unused;
 	transfer_refusal(io, &refusal);
 	if (count < MAX_REFUSALS)
-		refusals[count++] = refusal;
+		append(&refusal);
 }
 
 void refusals_adopt(void)
@@ -73,7 +85,7 @@ void refusals_save(void)
 {
 	GUARD(&lock);
 	for (size_t i = 0; i < count; i++)
-		state_save(RECORD_REFUSAL, refusals[i].number, transfer_refusal, &refusals[i]);
+		state_save(RECORD_REFUSAL, refusals[i]->number, transfer_refusal, refusals[i]);
 }
 
 int refusal_record(struct node node, uid_t uid, const char *command, size_t length,
@@ -88,10 +100,8 @@ int refusal_record(struct node node, uid_t uid, const char *command, size_t leng
 	refusal.error.code = refusal_errno(err->code);
 	log_debug("%s: refused: %s", refusal.path, err->text);
 	GUARD(&lock);
-	if (count == MAX_REFUSALS)
-		make_room(uid);
 	refusal.number = ++total;
-	refusals[count++] = refusal;
+	append(&refusal);
 	state_save(RECORD_REFUSAL, total, transfer_refusal, &refusal);
 	return err->code;
 }
@@ -126,8 +136,8 @@ int refusals_show(const struct view *view, struct text *out, struct error *err)
 	(void)err;
 	GUARD(&lock);
 	for (size_t i = 0; i < count; i++)
-		if (view->caller.privileged || caller_uid(&view->caller) == refusals[i].uid)
-			print_refusal(&refusals[i], out);
+		if (view->caller.privileged || caller_uid(&view->caller) == refusals[i]->uid)
+			print_refusal(refusals[i], out);
 	return 0;
 }
 
