@@ -156,6 +156,7 @@ try:
     for _ in range(rounds):
         pid = daemon()
         timer = threading.Timer(random.uniform(0.001, 0.01), replace_daemon)
+        bank = line = None  # the timer may fire before the first line
         timer.start()
         while timer.is_alive():
             n += 1

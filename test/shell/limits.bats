@@ -4,13 +4,13 @@
 load shell
 
 # Leaves the daemon 64 MiB and 2 s of CPU time more than it has. It dies, or says ENOMEM, past them.
+# Under a sanitizer that would measure the sanitizer, so the suite named release runs this file again.
 cap_daemon() {
 	local data seconds
+	! grep -qE 'lib[at]san' "/proc/$DAEMON/maps" || return 0
 	data=$(awk '$1 == "VmData:" { print $2 * 1024 }' "/proc/$DAEMON/status")
 	seconds=$(awk '{ print int(($14 + $15) / 100) }' "/proc/$DAEMON/stat")
-	prlimit --pid "$DAEMON" --cpu=$((seconds + 3))
-	# A sanitizer's allocator maps memory in its own way.
-	grep -qE 'lib[at]san' "/proc/$DAEMON/maps" || prlimit --pid "$DAEMON" --data=$((data + (64 << 20)))
+	prlimit --pid "$DAEMON" --cpu=$((seconds + 3)) --data=$((data + (64 << 20)))
 }
 
 @test "the manual names every limit in info, and no other" {
