@@ -55,25 +55,39 @@ static void cpus_changed(int lost_cpu)
 	handle->cpus_changed(lost_cpu);
 }
 
-/* It stays queued until it is handled, in case the daemon dies. */
+static void handle_uevent(const char *uevent)
+{
+	uint64_t cpu;
+
+	if (skip_prefix(uevent, "bind@/"))
+		handle->device_bound(strrchr(uevent, '/') + 1);
+	else if (names_cpu(uevent, "offline@/devices/system/cpu/cpu", &cpu))
+		cpus_changed((int)cpu);
+	else if (names_cpu(uevent, "online@/devices/system/cpu/cpu", &cpu))
+		cpus_changed(NO_CPU);
+}
+
+/* Netlink reports an overflow once, and then drops all until its queue is empty. */
+static void handle_lost_uevents(void)
+{
+	while (recv(inputs[INPUT_UEVENT], NULL, 0, 0) >= 0 || errno == ENOBUFS)
+		continue;
+	cpus_changed(ALL_CPUS);
+	handle->device_bound(NULL);
+}
+
+/* It stays queued until it is handled, in case the daemon dies. Either recv may get the overflow. */
 static void read_uevent(void)
 {
 	char uevent[512] = "";
-	uint64_t cpu;
-	const ssize_t size = recv(inputs[INPUT_UEVENT], uevent, sizeof(uevent) - 1, MSG_PEEK);
+	ssize_t size = recv(inputs[INPUT_UEVENT], uevent, sizeof(uevent) - 1, MSG_PEEK);
 
-	if (size < 0 && errno == ENOBUFS) {
-		cpus_changed(ALL_CPUS);
-		handle->device_bound(NULL);
-	} else if (skip_prefix(uevent, "bind@/")) {
-		handle->device_bound(strrchr(uevent, '/') + 1);
-	} else if (names_cpu(uevent, "offline@/devices/system/cpu/cpu", &cpu)) {
-		cpus_changed((int)cpu);
-	} else if (names_cpu(uevent, "online@/devices/system/cpu/cpu", &cpu)) {
-		cpus_changed(NO_CPU);
+	if (size >= 0) {
+		handle_uevent(uevent);
+		size = recv(inputs[INPUT_UEVENT], NULL, 0, 0);
 	}
-	if (size >= 0)
-		recv(inputs[INPUT_UEVENT], uevent, 0, 0);
+	if (size < 0 && errno == ENOBUFS)
+		handle_lost_uevents();
 }
 
 /*

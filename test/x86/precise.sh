@@ -85,16 +85,39 @@ sampled_again() {
 	grep -q '^later;heavy ' all/profile
 }
 
-# As after a suspend, the daemon does not learn which CPU was away: its uevent socket overflows.
-survives_unseen_hotplug() {
-	echo 'set syscalls:sys_enter_sched_get_priority_min; period 1; enable' >all/ctr00ctl
+# while_stopped COMMAND...
+while_stopped() {
 	kill -STOP "$DAEMON"
+	wait_for not grep -q '^State:.[^T]' "/proc/$DAEMON"/task/*/status
+	"$@"
+	kill -CONT "$DAEMON"
+}
+
+# while_in_handler COMMAND...: the daemon has peeked at a uevent, and is reading the list of CPUs.
+while_in_handler() {
+	local list=/sys/devices/system/cpu/online
+	mkfifo "$WORK/online"
+	mount --bind "$WORK/online" $list
+	echo online >/sys/devices/system/cpu/cpu0/uevent
+	{
+		umount -l $list
+		"$@"
+		cat $list
+	} >"$WORK/online"
+}
+
+flood_and_replug() {
 	for _ in $(seq 400); do
 		echo online >/sys/devices/system/cpu/cpu0/uevent
 	done
 	offline 1
 	online 1
-	kill -CONT "$DAEMON"
+}
+
+# As after a suspend, the daemon does not learn which CPU was away: its uevent socket overflows.
+survives_unseen_hotplug() {
+	echo 'set syscalls:sys_enter_sched_get_priority_min; period 1; enable' >all/ctr00ctl
+	"$1" flood_and_replug
 	wait_for sampled_again
 	cell_is gap all/stat doubt
 }
@@ -128,7 +151,8 @@ check_on 'zen.' 'ibs_op samples by its own name' samples_precisely ibs_op//
 check_on 'zen.' 'what IBS cannot do is refused, or has a warning' lacks_precision
 check_on 'zen.' 'ibs_op counts without a period' ibs_counts
 check_on 'zen.' 'an IBS period is a multiple of 16' ibs_periods_are_true
-check_on alderlake 'samples go on, and have names, after unseen hotplug' survives_unseen_hotplug
+check_on alderlake 'samples go on, and have names, after unseen hotplug' survives_unseen_hotplug while_stopped
+check_on alderlake 'also if that was in the middle of another uevent' survives_unseen_hotplug while_in_handler
 check_on skylake 'paranoid 2 takes CAP_PERFMON' advises 2 CAP_PERFMON
 check_on skylake "Debian's paranoid 3 takes CAP_SYS_ADMIN" advises 3 CAP_SYS_ADMIN
 check_on skylake 'a slot goes on when the kernel lowers the highest rate' survives_a_lowered_rate
