@@ -24,7 +24,7 @@ if cc.has_header('libdrm/i915_drm.h')
 endif
 oa_test = parallel_bats_test + {'depends': [test_programs, oa_helpers, faulty, sweep]}
 test('oa-replay', bats, args: files('replay.bats'), kwargs: oa_test, suite: 'oa')
-test('oa-live', bats, args: files('live.bats'), kwargs: oa_test, suite: ['oa', 'threads', 'long'])
+test('oa-live', bats, args: files('live.bats'), kwargs: oa_test + long_running, suite: ['oa', 'threads', 'long'])
 test('oa-faults', bats, args: files('faults.bats'), kwargs: oa_test, suite: ['oa', 'faults'])
 
 benchmark('oa', executable('bench-oa', 'bench.c', made_up, dependencies: bench), kwargs: bench_test)

@@ -4,7 +4,7 @@ test('metrics', bats, args: files('metrics.bats'), kwargs: bats_test, suite: 'se
 test('metrics-starved', guest, args: [files('starved.sh'), rival], kwargs: guest_test)
 test('config', bats, args: files('config.bats'), kwargs: bats_test, suite: 'service')
 test('health', bats, args: files('health.bats'), kwargs: bats_test, suite: 'service')
-test('restart', bats, args: files('restart.bats'), kwargs: long_parallel_bats_test, suite: 'service')
+test('restart', bats, args: files('restart.bats'), kwargs: parallel_bats_test + long_running, suite: 'service')
 test('jobs', bats, args: files('jobs.bats'), kwargs: bats_test, suite: 'service')
 test('takeover', bats, args: files('takeover.bats'), kwargs: bats_test, suite: 'service')
 exporter_test = bats_test + {'depends': [test_programs, exporter]}
@@ -16,7 +16,7 @@ foreach name : ['fleet', 'remote']
 endforeach
 
 # Its workload is the only one among those that run beside it.
-install_test = long_parallel_bats_test + {'timeout': 900}
+install_test = parallel_bats_test + long_running + {'timeout': 900}
 test('install', bats, args: files('install.bats'), kwargs: install_test, suite: 'system')
 
 scrape = executable('bench-scrape', 'scrape.c', dependencies: bench)

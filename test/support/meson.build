@@ -43,7 +43,7 @@ bats_test = tap_test + {'is_parallel': false}
 # Those that count no such workload on a whole CPU run side by side. They go last, since they fill
 # the cores when the builds and the guests have ended. The longest of them go before the rest.
 parallel_bats_test = tap_test + {'priority': -2}
-long_parallel_bats_test = tap_test + {'priority': -1}
+long_running = {'priority': -1}
 
 guest = for_guest ? find_program('../guest/boot') : disabler()
 guest_test = tap_test + {'suite': 'guest', 'timeout': 600}
