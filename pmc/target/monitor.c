@@ -76,7 +76,7 @@ static void handle_lost_uevents(void)
 	handle->device_bound(NULL);
 }
 
-/* It stays queued until it is handled, in case the daemon dies. Either recv may get the overflow. */
+/* A uevent is dequeued last, in case the daemon dies. Either recv may report an overflow. */
 static void read_uevent(void)
 {
 	char uevent[512] = "";

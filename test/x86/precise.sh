@@ -87,10 +87,11 @@ sampled_again() {
 
 # while_stopped COMMAND...
 while_stopped() {
+	local status=0
 	kill -STOP "$DAEMON"
-	wait_for not grep -q '^State:.[^T]' "/proc/$DAEMON"/task/*/status
-	"$@"
+	wait_for not grep -q '^State:.[^T]' "/proc/$DAEMON"/task/*/status && "$@" || status=$?
 	kill -CONT "$DAEMON"
+	return "$status"
 }
 
 # while_in_handler COMMAND...: the daemon has peeked at a uevent, and is reading the list of CPUs.
@@ -110,8 +111,7 @@ flood_and_replug() {
 	for _ in $(seq 400); do
 		echo online >/sys/devices/system/cpu/cpu0/uevent
 	done
-	offline 1
-	online 1
+	offline 1 && online 1
 }
 
 # As after a suspend, the daemon does not learn which CPU was away: its uevent socket overflows.
