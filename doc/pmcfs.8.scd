@@ -125,8 +125,8 @@ profiles come to more text than *quota_profile_bytes*. The configuration is
 not read again. Further lines in the same write are run first, by the old program.
 
 Samples keep their names, even those of programs that have gone. The restart waits up to
-3 s for stacks that are still to be unwound, and then truncates them. New samples wait in
-the kernel's buffers meanwhile, and any that do not fit count as lost.
+3 s for stacks that are still to be unwound, and then truncates them. While the new program
+starts, samples wait in the kernel's buffers, and any that do not fit count as lost.
 
 If the new program is missing, cannot read the state, dies, or has not taken over
 within 10 s, the old one goes on, the write fails, and *errors* says why. It also

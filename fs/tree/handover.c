@@ -14,9 +14,10 @@
 #include "pmc/target/descendants.h"
 #include "pmc/target/monitor.h"
 
-/* For stacks that wait to be unwound, which cannot be handed over. Rings fill in the last. */
+#include <unistd.h>
+
+/* For stacks that wait to be unwound, which cannot be handed over. */
 #define SETTLE_NS (3 * NS_PER_S)
-#define LAST_SETTLE_NS (100 * NS_PER_MS)
 
 static void adopt_dir(struct state_io *io, void *unused)
 {
@@ -62,27 +63,34 @@ int tree_adopt(const struct file_index *files, const struct tree_hooks *hooks, s
 	return root ? 0 : fail(err, EBADMSG, "the state has no tree");
 }
 
-static void for_each_recorder(void (*call)(struct recorder *, uint64_t), uint64_t wait_ns)
+/* Returns whether any is still busy. */
+static bool settle_recorders(bool is_last)
 {
-	const uint64_t deadline_ns = clock_now_ns() + wait_ns;
+	bool is_busy = false;
 
 	for (struct dir *dir = NULL; (dir = tree_next(dir));) {
 		struct recorder *recorder = dir->bank ? bank_recorder(dir->bank) : NULL;
 
-		if (recorder)
-			call(recorder, deadline_ns);
+		if (recorder && is_last)
+			recorder_pause(recorder);
+		else if (recorder)
+			is_busy |= recorder_settle(recorder);
 		recorder_unref(recorder);
 	}
+	return is_busy;
 }
 
 void tree_pause(void)
 {
 	gpus_hurry();
-	for_each_recorder(recorder_settle, SETTLE_NS);
 	monitor_stop();
 	timers_pause();
 	gpus_pause();
-	for_each_recorder(recorder_pause, LAST_SETTLE_NS);
+
+	const uint64_t deadline_ns = clock_now_ns() + SETTLE_NS;
+	while (settle_recorders(false) && clock_now_ns() < deadline_ns)
+		usleep(1000);
+	settle_recorders(true);
 }
 
 static void save_globals(void)

@@ -87,6 +87,13 @@ int ring_attach(const struct ring *ring, int fd, struct error *err)
 	return 0;
 }
 
+bool ring_is_filling(const struct ring *ring)
+{
+	return ring->page &&
+	       __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) - ring->tail >
+		       ring->size / 8;
+}
+
 void ring_begin(struct ring *ring)
 {
 	if (ring->page)

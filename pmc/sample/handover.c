@@ -107,21 +107,35 @@ void recorder_transfer(struct state_io *io, struct recorder **pointer)
 		recorder->pause = PAUSE_ALL;
 }
 
-void recorder_settle(struct recorder *recorder, uint64_t deadline_ns)
+static bool rings_are_filling(const struct recorder *recorder)
 {
-	GUARD(&recorder->lock);
-	recorder_drain(recorder);
-	keeper_await(recorder, deadline_ns);
+	const struct sampler *sampler;
+
+	LIST_FOREACH(sampler, &recorder->samplers, link)
+		for (size_t i = 0; i < sampler->cpu_count; i++)
+			if (ring_is_filling(&sampler->cpus[i].samples) ||
+			    ring_is_filling(&sampler->cpus[i].sidebands))
+				return true;
+	return false;
 }
 
-void recorder_pause(struct recorder *recorder, uint64_t deadline_ns)
+bool recorder_settle(struct recorder *recorder)
 {
 	GUARD(&recorder->lock);
+	if (rings_are_filling(recorder))
+		recorder->pause = PAUSE_NONE;
 	recorder_drain(recorder);
-	recorder->pause = PAUSE_RINGS;
-	if (recorder->backlog.entries)
-		keeper_await(recorder, deadline_ns);
+	keeper_start(recorder);
+	if (!recorder->keeper.running)
+		recorder->pause = PAUSE_RINGS;
+	return recorder->keeper.running;
+}
+
+void recorder_pause(struct recorder *recorder)
+{
+	GUARD(&recorder->lock);
 	recorder->pause = PAUSE_ALL;
+	backlog_flush(recorder, UINT64_MAX);
 }
 
 static void transfer_totals(struct state_io *io, struct sample_totals *totals)

@@ -10,10 +10,13 @@
 #include "pmc/base/state.h"
 #include "pmc/sample/recorder.h"
 
-/* Before a restart: waits for the files that are being read, but not past this time. */
-void recorder_settle(struct recorder *recorder, uint64_t deadline_ns);
-/* The same, and leaves the rings alone until recorder_resume. A final save needs that. */
-void recorder_pause(struct recorder *recorder, uint64_t deadline_ns);
+/*
+ * Call it before a restart until it returns false, which means that no file is being read. From
+ * then on new samples stay in the rings, unless a further call finds those filling.
+ */
+bool recorder_settle(struct recorder *recorder);
+/* Truncates the stacks that still wait, and does nothing more until recorder_resume. */
+void recorder_pause(struct recorder *recorder);
 /* In a bank's record, before its samplers. The recorder may be NULL. */
 void recorder_transfer(struct state_io *io, struct recorder **pointer);
 /* The sampler may be NULL. */

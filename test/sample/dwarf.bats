@@ -181,11 +181,10 @@ for i in range(20000): json.loads(json.dumps(list(range(30))))'
 	weighs '^subject;\[truncated\];(.*;)?heavy$' 3
 }
 
-# stall_parser [COMMAND]: samples a split, stops the parser of rules, and samples a command that needs
-# it and another split. By default that is 4 calls in a library.
-stall_parser() {
+# stop_parser [COMMAND]: samples a split, and stops the bank's parser of rules. Once continued, the
+# workload runs a command that needs that parser, by default 4 calls in a library, and another split.
+stop_parser() {
 	need_program pgrep
-	enter_bank
 	# shellcheck disable=SC2016 # for the inner shell
 	start sh -c '"$0" split 1 "$2" "$3"; kill -STOP $$; $1; "$0" split 1' \
 		"$FRAMELESS" "${1:-$FRAMELESS -l $SUBJECTS/libsubject.so load 4}"
@@ -193,10 +192,20 @@ stall_parser() {
 	pkill -USR1 -P "$WORKLOAD"
 	wait_for grep -q '^State:.T' "/proc/$WORKLOAD/status"
 	weighs ';main;split;' 4
-	PARSER=$(pgrep -P "$DAEMON" -x pmcfs-parser)
+	PARSER=$(pgrep -n -P "$DAEMON" -x pmcfs-parser)
 	kill -STOP "$PARSER"
-	kill -CONT "$WORKLOAD"
-	wait "$WORKLOAD"
+}
+
+finish() {
+	kill -CONT "$1"
+	wait "$1"
+}
+
+# stall_parser [COMMAND]: leaves the command's samples waiting in a new bank.
+stall_parser() {
+	enter_bank
+	stop_parser "$@"
+	finish "$WORKLOAD"
 }
 
 has_no_parser() {
@@ -224,6 +233,28 @@ has_no_parser() {
 	kill -CONT "$PARSER" || true # it is gone if it had not been asked yet
 	equal "$(total samples) $(cat profile)" '0 '
 	wait_for has_no_parser
+}
+
+@test "a restart also waits for the stacks that arrive while it waits for another bank's" {
+	enter_bank
+	stop_parser
+	local late=$WORKLOAD late_parser=$PARSER began restart
+	mkdir ../c && cd ../c
+	stop_parser
+	began=$SECONDS
+	finish "$WORKLOAD"
+	restart_daemon &
+	restart=$!
+	sleep 0.2
+	finish "$late"
+	kill -CONT "$PARSER"
+	sleep 0.4
+	kill -CONT "$late_parser" || true # it is gone if the restart did not wait
+	wait "$restart"
+	((SECONDS - began < 3)) || skip "the machine is so slow that the restart may have run out of time"
+	weighs '^frameless;_start;.*;main;load;in_library$' 4
+	cd ../b
+	weighs '^frameless;_start;.*;main;load;in_library$' 4
 }
 
 @test "each hung parser costs one file its callers, and no sample or other stack" {
