@@ -54,15 +54,22 @@ static int check_type(int fd, const char *path, mode_t type, struct error *err)
 	return 0;
 }
 
+/* A rename or mount anywhere gives EAGAIN to a cached walk, and to a confined one through "..". */
+int path_resolve(int directory, const char *path, uint64_t flags, uint64_t resolve)
+{
+	const struct open_how how = { .flags = flags | O_CLOEXEC, .resolve = resolve };
+	int fd, tries = 0;
+
+	do
+		fd = (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
+	while (fd < 0 && errno == EAGAIN && ++tries < 10);
+	return fd;
+}
+
 int path_walk(int directory, const char *path, uint64_t resolve, struct error *err)
 {
-	const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				      .resolve = resolve | RESOLVE_NO_MAGICLINKS };
-	int handle, tries = 0;
+	const int handle = path_resolve(directory, path, O_PATH, resolve | RESOLVE_NO_MAGICLINKS);
 
-	do /* A rename or mount anywhere makes a confined walk through ".." give EAGAIN. */
-		handle = (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
-	while (handle < 0 && errno == EAGAIN && ++tries < 10);
 	if (handle >= 0)
 		return handle;
 	if (errno == EDEADLK) /* pmcfs answers a lookup by one of its own threads with EDEADLK. */

@@ -15,6 +15,8 @@ int root_open(pid_t thread, struct error *err);
  * read a file, or S_IFDIR, for an O_PATH descriptor. A path into pmcfs itself is EINVAL.
  */
 int path_open(int root, const char *path, mode_t type, struct error *err);
+/* openat2 with O_CLOEXEC, tried again after a race. Returns -1 with errno set. */
+int path_resolve(int directory, const char *path, uint64_t flags, uint64_t resolve);
 /* path_open's steps. path_walk gives an O_PATH handle or -1, and path_reopen consumes either. */
 int path_walk(int directory, const char *path, uint64_t resolve, struct error *err);
 int path_reopen(int handle, const char *path, mode_t type, struct error *err);

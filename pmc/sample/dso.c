@@ -20,7 +20,6 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -90,10 +89,7 @@ static void release_fd(struct dsos *dsos, int fd)
 /* Walks only the dentry cache, so that no file system is waited for. */
 static int open_cached(int root, const char *path, uint64_t flags)
 {
-	const struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
-				      .resolve = RESOLVE_CACHED | RESOLVE_NO_SYMLINKS };
-
-	return (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+	return path_resolve(root, path, O_PATH | flags, RESOLVE_CACHED | RESOLVE_NO_SYMLINKS);
 }
 
 /* A mount namespace is torn down when its last process exits, so /tmp needs its own handle. */

@@ -2,6 +2,7 @@
 
 #include "pmc/base/clock.h"
 #include "pmc/base/number.h"
+#include "pmc/base/path.h"
 #include "pmc/base/sysfs.h"
 #include "pmc/base/thread.h"
 #include "pmc/target/cgroup_watch.h"
@@ -16,7 +17,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* The owner of this file, as after delegation, may target the cgroup. */
@@ -66,12 +66,8 @@ const char *cgroup_root(struct error *err)
 /* Nothing but cgroupfs is touched, so this cannot hang and may run under a lock. */
 static int open_below_root(const char *path)
 {
-	const struct open_how how = {
-		.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
-		.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
-	};
-
-	return (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+	return path_resolve(root_fd, path, O_RDONLY | O_DIRECTORY,
+			    RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
 }
 
 int cgroup_check_owner(int from, const char *cgroup, const struct caller *caller)

@@ -12,8 +12,10 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -307,6 +309,39 @@ START_TEST(a_dso_is_not_added_wrongly_without_descriptors)
 }
 END_TEST
 
+START_TEST(a_mount_elsewhere_does_not_hide_the_file_of_a_process_that_has_gone)
+{
+	const struct mapping_task gone = { INT_MAX, INT_MAX, .wall_ns = NEVER };
+	char *path = realpath("/proc/self/exe", NULL);
+	struct dsos dsos = { 0 };
+	struct stat file;
+	int status;
+
+	need_root();
+	ck_assert_int_eq(stat(path, &file), 0);
+	const struct region region = { .device = file.st_dev, .inode = file.st_ino, .name = path };
+	const pid_t child = fork();
+	if (child == 0) {
+		bool works = unshare(CLONE_NEWNS) == 0 &&
+			     mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+
+		for (int i = 0; works && i < 100; i++)
+			works = mount("none", "/tmp", "tmpfs", 0, NULL) == 0 && umount("/tmp") == 0;
+		_exit(!works);
+	}
+	ck_assert_int_gt(child, 0);
+	do
+		dsos_add(&dsos, &region, &gone);
+	while (waitpid(child, &status, WNOHANG) == 0);
+	if (status)
+		skip("needs a mount namespace");
+	ck_assert_uint_eq(dsos.count, 1);
+	ck_assert_uint_eq(dsos.list[0]->stamp.size, file.st_size);
+	dsos_free(&dsos);
+	free(path);
+}
+END_TEST
+
 START_TEST(a_sparse_file_cannot_claim_millions_of_sections)
 {
 	union {
@@ -399,6 +434,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, unwind_tables_bound_the_functions_that_have_no_name, 0, 2);
 	tcase_add_loop_test(tests, a_reply_may_not_have_too_long_a_name, 0, 2);
 	tcase_add_test(tests, a_dso_is_not_added_wrongly_without_descriptors);
+	tcase_add_test(tests, a_mount_elsewhere_does_not_hide_the_file_of_a_process_that_has_gone);
 	tcase_add_test(tests, a_sparse_file_cannot_claim_millions_of_sections);
 	tcase_add_test(tests, a_demangled_name_is_cut_at_the_limit);
 	tcase_add_test(tests, a_parser_demangles_all_but_what_takes_too_long);
