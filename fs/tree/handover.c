@@ -14,10 +14,13 @@
 #include "pmc/target/descendants.h"
 #include "pmc/target/monitor.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 /* For stacks that wait to be unwound, which cannot be handed over. */
 #define SETTLE_NS (3 * NS_PER_S)
+/* For the last that were taken from the rings. */
+#define LAST_SETTLE_NS (100 * NS_PER_MS)
 
 static void adopt_dir(struct state_io *io, void *unused)
 {
@@ -64,33 +67,34 @@ int tree_adopt(const struct file_index *files, const struct tree_hooks *hooks, s
 }
 
 /* Returns whether any is still busy. */
-static bool settle_recorders(bool is_last)
+static bool settle_recorders(enum settling step, uint64_t deadline_ns)
 {
 	bool is_busy = false;
 
 	for (struct dir *dir = NULL; (dir = tree_next(dir));) {
 		struct recorder *recorder = dir->bank ? bank_recorder(dir->bank) : NULL;
 
-		if (recorder && is_last)
-			recorder_pause(recorder);
-		else if (recorder)
-			is_busy |= recorder_settle(recorder);
+		is_busy |= recorder && recorder_settle(recorder, step, deadline_ns);
 		recorder_unref(recorder);
 	}
 	return is_busy;
 }
 
+/* Most of the wait comes first, since forks and GPU reports go unread during the rest. */
 void tree_pause(void)
 {
+	const uint64_t deadline_ns = clock_now_ns() + SETTLE_NS;
+
 	gpus_hurry();
+	settle_recorders(SETTLE_PRESENT, deadline_ns);
 	monitor_stop();
 	timers_pause();
 	gpus_pause();
 
-	const uint64_t deadline_ns = clock_now_ns() + SETTLE_NS;
-	while (settle_recorders(false) && clock_now_ns() < deadline_ns)
+	const uint64_t end_ns = MAX(deadline_ns, clock_now_ns()) + LAST_SETTLE_NS;
+	while (settle_recorders(SETTLE_LATE, deadline_ns) && clock_now_ns() < end_ns)
 		usleep(1000);
-	settle_recorders(true);
+	settle_recorders(SETTLE_END, deadline_ns);
 }
 
 static void save_globals(void)

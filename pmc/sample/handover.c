@@ -6,6 +6,9 @@
 #include "pmc/sample/recording.h"
 #include "pmc/sample/state.h"
 
+/* A program that is deleted or in a container can be opened only while it runs. */
+#define UNREAD_NS (50 * NS_PER_MS)
+
 static void transfer_source(struct state_io *io, struct sample_source *source)
 {
 	STATE(io, source->slot);
@@ -119,23 +122,37 @@ static bool rings_are_filling(const struct recorder *recorder)
 	return false;
 }
 
-bool recorder_settle(struct recorder *recorder)
+/* An idle recorder leaves its samples to the successor, or several might never be idle at once. */
+static void settle_late(struct recorder *recorder, uint64_t deadline_ns)
 {
-	GUARD(&recorder->lock);
-	if (rings_are_filling(recorder))
+	const uint64_t now_ns = clock_now_ns();
+	const bool has_time = now_ns < deadline_ns;
+
+	if (has_time && (now_ns > recorder->drained_ns + UNREAD_NS || rings_are_filling(recorder)))
 		recorder->pause = PAUSE_NONE;
 	recorder_drain(recorder);
 	keeper_start(recorder);
-	if (!recorder->keeper.running)
+	if (!has_time || !recorder->keeper.running)
 		recorder->pause = PAUSE_RINGS;
-	return recorder->keeper.running;
 }
 
-void recorder_pause(struct recorder *recorder)
+bool recorder_settle(struct recorder *recorder, enum settling step, uint64_t deadline_ns)
 {
 	GUARD(&recorder->lock);
-	recorder->pause = PAUSE_ALL;
-	backlog_flush(recorder, UINT64_MAX);
+	switch (step) {
+	case SETTLE_PRESENT:
+		recorder_drain(recorder);
+		keeper_await(recorder, deadline_ns);
+		break;
+	case SETTLE_LATE:
+		settle_late(recorder, deadline_ns);
+		break;
+	case SETTLE_END:
+		recorder->pause = PAUSE_ALL;
+		backlog_flush(recorder, UINT64_MAX);
+		break;
+	}
+	return recorder->keeper.running;
 }
 
 static void transfer_totals(struct state_io *io, struct sample_totals *totals)

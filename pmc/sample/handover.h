@@ -10,13 +10,15 @@
 #include "pmc/base/state.h"
 #include "pmc/sample/recorder.h"
 
-/*
- * Call it before a restart until it returns false, which means that no file is being read. From
- * then on new samples stay in the rings, unless a further call finds those filling.
- */
-bool recorder_settle(struct recorder *recorder);
-/* Truncates the stacks that still wait, and does nothing more until recorder_resume. */
-void recorder_pause(struct recorder *recorder);
+/* The steps that a recorder takes before a restart. */
+enum settling {
+	SETTLE_PRESENT, /* waits for the files and stacks at hand, but not past the deadline */
+	SETTLE_LATE,	/* repeated while any is busy; the rings are read until the deadline */
+	SETTLE_END,	/* truncates the stacks that still wait, and stops until recorder_resume */
+};
+
+/* Returns whether a file is being read. Timers must be paused after the first step. */
+bool recorder_settle(struct recorder *recorder, enum settling step, uint64_t deadline_ns);
 /* In a bank's record, before its samplers. The recorder may be NULL. */
 void recorder_transfer(struct state_io *io, struct recorder **pointer);
 /* The sampler may be NULL. */

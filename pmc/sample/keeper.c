@@ -311,7 +311,7 @@ bool keeper_start_when_due(struct recorder *recorder)
 	return false;
 }
 
-void keeper_await(struct recorder *recorder)
+void keeper_await(struct recorder *recorder, uint64_t deadline_ns)
 {
 	struct keeper *keeper = &recorder->keeper;
 	const uint64_t queued = keeper->queued, added = recorder->backlog.added;
@@ -322,7 +322,8 @@ void keeper_await(struct recorder *recorder)
 		/* A reader can find names by itself, but a stack that is cut short stays so. */
 		const uint64_t limit_s =
 			recorder->backlog.removed < added ? MAX_UNWIND_WAIT_S : CALLER_TIME_LIMIT_S;
-		const struct timespec limit = clock_timespec(began_ns + limit_s * NS_PER_S);
+		const struct timespec limit =
+			clock_timespec(MIN(began_ns + limit_s * NS_PER_S, deadline_ns));
 
 		thread_expect_delay();
 		if (pthread_cond_clockwait(&keeper->progress, &recorder->lock, CLOCK_MONOTONIC,

@@ -53,8 +53,8 @@ void keeper_start(struct recorder *recorder);
 bool keeper_start_when_due(struct recorder *recorder);
 /*
  * Drops the lock until the present queue is done, for CALLER_TIME_LIMIT_S at most, and the present
- * backlog, for MAX_UNWIND_WAIT_S at most.
+ * backlog, for MAX_UNWIND_WAIT_S at most, but not past the deadline.
  */
-void keeper_await(struct recorder *recorder);
+void keeper_await(struct recorder *recorder, uint64_t deadline_ns);
 /* Queues the files that were in an earlier daemon's queue. */
 void keeper_adopt_queue(struct recorder *recorder);

@@ -214,7 +214,7 @@ static int snapshot(struct recorder *recorder, struct recording *recording, stru
 {
 	*recording = (struct recording){ .settled_ns = clock_now_ns() - SETTLING_NS };
 	recorder_drain(recorder);
-	keeper_await(recorder);
+	keeper_await(recorder, NEVER);
 	recording->spans = calloc(recorder->log_count + 1, sizeof(*recording->spans));
 	if (!recording->spans)
 		return fail_memory(err);

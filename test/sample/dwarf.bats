@@ -235,26 +235,39 @@ has_no_parser() {
 	wait_for has_no_parser
 }
 
-@test "a restart also waits for the stacks that arrive while it waits for another bank's" {
+@test "a restart waits for the stacks that arrive while it waits, and goes on finding programs" {
 	enter_bank
 	stop_parser
-	local late=$WORKLOAD late_parser=$PARSER began restart
-	mkdir ../c && cd ../c
+	local late=$WORKLOAD late_parser=$PARSER first began restart
+	mkdir ../first ../idle && cd ../first
 	stop_parser
+	first=$WORKLOAD
+	# shellcheck disable=SC2016 # for the inner shell
+	spawn sh -c 'kill -STOP $$; exec "$@"' sh "$SUBJECT" split 1 -w "$WORK/ready"
+	WORKLOAD=$PID
+	wait_for grep -q '^State:.T' "/proc/$WORKLOAD/status"
+	echo "pid $WORKLOAD; set $CALL; period 1; enable" >../idle/ctl
 	began=$SECONDS
-	finish "$WORKLOAD"
+	finish "$first"
 	restart_daemon &
 	restart=$!
 	sleep 0.2
 	finish "$late"
 	kill -CONT "$PARSER"
+	sleep 0.2
+	kill -CONT "$WORKLOAD"
+	wait_for test -e "$WORK/ready"
+	rm "$SUBJECT"
 	sleep 0.4
+	go
 	kill -CONT "$late_parser" || true # it is gone if the restart did not wait
 	wait "$restart"
 	((SECONDS - began < 3)) || skip "the machine is so slow that the restart may have run out of time"
 	weighs '^frameless;_start;.*;main;load;in_library$' 4
 	cd ../b
 	weighs '^frameless;_start;.*;main;load;in_library$' 4
+	cd ../idle
+	weighs '^subject;heavy$' 3
 }
 
 @test "each hung parser costs one file its callers, and no sample or other stack" {
