@@ -87,11 +87,11 @@ int ring_attach(const struct ring *ring, int fd, struct error *err)
 	return 0;
 }
 
-bool ring_is_filling(const struct ring *ring)
+uint64_t ring_unread(const struct ring *ring)
 {
-	return ring->page &&
-	       __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) - ring->tail >
-		       ring->size / 8;
+	if (!ring->page)
+		return 0;
+	return __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) - ring->tail;
 }
 
 void ring_begin(struct ring *ring)

@@ -32,8 +32,8 @@ void ring_transfer(struct state_io *io, struct ring *ring);
 /* Redirects an event on the same CPU to this ring, with PERF_EVENT_IOC_SET_OUTPUT. */
 int ring_attach(const struct ring *ring, int fd, struct error *err);
 
-/* Whether more than an eighth of it is unread. */
-bool ring_is_filling(const struct ring *ring);
+/* The bytes that the kernel has written since the last record that was read. */
+uint64_t ring_unread(const struct ring *ring);
 /* Starts a batch, of the records up to data_head. */
 void ring_begin(struct ring *ring);
 /* The batch's next record, or NULL. */

@@ -6,9 +6,6 @@
 #include "pmc/sample/recording.h"
 #include "pmc/sample/state.h"
 
-/* A program that is deleted or in a container can be opened only while it runs. */
-#define UNREAD_NS (50 * NS_PER_MS)
-
 static void transfer_source(struct state_io *io, struct sample_source *source)
 {
 	STATE(io, source->slot);
@@ -110,29 +107,37 @@ void recorder_transfer(struct state_io *io, struct recorder **pointer)
 		recorder->pause = PAUSE_ALL;
 }
 
-static bool rings_are_filling(const struct recorder *recorder)
+/* A mapping is urgent, since a deleted program or a container's can be opened only as it runs. */
+static bool rings_are_urgent(const struct recorder *recorder)
 {
 	const struct sampler *sampler;
 
 	LIST_FOREACH(sampler, &recorder->samplers, link)
-		for (size_t i = 0; i < sampler->cpu_count; i++)
-			if (ring_is_filling(&sampler->cpus[i].samples) ||
-			    ring_is_filling(&sampler->cpus[i].sidebands))
+		for (size_t i = 0; i < sampler->cpu_count; i++) {
+			const struct cpu_rings *rings = &sampler->cpus[i];
+
+			if (ring_unread(&rings->sidebands) ||
+			    ring_unread(&rings->samples) > rings->samples.size / 8)
 				return true;
+		}
 	return false;
+}
+
+static bool is_unwinding(const struct recorder *recorder)
+{
+	return recorder->backlog.entries && recorder->keeper.running;
 }
 
 /* An idle recorder leaves its samples to the successor, or several might never be idle at once. */
 static void settle_late(struct recorder *recorder, uint64_t deadline_ns)
 {
-	const uint64_t now_ns = clock_now_ns();
-	const bool has_time = now_ns < deadline_ns;
+	const bool has_time = clock_now_ns() < deadline_ns;
 
-	if (has_time && (now_ns > recorder->drained_ns + UNREAD_NS || rings_are_filling(recorder)))
+	if (has_time && rings_are_urgent(recorder))
 		recorder->pause = PAUSE_NONE;
 	recorder_drain(recorder);
 	keeper_start(recorder);
-	if (!has_time || !recorder->keeper.running)
+	if (!has_time || !is_unwinding(recorder))
 		recorder->pause = PAUSE_RINGS;
 }
 
@@ -152,7 +157,7 @@ bool recorder_settle(struct recorder *recorder, enum settling step, uint64_t dea
 		backlog_flush(recorder, UINT64_MAX);
 		break;
 	}
-	return recorder->keeper.running;
+	return is_unwinding(recorder);
 }
 
 static void transfer_totals(struct state_io *io, struct sample_totals *totals)

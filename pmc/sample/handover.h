@@ -17,7 +17,7 @@ enum settling {
 	SETTLE_END,	/* truncates the stacks that still wait, and stops until recorder_resume */
 };
 
-/* Returns whether a file is being read. Timers must be paused after the first step. */
+/* Returns whether stacks wait to be unwound. Timers must be paused after the first step. */
 bool recorder_settle(struct recorder *recorder, enum settling step, uint64_t deadline_ns);
 /* In a bank's record, before its samplers. The recorder may be NULL. */
 void recorder_transfer(struct state_io *io, struct recorder **pointer);

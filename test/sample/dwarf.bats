@@ -253,14 +253,14 @@ has_no_parser() {
 	restart=$!
 	sleep 0.2
 	finish "$late"
-	kill -CONT "$PARSER"
+	kill -CONT "$PARSER" || true # a parser is gone once the restart has ended
 	sleep 0.2
 	kill -CONT "$WORKLOAD"
 	wait_for test -e "$WORK/ready"
 	rm "$SUBJECT"
 	sleep 0.4
 	go
-	kill -CONT "$late_parser" || true # it is gone if the restart did not wait
+	kill -CONT "$late_parser" || true
 	wait "$restart"
 	((SECONDS - began < 3)) || skip "the machine is so slow that the restart may have run out of time"
 	weighs '^frameless;_start;.*;main;load;in_library$' 4
