@@ -296,14 +296,14 @@ static void add_interim(struct dsos *dsos, struct dso *dso, int fd, pid_t proces
 	all_handles++;
 }
 
-static int remove_interim(struct dsos *dsos, size_t index)
+static void close_interim(struct dsos *dsos, size_t index)
 {
 	const struct interim_handle interim = dsos->interims[index];
 
 	dsos->interims[index] = dsos->interims[--dsos->interim_count];
 	interim.dso->has_interim = false;
 	all_handles--;
-	return interim.fd;
+	close(interim.fd);
 }
 
 void dsos_hold_interim(struct dsos *dsos, struct dso *dso, pid_t process, uint64_t start,
@@ -316,12 +316,19 @@ void dsos_hold_interim(struct dsos *dsos, struct dso *dso, pid_t process, uint64
 		add_interim(dsos, dso, fd, process);
 }
 
-int dsos_take_interim(struct dsos *dsos, const struct dso *dso)
+int dsos_copy_interim(const struct dsos *dsos, const struct dso *dso)
 {
 	for (size_t i = 0; i < dsos->interim_count; i++)
 		if (dsos->interims[i].dso == dso)
-			return remove_interim(dsos, i);
+			return fcntl(dsos->interims[i].fd, F_DUPFD_CLOEXEC, 0);
 	return -1;
+}
+
+void dsos_drop_interim(struct dsos *dsos, const struct dso *dso)
+{
+	for (size_t i = dsos->interim_count; i-- > 0;)
+		if (dsos->interims[i].dso == dso)
+			close_interim(dsos, i);
 }
 
 void dsos_note_exit(struct dsos *dsos, pid_t process, uint64_t time_ns)
@@ -339,7 +346,7 @@ bool dsos_release_interims(struct dsos *dsos, uint64_t time_ns)
 		if (dsos->interims[i].exit_ns == NEVER || dsos->interims[i].dso->is_queued)
 			continue;
 		if (dsos->interims[i].exit_ns <= time_ns)
-			close(remove_interim(dsos, i));
+			close_interim(dsos, i);
 		else
 			more = true;
 	}
@@ -589,7 +596,7 @@ void dsos_free(struct dsos *dsos)
 		free(root);
 	}
 	while (dsos->interim_count)
-		close(remove_interim(dsos, 0));
+		close_interim(dsos, 0);
 	free(dsos->interims);
 	for (size_t i = 0; i < dsos->binary_count; i++) {
 		binary_free(dsos->binaries[i]);

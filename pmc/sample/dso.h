@@ -121,7 +121,8 @@ void dsos_transfer_root(struct state_io *io, const struct dsos *dsos,
 void dsos_hold_interim(struct dsos *dsos, struct dso *dso, pid_t process, uint64_t start,
 		       uint64_t end);
 /* Returns a handle that is the caller's to close, or -1. */
-int dsos_take_interim(struct dsos *dsos, const struct dso *dso);
+int dsos_copy_interim(const struct dsos *dsos, const struct dso *dso);
+void dsos_drop_interim(struct dsos *dsos, const struct dso *dso);
 /* A `process` of 0 stands for all. */
 void dsos_note_exit(struct dsos *dsos, pid_t process, uint64_t time_ns);
 /* Closes those of processes that had exited by then, unless queued. Returns whether more will go.

@@ -158,7 +158,7 @@ static void keep_file(struct recorder *recorder, struct dso *dso)
 					     &chooser,
 					     chooser.privileged ? MAX_KEPT_BYTES
 								: USER_SYMBOL_BYTES,
-					     .interim = dsos_take_interim(&history->dsos, dso),
+					     .interim = dsos_copy_interim(&history->dsos, dso),
 					     .for_keeper = true,
 					     .forker = &recorder->keeper.forker };
 	struct dso_file file;
@@ -174,6 +174,9 @@ static void keep_file(struct recorder *recorder, struct dso *dso)
 		result = dsos_keep(&history->dsos, dso, &file.binary, payer(&chooser), &err);
 	}
 	binary_free(&file.binary);
+	/* A successor that found the file still queued reads it by this handle. */
+	if (recorder->pause != PAUSE_ALL)
+		dsos_drop_interim(&history->dsos, dso);
 	dso->is_queued = false;
 	dso->due_ns = clock_now_ns() + (NS_PER_S << MIN(dso->attempts, 12));
 	dso->attempts++;

@@ -57,6 +57,23 @@ during() {
 	equal "$(<"$MNT/errors")" ''
 }
 
+@test "a deleted program keeps its names through a restart that comes while it is being read" {
+	need_program pgrep
+	enter_bank
+	sample_cgroup
+	in_cgroup "$CGROUP" "$SUBJECTS/impostor" split 1
+	weighs '^impostor;.*;wrong$' 3
+	start exec_in_cgroup "$SUBJECT" split 1
+	equal "$(total samples)" 4
+	rm "$SUBJECT"
+	forker=$(pgrep -P "$DAEMON" -x pmcfs-forker)
+	kill -STOP "$forker"
+	go
+	restart_daemon
+	kill -CONT "$forker" || true # it may have gone with the old daemon
+	weighs '^subject;.*;main;split;heavy$' 3
+}
+
 @test "restarts among samples lose and double none, in an open trace too" {
 	enter_bank
 	start_slowly
