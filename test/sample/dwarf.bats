@@ -133,11 +133,11 @@ for i in range(20000): json.loads(json.dumps(list(range(30))))'
 	cd "$MNT"
 	# shellcheck disable=SC2016 # for the inner shell
 	as_user 54321 sh -c 'mkdir bank/u && cd bank/u &&
-		echo "pid self; set cpu-clock:u; freq 499; stack dwarf; enable" >ctl && exec "$0" spin 30000000' \
+		echo "pid self; set cpu-clock:u; freq 499; stack dwarf; enable" >ctl && exec "$0" clock 300' \
 		"$WORK/frameless"
 	as_user 54321 cat bank/u/profile >"$WORK/profile"
 	cd "$WORK"
-	mostly '^frameless;_start;.*;main;spin;spin_' ';spin_'
+	mostly '^frameless;_start;.*;main;read_clock'
 }
 
 @test "a stack that is deeper than its copy starts with [truncated], and keeps its inner frames" {
