@@ -31,6 +31,7 @@ static void transfer_period(struct state_io *io, void *context)
 	transfer->is_whole = packed_transfer(io, &period->tree, transfer->latest);
 }
 
+/* A bank that one line makes and enables has no id until this holds. */
 static bool is_recorded(const struct archive *archive)
 {
 	return state_mode() != STATE_UNUSED && archive->dir->is_recorded;
@@ -38,10 +39,10 @@ static bool is_recorded(const struct archive *archive)
 
 void archive_save_period(struct archive *archive, struct period *period)
 {
-	const uint64_t id = record_id(archive->dir, period->serial);
-
 	if (!is_recorded(archive) || !period->tree->deflated)
 		return;
+
+	const uint64_t id = record_id(archive->dir, period->serial);
 	dictionary_save(period->tree->dictionary, id);
 	state_save(RECORD_PERIOD, id, transfer_period,
 		   &(struct period_transfer){ .period = period });

@@ -173,7 +173,7 @@ unmount_pmcfs() {
 		status="$status, leaving its mount"
 	fi
 	if [ "$status" != 0 ] || grep -qE 'Sanitizer|runtime error:' "$dir.log"; then
-		fail "pmcfs exited with $status: $(tail -n 100 "$dir.log")"
+		fail "pmcfs exited with $status: $(tail -n 300 "$dir.log")"
 	fi
 }
 
