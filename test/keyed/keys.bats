@@ -309,7 +309,7 @@ a\x20b\x0a"\x1b\xff 6
 		sleep 0.4
 	done
 	kill -STOP "$PID"
-	wait_for grep -q 'State:.T' "/proc/$PID/status"
+	wait_for is_stopped "$PID"
 	for part in a b; do
 		near "$(cell top ctr00 "cgroup=$CGROUP_NAME/$part")" \
 			"$(awk '$1 == "usage_usec" { print $2 "000" }' "$CGROUP/$part/cpu.stat")" 20

@@ -190,7 +190,7 @@ stop_parser() {
 		"$FRAMELESS" "${1:-$FRAMELESS -l $SUBJECTS/libsubject.so load 4}"
 	echo "pid $WORKLOAD; set $CALL; period 1; stack dwarf; enable" >ctl
 	pkill -USR1 -P "$WORKLOAD"
-	wait_for grep -q '^State:.T' "/proc/$WORKLOAD/status"
+	wait_for is_stopped "$WORKLOAD"
 	weighs ';main;split;' 4
 	PARSER=$(pgrep -n -P "$DAEMON" -x pmcfs-parser)
 	kill -STOP "$PARSER"
@@ -245,7 +245,7 @@ has_no_parser() {
 	# shellcheck disable=SC2016 # for the inner shell
 	spawn sh -c 'kill -STOP $$; exec "$@"' sh "$SUBJECT" split 1 -w "$WORK/ready"
 	WORKLOAD=$PID
-	wait_for grep -q '^State:.T' "/proc/$WORKLOAD/status"
+	wait_for is_stopped "$WORKLOAD"
 	echo "pid $WORKLOAD; set $CALL; period 1; enable" >../idle/ctl
 	began=$SECONDS
 	finish "$first"

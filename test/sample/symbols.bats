@@ -380,11 +380,10 @@ os.execve(fd, sys.argv[1:], {})' "$SUBJECT" split 1
 	wait_for test -e "$WORK/ready"
 	echo "pid $PID; set $CALL; period 1; enable" >ctl
 	kill -USR1 "$PID"
-	is_stopped() { grep -q '^State:.T' "/proc/$PID/status"; }
-	wait_for is_stopped
+	wait_for is_stopped "$PID"
 	total samples
 	kill -CONT "$PID"
-	wait_for is_stopped
+	wait_for is_stopped "$PID"
 	weighs ';moved$' 1
 	kill -KILL "$PID"
 	wait "$PID" || true

@@ -173,7 +173,7 @@ during() {
 	start "$SUBJECTS/frameless" split 1
 	echo "pid $WORKLOAD; set off-cpu; period 1; stack dwarf; enable" >ctl
 	wait_again() {
-		kill -STOP "$WORKLOAD" && wait_for grep -q '^State:.T' "/proc/$WORKLOAD/status" &&
+		kill -STOP "$WORKLOAD" && wait_for is_stopped "$WORKLOAD" &&
 			kill -CONT "$WORKLOAD" && wait_for grep -q '^State:.S' "/proc/$WORKLOAD/status"
 	}
 	wait_again

@@ -236,10 +236,6 @@ setup() {
 	done
 }
 
-is_stopped() {
-	grep -q '^State:.T' "/proc/$1/status"
-}
-
 @test "mawk survives a stop and continue while it reads watch, and a brief one on wait" {
 	need_program mawk
 	local waiter

@@ -105,6 +105,10 @@ exec_as_fuse_user() {
 	exec_as_user "$@"
 }
 
+is_stopped() {
+	grep -q '^State:.T' "/proc/$1/status"
+}
+
 # These two are polled at each mount and unmount, so they start no process.
 has_exited() {
 	local state
